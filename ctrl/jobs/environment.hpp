@@ -1,0 +1,30 @@
+// What the job registry needs from its switch, or from the simulator.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "dataplane/aggregate/io.hpp"
+
+namespace weir::jobs {
+
+class Environment {
+ public:
+  // Sends a copy of the datagram from UDP port `lane` of the switch. It may be lost.
+  virtual void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) = 0;
+  // The largest IPv4 packet that a port carries.
+  virtual uint32_t mtu(uint16_t port) const = 0;
+  // Returns once no core can still be using a tree that was withdrawn before the call.
+  virtual void synchronize() = 0;
+  // Takes back the buffers of a withdrawn tree, on the registry's thread.
+  virtual aggregate::SlotMemory& slot_memory() = 0;
+  // Unpredictable, and never 0.
+  virtual uint64_t random() = 0;
+  // A job started, ended or was refused.
+  virtual void log(std::string_view line) = 0;
+
+ protected:
+  ~Environment() = default;
+};
+
+}  // namespace weir::jobs

@@ -1,0 +1,32 @@
+// Whom a switch admits, and to how much.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dataplane/wire/call.hpp"
+#include "dataplane/wire/time.hpp"
+
+namespace weir::jobs {
+
+// Those who know one token. Each tenant has its own job names.
+struct Tenant {
+  std::string name;
+  std::string token;          // Empty for the ranks that bring none.
+  uint64_t memory_bytes = 0;  // For all its jobs together; 0 for no limit of its own.
+  uint32_t max_jobs = 0;      // 0 for no limit of its own.
+};
+
+struct Policy {
+  uint64_t memory_bytes = uint64_t{128} << 20;      // All slot memory.
+  uint64_t job_memory_bytes = uint64_t{32} << 20;   // The most for one job.
+  uint32_t max_jobs = 64;                           // At most aggregate::TreeTable::kCapacity.
+  uint32_t max_chunk_bytes = wire::kMaxChunkBytes;  // A multiple of wire::kChunkMultiple.
+  uint32_t max_window = 512;  // Chunks a lane: a power of two from 4 to wire::kMaxWindow.
+  Duration lease = std::chrono::seconds(10);  // How long a rank may be silent.
+  std::vector<Tenant> tenants;                // With none, anyone is admitted.
+};
+
+}  // namespace weir::jobs

@@ -1,0 +1,64 @@
+// What a lane needs from the world around it: DPDK in a switch, a model in the simulator.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/bytes.hpp"
+#include "dataplane/wire/header.hpp"
+
+namespace weir::aggregate {
+
+// The memory of one slot: wire::slot_bytes() of the largest chunk that the switch admits.
+struct Buffer {
+  std::byte* data = nullptr;
+  void* handle = nullptr;  // For its SlotMemory.
+
+  explicit operator bool() const { return data != nullptr; }
+};
+
+class SlotMemory {
+ public:
+  // An empty buffer if there is none. The last one released should come first: it is in cache.
+  virtual Buffer acquire() = 0;
+  // It may be handed out again only once no packet that shares it is still on its way out.
+  virtual void release(Buffer buffer) = 0;
+
+ protected:
+  ~SlotMemory() = default;
+};
+
+// Something that ends a job, found by a lane and put into words by the control plane.
+struct Fault {
+  enum class Kind : uint8_t {
+    kMismatch,     // `child` made `call` where `other_child` made `other_call`.
+    kChildIsGone,  // A slot waits for `child`, which will send no more.
+  };
+
+  Kind kind{};
+  uint16_t tree = 0;
+  uint16_t child = 0;
+  uint16_t other_child = 0;
+  uint64_t key = 0;
+  wire::Call call;
+  wire::Call other_call;
+};
+
+// Called only by the core that owns the lane. Any of these may lose what it is given, since the
+// protocol asks again. Packets to one path must leave in the order of the calls.
+class LaneIo : public SlotMemory {
+ public:
+  // Sends the header and the first `bytes` of `payload`, which no longer changes and so can be
+  // shared. `bytes` may be 0, and otherwise is the same for all sends of one result.
+  virtual void send_result(const wire::Path& path, const wire::Header& header, Buffer payload,
+                           uint32_t bytes) = 0;
+  // Sends the header and a copy of `body`.
+  virtual void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) = 0;
+  virtual void raise(const Fault& fault) = 0;
+
+ protected:
+  ~LaneIo() = default;
+};
+
+}  // namespace weir::aggregate

@@ -1,0 +1,4 @@
+subdir('wire')
+if with_switch
+  subdir('reduce')
+endif

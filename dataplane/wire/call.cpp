@@ -1,0 +1,80 @@
+#include "dataplane/wire/call.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/text.hpp"
+
+namespace weir::wire {
+namespace {
+
+// Far above any real tensor, and low enough that no size below overflows.
+constexpr uint64_t kMaxCount = uint64_t{1} << 48;
+
+uint64_t tensor_bytes(const Call& call) { return call.count * element_bytes(call.dtype); }
+
+}  // namespace
+
+uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
+  const uint32_t growth = accumulator_bytes(dtype, op) / element_bytes(dtype);
+  const uint32_t bytes = std::min(job_chunk_bytes, slot_bytes(job_chunk_bytes) / growth);
+  return static_cast<uint16_t>(bytes - bytes % kChunkMultiple);
+}
+
+uint64_t chunk_count(const Call& call, uint32_t world) {
+  if (call.count == 0) return 1;
+  const uint64_t pieces = (tensor_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
+  return is_sharded(call.collective) ? pieces * world : pieces;
+}
+
+bool is_valid(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
+  return static_cast<size_t>(call.collective) < kCollectiveNames.size() &&
+         static_cast<size_t>(call.dtype) < kDtypeNames.size() &&
+         static_cast<size_t>(call.op) < kOpNames.size() && call.root < world &&
+         call.count <= kMaxCount && call.chunk_bytes != 0 &&
+         call.chunk_bytes % kChunkMultiple == 0 &&
+         call.chunk_bytes <= call_chunk_bytes(call.dtype, call.op, job_chunk_bytes) &&
+         call.chunk < chunk_count(call, world);
+}
+
+Chunk locate(const Call& call, uint32_t world) {
+  Chunk chunk;
+  uint32_t piece = call.chunk;
+  uint16_t owner = call.root;
+  if (is_sharded(call.collective)) {
+    // Ranks take turns, so that all their links carry data at once.
+    piece = call.chunk / world;
+    owner = static_cast<uint16_t>(call.chunk % world);
+  }
+  switch (call.collective) {
+    case Collective::kBroadcast:
+    case Collective::kAllgather:
+      chunk.source = owner;
+      break;
+    case Collective::kReduce:
+    case Collective::kReduceScatter:
+      chunk.destination = owner;
+      break;
+    case Collective::kAllreduce:
+    case Collective::kBarrier:
+      break;
+  }
+  chunk.offset = uint64_t{piece} * call.chunk_bytes;
+  chunk.bytes = static_cast<uint32_t>(
+      std::min<uint64_t>(call.chunk_bytes, tensor_bytes(call) - chunk.offset));
+  return chunk;
+}
+
+std::string describe(const Call& call) {
+  const Collective collective = call.collective;
+  if (collective == Collective::kBarrier) return "barrier()";
+  std::string text = concat(name(collective), "(count=", call.count, ", ", name(call.dtype));
+  if (collective != Collective::kBroadcast && collective != Collective::kAllgather) {
+    text += concat(", ", name(call.op));
+  }
+  if (collective == Collective::kBroadcast || collective == Collective::kReduce) {
+    text += concat(", root=", call.root);
+  }
+  return text + ")";
+}
+
+}  // namespace weir::wire

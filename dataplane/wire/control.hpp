@@ -1,0 +1,170 @@
+// The messages with which ranks join a job, stay in it and leave it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "dataplane/wire/bytes.hpp"
+#include "dataplane/wire/header.hpp"
+
+namespace weir::wire {
+
+// Text in a fixed field, padded with zeros.
+template <size_t kBytes>
+struct Text {
+  std::array<char, kBytes> chars{};
+
+  static Text from(std::string_view text) {
+    Text field;
+    text.copy(field.chars.data(), kBytes);
+    return field;
+  }
+
+  // Control characters become '?', since the text comes from the network and ends up in logs.
+  std::string str() const {
+    std::string text(chars.begin(), std::find(chars.begin(), chars.end(), '\0'));
+    std::replace_if(
+        text.begin(), text.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+    return text;
+  }
+};
+
+inline constexpr size_t kMaxJobNameBytes = 128;
+
+// Why a job or a join failed.
+enum class Cause : uint8_t {
+  kNone,
+  kRefused,   // The switch would not admit the job.
+  kMismatch,  // Ranks disagree.
+  kTimeout,
+  kPeer,     // A rank died, left or aborted.
+  kSwitch,   // The switch stopped, restarted or went silent.
+  kAborted,  // This rank's own caller aborted. Others see kPeer.
+};
+
+struct Failure {
+  Cause cause = Cause::kNone;
+  std::string reason;
+};
+
+// A switch's answer to a packet of a version that it does not speak.
+struct WrongVersion {
+  static constexpr Type kType = Type::kWrongVersion;
+  Preamble preamble{.type = kType};  // With the switch's version.
+  std::array<uint8_t, 12> quoted{};  // Bytes 4 to 15 of that packet: in a join, its nonce ends it.
+};
+
+// Either side ends the job, or the switch refuses a join.
+struct Abort {
+  static constexpr Type kType = Type::kAbort;
+  Preamble preamble{.type = kType};
+  uint16_t tree = 0;
+  uint16_t rank = 0;
+  uint64_t nonce = 0;
+  Cause cause = Cause::kNone;
+  Text<303> reason;
+};
+
+// A rank asks for its seat, again and again until it is admitted or refused.
+struct Join {
+  static constexpr Type kType = Type::kJoin;
+  Preamble preamble{.type = kType};
+  uint16_t world = 0;
+  uint16_t rank = 0;
+  uint64_t nonce = 0;  // Random: tells this claim from any other, and vouches for the answers.
+  uint64_t roll = 0;   // From the last Pending, to show that the rank is alive now.
+  uint32_t timeout_ms = 0;
+  uint16_t chunk_bytes = 0;  // The most that the rank's own link carries.
+  uint8_t reproducible = 0;
+  uint8_t trees = 1;  // How many switches the rank joins.
+  Text<kMaxJobNameBytes> job;
+  uint8_t tree_index = 0;  // This switch's place among them.
+  std::array<uint8_t, 127> reserved{};
+  std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
+};
+
+// The job is not complete yet.
+struct Pending {
+  static constexpr Type kType = Type::kPending;
+  Preamble preamble{.type = kType};
+  uint16_t absent_count = 0;
+  uint16_t seat_is_taken = 0;  // A running job of this name has this rank already.
+  uint64_t nonce = 0;
+  uint64_t roll = 0;
+  std::array<uint16_t, 8> absent{};  // The first of the ranks that have not joined.
+};
+
+struct Admit {
+  static constexpr Type kType = Type::kAdmit;
+  Preamble preamble{.type = kType};
+  uint16_t tree = 0;
+  uint16_t child = 0;
+  uint64_t nonce = 0;
+  uint64_t key = 0;
+  uint32_t first_sequence = 0;
+  uint32_t lease_ms = 0;
+  uint16_t chunk_bytes = 0;
+  uint16_t window = 0;  // Chunks a lane. A power of two.
+  uint16_t lanes = 0;
+  uint16_t epoch = 0;
+};
+
+// A rank renews its lease.
+struct Heartbeat {
+  static constexpr Type kType = Type::kHeartbeat;
+  Preamble preamble{.type = kType};
+  uint16_t tree = 0;
+  uint16_t rank = 0;
+  uint64_t nonce = 0;
+  uint32_t calls_started = 0;
+  uint32_t calls_finished = 0;
+  uint16_t suspect = kEveryRank;  // The rank that this one waits for, if any.
+  uint16_t leaving = 0;
+  std::array<uint8_t, 292> reserved{};
+};
+
+// The answer to a heartbeat.
+struct Status {
+  static constexpr Type kType = Type::kStatus;
+  Preamble preamble{.type = kType};
+  uint16_t suspect = kEveryRank;
+  uint16_t may_leave = 0;  // Every rank has finished the calls that the leaving one made.
+  uint64_t nonce = 0;
+  uint32_t suspect_calls_started = 0;
+  uint32_t suspect_silent_ms = 0;
+};
+
+// A probe of the path, padded to any length. It may be sent to any lane's port. The reply has the
+// same length, and the sender fills in only the nonce.
+struct Echo {
+  static constexpr Type kType = Type::kEcho;
+  Preamble preamble{.type = kType};
+  uint16_t mtu = 0;  // Of the switch's port.
+  uint16_t lanes = 0;
+  uint64_t nonce = 0;
+};
+
+// Anyone can send these, so they are padded: no answer is longer than its question.
+static_assert(sizeof(Join) >= sizeof(Abort) && sizeof(Heartbeat) >= sizeof(Abort));
+static_assert(sizeof(Join) <= sizeof(Header) + kMinChunkBytes, "they fit wherever a chunk does");
+
+template <typename Message>
+std::optional<Message> parse(Bytes datagram) {
+  if (datagram.size() < sizeof(Message)) return std::nullopt;
+  const auto message = load<Message>(datagram.data());
+  if (message.preamble.type != Message::kType) return std::nullopt;
+  return message;
+}
+
+// The token itself never crosses the network.
+void sign(Join& join, std::string_view token);
+bool is_signed_by(const Join& join, std::string_view token);
+
+// From the system's generator, and never 0.
+uint64_t random_secret();
+
+}  // namespace weir::wire

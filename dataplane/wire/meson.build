@@ -1,0 +1,9 @@
+wire = declare_dependency(
+  include_directories: root_include,
+  dependencies: sodium,
+  link_with: static_library('wire',
+    files('address.cpp', 'call.cpp', 'control.cpp'),
+    include_directories: root_include,
+    dependencies: sodium,
+  ),
+)

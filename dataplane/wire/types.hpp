@@ -1,0 +1,46 @@
+// Element types, operations and collectives, with their values on the wire.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace weir::wire {
+
+enum class Dtype : uint8_t { kF32, kF64, kF16, kBf16, kI8, kU8, kI32, kI64 };
+enum class Op : uint8_t { kSum, kAvg, kMin, kMax, kProd };
+enum class Collective : uint8_t {
+  kAllreduce,
+  kBroadcast,
+  kReduce,
+  kAllgather,
+  kReduceScatter,
+  kBarrier,
+};
+
+inline constexpr std::array<std::string_view, 8> kDtypeNames = {"f32", "f64", "f16", "bf16",
+                                                                "i8",  "u8",  "i32", "i64"};
+inline constexpr std::array<std::string_view, 5> kOpNames = {"sum", "avg", "min", "max", "prod"};
+inline constexpr std::array<std::string_view, 6> kCollectiveNames = {
+    "allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "barrier"};
+
+constexpr std::string_view name(Dtype dtype) { return kDtypeNames[static_cast<size_t>(dtype)]; }
+constexpr std::string_view name(Op op) { return kOpNames[static_cast<size_t>(op)]; }
+constexpr std::string_view name(Collective collective) {
+  return kCollectiveNames[static_cast<size_t>(collective)];
+}
+
+constexpr uint32_t element_bytes(Dtype dtype) {
+  constexpr std::array<uint8_t, 8> kBytes = {4, 8, 2, 2, 1, 1, 4, 8};
+  return kBytes[static_cast<size_t>(dtype)];
+}
+
+// The room that one element takes in a slot while it is being reduced.
+constexpr uint32_t accumulator_bytes(Dtype dtype, Op op) {
+  if (dtype == Dtype::kF16 || dtype == Dtype::kBf16) return 4;
+  if (op != Op::kAvg) return element_bytes(dtype);
+  return element_bytes(dtype) == 1 ? 4 : 2 * element_bytes(dtype);
+}
+
+}  // namespace weir::wire

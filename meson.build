@@ -1,0 +1,37 @@
+project('weir', 'c', 'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-DWEIR_VERSION="@0@"'.format(meson.project_version()),
+  language: ['c', 'cpp'])
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow', '-Wno-volatile', '-Wno-deprecated-volatile',
+    '-Wno-missing-field-initializers', '-fvisibility=hidden', '-fvisibility-inlines-hidden'),
+  language: 'cpp')
+
+# Headers are included by their path from the top of the tree.
+root_include = include_directories('.')
+with_switch = get_option('switch')
+
+threads = dependency('threads')
+sodium = dependency('libsodium')
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
+  required: with_switch ? true : get_option('dpdk_transport'))
+if with_switch
+  spdlog = dependency('spdlog', include_type: 'system')
+  json = dependency('nlohmann_json', include_type: 'system')
+endif
+
+subdir('dataplane')
+subdir('nic')
+if with_switch
+  subdir('ctrl')
+  subdir('tools')
+  if get_option('tests')
+    subdir('tests')
+  endif
+endif

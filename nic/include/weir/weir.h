@@ -1,0 +1,133 @@
+/* Collectives through a Weir switch. docs/api.md is the manual.
+ *
+ * Every rank makes the same calls in the same order. A call with a bad argument changes nothing.
+ * After any other failure the communicator is broken: calls in flight and all later ones return
+ * that failure, their receive buffers hold a mix of old and final values, and Weir touches those
+ * buffers no more. Destroy the communicator and make another.
+ *
+ * Any thread may call, several at once, but not during or after weir_comm_destroy. */
+#ifndef WEIR_WEIR_H
+#define WEIR_WEIR_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C. */
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_API __attribute__((visibility("default")))
+
+typedef struct weir_comm weir_comm;
+typedef struct weir_request weir_request;
+
+typedef enum weir_status {
+  WEIR_OK = 0,
+  WEIR_ERR_ARGUMENT = 1,  /* A bad argument or environment variable. */
+  WEIR_ERR_SYSTEM = 2,    /* This host lacks memory, a thread, a socket or the like. */
+  WEIR_ERR_TRANSPORT = 3, /* The transport is not installed, or its device does not start. */
+  WEIR_ERR_REFUSED = 4,   /* The switch is full or draining, or the token or version is wrong. */
+  WEIR_ERR_MISMATCH = 5,  /* Ranks disagree. */
+  WEIR_ERR_TIMEOUT = 6,   /* A rank is absent, or the path is blocked. */
+  WEIR_ERR_PEER = 7,      /* Another rank died, left or aborted. */
+  WEIR_ERR_SWITCH = 8,    /* The switch does not answer, stopped or restarted. */
+  WEIR_ERR_ABORTED = 9    /* weir_comm_abort was called on this rank. */
+} weir_status;
+
+typedef enum weir_dtype {
+  WEIR_F32 = 0,
+  WEIR_F64 = 1,
+  WEIR_F16 = 2,
+  WEIR_BF16 = 3,
+  WEIR_I8 = 4,
+  WEIR_U8 = 5,
+  WEIR_I32 = 6,
+  WEIR_I64 = 7,
+  WEIR_DTYPE_LIMIT = 0x7fffffff /* No type: it fixes the enum's range. */
+} weir_dtype;
+
+typedef enum weir_op {
+  WEIR_SUM = 0,
+  WEIR_AVG = 1,
+  WEIR_MIN = 2,
+  WEIR_MAX = 3,
+  WEIR_PROD = 4,
+  WEIR_OP_LIMIT = 0x7fffffff /* No operation: it fixes the enum's range. */
+} weir_op;
+
+/* Start from WEIR_OPTIONS_INIT. A field left at 0 is read from its environment variable. */
+typedef struct weir_options {
+  size_t size;           /* sizeof(weir_options) */
+  const char* switches;  /* WEIR_SWITCH: HOST[:PORT], or several with commas between */
+  const char* token;     /* WEIR_TOKEN */
+  const char* transport; /* WEIR_TRANSPORT */
+  double timeout;        /* WEIR_TIMEOUT: the seconds that a call may go without progress */
+  long reproducible;     /* WEIR_REPRODUCIBLE: 1 for on, -1 for off */
+} weir_options;
+
+#define WEIR_OPTIONS_INIT \
+  { sizeof(weir_options), NULL, NULL, NULL, 0, 0 }
+
+/* Both return once every rank has joined. `job` and `options` may be NULL. */
+WEIR_API weir_status weir_comm_from_env(weir_comm** comm);
+WEIR_API weir_status weir_comm_init_rank(weir_comm** comm, int size, const char* job, int rank,
+                                         const weir_options* options);
+
+/* -1, or NULL, for a null communicator. */
+WEIR_API int weir_comm_rank(const weir_comm* comm);
+WEIR_API int weir_comm_size(const weir_comm* comm);
+WEIR_API const char* weir_comm_transport(const weir_comm* comm);
+
+/* Fails every call in flight, on every rank. `reason`, which may be NULL, is in their errors. */
+WEIR_API void weir_comm_abort(weir_comm* comm, const char* reason);
+
+/* Finishes the calls in flight, lingers while other ranks finish theirs, and frees the
+ * communicator. Its requests can still be waited for. In a forked child it does nothing. */
+WEIR_API void weir_comm_destroy(weir_comm* comm);
+
+/* These block. `send` may equal `recv`; for allgather and reduce_scatter, in place means that the
+ * short buffer is this rank's part of the long one. Buffers need no alignment. Off the root,
+ * broadcast ignores `send` and reduce ignores `recv`. */
+WEIR_API weir_status weir_allreduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                                    weir_dtype dtype, weir_op op);
+WEIR_API weir_status weir_broadcast(weir_comm* comm, const void* send, void* recv, size_t count,
+                                    weir_dtype dtype, int root);
+WEIR_API weir_status weir_reduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                                 weir_dtype dtype, weir_op op, int root);
+WEIR_API weir_status weir_allgather(weir_comm* comm, const void* send, void* recv,
+                                    size_t send_count, weir_dtype dtype);
+WEIR_API weir_status weir_reduce_scatter(weir_comm* comm, const void* send, void* recv,
+                                         size_t recv_count, weir_dtype dtype, weir_op op);
+WEIR_API weir_status weir_barrier(weir_comm* comm);
+
+/* These return at once and progress in the background. Calls finish in the order they were made,
+ * and one that shares memory with an earlier one starts after it. The buffers are Weir's until the
+ * request is done. Pass every request to weir_wait exactly once. */
+WEIR_API weir_status weir_iallreduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                                     weir_dtype dtype, weir_op op, weir_request** request);
+WEIR_API weir_status weir_ibroadcast(weir_comm* comm, const void* send, void* recv, size_t count,
+                                     weir_dtype dtype, int root, weir_request** request);
+WEIR_API weir_status weir_ireduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                                  weir_dtype dtype, weir_op op, int root, weir_request** request);
+WEIR_API weir_status weir_iallgather(weir_comm* comm, const void* send, void* recv,
+                                     size_t send_count, weir_dtype dtype, weir_request** request);
+WEIR_API weir_status weir_ireduce_scatter(weir_comm* comm, const void* send, void* recv,
+                                          size_t recv_count, weir_dtype dtype, weir_op op,
+                                          weir_request** request);
+WEIR_API weir_status weir_ibarrier(weir_comm* comm, weir_request** request);
+
+/* 1 if weir_wait would return at once, else 0. */
+WEIR_API int weir_test(const weir_request* request);
+/* Blocks until the call is done, returns how it went, and frees the request. */
+WEIR_API weir_status weir_wait(weir_request* request);
+
+/* This thread's last failure, in words. Valid until its next failure. */
+WEIR_API const char* weir_last_error(void);
+WEIR_API const char* weir_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif

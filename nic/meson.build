@@ -1,0 +1,1 @@
+public_include = include_directories('include')

@@ -1,0 +1,4 @@
+gtest = [
+  dependency('gtest', main: true, include_type: 'system'),
+  dependency('gmock', include_type: 'system'),
+]

@@ -1,0 +1,10 @@
+// The commands of the weir program, each defined in the file of its name.
+#pragma once
+
+#include "tools/weir/command.hpp"
+
+namespace weir::tools {
+
+Command program();
+
+}  // namespace weir::tools

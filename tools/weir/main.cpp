@@ -1,0 +1,14 @@
+#include "tools/weir/commands.hpp"
+
+namespace weir::tools {
+
+Command program() {
+  Command weir{.name = "weir", .summary = "In-network aggregation on a DPDK software switch"};
+  return weir;
+}
+
+}  // namespace weir::tools
+
+int main(int argc, char** argv) {
+  return weir::tools::dispatch(weir::tools::program(), argc, argv);
+}

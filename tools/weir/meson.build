@@ -1,0 +1,16 @@
+cli11 = dependency('CLI11', include_type: 'system')
+
+# Parsing arguments needs no speed, and CLI11 compiles three times as fast unoptimised.
+command = declare_dependency(
+  include_directories: root_include,
+  link_with: static_library('command', 'command.cpp',
+    include_directories: root_include,
+    dependencies: cli11,
+    override_options: ['optimization=0'],
+  ),
+)
+
+weir_sources = files('main.cpp')
+weir_dependencies = [command]
+
+weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
