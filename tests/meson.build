@@ -2,3 +2,4 @@ gtest = [
   dependency('gtest', main: true, include_type: 'system'),
   dependency('gmock', include_type: 'system'),
 ]
+subdir('dataplane/reduce')

@@ -11,7 +11,8 @@ namespace weir::reduce {
 
 // One type and operation. An accumulator holds wire::accumulator_bytes() for each element, in a
 // layout of the kernel's own. No pointer need be aligned, and no byte beyond `count` elements is
-// touched. `weight` is how many ranks an input stands for; only an average uses it.
+// touched. An input must not overlap the accumulator. `weight` is how many ranks an input stands
+// for; only an average uses it, and its weights total at most 4096.
 struct Kernel {
   using Step = void (*)(std::byte* accumulator, const std::byte* input, size_t count,
                         uint32_t weight);
@@ -26,7 +27,7 @@ struct Kernel {
 // bits on every processor.
 const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible);
 
-// Such as "AVX2" or "NEON".
+// Such as "AVX-512", "AVX2" or "NEON".
 std::string_view instruction_set();
 
 }  // namespace weir::reduce

@@ -1,0 +1,174 @@
+// Moves vectors between memory, in an element type, and registers, in the type that sums it.
+// Highway compiles this once for each instruction set, which is why the guard toggles.
+#if defined(WEIR_REDUCE_FORMATS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEIR_REDUCE_FORMATS_INL
+#undef WEIR_REDUCE_FORMATS_INL
+#else
+#define WEIR_REDUCE_FORMATS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+HWY_BEFORE_NAMESPACE();
+namespace weir::reduce::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Highway's own loads and stores want a pointer that is aligned for one lane.
+template <class D>
+HWY_INLINE hn::Vec<D> load_lanes(D d, const std::byte* from) {
+#if HWY_TARGET == HWY_SCALAR
+  hn::TFromD<D> lane;
+  std::memcpy(&lane, from, sizeof lane);
+  return hn::Set(d, lane);
+#else
+  const hn::Repartition<uint8_t, D> bytes;
+  return hn::BitCast(d, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
+#endif
+}
+
+template <class D>
+HWY_INLINE void store_lanes(hn::Vec<D> lanes, D /*d*/, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  const hn::TFromD<D> lane = hn::GetLane(lanes);
+  std::memcpy(to, &lane, sizeof lane);
+#else
+  const hn::Repartition<uint8_t, D> bytes;
+  hn::StoreU(hn::BitCast(bytes, lanes), bytes, reinterpret_cast<uint8_t*>(to));
+#endif
+}
+
+// A format names its Element in memory and its Tag in registers, and converts with load and store.
+template <class T>
+struct Native {
+  using Element = T;
+  using Tag = hn::ScalableTag<T>;
+
+  static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) { return load_lanes(Tag(), from); }
+  static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) { store_lanes(lanes, Tag(), to); }
+};
+
+struct F32AsF64 {
+  using Element = float;
+  using Tag = hn::ScalableTag<double>;
+  using Narrow = hn::Rebind<float, Tag>;
+
+  static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) {
+    return hn::PromoteTo(Tag(), load_lanes(Narrow(), from));
+  }
+
+  static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+    // Highway's scalar demotion turns infinity into the largest finite value.
+    store_lanes(hn::Set(Narrow(), static_cast<float>(hn::GetLane(lanes))), Narrow(), to);
+#else
+    store_lanes(hn::DemoteTo(Narrow(), lanes), Narrow(), to);
+#endif
+  }
+};
+
+// What the two 16-bit formats share.
+struct HalfAsF32 {
+  using Element = uint16_t;
+  using Tag = hn::ScalableTag<float>;
+  using Words = hn::RebindToUnsigned<Tag>;
+  using Halves = hn::Rebind<uint16_t, Tag>;
+
+  static HWY_INLINE hn::Vec<Words> word(uint32_t bits) { return hn::Set(Words(), bits); }
+
+  static HWY_INLINE hn::Vec<Words> load_bits(const std::byte* from) {
+    return hn::PromoteTo(Words(), load_lanes(Halves(), from));
+  }
+
+  static HWY_INLINE void store_bits(hn::Vec<Words> bits, std::byte* to) {
+    const auto as_signed = hn::BitCast(hn::RebindToSigned<Tag>(), bits);
+    store_lanes(hn::DemoteTo(Halves(), as_signed), Halves(), to);
+  }
+
+  // Drops the low bits, rounding to nearest and a tie to even.
+  template <int kDropped>
+  static HWY_INLINE hn::Vec<Words> round_off(hn::Vec<Words> bits) {
+    const auto odd = hn::And(hn::ShiftRight<kDropped>(bits), word(1));
+    const auto nearly_half = word((1U << (kDropped - 1)) - 1);
+    return hn::ShiftRight<kDropped>(hn::Add(hn::Add(bits, nearly_half), odd));
+  }
+
+  static HWY_INLINE hn::Mask<Words> is_nan(hn::Vec<Tag> lanes) {
+    return hn::RebindMask(Words(), hn::IsNaN(lanes));
+  }
+};
+
+// Highway's own demotion truncates.
+struct Bf16AsF32 : HalfAsF32 {
+  static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) {
+    return hn::BitCast(Tag(), hn::ShiftLeft<16>(load_bits(from)));
+  }
+
+  static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) {
+    constexpr uint32_t kQuietNan = 0x7fc0;
+    const auto rounded = round_off<16>(hn::BitCast(Words(), lanes));
+    store_bits(hn::IfThenElse(is_nan(lanes), word(kQuietNan), rounded), to);
+  }
+};
+
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR)
+
+struct F16AsF32 : HalfAsF32 {
+  using Narrow = hn::Rebind<hwy::float16_t, Tag>;
+
+  static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) {
+    return hn::PromoteTo(Tag(), hn::BitCast(Narrow(), load_lanes(Halves(), from)));
+  }
+
+  static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) {
+    store_lanes(hn::BitCast(Halves(), hn::DemoteTo(Narrow(), lanes)), Halves(), to);
+  }
+};
+
+#else
+
+// With no instruction for it, Highway's conversion knows neither infinity nor NaN.
+struct F16AsF32 : HalfAsF32 {
+  static constexpr uint32_t kSign = 0x8000;
+  static constexpr uint32_t kInfinity = 0x7c00;
+  static constexpr uint32_t kQuietNan = 0x7e00;
+  static constexpr int kFewerBits = 13;
+  static constexpr uint32_t kBiasGap = 112;
+
+  static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) {
+    const auto half = load_bits(from);
+    const auto magnitude = hn::AndNot(word(kSign), half);
+    const auto moved = hn::ShiftLeft<kFewerBits>(magnitude);
+    // Multiplying corrects the exponent's bias, for denormals too.
+    const auto finite = hn::Mul(hn::BitCast(Tag(), moved), hn::Set(Tag(), 0x1p112F));
+    const auto bits = hn::IfThenElse(hn::Lt(magnitude, word(kInfinity)),
+                                     hn::BitCast(Words(), finite), hn::Or(moved, word(0x7f800000)));
+    return hn::BitCast(Tag(), hn::Or(bits, hn::ShiftLeft<16>(hn::And(half, word(kSign)))));
+  }
+
+  static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) {
+    const auto magnitude = hn::Abs(lanes);
+    const auto rebiased = hn::Sub(hn::BitCast(Words(), magnitude), word(kBiasGap << 23));
+    const auto normal = hn::Min(round_off<kFewerBits>(rebiased), word(kInfinity));
+    // The last place of 0.5 in f32 is the smallest f16 denormal, so adding it does the rounding.
+    const auto pivot = hn::Set(Tag(), 0.5F);
+    const auto denormal =
+        hn::Sub(hn::BitCast(Words(), hn::Add(magnitude, pivot)), hn::BitCast(Words(), pivot));
+    const auto tiny = hn::RebindMask(Words(), hn::Lt(magnitude, hn::Set(Tag(), 0x1p-14F)));
+    const auto half =
+        hn::IfThenElse(is_nan(lanes), word(kQuietNan), hn::IfThenElse(tiny, denormal, normal));
+    const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(Words(), lanes)), word(kSign));
+    store_bits(hn::Or(half, sign), to);
+  }
+};
+
+#endif
+
+}  // namespace weir::reduce::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,139 @@
+#include "dataplane/reduce/kernel.hpp"
+
+#include <array>
+
+#include "dataplane/reduce/block.hpp"
+
+// Only AVX-512, AVX2, NEON and the baseline: the other targets add nothing that a reduction uses,
+// and each costs seconds to compile. Highway keeps a target's bit from release to release, but
+// older releases lack the names.
+#if defined(__x86_64__)
+#define HWY_DISABLED_TARGETS ((HWY_AVX3 - 1) | HWY_SSE4 | HWY_SSSE3)
+#else
+#define HWY_DISABLED_TARGETS (HWY_NEON - 1)
+#endif
+// The last resort is then always HWY_SCALAR.
+#define HWY_BROKEN_EMU128 1
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "dataplane/reduce/kernel.cpp"
+#include <hwy/foreach_target.h>
+// It must come first.
+#include <hwy/highway.h>
+
+#include "dataplane/reduce/rules-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace weir::reduce::HWY_NAMESPACE {
+namespace {
+
+using wire::Op;
+
+template <class Rule, bool kFirst>
+void step(std::byte* HWY_RESTRICT accumulator, const std::byte* HWY_RESTRICT input, size_t count,
+          uint32_t weight) {
+  constexpr Shape kShape = Rule::kShape;
+  static_assert(kShape.elements * kShape.accumulator_bytes <= kMaxBlockBytes);
+  const size_t whole = count - count % kShape.elements;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < whole; i += kShape.elements) {
+    std::byte* const sums = accumulator + i * kShape.accumulator_bytes;
+    const std::byte* const values = input + i * kShape.element_bytes;
+    if constexpr (kFirst) {
+      Rule::start(sums, values, weight);
+    } else {
+      Rule::fold(sums, values, weight);
+    }
+  }
+  if (whole < count) step_tail(step<Rule, kFirst>, Rule::kShape, accumulator, input, count, weight);
+}
+
+template <class Rule, bool kCanonical>
+void finish(std::byte* accumulator, size_t count, uint32_t total_weight) {
+  constexpr Shape kShape = Rule::kShape;
+  const size_t whole = count - count % kShape.elements;
+  for (size_t i = 0; i < whole; i += kShape.elements) {
+    Rule::template finish<kCanonical>(accumulator + i * kShape.element_bytes,
+                                      accumulator + i * kShape.accumulator_bytes, total_weight);
+  }
+  if (whole < count) {
+    finish_tail(finish<Rule, kCanonical>, Rule::kShape, accumulator, count, total_weight);
+  }
+}
+
+void already_finished(std::byte* /*accumulator*/, size_t /*count*/, uint32_t /*total_weight*/) {}
+
+template <class Rule, bool kCanonical = false>
+constexpr Kernel kernel_of() {
+  Kernel made = {step<Rule, true>, step<Rule, false>, already_finished};
+  // An average always has a wider accumulator.
+  if constexpr (kCanonical || Rule::kShape.accumulator_bytes != Rule::kShape.element_bytes) {
+    made.finish = finish<Rule, kCanonical>;
+  }
+  return made;
+}
+
+using Row = std::array<Kernel, wire::kOpNames.size()>;
+using Table = std::array<Row, wire::kDtypeNames.size()>;
+
+template <class Format, class Mean, bool kCanonical>
+constexpr Row float_row() {
+  return {kernel_of<VectorRule<Format, Op::kSum>, kCanonical>(), kernel_of<Mean, kCanonical>(),
+          kernel_of<VectorRule<Format, Op::kMin>, kCanonical>(),
+          kernel_of<VectorRule<Format, Op::kMax>, kCanonical>(),
+          kernel_of<VectorRule<Format, Op::kProd>, kCanonical>()};
+}
+
+// Sums and products wrap, which is the same with or without a sign.
+template <class T, class Wide>
+constexpr Row integer_row() {
+  using Unsigned = std::make_unsigned_t<T>;
+  // Highway 1.0.3 multiplies neither 8-bit nor 64-bit lanes.
+  using Product = std::conditional_t<sizeof(T) == 4, VectorRule<Native<Unsigned>, Op::kProd>,
+                                     ElementRule<WrappingProduct<Unsigned>>>;
+  return {kernel_of<VectorRule<Native<Unsigned>, Op::kSum>>(),
+          kernel_of<ElementRule<IntegerMean<T, Wide>>>(),
+          kernel_of<VectorRule<Native<T>, Op::kMin>>(),
+          kernel_of<VectorRule<Native<T>, Op::kMax>>(), kernel_of<Product>()};
+}
+
+// In the order of wire::Dtype.
+template <bool kCanonical>
+constexpr Table kTable = {
+    float_row<Native<float>, VectorRule<F32AsF64, Op::kAvg>, kCanonical>(),
+    float_row<Native<double>, ElementRule<F64Mean>, kCanonical>(),
+    float_row<F16AsF32, VectorRule<F16AsF32, Op::kAvg>, kCanonical>(),
+    float_row<Bf16AsF32, VectorRule<Bf16AsF32, Op::kAvg>, kCanonical>(),
+    integer_row<int8_t, int32_t>(),
+    integer_row<uint8_t, int32_t>(),
+    integer_row<int32_t, int64_t>(),
+    integer_row<int64_t, __int128_t>(),
+};
+
+const Kernel* find_kernel(wire::Dtype dtype, Op op, bool reproducible) {
+  const Table& table = reproducible ? kTable<true> : kTable<false>;
+  return &table[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+}
+
+const char* target_name() {
+  return HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
+}
+
+}  // namespace
+}  // namespace weir::reduce::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weir::reduce {
+
+HWY_EXPORT(find_kernel);
+HWY_EXPORT(target_name);
+
+const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible) {
+  return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible);
+}
+
+std::string_view instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+}  // namespace weir::reduce
+#endif

@@ -1,0 +1,225 @@
+#include "dataplane/reduce/kernel.hpp"
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "tests/dataplane/reduce/reference.hpp"
+
+namespace weir::reduce {
+namespace {
+
+using reference::Bits;
+using wire::Dtype;
+using wire::Op;
+using Tensor = std::vector<Bits>;
+using Weights = std::vector<uint32_t>;
+
+constexpr std::array kFloats = {Dtype::kF32, Dtype::kF64, Dtype::kF16, Dtype::kBf16};
+constexpr std::array kDtypes = {Dtype::kF32, Dtype::kF64, Dtype::kF16, Dtype::kBf16,
+                                Dtype::kI8,  Dtype::kU8,  Dtype::kI32, Dtype::kI64};
+constexpr std::array kOps = {Op::kSum, Op::kAvg, Op::kMin, Op::kMax, Op::kProd};
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr std::byte kGuard{0xa5};
+constexpr size_t kGuardBytes = 64;
+
+Bits all_ones(Dtype dtype) { return ~Bits{0} >> (64 - 8 * wire::element_bytes(dtype)); }
+
+// Both buffers start `offset` bytes into their allocation. An input ends where its allocation does,
+// so that ASan sees a read beyond it.
+Tensor run(Dtype dtype, Op op, bool reproducible, const std::vector<Tensor>& inputs,
+           const Weights& weights, size_t offset = 0) {
+  const Kernel& chosen = kernel(dtype, op, reproducible);
+  const size_t count = inputs[0].size();
+  const size_t size = wire::element_bytes(dtype);
+  const size_t room = count * wire::accumulator_bytes(dtype, op);
+  std::vector<std::byte> slot(offset + room + kGuardBytes, kGuard);
+  std::vector<std::byte> packet(offset + count * size);
+  std::byte* const accumulator = slot.data() + offset;
+  for (size_t rank = 0; rank < inputs.size(); ++rank) {
+    for (size_t i = 0; i < count; ++i)
+      std::memcpy(&packet[offset + i * size], &inputs[rank][i], size);
+    (rank == 0 ? chosen.start : chosen.fold)(accumulator, packet.data() + offset, count,
+                                             weights[rank]);
+  }
+  chosen.finish(accumulator, count, std::accumulate(weights.begin(), weights.end(), 0U));
+
+  Tensor result(count);
+  for (size_t i = 0; i < count; ++i) std::memcpy(&result[i], accumulator + i * size, size);
+  std::fill_n(accumulator, room, kGuard);
+  EXPECT_EQ(std::ranges::count(slot, kGuard), std::ssize(slot)) << "wrote beside the accumulator";
+  return result;
+}
+
+void expect_reference(Dtype dtype, Op op, const std::vector<Tensor>& inputs, const Weights& weights,
+                      size_t offset = 0) {
+  const Tensor reproducible = run(dtype, op, true, inputs, weights, offset);
+  const Tensor plain = run(dtype, op, false, inputs, weights, offset);
+  Tensor column(inputs.size());
+  for (size_t i = 0; i < plain.size(); ++i) {
+    for (size_t rank = 0; rank < inputs.size(); ++rank) column[rank] = inputs[rank][i];
+    const Bits expected = reference::reduce(dtype, op, column, weights);
+    // Only a reproducible kernel promises which NaN.
+    const Bits got = reference::is_float(dtype)
+                         ? reference::encode(dtype, reference::decode(dtype, plain[i]))
+                         : plain[i];
+    if (reproducible[i] == expected && got == expected) continue;
+    FAIL() << wire::name(dtype) << " " << wire::name(op) << ", element " << i << " of "
+           << plain.size() << ": " << testing::PrintToString(column) << " gave " << plain[i]
+           << " and, reproducibly, " << reproducible[i] << ", not " << expected;
+  }
+}
+
+double reduce_values(Dtype dtype, Op op, const std::vector<double>& values, Weights weights = {}) {
+  std::vector<Tensor> inputs(values.size());
+  for (size_t i = 0; i < values.size(); ++i) inputs[i] = {reference::encode(dtype, values[i])};
+  weights.resize(values.size(), 1);
+  return reference::decode(dtype, run(dtype, op, false, inputs, weights)[0]);
+}
+
+Tensor edge_values(Dtype dtype) {
+  const Bits top = all_ones(dtype) / 2;
+  Tensor values = {0, 1, 2, 3, top - 1, top};
+  if (reference::is_float(dtype)) {
+    const Bits infinity = reference::encode(dtype, kInfinity);
+    values.insert(values.end(), {infinity - 1, infinity, infinity + 1});
+    for (const double value : {1.0, 1e-30, 3e38, 1e-4, 1e6, 1e8}) {
+      values.push_back(reference::encode(dtype, value));
+    }
+  }
+  for (const Bits bits : Tensor(values)) values.push_back(bits | (top + 1));
+  return values;
+}
+
+// One Highway target for each instruction set that was compiled and that this processor runs.
+std::vector<int64_t> targets() {
+  std::vector<int64_t> found;
+  std::set<std::string_view> names;
+  hwy::SetSupportedTargetsForTest(0);  // Back to what the processor has.
+  for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
+    hwy::SetSupportedTargetsForTest(left);
+    if (names.insert(instruction_set()).second) found.push_back(left);
+  }
+  return found;
+}
+
+std::string target_name(const testing::TestParamInfo<int64_t>& info) {
+  hwy::SetSupportedTargetsForTest(info.param);
+  std::string name(instruction_set());
+  std::erase(name, '-');
+  return name;
+}
+
+class KernelTest : public testing::TestWithParam<int64_t> {
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+};
+
+INSTANTIATE_TEST_SUITE_P(Targets, KernelTest, testing::ValuesIn(targets()), target_name);
+
+TEST_P(KernelTest, MatchesTheReferenceAtEveryLengthAndAlignment) {
+  std::mt19937_64 random(1);
+  for (const Dtype dtype : kDtypes) {
+    for (const size_t count : {0, 1, 2, 3, 7, 8, 15, 16, 17, 31, 63, 64, 65, 255, 1023, 1025}) {
+      std::vector<Tensor> inputs(4, Tensor(count));
+      for (Tensor& input : inputs) {
+        for (Bits& bits : input) {
+          // Random bits seldom give floats of like size, whose sums have to be rounded.
+          const bool alike = reference::is_float(dtype) && random() % 8 != 0;
+          bits = alike ? reference::encode(dtype, std::normal_distribution()(random))
+                       : random() & all_ones(dtype);
+        }
+      }
+      for (const Op op : kOps) expect_reference(dtype, op, inputs, {1, 7, 1000, 3}, random() % 64);
+    }
+  }
+}
+
+TEST_P(KernelTest, MatchesTheReferenceOnEdgeValuesInEveryPosition) {
+  for (const Dtype dtype : kDtypes) {
+    const Tensor values = edge_values(dtype);
+    const size_t n = values.size();
+    std::vector<Tensor> inputs(3);
+    for (size_t i = 0; i < n * n * n; ++i) {
+      inputs[0].push_back(values[i % n]);
+      inputs[1].push_back(values[i / n % n]);
+      inputs[2].push_back(values[i / n / n]);
+    }
+    for (const Op op : kOps) expect_reference(dtype, op, inputs, {1, 1, 1});
+    expect_reference(dtype, Op::kAvg, inputs, {2048, 2047, 1});
+  }
+}
+
+TEST_P(KernelTest, KeepsAndRoundsEverySixteenBitValue) {
+  Tensor every(1 << 16);
+  std::iota(every.begin(), every.end(), 0);
+  Tensor next = every;
+  std::ranges::rotate(next, next.begin() + 1);
+  Tensor shuffled = every;
+  std::ranges::shuffle(shuffled, std::mt19937(2));
+  for (const Dtype dtype : {Dtype::kF16, Dtype::kBf16}) {
+    expect_reference(dtype, Op::kSum, {every}, {1});
+    // The mean of two neighbours is a tie.
+    expect_reference(dtype, Op::kAvg, {every, next}, {1, 1});
+    for (const Op op : kOps) expect_reference(dtype, op, {every, shuffled}, {1, 2});
+  }
+}
+
+TEST_P(KernelTest, RoundsHalvesOnceAndToEven) {
+  EXPECT_EQ(reduce_values(Dtype::kF16, Op::kSum, {2048, 1}), 2048);
+  EXPECT_EQ(reduce_values(Dtype::kF16, Op::kSum, {2050, 1}), 2052);
+  EXPECT_EQ(reduce_values(Dtype::kF16, Op::kSum, {2048, 1, 1}), 2050);
+  EXPECT_EQ(reduce_values(Dtype::kF16, Op::kSum, {65504, 15}), 65504);
+  EXPECT_EQ(reduce_values(Dtype::kF16, Op::kSum, {65504, 16}), kInfinity);
+  EXPECT_EQ(reduce_values(Dtype::kF16, Op::kSum, {65504, 65504, -65504}), 65504);
+  EXPECT_EQ(reduce_values(Dtype::kBf16, Op::kSum, {256, 1}), 256);
+  EXPECT_EQ(reduce_values(Dtype::kBf16, Op::kSum, {258, 1}), 260);
+  EXPECT_EQ(reduce_values(Dtype::kBf16, Op::kSum, {256, 1, 1}), 258);
+}
+
+TEST_P(KernelTest, AverageOfEqualValuesIsThatValueAtBothEndsOfTheRange) {
+  for (const Dtype dtype : kDtypes) {
+    const Bits sign = all_ones(dtype) / 2 + 1;
+    const Bits largest =
+        reference::is_float(dtype) ? reference::encode(dtype, kInfinity) - 1 : sign - 1;
+    const Tensor ends = {1, sign, sign | 1};
+    EXPECT_EQ(run(dtype, Op::kAvg, false, std::vector(4096, ends), Weights(4096, 1)), ends)
+        << wire::name(dtype);
+    const Tensor large = {largest, largest | sign};
+    EXPECT_EQ(run(dtype, Op::kAvg, false, {large, large}, {2048, 2048}), large)
+        << wire::name(dtype);
+  }
+}
+
+TEST_P(KernelTest, AverageIsWeightedAndIntegersTruncateTowardZero) {
+  for (const Dtype dtype : kFloats) EXPECT_EQ(reduce_values(dtype, Op::kAvg, {1, 8}, {6, 1}), 2);
+  for (const Dtype dtype : {Dtype::kI8, Dtype::kI32, Dtype::kI64}) {
+    const Bits minus_one = all_ones(dtype);
+    EXPECT_EQ(run(dtype, Op::kAvg, false, {{1, minus_one}, {2, minus_one - 1}}, {1, 1}),
+              (Tensor{1, minus_one}));
+  }
+}
+
+TEST_P(KernelTest, MinAndMaxOrderZerosAndReturnNan) {
+  const double nan = std::nan("");
+  for (const Dtype dtype : kFloats) {
+    for (const std::vector<double>& zeros : {std::vector{0.0, -0.0}, std::vector{-0.0, 0.0}}) {
+      EXPECT_TRUE(std::signbit(reduce_values(dtype, Op::kMin, zeros)));
+      EXPECT_FALSE(std::signbit(reduce_values(dtype, Op::kMax, zeros)));
+    }
+    for (const Op op : {Op::kMin, Op::kMax}) {
+      EXPECT_TRUE(std::isnan(reduce_values(dtype, op, {nan, -kInfinity, kInfinity})));
+      EXPECT_TRUE(std::isnan(reduce_values(dtype, op, {-kInfinity, kInfinity, nan})));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weir::reduce
