@@ -1,1 +1,1 @@
-# What decides.
+subdir('jobs')

@@ -1,4 +1,5 @@
 subdir('wire')
 if with_switch
   subdir('reduce')
+  subdir('aggregate')
 endif

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "ctrl/jobs/environment.hpp"
+#include "ctrl/jobs/gathering.hpp"
+#include "ctrl/jobs/job.hpp"
 #include "ctrl/jobs/job_view.hpp"
+#include "ctrl/jobs/ledger.hpp"
 #include "ctrl/jobs/policy.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
 
@@ -18,6 +23,8 @@ class Registry {
   // Slot memory must hold policy.memory_bytes in buffers of slot_bytes(policy.max_chunk_bytes).
   Registry(Policy policy, uint16_t lanes, aggregate::TreeTable& trees, Environment& environment);
   ~Registry();
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
 
   // Takes a datagram for which the tree table said kForControl.
   aggregate::Verdict receive(const wire::Path& path, uint16_t lane, wire::Bytes datagram, Time now);
@@ -28,15 +35,63 @@ class Registry {
   void expire(Time now);
 
   // Admits no more jobs. The switch may stop once totals().jobs_running is 0.
-  void drain();
-  bool is_draining() const;
+  void drain() { draining_ = true; }
+  bool is_draining() const { return draining_; }
   // Fails a job and tells its ranks why. False if there is no such job.
   bool abort(uint32_t id, const std::string& reason, Time now);
   void abort_all(const std::string& reason, Time now);
 
   std::vector<JobView> jobs(Time now) const;
   Totals totals() const;
-  const Policy& policy() const;
+  const Policy& policy() const { return policy_; }
+
+ private:
+  using Gatherings = std::map<JobName, Gathering>;
+
+  struct Seat {
+    Job* job;
+    Member* member;
+  };
+
+  // Up to a job's start: admission.cpp.
+  aggregate::Verdict on_join(const wire::Path& path, const wire::Join& join, Time now);
+  const Tenant* tenant_of(const wire::Join& join) const;
+  bool settle(Gatherings::iterator gathering, Time now);
+  bool admit(Gatherings::iterator gathering, Time now);
+  bool clear_dead_namesakes(const JobName& name, Time now);
+  void refuse(Gatherings::iterator gathering, const wire::Failure& failure, Time now);
+  Job& make_job(Gatherings::iterator gathering, Time now);
+  void expire_gatherings(Time now);
+
+  // From then on: registry.cpp.
+  aggregate::Verdict on_heartbeat(const wire::Path& path, const wire::Heartbeat& beat, Time now);
+  aggregate::Verdict on_abort(const wire::Path& path, const wire::Abort& abort, Time now);
+  void answer_echo(const wire::Path& path, uint16_t lane, wire::Bytes datagram);
+  void fail(Job& job, const wire::Failure& failure, Time now);
+  void stop_tree(Job& job);
+  void remove(Job& job);
+  void send_abort(const wire::Path& path, uint64_t nonce, const wire::Failure& failure);
+
+  template <typename Message>
+  void send(const wire::Path& path, const Message& message) {
+    environment_.send(path, 0, wire::bytes_of(message));
+  }
+
+  const Policy policy_;
+  const Tenant anyone_{.name = "default"};
+  const uint16_t lanes_;
+  aggregate::TreeTable& trees_;
+  Environment& environment_;
+
+  Ledger ledger_{policy_};
+  Gatherings gatherings_;
+  std::unordered_map<uint64_t, Gatherings::iterator> claims_;  // By nonce.
+  std::map<uint32_t, Job> jobs_;                               // By id.
+  std::unordered_map<uint64_t, Seat> seats_;                   // By nonce.
+  std::vector<Job*> job_of_tree_ = std::vector<Job*>(aggregate::TreeTable::kCapacity);
+  uint32_t next_id_ = 1;
+  bool draining_ = false;
+  Totals history_;  // Without the jobs that are still running.
 };
 
 }  // namespace weir::jobs

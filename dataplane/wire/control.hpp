@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -35,6 +36,10 @@ struct Text {
 
 inline constexpr size_t kMaxJobNameBytes = 128;
 
+// The longest that a rank stays quiet while it joins, and once it is admitted.
+inline constexpr auto kJoinInterval = std::chrono::milliseconds(50);
+inline constexpr auto kHeartbeatInterval = std::chrono::milliseconds(250);
+
 // Why a job or a join failed.
 enum class Cause : uint8_t {
   kNone,
@@ -55,19 +60,25 @@ struct Failure {
 struct WrongVersion {
   static constexpr Type kType = Type::kWrongVersion;
   Preamble preamble{.type = kType};  // With the switch's version.
-  std::array<uint8_t, 12> quoted{};  // Bytes 4 to 15 of that packet: in a join, its nonce ends it.
+  std::array<uint8_t, 12>
+      quoted{};  // Bytes 4 to 15 of that packet: they end with its nonce or key.
 };
 
 // Either side ends the job, or the switch refuses a join.
 struct Abort {
   static constexpr Type kType = Type::kAbort;
   Preamble preamble{.type = kType};
-  uint16_t tree = 0;
-  uint16_t rank = 0;
-  uint64_t nonce = 0;
   Cause cause = Cause::kNone;
-  Text<303> reason;
+  std::array<uint8_t, 3> reserved{};
+  uint64_t nonce = 0;
+  Text<304> reason;
 };
+
+inline Abort abort_for(uint64_t nonce, const Failure& failure) {
+  return {.cause = failure.cause,
+          .nonce = nonce,
+          .reason = decltype(Abort::reason)::from(failure.reason)};
+}
 
 // A rank asks for its seat, again and again until it is admitted or refused.
 struct Join {
@@ -77,13 +88,12 @@ struct Join {
   uint16_t rank = 0;
   uint64_t nonce = 0;  // Random: tells this claim from any other, and vouches for the answers.
   uint64_t roll = 0;   // From the last Pending, to show that the rank is alive now.
-  uint32_t timeout_ms = 0;
   uint16_t chunk_bytes = 0;  // The most that the rank's own link carries.
   uint8_t reproducible = 0;
   uint8_t trees = 1;  // How many switches the rank joins.
   Text<kMaxJobNameBytes> job;
   uint8_t tree_index = 0;  // This switch's place among them.
-  std::array<uint8_t, 127> reserved{};
+  std::array<uint8_t, 131> reserved{};
   std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
 };
 
@@ -117,17 +127,15 @@ struct Admit {
 struct Heartbeat {
   static constexpr Type kType = Type::kHeartbeat;
   Preamble preamble{.type = kType};
-  uint16_t tree = 0;
-  uint16_t rank = 0;
+  uint16_t suspect = kEveryRank;  // The rank that this one waits for, if any.
+  uint16_t leaving = 0;
   uint64_t nonce = 0;
   uint32_t calls_started = 0;
   uint32_t calls_finished = 0;
-  uint16_t suspect = kEveryRank;  // The rank that this one waits for, if any.
-  uint16_t leaving = 0;
-  std::array<uint8_t, 292> reserved{};
+  std::array<uint8_t, 296> reserved{};
 };
 
-// The answer to a heartbeat.
+// The answer to a heartbeat, or to a rank's abort.
 struct Status {
   static constexpr Type kType = Type::kStatus;
   Preamble preamble{.type = kType};

@@ -36,6 +36,8 @@ constexpr uint32_t element_bytes(Dtype dtype) {
   return kBytes[static_cast<size_t>(dtype)];
 }
 
+constexpr bool is_float(Dtype dtype) { return dtype <= Dtype::kBf16; }
+
 // The room that one element takes in a slot while it is being reduced.
 constexpr uint32_t accumulator_bytes(Dtype dtype, Op op) {
   if (dtype == Dtype::kF16 || dtype == Dtype::kBf16) return 4;

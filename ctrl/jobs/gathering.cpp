@@ -1,0 +1,113 @@
+#include "ctrl/jobs/gathering.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/text.hpp"
+
+namespace weir::jobs {
+namespace {
+
+// A claim that has missed the roll call for this long is taken for a dead run's.
+constexpr Duration kRollCall = 6 * wire::kJoinInterval;
+constexpr Duration kClaimLifetime = std::chrono::seconds(3);
+// A conflict waits this long for the ranks that are still starting, so that they hear of it too.
+constexpr Duration kConflictDelay = std::chrono::seconds(2);
+
+std::string conflict_between(const Claim& first, const Claim& second) {
+  const wire::Join& a = first.join;
+  const wire::Join& b = second.join;
+  const auto disagree = [&](std::string_view what, unsigned value_a, unsigned value_b) {
+    return concat("ranks disagree on ", what, ": rank ", a.rank, " has ", value_a, " and rank ",
+                  b.rank, " has ", value_b);
+  };
+  if (a.rank == b.rank) {
+    return concat("two processes claim rank ", a.rank, ", at ", to_string(first.path.remote),
+                  " and ", to_string(second.path.remote),
+                  "; ranks must differ, and so must the names of jobs that start together");
+  }
+  if (a.world != b.world) return disagree("the world size", a.world, b.world);
+  if (a.reproducible != b.reproducible) {
+    return disagree("reproducible mode", a.reproducible, b.reproducible);
+  }
+  if (a.trees != b.trees) return disagree("the number of switches", a.trees, b.trees);
+  return {};
+}
+
+}  // namespace
+
+void Gathering::add(const wire::Join& join, const wire::Path& path, uint64_t new_roll, Time now) {
+  claims_.emplace(join.nonce, Claim{join, path, now});
+  ++claims_by_rank_[join.rank];
+  roll_ = new_roll;
+  changed_at_ = now;
+  if (confirmed_count_ == 0) return;
+  for (auto& [nonce, claim] : claims_) claim.confirmed = false;
+  confirmed_count_ = 0;
+}
+
+bool Gathering::refresh(const wire::Join& join, Time now) {
+  Claim& claim = claims_.at(join.nonce);
+  claim.heard_at = now;
+  if (claim.confirmed || join.roll != roll_) return false;
+  claim.confirmed = true;
+  return ++confirmed_count_ >= claim.join.world;
+}
+
+std::vector<uint64_t> Gathering::expire(Time now) {
+  std::vector<uint64_t> expired;
+  std::erase_if(claims_, [&](const auto& entry) {
+    const Claim& claim = entry.second;
+    if (now - claim.heard_at < kClaimLifetime) return false;
+    --claims_by_rank_[claim.join.rank];
+    if (claim.confirmed) --confirmed_count_;
+    expired.push_back(entry.first);
+    return true;
+  });
+  return expired;
+}
+
+Gathering::Decision Gathering::decide(Time now) const {
+  const bool roll_call_is_open = std::ranges::any_of(claims_, [&](const auto& entry) {
+    return !entry.second.confirmed && now - entry.second.heard_at < kRollCall;
+  });
+  if (roll_call_is_open || confirmed_count_ == 0) return {};
+
+  const std::vector<const Claim*> present = confirmed();
+  uint16_t world = present.front()->join.world;
+  std::string conflict;
+  for (size_t i = 1; i < present.size(); ++i) {
+    world = std::max(world, present[i]->join.world);
+    if (conflict.empty()) conflict = conflict_between(*present[i - 1], *present[i]);
+  }
+  const bool all_came = present.size() >= world;
+  if (conflict.empty()) return {all_came ? Decision::Kind::kComplete : Decision::Kind::kWait};
+  if (!all_came && now - changed_at_ < kConflictDelay) return {};
+  return {Decision::Kind::kConflict, conflict};
+}
+
+std::vector<const Claim*> Gathering::confirmed() const {
+  std::vector<const Claim*> present;
+  for (const auto& [nonce, claim] : claims_) {
+    if (claim.confirmed) present.push_back(&claim);
+  }
+  std::ranges::stable_sort(present, {}, [](const Claim* claim) { return claim->join.rank; });
+  return present;
+}
+
+std::vector<uint16_t> Gathering::absent(uint16_t world) const {
+  std::vector<uint16_t> ranks;
+  for (uint16_t rank = 0; rank < world; ++rank) {
+    if (claims_by_rank_[rank] == 0) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+wire::Pending Gathering::pending_for(const wire::Join& join) const {
+  const std::vector<uint16_t> ranks = absent(join.world);
+  wire::Pending pending{
+      .absent_count = static_cast<uint16_t>(ranks.size()), .nonce = join.nonce, .roll = roll_};
+  std::copy_n(ranks.begin(), std::min(ranks.size(), pending.absent.size()), pending.absent.begin());
+  return pending;
+}
+
+}  // namespace weir::jobs
