@@ -1,1 +1,2 @@
 public_include = include_directories('include')
+subdir('protocol')

@@ -5,14 +5,6 @@
 #include "dataplane/wire/text.hpp"
 
 namespace weir::wire {
-namespace {
-
-// Far above any real tensor, and low enough that no size below overflows.
-constexpr uint64_t kMaxCount = uint64_t{1} << 48;
-
-uint64_t tensor_bytes(const Call& call) { return call.count * element_bytes(call.dtype); }
-
-}  // namespace
 
 uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
   const uint32_t growth = accumulator_bytes(dtype, op) / element_bytes(dtype);

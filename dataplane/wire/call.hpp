@@ -32,6 +32,11 @@ struct Call {
 };
 static_assert(sizeof(Call) == 24);
 
+// Far above any real tensor, and low enough that no size overflows.
+inline constexpr uint64_t kMaxCount = uint64_t{1} << 48;
+
+constexpr uint64_t tensor_bytes(const Call& call) { return call.count * element_bytes(call.dtype); }
+
 inline constexpr uint16_t kEveryRank = 0xffff;
 
 // Every rank sends a packet for every chunk and gets one back. This says which have a payload.

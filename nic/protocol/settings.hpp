@@ -1,0 +1,30 @@
+// What a rank asks for when it joins a job.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dataplane/wire/call.hpp"
+#include "dataplane/wire/time.hpp"
+
+namespace weir::host {
+
+struct TreeSettings {
+  std::string switch_name;  // For messages.
+  uint64_t nonce = 0;       // Random, not 0, and new for every tree of every session.
+  uint32_t max_chunk_bytes = wire::kMaxChunkBytes;
+  uint32_t max_in_flight = 256;  // How many packets the transport can receive without dropping.
+};
+
+struct Settings {
+  std::string job;
+  std::string token;
+  uint16_t world = 1;
+  uint16_t rank = 0;
+  bool reproducible = false;
+  Duration timeout = std::chrono::seconds(60);
+  std::vector<TreeSettings> trees;
+};
+
+}  // namespace weir::host
