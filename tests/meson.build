@@ -2,4 +2,6 @@ gtest = [
   dependency('gtest', main: true, include_type: 'system'),
   dependency('gmock', include_type: 'system'),
 ]
+google_benchmark = dependency('benchmark', include_type: 'system')
+
 subdir('dataplane/reduce')

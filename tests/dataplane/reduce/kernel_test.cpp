@@ -68,7 +68,7 @@ void expect_reference(Dtype dtype, Op op, const std::vector<Tensor>& inputs, con
     for (size_t rank = 0; rank < inputs.size(); ++rank) column[rank] = inputs[rank][i];
     const Bits expected = reference::reduce(dtype, op, column, weights);
     // Only a reproducible kernel promises which NaN.
-    const Bits got = reference::is_float(dtype)
+    const Bits got = wire::is_float(dtype)
                          ? reference::encode(dtype, reference::decode(dtype, plain[i]))
                          : plain[i];
     if (reproducible[i] == expected && got == expected) continue;
@@ -88,7 +88,7 @@ double reduce_values(Dtype dtype, Op op, const std::vector<double>& values, Weig
 Tensor edge_values(Dtype dtype) {
   const Bits top = all_ones(dtype) / 2;
   Tensor values = {0, 1, 2, 3, top - 1, top};
-  if (reference::is_float(dtype)) {
+  if (wire::is_float(dtype)) {
     const Bits infinity = reference::encode(dtype, kInfinity);
     values.insert(values.end(), {infinity - 1, infinity, infinity + 1});
     for (const double value : {1.0, 1e-30, 3e38, 1e-4, 1e6, 1e8}) {
@@ -132,7 +132,7 @@ TEST_P(KernelTest, MatchesTheReferenceAtEveryLengthAndAlignment) {
       for (Tensor& input : inputs) {
         for (Bits& bits : input) {
           // Random bits seldom give floats of like size, whose sums have to be rounded.
-          const bool alike = reference::is_float(dtype) && random() % 8 != 0;
+          const bool alike = wire::is_float(dtype) && random() % 8 != 0;
           bits = alike ? reference::encode(dtype, std::normal_distribution()(random))
                        : random() & all_ones(dtype);
         }
@@ -187,8 +187,7 @@ TEST_P(KernelTest, RoundsHalvesOnceAndToEven) {
 TEST_P(KernelTest, AverageOfEqualValuesIsThatValueAtBothEndsOfTheRange) {
   for (const Dtype dtype : kDtypes) {
     const Bits sign = all_ones(dtype) / 2 + 1;
-    const Bits largest =
-        reference::is_float(dtype) ? reference::encode(dtype, kInfinity) - 1 : sign - 1;
+    const Bits largest = wire::is_float(dtype) ? reference::encode(dtype, kInfinity) - 1 : sign - 1;
     const Tensor ends = {1, sign, sign | 1};
     EXPECT_EQ(run(dtype, Op::kAvg, false, std::vector(4096, ends), Weights(4096, 1)), ends)
         << wire::name(dtype);

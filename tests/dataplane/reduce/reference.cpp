@@ -91,8 +91,6 @@ Bits reduce_integers(Dtype dtype, Op op, std::span<const Bits> inputs,
 
 }  // namespace
 
-bool is_float(Dtype dtype) { return dtype <= Dtype::kBf16; }
-
 double decode(Dtype dtype, Bits bits) {
   const Layout layout = layout_of(dtype);
   const Bits magnitude = bits & (layout.sign() - 1);

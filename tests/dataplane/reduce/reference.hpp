@@ -11,7 +11,6 @@ namespace weir::reduce::reference {
 // An element is its bits, in the low end of 64.
 using Bits = uint64_t;
 
-bool is_float(wire::Dtype dtype);
 double decode(wire::Dtype dtype, Bits bits);
 // The nearest value of a floating type, a tie going to the even one. NaN is the canonical one.
 Bits encode(wire::Dtype dtype, double value);

@@ -1,0 +1,98 @@
+// Rates are in bytes of input. `tools/compare kernel` reads them.
+#include <benchmark/benchmark.h>
+
+#include <cstring>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "dataplane/reduce/kernel.hpp"
+#include "dataplane/wire/header.hpp"
+
+namespace weir::reduce {
+namespace {
+
+constexpr size_t kChunkBytes = 4096;
+constexpr size_t kChildren = 4;
+// Where a chunk lies in a frame, behind Ethernet, IPv4, UDP and our own header.
+constexpr auto kPayloadOffset = static_cast<int64_t>(42 + sizeof(wire::Header));
+
+struct alignas(64) Frame {
+  std::array<std::byte, 256 + kChunkBytes> bytes;
+};
+
+struct alignas(64) Slot {
+  std::array<std::byte, 4 * kChunkBytes> accumulator;
+  std::array<Frame, kChildren> frames;
+};
+
+// In every floating type, these bytes make normal numbers whose sums and products are normal too.
+std::vector<Slot> make_slots(size_t count, size_t offset) {
+  std::vector<Slot> slots(count);
+  std::mt19937 random(1);
+  for (Slot& slot : slots) {
+    for (Frame& frame : slot.frames) {
+      for (size_t i = 0; i < kChunkBytes; ++i) {
+        frame.bytes[offset + i] = static_cast<std::byte>(i % 2 == 1 ? 0x3f : random());
+      }
+    }
+  }
+  return slots;
+}
+
+void measure(benchmark::State& state, const Kernel& chosen, size_t element_bytes) {
+  const auto offset = static_cast<size_t>(state.range(0));
+  std::vector<Slot> slots = make_slots(static_cast<size_t>(state.range(1)), offset);
+  const size_t count = kChunkBytes / element_bytes;
+  for ([[maybe_unused]] auto iteration : state) {
+    for (Slot& slot : slots) {
+      std::byte* const accumulator = slot.accumulator.data();
+      chosen.start(accumulator, &slot.frames[0].bytes[offset], count, 1);
+      for (size_t child = 1; child < kChildren; ++child) {
+        chosen.fold(accumulator, &slot.frames[child].bytes[offset], count, 1);
+      }
+      chosen.finish(accumulator, count, kChildren);
+    }
+  }
+  state.SetBytesProcessed(state.iterations() * slots.size() * kChildren * kChunkBytes);
+}
+
+// The C library's memcpy: the compiler cannot see the size.
+[[gnu::noinline]] void copy(std::byte* to, const std::byte* from, size_t bytes,
+                            uint32_t /*weight*/) {
+  benchmark::DoNotOptimize(bytes);
+  std::memcpy(to, from, bytes);
+}
+
+// One slot fits a first-level cache, and 16 a second-level one.
+void add(const std::string& name, const Kernel& chosen, size_t element_bytes) {
+  benchmark::RegisterBenchmark(name.c_str(), measure, chosen, element_bytes)
+      ->ArgNames({"offset", "slots"})
+      ->Args({kPayloadOffset, 1})
+      ->Args({kPayloadOffset, 16})
+      ->Args({0, 1});
+}
+
+void add_all() {
+  add("memcpy", {copy, copy, [](std::byte*, size_t, uint32_t) {}}, 1);
+  for (size_t d = 0; d < wire::kDtypeNames.size(); ++d) {
+    for (size_t o = 0; o < wire::kOpNames.size(); ++o) {
+      const auto dtype = static_cast<wire::Dtype>(d);
+      const auto op = static_cast<wire::Op>(o);
+      const std::string name = std::string(wire::name(dtype)) + "_" + std::string(wire::name(op));
+      add(name, kernel(dtype, op, false), wire::element_bytes(dtype));
+    }
+  }
+  add("reproducible_f32_sum", kernel(wire::Dtype::kF32, wire::Op::kSum, true), sizeof(float));
+}
+
+}  // namespace
+}  // namespace weir::reduce
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::AddCustomContext("instruction_set", std::string(weir::reduce::instruction_set()));
+  weir::reduce::add_all();
+  benchmark::RunSpecifiedBenchmarks();
+}
