@@ -1,1 +1,2 @@
 subdir('jobs')
+subdir('config')

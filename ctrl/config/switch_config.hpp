@@ -19,6 +19,7 @@ inline constexpr uint32_t kMinMtu = 576;
 inline constexpr uint32_t kMaxMtu = 9216;
 inline constexpr uint16_t kDefaultVlan = 1;
 inline constexpr uint16_t kMaxVlan = 4094;
+inline constexpr uint32_t kMaxRoutes = 4096;
 inline constexpr uint32_t kMaxNextHops = 64;  // Of one route.
 
 // RED marking as DCQCN sets it: none below kmin, rising to pmax at kmax, and all above.

@@ -1,0 +1,228 @@
+#include "ctrl/config/document.hpp"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <sstream>
+#include <unordered_map>
+#include <utility>
+
+#include "ctrl/config/error.hpp"
+#include "ctrl/config/spelling.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::config {
+namespace {
+
+using Kind = Document::Node::Kind;
+
+std::string too_deep() { return concat("nested deeper than the limit of ", kMaxDepth, " levels"); }
+
+// yaml-cpp scans a whole run of opening brackets before it reports the first, at a cost of seconds
+// and gigabytes. The slack is for brackets in comments and strings.
+void refuse_bracket_runs(const Document& document, const std::string& text) {
+  constexpr uint32_t kMaxOpen = 32 * kMaxDepth;
+  uint32_t line = 1;
+  uint32_t open = 0;
+  for (const char c : text) {
+    if (c == '\n') ++line;
+    if ((c == ']' || c == '}') && open > 0) --open;
+    if ((c == '[' || c == '{') && ++open > kMaxOpen) document.fail(line, too_deep());
+  }
+}
+
+// yaml-cpp misreads both without a word, as part of the key or value that follows.
+void refuse_false_indentation(const Document& document, const std::string& text) {
+  std::istringstream lines(text);
+  uint32_t number = 0;
+  ptrdiff_t brackets = 0;  // Inside them, as in JSON, indentation means nothing.
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    const size_t start = line.find_first_not_of(" \t");
+    if (start == std::string::npos || line[start] == '#') continue;
+    if (brackets <= 0 && line.find('\t') < start) {
+      document.fail(number, "the line is indented with a tab; YAML needs spaces");
+    }
+    if (line.compare(start, 2, "\u00a0") == 0) {
+      document.fail(number, "the line is indented with no-break spaces; YAML needs plain ones");
+    }
+    brackets += std::ranges::count_if(line, [](char c) { return c == '[' || c == '{'; }) -
+                std::ranges::count_if(line, [](char c) { return c == ']' || c == '}'; });
+  }
+}
+
+}  // namespace
+
+class Document::Builder : public YAML::EventHandler {
+ public:
+  explicit Builder(Document& document) : document_(document) {}
+
+  // The line of the innermost list or map that has not ended, or 0.
+  uint32_t open_line() const { return open_.empty() ? 0 : open_.back().node->line; }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override { anchors_.clear(); }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    finish({&create(Kind::kNull, mark)}, anchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& text) override {
+    Node& node = create(Kind::kScalar, mark);
+    if (text.size() > kMaxScalarBytes) {
+      document_.fail(node.line, concat("a value is longer than the limit of ", kMaxScalarBytes,
+                                       " bytes: ", quote(text.substr(0, 20)), "..."));
+    }
+    node.text = text;
+    finish({&node}, anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) fail(mark, "an alias refers to a value that contains it");
+    if (open_.size() + found->second.depth > kMaxDepth) fail(mark, too_deep());
+    count(found->second.values, mark);
+    finish(found->second, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    start(Kind::kList, mark, anchor);
+  }
+  void OnSequenceEnd() override { end(); }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    start(Kind::kMap, mark, anchor);
+  }
+  void OnMapEnd() override { end(); }
+
+ private:
+  // A finished node, with what an alias to it would cost.
+  struct Subtree {
+    const Node* node = nullptr;
+    uint64_t values = 1;
+    uint32_t depth = 0;
+  };
+
+  struct Open {
+    Node* node = nullptr;
+    YAML::anchor_t anchor = YAML::NullAnchor;
+    Subtree subtree;
+    const Node* key = nullptr;  // Of a map: the key whose value comes next.
+  };
+
+  [[noreturn]] void fail(const YAML::Mark& mark, const std::string& cause) const {
+    document_.fail(mark.line + 1, cause);
+  }
+
+  void count(uint64_t values, const YAML::Mark& mark) {
+    values_ += values;
+    if (values_ > kMaxValues) {
+      fail(mark, concat("more than the limit of ", kMaxValues, " values, with aliases expanded"));
+    }
+  }
+
+  Node& create(Kind kind, const YAML::Mark& mark) {
+    count(1, mark);
+    return document_.nodes_.emplace_back(Node{kind, static_cast<uint32_t>(mark.line + 1)});
+  }
+
+  void start(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    if (open_.size() == kMaxDepth) fail(mark, too_deep());
+    Node& node = create(kind, mark);
+    open_.push_back({&node, anchor, {&node, 1, 1}});
+  }
+
+  void end() {
+    const Open closed = open_.back();
+    open_.pop_back();
+    std::ranges::stable_partition(closed.node->entries, [](auto entry) { return !entry.merged; });
+    finish(closed.subtree, closed.anchor);
+  }
+
+  void finish(Subtree child, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = child;
+    if (open_.empty()) {
+      if (child.node->kind == Kind::kNull) return;
+      if (document_.root_ != nullptr) {
+        document_.fail(child.node->line, "a second document starts here, and a file holds one; " +
+                                             std::string("look for a '---' or a wrong indent"));
+      }
+      document_.root_ = child.node;
+      return;
+    }
+    Open& parent = open_.back();
+    parent.subtree.values += child.values;
+    parent.subtree.depth = std::max(parent.subtree.depth, child.depth + 1);
+    if (parent.node->kind == Kind::kMap && parent.key == nullptr) {
+      if (child.node->kind != Kind::kScalar) {
+        document_.fail(child.node->line, "expected a word as a key");
+      }
+      parent.key = child.node;
+      return;
+    }
+    const Node* key = std::exchange(parent.key, nullptr);
+    if (key == nullptr || key->text != "<<") {
+      parent.node->entries.push_back({key, child.node});
+    } else if (child.node->kind == Kind::kList) {
+      for (const Node::Entry& item : child.node->entries) merge(*parent.node, *item.value, *key);
+    } else {
+      merge(*parent.node, *child.node, *key);
+    }
+  }
+
+  void merge(Node& into, const Node& from, const Node& key) const {
+    if (from.kind != Kind::kMap) document_.fail(key.line, "'<<' takes a map, or a list of maps");
+    for (const Node::Entry& entry : from.entries) {
+      into.entries.push_back({entry.key, entry.value, true});
+    }
+  }
+
+  Document& document_;
+  std::vector<Open> open_;
+  std::unordered_map<YAML::anchor_t, Subtree> anchors_;
+  uint64_t values_ = 0;
+};
+
+Document::Document(std::string file, const std::string& text) : file_(std::move(file)) {
+  refuse_bracket_runs(*this, text);
+  refuse_false_indentation(*this, text);
+  // yaml-cpp accepts an unclosed quote if the input ends with a line end.
+  std::istringstream input(text + "\n#");
+  Builder builder(*this);
+  try {
+    YAML::Parser parser(input);
+    // On some malformed input, yaml-cpp yields empty documents for ever.
+    constexpr int kMaxDocuments = 8;
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+      if (documents == kMaxDocuments) fail(1, "not YAML: look for a stray ',' or '---'");
+    }
+  } catch (const YAML::Exception& error) {
+    const auto last = static_cast<uint32_t>(std::ranges::count(text, '\n') + 1);
+    const auto line = static_cast<uint32_t>(error.mark.line + 1);
+    if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+      fail(nodes_.empty() ? 1 : nodes_.back().line, "a quote here or below is never closed");
+    }
+    if (error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW ||
+        error.msg == YAML::ErrorMsg::END_OF_MAP_FLOW) {
+      fail(builder.open_line(), "a '[' or '{' on this line lacks a ',' or its closing bracket");
+    }
+    const bool layout = error.msg == YAML::ErrorMsg::MAP_VALUE ||
+                        error.msg == YAML::ErrorMsg::END_OF_MAP ||
+                        error.msg == YAML::ErrorMsg::END_OF_SEQ;
+    fail(std::clamp(line, 1U, last),
+         concat("not YAML: ", quote(error.msg),
+                layout ? "; check the indent, and that each key has a ':' and a space" : ""));
+  }
+  if (root_ == nullptr) fail(1, "the file is empty");
+}
+
+void Document::fail(uint32_t line, const std::string& cause) const {
+  throw Error(concat(file_, ':', line, ": ", cause));
+}
+
+}  // namespace weir::config

@@ -1,0 +1,65 @@
+// The fabric file, which the lab, the planners and the controller share.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ctrl/config/error.hpp"
+
+namespace weir::config {
+
+struct Fabric {
+  using NodeId = uint32_t;  // An index into `nodes`.
+
+  enum class Role : uint8_t { kHost, kSwitch, kBridge };
+
+  struct Node {
+    std::string name;
+    Role role = Role::kHost;
+    uint64_t memory_bytes = 0;
+    uint64_t aggregate_rate_bps = 0;  // 0 for no limit.
+    uint32_t gpus = 0;
+    uint32_t cpus = 0;
+    bool is_root = false;         // Of any job.
+    std::vector<uint32_t> links;  // Indexes into `links`, in the file's order.
+
+    bool aggregates() const { return memory_bytes != 0 || is_root; }
+  };
+
+  // Full duplex.
+  struct Link {
+    std::array<NodeId, 2> ends{};
+    uint64_t rate_bps = 0;  // 0 for no limit.
+    uint32_t mtu = 1500;
+
+    NodeId other_end(NodeId node) const { return ends[0] == node ? ends[1] : ends[0]; }
+  };
+
+  struct Job {
+    std::string name;
+    std::vector<NodeId> workers;  // By rank. A host appears once for each of its ranks.
+    std::vector<NodeId> roots;    // To choose among; empty for any.
+    std::vector<uint64_t> part_bytes;
+  };
+
+  // Each ignores letter case, and throws Error with the nearest name.
+  NodeId node_id(std::string_view name) const;
+  const Job& job(std::string_view name) const;
+
+  std::vector<Node> nodes;
+  std::vector<Link> links;
+  std::vector<Job> jobs;
+  std::unordered_map<std::string, NodeId> ids;  // By name in lower case.
+};
+
+std::string_view to_string(Fabric::Role role);
+
+// Each throws Error. `text` is as read_text() gives it, and `file` is its name in messages.
+Fabric load_fabric(const std::string& path);
+Fabric parse_fabric(const std::string& file, const std::string& text);
+
+}  // namespace weir::config

@@ -1,0 +1,22 @@
+yaml = dependency('yaml-cpp', include_type: 'system')
+
+config = declare_dependency(
+  dependencies: wire,
+  link_with: static_library('config',
+    files(
+      'document.cpp',
+      'fabric.cpp',
+      'reader.cpp',
+      'spelling.cpp',
+      'switch_load.cpp',
+      'switch_ports.cpp',
+      'switch_print.cpp',
+      'switch_resolve.cpp',
+      'switch_routes.cpp',
+      'text_file.cpp',
+      'units.cpp',
+    ),
+    dependencies: [wire, json, yaml],
+    override_options: ['optimization=1'],
+  ),
+)

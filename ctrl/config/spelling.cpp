@@ -1,0 +1,96 @@
+#include "ctrl/config/spelling.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "ctrl/config/error.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::config {
+namespace {
+
+constexpr size_t kMaxNameBytes = 63;
+constexpr size_t kMaxQuotedBytes = 120;
+constexpr size_t kMaxListed = 16;
+
+// Edits that turn one word into the other, a swap of neighbours counting as one.
+size_t edit_distance(const std::string& a, const std::string& b) {
+  std::vector<size_t> older(b.size() + 1);
+  std::vector<size_t> old(b.size() + 1);
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    older.swap(old);
+    old.swap(row);
+    row[0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        row[j] = std::min(row[j], older[j - 2] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+bool is_alphanumeric(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+}
+
+}  // namespace
+
+std::string lower(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string result = "'";
+  for (const char c : text.substr(0, kMaxQuotedBytes)) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte >= ' ' && byte <= '~') {
+      result += c;
+    } else {
+      result += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
+    }
+  }
+  return result + (text.size() > kMaxQuotedBytes ? "...'" : "'");
+}
+
+std::string suggest(std::string_view word, const std::vector<std::string_view>& valid) {
+  if (valid.empty()) return "";
+  const std::string typed = lower(word.substr(0, kMaxQuotedBytes));
+  std::string_view nearest;
+  size_t least = std::numeric_limits<size_t>::max();
+  for (const std::string_view candidate : valid) {
+    const size_t distance = edit_distance(typed, lower(candidate));
+    if (distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  if (least <= std::max<size_t>(1, (std::max(typed.size(), nearest.size()) + 1) / 3)) {
+    return concat("; did you mean ", quote(nearest), "?");
+  }
+  if (valid.size() > kMaxListed) return concat("; the nearest is ", quote(nearest));
+  std::string list;
+  for (const std::string_view candidate : valid)
+    list += concat(list.empty() ? "" : ", ", candidate);
+  return "; expected one of: " + list;
+}
+
+void check_name(std::string_view name) {
+  const bool plain = std::ranges::all_of(
+      name, [](char c) { return is_alphanumeric(c) || c == '_' || c == '-' || c == '.'; });
+  if (name.empty() || name.size() > kMaxNameBytes || !plain || !is_alphanumeric(name[0])) {
+    throw Error(concat(quote(name), " is not a name: use 1 to ", kMaxNameBytes,
+                       " letters, digits, '_', '-' and '.', starting with a letter or digit"));
+  }
+}
+
+}  // namespace weir::config

@@ -1,0 +1,196 @@
+// Defaults and checks for ports and their queues.
+#include <fnmatch.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <map>
+
+#include "ctrl/config/spelling.hpp"
+#include "ctrl/config/switch_terms.hpp"
+#include "ctrl/config/units.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::config {
+namespace {
+
+constexpr uint32_t kEthernetMtu = 1500;
+constexpr uint32_t kLocalMtu = 9000;
+constexpr uint64_t kMinRateBps = 10'000;
+constexpr uint64_t kMaxRateBps = 10'000'000'000'000;
+constexpr uint64_t kMaxQueueBytes = uint64_t{1} << 30;
+
+// Marking starts at 20 us of traffic, or 20 frames if that is more: a software switch sends in
+// bursts, which on a slow link must not look like congestion.
+uint64_t default_kmax_bytes(uint64_t rate_bps, uint32_t mtu) {
+  constexpr uint64_t kUnshapedBps = 100'000'000'000;
+  const uint64_t kmin = (rate_bps == 0 ? kUnshapedBps : rate_bps) / 8 / 50'000;
+  return 4 * std::max(kmin, uint64_t{20} * mtu);
+}
+
+std::string device_name(const std::string& device) { return device.substr(0, device.find(',')); }
+
+// What two ports may not share.
+std::string identity(const Port& port) {
+  switch (port.kind) {
+    case PortKind::kMemif:
+      return concat("memif id ", port.memif_id, " of ", port.device);
+    case PortKind::kSocket:
+      if (port.socket_port == 0) return "a free socket for " + port.name;
+      return wire::to_string(wire::Endpoint{port.socket_address, port.socket_port.value_or(0)});
+    case PortKind::kInterface:
+      return "interface " + port.device;
+    case PortKind::kDevice:
+      break;
+  }
+  const std::string name = device_name(port.device);
+  if (!is_pci_address(name)) return "device " + name;
+  // Representors share their parent's address.
+  const std::string arguments =
+      port.device.find("representor") == std::string::npos ? "" : port.device.substr(name.size());
+  return concat("device ", std::ranges::count(name, ':') == 1 ? "0000:" : "", lower(name),
+                arguments);
+}
+
+void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& setting) {
+  switch (port.kind) {
+    case PortKind::kDevice:
+      require(is_pci_address(port.device) || port.device.starts_with("net_") ||
+                  port.device.starts_with("eth_") || port.device.starts_with("auxiliary:"),
+              setting,
+              quote(port.device) + " is neither a PCI address, such as 0000:3b:00.0, nor a DPDK " +
+                  "virtual device, such as net_tap0; a kernel interface goes under 'interface'");
+      break;
+    case PortKind::kInterface:
+      require(!port.device.empty() && port.device.size() < IFNAMSIZ &&
+                  port.device.find_first_of("/:, \t\n") == std::string::npos,
+              setting, quote(port.device) + " is not the name of a network interface");
+      break;
+    case PortKind::kMemif:
+      require_socket_path(port.device, setting);
+      require(port.device.find(',') == std::string::npos, setting, "the path may not have a ','");
+      break;
+    case PortKind::kSocket:
+      port.socket_port = port.socket_port.value_or(config.udp_port);
+      require(*port.socket_port + config.cores - 1 <= UINT16_MAX, setting,
+              "each core uses the next UDP port, and the last would be past 65535");
+      break;
+  }
+}
+
+void resolve_port(Port& port, const SwitchConfig& config) {
+  const auto at = [&](std::string_view key) {
+    return Setting{"ports", port.name, std::string(key)};
+  };
+  resolve_attachment(port, config, at(kPortKindKeys[static_cast<size_t>(port.kind)]));
+  const bool is_socket = port.kind == PortKind::kSocket;
+  const bool is_local = is_socket || port.kind == PortKind::kMemif;
+
+  if (port.mode == PortMode::kDefault) {
+    const bool is_nic = port.kind == PortKind::kDevice &&
+                        (is_pci_address(port.device) || port.device.starts_with("auxiliary:"));
+    if (is_local || is_nic) {
+      port.mode = PortMode::kEndpoint;
+    } else {
+      port.mode = port.address ? PortMode::kRouted : PortMode::kBridge;
+    }
+  }
+  const std::string this_mode =
+      concat("this port's mode is ", kPortModeNames[static_cast<size_t>(port.mode) - 1]);
+  if (is_socket) {
+    require(port.mode == PortMode::kEndpoint, at("mode"), "a socket port can only be an endpoint");
+    const std::string kernels = "a socket port leaves this to the kernel";
+    require(!port.address, at("address"), kernels);
+    require(!port.gateway, at("gateway"), kernels);
+    require(!port.mac, at("mac"), kernels);
+  }
+  if (port.mode == PortMode::kBridge) {
+    require(!port.address, at("address"),
+            "a bridge port has no address; the switch's own go under 'bridge: addresses'");
+    if (port.vlan == 0 && port.vlans.empty()) port.vlan = kDefaultVlan;
+  } else {
+    require(port.address || (is_local && port.mode == PortMode::kEndpoint), {"ports", port.name},
+            "needs an 'address', such as 10.0.0.1/24, since " + this_mode);
+    require(port.vlan == 0 && port.vlans.empty(), at(port.vlan != 0 ? "vlan" : "vlans"),
+            "only bridge ports have VLANs, and " + this_mode);
+  }
+  std::ranges::sort(port.vlans);
+  require(port.vlan <= kMaxVlan &&
+              (port.vlans.empty() || (port.vlans.front() > 0 && port.vlans.back() <= kMaxVlan)),
+          {"ports", port.name}, concat("a VLAN is a number from 1 to ", kMaxVlan));
+  if (port.gateway) {
+    require(port.mode == PortMode::kEndpoint, at("gateway"),
+            "only an endpoint has a gateway, and " + this_mode + "; use 'routes'");
+    require(port.address && port.address->contains(*port.gateway) &&
+                port.address->address != *port.gateway,
+            at("gateway"), "must be another address on the network of the port's 'address'");
+  }
+  require(!port.mac || ((port.mac->octets[0] & 1) == 0 && *port.mac != wire::Mac{}), at("mac"),
+          "must be a unicast address, with an even first byte, and not all zero");
+
+  if (port.mtu == 0) port.mtu = is_local ? kLocalMtu : kEthernetMtu;
+  require(port.mtu >= kMinMtu && port.mtu <= kMaxMtu, at("mtu"),
+          concat("must be from ", kMinMtu, " to ", kMaxMtu, ", not ", port.mtu));
+  try {
+    port.queue = resolve(port.queue, port.mtu);
+  } catch (const SettingError& error) {
+    Setting setting = {"ports", port.name};
+    setting.insert(setting.end(), error.setting.begin(), error.setting.end());
+    throw SettingError(setting, error.cause);
+  }
+}
+
+}  // namespace
+
+bool is_pci_address(const std::string& device) {
+  const std::string name = lower(device_name(device));
+  constexpr const char* kPattern = "?(+([0-9a-f]):)[0-9a-f][0-9a-f]:[01][0-9a-f].[0-7]";
+  return fnmatch(kPattern, name.substr(0, 32).c_str(), FNM_EXTMATCH) == 0;
+}
+
+Queue resolve(Queue queue, uint32_t mtu) {
+  require(queue.rate_bps == 0 || (queue.rate_bps >= kMinRateBps && queue.rate_bps <= kMaxRateBps),
+          {"queue", "rate"},
+          concat("must be from ", format_rate(kMinRateBps), " to ", format_rate(kMaxRateBps),
+                 ", or 0 for the port's own speed"));
+  Ecn& ecn = queue.ecn;
+  if (ecn.kmax_bytes == 0) {
+    ecn.kmax_bytes = default_kmax_bytes(queue.rate_bps, mtu);
+    if (queue.limit_bytes != 0) ecn.kmax_bytes = std::min(ecn.kmax_bytes, queue.limit_bytes / 2);
+    ecn.kmin_bytes = ecn.kmax_bytes / 4;
+  }
+  if (queue.limit_bytes == 0) {
+    const uint64_t kmax = std::max(ecn.kmax_bytes, default_kmax_bytes(queue.rate_bps, mtu));
+    queue.limit_bytes = 4 * std::min(kmax, kMaxQueueBytes / 4);
+  }
+  const uint64_t two_frames = uint64_t{2} * mtu;
+  require(queue.limit_bytes >= two_frames && queue.limit_bytes <= kMaxQueueBytes,
+          {"queue", "limit"},
+          concat("must be from ", format_bytes(two_frames), " (twice the MTU) to ",
+                 format_bytes(kMaxQueueBytes), ", not ", format_bytes(queue.limit_bytes)));
+  require(ecn.kmin_bytes <= ecn.kmax_bytes, {"queue", "ecn", "kmin"},
+          "is above kmax, which is " + format_bytes(ecn.kmax_bytes));
+  require(ecn.kmax_bytes <= queue.limit_bytes, {"queue", "ecn", "kmax"},
+          "is above the queue's limit, which is " + format_bytes(queue.limit_bytes));
+  require(ecn.pmax >= 0 && ecn.pmax <= 1, {"queue", "ecn", "pmax"}, "must be from 0 to 1");
+  return queue;
+}
+
+void resolve_ports(SwitchConfig& config) {
+  require(!config.ports.empty(), {"ports"},
+          "the switch has no ports; one that needs no NIC or root is 'ports: {udp: {socket: "
+          "127.0.0.1}}'");
+  require(config.ports.size() <= kMaxPorts, {"ports"},
+          concat("more than the limit of ", kMaxPorts, " ports"));
+  std::map<std::string, std::string> owners;
+  for (Port& port : config.ports) {
+    const Setting setting = {"ports", port.name};
+    require_name(port.name, setting);
+    resolve_port(port, config);
+    for (const std::string& resource : {"the name " + lower(port.name), identity(port)}) {
+      const auto [owner, is_new] = owners.emplace(resource, port.name);
+      require(is_new, setting, concat("port ", quote(owner->second), " already has ", resource));
+    }
+  }
+}
+
+}  // namespace weir::config

@@ -1,0 +1,53 @@
+// What the reader, the checks and the printer of the switch file share.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ctrl/config/switch_config.hpp"
+
+namespace weir::config {
+
+// In the order of PortKind, PortMode after kDefault, and Hugepages.
+inline constexpr std::array<std::string_view, 4> kPortKindKeys = {"device", "interface", "memif",
+                                                                  "socket"};
+inline constexpr std::array<std::string_view, 3> kPortModeNames = {"endpoint", "bridge", "routed"};
+inline constexpr std::array<std::string_view, 3> kHugepagesNames = {"auto", "on", "off"};
+
+inline constexpr std::string_view kHiddenToken = "<hidden>";
+
+// The keys, names and list indexes that lead to a setting.
+using Setting = std::vector<std::string>;
+
+// An error from resolve(), for which the reader can find the line.
+class SettingError : public Error {
+ public:
+  SettingError(Setting where, std::string why)
+      : Error(dotted(where) + ": " + why), setting(std::move(where)), cause(std::move(why)) {}
+
+  Setting setting;
+  std::string cause;
+
+ private:
+  static std::string dotted(const Setting& steps) {
+    std::string text;
+    for (const std::string& step : steps) text += (text.empty() ? "" : ".") + step;
+    return text;
+  }
+};
+
+inline void require(bool holds, const Setting& setting, const std::string& otherwise) {
+  if (!holds) throw SettingError(setting, otherwise);
+}
+
+void require_name(const std::string& name, const Setting& setting);
+void require_socket_path(const std::string& path, const Setting& setting);
+
+// The parts of resolve(), in their order.
+void resolve_ports(SwitchConfig& config);
+void check_addresses_and_routes(const SwitchConfig& config);
+
+}  // namespace weir::config

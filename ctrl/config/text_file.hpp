@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace weir::config {
+
+// A file or pipe as UTF-8 with "\n" line ends and no byte order mark, whatever it was saved as.
+// Throws Error.
+std::string read_text(const std::string& path, size_t max_bytes);
+
+}  // namespace weir::config
