@@ -1,1 +1,2 @@
+subdir('launch')
 subdir('weir')
