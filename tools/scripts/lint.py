@@ -35,14 +35,17 @@ def succeeds(tool: str, *arguments: str) -> bool:
 
 
 def clang_tidy(files: list[str]) -> bool:
-    command = [find_tool(CLANG_TIDY), "-p", "build", "--quiet"]
+    command = [find_tool(CLANG_TIDY), "--quiet"]
     database = json.loads(Path("build/compile_commands.json").read_text())
     built = {os.path.relpath(Path(entry["directory"], entry["file"])) for entry in database}
+    # For examples, peers and the programs that tests compile, which Meson does not build.
+    mpi = subprocess.getoutput("pkg-config --silence-errors --cflags ompi-c")
+    flags = ["-I.", "-Inic/include", *mpi.replace("-I", "-isystem").split()]
 
     def is_clean(path: str) -> bool:
-        # What Meson does not build has no flags of its own, and borrows a neighbour's.
-        extra = [] if path in built else ["--extra-arg=-I../nic/include"]
-        done = subprocess.run([*command, *extra, path], capture_output=True, text=True, check=False)
+        standard = "-std=gnu11" if path.endswith(".c") else "-std=c++20"
+        how = ["-p", "build"] if path in built else ["--", standard, *flags]
+        done = subprocess.run([*command, path, *how], capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, end="", flush=True)
         return done.returncode == 0

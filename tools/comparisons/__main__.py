@@ -1,0 +1,104 @@
+"""Runs Weir and a peer in turn, and prints the medians. A ratio above 1 means Weir is better."""
+
+import argparse
+import json
+import os
+import pkgutil
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import asdict
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+
+from tools.comparisons.commands import TOP
+from tools.comparisons.model import Comparison, ComparisonError
+from tools.comparisons.report import Report, as_text, describe_hardware, summarise
+
+FEWEST_ROUNDS = 3
+
+
+def find_comparisons() -> dict[str, Comparison]:
+    found = {}
+    for entry in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if entry.name != "__main__":
+            module = import_module(f"tools.comparisons.{entry.name}")
+            if hasattr(module, "COMPARISON"):
+                found[entry.name] = module.COMPARISON
+    return found
+
+
+def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
+    names = "\n".join(f"  {name:11}{one.summary}" for name, one in comparisons.items())
+    parser = argparse.ArgumentParser(
+        prog="tools/compare",
+        description=__doc__,
+        epilog=f"names:\n{names}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("name", metavar="NAME", choices=comparisons, help="one of those below")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--rounds", type=int, default=FEWEST_ROUNDS, metavar="N", help="runs of each side (3)"
+    )
+    parser.add_argument("--main", action="store_true", help="only the case that gives the ratio")
+    parser.add_argument("--no-build", action="store_true", help="install and build nothing")
+    arguments = parser.parse_args()
+    if arguments.rounds < FEWEST_ROUNDS:
+        parser.error(f"--rounds must be at least {FEWEST_ROUNDS}")
+    return arguments
+
+
+def prepare(comparison: Comparison) -> None:
+    targets = ["--tests", *comparison.test_targets] if comparison.test_targets else []
+    for script, arguments in (("scripts/install", comparison.packages), ("build", targets)):
+        command = [str(TOP / "tools" / script), *arguments]
+        if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+            raise ComparisonError(f"tools/{script} failed")
+
+
+def measure(comparison: Comparison, arguments: argparse.Namespace) -> Report:
+    results = []
+    with closing(comparison.cases()) as cases:
+        for case in islice(cases, 1 if arguments.main else None):
+            print(f"compare: measuring {case.name}", file=sys.stderr)
+            results.append(summarise(case, [case.measure() for _ in range(arguments.rounds)]))
+    return Report(
+        name=arguments.name,
+        summary=comparison.summary,
+        peer=comparison.peer,
+        ratio=results[0].ratio,
+        target=comparison.target,
+        meets_target=results[0].ratio >= comparison.target,
+        rounds=arguments.rounds,
+        hardware=describe_hardware(),
+        note=comparison.note,
+        cases=results,
+    )
+
+
+def main() -> int:
+    comparisons = find_comparisons()
+    arguments = parse_arguments(comparisons)
+    comparison = comparisons[arguments.name]
+    # Unwinding stops the pollers and takes down the labs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if comparison.needs_root and os.geteuid() != 0:
+            raise ComparisonError(f"{arguments.name} makes network namespaces, which needs root")
+        if not arguments.no_build:
+            prepare(comparison)
+        report = measure(comparison, arguments)
+    except (ComparisonError, OSError) as error:
+        print(f"compare: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    print(json.dumps(asdict(report)) if arguments.json else as_text(report))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

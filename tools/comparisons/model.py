@@ -1,0 +1,46 @@
+"""What a comparison consists of."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+class ComparisonError(Exception):
+    """It cannot run here, or a run failed or gave a wrong result."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """One run of each side."""
+
+    weir: float
+    peer: float
+    # Whatever else the runs showed, named with its unit. Each is reported as its median.
+    figures: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    unit: str
+    measure: Callable[[], Round]
+    more_is_better: bool = True
+
+
+def in_turn(weir: Callable[[], float], peer: Callable[[], float]) -> Callable[[], Round]:
+    return lambda: Round(weir(), peer())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    summary: str
+    peer: str
+    target: float
+    # The first case gives the ratio. Each is measured in full before the next is asked for, so a
+    # `with` block around a `yield` holds a lab or a folder for as long as it is needed.
+    cases: Callable[[], Generator[Case, None, None]]
+    # What a reader must know, such as that the ports are virtual.
+    note: str = ""
+    packages: Sequence[str] = ()  # Debian's.
+    # Ninja targets under tests/. With none, the product is built.
+    test_targets: Sequence[str] = ()
+    needs_root: bool = False

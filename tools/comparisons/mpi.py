@@ -1,0 +1,53 @@
+"""Allreduce on one machine, against Open MPI over shared memory."""
+
+import os
+from collections.abc import Generator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tools.comparisons.allreduce import KIB, MIB, Workload, read_microseconds, weir_microseconds
+from tools.comparisons.commands import output_of
+from tools.comparisons.model import Case, Comparison, Round
+
+WORKLOADS = [
+    Workload(ranks=4, size=64 * MIB, warm_ups=2, iterations=10),
+    Workload(ranks=8, size=64 * MIB, warm_ups=2, iterations=5),
+    Workload(ranks=4, size=MIB, warm_ups=20, iterations=300),
+    Workload(ranks=4, size=KIB, warm_ups=200, iterations=5000),
+]
+
+
+def mpi_microseconds(program: Path, workload: Workload) -> float:
+    # Open MPI 5 calls the vader transport sm, and knows both names.
+    options = ["--allow-run-as-root", "--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+    if workload.ranks > len(os.sched_getaffinity(0)):
+        # Otherwise a waiting rank spins on the core that the others need.
+        options += ["--mca", "mpi_yield_when_idle", "1"]
+    launcher = ["mpirun.openmpi", "-n", workload.ranks, "--oversubscribe", *options]
+    counts = [workload.size, workload.warm_ups, workload.iterations]
+    return read_microseconds(output_of(*launcher, program, *counts))
+
+
+def measure(program: Path, workload: Workload) -> Round:
+    weir, peer = weir_microseconds(workload), mpi_microseconds(program, workload)
+    rate = workload.gigabytes_per_second
+    return Round(rate(weir), rate(peer), {"Weir us": weir, "Open MPI us": peer})
+
+
+def cases() -> Generator[Case, None, None]:
+    with TemporaryDirectory() as folder:
+        program = Path(folder, "mpi_allreduce")
+        output_of("mpicc.openmpi", "-O2", Path(__file__).with_name("mpi_peer.c"), "-o", program)
+        for workload in WORKLOADS:
+            yield Case(str(workload), "GB/s", partial(measure, program, workload))
+
+
+COMPARISON = Comparison(
+    summary="Allreduce of f32 on one machine, against Open MPI over shared memory",
+    peer="Open MPI",
+    target=1.3,
+    cases=cases,
+    note="Weir's ranks and switch share the same CPUs, and talk through virtual ports.",
+    packages=["libopenmpi-dev", "openmpi-bin"],
+)
