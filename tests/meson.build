@@ -5,3 +5,4 @@ gtest = [
 google_benchmark = dependency('benchmark', include_type: 'system')
 
 subdir('dataplane/reduce')
+subdir('tools/weir')

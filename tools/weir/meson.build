@@ -3,9 +3,16 @@ cli11 = dependency('CLI11', include_type: 'system')
 # Parsing arguments needs no speed, and CLI11 compiles three times as fast unoptimised.
 command = declare_dependency(
   include_directories: root_include,
-  link_with: static_library('command', 'command.cpp',
+  link_with: static_library('command',
+    files(
+      'command.cpp',
+      'usage/completion.cpp',
+      'usage/help.cpp',
+      'usage/manual.cpp',
+      'usage/outline.cpp',
+    ),
     include_directories: root_include,
-    dependencies: cli11,
+    dependencies: [cli11, config],
     override_options: ['optimization=0'],
   ),
 )
@@ -14,3 +21,8 @@ weir_sources = files('main.cpp')
 weir_dependencies = [command]
 
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
+
+if meson.can_run_host_binaries()
+  custom_target('manual', output: 'weir.1', command: [weir, '--manual'], capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endif
