@@ -31,6 +31,7 @@ subdir('nic')
 if with_switch
   subdir('ctrl')
   subdir('tools')
+  subdir('conf')
   if get_option('tests')
     subdir('tests')
   endif

@@ -77,8 +77,8 @@ def plan(files: list[str], fix: bool) -> list[tuple[str, Callable[[list[str]], b
     return [
         ("clang-format", tool(CLANG_FORMAT, *(["-i"] if fix else ["-n", "--Werror"])), native),
         ("layers", layers.check, native),
-        ("ruff check", tool("ruff", "check", "--quiet", "--fix" if fix else "--no-fix"), python),
         ("ruff format", tool("ruff", "format", "--quiet", *([] if fix else ["--diff"])), python),
+        ("ruff check", tool("ruff", "check", "--quiet", "--fix" if fix else "--no-fix"), python),
         ("mypy", tool("mypy"), [path for path in python if not path.startswith("tests/")]),
         ("shellcheck", tool("shellcheck"), written_in(files, (".sh", ".bash"), r"\b(ba)?sh\b")),
         ("clang-tidy", clang_tidy, [path for path in native if path.endswith((".c", ".cpp"))]),

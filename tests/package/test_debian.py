@@ -1,0 +1,85 @@
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.process import Processes
+from tests.support.tree import TOP
+
+
+@pytest.fixture(scope="module")
+def tools(environment):
+    with Processes(environment) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def package(tools, tmp_path_factory):
+    if not shutil.which("dpkg"):
+        pytest.skip("this is not Debian or Ubuntu")
+    work = tmp_path_factory.mktemp("work")
+    built = tools.run(
+        TOP / "tools/package", tmp_path_factory.mktemp("dist"), env={"TMPDIR": work}, timeout=850
+    )
+    assert not any(work.iterdir()), "the tree that it was built from must be gone"
+    return Path(built.stdout.strip())
+
+
+@pytest.fixture(scope="module")
+def installed(request, tools):
+    if os.geteuid() != 0:
+        pytest.skip("installing a package needs root")
+    known = tools.run("dpkg-query", "--show", "weir", status=None).returncode == 0
+    if known or Path("/usr/bin/weir").exists():
+        pytest.skip("weir is installed here, and the test would replace it")
+    package = request.getfixturevalue("package")
+    try:
+        tools.run("dpkg", "--install", package)
+        yield
+    finally:
+        tools.run("dpkg", "--purge", "weir")
+    assert not Path("/usr/bin/weir").exists()
+
+
+@pytest.mark.parametrize("transport", ["udp", "dpdk"])
+def test_it_runs_an_allreduce_with_its_source_gone(installed, run, transport):
+    command = ["weir", "run", "-n", 4, "--", "weir", "bench", "allreduce", "-e", "1M", "--json"]
+    results = json.loads(run(*command, cwd="/", env={"WEIR_TRANSPORT": transport}).stdout)[
+        "results"
+    ]
+    assert {result["out_of_place"]["wrong"] for result in results} == {0}
+
+
+def test_a_c_program_builds_and_runs_against_it(installed, compile_c, run):
+    program = compile_c(Path(__file__).with_name("sum.c"))
+    assert run("weir", "run", "-n", 3, "--", program).stdout == "sum 6\n" * 3
+
+
+def test_it_has_the_programs_version(installed, package, run):
+    version = run("dpkg-deb", "--field", package, "Version").stdout
+    assert run("weir", "--version").stdout == f"weir {version}"
+
+
+def test_systemd_accepts_the_unit(installed, run):
+    unit = re.search(r".*/weir\.service$", run("dpkg", "--listfiles", "weir").stdout, re.MULTILINE)
+    assert "weir" not in run("systemd-analyze", "verify", "--man=no", unit[0]).output
+
+
+def test_it_depends_on_the_drivers_that_dpdk_loads(package, run):
+    needed = re.findall(r"[\w.+-]+", run("dpkg-deb", "--field", package, "Depends").stdout)
+    for driver in ("mempool_ring", "net_memif"):
+        owner = run("dpkg-query", "--search", f"*/librte_{driver}.so.*").stdout.split(":")[0]
+        assert owner in needed
+
+
+def test_only_removal_touches_a_running_service(package, run, tmp_path):
+    run("dpkg-deb", "--control", package, tmp_path)
+    for script in ("preinst", "postinst"):
+        if (tmp_path / script).exists():
+            assert not re.search(r"deb-systemd-invoke|restart", (tmp_path / script).read_text())
+    assert re.search(
+        r'"\$1" = remove .*\n\s*deb-systemd-invoke stop', (tmp_path / "prerm").read_text()
+    )
