@@ -1,2 +1,35 @@
 public_include = include_directories('include')
 subdir('protocol')
+
+exports = files('exports.map')
+export_arguments = [
+  '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  '-Wl,-z,nodelete',  # A progress thread may still be running in it.
+]
+
+libweir = shared_library('weir',
+  files(
+    'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/driver.cpp',
+    'library/setup.cpp', 'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
+  ),
+  include_directories: public_include,
+  dependencies: [host_protocol, threads, cpp.find_library('dl', required: false)],
+  link_args: export_arguments,
+  link_depends: exports,
+  version: meson.project_version(),
+  install: true,
+)
+weir_library = declare_dependency(include_directories: public_include, link_with: libweir)
+
+install_headers('include/weir/weir.h', 'include/weir/weir.hpp', subdir: 'weir')
+import('pkgconfig').generate(libweir,
+  description: 'Collectives through a Weir switch',
+)
+
+if dpdk.found() and not get_option('dpdk_transport').disabled()
+  dpdk_transport_sources = files(
+    'transport/dpdk/eal.cpp', 'transport/dpdk/ethdev.cpp', 'transport/dpdk/memif.cpp',
+    'transport/dpdk/memif_control.cpp', 'transport/dpdk/module.cpp', 'transport/dpdk/station.cpp',
+  )
+  subdir('weir')
+endif

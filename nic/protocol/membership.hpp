@@ -33,6 +33,7 @@ class Membership {
 
   void leave(Time now);
   void abort(const wire::Failure& failure, Time now);
+  void close() { state_ = State::kClosed; }
 
   State state() const { return state_; }
   const wire::Admit& admit() const { return admit_; }

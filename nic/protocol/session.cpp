@@ -137,6 +137,11 @@ void Session::fail(const wire::Failure& failure, Time now) {
   for (Membership& membership : memberships_) membership.abort(failure_, now);
 }
 
+void Session::abandon(const wire::Failure& failure, Time now) {
+  fail(failure, now);
+  for (Membership& membership : memberships_) membership.close();
+}
+
 bool Session::is_closed() const {
   return std::ranges::all_of(memberships_, [](const Membership& membership) {
     return membership.state() == Membership::State::kClosed;

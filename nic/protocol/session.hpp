@@ -29,6 +29,8 @@ class Session {
   void leave() { leaving_ = true; }
   // Ends the job on every rank. From here on the callers' buffers are not touched.
   void fail(const wire::Failure& failure, Time now);
+  // The same when no switch can be told any more. It is closed at once.
+  void abandon(const wire::Failure& failure, Time now);
 
   bool has_joined() const { return chunk_bytes_ != 0; }
   bool has_failed() const { return failure_.cause != wire::Cause::kNone; }

@@ -1,0 +1,189 @@
+// The C API: no exception passes it.
+#include <weir/weir.h>
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "nic/library/arguments.hpp"
+#include "nic/transport/error.hpp"
+
+using weir::host::Arguments;
+using weir::host::Communicator;
+using weir::host::Error;
+using weir::wire::Collective;
+
+struct weir_comm {
+  std::shared_ptr<Communicator> communicator;
+};
+
+struct weir_request {
+  std::shared_ptr<Communicator> communicator;
+  uint64_t ticket = 0;
+};
+
+namespace {
+
+// Fixed, so that reporting a failure cannot fail.
+thread_local std::array<char, 1024> last_error{};
+
+weir_status remember(weir_status status, std::string_view text) {
+  last_error[text.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return status;
+}
+
+template <typename Work>
+weir_status guarded(Work work) {
+  try {
+    work();
+    return WEIR_OK;
+  } catch (const Error& error) {
+    return remember(error.status(), error.what());
+  } catch (const std::exception& error) {
+    return remember(WEIR_ERR_SYSTEM, error.what());
+  }
+}
+
+template <typename T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) throw Error(WEIR_ERR_ARGUMENT, std::string(name) + " is null");
+  return *pointer;
+}
+
+template <typename Identify>
+weir_status create(weir_comm** comm, Identify identify, const char* job,
+                   const weir_options* options) {
+  return guarded([&] {
+    required(comm, "comm") = nullptr;
+    const weir::host::Setup setup = weir::host::make_setup(identify(), job, options);
+    *comm = new weir_comm{std::make_shared<Communicator>(setup)};
+  });
+}
+
+weir_status run(weir_comm* comm, const Arguments& arguments) {
+  return guarded([&] {
+    Communicator& communicator = *required(comm, "comm").communicator;
+    communicator.run(make_operation(arguments, communicator));
+  });
+}
+
+weir_status start(weir_comm* comm, const Arguments& arguments, weir_request** request) {
+  return guarded([&] {
+    required(request, "request") = nullptr;
+    auto made = std::make_unique<weir_request>(weir_request{required(comm, "comm").communicator});
+    made->ticket = made->communicator->start(make_operation(arguments, *made->communicator));
+    *request = made.release();
+  });
+}
+
+}  // namespace
+
+weir_status weir_comm_from_env(weir_comm** comm) {
+  return create(comm, weir::host::identity_from_environment, nullptr, nullptr);
+}
+
+weir_status weir_comm_init_rank(weir_comm** comm, int size, const char* job, int rank,
+                                const weir_options* options) {
+  return create(
+      comm,
+      [&] {
+        return weir::host::Identity{size, rank};
+      },
+      job, options);
+}
+
+int weir_comm_rank(const weir_comm* comm) {
+  return comm != nullptr ? comm->communicator->rank() : -1;
+}
+
+int weir_comm_size(const weir_comm* comm) {
+  return comm != nullptr ? comm->communicator->world() : -1;
+}
+
+const char* weir_comm_transport(const weir_comm* comm) {
+  return comm != nullptr ? comm->communicator->transport_name() : nullptr;
+}
+
+void weir_comm_abort(weir_comm* comm, const char* reason) {
+  if (comm == nullptr) return;
+  guarded([&] { comm->communicator->abort(reason != nullptr ? reason : "no reason was given"); });
+}
+
+void weir_comm_destroy(weir_comm* comm) {
+  if (comm == nullptr || comm->communicator->is_inherited()) return;
+  guarded([&] { comm->communicator->close(); });
+  delete comm;
+}
+
+weir_status weir_allreduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                           weir_dtype dtype, weir_op op) {
+  return run(comm, {Collective::kAllreduce, send, recv, count, dtype, op});
+}
+
+weir_status weir_broadcast(weir_comm* comm, const void* send, void* recv, size_t count,
+                           weir_dtype dtype, int root) {
+  return run(comm, {Collective::kBroadcast, send, recv, count, dtype, WEIR_SUM, root});
+}
+
+weir_status weir_reduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                        weir_dtype dtype, weir_op op, int root) {
+  return run(comm, {Collective::kReduce, send, recv, count, dtype, op, root});
+}
+
+weir_status weir_allgather(weir_comm* comm, const void* send, void* recv, size_t send_count,
+                           weir_dtype dtype) {
+  return run(comm, {Collective::kAllgather, send, recv, send_count, dtype});
+}
+
+weir_status weir_reduce_scatter(weir_comm* comm, const void* send, void* recv, size_t recv_count,
+                                weir_dtype dtype, weir_op op) {
+  return run(comm, {Collective::kReduceScatter, send, recv, recv_count, dtype, op});
+}
+
+weir_status weir_barrier(weir_comm* comm) { return run(comm, {Collective::kBarrier}); }
+
+weir_status weir_iallreduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                            weir_dtype dtype, weir_op op, weir_request** request) {
+  return start(comm, {Collective::kAllreduce, send, recv, count, dtype, op}, request);
+}
+
+weir_status weir_ibroadcast(weir_comm* comm, const void* send, void* recv, size_t count,
+                            weir_dtype dtype, int root, weir_request** request) {
+  return start(comm, {Collective::kBroadcast, send, recv, count, dtype, WEIR_SUM, root}, request);
+}
+
+weir_status weir_ireduce(weir_comm* comm, const void* send, void* recv, size_t count,
+                         weir_dtype dtype, weir_op op, int root, weir_request** request) {
+  return start(comm, {Collective::kReduce, send, recv, count, dtype, op, root}, request);
+}
+
+weir_status weir_iallgather(weir_comm* comm, const void* send, void* recv, size_t send_count,
+                            weir_dtype dtype, weir_request** request) {
+  return start(comm, {Collective::kAllgather, send, recv, send_count, dtype}, request);
+}
+
+weir_status weir_ireduce_scatter(weir_comm* comm, const void* send, void* recv, size_t recv_count,
+                                 weir_dtype dtype, weir_op op, weir_request** request) {
+  return start(comm, {Collective::kReduceScatter, send, recv, recv_count, dtype, op}, request);
+}
+
+weir_status weir_ibarrier(weir_comm* comm, weir_request** request) {
+  return start(comm, {Collective::kBarrier}, request);
+}
+
+int weir_test(const weir_request* request) {
+  bool is_done = true;  // Where the question itself fails, so does weir_wait, at once.
+  guarded([&] { is_done = required(request, "request").communicator->is_done(request->ticket); });
+  return is_done ? 1 : 0;
+}
+
+weir_status weir_wait(weir_request* request) {
+  const weir_status status =
+      guarded([&] { required(request, "request").communicator->wait(request->ticket); });
+  if (request != nullptr && !request->communicator->is_inherited()) delete request;
+  return status;
+}
+
+const char* weir_last_error(void) { return last_error.data(); }
+
+const char* weir_version(void) { return WEIR_VERSION; }

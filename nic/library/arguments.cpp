@@ -1,0 +1,61 @@
+#include "nic/library/arguments.hpp"
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host {
+namespace {
+
+static_assert(WEIR_I64 == static_cast<int>(wire::Dtype::kI64) &&
+              WEIR_PROD == static_cast<int>(wire::Op::kProd));
+
+template <typename... Parts>
+[[noreturn]] void reject(const Arguments& arguments, const Parts&... parts) {
+  throw Error(WEIR_ERR_ARGUMENT, concat(name(arguments.collective), ": ", parts...));
+}
+
+// The shorter buffer is the longer one's part for this rank, or they are the same.
+bool is_in_place(wire::Bytes input, wire::Bytes output, uint16_t rank) {
+  if (input.size() < output.size()) return input.data() == output.data() + rank * input.size();
+  if (input.size() > output.size()) return output.data() == input.data() + rank * output.size();
+  return input.data() == output.data();
+}
+
+}  // namespace
+
+Operation make_operation(const Arguments& arguments, const Communicator& communicator) {
+  const uint16_t rank = communicator.rank();
+  const uint16_t world = communicator.world();
+  const auto dtype = wire::load<int>(&arguments.dtype);
+  const auto op = wire::load<int>(&arguments.op);
+  if (dtype < 0 || dtype > WEIR_I64) reject(arguments, dtype, " is not a weir_dtype");
+  if (op < 0 || op > WEIR_PROD) reject(arguments, op, " is not a weir_op");
+  if (arguments.root < 0 || arguments.root >= world) {
+    reject(arguments, "root is ", arguments.root, ", and the ranks are 0 to ", world - 1);
+  }
+
+  Operation operation{.call = {.count = arguments.count,
+                               .root = static_cast<uint16_t>(arguments.root),
+                               .collective = arguments.collective,
+                               .dtype = static_cast<wire::Dtype>(dtype),
+                               .op = static_cast<wire::Op>(op)},
+                      .send = static_cast<const std::byte*>(arguments.send),
+                      .receive = static_cast<std::byte*>(arguments.receive)};
+  wire::Call& call = operation.call;
+  call.chunk_bytes = wire::call_chunk_bytes(call.dtype, call.op, communicator.chunk_bytes());
+  if (call.count > wire::kMaxCount || wire::chunk_count(call, world) > UINT32_MAX) {
+    reject(arguments, "a count of ", call.count, " needs 2^32 or more chunks of ", call.chunk_bytes,
+           " bytes, which is too many for one call");
+  }
+
+  const wire::Bytes input = operation.input(rank, world);
+  const wire::Bytes output = operation.output(rank, world);
+  if (!input.empty() && arguments.send == nullptr) reject(arguments, "send is null");
+  if (!output.empty() && arguments.receive == nullptr) reject(arguments, "recv is null");
+  if (overlap(input, output) && !is_in_place(input, output, rank)) {
+    reject(arguments, "send and recv overlap, but are not in place");
+  }
+  return operation;
+}
+
+}  // namespace weir::host

@@ -1,0 +1,23 @@
+// The checks on a collective's arguments.
+#pragma once
+
+#include <weir/weir.h>
+
+#include "nic/library/communicator.hpp"
+
+namespace weir::host {
+
+struct Arguments {
+  wire::Collective collective{};
+  const void* send = nullptr;
+  void* receive = nullptr;
+  size_t count = 0;
+  weir_dtype dtype = WEIR_U8;
+  weir_op op = WEIR_SUM;
+  int root = 0;
+};
+
+// Throws Error, which names the argument at fault.
+Operation make_operation(const Arguments& arguments, const Communicator& communicator);
+
+}  // namespace weir::host

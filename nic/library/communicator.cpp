@@ -1,0 +1,229 @@
+#include "nic/library/communicator.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host {
+namespace {
+
+using wire::Cause;
+
+// How often the progress thread looks whether a caller still drives.
+constexpr Duration kWatchInterval = std::chrono::milliseconds(50);
+
+Error to_error(const wire::Failure& failure) {
+  switch (failure.cause) {
+    case Cause::kRefused:
+      return {WEIR_ERR_REFUSED, failure.reason};
+    case Cause::kMismatch:
+      return {WEIR_ERR_MISMATCH, failure.reason};
+    case Cause::kTimeout:
+      return {WEIR_ERR_TIMEOUT, failure.reason};
+    case Cause::kPeer:
+      return {WEIR_ERR_PEER, failure.reason};
+    case Cause::kAborted:
+      return {WEIR_ERR_ABORTED, "this rank aborted the job: " + failure.reason};
+    default:
+      return {WEIR_ERR_SWITCH, failure.reason};
+  }
+}
+
+// The program's signals are for its own threads.
+template <typename Work>
+std::thread start_without_signals(Work work) {
+  struct Blocked {
+    Blocked() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, &before);
+    }
+    ~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+  } const blocked;
+  return std::thread(work);
+}
+
+}  // namespace
+
+Communicator::Communicator(const Setup& setup)
+    : process_(getpid()),
+      rank_(setup.settings.rank),
+      world_(setup.settings.world),
+      debug_(setup.debug),
+      driver_(std::make_unique<Driver>(setup)) {
+  transport_name_ = driver_->transport().name();
+  Lock lock(mutex_);
+  drive(lock, [&] { return joined_ || closed_; });
+  if (debug_) std::fprintf(stderr, "weir: %s\n", driver_->describe().c_str());
+  // A failure after the join, however soon, is the first call's to report.
+  if (!joined_) throw to_error(failure_);
+  chunk_bytes_ = driver_->session().chunk_bytes();
+  thread_ = start_without_signals([this] { progress(); });
+}
+
+Communicator::~Communicator() { close(); }
+
+bool Communicator::is_inherited() const { return getpid() != process_; }
+
+Communicator::Lock Communicator::lock_if_own() {
+  if (is_inherited()) {
+    throw Error(WEIR_ERR_ARGUMENT, "the communicator belongs to the process that forked this one");
+  }
+  return Lock(mutex_);
+}
+
+void Communicator::run(const Operation& operation) {
+  Lock lock = lock_if_own();
+  finish(lock, post(operation));
+}
+
+uint64_t Communicator::start(const Operation& operation) {
+  const Lock lock = lock_if_own();
+  const uint64_t ticket = post(operation);
+  if (!is_driven_) background_.notify_one();
+  return ticket;
+}
+
+void Communicator::wait(uint64_t ticket) {
+  Lock lock = lock_if_own();
+  finish(lock, ticket);
+}
+
+bool Communicator::is_done(uint64_t ticket) {
+  const Lock lock = lock_if_own();
+  return finished_ >= ticket || has_failed();
+}
+
+void Communicator::abort(const std::string& reason) {
+  Lock lock = lock_if_own();
+  if (abort_.cause == Cause::kNone) abort_ = {Cause::kAborted, reason};
+  alert_driver();
+  await(lock, [&] { return has_failed() || closed_; });
+}
+
+void Communicator::close() {
+  if (!thread_.joinable()) return;
+  Lock lock(mutex_);
+  leaving_ = true;
+  alert_driver();
+  await(lock, [&] { return closed_; });
+  background_.notify_one();
+  lock.unlock();
+  thread_.join();
+  driver_.reset();
+}
+
+uint64_t Communicator::post(const Operation& operation) {
+  if (has_failed()) throw to_error(failure_);
+  if (started_ - finished_ >= kMaxCallsInFlight) {
+    throw Error(WEIR_ERR_ARGUMENT,
+                concat(kMaxCallsInFlight, " calls are in flight, which is the most; wait for one"));
+  }
+  posted_.push_back(operation);
+  alert_driver();
+  return ++started_;
+}
+
+void Communicator::alert_driver() {
+  has_mail_.store(true, std::memory_order_relaxed);
+  if (is_driven_) driver_->wake();
+}
+
+void Communicator::finish(Lock& lock, uint64_t ticket) {
+  await(lock, [&] { return finished_ >= ticket || has_failed(); });
+  if (finished_ < ticket) throw to_error(failure_);
+}
+
+template <typename Condition>
+void Communicator::await(Lock& lock, Condition is_met) {
+  while (!is_met()) {
+    if (is_driven_) {
+      ++waiting_callers_;
+      callers_.wait(lock);
+      --waiting_callers_;
+    } else {
+      drive(lock, is_met);
+      if (has_work()) background_.notify_one();
+    }
+  }
+}
+
+// Takes at least one step, and holds the lock whenever it tests the condition.
+template <typename Condition>
+void Communicator::drive(Lock& lock, Condition is_met) {
+  is_driven_ = true;
+  Session& session = driver_->session();
+  const auto has_news = [&] {
+    return session.calls_finished() != finished_ || session.has_failed() != has_failed() ||
+           session.has_joined() != joined_ || session.is_closed() != closed_;
+  };
+  const auto unlocked = [&](auto work) {
+    lock.unlock();
+    try {
+      work();
+    } catch (const std::exception& error) {
+      session.fail({Cause::kAborted, error.what()}, std::chrono::steady_clock::now());
+    }
+    lock.lock();
+    exchange();
+  };
+
+  exchange();
+  unlocked([&] { driver_->catch_up(); });
+  while (!is_met()) {
+    unlocked([&] {
+      for (driver_->step(); !has_news() && !has_mail_.load(std::memory_order_relaxed);
+           driver_->step()) {
+        driver_->idle();
+      }
+    });
+  }
+  is_driven_ = false;
+  if (waiting_callers_ != 0) callers_.notify_all();
+}
+
+// Hands the mail to the session, and its news to the callers.
+void Communicator::exchange() {
+  Session& session = driver_->session();
+  if (has_mail_.exchange(false, std::memory_order_relaxed)) {
+    if (abort_.cause != Cause::kNone && !session.has_failed()) {
+      session.fail(abort_, std::chrono::steady_clock::now());
+      driver_->step();  // The process may be about to exit.
+    }
+    for (const Operation& operation : posted_) {
+      if (!session.has_failed()) driver_->submit(operation);
+    }
+    posted_.clear();
+    if (leaving_) session.leave();
+  }
+  finished_ = session.calls_finished();
+  joined_ = session.has_joined();
+  closed_ = session.is_closed();
+  if (session.has_failed() && !has_failed()) {
+    failure_ = session.failure();
+    if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank_, failure_.reason.c_str());
+  }
+  if (waiting_callers_ != 0) callers_.notify_all();
+}
+
+void Communicator::progress() {
+  pthread_setname_np(pthread_self(), "weir-progress");
+  Lock lock(mutex_);
+  while (!closed_) {
+    if (is_driven_) {
+      background_.wait_for(lock, kWatchInterval);
+      continue;
+    }
+    drive(lock, [&] { return !has_work(); });
+    const Time soon = std::chrono::steady_clock::now() + wire::kHeartbeatInterval;
+    if (!closed_) background_.wait_until(lock, std::min(driver_->deadline(), soon));
+  }
+}
+
+}  // namespace weir::host

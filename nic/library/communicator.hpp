@@ -1,0 +1,94 @@
+// A rank's calls, from any thread, on one driver.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "nic/library/driver.hpp"
+
+namespace weir::host {
+
+// Whoever waits drives the network, so a blocking call costs no switch between threads. The
+// progress thread drives when nobody waits: for calls in the background, and to keep the lease.
+// The mutex guards only what passes between the driver and the others, and no I/O runs under it.
+class Communicator {
+ public:
+  static constexpr uint64_t kMaxCallsInFlight = 4096;
+
+  // Returns once the job has formed. These throw Error.
+  explicit Communicator(const Setup& setup);
+  ~Communicator();
+
+  void run(const Operation& operation);
+  // Returns a ticket for wait().
+  uint64_t start(const Operation& operation);
+  void wait(uint64_t ticket);
+  bool is_done(uint64_t ticket);
+
+  // Returns once the callers' buffers are free.
+  void abort(const std::string& reason);
+  // Finishes the calls in flight and leaves the job. Tickets stay valid.
+  void close();
+
+  // In a forked child, there is no progress thread and the sockets are the parent's.
+  bool is_inherited() const;
+  uint16_t rank() const { return rank_; }
+  uint16_t world() const { return world_; }
+  uint32_t chunk_bytes() const { return chunk_bytes_; }
+  const char* transport_name() const { return transport_name_; }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  Lock lock_if_own();
+  uint64_t post(const Operation& operation);
+  void alert_driver();
+  template <typename Condition>
+  void await(Lock& lock, Condition is_met);
+  template <typename Condition>
+  void drive(Lock& lock, Condition is_met);
+  void exchange();
+  void finish(Lock& lock, uint64_t ticket);
+  void progress();
+  bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
+  bool has_work() const { return has_failed() || leaving_ ? !closed_ : finished_ < started_; }
+
+  const pid_t process_;
+  const uint16_t rank_;
+  const uint16_t world_;
+  const bool debug_;
+  uint32_t chunk_bytes_ = 0;
+  const char* transport_name_ = nullptr;
+  std::unique_ptr<Driver> driver_;
+
+  std::mutex mutex_;
+  std::condition_variable callers_;
+  std::condition_variable background_;
+  bool is_driven_ = false;
+  uint32_t waiting_callers_ = 0;
+
+  // To the driver.
+  std::atomic<bool> has_mail_{false};
+  std::vector<Operation> posted_;
+  uint64_t started_ = 0;
+  wire::Failure abort_;
+  bool leaving_ = false;
+
+  // From it. Only it writes these, so it may read them without the mutex.
+  uint64_t finished_ = 0;
+  wire::Failure failure_;
+  bool joined_ = false;
+  bool closed_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace weir::host

@@ -1,0 +1,90 @@
+#include "nic/library/driver.hpp"
+
+#include <sched.h>
+
+#include <utility>
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/open.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr Duration kLongestSleep = std::chrono::seconds(1);
+// Bursts. A flood of strangers' packets must not keep a thread from its own work.
+constexpr int kMaxCatchUp = 64;
+
+Settings fitted(Settings settings, const Transport& transport) {
+  for (size_t tree = 0; tree < settings.trees.size(); ++tree) {
+    const Transport::Limits limits = transport.limits(static_cast<uint16_t>(tree));
+    settings.trees[tree].nonce = wire::random_secret();
+    settings.trees[tree].max_chunk_bytes = wire::chunk_bytes_for_mtu(limits.mtu);
+    settings.trees[tree].max_in_flight = limits.receive_packets;
+  }
+  return settings;
+}
+
+}  // namespace
+
+Driver::Driver(const Setup& setup)
+    : transport_(open_transport(setup.transport, passed_over_)),
+      now_(std::chrono::steady_clock::now()),
+      session_(fitted(setup.settings, *transport_), now_) {}
+
+void Driver::submit(const Operation& operation) {
+  busy_at_ = std::chrono::steady_clock::now();
+  session_.submit(operation, busy_at_);
+}
+
+void Driver::step() {
+  const Time last_step = std::exchange(now_, std::chrono::steady_clock::now());
+  is_busy_ = transport_->receive(*this) != 0;
+  if (is_busy_) busy_at_ = now_;
+  if (!is_busy_ && now_ - last_step > wire::kJoinInterval) check_transport();
+  deadline_ = session_.transmit(*transport_, now_);
+}
+
+void Driver::catch_up() {
+  for (int bursts = 0; bursts < kMaxCatchUp; ++bursts) {
+    step();
+    if (!is_busy_) return;
+  }
+}
+
+void Driver::idle() {
+  if (is_busy_) return;
+  if (now_ - busy_at_ < transport_->spin()) {
+    sched_yield();
+  } else if (deadline_ > now_) {
+    check_transport();
+    if (!is_broken_) transport_->sleep(std::min(deadline_ - now_, kLongestSleep));
+  }
+}
+
+void Driver::check_transport() {
+  const auto reason = transport_->breakdown();
+  if (!reason) return;
+  // The switch's last words, which come before it hangs up, say more.
+  while (transport_->receive(*this) != 0) {
+  }
+  is_broken_ = true;
+  session_.abandon({wire::Cause::kSwitch, *reason}, now_);
+}
+
+std::string Driver::describe() const {
+  const Settings& settings = session_.settings();
+  std::string text =
+      concat("rank ", settings.rank, " of ", settings.world, " in job '", settings.job,
+             "': transport ", transport_->name(), ", ", transport_->describe());
+  if (!passed_over_.empty()) text += concat("; not dpdk, because ", passed_over_);
+  if (!session_.has_joined()) return text;
+  text += concat("; ", session_.chunk_bytes(), "-byte chunks");
+  for (size_t tree = 0; tree < settings.trees.size(); ++tree) {
+    const wire::Admit& terms = session_.terms(static_cast<uint16_t>(tree));
+    text += concat("; tree ", tree, " at ", settings.trees[tree].switch_name, ", ", terms.lanes,
+                   terms.lanes == 1 ? " lane" : " lanes", ", window ", terms.window);
+  }
+  return text;
+}
+
+}  // namespace weir::host

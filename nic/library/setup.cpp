@@ -1,0 +1,208 @@
+#include "nic/library/setup.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+
+#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/text.hpp"
+#include "nic/library/variable.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr size_t kMaxSwitches = 64;
+constexpr double kMaxTimeoutSeconds = 1e8;  // Three years, and far from any overflow.
+
+struct Launcher {
+  const char* rank;
+  const char* world;
+  const char* local_rank;
+};
+
+// Innermost first: torchrun may run under srun.
+constexpr std::array<Launcher, 4> kLaunchers = {{
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"},
+}};
+
+// Weir's own variable, or else that of the launcher which started this process.
+Variable own_or_launchers(const char* own, const char* Launcher::*field) {
+  Variable variable(own);
+  if (variable) return variable;
+  for (const Launcher& launcher : kLaunchers) {
+    if (Variable(launcher.rank) && Variable(launcher.world)) return Variable(launcher.*field);
+  }
+  return variable;
+}
+
+weir_options complete(const weir_options* given) {
+  weir_options options = WEIR_OPTIONS_INIT;
+  if (given == nullptr) return options;
+  if (given->size < sizeof options || given->size > 4096) {
+    throw Error(WEIR_ERR_ARGUMENT, concat("options->size is ", given->size,
+                                          "; start from WEIR_OPTIONS_INIT, which sets it"));
+  }
+  const wire::Bytes all(reinterpret_cast<const std::byte*>(given), given->size);
+  const auto is_set = [](std::byte each) { return each != std::byte{0}; };
+  if (std::ranges::any_of(all.subspan(sizeof options), is_set)) {
+    throw Error(WEIR_ERR_ARGUMENT, "an option is set that is newer than libweir " WEIR_VERSION);
+  }
+  return *given;
+}
+
+wire::Endpoint resolve(const Variable& variable, std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const std::string host(text.substr(0, colon));
+  if (host.empty() || host.find(':') != std::string::npos) {
+    variable.reject("each switch should be an IPv4 address or a host name, and maybe :PORT");
+  }
+  const auto port = static_cast<uint16_t>(colon == std::string_view::npos
+                                              ? wire::kDefaultUdpPort
+                                              : variable.integer(text.substr(colon + 1), 1, 65535));
+  if (const auto address = wire::parse_ipv4(host)) return {*address, port};
+  // The resolver would read "10.0.1" as 10.0.0.1.
+  if (host.find_first_not_of("0123456789.") == std::string::npos) {
+    variable.reject(concat("'", host, "' is not an IPv4 address"));
+  }
+
+  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), nullptr, &wanted, &found); error != 0) {
+    variable.reject(concat("cannot resolve '", host, "': ", gai_strerror(error)));
+  }
+  const wire::Ipv4 address{ntohl(wire::load<sockaddr_in>(found->ai_addr).sin_addr.s_addr)};
+  freeaddrinfo(found);
+  return {address, port};
+}
+
+std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
+  if (!variable) {
+    throw Error(WEIR_ERR_ARGUMENT,
+                "WEIR_SWITCH is not set; give it the switch's address, or start under `weir run`");
+  }
+  std::vector<wire::Endpoint> switches;
+  for (std::string_view rest = variable.text(); !rest.empty();) {
+    if (switches.size() == kMaxSwitches) variable.reject(concat("the most is ", kMaxSwitches));
+    const size_t end = std::min(rest.find(','), rest.size());
+    switches.push_back(resolve(variable, trim(rest.substr(0, end))));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return switches;
+}
+
+TransportRequest::Kind parse_kind(const Variable& variable) {
+  const std::string name = variable.lowercase();
+  if (name.empty()) return TransportRequest::Kind::kAny;
+  if (name == "udp") return TransportRequest::Kind::kUdp;
+  if (name == "dpdk") return TransportRequest::Kind::kDpdk;
+  if (name == "verbs") {
+    throw Error(WEIR_ERR_TRANSPORT, "this build of Weir has no verbs transport; use udp or dpdk");
+  }
+  variable.reject("the transports are udp and dpdk");
+}
+
+std::optional<MemifAddress> parse_memif(long rank) {
+  const Variable variable("WEIR_MEMIF");
+  if (!variable) return std::nullopt;
+  const std::string& text = variable.text();
+  const size_t mark = text.rfind('#');
+  long id = rank;
+  if (mark != std::string::npos) {
+    id = variable.integer(std::string_view(text).substr(mark + 1), 0, UINT32_MAX);
+  } else if (const Variable local = own_or_launchers("LOCAL_RANK", &Launcher::local_rank)) {
+    id = local.integer(0, UINT32_MAX);
+  } else if (const Variable global = own_or_launchers("WEIR_RANK", &Launcher::rank)) {
+    id = global.integer(0, UINT32_MAX);
+  }
+  return MemifAddress{text.substr(0, mark), static_cast<uint32_t>(id)};
+}
+
+std::optional<EthdevAddress> parse_ethdev() {
+  const Variable device("WEIR_DPDK_DEVICE");
+  if (!device) return std::nullopt;
+  const Variable address("WEIR_DPDK_ADDRESS");
+  const auto prefix = wire::parse_prefix(address.text());
+  if (!prefix) address.reject("a DPDK device needs this host's address on it, as in 10.0.0.2/24");
+  EthdevAddress ethdev{.device = device.text(),
+                       .address = *prefix,
+                       .eal_arguments = Variable("WEIR_DPDK_EAL").text()};
+  if (const Variable gateway{"WEIR_DPDK_GATEWAY"}) {
+    ethdev.gateway = wire::parse_ipv4(gateway.text());
+    if (!ethdev.gateway) gateway.reject("it should be an IPv4 address");
+  }
+  if (const Variable mtu{"WEIR_DPDK_MTU"}) ethdev.mtu = mtu.integer(576, 9216);
+  return ethdev;
+}
+
+Duration parse_timeout(double seconds) {
+  if (!(seconds >= 0)) {
+    throw Error(WEIR_ERR_ARGUMENT, concat("options->timeout is ", seconds, ", below 0 seconds"));
+  }
+  if (seconds == 0) {
+    const Variable variable("WEIR_TIMEOUT");
+    if (!variable) return Settings().timeout;
+    seconds = variable.seconds();
+  }
+  return std::chrono::ceil<Duration>(
+      std::chrono::duration<double>(std::min(seconds, kMaxTimeoutSeconds)));
+}
+
+}  // namespace
+
+Identity identity_from_environment() {
+  const Variable world = own_or_launchers("WEIR_WORLD_SIZE", &Launcher::world);
+  const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
+  if (!world || !rank) {
+    throw Error(WEIR_ERR_ARGUMENT, concat((world ? rank : world).name(), " is not set; set it, or ",
+                                          "start under `weir run`, torchrun, mpirun or srun"));
+  }
+  const long size = world.integer(1, wire::kMaxRanks);
+  return {size, rank.integer(0, size - 1)};
+}
+
+Setup make_setup(Identity identity, const char* job, const weir_options* given) {
+  const weir_options options = complete(given);
+  const auto [world, rank] = identity;
+  if (world < 1 || world > wire::kMaxRanks) {
+    throw Error(WEIR_ERR_ARGUMENT, concat("size is ", world, ", not from 1 to ", wire::kMaxRanks));
+  }
+  if (rank < 0 || rank >= world) {
+    throw Error(WEIR_ERR_ARGUMENT, concat("rank is ", rank, ", not from 0 to ", world - 1));
+  }
+  const Variable name("WEIR_JOB", job);
+  if (name.text().size() > wire::kMaxJobNameBytes) {
+    name.reject(concat("a job's name has at most ", wire::kMaxJobNameBytes, " bytes"));
+  }
+
+  Setup setup{.debug = Variable("WEIR_DEBUG").flag()};
+  setup.settings = {.job = name ? name.text() : "default",
+                    .token = Variable("WEIR_TOKEN", options.token).text(),
+                    .world = static_cast<uint16_t>(world),
+                    .rank = static_cast<uint16_t>(rank),
+                    .reproducible = options.reproducible != 0
+                                        ? options.reproducible > 0
+                                        : Variable("WEIR_REPRODUCIBLE").flag(),
+                    .timeout = parse_timeout(options.timeout)};
+  setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
+  setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", options.switches));
+  if (setup.transport.kind != TransportRequest::Kind::kUdp) {
+    // The port on offer leads to the environment's switch, and to no other.
+    if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
+        setup.transport.kind == TransportRequest::Kind::kDpdk) {
+      setup.transport.memif = parse_memif(rank);
+    }
+    setup.transport.ethdev = parse_ethdev();
+  }
+  for (const wire::Endpoint& each : setup.transport.switches) {
+    setup.settings.trees.push_back({.switch_name = to_string(each)});
+  }
+  return setup;
+}
+
+}  // namespace weir::host

@@ -1,0 +1,61 @@
+// An Ethernet port of this process: a memif ring or a DPDK device.
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nic/transport/transport.hpp"
+
+namespace weir::host {
+
+// One thread at a time.
+class Device {
+ public:
+  static constexpr size_t kBurst = 32;
+
+  struct Facts {
+    wire::Mac mac;
+    uint32_t mtu = 0;
+    uint32_t receive_packets = 0;
+    bool can_corrupt = true;       // Whether frames need UDP checksums at all.
+    bool fills_checksums = false;  // Whether it computes them for the frames that it sends.
+    std::string description;
+  };
+
+  struct Frame {
+    wire::Bytes bytes;
+    bool is_verified = false;  // Its UDP checksum needs no check.
+  };
+
+  virtual ~Device() = default;
+
+  virtual const Facts& facts() const = 0;
+
+  // Gives room for up to frames.size() frames of the MTU, and says for how many.
+  virtual size_t reserve(std::span<std::byte*> frames) = 0;
+  // Sends all those frames, with these lengths, and says how many it took.
+  virtual size_t commit(std::span<const uint32_t> lengths) = 0;
+
+  // The frames last until release().
+  virtual size_t receive(std::span<Frame, kBurst> frames) = 0;
+  virtual void release() = 0;
+
+  // These enclose a sleep; several threads' sleeps may overlap. The first adds what to watch, and
+  // says how long a sleep may last before something could be missed.
+  virtual Duration prepare_sleep(std::vector<pollfd>& watched) = 0;
+  virtual void finish_sleep() = 0;
+
+  virtual std::optional<std::string> breakdown() const = 0;
+};
+
+// Both throw Error.
+std::unique_ptr<Device> open_memif(const MemifAddress& address);
+std::unique_ptr<Device> open_ethdev(const EthdevAddress& address);
+
+}  // namespace weir::host

@@ -1,0 +1,104 @@
+#include "nic/transport/dpdk/eal.hpp"
+
+#include <rte_dev.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_log.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include <iterator>
+#include <mutex>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr size_t kLogBytes = 400;
+constexpr unsigned kMemoryMib = 64;
+
+struct Log {
+  std::mutex mutex;
+  std::string text;
+};
+
+// Never destroyed, since DPDK's threads outlive static destructors.
+Log& kept_log() {
+  static auto* const log = new Log;
+  return *log;
+}
+
+ssize_t keep(void* /*cookie*/, const char* text, size_t size) {
+  Log& log = kept_log();
+  const std::lock_guard lock(log.mutex);
+  for (const char c : std::string_view(text, size)) log.text += c == '\n' ? ' ' : c;
+  if (log.text.size() > kLogBytes) log.text.erase(0, log.text.size() - kLogBytes);
+  return static_cast<ssize_t>(size);
+}
+
+bool is_virtual(const std::string& device) { return device.starts_with("net_"); }
+
+std::vector<std::string> eal_arguments(const EthdevAddress& address) {
+  std::vector<std::string> arguments = {"weir", "--no-telemetry", "--log-level=*:warning",
+                                        concat("--file-prefix=weir-host-", getuid())};
+  // A virtual device does no DMA, so it needs neither hugepages nor privileges.
+  if (is_virtual(address.device)) {
+    arguments.insert(arguments.end(),
+                     {"--no-pci", "--no-huge", "--no-shconf", "-m", concat(kMemoryMib)});
+  } else {
+    arguments.insert(arguments.end(), {"--in-memory", "-a", address.device});
+  }
+  arguments.push_back(concat("--lcores=0@", sched_getcpu()));
+  std::istringstream extra(address.eal_arguments);
+  arguments.insert(arguments.end(), std::istream_iterator<std::string>(extra), {});
+  return arguments;
+}
+
+// On a thread of its own, because DPDK pins the thread that starts it, and its helper threads
+// inherit that thread's signal mask.
+int initialise(std::vector<std::string> arguments) {
+  int error = 0;
+  std::thread([&] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    std::vector<char*> pointers;
+    pointers.reserve(arguments.size());
+    for (std::string& argument : arguments) pointers.push_back(argument.data());
+    if (rte_eal_init(static_cast<int>(pointers.size()), pointers.data()) < 0) error = rte_errno;
+  }).join();
+  return error;
+}
+
+}  // namespace
+
+void start_eal(const EthdevAddress& address) {
+  static const int error = [&] {
+    FILE* stream = fopencookie(nullptr, "w", {.write = keep});
+    if (stream != nullptr) rte_openlog_stream(stream);
+    return initialise(eal_arguments(address));
+  }();
+  // EALREADY: the program uses DPDK itself, and has started it.
+  if (error != 0 && error != EALREADY) {
+    throw Error(WEIR_ERR_TRANSPORT, concat("DPDK did not start: ", rte_strerror(error), ". ",
+                                           eal_log(), "`weir doctor` checks this machine."));
+  }
+  // It may have been probed already; finding its port will tell.
+  (void)rte_dev_probe(address.device.c_str());
+}
+
+std::string eal_log() {
+  Log& log = kept_log();
+  const std::lock_guard lock(log.mutex);
+  return log.text;
+}
+
+}  // namespace weir::host

@@ -1,0 +1,176 @@
+// A NIC, or any other DPDK port, with one queue each way.
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_mbuf.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/header.hpp"
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/dpdk/device.hpp"
+#include "nic/transport/dpdk/eal.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr uint16_t kDescriptors = 1024;
+constexpr unsigned kMbufs = 4095;
+constexpr unsigned kCachedMbufs = 256;
+// Poll-mode drivers wake nobody, so naps grow for as long as nothing comes.
+constexpr Duration kShortestNap = std::chrono::microseconds(20);
+constexpr Duration kLongestNap = std::chrono::milliseconds(1);
+
+// Any thread may drive the port, one at a time, and none of them is DPDK's. Standing in for lcore
+// 0 gives them that lcore's cache in our own pool, and so mbufs that are still warm.
+class AsLcore {
+ public:
+  AsLcore() : own_(std::exchange(RTE_PER_LCORE(_lcore_id), 0U)) {}
+  ~AsLcore() { RTE_PER_LCORE(_lcore_id) = own_; }
+
+ private:
+  unsigned own_;
+};
+
+class Ethdev final : public Device {
+ public:
+  explicit Ethdev(const EthdevAddress& address);
+
+  const Facts& facts() const override { return facts_; }
+  size_t reserve(std::span<std::byte*> frames) override;
+  size_t commit(std::span<const uint32_t> lengths) override;
+  size_t receive(std::span<Frame, kBurst> frames) override;
+  void release() override;
+  Duration prepare_sleep(std::vector<pollfd>& /*watched*/) override {
+    return nap_ = std::clamp(nap_ + nap_ / 4, kShortestNap, kLongestNap);
+  }
+  void finish_sleep() override {}
+  std::optional<std::string> breakdown() const override { return std::nullopt; }
+
+ private:
+  void check(int result, const char* step) const;
+  void configure(uint32_t mtu);
+
+  Facts facts_;
+  uint16_t port_ = RTE_MAX_ETHPORTS;
+  rte_mempool* pool_ = nullptr;
+  std::array<rte_mbuf*, kBurst> sending_{};
+  std::array<rte_mbuf*, kBurst> received_{};
+  uint16_t received_count_ = 0;
+  Duration nap_{};
+};
+
+Ethdev::Ethdev(const EthdevAddress& address) : facts_{.description = address.device} {
+  start_eal(address);
+  const std::string name = address.device.substr(0, address.device.find(','));
+  rte_dev_iterator matches{};
+  if (rte_eth_iterator_init(&matches, name.c_str()) == 0) {
+    port_ = rte_eth_iterator_next(&matches);
+    if (port_ != RTE_MAX_ETHPORTS) rte_eth_iterator_cleanup(&matches);
+  }
+  if (port_ == RTE_MAX_ETHPORTS) {
+    throw Error(WEIR_ERR_TRANSPORT, concat("DPDK found no port '", name, "'. ", eal_log(),
+                                           "`weir doctor` checks drivers and permissions."));
+  }
+  configure(address.mtu);
+  check(rte_eth_dev_start(port_), "start");
+  rte_ether_addr mac{};
+  check(rte_eth_macaddr_get(port_, &mac), "read the address of");
+  facts_.mac = wire::load<wire::Mac>(&mac);
+}
+
+void Ethdev::check(int result, const char* step) const {
+  if (result >= 0) return;
+  throw Error(WEIR_ERR_TRANSPORT, concat("cannot ", step, " port '", facts_.description,
+                                         "': ", rte_strerror(-result), ". ", eal_log()));
+}
+
+void Ethdev::configure(uint32_t mtu) {
+  rte_eth_dev_info info{};
+  check(rte_eth_dev_info_get(port_, &info), "query");
+  rte_eth_conf settings{};
+  // Virtual devices claim 1500 bytes whatever their arguments let them carry.
+  settings.rxmode.mtu = info.max_rx_pktlen <= RTE_ETHER_MAX_VLAN_FRAME_LEN ? RTE_ETHER_MTU : mtu;
+  settings.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
+  settings.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+  check(rte_eth_dev_configure(port_, 1, 1, &settings), "configure");
+
+  const auto room = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + 128 +
+                                          std::max(2048U, mtu + wire::link_bytes(1) + 64));
+  const int socket = rte_eth_dev_socket_id(port_);
+  pool_ = rte_mempool_lookup("weir_host");
+  if (pool_ == nullptr) {
+    pool_ = rte_pktmbuf_pool_create("weir_host", kMbufs, kCachedMbufs, 0, room, SOCKET_ID_ANY);
+  }
+  check(pool_ != nullptr ? 0 : -rte_errno, "get memory (hugepages) for");
+
+  uint16_t rx_descriptors = kDescriptors;
+  uint16_t tx_descriptors = kDescriptors;
+  check(rte_eth_dev_adjust_nb_rx_tx_desc(port_, &rx_descriptors, &tx_descriptors), "size");
+  check(rte_eth_rx_queue_setup(port_, 0, rx_descriptors, socket, nullptr, pool_), "receive on");
+  check(rte_eth_tx_queue_setup(port_, 0, tx_descriptors, socket, nullptr), "send on");
+  facts_.mtu = mtu;
+  facts_.receive_packets = rx_descriptors / 2;
+  facts_.fills_checksums = settings.txmode.offloads != 0;
+}
+
+size_t Ethdev::reserve(std::span<std::byte*> frames) {
+  const AsLcore lcore;
+  const auto count = static_cast<unsigned>(frames.size());
+  if (rte_pktmbuf_alloc_bulk(pool_, sending_.data(), count) != 0) return 0;
+  for (size_t i = 0; i < count; ++i) frames[i] = rte_pktmbuf_mtod(sending_[i], std::byte*);
+  return count;
+}
+
+// The NIC adds the payload to the pseudo-header's sum, which it finds in the checksum field.
+void ask_for_checksum(rte_mbuf& mbuf) {
+  auto* frame = rte_pktmbuf_mtod(&mbuf, std::byte*);
+  if (wire::load<wire::EthernetHeader>(frame).type != wire::kEtherTypeIpv4) return;
+  mbuf.l2_len = sizeof(wire::EthernetHeader);
+  mbuf.l3_len = sizeof(wire::Ipv4Header);
+  mbuf.ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
+  const auto ip = wire::load<wire::Ipv4Header>(frame + mbuf.l2_len);
+  wire::store(frame + mbuf.l2_len + mbuf.l3_len + offsetof(wire::UdpHeader, checksum),
+              wire::fold(ip.pseudo_sum()));
+}
+
+size_t Ethdev::commit(std::span<const uint32_t> lengths) {
+  const AsLcore lcore;
+  const auto count = static_cast<uint16_t>(lengths.size());
+  for (size_t i = 0; i < count; ++i) {
+    sending_[i]->pkt_len = sending_[i]->data_len = static_cast<uint16_t>(lengths[i]);
+    if (facts_.fills_checksums) ask_for_checksum(*sending_[i]);
+  }
+  const uint16_t sent = rte_eth_tx_burst(port_, 0, sending_.data(), count);
+  rte_pktmbuf_free_bulk(sending_.data() + sent, count - sent);
+  nap_ = {};
+  return sent;
+}
+
+size_t Ethdev::receive(std::span<Frame, kBurst> frames) {
+  const AsLcore lcore;
+  received_count_ = rte_eth_rx_burst(port_, 0, received_.data(), kBurst);
+  for (size_t i = 0; i < received_count_; ++i) {
+    const rte_mbuf* mbuf = received_[i];
+    frames[i] = {{rte_pktmbuf_mtod(mbuf, const std::byte*), mbuf->data_len},
+                 (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD};
+  }
+  if (received_count_ != 0) nap_ = {};
+  return received_count_;
+}
+
+void Ethdev::release() {
+  const AsLcore lcore;
+  rte_pktmbuf_free_bulk(received_.data(), std::exchange(received_count_, 0));
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_ethdev(const EthdevAddress& address) {
+  return std::make_unique<Ethdev>(address);
+}
+
+}  // namespace weir::host

@@ -1,0 +1,188 @@
+// A memif client that works in the shared rings themselves. DPDK's own client would cost a copy
+// each way, cannot sleep until a frame comes, and unmaps the rings under a running burst when the
+// server dies, which would take the training process with it.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <new>
+
+#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/doorbell.hpp"
+#include "nic/transport/dpdk/device.hpp"
+#include "nic/transport/dpdk/memif_control.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr size_t kSlots = 256;
+constexpr uint32_t kMtu = wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMaxChunkBytes;
+constexpr uint32_t kFrameBytes = wire::link_bytes(0) + kMtu;
+// The switch frees slots without a word, so a sender that waits for one has to look again.
+constexpr Duration kFullRingNap = std::chrono::microseconds(50);
+
+// The frame ends on a cache line, so a chunk's payload starts on one.
+struct alignas(64) FrameBuffer {
+  std::array<std::byte, 64 - kFrameBytes % 64> padding;
+  std::array<std::byte, kFrameBytes> frame;
+};
+
+// Servers expect the rings first, and in this order.
+struct Region {
+  memif::Ring<kSlots> to_server;
+  memif::Ring<kSlots> to_client;
+  std::array<FrameBuffer, kSlots> sent;
+  std::array<FrameBuffer, kSlots> received;
+};
+
+struct Unmap {
+  void operator()(Region* region) const { munmap(region, sizeof *region); }
+};
+
+std::unique_ptr<Region, Unmap> map_region(const Descriptor& memory) {
+  void* start = MAP_FAILED;
+  if (memory && ftruncate(memory.get(), sizeof(Region)) == 0 &&
+      fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0) {
+    start = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+                 memory.get(), 0);
+  }
+  if (start == MAP_FAILED) throw Error::from_errno(WEIR_ERR_SYSTEM, "cannot make memif's rings");
+  madvise(start, sizeof(Region), MADV_DONTFORK);
+  return std::unique_ptr<Region, Unmap>(new (start) Region);
+}
+
+class Memif final : public Device {
+ public:
+  explicit Memif(const MemifAddress& address);
+
+  const Facts& facts() const override { return facts_; }
+  size_t reserve(std::span<std::byte*> frames) override;
+  size_t commit(std::span<const uint32_t> lengths) override;
+  size_t receive(std::span<Frame, kBurst> frames) override;
+  void release() override;
+  Duration prepare_sleep(std::vector<pollfd>& watched) override;
+  void finish_sleep() override;
+  std::optional<std::string> breakdown() const override;
+
+ private:
+  uint32_t offset_of(const void* part) const {
+    return static_cast<uint32_t>(static_cast<const std::byte*>(part) -
+                                 reinterpret_cast<const std::byte*>(region_.get()));
+  }
+
+  Facts facts_;
+  Descriptor memory_{memfd_create("weir-memif", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  std::unique_ptr<Region, Unmap> region_ = map_region(memory_);
+  Doorbell server_bell_;
+  Doorbell client_bell_;
+  memif::Control control_;
+
+  uint16_t sent_ = 0;
+  uint16_t freed_ = 0;  // The server's tail, as last read.
+  uint16_t received_ = 0;
+  uint16_t offered_ = 0;
+  uint32_t sleepers_ = 0;
+  bool is_full_ = false;
+  bool in_long_frame_ = false;
+};
+
+Memif::Memif(const MemifAddress& address)
+    : facts_{.mac = {{2, 'W', 0, 0, static_cast<uint8_t>(address.id >> 8),
+                      static_cast<uint8_t>(address.id)}},
+             .mtu = kMtu,
+             .receive_packets = kSlots / 2,
+             .can_corrupt = false,
+             .description = concat("memif port ", address.id, " at ", address.socket)},
+      control_(address) {
+  for (size_t i = 0; i < kSlots; ++i) {
+    region_->to_server.slots[i].offset = offset_of(&region_->sent[i].frame);
+    region_->to_client.slots[i].offset = offset_of(&region_->received[i].frame);
+  }
+  constexpr auto kLog2Slots = static_cast<uint8_t>(std::countr_zero(kSlots));
+  control_.request(memif::AddRegion{.bytes = sizeof(Region)}, memory_.get());
+  control_.request(
+      memif::AddRing{
+          .to_server = 1, .offset = offset_of(&region_->to_server), .log2_slots = kLog2Slots},
+      server_bell_.descriptor());
+  control_.request(
+      memif::AddRing{.offset = offset_of(&region_->to_client), .log2_slots = kLog2Slots},
+      client_bell_.descriptor());
+  control_.request(memif::Connect{});
+  // Only now, since the server resets the rings as it connects.
+  release();
+}
+
+size_t Memif::reserve(std::span<std::byte*> frames) {
+  const auto room = [&] { return kSlots - static_cast<uint16_t>(sent_ - freed_); };
+  if (room() < frames.size()) freed_ = region_->to_server.tail.load(std::memory_order_acquire);
+  const size_t count = std::min(frames.size(), room());
+  for (size_t i = 0; i < count; ++i) frames[i] = region_->sent[(sent_ + i) % kSlots].frame.data();
+  is_full_ = count < frames.size();
+  return count;
+}
+
+size_t Memif::commit(std::span<const uint32_t> lengths) {
+  auto& ring = region_->to_server;
+  for (const uint32_t length : lengths) ring.slots[sent_++ % kSlots].length = length;
+  ring.head.store(sent_, std::memory_order_release);
+  if (ring.receiver_polls.load(std::memory_order_relaxed) == 0) server_bell_.ring();
+  return lengths.size();
+}
+
+size_t Memif::receive(std::span<Frame, kBurst> frames) {
+  auto& ring = region_->to_client;
+  const uint16_t tail = ring.tail.load(std::memory_order_acquire);
+  size_t count = 0;
+  for (; received_ != tail && received_ != offered_ && count < kBurst; ++received_) {
+    const memif::Slot& slot = ring.slots[received_ % kSlots];
+    const bool continues = (slot.flags & memif::Slot::kContinues) != 0;
+    // A frame that needs several buffers is none of Weir's.
+    if (!std::exchange(in_long_frame_, continues) && !continues) {
+      const std::byte* frame = region_->received[received_ % kSlots].frame.data();
+      __builtin_prefetch(frame);
+      __builtin_prefetch(frame + 64);
+      frames[count++] = {{frame, std::min(slot.length, kFrameBytes)}, true};
+    }
+  }
+  return count;
+}
+
+void Memif::release() {
+  auto& ring = region_->to_client;
+  const auto end = static_cast<uint16_t>(received_ + kSlots);
+  if (offered_ == end) return;
+  for (; offered_ != end; ++offered_) {
+    ring.slots[offered_ % kSlots].flags = 0;
+    ring.slots[offered_ % kSlots].length = kFrameBytes;
+  }
+  ring.head.store(offered_, std::memory_order_release);
+}
+
+Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
+  ++sleepers_;
+  region_->to_client.receiver_polls.store(0);
+  watched.push_back({client_bell_.descriptor(), POLLIN, 0});
+  watched.push_back({control_.descriptor(), POLLIN, 0});
+  if (region_->to_client.tail.load() != received_) return {};
+  return is_full_ ? kFullRingNap : Duration::max();
+}
+
+void Memif::finish_sleep() {
+  if (--sleepers_ == 0) region_->to_client.receiver_polls.store(1, std::memory_order_relaxed);
+  client_bell_.silence();
+}
+
+std::optional<std::string> Memif::breakdown() const {
+  if (!control_.has_hung_up()) return std::nullopt;
+  return "the switch stopped: it closed " + facts_.description;
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_memif(const MemifAddress& address) {
+  return std::make_unique<Memif>(address);
+}
+
+}  // namespace weir::host

@@ -1,0 +1,39 @@
+// The Unix socket on which a memif client introduces itself, and learns that its server has gone.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "dataplane/wire/descriptor.hpp"
+#include "nic/transport/dpdk/memif_protocol.hpp"
+#include "nic/transport/transport.hpp"
+
+namespace weir::host::memif {
+
+class Control {
+ public:
+  // Claims the server's port of that id. These throw Error.
+  explicit Control(const MemifAddress& address);
+  ~Control();
+
+  // Sends a message, with a descriptor unless it is negative, and awaits the answer.
+  template <typename Message>
+  void request(const Message& message, int descriptor = -1) {
+    if (const auto refusal = exchange(wire::bytes_of(message), descriptor)) fail(*refusal);
+  }
+
+  int descriptor() const { return socket_.get(); }
+  bool has_hung_up() const;
+
+ private:
+  void connect();
+  // These give the reason if the server disconnects.
+  std::optional<std::string> exchange(wire::Bytes message, int descriptor);
+  std::optional<std::string> await_answer();
+  [[noreturn]] void fail(const std::string& reason) const;
+
+  MemifAddress address_;
+  Descriptor socket_;
+};
+
+}  // namespace weir::host::memif

@@ -1,0 +1,67 @@
+// The little IPv4 stack on a device, which all of a process's communicators share.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "dataplane/wire/frame.hpp"
+#include "nic/transport/doorbell.hpp"
+#include "nic/transport/dpdk/device.hpp"
+
+namespace weir::host {
+
+// Any thread may call.
+class Station {
+ public:
+  // One communicator's UDP port.
+  struct Socket {
+    struct Waiting {
+      std::vector<std::byte> datagram;
+      bool marked;
+    };
+
+    uint16_t port = 0;
+    Doorbell doorbell;
+    std::deque<Waiting> inbox;  // What other sockets' threads took off the device.
+  };
+
+  Station(std::unique_ptr<Device> device, wire::Prefix address, std::optional<wire::Ipv4> gateway);
+
+  void attach(Socket& socket);
+  void detach(const Socket& socket);
+
+  // Takes nothing until ARP has found the next hop.
+  size_t send(const Socket& socket, const wire::Endpoint& to, std::span<const Packet> packets);
+  size_t receive(Socket& socket, Receiver& receiver);
+  void sleep(Socket& socket, std::vector<pollfd>& watched, Duration span);
+
+  // Throws Error if there is no way there.
+  wire::Ipv4 next_hop(wire::Ipv4 destination) const;
+  const Device& device() const { return *device_; }
+  wire::Ipv4 address() const { return address_.address; }
+
+ private:
+  struct Neighbour {
+    std::optional<wire::Mac> mac;
+    Time asked_at;
+  };
+
+  const wire::Mac* resolve(wire::Ipv4 hop);
+  void on_arp(const wire::Arp& arp);
+  void send_arp(const wire::Arp& arp);
+  void on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket, Receiver& receiver);
+
+  const std::unique_ptr<Device> device_;
+  const wire::Prefix address_;
+  const std::optional<wire::Ipv4> gateway_;
+
+  std::mutex mutex_;
+  std::map<uint16_t, Socket*> sockets_;
+  std::map<wire::Ipv4, Neighbour> neighbours_;  // Only those that were sent to.
+};
+
+}  // namespace weir::host

@@ -1,0 +1,61 @@
+#include "nic/transport/open.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <string_view>
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/error.hpp"
+#include "nic/transport/udp.hpp"
+
+namespace weir::host {
+namespace {
+
+std::string library_folder() {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(&library_folder), &library) == 0) return ".";
+  const std::string path = library.dli_fname;
+  return path.substr(0, path.rfind('/'));
+}
+
+std::unique_ptr<Transport> open_module(std::string_view name, const TransportRequest& request,
+                                       std::string& reason) {
+  const std::string folder = library_folder();
+  std::string path = concat(folder, "/weir/weir-", name, ".so");
+  // A wheel keeps its libraries side by side.
+  if (access(path.c_str(), F_OK) != 0) path = concat(folder, "/weir-", name, ".so");
+  if (access(path.c_str(), F_OK) != 0) {
+    reason = concat("it is not installed (no weir-", name, ".so beside the library in ", folder,
+                    "); build Weir where its libraries are present");
+    return nullptr;
+  }
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  const auto* module = static_cast<const TransportModule*>(
+      library != nullptr ? dlsym(library, "weir_transport_module") : nullptr);
+  if (module == nullptr) {
+    reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
+    return nullptr;
+  }
+  if (std::string_view(module->version) != WEIR_VERSION) {
+    reason = concat(path, " is of Weir ", module->version, ", and the library of " WEIR_VERSION);
+    return nullptr;
+  }
+  return std::unique_ptr<Transport>(module->open(request, reason));
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> open_transport(const TransportRequest& request,
+                                          std::string& passed_over) {
+  using Kind = TransportRequest::Kind;
+  const bool is_asked = request.kind == Kind::kDpdk || request.ethdev;
+  if (request.kind != Kind::kUdp && (is_asked || request.memif)) {
+    if (auto transport = open_module("dpdk", request, passed_over)) return transport;
+    if (is_asked)
+      throw Error(WEIR_ERR_TRANSPORT, "the dpdk transport cannot start: " + passed_over);
+  }
+  return open_udp(request.switches);
+}
+
+}  // namespace weir::host

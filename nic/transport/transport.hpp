@@ -1,0 +1,80 @@
+// How one communicator's datagrams reach its switches.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/time.hpp"
+#include "nic/protocol/link.hpp"
+
+namespace weir::host {
+
+class Receiver {
+ public:
+  // The datagram lasts only for the call, which must not use the transport.
+  virtual void on_datagram(wire::Bytes datagram, bool marked) = 0;
+
+ protected:
+  ~Receiver() = default;
+};
+
+// One thread at a time, except for wake().
+class Transport : public Link {
+ public:
+  struct Limits {
+    uint32_t mtu = 0;
+    uint32_t receive_packets = 0;  // How many of that size can wait to be received.
+  };
+
+  virtual ~Transport() = default;
+
+  virtual Limits limits(uint16_t tree) const = 0;
+  // Hands over some of what has arrived, and says how much. It never blocks.
+  virtual size_t receive(Receiver& receiver) = 0;
+  // Returns when there may be something to receive or room to send, on wake(), or after `span`.
+  virtual void sleep(Duration span) = 0;
+  virtual void wake() = 0;
+  // How long polling pays before sleep() does.
+  virtual Duration spin() const = 0;
+  // Why nothing will ever get through again, once that is certain.
+  virtual std::optional<std::string> breakdown() const = 0;
+
+  virtual const char* name() const = 0;
+  virtual std::string describe() const = 0;
+};
+
+struct MemifAddress {
+  std::string socket;
+  uint32_t id = 0;
+  bool operator==(const MemifAddress&) const = default;
+};
+
+struct EthdevAddress {
+  std::string device;
+  wire::Prefix address;
+  std::optional<wire::Ipv4> gateway;
+  uint32_t mtu = 1500;
+  std::string eal_arguments;
+  bool operator==(const EthdevAddress&) const = default;
+};
+
+struct TransportRequest {
+  enum class Kind : uint8_t { kAny, kUdp, kDpdk };
+
+  Kind kind = Kind::kAny;
+  std::vector<wire::Endpoint> switches;  // By tree.
+  std::optional<MemifAddress> memif;
+  std::optional<EthdevAddress> ethdev;
+};
+
+// What a transport's module exports, as weir_transport_module. It must come from the same build as
+// the library. open() gives a new transport, or null and the reason.
+struct TransportModule {
+  const char* version;
+  Transport* (*open)(const TransportRequest& request, std::string& reason);
+};
+
+}  // namespace weir::host
