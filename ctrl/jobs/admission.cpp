@@ -12,7 +12,7 @@ using wire::Cause;
 
 constexpr size_t kMaxGatherings = 256;
 constexpr size_t kMaxClaims = size_t{4} * wire::kMaxRanks;
-constexpr size_t kMaxFailedJobs = 256;
+constexpr ptrdiff_t kMaxFailedJobs = 256;
 // Enough missed heartbeats to take a rank for dead when its own successor needs the room.
 constexpr Duration kSurelyDead = 4 * wire::kHeartbeatInterval;
 constexpr std::string_view kDraining = "the switch is draining, and admits no more jobs";
@@ -73,7 +73,7 @@ Verdict Registry::on_join(const wire::Path& path, const wire::Join& join, Time n
     claims_.emplace(join.nonce, gathering);
   }
 
-  wire::Pending pending = gathering->second.pending_for(join);
+  wire::Pending pending = gathering->second.pending_for(join, now);
   const auto has_the_seat = [&](const auto& entry) {
     const Job& job = entry.second;
     return job.is_running() && job.name == name && join.rank < job.members.size() &&
@@ -160,16 +160,16 @@ bool Registry::clear_dead_namesakes(const JobName& name, Time now) {
 }
 
 void Registry::refuse(Gatherings::iterator gathering, const wire::Failure& failure, Time now) {
-  if (jobs_.size() - ledger_.job_count() >= kMaxFailedJobs) {
-    const auto has_failed = [](const auto& entry) { return !entry.second.is_running(); };
-    remove(std::ranges::find_if(jobs_, has_failed)->second);
-  }
   ++history_.jobs_refused;
   fail(make_job(gathering, now), failure, now);
 }
 
 // Only confirmed claims become members: the others may not be where their packets say.
 Job& Registry::make_job(Gatherings::iterator gathering, Time now) {
+  const auto has_failed = [](const auto& entry) { return !entry.second.is_running(); };
+  if (std::ranges::count_if(jobs_, has_failed) >= kMaxFailedJobs) {
+    remove(std::ranges::find_if(jobs_, has_failed)->second);
+  }
   const uint32_t id = gathering->second.id();
   Job& job = jobs_.emplace(id, Job{.id = id, .name = gathering->first}).first->second;
   for (const Claim* claim : gathering->second.confirmed()) {

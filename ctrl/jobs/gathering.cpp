@@ -9,6 +9,8 @@ namespace {
 
 // A claim that has missed the roll call for this long is taken for a dead run's.
 constexpr Duration kRollCall = 6 * wire::kJoinInterval;
+// One that keeps asking for this long, and never answers, cannot hear the switch or is a replay.
+constexpr Duration kLongestRollCall = std::chrono::seconds(1);
 constexpr Duration kClaimLifetime = std::chrono::seconds(3);
 // A conflict waits this long for the ranks that are still starting, so that they hear of it too.
 constexpr Duration kConflictDelay = std::chrono::seconds(2);
@@ -37,11 +39,14 @@ std::string conflict_between(const Claim& first, const Claim& second) {
 
 void Gathering::add(const wire::Join& join, const wire::Path& path, uint64_t new_roll, Time now) {
   claims_.emplace(join.nonce, Claim{join, path, now});
-  ++claims_by_rank_[join.rank];
+  ++by_rank_[join.rank].claims;
   roll_ = new_roll;
   changed_at_ = now;
   if (confirmed_count_ == 0) return;
-  for (auto& [nonce, claim] : claims_) claim.confirmed = false;
+  for (auto& [nonce, claim] : claims_) {
+    claim.confirmed = false;
+    by_rank_[claim.join.rank].confirmed = 0;
+  }
   confirmed_count_ = 0;
 }
 
@@ -50,26 +55,36 @@ bool Gathering::refresh(const wire::Join& join, Time now) {
   claim.heard_at = now;
   if (claim.confirmed || join.roll != roll_) return false;
   claim.confirmed = true;
+  ++by_rank_[claim.join.rank].confirmed;
   return ++confirmed_count_ >= claim.join.world;
+}
+
+void Gathering::remove(uint64_t nonce) {
+  const Claim& claim = claims_.at(nonce);
+  Tally& tally = by_rank_[claim.join.rank];
+  --tally.claims;
+  if (claim.confirmed) {
+    --tally.confirmed;
+    --confirmed_count_;
+  }
+  claims_.erase(nonce);
 }
 
 std::vector<uint64_t> Gathering::expire(Time now) {
   std::vector<uint64_t> expired;
-  std::erase_if(claims_, [&](const auto& entry) {
-    const Claim& claim = entry.second;
-    if (now - claim.heard_at < kClaimLifetime) return false;
-    --claims_by_rank_[claim.join.rank];
-    if (claim.confirmed) --confirmed_count_;
-    expired.push_back(entry.first);
-    return true;
-  });
+  for (const auto& [nonce, claim] : claims_) {
+    if (now - claim.heard_at >= kClaimLifetime) expired.push_back(nonce);
+  }
+  for (const uint64_t nonce : expired) remove(nonce);
   return expired;
 }
 
 Gathering::Decision Gathering::decide(Time now) const {
-  const bool roll_call_is_open = std::ranges::any_of(claims_, [&](const auto& entry) {
+  const auto may_yet_answer = [&](const auto& entry) {
     return !entry.second.confirmed && now - entry.second.heard_at < kRollCall;
-  });
+  };
+  const bool roll_call_is_open =
+      now - changed_at_ < kLongestRollCall && std::ranges::any_of(claims_, may_yet_answer);
   if (roll_call_is_open || confirmed_count_ == 0) return {};
 
   const std::vector<const Claim*> present = confirmed();
@@ -94,16 +109,17 @@ std::vector<const Claim*> Gathering::confirmed() const {
   return present;
 }
 
-std::vector<uint16_t> Gathering::absent(uint16_t world) const {
+std::vector<uint16_t> Gathering::absent(uint16_t world, Time now) const {
+  const auto counts = now - changed_at_ < kLongestRollCall ? &Tally::claims : &Tally::confirmed;
   std::vector<uint16_t> ranks;
   for (uint16_t rank = 0; rank < world; ++rank) {
-    if (claims_by_rank_[rank] == 0) ranks.push_back(rank);
+    if (by_rank_[rank].*counts == 0) ranks.push_back(rank);
   }
   return ranks;
 }
 
-wire::Pending Gathering::pending_for(const wire::Join& join) const {
-  const std::vector<uint16_t> ranks = absent(join.world);
+wire::Pending Gathering::pending_for(const wire::Join& join, Time now) const {
+  const std::vector<uint16_t> ranks = absent(join.world, now);
   wire::Pending pending{
       .absent_count = static_cast<uint16_t>(ranks.size()), .nonce = join.nonce, .roll = roll_};
   std::copy_n(ranks.begin(), std::min(ranks.size(), pending.absent.size()), pending.absent.begin());

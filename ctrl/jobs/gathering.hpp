@@ -40,22 +40,28 @@ class Gathering {
   void add(const wire::Join& join, const wire::Path& path, uint64_t new_roll, Time now);
   // For a claim that is here. True if it has just answered, and a decision may now be possible.
   bool refresh(const wire::Join& join, Time now);
+  void remove(uint64_t nonce);
   // Drops the claims that have gone silent, and returns their nonces.
   std::vector<uint64_t> expire(Time now);
 
   Decision decide(Time now) const;
   // By rank.
   std::vector<const Claim*> confirmed() const;
-  std::vector<uint16_t> absent(uint16_t world) const;
-  wire::Pending pending_for(const wire::Join& join) const;
+  std::vector<uint16_t> absent(uint16_t world, Time now) const;
+  wire::Pending pending_for(const wire::Join& join, Time now) const;
 
  private:
+  struct Tally {
+    uint16_t claims = 0;
+    uint16_t confirmed = 0;
+  };
+
   uint32_t id_;
   Time changed_at_;
   uint64_t roll_ = 0;
   uint32_t confirmed_count_ = 0;
   std::map<uint64_t, Claim> claims_;  // By nonce.
-  std::vector<uint16_t> claims_by_rank_ = std::vector<uint16_t>(wire::kMaxRanks);
+  std::vector<Tally> by_rank_ = std::vector<Tally>(wire::kMaxRanks);
 };
 
 }  // namespace weir::jobs

@@ -26,7 +26,7 @@ JobView view_of(const JobName& name, const Gathering& gathering, Time now) {
         {.rank = claim.join.rank, .path = claim.path, .silent_for = now - claim.heard_at});
   }
   std::ranges::sort(view.ranks, {}, &RankView::rank);
-  view.waiting_for = gathering.absent(view.world);
+  view.waiting_for = gathering.absent(view.world, now);
   return view;
 }
 
@@ -35,7 +35,11 @@ wire::Failure passed_on(const wire::Abort& abort, uint16_t rank) {
   if (abort.cause == Cause::kAborted) {
     return {Cause::kPeer, concat("rank ", rank, " aborted the job: ", abort.reason.str())};
   }
-  return {abort.cause, concat(abort.reason.str(), " (reported by rank ", rank, ")")};
+  // A job with several switches hears of one failure at each.
+  constexpr std::string_view kCredit = " (reported by rank ";
+  const std::string reason = abort.reason.str();
+  if (reason.find(kCredit) != std::string::npos) return {abort.cause, reason};
+  return {abort.cause, concat(reason, kCredit, rank, ")")};
 }
 
 }  // namespace
@@ -108,8 +112,15 @@ Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& be
 Verdict Registry::on_abort(const wire::Path& path, const wire::Abort& abort, Time now) {
   if (abort.cause == Cause::kNone || abort.cause > Cause::kAborted) return Verdict::kMalformed;
   if (const auto claim = claims_.find(abort.nonce); claim != claims_.end()) {
-    const uint16_t rank = claim->second->second.claims().at(abort.nonce).join.rank;
-    refuse(claim->second, passed_on(abort, rank), now);
+    Gathering& gathering = claim->second->second;
+    const Claim& own = gathering.claims().at(abort.nonce);
+    if (own.confirmed) {
+      refuse(claim->second, passed_on(abort, own.join.rank), now);
+    } else {
+      // It may be the last word of an earlier run, which must not end this one.
+      gathering.remove(abort.nonce);
+      claims_.erase(claim);
+    }
   }
   if (const auto seat = seats_.find(abort.nonce); seat != seats_.end()) {
     const auto [job, member] = seat->second;
