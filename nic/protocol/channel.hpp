@@ -37,6 +37,10 @@ class Channel {
 
   const Place& place() const { return place_; }
   bool is_waiting() const { return in_flight_ != 0; }
+  // Whether its oldest chunk in flight is one of this operation's.
+  bool is_waiting_for(const Operation& operation) const {
+    return is_waiting() && flights_[oldest_ & (flights_.size() - 1)].operation == &operation;
+  }
   const Stall& stall() const { return stall_; }
 
  private:

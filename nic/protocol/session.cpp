@@ -148,11 +148,12 @@ bool Session::is_closed() const {
   });
 }
 
-// A fault on this rank's own path explains more than a wait for another rank does.
+// Only the oldest call counts: a later one may lack a rank that is merely held up by it too. A
+// fault on this rank's own path explains more than a wait for another rank does.
 const Channel* Session::stalled_channel() const {
   const Channel* stalled = nullptr;
   for (const Channel& channel : channels_) {
-    if (!channel.is_waiting()) continue;
+    if (operations_.empty() || !channel.is_waiting_for(operations_.front())) continue;
     if (stalled == nullptr || stalled->stall().kind == Stall::Kind::kWaiting) stalled = &channel;
   }
   return stalled;
