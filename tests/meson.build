@@ -6,3 +6,4 @@ google_benchmark = dependency('benchmark', include_type: 'system')
 
 subdir('dataplane/reduce')
 subdir('tools/weir')
+subdir('sim')

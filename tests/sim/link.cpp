@@ -1,0 +1,56 @@
+#include "tests/sim/link.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/header.hpp"
+
+namespace weir::sim {
+namespace {
+
+// Ethernet's preamble, header, checksum and gap.
+constexpr uint64_t kFramingBytes = 38;
+
+}  // namespace
+
+uint64_t Link::backlog_bytes(Time now) const {
+  if (idle_at_ <= now) return 0;
+  const std::chrono::duration<double> wait = idle_at_ - now;
+  return static_cast<uint64_t>(wait.count() * model.bits_per_second / 8);
+}
+
+Duration Link::time_to_send(uint64_t bytes) const {
+  return Duration(static_cast<int64_t>(static_cast<double>(bytes) * 8e9 / model.bits_per_second));
+}
+
+std::vector<Time> Link::carry(Datagram& datagram, Time now) {
+  const uint64_t packet_bytes = datagram.bytes.size() + wire::kIpUdpBytes;
+  if (packet_bytes > model.mtu || (model.blocks && model.blocks(datagram))) return {};
+  const uint64_t backlog = backlog_bytes(now);
+  if (backlog + packet_bytes > model.queue_bytes) {
+    ++counters_.overflows;
+    return {};
+  }
+  if (backlog > model.mark_bytes) {
+    datagram.marked = true;
+    ++counters_.marks;
+  }
+  const Duration sending = time_to_send(packet_bytes + kFramingBytes);
+  idle_at_ = std::max(idle_at_, now) + sending;
+  ++counters_.packets;
+  counters_.busy += sending;
+
+  const Time due = idle_at_ + model.delay;
+  std::vector<Time> arrivals;
+  if (!random_.chance(model.loss)) {
+    const bool is_held = random_.chance(model.reorder);
+    arrivals.push_back(is_held ? due + random_.up_to(model.reorder_span) : due);
+  }
+  if (random_.chance(model.duplicate)) arrivals.push_back(due + random_.up_to(model.reorder_span));
+  if (random_.chance(model.ghost)) {
+    // Every order of magnitude is as likely, so some ghosts meet the same job and some the next.
+    arrivals.push_back(due + random_.up_to(model.ghost_span / (1 << random_.below(14))));
+  }
+  return arrivals;
+}
+
+}  // namespace weir::sim

@@ -1,0 +1,63 @@
+// One direction of a cable: a queue, a rate, a delay, and all that can go wrong on it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/time.hpp"
+#include "tests/sim/random.hpp"
+
+namespace weir::sim {
+
+struct Datagram {
+  wire::Endpoint from;
+  wire::Endpoint to;
+  std::vector<std::byte> bytes;
+  bool marked = false;
+};
+
+struct LinkModel {
+  double bits_per_second = 100e9;
+  Duration delay = std::chrono::microseconds(2);
+  uint64_t queue_bytes = uint64_t{16} << 20;
+  uint64_t mark_bytes = UINT64_MAX;  // A packet that finds more than this queued is marked.
+  uint32_t mtu = 9000;
+
+  double loss = 0;
+  double duplicate = 0;
+  double reorder = 0;  // Held back by up to `reorder_span`.
+  Duration reorder_span = std::chrono::microseconds(200);
+  double ghost = 0;  // A copy comes up to `ghost_span` later, when its slot or job may be gone.
+  Duration ghost_span = std::chrono::seconds(2);
+  std::function<bool(const Datagram&)> blocks;  // A firewall, if set.
+};
+
+struct LinkCounters {
+  uint64_t packets = 0;
+  uint64_t overflows = 0;
+  uint64_t marks = 0;
+  Duration busy{};
+};
+
+class Link {
+ public:
+  Link(LinkModel initial, Random random) : model(std::move(initial)), random_(random) {}
+
+  // Queues the datagram, perhaps marking it, and gives the times at which its copies arrive.
+  std::vector<Time> carry(Datagram& datagram, Time now);
+
+  uint64_t backlog_bytes(Time now) const;
+  Duration time_to_send(uint64_t bytes) const;
+  const LinkCounters& counters() const { return counters_; }
+
+  LinkModel model;  // A scenario may change it at any time.
+
+ private:
+  Random random_;
+  Time idle_at_;
+  LinkCounters counters_;
+};
+
+}  // namespace weir::sim

@@ -1,0 +1,67 @@
+#include "tests/sim/network.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weir::sim {
+
+Node Network::add_node() {
+  edges_.emplace_back();
+  return static_cast<Node>(edges_.size() - 1);
+}
+
+void Network::connect(Node a, Node b, const LinkModel& model) {
+  edges_[a].push_back({b, &links_.emplace_back(model, random_.fork())});
+  edges_[b].push_back({a, &links_.emplace_back(model, random_.fork())});
+  towards_.clear();
+}
+
+const Network::Edge& Network::next_edge(Node from, Node to) {
+  std::vector<Edge>& towards = towards_[to];
+  if (!towards.empty()) return towards[from];
+
+  towards.resize(edges_.size());
+  for (std::deque<Node> frontier{to}; !frontier.empty(); frontier.pop_front()) {
+    const Node near = frontier.front();
+    for (const Edge& edge : edges_[near]) {
+      if (edge.peer == to || towards[edge.peer].link != nullptr) continue;
+      towards[edge.peer] = *std::ranges::find(edges_[edge.peer], near, &Edge::peer);
+      frontier.push_back(edge.peer);
+    }
+  }
+  return towards[from];
+}
+
+Link& Network::first_link(Node from, Node to) { return *next_edge(from, to).link; }
+
+void Network::bind(wire::Endpoint endpoint, Receiver receiver) {
+  receivers_[endpoint] = std::move(receiver);
+}
+
+wire::Endpoint Network::bind_any(Node node, Receiver receiver) {
+  const wire::Endpoint endpoint{address_of(node), next_port_++};
+  bind(endpoint, std::move(receiver));
+  return endpoint;
+}
+
+void Network::send(Datagram datagram) {
+  const Node source = node_of(datagram.from.address);
+  forward(source, std::move(datagram));
+}
+
+void Network::forward(Node at, Datagram datagram) {
+  const Node destination = node_of(datagram.to.address);
+  if (at == destination) {
+    const auto receiver = receivers_.find(datagram.to);
+    if (receiver != receivers_.end()) receiver->second(datagram);
+    return;
+  }
+  const Edge& edge = next_edge(at, destination);
+  for (const Time arrival : edge.link->carry(datagram, scheduler_.now())) {
+    scheduler_.at(arrival, [this, peer = edge.peer, copy = datagram]() mutable {
+      forward(peer, std::move(copy));
+    });
+  }
+}
+
+}  // namespace weir::sim

@@ -1,0 +1,58 @@
+// Nodes, the links between them in any shape, and datagrams that take the shortest way.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "tests/sim/link.hpp"
+#include "tests/sim/scheduler.hpp"
+
+namespace weir::sim {
+
+using Node = uint16_t;
+
+constexpr wire::Ipv4 address_of(Node node) { return {0x0a000000U + node}; }
+constexpr Node node_of(wire::Ipv4 address) { return static_cast<Node>(address.value); }
+
+class Network {
+ public:
+  using Receiver = std::function<void(const Datagram&)>;
+
+  Network(Scheduler& scheduler, Random random) : scheduler_(scheduler), random_(random) {}
+
+  // The shape must be complete before the first datagram is sent.
+  Node add_node();
+  void connect(Node a, Node b, const LinkModel& model);
+
+  // The link by which `from` reaches `to`.
+  Link& first_link(Node from, Node to);
+
+  void bind(wire::Endpoint endpoint, Receiver receiver);
+  // Binds a port that the node has never used.
+  wire::Endpoint bind_any(Node node, Receiver receiver);
+  void send(Datagram datagram);
+
+  Scheduler& scheduler() { return scheduler_; }
+
+ private:
+  struct Edge {
+    Node peer;
+    Link* link;
+  };
+
+  const Edge& next_edge(Node from, Node to);
+  void forward(Node at, Datagram datagram);
+
+  Scheduler& scheduler_;
+  Random random_;
+  std::deque<Link> links_;
+  std::vector<std::vector<Edge>> edges_;       // By node.
+  std::map<Node, std::vector<Edge>> towards_;  // By destination, then by node.
+  std::map<wire::Endpoint, Receiver> receivers_;
+  uint16_t next_port_ = 32768;
+};
+
+}  // namespace weir::sim

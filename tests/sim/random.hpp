@@ -1,0 +1,43 @@
+// Seeded choices that come out the same with every standard library.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "dataplane/wire/time.hpp"
+
+namespace weir::sim {
+
+// SplitMix64.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : state_(seed) {}
+
+  uint64_t next() {
+    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+  }
+
+  template <typename T>
+  T below(T end) {
+    return static_cast<T>(next() % static_cast<uint64_t>(end));
+  }
+  uint32_t between(uint32_t least, uint32_t most) { return least + below(most - least + 1); }
+  Duration up_to(Duration most) { return Duration(below(most.count() + 1)); }
+  bool chance(double odds) { return odds > 0 && static_cast<double>(next()) < odds * 0x1p64; }
+
+  template <typename T>
+  T pick(std::initializer_list<T> options) {
+    return options.begin()[below(options.size())];
+  }
+
+  // A stream of its own, so that what one part draws does not shift the choices of another.
+  Random fork() { return Random(next()); }
+
+ private:
+  uint64_t state_;
+};
+
+}  // namespace weir::sim

@@ -1,0 +1,150 @@
+#include "tests/sim/rank.hpp"
+
+#include <gtest/gtest.h>
+
+#include <utility>
+
+namespace weir::sim {
+namespace {
+
+constexpr size_t kSocketBufferPackets = 64;
+
+}  // namespace
+
+Rank::Rank(Network& network, RankModel model, std::shared_ptr<const Workload> workload,
+           Random random)
+    : network_(network),
+      model_(std::move(model)),
+      workload_(std::move(workload)),
+      random_(random),
+      endpoint_(network.bind_any(model_.host, [this](const Datagram& got) { receive(got); })),
+      memory_(workload_->initial_memory(model_.settings.rank)) {
+  network_.scheduler().after(model_.start_delay, [this] {
+    if (exited_) return;
+    host::Settings settings = model_.settings;
+    for (host::TreeSettings& tree : settings.trees) tree.nonce = random_.next() | 1;
+    session_.emplace(std::move(settings), now());
+    wake_by(now());
+  });
+}
+
+void Rank::kill() {
+  if (exited_) return;
+  killed_ = true;
+  exit();
+}
+
+void Rank::resume() {
+  stopped_ = false;
+  wake_by(now());
+  // A real process may look at its clock before or after it looks at its socket.
+  if (random_.chance(0.5)) run();
+  for (const Datagram& datagram : std::exchange(unread_, {})) receive(datagram);
+}
+
+void Rank::abort(const std::string& reason) {
+  if (!session_) return;
+  session_->fail({wire::Cause::kAborted, reason}, now());
+  observe();
+  wake_by(now());
+}
+
+size_t Rank::send(uint16_t tree, uint16_t lane, std::span<const host::Packet> packets) {
+  const Node target = model_.switches[tree];
+  const sim::Link& link = network_.first_link(model_.host, target);
+  const wire::Endpoint to{address_of(target), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
+  size_t taken = 0;
+  for (; taken < packets.size(); ++taken) {
+    const uint64_t backlog = link.backlog_bytes(now());
+    if (backlog > model_.transmit_queue_bytes) {
+      wake_by(now() + link.time_to_send(backlog - model_.transmit_queue_bytes / 2) + Duration(1));
+      break;
+    }
+    const host::Packet& packet = packets[taken];
+    Datagram datagram{endpoint_, to, {packet.head.begin(), packet.head.end()}};
+    datagram.bytes.insert(datagram.bytes.end(), packet.body.begin(), packet.body.end());
+    network_.send(std::move(datagram));
+  }
+  return taken;
+}
+
+void Rank::receive(const Datagram& datagram) {
+  if (!session_) return;
+  if (stopped_) {
+    if (unread_.size() < kSocketBufferPackets) unread_.push_back(datagram);
+    return;
+  }
+  session_->receive(datagram.bytes, datagram.marked, now());
+  observe();
+  wake_by(now() + random_.up_to(model_.latency));
+}
+
+void Rank::wake_by(Time time) {
+  if (time >= wake_at_) return;
+  wake_at_ = time;
+  network_.scheduler().at(time, [this, time] {
+    if (wake_at_ != time) return;
+    wake_at_ = kNever;
+    run();
+  });
+}
+
+void Rank::run() {
+  if (!session_ || stopped_) return;
+  if (session_->has_joined() && !has_failed()) make_calls();
+  const Time deadline = session_->transmit(*this, now());
+  observe();
+  if (session_->is_closed()) {
+    exit();
+    return;
+  }
+  ASSERT_GT(deadline, now()) << "rank " << model_.settings.rank << " would spin";
+  wake_by(deadline);
+}
+
+void Rank::make_calls() {
+  while (submitted_ < call_count() && submitted_ - finished_ < model_.depth) {
+    if (now() < next_call_at_) {
+      wake_by(next_call_at_);
+      return;
+    }
+    if (model_.on_call) model_.on_call(submitted_);
+    const Workload::Step& step = workload_->steps()[submitted_];
+    const Workload::Buffers& buffers = step.buffers[model_.settings.rank];
+    const auto wrong = model_.wrong_calls.find(submitted_);
+    const host::Operation operation{
+        .call = wrong == model_.wrong_calls.end() ? step.call : wrong->second,
+        .send = memory_.data() + buffers.send,
+        .receive = memory_.data() + buffers.receive};
+    EXPECT_EQ(session_->submit(operation, now()), ++submitted_);
+    next_call_at_ = now() + random_.up_to(model_.think);
+  }
+  if (submitted_ == call_count() && model_.leaves) session_->leave();
+}
+
+void Rank::observe() {
+  if (joined_at_ == kNever && session_->has_joined()) joined_at_ = now();
+  for (; finished_ < session_->calls_finished(); ++finished_) {
+    workload_->check_output(finished_, model_.settings.rank, memory_);
+    outcome_at_ = now();
+  }
+  if (session_->has_failed() && !has_failed()) {
+    failure_ = session_->failure();
+    outcome_at_ = now();
+    memory_at_failure_ = memory_;
+  }
+}
+
+void Rank::exit() {
+  const uint16_t rank = model_.settings.rank;
+  workload_->check_rest_is_untouched(rank, memory_);
+  if (has_failed()) {
+    EXPECT_TRUE(memory_ == memory_at_failure_) << "rank " << rank << " wrote after it failed";
+  } else if (!killed_) {
+    EXPECT_EQ(finished_, call_count()) << "rank " << rank << " left early, with no error";
+  }
+  exited_ = true;
+  session_.reset();
+}
+
+}  // namespace weir::sim

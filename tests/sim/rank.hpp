@@ -1,0 +1,88 @@
+// A rank's process: the real session, and a caller that makes a workload's calls and checks them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "nic/protocol/session.hpp"
+#include "tests/sim/network.hpp"
+#include "tests/sim/workload.hpp"
+
+namespace weir::sim {
+
+struct RankModel {
+  Node host = 0;
+  std::vector<Node> switches;  // One for each of settings.trees.
+  host::Settings settings;
+
+  Duration start_delay{};
+  uint32_t depth = 1;                        // Calls in flight.
+  Duration think{};                          // The most between two calls.
+  Duration latency{};                        // The most between a packet and the reaction to it.
+  uint64_t transmit_queue_bytes = 1U << 20;  // With more than this queued, the link is full.
+  size_t calls = SIZE_MAX;                   // It makes only so many of the workload's calls,
+  bool leaves = true;                        // and then leaves, or stays and does nothing.
+  std::map<size_t, wire::Call> wrong_calls;  // By step: what it calls instead.
+  std::function<void(size_t step)> on_call;  // Just before each call.
+};
+
+class Rank final : host::Link {
+ public:
+  Rank(Network& network, RankModel model, std::shared_ptr<const Workload> workload, Random random);
+
+  // As the signals do.
+  void kill();
+  void stop() { stopped_ = true; }
+  void resume();
+  // As its caller does.
+  void abort(const std::string& reason);
+
+  // It was killed, or its session has closed.
+  bool has_exited() const { return exited_; }
+  bool has_succeeded() const { return exited_ && !killed_ && !has_failed(); }
+  bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
+  const wire::Failure& failure() const { return failure_; }
+  size_t calls_finished() const { return finished_; }
+  Time joined_at() const { return joined_at_; }
+  // When it failed, or else when its latest call finished.
+  Time outcome_at() const { return outcome_at_; }
+  const RankModel& model() const { return model_; }
+
+ private:
+  size_t send(uint16_t tree, uint16_t lane, std::span<const host::Packet> packets) override;
+  void receive(const Datagram& datagram);
+  void wake_by(Time time);
+  void run();
+  void make_calls();
+  void observe();
+  void exit();
+  size_t call_count() const { return std::min(model_.calls, workload_->steps().size()); }
+  Time now() const { return network_.scheduler().now(); }
+
+  Network& network_;
+  const RankModel model_;
+  const std::shared_ptr<const Workload> workload_;
+  Random random_;
+  const wire::Endpoint endpoint_;
+  Workload::Memory memory_;
+  Workload::Memory memory_at_failure_;
+  std::optional<host::Session> session_;
+
+  std::vector<Datagram> unread_;  // While it is stopped.
+  Time wake_at_ = kNever;
+  Time next_call_at_;
+  size_t submitted_ = 0;
+  size_t finished_ = 0;
+  bool stopped_ = false;
+  bool killed_ = false;
+  bool exited_ = false;
+  wire::Failure failure_;
+  Time joined_at_ = kNever;
+  Time outcome_at_ = kNever;
+};
+
+}  // namespace weir::sim

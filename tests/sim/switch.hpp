@@ -1,0 +1,85 @@
+// A switch process: the real tree table and registry, watched as they use memory and the network.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "ctrl/jobs/registry.hpp"
+#include "tests/sim/checked_memory.hpp"
+#include "tests/sim/network.hpp"
+
+namespace weir::sim {
+
+struct SwitchModel {
+  jobs::Policy policy;
+  uint16_t lanes = 1;
+  uint32_t mtu = 9000;
+  Duration control_delay = std::chrono::microseconds(50);  // From a lane to the registry.
+  double fault_loss = 0;                                   // The ring to the registry is full.
+  double memory_shortage = 0;  // Every free buffer is still in a transmit queue.
+};
+
+// It has one port for each node that talks to it.
+class Switch final : jobs::Environment, aggregate::LaneIo {
+ public:
+  Switch(Network& network, Node node, SwitchModel model, Random random);
+  ~Switch();
+
+  // The process dies without a word, and starts with no memory of it.
+  void kill();
+  void start();
+  // As when a memif peer dies.
+  void close_port(Node peer);
+
+  Node node() const { return node_; }
+  bool is_up() const { return registry_ != nullptr; }
+  jobs::Registry& registry() { return *registry_; }
+  const SwitchModel& model() const { return model_; }
+  size_t buffers_in_use() const { return memory_.buffers_in_use(); }
+  uint64_t count(aggregate::Verdict verdict) const {
+    return verdicts_[static_cast<size_t>(verdict)];
+  }
+
+ private:
+  struct Peer {
+    int64_t credit_bytes = 0;
+    bool admitted = false;
+  };
+
+  void receive(const Datagram& datagram);
+  void tick();
+  void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
+  uint64_t reservation_for(wire::Endpoint rank) const;
+  Time now() const { return network_.scheduler().now(); }
+
+  void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
+  uint32_t mtu(uint16_t /*port*/) const override { return model_.mtu; }
+  void synchronize() override {}
+  aggregate::SlotMemory& slot_memory() override { return *this; }
+  uint64_t random() override;
+  void log(std::string_view /*line*/) override {}
+
+  aggregate::Buffer acquire() override;
+  void release(aggregate::Buffer buffer) override { memory_.release(buffer); }
+  void send_result(const wire::Path& path, const wire::Header& header, aggregate::Buffer payload,
+                   uint32_t bytes) override;
+  void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) override;
+  void raise(const aggregate::Fault& fault) override;
+
+  Network& network_;
+  const Node node_;
+  const SwitchModel model_;
+  Random random_;
+  CheckedMemory memory_;
+  aggregate::TreeTable trees_;
+  std::unique_ptr<jobs::Registry> registry_;
+
+  const Datagram* current_ = nullptr;          // What a lane is working on.
+  std::map<uint64_t, uint64_t> reservations_;  // By job key.
+  std::map<wire::Endpoint, Peer> peers_;
+  std::array<uint64_t, aggregate::kVerdictNames.size()> verdicts_{};
+};
+
+}  // namespace weir::sim

@@ -1,0 +1,177 @@
+#include "tests/sim/workload.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tests/dataplane/reduce/reference.hpp"
+
+namespace weir::sim {
+namespace {
+
+namespace reference = reduce::reference;
+using wire::Collective;
+using wire::Dtype;
+using wire::Op;
+
+constexpr size_t kGuardBytes = 16;
+
+bool has_root(Collective collective) {
+  return collective == Collective::kBroadcast || collective == Collective::kReduce;
+}
+
+bool only_moves(Collective collective) {
+  return collective == Collective::kBroadcast || collective == Collective::kAllgather;
+}
+
+}  // namespace
+
+Workload::Workload(uint16_t world, bool reproducible, Random random)
+    : world_(world), reproducible_(reproducible), random_(random), initial_(world), model_(world) {}
+
+// At any alignment, with guards on both sides, and all of it random.
+Workload::Region Workload::allocate(size_t bytes) {
+  const size_t start = initial_[0].size();
+  const Region region{start + kGuardBytes + random_.below(8U), bytes};
+  const size_t end = (region.offset + bytes + kGuardBytes + 7) / 8 * 8;
+  for (uint16_t rank = 0; rank < world_; ++rank) {
+    Memory& memory = initial_[rank];
+    memory.resize(end);
+    for (size_t at = start; at < end; at += 8) wire::store(&memory[at], random_.next());
+    model_[rank].resize(end);
+    std::memcpy(&model_[rank][start], &memory[start], end - start);
+  }
+  return region;
+}
+
+// Only a reproducible job has one right answer for floats that round. Others get exact ones.
+uint64_t Workload::random_element(const wire::Call& call) {
+  const double whole = static_cast<double>(random_.below(255)) - 127;
+  if (reproducible_) {
+    if (random_.chance(0.02)) return random_.next();
+    return reference::encode(call.dtype, std::ldexp(whole / 7, random_.below(16) - 10));
+  }
+  if (call.op != Op::kProd) return reference::encode(call.dtype, whole);
+  const double factor = random_.chance(4.0 / world_) ? random_.pick({0.5, 2.0}) : 1;
+  return reference::encode(call.dtype, std::copysign(factor, whole));
+}
+
+void Workload::fill(Region region, const wire::Call& call) {
+  if (!wire::is_float(call.dtype) || only_moves(call.collective)) return;
+  const size_t size = wire::element_bytes(call.dtype);
+  for (uint16_t rank = 0; rank < world_; ++rank) {
+    for (size_t at = region.offset; at < region.offset + region.bytes; at += size) {
+      const uint64_t bits = random_element(call);
+      std::memcpy(&initial_[rank][at], &bits, size);
+      std::memcpy(&model_[rank][at], &bits, size);
+    }
+  }
+}
+
+void Workload::add(wire::Call call, Placement placement) {
+  const size_t input_parts = call.collective == Collective::kReduceScatter ? world_ : 1;
+  const size_t output_parts = call.collective == Collective::kAllgather ? world_ : 1;
+  const Region earlier = random_.pick({last_input_, last_output_});
+  const bool reads_earlier = placement == Placement::kReadsEarlier;
+  const bool writes_earlier = placement == Placement::kWritesEarlier;
+  if (reads_earlier && !reproducible_ && wire::is_float(call.dtype)) call.dtype = Dtype::kI32;
+  if (reads_earlier || writes_earlier) {
+    const size_t parts = reads_earlier ? input_parts : output_parts;
+    call.count = std::min(call.count, earlier.bytes / parts / wire::element_bytes(call.dtype));
+  }
+
+  const size_t bytes = call.count * wire::element_bytes(call.dtype);
+  const bool in_place = placement == Placement::kInPlace;
+  if (in_place) {
+    last_input_ = last_output_ = allocate(bytes * input_parts * output_parts);
+  } else {
+    last_input_ = reads_earlier ? earlier : allocate(bytes * input_parts);
+    last_output_ = writes_earlier ? earlier : allocate(bytes * output_parts);
+  }
+  if (!reads_earlier) fill(last_input_, call);
+
+  Step& step = steps_.emplace_back(Step{.call = call});
+  for (uint16_t rank = 0; rank < world_; ++rank) {
+    const size_t own_part = in_place ? rank * bytes : 0;
+    step.buffers.push_back({last_input_.offset + (output_parts > 1 ? own_part : 0),
+                            last_output_.offset + (input_parts > 1 ? own_part : 0)});
+  }
+  predict(step);
+}
+
+void Workload::add_random(uint32_t chunk_bytes, uint32_t most_chunks) {
+  wire::Call call{.collective = Collective{random_.below<uint8_t>(wire::kCollectiveNames.size())}};
+  if (call.collective == Collective::kBarrier) {
+    add(call);
+    return;
+  }
+  call.dtype = Dtype{random_.below<uint8_t>(wire::kDtypeNames.size())};
+  if (!only_moves(call.collective)) call.op = Op{random_.below<uint8_t>(wire::kOpNames.size())};
+  if (has_root(call.collective)) call.root = random_.below(world_);
+
+  const uint32_t chunk = chunk_bytes / wire::element_bytes(call.dtype);
+  const uint32_t most = std::max(1U, most_chunks / (is_sharded(call.collective) ? world_ : 1));
+  const uint32_t edge = chunk * random_.pick({1U, random_.between(1, most)});
+  call.count = random_.pick({random_.pick({0U, 1U, 255U}), edge - 1 + random_.below(3U),
+                             random_.below(chunk * most), random_.below(chunk * most)});
+  add(call, Placement{random_.below<uint8_t>(4)});
+}
+
+// Of one tensor, `offset` bytes into every rank's input.
+Workload::Memory Workload::reduce(const Step& step, size_t offset) const {
+  const size_t size = wire::element_bytes(step.call.dtype);
+  Memory result(step.call.count * size);
+  const std::vector<uint32_t> weights(world_, 1);
+  std::vector<reference::Bits> inputs(world_);
+  for (size_t at = 0; at < result.size(); at += size) {
+    for (uint16_t rank = 0; rank < world_; ++rank) {
+      std::memcpy(&inputs[rank], &model_[rank][step.buffers[rank].send + offset + at], size);
+    }
+    const reference::Bits bits = reference::reduce(step.call.dtype, step.call.op, inputs, weights);
+    std::memcpy(&result[at], &bits, size);
+  }
+  return result;
+}
+
+void Workload::predict(Step& step) {
+  const wire::Call& call = step.call;
+  const size_t bytes = call.count * wire::element_bytes(call.dtype);
+  Memory moved;
+  for (uint16_t rank = 0; rank < world_ && only_moves(call.collective); ++rank) {
+    if (call.collective == Collective::kBroadcast && rank != call.root) continue;
+    const std::byte* input = model_[rank].data() + step.buffers[rank].send;
+    moved.insert(moved.end(), input, input + bytes);
+  }
+
+  step.outputs.assign(world_, call.collective == Collective::kAllreduce ? reduce(step, 0) : moved);
+  if (call.collective == Collective::kReduce) step.outputs[call.root] = reduce(step, 0);
+  for (uint16_t rank = 0; rank < world_ && call.collective == Collective::kReduceScatter; ++rank) {
+    step.outputs[rank] = reduce(step, rank * bytes);
+  }
+  for (uint16_t rank = 0; rank < world_; ++rank) {
+    std::ranges::copy(step.outputs[rank], model_[rank].data() + step.buffers[rank].receive);
+  }
+}
+
+void Workload::check_output(size_t step, uint16_t rank, wire::Bytes memory) const {
+  const Memory& expected = steps_[step].outputs[rank];
+  const wire::Bytes actual = memory.subspan(steps_[step].buffers[rank].receive, expected.size());
+  const auto wrong = std::ranges::mismatch(expected, actual).in1;
+  EXPECT_TRUE(wrong == expected.end())
+      << "rank " << rank << " has a wrong result at byte " << wrong - expected.begin()
+      << " of call " << step + 1 << ", " << describe(steps_[step].call);
+}
+
+void Workload::check_rest_is_untouched(uint16_t rank, wire::Bytes memory) const {
+  Memory rest(memory.begin(), memory.end());
+  for (const Step& step : steps_) {
+    const size_t offset = step.buffers[rank].receive;
+    std::copy_n(initial_[rank].data() + offset, step.outputs[rank].size(), rest.data() + offset);
+  }
+  const auto wrong = std::ranges::mismatch(rest, initial_[rank]).in1;
+  EXPECT_TRUE(wrong == rest.end())
+      << "rank " << rank << " wrote byte " << wrong - rest.begin() << ", which is in no output";
+}
+
+}  // namespace weir::sim
