@@ -1,2 +1,3 @@
 subdir('jobs')
 subdir('config')
+subdir('api')
