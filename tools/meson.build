@@ -1,2 +1,3 @@
+subdir('bench')
 subdir('launch')
 subdir('weir')

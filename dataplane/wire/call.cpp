@@ -60,10 +60,10 @@ std::string describe(const Call& call) {
   const Collective collective = call.collective;
   if (collective == Collective::kBarrier) return "barrier()";
   std::string text = concat(name(collective), "(count=", call.count, ", ", name(call.dtype));
-  if (collective != Collective::kBroadcast && collective != Collective::kAllgather) {
+  if (reduces(collective)) {
     text += concat(", ", name(call.op));
   }
-  if (collective == Collective::kBroadcast || collective == Collective::kReduce) {
+  if (has_root(collective)) {
     text += concat(", root=", call.root);
   }
   return text + ")";

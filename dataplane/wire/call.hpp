@@ -53,10 +53,6 @@ struct Chunk {
   }
 };
 
-constexpr bool is_sharded(Collective collective) {
-  return collective == Collective::kAllgather || collective == Collective::kReduceScatter;
-}
-
 // The chunk size for a call in a job whose chunks may be `job_chunk_bytes` long.
 uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes);
 

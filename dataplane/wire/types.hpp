@@ -31,6 +31,20 @@ constexpr std::string_view name(Collective collective) {
   return kCollectiveNames[static_cast<size_t>(collective)];
 }
 
+// Whether each rank has its own part of the tensor.
+constexpr bool is_sharded(Collective collective) {
+  return collective == Collective::kAllgather || collective == Collective::kReduceScatter;
+}
+
+constexpr bool has_root(Collective collective) {
+  return collective == Collective::kBroadcast || collective == Collective::kReduce;
+}
+
+constexpr bool reduces(Collective collective) {
+  return collective == Collective::kAllreduce || collective == Collective::kReduce ||
+         collective == Collective::kReduceScatter;
+}
+
 constexpr uint32_t element_bytes(Dtype dtype) {
   constexpr std::array<uint8_t, 8> kBytes = {4, 8, 2, 2, 1, 1, 4, 8};
   return kBytes[static_cast<size_t>(dtype)];

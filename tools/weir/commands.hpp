@@ -5,6 +5,8 @@
 
 namespace weir::tools {
 
+Command bench_command();
+
 Command program();
 
 }  // namespace weir::tools

@@ -17,8 +17,8 @@ command = declare_dependency(
   ),
 )
 
-weir_sources = files('main.cpp')
-weir_dependencies = [command]
+weir_sources = files('bench.cpp', 'main.cpp')
+weir_dependencies = [bench, command, config]
 
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 
