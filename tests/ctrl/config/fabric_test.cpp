@@ -1,0 +1,89 @@
+#include "ctrl/config/fabric.hpp"
+
+#include <gmock/gmock.h>
+
+#include "dataplane/wire/text.hpp"
+#include "tests/ctrl/config/support.hpp"
+
+namespace weir::config {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr const char* kNodes = R"(version: 1
+nodes:
+  leaf0: {role: switch, memory: 64MiB, aggregate_rate: 200Gbit}
+  h0: {role: host, gpus: 8, cpus: 96}
+  h1: {role: HOST}
+  plain: {role: switch}
+)";
+
+TEST(FabricFile, ReadsEveryKey) {
+  const Fabric fabric = parse_fabric("f", concat(kNodes, R"(links:
+  - {ends: [h0, leaf0], rate: 100G}
+  - {ends: [H1, Leaf0], mtu: 9000}
+jobs:
+  resnet: {workers: [h0, h0], root: h1, parts: [15MB, 1KiB]}
+  bert: {workers: h1, root: [leaf0, h1]}
+)"));
+  EXPECT_THAT(fabric.nodes[0], testing::FieldsAre("leaf0", Fabric::Role::kSwitch, 64 << 20,
+                                                  200'000'000'000, 0, 0, true, ElementsAre(0, 1)));
+  EXPECT_THAT(fabric.nodes[1],
+              testing::FieldsAre("h0", Fabric::Role::kHost, 0, 0, 8, 96, false, ElementsAre(0)));
+  EXPECT_TRUE(fabric.nodes[2].aggregates());
+  EXPECT_FALSE(fabric.nodes[3].aggregates());
+  EXPECT_THAT(fabric.links[0], testing::FieldsAre(ElementsAre(1, 0), 100'000'000'000, 1500));
+  EXPECT_THAT(fabric.links[1], testing::FieldsAre(ElementsAre(2, 0), 0, 9000));
+  EXPECT_THAT(fabric.job("ResNet"), testing::FieldsAre("resnet", ElementsAre(1, 1), ElementsAre(2),
+                                                       ElementsAre(15'000'000, 1024)));
+  EXPECT_THAT(fabric.job("bert").roots, ElementsAre(0, 2));
+  EXPECT_THAT(refusal([&] { fabric.job("brt"); }), HasSubstr("did you mean 'bert'"));
+}
+
+TEST(FabricFile, MistakesNameTheLine) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"  H0: {role: host}", "duplicate name 'H0', first used on line 4"},
+      {"  h 2: {role: host}", "is not a name"},
+      {"  h2: {}", "lacks the key 'role'"},
+      {"  h2: {role: swich}", "did you mean 'switch'"},
+      {"  h2: {role: bridge, memory: 1M}", "a bridge cannot aggregate"},
+      {"links: [{ends: [h0, laef0]}]", "no node 'laef0'; did you mean 'leaf0'"},
+      {"links: [{ends: [h0]}]", "a link has 2 ends"},
+      {"links: [{ends: [h0, H0]}]", "to itself"},
+      {"links: [{ends: [h0, h1], rate: 0}]", "must be more than 0"},
+      {"jobs: {j: {workers: []}}", "at least one worker"},
+      {"jobs: {j: {workers: [leaf0]}}", "is a switch, not a host"},
+      {"jobs: {j: {workers: [h0], root: plain}}", "only forwards"},
+      {"jobs: {j: {workers: [h0], root: [h1, h1]}}", "listed twice"},
+      {"jobs: {j: {workers: [h0], parts: [0]}}", "must be more than 0"},
+  };
+  for (const auto& [line, message] : cases) {
+    const std::string text = kNodes + line;
+    EXPECT_THAT(refusal([&] { parse_fabric("f", text); }),
+                testing::AllOf(testing::StartsWith("f:7: "), HasSubstr(message)));
+  }
+}
+
+TEST(FabricFile, HoldsTenThousandHostsOnTwoRails) {
+  constexpr int kHosts = 10'000;
+  std::string nodes;
+  std::string links;
+  std::string workers;
+  for (int i = 0; i < kHosts; ++i) {
+    nodes += concat("  server", i, ": {role: host, gpus: 8}\n");
+    workers += concat("server", i, ',');
+    for (const char* rail : {"a", "b"}) {
+      if (i % 50 == 0) nodes += concat("  ", rail, i / 50, ": {role: switch}\n");
+      links += concat("  - {ends: [server", i, ", ", rail, i / 50, "], rate: 100Gbit}\n");
+    }
+  }
+  const Fabric fabric = parse_fabric("f", concat("version: 1\nnodes:\n", nodes, "links:\n", links,
+                                                 "jobs: {j: {workers: [", workers, "]}}"));
+  EXPECT_EQ(fabric.links.size(), 2 * kHosts);
+  EXPECT_EQ(fabric.nodes[fabric.node_id("b199")].links.size(), 50);
+  EXPECT_EQ(fabric.nodes[fabric.job("j").workers.back()].name, "server9999");
+}
+
+}  // namespace
+}  // namespace weir::config

@@ -1,0 +1,158 @@
+// What any file may look like, and how a bad one is refused.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "ctrl/config/document.hpp"
+#include "dataplane/wire/text.hpp"
+#include "tests/ctrl/config/support.hpp"
+
+namespace weir::config {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+using Reader = WithFiles;
+
+constexpr const char* kPlain =
+    "version: 1\n"
+    "aggregation: {max_jobs: 3}\n"
+    "ports:\n"
+    "  a:\n"
+    "    interface: eth0\n"
+    "    mtu: 9000\n"
+    "  b: {interface: eth1, mtu: 9000, mode: bridge}\n";
+
+std::string replaced(const std::string& text, char from, const std::string& to) {
+  std::string result;
+  for (const char c : text) result += c == from ? to : std::string(1, c);
+  return result;
+}
+
+std::string widened(const std::string& ascii, size_t width, bool big_endian) {
+  std::string wide(ascii.size() * width, '\0');
+  for (size_t i = 0; i < ascii.size(); ++i)
+    wide[i * width + (big_endian ? width - 1 : 0)] = ascii[i];
+  return wide;
+}
+
+std::string repeated(const std::string& text, size_t times) {
+  std::string result;
+  for (size_t i = 0; i < times; ++i) result += text;
+  return result;
+}
+
+TEST_F(Reader, EveryWayToSaveOrSpellAFileMeansTheSame) {
+  const std::string expected = to_yaml(load(kPlain));
+  const std::string windows = replaced(kPlain, '\n', "\r\n");
+  const std::vector<std::string> forms = {
+      windows,
+      replaced(kPlain, '\n', "\r"),
+      replaced(kPlain, '\n', " \t# caf\xe9 [\n\n"),
+      "\xef\xbb\xbf" + windows,
+      "\xff\xfe" + widened(windows, 2, false),
+      "\xfe\xff" + widened(windows, 2, true),
+      widened(kPlain, 2, false),
+      widened(kPlain, 4, true),
+      concat("%YAML 1.2\n---\n", kPlain, "...\n"),
+      concat("---\n", kPlain, "---\n"),
+      "VERSION: '1'\nAggregation: {Max-Jobs: 3}\nPorts:\n"
+      "- {Name: a, Interface: eth0, MTU: \"9000\"}\n"
+      "- {name: b, interface: eth1, mtu: 9_000, mode: BRIDGE}",
+      "{\n\t\"version\": 1,\n\t\"aggregation\":{\"maxJobs\":3},\n\t\"ports\": {\n\t\t"
+      R"("a":{"interface":"eth0","mtu":9000},"b":{"interface":"eth1","mtu":9000}}})",
+      "version: 1\nx-big: &big {mtu: 9000}\nx-small: &small {mtu: 1500, interface: eth0}\n"
+      "aggregation: {max_jobs: 3}\nroutes:\n"
+      "ports:\n  a: &a {<<: [*big, *small]}\n  b: {Interface: eth1, <<: *a}\n",
+  };
+  for (const std::string& form : forms) {
+    ASSERT_EQ(error(form), "(accepted)") << form;
+    EXPECT_EQ(to_yaml(load(form)), expected) << form;
+  }
+}
+
+TEST_F(Reader, MistakesNameTheFileLineAndCause) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "s.yaml:1: the file is empty"},
+      {"name: a", "s.yaml:1: the file has no version"},
+      {"novel: 1\nversion: 2",
+       ":2: version: the file has version 2, and this weir reads version 1"},
+      {"version: 1\r\n\r\nprots: {}", ":3: unknown key 'prots'; did you mean 'ports'?"},
+      {"version: 1\nzebra: 1", ":2: unknown key 'zebra'; expected one of: version, name, cores"},
+      {"version: 1\nname: a\nNAME: b", ":3: duplicate key 'NAME', first set on line 2"},
+      {"version: 1\nports:\n  a: {}\n  A: {}",
+       ":4: ports: duplicate name 'A', first used on line 3"},
+      {"version: 1\nhugepages: atuo", ":2: hugepages: unknown value 'atuo'; did you mean 'auto'?"},
+      {"version: 1\nname:\ncores: 1", ":2: name: has no value"},
+      {"version: 1\nname: [a]", ":2: name: expected a single value, and found a list"},
+      {"version: 1\nfaults:\n  loss:2%",
+       ":2: faults: expected keys with values, and found a single"},
+      {"version: 1\nname: \u201ca\u201d", ":2: name: has typographic quotes"},
+      {"version: 1\nfaults:\n\tloss: 2%", ":3: the line is indented with a tab"},
+      {"version: 1\nfaults:\n\u00a0loss: 2%", ":3: the line is indented with no-break spaces"},
+      {"version: 1\nname: \"a\ncores: 1\n", ":2: a quote here or below is never closed"},
+      {"version: 1\ncores: [1, 2\nname: a\n", ":2: a '[' or '{' on this line lacks"},
+      {"version: 1\nname: a\n  cores: 1\n", ":3: not YAML"},
+      {"version: 1\nname: *lost\n", ":2: not YAML"},
+      {"version: 1\n---\nversion: 1\n", ":3: a second document starts here"},
+      {"version: 1\nfaults: {<<: 3}", ":2: '<<' takes a map"},
+      {"version: 1\nx-a: &a [*a]", ":2: an alias refers to a value that contains it"},
+      {",", "not YAML"},
+      {"version: 1\n\x7f"
+       "ELF\x02",
+       ":2: this is not a text file"},
+  };
+  for (const auto& [text, message] : cases) EXPECT_THAT(error(text), HasSubstr(message)) << text;
+  EXPECT_THAT(refusal([&] { load_switch_config(folder); }), HasSubstr("Is a directory"));
+  EXPECT_THAT(refusal([&] { load_switch_config(folder + "/x"); }), HasSubstr("/x: No such file"));
+}
+
+TEST_F(Reader, AMistypedTokenIsNotEchoed) {
+  for (const char* text :
+       {"version: 1\nmanagement: {token:hunter2}", "version: 1\ntenants: {a: hunter2}"}) {
+    EXPECT_THAT(error(text), testing::AllOf(HasSubstr(":2: "), Not(HasSubstr("hunter2"))));
+  }
+}
+
+TEST_F(Reader, LimitsHoldAtTheirEdges) {
+  const auto nested = [](size_t depth) {
+    return concat(kPlain, "x-a: ", repeated("[", depth - 1), repeated("]", depth - 1));
+  };
+  EXPECT_EQ(error(nested(kMaxDepth)), "(accepted)");
+  EXPECT_THAT(error(nested(kMaxDepth + 1)), HasSubstr(":8: nested deeper than the limit of 32"));
+  EXPECT_THAT(error(nested(2'000'000)), HasSubstr(":8: nested deeper"));
+  EXPECT_THAT(error(repeated("- ", 1'000'000)), HasSubstr("nested deeper"));
+
+  EXPECT_THAT(error(std::string(kMaxFileBytes + 1, '#')), HasSubstr("the limit of 8MiB"));
+  EXPECT_THAT(refusal([] { load_switch_config("/dev/zero"); }), HasSubstr("the limit of 8MiB"));
+  EXPECT_THAT(error("a: " + std::string(kMaxScalarBytes + 1, 'b')),
+              HasSubstr("limit of 4096 bytes"));
+}
+
+TEST_F(Reader, AliasesAndMergesCannotExplode) {
+  for (const auto& [open, close] : {std::pair{"[", "]"}, {"{<<: [", "]}"}}) {
+    std::string text = "a0: &a0 {a: b}\n";
+    for (int i = 1; i < 10; ++i) {
+      text +=
+          concat('a', i, ": &a", i, ' ', open, repeated(concat("*a", i - 1, ','), 20), close, '\n');
+    }
+    EXPECT_THAT(error(text), HasSubstr(":6: more than the limit of 1000000 values"));
+  }
+}
+
+TEST_F(Reader, DamagedFilesLoadOrAreRefusedWithALine) {
+  const std::string original = to_yaml(load(kPlain));
+  constexpr std::string_view kMarks = "[]{}:,-&*!|>'\"%#?\n\t <0";
+  std::mt19937 random(1);
+  for (int round = 0; round < 400; ++round) {
+    std::string text = original;
+    for (uint32_t edits = 1 + random() % 3; edits > 0; --edits) {
+      text.replace(random() % text.size(), random() % 3, 1, kMarks[random() % kMarks.size()]);
+    }
+    EXPECT_THAT(error(text), testing::ContainsRegex(R"(^\(accepted\)$|s\.yaml:[1-9][0-9]*: )"))
+        << text;
+  }
+}
+
+}  // namespace
+}  // namespace weir::config
