@@ -1,3 +1,4 @@
 subdir('bench')
 subdir('launch')
+subdir('lab')
 subdir('weir')

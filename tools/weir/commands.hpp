@@ -6,6 +6,7 @@
 namespace weir::tools {
 
 Command bench_command();
+Command lab_command();
 
 Command program();
 

@@ -17,8 +17,8 @@ command = declare_dependency(
   ),
 )
 
-weir_sources = files('bench.cpp', 'main.cpp')
-weir_dependencies = [bench, command, config]
+weir_sources = files('bench.cpp', 'lab.cpp', 'main.cpp')
+weir_dependencies = [bench, command, config, lab]
 
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 

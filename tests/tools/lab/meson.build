@@ -1,0 +1,6 @@
+test('layout',
+  executable('layout_test', 'layout_test.cpp',
+    cpp_args: conf_folder,
+    dependencies: [gtest, lab],
+    override_options: ['optimization=0']),
+  suite: 'unit', timeout: 120)

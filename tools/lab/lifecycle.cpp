@@ -1,0 +1,144 @@
+#include "tools/lab/lifecycle.hpp"
+
+#include <sys/wait.h>
+
+#include <chrono>
+#include <fstream>
+#include <map>
+#include <thread>
+
+#include "ctrl/config/document.hpp"
+#include "ctrl/config/text_file.hpp"
+#include "dataplane/wire/text.hpp"
+#include "tools/lab/namespaces.hpp"
+#include "tools/lab/process.hpp"
+#include "tools/lab/switch_pid.hpp"
+#include "tools/lab/switch_settings.hpp"
+#include "tools/lab/wiring.hpp"
+#include "tools/launch/interrupts.hpp"
+
+namespace weir::lab {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr auto kStartTime = 60s;  // For each switch.
+
+class Builder {
+ public:
+  Builder(const Site& site, const Layout& layout) : site_(site), layout_(layout) {}
+
+  void wire() const {
+    const Wiring wiring(site_.lab(), layout_);
+    for (const auto step : {&Wiring::add_namespace, &Wiring::add_links, &Wiring::configure}) {
+      for (NodeId id = 0; id < layout_.node_count(); ++id) {
+        stop_if_interrupted();
+        (wiring.*step)(id);
+      }
+    }
+  }
+
+  void start_switches(const std::map<std::string, std::string>& configs) const {
+    std::map<std::string, pid_t> started;
+    for (const auto& [node, text] : configs) {
+      write_file(site_.switch_file(node), text);
+      const launch::Program program{
+          .command = {fs::read_symlink("/proc/self/exe"), "switch", "-c", site_.switch_file(node)},
+          // DPDK makes its own folder there.
+          .environment = {{"RUNTIME_DIRECTORY", site_.folder()}, {"NOTIFY_SOCKET", ""}},
+          .network_namespace = namespace_path(site_.lab(), node)};
+      started[node] = start_daemon(program, site_.log_file(node));
+    }
+    for (const auto& [node, pid] : started) await(node, pid);
+    stop_if_interrupted();
+  }
+
+ private:
+  void stop_if_interrupted() const {
+    if (interrupts_.take() != 0) throw std::runtime_error("interrupted");
+  }
+
+  void await(const std::string& node, pid_t pid) const {
+    const auto deadline = std::chrono::steady_clock::now() + kStartTime;
+    while (!switch_pid(site_.management_socket(node))) {
+      stop_if_interrupted();
+      const bool ended = waitpid(pid, nullptr, WNOHANG) == pid;
+      if (ended || std::chrono::steady_clock::now() > deadline) {
+        std::string log;
+        std::getline(std::ifstream(site_.log_file(node)), log, '\0');
+        log.erase(log.find_last_not_of('\n') + 1);
+        throw std::runtime_error(concat(
+            "the switch of node ", node,
+            ended ? " did not start" : " was not ready in " + in_seconds(kStartTime), ":\n", log));
+      }
+      std::this_thread::sleep_for(10ms);
+    }
+  }
+
+  const Site& site_;
+  const Layout& layout_;
+  launch::Interrupts interrupts_;
+};
+
+// The machine's own names, and each node's.
+std::string hosts_text(const Layout& layout) {
+  std::string text;
+  for (NodeId id = 0; id < layout.node_count(); ++id) {
+    for (const wire::Ipv4 address : layout.addresses(id)) {
+      text += concat(wire::to_string(address), ' ', layout.node(id).name, '\n');
+    }
+  }
+  std::string machines;
+  std::getline(std::ifstream("/etc/hosts"), machines, '\0');
+  return text + machines;
+}
+
+// Everything that can be refused is, before anything is made.
+std::map<std::string, std::string> switch_configs(const Site& site, const Layout& layout) {
+  std::map<std::string, std::string> configs;
+  for (NodeId id = 0; id < layout.node_count(); ++id) {
+    if (!layout.runs_switch(id)) continue;
+    const std::string& node = layout.node(id).name;
+    configs[node] = config::to_yaml(switch_settings(layout, id, site.management_socket(node)));
+  }
+  return configs;
+}
+
+bool remove_all(const Site& site) {
+  const std::vector<std::string> namespaces = find_namespaces(site.lab());
+  kill_processes(namespaces);
+  remove_namespaces(namespaces);
+  return fs::remove_all(site.folder()) != 0 || !namespaces.empty();
+}
+
+}  // namespace
+
+void bring_up(const Site& site, const std::string& fabric_file) {
+  const std::string text = config::read_text(fabric_file, config::kMaxFileBytes);
+  const Layout layout(config::parse_fabric(fabric_file, text));
+  const std::map<std::string, std::string> configs = switch_configs(site, layout);
+
+  const Builder builder(site, layout);
+  if (!find_namespaces(site.lab()).empty() || !fs::create_directory(site.folder())) {
+    throw std::runtime_error(concat("lab '", site.lab(), "' is already there; run 'weir lab down",
+                                    site.option(), "', or give the new one another --name"));
+  }
+  const launch::Descriptor lock = site.lock();
+  try {
+    write_file(site.hosts_file(), hosts_text(layout));
+    builder.wire();
+    builder.start_switches(configs);
+    write_file(site.fabric_file(), text);
+  } catch (const std::exception&) {
+    remove_all(site);
+    throw;
+  }
+}
+
+bool take_down(const Site& site) {
+  const launch::Descriptor lock = site.lock();
+  return remove_all(site);
+}
+
+}  // namespace weir::lab

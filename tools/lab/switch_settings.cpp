@@ -1,0 +1,59 @@
+#include "tools/lab/switch_settings.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/text.hpp"
+
+namespace weir::lab {
+namespace {
+
+config::Port make_port(const Layout& layout, NodeId id, const Layout::Interface& interface) {
+  const Fabric::Link& link = layout.fabric().links[interface.link];
+  config::Port port{.name = interface.name, .mtu = link.mtu};
+  if (layout.node(id).role == Fabric::Role::kHost) {
+    // Through the kernel, the host's own ranks reach it too, and share its link with it.
+    port.kind = config::PortKind::kSocket;
+    port.socket_address = interface.address->address;
+    return port;
+  }
+  port.kind = config::PortKind::kInterface;
+  port.device = interface.name;
+  port.queue.rate_bps = link.rate_bps;
+  if (!interface.is_bridged) port.address = interface.address;
+  if (layout.is_endpoint(id)) {
+    port.mode = config::PortMode::kEndpoint;
+    const std::vector<Layout::Route> routes = layout.routes_from(interface);
+    if (!routes.empty()) port.gateway = routes.front().via.front();
+  }
+  return port;
+}
+
+}  // namespace
+
+config::SwitchConfig switch_settings(const Layout& layout, NodeId id,
+                                     const std::string& management_socket) {
+  const Fabric::Node& node = layout.node(id);
+  // Hugepages and DPDK's telemetry socket belong to the whole machine.
+  config::SwitchConfig settings{.name = node.name,
+                                .hugepages = config::Hugepages::kOff,
+                                .management = {.socket = management_socket, .telemetry = false}};
+  if (node.memory_bytes != 0 || !node.is_root)
+    settings.aggregation.memory_bytes = node.memory_bytes;
+  for (const Layout::Interface& interface : layout.interfaces(id)) {
+    settings.ports.push_back(make_port(layout, id, interface));
+    if (interface.is_bridged) settings.bridge.addresses = {{.address = *interface.address}};
+  }
+  if (layout.is_router(id)) {
+    for (Layout::Route& route : layout.routes_of(id)) {
+      route.via.resize(std::min<size_t>(route.via.size(), config::kMaxNextHops));
+      settings.routes.push_back({route.to, route.via});
+    }
+  }
+  try {
+    return config::resolve(settings);
+  } catch (const config::Error& error) {
+    throw config::Error(concat("node ", node.name, " cannot run a switch: ", error.what()));
+  }
+}
+
+}  // namespace weir::lab

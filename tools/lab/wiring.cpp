@@ -1,0 +1,162 @@
+#include "tools/lab/wiring.hpp"
+
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "ctrl/config/switch_config.hpp"
+#include "dataplane/wire/text.hpp"
+#include "tools/lab/namespaces.hpp"
+#include "tools/lab/process.hpp"
+#include "tools/launch/descriptor.hpp"
+
+namespace weir::lab {
+namespace {
+
+using launch::checked;
+using Role = Fabric::Role;
+using wire::to_string;
+
+constexpr uint32_t kFirstTable = 1000;
+
+// A veth hands over frames with no checksum and of up to 64 KiB, which only another kernel stack
+// can take. Ping works all the same, and TCP and UDP do not.
+void send_finished_frames(const std::string& interface) {
+  const launch::Descriptor control(checked(socket(AF_INET, SOCK_DGRAM, 0), "make a socket"));
+  for (const uint32_t offload : {ETHTOOL_STXCSUM, ETHTOOL_STSO, ETHTOOL_SGSO, ETHTOOL_SGRO}) {
+    ethtool_value off{.cmd = offload, .data = 0};
+    ifreq request{};
+    interface.copy(request.ifr_name, IFNAMSIZ - 1);
+    request.ifr_data = reinterpret_cast<char*>(&off);
+    checked(ioctl(control.get(), SIOCETHTOOL, &request), "turn off a veth's offloads");
+  }
+}
+
+bool set_sysctl(const std::string& name, int value) {
+  std::ofstream file("/proc/sys/net/" + name);
+  return static_cast<bool>(file << value << std::flush);
+}
+
+// Each interface of a host with several has a routing table for the packets from its address.
+std::string table_of(const Layout& layout, NodeId id, const Layout::Interface& interface) {
+  return concat(" table ", kFirstTable + (&interface - layout.interfaces(id).data()));
+}
+
+std::string host_routes(const Layout& layout, NodeId id, const Layout::Interface& interface) {
+  const auto& all = layout.interfaces(id);
+  const wire::Prefix own = *interface.address;
+  std::vector<Layout::Route> routes = layout.routes_from(interface);
+  routes.insert(routes.begin(), {.to = {{own.address.value & own.mask()}, own.length}});
+  std::string script;
+  for (const Layout::Route& route : routes) {
+    // The nearest interface wins, and the next takes over when it is down.
+    const size_t metric = route.hops * all.size() + (&interface - all.data());
+    const std::string command =
+        concat("route replace ", to_string(route.to),
+               route.via.empty() ? "" : " via " + to_string(route.via.front()), " dev ",
+               interface.name, " src ", to_string(own.address), " metric ", metric);
+    script += command + '\n';
+    if (all.size() > 1) script += command + table_of(layout, id, interface) + '\n';
+  }
+  return script;
+}
+
+}  // namespace
+
+std::string Wiring::path(NodeId id) const { return namespace_path(lab_, layout_.node(id).name); }
+
+void Wiring::add_namespace(NodeId id) const {
+  try {
+    run_script("ip", concat("netns add ", namespace_name(lab_, layout_.node(id).name), '\n'));
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(
+        concat("cannot make a network namespace (in a container, that takes "
+               "--privileged): ",
+               error.what()));
+  }
+}
+
+void Wiring::add_links(NodeId id) const {
+  std::string script;
+  for (const Layout::Interface& interface : layout_.interfaces(id)) {
+    const Fabric::Link& link = layout_.fabric().links[interface.link];
+    if (link.ends[0] != id) continue;
+    script += concat("link add name ", interface.name, " mtu ", link.mtu, " type veth peer name ",
+                     layout_.interface_on(link.ends[1], interface.link).name, " mtu ", link.mtu,
+                     " netns ", namespace_name(lab_, layout_.node(link.ends[1]).name), '\n');
+  }
+  run_script("ip", script, path(id));
+}
+
+void Wiring::tune_kernel(NodeId id) const {
+  const auto& interfaces = layout_.interfaces(id);
+  for (const Layout::Interface& interface : interfaces) send_finished_frames(interface.name);
+  if (layout_.node(id).role != Role::kHost) {
+    // This keeps the kernel silent on a switch's ports. It may have no IPv6 to begin with.
+    set_sysctl("ipv6/conf/all/disable_ipv6", 1);
+    return;
+  }
+  if (interfaces.size() < 2) return;
+  // Each interface answers for its own address alone, and takes packets from any side.
+  bool done = set_sysctl("ipv4/conf/all/arp_ignore", 1);
+  done &= set_sysctl("ipv4/conf/all/arp_announce", 2);
+  done &= set_sysctl("ipv4/conf/all/rp_filter", 2);
+  if (!done) throw std::runtime_error("a host with several links needs a writable /proc/sys/net");
+}
+
+void Wiring::configure(NodeId id) const {
+  within(path(id), [&] { tune_kernel(id); });
+  const Role role = layout_.node(id).role;
+  std::string script = "link set lo up\n";
+  if (role == Role::kBridge) script += "link add br0 up type bridge mcast_snooping 0\n";
+  std::string shapers;
+  for (const Layout::Interface& interface : layout_.interfaces(id)) {
+    if (role == Role::kBridge) script += concat("link set ", interface.name, " master br0\n");
+    if (role == Role::kHost) {
+      script += concat("address add ", to_string(*interface.address), " dev ", interface.name,
+                       " noprefixroute\n");
+      if (layout_.interfaces(id).size() > 1) {
+        script += concat("rule add from ", to_string(interface.address->address),
+                         table_of(layout_, id, interface), '\n');
+      }
+    }
+    script += bring_up(id, interface);
+    const uint64_t rate_bps = layout_.fabric().links[interface.link].rate_bps;
+    if (role != Role::kSwitch && rate_bps != 0) shapers += shape(interface, rate_bps);
+  }
+  run_script("ip", script, path(id));
+  run_script("tc", shapers, path(id));
+}
+
+// An interface loses its routes when it goes down.
+std::string Wiring::bring_up(NodeId id, const Layout::Interface& interface) const {
+  return concat("link set ", interface.name, " up\n",
+                layout_.node(id).role == Role::kHost ? host_routes(layout_, id, interface) : "");
+}
+
+std::string Wiring::shape(const Layout::Interface& interface, uint64_t rate_bps) const {
+  const uint32_t mtu = layout_.fabric().links[interface.link].mtu;
+  const config::Queue queue = config::resolve({.rate_bps = rate_bps}, mtu);
+  // Two milliseconds of tokens make up for a timer that fires late.
+  const uint64_t burst_bytes = std::max<uint64_t>(rate_bps / 8 / 500, 3 * mtu);
+  return concat("qdisc replace dev ", interface.name, " root tbf rate ", rate_bps, "bit burst ",
+                burst_bytes, " limit ", queue.limit_bytes, '\n');
+}
+
+void Wiring::set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const {
+  run_script("tc", shape(interface, rate_bps), path(id));
+}
+
+void Wiring::set_up(NodeId id, const Layout::Interface& interface, bool up) const {
+  run_script("ip", up ? bring_up(id, interface) : concat("link set ", interface.name, " down\n"),
+             path(id));
+}
+
+void Wiring::stop_bridge(NodeId id) const { run_script("ip", "link set br0 down\n", path(id)); }
+
+}  // namespace weir::lab
