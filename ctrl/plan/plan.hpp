@@ -1,0 +1,65 @@
+// What the planners return: every job's trees, with the path of each flow.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <vector>
+
+#include "ctrl/config/fabric.hpp"
+
+namespace weir::plan {
+
+using config::Fabric;
+using NodeId = Fabric::NodeId;
+using LinkId = uint32_t;  // An index into the fabric's links.
+
+// No plan can be made. The message names the job, node or floor at fault.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// From a child to its parent. The nodes between only forward.
+struct Flow {
+  std::vector<NodeId> path;
+  std::vector<LinkId> links;  // One for each hop: this tells parallel links apart.
+
+  NodeId child() const { return path.front(); }
+  NodeId parent() const { return path.back(); }
+  bool operator==(const Flow&) const = default;
+};
+
+// Its members are nodes, not ranks: a host sends one flow, however many ranks it has. A worker that
+// is a parent or the root adds its own ranks' data. A job on one host may have no flows at all.
+struct Tree {
+  NodeId root = 0;
+  std::vector<Flow> flows;      // A node's flow comes after those of its children.
+  std::vector<uint32_t> parts;  // Indexes into the job's parts, ascending.
+  double rate_bps = 0;
+
+  std::vector<NodeId> aggregators() const;  // Children before parents, so the root is last.
+  std::vector<NodeId> children(NodeId parent) const;
+  const Flow* flow_from(NodeId child) const;  // Null for the root, and for a node outside the tree.
+  bool operator==(const Tree&) const = default;
+};
+
+struct JobPlan {
+  std::vector<Tree> trees;
+
+  double rate_bps() const;
+  bool operator==(const JobPlan&) const = default;
+};
+
+struct Plan {
+  std::vector<JobPlan> jobs;  // In the fabric's order.
+  double floor_bps = 0;       // Every job has at least this.
+  // No plan has a higher total rate at this floor, or less traffic in bytes, by the objective.
+  std::optional<double> bound;
+
+  double total_bps() const;
+  double slowest_bps() const;
+  bool operator==(const Plan&) const = default;
+};
+
+}  // namespace weir::plan
