@@ -21,9 +21,16 @@ def package(tools, tmp_path_factory):
     if not shutil.which("dpkg"):
         pytest.skip("this is not Debian or Ubuntu")
     work = tmp_path_factory.mktemp("work")
-    built = tools.run(
-        TOP / "tools/package", tmp_path_factory.mktemp("dist"), env={"TMPDIR": work}, timeout=850
-    )
+    env = {
+        "TMPDIR": work,
+        # With the flags of tools/check in place of Debian's, ccache has every object already.
+        "DEB_CPPFLAGS_SET": "",
+        "DEB_CFLAGS_SET": "-Werror",
+        "DEB_CXXFLAGS_SET": "-Werror",
+        # debhelper changes HOME.
+        "CCACHE_DIR": tools.run("sh", "-c", "ccache -k cache_dir || true").stdout.strip(),
+    }
+    built = tools.run(TOP / "tools/package", tmp_path_factory.mktemp("dist"), env=env, timeout=850)
     assert not any(work.iterdir()), "the tree that it was built from must be gone"
     return Path(built.stdout.strip())
 
@@ -77,9 +84,7 @@ def test_it_depends_on_the_drivers_that_dpdk_loads(package, run):
 
 def test_only_removal_touches_a_running_service(package, run, tmp_path):
     run("dpkg-deb", "--control", package, tmp_path)
-    for script in ("preinst", "postinst"):
-        if (tmp_path / script).exists():
-            assert not re.search(r"deb-systemd-invoke|restart", (tmp_path / script).read_text())
-    assert re.search(
-        r'"\$1" = remove .*\n\s*deb-systemd-invoke stop', (tmp_path / "prerm").read_text()
-    )
+    scripts = {path.name: path.read_text() for path in tmp_path.glob("p*")}
+    for name in ("preinst", "postinst"):
+        assert not re.search(r"restart|\bstop\b", scripts.get(name, ""))
+    assert re.search(r'"\$1" = remove .*\n\s*deb-systemd-invoke stop', scripts["prerm"])
