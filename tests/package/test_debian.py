@@ -27,7 +27,8 @@ def package(tools, tmp_path_factory):
         "DEB_CPPFLAGS_SET": "",
         "DEB_CFLAGS_SET": "-Werror",
         "DEB_CXXFLAGS_SET": "-Werror",
-        # debhelper changes HOME.
+        # debhelper changes the locale and HOME.
+        "CCACHE_SLOPPINESS": "locale",
         "CCACHE_DIR": tools.run("sh", "-c", "ccache -k cache_dir || true").stdout.strip(),
     }
     built = tools.run(TOP / "tools/package", tmp_path_factory.mktemp("dist"), env=env, timeout=850)

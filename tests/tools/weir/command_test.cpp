@@ -45,9 +45,9 @@ class CommandTest : public testing::Test {
   Command program() {
     const Command run = {.name = "run",
                          .summary = "Start ranks",
-                         .options = {{"-n,--ranks", "N", "How many", &ranks, true},
+                         .options = {{"-n,--ranks", "N", "How many: one or more", &ranks, true},
                                      {"--loss", "P", "Share to drop", &loss},
-                                     {"--transport", "udp|dpdk", ".Odd \\ text", &transport}},
+                                     {"--transport", "NAME", "udp, dpdk or verbs", &transport}},
                          .run =
                              [this](const Words& words) {
                                trailing = words;
@@ -57,7 +57,7 @@ class CommandTest : public testing::Test {
     const Command up = {.name = "up",
                         .summary = "Build a fabric",
                         .options = {{"fabric", "FABRIC", "Its file", &fabric, true},
-                                    {"--tag", "TAG", "A label", &tags},
+                                    {"--tag", "TAG", ".Odd \\ text", &tags},
                                     {"--json", "", "Print JSON", &json}},
                         .run = [](const Words&) -> int { throw std::runtime_error("no room"); }};
     return {.name = "weir",
@@ -125,7 +125,7 @@ TEST_F(CommandTest, CompletesCommandsOptionsAndValues) {
   EXPECT_EQ(complete("u", "lab"), "up\n");
   EXPECT_EQ(complete("--l", "run -n 4"), "--loss\n");
   EXPECT_EQ(complete("", "run -n"), "");
-  EXPECT_EQ(complete("", "run --transport"), "udp\ndpdk\n");
+  EXPECT_EQ(complete("", "run --transport"), "udp\ndpdk\nverbs\n");
   EXPECT_EQ(complete("", "lab up --json"), ":files\n");
   EXPECT_EQ(complete("--j", "lab up"), "--json\n");
 }

@@ -10,6 +10,18 @@ bool names_a_file(const Option& option) {
                              [&](std::string_view kind) { return option.value == kind; });
 }
 
+// The words of a help text that is nothing but a list, such as "sum, min or max".
+std::vector<std::string_view> choices_in(std::string_view help) {
+  std::vector<std::string_view> words = split(help, ' ');
+  if (words.size() < 3 || words.end()[-2] != "or") return {};
+  words.erase(words.end() - 2);
+  for (std::string_view& word : std::span(words).first(words.size() - 2)) {
+    if (!word.ends_with(',')) return {};
+    word.remove_suffix(1);
+  }
+  return words;
+}
+
 }  // namespace
 
 std::string completions(const Command& program, std::span<const std::string> words,
@@ -21,8 +33,7 @@ std::string completions(const Command& program, std::span<const std::string> wor
   std::vector<std::string_view> candidates;
   if (value != nullptr && !(is_positional(*value) && partial.starts_with('-'))) {
     if (names_a_file(*value)) return ":files\n";
-    // A value that help calls "udp|dpdk" is one of those.
-    if (value->value.find('|') != std::string::npos) candidates = split(value->value, '|');
+    candidates = choices_in(value->help);
   } else if (command.subcommands.empty() || partial.starts_with('-')) {
     candidates = option_names(command);
     if (position.path.size() == 1) candidates.emplace_back("--version");
