@@ -1,0 +1,63 @@
+"""A lab for the length of a comparison."""
+
+import json
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection
+from itertools import count
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from tools.comparisons.commands import WEIR, output_of
+from tools.comparisons.model import ComparisonError
+
+_numbers = count()
+
+
+def management_get(socket_path: str, route: str) -> Any:
+    """The JSON that a switch's API gives for a route."""
+    with closing(HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(60)
+        connection.sock.connect(socket_path)
+        connection.request("GET", route)
+        response = connection.getresponse()
+        body = response.read().decode()
+    if response.status != HTTPStatus.OK:
+        raise ComparisonError(f"{route} gave status {response.status}: {body}")
+    return json.loads(body)
+
+
+@dataclass(frozen=True)
+class Lab:
+    name: str
+    status: Mapping[str, Any]
+
+    def run(self, job: str, *command: object, env: Mapping[str, str] | None = None) -> str:
+        """The standard output of the job's ranks."""
+        ours = {"WEIR_SWITCH": "", **(env or {})}
+        return output_of(WEIR, "lab", "run", job, "--name", self.name, "--", *command, env=ours)
+
+    def get(self, node: str, route: str) -> Any:
+        return management_get(self.status["nodes"][node]["switch"]["management"], route)
+
+
+@contextmanager
+def lab_of(fabric: Path | Mapping[str, Any]) -> Iterator[Lab]:
+    """`fabric` is a fabric file, or what one would hold."""
+    name = f"compare-{os.getpid()}-{next(_numbers)}"
+    try:
+        with NamedTemporaryFile("w") as file:
+            if not isinstance(fabric, Path):
+                json.dump(fabric, file)
+                file.flush()
+                fabric = Path(file.name)
+            status = output_of(WEIR, "lab", "up", fabric, "--name", name, "--json")
+        yield Lab(name, json.loads(status))
+    finally:
+        output_of(WEIR, "lab", "down", "--name", name)
