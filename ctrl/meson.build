@@ -1,3 +1,4 @@
 subdir('jobs')
 subdir('config')
 subdir('api')
+subdir('shell')

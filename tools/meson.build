@@ -1,4 +1,6 @@
 subdir('bench')
 subdir('launch')
 subdir('lab')
+subdir('doctor')
+subdir('wireshark')
 subdir('weir')

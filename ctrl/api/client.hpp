@@ -5,9 +5,9 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "ctrl/api/message.hpp"
+#include "ctrl/api/router.hpp"
 
 namespace weir::api {
 
@@ -17,8 +17,9 @@ class Client {
   // Throws std::invalid_argument if it is neither. Each call connects anew, and leaves SIGPIPE
   // ignored.
   explicit Client(const std::string& address, const std::string& token = "");
-  // For a server in this process.
-  explicit Client(std::function<Response(const Request&)> send) : send_(std::move(send)) {}
+  // For routes in this process.
+  explicit Client(const Router& router)
+      : send_([&router](const Request& request) { return router.handle(request); }) {}
 
   // Returns the answer's body. Throws Error if the server refused, and std::runtime_error if no
   // answer came in time.

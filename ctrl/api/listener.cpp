@@ -11,6 +11,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "ctrl/api/checked.hpp"
+
 namespace weir::api {
 namespace {
 
@@ -30,10 +32,10 @@ Descriptor open_folder_of(const std::string& path) {
   std::string folder = std::filesystem::path(path).parent_path();
   if (folder.empty()) folder = ".";
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-    checked(-1, ("create " + folder + " for the management socket").c_str());
+    checked(-1, "create " + folder + " for the management socket");
   }
   Descriptor opened(checked(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-                            ("open " + folder + " for the management socket").c_str()));
+                            "open " + folder + " for the management socket"));
 
   // Whoever can rename things in the folder could pose as this server.
   struct stat status {};
@@ -57,7 +59,7 @@ void remove_if_stale(const std::string& path) {
     throw std::runtime_error("another process already serves " + path +
                              "; stop it, or give this one another name or management socket");
   }
-  checked(unlink(path.c_str()), ("remove the stale socket " + path).c_str());
+  checked(unlink(path.c_str()), "remove the stale socket " + path);
 }
 
 }  // namespace
@@ -80,13 +82,12 @@ UnixListener::UnixListener(std::string path)
   remove_if_stale(path_);
 
   // Linux gives the file the socket's mode, so it is never open to others.
-  checked(fchmod(socket_.get(), S_IRUSR | S_IWUSR), action.c_str());
+  checked(fchmod(socket_.get(), S_IRUSR | S_IWUSR), action);
   const sockaddr_un address = unix_address(path_);
-  checked(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
-          action.c_str());
-  checked(listen(socket_.get(), kBacklog), action.c_str());
+  checked(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), action);
+  checked(listen(socket_.get(), kBacklog), action);
   struct stat status {};
-  checked(lstat(path_.c_str(), &status), action.c_str());
+  checked(lstat(path_.c_str(), &status), action);
   inode_ = status.st_ino;
 }
 
@@ -101,14 +102,14 @@ TcpListener::TcpListener(wire::Endpoint endpoint)
     : endpoint_(endpoint), socket_(checked(socket(AF_INET, kStream, 0), "open a socket")) {
   const std::string action = "listen for management on " + wire::to_string(endpoint);
   const int on = 1;
-  checked(setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), action.c_str());
+  checked(setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), action);
   sockaddr_in address{.sin_family = AF_INET,
                       .sin_port = htons(endpoint.port),
                       .sin_addr = {htonl(endpoint.address.value)}};
   socklen_t size = sizeof address;
-  checked(bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), size), action.c_str());
-  checked(listen(socket_.get(), kBacklog), action.c_str());
-  checked(getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&address), &size), action.c_str());
+  checked(bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), size), action);
+  checked(listen(socket_.get(), kBacklog), action);
+  checked(getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&address), &size), action);
   endpoint_.port = ntohs(address.sin_port);
 }
 

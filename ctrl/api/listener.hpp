@@ -7,9 +7,9 @@
 #include <string>
 #include <system_error>
 
-#include "ctrl/api/descriptor.hpp"
 #include "ctrl/config/switch_config.hpp"
 #include "dataplane/wire/address.hpp"
+#include "dataplane/wire/descriptor.hpp"
 
 namespace weir::api {
 

@@ -4,8 +4,25 @@ httplib = dependency('cpp-httplib', include_type: 'system')
 api = declare_dependency(
   dependencies: [config, threads],
   link_with: static_library('api',
-    files('client.cpp', 'listener.cpp', 'message.cpp', 'router.cpp', 'server.cpp'),
+    files(
+      'client.cpp',
+      'json.cpp',
+      'listener.cpp',
+      'message.cpp',
+      'router.cpp',
+      'server.cpp',
+      'values.cpp',
+    ),
     dependencies: [config, httplib, json, threads],
+    override_options: ['optimization=0'],
+  ),
+)
+
+switch_api = declare_dependency(
+  dependencies: [api, json],
+  link_with: static_library('switch_api',
+    files('metrics.cpp', 'switch_json.cpp', 'switch_routes.cpp', 'telemetry.cpp'),
+    dependencies: [api, dpdk, json],
     override_options: ['optimization=0'],
   ),
 )

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <optional>
 
+#include "ctrl/api/checked.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "dataplane/wire/text.hpp"
 

@@ -4,9 +4,9 @@
 #include <thread>
 #include <vector>
 
-#include "ctrl/api/descriptor.hpp"
 #include "ctrl/api/listener.hpp"
 #include "ctrl/api/router.hpp"
+#include "dataplane/wire/descriptor.hpp"
 
 namespace weir::api {
 

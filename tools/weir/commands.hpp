@@ -9,5 +9,7 @@ Command bench_command();
 Command lab_command();
 
 Command program();
+Command cli_command();
+Command doctor_command();
 
 }  // namespace weir::tools

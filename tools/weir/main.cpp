@@ -6,6 +6,8 @@ Command program() {
   Command weir{.name = "weir", .summary = "In-network aggregation on a DPDK software switch"};
   weir.subcommands.push_back(bench_command());
   weir.subcommands.push_back(lab_command());
+  weir.subcommands.push_back(cli_command());
+  weir.subcommands.push_back(doctor_command());
   return weir;
 }
 

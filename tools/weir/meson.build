@@ -20,6 +20,9 @@ command = declare_dependency(
 weir_sources = files('bench.cpp', 'lab.cpp', 'main.cpp')
 weir_dependencies = [bench, command, config, lab]
 
+weir_sources += files('cli.cpp', 'doctor.cpp')
+weir_dependencies += [doctor, launch, shell]
+
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 
 if meson.can_run_host_binaries()

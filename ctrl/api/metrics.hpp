@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "ctrl/switch/switch.hpp"
+
+namespace weir::api {
+
+inline constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
+
+// In Prometheus's text format.
+std::string metrics(const Switch& managed);
+
+}  // namespace weir::api

@@ -1,0 +1,152 @@
+#include "ctrl/shell/input.hpp"
+
+#include <cmdline_parse.h>
+#include <cmdline_rdline.h>
+#include <poll.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "ctrl/shell/history.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::shell {
+namespace {
+
+constexpr const char* kPrompt = "weir> ";
+constexpr size_t kMaxLineBytes = 64 << 10;
+
+enum class Reading : uint8_t { kByte, kEnd, kStopped };
+
+// One byte at a time, so that nothing is taken that comes after quit.
+Reading read_byte(int stop_descriptor, char& byte) {
+  std::array<pollfd, 2> waits = {{{STDIN_FILENO, POLLIN}, {stop_descriptor, POLLIN}}};
+  while (true) {
+    if (poll(waits.data(), waits.size(), -1) < 0) continue;
+    if (waits[1].revents != 0) return Reading::kStopped;
+    const ssize_t count = read(STDIN_FILENO, &byte, 1);
+    if (count == 1) return Reading::kByte;
+    if (count == 0 || (errno != EINTR && errno != EAGAIN)) return Reading::kEnd;
+  }
+}
+
+// While it lives, keys arrive at once and unechoed, Ctrl-C among them.
+class RawTerminal {
+ public:
+  RawTerminal() {
+    tcgetattr(STDIN_FILENO, &original_);
+    termios raw = original_;
+    raw.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO | ISIG);
+    raw.c_cc[VMIN] = 1;
+    raw.c_cc[VTIME] = 0;
+    tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+  }
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
+  ~RawTerminal() { tcsetattr(STDIN_FILENO, TCSANOW, &original_); }
+
+ private:
+  termios original_{};
+};
+
+class Editor {
+ public:
+  Editor(int stop_descriptor, const Complete& complete)
+      : stop_descriptor_(stop_descriptor),
+        complete_(complete),
+        rdline_(rdline_new(on_output, on_line, on_completion, this), rdline_free) {
+    if (!rdline_) throw std::bad_alloc();
+    for (const std::string& line : history_.lines())
+      rdline_add_history(rdline_.get(), line.c_str());
+  }
+
+  std::optional<std::string> next_line() {
+    rdline_newline(rdline_.get(), kPrompt);
+    int result = RDLINE_RES_SUCCESS;
+    while (result != RDLINE_RES_VALIDATED) {
+      std::fflush(screen_);
+      char key = 0;
+      const bool has_key = read_byte(stop_descriptor_, key) == Reading::kByte;
+      result = has_key ? rdline_char_in(rdline_.get(), key) : RDLINE_RES_EOF;
+      if (result == RDLINE_RES_EOF) {
+        std::fputs("\n", screen_);
+        return std::nullopt;
+      }
+    }
+    std::fflush(screen_);
+    if (history_.add(line_)) rdline_add_history(rdline_.get(), line_.c_str());
+    return line_;
+  }
+
+ private:
+  static Editor& of(rdline* source) { return *static_cast<Editor*>(rdline_get_opaque(source)); }
+
+  static int on_output(rdline* source, char c) { return std::fputc(c, of(source).screen_); }
+
+  static void on_line(rdline* source, const char* text, unsigned /*size*/) {
+    const std::string_view line = text;
+    of(source).line_ = line.substr(0, line.find('\n'));
+  }
+
+  // `state` starts at 0 for Tab and -1 for "?". The library then asks for one line of the list
+  // after another.
+  static int on_completion(rdline* source, const char* text, char* out, unsigned size, int* state) {
+    Editor& editor = of(source);
+    if (*state <= 0) {
+      Completion completion = editor.complete_(text);
+      if (*state == 0 && !completion.addition.empty()) {
+        std::snprintf(out, size, "%s", completion.addition.c_str());
+        return CMDLINE_PARSE_COMPLETED_BUFFER;
+      }
+      editor.listed_ = std::move(*state == 0 ? completion.choices : completion.forms);
+      *state = 0;
+    }
+    if (static_cast<size_t>(*state) == editor.listed_.size())
+      return CMDLINE_PARSE_COMPLETE_FINISHED;
+    std::snprintf(out, size, "%s", editor.listed_[(*state)++].c_str());
+    return CMDLINE_PARSE_COMPLETE_AGAIN;
+  }
+
+  int stop_descriptor_;
+  const Complete& complete_;
+  // The prompt stays in sight when results are sent to a file.
+  FILE* screen_ = isatty(STDOUT_FILENO) != 0 ? stdout : stderr;
+  RawTerminal terminal_;
+  History history_;
+  std::unique_ptr<rdline, void (*)(rdline*)> rdline_;
+  std::string line_;
+  std::vector<std::string> listed_;
+};
+
+}  // namespace
+
+void read_lines(int stop_descriptor, const TakeLine& take) {
+  std::string line;
+  char byte = 0;
+  Reading reading = Reading::kByte;
+  while ((reading = read_byte(stop_descriptor, byte)) == Reading::kByte) {
+    if (byte == '\n' || byte == '\r') {
+      if (!take(std::exchange(line, {}))) return;
+    } else if (byte == '\0') {
+      throw SyntaxError("the input is not UTF-8 text; give a UTF-16 script to -f or load");
+    } else if ((line += byte).size() > kMaxLineBytes) {
+      throw SyntaxError(concat("a line is longer than the limit of ", kMaxLineBytes, " bytes"));
+    }
+  }
+  if (reading == Reading::kEnd) take(line);
+}
+
+void edit_lines(int stop_descriptor, const TakeLine& take, const Complete& complete) {
+  Editor editor(stop_descriptor, complete);
+  while (const std::optional<std::string> line = editor.next_line()) {
+    if (!take(*line)) return;
+  }
+}
+
+}  // namespace weir::shell

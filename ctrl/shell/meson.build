@@ -1,0 +1,18 @@
+shell = declare_dependency(
+  dependencies: [api, json],
+  link_with: static_library('shell',
+    files(
+      'command.cpp',
+      'history.cpp',
+      'input.cpp',
+      'layout.cpp',
+      'parser.cpp',
+      'render.cpp',
+      'shell.cpp',
+    ),
+    # DPDK 22.11 still calls rdline_new experimental.
+    cpp_args: '-DALLOW_EXPERIMENTAL_API',
+    dependencies: [api, dpdk, json, spdlog],
+    override_options: ['optimization=0'],
+  ),
+)

@@ -1,0 +1,35 @@
+// The API's answers as text, in testpmd's layout where it has the same command.
+#pragma once
+
+#include <string>
+
+#include "ctrl/api/client.hpp"
+#include "ctrl/api/json.hpp"
+
+namespace weir::shell {
+
+using api::Json;
+
+std::string render_switch(const Json& answer, const Json& earlier);
+std::string render_drain(const Json& answer, const Json& earlier);
+std::string render_cores(const Json& answer, const Json& earlier);
+std::string render_memory(const Json& answer, const Json& earlier);
+std::string render_port_summary(const Json& answer, const Json& earlier);
+std::string render_port_info(const Json& answer, const Json& earlier);
+std::string render_port_stats(const Json& answer, const Json& earlier);
+std::string render_port_xstats(const Json& answer, const Json& earlier);
+std::string render_cleared(const Json& answer, const Json& earlier);
+std::string render_drops(const Json& answer, const Json& earlier);
+std::string render_queues(const Json& answer, const Json& earlier);
+std::string render_jobs(const Json& answer, const Json& earlier);
+std::string render_job(const Json& answer, const Json& earlier);
+std::string render_slots(const Json& answer, const Json& earlier);
+std::string render_macs(const Json& answer, const Json& earlier);
+std::string render_routes(const Json& answer, const Json& earlier);
+std::string render_neighbours(const Json& answer, const Json& earlier);
+std::string render_capture(const Json& answer, const Json& earlier);
+
+// The ports that had traffic, the totals over all jobs, and the drops that are not zero.
+std::string render_summary(const api::Client& client);
+
+}  // namespace weir::shell

@@ -1,0 +1,44 @@
+// What /sys, /proc and /dev say of a machine and this process. Nothing here changes them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weir::doctor {
+
+class Machine {
+ public:
+  explicit Machine(std::string root = "") : root_(std::move(root)) {}
+
+  bool has(const std::string& path) const;
+  bool may_write(const std::string& path) const;
+  // A file's first line, or nothing.
+  std::string line(const std::string& path) const;
+  // The first word after `label`, in the line that starts with it.
+  std::string field(const std::string& path, const std::string& label) const;
+  std::optional<int64_t> number(const std::string& path) const;
+  // The last part of a link's target, or nothing.
+  std::string link(const std::string& path) const;
+  // The names in a folder that start with `prefix`, sorted.
+  std::vector<std::string> names(const std::string& folder, const std::string& prefix = "") const;
+
+  bool has_capability(int capability) const;
+
+ private:
+  std::filesystem::path locate(const std::string& path) const { return root_ + path; }
+
+  std::string root_;
+};
+
+// A list as the kernel writes it, such as "0-3,8".
+std::set<uint32_t> parse_cpu_list(const std::string& text);
+
+// The folder in /sys of a port's `device`, which is a PCI address with any DPDK arguments.
+std::string pci_folder(const std::string& device);
+
+}  // namespace weir::doctor

@@ -1,0 +1,193 @@
+#include "tools/doctor/path.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "ctrl/config/spelling.hpp"
+#include "ctrl/config/units.hpp"
+#include "dataplane/wire/text.hpp"
+#include "tools/doctor/probe.hpp"
+
+namespace weir::doctor {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPatience = 2500ms;
+constexpr Duration kSearchPatience = 750ms;
+constexpr uint32_t kSizesAtOnce = 10;
+constexpr uint32_t kLeastPacketBytes =
+    wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMinChunkBytes;
+constexpr uint32_t kMaxPacketBytes =
+    wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMaxChunkBytes;
+
+Target parse_target(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, text.find_last_not_of(" \r\n") + 1);
+  const size_t colon = text.rfind(':');
+  Target target{std::string(text.substr(0, colon)), wire::kDefaultUdpPort};
+  // The resolver would read "10.0.1" as 10.0.0.1.
+  const bool is_numeric = target.host.find_first_not_of("0123456789.") == std::string::npos;
+  if (target.host.find_first_of(":/") != std::string::npos ||
+      (is_numeric && !wire::parse_ipv4(target.host))) {
+    throw config::Error(config::quote(text) +
+                        " is not an IPv4 address or host name, with maybe :PORT");
+  }
+  if (colon != std::string_view::npos) {
+    target.port = config::parse_integer(text.substr(colon + 1), 1, UINT16_MAX);
+  }
+  return target;
+}
+
+Finding explain_silence(const Probe& probe) {
+  const std::string where = to_string(probe.to);
+  if (probe.error == std::errc::connection_refused) {
+    return {Level::kFailure, "reach",
+            where + " refuses: nothing listens there, or a firewall rejects it",
+            "start the switch, and compare this address and port with its 'show port info all'"};
+  }
+  if (probe.error == std::errc::operation_not_permitted) {
+    return {Level::kFailure, "reach", "this machine's firewall blocks packets to " + where,
+            "allow UDP to that port, and to one more for each further core of the switch"};
+  }
+  return {
+      Level::kFailure, "reach",
+      concat("no answer from ", where, " in ", in_seconds(kPatience),
+             probe.error ? ": " + probe.error.message() : ""),
+      concat("allow UDP to and from port ", probe.to.port,
+             " in each firewall on the way; on the switch, see 'show switch' and 'show drops'")};
+}
+
+Finding check_lanes(const wire::Endpoint& first, uint32_t lanes) {
+  std::vector<Probe> probes;
+  for (uint32_t lane = 0; lane < lanes; ++lane) {
+    probes.push_back({.to = {first.address, static_cast<uint16_t>(first.port + lane)}});
+  }
+  send_probes(probes, kPatience);
+  std::string silent;
+  for (const Probe& probe : probes) {
+    if (!probe.is_answered) silent += concat(silent.empty() ? "" : ", ", probe.to.port);
+  }
+  if (silent.empty()) {
+    return {Level::kOk, "lanes",
+            lanes == 1 ? "the one lane answers" : concat("all ", lanes, " lanes answer")};
+  }
+  return {Level::kFailure, "lanes",
+          concat("no answer from the lane at UDP port ", silent, " of ", to_string(first.address),
+                 ": ranks would join, and then time out"),
+          concat("allow UDP ports ", first.port, " to ", first.port + lanes - 1, " both ways")};
+}
+
+// The largest packet, up to `limit`, that goes there and back. A plain echo is known to.
+uint32_t find_path_mtu(const wire::Endpoint& to, uint32_t limit) {
+  std::vector<Probe> probes = {{.to = to, .packet_bytes = limit}};
+  send_probes(probes, kPatience);
+  if (probes[0].is_answered) return limit;
+
+  uint32_t passes = Probe().packet_bytes;
+  uint32_t fails = limit;
+  while (passes + 1 < fails) {
+    const uint32_t step = (fails - passes + kSizesAtOnce) / (kSizesAtOnce + 1);
+    probes.clear();
+    for (uint32_t size = passes + step; size < fails; size += step) {
+      probes.push_back({.to = to, .packet_bytes = size});
+    }
+    send_probes(probes, kSearchPatience);
+    for (const Probe& probe : probes) {
+      if (probe.is_answered) passes = probe.packet_bytes;
+    }
+    fails = std::min(fails, passes + step);
+  }
+  return passes;
+}
+
+Finding check_mtu(const wire::Endpoint& to, const Egress& egress, uint32_t port_mtu) {
+  const uint32_t own_mtu =
+      std::min(egress.interface_mtu, egress.route_mtu != 0 ? egress.route_mtu : UINT32_MAX);
+  const std::string ends =
+      concat(egress.interface, " has an MTU of ", egress.interface_mtu,
+             egress.route_mtu != 0 ? concat(", the route ", egress.route_mtu) : "",
+             " and the switch's port ", port_mtu);
+  const uint32_t expected = std::min(own_mtu, port_mtu);
+  if (expected < kLeastPacketBytes) {
+    return {Level::kFailure, "mtu", ends, concat("raise each to ", kLeastPacketBytes, " or more")};
+  }
+  const uint32_t found = find_path_mtu(to, expected);
+  const std::string passing = concat("packets of up to ", found, " bytes pass");
+  if (found < expected) {
+    return {Level::kFailure, "mtu", concat("only ", passing, ", but ", ends),
+            concat("raise the MTU of every hop to ", expected,
+                   ", or lower it here with: ip link set ", egress.interface, " mtu ", found)};
+  }
+  const std::string message =
+      concat(passing, ", for chunks of ", wire::chunk_bytes_for_mtu(found), "; ", ends);
+  if (own_mtu < std::min(port_mtu, kMaxPacketBytes)) {
+    return {
+        Level::kWarning, "mtu", message,
+        concat("larger chunks are faster: where every hop allows it, raise this machine's MTU to ",
+               port_mtu)};
+  }
+  return {Level::kOk, "mtu", message};
+}
+
+Findings check_endpoint(const wire::Endpoint& endpoint) {
+  const Egress egress = egress_to(endpoint.address);
+  std::vector<Probe> probes = {{.to = endpoint}};
+  send_probes(probes, kPatience);
+  const Probe& first = probes[0];
+  if (!first.is_answered) return {explain_silence(first)};
+
+  Findings findings = {{Level::kOk, "reach",
+                        concat(to_string(endpoint), " answers in ", first.round_trip / 1us,
+                               " us, through ", egress.interface)}};
+  const int theirs = first.answer.preamble.version;
+  const int ours = wire::kVersion;
+  if (first.answer.preamble.type == wire::Type::kWrongVersion) {
+    findings.push_back(
+        {Level::kFailure, "version",
+         concat("the switch speaks wire version ", theirs, ", and this machine version ", ours),
+         theirs > ours ? "upgrade Weir on this machine" : "upgrade Weir on the switch"});
+    return findings;
+  }
+  findings.push_back({Level::kOk, "version", concat("both ends speak wire version ", ours)});
+  findings.push_back(
+      check_lanes(endpoint, std::clamp<uint32_t>(first.answer.lanes, 1, wire::kMaxLanes)));
+  findings.push_back(check_mtu(endpoint, egress, first.answer.mtu));
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Target> parse_targets(std::string_view list) {
+  std::vector<Target> targets;
+  while (!list.empty()) {
+    const size_t end = std::min(list.find(','), list.size());
+    targets.push_back(parse_target(list.substr(0, end)));
+    list.remove_prefix(std::min(end + 1, list.size()));
+  }
+  return targets;
+}
+
+Findings check_path(const Target& target) {
+  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(target.host.c_str(), nullptr, &wanted, &found); error != 0) {
+    return {{Level::kFailure, "reach",
+             concat("cannot resolve ", config::quote(target.host), ": ", gai_strerror(error)),
+             "give the IPv4 address of a port of the switch"}};
+  }
+  const wire::Ipv4 address{ntohl(wire::load<sockaddr_in>(found->ai_addr).sin_addr.s_addr)};
+  freeaddrinfo(found);
+  try {
+    return check_endpoint({address, target.port});
+  } catch (const std::system_error& error) {
+    return {{Level::kFailure, "reach", error.what(),
+             "bring up the interface or add a route, until this works: ip route get " +
+                 to_string(address)}};
+  }
+}
+
+}  // namespace weir::doctor

@@ -1,0 +1,72 @@
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <optional>
+
+#include "tools/doctor/checks.hpp"
+#include "tools/doctor/path.hpp"
+#include "tools/weir/commands.hpp"
+
+namespace weir::tools {
+namespace {
+
+struct Options {
+  std::string switches;
+  std::string file;
+  bool json = false;
+};
+
+std::vector<doctor::Target> find_targets(const std::string& given) {
+  const char* variable = std::getenv("WEIR_SWITCH");
+  try {
+    return doctor::parse_targets(given.empty() && variable != nullptr ? variable : given);
+  } catch (const config::Error& error) {
+    throw UsageError((given.empty() ? "WEIR_SWITCH: " : "--switch: ") + std::string(error.what()));
+  }
+}
+
+int run(const Options& options) {
+  const std::vector<doctor::Target> targets = find_targets(options.switches);
+  doctor::Findings findings;
+  const auto add = [&](const doctor::Findings& more) {
+    findings.insert(findings.end(), more.begin(), more.end());
+  };
+
+  std::optional<config::SwitchConfig> loaded;
+  try {
+    if (!options.file.empty()) loaded = config::load_switch_config(options.file);
+  } catch (const config::Error& error) {
+    add({{doctor::Level::kFailure, "config", error.what(), "correct the file"}});
+  }
+  const config::SwitchConfig* planned = loaded ? &*loaded : nullptr;
+  const doctor::Machine machine;
+  add(doctor::check_hugepages(machine, planned));
+  add(doctor::check_devices(machine, planned));
+  add(doctor::check_cpus(machine, planned));
+  add(doctor::check_numa(machine, planned));
+  add(doctor::check_socket_buffers(machine));
+  for (const doctor::Target& target : targets) add(doctor::check_path(target));
+
+  std::cout << (options.json ? to_json(findings) : to_text(findings));
+  return has_failure(findings) ? kExitFailure : 0;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  const auto options = std::make_shared<Options>();
+  return {
+      .name = "doctor",
+      .summary = "Check this machine, and the path to a switch",
+      .options =
+          {
+              {"-s,--switch", "HOST[:PORT]", "Probe the path to this switch; else to WEIR_SWITCH",
+               &options->switches},
+              {"-c,--config", "FILE", "Check the machine against this switch file", &options->file},
+              {"--json", "", "Print the findings as JSON", &options->json},
+          },
+      .run = [options](const auto&) { return run(*options); },
+  };
+}
+
+}  // namespace weir::tools

@@ -1,0 +1,302 @@
+-- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/header.hpp and
+-- control.hpp field by field, so a new field is one new row.
+
+local MAGIC = 0x57
+local VERSION = 1
+local EVERY_RANK = 0xffff
+local DEFAULT_PORTS = "4800-4863"
+
+local function counted_from_zero(names)
+  local values = {}
+  for index, name in ipairs(names) do values[index - 1] = name end
+  return values
+end
+
+local COLLECTIVES = counted_from_zero {
+  "allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "barrier" }
+local DTYPES = counted_from_zero { "f32", "f64", "f16", "bf16", "i8", "u8", "i32", "i64" }
+local OPS = counted_from_zero { "sum", "avg", "min", "max", "prod" }
+local CAUSES = counted_from_zero {
+  "none", "refused", "mismatch", "timeout", "peer", "switch", "aborted" }
+local FLAGS = {
+  { "counted", "Counted", 1 }, { "congested", "Congested", 2 }, { "resent", "Resent", 4 },
+  { "closed_it", "Closed it", 8 } }
+
+-- A row is { filter name, label, bytes }, and is a little-endian number unless `as` says otherwise.
+-- Rows marked `brief` go into the Info column. A row with `rows` is a group of fields.
+local function reserved(bytes) return { "reserved", "Reserved", bytes, as = "bytes" } end
+local NONCE = { "nonce", "Nonce", 8, hex = true }
+local ROLL = { "roll", "Roll", 8, hex = true }
+local KEY = { "key", "Job key", 8, hex = true }
+local TREE = { "tree", "Tree", 2, brief = true }
+local CHILD = { "child", "Child", 2, brief = true }
+local EPOCH = { "epoch", "Epoch", 2 }
+local LANES = { "lanes", "Lanes", 2, brief = true }
+local CHUNK_BYTES = { "chunk_bytes", "Chunk bytes", 2 }
+local SUSPECT = { "suspect", "Suspect", 2, is_rank = true, brief = true }
+
+local HEADER = { "header", "Header", rows = {
+  TREE, CHILD, KEY,
+  { "lane", "Lane", 2, brief = true },
+  EPOCH,
+  { "sequence", "Sequence", 4, brief = true },
+  { "progress", "Progress", 4 },
+  { "members", "Members", 4, hex = true },
+  { "contributors", "Contributors", 2 },
+  { "share", "Share", 2 },
+  { "telemetry", "Telemetry", rows = {
+    { "telemetry.node", "Node", 2 },
+    { "telemetry.port", "Port", 1 },
+    { "telemetry.utilisation", "Utilisation, of 255", 1 },
+    { "telemetry.queue_bytes", "Queue bytes", 4 },
+    { "telemetry.latency_us", "Latency, microseconds", 2 },
+    { "telemetry.marked", "Marked, of 255", 1 },
+    { "telemetry.stalls", "Stalls", 1 },
+  } },
+  { "call", "Call", rows = {
+    { "call.count", "Count", 8 },
+    { "call.number", "Number", 4 },
+    { "call.chunk", "Chunk", 4, brief = true },
+    { "call.chunk_bytes", "Chunk bytes", 2 },
+    { "call.root", "Root", 2 },
+    { "call.collective", "Collective", 1, names = COLLECTIVES, brief = true },
+    { "call.dtype", "Element type", 1, names = DTYPES, brief = true },
+    { "call.op", "Operation", 1, names = OPS, brief = true },
+    reserved(1),
+  } },
+} }
+
+local PAYLOAD = { "payload", "Payload" }
+local PADDING = { "padding", "Padding" }
+local EXTRA = { "extra", "Unknown bytes" }
+local ECHO = { { "mtu", "MTU", 2, brief = true }, LANES, NONCE }
+
+-- What follows the preamble, by type. `rest` names whatever follows the rows.
+local MESSAGES = {
+  [1] = { "Contribution", rows = { HEADER }, rest = PAYLOAD },
+  [2] = { "Result", rows = { HEADER }, rest = PAYLOAD },
+  [3] = { "Query", rows = {
+    HEADER,
+    { "sent_at", "Sent at", 8 },
+    { "chunks", "Lacks the result of", 128, as = "chunks", brief = true },
+  } },
+  [4] = { "Report", rows = {
+    HEADER,
+    { "query_sent_at", "Query sent at", 8 },
+    { "waiting_for", "Waiting for", 2, is_rank = true, brief = true },
+    { "waiting_count", "Children awaited", 2 },
+    { "closed_count", "Results on their way", 4 },
+    { "missing", "Send again", 128, as = "chunks", brief = true },
+  } },
+  [16] = { "WrongVersion", in_every_version = true, rows = {
+    { "quoted", "Quoted", 12, as = "bytes" },
+  } },
+  [17] = { "Join", rows = {
+    { "world", "World", 2, brief = true },
+    { "rank", "Rank", 2, brief = true },
+    NONCE, ROLL, CHUNK_BYTES,
+    { "reproducible", "Reproducible", 1 },
+    { "trees", "Trees", 1 },
+    { "job", "Job", 128, as = "text", brief = true },
+    { "tree_index", "Tree index", 1 },
+    reserved(131),
+    { "signature", "Signature", 32, as = "bytes" },
+  } },
+  [18] = { "Pending", rows = {
+    { "absent_count", "Ranks absent", 2, brief = true },
+    { "seat_is_taken", "Seat is taken", 2 },
+    NONCE, ROLL,
+    { "absent", "Absent rank", 16, as = "ranks", count = "absent_count" },
+  } },
+  [19] = { "Admit", rows = {
+    TREE, CHILD, NONCE, KEY,
+    { "first_sequence", "First sequence", 4 },
+    { "lease_ms", "Lease, milliseconds", 4 },
+    CHUNK_BYTES,
+    { "window", "Window", 2, brief = true },
+    LANES, EPOCH,
+  } },
+  [20] = { "Heartbeat", rows = {
+    SUSPECT,
+    { "leaving", "Leaving", 2, brief = true },
+    NONCE,
+    { "calls_started", "Calls started", 4, brief = true },
+    { "calls_finished", "Calls finished", 4, brief = true },
+    reserved(296),
+  } },
+  [21] = { "Status", rows = {
+    SUSPECT,
+    { "may_leave", "May leave", 2, brief = true },
+    NONCE,
+    { "suspect_calls_started", "Suspect's calls started", 4 },
+    { "suspect_silent_ms", "Suspect's silence, milliseconds", 4 },
+  } },
+  [22] = { "Abort", rows = {
+    { "cause", "Cause", 1, names = CAUSES, brief = true },
+    reserved(3), NONCE,
+    { "reason", "Reason", 304, as = "text", brief = true },
+  } },
+  [23] = { "Echo", rows = ECHO, rest = PADDING },
+  [24] = { "EchoReply", rows = ECHO, rest = PADDING },
+}
+
+local TYPES = {}
+for number, message in pairs(MESSAGES) do TYPES[number] = message[1] end
+
+local PREAMBLE = {
+  { "magic", "Magic", 1, hex = true },
+  { "version", "Version", 1 },
+  { "type", "Type", 1, names = TYPES },
+  { "flags", "Flags", 1, hex = true, bits = FLAGS },
+}
+
+local weir = Proto("weir", "Weir in-network aggregation")
+local fields = {}
+
+local function declare_field(row)
+  local name, label = "weir." .. row[1], row[2]
+  if row.rows then return ProtoField.none(name, label) end
+  if row.as == "bytes" or not row[3] then return ProtoField.bytes(name, label) end
+  if row.as == "text" then return ProtoField.string(name, label) end
+  local bytes = ({ chunks = 4, ranks = 2 })[row.as or ""] or row[3]
+  return ProtoField["uint" .. 8 * bytes](name, label, row.hex and base.HEX or base.DEC, row.names)
+end
+
+-- Returns the rows' length, and notes that of each group.
+local function declare(rows)
+  local total = 0
+  for _, row in ipairs(rows) do
+    if row.rows then row[3] = declare(row.rows) end
+    fields[row[1]] = fields[row[1]] or declare_field(row)
+    for _, bit in ipairs(row.bits or {}) do
+      local name = row[1] .. "." .. bit[1]
+      fields[name] = ProtoField.bool("weir." .. name, bit[2], 8, nil, bit[3])
+    end
+    total = total + (row[3] or 0)
+  end
+  return total
+end
+
+local PREAMBLE_BYTES = declare(PREAMBLE)
+declare { PAYLOAD, PADDING, EXTRA }
+for _, message in pairs(MESSAGES) do message.bytes = PREAMBLE_BYTES + declare(message.rows) end
+weir.fields = fields
+
+local problems = {
+  short = ProtoExpert.new("weir.short", "Shorter than its type requires",
+    expert.group.MALFORMED, expert.severity.ERROR),
+  unknown = ProtoExpert.new("weir.unknown", "A version or type that this dissector does not know",
+    expert.group.UNDECODED, expert.severity.WARN),
+}
+weir.experts = problems
+
+-- Each adds a row to the tree, and returns its value for the Info column, if it has one.
+local show = {}
+
+function show.number(tree, row, range, seen)
+  local item = tree:add_le(fields[row[1]], range)
+  if row[3] > 4 then return nil end
+  local value = range:le_uint()
+  seen[row[1]] = value
+  for _, bit in ipairs(row.bits or {}) do item:add(fields[row[1] .. "." .. bit[1]], range) end
+  if row.is_rank and value == EVERY_RANK then
+    item:append_text(" (nobody)")
+    return nil
+  end
+  return row.names and row.names[value] or value
+end
+
+function show.bytes(tree, row, range) tree:add(fields[row[1]], range) end
+
+function show.text(tree, row, range)
+  local text = range:string(ENC_UTF_8):match("^[^\0]*")
+  tree:add(fields[row[1]], range, text)
+  return '"' .. text .. '"'
+end
+
+function show.ranks(tree, row, range, seen)
+  for offset = 0, math.min(2 * seen[row.count], row[3]) - 2, 2 do
+    tree:add_le(fields[row[1]], range:range(offset, 2))
+  end
+end
+
+-- A bit for each chunk, counted from the header's sequence number.
+function show.chunks(tree, row, range, seen)
+  local count = 0
+  for offset = 0, row[3] - 1 do
+    local byte = range:range(offset, 1)
+    local bits, distance = byte:uint(), 8 * offset
+    while bits > 0 do
+      if bits % 2 == 1 then
+        tree:add(fields[row[1]], byte, (seen.sequence + distance) % 0x100000000)
+        count = count + 1
+      end
+      bits, distance = math.floor(bits / 2), distance + 1
+    end
+  end
+  return count
+end
+
+-- Stops where the capture does.
+local function dissect(rows, buffer, offset, tree, seen, info)
+  for _, row in ipairs(rows) do
+    local captured = math.min(row[3], buffer:len() - offset)
+    if captured <= 0 or (captured < row[3] and not row.rows) then return end
+    local range = buffer(offset, captured)
+    if row.rows then
+      dissect(row.rows, buffer, offset, tree:add(fields[row[1]], range), seen, info)
+    else
+      local value = show[row.as or "number"](tree, row, range, seen)
+      if row.brief and value then
+        info[#info + 1] = row.names and value or row[1]:match("[^.]*$") .. "=" .. value
+      end
+    end
+    offset = offset + row[3]
+  end
+end
+
+local function has_magic(buffer)
+  return buffer:len() >= PREAMBLE_BYTES and buffer(0, 1):uint() == MAGIC
+end
+
+local function message_in(buffer)
+  local message = MESSAGES[buffer(2, 1):uint()]
+  if message and (message.in_every_version or buffer(1, 1):uint() == VERSION) then
+    return message
+  end
+end
+
+function weir.dissector(buffer, pinfo, root)
+  if not has_magic(buffer) then return 0 end
+  local message = message_in(buffer)
+  local tree = root:add(weir, buffer())
+  local seen, info = {}, { message and message[1] or "Unknown" }
+  dissect(PREAMBLE, buffer, 0, tree, seen, info)
+  if message then
+    dissect(message.rows, buffer, PREAMBLE_BYTES, tree, seen, info)
+    local rest = message.rest or EXTRA
+    if buffer:len() > message.bytes then show.bytes(tree, rest, buffer(message.bytes)) end
+    if buffer:reported_len() < message.bytes then
+      tree:add_proto_expert_info(problems.short)
+    elseif message.rest then
+      info[#info + 1] = rest[1] .. "=" .. buffer:reported_len() - message.bytes
+    end
+  else
+    tree:add_proto_expert_info(problems.unknown)
+  end
+  tree:append_text(", " .. info[1])
+  pinfo.cols.protocol = "Weir"
+  pinfo.cols.info = table.concat(info, " ")
+  return buffer:len()
+end
+
+-- A switch may use any port, so packets are also known by their preamble and length.
+weir:register_heuristic("udp", function(buffer, pinfo, root)
+  local message = has_magic(buffer) and message_in(buffer)
+  if not message then return false end
+  local spare = buffer:reported_len() - message.bytes
+  if spare < 0 or (spare > 0 and not message.rest) then return false end
+  return weir.dissector:call(buffer, pinfo, root) > 0
+end)
+
+DissectorTable.get("udp.port"):add(DEFAULT_PORTS, weir)
