@@ -1,4 +1,5 @@
 subdir('jobs')
 subdir('config')
+subdir('switch')
 subdir('api')
 subdir('shell')

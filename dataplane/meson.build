@@ -2,4 +2,6 @@ subdir('wire')
 if with_switch
   subdir('reduce')
   subdir('aggregate')
+  subdir('forward')
+  subdir('pipeline')
 endif

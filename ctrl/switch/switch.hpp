@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,6 +13,15 @@
 
 namespace weir {
 
+namespace pipeline {
+class Pools;
+class Port;
+}  // namespace pipeline
+
+// Makes every port in place of what the config names, as a benchmark's load generator does.
+using PortMaker =
+    std::function<std::unique_ptr<pipeline::Port>(uint16_t id, const pipeline::Pools& pools)>;
+
 // DPDK starts once in a process, with the needs of the first switch. It logs through spdlog's
 // default logger, and leaves the caller's CPU affinity and signals alone.
 //
@@ -21,7 +31,8 @@ class Switch {
  public:
   // Resolves the config and returns once the switch forwards. Throws with the cause and remedy.
   // DPDK's telemetry socket is there if config.management.telemetry is set.
-  explicit Switch(config::SwitchConfig config, const std::vector<std::string>& eal_arguments = {});
+  explicit Switch(config::SwitchConfig config, const std::vector<std::string>& eal_arguments = {},
+                  const PortMaker& make_port = {});
   // Tells the running jobs that the switch is stopping, ends its threads and removes its sockets.
   ~Switch();
 

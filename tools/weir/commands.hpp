@@ -7,6 +7,7 @@ namespace weir::tools {
 
 Command bench_command();
 Command lab_command();
+Command switch_command();
 
 Command program();
 Command cli_command();

@@ -17,8 +17,8 @@ command = declare_dependency(
   ),
 )
 
-weir_sources = files('bench.cpp', 'lab.cpp', 'main.cpp')
-weir_dependencies = [bench, command, config, lab]
+weir_sources = files('bench.cpp', 'lab.cpp', 'main.cpp', 'switch.cpp')
+weir_dependencies = [bench, command, config, lab, spdlog, switch]
 
 weir_sources += files('cli.cpp', 'doctor.cpp')
 weir_dependencies += [doctor, launch, shell]

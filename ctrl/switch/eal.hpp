@@ -1,0 +1,41 @@
+// Starts DPDK, with arguments that suit the machine, the user and the switch.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ctrl/config/switch_config.hpp"
+
+namespace weir::control {
+
+struct EalNeeds {
+  std::string telemetry_prefix;  // Empty for no telemetry socket.
+  config::Hugepages hugepages = config::Hugepages::kAuto;
+  uint64_t table_bytes = 0;
+  uint64_t pool_bytes = 0;
+  std::vector<std::string> hardware;   // The arguments of the devices that are not virtual.
+  std::vector<std::string> arguments;  // The user's, which win.
+};
+
+struct Eal {
+  bool has_hugepages = false;
+  std::vector<uint32_t> cpus;  // Of the lcores that the user's arguments named, if they did.
+};
+
+// Only the first call starts it, and later ones return the same. Throws with the remedy.
+const Eal& start_eal(const EalNeeds& needs);
+
+// While one exists, DPDK's error lines are kept for an exception instead of being logged.
+class DpdkErrors {
+ public:
+  DpdkErrors();
+  ~DpdkErrors();
+  DpdkErrors(const DpdkErrors&) = delete;
+  DpdkErrors& operator=(const DpdkErrors&) = delete;
+
+  // As in " (DPDK: ...)", or empty.
+  std::string aside() const;
+};
+
+}  // namespace weir::control

@@ -1,0 +1,12 @@
+// The switch's log lines. They go to spdlog's default logger, whose headers are slow to compile.
+#pragma once
+
+#include <string_view>
+
+namespace weir::control {
+
+void log_debug(std::string_view line);
+void log_info(std::string_view line);
+void log_warning(std::string_view line);
+
+}  // namespace weir::control

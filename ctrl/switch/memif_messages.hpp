@@ -1,0 +1,85 @@
+// The messages with which a memif 2.0 client connects, over a Unix socket.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "dataplane/wire/control.hpp"
+
+namespace weir::control::memif {
+
+inline constexpr uint16_t kVersion = 0x0200;
+
+enum class Type : uint16_t {
+  kAck = 1,
+  kHello = 2,
+  kInit = 3,
+  kAddRegion = 4,
+  kAddRing = 5,
+  kConnect = 6,
+  kConnected = 7,
+  kDisconnect = 8,
+};
+
+// Each is padded to this size, and starts with its type.
+using Message = std::array<std::byte, 128>;
+
+#pragma pack(push, 1)
+
+struct Ack {
+  Type type = Type::kAck;
+};
+
+struct Hello {
+  Type type = Type::kHello;
+  wire::Text<32> name;
+  uint16_t min_version = kVersion;
+  uint16_t max_version = kVersion;
+  uint16_t last_region = 0;
+  uint16_t last_ring_to_client = 0;
+  uint16_t last_ring_to_server = 0;
+  uint8_t max_ring_log2 = 0;
+};
+
+struct Init {
+  static constexpr uint8_t kEthernet = 0;
+
+  Type type = Type::kInit;
+  uint16_t version = kVersion;
+  uint32_t id = 0;
+  uint8_t mode = kEthernet;
+};
+
+// With the region's file.
+struct AddRegion {
+  Type type = Type::kAddRegion;
+  uint16_t index = 0;
+  uint64_t bytes = 0;
+};
+
+// With the ring's eventfd.
+struct AddRing {
+  static constexpr uint16_t kToServer = 1;
+
+  Type type = Type::kAddRing;
+  uint16_t flags = 0;
+  uint16_t index = 0;
+  uint16_t region = 0;
+  uint32_t offset = 0;
+  uint8_t size_log2 = 0;
+};
+
+struct Connected {
+  Type type = Type::kConnected;
+  wire::Text<32> name;
+};
+
+struct Disconnect {
+  Type type = Type::kDisconnect;
+  uint32_t code = 0;
+  wire::Text<95> reason;  // The padding ends it.
+};
+
+#pragma pack(pop)
+
+}  // namespace weir::control::memif

@@ -1,0 +1,88 @@
+#include "dataplane/forward/mac_table.hpp"
+
+#include <numeric>
+
+namespace weir::forward {
+namespace {
+
+constexpr Duration kTick = std::chrono::milliseconds(100);
+constexpr int kSweepsPerAgeing = 16;
+
+}  // namespace
+
+MacTable::MacTable(uint32_t capacity, Duration ageing, Rcu& rcu)
+    : table_("MACs", capacity, rcu), seen_(capacity), ageing_(ageing), free_indices_(capacity) {
+  std::iota(free_indices_.rbegin(), free_indices_.rend(), 0);
+}
+
+bool MacTable::add(uint16_t vlan, const wire::Mac& mac, uint16_t port, bool is_static) {
+  const uint64_t mac_key = key(vlan, mac);
+  const auto known = stations_.find(mac_key);
+  const bool is_new = known == stations_.end();
+  if (!is_new && known->second.is_static && !is_static) return true;
+  if (is_new && free_indices_.empty()) return false;
+
+  const Station station{port, true, is_static, is_new ? free_indices_.back() : known->second.index};
+  note_seen(station);
+  if (!table_.insert(mac_key, std::bit_cast<uint64_t>(station))) return false;
+  stations_[mac_key] = station;
+  if (is_new) free_indices_.pop_back();
+  is_full_.store(free_indices_.empty(), std::memory_order_relaxed);
+  return true;
+}
+
+void MacTable::erase_keys(std::span<const uint64_t> keys) {
+  table_.erase(keys);
+  for (const uint64_t mac_key : keys) {
+    free_indices_.push_back(stations_.extract(mac_key).mapped().index);
+  }
+  is_full_.store(free_indices_.empty(), std::memory_order_relaxed);
+}
+
+template <typename Predicate>
+void MacTable::erase_learned_if(Predicate predicate) {
+  std::vector<uint64_t> keys;
+  for (const auto& [mac_key, station] : stations_) {
+    if (!station.is_static && predicate(station)) keys.push_back(mac_key);
+  }
+  erase_keys(keys);
+}
+
+bool MacTable::erase(uint16_t vlan, const wire::Mac& mac) {
+  const uint64_t mac_key = key(vlan, mac);
+  if (!stations_.contains(mac_key)) return false;
+  erase_keys({&mac_key, 1});
+  return true;
+}
+
+void MacTable::flush() {
+  erase_learned_if([](Station) { return true; });
+}
+
+void MacTable::flush_port(uint16_t port) {
+  erase_learned_if([port](Station station) { return station.port == port; });
+}
+
+void MacTable::advance(Time now) {
+  tick_.store(static_cast<uint32_t>(now.time_since_epoch() / kTick), std::memory_order_relaxed);
+  if (now < next_sweep_) return;
+  next_sweep_ = now + ageing_ / kSweepsPerAgeing;
+  erase_learned_if([this](Station station) { return age(station) > ageing_; });
+}
+
+Duration MacTable::age(Station station) const {
+  return kTick * (tick_.load(std::memory_order_relaxed) -
+                  seen_[station.index].load(std::memory_order_relaxed));
+}
+
+std::vector<MacTable::Entry> MacTable::entries() const {
+  std::vector<Entry> entries;
+  entries.reserve(stations_.size());
+  for (const auto& [mac_key, station] : stations_) {
+    entries.push_back({static_cast<uint16_t>(mac_key >> 48), wire::load<wire::Mac>(&mac_key),
+                       station, age(station)});
+  }
+  return entries;
+}
+
+}  // namespace weir::forward

@@ -1,0 +1,78 @@
+// Which port leads to a MAC address in a VLAN. Cores look up and report; one thread learns.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "dataplane/forward/lookup_table.hpp"
+#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/time.hpp"
+
+namespace weir::forward {
+
+class MacTable {
+ public:
+  // What a lookup gives.
+  struct Station {
+    uint16_t port = 0;
+    bool is_known = false;
+    bool is_static = false;
+    uint32_t index = 0;  // Of the time when it was last seen.
+  };
+
+  struct Entry {
+    uint16_t vlan = 0;
+    wire::Mac mac;
+    Station station;
+    Duration age{};
+  };
+
+  MacTable(uint32_t capacity, Duration ageing, Rcu& rcu);
+
+  static uint64_t key(uint16_t vlan, const wire::Mac& mac) {
+    return wire::to_integer(mac) | uint64_t{vlan} << 48;
+  }
+
+  // For cores.
+  Station find(uint64_t key) const { return std::bit_cast<Station>(table_.find(key)); }
+  void find(std::span<const uint64_t> keys, uint64_t* stations) const {
+    table_.find(keys, stations);
+  }
+  // Writes once a tick at most, so that cores do not fight over the cache line.
+  void note_seen(Station station) {
+    const uint32_t tick = tick_.load(std::memory_order_relaxed);
+    std::atomic<uint32_t>& seen = seen_[station.index];
+    if (seen.load(std::memory_order_relaxed) != tick) seen.store(tick, std::memory_order_relaxed);
+  }
+  bool is_full() const { return is_full_.load(std::memory_order_relaxed); }
+
+  // For the control plane. Learning never moves a static entry. False if the table is full.
+  bool add(uint16_t vlan, const wire::Mac& mac, uint16_t port, bool is_static);
+  bool erase(uint16_t vlan, const wire::Mac& mac);
+  void flush();
+  void flush_port(uint16_t port);
+  // Forgets the silent. Call it about ten times a second.
+  void advance(Time now);
+  std::vector<Entry> entries() const;
+
+ private:
+  Duration age(Station station) const;
+  void erase_keys(std::span<const uint64_t> keys);
+  template <typename Predicate>
+  void erase_learned_if(Predicate predicate);
+
+  LookupTable table_;
+  std::vector<std::atomic<uint32_t>> seen_;
+  std::atomic<uint32_t> tick_{0};
+  std::atomic<bool> is_full_{false};
+
+  Duration ageing_;
+  Time next_sweep_{};
+  std::map<uint64_t, Station> stations_;
+  std::vector<uint32_t> free_indices_;
+};
+
+}  // namespace weir::forward

@@ -1,0 +1,26 @@
+#include "dataplane/forward/rcu.hpp"
+
+#include <chrono>
+#include <new>
+#include <thread>
+
+namespace weir::forward {
+
+Rcu::Rcu(uint16_t cores)
+    : state_(static_cast<rte_rcu_qsbr*>(
+                 std::aligned_alloc(RTE_CACHE_LINE_SIZE, rte_rcu_qsbr_get_memsize(cores))),
+             &std::free) {
+  if (!state_) throw std::bad_alloc();
+  rte_rcu_qsbr_init(state_.get(), cores);
+  for (uint16_t core = 0; core < cores; ++core) rte_rcu_qsbr_thread_register(state_.get(), core);
+}
+
+void Rcu::synchronize() {
+  const uint64_t token = rte_rcu_qsbr_start(state_.get());
+  // DPDK's own wait spins, and the core that it waits for may need this very CPU.
+  while (rte_rcu_qsbr_check(state_.get(), token, false) == 0) {
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+}
+
+}  // namespace weir::forward

@@ -1,0 +1,66 @@
+// Where aggregation meets DPDK: datagrams go to their slots, and results become frames.
+#pragma once
+
+#include <cstdint>
+
+#include "dataplane/aggregate/io.hpp"
+#include "dataplane/pipeline/core.hpp"
+#include "dataplane/pipeline/fault_injector.hpp"
+
+namespace weir::pipeline {
+
+class Lane final : private aggregate::LaneIo {
+ public:
+  explicit Lane(Core& core);
+
+  // A datagram for this core's lane.
+  void receive(const Datagram& datagram) {
+    if (has_faults_) [[unlikely]] {
+      receive_with_faults(datagram);
+    } else {
+      deliver(datagram);
+    }
+  }
+  // Sends a copy of a datagram from this lane's UDP port.
+  void answer(const wire::Path& path, wire::Bytes datagram) { send_copy(path, datagram, {}); }
+
+  // Lets go of the packets that injected faults have held back long enough.
+  void release_held();
+  Cycles deadline() const { return std::min(inbound_.deadline(), outbound_.deadline()); }
+
+ private:
+  aggregate::Buffer acquire() override { return pools_.acquire_slot(); }
+  void release(aggregate::Buffer buffer) override { Pools::release_slot(buffer); }
+  void send_result(const wire::Path& path, const wire::Header& header, aggregate::Buffer payload,
+                   uint32_t bytes) override;
+  void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) override {
+    send_copy(path, wire::bytes_of(header), body);
+  }
+  void raise(const aggregate::Fault& fault) override;
+
+  void deliver(const Datagram& datagram);
+  void send_copy(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
+  Packet make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
+  void finish_and_send(const wire::Path& path, Packet frame, uint64_t datagram_sum);
+  void receive_with_faults(const Datagram& datagram);
+  void send_with_faults(uint16_t port, Packet frame);
+  void release_inbound();
+  void release_outbound();
+
+  Core& core_;
+  const Pools& pools_;
+  bool has_faults_;
+  FaultInjector inbound_;
+  FaultInjector outbound_;
+};
+
+// A datagram as it travels between threads.
+inline Note note_for(const Datagram& datagram) {
+  return {datagram.path, datagram.lane, Errand::kDatagram, datagram.marked};
+}
+inline Datagram datagram_in(rte_mbuf& packet) {
+  const Note& note = note_of(packet);
+  return {note.path, note.lane, note.marked, bytes_of(packet)};
+}
+
+}  // namespace weir::pipeline

@@ -1,0 +1,88 @@
+// The shared memory of one memif connection: the client's regions, and a ring each way.
+#pragma once
+
+#include <rte_common.h>
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/pipeline/descriptor.hpp"
+
+namespace weir::pipeline {
+
+// These two layouts are those of memif 2.0.
+struct MemifBuffer {
+  static constexpr uint16_t kContinues = 1;
+
+  uint16_t flags;
+  uint16_t region;
+  uint32_t bytes;
+  uint32_t offset;
+  uint32_t metadata;
+};
+
+// The client moves `head` in both rings, past frames that it sends or buffers that it offers. The
+// server moves `tail`. The buffers follow.
+struct MemifRingHeader {
+  static constexpr uint32_t kCookie = 0x3e31f20;
+  static constexpr uint16_t kPolling = 1;  // The receiver wants no signal.
+
+  alignas(RTE_CACHE_LINE_SIZE) uint32_t cookie;
+  std::atomic<uint16_t> flags;
+  std::atomic<uint16_t> head;
+  alignas(RTE_CACHE_LINE_SIZE) std::atomic<uint16_t> tail;
+};
+
+struct MemifRing {
+  MemifRingHeader* header = nullptr;
+  uint16_t mask = 0;
+  Descriptor signal;
+  alignas(RTE_CACHE_LINE_SIZE) uint16_t tail = 0;  // The shared one is the client's to scribble on.
+
+  MemifBuffer& buffer(uint16_t position) const {
+    return reinterpret_cast<MemifBuffer*>(header + 1)[position & mask];
+  }
+  // How many buffers are the server's to use.
+  uint16_t available() const {
+    const auto count = static_cast<uint16_t>(header->head.load(std::memory_order_acquire) - tail);
+    return count <= mask + 1 ? count : 0;
+  }
+};
+
+// Nothing that the client writes is trusted: every buffer is checked against its region.
+class MemifLink {
+ public:
+  static constexpr uint16_t kMaxRegions = 256;
+  static constexpr uint8_t kMaxRingLog2 = 14;
+
+  MemifLink() = default;
+  MemifLink(const MemifLink&) = delete;
+  MemifLink& operator=(const MemifLink&) = delete;
+  ~MemifLink();
+
+  // These throw std::runtime_error, with what to tell the client.
+  void add_region(uint16_t index, const Descriptor& file, uint64_t bytes);
+  void add_ring(bool to_server, uint16_t region, uint32_t offset, uint8_t size_log2,
+                Descriptor signal);
+  void check_complete() const;
+
+  // Null unless it lies within a region.
+  std::byte* locate(uint16_t region, uint32_t offset, uint64_t bytes) const {
+    if (region >= regions_.size() || offset + bytes > regions_[region].bytes) return nullptr;
+    return regions_[region].start + offset;
+  }
+
+  MemifRing inbound;
+  MemifRing outbound;
+
+ private:
+  struct Region {
+    std::byte* start = nullptr;
+    uint64_t bytes = 0;
+  };
+
+  std::vector<Region> regions_;
+};
+
+}  // namespace weir::pipeline

@@ -1,0 +1,56 @@
+// Packets in DPDK's buffers, and the note that goes with one from thread to thread.
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/bytes.hpp"
+
+namespace weir::pipeline {
+
+struct FreePacket {
+  void operator()(rte_mbuf* packet) const { rte_pktmbuf_free(packet); }
+};
+
+using Packet = std::unique_ptr<rte_mbuf, FreePacket>;
+
+// The first segment.
+inline std::span<std::byte> bytes_of(const rte_mbuf& packet) {
+  return {static_cast<std::byte*>(packet.buf_addr) + packet.data_off, packet.data_len};
+}
+
+enum class Errand : uint8_t {
+  // To a core:
+  kTransmit,    // A frame for the queue of path.port.
+  kSendOnPort,  // A frame of the switch's own for path.port, which may need fragmenting.
+  kSendOnVlan,  // The same for path.vlan of the bridge.
+  kAnswer,      // A datagram to send along the path, from the core's lane.
+  // To a core or the control plane:
+  kDatagram,  // It came along the path, for `lane`.
+  // To the control plane:
+  kFault,  // An aggregate::Fault.
+  kPunt,   // A frame that came by path.port, in path.vlan, and needs more than a core does.
+  kLearn,  // path.remote_mac is behind path.port, in path.vlan.
+};
+
+struct Note {
+  wire::Path path;
+  uint16_t lane = 0;
+  Errand errand{};
+  bool marked = false;
+  std::optional<uint16_t> payload_sum;  // Of a slot's result, once it has been needed.
+};
+
+// A whole cache line, which keeps the data after it aligned.
+inline constexpr uint16_t kNoteBytes = RTE_CACHE_LINE_SIZE;
+static_assert(sizeof(Note) <= kNoteBytes);
+
+// Only packets from the switch's own pools have one.
+inline Note& note_of(rte_mbuf& packet) { return *reinterpret_cast<Note*>(&packet + 1); }
+
+}  // namespace weir::pipeline

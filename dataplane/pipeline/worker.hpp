@@ -1,0 +1,44 @@
+// The loop of one core.
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/pipeline/idler.hpp"
+#include "dataplane/pipeline/ingress.hpp"
+
+namespace weir::pipeline {
+
+// Made and run on a thread that is registered with DPDK, and so has its own pool caches.
+class Worker {
+ public:
+  Worker(Dataplane& dataplane, uint16_t core);
+
+  // Returns when the dataplane is stopping.
+  void run();
+
+ private:
+  struct Source {
+    Port* port = nullptr;
+    uint16_t queue = 0;
+  };
+
+  static std::vector<Source> sources_of(const Dataplane& dataplane, uint16_t core);
+  bool round();
+  void handle(Packet mail);
+  void sleep();
+
+  Core core_;
+  CoreDoor& door_;
+  Lane lane_;
+  Forwarder forwarder_;
+  Ingress ingress_;
+  std::vector<Source> sources_;
+  std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.
+  Idler idler_;
+  bool is_held_back_ = false;
+};
+
+}  // namespace weir::pipeline

@@ -1,0 +1,116 @@
+// weir switch: runs a switch until a signal or a drain stops it.
+#include "ctrl/switch/switch.hpp"
+
+#include <poll.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+
+#include "ctrl/switch/summary.hpp"
+#include "dataplane/pipeline/descriptor.hpp"
+#include "dataplane/wire/text.hpp"
+#include "tools/weir/commands.hpp"
+
+namespace weir::tools {
+namespace {
+
+using pipeline::Descriptor;
+
+struct Arguments {
+  std::string file;
+  bool check = false;
+  bool json = false;
+};
+
+// From now on they wait to be read, so even one that comes during the start stops it cleanly.
+Descriptor catch_stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  return {signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals"};
+}
+
+// The sd_notify protocol: one datagram to the socket that the service manager names.
+void notify_service_manager(std::string_view state) {
+  const char* const variable = std::getenv("NOTIFY_SOCKET");
+  const std::string_view path = variable == nullptr ? "" : variable;
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.empty() || path.size() >= sizeof address.sun_path) return;
+  path.copy(address.sun_path, path.size());
+  if (path.front() == '@') address.sun_path[0] = '\0';
+  const Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL,
+         reinterpret_cast<const sockaddr*>(&address),
+         static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
+}
+
+std::string ready_line(const Switch& running) {
+  const config::SwitchConfig config = running.config();
+  std::string line = concat("switch ", config.name, " is ready: ", config.cores,
+                            config.cores == 1 ? " core, " : " cores, ", config.ports.size(),
+                            config.ports.size() == 1 ? " port, " : " ports, ",
+                            config.aggregation.memory_bytes >> 20, " MiB of slots");
+  for (const config::Port& port : config.ports) {
+    if (port.kind != config::PortKind::kSocket) continue;
+    line += ", UDP " + wire::to_string(wire::Endpoint{port.socket_address, *port.socket_port});
+  }
+  return line;
+}
+
+void wait_for_stop(const Switch& running, const Descriptor& signals) {
+  std::array<pollfd, 2> stops{{{running.stop_descriptor(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
+  while (poll(stops.data(), stops.size(), -1) < 1) {
+  }
+}
+
+int run_switch(const Arguments& arguments, const std::vector<std::string>& eal_arguments) {
+  const config::SwitchConfig config = config::load_switch_config(arguments.file);
+  if (arguments.check) {
+    std::cout << (arguments.json ? config::to_json(config) : config::to_yaml(config));
+    return 0;
+  }
+
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("switch"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  const Descriptor signals = catch_stop_signals();
+  Switch running(config, eal_arguments);
+  spdlog::info(ready_line(running));
+  notify_service_manager("READY=1");
+
+  wait_for_stop(running, signals);
+  notify_service_manager("STOPPING=1");
+  std::cout << (arguments.json ? summary_json(running) : summary_text(running)) << std::flush;
+  return 0;
+}
+
+}  // namespace
+
+Command switch_command() {
+  auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "switch",
+      .summary = "Run an aggregating switch",
+      .options =
+          {
+              {"-c,--config", "FILE", "The switch file", &arguments->file, true},
+              {"--check", "", "Only check the file, and print it resolved", &arguments->check},
+              {"--json", "", "Print the config or the last counters as JSON", &arguments->json},
+          },
+      .run = [arguments](const auto& trailing) { return run_switch(*arguments, trailing); },
+      .trailing = "arguments for DPDK's EAL, which win over the switch's own",
+  };
+}
+
+}  // namespace weir::tools
