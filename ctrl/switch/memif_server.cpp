@@ -208,7 +208,7 @@ void MemifServer::claim(Client& client, const memif::Init& init) {
   if (holder != clients_.end()) {
     // A peer that restarts quickly may be heard of before its own end is.
     if (!holder->is_connected || !has_spoken(holder->socket)) {
-      throw std::runtime_error(concat("id ", id, " is in use"));
+      throw std::runtime_error("Already connected");  // Clients know these words.
     }
     close(*holder);
   }
