@@ -1,12 +1,17 @@
-simulator = declare_dependency(
-  dependencies: [gtest, host_protocol, jobs],
-  link_with: static_library('simulator',
-    files('../dataplane/reduce/reference.cpp', 'checked_memory.cpp', 'cluster.cpp', 'link.cpp',
-      'network.cpp', 'rank.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'workload.cpp'),
-    dependencies: [gtest, host_protocol, jobs],
-  ),
+checked_memory = declare_dependency(
+  dependencies: [aggregate, gtest],
+  link_with: static_library('checked_memory', 'checked_memory.cpp',
+    dependencies: [aggregate, gtest]),
 )
 
-test('sim',
-  executable('sim_test', files('failures_test.cpp', 'results_test.cpp'), dependencies: simulator),
-  suite: 'sim', timeout: 600)
+sim_test = executable('sim_test',
+  files('../dataplane/reduce/reference.cpp', 'cluster.cpp', 'failures_test.cpp', 'goodput_test.cpp',
+    'link.cpp', 'network.cpp', 'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp',
+    'switch.cpp', 'workload.cpp'),
+  dependencies: [checked_memory, host_protocol, jobs])
+
+test('sim', sim_test, args: '--gtest_filter=-Goodput.*', suite: 'sim', timeout: 600)
+# Its large tensors are slow under a sanitizer, and reach no other code.
+if get_option('b_sanitize') == 'none'
+  test('goodput', sim_test, args: '--gtest_filter=Goodput.*', suite: 'sim', timeout: 600)
+endif

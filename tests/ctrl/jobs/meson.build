@@ -1,0 +1,4 @@
+test('jobs',
+  executable('jobs_test', files('admission_test.cpp', 'registry_test.cpp'),
+    dependencies: [checked_memory, jobs], override_options: ['optimization=0']),
+  suite: 'unit')

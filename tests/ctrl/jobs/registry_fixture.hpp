@@ -1,0 +1,131 @@
+// A registry that a test talks to in crafted messages, as any number of ranks.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ctrl/jobs/registry.hpp"
+#include "tests/dataplane/aggregate/recorder.hpp"
+
+namespace weir::jobs {
+
+class RegistryFixture : public testing::Test, Environment {
+ protected:
+  using Verdict = aggregate::Verdict;
+
+  // Its nonce is also its UDP port and its port on the switch.
+  struct Peer {
+    wire::Join join;
+    std::string token;
+
+    wire::Path path() const {
+      const auto port = static_cast<uint16_t>(join.nonce);
+      return {.port = port, .remote = {.port = port}};
+    }
+  };
+  using Peers = std::vector<Peer>;
+
+  RegistryFixture() { start({}); }
+
+  void start(Policy policy) {
+    policy.max_chunk_bytes = wire::kMinChunkBytes;
+    Environment& environment = *this;
+    registry.emplace(std::move(policy), 1, trees, environment);
+  }
+
+  Peers peers(const std::string& job, uint16_t world, const std::string& token = "") {
+    Peers made;
+    for (uint16_t rank = 0; rank < world; ++rank) {
+      made.push_back({{.world = world,
+                       .rank = rank,
+                       .nonce = ++last_nonce_,
+                       .chunk_bytes = wire::kMaxChunkBytes,
+                       .job = decltype(wire::Join::job)::from(job)},
+                      token});
+    }
+    return made;
+  }
+
+  template <typename Message>
+  Verdict tell(const Peer& peer, const Message& message) {
+    return registry->receive(peer.path(), 0, wire::bytes_of(message), now);
+  }
+
+  // The last that the peer was sent, if it is of this kind.
+  template <typename Message>
+  std::optional<Message> answer(const Peer& peer) {
+    return wire::parse<Message>(last_sent[peer.path().port]);
+  }
+
+  std::string refusal(const Peer& peer) {
+    return answer<wire::Abort>(peer).value_or(wire::Abort{}).reason.str();
+  }
+
+  // It answers the last roll call that it has heard.
+  Verdict join(Peer peer) {
+    if (const auto pending = answer<wire::Pending>(peer)) peer.join.roll = pending->roll;
+    wire::sign(peer.join, peer.token);
+    return tell(peer, peer.join);
+  }
+
+  // Often enough for all to come, to hear the roll call, and to answer it.
+  void gather(const Peers& all) {
+    for (int round = 0; round < 3; ++round) {
+      for (const Peer& peer : all) join(peer);
+    }
+  }
+
+  Peers run(const std::string& job, uint16_t world, const std::string& token = "") {
+    Peers all = peers(job, world, token);
+    gather(all);
+    return all;
+  }
+
+  bool are_admitted(const Peers& all) {
+    return std::ranges::all_of(all, [&](const Peer& p) { return !!answer<wire::Admit>(p); });
+  }
+
+  Verdict beat(const Peer& peer, wire::Heartbeat heartbeat = {}) {
+    heartbeat.nonce = peer.join.nonce;
+    return tell(peer, heartbeat);
+  }
+
+  Verdict abort(const Peer& peer, const wire::Failure& failure = {wire::Cause::kAborted, "oops"}) {
+    return tell(peer, wire::abort_for(peer.join.nonce, failure));
+  }
+
+  // Meanwhile the `joining` peers keep asking.
+  void pass(Duration span, const Peers& joining = {}) {
+    for (const Time end = now + span; now < end;) {
+      now += wire::kJoinInterval;
+      for (const Peer& peer : joining) join(peer);
+      registry->expire(now);
+    }
+  }
+
+  Time now;
+  uint32_t port_mtu = 1500;
+  std::map<uint16_t, aggregate::Datagram> last_sent;  // By port.
+  aggregate::Recorder io;
+  aggregate::TreeTable trees;
+  std::optional<Registry> registry;
+
+ private:
+  void send(const wire::Path& path, uint16_t /*lane*/, wire::Bytes datagram) override {
+    last_sent[path.port].assign(datagram.begin(), datagram.end());
+  }
+  uint32_t mtu(uint16_t /*port*/) const override { return port_mtu; }
+  void synchronize() override {}
+  aggregate::SlotMemory& slot_memory() override { return io; }
+  uint64_t random() override { return ++last_random_; }
+  void log(std::string_view /*line*/) override {}
+
+  uint64_t last_nonce_ = 0;
+  uint64_t last_random_ = 0;
+};
+
+}  // namespace weir::jobs

@@ -1,0 +1,310 @@
+// Crafted packets in, verdicts and packets out.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "dataplane/aggregate/tree.hpp"
+#include "dataplane/aggregate/tree_table.hpp"
+#include "tests/dataplane/aggregate/recorder.hpp"
+#include "tests/sim/random.hpp"
+
+namespace weir::aggregate {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using wire::Header;
+using wire::Op;
+
+constexpr uint16_t kChildren = 3;
+constexpr uint32_t kWindow = 4;
+constexpr uint32_t kFirst = UINT32_MAX - 2;  // Every test crosses the wrap.
+
+std::vector<uint32_t> members(const wire::ChunkSet& set) {
+  std::vector<uint32_t> distances;
+  set.for_each([&](uint32_t distance) { distances.push_back(distance); });
+  return distances;
+}
+
+class Lanes : public testing::Test {
+ protected:
+  Lanes() { plant(false); }
+  ~Lanes() override { uproot(); }
+
+  void plant(bool reproducible) {
+    uproot();
+    TreeSpec spec{.id = 5,
+                  .epoch = 2,
+                  .key = 77,
+                  .first_sequence = kFirst,
+                  .chunk_bytes = wire::kMinChunkBytes,
+                  .window = kWindow,
+                  .lanes = 2,
+                  .reproducible = reproducible};
+    for (uint16_t child = 0; child < kChildren; ++child) spec.children.push_back({.port = child});
+    table.publish(tree.emplace(spec));
+  }
+
+  void uproot() {
+    if (!tree) return;
+    table.withdraw(*tree);
+    for (const auto& lane : tree->lanes()) lane->release(io);
+    EXPECT_EQ(io.memory.buffers_in_use(), 0U);
+  }
+
+  // For the `index`th call, which has one float, from a child that has as few results as it may.
+  static Header header(uint16_t child, uint32_t index = 0, Op op = Op::kSum) {
+    return {.preamble = {.type = wire::Type::kContribution},
+            .tree = 5,
+            .child = child,
+            .key = 77,
+            .epoch = 2,
+            .sequence = kFirst + index,
+            .progress = kFirst + index - std::min(index, kWindow - 1),
+            .contributors = 1,
+            .call = {.count = 1, .number = index, .chunk_bytes = wire::kMinChunkBytes, .op = op}};
+  }
+
+  Verdict send(const Header& head, float value = 1, bool marked = false) {
+    const Datagram datagram = datagram_of(bytes_of(head), std::as_bytes(std::span(&value, 1)));
+    return table.receive(0, datagram, marked, io);
+  }
+
+  // Gives the sum that every child was sent.
+  float complete(uint32_t index) {
+    for (uint16_t child = 0; child < kChildren; ++child) {
+      EXPECT_EQ(send(header(child, index), static_cast<float>(index + child)), Verdict::kTaken);
+    }
+    return io.results.back().as<float>();
+  }
+
+  wire::Report ask(uint16_t child, const std::vector<uint32_t>& indices, uint32_t closings_seen) {
+    Header head = header(child);
+    head.preamble.type = wire::Type::kQuery;
+    head.progress = kFirst + closings_seen;
+    wire::Query query{.sent_at = 123};
+    for (const uint32_t index : indices) query.chunks.insert(index);
+    EXPECT_EQ(table.receive(0, datagram_of(bytes_of(head), bytes_of(query)), false, io),
+              Verdict::kTaken);
+    return io.reports.back().as<wire::Report>();
+  }
+
+  Recorder io;
+  TreeTable table;
+  std::optional<Tree> tree;
+};
+
+TEST_F(Lanes, TheLastContributionSendsTheSumToEveryChild) {
+  send(header(2), 1);
+  send(header(0), 2, true);
+  EXPECT_THAT(io.results, IsEmpty());
+  send(header(1), 4);
+  ASSERT_EQ(io.results.size(), kChildren);
+  for (uint16_t child = 0; child < kChildren; ++child) {
+    const Recorder::Sent& result = io.results[child];
+    EXPECT_EQ(result.as<float>(), 7);
+    EXPECT_EQ(result.path.port, child);
+    EXPECT_EQ(result.header.child, child);
+    EXPECT_EQ(result.header.contributors, kChildren);
+    EXPECT_EQ(result.header.preamble.flags,
+              wire::kCounted | wire::kCongested | (child == 1 ? wire::kClosedIt : 0));
+  }
+}
+
+TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
+  const std::vector<std::pair<Verdict, void (*)(Header&)>> cases = {
+      {Verdict::kMalformed, [](Header& h) { h.preamble.magic = 'X'; }},
+      {Verdict::kMalformed, [](Header& h) { h.preamble.type = wire::Type::kResult; }},
+      {Verdict::kMalformed, [](Header& h) { h.preamble.type = wire::Type::kQuery; }},
+      {Verdict::kMalformed, [](Header& h) { h.child = kChildren; }},
+      {Verdict::kMalformed, [](Header& h) { h.contributors = 2; }},
+      {Verdict::kMalformed, [](Header& h) { h.members = 1; }},
+      {Verdict::kMalformed, [](Header& h) { h.call.count = 2; }},
+      {Verdict::kMalformed, [](Header& h) { h.call.dtype = wire::Dtype{200}; }},
+      {Verdict::kForControl, [](Header& h) { h.preamble.type = wire::Type::kJoin; }},
+      {Verdict::kWrongVersion, [](Header& h) { ++h.preamble.version; }},
+      {Verdict::kUnknownJob, [](Header& h) { h.tree = 6; }},
+      {Verdict::kUnknownJob, [](Header& h) { h.tree = TreeTable::kCapacity; }},
+      {Verdict::kWrongKey, [](Header& h) { h.key ^= uint64_t{1} << 63; }},
+      {Verdict::kStaleEpoch, [](Header& h) { --h.epoch; }},
+      {Verdict::kWrongLane, [](Header& h) { h.lane = 1; }},
+      {Verdict::kStaleSequence, [](Header& h) { --h.sequence; }},
+      {Verdict::kBeyondWindow, [](Header& h) { h.sequence += kWindow; }},
+  };
+  for (const auto& [verdict, spoil] : cases) {
+    Header head = header(0);
+    spoil(head);
+    EXPECT_EQ(name(send(head, 100)), name(verdict)) << testing::PrintToString(head);
+  }
+  EXPECT_EQ(io.results.size() + io.reports.size() + io.faults.size(), 0U);
+  EXPECT_EQ(io.memory.buffers_in_use(), 0U);
+  EXPECT_EQ(complete(0), 3);
+}
+
+TEST_F(Lanes, ALaneThatTheTreeLacksIsWrong) {
+  Header head = header(0);
+  head.lane = 2;
+  EXPECT_EQ(table.receive(2, bytes_of(head), false, io), Verdict::kWrongLane);
+}
+
+TEST_F(Lanes, EveryOtherLengthIsMalformed) {
+  for (size_t length = 0; length < sizeof(Header) + 16; ++length) {
+    if (length == sizeof(Header) + sizeof(float)) continue;
+    Datagram datagram = datagram_of(bytes_of(header(0)), {});
+    datagram.resize(length);
+    datagram.shrink_to_fit();
+    EXPECT_EQ(table.receive(0, datagram, false, io), Verdict::kMalformed) << length;
+  }
+}
+
+TEST_F(Lanes, AWithdrawnTreeIsUnknown) {
+  table.withdraw(*tree);
+  EXPECT_EQ(send(header(0)), Verdict::kUnknownJob);
+}
+
+TEST_F(Lanes, ADuplicateNeverCountsHoweverLate) {
+  for (uint32_t index = 0; index < 5 * kWindow; ++index) {
+    send(header(0, index), 1);
+    for (uint32_t old = 0; old <= index; ++old) {
+      EXPECT_THAT(send(header(0, old), 100),
+                  testing::AnyOf(Verdict::kDuplicate, Verdict::kStaleSequence));
+    }
+    send(header(1, index), 2);
+    send(header(2, index), 4);
+    ASSERT_EQ(io.results.size(), (index + 1) * kChildren);
+    EXPECT_EQ(io.results.back().as<float>(), 7);
+  }
+}
+
+TEST_F(Lanes, AResultIsKeptUntilEveryChildHasIt) {
+  const auto complete_knowing = [&](uint32_t index, uint32_t held_by_last_child) {
+    for (uint16_t child = 0; child < kChildren; ++child) {
+      Header head = header(child, index);
+      head.progress = kFirst + (child == 1 ? held_by_last_child : index);
+      send(head);
+    }
+  };
+  const float first = complete(0);
+  for (uint32_t index = 1; index < kWindow; ++index) complete_knowing(index, 0);
+  ask(1, {0}, kWindow);
+  EXPECT_EQ(io.results.back().as<float>(), first);
+  EXPECT_EQ(io.results.back().header.preamble.flags, wire::kCounted | wire::kResent);
+  EXPECT_EQ(io.memory.buffers_in_use(), kWindow);
+  complete_knowing(kWindow, kWindow);
+  EXPECT_EQ(io.memory.buffers_in_use(), 1U);
+}
+
+TEST_F(Lanes, AQuerySortsChunksIntoMissingWaitingAndClosed) {
+  complete(0);
+  send(header(0, 1));
+  const wire::Report report = ask(0, {0, 1, 2, 900}, 0);
+  EXPECT_EQ(report.query_sent_at, 123U);
+  EXPECT_EQ(report.closed_count, 1U);
+  EXPECT_EQ(io.results.size(), kChildren) << "a result that may be on its way was sent again";
+  EXPECT_EQ(report.waiting_for, 1);
+  EXPECT_EQ(report.waiting_count, 2);
+  EXPECT_THAT(members(report.missing), ElementsAre(2));
+
+  const Lane& lane = *tree->lanes()[0];
+  EXPECT_TRUE(lane.is_stuck_on(2));
+  EXPECT_FALSE(lane.is_stuck_on(0));
+  send(header(1, 1));
+  send(header(2, 1));
+  EXPECT_FALSE(lane.is_stuck_on(2));
+}
+
+TEST_F(Lanes, AGapIsReportedOnceAndUnasked) {
+  send(header(1, 0));
+  send(header(1, 3));
+  send(header(1, 2));
+  ASSERT_EQ(io.reports.size(), 1U);
+  EXPECT_EQ(io.reports[0].path.port, 1);
+  EXPECT_EQ(io.reports[0].header.sequence, kFirst + 1);
+  EXPECT_THAT(members(io.reports[0].as<wire::Report>().missing), ElementsAre(0, 1));
+}
+
+TEST_F(Lanes, DisagreementRaisesAFaultWithBothCalls) {
+  send(header(2, 0, Op::kMax));
+  EXPECT_EQ(send(header(0, 0, Op::kMin)), Verdict::kMismatch);
+  ASSERT_EQ(io.faults.size(), 1U);
+  const Fault& fault = io.faults[0];
+  EXPECT_EQ(fault.kind, Fault::Kind::kMismatch);
+  EXPECT_EQ(std::pair(fault.child, fault.call.op), std::pair(uint16_t{0}, Op::kMin));
+  EXPECT_EQ(std::pair(fault.other_child, fault.other_call.op), std::pair(uint16_t{2}, Op::kMax));
+}
+
+TEST_F(Lanes, ALaterCallOrAnInvalidOneIsNotADisagreement) {
+  send(header(0));
+  Header later = header(1);
+  ++later.call.number;
+  EXPECT_EQ(send(later), Verdict::kOutOfStep);
+  EXPECT_EQ(send(header(1, 0, Op{99})), Verdict::kMalformed);
+  EXPECT_THAT(io.faults, IsEmpty());
+}
+
+TEST_F(Lanes, AChildThatIsGoneIsAFaultOnlyOnceASlotNeedsIt) {
+  complete(0);
+  tree->mark_gone(2);
+  ask(0, {0}, 1);
+  EXPECT_THAT(io.faults, IsEmpty());
+  send(header(0, 1));
+  ask(0, {1}, 1);
+  ASSERT_EQ(io.faults.size(), 1U);
+  EXPECT_EQ(io.faults[0].kind, Fault::Kind::kChildIsGone);
+  EXPECT_EQ(io.faults[0].child, 2);
+}
+
+TEST_F(Lanes, WithNoMemoryAContributionIsNotCounted) {
+  io.has_memory = false;
+  EXPECT_EQ(send(header(0), 100), Verdict::kNoSlotMemory);
+  io.has_memory = true;
+  EXPECT_THAT(members(ask(0, {0}, 0).missing), ElementsAre(0));
+  EXPECT_EQ(complete(0), 3);
+}
+
+TEST_F(Lanes, AReproducibleSumIgnoresTheOrderOfArrival) {
+  constexpr std::array<float, kChildren> kValues = {1e8F, 1, -1e8F};
+  std::array<uint16_t, kChildren> order = {0, 1, 2};
+  do {
+    plant(true);
+    for (const uint16_t child : order) send(header(child), kValues[child]);
+    EXPECT_EQ(io.results.back().as<uint32_t>(), 0U);
+    EXPECT_EQ(io.memory.buffers_in_use(), 1U);
+  } while (std::ranges::next_permutation(order).found);
+  EXPECT_EQ(io.results.size(), 6U * kChildren);
+}
+
+TEST_F(Lanes, NanOnAnyRankComesThroughEveryOperation) {
+  for (const Op op : {Op::kSum, Op::kAvg, Op::kMin, Op::kMax, Op::kProd}) {
+    for (uint16_t carrier = 0; carrier < kChildren; ++carrier) {
+      plant(false);
+      io.results.clear();
+      for (uint16_t child = 0; child < kChildren; ++child) {
+        send(header(child, 0, op), child == carrier ? std::numeric_limits<float>::quiet_NaN() : 1);
+      }
+      EXPECT_TRUE(std::isnan(io.results.at(0).as<float>())) << name(op) << ' ' << carrier;
+    }
+  }
+}
+
+// Children that have the key, and follow no rule.
+TEST_F(Lanes, NoSequenceOfPacketsExceedsTheReservation) {
+  sim::Random random(1);
+  for (int round = 0; round < 200; ++round) {
+    plant(round % 2 == 1);
+    uint32_t base = 0;
+    for (int packet = 0; packet < 400; ++packet) {
+      Header head = header(random.below(kChildren), base + random.below(3 * kWindow));
+      head.progress = kFirst + random.pick({0U, base, static_cast<uint32_t>(random.next())});
+      if (send(head) == Verdict::kStaleSequence) ++base;
+      ASSERT_LE(io.memory.buffers_in_use(), tree->spec().max_buffers() / tree->spec().lanes);
+    }
+  }
+  EXPECT_GT(io.results.size(), 1000U);
+}
+
+}  // namespace
+}  // namespace weir::aggregate

@@ -1,0 +1,273 @@
+// A session against a switch that the test plays, and that may say what no real one would.
+#include "nic/protocol/session.hpp"
+
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+
+#include <optional>
+
+#include "tests/dataplane/aggregate/recorder.hpp"
+
+namespace weir::host {
+namespace {
+
+using namespace std::chrono_literals;
+using aggregate::Datagram;
+using aggregate::datagram_of;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using wire::Cause;
+using wire::Header;
+using wire::Type;
+
+constexpr uint64_t kNonce = 99;
+constexpr uint32_t kFirst = UINT32_MAX;
+constexpr wire::Admit kTerms{.tree = 3,
+                             .child = 1,
+                             .nonce = kNonce,
+                             .key = 77,
+                             .first_sequence = kFirst,
+                             .lease_ms = 10'000,
+                             .chunk_bytes = 256,
+                             .window = 4,
+                             .lanes = 1};
+
+class Sessions : public testing::Test, Link {
+ protected:
+  Sessions() { restart(); }
+
+  void restart() {
+    session.emplace(
+        Settings{
+            .job = "job", .world = 2, .rank = 1, .timeout = 30s, .trees = {{"far", kNonce, 1024}}},
+        now);
+  }
+
+  template <typename Message>
+  void tell(const Message& message) {
+    session->receive(wire::bytes_of(message), false, now);
+  }
+
+  // Gives the headers of the packets of this type that were due.
+  std::vector<Header> transmit(Type type = Type::kContribution) {
+    sent.clear();
+    deadline = session->transmit(*this, now);
+    std::vector<Header> headers;
+    for (const Datagram& datagram : sent) {
+      const auto header = wire::load<Header>(datagram.data());
+      if (header.preamble.type == type) headers.push_back(header);
+    }
+    return headers;
+  }
+
+  std::vector<uint32_t> chunks_sent() {
+    std::vector<uint32_t> chunks;
+    for (const Header& header : transmit()) chunks.push_back(header.call.chunk);
+    return chunks;
+  }
+
+  void submit(uint64_t chunks, size_t first_chunk = 0) {
+    if (!session->has_joined()) tell(kTerms);
+    std::byte* data = &buffer[first_chunk * 256];
+    session->submit({{.count = chunks * 64}, data, data}, now);
+  }
+
+  static Header result_for(Header contribution) {
+    contribution.preamble = {.type = Type::kResult, .flags = wire::kCounted};
+    return contribution;
+  }
+
+  void deliver(const Header& result, size_t bytes = 256) {
+    session->receive(datagram_of(bytes_of(result), Datagram(bytes, std::byte{7})), false, now);
+  }
+
+  void report_missing(Header about, uint64_t query_sent_at) {
+    about.preamble.type = Type::kReport;
+    wire::Report report{.query_sent_at = query_sent_at};
+    report.missing.insert(0);
+    session->receive(datagram_of(bytes_of(about), bytes_of(report)), false, now);
+  }
+
+  // Gives how long it took.
+  Duration wait_for_failure(bool switch_answers) {
+    const Time start = now;
+    for (transmit(); !session->has_failed() && now < start + 1h; transmit()) {
+      now = deadline;
+      if (switch_answers) tell(wire::Status{.nonce = kNonce});
+    }
+    return now - start;
+  }
+
+  Time now;
+  Time deadline;
+  size_t room = SIZE_MAX;
+  Datagram buffer = Datagram(4096);
+  std::vector<Datagram> sent;
+  std::optional<Session> session;
+
+ private:
+  size_t send(uint16_t /*tree*/, uint16_t /*lane*/, std::span<const Packet> packets) override {
+    const size_t taken = std::min(room, packets.size());
+    room -= taken;
+    for (const Packet& each : packets.first(taken)) {
+      sent.push_back(datagram_of(each.head, each.body));
+    }
+    return taken;
+  }
+};
+
+TEST_F(Sessions, ControlMessagesWithoutItsNonceAreIgnored) {
+  wire::Admit foreign = kTerms;
+  ++foreign.nonce;
+  tell(foreign);
+  tell(wire::abort_for(kNonce + 1, {Cause::kSwitch, "go away"}));
+  EXPECT_FALSE(session->has_joined() || session->has_failed());
+}
+
+TEST_F(Sessions, UnusableTermsAreAnError) {
+  for (const auto spoil : std::vector<void (*)(wire::Admit&)>{
+           [](wire::Admit& a) { a.window = 3; }, [](wire::Admit& a) { a.window = 2048; },
+           [](wire::Admit& a) { a.lanes = 0; }, [](wire::Admit& a) { a.lanes = 65; },
+           [](wire::Admit& a) { a.chunk_bytes = 8; }, [](wire::Admit& a) { a.chunk_bytes = 1032; },
+           [](wire::Admit& a) { a.lease_ms = 0; }}) {
+    restart();
+    wire::Admit terms = kTerms;
+    spoil(terms);
+    tell(terms);
+    EXPECT_FALSE(session->has_joined());
+    EXPECT_THAT(session->failure().reason, HasSubstr("terms that this library cannot use"));
+  }
+}
+
+TEST_F(Sessions, AnotherVersionIsAnErrorThatNamesBoth) {
+  tell(wire::Echo{.preamble = {.version = 9, .type = Type::kWrongVersion}, .nonce = kNonce});
+  EXPECT_THAT(session->failure().reason, testing::ContainsRegex("version 9.*version 1"));
+  EXPECT_TRUE(session->is_closed());
+}
+
+TEST_F(Sessions, ASwitchThatNeverAnswersIsFoundBeforeTheTimeout) {
+  EXPECT_TRUE(wait_for_failure(false) < 11s);
+  EXPECT_THAT(session->failure().reason, HasSubstr("the switch at far did not answer"));
+}
+
+TEST_F(Sessions, ItsOwnPauseIsNotTheSwitchsSilence) {
+  tell(kTerms);
+  transmit();
+  now += 20s;
+  transmit();
+  EXPECT_FALSE(session->has_failed());
+}
+
+TEST_F(Sessions, AResultThatDiffersInAnyWayIsIgnored) {
+  submit(1);
+  const Header right = result_for(transmit().at(0));
+  for (const auto spoil : std::vector<void (*)(Header&)>{
+           [](Header& h) { ++h.key; }, [](Header& h) { ++h.epoch; }, [](Header& h) { ++h.child; },
+           [](Header& h) { ++h.lane; }, [](Header& h) { h.sequence += kTerms.window; },
+           [](Header& h) { h.sequence -= kTerms.window; }, [](Header& h) { ++h.call.number; },
+           [](Header& h) { ++h.call.chunk; }, [](Header& h) { h.preamble.flags = 0; },
+           [](Header& h) { ++h.preamble.version; }, [](Header& h) { ++h.preamble.magic; }}) {
+    Header wrong = right;
+    spoil(wrong);
+    deliver(wrong);
+  }
+  for (const size_t bytes : {0, 255, 257}) deliver(right, bytes);
+  EXPECT_EQ(buffer, Datagram(4096));
+  deliver(right);
+  EXPECT_EQ(session->calls_finished(), 1U);
+  EXPECT_EQ(std::ranges::count(buffer, std::byte{7}), 256);
+}
+
+TEST_F(Sessions, TheWindowWaitsForItsOldestResult) {
+  submit(8);
+  const std::vector<Header> first = transmit();
+  ASSERT_EQ(first.size(), kTerms.window);
+  deliver(result_for(first[1]));
+  EXPECT_THAT(chunks_sent(), IsEmpty());
+  deliver(result_for(first[0]));
+  const std::vector<Header> next = transmit();
+  ASSERT_EQ(next.size(), 2U);
+  EXPECT_EQ(next[1].progress, kFirst + 2);
+}
+
+TEST_F(Sessions, AFullLinkLosesNoChunk) {
+  submit(4);
+  room = 2;  // The heartbeat takes one.
+  EXPECT_THAT(chunks_sent(), ElementsAre(0));
+  room = SIZE_MAX;
+  EXPECT_THAT(chunks_sent(), ElementsAre(1, 2, 3));
+}
+
+TEST_F(Sessions, ATimeoutOnlyAsksAndAChunkIsSentAgainOnceItIsMissed) {
+  submit(2);
+  const Header lost = transmit().at(0);
+  now = deadline;
+  ASSERT_EQ(transmit(Type::kQuery).size(), 1U);
+  ASSERT_EQ(sent.size(), 1U);
+  const uint64_t stamp = wire::load<wire::Query>(&sent[0][sizeof(Header)]).sent_at;
+  now += 1us;
+  report_missing(lost, stamp);
+  EXPECT_THAT(chunks_sent(), ElementsAre(0));
+  report_missing(lost, stamp);
+  report_missing(lost, 0);
+  EXPECT_THAT(chunks_sent(), IsEmpty());
+}
+
+TEST_F(Sessions, ACallWaitsOnlyForOneThatSharesItsBuffer) {
+  submit(1, 0);
+  submit(1, 1);
+  submit(1, 0);
+  const std::vector<Header> started = transmit();
+  ASSERT_EQ(started.size(), 2U);
+  deliver(result_for(started[0]));
+  EXPECT_EQ(transmit().at(0).call.number, 2U);
+}
+
+TEST_F(Sessions, ALinkThatTakesNothingIsNotAHang) {
+  submit(1);
+  room = 0;
+  EXPECT_TRUE(wait_for_failure(true) == 30s);
+  EXPECT_THAT(session->failure().reason, HasSubstr("the link of rank 1 takes no packets"));
+}
+
+TEST_F(Sessions, AfterAFailureTheBuffersAreLeftAlone) {
+  submit(1);
+  const Header late = result_for(transmit().at(0));
+  tell(wire::abort_for(kNonce, {Cause::kPeer, "rank 0 died"}));
+  deliver(late);
+  EXPECT_EQ(session->failure().reason, "rank 0 died");
+  EXPECT_EQ(session->calls_finished(), 0U);
+  EXPECT_EQ(buffer, Datagram(4096));
+}
+
+TEST_F(Sessions, LeavingEndsInTimeWithNoAnswer) {
+  tell(kTerms);
+  session->leave();
+  const Time limit = now + 5s;
+  for (transmit(); !session->is_closed() && now < limit; transmit()) now = deadline;
+  EXPECT_TRUE(session->is_closed());
+  EXPECT_FALSE(session->has_failed());
+}
+
+// The pages in between are never touched, so they cost nothing.
+TEST(Operation, ReachesBeyondFourGibibytes) {
+  constexpr uint64_t kPart = (uint64_t{1} << 32) + 8;
+  void* mapped = mmap(nullptr, 2 * kPart, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) GTEST_SKIP() << "this machine will not map 8 GiB";
+  auto* const memory = static_cast<std::byte*>(mapped);
+  Operation operation{
+      {.count = kPart / 4, .chunk_bytes = 4096, .collective = wire::Collective::kAllgather},
+      memory,
+      memory};
+  operation.call.chunk = static_cast<uint32_t>(chunk_count(operation.call, 2) - 1);
+  const wire::Chunk last = locate(operation.call, 2);
+  EXPECT_EQ(operation.contribution(last, 1).data(), memory + kPart - 8);
+  operation.deliver(last, 0, wire::bytes_of(uint64_t{42}));
+  EXPECT_EQ(wire::load<uint64_t>(memory + 2 * kPart - 8), 42U);
+  munmap(mapped, 2 * kPart);
+}
+
+}  // namespace
+}  // namespace weir::host

@@ -1,0 +1,69 @@
+// The congestion window and the timeout. tests/sim has what they achieve on a shared link.
+#include <gtest/gtest.h>
+
+#include "nic/protocol/congestion_window.hpp"
+#include "nic/protocol/round_trip.hpp"
+
+namespace weir::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint32_t kLimit = 256;
+
+// Of every hundred results, so many are marked and so many follow a loss.
+uint32_t after(CongestionWindow& window, int hundreds, int marked, int lost) {
+  for (int i = 0; i < 100 * hundreds; ++i) {
+    if (i % 100 < lost) window.on_loss();
+    window.on_result(i % 100 < marked);
+  }
+  return window.size();
+}
+
+TEST(CongestionWindow, OpensQuicklyToItsLimit) {
+  CongestionWindow window(kLimit);
+  EXPECT_LE(window.size(), 32U);
+  EXPECT_EQ(after(window, 3, 0, 0), kLimit);
+  EXPECT_EQ(after(window, 100, 0, 0), kLimit);
+}
+
+TEST(CongestionWindow, ShrinksTheMoreTheMoreIsMarked) {
+  uint32_t previous = kLimit;
+  for (const int marked : {5, 20, 100}) {
+    CongestionWindow window(kLimit);
+    const uint32_t size = after(window, 200, marked, 0);
+    EXPECT_LT(size, previous) << marked;
+    previous = size;
+  }
+  EXPECT_LE(previous, 4U);
+}
+
+TEST(CongestionWindow, ShrinksForHeavyLossAndLittleForAStrayOne) {
+  CongestionWindow light(kLimit);
+  EXPECT_GT(after(light, 200, 0, 1), kLimit / 2);
+  CongestionWindow heavy(kLimit);
+  after(heavy, 3, 0, 0);
+  EXPECT_LT(after(heavy, 10, 0, 20), kLimit / 4);
+}
+
+TEST(CongestionWindow, NeverClosesAndOpensAgain) {
+  CongestionWindow window(kLimit);
+  for (int i = 0; i < 10'000; ++i) window.on_loss();
+  EXPECT_GE(window.size(), 1U);
+  EXPECT_LE(window.size(), 4U);
+  EXPECT_EQ(after(window, 1000, 0, 0), kLimit);
+  EXPECT_GE(CongestionWindow(0).size(), 1U);
+}
+
+TEST(RoundTrip, TheTimeoutFollowsThePathAndBacksOffToACeiling) {
+  RoundTrip trip;
+  for (int i = 0; i < 100; ++i) trip.sample(2ms);
+  EXPECT_TRUE(trip.timeout(0) >= 2ms && trip.timeout(0) < 4ms);
+  EXPECT_TRUE(trip.timeout(6) >= 4 * trip.timeout(0));
+  EXPECT_TRUE(trip.timeout(UINT32_MAX) == trip.timeout(100) && trip.timeout(100) <= 1s);
+  for (int i = 0; i < 100; ++i) trip.sample(i % 2 == 0 ? 1ms : 3ms);
+  EXPECT_TRUE(trip.timeout(0) > 3ms);
+}
+
+}  // namespace
+}  // namespace weir::host
