@@ -17,14 +17,6 @@ using wire::Op;
 
 constexpr size_t kGuardBytes = 16;
 
-bool has_root(Collective collective) {
-  return collective == Collective::kBroadcast || collective == Collective::kReduce;
-}
-
-bool only_moves(Collective collective) {
-  return collective == Collective::kBroadcast || collective == Collective::kAllgather;
-}
-
 }  // namespace
 
 Workload::Workload(uint16_t world, bool reproducible, Random random)
@@ -58,7 +50,7 @@ uint64_t Workload::random_element(const wire::Call& call) {
 }
 
 void Workload::fill(Region region, const wire::Call& call) {
-  if (!wire::is_float(call.dtype) || only_moves(call.collective)) return;
+  if (!wire::is_float(call.dtype) || !reduces(call.collective)) return;
   const size_t size = wire::element_bytes(call.dtype);
   for (uint16_t rank = 0; rank < world_; ++rank) {
     for (size_t at = region.offset; at < region.offset + region.bytes; at += size) {
@@ -107,7 +99,7 @@ void Workload::add_random(uint32_t chunk_bytes, uint32_t most_chunks) {
     return;
   }
   call.dtype = Dtype{random_.below<uint8_t>(wire::kDtypeNames.size())};
-  if (!only_moves(call.collective)) call.op = Op{random_.below<uint8_t>(wire::kOpNames.size())};
+  if (reduces(call.collective)) call.op = Op{random_.below<uint8_t>(wire::kOpNames.size())};
   if (has_root(call.collective)) call.root = random_.below(world_);
 
   const uint32_t chunk = chunk_bytes / wire::element_bytes(call.dtype);
@@ -138,7 +130,7 @@ void Workload::predict(Step& step) {
   const wire::Call& call = step.call;
   const size_t bytes = call.count * wire::element_bytes(call.dtype);
   Memory moved;
-  for (uint16_t rank = 0; rank < world_ && only_moves(call.collective); ++rank) {
+  for (uint16_t rank = 0; rank < world_ && !reduces(call.collective); ++rank) {
     if (call.collective == Collective::kBroadcast && rank != call.root) continue;
     const std::byte* input = model_[rank].data() + step.buffers[rank].send;
     moved.insert(moved.end(), input, input + bytes);
