@@ -33,8 +33,22 @@ void refuse_bracket_runs(const Document& document, const std::string& text) {
   }
 }
 
-// yaml-cpp misreads both without a word, as part of the key or value that follows.
-void refuse_false_indentation(const Document& document, const std::string& text) {
+// Text pasted from a web page has no-break spaces. Those inside a word stay.
+std::string with_plain_spaces(std::string_view text) {
+  constexpr std::string_view kNoBreak = "\u00a0";
+  constexpr std::string_view kBeforeSpace = "\n :,-[{";
+  std::string plain;
+  while (!text.empty()) {
+    const bool is_space = text.starts_with(kNoBreak) &&
+                          (plain.empty() || kBeforeSpace.find(plain.back()) != std::string::npos);
+    plain += is_space ? ' ' : text.front();
+    text.remove_prefix(is_space ? kNoBreak.size() : 1);
+  }
+  return plain;
+}
+
+// yaml-cpp misreads these, or gives no cause.
+void refuse_foreign_lines(const Document& document, const std::string& text) {
   std::istringstream lines(text);
   uint32_t number = 0;
   ptrdiff_t brackets = 0;  // Inside them, as in JSON, indentation means nothing.
@@ -45,9 +59,8 @@ void refuse_false_indentation(const Document& document, const std::string& text)
     if (brackets <= 0 && line.find('\t') < start) {
       document.fail(number, "the line is indented with a tab; YAML needs spaces");
     }
-    if (line.compare(start, 2, "\u00a0") == 0) {
-      document.fail(number, "the line is indented with no-break spaces; YAML needs plain ones");
-    }
+    if (line.starts_with("```"))
+      document.fail(number, "this Markdown fence is not YAML; remove it");
     brackets += std::ranges::count_if(line, [](char c) { return c == '[' || c == '{'; }) -
                 std::ranges::count_if(line, [](char c) { return c == ']' || c == '}'; });
   }
@@ -190,9 +203,9 @@ class Document::Builder : public YAML::EventHandler {
 
 Document::Document(std::string file, const std::string& text) : file_(std::move(file)) {
   refuse_bracket_runs(*this, text);
-  refuse_false_indentation(*this, text);
+  refuse_foreign_lines(*this, text);
   // yaml-cpp accepts an unclosed quote if the input ends with a line end.
-  std::istringstream input(text + "\n#");
+  std::istringstream input(with_plain_spaces(text) + "\n#");
   Builder builder(*this);
   try {
     YAML::Parser parser(input);

@@ -47,6 +47,7 @@ TEST_F(Reader, EveryWayToSaveOrSpellAFileMeansTheSame) {
   const std::string windows = replaced(kPlain, '\n', "\r\n");
   const std::vector<std::string> forms = {
       windows,
+      replaced(kPlain, ' ', "\u00a0"),
       replaced(kPlain, '\n', "\r"),
       replaced(kPlain, '\n', " \t# caf\xe9 [\n\n"),
       "\xef\xbb\xbf" + windows,
@@ -89,7 +90,7 @@ TEST_F(Reader, MistakesNameTheFileLineAndCause) {
        ":2: faults: expected keys with values, and found a single"},
       {"version: 1\nname: \u201ca\u201d", ":2: name: has typographic quotes"},
       {"version: 1\nfaults:\n\tloss: 2%", ":3: the line is indented with a tab"},
-      {"version: 1\nfaults:\n\u00a0loss: 2%", ":3: the line is indented with no-break spaces"},
+      {"```yaml\nversion: 1\n```", ":1: this Markdown fence"},
       {"version: 1\nname: \"a\ncores: 1\n", ":2: a quote here or below is never closed"},
       {"version: 1\ncores: [1, 2\nname: a\n", ":2: a '[' or '{' on this line lacks"},
       {"version: 1\nname: a\n  cores: 1\n", ":3: not YAML"},
