@@ -69,7 +69,7 @@ void Lab::set_rate(NodeId id, uint32_t link, uint64_t rate_bps) const {
 
 void Lab::change_links(NodeId a, NodeId b, std::optional<uint64_t> rate_bps,
                        std::optional<bool> up) const {
-  const launch::Descriptor lock = site_.lock();
+  const Descriptor lock = site_.lock();
   std::vector<uint32_t> links = layout_.node(a).links;
   std::erase_if(links,
                 [&](uint32_t link) { return layout_.fabric().links[link].other_end(a) != b; });

@@ -124,7 +124,7 @@ void bring_up(const Site& site, const std::string& fabric_file) {
     throw std::runtime_error(concat("lab '", site.lab(), "' is already there; run 'weir lab down",
                                     site.option(), "', or give the new one another --name"));
   }
-  const launch::Descriptor lock = site.lock();
+  const Descriptor lock = site.lock();
   try {
     write_file(site.hosts_file(), hosts_text(layout));
     builder.wire();
@@ -137,7 +137,7 @@ void bring_up(const Site& site, const std::string& fabric_file) {
 }
 
 bool take_down(const Site& site) {
-  const launch::Descriptor lock = site.lock();
+  const Descriptor lock = site.lock();
   return remove_all(site);
 }
 

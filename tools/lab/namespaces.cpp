@@ -14,15 +14,15 @@
 #include <optional>
 #include <set>
 
+#include "ctrl/api/checked.hpp"
+#include "dataplane/wire/descriptor.hpp"
 #include "dataplane/wire/text.hpp"
-#include "tools/launch/descriptor.hpp"
 
 namespace weir::lab {
 namespace {
 
 namespace fs = std::filesystem;
-using launch::checked;
-using launch::Descriptor;
+using api::checked;
 using Identity = std::pair<dev_t, ino_t>;
 
 constexpr const char* kFolder = "/var/run/netns";

@@ -7,14 +7,14 @@
 #include <algorithm>
 #include <array>
 
+#include "ctrl/api/checked.hpp"
+#include "dataplane/wire/descriptor.hpp"
 #include "dataplane/wire/text.hpp"
-#include "tools/launch/descriptor.hpp"
 
 namespace weir::lab {
 namespace {
 
-using launch::checked;
-using launch::Descriptor;
+using api::checked;
 
 pid_t start(const launch::Program& program, const Descriptor& input, const Descriptor& output) {
   const launch::Executable executable(program);

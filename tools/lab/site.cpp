@@ -8,6 +8,7 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "ctrl/api/checked.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "dataplane/wire/text.hpp"
 
@@ -29,9 +30,9 @@ Site::Site(std::string lab) : lab_(std::move(lab)), folder_("/run/weir-lab-" + l
   }
 }
 
-launch::Descriptor Site::lock() const {
-  launch::Descriptor file(open((folder_ / "lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
-  if (file.get() >= 0) launch::checked(flock(file.get(), LOCK_EX), "lock the lab");
+Descriptor Site::lock() const {
+  Descriptor file(open((folder_ / "lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (file.get() >= 0) api::checked(flock(file.get(), LOCK_EX), "lock the lab");
   return file;
 }
 

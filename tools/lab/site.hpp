@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "tools/launch/descriptor.hpp"
+#include "dataplane/wire/descriptor.hpp"
 
 namespace weir::lab {
 
@@ -26,7 +26,7 @@ class Site {
   }
 
   // Waits for whoever is changing the lab, and keeps others waiting until the result is closed.
-  launch::Descriptor lock() const;
+  Descriptor lock() const;
   // How to name this lab in a command, for messages: "" or " --name NAME".
   std::string option() const;
 

@@ -9,16 +9,17 @@
 #include <algorithm>
 #include <fstream>
 
+#include "ctrl/api/checked.hpp"
 #include "ctrl/config/switch_config.hpp"
+#include "dataplane/wire/descriptor.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/lab/namespaces.hpp"
 #include "tools/lab/process.hpp"
-#include "tools/launch/descriptor.hpp"
 
 namespace weir::lab {
 namespace {
 
-using launch::checked;
+using api::checked;
 using Role = Fabric::Role;
 using wire::to_string;
 
@@ -27,7 +28,7 @@ constexpr uint32_t kFirstTable = 1000;
 // A veth hands over frames with no checksum and of up to 64 KiB, which only another kernel stack
 // can take. Ping works all the same, and TCP and UDP do not.
 void send_finished_frames(const std::string& interface) {
-  const launch::Descriptor control(checked(socket(AF_INET, SOCK_DGRAM, 0), "make a socket"));
+  const Descriptor control(checked(socket(AF_INET, SOCK_DGRAM, 0), "make a socket"));
   for (const uint32_t offload : {ETHTOOL_STXCSUM, ETHTOOL_STSO, ETHTOOL_SGSO, ETHTOOL_SGRO}) {
     ethtool_value off{.cmd = offload, .data = 0};
     ifreq request{};

@@ -1,10 +1,11 @@
 #include "tools/launch/interrupts.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <atomic>
 
-#include "tools/launch/descriptor.hpp"
+#include "ctrl/api/checked.hpp"
 
 namespace weir::launch {
 namespace {
@@ -14,7 +15,7 @@ std::atomic<int> queue_input = -1;
 // The pipe is never closed, since a handler may still be running on another thread.
 int open_queue() {
   std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
+  api::checked(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
   queue_input = ends[1];
   return ends[0];
 }
