@@ -40,7 +40,6 @@ class Gathering {
   void add(const wire::Join& join, const wire::Path& path, uint64_t new_roll, Time now);
   // For a claim that is here. True if it has just answered, and a decision may now be possible.
   bool refresh(const wire::Join& join, Time now);
-  void remove(uint64_t nonce);
   // Drops the claims that have gone silent, and returns their nonces.
   std::vector<uint64_t> expire(Time now);
 
@@ -55,6 +54,8 @@ class Gathering {
     uint16_t claims = 0;
     uint16_t confirmed = 0;
   };
+
+  void remove(uint64_t nonce);
 
   uint32_t id_;
   Time changed_at_;

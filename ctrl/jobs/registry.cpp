@@ -112,15 +112,9 @@ Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& be
 Verdict Registry::on_abort(const wire::Path& path, const wire::Abort& abort, Time now) {
   if (abort.cause == Cause::kNone || abort.cause > Cause::kAborted) return Verdict::kMalformed;
   if (const auto claim = claims_.find(abort.nonce); claim != claims_.end()) {
-    Gathering& gathering = claim->second->second;
-    const Claim& own = gathering.claims().at(abort.nonce);
-    if (own.confirmed) {
-      refuse(claim->second, passed_on(abort, own.join.rank), now);
-    } else {
-      // It may be the last word of an earlier run, which must not end this one.
-      gathering.remove(abort.nonce);
-      claims_.erase(claim);
-    }
+    // An unconfirmed claim may be an earlier run's, whose last word must not end this one.
+    const Claim& own = claim->second->second.claims().at(abort.nonce);
+    if (own.confirmed) refuse(claim->second, passed_on(abort, own.join.rank), now);
   }
   if (const auto seat = seats_.find(abort.nonce); seat != seats_.end()) {
     const auto [job, member] = seat->second;

@@ -61,7 +61,7 @@ TEST_F(Admission, ADeadRunsLastWordDoesNotEndTheNext) {
   join(dead);
   gather({next[1]});
   abort(dead);
-  gather(next);
+  pass(500ms, next);
   EXPECT_TRUE(are_admitted(next));
 }
 
