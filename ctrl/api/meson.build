@@ -19,7 +19,7 @@ api = declare_dependency(
 )
 
 switch_api = declare_dependency(
-  dependencies: [api, json],
+  dependencies: [api, switch],
   link_with: static_library('switch_api',
     files('metrics.cpp', 'switch_json.cpp', 'switch_routes.cpp', 'telemetry.cpp'),
     dependencies: [api, dpdk, json],

@@ -6,7 +6,6 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -25,11 +24,13 @@ constexpr size_t kMaxLineBytes = 64 << 10;
 enum class Reading : uint8_t { kByte, kEnd, kStopped };
 
 // One byte at a time, so that nothing is taken that comes after quit.
-Reading read_byte(int stop_descriptor, char& byte) {
-  std::array<pollfd, 2> waits = {{{STDIN_FILENO, POLLIN}, {stop_descriptor, POLLIN}}};
+Reading read_byte(const std::vector<int>& stops, char& byte) {
+  std::vector<pollfd> waits = {{STDIN_FILENO, POLLIN}};
+  for (const int stop : stops) waits.push_back({stop, POLLIN});
   while (true) {
-    if (poll(waits.data(), waits.size(), -1) < 0) continue;
-    if (waits[1].revents != 0) return Reading::kStopped;
+    const int ready = poll(waits.data(), waits.size(), -1);
+    if (ready < 0) continue;
+    if (ready > 1 || waits[0].revents == 0) return Reading::kStopped;
     const ssize_t count = read(STDIN_FILENO, &byte, 1);
     if (count == 1) return Reading::kByte;
     if (count == 0 || (errno != EINTR && errno != EAGAIN)) return Reading::kEnd;
@@ -57,8 +58,8 @@ class RawTerminal {
 
 class Editor {
  public:
-  Editor(int stop_descriptor, const Complete& complete)
-      : stop_descriptor_(stop_descriptor),
+  Editor(const std::vector<int>& stops, const Complete& complete)
+      : stops_(stops),
         complete_(complete),
         rdline_(rdline_new(on_output, on_line, on_completion, this), rdline_free) {
     if (!rdline_) throw std::bad_alloc();
@@ -72,7 +73,7 @@ class Editor {
     while (result != RDLINE_RES_VALIDATED) {
       std::fflush(screen_);
       char key = 0;
-      const bool has_key = read_byte(stop_descriptor_, key) == Reading::kByte;
+      const bool has_key = read_byte(stops_, key) == Reading::kByte;
       result = has_key ? rdline_char_in(rdline_.get(), key) : RDLINE_RES_EOF;
       if (result == RDLINE_RES_EOF) {
         std::fputs("\n", screen_);
@@ -113,7 +114,7 @@ class Editor {
     return CMDLINE_PARSE_COMPLETE_AGAIN;
   }
 
-  int stop_descriptor_;
+  const std::vector<int>& stops_;
   const Complete& complete_;
   // The prompt stays in sight when results are sent to a file.
   FILE* screen_ = isatty(STDOUT_FILENO) != 0 ? stdout : stderr;
@@ -126,11 +127,11 @@ class Editor {
 
 }  // namespace
 
-void read_lines(int stop_descriptor, const TakeLine& take) {
+void read_lines(const std::vector<int>& stops, const TakeLine& take) {
   std::string line;
   char byte = 0;
   Reading reading = Reading::kByte;
-  while ((reading = read_byte(stop_descriptor, byte)) == Reading::kByte) {
+  while ((reading = read_byte(stops, byte)) == Reading::kByte) {
     if (byte == '\n' || byte == '\r') {
       if (!take(std::exchange(line, {}))) return;
     } else if (byte == '\0') {
@@ -142,8 +143,8 @@ void read_lines(int stop_descriptor, const TakeLine& take) {
   if (reading == Reading::kEnd) take(line);
 }
 
-void edit_lines(int stop_descriptor, const TakeLine& take, const Complete& complete) {
-  Editor editor(stop_descriptor, complete);
+void edit_lines(const std::vector<int>& stops, const TakeLine& take, const Complete& complete) {
+  Editor editor(stops, complete);
   while (const std::optional<std::string> line = editor.next_line()) {
     if (!take(*line)) return;
   }

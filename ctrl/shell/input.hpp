@@ -1,8 +1,9 @@
-// Lines from standard input, until its end or until `stop_descriptor` turns readable.
+// Lines from standard input, until its end or until one of the `stops` turns readable.
 #pragma once
 
 #include <functional>
 #include <string_view>
+#include <vector>
 
 #include "ctrl/shell/parser.hpp"
 
@@ -13,8 +14,8 @@ using TakeLine = std::function<bool(std::string_view line)>;
 using Complete = std::function<Completion(std::string_view line)>;
 
 // From a pipe or file.
-void read_lines(int stop_descriptor, const TakeLine& take);
+void read_lines(const std::vector<int>& stops, const TakeLine& take);
 // From a terminal, with the editor of DPDK's cmdline library.
-void edit_lines(int stop_descriptor, const TakeLine& take, const Complete& complete);
+void edit_lines(const std::vector<int>& stops, const TakeLine& take, const Complete& complete);
 
 }  // namespace weir::shell

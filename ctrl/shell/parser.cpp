@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <set>
 #include <utility>
 
@@ -63,6 +64,15 @@ std::string as_keyword(std::string_view word) {
   return other == kOtherSpellings.end() ? lowered : std::string(other->second);
 }
 
+std::string complaint_about(const Placeholder& placeholder, const std::string& word) {
+  try {
+    if (placeholder.check != nullptr) placeholder.check(word);
+  } catch (const config::Error& error) {
+    return concat(placeholder.name, ": ", error.what());
+  }
+  return "";
+}
+
 // How far a line has come through one command's form.
 class Attempt {
  public:
@@ -78,7 +88,11 @@ class Attempt {
         if (item->ends_with("...")) repeated_ = required_.back();
       }
     }
-    while (taken < words.size() && take(words[taken])) ++taken;
+    while (taken < words.size()) {
+      const bool has_unit = taken + 1 < words.size() && is_quantity(words[taken], words[taken + 1]);
+      if (!take(has_unit ? words[taken] + " " + words[taken + 1] : words[taken])) break;
+      taken += has_unit ? 2 : 1;
+    }
   }
 
   bool is_complete() const { return required_.empty(); }
@@ -97,6 +111,14 @@ class Attempt {
   std::string complaint;  // About the word after those taken, if it was a bad value.
 
  private:
+  // Whether the next value is written as two words, as in "100 Gb/s".
+  bool is_quantity(const std::string& number, const std::string& unit) const {
+    const Placeholder* next = required_.empty() ? nullptr : find_placeholder(required_.front());
+    if (next == nullptr || next->check == nullptr || std::isdigit(unit[0] & 0xff) != 0)
+      return false;
+    return complaint_about(*next, number + " " + unit).empty();
+  }
+
   bool take(const std::string& word) {
     if (!required_.empty()) {
       if (!fits(required_.front(), word)) return false;
@@ -114,14 +136,9 @@ class Attempt {
   bool fits(const std::string& item, const std::string& word) {
     const Placeholder* placeholder = find_placeholder(item);
     if (placeholder == nullptr) return item == as_keyword(word);
-    try {
-      if (placeholder->check != nullptr) placeholder->check(word);
-    } catch (const config::Error& error) {
-      complaint = item + ": " + error.what();
-      return false;
-    }
-    statement.arguments.push_back({placeholder, word});
-    return true;
+    complaint = complaint_about(*placeholder, word);
+    if (complaint.empty()) statement.arguments.push_back({placeholder, word});
+    return complaint.empty();
   }
 
   using Option = std::pair<std::string, std::string>;

@@ -82,7 +82,7 @@ Outcome Shell::run_file(const std::string& path) {
   return run([&](Steps& steps) { plan_file(path, 1, steps); });
 }
 
-Outcome Shell::run_input(int stop_descriptor) {
+Outcome Shell::run_input(const std::vector<int>& stops) {
   Outcome first_failure = Outcome::kDone;
   const auto take = [&](std::string_view line) {
     const Outcome outcome = run_line(line);
@@ -90,13 +90,13 @@ Outcome Shell::run_input(int stop_descriptor) {
     return !has_quit_;
   };
   if (isatty(STDIN_FILENO) == 0) {
-    read_lines(stop_descriptor, take);
+    read_lines(stops, take);
     return first_failure;
   }
   const Lookup lookup = [this](const Placeholder& placeholder, const std::string& begun) {
     return look_up(placeholder, begun);
   };
-  edit_lines(stop_descriptor, take, [&](std::string_view line) { return complete(line, lookup); });
+  edit_lines(stops, take, [&](std::string_view line) { return complete(line, lookup); });
   return Outcome::kDone;
 }
 

@@ -28,9 +28,9 @@ class Shell {
   Outcome run_lines(const std::vector<std::string>& lines);
   Outcome run_file(const std::string& path);
 
-  // Takes commands from standard input until its end, quit, or `stop_descriptor` turns readable.
+  // Takes commands from standard input until its end, quit, or one of the `stops` turns readable.
   // A terminal gets a prompt and editing. Otherwise the outcome is that of the first failure.
-  Outcome run_input(int stop_descriptor);
+  Outcome run_input(const std::vector<int>& stops = {});
 
   bool has_quit() const { return has_quit_; }
 

@@ -86,10 +86,10 @@ shell::Outcome run(const Options& options) {
     return outcome == shell::Outcome::kDone ? shell.run_lines(options.commands) : outcome;
   }
   client.call({"GET", "/v1/switch"});
-  if (isatty(STDIN_FILENO) == 0) return shell.run_input(-1);
+  if (isatty(STDIN_FILENO) == 0) return shell.run_input();
   // A signal must not leave the terminal raw.
   const launch::Interrupts interrupts;
-  return shell.run_input(interrupts.descriptor());
+  return shell.run_input({interrupts.descriptor()});
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ weir_sources = files('bench.cpp', 'lab.cpp', 'main.cpp', 'switch.cpp')
 weir_dependencies = [bench, command, config, lab, spdlog, switch]
 
 weir_sources += files('cli.cpp', 'doctor.cpp')
-weir_dependencies += [doctor, launch, shell]
+weir_dependencies += [doctor, launch, shell, switch_api]
 
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 

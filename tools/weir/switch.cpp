@@ -15,6 +15,8 @@
 #include <iostream>
 #include <memory>
 
+#include "ctrl/api/service.hpp"
+#include "ctrl/shell/shell.hpp"
 #include "ctrl/switch/summary.hpp"
 #include "dataplane/pipeline/descriptor.hpp"
 #include "dataplane/wire/text.hpp"
@@ -27,6 +29,7 @@ using pipeline::Descriptor;
 
 struct Arguments {
   std::string file;
+  bool interactive = false;
   bool check = false;
   bool json = false;
 };
@@ -85,14 +88,25 @@ int run_switch(const Arguments& arguments, const std::vector<std::string>& eal_a
   spdlog::set_default_logger(spdlog::stderr_logger_mt("switch"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
   const Descriptor signals = catch_stop_signals();
+  api::Listeners listeners(config.management);
   Switch running(config, eal_arguments);
+  const api::Service management(running, std::move(listeners));
+  if (const std::string where = management.listeners().describe(); !where.empty()) {
+    spdlog::info("management is on {}", where);
+  }
   spdlog::info(ready_line(running));
   notify_service_manager("READY=1");
 
-  wait_for_stop(running, signals);
+  shell::Outcome outcome = shell::Outcome::kDone;
+  if (arguments.interactive) {
+    outcome = shell::Shell(management.client(), arguments.json)
+                  .run_input({running.stop_descriptor(), signals.get()});
+  } else {
+    wait_for_stop(running, signals);
+  }
   notify_service_manager("STOPPING=1");
   std::cout << (arguments.json ? summary_json(running) : summary_text(running)) << std::flush;
-  return 0;
+  return static_cast<int>(outcome);
 }
 
 }  // namespace
@@ -105,6 +119,8 @@ Command switch_command() {
       .options =
           {
               {"-c,--config", "FILE", "The switch file", &arguments->file, true},
+              {"-i,--interactive", "", "Open the shell; leaving it stops the switch",
+               &arguments->interactive},
               {"--check", "", "Only check the file, and print it resolved", &arguments->check},
               {"--json", "", "Print the config or the last counters as JSON", &arguments->json},
           },
