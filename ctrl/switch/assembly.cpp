@@ -120,6 +120,17 @@ pipeline::DeviceSettings device_settings(const config::SwitchConfig& config,
           .address = port.address ? std::optional(port.address->address) : std::nullopt};
 }
 
+// A memif port with no address stands in for the switch's other addresses. Where those are all
+// sockets', it takes the first one's UDP port too, so that ranks can use one address for both.
+uint16_t memif_udp_port(const config::SwitchConfig& config) {
+  std::optional<uint16_t> of_socket;
+  for (const config::Port& port : config.ports) {
+    if (port.address) return config.udp_port;
+    if (!of_socket) of_socket = port.socket_port;
+  }
+  return config.bridge.addresses.empty() ? of_socket.value_or(config.udp_port) : config.udp_port;
+}
+
 std::unique_ptr<pipeline::Port> open_port(const config::SwitchConfig& config, uint16_t id,
                                           std::map<uint16_t, pipeline::Device>& devices,
                                           const Pools& pools) {
@@ -131,7 +142,7 @@ std::unique_ptr<pipeline::Port> open_port(const config::SwitchConfig& config, ui
           config.cores);
     case PortKind::kMemif:
       return std::make_unique<pipeline::MemifPort>(id, port.mtu, port.mac.value_or(random_mac()),
-                                                   config.udp_port, pools);
+                                                   memif_udp_port(config), pools);
     case PortKind::kInterface:
       return std::make_unique<pipeline::InterfacePort>(id, port.device,
                                                        device_settings(config, port), pools);
@@ -220,13 +231,17 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
     pools = std::make_unique<Pools>(pool_sizes(config), pipeline::Placement{.on_heap = false});
   }
 
-  std::vector<std::unique_ptr<pipeline::Port>> ports;
-  for (config::Port& port : config.ports) {
-    const auto id = static_cast<uint16_t>(ports.size());
-    ports.push_back(for_port(port, [&] {
-      return make_port ? make_port(id, *pools) : open_port(config, id, devices, *pools);
-    }));
-    if (port.kind == PortKind::kSocket) port.socket_port = ports.back()->traits().udp_port;
+  std::vector<std::unique_ptr<pipeline::Port>> ports(config.ports.size());
+  for (const bool sockets : {true, false}) {  // Others may need the UDP ports that they pick.
+    for (size_t index = 0; index < ports.size(); ++index) {
+      config::Port& port = config.ports[index];
+      if ((port.kind == PortKind::kSocket) != sockets) continue;
+      const auto id = static_cast<uint16_t>(index);
+      ports[id] = for_port(port, [&] {
+        return make_port ? make_port(id, *pools) : open_port(config, id, devices, *pools);
+      });
+      if (sockets) port.socket_port = ports[id]->traits().udp_port;
+    }
   }
   forward::Topology topology = topology_of(config, ports);
   dataplane = std::make_unique<pipeline::Dataplane>(settings_of(config), *pools, std::move(ports),

@@ -35,28 +35,28 @@ class MemifServer {
     ~Listener();
 
     std::string path;
-    pipeline::Descriptor socket;
+    Descriptor socket;
     std::map<uint32_t, pipeline::MemifPort*> ports;  // By memif id.
   };
 
   struct Client {
-    pipeline::Descriptor socket;
+    Descriptor socket;
     const Listener* listener = nullptr;
     pipeline::MemifPort* port = nullptr;  // Once it has claimed one.
     std::unique_ptr<pipeline::MemifLink> link;
     bool is_connected = false;
   };
 
-  void watch(const pipeline::Descriptor& socket);
+  void watch(const Descriptor& socket);
   void accept_client(const Listener& listener);
   void read_from(Client& client);
-  void handle(Client& client, const memif::Message& message, pipeline::Descriptor file);
+  void handle(Client& client, const memif::Message& message, Descriptor file);
   void claim(Client& client, const memif::Init& init);
   void close(Client& client);
 
   pipeline::Dataplane& dataplane_;
   std::function<void(uint16_t)> on_closed_;
-  pipeline::Descriptor events_;
+  Descriptor events_;
   std::list<Listener> listeners_;
   std::list<Client> clients_;  // The oldest first.
 };

@@ -37,7 +37,8 @@ Switch::Parts::Parts(config::SwitchConfig resolved, const std::vector<std::strin
       assembly(config, eal_arguments, make_port),
       dataplane(*assembly.dataplane),
       started_at(now()),
-      stop_event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd"),
+      stop_event(
+          pipeline::must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")),
       jobs(config.aggregation, dataplane),
       network(config, dataplane, started_at),
       memif(config, dataplane,

@@ -49,7 +49,7 @@ struct Switch::Parts {
   control::Assembly assembly;
   pipeline::Dataplane& dataplane;
   const Time started_at;
-  const pipeline::Descriptor stop_event;
+  const Descriptor stop_event;
 
   control::JobService jobs;
   control::NetworkService network;

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr Duration kPinnedSpin = 2ms;
 constexpr Duration kSharedSpin = 200us;
 
-constexpr Duration kShortestNap = 50us;
+constexpr Duration kShortestNap = 100us;
 // Bounds the delay of a packet on a port that has to be polled.
 constexpr Duration kLongestNap = 1ms;
 // Only bounds the harm of a peer that fails to signal.
@@ -21,9 +21,8 @@ constexpr Duration kLongestWakeableNap = 20ms;
 
 }  // namespace
 
-Idler::Idler(bool is_pinned, bool ports_wake)
+Idler::Idler(bool is_pinned)
     : is_pinned_(is_pinned),
-      ports_wake_(ports_wake),
       longest_spin_(to_cycles(is_pinned ? kPinnedSpin : kSharedSpin)),
       nap_(kShortestNap) {}
 
@@ -43,13 +42,15 @@ void Idler::relax() const {
   }
 }
 
-Duration Idler::next_nap(Cycles now, Cycles deadline) {
+bool Idler::has_just_worked() const { return nap_ == kShortestNap; }
+
+Duration Idler::next_nap(Cycles now, Cycles deadline, bool ports_wake) {
   const Duration nap = nap_;
   nap_ = std::min(2 * nap_, kLongestWakeableNap);
   const Duration polling = std::min(nap, kLongestNap);
   // A deadline in the past is that of a full port, which does not tell when it has room again.
   if (deadline <= now) return polling;
-  const Duration longest = ports_wake_ ? std::max(nap, kLongestNap) : polling;
+  const Duration longest = ports_wake ? std::max(nap, kLongestNap) : polling;
   if (deadline == kNoDeadline) return longest;
   return std::clamp(to_duration(deadline - now), kShortestNap, longest);
 }

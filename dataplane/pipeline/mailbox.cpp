@@ -7,7 +7,8 @@
 
 namespace weir::pipeline {
 
-Doorbell::Doorbell() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd") {}
+Doorbell::Doorbell()
+    : event_(must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")) {}
 
 void Doorbell::ring() {
   // With the fence in arm(): either the sleeper sees the work, or this sees it armed.

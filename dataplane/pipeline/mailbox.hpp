@@ -10,8 +10,8 @@
 #include <memory>
 #include <vector>
 
-#include "dataplane/pipeline/descriptor.hpp"
 #include "dataplane/pipeline/packet.hpp"
+#include "dataplane/pipeline/system_call.hpp"
 
 namespace weir::pipeline {
 

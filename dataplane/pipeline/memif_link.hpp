@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataplane/pipeline/descriptor.hpp"
+#include "dataplane/pipeline/system_call.hpp"
 
 namespace weir::pipeline {
 

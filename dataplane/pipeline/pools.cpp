@@ -18,9 +18,18 @@ uint32_t element_bytes(uint32_t buffer_bytes) {
   return sizeof(rte_mbuf) + kNoteBytes + RTE_PKTMBUF_HEADROOM + buffer_bytes;
 }
 
-int populate_with_ordinary_memory(rte_mempool& pool) {
-  const size_t stride = size_t{pool.header_size} + pool.elt_size + pool.trailer_size;
-  const size_t bytes = RTE_ALIGN_CEIL(stride * pool.size + RTE_CACHE_LINE_SIZE, kHugepageBytes);
+// An odd number of cache lines, so that the starts of buffers fall on all sets of a cache.
+size_t stride_of(uint32_t buffer_bytes) {
+  return RTE_ALIGN_CEIL(RTE_PKTMBUF_HEADROOM + buffer_bytes, RTE_CACHE_LINE_SIZE) |
+         RTE_CACHE_LINE_SIZE;
+}
+
+// The mbufs lie together and their data apart, where it costs nothing until it is used.
+int populate_with_ordinary_memory(rte_mempool& pool, uint32_t buffer_bytes) {
+  const size_t mbuf_bytes = size_t{pool.header_size} + pool.elt_size + pool.trailer_size;
+  const size_t mbufs_bytes = RTE_ALIGN_CEIL(mbuf_bytes * (pool.size + 1), RTE_CACHE_LINE_SIZE);
+  const size_t bytes =
+      RTE_ALIGN_CEIL(mbufs_bytes + stride_of(buffer_bytes) * pool.size, kHugepageBytes);
   void* const memory =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return -errno;
@@ -30,17 +39,35 @@ int populate_with_ordinary_memory(rte_mempool& pool) {
   const auto unmap = [](rte_mempool_memhdr* chunk, void*) { munmap(chunk->addr, chunk->len); };
   const int result = rte_mempool_populate_iova(&pool, static_cast<char*>(memory), RTE_BAD_IOVA,
                                                bytes, unmap, nullptr);
-  if (result < 0) munmap(memory, bytes);
+  if (result < 0) {
+    munmap(memory, bytes);
+    return result;
+  }
+
+  const auto attach_data = [](rte_mempool* owner, void* data, void* object, unsigned index) {
+    rte_pktmbuf_init(owner, nullptr, object, index);
+    auto& mbuf = *static_cast<rte_mbuf*>(object);
+    mbuf.buf_addr =
+        static_cast<std::byte*>(data) + index * stride_of(mbuf.buf_len - RTE_PKTMBUF_HEADROOM);
+  };
+  rte_mempool_obj_iter(&pool, attach_data, static_cast<std::byte*>(memory) + mbufs_bytes);
+  return 0;
+}
+
+int populate_from_heap(rte_mempool& pool) {
+  const int result = rte_mempool_populate_default(&pool);
+  if (result >= 0) rte_mempool_obj_iter(&pool, rte_pktmbuf_init, nullptr);
   return result;
 }
 
 }  // namespace
 
 Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, Placement placement)
-    : pool_(rte_mempool_create_empty(name.c_str(), buffers, element_bytes(buffer_bytes),
-                                     buffers < kStrandedPerThread ? 0 : kCacheSize,
-                                     sizeof(rte_pktmbuf_pool_private), placement.numa_node,
-                                     placement.on_heap ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG),
+    : pool_(rte_mempool_create_empty(
+                name.c_str(), buffers,
+                placement.on_heap ? element_bytes(buffer_bytes) : sizeof(rte_mbuf) + kNoteBytes,
+                buffers < kStrandedPerThread ? 0 : kCacheSize, sizeof(rte_pktmbuf_pool_private),
+                placement.numa_node, placement.on_heap ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG),
             &rte_mempool_free) {
   const auto fail = [&](int error) {
     throw std::runtime_error(concat("cannot set aside ", footprint(buffers, buffer_bytes) >> 20,
@@ -57,10 +84,9 @@ Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, Pla
       .mbuf_data_room_size = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + buffer_bytes),
       .mbuf_priv_size = kNoteBytes};
   rte_pktmbuf_pool_init(get(), &layout);
-  const int result = placement.on_heap ? rte_mempool_populate_default(get())
-                                       : populate_with_ordinary_memory(*pool_);
+  const int result = placement.on_heap ? populate_from_heap(*pool_)
+                                       : populate_with_ordinary_memory(*pool_, buffer_bytes);
   if (result < 0) fail(-result);
-  rte_mempool_obj_iter(get(), rte_pktmbuf_init, nullptr);
 }
 
 uint64_t Pool::footprint(uint32_t buffers, uint32_t buffer_bytes) {

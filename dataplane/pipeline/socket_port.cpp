@@ -23,8 +23,8 @@ bool set_option(const Descriptor& socket, int level, int name, int value) {
 
 // Closed, with errno set, if the address cannot be had. Fills in a port of 0.
 Descriptor bind_udp(wire::Endpoint& endpoint) {
-  Descriptor udp(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                 "cannot make a UDP socket");
+  Descriptor udp = must_open(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                             "cannot make a UDP socket");
   // Only root may go beyond net.core.rmem_max and wmem_max.
   if (!set_option(udp, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBufferBytes)) {
     set_option(udp, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes);

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "dataplane/pipeline/descriptor.hpp"
 #include "dataplane/pipeline/port.hpp"
+#include "dataplane/pipeline/system_call.hpp"
 
 namespace weir::pipeline {
 

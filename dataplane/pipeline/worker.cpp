@@ -12,9 +12,7 @@ Worker::Worker(Dataplane& dataplane, uint16_t core)
       ingress_(core_, lane_, forwarder_),
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
-      idler_(dataplane.settings.is_pinned,
-             std::all_of(sources_.begin(), sources_.end(),
-                         [](const Source& source) { return source.port->traits().wakes; })) {}
+      idler_(dataplane.settings.is_pinned) {}
 
 std::vector<Worker::Source> Worker::sources_of(const Dataplane& dataplane, uint16_t core) {
   std::vector<Source> sources;
@@ -94,15 +92,21 @@ void Worker::handle(Packet mail) {
 void Worker::sleep() {
   Dataplane& dataplane = core_.dataplane;
   const bool listens = dataplane.is_forwarding.load(std::memory_order_relaxed);
+  bool ports_wake = true;
   for (size_t index = 0; index < sources_.size(); ++index) {
     const auto& [port, queue] = sources_[index];
-    wake_ups_[index] = {listens ? port->arm(queue) : -1, POLLIN, 0};
+    // As a NIC moderates its interrupts: a steady stream is cheaper to take in batches.
+    const bool wakes =
+        port->traits().wakes && (port->traits().peer_is_local || !idler_.has_just_worked());
+    ports_wake &= wakes;
+    wake_ups_[index] = {listens && wakes ? port->arm(queue) : -1, POLLIN, 0};
   }
   wake_ups_.back() = {door_.doorbell.arm(), POLLIN, 0};
 
   // What came before the arming woke nobody.
   if (!round() && !dataplane.is_stopping && listens == dataplane.is_forwarding) {
-    const Duration nap = idler_.next_nap(core_.now, std::min(core_.deadline(), lane_.deadline()));
+    const Duration nap =
+        idler_.next_nap(core_.now, std::min(core_.deadline(), lane_.deadline()), ports_wake);
     const timespec timeout{0, nap.count()};
     core_.counters.sleeps.add();
     dataplane.rcu.offline(core_.id);

@@ -18,14 +18,12 @@
 #include "ctrl/api/service.hpp"
 #include "ctrl/shell/shell.hpp"
 #include "ctrl/switch/summary.hpp"
-#include "dataplane/pipeline/descriptor.hpp"
+#include "dataplane/pipeline/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/weir/commands.hpp"
 
 namespace weir::tools {
 namespace {
-
-using pipeline::Descriptor;
 
 struct Arguments {
   std::string file;
@@ -42,7 +40,7 @@ Descriptor catch_stop_signals() {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
-  return {signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals"};
+  return pipeline::must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");
 }
 
 // The sd_notify protocol: one datagram to the socket that the service manager names.
