@@ -77,6 +77,12 @@ void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& s
   }
 }
 
+PortMode default_mode(const Port& port) {
+  const bool is_nic = is_pci_address(port.device) || port.device.starts_with("auxiliary:");
+  if (port.kind == PortKind::kDevice && is_nic) return PortMode::kEndpoint;
+  return port.address ? PortMode::kRouted : PortMode::kBridge;
+}
+
 void resolve_port(Port& port, const SwitchConfig& config) {
   const auto at = [&](std::string_view key) {
     return Setting{"ports", port.name, std::string(key)};
@@ -85,15 +91,8 @@ void resolve_port(Port& port, const SwitchConfig& config) {
   const bool is_socket = port.kind == PortKind::kSocket;
   const bool is_local = is_socket || port.kind == PortKind::kMemif;
 
-  if (port.mode == PortMode::kDefault) {
-    const bool is_nic = port.kind == PortKind::kDevice &&
-                        (is_pci_address(port.device) || port.device.starts_with("auxiliary:"));
-    if (is_local || is_nic) {
-      port.mode = PortMode::kEndpoint;
-    } else {
-      port.mode = port.address ? PortMode::kRouted : PortMode::kBridge;
-    }
-  }
+  if (port.mode == PortMode::kDefault)
+    port.mode = is_local ? PortMode::kEndpoint : default_mode(port);
   const std::string this_mode =
       concat("this port's mode is ", kPortModeNames[static_cast<size_t>(port.mode) - 1]);
   if (is_socket) {

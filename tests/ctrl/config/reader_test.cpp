@@ -57,14 +57,26 @@ TEST_F(Reader, EveryWayToSaveOrSpellAFileMeansTheSame) {
       widened(kPlain, 4, true),
       concat("%YAML 1.2\n---\n", kPlain, "...\n"),
       concat("---\n", kPlain, "---\n"),
-      "VERSION: '1'\nAggregation: {Max-Jobs: 3}\nPorts:\n"
-      "- {Name: a, Interface: eth0, MTU: \"9000\"}\n"
-      "- {name: b, interface: eth1, mtu: 9_000, mode: BRIDGE}",
-      "{\n\t\"version\": 1,\n\t\"aggregation\":{\"maxJobs\":3},\n\t\"ports\": {\n\t\t"
-      R"("a":{"interface":"eth0","mtu":9000},"b":{"interface":"eth1","mtu":9000}}})",
-      "version: 1\nx-big: &big {mtu: 9000}\nx-small: &small {mtu: 1500, interface: eth0}\n"
-      "aggregation: {max_jobs: 3}\nroutes:\n"
-      "ports:\n  a: &a {<<: [*big, *small]}\n  b: {Interface: eth1, <<: *a}\n",
+      R"(VERSION: '1'
+Aggregation: {Max-Jobs: 3}
+Ports:
+- {Name: a, Interface: eth0, MTU: "9000"}
+- {name: b, interface: eth1, mtu: 9_000, mode: BRIDGE})",
+      replaced(R"({
+ "version":1,
+ "aggregation":{"maxJobs":3},
+ "ports":{"a":{"interface":"eth0","mtu":9000},"b":{"interface":"eth1","mtu":9000}}
+})",
+               ' ', "\t"),
+      R"(version: 1
+x-big: &big {mtu: 9000}
+x-small: &small {mtu: 1500, interface: eth0}
+aggregation: {max_jobs: 3}
+routes:
+ports:
+  a: &a {<<: [*big, *small]}
+  b: {Interface: eth1, <<: *a}
+)",
   };
   for (const std::string& form : forms) {
     ASSERT_EQ(error(form), "(accepted)") << form;
