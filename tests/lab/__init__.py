@@ -1,0 +1,1 @@
+"""Fabrics in network namespaces. They need root."""

@@ -1,0 +1,97 @@
+"""Fabrics for tests, and the way to drive one."""
+
+import json
+
+from tests.support.tree import TOP
+from tools.comparisons.lab import management_get
+
+EXAMPLES = TOP / "conf/fabrics"
+# It keeps summing until it is stopped.
+ENDLESS = ("weir", "bench", "allreduce", "-b", "256K", "-e", "256K", "-n", "1000000")
+
+
+def star(hosts, *, role="switch", jobs=None, **link):
+    """Hosts h0, h1, ... around s0. By default one job, "all", has every host."""
+    names = [f"h{number}" for number in range(hosts)]
+    centre = {"role": role, "memory": "32MiB"} if role == "switch" else {"role": role}
+    return {
+        "version": 1,
+        "nodes": {"s0": centre} | {name: {"role": "host"} for name in names},
+        "links": [{"ends": [name, "s0"], **link} for name in names],
+        "jobs": {job: {"workers": workers} for job, workers in (jobs or {"all": names}).items()},
+    }
+
+
+def bench(size="256K", iterations=2):
+    counts = ("-n", iterations, "-w", 0)
+    return ("weir", "bench", "allreduce", "-b", size, "-e", size, *counts, "--json")
+
+
+def exact(process):
+    """The report of a `bench()`, which must have ended well with every value right."""
+    assert process.wait() == 0, process
+    report = json.loads(process.stdout)
+    (row,) = report["results"]
+    assert row["out_of_place"]["wrong"] == row["in_place"]["wrong"] == 0
+    return report
+
+
+class Lab:
+    def __init__(self, name, processes):
+        self.name = name
+        self._processes = processes
+
+    def _named(self, env):
+        return {"WEIR_LAB": self.name} | (env or {})
+
+    def command(self, *words, env=None, **options):
+        return self._processes.run("weir", "lab", *words, env=self._named(env), **options)
+
+    def start(self, *words, env=None):
+        return self._processes.spawn("weir", "lab", *words, env=self._named(env))
+
+    def exec(self, node, *command, **options):
+        return self.command("exec", node, "--", *command, **options)
+
+    def start_job(self, job, *command, env=None):
+        return self.start("run", job, "--", *command, env=env)
+
+    def status(self):
+        return json.loads(self.command("status", "--json").stdout)
+
+    def address(self, node):
+        return self.command("addr", node).stdout.strip()
+
+    def get(self, node, route):
+        return management_get(self.status()["nodes"][node]["switch"]["management"], route)
+
+    def jobs(self, node):
+        """Those that run on a node's switch and have summed something, by name."""
+        jobs = self.get(node, "/v1/jobs")["jobs"]
+        return {job["name"]: job for job in jobs if job["state"] == "running" and job["bytes_in"]}
+
+    def bytes_summed(self, node):
+        return self.get(node, "/v1/jobs")["totals"]["bytes_in"]
+
+    def port_counts(self, node, counter):
+        return [port[counter] for port in self.get(node, "/v1/ports/all/stats")["ports"]]
+
+    def ping(self, source, target, *options):
+        self.exec(source, "ping", "-c", "1", "-i", "0.2", "-w", "60", *options, target)
+
+    def cannot_ping(self, source, target, *options):
+        tried = self.exec(source, "ping", "-c", "1", "-W", "0.5", *options, target, status=None)
+        return tried.returncode != 0
+
+    def start_iperf(self, source, target, *options):
+        server = self.start("exec", target, "--", "iperf3", "--server", "--one-off", "--forceflush")
+        server.wait_for("listening")
+        return self.start("exec", source, "--", "iperf3", "--client", target, "--json", *options)
+
+
+def received(iperf):
+    """The receiver's totals of a `start_iperf()`."""
+    assert iperf.wait() == 0, iperf
+    report = json.loads(iperf.stdout)
+    assert "error" not in report, report
+    return report["end"]["sum_received"]
