@@ -6,11 +6,12 @@
 namespace weir::tools {
 
 Command bench_command();
+Command cli_command();
+Command doctor_command();
 Command lab_command();
+Command run_command();
 Command switch_command();
 
 Command program();
-Command cli_command();
-Command doctor_command();
 
 }  // namespace weir::tools

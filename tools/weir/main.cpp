@@ -5,6 +5,7 @@ namespace weir::tools {
 Command program() {
   Command weir{.name = "weir", .summary = "In-network aggregation on a DPDK software switch"};
   weir.subcommands.push_back(switch_command());
+  weir.subcommands.push_back(run_command());
   weir.subcommands.push_back(bench_command());
   weir.subcommands.push_back(lab_command());
   weir.subcommands.push_back(cli_command());

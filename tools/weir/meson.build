@@ -17,11 +17,10 @@ command = declare_dependency(
   ),
 )
 
-weir_sources = files('bench.cpp', 'lab.cpp', 'main.cpp', 'switch.cpp')
-weir_dependencies = [bench, command, config, lab, spdlog, switch]
-
-weir_sources += files('cli.cpp', 'doctor.cpp')
-weir_dependencies += [doctor, launch, shell, switch_api]
+weir_sources = files(
+  'bench.cpp', 'cli.cpp', 'doctor.cpp', 'lab.cpp', 'main.cpp', 'run.cpp', 'switch.cpp',
+)
+weir_dependencies = [bench, command, config, doctor, lab, launch, shell, spdlog, switch, switch_api]
 
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 
