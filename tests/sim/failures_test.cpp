@@ -37,7 +37,7 @@ class Accident : public Scenario {
 
   // How long a process may seem alive after its death, through packets that come very late.
   Duration afterlife() {
-    const LinkModel& link = uplink(model().host).model;
+    const LinkModel& link = uplink(star.hosts[0]).model;
     return link.ghost == 0 ? 0s : 2 * link.ghost_span;
   }
 
