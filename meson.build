@@ -18,7 +18,14 @@ root_include = include_directories('.')
 with_switch = get_option('switch')
 
 threads = dependency('threads')
-sodium = dependency('libsodium')
+sodium = dependency('libsodium', required: false)
+if not sodium.found()
+  sodium = cpp.find_library('sodium', has_headers: 'sodium.h', required: false)
+endif
+if not sodium.found()
+  error('libsodium\'s headers are missing. Install libsodium-dev (Debian, Ubuntu), libsodium-devel',
+    '(Fedora, RHEL) or libsodium (conda), or use a wheel of Weir that was built elsewhere.')
+endif
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
   required: with_switch ? true : get_option('dpdk_transport'))
 if with_switch

@@ -33,3 +33,7 @@ if dpdk.found() and not get_option('dpdk_transport').disabled()
   )
   subdir('weir')
 endif
+
+if get_option('wheel')
+  subdir('python')
+endif

@@ -6,5 +6,6 @@ dpdk_transport = shared_module('weir-dpdk', dpdk_transport_sources,
   link_args: export_arguments,
   link_depends: exports,
   install: true,
+  install_tag: 'runtime',
   install_dir: get_option('libdir') / 'weir',
 )

@@ -1,0 +1,35 @@
+"""Collectives through a Weir switch, on NumPy arrays and other buffers.
+
+`import weir.torch` adds the backend for torch.distributed.
+"""
+
+from weir._communicator import Communicator
+from weir._errors import (
+    AbortedError,
+    ArgumentError,
+    Error,
+    MismatchError,
+    PeerError,
+    RefusedError,
+    ResourceError,
+    SwitchError,
+    TimeoutError,
+    TransportError,
+)
+from weir._library import version as _version
+
+__version__: str = _version()
+
+__all__ = [
+    "AbortedError",
+    "ArgumentError",
+    "Communicator",
+    "Error",
+    "MismatchError",
+    "PeerError",
+    "RefusedError",
+    "ResourceError",
+    "SwitchError",
+    "TimeoutError",
+    "TransportError",
+]

@@ -1,0 +1,224 @@
+"""A weir_comm and the thread that waits for its requests.
+
+No caller ever blocks in libweir, where Python could not raise KeyboardInterrupt.
+"""
+
+import ctypes
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from weir._errors import ArgumentError, Error
+from weir._library import Options, failure, lib
+
+T = TypeVar("T")
+Callback = Callable[[Error | None], None]
+
+_WATCH_INTERVAL = 0.05
+
+
+def running_future() -> "Future[Any]":
+    """A future that cannot be cancelled, as no collective can."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def settle(future: "Future[T]", error: BaseException | None, finish: Callable[[], T]) -> None:
+    """Gives the future the error, or else whatever comes of `finish`."""
+    if error is None:
+        try:
+            result = finish()
+        except Exception as raised:
+            error = raised
+        else:
+            future.set_result(result)
+            return
+    future.set_exception(error)
+
+
+def _text(name: str, value: str | None) -> bytes | None:
+    if value is not None and "\0" in value:
+        raise ArgumentError(f"{name} has a NUL character")
+    return None if value is None else os.fsencode(value)
+
+
+def checked_int(name: str, value: int) -> int:
+    """ctypes would wrap a value that does not fit."""
+    if not -(2**31) <= value < 2**31:
+        raise ArgumentError(f"{name} is out of range: {value}")
+    return value
+
+
+class Driver:
+    def __init__(self, handle: ctypes.c_void_p) -> None:
+        self.rank: int = lib.weir_comm_rank(handle)
+        self.size: int = lib.weir_comm_size(handle)
+        self.transport: str = lib.weir_comm_transport(handle).decode()
+        self._handle: ctypes.c_void_p | None = handle
+        self._pid = os.getpid()
+        self._lock = threading.RLock()  # A signal handler may abort while its thread holds it.
+        self._is_closing = False
+        self._queue: queue.SimpleQueue[tuple[int | None, Callback] | None] = queue.SimpleQueue()
+        self._started = self._finished = 0
+        self._thread = threading.Thread(target=self._serve, name="weir-completion", daemon=True)
+        self._thread.start()
+
+    @classmethod
+    def from_env(cls) -> "Driver":
+        return cls._join(lib.weir_comm_from_env, (), None)
+
+    @classmethod
+    def join(
+        cls,
+        rank: int,
+        size: int,
+        job: str | None,
+        *,
+        switches: str | None = None,
+        token: str | None = None,
+        transport: str | None = None,
+        timeout: float | None = None,
+        reproducible: bool | None = None,
+        watch: Callable[[], None] | None = None,
+    ) -> "Driver":
+        """`watch` is called now and then until all ranks are there, and may raise to give up."""
+        if timeout is not None and not timeout > 0:
+            raise ArgumentError(f"timeout must be above 0 seconds, not {timeout}")
+        options = Options(
+            size=ctypes.sizeof(Options),
+            switches=_text("switches", switches),
+            token=_text("token", token),
+            transport=_text("transport", transport),
+            timeout=timeout or 0,
+            reproducible=0 if reproducible is None else 1 if reproducible else -1,
+        )
+        place = (checked_int("size", size), _text("job", job), checked_int("rank", rank))
+        return cls._join(lib.weir_comm_init_rank, (*place, options), watch)
+
+    @classmethod
+    def _join(
+        cls,
+        function: Callable[..., int],
+        arguments: Sequence[object],
+        watch: Callable[[], None] | None,
+    ) -> "Driver":
+        joined: Future[Driver] = running_future()
+
+        def join() -> None:
+            handle = ctypes.c_void_p()
+            error = failure(function(ctypes.byref(handle), *arguments))
+            settle(joined, error, lambda: cls(handle))
+
+        def discard(late: "Future[Driver]") -> None:
+            if late.exception() is None:
+                late.result().abort("it gave up joining")
+                late.result().close()
+
+        threading.Thread(target=join, name="weir-join", daemon=True).start()
+        try:
+            while not wait([joined], _WATCH_INTERVAL).done:
+                if watch is not None:
+                    watch()
+        except BaseException:
+            joined.add_done_callback(discard)
+            raise
+        return joined.result()
+
+    @property
+    def is_inherited(self) -> bool:
+        """A forked child has neither the threads nor any right to speak for the rank."""
+        return os.getpid() != self._pid
+
+    def check_usable(self) -> None:
+        if self.is_inherited:
+            raise ArgumentError("a forked process cannot use its parent's communicator")
+        if self._is_closing:
+            raise ArgumentError("the communicator is closed")
+
+    def start(self, collective: str, arguments: Sequence[int | None], done: Callback) -> None:
+        """Unless this raises an Error, the completion thread calls `done`, in call order.
+
+        `done` must keep the buffers alive, and must not raise.
+        """
+        function = getattr(lib, f"weir_i{collective}")
+        request = ctypes.c_void_p()
+        self.check_usable()  # Before the lock, which a fork may have copied while it was held.
+        with self._lock:
+            self.check_usable()
+            try:
+                status = function(self._handle, *arguments, ctypes.byref(request))
+            finally:  # Even after Ctrl-C, because libweir has the buffers by now.
+                if request.value is not None:
+                    self._queue.put((request.value, done))
+                    self._started += 1
+            if error := failure(status):
+                raise error
+
+    def post(self, done: Callback) -> None:
+        """Has the completion thread call `done(None)` after the calls started so far."""
+        self._queue.put((None, done))
+
+    def finish_if_nested(self, future: "Future[Any]") -> None:
+        """A callback that starts a call may wait for it, so the call is completed on the spot."""
+        if threading.current_thread() is self._thread:
+            while not future.done() and self._complete_one():
+                pass
+
+    def abort(self, reason: str) -> None:
+        if self.is_inherited:
+            return
+        with self._lock:
+            if self._handle is not None:
+                lib.weir_comm_abort(self._handle, reason.encode(errors="replace"))
+
+    def abort_if_unwinding(self) -> None:
+        """A rank that is going down with an exception must not wait for the others."""
+        error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+        if error is not None and not (isinstance(error, SystemExit) and not error.code):
+            self.abort(f"it raised {error!r}")
+
+    def close(self) -> None:
+        """Finishes the calls in flight and leaves the job."""
+        if self.is_inherited:
+            return
+        with self._lock:
+            if self._started != self._finished:
+                self.abort_if_unwinding()
+            if not self._is_closing:
+                self._is_closing = True
+                self._queue.put(None)
+        self.await_thread(self._thread)
+
+    def await_thread(self, thread: threading.Thread) -> None:
+        """Waits for a thread that ends with the calls in flight. Ctrl-C aborts them."""
+        if threading.current_thread() not in (thread, self._thread):
+            try:
+                thread.join()
+            except BaseException:
+                self.abort_if_unwinding()
+                raise
+
+    def _serve(self) -> None:
+        while self._complete_one():
+            pass
+        with self._lock:
+            handle, self._handle = self._handle, None
+        lib.weir_comm_destroy(handle)
+
+    def _complete_one(self) -> bool:
+        item = self._queue.get()
+        if item is None:
+            self._queue.put(None)  # For the loops that this one is nested in.
+            return False
+        request, done = item
+        error = None
+        if request is not None:
+            error = failure(lib.weir_wait(request))
+            self._finished += 1
+        done(error)
+        return True

@@ -1,0 +1,20 @@
+"""Importing this registers the torch.distributed backend "weir"."""
+
+import os
+
+import torch.distributed as dist
+
+from weir.torch._group import create_group
+from weir.torch._hook import HookState, allreduce_hook
+from weir.torch._mpirun import torch_variables
+
+__all__ = ["HookState", "allreduce_hook"]
+
+
+def _register() -> None:
+    """Also the entry point by which a recent PyTorch finds the backend with no import."""
+    dist.Backend.register_backend("weir", create_group, extended_api=True, devices=["cpu", "cuda"])
+
+
+_register()
+os.environ.update(torch_variables(os.environ))

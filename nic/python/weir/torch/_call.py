@@ -1,0 +1,191 @@
+"""From PyTorch's tensors and operations to calls that libweir can make."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from weir._errors import ArgumentError
+from weir._library import DTYPES, OPS, Dtype
+
+_NATIVE = {
+    torch.float32: DTYPES["f32"],
+    torch.float64: DTYPES["f64"],
+    torch.float16: DTYPES["f16"],
+    torch.bfloat16: DTYPES["bf16"],
+    torch.int8: DTYPES["i8"],
+    torch.uint8: DTYPES["u8"],
+    torch.int32: DTYPES["i32"],
+    torch.int64: DTYPES["i64"],
+}
+_OPS = {
+    "SUM": "sum",
+    "AVG": "avg",
+    "MIN": "min",
+    "MAX": "max",
+    "PRODUCT": "prod",
+    "PREMUL_SUM": "sum",
+}
+_BOOL_OPS = {
+    "SUM": "max",
+    "MAX": "max",
+    "BOR": "max",
+    "PRODUCT": "min",
+    "MIN": "min",
+    "BAND": "min",
+}
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """How the switch computes one of PyTorch's operations on one of its types."""
+
+    op: int
+    held_as: torch.dtype
+    element: Dtype
+    factor: Any = None  # What to multiply the input by.
+
+
+def find_reduction(dtype: torch.dtype, op: dist.ReduceOp) -> Reduction | None:
+    name = op.op.name
+    if dtype == torch.bool:
+        return Reduction(OPS[_BOOL_OPS[name]], dtype, DTYPES["u8"]) if name in _BOOL_OPS else None
+    if name not in _OPS or (dtype.is_complex and _OPS[name] not in ("sum", "avg")):
+        return None
+    factor = None
+    if name == "PREMUL_SUM":
+        if not dtype.is_floating_point:
+            return None
+        factor = op.__getstate__()[1]
+    held_as = torch.int32 if dtype == torch.int16 else dtype
+    element = _NATIVE.get(held_as.to_real() if dtype.is_complex else held_as)
+    return None if element is None else Reduction(OPS[_OPS[name]], held_as, element, factor)
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    return bool(tensor.layout == torch.strided and (tensor.is_cpu or tensor.is_cuda))
+
+
+@dataclass
+class Call:
+    """Its tensors are contiguous and of one type. A rank that supplies or gets nothing has None."""
+
+    collective: str
+    source: torch.Tensor | None = None
+    target: torch.Tensor | None = None
+    length: int = 0  # In the tensors' elements; for the sharded collectives, those of one rank.
+    element: Dtype = DTYPES["u8"]
+    extras: tuple[int, ...] = ()  # The operation and the root, for the collectives that have them.
+    finish: Callable[[], None] = lambda: None  # Copies the target to where the caller wants it.
+
+    @property
+    def tensor(self) -> torch.Tensor | None:
+        return self.target if self.source is None else self.source
+
+    def arguments(self) -> tuple[int | None, ...]:
+        tensor = self.tensor
+        if tensor is None:
+            return ()
+        # A broadcast's root needs a place to receive, and takes the one that it sends from.
+        target = tensor if self.target is None else self.target
+        count = self.length * tensor.element_size() // self.element.size
+        return (tensor.data_ptr(), target.data_ptr(), count, self.element.code, *self.extras)
+
+
+def _is_usable_as_is(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> bool:
+    tensor = tensors[0]
+    return bool(
+        len(tensors) == 1
+        and type(tensor) in (torch.Tensor, torch.nn.Parameter)  # A wrapper has no memory.
+        and tensor.dtype == dtype
+        and tensor.is_contiguous()
+        and not tensor.is_conj()
+        and not tensor.is_neg()
+    )
+
+
+def _length(tensors: Sequence[torch.Tensor]) -> int:
+    return sum(tensor.numel() for tensor in tensors)
+
+
+def _parts(flat: torch.Tensor, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    parts = flat.view(-1).split([tensor.numel() for tensor in tensors])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+
+
+def _room_for(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty(_length(tensors), dtype=dtype, device=tensors[0].device)
+
+
+def _pack(tensors: Sequence[torch.Tensor], dtype: torch.dtype, factor: Any) -> torch.Tensor:
+    if factor is None and _is_usable_as_is(tensors, dtype):
+        return tensors[0].data  # It keeps the memory even if the caller gives the tensor another.
+    flat = _room_for(tensors, dtype)
+    for part, tensor in zip(_parts(flat, tensors), tensors, strict=True):
+        part.copy_(tensor.detach())
+    return flat if factor is None else flat.mul_(factor)
+
+
+def _unpacker(flat: torch.Tensor, tensors: Sequence[torch.Tensor]) -> Callable[[], None]:
+    # Writing through .data leaves autograd's version counters alone, as other backends do.
+    pairs = list(zip([tensor.data for tensor in tensors], _parts(flat, tensors), strict=True))
+
+    def unpack() -> None:
+        with torch.inference_mode():  # The tensors may have been made in it.
+            for tensor, part in pairs:
+                tensor.copy_(part)
+
+    return unpack
+
+
+def _check(
+    collective: str, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor], size: int
+) -> None:
+    first, *others = *inputs, *outputs
+    for other in others:
+        if other.dtype != first.dtype or other.device != first.device:
+            raise ArgumentError(
+                f"{collective} got tensors of {first.dtype} on {first.device} "
+                f"and of {other.dtype} on {other.device}"
+            )
+    in_parts = size if collective == "reduce_scatter" else 1
+    out_parts = size if collective == "allgather" else 1
+    if inputs and outputs and _length(inputs) * out_parts != _length(outputs) * in_parts:
+        raise ArgumentError(
+            f"{collective} on {size} ranks needs input and output in the ratio "
+            f"{in_parts}:{out_parts}, but got {_length(inputs)} and {_length(outputs)} elements"
+        )
+
+
+def make_call(
+    collective: str,
+    inputs: Sequence[torch.Tensor],
+    outputs: Sequence[torch.Tensor],
+    size: int,
+    reduction: Reduction | None = None,
+    root: int | None = None,
+) -> Call:
+    """`inputs` count as one tensor, laid end to end, and so do `outputs`. One may be empty."""
+    _check(collective, inputs, outputs, size)
+    if root is not None and not 0 <= root < size:
+        raise ArgumentError(f"the root of {collective} must be from 0 to {size - 1}, not {root}")
+    dtype = (inputs or outputs)[0].dtype
+    call = Call(collective, element=_NATIVE.get(dtype, DTYPES["u8"]))
+    call.length = _length(outputs if collective == "reduce_scatter" or not inputs else inputs)
+    factor = None
+    if reduction is not None:
+        dtype, factor = reduction.held_as, reduction.factor
+        call.element, call.extras = reduction.element, (reduction.op,)
+    if root is not None:
+        call.extras += (root,)
+
+    if inputs:
+        call.source = _pack(inputs, dtype, factor)
+    if outputs and _is_usable_as_is(outputs, dtype):
+        call.target = outputs[0].data
+    elif outputs:
+        call.target = call.source if outputs is inputs else _room_for(outputs, dtype)
+        call.finish = _unpacker(call.target, outputs)
+    return call

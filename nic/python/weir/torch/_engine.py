@@ -1,0 +1,121 @@
+"""Starts calls in the order they were made, without making the caller wait for a device."""
+
+import functools
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from weir._driver import Driver, running_future, settle
+from weir.torch._call import Call
+from weir.torch._staging import Stage
+
+
+def needs_staging(tensor: torch.Tensor) -> bool:
+    return not tensor.is_cpu
+
+
+class Engine:
+    """A call that is not ready to start goes to the feeder thread, as do all behind it."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self._lock = threading.RLock()
+        self._stages: dict[torch.device, Stage] = {}
+        self._backlog: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._unstarted = 0
+        self._feeder: threading.Thread | None = None
+
+    def submit(self, call: Call, after: dist.Work | None = None) -> "Future[None]":
+        """`after` is another backend's work that produces the call's input."""
+        self.driver.check_usable()
+        future = running_future()
+        with self._lock:
+            stage = self._stage_for(call.tensor)
+            if stage is None and after is None and self._unstarted == 0:
+                self.driver.start(
+                    call.collective,
+                    call.arguments(),
+                    lambda error, held=call: settle(future, error, held.finish),  # type: ignore[misc]
+                )
+            else:
+                ready = None if stage is None else stage.mark()
+                self._defer(functools.partial(self._feed, call, after, stage, ready, future))
+        self.driver.finish_if_nested(future)
+        return future
+
+    def close(self) -> None:
+        if self.driver.is_inherited:
+            return
+        with self._lock:
+            feeder, self._feeder = self._feeder, None
+            if self._unstarted != 0:
+                self.driver.abort_if_unwinding()
+        if feeder is not None:
+            self._backlog.put(None)
+            self.driver.await_thread(feeder)
+        self.driver.close()
+        self._stages.clear()
+
+    def _stage_for(self, tensor: torch.Tensor | None) -> Stage | None:
+        if tensor is None or not needs_staging(tensor):
+            return None
+        if tensor.device not in self._stages:
+            self._stages[tensor.device] = Stage(self.driver, tensor.device)
+        return self._stages[tensor.device]
+
+    def _defer(self, feed: Callable[[], None]) -> None:
+        if self._feeder is None:
+            self._feeder = threading.Thread(target=self._serve, name="weir-feeder", daemon=True)
+            self._feeder.start()
+        self._unstarted += 1
+        self._backlog.put(feed)
+
+    def _serve(self) -> None:
+        while feed := self._backlog.get():
+            feed()
+            del feed  # It holds the tensors.
+
+    def _feed(
+        self,
+        call: Call,
+        after: dist.Work | None,
+        stage: Stage | None,
+        ready: Any,
+        future: "Future[None]",
+    ) -> None:
+        failures: list[Exception] = []
+
+        def fail(error: Exception | None) -> None:
+            if error is not None:
+                failures.append(error)
+                # The other ranks would wait for the rest of a call that is half made.
+                self.driver.abort(str(error))
+
+        def prepare() -> None:
+            if after is not None:
+                after.wait()
+
+        def finish() -> None:
+            if stage is not None:
+                stage.finish(call, has_failed=bool(failures))
+            elif not failures:
+                call.finish()
+            if failures:
+                raise failures[0]
+
+        try:
+            if stage is None:
+                prepare()
+                self.driver.start(call.collective, call.arguments(), fail)
+            else:
+                stage.feed(call, ready, prepare, fail)
+        except Exception as error:
+            fail(error)
+        with self._lock:
+            self.driver.post(lambda _: settle(future, None, finish))
+            self._unstarted -= 1

@@ -1,0 +1,123 @@
+"""The group beside Weir's, for what a switch cannot do: Gloo, and NCCL for CUDA tensors."""
+
+import threading
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+_DEVICES = (torch.device("cpu"), torch.device("cuda"))
+
+
+def create_side_group(
+    store: dist.Store, rank: int, size: int, timeout: timedelta
+) -> dist.ProcessGroup:
+    group = dist.ProcessGroup(store, rank, size)
+    gloo = dist.ProcessGroupGloo(dist.PrefixStore("gloo", store), rank, size, timeout=timeout)
+    for_cuda = gloo
+    if dist.is_nccl_available() and torch.cuda.is_available():
+        options = dist.ProcessGroupNCCL.Options()
+        options._timeout = timeout
+        # It connects on first use.
+        for_cuda = dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank, size, options)
+    _install(group, gloo, for_cuda)
+    return group
+
+
+def share_backends(side: dist.ProcessGroup, group: dist.ProcessGroup) -> None:
+    """PyTorch keeps a group's name in its backends, and some of its code calls them directly."""
+    _install(group, *(side._get_backend(device) for device in _DEVICES))
+
+
+def _install(group: dist.ProcessGroup, *backends: Any) -> None:
+    types = dist.ProcessGroup.BackendType
+    group._set_default_backend(types.GLOO)
+    for device, backend in zip(_DEVICES, backends, strict=True):
+        kind = types.GLOO if backend.name() == "gloo" else types.NCCL
+        group._register_backend(device, kind, backend)
+
+
+def call_aside(side: dist.ProcessGroup, method: str, *arguments: Any, **options: Any) -> Any:
+    """Calls the side group with contiguous tensors, as it misreads or refuses others.
+
+    But for send, each method writes to its first argument.
+    """
+    copies: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def contiguous(value: Any, is_written: bool) -> Any:
+        if isinstance(value, list | tuple):
+            return [contiguous(each, is_written) for each in value]
+        if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+            return value
+        if value.is_contiguous():
+            return value
+        copy = value.detach().contiguous()
+        if is_written:
+            copies.append((value.data, copy))
+        return copy
+
+    arguments = tuple(
+        contiguous(value, index == 0 and method != "send") for index, value in enumerate(arguments)
+    )
+    work = getattr(side, method)(*arguments, **options)
+    return CopyingWork(work, copies) if copies else work
+
+
+def reduce_scatter_aside(
+    side: dist.ProcessGroup, outputs: list[torch.Tensor], inputs: list[torch.Tensor], op: Any
+) -> dist.Work:
+    """By way of allreduce, as some releases' Gloo sums here whatever operation it is given."""
+    wholes = [each.detach().clone(memory_format=torch.contiguous_format) for each in inputs]
+    copies = [
+        (output.data, whole.view(side.size(), *output.shape)[side.rank()])
+        for output, whole in zip(outputs, wholes, strict=True)
+    ]
+    options = dist.AllreduceCoalescedOptions()
+    options.reduceOp = op
+    return CopyingWork(side.allreduce_coalesced(wholes, options), copies)
+
+
+class CopyingWork(dist.Work):
+    """The side group's work, and then the copies into the caller's tensors."""
+
+    def __init__(
+        self, work: dist.Work | None, copies: list[tuple[torch.Tensor, torch.Tensor]]
+    ) -> None:
+        super().__init__()
+        self._work = work  # NCCL gives none where the current stream has the call in order.
+        self._copies = copies
+        self._lock = threading.Lock()
+        self._is_copied = False
+
+    def _copy(self) -> list[torch.Tensor]:
+        with self._lock, torch.inference_mode():
+            if not self._is_copied:
+                for tensor, copy in self._copies:
+                    tensor.copy_(copy)
+                self._is_copied = True
+        return self.result()
+
+    def wait(self, timeout: timedelta = timedelta(0)) -> bool:
+        if self._work is not None:
+            self._work.wait(timeout)
+        self._copy()
+        return True
+
+    def is_completed(self) -> bool:
+        return (self._work is None or self._work.is_completed()) and self.wait()
+
+    def result(self) -> list[torch.Tensor]:
+        return [tensor for tensor, _ in self._copies]
+
+    def _source_rank(self) -> int:
+        assert self._work is not None
+        return int(self._work._source_rank())
+
+    def get_future(self) -> torch.futures.Future:
+        def finish(done: torch.futures.Future) -> list[torch.Tensor]:
+            done.value()
+            return self._copy()
+
+        assert self._work is not None
+        return self._work.get_future().then(finish)
