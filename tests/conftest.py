@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.managed import Managed
 from tests.support.process import Processes
-from tests.support.tree import BUILD, WEIR
+from tests.support.tree import BUILD, TOP, WEIR
 
 
 @pytest.fixture(scope="session")
@@ -86,3 +87,14 @@ def start_switch(spawn, tmp_path):
         return switch
 
     return start
+
+
+@pytest.fixture(scope="session")
+def prompted_rank(compile_c):
+    return compile_c(TOP / "tests/support/prompted_rank.c")
+
+
+@pytest.fixture
+def managed(processes, runtime_dir, prompted_rank):
+    """`managed(**settings)` returns a Managed switch that has yet to start."""
+    return lambda **settings: Managed(processes, runtime_dir, prompted_rank, **settings)

@@ -227,10 +227,15 @@ api::Request request_for(const Statement& statement) {
 }
 
 Completion complete(std::string_view line, const Lookup& lookup) {
-  if (line.find_first_of("\"'#") != std::string_view::npos) return {};
+  if (line.find('#') != std::string_view::npos) return {};
   const size_t start = line.find_last_of(" \t") + 1;
   const std::string begun(line.substr(start));
-  const Words words = split(line.substr(0, start));
+  Words words;
+  try {
+    words = split(line.substr(0, start));
+  } catch (const SyntaxError&) {
+    return {};  // The cursor is within quotes.
+  }
   const std::vector<Attempt> attempts = best_attempts(words);
   if (attempts[0].taken < words.size()) return {};
 

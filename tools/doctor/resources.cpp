@@ -13,7 +13,7 @@ using config::format_bytes;
 
 constexpr uint64_t kSmallPageBytes = uint64_t{2} << 20;
 constexpr uint64_t kPacketMemoryBytes = uint64_t{384} << 20;  // An allowance, beside the slots.
-constexpr int64_t kReceiveBufferBytes = 8 << 20;              // What the UDP transport asks for.
+constexpr int64_t kBufferBytes = 8 << 20;                     // What the UDP transport asks for.
 constexpr const char* kNodes = "/sys/devices/system/node/";
 
 struct Hugepages {
@@ -130,12 +130,15 @@ Findings check_numa(const Machine& machine, const config::SwitchConfig* planned)
 
 Findings check_socket_buffers(const Machine& machine) {
   // Older kernels show it only in the first network namespace.
-  const auto limit = machine.number("/proc/sys/net/core/rmem_max");
-  if (!limit) return {};
-  const std::string state = "net.core.rmem_max is " + format_bytes(*limit);
-  if (*limit >= kReceiveBufferBytes) return {{Level::kOk, "buffers", state}};
-  return {{Level::kWarning, "buffers", state + ", which limits the UDP transport's window",
-           concat("as root: sysctl -w net.core.rmem_max=", kReceiveBufferBytes)}};
+  const auto receive = machine.number("/proc/sys/net/core/rmem_max");
+  const auto send = machine.number("/proc/sys/net/core/wmem_max");
+  if (!receive || !send) return {};
+  const std::string state = concat("net.core.rmem_max is ", format_bytes(*receive),
+                                   " and wmem_max ", format_bytes(*send));
+  if (std::min(*receive, *send) >= kBufferBytes) return {{Level::kOk, "buffers", state}};
+  return {{Level::kWarning, "buffers", state + ", which limits UDP ranks and 'socket' ports",
+           concat("as root: sysctl -w net.core.rmem_max=", std::max(*receive, kBufferBytes),
+                  " net.core.wmem_max=", std::max(*send, kBufferBytes))}};
 }
 
 }  // namespace weir::doctor
