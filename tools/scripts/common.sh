@@ -29,6 +29,17 @@ run() {
   fi
 }
 
+# The same, for a command whose long report is of use only when it fails.
+run_quietly() {
+  local report
+  if $dry_run; then
+    run "$@"
+  elif ! report=$("$@" 2>&1 </dev/null); then
+    say "this failed: $*"$'\n'"$report"
+    return 1
+  fi
+}
+
 is_installed() {
   dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
 }
@@ -46,8 +57,8 @@ apt_get() {
     fi
     sudo=(sudo)
   fi
-  run "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get -qq -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "$@" >&2
+  run_quietly "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq -o DPkg::Lock::Timeout=600 "$@"
 }
 
 # One unreachable source fails the update, though the others may have all that is needed.

@@ -41,13 +41,18 @@ def clang_tidy(files: list[str]) -> bool:
     # For examples, peers and the programs that tests compile, which Meson does not build.
     mpi = subprocess.getoutput("pkg-config --silence-errors --cflags ompi-c")
     flags = ["-I.", "-Inic/include", *mpi.replace("-I", "-isystem").split()]
+    shown: set[str] = set()
 
     def is_clean(path: str) -> bool:
         standard = "-std=gnu11" if path.endswith(".c") else "-std=c++20"
         how = ["-p", "build"] if path in built else ["--", standard, *flags]
         done = subprocess.run([*command, path, *how], capture_output=True, text=True, check=False)
         if done.returncode != 0:
-            print(done.stdout or done.stderr, end="", flush=True)
+            # A finding in a header comes again from every file that includes it.
+            for finding in re.split(r"(?m)^(?=\S+ error: )", done.stdout or done.stderr):
+                if finding not in shown:
+                    shown.add(finding)
+                    print(finding, end="", flush=True)
         return done.returncode == 0
 
     with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:

@@ -63,7 +63,7 @@ std::string explain_unknown(const Command& command, const std::string& word) {
            config::suggest(word, subcommand_names(command));
   }
   const std::string problem = "unexpected " + config::quote(word);
-  return command.trailing.empty() ? problem : problem + "; put -- before " + command.trailing;
+  return command.trailing.empty() ? problem : problem + "; put -- before " + trailing_name(command);
 }
 
 void parse(const Position& position, const Words& words) {

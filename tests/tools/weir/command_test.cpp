@@ -53,7 +53,7 @@ class CommandTest : public testing::Test {
                                trailing = words;
                                return 7;
                              },
-                         .trailing = "CMD"};
+                         .trailing = "CMD, for each rank"};
     const Command up = {.name = "up",
                         .summary = "Build a fabric",
                         .options = {{"fabric", "FABRIC", "Its file", &fabric, true},
@@ -86,7 +86,7 @@ TEST_F(CommandTest, WrongCallGetsItsCauseAndTheUsage) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"rnu", "weir: unknown command 'rnu'; did you mean 'run'?"},
       {"run -n 1 --los=3", "weir run: unknown option '--los'; did you mean '--loss'?"},
-      {"run -n 1 train", "weir run: unexpected 'train'; put -- before CMD"},
+      {"run -n 1 train", "weir run: unexpected 'train'; put -- before CMD\n"},
       {"run", "weir run: --ranks is required"},
       {"run -n", "weir run: -n needs a value: N"},
       {"run -n 1.5", "weir run: --ranks takes a whole number, not '1.5'"},
@@ -107,7 +107,8 @@ TEST_F(CommandTest, HelpIsThatOfTheCommandNamed) {
   EXPECT_EQ(call("lab up --help"), 0);
   EXPECT_THAT(output, HasSubstr("Usage: weir lab up [OPTIONS] FABRIC\n"));
   EXPECT_EQ(call("run --loss 0.1 -h"), 0);
-  EXPECT_THAT(output, HasSubstr("Usage: weir run -n N [OPTIONS] -- CMD\n"));
+  EXPECT_THAT(output,
+              HasSubstr("Usage: weir run -n N [OPTIONS] -- CMD\nAfter --: CMD, for each rank\n"));
   EXPECT_THAT(output, HasSubstr("Share to drop (default: 0.5)\n"));
   EXPECT_EQ(call("lab"), kExitUsage);
   EXPECT_THAT(errors, HasSubstr("Usage: weir lab COMMAND\n\nCommands:\n  up  Build a fabric\n"));

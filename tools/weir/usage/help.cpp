@@ -45,8 +45,10 @@ std::string help(const CommandPath& path) {
   options.emplace_back(
       "-h, --help", commands.empty() ? "Show this help" : "Show this help, or that of a COMMAND");
   if (path.size() == 1) options.emplace_back("--version", "Show the version");
-  return command.summary + "\n\nUsage: " + synopsis(path) + "\n" + table("Commands", commands) +
-         table("Arguments", arguments) + table("Options", options);
+  const bool has_remark = command.trailing != trailing_name(command);
+  const std::string remark = has_remark ? "After --: " + command.trailing + "\n" : "";
+  return command.summary + "\n\nUsage: " + synopsis(path) + "\n" + remark +
+         table("Commands", commands) + table("Arguments", arguments) + table("Options", options);
 }
 
 }  // namespace weir::tools

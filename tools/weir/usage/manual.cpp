@@ -46,6 +46,7 @@ std::string describe(const CommandPath& path) {
   std::string text;
   if (path.size() > 1) {
     text = ".SS\n" + line(synopsis(path)) + line(command.summary + ".");
+    if (!command.trailing.empty()) text += line("After --: " + command.trailing);
     for (const Option& option : command.options) {
       text += ".TP\n.B " + line(label(option)) + line(explanation(option));
     }

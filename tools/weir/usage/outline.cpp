@@ -49,8 +49,12 @@ std::string synopsis(const CommandPath& path) {
   }
   std::string line = full_name(path) + required + (has_optional ? " [OPTIONS]" : "") + positional;
   if (!command.subcommands.empty()) line += " COMMAND";
-  if (!command.trailing.empty()) line += " -- " + command.trailing;
+  if (!command.trailing.empty()) line += " -- " + trailing_name(command);
   return line;
+}
+
+std::string trailing_name(const Command& command) {
+  return command.trailing.substr(0, command.trailing.find(','));
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {

@@ -18,6 +18,8 @@ using CommandPath = std::vector<const Command*>;
 std::string full_name(const CommandPath& path);
 // As in "weir run -n N [OPTIONS] -- CMD".
 std::string synopsis(const CommandPath& path);
+// What the words after "--" are called, less any remark that follows a comma.
+std::string trailing_name(const Command& command);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 bool is_positional(const Option& option);
