@@ -27,8 +27,7 @@ def package(tools, tmp_path_factory):
         "DEB_CPPFLAGS_SET": "",
         "DEB_CFLAGS_SET": "-Werror",
         "DEB_CXXFLAGS_SET": "-Werror",
-        # debhelper changes the locale and HOME.
-        "CCACHE_SLOPPINESS": "locale",
+        # debhelper changes HOME.
         "CCACHE_DIR": tools.run("sh", "-c", "ccache -k cache_dir || true").stdout.strip(),
     }
     built = tools.run(TOP / "tools/package", tmp_path_factory.mktemp("dist"), env=env, timeout=850)

@@ -4,6 +4,8 @@
 # shellcheck disable=SC2034
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 dry_run=false
+# The Debian package is built in another locale, and its test uses the same objects.
+export CCACHE_SLOPPINESS=locale
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 
