@@ -1,8 +1,14 @@
 #include "ctrl/switch/log.hpp"
 
+#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 namespace weir::control {
+
+void log_to_standard_error() {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("switch"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+}
 
 void log_debug(std::string_view line) { spdlog::debug(line); }
 void log_info(std::string_view line) { spdlog::info(line); }

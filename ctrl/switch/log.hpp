@@ -5,6 +5,9 @@
 
 namespace weir::control {
 
+// In place of spdlog's standard output, and with the time.
+void log_to_standard_error();
+
 void log_debug(std::string_view line);
 void log_info(std::string_view line);
 void log_warning(std::string_view line);

@@ -69,8 +69,14 @@ std::string summary_json(const Switch& running) {
                           {"tx_dropped", stats.tx_dropped}}));
     ports.push_back(std::move(entry));
   }
+  Json cores = Json::array();
+  for (const CoreView& core : running.cores()) {
+    const double busy = static_cast<double>(core.busy_cycles) / core.cycles_per_second;
+    cores.push_back({{"packets", core.packets}, {"busy_seconds", busy}, {"sleeps", core.sleeps}});
+  }
   const jobs::Totals totals = running.totals();
   const Json summary = {{"ports", ports},
+                        {"cores", cores},
                         {"totals", by_name({{"jobs_admitted", totals.jobs_admitted},
                                             {"jobs_refused", totals.jobs_refused},
                                             {"jobs_failed", totals.jobs_failed},

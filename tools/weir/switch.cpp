@@ -2,8 +2,6 @@
 #include "ctrl/switch/switch.hpp"
 
 #include <poll.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -17,6 +15,7 @@
 
 #include "ctrl/api/service.hpp"
 #include "ctrl/shell/shell.hpp"
+#include "ctrl/switch/log.hpp"
 #include "ctrl/switch/summary.hpp"
 #include "dataplane/pipeline/system_call.hpp"
 #include "dataplane/wire/text.hpp"
@@ -83,16 +82,15 @@ int run_switch(const Arguments& arguments, const std::vector<std::string>& eal_a
     return 0;
   }
 
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("switch"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  control::log_to_standard_error();
   const Descriptor signals = catch_stop_signals();
   api::Listeners listeners(config.management);
   Switch running(config, eal_arguments);
   const api::Service management(running, std::move(listeners));
   if (const std::string where = management.listeners().describe(); !where.empty()) {
-    spdlog::info("management is on {}", where);
+    control::log_info("management is on " + where);
   }
-  spdlog::info(ready_line(running));
+  control::log_info(ready_line(running));
   notify_service_manager("READY=1");
 
   shell::Outcome outcome = shell::Outcome::kDone;

@@ -1,0 +1,209 @@
+// Weir's own packets through a running switch: checksums, steering, shared results and memif.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/dpdk/device.hpp"
+#include "tests/ctrl/switch/rig.hpp"
+#include "tests/dataplane/pipeline/scripted_rank.hpp"
+
+namespace weir::test {
+namespace {
+
+constexpr uint16_t kChunkBytes = 8192;
+
+Frame join_of(const ScriptedRank& rank) {
+  Frame frame(kDatagramOffset + sizeof(wire::Join));
+  rank.write_join(frame.data());
+  return frame;
+}
+
+Frame chunk_of(const ScriptedRank& rank, uint16_t lane, uint32_t index) {
+  Frame frame(kPayloadOffset + kChunkBytes);
+  rank.write_chunk(frame.data(), lane, index, index);
+  fill_payload(&frame[kPayloadOffset], kChunkBytes, rank.join().rank);
+  wire::store(&frame[kDatagramOffset - 2], udp_checksum_of(frame));
+  return frame;
+}
+
+bool is_result(const Frame& frame, uint32_t world) {
+  return frame.size() == kPayloadOffset + kChunkBytes &&
+         is_sum_of(world, wire::Bytes(frame).subspan(kPayloadOffset));
+}
+
+// Two ranks, each on a ring device of its own.
+class Pair {
+ public:
+  explicit Pair(uint32_t cores = 1, uint16_t queues = 1)
+      : rig({.cores = cores,
+             .aggregation = {.lease = std::chrono::hours(1)},
+             .ports = {{.mtu = 9000}, {.mtu = 9000}},
+             .bridge = {.addresses = {{1, {kSwitchAddress, 24}}}}},
+            queues) {
+    wait_until("admission", [this] {
+      for (uint16_t port = 0; port < 2; ++port) {
+        if (!ranks[port].admit()) rig.send(port, join_of(ranks[port]));
+        while (!rig.is_quiet(port)) hear(port);
+      }
+      return ranks[0].admit() && ranks[1].admit();
+    });
+  }
+
+  Frame result(uint16_t port) {
+    while (true) {
+      Frame frame = rig.receive(port);
+      if (frame.size() > kPayloadOffset + sizeof(wire::Abort)) return frame;
+    }
+  }
+  void hear(uint16_t port) {
+    ranks[port].hear(wire::Bytes(rig.receive(port)).subspan(kDatagramOffset));
+  }
+
+  Rig rig;
+  std::array<ScriptedRank, 2> ranks{{{2, 0, kChunkBytes}, {2, 1, kChunkBytes}}};
+};
+
+TEST(Aggregation, SharesOneResultAmongFramesWithGoodChecksums) {
+  Pair pair;
+  for (uint32_t index = 0; index < 3; ++index) {
+    pair.rig.send(0, chunk_of(pair.ranks[0], 0, index));
+    pair.rig.send(1, chunk_of(pair.ranks[1], 0, index), 1000);
+    std::array<const void*, 2> payloads{};
+    for (uint16_t port = 0; port < 2; ++port) {
+      const Frame frame = pair.result(port);
+      payloads.at(port) = pair.rig.shared_part;
+      EXPECT_TRUE(is_result(frame, 2));
+      EXPECT_EQ(ScriptedRank::addressee(frame), port);
+      EXPECT_EQ(ip_of(frame).traffic_class, wire::kEcnCapable);
+      EXPECT_TRUE(has_good_ip_checksum(frame));
+      EXPECT_EQ(udp_checksum_of(frame), 0);
+    }
+    EXPECT_NE(payloads[0], nullptr);
+    EXPECT_EQ(payloads[0], payloads[1]);
+  }
+}
+
+TEST(Aggregation, DropsAFlippedBitAndTakesTheChunkAgain) {
+  Pair pair;
+  const Frame good = chunk_of(pair.ranks[0], 0, 0);
+  for (const size_t at : {size_t{kDatagramOffset}, good.size() / 2, good.size() - 1}) {
+    Frame bad = good;
+    bad[at] ^= std::byte{0x10};
+    pair.rig.send(0, bad);
+  }
+  pair.rig.send(1, chunk_of(pair.ranks[1], 0, 0));
+  pair.rig.await_drops("bad_udp_checksum", 3);
+  pair.rig.send(0, good);
+  EXPECT_TRUE(is_result(pair.result(1), 2));
+}
+
+TEST(Aggregation, SteersInSoftwareWithOneQueueOrNoFlowRules) {
+  for (const uint16_t queues : {1, 3}) {
+    Pair pair(3, queues);
+    EXPECT_EQ(pair.rig->ports()[0].queues, queues);
+    EXPECT_EQ(pair.rig->ports()[0].steering, "software");
+    for (uint16_t lane = 0; lane < 3; ++lane) {
+      for (uint16_t port = 0; port < 2; ++port) {
+        pair.rig.send(port, chunk_of(pair.ranks[port], lane, 0));
+      }
+      for (uint16_t port = 0; port < 2; ++port) {
+        const Frame frame = pair.result(port);
+        EXPECT_TRUE(is_result(frame, 2));
+        EXPECT_EQ(wire::load<wire::UdpHeader>(payload_of(frame).data()).source_port,
+                  wire::kDefaultUdpPort + lane);
+      }
+    }
+    EXPECT_GE(pair.rig.counted("steered"), 4);
+  }
+}
+
+TEST(Aggregation, GuardsAJobsMtuAndReturnsItsMemory) {
+  Pair pair;
+  pair.rig.send(0, chunk_of(pair.ranks[0], 0, 0));
+  wait_until("a slot", [&] { return pair.rig->memory().slot_bytes_in_use != 0; });
+  EXPECT_THROW(pair.rig->set_mtu(0, 1500), std::invalid_argument);
+
+  pair.rig->abort_job(pair.rig->jobs().at(0).id, "the test says so");
+  EXPECT_THAT(
+      [&] {
+        for (;;) pair.hear(1);
+      },
+      testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("the test says so")));
+  EXPECT_EQ(pair.rig->memory().slot_bytes_in_use, 0);
+  EXPECT_EQ(pair.rig->memory().slot_bytes_reserved, 0);
+  pair.rig->set_mtu(0, 1500);
+}
+
+class Memif : public testing::Test {
+ protected:
+  config::Port port(config::PortMode mode) const {
+    return {.kind = config::PortKind::kMemif, .device = socket_, .mode = mode, .mac = kSwitchMac};
+  }
+  std::unique_ptr<host::Device> connect() const { return host::open_memif({socket_, 0}); }
+
+  static void send(host::Device& client, const Frame& frame) {
+    std::byte* room = nullptr;
+    wait_until("room", [&] { return client.reserve({&room, 1}) == 1; });
+    std::copy(frame.begin(), frame.end(), room);
+    const auto length = static_cast<uint32_t>(frame.size());
+    client.commit({&length, 1});
+  }
+
+  static void join(host::Device& client, ScriptedRank& rank) {
+    wait_until("admission", [&] {
+      send(client, join_of(rank));
+      std::array<host::Device::Frame, host::Device::kBurst> frames;
+      for (const auto& frame : std::span(frames).first(client.receive(frames))) {
+        rank.hear(frame.bytes.subspan(kDatagramOffset));
+      }
+      client.release();
+      return rank.admit().has_value();
+    });
+  }
+
+  const std::string socket_ = concat(testing::TempDir(), "weir-", getpid(), ".memif");
+};
+
+TEST_F(Memif, ReadsAllThatAPeerSentBeforeItWent) {
+  constexpr uint64_t kLives = 50;
+  constexpr uint64_t kFrames = 200;
+  {
+    Rig rig({.ports = {port(config::PortMode::kEndpoint)}});
+    for (uint64_t life = 0; life < kLives; ++life) {
+      const auto client = connect();
+      for (uint64_t index = 0; index < kFrames; ++index) send(*client, ethernet(mac(9), mac(8)));
+    }
+    rig.await_drops("not_for_us", kLives * kFrames);
+    wait_until("the link to go down", [&] { return !rig->ports()[0].link_up; });
+  }
+  EXPECT_FALSE(std::filesystem::exists(socket_));
+}
+
+TEST_F(Memif, EndsTheJobOfAPeerThatReconnectsAtOnce) {
+  Rig rig({.aggregation = {.lease = std::chrono::hours(1)},
+           .ports = {port(config::PortMode::kEndpoint)}});
+  for (uint64_t life = 1; life <= 20; ++life) {
+    const auto client = connect();
+    ScriptedRank rank(1, 0, kChunkBytes);
+    join(*client, rank);
+    EXPECT_EQ(rig->totals().jobs_admitted, life);
+    EXPECT_EQ(rig->totals().jobs_running, 1);
+  }
+  wait_until("the memory", [&] { return rig->memory().slot_bytes_reserved == 0; });
+}
+
+TEST_F(Memif, RefusesAnUnknownId) {
+  Rig rig({.ports = {port(config::PortMode::kEndpoint)}});
+  EXPECT_THAT(
+      [&] {
+        host::open_memif({socket_, 7});
+      },
+      testing::ThrowsMessage<std::exception>(testing::HasSubstr("no port has id 7")));
+  EXPECT_NO_THROW(connect());
+}
+
+}  // namespace
+}  // namespace weir::test

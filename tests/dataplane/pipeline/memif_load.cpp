@@ -1,0 +1,198 @@
+// Loads a switch, or dpdk-testpmd, through its memif ports, and prints the rate as JSON.
+//
+//   memif_load aggregate SOCKET SECONDS CHUNK_BYTES   four ranks, and their sums
+//   memif_load reflect   SOCKET SECONDS CHUNK_BYTES   the same frames, sent back as they are
+//   memif_load forward   SOCKET SECONDS STATIONS      64-byte frames between two ports
+//
+// To stay lighter than what it measures, it rewrites only headers, and reads few payloads.
+#include <array>
+#include <chrono>
+#include <iostream>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "nic/transport/dpdk/device.hpp"
+#include "tests/dataplane/pipeline/scripted_rank.hpp"
+
+namespace weir::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using host::Device;
+
+constexpr uint16_t kRanks = 4;
+constexpr Duration kWarmUp = 300ms;
+
+// One port's frames: sent while few enough are under way, and counted as they come.
+struct Stream {
+  Stream(const std::string& socket, uint32_t id) : device(host::open_memif({socket, id})) {}
+
+  template <typename Write>
+  size_t send(size_t wanted, Write write) {
+    std::array<std::byte*, Device::kBurst> frames;
+    std::array<uint32_t, Device::kBurst> lengths;
+    const size_t count = device->reserve(std::span(frames).first(std::min(wanted, frames.size())));
+    for (size_t index = 0; index < count; ++index) __builtin_prefetch(frames[index], 1);
+    for (size_t index = 0; index < count; ++index) lengths[index] = write(frames[index]);
+    return count == 0 ? 0 : device->commit(std::span(lengths).first(count));
+  }
+
+  template <typename Read>
+  size_t receive(Read read) {
+    std::array<Device::Frame, Device::kBurst> frames;
+    const size_t count = device->receive(frames);
+    for (size_t index = 0; index < count; ++index) read(frames[index].bytes);
+    device->release();
+    return count;
+  }
+
+  std::unique_ptr<Device> device;
+  uint32_t sent = 0;
+  uint32_t received = 0;
+};
+
+// `step` returns whether it had anything to do.
+template <typename Step>
+void measure(const std::vector<Stream>& streams, Duration span, Step step) {
+  const auto total = [&] {
+    uint64_t frames = 0;
+    for (const Stream& stream : streams) frames += stream.received;
+    return frames;
+  };
+  const Time begin = Clock::now();
+  while (Clock::now() < begin + kWarmUp) step();
+
+  const uint64_t before = total();
+  const Time start = Clock::now();
+  Time now = start;
+  Duration idle{};
+  while (now < start + span) {
+    const bool worked = step();
+    const Time earlier = std::exchange(now, Clock::now());
+    if (!worked) idle += now - earlier;
+  }
+  const auto seconds = [](Duration time) { return std::chrono::duration<double>(time).count(); };
+  std::cout << R"({"frames_per_second": )"
+            << static_cast<double>(total() - before) / seconds(now - start) << R"(, "idle_share": )"
+            << seconds(idle) / seconds(now - start) << R"(, "seconds": )" << seconds(now - begin)
+            << "}\n";
+}
+
+void join(std::vector<Stream>& streams, std::vector<ScriptedRank>& ranks) {
+  const Time deadline = Clock::now() + 10s;
+  for (size_t admitted = 0; admitted < kRanks; std::this_thread::sleep_for(2ms)) {
+    if (Clock::now() > deadline) throw std::runtime_error("the switch admitted no job");
+    admitted = 0;
+    for (size_t rank = 0; rank < kRanks; ++rank) {
+      streams[rank].receive(
+          [&](wire::Bytes frame) { ranks[rank].hear(frame.subspan(kDatagramOffset)); });
+      if (ranks[rank].admit()) {
+        ++admitted;
+      } else {
+        streams[rank].send(1, [&](std::byte* frame) { return ranks[rank].write_join(frame); });
+      }
+    }
+  }
+}
+
+void send_gradients(const std::string& socket, Duration span, uint16_t chunk_bytes,
+                    bool are_summed) {
+  constexpr uint32_t kRingSlots = 256;
+  constexpr uint32_t kCheckEvery = 509;
+  std::vector<Stream> streams;
+  std::vector<ScriptedRank> ranks;
+  for (uint16_t rank = 0; rank < kRanks; ++rank) {
+    streams.emplace_back(socket, rank);
+    ranks.emplace_back(kRanks, rank, chunk_bytes);
+  }
+  if (are_summed) join(streams, ranks);
+
+  measure(streams, span, [&] {
+    size_t work = 0;
+    for (uint16_t rank = 0; rank < kRanks; ++rank) {
+      Stream& stream = streams[rank];
+      work += stream.receive([&](wire::Bytes frame) {
+        if (frame.size() != kPayloadOffset + chunk_bytes) {
+          if (stream.received == 0) return;  // A late answer to a join.
+          throw std::runtime_error("a frame came that is no result");
+        }
+        if (are_summed && stream.received % kCheckEvery == 0 &&
+            !is_sum_of(kRanks, frame.subspan(kPayloadOffset))) {
+          throw std::runtime_error("a sum is wrong");
+        }
+        ++stream.received;
+      });
+      // As many as libweir keeps under way on a memif.
+      const uint32_t window = stream.device->facts().receive_packets;
+      work += stream.send(window - (stream.sent - stream.received), [&](std::byte* frame) {
+        if (stream.sent < kRingSlots) fill_payload(frame + kPayloadOffset, chunk_bytes, rank);
+        return ranks[rank].write_chunk(frame, 0, stream.sent++, stream.received);
+      });
+    }
+    return work != 0;
+  });
+}
+
+void send_short_frames(const std::string& socket, Duration span, uint32_t stations) {
+  constexpr uint32_t kFrameBytes = 64;
+  constexpr uint32_t kUnderWay = 224;  // Fewer than a ring holds, so that none need be dropped.
+  constexpr uint16_t kExperimentalType = 0x88b5;
+  std::vector<Stream> streams;
+  streams.emplace_back(socket, 0);
+  streams.emplace_back(socket, 1);
+  uint64_t chance = 1;
+  const auto any_station = [&](uint8_t side) {
+    chance = chance * 6364136223846793005 + 1442695040888963407;
+    const uint64_t number = (chance >> 32) * (stations / 2) >> 32;
+    const uint64_t bits = 2U | side << 8U | number << 16;
+    return wire::load<wire::Mac>(&bits);
+  };
+
+  measure(streams, span, [&] {
+    size_t work = 0;
+    for (const uint8_t side : {0, 1}) {
+      Stream& from = streams[side];
+      Stream& to = streams[1 - side];
+      work += to.receive([&](wire::Bytes frame) {
+        if (wire::load<uint32_t>(&frame[wire::link_bytes(0)]) != to.received++) {
+          throw std::runtime_error("a frame was lost");
+        }
+      });
+      work += from.send(kUnderWay - (from.sent - to.received), [&](std::byte* frame) {
+        const wire::Mac destination = any_station(1 - side);
+        wire::store(wire::write_link(frame, destination, any_station(side), 0, kExperimentalType),
+                    from.sent++);
+        return kFrameBytes;
+      });
+    }
+    return work != 0;
+  });
+}
+
+void run(const std::vector<std::string>& words) {
+  if (words.size() != 4) throw std::runtime_error("usage: memif_load MODE SOCKET SECONDS NUMBER");
+  const auto span =
+      std::chrono::duration_cast<Duration>(std::chrono::duration<double>(std::stod(words[2])));
+  const auto number = static_cast<uint16_t>(std::stoi(words[3]));
+  if (words[0] == "forward") {
+    send_short_frames(words[1], span, number);
+  } else {
+    send_gradients(words[1], span, number, words[0] == "aggregate");
+  }
+}
+
+}  // namespace
+}  // namespace weir::test
+
+int main(int argc, char** argv) {
+  try {
+    weir::test::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "memif_load: " << error.what() << '\n';
+    return 1;
+  }
+}
