@@ -1,5 +1,6 @@
 // The registry's work up to a job's start.
 #include <algorithm>
+#include <stdexcept>
 
 #include "ctrl/jobs/registry.hpp"
 #include "dataplane/wire/text.hpp"
@@ -10,135 +11,69 @@ namespace {
 using aggregate::Verdict;
 using wire::Cause;
 
-constexpr size_t kMaxGatherings = 256;
-constexpr size_t kMaxClaims = size_t{4} * wire::kMaxRanks;
 constexpr ptrdiff_t kMaxFailedJobs = 256;
 // Enough missed heartbeats to take a rank for dead when its own successor needs the room.
 constexpr Duration kSurelyDead = 4 * wire::kHeartbeatInterval;
-constexpr std::string_view kDraining = "the switch is draining, and admits no more jobs";
-
-bool is_well_formed(const wire::Join& join) {
-  return join.nonce != 0 && join.world <= wire::kMaxRanks && join.rank < join.world &&
-         join.tree_index < join.trees && join.reproducible <= 1;
-}
 
 }  // namespace
 
-const Tenant* Registry::tenant_of(const wire::Join& join) const {
-  if (policy_.tenants.empty()) return &anyone_;
-  for (const Tenant& tenant : policy_.tenants) {
-    if (wire::is_signed_by(join, tenant.token)) return &tenant;
-  }
-  return nullptr;
-}
-
 Verdict Registry::on_join(const wire::Path& path, const wire::Join& join, Time now) {
-  if (!is_well_formed(join)) return Verdict::kMalformed;
-  const Tenant* tenant = tenant_of(join);
-  if (tenant == nullptr) {
-    const bool has_token = !wire::is_signed_by(join, "");
-    send_abort(path, join.nonce,
-               {Cause::kRefused, has_token ? "the switch knows no such token; check WEIR_TOKEN"
-                                           : "the switch needs a token; set WEIR_TOKEN"});
-    return Verdict::kWrongToken;
-  }
-
-  if (const auto seat = seats_.find(join.nonce); seat != seats_.end()) {
-    const auto [job, member] = seat->second;
-    member->heard_at = now;
-    if (job->is_running()) {
-      send(member->path, job->admit_for(*member, policy_.lease));
-    } else {
-      send_abort(member->path, member->nonce, job->failure);
-    }
-    return Verdict::kTaken;
-  }
-  if (draining_) {
-    send_abort(path, join.nonce, {Cause::kRefused, std::string(kDraining)});
-    return Verdict::kTaken;
-  }
-
-  const JobName name{tenant, join.job.str(), join.tree_index};
-  auto gathering = gatherings_.find(name);
-  if (const auto claim = claims_.find(join.nonce); claim != claims_.end()) {
-    if (claim->second != gathering) return Verdict::kMalformed;
-    if (gathering->second.refresh(join, now) && settle(gathering, now)) return Verdict::kTaken;
+  const auto seat = seats_.find(join.nonce);
+  if (seat == seats_.end()) return lobby_.on_join(path, join, now);
+  const auto [job, member] = seat->second;
+  if (member == nullptr || member->presence == Member::Presence::kAwaited)
+    return Verdict::kMalformed;
+  member->heard_at = now;
+  if (job->is_running()) {
+    send(member->path, job->admit_for(*member, policy_.lease));
   } else {
-    const bool is_new = gathering == gatherings_.end();
-    if (claims_.size() >= kMaxClaims || (is_new && gatherings_.size() >= kMaxGatherings)) {
-      return Verdict::kTooManyJoins;
-    }
-    if (is_new) gathering = gatherings_.emplace(name, Gathering(next_id_++, now)).first;
-    gathering->second.add(join, path, environment_.random(), now);
-    claims_.emplace(join.nonce, gathering);
+    send_abort(member->path, member->nonce, job->failure);
   }
-
-  wire::Pending pending = gathering->second.pending_for(join, now);
-  const auto has_the_seat = [&](const auto& entry) {
-    const Job& job = entry.second;
-    return job.is_running() && job.name == name && join.rank < job.members.size() &&
-           job.members[join.rank].is_here();
-  };
-  pending.seat_is_taken = std::ranges::any_of(jobs_, has_the_seat) ? 1 : 0;
-  send(path, pending);
   return Verdict::kTaken;
 }
 
-// True if the gathering has become a job, running or refused.
-bool Registry::settle(Gatherings::iterator gathering, Time now) {
-  const Gathering::Decision decision = gathering->second.decide(now);
-  if (decision.kind == Gathering::Decision::Kind::kWait) return false;
-  if (draining_) {
-    refuse(gathering, {Cause::kRefused, std::string(kDraining)}, now);
-  } else if (decision.kind == Gathering::Decision::Kind::kConflict) {
-    refuse(gathering, {Cause::kMismatch, decision.conflict}, now);
-  } else {
-    return admit(gathering, now);
-  }
-  return true;
+bool Registry::has_seat(const JobName& name, uint16_t rank) const {
+  return std::ranges::any_of(jobs_, [&](const auto& entry) {
+    const Job& job = entry.second;
+    return job.is_running() && job.name == name && rank < job.members.size() &&
+           job.members[rank].is_here();
+  });
 }
 
-bool Registry::admit(Gatherings::iterator gathering, Time now) {
-  const JobName& name = gathering->first;
+bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time now) {
   aggregate::TreeSpec spec{.key = environment_.random(),
                            .first_sequence = static_cast<uint32_t>(environment_.random()),
                            .chunk_bytes = policy_.max_chunk_bytes,
                            .lanes = lanes_};
-  for (const Claim* claim : gathering->second.confirmed()) {
+  for (const Claim* claim : gathering.confirmed()) {
     const uint32_t fits = std::min<uint32_t>(
         claim->join.chunk_bytes, wire::chunk_bytes_for_mtu(environment_.mtu(claim->path.port)));
     if (fits < wire::kMinChunkBytes) {
-      refuse(gathering,
-             {Cause::kRefused,
-              concat("the MTU between rank ", claim->join.rank, " and the switch leaves ", fits,
-                     " bytes for a chunk, and the least is ", wire::kMinChunkBytes)},
-             now);
+      on_refusal(name, gathering,
+                 {Cause::kRefused,
+                  concat("the MTU between rank ", claim->join.rank, " and the switch leaves ", fits,
+                         " bytes for a chunk, and the least is ", wire::kMinChunkBytes)},
+                 now);
       return true;
     }
     spec.chunk_bytes = std::min(spec.chunk_bytes, fits - fits % wire::kChunkMultiple);
     spec.reproducible = claim->join.reproducible != 0;
-    spec.children.push_back(claim->path);
+    spec.add_rank(claim->path);
   }
 
   std::string refusal = ledger_.reserve(*name.tenant, spec);
   if (!refusal.empty() && clear_dead_namesakes(name, now)) {
     refusal = ledger_.reserve(*name.tenant, spec);
     // The earlier run may have died a moment ago. That will show soon.
-    if (!refusal.empty() && now - gathering->second.changed_at() < 2 * kSurelyDead) return false;
+    if (!refusal.empty() && now - gathering.changed_at() < 2 * kSurelyDead) return false;
   }
   if (!refusal.empty()) {
-    refuse(gathering, {Cause::kRefused, refusal}, now);
+    on_refusal(name, gathering, {Cause::kRefused, refusal}, now);
     return true;
   }
 
-  Job& job = make_job(gathering, now);
-  spec.id = static_cast<uint16_t>(std::ranges::find(job_of_tree_, nullptr) - job_of_tree_.begin());
-  job_of_tree_[spec.id] = &job;
-  environment_.log(concat("job '", job.name.name, "' started: ", job.members.size(), " ranks, ",
-                          spec.chunk_bytes, "-byte chunks, a window of ", spec.window));
-  job.tree = std::make_unique<aggregate::Tree>(std::move(spec));
-  trees_.publish(*job.tree);
-  ++history_.jobs_admitted;
+  Job& job = add_job(name, gathering, now);
+  start(job, std::move(spec), now);
   for (const Member& member : job.members) send(member.path, job.admit_for(member, policy_.lease));
   return true;
 }
@@ -152,45 +87,107 @@ bool Registry::clear_dead_namesakes(const JobName& name, Time now) {
     if (const Member* silent = job.silent_for(kSurelyDead, now)) {
       fail(job,
            {Cause::kPeer,
-            concat("rank ", silent->rank, " went silent, and a new run of the job took its place")},
+            concat(silent->describe(), " went silent, and a new run of the job took its place")},
            now);
     }
   }
   return found;
 }
 
-void Registry::refuse(Gatherings::iterator gathering, const wire::Failure& failure, Time now) {
+void Registry::on_refusal(const JobName& name, const Gathering& gathering,
+                          const wire::Failure& failure, Time now) {
   ++history_.jobs_refused;
-  fail(make_job(gathering, now), failure, now);
+  fail(add_job(name, gathering, now), failure, now);
 }
 
-// Only confirmed claims become members: the others may not be where their packets say.
-Job& Registry::make_job(Gatherings::iterator gathering, Time now) {
+Installed Registry::install(const Installation& installation, Time now) {
+  std::string fault = find_fault(installation, policy_.max_chunk_bytes, lanes_);
+  const auto is_taken = [&](const auto& seat) { return seats_.contains(seat.nonce); };
+  if (std::ranges::any_of(installation.children, is_taken) ||
+      (installation.parent && is_taken(*installation.parent))) {
+    fault = "one of its nonces is in use";
+  }
+  if (!fault.empty()) throw std::invalid_argument("the tree is faulty: " + fault);
+  if (is_draining()) throw std::runtime_error("the switch is draining, and takes no more trees");
+
+  aggregate::TreeSpec spec{.key = installation.key,
+                           .first_sequence = installation.first_sequence,
+                           .chunk_bytes = installation.chunk_bytes,
+                           .window = installation.window,
+                           .lanes = installation.lanes,
+                           .reproducible = installation.reproducible,
+                           .memory = installation.memory,
+                           .part_chunks = installation.part_chunks,
+                           .ranks = installation.ranks};
+  Job made;
+  made.id = next_id_;
+  made.note = installation.note;
+  made.name.tenant = &lobby_.anyone();
+  made.name.name = wire::Text<wire::kMaxJobNameBytes>::from(installation.job).str();
+  made.name.run = spec.key;  // Keeps it apart from the jobs of that name that join in band.
+  for (const Installation::Child& child : installation.children) {
+    spec.children.push_back({.members = child.members});
+    made.members.push_back({.nonce = child.nonce,
+                            .rank = spec.ranks[child.members.first],
+                            .heard_at = now,
+                            .presence = Member::Presence::kAwaited,
+                            .is_aggregator = child.is_aggregator});
+  }
+  if (installation.parent) made.uplink = {.parent = *installation.parent, .heard_at = now};
+  const std::string refusal = ledger_.reserve_planned(lobby_.anyone(), spec);
+  if (!refusal.empty()) throw std::runtime_error(refusal);
+
+  ++next_id_;
+  Job& job = add_job(std::move(made));
+  start(job, std::move(spec), now);
+  return {job.id, job.reservation->id, in_ms(policy_.lease)};
+}
+
+Job& Registry::add_job(const JobName& name, const Gathering& gathering, Time now) {
+  Job job{.id = gathering.id(), .name = name};
+  for (const Claim* claim : gathering.confirmed()) {
+    job.members.push_back({claim->join.nonce, claim->join.rank, claim->path, now});
+  }
+  return add_job(std::move(job));
+}
+
+Job& Registry::add_job(Job made) {
   const auto has_failed = [](const auto& entry) { return !entry.second.is_running(); };
   if (std::ranges::count_if(jobs_, has_failed) >= kMaxFailedJobs) {
     remove(std::ranges::find_if(jobs_, has_failed)->second);
   }
-  const uint32_t id = gathering->second.id();
-  Job& job = jobs_.emplace(id, Job{.id = id, .name = gathering->first}).first->second;
-  for (const Claim* claim : gathering->second.confirmed()) {
-    job.members.push_back({claim->join.nonce, claim->join.rank, claim->path, now});
-  }
+  const uint32_t id = made.id;
+  Job& job = jobs_.emplace(id, std::move(made)).first->second;
   for (Member& member : job.members) seats_.emplace(member.nonce, Seat{&job, &member});
-  for (const auto& [nonce, claim] : gathering->second.claims()) claims_.erase(nonce);
-  gatherings_.erase(gathering);
+  if (job.uplink) seats_.emplace(job.uplink->parent.nonce, Seat{&job, nullptr});
   return job;
 }
 
-void Registry::expire_gatherings(Time now) {
-  for (auto next = gatherings_.begin(); next != gatherings_.end();) {
-    const auto gathering = next++;
-    for (const uint64_t nonce : gathering->second.expire(now)) claims_.erase(nonce);
-    if (gathering->second.claims().empty()) {
-      gatherings_.erase(gathering);
-    } else {
-      settle(gathering, now);
-    }
+// The ledger holds the spec's memory.
+void Registry::start(Job& job, aggregate::TreeSpec spec, Time now) {
+  spec.id = static_cast<uint16_t>(std::ranges::find(job_of_tree_, nullptr) - job_of_tree_.begin());
+  job_of_tree_[spec.id] = &job;
+  environment_.log(concat("job '", job.name.name, "' started: ", spec.members().count, " ranks, ",
+                          spec.chunk_bytes, "-byte chunks, a window of ", spec.window));
+  job.reservation = std::move(spec);
+  ++history_.jobs_admitted;
+  publish_if_whole(job, now);
+}
+
+void Registry::publish_if_whole(Job& job, Time now) {
+  if (job.uplink && !job.uplink->path) {
+    job.uplink->path = environment_.path_to(job.uplink->parent.endpoint, job.uplink->parent.via);
+    if (!job.uplink->path) return;
   }
+  if (!std::ranges::all_of(job.members, &Member::is_here)) return;
+  if (job.uplink) {
+    job.reservation->parent = {*job.uplink->path, job.uplink->parent.tree,
+                               job.uplink->parent.child};
+    job.uplink->heard_at = now;
+  }
+  job.tree = std::make_unique<aggregate::Tree>(*job.reservation, &ledger_.shared_pool());
+  trees_.publish(*job.tree);
+  tend_uplink(job, true, now);
 }
 
 }  // namespace weir::jobs

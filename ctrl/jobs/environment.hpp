@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "dataplane/aggregate/io.hpp"
@@ -12,6 +13,12 @@ class Environment {
  public:
   // Sends a copy of the datagram from UDP port `lane` of the switch. It may be lost.
   virtual void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) = 0;
+  // The way to a parent aggregator, by way of `via` if there is one. None while it is not known,
+  // as before ARP has an answer; the registry asks again.
+  virtual std::optional<wire::Path> path_to(const wire::Endpoint& /*parent*/,
+                                            std::optional<wire::Ipv4> /*via*/) {
+    return std::nullopt;
+  }
   // The largest IPv4 packet that a port carries.
   virtual uint32_t mtu(uint16_t port) const = 0;
   // Returns once no core can still be using a tree that was withdrawn before the call.

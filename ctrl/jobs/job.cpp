@@ -7,9 +7,7 @@
 namespace weir::jobs {
 namespace {
 
-uint32_t in_ms(Duration span) {
-  return static_cast<uint32_t>(std::chrono::duration_cast<std::chrono::milliseconds>(span).count());
-}
+constexpr Duration kStandingLifetime = std::chrono::milliseconds(20);
 
 void add_lane(const aggregate::Lane& lane, JobView& view) {
   // Read in this order, no count can seem to overtake the one that it follows.
@@ -20,6 +18,7 @@ void add_lane(const aggregate::Lane& lane, JobView& view) {
   view.slots_open += static_cast<uint32_t>(opened - closed);
   view.slots_held += static_cast<uint32_t>(closed - released);
   view.chunks_closed += closed;
+  view.chunks_passed += counters.passed.get();
   view.bytes_in += counters.bytes_in.get();
   view.results_resent += counters.results_resent.get();
   view.chunks_requested += counters.chunks_requested.get();
@@ -27,48 +26,94 @@ void add_lane(const aggregate::Lane& lane, JobView& view) {
 
 }  // namespace
 
-bool Job::is_deserted() const { return std::ranges::none_of(members, &Member::is_here); }
+uint32_t in_ms(Duration span) {
+  return static_cast<uint32_t>(std::chrono::duration_cast<std::chrono::milliseconds>(span).count());
+}
+
+void Member::hear(const wire::Heartbeat& heartbeat, Time now) {
+  heard_at = now;
+  // Heartbeats may overtake each other.
+  const wire::Standing& news = heartbeat.standing;
+  if (standing.slowest_rank == wire::kEveryRank ||
+      (!wire::precedes(news.calls_started, standing.calls_started) &&
+       !wire::precedes(news.calls_finished, standing.calls_finished))) {
+    standing = news;
+  }
+}
+
+std::string Member::describe() const {
+  if (!is_aggregator) return concat("rank ", rank);
+  const std::string where = presence == Presence::kAwaited ? "" : " at " + to_string(path.remote);
+  return concat("the aggregator", where, " above rank ", rank);
+}
+
+bool Job::is_deserted() const { return std::ranges::all_of(members, &Member::is_gone); }
 
 const Member* Job::silent_for(Duration span, Time now) const {
   const Member* quietest = nullptr;
   for (const Member& member : members) {
-    if (!member.is_here() || now - member.heard_at < span) continue;
+    if (member.is_gone() || now - member.heard_at < span) continue;
     if (quietest == nullptr || member.heard_at < quietest->heard_at) quietest = &member;
   }
   return quietest;
 }
 
+wire::Standing Job::standing(Time now) const {
+  wire::Standing all;
+  for (const Member& member : members) {
+    if (member.is_gone()) continue;
+    wire::Standing own = member.standing;
+    const uint32_t silent_ms = in_ms(now - member.heard_at);
+    if (!member.is_aggregator || own.slowest_rank == wire::kEveryRank) {
+      own = {member.rank, member.rank, own.calls_started, own.calls_finished, silent_ms};
+    }
+    if (all.slowest_rank == wire::kEveryRank) all = own;
+    if (wire::precedes(own.calls_started, all.calls_started)) {
+      all.slowest_rank = own.slowest_rank;
+      all.calls_started = own.calls_started;
+    }
+    if (wire::precedes(own.calls_finished, all.calls_finished))
+      all.calls_finished = own.calls_finished;
+    if (own.silent_ms > all.silent_ms) {
+      all.quietest_rank = own.quietest_rank;
+      all.silent_ms = own.silent_ms;
+    }
+  }
+  return all;
+}
+
 void Job::mark_gone(Member& member, Member::Presence how) const {
   member.presence = how;
-  tree->mark_gone(member.rank);
+  if (tree && how != Member::Presence::kMovedOn) tree->mark_gone(child_of(member));
 }
 
 wire::Admit Job::admit_for(const Member& member, Duration lease) const {
-  const aggregate::TreeSpec& spec = tree->spec();
-  return {.tree = spec.id,
-          .child = member.rank,
+  return {.tree = reservation->id,
+          .child = child_of(member),
           .nonce = member.nonce,
-          .key = spec.key,
-          .first_sequence = spec.first_sequence,
+          .key = reservation->key,
+          .first_sequence = reservation->first_sequence,
           .lease_ms = in_ms(lease),
-          .chunk_bytes = static_cast<uint16_t>(spec.chunk_bytes),
-          .window = static_cast<uint16_t>(spec.window),
-          .lanes = spec.lanes,
-          .epoch = spec.epoch};
+          .window = reservation->window,
+          .chunk_bytes = static_cast<uint16_t>(reservation->chunk_bytes),
+          .lanes = reservation->lanes,
+          .member = reservation->children[child_of(member)].members.first};
 }
 
-wire::Status Job::status_for(const wire::Heartbeat& heartbeat, Time now) const {
-  wire::Status status{.nonce = heartbeat.nonce};
-  if (heartbeat.suspect < members.size()) {
-    const Member& suspect = members[heartbeat.suspect];
-    status.suspect = suspect.rank;
-    status.suspect_calls_started = suspect.calls_started;
-    status.suspect_silent_ms = in_ms(now - suspect.heard_at);
+wire::Status Job::status_for(const wire::Heartbeat& heartbeat, Time now) {
+  wire::Status status;
+  if (uplink) {
+    status = uplink->status;
+  } else {
+    if (heartbeat.is_lingering != 0 || now >= recent_standing_until) {
+      recent_standing = standing(now);
+      recent_standing_until = now + kStandingLifetime;
+    }
+    status.is_ready = tree ? 1 : 0;
+    status.standing = recent_standing;
   }
-  const auto is_behind = [&](const Member& other) {
-    return other.is_here() && wire::precedes(other.calls_finished, heartbeat.calls_finished);
-  };
-  status.may_leave = heartbeat.leaving != 0 && std::ranges::none_of(members, is_behind) ? 1 : 0;
+  status.may_leave = heartbeat.leaving != 0 ? 1 : 0;
+  status.nonce = heartbeat.nonce;
   return status;
 }
 
@@ -76,14 +121,15 @@ wire::Failure Job::explain(const aggregate::Fault& fault) const {
   const uint32_t call = fault.call.number + 1;
   if (fault.kind == aggregate::Fault::Kind::kMismatch) {
     return {wire::Cause::kMismatch,
-            concat("ranks disagree on call ", call, ": rank ", fault.other_child, " called ",
-                   describe(fault.other_call), " and rank ", fault.child, " called ",
+            concat("ranks disagree on call ", call, ": rank ", fault.other_rank, " called ",
+                   describe(fault.other_call), " and rank ", fault.rank, " called ",
                    describe(fault.call))};
   }
   const bool left = members[fault.child].presence == Member::Presence::kLeft;
+  const std::string what = concat("rank ", fault.rank, left ? " left the job" : " died or exited");
+  if (fault.call.is_ballot != 0) return {wire::Cause::kPeer, what + ", but a call needs it"};
   return {wire::Cause::kPeer,
-          concat("rank ", fault.child, left ? " left the job" : " died or exited", ", but call ",
-                 call, ", ", describe(fault.call), ", needs it")};
+          concat(what, ", but call ", call, ", ", describe(fault.call), ", needs it")};
 }
 
 JobView Job::view(Time now) const {
@@ -93,21 +139,30 @@ JobView Job::view(Time now) const {
                .state = is_running() ? JobView::State::kRunning : JobView::State::kFailed,
                .failure = failure.reason,
                .world = static_cast<uint16_t>(members.size())};
+  view.note = note;
   for (const Member& member : members) {
-    view.ranks.push_back({member.rank, member.path, !member.is_here(), now - member.heard_at,
-                          member.calls_started, member.calls_finished});
+    view.ranks.push_back({member.rank, member.path, member.is_gone(), now - member.heard_at,
+                          member.standing.calls_started, member.standing.calls_finished,
+                          member.is_aggregator});
+    if (member.presence == Member::Presence::kAwaited) view.waiting_for.push_back(member.rank);
   }
+  if (uplink) view.parent = uplink->parent.endpoint;
   if (!is_running()) return view;
 
-  const aggregate::TreeSpec& spec = tree->spec();
+  const aggregate::TreeSpec& spec = *reservation;
+  view.world = spec.world();
   view.reproducible = spec.reproducible;
   view.chunk_bytes = spec.chunk_bytes;
   view.window = spec.window;
   view.lanes = spec.lanes;
   view.slots = 2 * spec.window * spec.lanes;
+  if (!tree) {
+    view.state = JobView::State::kForming;
+    return view;
+  }
   for (const auto& lane : tree->lanes()) add_lane(*lane, view);
   for (const Member& member : members) {
-    const auto lacks_it = [&](const auto& lane) { return lane->is_stuck_on(member.rank); };
+    const auto lacks_it = [&](const auto& lane) { return lane->is_stuck_on(child_of(member)); };
     if (std::ranges::any_of(tree->lanes(), lacks_it)) view.waiting_for.push_back(member.rank);
   }
   return view;

@@ -1,62 +1,81 @@
-// A job whose ranks have all come: running, or failed and remembered so that each rank learns why.
+// A job's tree at this switch: running, or failed and remembered so that each child learns why.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ctrl/jobs/job_view.hpp"
-#include "ctrl/jobs/policy.hpp"
+#include "ctrl/jobs/installation.hpp"
+#include "ctrl/jobs/lobby.hpp"
 #include "dataplane/aggregate/tree.hpp"
 #include "dataplane/wire/control.hpp"
 
 namespace weir::jobs {
 
-struct JobName {
-  const Tenant* tenant = nullptr;
-  std::string name;
-  uint8_t tree_index = 0;  // A job may reach one switch at several addresses.
-
-  auto operator<=>(const JobName&) const = default;
-};
-
+// A child: a rank, or an aggregator with ranks below it.
 struct Member {
-  enum class Presence : uint8_t { kHere, kLeft, kDisconnected };
+  enum class Presence : uint8_t { kAwaited, kHere, kMovedOn, kLeft, kDisconnected };
 
   uint64_t nonce = 0;
-  uint16_t rank = 0;
+  uint16_t rank = 0;  // Its first.
   wire::Path path;
   Time heard_at;
   Presence presence = Presence::kHere;
-  uint32_t calls_started = 0;
-  uint32_t calls_finished = 0;
+  bool is_aggregator = false;
+  wire::Standing standing;
 
   bool is_here() const { return presence == Presence::kHere; }
+  bool is_gone() const { return presence > Presence::kHere; }
+  void hear(const wire::Heartbeat& heartbeat, Time now);
+  std::string describe() const;
+};
+
+// This aggregator as its parent's child.
+struct Uplink {
+  Installation::Parent parent;
+  std::optional<wire::Path> path;
+  wire::Status status;
+  Time heard_at;
+  bool is_released = false;  // The parent needs to hear no more.
 };
 
 struct Job {
   uint32_t id = 0;
   JobName name;
-  std::vector<Member> members;            // By rank, in a job that was admitted.
-  std::unique_ptr<aggregate::Tree> tree;  // Only while it runs.
+  std::string note;
+  std::vector<Member> members;  // By child, in a job that was admitted.
+  std::optional<Uplink> uplink;
+  std::optional<aggregate::TreeSpec> reservation;  // While it runs.
+  std::unique_ptr<aggregate::Tree> tree;           // Once every child has attached, too.
   wire::Failure failure;
   Time failed_at;
 
-  bool is_running() const { return tree != nullptr; }
+  bool is_running() const { return reservation.has_value(); }
   bool is_deserted() const;
-  // The rank that has been silent longest, if that is at least `span`.
+  // The child that has been silent longest, if that is at least `span`.
   const Member* silent_for(Duration span, Time now) const;
+  uint16_t child_of(const Member& member) const {
+    return static_cast<uint16_t>(&member - members.data());
+  }
+
+  // Of the ranks below that have not gone.
+  wire::Standing standing(Time now) const;
 
   // These need a running job.
   void mark_gone(Member& member, Member::Presence how) const;
   wire::Admit admit_for(const Member& member, Duration lease) const;
-  wire::Status status_for(const wire::Heartbeat& heartbeat, Time now) const;
+  wire::Status status_for(const wire::Heartbeat& heartbeat, Time now);
   wire::Failure explain(const aggregate::Fault& fault) const;
 
   JobView view(Time now) const;
+
+  // Every child's heartbeat wants it, and it takes a look at every child.
+  wire::Standing recent_standing;
+  Time recent_standing_until;
 };
+
+uint32_t in_ms(Duration span);
 
 }  // namespace weir::jobs

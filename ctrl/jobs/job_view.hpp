@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct RankView {
   Duration silent_for{};
   uint32_t calls_started = 0;
   uint32_t calls_finished = 0;
+  bool is_aggregator = false;  // Then `rank` is the first of those below it.
 };
 
 struct JobView {
@@ -40,7 +42,10 @@ struct JobView {
   uint64_t chunks_closed = 0;
   uint64_t results_resent = 0;
   uint64_t chunks_requested = 0;  // That children were told to send again.
-  std::vector<RankView> ranks;
+  uint64_t chunks_passed = 0;     // To the parent, unsummed.
+  std::optional<wire::Endpoint> parent;
+  std::string note;             // Of the controller that installed it.
+  std::vector<RankView> ranks;  // Its children.
   // Forming: the ranks that have not joined. Running: those that a stuck collective waits for.
   std::vector<uint16_t> waiting_for;
 };

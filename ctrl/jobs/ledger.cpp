@@ -14,7 +14,28 @@ constexpr uint64_t kShareOfFree = 4;
 
 std::string in_kib(uint64_t bytes) { return concat(bytes / 1024, " KiB"); }
 
+std::string need(uint64_t bytes) {
+  return concat("the job needs at least ", in_kib(bytes), " of slot memory");
+}
+
 }  // namespace
+
+Ledger::Ledger(const Policy& policy)
+    : policy_(policy),
+      shared_pool_(
+          static_cast<int64_t>(policy.memory_bytes / wire::slot_bytes(policy.max_chunk_bytes))) {}
+
+std::string Ledger::refusal_for_count() const {
+  if (all_.jobs < std::min(policy_.max_jobs, aggregate::TreeTable::kCapacity)) return {};
+  return concat("the switch is full: it runs ", all_.jobs, " jobs, which is its max_jobs");
+}
+
+std::string Ledger::refusal_for_memory(uint64_t bytes) const {
+  const uint64_t free = policy_.memory_bytes - all_.bytes;
+  if (bytes <= free) return {};
+  return concat("the switch is full: ", need(bytes), ", and ", in_kib(free), " of ",
+                in_kib(policy_.memory_bytes), " are free");
+}
 
 uint64_t Ledger::bytes_for(const aggregate::TreeSpec& tree) const {
   return tree.max_buffers() * wire::slot_bytes(policy_.max_chunk_bytes);
@@ -22,9 +43,7 @@ uint64_t Ledger::bytes_for(const aggregate::TreeSpec& tree) const {
 
 std::string Ledger::reserve(const Tenant& tenant, aggregate::TreeSpec& tree) {
   Use& own = by_tenant_[&tenant];
-  if (all_.jobs >= std::min(policy_.max_jobs, aggregate::TreeTable::kCapacity)) {
-    return concat("the switch is full: it runs ", all_.jobs, " jobs, which is its max_jobs");
-  }
+  if (std::string refusal = refusal_for_count(); !refusal.empty()) return refusal;
   if (tenant.max_jobs != 0 && own.jobs >= tenant.max_jobs) {
     return concat("tenant '", tenant.name, "' is at its quota of ", tenant.max_jobs, " jobs");
   }
@@ -36,26 +55,35 @@ std::string Ledger::reserve(const Tenant& tenant, aggregate::TreeSpec& tree) {
   while (tree.window > kMinWindow && bytes_for(tree) > allowed) tree.window /= 2;
 
   const uint64_t bytes = bytes_for(tree);
-  const std::string need = concat("the job needs at least ", in_kib(bytes), " of slot memory");
   if (bytes > policy_.job_memory_bytes) {
-    return concat(need, ", and job_memory allows ", in_kib(policy_.job_memory_bytes));
+    return concat(need(bytes), ", and job_memory allows ", in_kib(policy_.job_memory_bytes));
   }
-  if (bytes > free) {
-    return concat("the switch is full: ", need, ", and ", in_kib(free), " of ",
-                  in_kib(policy_.memory_bytes), " are free");
-  }
+  if (std::string refusal = refusal_for_memory(bytes); !refusal.empty()) return refusal;
   if (bytes > quota) {
-    return concat(need, ", and tenant '", tenant.name, "' has ", in_kib(quota),
+    return concat(need(bytes), ", and tenant '", tenant.name, "' has ", in_kib(quota),
                   " of its quota left");
   }
-  for (Use* use : {&all_, &own}) {
-    use->bytes += bytes;
-    ++use->jobs;
-  }
+  book(tenant, tree);
   return {};
 }
 
+std::string Ledger::reserve_planned(const Tenant& tenant, const aggregate::TreeSpec& tree) {
+  std::string refusal = refusal_for_count();
+  if (refusal.empty()) refusal = refusal_for_memory(bytes_for(tree));
+  if (refusal.empty()) book(tenant, tree);
+  return refusal;
+}
+
+void Ledger::book(const Tenant& tenant, const aggregate::TreeSpec& tree) {
+  shared_pool_ -= static_cast<int64_t>(tree.max_buffers());
+  for (Use* use : {&all_, &by_tenant_[&tenant]}) {
+    use->bytes += bytes_for(tree);
+    ++use->jobs;
+  }
+}
+
 void Ledger::release(const Tenant& tenant, const aggregate::TreeSpec& tree) {
+  shared_pool_ += static_cast<int64_t>(tree.max_buffers());
   for (Use* use : {&all_, &by_tenant_[&tenant]}) {
     use->bytes -= bytes_for(tree);
     --use->jobs;

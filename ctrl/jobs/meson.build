@@ -1,7 +1,10 @@
 jobs = declare_dependency(
   dependencies: aggregate,
   link_with: static_library('jobs',
-    files('admission.cpp', 'gathering.cpp', 'job.cpp', 'ledger.cpp', 'registry.cpp'),
+    files(
+      'admission.cpp', 'gathering.cpp', 'installation.cpp', 'job.cpp', 'ledger.cpp', 'lobby.cpp',
+      'registry.cpp', 'uplink.cpp',
+    ),
     dependencies: aggregate,
   ),
 )

@@ -18,30 +18,6 @@ void add_traffic(const JobView& job, Totals& totals) {
   totals.chunks_requested += job.chunks_requested;
 }
 
-JobView view_of(const JobName& name, const Gathering& gathering, Time now) {
-  JobView view{.id = gathering.id(), .name = name.name, .tenant = name.tenant->name};
-  for (const auto& [nonce, claim] : gathering.claims()) {
-    view.world = std::max(view.world, claim.join.world);
-    view.ranks.push_back(
-        {.rank = claim.join.rank, .path = claim.path, .silent_for = now - claim.heard_at});
-  }
-  std::ranges::sort(view.ranks, {}, &RankView::rank);
-  view.waiting_for = gathering.absent(view.world, now);
-  return view;
-}
-
-// What the other ranks are told when this one gives up.
-wire::Failure passed_on(const wire::Abort& abort, uint16_t rank) {
-  if (abort.cause == Cause::kAborted) {
-    return {Cause::kPeer, concat("rank ", rank, " aborted the job: ", abort.reason.str())};
-  }
-  // A job with several switches hears of one failure at each.
-  constexpr std::string_view kCredit = " (reported by rank ";
-  const std::string reason = abort.reason.str();
-  if (reason.find(kCredit) != std::string::npos) return {abort.cause, reason};
-  return {abort.cause, concat(reason, kCredit, rank, ")")};
-}
-
 }  // namespace
 
 Registry::Registry(Policy policy, uint16_t lanes, aggregate::TreeTable& trees,
@@ -56,9 +32,7 @@ Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes dat
   if (datagram.size() < sizeof(wire::WrongVersion)) return Verdict::kMalformed;
   const auto preamble = wire::load<wire::Preamble>(datagram.data());
   if (preamble.version != wire::kVersion) {
-    wire::WrongVersion answer;
-    std::memcpy(answer.quoted.data(), datagram.data() + sizeof preamble, answer.quoted.size());
-    if (preamble.type != wire::Type::kWrongVersion) send(path, answer);
+    if (const auto answer = answer_wrong_version(datagram)) send(path, *answer);
     return Verdict::kWrongVersion;
   }
   if (const auto beat = wire::parse<wire::Heartbeat>(datagram)) {
@@ -66,6 +40,7 @@ Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes dat
   }
   if (const auto join = wire::parse<wire::Join>(datagram)) return on_join(path, *join, now);
   if (const auto abort = wire::parse<wire::Abort>(datagram)) return on_abort(path, *abort, now);
+  if (const auto status = wire::parse<wire::Status>(datagram)) return on_status(*status, now);
   if (preamble.type != wire::Type::kEcho) return Verdict::kMalformed;
   answer_echo(path, lane, datagram);
   return Verdict::kTaken;
@@ -83,44 +58,56 @@ void Registry::answer_echo(const wire::Path& path, uint16_t lane, wire::Bytes da
 
 Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& beat, Time now) {
   const auto seat = seats_.find(beat.nonce);
-  if (seat == seats_.end()) {
-    send_abort(path, beat.nonce,
-               {Cause::kSwitch,
-                "the switch no longer knows the job: it restarted, or the job's lease ran out"});
+  if (seat == seats_.end() || seat->second.member == nullptr) {
+    send_abort(
+        path, beat.nonce,
+        {Cause::kSwitch,
+         "the switch no longer knows the job: it restarted, or the job's lease ran out", true});
     return beat.leaving != 0 ? Verdict::kTaken : Verdict::kUnknownJob;
   }
   const auto [job, member] = seat->second;
-  member->heard_at = now;
+  member->hear(beat, now);
+  const bool attaches = member->presence == Member::Presence::kAwaited;
+  if (attaches) {
+    member->presence = Member::Presence::kHere;
+    member->path = path;
+  }
   if (!job->is_running()) {
     send_abort(member->path, member->nonce, job->failure);
     return Verdict::kTaken;
   }
 
-  // Heartbeats may overtake each other.
-  if (wire::precedes(member->calls_started, beat.calls_started)) {
-    member->calls_started = beat.calls_started;
+  if (attaches) {
+    aggregate::Child& child = job->reservation->children[job->child_of(*member)];
+    child.path = path;
+    if (member->is_aggregator) child.tree = beat.tree;
+    publish_if_whole(*job, now);
   }
-  if (wire::precedes(member->calls_finished, beat.calls_finished)) {
-    member->calls_finished = beat.calls_finished;
+  if (beat.leaving != 0) {
+    const bool moves_on = beat.leaving == wire::Heartbeat::kLeavesTree;
+    job->mark_gone(*member, moves_on ? Member::Presence::kMovedOn : Member::Presence::kLeft);
   }
-  if (beat.leaving != 0) job->mark_gone(*member, Member::Presence::kLeft);
   send(member->path, job->status_for(beat, now));
-  if (job->is_deserted()) remove(*job);
+  if (beat.is_lingering != 0 || beat.leaving != 0) tend_uplink(*job, true, now);
+  remove_if_over(*job);
   return Verdict::kTaken;
 }
 
 Verdict Registry::on_abort(const wire::Path& path, const wire::Abort& abort, Time now) {
   if (abort.cause == Cause::kNone || abort.cause > Cause::kAborted) return Verdict::kMalformed;
-  if (const auto claim = claims_.find(abort.nonce); claim != claims_.end()) {
-    // An unconfirmed claim may be an earlier run's, whose last word must not end this one.
-    const Claim& own = claim->second->second.claims().at(abort.nonce);
-    if (own.confirmed) refuse(claim->second, passed_on(abort, own.join.rank), now);
-  }
+  lobby_.on_abort(abort, now);
   if (const auto seat = seats_.find(abort.nonce); seat != seats_.end()) {
     const auto [job, member] = seat->second;
-    member->presence = Member::Presence::kLeft;
-    if (job->is_running()) fail(*job, passed_on(abort, member->rank), now);
-    if (job->is_deserted()) remove(*job);
+    const bool is_from_rank = member != nullptr && !member->is_aggregator;
+    if (member != nullptr) {
+      member->presence = Member::Presence::kLeft;
+    } else {
+      job->uplink->is_released = true;
+    }
+    if (job->is_running()) {
+      fail(*job, is_from_rank ? passed_on(abort, member->rank) : wire::failure_in(abort), now);
+    }
+    remove_if_over(*job);
   }
   send(path, wire::Status{.may_leave = 1, .nonce = abort.nonce});
   return Verdict::kTaken;
@@ -128,7 +115,7 @@ Verdict Registry::on_abort(const wire::Path& path, const wire::Abort& abort, Tim
 
 void Registry::handle(const aggregate::Fault& fault, Time now) {
   Job* job = job_of_tree_[fault.tree];
-  if (job != nullptr && job->tree->spec().key == fault.key) fail(*job, job->explain(fault), now);
+  if (job != nullptr && job->reservation->key == fault.key) fail(*job, job->explain(fault), now);
 }
 
 void Registry::port_closed(uint16_t port, Time /*now*/) {
@@ -140,41 +127,50 @@ void Registry::port_closed(uint16_t port, Time /*now*/) {
         job.mark_gone(member, Member::Presence::kDisconnected);
       }
     }
-    if (job.is_deserted()) remove(job);
+    remove_if_over(job);
   }
 }
 
 void Registry::expire(Time now) {
-  for (auto next = jobs_.begin(); next != jobs_.end();) {
-    Job& job = (next++)->second;
-    if (!job.is_running()) {
-      if (job.is_deserted() || now - job.failed_at >= policy_.lease) remove(job);
-    } else if (const Member* silent = job.silent_for(policy_.lease, now)) {
-      fail(job,
-           {Cause::kPeer, concat("rank ", silent->rank, " has been silent for ",
-                                 in_seconds(policy_.lease), ": it died, is stopped or is cut off")},
-           now);
-    }
+  for (auto next = jobs_.begin(); next != jobs_.end();) expire((next++)->second, now);
+  lobby_.expire(now);
+}
+
+void Registry::expire(Job& job, Time now) {
+  if (!job.is_running() && now - job.failed_at >= policy_.lease) {
+    remove(job);
+    return;
   }
-  expire_gatherings(now);
+  const Member* silent = job.is_running() ? job.silent_for(policy_.lease, now) : nullptr;
+  if (silent != nullptr) {
+    fail(job,
+         {silent->is_aggregator ? Cause::kSwitch : Cause::kPeer,
+          concat(silent->describe(), " has been silent for ", in_seconds(policy_.lease),
+                 ": it died, is stopped or is cut off"),
+          true},
+         now);
+  }
+  tend_uplink(job, false, now);
+  remove_if_over(job);
 }
 
 bool Registry::abort(uint32_t id, const std::string& reason, Time now) {
-  const wire::Failure failure{Cause::kSwitch, reason};
-  const auto forming =
-      std::ranges::find(gatherings_, id, [](const auto& entry) { return entry.second.id(); });
-  if (forming != gatherings_.end()) {
-    refuse(forming, failure, now);
-    return true;
-  }
-  const auto job = jobs_.find(id);
-  if (job == jobs_.end()) return false;
-  if (job->second.is_running()) fail(job->second, failure, now);
-  return true;
+  return end(id, {Cause::kSwitch, reason}, now);
 }
 
 void Registry::abort_all(const std::string& reason, Time now) {
-  for (const JobView& job : jobs(now)) abort(job.id, reason, now);
+  for (const JobView& job : jobs(now)) end(job.id, {Cause::kSwitch, reason, true}, now);
+}
+
+bool Registry::uninstall(uint32_t id, Time now) {
+  return end(id, {Cause::kSwitch, "the controller removed the tree", true}, now);
+}
+
+bool Registry::end(uint32_t id, const wire::Failure& failure, Time now) {
+  const auto job = jobs_.find(id);
+  if (job == jobs_.end()) return lobby_.refuse(id, failure, now);
+  if (job->second.is_running()) fail(job->second, failure, now);
+  return true;
 }
 
 void Registry::fail(Job& job, const wire::Failure& failure, Time now) {
@@ -188,23 +184,33 @@ void Registry::fail(Job& job, const wire::Failure& failure, Time now) {
   for (const Member& member : job.members) {
     if (member.is_here()) send_abort(member.path, member.nonce, failure);
   }
+  tend_uplink(job, true, now);
 }
 
 void Registry::stop_tree(Job& job) {
   if (!job.is_running()) return;
-  trees_.withdraw(*job.tree);
-  environment_.synchronize();
-  add_traffic(job.view({}), history_);
-  for (const auto& lane : job.tree->lanes()) lane->release(environment_.slot_memory());
-  ledger_.release(*job.name.tenant, job.tree->spec());
-  job_of_tree_[job.tree->spec().id] = nullptr;
-  job.tree.reset();
+  if (job.tree) {
+    trees_.withdraw(*job.tree);
+    environment_.synchronize();
+    add_traffic(job.view({}), history_);
+    for (const auto& lane : job.tree->lanes()) lane->release(environment_.slot_memory());
+    job.tree.reset();
+  }
+  ledger_.release(*job.name.tenant, *job.reservation);
+  job_of_tree_[job.reservation->id] = nullptr;
+  job.reservation.reset();
+}
+
+void Registry::remove_if_over(Job& job) {
+  const bool owes_parent = job.uplink && job.uplink->path && !job.uplink->is_released;
+  if (job.is_deserted() && !owes_parent) remove(job);
 }
 
 void Registry::remove(Job& job) {
   if (job.is_running()) environment_.log(concat("job '", job.name.name, "' finished"));
   stop_tree(job);
   for (const Member& member : job.members) seats_.erase(member.nonce);
+  if (job.uplink) seats_.erase(job.uplink->parent.nonce);
   const uint32_t id = job.id;
   jobs_.erase(id);
 }
@@ -214,11 +220,10 @@ void Registry::send_abort(const wire::Path& path, uint64_t nonce, const wire::Fa
 }
 
 std::vector<JobView> Registry::jobs(Time now) const {
-  std::vector<JobView> views;
-  for (const auto& [name, gathering] : gatherings_) views.push_back(view_of(name, gathering, now));
+  std::vector<JobView> views = lobby_.jobs(now);
   for (const auto& [id, job] : jobs_) {
     JobView& view = views.emplace_back(job.view(now));
-    if (job.is_running()) view.memory_bytes = ledger_.bytes_for(job.tree->spec());
+    if (job.is_running()) view.memory_bytes = ledger_.bytes_for(*job.reservation);
   }
   std::ranges::sort(views, {}, &JobView::id);
   return views;

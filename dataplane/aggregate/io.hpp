@@ -32,14 +32,15 @@ class SlotMemory {
 // Something that ends a job, found by a lane and put into words by the control plane.
 struct Fault {
   enum class Kind : uint8_t {
-    kMismatch,     // `child` made `call` where `other_child` made `other_call`.
+    kMismatch,     // `rank` made `call` where `other_rank` made `other_call`.
     kChildIsGone,  // A slot waits for `child`, which will send no more.
   };
 
   Kind kind{};
   uint16_t tree = 0;
   uint16_t child = 0;
-  uint16_t other_child = 0;
+  uint16_t rank = 0;  // One of that child's.
+  uint16_t other_rank = 0;
   uint64_t key = 0;
   wire::Call call;
   wire::Call other_call;
@@ -50,7 +51,7 @@ struct Fault {
 class LaneIo : public SlotMemory {
  public:
   // Sends the header and the first `bytes` of `payload`, which no longer changes and so can be
-  // shared. `bytes` may be 0, and otherwise is the same for all sends of one result.
+  // shared. `bytes` may be 0, and otherwise is the same for all sends of one buffer.
   virtual void send_result(const wire::Path& path, const wire::Header& header, Buffer payload,
                            uint32_t bytes) = 0;
   // Sends the header and a copy of `body`.

@@ -1,4 +1,4 @@
-// One core's share of a tree: a ring of slots, and the exchange with the children that fills it.
+// One core's share of a tree: a ring of slots, and the exchanges that fill and empty it.
 #pragma once
 
 #include <atomic>
@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "dataplane/aggregate/allowance.hpp"
 #include "dataplane/aggregate/counter.hpp"
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/aggregate/slot.hpp"
@@ -19,21 +20,31 @@ struct LaneCounters {
   Counter opened;
   Counter closed;
   Counter released;
+  Counter passed;  // Slots that summed nothing, and left that to the parent.
   Counter results_resent;
   Counter chunks_requested;
 };
 
-// Sequence numbers before `oldest_` are forgotten: every child has said that it holds their
-// results. Those from there to `first_open_` keep a result, and a window from there on may be open.
-// A child sends chunk s only when it holds every result up to s - window, and says so in the
-// chunk, so two windows of slots always suffice.
+// Sequence numbers before `oldest_` are forgotten: every rank below has said that it holds their
+// results. Those from there to `first_open_` are closed, and a window from there on may be open.
+// A rank sends chunk s only when it holds every result up to s - window, and says so in the chunk,
+// so two windows of slots always suffice.
+//
+// A lane has no timers. Ranks ask about what they lack, and a lane passes up the questions that it
+// cannot answer.
 class alignas(128) Lane {
  public:
-  Lane(const TreeSpec& tree, uint16_t index, std::span<const std::atomic<bool>> gone);
+  // What all lanes of a tree share.
+  struct Common {
+    TreeSpec spec;
+    std::vector<uint16_t> members;        // By rank.
+    std::vector<std::atomic<bool>> gone;  // By child.
+  };
 
-  // For the owning core. The header has been checked against the tree.
-  Verdict contribute(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io);
-  Verdict answer(const wire::Header& header, wire::Bytes body, LaneIo& io);
+  Lane(const Common& common, uint16_t index, SharedPool* pool);
+
+  // For the owning core. The header has the tree's key and this lane's number.
+  Verdict receive(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io);
 
   // Once no core can reach the lane.
   void release(SlotMemory& memory);
@@ -44,32 +55,71 @@ class alignas(128) Lane {
   bool is_stuck_on(uint16_t child) const;
 
  private:
-  uint32_t index_of(uint32_t sequence) const { return sequence & (2 * tree_.window - 1); }
-  Slot& slot(uint32_t sequence) { return slots_[index_of(sequence)]; }
+  // The ring: lane.cpp.
+  Slot& slot(uint32_t sequence) { return slots_[sequence & (2 * tree_.window - 1)]; }
   Verdict check_range(uint32_t sequence) const;
+  void restart(uint32_t epoch, SlotMemory& memory);
+  void release_allowance(Slot& slot);
+  void note_closed(uint32_t sequence, SlotMemory& memory);
+  wire::Header header_for(wire::Type type, uint32_t sequence) const;
+  void address(wire::Header& header, uint16_t child) const;
+  uint32_t bytes_from(Members members, const wire::Chunk& chunk, uint8_t flags) const;
+  uint32_t bytes_to(Members members, const wire::Chunk& chunk, uint8_t flags) const;
+
+  // Towards the children: lane_children.cpp.
+  Verdict contribute(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io);
+  Verdict open(Slot& slot, const wire::Header& header, const wire::Chunk& chunk, LaneIo& io);
   Verdict refuse(const Slot& slot, const wire::Header& header, LaneIo& io) const;
   void request_skipped(uint16_t child, uint32_t sequence, LaneIo& io);
-  void close(uint32_t sequence, uint16_t last_child, LaneIo& io);
+  Verdict answer(const wire::Header& header, wire::Bytes body, LaneIo& io);
   void note_wait(uint32_t sequence, wire::Report& report, LaneIo& io);
-
-  wire::Header header_for(wire::Type type, uint32_t sequence) const;
-  wire::Header result_header(uint32_t sequence);
+  void summon(LaneIo& io);
+  void send_results(uint32_t sequence, uint8_t for_last_child, LaneIo& io);
   void send_result(wire::Header& header, uint16_t child, uint8_t flags, LaneIo& io);
-  void send_report(const wire::Report& report, uint16_t child, uint32_t base, LaneIo& io) const;
+  wire::Header result_header(uint32_t sequence);
+  void send_report(const wire::Report& report, uint16_t child, uint32_t base, uint8_t flags,
+                   LaneIo& io) const;
+  void send_receipt(wire::Header receipt, uint16_t child, bool marked, LaneIo& io) const;
 
+  // Towards the parent: lane_parent.cpp.
+  wire::Header upward(wire::Header header) const;
+  void forward(uint32_t sequence, uint8_t flags, LaneIo& io);
+  void pass_on(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io) const;
+  void ask_parent(const wire::Header& asked, const wire::ChunkSet& chunks, LaneIo& io);
+  Verdict from_parent(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io);
+  Verdict on_result(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io);
+  Verdict on_report(const wire::Header& header, wire::Bytes body, LaneIo& io);
+  Verdict on_receipt(const wire::Header& header, bool marked, LaneIo& io);
+  bool is_cut_off() const;
+
+  const Common& common_;
   const TreeSpec& tree_;
+  const Members below_;
   const uint16_t index_;
-  const std::span<const std::atomic<bool>> gone_;
+  std::vector<wire::Path> paths_;  // By child, to its port for this lane.
+  wire::Path parent_path_;
+  Allowance allowance_;
 
-  uint32_t oldest_;
-  uint32_t first_open_;
-  uint32_t closings_;  // Lets a child show that a result is lost, and not merely on its way.
+  uint32_t epoch_ = 0;
+  uint32_t oldest_ = 0;
+  uint32_t first_open_ = 0;
+  uint32_t held_by_all_ = 0;  // The root's oldest_, as last heard.
+  uint32_t closings_ = 0;     // Lets a child show that a result is lost, and not on its way.
 
   std::vector<uint64_t> arrived_;
   std::vector<Buffer> early_;
   std::vector<Slot> slots_;
-  std::vector<uint32_t> closed_as_;  // By slot: closings_ just after it closed.
-  std::vector<uint32_t> expected_;   // By child: the sequence number after its highest.
+  std::vector<uint32_t> expected_;  // By child: the sequence number after its highest.
+
+  struct Uplink {
+    uint32_t forwards = 0;
+    uint32_t next = 0;  // The sequence number after the highest that went up.
+    uint32_t closings_seen = 0;
+    uint32_t unanswered = 0;
+    bool is_cut_off = false;  // Further up.
+    uint16_t waiting_for = wire::kEveryRank;
+    uint16_t waiting_count = 0;
+  } uplink_;
 
   LaneCounters counters_;
   uint32_t stuck_sequence_ = 0;

@@ -1,74 +1,134 @@
 #include "dataplane/aggregate/slot.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
 namespace weir::aggregate {
 namespace {
 
+constexpr uint8_t kOverrides = wire::kFinal | wire::kMoot;
+constexpr uint8_t kKeptFlags = wire::kCongested | wire::kResent | kOverrides;
+
 // Other reductions give the same bits in any order.
 bool depends_on_order(const wire::Call& call) {
   return wire::is_float(call.dtype) && call.op != wire::Op::kMin && call.op != wire::Op::kMax;
 }
 
+// Visits each word that the bits from `first` to `end` touch, with their mask in it.
+template <typename Visit>
+void for_each_word(uint32_t first, uint32_t end, Visit visit) {
+  while (first < end) {
+    const uint32_t count = std::min(end - first, 64 - first % 64);
+    visit(first / 64, ~uint64_t{0} >> (64 - count) << first % 64);
+    first += count;
+  }
+}
+
 }  // namespace
 
-void Slot::prepare(const wire::Header& header) {
+uint32_t Slot::count_arrived(Members members) const {
+  const uint32_t first = members.first - below_.first;
+  if (members.count == 1) return arrived_[first / 64] >> first % 64 & 1;
+  uint32_t count = 0;
+  for_each_word(first, first + members.count, [&](uint32_t word, uint64_t mask) {
+    count += std::popcount(arrived_[word] & mask);
+  });
+  return count;
+}
+
+void Slot::mark_arrived(Members members) {
+  const uint32_t first = members.first - below_.first;
+  for_each_word(first, first + members.count,
+                [&](uint32_t word, uint64_t mask) { arrived_[word] |= mask; });
+  arrivals_ += members.count;
+}
+
+void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buffer, bool passes) {
   const bool reproducible = !early_.empty();
+  state_ = State::kOpen;
   call_ = header.call;
-  chunk_ = wire::locate(call_, children_);
+  chunk_ = chunk;
+  buffer_ = buffer;
+  passes_ = passes;
   elements_ = chunk_.bytes / wire::element_bytes(call_.dtype);
   kernel_ = &reduce::kernel(call_.dtype, call_.op, reproducible);
-  in_rank_order_ = reproducible && chunk_.is_reduced() && depends_on_order(call_);
+  in_order_ = reproducible && depends_on_order(call_);
   first_child_ = header.child;
+  first_member_ = header.first_member;
   least_progress_ = header.progress;
-  congested_ = false;
-  folded_ = 0;
+  flags_ = 0;
+  telemetry_ = {};
+  folded_weight_ = folded_children_ = 0;
 }
 
 bool Slot::take(const wire::Header& header, wire::Bytes payload, bool marked, SlotMemory& memory) {
-  if (!payload.empty() && !store(header.child, payload, memory)) return false;
-  arrived_[header.child / 64] |= uint64_t{1} << header.child % 64;
-  ++arrivals_;
-  congested_ |= marked;
+  const bool is_wanted = !passes_ && !payload.empty() && (flags_ & kOverrides) == 0;
+  if (is_wanted && !store(header, payload, memory)) return false;
+  mark_arrived({header.first_member, header.contributors});
+  last_child_ = header.child;
+  flags_ |= (header.preamble.flags & kKeptFlags) | (marked ? wire::kCongested : 0);
+  telemetry_ = wire::worse(telemetry_, header.telemetry);
   if (wire::precedes(header.progress, least_progress_)) least_progress_ = header.progress;
   return true;
 }
 
-bool Slot::store(uint16_t child, wire::Bytes payload, SlotMemory& memory) {
-  const bool is_early = in_rank_order_ && child != folded_;
-  Buffer& buffer = is_early ? early_[child] : buffer_;
-  if (!buffer) buffer = memory.acquire();
-  if (!buffer) return false;
-
-  if (is_early || !chunk_.is_reduced()) {
-    std::memcpy(buffer.data, payload.data(), payload.size());
+bool Slot::store(const wire::Header& header, wire::Bytes payload, SlotMemory& memory) {
+  if (!chunk_.is_reduced() || (header.preamble.flags & wire::kFinal) != 0) {
+    std::memcpy(buffer_.data, payload.data(), payload.size());
     return true;
   }
-  fold(payload.data());
-  while (in_rank_order_ && folded_ < children_ && early_[folded_]) {
-    const Buffer next = std::exchange(early_[folded_], {});
-    fold(next.data);
+  if (in_order_ && header.child != folded_children_) {
+    // An early one waits in a buffer of its own, with its weight behind it.
+    Buffer& early = early_[header.child] = memory.acquire();
+    if (!early) return false;
+    std::memcpy(early.data, payload.data(), payload.size());
+    wire::store(early.data + payload.size(), header.contributors);
+    return true;
+  }
+  fold(payload.data(), header.contributors);
+  while (in_order_ && folded_children_ < early_.size() && early_[folded_children_]) {
+    const Buffer next = std::exchange(early_[folded_children_], {});
+    fold(next.data, wire::load<uint16_t>(next.data + chunk_.bytes));
     memory.release(next);
   }
   return true;
 }
 
-void Slot::fold(const std::byte* input) {
-  (folded_ == 0 ? kernel_->start : kernel_->fold)(buffer_.data, input, elements_, 1);
-  if (++folded_ == children_) kernel_->finish(buffer_.data, elements_, children_);
+void Slot::fold(const std::byte* input, uint16_t weight) {
+  (folded_weight_ == 0 ? kernel_->start : kernel_->fold)(buffer_.data, input, elements_, weight);
+  ++folded_children_;
+  folded_weight_ += weight;
+  if (folded_weight_ == below_.count) kernel_->finish(buffer_.data, elements_, below_.count);
+}
+
+void Slot::forget_arrivals() {
+  std::ranges::fill(arrived_, 0);
+  arrivals_ = 0;
+}
+
+void Slot::close(const wire::Header& header, Buffer result, bool marked, SlotMemory& memory) {
+  release_buffers(memory);
+  buffer_ = result;
+  state_ = State::kClosed;
+  flags_ = (flags_ & wire::kResent) | (header.preamble.flags & kKeptFlags) |
+           (marked ? wire::kCongested : 0);
+  telemetry_ = header.telemetry;
+}
+
+void Slot::release_buffers(SlotMemory& memory) {
+  if (buffer_) memory.release(std::exchange(buffer_, {}));
+  if (!in_order_ || folded_weight_ == below_.count) return;
+  for (Buffer& buffer : early_) {
+    if (buffer) memory.release(std::exchange(buffer, {}));
+  }
 }
 
 void Slot::release(SlotMemory& memory) {
-  if (buffer_) memory.release(std::exchange(buffer_, {}));
-  if (!is_closed()) {
-    for (Buffer& buffer : early_) {
-      if (buffer) memory.release(std::exchange(buffer, {}));
-    }
-  }
-  std::ranges::fill(arrived_, 0);
-  arrivals_ = 0;
+  release_buffers(memory);
+  forget_arrivals();
+  state_ = State::kFree;
 }
 
 }  // namespace weir::aggregate

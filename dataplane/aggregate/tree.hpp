@@ -13,22 +13,27 @@ namespace weir::aggregate {
 
 class Tree {
  public:
-  explicit Tree(TreeSpec spec) : spec_(std::move(spec)), gone_(spec_.children.size()) {
-    for (uint16_t index = 0; index < spec_.lanes; ++index) {
-      lanes_.push_back(std::make_unique<Lane>(spec_, index, gone_));
+  // Only a tree on shared memory needs the pool.
+  explicit Tree(TreeSpec spec, SharedPool* pool = nullptr) : common_{std::move(spec)} {
+    common_.gone = std::vector<std::atomic<bool>>(common_.spec.children.size());
+    common_.members.resize(common_.spec.world());
+    for (uint16_t member = 0; member < common_.spec.world(); ++member) {
+      common_.members[common_.spec.ranks[member]] = member;
+    }
+    for (uint16_t index = 0; index < common_.spec.lanes; ++index) {
+      lanes_.push_back(std::make_unique<Lane>(common_, index, pool));
     }
   }
 
-  const TreeSpec& spec() const { return spec_; }
+  const TreeSpec& spec() const { return common_.spec; }
   const std::vector<std::unique_ptr<Lane>>& lanes() const { return lanes_; }
 
   // The child will send no more. That is a fault only once a slot waits for it, since the others
   // may still be fetching the last results. Any thread may call.
-  void mark_gone(uint16_t child) { gone_[child].store(true, std::memory_order_relaxed); }
+  void mark_gone(uint16_t child) { common_.gone[child].store(true, std::memory_order_relaxed); }
 
  private:
-  const TreeSpec spec_;
-  std::vector<std::atomic<bool>> gone_;
+  Lane::Common common_;
   std::vector<std::unique_ptr<Lane>> lanes_;
 };
 

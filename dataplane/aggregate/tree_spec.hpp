@@ -2,28 +2,78 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "dataplane/wire/address.hpp"
+#include "dataplane/wire/call.hpp"
 
 namespace weir::aggregate {
 
+// Consecutive members. A tree numbers its ranks so that those of every subtree are.
+struct Members {
+  uint16_t first = 0;
+  uint16_t count = 1;
+
+  uint32_t end() const { return uint32_t{first} + count; }
+  bool contains(uint16_t member) const { return member >= first && member < end(); }
+  bool contains(Members part) const { return part.first >= first && part.end() <= end(); }
+  bool operator==(const Members&) const = default;
+};
+
+struct Child {
+  wire::Path path;
+  Members members;
+  // An aggregator's own number for the tree. It has a UDP port for each lane; a rank has one for
+  // all.
+  std::optional<uint16_t> tree;
+};
+
+struct Parent {
+  wire::Path path;  // To its lane 0.
+  uint16_t tree = 0;
+  uint16_t child = 0;
+};
+
+// Where slots get their buffers. A root's are always kReserved.
+enum class Memory : uint8_t {
+  kReserved,  // Room for a window of sums and a window of results.
+  kPart,      // Room for `part_chunks` sums. Results pass through, and the root keeps them.
+  kShared,    // What no job has reserved, as long as it lasts. Results pass through.
+};
+
 struct TreeSpec {
   uint16_t id = 0;  // Its place in the tree table.
-  uint16_t epoch = 0;
   uint64_t key = 0;
   uint32_t first_sequence = 0;
   uint32_t chunk_bytes = 0;
   uint32_t window = 0;  // A power of two.
   uint16_t lanes = 1;
   bool reproducible = false;
-  std::vector<wire::Path> children;  // By rank.
+  Memory memory = Memory::kReserved;
+  uint32_t part_chunks = 0;     // A lane.
+  std::vector<uint16_t> ranks;  // All the job's, by member.
+  std::vector<Child> children;  // In the order of their members, with no gaps.
+  std::optional<Parent> parent;
 
+  uint16_t world() const { return static_cast<uint16_t>(ranks.size()); }
   uint16_t child_count() const { return static_cast<uint16_t>(children.size()); }
+  Members members() const {
+    const uint16_t first = children.front().members.first;
+    return {first, static_cast<uint16_t>(children.back().members.end() - first)};
+  }
 
-  // The most that its lanes can hold at once, whatever the children send: a window of open slots,
-  // a window of results, and in a reproducible job the contributions that came before their turn.
+  // Adds a child that is the next rank, as in a tree of depth 1.
+  void add_rank(const wire::Path& path) {
+    children.push_back({path, {world(), 1}});
+    ranks.push_back(world());
+  }
+
+  // The most that its lanes can hold at once, whatever the children send. In a reproducible job
+  // that includes the contributions that came before their turn.
   uint64_t max_buffers() const {
+    if (memory != Memory::kReserved)
+      return memory == Memory::kPart ? uint64_t{lanes} * part_chunks : 0;
     return uint64_t{lanes} * window * (reproducible ? children.size() + 1 : 2);
   }
 };

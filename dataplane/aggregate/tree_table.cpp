@@ -26,19 +26,8 @@ Verdict TreeTable::receive(uint16_t lane, wire::Bytes datagram, bool marked, Lan
   if (tree == nullptr) return Verdict::kUnknownJob;
   const TreeSpec& spec = tree->spec();
   if (header.key != spec.key) return Verdict::kWrongKey;
-  if (header.epoch != spec.epoch) return Verdict::kStaleEpoch;
   if (header.lane != lane || lane >= spec.lanes) return Verdict::kWrongLane;
-  if (header.child >= spec.child_count()) return Verdict::kMalformed;
-
-  const wire::Bytes body = datagram.subspan(sizeof header);
-  switch (preamble.type) {
-    case wire::Type::kContribution:
-      return tree->lanes()[lane]->contribute(header, body, marked, io);
-    case wire::Type::kQuery:
-      return tree->lanes()[lane]->answer(header, body, io);
-    default:
-      return Verdict::kMalformed;
-  }
+  return tree->lanes()[lane]->receive(header, datagram.subspan(sizeof header), marked, io);
 }
 
 }  // namespace weir::aggregate

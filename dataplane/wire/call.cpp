@@ -58,6 +58,7 @@ Chunk locate(const Call& call, uint32_t world) {
 
 std::string describe(const Call& call) {
   const Collective collective = call.collective;
+  if (call.is_ballot != 0) return "a ballot";
   if (collective == Collective::kBarrier) return "barrier()";
   std::string text = concat(name(collective), "(count=", call.count, ", ", name(call.dtype));
   if (reduces(collective)) {

@@ -26,7 +26,7 @@ struct Call {
   Collective collective = Collective::kAllreduce;
   Dtype dtype = Dtype::kF32;
   Op op = Op::kSum;
-  uint8_t reserved = 0;
+  uint8_t is_ballot = 0;  // Not the caller's: the ranks agree on something after this call.
 
   bool operator==(const Call&) const = default;
 };

@@ -54,6 +54,7 @@ enum class Cause : uint8_t {
 struct Failure {
   Cause cause = Cause::kNone;
   std::string reason;
+  bool is_of_tree = false;  // A job with other trees can go on.
 };
 
 // A switch's answer to a packet of a version that it does not speak.
@@ -69,15 +70,22 @@ struct Abort {
   static constexpr Type kType = Type::kAbort;
   Preamble preamble{.type = kType};
   Cause cause = Cause::kNone;
-  std::array<uint8_t, 3> reserved{};
+  uint8_t is_of_tree = 0;
+  uint16_t reserved = 0;
   uint64_t nonce = 0;
   Text<304> reason;
 };
 
 inline Abort abort_for(uint64_t nonce, const Failure& failure) {
   return {.cause = failure.cause,
+          .is_of_tree = failure.is_of_tree,
           .nonce = nonce,
           .reason = decltype(Abort::reason)::from(failure.reason)};
+}
+
+inline Failure failure_in(const Abort& abort) {
+  const bool is_known = abort.cause > Cause::kNone && abort.cause <= Cause::kAborted;
+  return {is_known ? abort.cause : Cause::kSwitch, abort.reason.str(), abort.is_of_tree != 0};
 }
 
 // A rank asks for its seat, again and again until it is admitted or refused.
@@ -88,12 +96,13 @@ struct Join {
   uint16_t rank = 0;
   uint64_t nonce = 0;  // Random: tells this claim from any other, and vouches for the answers.
   uint64_t roll = 0;   // From the last Pending, to show that the rank is alive now.
+  uint64_t run = 0;    // 0 at first. A running job that wants a lost tree back names itself here.
   uint16_t chunk_bytes = 0;  // The most that the rank's own link carries.
   uint8_t reproducible = 0;
   uint8_t trees = 1;  // How many switches the rank joins.
   Text<kMaxJobNameBytes> job;
   uint8_t tree_index = 0;  // This switch's place among them.
-  std::array<uint8_t, 131> reserved{};
+  std::array<uint8_t, 123> reserved{};
   std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
 };
 
@@ -108,6 +117,7 @@ struct Pending {
   std::array<uint16_t, 8> absent{};  // The first of the ranks that have not joined.
 };
 
+// A child's terms in one tree. From a controller it has no lanes, and a plan follows: see plan.hpp.
 struct Admit {
   static constexpr Type kType = Type::kAdmit;
   Preamble preamble{.type = kType};
@@ -117,33 +127,50 @@ struct Admit {
   uint64_t key = 0;
   uint32_t first_sequence = 0;
   uint32_t lease_ms = 0;
+  uint32_t window = 0;  // Chunks a lane. A power of two.
   uint16_t chunk_bytes = 0;
-  uint16_t window = 0;  // Chunks a lane. A power of two.
   uint16_t lanes = 0;
-  uint16_t epoch = 0;
+  uint16_t member = 0;         // The rank's number in the tree.
+  uint16_t uses_receipts = 0;  // Chunks that wait in a slot for other ranks are not in flight.
+  uint32_t max_in_flight = 0;  // A lane; 0 for the window.
 };
 
-// A rank renews its lease.
+// How some ranks are doing: a heartbeat's sender and all below it, or in a status the whole job.
+struct Standing {
+  uint16_t slowest_rank = kEveryRank;
+  uint16_t quietest_rank = kEveryRank;
+  uint32_t calls_started = 0;   // By the slowest.
+  uint32_t calls_finished = 0;  // By all.
+  uint32_t silent_ms = 0;       // Of the quietest.
+};
+
+// A child renews its lease. In a tree that a controller installed, the first one attaches it.
 struct Heartbeat {
   static constexpr Type kType = Type::kHeartbeat;
+  static constexpr uint16_t kLeavesJob = 1;
+  static constexpr uint16_t kLeavesTree = 2;  // For another plan's.
+
   Preamble preamble{.type = kType};
-  uint16_t suspect = kEveryRank;  // The rank that this one waits for, if any.
+  uint16_t is_lingering = 0;  // It will leave once all have finished its calls, so news is urgent.
   uint16_t leaving = 0;
   uint64_t nonce = 0;
-  uint32_t calls_started = 0;
-  uint32_t calls_finished = 0;
-  std::array<uint8_t, 296> reserved{};
+  Standing standing;
+  uint32_t plan = 0;        // For a controller: the version in use.
+  uint32_t lost_trees = 0;  // And how many of its trees do not work for this rank.
+  uint16_t tree = 0;        // From an aggregator: its own number for the tree.
+  std::array<uint8_t, 278> reserved{};
 };
 
-// The answer to a heartbeat, or to a rank's abort.
+// The answer to a heartbeat, or to a child's abort.
 struct Status {
   static constexpr Type kType = Type::kStatus;
   Preamble preamble{.type = kType};
-  uint16_t suspect = kEveryRank;
-  uint16_t may_leave = 0;  // Every rank has finished the calls that the leaving one made.
+  uint16_t is_ready = 0;   // The tree is whole, up to its root.
+  uint16_t may_leave = 0;  // The child's farewell or abort has arrived.
   uint64_t nonce = 0;
-  uint32_t suspect_calls_started = 0;
-  uint32_t suspect_silent_ms = 0;
+  Standing standing;
+  uint32_t plan = 0;  // From a controller: its newest version for this job.
+  uint32_t reserved = 0;
 };
 
 // A probe of the path, padded to any length. It may be sent to any lane's port. The reply has the

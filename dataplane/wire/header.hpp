@@ -13,6 +13,9 @@ inline constexpr uint8_t kVersion = 1;
 
 inline constexpr uint32_t kMaxLanes = 64;
 inline constexpr uint32_t kMaxWindow = 1024;
+// A window that holds a whole part of a model, and is clocked by receipts.
+inline constexpr uint32_t kMaxDeepWindow = 1U << 17;
+inline constexpr uint32_t kMaxTrees = 56;  // Of one job.
 
 enum class Type : uint8_t {
   // Between a child and a lane. These start with a Header.
@@ -20,6 +23,7 @@ enum class Type : uint8_t {
   kResult = 2,
   kQuery = 3,
   kReport = 4,
+  kReceipt = 5,
   // Between a rank and the control plane: see control.hpp.
   kWrongVersion = 16,  // The same in every version.
   kJoin = 17,
@@ -30,6 +34,8 @@ enum class Type : uint8_t {
   kAbort = 22,
   kEcho = 23,
   kEchoReply = 24,
+  kPlanRequest = 25,
+  kPlanPage = 26,
 };
 
 constexpr bool is_control(Type type) { return type >= Type::kWrongVersion; }
@@ -42,11 +48,17 @@ struct Preamble {
   uint8_t flags = 0;
 };
 
-// Flags of a result.
-inline constexpr uint8_t kCounted = 1;    // The receiver's contribution is in it.
-inline constexpr uint8_t kCongested = 2;  // A contribution to it arrived with an ECN mark.
-inline constexpr uint8_t kResent = 4;     // It answers a query.
+// Flags of a contribution, a result or a receipt.
+inline constexpr uint8_t kCounted = 1;    // The receiver's contribution is in this result.
+inline constexpr uint8_t kCongested = 2;  // On some hop so far, the chunk got an ECN mark.
+inline constexpr uint8_t kResent = 4;     // On some hop, the chunk was lost and sent again.
 inline constexpr uint8_t kClosedIt = 8;   // The receiver contributed last, so it waited for nobody.
+inline constexpr uint8_t kFinal = 16;     // After a failover: the payload is the result itself.
+inline constexpr uint8_t kMoot = 32;      // After a failover: nobody needs the chunk's payload.
+inline constexpr uint8_t kWantsReceipt = 64;
+// Flags of a query or a report.
+inline constexpr uint8_t kSummons = 1;  // Ranks that have not entered this epoch are to be told.
+inline constexpr uint8_t kCutOff = 2;   // The sender's parent does not answer.
 
 // The worst hop that a chunk has met. All zeros when no hop has stamped it.
 struct Telemetry {
@@ -59,20 +71,29 @@ struct Telemetry {
   uint8_t stalls = 0;
 };
 
+// A packet is held up by the hop that delays it most, or else by the busiest.
+constexpr const Telemetry& worse(const Telemetry& first, const Telemetry& second) {
+  if (first.latency_us != second.latency_us) {
+    return first.latency_us > second.latency_us ? first : second;
+  }
+  return first.node != 0 && first.utilisation >= second.utilisation ? first : second;
+}
+
 struct Header {
   Preamble preamble;
-  uint16_t tree = 0;   // The aggregator's number for this tree of this job.
+  uint16_t tree = 0;   // The receiving aggregator's number for this tree, or else the sender's.
   uint16_t child = 0;  // The sender going up, the receiver going down.
   uint64_t key = 0;    // Random: both the job's secret and its incarnation.
-  uint16_t lane = 0;
-  uint16_t epoch = 0;
+  uint32_t lane : 8 = 0;
+  uint32_t epoch : 24 = 0;  // A lane that meets a higher one forgets its slots, and starts afresh.
   uint32_t sequence = 0;
   // In a contribution, the sender holds every result before this sequence number.
   // Otherwise it is the lane's count of closed slots: current going down, last seen in a query.
   uint32_t progress = 0;
-  uint32_t members = 0;       // Which of the sender's children a partial sum holds; 0 for all.
-  uint16_t contributors = 0;  // How many ranks the payload stands for.
-  uint16_t share = 0;         // This tree's part of the call, of 65535.
+  uint32_t held_by_all = 0;  // In a result: every rank holds every result before this one.
+  // The ranks that a payload stands for. A tree numbers them so that a subtree's are consecutive.
+  uint16_t first_member = 0;
+  uint16_t contributors = 0;
   Telemetry telemetry;
   Call call;
 };
@@ -86,6 +107,8 @@ constexpr bool precedes(uint32_t earlier, uint32_t later) {
 // Chunks by their distance from a header's sequence number.
 class ChunkSet {
  public:
+  static constexpr uint32_t kReach = kMaxWindow;
+
   void insert(uint32_t distance) { words_[distance / 64] |= uint64_t{1} << distance % 64; }
   bool empty() const { return words_ == decltype(words_){}; }
 
@@ -99,7 +122,7 @@ class ChunkSet {
   }
 
  private:
-  std::array<uint64_t, kMaxWindow / 64> words_{};
+  std::array<uint64_t, kReach / 64> words_{};
 };
 
 // A child asks what became of chunks whose results it lacks.
@@ -111,8 +134,8 @@ struct Query {
 // A lane answers a query, or tells a child unasked that it skipped chunks.
 struct Report {
   uint64_t query_sent_at = 0;         // 0 if unasked.
-  uint16_t waiting_for = kEveryRank;  // A child that the first open chunk lacks, if any.
-  uint16_t waiting_count = 0;         // How many children it lacks.
+  uint16_t waiting_for = kEveryRank;  // A rank that the first open chunk lacks, if any.
+  uint16_t waiting_count = 0;         // How many ranks it lacks.
   uint32_t closed_count = 0;          // How many results may still be on their way.
   ChunkSet missing;                   // The child is to send these again.
 };

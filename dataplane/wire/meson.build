@@ -2,7 +2,7 @@ wire = declare_dependency(
   include_directories: root_include,
   dependencies: sodium,
   link_with: static_library('wire',
-    files('address.cpp', 'call.cpp', 'checksum.cpp', 'control.cpp', 'frame.cpp'),
+    files('address.cpp', 'call.cpp', 'checksum.cpp', 'control.cpp', 'frame.cpp', 'plan.cpp'),
     include_directories: root_include,
     dependencies: sodium,
   ),

@@ -161,7 +161,8 @@ void Communicator::drive(Lock& lock, Condition is_met) {
   Session& session = driver_->session();
   const auto has_news = [&] {
     return session.calls_finished() != finished_ || session.has_failed() != has_failed() ||
-           session.has_joined() != joined_ || session.is_closed() != closed_;
+           session.has_joined() != joined_ || session.is_closed() != closed_ ||
+           session.is_busy() != is_busy_;
   };
   const auto unlocked = [&](auto work) {
     lock.unlock();
@@ -205,6 +206,7 @@ void Communicator::exchange() {
   finished_ = session.calls_finished();
   joined_ = session.has_joined();
   closed_ = session.is_closed();
+  is_busy_ = session.is_busy();
   if (session.has_failed() && !has_failed()) {
     failure_ = session.failure();
     if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank_, failure_.reason.c_str());

@@ -59,7 +59,9 @@ class Communicator {
   void finish(Lock& lock, uint64_t ticket);
   void progress();
   bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
-  bool has_work() const { return has_failed() || leaving_ ? !closed_ : finished_ < started_; }
+  bool has_work() const {
+    return has_failed() || leaving_ ? !closed_ : finished_ < started_ || is_busy_;
+  }
 
   const pid_t process_;
   const uint16_t rank_;
@@ -87,6 +89,7 @@ class Communicator {
   wire::Failure failure_;
   bool joined_ = false;
   bool closed_ = false;
+  bool is_busy_ = false;
 
   std::thread thread_;
 };

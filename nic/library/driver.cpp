@@ -15,11 +15,11 @@ constexpr Duration kLongestSleep = std::chrono::seconds(1);
 constexpr int kMaxCatchUp = 64;
 
 Settings fitted(Settings settings, const Transport& transport) {
-  for (size_t tree = 0; tree < settings.trees.size(); ++tree) {
-    const Transport::Limits limits = transport.limits(static_cast<uint16_t>(tree));
-    settings.trees[tree].nonce = wire::random_secret();
-    settings.trees[tree].max_chunk_bytes = wire::chunk_bytes_for_mtu(limits.mtu);
-    settings.trees[tree].max_in_flight = limits.receive_packets;
+  for (TreeSettings& tree : settings.trees) {
+    const Transport::Limits limits = transport.limits(tree.endpoint);
+    tree.nonce = wire::random_secret();
+    tree.max_chunk_bytes = wire::chunk_bytes_for_mtu(limits.mtu);
+    tree.max_in_flight = limits.receive_packets;
   }
   return settings;
 }
@@ -79,9 +79,10 @@ std::string Driver::describe() const {
   if (!passed_over_.empty()) text += concat("; not dpdk, because ", passed_over_);
   if (!session_.has_joined()) return text;
   text += concat("; ", session_.chunk_bytes(), "-byte chunks");
-  for (size_t tree = 0; tree < settings.trees.size(); ++tree) {
-    const wire::Admit& terms = session_.terms(static_cast<uint16_t>(tree));
-    text += concat("; tree ", tree, " at ", settings.trees[tree].switch_name, ", ", terms.lanes,
+  for (size_t tree = 0; tree < session_.plan().trees.size(); ++tree) {
+    const Membership& seat = session_.plan().trees[tree].membership;
+    const wire::Admit& terms = seat.admit();
+    text += concat("; tree ", tree, " at ", to_string(seat.endpoint()), ", ", terms.lanes,
                    terms.lanes == 1 ? " lane" : " lanes", ", window ", terms.window);
   }
   return text;

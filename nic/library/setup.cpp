@@ -14,7 +14,7 @@
 namespace weir::host {
 namespace {
 
-constexpr size_t kMaxSwitches = 64;
+constexpr size_t kMaxSwitches = wire::kMaxTrees;
 constexpr double kMaxTimeoutSeconds = 1e8;  // Three years, and far from any overflow.
 
 struct Launcher {
@@ -107,6 +107,14 @@ TransportRequest::Kind parse_kind(const Variable& variable) {
   variable.reject("the transports are udp and dpdk");
 }
 
+Balance parse_balance(const Variable& variable) {
+  const std::string name = variable.lowercase();
+  if (name.empty() || name == "telemetry") return Balance::kTelemetry;
+  if (name == "stall") return Balance::kStall;
+  if (name == "static") return Balance::kStatic;
+  variable.reject("it should be telemetry, stall or static");
+}
+
 std::optional<MemifAddress> parse_memif(long rank) {
   const Variable variable("WEIR_MEMIF");
   if (!variable) return std::nullopt;
@@ -188,7 +196,8 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
                     .reproducible = options.reproducible != 0
                                         ? options.reproducible > 0
                                         : Variable("WEIR_REPRODUCIBLE").flag(),
-                    .timeout = parse_timeout(options.timeout)};
+                    .timeout = parse_timeout(options.timeout),
+                    .balance = parse_balance(Variable("WEIR_BALANCE"))};
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
   setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", options.switches));
   if (setup.transport.kind != TransportRequest::Kind::kUdp) {
@@ -200,7 +209,7 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
     setup.transport.ethdev = parse_ethdev();
   }
   for (const wire::Endpoint& each : setup.transport.switches) {
-    setup.settings.trees.push_back({.switch_name = to_string(each)});
+    setup.settings.trees.push_back({.endpoint = each});
   }
   return setup;
 }

@@ -17,7 +17,7 @@ struct Identity {
 };
 
 struct Setup {
-  Settings settings;  // Its trees have only their names.
+  Settings settings;  // Its trees have only their endpoints.
   TransportRequest transport;
   bool debug = false;
 };

@@ -10,72 +10,132 @@ using wire::precedes;
 // A full link wakes its owner when it has room; this is only a backstop.
 constexpr Duration kFullLinkRetry = std::chrono::milliseconds(2);
 
+// A lane is given up when this many questions, over this long, have brought nothing good.
+constexpr uint32_t kFruitlessForDead = 4;
+constexpr Duration kDoubtForDead = std::chrono::milliseconds(200);
+constexpr uint32_t kChunksPerReceipt = 8;
+
 // Never 0, which marks a report that nobody asked for.
 uint64_t to_stamp(Time time) { return static_cast<uint64_t>(time.time_since_epoch().count()) + 1; }
 Time from_stamp(uint64_t stamp) { return Time(Duration(static_cast<int64_t>(stamp - 1))); }
 
 }  // namespace
 
-Channel::Channel(Place place, const wire::Admit& admit, uint32_t max_in_flight)
+Channel::Channel(Place place, const wire::Admit& admit, uint32_t epoch)
     : place_(place),
+      lane_{place.aggregator.address, static_cast<uint16_t>(place.aggregator.port + place.lane)},
+      span_(admit.window),
+      uses_receipts_(admit.uses_receipts != 0),
       template_{.tree = admit.tree,
                 .child = admit.child,
                 .key = admit.key,
                 .lane = place.lane,
-                .epoch = admit.epoch},
-      flights_(admit.window),
+                .epoch = epoch},
+      flights_(size_t{2} * span_),
       oldest_(admit.first_sequence),
-      next_(admit.first_sequence),
-      results_end_(admit.first_sequence),
-      closings_seen_(admit.first_sequence),
-      window_(std::min<uint32_t>(max_in_flight, admit.window)) {}
+      next_(oldest_),
+      noted_(oldest_),
+      parked_(oldest_),
+      asked_end_(oldest_),
+      results_end_(oldest_),
+      closings_seen_(oldest_),
+      window_(std::min(place.max_in_flight, span_)) {
+  template_.first_member = admit.member;
+  template_.contributors = 1;
+}
 
-void Channel::enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk) {
-  if (first_chunk != end_chunk) queue_.push_back({&operation, first_chunk, end_chunk});
+void Channel::enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk, Time now) {
+  if (first_chunk == end_chunk) return;
+  if (!has_work()) quiet_since_ = now;
+  queue_.push_back({&operation, first_chunk, end_chunk});
 }
 
 bool Channel::is_in_flight(uint32_t sequence) {
-  return sequence - oldest_ < next_ - oldest_ && flight(sequence).operation != nullptr;
+  return sequence - oldest_ < next_ - oldest_ && !flight(sequence).is_done;
 }
 
-bool Channel::receive(const wire::Header& header, wire::Bytes body, bool marked, Time now) {
-  if (header.epoch != template_.epoch || header.child != template_.child) return false;
+bool Channel::is_waiting_for(uint32_t call_number) const {
+  if (in_flight_ == 0) return false;
+  const wire::Call& call = flights_[oldest_ & (flights_.size() - 1)].operation->call;
+  return call.is_ballot != 0 || !precedes(call_number, call.number);
+}
+
+bool Channel::seems_dead(Time now) const {
+  return fruitless_timeouts_ >= kFruitlessForDead &&
+         now - doubted_since_ >=
+             std::clamp<Duration>(2 * round_trip_.expected(), kDoubtForDead, 5 * kDoubtForDead);
+}
+
+// In a later epoch, those chunks need not be sent again.
+void Channel::note_held_by_all(uint32_t end) {
+  for (; noted_ != oldest_ && precedes(noted_, end); ++noted_) {
+    const Flight& done = flight(noted_);
+    if (done.has_holders) done.operation->holders[done.chunk] = Operation::Holders::kAll;
+  }
+}
+
+Channel::Outcome Channel::receive(const wire::Header& header, wire::Bytes body, bool marked,
+                                  Time now) {
+  if (header.child != template_.child) return {};
   // The count can be only so far ahead; any other is from a packet that came very late.
   if (header.progress - closings_seen_ <= next_ - closings_seen_) closings_seen_ = header.progress;
 
   if (header.preamble.type == wire::Type::kResult) return on_result(header, body, marked, now);
   if (header.preamble.type == wire::Type::kReport && body.size() == sizeof(wire::Report)) {
-    on_report(header.sequence, wire::load<wire::Report>(body.data()), now);
+    on_report(header, wire::load<wire::Report>(body.data()), now);
+  } else if (header.preamble.type == wire::Type::kReceipt && is_in_flight(header.sequence)) {
+    park(header.sequence + 1, (header.preamble.flags & wire::kCongested) != 0);
+    quiet_since_ = now;
+    on_sign_of_life();
   }
-  return false;
+  return {};
 }
 
-bool Channel::on_result(const wire::Header& header, wire::Bytes payload, bool marked, Time now) {
-  if (!is_in_flight(header.sequence)) return false;
-  Flight& done = flight(header.sequence);
-  const uint8_t flags = header.preamble.flags;
-  if (header.call != done.call() || (flags & wire::kCounted) == 0) return false;
-  const wire::Chunk chunk = wire::locate(header.call, place_.world);
-  if (payload.size() != chunk.bytes_to(place_.rank)) return false;
+// Chunks that wait in slots load no link, so they count as delivered.
+void Channel::park(uint32_t end, bool marked) {
+  for (; precedes(parked_, end); ++parked_) {
+    if (is_in_flight(parked_)) window_.on_result(marked);
+  }
+}
 
-  done.operation->deliver(chunk, place_.rank, payload);
-  --done.operation->chunks_left;
-  done.operation = nullptr;
+Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payload, bool marked,
+                                    Time now) {
+  if (!is_in_flight(header.sequence)) return {};
+  Flight& done = flight(header.sequence);
+  Operation& operation = *done.operation;
+  const uint8_t flags = header.preamble.flags;
+  if (header.call != done.call() || (flags & wire::kCounted) == 0) return {};
+  const bool is_new = !operation.holds(done.chunk);
+  if (is_new) {
+    const wire::Chunk chunk = wire::locate(header.call, place_.world);
+    if (payload.size() != chunk.bytes_to(place_.rank)) return {};
+    operation.deliver(done.chunk, chunk, place_.rank, payload);
+  }
+  --operation.chunks_left;
+  done.is_done = true;
   --in_flight_;
-  while (oldest_ != next_ && flight(oldest_).operation == nullptr) ++oldest_;
+  while (oldest_ != next_ && flight(oldest_).is_done) ++oldest_;
+  note_held_by_all(header.held_by_all);
+  const bool was_parked = precedes(header.sequence, parked_);
+  if (precedes(parked_, oldest_)) parked_ = oldest_;
   if (!precedes(header.sequence, results_end_)) results_end_ = header.sequence + 1;
 
   if ((flags & wire::kClosedIt) != 0 && !done.resent) round_trip_.sample(now - done.sent_at);
   if ((flags & wire::kResent) != 0) window_.on_loss();
-  window_.on_result(marked || (flags & wire::kCongested) != 0);
+  const bool is_congested = marked || (flags & wire::kCongested) != 0;
+  if (!was_parked || is_congested) window_.on_result(is_congested);
+  on_sign_of_life();
+  summons_ = false;
   quiet_since_ = now;
   timeouts_ = 0;
   has_new_results_ = true;
   stall_ = {};
-  return true;
+  return {true, is_new && operation.call.is_ballot == 0,
+          operation.chunks_left == 0 || (is_new && operation.lacking == 0)};
 }
 
-void Channel::on_report(uint32_t base, const wire::Report& report, Time now) {
+void Channel::on_report(const wire::Header& header, const wire::Report& report, Time now) {
+  const uint32_t base = header.sequence;
   const bool asked = report.query_sent_at != 0;
   const Time asked_at = from_stamp(report.query_sent_at);
   if (asked && (asked_at > now || asked_at < Time())) return;
@@ -96,30 +156,47 @@ void Channel::on_report(uint32_t base, const wire::Report& report, Time now) {
   if (report.closed_count != 0) must_ask_again_ = true;
   if (!report.missing.empty()) {
     stall_ = {Stall::Kind::kChunksLost};
+  } else if ((header.preamble.flags & wire::kCutOff) != 0) {
+    stall_ = {Stall::Kind::kCutOff};
   } else if (report.waiting_count != 0) {
+    on_sign_of_life();
+    if (uses_receipts_) park(asked_end_, false);
     stall_ = {Stall::Kind::kWaiting, report.waiting_for, report.waiting_count};
   } else {
     stall_ = {Stall::Kind::kResultsLost};
   }
 }
 
+// While in doubt it keeps asking, so that a dead lane shows soon.
+Time Channel::timeout_at() const {
+  const Duration wait = round_trip_.timeout(timeouts_);
+  return quiet_since_ +
+         (fruitless_timeouts_ != 0 ? std::min(wait, kDoubtForDead / kFruitlessForDead) : wait);
+}
+
 Time Channel::transmit(Link& link, Time now) {
-  const bool timed_out = is_waiting() && now >= quiet_since_ + round_trip_.timeout(timeouts_);
-  const bool has_room = resend(link, now) && query(link, timed_out, now) && send_new(link, now);
-  if (!has_room) return now + kFullLinkRetry;
-  return is_waiting() ? quiet_since_ + round_trip_.timeout(timeouts_) : kNever;
+  if (!has_work()) return kNever;
+  if (now >= timeout_at()) {
+    quiet_since_ = now;
+    must_ask_all_ = true;
+    ++timeouts_;
+    if (fruitless_timeouts_++ == 0) doubted_since_ = now;
+  }
+  const bool has_room = resend(link, now) && query(link, now) && send_new(link, now);
+  return has_room ? timeout_at() : std::min(timeout_at(), now + kFullLinkRetry);
 }
 
 Packet Channel::contribution(uint32_t sequence, wire::Header& header) {
   const Flight& sending = flight(sequence);
   header = template_;
+  header.call = sending.call();
+  const auto [payload, flags] = sending.operation->contribution(
+      sending.chunk, wire::locate(header.call, place_.world), place_.rank);
   header.preamble.type = wire::Type::kContribution;
+  header.preamble.flags = flags;
   header.sequence = sequence;
   header.progress = oldest_;
-  header.contributors = 1;
-  header.call = sending.call();
-  const wire::Chunk chunk = wire::locate(header.call, place_.world);
-  return {wire::bytes_of(header), sending.operation->contribution(chunk, place_.rank)};
+  return {wire::bytes_of(header), payload};
 }
 
 // These three return false when the link is full.
@@ -127,9 +204,9 @@ bool Channel::resend(Link& link, Time now) {
   if (!has_resends_) return true;
   for (uint32_t sequence = oldest_; sequence != next_; ++sequence) {
     Flight& lost = flight(sequence);
-    if (lost.operation == nullptr || !lost.to_resend) continue;
+    if (lost.is_done || !lost.to_resend) continue;
     wire::Header header;
-    if (!link.send_one(place_.tree, place_.lane, contribution(sequence, header))) return false;
+    if (!link.send_one(lane_, contribution(sequence, header))) return false;
     lost.to_resend = false;
     lost.resent = true;
     lost.sent_at = now;
@@ -139,13 +216,15 @@ bool Channel::resend(Link& link, Time now) {
   return true;
 }
 
-bool Channel::query(Link& link, bool timed_out, Time now) {
+bool Channel::query(Link& link, Time now) {
+  const bool timed_out = must_ask_all_;
   if (!timed_out && !has_new_results_ && !must_ask_again_) return true;
   wire::Query question{.sent_at = to_stamp(now)};
-  const uint32_t end = timed_out || must_ask_again_ ? next_ : results_end_;
+  uint32_t end = timed_out || must_ask_again_ ? next_ : results_end_;
+  if (precedes(oldest_ + wire::ChunkSet::kReach, end)) end = oldest_ + wire::ChunkSet::kReach;
   for (uint32_t sequence = oldest_; precedes(sequence, end); ++sequence) {
     const Flight& open = flight(sequence);
-    if (open.operation == nullptr) continue;
+    if (open.is_done) continue;
     const bool ask =
         timed_out || precedes(open.overdue_from, results_end_) || (must_ask_again_ && open.asked);
     if (ask) question.chunks.insert(sequence - oldest_);
@@ -154,36 +233,42 @@ bool Channel::query(Link& link, bool timed_out, Time now) {
   if (!question.chunks.empty()) {
     wire::Header header = template_;
     header.preamble.type = wire::Type::kQuery;
+    header.preamble.flags = summons_ ? wire::kSummons : 0;
     header.sequence = oldest_;
     header.progress = closings_seen_;
     const Packet packet{wire::bytes_of(header), wire::bytes_of(question)};
-    if (!link.send_one(place_.tree, place_.lane, packet)) return false;
+    if (!link.send_one(lane_, packet)) return false;
     question.chunks.for_each([&](uint32_t distance) {
       flight(oldest_ + distance).overdue_from = next_;
       flight(oldest_ + distance).asked = true;
     });
   }
-  has_new_results_ = must_ask_again_ = false;
-  if (timed_out) {
-    quiet_since_ = now;
-    ++timeouts_;
-  }
+  if (timed_out) asked_end_ = next_;
+  has_new_results_ = must_ask_again_ = must_ask_all_ = false;
   return true;
 }
 
+uint32_t Channel::room() const {
+  const uint32_t travelling = std::min(in_flight_, next_ - parked_);
+  return std::min(window_.size() - std::min(window_.size(), travelling), span_ - (next_ - oldest_));
+}
+
 bool Channel::send_new(Link& link, Time now) {
-  while (!queue_.empty() && in_flight_ < window_.size() && next_ - oldest_ < flights_.size()) {
+  while (!queue_.empty() && room() != 0) {
     Range& range = queue_.front();
-    const uint32_t count = std::min({kBurst, range.end - range.next, window_.size() - in_flight_,
-                                     static_cast<uint32_t>(flights_.size()) - (next_ - oldest_)});
+    const uint32_t count = std::min({kBurst, range.end - range.next, room()});
+    // The lane has room for two spans, so it has let go of what is further back.
+    note_held_by_all(next_ + count - 2 * span_);
     std::array<Packet, kBurst> packets;
     for (uint32_t i = 0; i < count; ++i) {
-      flight(next_ + i) = {range.operation, range.next + i, next_ + i + 1, now};
+      flight(next_ + i) = {range.operation, range.next + i, next_ + i + 1, now,
+                           !range.operation->holders.empty()};
       packets[i] = contribution(next_ + i, headers_[i]);
+      if (uses_receipts_ && ((next_ + i) % kChunksPerReceipt == 0 || i + 1 == room())) {
+        headers_[i].preamble.flags |= wire::kWantsReceipt;
+      }
     }
-    const auto sent =
-        static_cast<uint32_t>(link.send(place_.tree, place_.lane, {packets.data(), count}));
-    if (in_flight_ == 0) quiet_since_ = now;
+    const auto sent = static_cast<uint32_t>(link.send(lane_, {packets.data(), count}));
     in_flight_ += sent;
     next_ += sent;
     range.next += sent;

@@ -19,29 +19,39 @@ namespace weir::host {
 class Channel {
  public:
   struct Place {
-    uint16_t tree = 0;  // Among this job's.
+    wire::Endpoint aggregator;  // Its lane 0.
     uint16_t lane = 0;
     uint16_t rank = 0;
     uint16_t world = 0;
+    uint32_t max_in_flight = 0;
   };
 
-  Channel(Place place, const wire::Admit& admit, uint32_t max_in_flight);
+  struct Outcome {
+    bool is_result = false;  // One that was in flight.
+    bool is_news = false;    // Of the caller's, and not held before.
+    bool may_end_call = false;
+  };
 
-  // The operation must live until its chunks_left is 0, or the channel is used no more.
-  void enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk);
+  Channel(Place place, const wire::Admit& admit, uint32_t epoch);
 
-  // True if the packet brought a new result.
-  bool receive(const wire::Header& header, wire::Bytes body, bool marked, Time now);
+  // The operation must live until forget_done(), unless it has no holders: then until its
+  // chunks_left is 0. Or until the channel is used no more.
+  void enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk, Time now);
+  // With nothing in flight.
+  void forget_done() { noted_ = oldest_; }
+  // Its first chunk opens an epoch, of which other ranks may not know.
+  void summon_others() { summons_ = true; }
+
+  // For a packet of its own key, lane and epoch.
+  Outcome receive(const wire::Header& header, wire::Bytes body, bool marked, Time now);
   // Sends all that is due, and returns when more may be.
   Time transmit(Link& link, Time now);
 
-  const Place& place() const { return place_; }
-  bool is_waiting() const { return in_flight_ != 0; }
-  // Whether its oldest chunk in flight is one of this operation's.
-  bool is_waiting_for(const Operation& operation) const {
-    return is_waiting() && flights_[oldest_ & (flights_.size() - 1)].operation == &operation;
-  }
-  const Stall& stall() const { return stall_; }
+  // Whether its oldest chunk in flight is one of this call's, or a ballot.
+  bool is_waiting_for(uint32_t call_number) const;
+  // Nothing gets through, and not because some rank is late.
+  bool seems_dead(Time now) const;
+  Symptom symptom() const { return {stall_, place_.aggregator, place_.lane}; }
 
  private:
   static constexpr uint32_t kBurst = 32;
@@ -53,12 +63,14 @@ class Channel {
   };
 
   struct Flight {
-    Operation* operation = nullptr;  // Null once the result is in.
+    Operation* operation = nullptr;
     uint32_t chunk = 0;
     // A result from this sequence number on was caused after our last word about this chunk, so
     // its arrival means that this one is overdue.
     uint32_t overdue_from = 0;
     Time sent_at;
+    bool has_holders = false;
+    bool is_done = false;
     bool resent = false;
     bool to_resend = false;
     bool asked = false;
@@ -72,22 +84,34 @@ class Channel {
 
   Flight& flight(uint32_t sequence) { return flights_[sequence & (flights_.size() - 1)]; }
   bool is_in_flight(uint32_t sequence);
-  bool on_result(const wire::Header& header, wire::Bytes payload, bool marked, Time now);
-  void on_report(uint32_t base, const wire::Report& report, Time now);
+  bool has_work() const { return in_flight_ != 0 || !queue_.empty(); }
+  uint32_t room() const;
+  void note_held_by_all(uint32_t end);
+  void on_sign_of_life() { fruitless_timeouts_ = 0; }
+  void park(uint32_t end, bool marked);
+  Time timeout_at() const;
+  Outcome on_result(const wire::Header& header, wire::Bytes payload, bool marked, Time now);
+  void on_report(const wire::Header& header, const wire::Report& report, Time now);
 
   Packet contribution(uint32_t sequence, wire::Header& header);
   bool resend(Link& link, Time now);
-  bool query(Link& link, bool timed_out, Time now);
+  bool query(Link& link, Time now);
   bool send_new(Link& link, Time now);
 
-  const Place place_;
+  Place place_;
+  wire::Endpoint lane_;
+  uint32_t span_;  // How far beyond its oldest missing result it may send.
+  bool uses_receipts_;
   wire::Header template_;
   std::array<wire::Header, kBurst> headers_;
 
   std::deque<Range> queue_;
-  std::vector<Flight> flights_;  // A window of them, by sequence number.
+  std::vector<Flight> flights_;  // Two spans of them, by sequence number.
   uint32_t oldest_;              // Every result before it is in.
   uint32_t next_;
+  uint32_t noted_;   // The operations know that all ranks hold the results before it.
+  uint32_t parked_;  // The chunks before it have reached a slot.
+  uint32_t asked_end_;
   uint32_t results_end_;  // One past the highest sequence number with a result.
   uint32_t closings_seen_;
   uint32_t in_flight_ = 0;
@@ -96,6 +120,10 @@ class Channel {
   RoundTrip round_trip_;
   Time quiet_since_;
   uint32_t timeouts_ = 0;
+  uint32_t fruitless_timeouts_ = 0;
+  Time doubted_since_;
+  bool summons_ = false;
+  bool must_ask_all_ = false;
   bool has_resends_ = false;
   bool has_new_results_ = false;
   bool must_ask_again_ = false;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "dataplane/wire/address.hpp"
 #include "dataplane/wire/bytes.hpp"
 
 namespace weir::host {
@@ -16,12 +17,12 @@ struct Packet {
 
 class Link {
  public:
-  // Sends packets in order to one lane of one tree's switch, and keeps no pointer to them. Returns
-  // how many it took; the rest found no room. What it took may still be lost.
-  virtual size_t send(uint16_t tree, uint16_t lane, std::span<const Packet> packets) = 0;
+  // Sends packets in order, and keeps no pointer to them. Returns how many it took; the rest found
+  // no room. What it took may still be lost. All that go to one address come from one UDP port.
+  virtual size_t send(const wire::Endpoint& to, std::span<const Packet> packets) = 0;
 
-  bool send_one(uint16_t tree, uint16_t lane, const Packet& packet) {
-    return send(tree, lane, {&packet, 1}) == 1;
+  bool send_one(const wire::Endpoint& to, const Packet& packet) {
+    return send(to, {&packet, 1}) == 1;
   }
 
  protected:

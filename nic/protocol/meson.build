@@ -1,8 +1,11 @@
 host_protocol = declare_dependency(
   dependencies: wire,
   link_with: static_library('host_protocol',
-    files('channel.cpp', 'congestion_window.cpp', 'membership.cpp', 'operation.cpp', 'session.cpp',
-      'stall.cpp'),
+    files(
+      'backlog.cpp', 'balancer.cpp', 'ballot.cpp', 'channel.cpp', 'congestion_window.cpp',
+      'forest.cpp', 'forest_plans.cpp', 'membership.cpp', 'operation.cpp', 'session.cpp',
+      'session_epochs.cpp', 'split.cpp', 'stall.cpp', 'tree.cpp',
+    ),
     dependencies: wire,
   ),
 )

@@ -1,5 +1,7 @@
 #include "nic/protocol/operation.hpp"
 
+#include "dataplane/wire/header.hpp"
+
 namespace weir::host {
 
 using wire::Collective;
@@ -14,15 +16,35 @@ wire::Bytes Operation::output(uint16_t rank, uint16_t world) const {
   return {receive, tensor_bytes(call) * (call.collective == Collective::kAllgather ? world : 1)};
 }
 
-wire::Bytes Operation::contribution(const wire::Chunk& chunk, uint16_t rank) const {
+Operation::Contribution Operation::contribution(uint32_t index, const wire::Chunk& chunk,
+                                                uint16_t rank) const {
+  if (!holds(index)) return {input_for(chunk, rank)};
+  if (holders[index] == Holders::kAll || chunk.destination == rank) return {{}, wire::kMoot};
+  if (call.collective == Collective::kAllreduce)
+    return {{receive + chunk.offset, chunk.bytes}, wire::kFinal};
+  // A copy is the same whenever it is made, and a sum for one rank counts only once it has it.
+  return {input_for(chunk, rank)};
+}
+
+void Operation::keep_copy(uint16_t rank, uint16_t world) {
+  const wire::Bytes needed =
+      call.collective == Collective::kAllreduce ? output(rank, world) : input(rank, world);
+  copy.assign(needed.begin(), needed.end());
+  send = receive = copy.data();
+}
+
+wire::Bytes Operation::input_for(const wire::Chunk& chunk, uint16_t rank) const {
   if (chunk.bytes_from(rank) == 0) return {};
   const uint64_t part = call.collective == Collective::kReduceScatter ? chunk.destination : 0;
   return {send + part * tensor_bytes(call) + chunk.offset, chunk.bytes};
 }
 
-void Operation::deliver(const wire::Chunk& chunk, uint16_t rank, wire::Bytes result) const {
+void Operation::deliver(uint32_t index, const wire::Chunk& chunk, uint16_t rank,
+                        wire::Bytes result) {
+  --lacking;
+  if (!holders.empty()) holders[index] = Holders::kThisRank;
   // What this rank alone supplied does not come back.
-  if (chunk.source == rank) result = contribution(chunk, rank);
+  if (chunk.source == rank) result = input_for(chunk, rank);
   if (result.empty()) return;
   const uint64_t part = call.collective == Collective::kAllgather ? chunk.source : 0;
   std::byte* to = receive + part * tensor_bytes(call) + chunk.offset;

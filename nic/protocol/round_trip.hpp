@@ -22,11 +22,12 @@ class RoundTrip {
     smoothed_ += (measured - smoothed_) / 8;
   }
 
+  Duration expected() const { return std::max(kFloor, smoothed_ + 4 * variation_); }
+
   // After `in_a_row` timeouts with no result between them.
   Duration timeout(uint32_t in_a_row) const {
-    const Duration base = std::max(kFloor, smoothed_ + 4 * variation_);
     const uint32_t doublings = std::min(in_a_row - std::min(in_a_row, kQuickTries), 16U);
-    return std::min(base * (1 << doublings), kCeiling);
+    return std::min(expected() * (1 << doublings), kCeiling);
   }
 
  private:

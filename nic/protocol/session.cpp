@@ -6,180 +6,173 @@
 #include "dataplane/wire/text.hpp"
 
 namespace weir::host {
+namespace {
 
 using wire::Cause;
 
-Session::Session(Settings settings, Time now) : settings_(std::move(settings)) {
-  for (size_t tree = 0; tree < settings_.trees.size(); ++tree) {
-    memberships_.emplace_back(settings_, static_cast<uint16_t>(tree), now);
-  }
-}
+// Even between calls, other ranks may need this one for a failover.
+constexpr Duration kListenInterval = std::chrono::milliseconds(25);
+
+}  // namespace
+
+Session::Session(Settings settings, Time now)
+    : settings_(std::move(settings)),
+      forest_(settings_, now),
+      backlog_(settings_.rank, settings_.world),
+      progress_at_(now) {}
 
 void Session::receive(wire::Bytes datagram, bool marked, Time now) {
   if (datagram.size() < sizeof(wire::WrongVersion)) return;
   const auto preamble = wire::load<wire::Preamble>(datagram.data());
   if (preamble.magic != wire::kMagic) return;
   if (wire::is_control(preamble.type)) {
-    receive_control(datagram, now);
+    const bool was_admitted = chunk_bytes() != 0;
+    if (const auto failure = forest_.receive(datagram, now)) fail(*failure, now);
+    if (!was_admitted && chunk_bytes() != 0) {
+      progress_at_ = now;
+      on_admission();
+    }
     return;
   }
   if (preamble.version != wire::kVersion || datagram.size() < sizeof(wire::Header)) return;
 
   const auto header = wire::load<wire::Header>(datagram.data());
-  const auto channel = std::ranges::find_if(channels_, [&](const Channel& each) {
-    return each.place().lane == header.lane && terms(each.place().tree).key == header.key;
-  });
-  if (channel == channels_.end()) return;
-  if (!channel->receive(header, datagram.subspan(sizeof header), marked, now)) return;
-
-  progress_at_ = now;
-  if (operations_.front().chunks_left != 0) return;
-  for (; started_ != 0 && operations_.front().chunks_left == 0; --started_) {
-    operations_.pop_front();
-    ++calls_finished_;
+  Tree* tree = forest_.tree_with_key(header.key);
+  if (tree == nullptr || forest_.is_ending()) return;
+  if (header.epoch != epoch_) {
+    if (header.epoch > epoch_ && chunk_bytes() != 0 && forest_.can_fail_over())
+      enter_epoch(header.epoch, now);
+    return;
   }
-  start_operations();
+  if (header.lane >= tree->channels.size()) return;
+  const Channel::Outcome outcome =
+      tree->channels[header.lane].receive(header, datagram.subspan(sizeof header), marked, now);
+  if (!outcome.is_result) return;
+  tree->gauge.on_result(now);
+  if (outcome.is_news) progress_at_ = now;
+  if (outcome.may_end_call) advance(now);
 }
 
-void Session::receive_control(wire::Bytes datagram, Time now) {
-  for (Membership& membership : memberships_) {
-    if (const auto failure = membership.receive(datagram, now)) fail(*failure, now);
-  }
-  const auto is_admitted = [](const Membership& membership) {
-    return membership.state() == Membership::State::kAdmitted;
-  };
-  if (!has_joined() && std::ranges::all_of(memberships_, is_admitted)) open_channels();
-}
-
-void Session::open_channels() {
-  chunk_bytes_ = wire::kMaxChunkBytes;
-  for (size_t tree = 0; tree < memberships_.size(); ++tree) {
-    const wire::Admit& admit = memberships_[tree].admit();
-    chunk_bytes_ = std::min<uint32_t>(chunk_bytes_, admit.chunk_bytes);
-    for (uint16_t lane = 0; lane < admit.lanes; ++lane) {
-      const Channel::Place place{static_cast<uint16_t>(tree), lane, settings_.rank,
-                                 settings_.world};
-      channels_.emplace_back(place, admit, settings_.trees[tree].max_in_flight / admit.lanes);
-    }
-  }
+void Session::on_admission() {
+  if (forest_.can_fail_over()) backlog_.allow_failover();
+  // A controller's job starts with an opening ballot, in which its ranks agree on a plan.
+  if (forest_.has_controller()) return;
+  reset_shares();
+  is_open_ = has_joined_ = true;
 }
 
 uint64_t Session::submit(Operation operation, Time now) {
-  wire::Call& call = operation.call;
-  call.number = static_cast<uint32_t>(calls_finished_ + operations_.size());
-  call.chunk_bytes = wire::call_chunk_bytes(call.dtype, call.op, chunk_bytes_);
-  operation.chunks_left = wire::chunk_count(call, settings_.world);
-  if (operations_.empty()) progress_at_ = now;
-  operations_.push_back(operation);
-  start_operations();
-  return calls_finished_ + operations_.size();
+  if (!backlog_.has_unfinished()) progress_at_ = now;
+  backlog_.submit(std::move(operation), chunk_bytes());
+  advance(now);
+  return backlog_.submitted();
 }
 
-bool Session::must_wait(const Operation& operation) const {
-  const uint16_t rank = settings_.rank;
-  const uint16_t world = settings_.world;
-  const wire::Bytes reads = operation.input(rank, world);
-  const wire::Bytes writes = operation.output(rank, world);
-  const auto running = operations_.begin();
-  return std::any_of(running, running + static_cast<ptrdiff_t>(started_), [&](const auto& earlier) {
-    return overlap(earlier.output(rank, world), reads) ||
-           overlap(earlier.output(rank, world), writes) ||
-           overlap(earlier.input(rank, world), writes);
-  });
+// Finishes what is complete, and starts what may follow.
+void Session::advance(Time now) {
+  const uint64_t finished = backlog_.finished();
+  if (ballot_ && ballot_->is_done()) count_votes(now);
+  watch_trees(now);
+  backlog_.finish_complete();
+  while (Operation* next = is_open_ ? backlog_.start_next() : nullptr) {
+    start(*next, now);
+    backlog_.finish_complete();
+  }
+  if (const Operation* closing = ballot_ ? nullptr : backlog_.awaits_ballot()) {
+    vote(forest_.current()->trees[balancer_.lead()], closing->call.number, now);
+  }
+  if (backlog_.finished() != finished) progress_at_ = now;
 }
 
-// Trees get equal shares, and so do the lanes of a tree. Rounding up puts chunk 0 on the first
-// channel, so ranks that disagree on a call always meet in one slot.
-void Session::start_operations() {
-  const auto divide_up = [](uint64_t a, uint64_t b) { return (a + b - 1) / b; };
-  for (; started_ < operations_.size() && !must_wait(operations_[started_]); ++started_) {
-    Operation& operation = operations_[started_];
-    uint32_t first = 0;
-    for (Channel& channel : channels_) {
-      const uint64_t lanes = terms(channel.place().tree).lanes;
-      const uint64_t through = channel.place().tree * lanes + channel.place().lane + 1;
-      const auto end = static_cast<uint32_t>(
-          divide_up(operation.chunks_left * through, memberships_.size() * lanes));
-      channel.enqueue(operation, first, end);
-      first = end;
-    }
+void Session::start(Operation& operation, Time now) {
+  Plan& plan = *forest_.current();
+  split(operation.call, static_cast<uint32_t>(operation.chunks_left), balancer_, plan.parts,
+        stretches_);
+  for (Tree& tree : plan.trees) tree.gauge = {};
+  for (const auto& [tree, first_chunk, end_chunk] : stretches_) {
+    plan.trees[tree].enqueue(operation, first_chunk, end_chunk, epoch_, now);
   }
 }
 
 Time Session::transmit(Link& link, Time now) {
-  for (const Membership& membership : memberships_) {
-    if (const auto failure = membership.check(now)) fail(*failure, now);
-  }
-  if (!operations_.empty() && now - progress_at_ >= settings_.timeout) {
-    fail(explain_timeout(now), now);
-  }
+  check_deadlines(now);
+  watch_trees(now);
+  const auto finished = static_cast<uint32_t>(backlog_.finished());
+  if (leaving_ && !backlog_.has_unfinished()) forest_.leave(finished, now);
 
-  Time deadline = operations_.empty() ? kNever : progress_at_ + settings_.timeout;
-  const Channel* stalled = stalled_channel();
-  const Membership::Progress progress{
-      static_cast<uint32_t>(calls_finished_ + operations_.size()),
-      static_cast<uint32_t>(calls_finished_),
-      stalled != nullptr ? stalled->stall().rank : wire::kEveryRank};
-  for (Membership& membership : memberships_) {
-    if (leaving_ && operations_.empty()) membership.leave(now);
-    deadline = std::min(deadline, membership.transmit(link, progress, now));
-  }
-  for (Channel& channel : channels_) deadline = std::min(deadline, channel.transmit(link, now));
+  const wire::Standing own{settings_.rank, settings_.rank,
+                           static_cast<uint32_t>(backlog_.submitted()), finished};
+  // Heartbeats go first, so that chunks cannot crowd them out.
+  Time deadline = forest_.transmit(link, own, now);
+  deadline = std::min(deadline, transmit_chunks(link, now));
+  if (backlog_.has_unfinished()) deadline = std::min(deadline, progress_at_ + settings_.timeout);
+  if (forest_.can_fail_over() && !forest_.is_ending())
+    deadline = std::min(deadline, now + kListenInterval);
   return deadline;
+}
+
+Time Session::transmit_chunks(Link& link, Time now) {
+  Time deadline = kNever;
+  const auto transmit_on = [&](Tree& tree) {
+    for (Channel& channel : tree.channels)
+      deadline = std::min(deadline, channel.transmit(link, now));
+  };
+  if (is_open_) {
+    for (Tree& tree : forest_.current()->trees) transmit_on(tree);
+  } else if (Tree* meeting = forest_.tree_with_label(static_cast<uint8_t>(epoch_))) {
+    transmit_on(*meeting);
+  }
+  is_busy_ = deadline != kNever;
+  return deadline;
+}
+
+void Session::check_deadlines(Time now) {
+  if (const auto failure = forest_.check(now)) fail(*failure, now);
+  if (has_failed() || now - progress_at_ < settings_.timeout) return;
+  if (backlog_.has_unfinished()) {
+    fail(explain_timeout(now), now);
+  } else if (!has_joined_ && forest_.has_controller()) {
+    fail({Cause::kTimeout, concat("the trees that the controller gave job '", settings_.job,
+                                  "' did not form in ", in_seconds(settings_.timeout),
+                                  ": a rank or an aggregator cannot reach its parent")},
+         now);
+  }
 }
 
 void Session::fail(const wire::Failure& failure, Time now) {
   if (has_failed()) return;
   failure_ = failure;
-  channels_.clear();
-  operations_.clear();
-  started_ = 0;
-  for (Membership& membership : memberships_) membership.abort(failure_, now);
+  forest_.abort(failure_, now);
+  backlog_.clear();
+  ballot_.reset();
 }
 
 void Session::abandon(const wire::Failure& failure, Time now) {
   fail(failure, now);
-  for (Membership& membership : memberships_) membership.close();
-}
-
-bool Session::is_closed() const {
-  return std::ranges::all_of(memberships_, [](const Membership& membership) {
-    return membership.state() == Membership::State::kClosed;
-  });
+  forest_.close();
 }
 
 // Only the oldest call counts: a later one may lack a rank that is merely held up by it too. A
 // fault on this rank's own path explains more than a wait for another rank does.
-const Channel* Session::stalled_channel() const {
-  const Channel* stalled = nullptr;
-  for (const Channel& channel : channels_) {
-    if (operations_.empty() || !channel.is_waiting_for(operations_.front())) continue;
-    if (stalled == nullptr || stalled->stall().kind == Stall::Kind::kWaiting) stalled = &channel;
-  }
-  return stalled;
-}
-
 wire::Failure Session::explain_timeout(Time now) const {
-  for (const Membership& membership : memberships_) {
-    if (auto failure = membership.silence(now)) return *failure;
+  if (auto failure = forest_.silence(now)) return *failure;
+  const Operation& oldest = backlog_.oldest_unfinished();
+  std::optional<Symptom> symptom;
+  for (const Tree& tree : plan().trees) {
+    for (const Channel& channel : tree.channels) {
+      if (!channel.is_waiting_for(oldest.call.number)) continue;
+      if (!symptom || symptom->stall.kind == Stall::Kind::kWaiting) symptom = channel.symptom();
+    }
   }
-  const wire::Call& call = operations_.front().call;
-  const std::string what = concat("call ", call.number + 1, ", ", describe(call),
-                                  ", timed out after ", in_seconds(settings_.timeout), ": ");
-  const Channel* channel = stalled_channel();
-  if (channel == nullptr) {
-    return {Cause::kTimeout,
-            concat(what, "the link of rank ", settings_.rank, " takes no packets")};
-  }
-  const uint16_t tree = channel->place().tree;
-  return explain(what, channel->stall(), memberships_[tree].status(),
+  // After a failover the channels are too young to know much.
+  if (last_symptom_ && (!symptom || symptom->stall.kind == Stall::Kind::kUnanswered))
+    symptom = last_symptom_;
+  return explain(symptom, forest_.standing(),
                  {.rank = settings_.rank,
-                  .lane = channel->place().lane,
-                  .call_number = call.number,
-                  .packet_bytes = static_cast<uint32_t>(chunk_bytes_ + sizeof(wire::Header) +
+                  .call = oldest.call,
+                  .packet_bytes = static_cast<uint32_t>(chunk_bytes() + sizeof(wire::Header) +
                                                         wire::kIpUdpBytes),
-                  .timeout = settings_.timeout,
-                  .switch_name = settings_.trees[tree].switch_name});
+                  .timeout = settings_.timeout});
 }
 
 }  // namespace weir::host

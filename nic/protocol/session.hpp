@@ -2,15 +2,21 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <string>
+#include <optional>
 #include <vector>
 
-#include "nic/protocol/channel.hpp"
-#include "nic/protocol/membership.hpp"
+#include "nic/protocol/backlog.hpp"
+#include "nic/protocol/balancer.hpp"
+#include "nic/protocol/ballot.hpp"
+#include "nic/protocol/forest.hpp"
+#include "nic/protocol/split.hpp"
 
 namespace weir::host {
 
+// A job that can fail over runs in epochs. A rank that finds a tree dead starts the next one, which
+// fences all that was in flight, and names the tree on which the ranks meet for its opening ballot.
+// They then play the unfinished calls again on the trees that work for all of them. A rank that
+// holds a result sends that in place of its input, so no result is ever computed twice.
 class Session {
  public:
   Session(Settings settings, Time now);
@@ -32,34 +38,54 @@ class Session {
   // The same when no switch can be told any more. It is closed at once.
   void abandon(const wire::Failure& failure, Time now);
 
-  bool has_joined() const { return chunk_bytes_ != 0; }
+  bool has_joined() const { return has_joined_; }
   bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
   // It has left or failed, and has nothing more to tell any switch.
-  bool is_closed() const;
+  bool is_closed() const { return forest_.is_closed(); }
+  // It has chunks in flight, which may be for other ranks' sake alone.
+  bool is_busy() const { return is_busy_; }
   const wire::Failure& failure() const { return failure_; }
-  uint64_t calls_finished() const { return calls_finished_; }
-  size_t calls_in_flight() const { return operations_.size(); }
+  uint64_t calls_finished() const { return backlog_.finished(); }
   const Settings& settings() const { return settings_; }
-  uint32_t chunk_bytes() const { return chunk_bytes_; }
-  const wire::Admit& terms(uint16_t tree) const { return memberships_[tree].admit(); }
+  uint32_t chunk_bytes() const { return forest_.chunk_bytes(); }
+  // The trees in use and their shares, once it has joined.
+  const Plan& plan() const { return *forest_.current(); }
+  const std::vector<uint32_t>& shares() const { return balancer_.shares(); }
+  // How many epochs have been tried.
+  uint32_t failovers() const { return epoch_ >> 8; }
 
  private:
-  void receive_control(wire::Bytes datagram, Time now);
-  void open_channels();
-  void start_operations();
-  bool must_wait(const Operation& operation) const;
-  const Channel* stalled_channel() const;
+  void on_admission();
+  void advance(Time now);
+  void start(Operation& operation, Time now);
+  Time transmit_chunks(Link& link, Time now);
+  void check_deadlines(Time now);
   wire::Failure explain_timeout(Time now) const;
 
-  const Settings settings_;
-  std::vector<Membership> memberships_;  // By tree.
-  std::vector<Channel> channels_;        // By tree, then by lane.
-  uint32_t chunk_bytes_ = 0;
+  // Epochs and ballots: session_epochs.cpp.
+  void watch_trees(Time now);
+  void fence(Time now);
+  void enter_epoch(uint32_t epoch, Time now);
+  void vote(Tree& tree, uint32_t call_number, Time now);
+  void count_votes(Time now);
+  void reset_shares();
 
-  std::deque<Operation> operations_;
-  size_t started_ = 0;  // How many of them the channels have been given.
-  uint64_t calls_finished_ = 0;
+  const Settings settings_;
+  Forest forest_;
+  Backlog backlog_;
+  Balancer balancer_;
+  std::vector<Stretch> stretches_;
+
+  uint32_t epoch_ = 0;  // A count of tries, then the label of the tree on which it opens.
+  bool is_open_ = false;
+  Time reopen_at_;
+  Duration opening_patience_{};
+  std::optional<Ballot> ballot_;
+  std::optional<Symptom> last_symptom_;
+
   Time progress_at_;
+  bool has_joined_ = false;
+  bool is_busy_ = false;
   bool leaving_ = false;
   wire::Failure failure_;
 };

@@ -5,17 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "dataplane/wire/address.hpp"
 #include "dataplane/wire/call.hpp"
 #include "dataplane/wire/time.hpp"
 
 namespace weir::host {
 
 struct TreeSettings {
-  std::string switch_name;  // For messages.
-  uint64_t nonce = 0;       // Random, not 0, and new for every tree of every session.
+  wire::Endpoint endpoint;
+  uint64_t nonce = 0;  // Random, not 0, and new for every tree of every session.
   uint32_t max_chunk_bytes = wire::kMaxChunkBytes;
   uint32_t max_in_flight = 256;  // How many packets the transport can receive without dropping.
 };
+
+// What decides each tree's share of a call.
+enum class Balance : uint8_t { kTelemetry, kStall, kStatic };
 
 struct Settings {
   std::string job;
@@ -24,6 +28,7 @@ struct Settings {
   uint16_t rank = 0;
   bool reproducible = false;
   Duration timeout = std::chrono::seconds(60);
+  Balance balance = Balance::kTelemetry;
   std::vector<TreeSettings> trees;
 };
 

@@ -7,41 +7,59 @@ namespace {
 
 using wire::Cause;
 
-wire::Failure explain_wait(const std::string& preface, const Stall& stall,
-                           const wire::Status& status, const StallContext& context) {
-  std::string text = concat(preface, "it waits for rank ", stall.rank);
+bool has_a_silent_rank(const wire::Standing& job, const StallContext& context) {
+  return job.quietest_rank != wire::kEveryRank && job.quietest_rank != context.rank &&
+         std::chrono::milliseconds(job.silent_ms) >=
+             std::min<Duration>(context.timeout / 2, 8 * wire::kHeartbeatInterval);
+}
+
+std::string explain_wait(const Stall& stall, const wire::Standing& job,
+                         const StallContext& context) {
   const std::string others =
       stall.rank_count > 1 ? concat(", and for ", stall.rank_count - 1, " more") : "";
-  if (status.suspect != stall.rank) return {Cause::kTimeout, text + others};
-
-  const Duration silent = std::chrono::milliseconds(status.suspect_silent_ms);
-  if (silent >= std::min<Duration>(context.timeout / 2, 8 * wire::kHeartbeatInterval)) {
-    return {Cause::kPeer, concat(text, ", which has been silent for ", in_seconds(silent),
-                                 " (it died, is stopped or is cut off)", others)};
+  if (job.slowest_rank == wire::kEveryRank) return concat("it waits for rank ", stall.rank, others);
+  if (job.slowest_rank != context.rank && !wire::precedes(context.call.number, job.calls_started)) {
+    return concat("it waits for rank ", job.slowest_rank,
+                  ", which is alive but has not made the call", others);
   }
-  text += wire::precedes(context.call_number, status.suspect_calls_started)
-              ? ", which made the call, but whose data path is blocked or has a short MTU"
-              : ", which is alive but has not made the call";
-  return {Cause::kTimeout, text + others};
+  if (stall.rank == wire::kEveryRank) return "it waits for a rank under another aggregator";
+  return concat("it waits for rank ", stall.rank,
+                ", which made the call, but whose data path is blocked or has a short MTU", others);
+}
+
+std::string explain_path(const Symptom& symptom, const StallContext& context) {
+  const std::string rank = concat("rank ", context.rank);
+  const std::string far_end = concat("the switch at ", to_string(symptom.aggregator));
+  if (symptom.stall.kind == Stall::Kind::kCutOff)
+    return far_end + " is cut off from the root of its tree";
+  if (symptom.stall.kind == Stall::Kind::kUnanswered) {
+    return concat("the data path from ", rank, " to lane ", symptom.lane, " of ", far_end,
+                  " is blocked (try `weir doctor`)");
+  }
+  const bool outward = symptom.stall.kind == Stall::Kind::kChunksLost;
+  return concat("the path from ", outward ? rank : far_end, " to ", outward ? far_end : rank,
+                " loses data packets of up to ", context.packet_bytes,
+                " bytes: it is blocked or has a short MTU (try `weir doctor`)");
 }
 
 }  // namespace
 
-wire::Failure explain(const std::string& preface, const Stall& stall, const wire::Status& status,
+wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standing& job,
                       const StallContext& context) {
-  if (stall.kind == Stall::Kind::kWaiting) return explain_wait(preface, stall, status, context);
-
-  const std::string rank = concat("rank ", context.rank);
-  const std::string far_end = concat("the switch at ", context.switch_name);
-  if (stall.kind == Stall::Kind::kUnanswered) {
-    return {Cause::kTimeout, concat(preface, "the data path from ", rank, " to lane ", context.lane,
-                                    " of ", far_end, " is blocked (try `weir doctor`)")};
+  const std::string preface = concat("call ", context.call.number + 1, ", ", describe(context.call),
+                                     ", timed out after ", in_seconds(context.timeout), ": ");
+  const bool waits = symptom && symptom->stall.kind == Stall::Kind::kWaiting;
+  if ((waits || !symptom) && has_a_silent_rank(job, context)) {
+    return {Cause::kPeer,
+            concat(preface, "it waits for rank ", job.quietest_rank, ", which has been silent for ",
+                   in_seconds(std::chrono::milliseconds(job.silent_ms)),
+                   " (it died, is stopped or is cut off)")};
   }
-  const bool outward = stall.kind == Stall::Kind::kChunksLost;
-  return {Cause::kTimeout,
-          concat(preface, "the path from ", outward ? rank : far_end, " to ",
-                 outward ? far_end : rank, " loses data packets of up to ", context.packet_bytes,
-                 " bytes: it is blocked or has a short MTU (try `weir doctor`)")};
+  if (!symptom)
+    return {Cause::kTimeout,
+            concat(preface, "the link of rank ", context.rank, " takes no packets")};
+  return {Cause::kTimeout, preface + (waits ? explain_wait(symptom->stall, job, context)
+                                            : explain_path(*symptom, context))};
 }
 
 }  // namespace weir::host

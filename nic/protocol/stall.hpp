@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <string_view>
+#include <optional>
 
+#include "dataplane/wire/address.hpp"
 #include "dataplane/wire/control.hpp"
 #include "dataplane/wire/time.hpp"
 
@@ -12,23 +12,27 @@ namespace weir::host {
 
 // What a lane last said about the chunks that have no result.
 struct Stall {
-  enum class Kind : uint8_t { kUnanswered, kWaiting, kChunksLost, kResultsLost };
+  enum class Kind : uint8_t { kUnanswered, kWaiting, kChunksLost, kResultsLost, kCutOff };
   Kind kind = Kind::kUnanswered;
   uint16_t rank = wire::kEveryRank;  // One that it waits for.
   uint16_t rank_count = 0;
 };
 
-struct StallContext {
-  uint16_t rank = 0;
+struct Symptom {
+  Stall stall;
+  wire::Endpoint aggregator;  // Its lane 0.
   uint16_t lane = 0;
-  uint32_t call_number = 0;
-  uint32_t packet_bytes = 0;
-  Duration timeout{};
-  std::string_view switch_name;
 };
 
-// `status` is the switch's last word on the rank that is waited for.
-wire::Failure explain(const std::string& preface, const Stall& stall, const wire::Status& status,
+struct StallContext {
+  uint16_t rank = 0;
+  wire::Call call;
+  uint32_t packet_bytes = 0;
+  Duration timeout{};
+};
+
+// There is no symptom if no chunk of the call could be sent.
+wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standing& job,
                       const StallContext& context);
 
 }  // namespace weir::host

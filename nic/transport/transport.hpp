@@ -31,7 +31,7 @@ class Transport : public Link {
 
   virtual ~Transport() = default;
 
-  virtual Limits limits(uint16_t tree) const = 0;
+  virtual Limits limits(const wire::Endpoint& to) const = 0;
   // Hands over some of what has arrived, and says how much. It never blocks.
   virtual size_t receive(Receiver& receiver) = 0;
   // Returns when there may be something to receive or room to send, on wake(), or after `span`.
@@ -65,7 +65,7 @@ struct TransportRequest {
   enum class Kind : uint8_t { kAny, kUdp, kDpdk };
 
   Kind kind = Kind::kAny;
-  std::vector<wire::Endpoint> switches;  // By tree.
+  std::vector<wire::Endpoint> switches;
   std::optional<MemifAddress> memif;
   std::optional<EthdevAddress> ethdev;
 };

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "dataplane/wire/frame.hpp"
 #include "dataplane/wire/header.hpp"
@@ -24,9 +25,9 @@ struct Ancillary {
   alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> bytes;
 };
 
-sockaddr_in socket_address(const wire::Endpoint& endpoint, uint16_t lane = 0) {
+sockaddr_in socket_address(const wire::Endpoint& endpoint) {
   return {.sin_family = AF_INET,
-          .sin_port = htons(static_cast<uint16_t>(endpoint.port + lane)),
+          .sin_port = htons(endpoint.port),
           .sin_addr = {htonl(endpoint.address.value)}};
 }
 
@@ -58,11 +59,11 @@ uint32_t route_mtu(const wire::Endpoint& remote) {
 
 size_t size_of(const Packet& packet) { return packet.head.size() + packet.body.size(); }
 
-// A socket for each tree, so that a slow path fills only its own buffer. It is not connected,
+// A socket for each address, so that a slow path fills only its own buffer. It is not connected,
 // because each lane answers from its own port.
 class Socket {
  public:
-  explicit Socket(const wire::Endpoint& remote) : remote_(remote), mtu_(route_mtu(remote)) {
+  Socket() {
     // Each of these is a gain where the kernel has it, and none is needed.
     set_option(socket_, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
     set_option(socket_, IPPROTO_IP, IP_TOS, wire::kEcnCapable);
@@ -72,29 +73,26 @@ class Socket {
     segments_ = set_option(socket_, IPPROTO_UDP, UDP_SEGMENT, 0);
   }
 
-  Transport::Limits limits() const {
+  Transport::Limits limits(uint32_t mtu) const {
     // The kernel charges a packet about twice its size.
-    const uint32_t packet_bytes = wire::chunk_bytes_for_mtu(mtu_) + 512;
-    return {mtu_, get_option(socket_, SOL_SOCKET, SO_RCVBUF) / (2 * packet_bytes)};
+    const uint32_t packet_bytes = wire::chunk_bytes_for_mtu(mtu) + 512;
+    return {mtu, get_option(socket_, SOL_SOCKET, SO_RCVBUF) / (2 * packet_bytes)};
   }
 
   pollfd interest() const {
     return {socket_.get(), static_cast<short>(POLLIN | (is_full_ ? POLLOUT : 0)), 0};
   }
+  // A sender that still wants room will find out again.
+  void forget_fullness() { is_full_ = false; }
 
-  std::string describe() const {
-    return concat(to_string(remote_), " (MTU ", mtu_, segments_ ? ", GSO)" : ")");
-  }
-
-  size_t send(uint16_t lane, std::span<const Packet> packets);
+  bool segments() const { return segments_; }
+  size_t send(const wire::Endpoint& to, std::span<const Packet> packets);
   size_t receive(std::span<std::byte> buffers, Receiver& receiver);
 
  private:
   size_t run_length(std::span<const Packet> packets) const;
 
   Descriptor socket_ = new_socket();
-  wire::Endpoint remote_;
-  uint32_t mtu_;
   bool segments_ = false;
   bool is_full_ = false;
 };
@@ -108,9 +106,9 @@ size_t Socket::run_length(std::span<const Packet> packets) const {
   return count;
 }
 
-size_t Socket::send(uint16_t lane, std::span<const Packet> packets) {
+size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets) {
   packets = packets.first(std::min(packets.size(), kSendBatch));
-  sockaddr_in address = socket_address(remote_, lane);
+  sockaddr_in address = socket_address(to);
   std::array<iovec, 2 * kSendBatch> pieces;
   std::array<mmsghdr, kSendBatch> messages;
   std::array<Ancillary, kSendBatch> ancillaries;
@@ -181,41 +179,53 @@ size_t Socket::receive(std::span<std::byte> buffers, Receiver& receiver) {
 
 class UdpTransport final : public Transport {
  public:
-  explicit UdpTransport(const std::vector<wire::Endpoint>& switches)
-      : sockets_(switches.begin(), switches.end()) {}
+  explicit UdpTransport(const std::vector<wire::Endpoint>& switches) {
+    for (const wire::Endpoint& each : switches) sockets_.try_emplace(each.address);
+  }
 
-  size_t send(uint16_t tree, uint16_t lane, std::span<const Packet> packets) override {
-    return sockets_[tree].send(lane, packets);
+  size_t send(const wire::Endpoint& to, std::span<const Packet> packets) override {
+    return sockets_[to.address].send(to, packets);
   }
 
   size_t receive(Receiver& receiver) override {
+    if (sockets_.size() == 1) return sockets_.begin()->second.receive(*buffers_, receiver);
+    watch();
+    if (poll(watched_.data(), watched_.size(), 0) <= 0) return 0;
     size_t count = 0;
-    for (Socket& socket : sockets_) count += socket.receive(*buffers_, receiver);
+    auto ready = watched_.begin();
+    for (auto& [address, socket] : sockets_) {
+      if (((ready++)->revents & POLLIN) != 0) count += socket.receive(*buffers_, receiver);
+    }
     return count;
   }
 
   void sleep(Duration span) override {
-    watched_.clear();
-    for (const Socket& socket : sockets_) watched_.push_back(socket.interest());
+    watch();
     doorbell_.sleep(watched_, span);
+    for (auto& [address, socket] : sockets_) socket.forget_fullness();
   }
 
   void wake() override { doorbell_.ring(); }
   Duration spin() const override { return std::chrono::microseconds(20); }
-  Limits limits(uint16_t tree) const override { return sockets_[tree].limits(); }
+  Limits limits(const wire::Endpoint& to) const override {
+    return sockets_.at(to.address).limits(route_mtu(to));
+  }
   std::optional<std::string> breakdown() const override { return std::nullopt; }
   const char* name() const override { return "udp"; }
 
   std::string describe() const override {
-    std::string text = "kernel sockets to";
-    for (const Socket& socket : sockets_) text += concat(' ', socket.describe());
-    return text;
+    return sockets_.begin()->second.segments() ? "kernel sockets with GSO" : "kernel sockets";
   }
 
  private:
   using Buffers = std::array<std::byte, kReceiveBatch << 16>;
 
-  std::vector<Socket> sockets_;
+  void watch() {
+    watched_.clear();
+    for (const auto& [address, socket] : sockets_) watched_.push_back(socket.interest());
+  }
+
+  std::map<wire::Ipv4, Socket> sockets_;
   std::unique_ptr<Buffers> buffers_ = std::make_unique_for_overwrite<Buffers>();
   std::vector<pollfd> watched_;
   Doorbell doorbell_;

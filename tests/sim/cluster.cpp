@@ -30,8 +30,7 @@ JobPlan Cluster::plan(const std::string& name, Workload workload,
                                .world = workload.world(),
                                .reproducible = workload.is_reproducible()}};
   for (const Switch& each : switches_) {
-    model.switches.push_back(each.node());
-    model.settings.trees.push_back({.switch_name = to_string(address_of(each.node()))});
+    model.settings.trees.push_back({.endpoint = {address_of(each.node()), wire::kDefaultUdpPort}});
   }
   JobPlan job{.workload = std::make_shared<Workload>(std::move(workload))};
   for (uint16_t rank = 0; rank < model.settings.world; ++rank) {

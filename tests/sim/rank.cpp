@@ -49,10 +49,8 @@ void Rank::abort(const std::string& reason) {
   wake_by(now());
 }
 
-size_t Rank::send(uint16_t tree, uint16_t lane, std::span<const host::Packet> packets) {
-  const Node target = model_.switches[tree];
-  const sim::Link& link = network_.first_link(model_.host, target);
-  const wire::Endpoint to{address_of(target), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
+size_t Rank::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
+  const sim::Link& link = network_.first_link(model_.host, node_of(to.address));
   size_t taken = 0;
   for (; taken < packets.size(); ++taken) {
     const uint64_t backlog = link.backlog_bytes(now());

@@ -16,7 +16,6 @@ namespace weir::sim {
 
 struct RankModel {
   Node host = 0;
-  std::vector<Node> switches;  // One for each of settings.trees.
   host::Settings settings;
 
   Duration start_delay{};
@@ -53,7 +52,7 @@ class Rank final : host::Link {
   const RankModel& model() const { return model_; }
 
  private:
-  size_t send(uint16_t tree, uint16_t lane, std::span<const host::Packet> packets) override;
+  size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
   void receive(const Datagram& datagram);
   void wake_by(Time time);
   void run();

@@ -1,5 +1,5 @@
--- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/header.hpp and
--- control.hpp field by field, so a new field is one new row.
+-- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/header.hpp,
+-- control.hpp and plan.hpp field by field, so a new field is one new row.
 
 local MAGIC = 0x57
 local VERSION = 1
@@ -20,7 +20,8 @@ local CAUSES = counted_from_zero {
   "none", "refused", "mismatch", "timeout", "peer", "switch", "aborted" }
 local FLAGS = {
   { "counted", "Counted", 1 }, { "congested", "Congested", 2 }, { "resent", "Resent", 4 },
-  { "closed_it", "Closed it", 8 } }
+  { "closed_it", "Closed it", 8 }, { "final", "Final", 16 }, { "moot", "Moot", 32 },
+  { "wants_receipt", "Wants a receipt", 64 } }
 
 -- A row is { filter name, label, bytes }, and is a little-endian number unless `as` says otherwise.
 -- Rows marked `brief` go into the Info column. A row with `rows` is a group of fields.
@@ -30,20 +31,29 @@ local ROLL = { "roll", "Roll", 8, hex = true }
 local KEY = { "key", "Job key", 8, hex = true }
 local TREE = { "tree", "Tree", 2, brief = true }
 local CHILD = { "child", "Child", 2, brief = true }
-local EPOCH = { "epoch", "Epoch", 2 }
 local LANES = { "lanes", "Lanes", 2, brief = true }
 local CHUNK_BYTES = { "chunk_bytes", "Chunk bytes", 2 }
-local SUSPECT = { "suspect", "Suspect", 2, is_rank = true, brief = true }
+local PLAN = { "plan", "Plan version", 4 }
+local STANDING = { "standing", "Standing", rows = {
+  { "slowest_rank", "Slowest rank", 2, is_rank = true },
+  { "quietest_rank", "Quietest rank", 2, is_rank = true },
+  { "calls_started", "Calls started", 4, brief = true },
+  { "calls_finished", "Calls finished", 4, brief = true },
+  { "silent_ms", "Silence, milliseconds", 4 },
+} }
+local PAGE = {
+  { "page", "Page", 2, brief = true }, { "pages", "Pages", 2 }, NONCE, PLAN,
+  { "plan_bytes", "Plan", 300, as = "bytes" } }
 
 local HEADER = { "header", "Header", rows = {
   TREE, CHILD, KEY,
-  { "lane", "Lane", 2, brief = true },
-  EPOCH,
+  { "lane", "Lane", 1, brief = true },
+  { "epoch", "Epoch", 3 },
   { "sequence", "Sequence", 4, brief = true },
   { "progress", "Progress", 4 },
-  { "members", "Members", 4, hex = true },
+  { "held_by_all", "Held by all", 4 },
+  { "first_member", "First member", 2 },
   { "contributors", "Contributors", 2 },
-  { "share", "Share", 2 },
   { "telemetry", "Telemetry", rows = {
     { "telemetry.node", "Node", 2 },
     { "telemetry.port", "Port", 1 },
@@ -62,7 +72,7 @@ local HEADER = { "header", "Header", rows = {
     { "call.collective", "Collective", 1, names = COLLECTIVES, brief = true },
     { "call.dtype", "Element type", 1, names = DTYPES, brief = true },
     { "call.op", "Operation", 1, names = OPS, brief = true },
-    reserved(1),
+    { "call.is_ballot", "Is a ballot", 1 },
   } },
 } }
 
@@ -84,22 +94,23 @@ local MESSAGES = {
     HEADER,
     { "query_sent_at", "Query sent at", 8 },
     { "waiting_for", "Waiting for", 2, is_rank = true, brief = true },
-    { "waiting_count", "Children awaited", 2 },
+    { "waiting_count", "Ranks awaited", 2 },
     { "closed_count", "Results on their way", 4 },
     { "missing", "Send again", 128, as = "chunks", brief = true },
   } },
+  [5] = { "Receipt", rows = { HEADER } },
   [16] = { "WrongVersion", in_every_version = true, rows = {
     { "quoted", "Quoted", 12, as = "bytes" },
   } },
   [17] = { "Join", rows = {
     { "world", "World", 2, brief = true },
     { "rank", "Rank", 2, brief = true },
-    NONCE, ROLL, CHUNK_BYTES,
+    NONCE, ROLL, { "run", "Run", 8, hex = true }, CHUNK_BYTES,
     { "reproducible", "Reproducible", 1 },
     { "trees", "Trees", 1 },
     { "job", "Job", 128, as = "text", brief = true },
     { "tree_index", "Tree index", 1 },
-    reserved(131),
+    reserved(123),
     { "signature", "Signature", 32, as = "bytes" },
   } },
   [18] = { "Pending", rows = {
@@ -112,32 +123,34 @@ local MESSAGES = {
     TREE, CHILD, NONCE, KEY,
     { "first_sequence", "First sequence", 4 },
     { "lease_ms", "Lease, milliseconds", 4 },
-    CHUNK_BYTES,
-    { "window", "Window", 2, brief = true },
-    LANES, EPOCH,
+    { "window", "Window", 4, brief = true },
+    CHUNK_BYTES, LANES,
+    { "member", "Member", 2 },
+    { "uses_receipts", "Uses receipts", 2 },
+    { "max_in_flight", "Most in flight", 4 },
   } },
   [20] = { "Heartbeat", rows = {
-    SUSPECT,
+    { "is_lingering", "Is lingering", 2 },
     { "leaving", "Leaving", 2, brief = true },
-    NONCE,
-    { "calls_started", "Calls started", 4, brief = true },
-    { "calls_finished", "Calls finished", 4, brief = true },
-    reserved(296),
+    NONCE, STANDING, PLAN,
+    { "lost_trees", "Lost trees", 4 },
+    TREE, reserved(278),
   } },
   [21] = { "Status", rows = {
-    SUSPECT,
+    { "is_ready", "Is ready", 2 },
     { "may_leave", "May leave", 2, brief = true },
-    NONCE,
-    { "suspect_calls_started", "Suspect's calls started", 4 },
-    { "suspect_silent_ms", "Suspect's silence, milliseconds", 4 },
+    NONCE, STANDING, PLAN, reserved(4),
   } },
   [22] = { "Abort", rows = {
     { "cause", "Cause", 1, names = CAUSES, brief = true },
-    reserved(3), NONCE,
+    { "is_of_tree", "Only of this tree", 1 },
+    reserved(2), NONCE,
     { "reason", "Reason", 304, as = "text", brief = true },
   } },
   [23] = { "Echo", rows = ECHO, rest = PADDING },
   [24] = { "EchoReply", rows = ECHO, rest = PADDING },
+  [25] = { "PlanRequest", rows = PAGE },
+  [26] = { "PlanPage", rows = PAGE },
 }
 
 local TYPES = {}

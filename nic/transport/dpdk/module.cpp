@@ -63,13 +63,11 @@ class DpdkTransport final : public Transport {
   }
   ~DpdkTransport() override { station_->detach(socket_); }
 
-  size_t send(uint16_t tree, uint16_t lane, std::span<const Packet> packets) override {
-    const wire::Endpoint& base = switches_[tree];
-    return station_->send(socket_, {base.address, static_cast<uint16_t>(base.port + lane)},
-                          packets);
+  size_t send(const wire::Endpoint& to, std::span<const Packet> packets) override {
+    return station_->send(socket_, to, packets);
   }
 
-  Limits limits(uint16_t /*tree*/) const override {
+  Limits limits(const wire::Endpoint& /*to*/) const override {
     const Device::Facts& facts = station_->device().facts();
     return {facts.mtu, facts.receive_packets / static_cast<uint32_t>(switches_.size())};
   }

@@ -68,31 +68,38 @@ TEST_F(RunningJob, OnlyTheFirstToReportAFailureIsCredited) {
   EXPECT_EQ(refusal(at_second_switch[1]), refusal(ranks[0]));
 }
 
-TEST_F(RunningJob, ARankMayLeaveOnceTheOthersHaveCaughtUp) {
-  const wire::Heartbeat goodbye{.leaving = 1, .calls_started = 3, .calls_finished = 3};
-  beat(ranks[0], goodbye);
-  EXPECT_EQ(answer<Status>(ranks[0])->may_leave, 0);
-  beat(ranks[1], {.calls_started = 3, .calls_finished = 3});
-  beat(ranks[1], {.calls_started = 2, .calls_finished = 1});
-  beat(ranks[0], goodbye);
-  EXPECT_EQ(answer<Status>(ranks[0])->may_leave, 1);
-  beat(ranks[1], goodbye);
+wire::Heartbeat having(uint16_t rank, uint32_t started, uint32_t finished) {
+  return {.is_lingering = 1, .standing = {rank, rank, started, finished}};
+}
+
+TEST_F(RunningJob, ALingeringRankLearnsWhenTheOthersHaveCaughtUp) {
+  beat(ranks[0], having(0, 3, 3));
+  EXPECT_EQ(answer<Status>(ranks[0])->standing.calls_finished, 0U);
+  beat(ranks[1], having(1, 3, 3));
+  beat(ranks[1], having(1, 2, 1));
+  beat(ranks[0], having(0, 3, 3));
+  EXPECT_EQ(answer<Status>(ranks[0])->standing.calls_finished, 3U);
+  for (const Peer& rank : ranks) beat(rank, {.leaving = wire::Heartbeat::kLeavesJob});
+  EXPECT_EQ(answer<Status>(ranks[1])->may_leave, 1);
   EXPECT_TRUE(registry->jobs(now).empty());
   EXPECT_EQ(registry->totals().jobs_failed, 0U);
 }
 
-TEST_F(RunningJob, ARankCanAskAfterAnother) {
-  beat(ranks[1], {.calls_started = 7});
+TEST_F(RunningJob, AStatusNamesTheSlowestRankAndTheQuietest) {
+  beat(ranks[1], having(1, 7, 7));
   pass(1500ms);
-  beat(ranks[0], {.suspect = 1});
-  EXPECT_EQ(answer<Status>(ranks[0])->suspect_calls_started, 7U);
-  EXPECT_EQ(answer<Status>(ranks[0])->suspect_silent_ms, 1500U);
-  beat(ranks[0], {.suspect = 2});
-  EXPECT_EQ(answer<Status>(ranks[0])->suspect, wire::kEveryRank);
+  beat(ranks[0], having(0, 5, 4));
+  const wire::Standing job = answer<Status>(ranks[0])->standing;
+  EXPECT_EQ(std::pair(job.slowest_rank, job.calls_started), std::pair(uint16_t{0}, 5U));
+  EXPECT_EQ(std::pair(job.quietest_rank, job.silent_ms), std::pair(uint16_t{1}, 1500U));
 }
 
 TEST_F(RunningJob, AFaultOfAnEarlierJobInItsPlaceIsIgnored) {
-  Fault fault{.kind = Fault::Kind::kChildIsGone, .tree = terms.tree, .child = 1, .key = ~terms.key};
+  Fault fault{.kind = Fault::Kind::kChildIsGone,
+              .tree = terms.tree,
+              .child = 1,
+              .rank = 1,
+              .key = ~terms.key};
   registry->port_closed(ranks[1].path().port, now);
   registry->handle(fault, now);
   EXPECT_EQ(registry->totals().jobs_running, 1U);

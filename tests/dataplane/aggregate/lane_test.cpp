@@ -37,14 +37,13 @@ class Lanes : public testing::Test {
   void plant(bool reproducible) {
     uproot();
     TreeSpec spec{.id = 5,
-                  .epoch = 2,
                   .key = 77,
                   .first_sequence = kFirst,
                   .chunk_bytes = wire::kMinChunkBytes,
                   .window = kWindow,
                   .lanes = 2,
                   .reproducible = reproducible};
-    for (uint16_t child = 0; child < kChildren; ++child) spec.children.push_back({.port = child});
+    for (uint16_t child = 0; child < kChildren; ++child) spec.add_rank({.port = child});
     table.publish(tree.emplace(spec));
   }
 
@@ -61,9 +60,9 @@ class Lanes : public testing::Test {
             .tree = 5,
             .child = child,
             .key = 77,
-            .epoch = 2,
             .sequence = kFirst + index,
             .progress = kFirst + index - std::min(index, kWindow - 1),
+            .first_member = child,
             .contributors = 1,
             .call = {.count = 1, .number = index, .chunk_bytes = wire::kMinChunkBytes, .op = op}};
   }
@@ -121,7 +120,7 @@ TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
       {Verdict::kMalformed, [](Header& h) { h.preamble.type = wire::Type::kQuery; }},
       {Verdict::kMalformed, [](Header& h) { h.child = kChildren; }},
       {Verdict::kMalformed, [](Header& h) { h.contributors = 2; }},
-      {Verdict::kMalformed, [](Header& h) { h.members = 1; }},
+      {Verdict::kMalformed, [](Header& h) { h.first_member = 1; }},
       {Verdict::kMalformed, [](Header& h) { h.call.count = 2; }},
       {Verdict::kMalformed, [](Header& h) { h.call.dtype = wire::Dtype{200}; }},
       {Verdict::kForControl, [](Header& h) { h.preamble.type = wire::Type::kJoin; }},
@@ -129,7 +128,6 @@ TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
       {Verdict::kUnknownJob, [](Header& h) { h.tree = 6; }},
       {Verdict::kUnknownJob, [](Header& h) { h.tree = TreeTable::kCapacity; }},
       {Verdict::kWrongKey, [](Header& h) { h.key ^= uint64_t{1} << 63; }},
-      {Verdict::kStaleEpoch, [](Header& h) { --h.epoch; }},
       {Verdict::kWrongLane, [](Header& h) { h.lane = 1; }},
       {Verdict::kStaleSequence, [](Header& h) { --h.sequence; }},
       {Verdict::kBeyondWindow, [](Header& h) { h.sequence += kWindow; }},
@@ -233,7 +231,7 @@ TEST_F(Lanes, DisagreementRaisesAFaultWithBothCalls) {
   const Fault& fault = io.faults[0];
   EXPECT_EQ(fault.kind, Fault::Kind::kMismatch);
   EXPECT_EQ(std::pair(fault.child, fault.call.op), std::pair(uint16_t{0}, Op::kMin));
-  EXPECT_EQ(std::pair(fault.other_child, fault.other_call.op), std::pair(uint16_t{2}, Op::kMax));
+  EXPECT_EQ(std::pair(fault.other_rank, fault.other_call.op), std::pair(uint16_t{2}, Op::kMax));
 }
 
 TEST_F(Lanes, ALaterCallOrAnInvalidOneIsNotADisagreement) {

@@ -29,8 +29,8 @@ constexpr wire::Admit kTerms{.tree = 3,
                              .key = 77,
                              .first_sequence = kFirst,
                              .lease_ms = 10'000,
-                             .chunk_bytes = 256,
                              .window = 4,
+                             .chunk_bytes = 256,
                              .lanes = 1};
 
 class Sessions : public testing::Test, Link {
@@ -38,10 +38,12 @@ class Sessions : public testing::Test, Link {
   Sessions() { restart(); }
 
   void restart() {
-    session.emplace(
-        Settings{
-            .job = "job", .world = 2, .rank = 1, .timeout = 30s, .trees = {{"far", kNonce, 1024}}},
-        now);
+    session.emplace(Settings{.job = "job",
+                             .world = 2,
+                             .rank = 1,
+                             .timeout = 30s,
+                             .trees = {{{{0x0a000001}, 4800}, kNonce, 1024}}},
+                    now);
   }
 
   template <typename Message>
@@ -107,7 +109,7 @@ class Sessions : public testing::Test, Link {
   std::optional<Session> session;
 
  private:
-  size_t send(uint16_t /*tree*/, uint16_t /*lane*/, std::span<const Packet> packets) override {
+  size_t send(const wire::Endpoint& /*to*/, std::span<const Packet> packets) override {
     const size_t taken = std::min(room, packets.size());
     room -= taken;
     for (const Packet& each : packets.first(taken)) {
@@ -128,7 +130,7 @@ TEST_F(Sessions, ControlMessagesWithoutItsNonceAreIgnored) {
 TEST_F(Sessions, UnusableTermsAreAnError) {
   for (const auto spoil : std::vector<void (*)(wire::Admit&)>{
            [](wire::Admit& a) { a.window = 3; }, [](wire::Admit& a) { a.window = 2048; },
-           [](wire::Admit& a) { a.lanes = 0; }, [](wire::Admit& a) { a.lanes = 65; },
+           [](wire::Admit& a) { a.key = 0; }, [](wire::Admit& a) { a.lanes = 65; },
            [](wire::Admit& a) { a.chunk_bytes = 8; }, [](wire::Admit& a) { a.chunk_bytes = 1032; },
            [](wire::Admit& a) { a.lease_ms = 0; }}) {
     restart();
@@ -148,7 +150,7 @@ TEST_F(Sessions, AnotherVersionIsAnErrorThatNamesBoth) {
 
 TEST_F(Sessions, ASwitchThatNeverAnswersIsFoundBeforeTheTimeout) {
   EXPECT_TRUE(wait_for_failure(false) < 11s);
-  EXPECT_THAT(session->failure().reason, HasSubstr("the switch at far did not answer"));
+  EXPECT_THAT(session->failure().reason, HasSubstr("the switch at 10.0.0.1:4800 did not answer"));
 }
 
 TEST_F(Sessions, ItsOwnPauseIsNotTheSwitchsSilence) {
@@ -263,8 +265,8 @@ TEST(Operation, ReachesBeyondFourGibibytes) {
       memory};
   operation.call.chunk = static_cast<uint32_t>(chunk_count(operation.call, 2) - 1);
   const wire::Chunk last = locate(operation.call, 2);
-  EXPECT_EQ(operation.contribution(last, 1).data(), memory + kPart - 8);
-  operation.deliver(last, 0, wire::bytes_of(uint64_t{42}));
+  EXPECT_EQ(operation.input_for(last, 1).data(), memory + kPart - 8);
+  operation.deliver(operation.call.chunk, last, 0, wire::bytes_of(uint64_t{42}));
   EXPECT_EQ(wire::load<uint64_t>(memory + 2 * kPart - 8), 42U);
   munmap(mapped, 2 * kPart);
 }

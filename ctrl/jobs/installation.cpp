@@ -1,0 +1,63 @@
+#include "ctrl/jobs/installation.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "dataplane/wire/header.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::jobs {
+namespace {
+
+constexpr size_t kMaxNoteBytes = 1 << 20;
+
+bool has_each_rank_once(std::vector<uint16_t> ranks) {
+  std::ranges::sort(ranks);
+  return !ranks.empty() && ranks.size() <= wire::kMaxRanks && ranks.back() == ranks.size() - 1 &&
+         std::ranges::adjacent_find(ranks) == ranks.end();
+}
+
+std::string fault_in_children(const Installation& tree) {
+  if (tree.children.empty()) return "it has no children";
+  std::set<uint64_t> nonces = {0};
+  if (tree.parent && !nonces.insert(tree.parent->nonce).second) return "its parent has no nonce";
+  uint32_t next = tree.parent ? tree.children.front().members.first : 0;
+  for (const Installation::Child& child : tree.children) {
+    const bool is_sized = child.is_aggregator ? child.members.count >= 1 : child.members.count == 1;
+    if (child.members.first != next || !is_sized)
+      return "its children's members are not consecutive";
+    if (!nonces.insert(child.nonce).second) return "each seat needs a nonce of its own";
+    next = child.members.end();
+  }
+  if (tree.parent ? next > tree.ranks.size() : next != tree.ranks.size()) {
+    return concat("its children's members end at ", next, ", of ", tree.ranks.size(), " ranks");
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string find_fault(const Installation& tree, uint32_t max_chunk_bytes, uint16_t lanes) {
+  if (tree.key == 0) return "it has no key";
+  if (tree.note.size() > kMaxNoteBytes) return concat("its note is over ", kMaxNoteBytes, " bytes");
+  if (tree.chunk_bytes < wire::kMinChunkBytes || tree.chunk_bytes > max_chunk_bytes ||
+      tree.chunk_bytes % wire::kChunkMultiple != 0) {
+    return concat("chunks of ", tree.chunk_bytes, " bytes are not a multiple of ",
+                  wire::kChunkMultiple, " from ", wire::kMinChunkBytes, " to ", max_chunk_bytes);
+  }
+  if (!std::has_single_bit(tree.window) || tree.window > wire::kMaxDeepWindow) {
+    return concat("a window of ", tree.window, " is not a power of two up to ",
+                  wire::kMaxDeepWindow);
+  }
+  if (tree.lanes == 0 || tree.lanes > lanes) {
+    return concat("it has ", tree.lanes, " lanes, and the switch has ", lanes);
+  }
+  if (!has_each_rank_once(tree.ranks)) return "its ranks are not each of 0 to N-1, once";
+  if (tree.memory != aggregate::Memory::kReserved && (!tree.parent || tree.reproducible)) {
+    return "a root, and every aggregator of a reproducible job, needs reserved memory";
+  }
+  return fault_in_children(tree);
+}
+
+}  // namespace weir::jobs

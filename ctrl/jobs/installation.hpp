@@ -1,0 +1,57 @@
+// One aggregator's part in a tree that a controller has planned.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataplane/aggregate/tree_spec.hpp"
+
+namespace weir::jobs {
+
+// Each child has a seat, named by a random nonce, and attaches with its first heartbeat. An
+// aggregator attaches to its own parent once all its children have.
+struct Installation {
+  struct Child {
+    uint64_t nonce = 0;
+    aggregate::Members members;
+    bool is_aggregator = false;
+  };
+
+  struct Parent {
+    wire::Endpoint endpoint;        // Its lane 0.
+    std::optional<wire::Ipv4> via;  // The next hop, where the plan pins one.
+    uint64_t nonce = 0;             // Of this aggregator's seat there.
+    uint16_t tree = 0;              // From that aggregator's Installed.
+    uint16_t child = 0;
+  };
+
+  std::string job;
+  std::string note;  // The controller's own record, kept for when it restarts.
+
+  // The same on every aggregator of the tree.
+  uint64_t key = 0;
+  uint32_t first_sequence = 0;
+  uint32_t chunk_bytes = 0;
+  uint32_t window = 0;
+  uint16_t lanes = 1;
+  bool reproducible = false;
+  std::vector<uint16_t> ranks;  // By member.
+
+  aggregate::Memory memory = aggregate::Memory::kReserved;
+  uint32_t part_chunks = 0;
+  std::vector<Child> children;  // In the order of their members, with no gaps.
+  std::optional<Parent> parent;
+};
+
+struct Installed {
+  uint32_t id = 0;    // As in JobView.
+  uint16_t tree = 0;  // For its children's packets.
+  uint32_t lease_ms = 0;
+};
+
+// Says what is wrong with it, or nothing.
+std::string find_fault(const Installation& installation, uint32_t max_chunk_bytes, uint16_t lanes);
+
+}  // namespace weir::jobs

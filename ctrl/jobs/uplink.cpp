@@ -1,0 +1,63 @@
+// The registry's work as a child of a parent aggregator.
+#include <algorithm>
+
+#include "ctrl/jobs/registry.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::jobs {
+namespace {
+
+uint16_t farewell_of(const Job& job) {
+  if (!job.is_deserted()) return 0;
+  const auto has_moved_on = [](const Member& each) {
+    return each.presence == Member::Presence::kMovedOn;
+  };
+  return std::ranges::any_of(job.members, has_moved_on) ? wire::Heartbeat::kLeavesTree
+                                                        : wire::Heartbeat::kLeavesJob;
+}
+
+}  // namespace
+
+void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
+  if (!job.uplink || job.uplink->is_released) return;
+  const Uplink& uplink = *job.uplink;
+  if (!job.is_running()) {
+    if (uplink.path) send_abort(*uplink.path, uplink.parent.nonce, job.failure);
+  } else if (now - uplink.heard_at >= policy_.lease) {
+    fail(job,
+         {wire::Cause::kSwitch,
+          concat("the aggregator at ", to_string(uplink.parent.endpoint), " has been silent for ",
+                 in_seconds(policy_.lease), ": it stopped or is cut off"),
+          true},
+         now);
+  } else if (job.tree) {
+    send(*uplink.path, wire::Heartbeat{.is_lingering = is_urgent,
+                                       .leaving = farewell_of(job),
+                                       .nonce = uplink.parent.nonce,
+                                       .standing = job.standing(now),
+                                       .tree = job.reservation->id});
+  } else if (!is_urgent) {
+    publish_if_whole(job, now);
+  }
+}
+
+aggregate::Verdict Registry::on_status(const wire::Status& status, Time now) {
+  const auto seat = seats_.find(status.nonce);
+  // A child that is an aggregator acknowledges an abort this way too.
+  if (seat == seats_.end()) {
+    return status.may_leave != 0 ? aggregate::Verdict::kTaken : aggregate::Verdict::kUnknownJob;
+  }
+  const auto [job, member] = seat->second;
+  if (member != nullptr) {
+    if (!job->is_running() && status.may_leave != 0) member->presence = Member::Presence::kLeft;
+  } else if (status.may_leave != 0) {
+    job->uplink->is_released = true;
+  } else {
+    job->uplink->status = status;
+    job->uplink->heard_at = now;
+  }
+  remove_if_over(*job);
+  return aggregate::Verdict::kTaken;
+}
+
+}  // namespace weir::jobs

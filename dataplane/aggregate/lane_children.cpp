@@ -1,0 +1,240 @@
+// A lane's exchange with its children.
+#include <algorithm>
+
+#include "dataplane/aggregate/lane.hpp"
+
+namespace weir::aggregate {
+namespace {
+
+using wire::precedes;
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// A mean of whole numbers is truncated, so only the root can take it.
+bool is_for_the_root(const wire::Call& call) {
+  return call.op == wire::Op::kAvg && !wire::is_float(call.dtype);
+}
+
+}  // namespace
+
+Verdict Lane::contribute(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io) {
+  const uint32_t sequence = header.sequence;
+  if (const Verdict verdict = check_range(sequence); is_drop(verdict)) return verdict;
+  const Members members{header.first_member, header.contributors};
+  const Members own = tree_.children[header.child].members;
+  if (members.count == 0 || !own.contains(members)) return Verdict::kMalformed;
+  // Summing in order takes each child whole.
+  if (members != own && tree_.reproducible && !is_for_the_root(header.call)) {
+    return Verdict::kMalformed;
+  }
+
+  Slot& target = slot(sequence);
+  const uint8_t flags = header.preamble.flags;
+  if (target.is_free()) {
+    if (!wire::is_valid(header.call, tree_.world(), tree_.chunk_bytes)) return Verdict::kMalformed;
+    const wire::Chunk chunk = wire::locate(header.call, tree_.world());
+    if (payload.size() != bytes_from(members, chunk, flags)) return Verdict::kMalformed;
+    if (const Verdict verdict = open(target, header, chunk, io); is_drop(verdict)) return verdict;
+  } else if (target.is_closed() || target.count_arrived(members) != 0) {
+    return Verdict::kDuplicate;
+  } else if (header.call != target.call()) {
+    return refuse(target, header, io);
+  } else if (payload.size() != bytes_from(members, target.chunk(), flags)) {
+    return Verdict::kMalformed;
+  }
+  if (!target.take(header, payload, marked, io)) return Verdict::kNoSlotMemory;
+  counters_.bytes_in.add(payload.size());
+  request_skipped(header.child, sequence, io);
+
+  if (target.passes()) {
+    pass_on(header, payload, marked, io);
+  } else if (!target.is_full()) {
+    if ((flags & wire::kWantsReceipt) != 0) send_receipt(header, header.child, marked, io);
+  } else if (tree_.parent) {
+    forward(sequence, flags & wire::kWantsReceipt, io);
+  } else {
+    target.close();
+    note_closed(sequence, io);
+    send_results(sequence, wire::kClosedIt, io);
+  }
+  return Verdict::kTaken;
+}
+
+// Whether a slot sums or passes is decided once, so no partial sum can overlap what went before it.
+Verdict Lane::open(Slot& slot, const wire::Header& header, const wire::Chunk& chunk, LaneIo& io) {
+  bool passes = tree_.parent && is_for_the_root(header.call);
+  Buffer buffer;
+  slot.notes = {};
+  if (!passes && bytes_from(below_, chunk, 0) != 0) {
+    slot.notes.has_allowance = allowance_.take();
+    if (slot.notes.has_allowance) buffer = io.acquire();
+    if (!buffer) {
+      release_allowance(slot);
+      if (!tree_.parent || tree_.reproducible) return Verdict::kNoSlotMemory;
+      passes = true;
+    }
+  }
+  slot.open(header, chunk, buffer, passes);
+  counters_.opened.add();
+  if (passes) counters_.passed.add();
+  return Verdict::kTaken;
+}
+
+// Ranks that disagree on a call split it differently among lanes, so later calls meet out of step.
+// Chunk 0 of every call is on one lane, where the real disagreement shows.
+Verdict Lane::refuse(const Slot& slot, const wire::Header& header, LaneIo& io) const {
+  wire::Call other = slot.call();
+  other.chunk = header.call.chunk;
+  if (other.number != header.call.number || other == header.call) return Verdict::kOutOfStep;
+  if (!wire::is_valid(header.call, tree_.world(), tree_.chunk_bytes)) return Verdict::kMalformed;
+  io.raise({.kind = Fault::Kind::kMismatch,
+            .tree = tree_.id,
+            .child = header.child,
+            .rank = tree_.ranks[header.first_member],
+            .other_rank = tree_.ranks[slot.first_member()],
+            .key = tree_.key,
+            .call = header.call,
+            .other_call = slot.call()});
+  return Verdict::kMismatch;
+}
+
+// Ranks send in order, so a gap is a loss. Saying so at once saves the child a round trip.
+void Lane::request_skipped(uint16_t child, uint32_t sequence, LaneIo& io) {
+  const uint32_t expected = expected_[child];
+  if (precedes(sequence, expected)) return;
+  expected_[child] = sequence + 1;
+  if (sequence == expected) [[likely]]
+    return;
+
+  wire::Report report;
+  const uint32_t skipped = std::min(sequence - expected, wire::ChunkSet::kReach);
+  for (uint32_t distance = 0; distance < skipped; ++distance) report.missing.insert(distance);
+  counters_.chunks_requested.add(skipped);
+  send_report(report, child, expected, 0, io);
+}
+
+Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  if (body.size() != sizeof(wire::Query)) return Verdict::kMalformed;
+  const auto query = wire::load<wire::Query>(body.data());
+  const Members asker = tree_.children[header.child].members;
+  wire::Report report{.query_sent_at = query.sent_at};
+  wire::ChunkSet for_parent;
+  bool waits_for_parent = false;
+
+  query.chunks.for_each([&](uint32_t distance) {
+    const uint32_t sequence = header.sequence + distance;
+    if (is_drop(check_range(sequence))) return;
+    Slot& asked = slot(sequence);
+    if (asked.is_closed()) {
+      if (precedes(header.progress, asked.notes.closed_as)) {
+        ++report.closed_count;
+      } else if (!asked.buffer() && bytes_to(asker, asked.chunk(), asked.flags()) != 0) {
+        for_parent.insert(distance);
+      } else {
+        wire::Header result = result_header(sequence);
+        send_result(result, header.child, wire::kResent, io);
+        counters_.results_resent.add();
+      }
+    } else if (asked.count_arrived(asker) != asker.count) {
+      report.missing.insert(distance);
+      counters_.chunks_requested.add();
+    } else if (!asked.is_full()) {
+      if (report.waiting_count == 0) note_wait(sequence, report, io);
+    } else {
+      // All its children wait for it, and one of them is enough to ask.
+      waits_for_parent = true;
+      if (header.child == asked.first_child()) for_parent.insert(distance);
+    }
+  });
+
+  if (waits_for_parent && report.waiting_count == 0) {
+    report.waiting_for = uplink_.waiting_for;
+    report.waiting_count = std::max<uint16_t>(uplink_.waiting_count, 1);
+  }
+  const bool needs_parent = waits_for_parent || !for_parent.empty();
+  send_report(report, header.child, header.sequence,
+              needs_parent && is_cut_off() ? wire::kCutOff : 0, io);
+
+  const bool summons = (header.preamble.flags & wire::kSummons) != 0 && report.missing.empty();
+  if (tree_.parent && (summons || !for_parent.empty())) ask_parent(header, for_parent, io);
+  if (summons) summon(io);
+  return Verdict::kTaken;
+}
+
+void Lane::note_wait(uint32_t sequence, wire::Report& report, LaneIo& io) {
+  const Slot& open = slot(sequence);
+  report.waiting_count = open.absent_count();
+  for (uint16_t child = 0; child < tree_.child_count(); ++child) {
+    const Members members = tree_.children[child].members;
+    const bool absent = open.count_arrived(members) != members.count;
+    stuck_on_[child].store(absent, kRelaxed);
+    if (!absent) continue;
+    const uint16_t rank = tree_.ranks[members.first];
+    if (report.waiting_for == wire::kEveryRank) report.waiting_for = rank;
+    if (common_.gone[child].load(kRelaxed)) {
+      io.raise({.kind = Fault::Kind::kChildIsGone,
+                .tree = tree_.id,
+                .child = child,
+                .rank = rank,
+                .key = tree_.key,
+                .call = open.call()});
+    }
+  }
+  stuck_sequence_ = sequence;
+  stuck_.store(true, std::memory_order_release);
+}
+
+// An epoch opens with one chunk, so a child that has not sent it may not know of the epoch.
+void Lane::summon(LaneIo& io) {
+  if (first_open_ != tree_.first_sequence) return;
+  const Slot& opening = slot(first_open_);
+  for (uint16_t child = 0; child < tree_.child_count(); ++child) {
+    const Members members = tree_.children[child].members;
+    if (opening.count_arrived(members) != members.count) {
+      send_report({}, child, first_open_, wire::kSummons, io);
+    }
+  }
+}
+
+wire::Header Lane::result_header(uint32_t sequence) {
+  wire::Header header = header_for(wire::Type::kResult, sequence);
+  header.held_by_all = held_by_all_;
+  header.contributors = tree_.world();
+  header.telemetry = slot(sequence).telemetry();
+  header.call = slot(sequence).call();
+  return header;
+}
+
+void Lane::send_results(uint32_t sequence, uint8_t for_last_child, LaneIo& io) {
+  wire::Header header = result_header(sequence);
+  const uint16_t last_child = slot(sequence).last_child();
+  for (uint16_t child = 0; child < tree_.child_count(); ++child) {
+    send_result(header, child, child == last_child ? for_last_child : 0, io);
+  }
+}
+
+void Lane::send_result(wire::Header& header, uint16_t child, uint8_t flags, LaneIo& io) {
+  const Slot& closed = slot(header.sequence);
+  address(header, child);
+  header.preamble.flags = flags | wire::kCounted | closed.flags();
+  io.send_result(paths_[child], header, closed.buffer(),
+                 bytes_to(tree_.children[child].members, closed.chunk(), closed.flags()));
+}
+
+void Lane::send_report(const wire::Report& report, uint16_t child, uint32_t base, uint8_t flags,
+                       LaneIo& io) const {
+  wire::Header header = header_for(wire::Type::kReport, base);
+  header.preamble.flags = flags;
+  address(header, child);
+  io.send(paths_[child], header, wire::bytes_of(report));
+}
+
+// A receipt is the chunk's own header, sent back.
+void Lane::send_receipt(wire::Header receipt, uint16_t child, bool marked, LaneIo& io) const {
+  receipt.preamble.type = wire::Type::kReceipt;
+  if (marked) receipt.preamble.flags |= wire::kCongested;
+  address(receipt, child);
+  receipt.progress = closings_;
+  io.send(paths_[child], receipt, {});
+}
+
+}  // namespace weir::aggregate

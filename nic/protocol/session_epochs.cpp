@@ -1,0 +1,109 @@
+// A session's work on epochs and ballots.
+#include <algorithm>
+
+#include "nic/protocol/session.hpp"
+
+namespace weir::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long the ranks have to meet, before they try on the next tree.
+constexpr Duration kFirstPatience = 300ms;
+constexpr Duration kLongestPatience = 2s;
+constexpr uint32_t kMaxFailovers = 0xffff;
+
+}  // namespace
+
+void Session::watch_trees(Time now) {
+  if (!forest_.can_fail_over() || chunk_bytes() == 0 || forest_.is_ending()) return;
+  for (size_t index = 0; is_open_ && index < shares().size(); ++index) {
+    Tree& tree = forest_.current()->trees[index];
+    const auto dead = std::ranges::find_if(
+        tree.channels, [&](const Channel& each) { return each.seems_dead(now); });
+    if (dead != tree.channels.end()) {
+      last_symptom_ = dead->symptom();
+      tree.suspect(now);
+      fence(now);
+    } else if (shares()[index] != 0 && !tree.membership.has_seat()) {
+      fence(now);
+    }
+  }
+  if (is_open_ || now < reopen_at_ || (!has_joined_ && forest_.offer(now) == 0)) return;
+
+  if (failovers() == kMaxFailovers) {
+    fail({wire::Cause::kSwitch, "the job has failed over 65535 times, which is the most"}, now);
+  } else if (const Tree* next = forest_.tree_after(static_cast<uint8_t>(epoch_), now)) {
+    enter_epoch((failovers() + 1) << 8 | next->label(), now);
+  }
+}
+
+// From here on no result of the old epoch is taken, so what this rank holds stays as it is.
+void Session::fence(Time now) {
+  forest_.close_channels();
+  ballot_.reset();
+  backlog_.stop();
+  is_open_ = false;
+  reopen_at_ = now;
+}
+
+void Session::enter_epoch(uint32_t epoch, Time now) {
+  fence(now);
+  epoch_ = epoch;
+  opening_patience_ = std::clamp(opening_patience_ * 3 / 2, kFirstPatience, kLongestPatience);
+  reopen_at_ = now + opening_patience_;
+  if (Tree* meeting = forest_.tree_with_label(static_cast<uint8_t>(epoch))) {
+    vote(*meeting, 0, now);
+    meeting->channels.front().summon_others();
+  }
+}
+
+void Session::vote(Tree& tree, uint32_t call_number, Time now) {
+  ballot_.emplace(forest_.version(), forest_.offer(now), backlog_.first_lacking());
+  if (const Plan* plan = forest_.current()) {
+    const bool measures = is_open_ && settings_.balance != Balance::kStatic && plan->parts.empty();
+    std::ranges::transform(plan->trees, ballot_->trees().begin(), [&](const Tree& each) {
+      return !each.is_usable(now) ? kUnusable : measures ? each.gauge.cost() : 0;
+    });
+  }
+  tree.enqueue(ballot_->start(call_number), 0, 1, epoch_, now);
+}
+
+// Every rank that gets this outcome does the same with it. One that cannot starts a new epoch.
+void Session::count_votes(Time now) {
+  const bool opens = !is_open_;
+  if (opens) {
+    backlog_.restart_from(ballot_->first_lacking());
+  } else {
+    backlog_.on_ballot();
+  }
+  const uint32_t version = ballot_->plan();
+  if (!forest_.adopt(version, now)) {
+    fence(now);
+    reopen_at_ = now + kFirstPatience / 4;
+    return;
+  }
+  Plan& plan = *forest_.current();
+  for (Tree& tree : plan.trees) {
+    for (Channel& channel : tree.channels) channel.forget_done();
+  }
+
+  if (opens || ballot_->changes_plan()) reset_shares();
+  if (!ballot_->changes_plan()) {
+    const size_t meeting = epoch_ % 64;
+    balancer_.apply(ballot_->trees(),
+                    opens && meeting < plan.trees.size() ? meeting : balancer_.lead());
+  }
+  if (!opens) last_symptom_.reset();
+  ballot_.reset();
+  opening_patience_ = {};
+  is_open_ = has_joined_ = true;
+}
+
+void Session::reset_shares() {
+  std::vector<uint32_t> planned;
+  for (const Tree& tree : plan().trees) planned.push_back(tree.planned_share());
+  balancer_.reset(std::move(planned));
+}
+
+}  // namespace weir::host
