@@ -1,5 +1,6 @@
 subdir('jobs')
 subdir('config')
+subdir('plan')
 subdir('switch')
 subdir('api')
 subdir('shell')

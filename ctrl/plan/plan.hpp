@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -55,11 +54,16 @@ struct Plan {
   std::vector<JobPlan> jobs;  // In the fabric's order.
   double floor_bps = 0;       // Every job has at least this.
   // No plan has a higher total rate at this floor, or less traffic in bytes, by the objective.
-  std::optional<double> bound;
+  double bound = 0;
 
   double total_bps() const;
   double slowest_bps() const;
   bool operator==(const Plan&) const = default;
 };
+
+uint64_t part_bytes(const Fabric::Job& job, const std::vector<uint32_t>& parts);
+// Bytes times hops, for one pass of all parts towards the root.
+double traffic_bytes(const Fabric::Job& job, const JobPlan& plan);
+double traffic_bytes(const Fabric& fabric, const Plan& plan);
 
 }  // namespace weir::plan

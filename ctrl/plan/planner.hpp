@@ -40,11 +40,11 @@ struct JobOptions {
 struct Options {
   Objective objective = Objective::kRate;
   Method method = Method::kFast;
-  bool one_way = false;                // Flows load their links only towards the root.
-  bool chain = true;                   // For kTraffic: an aggregator may send to another.
-  std::optional<double> min_rate_bps;  // Without it, the best floor that is found.
-  uint32_t max_trees = kDefaultTrees;  // For each job; at most kMaxTrees.
-  uint64_t seed = 1;                   // Also ECMP's hash seed.
+  bool one_way = false;                          // Flows load their links only towards the root.
+  bool chain = true;                             // For kTraffic: an aggregator may send to another.
+  std::optional<double> min_rate_bps;            // Without it, the best floor that is found.
+  uint32_t max_trees = kDefaultTrees;            // For each job; at most kMaxTrees.
+  uint64_t seed = 1;                             // Also ECMP's hash seed.
   std::chrono::duration<double> time_limit{60};  // For kExact alone.
   std::vector<LinkId> failed_links;
   std::vector<JobOptions> jobs;  // In the fabric's order; a job past its end has the defaults.

@@ -9,6 +9,7 @@ Command bench_command();
 Command cli_command();
 Command doctor_command();
 Command lab_command();
+Command plan_command();
 Command run_command();
 Command switch_command();
 

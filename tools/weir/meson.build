@@ -22,6 +22,9 @@ weir_sources = files(
 )
 weir_dependencies = [bench, command, config, doctor, lab, launch, shell, spdlog, switch, switch_api]
 
+weir_sources += files('plan.cpp')
+weir_dependencies += plan
+
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 
 if meson.can_run_host_binaries()

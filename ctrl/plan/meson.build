@@ -1,0 +1,47 @@
+cbc = dependency('cbc', include_type: 'system')
+tbb = dependency('tbb', include_type: 'system')
+
+# Printing needs no speed, and JSON compiles slowly with it.
+plan_print = static_library('plan_print', 'print.cpp',
+  dependencies: [config, json],
+  override_options: ['optimization=0'],
+)
+
+plan = declare_dependency(
+  dependencies: config,
+  link_with: static_library('plan',
+    files(
+      'model/cuts.cpp',
+      'model/fair_share.cpp',
+      'model/hops.cpp',
+      'model/network.cpp',
+      'model/problem.cpp',
+      'model/sketch.cpp',
+      'plan.cpp',
+      'planner.cpp',
+      'rate/bounds.cpp',
+      'rate/ecmp.cpp',
+      'rate/embedding.cpp',
+      'rate/growth.cpp',
+      'rate/pool.cpp',
+      'rate/pricing.cpp',
+      'rate/rates.cpp',
+      'rate/search.cpp',
+      'ring.cpp',
+      'solve/parallel.cpp',
+      'solve/program.cpp',
+      'solve/tree_program.cpp',
+      'traffic/annealing.cpp',
+      'traffic/exact.cpp',
+      'traffic/parts.cpp',
+      'traffic/placement.cpp',
+      'traffic/relaxation.cpp',
+      'traffic/roots.cpp',
+      'traffic/rounding.cpp',
+      'validate.cpp',
+    ),
+    link_whole: plan_print,
+    dependencies: [cbc, config, tbb],
+    override_options: ['optimization=2'],
+  ),
+)

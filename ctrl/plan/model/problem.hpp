@@ -1,0 +1,84 @@
+// What every planner starts from: the jobs, checked, and what kept trees leave of the fabric.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "ctrl/plan/model/hops.hpp"
+#include "ctrl/plan/model/network.hpp"
+#include "ctrl/plan/planner.hpp"
+
+namespace weir::plan {
+
+struct Job {
+  Job(const Network& network, const Options& all, size_t fabric_index);
+
+  bool is_worker(NodeId node) const { return std::ranges::binary_search(workers, node); }
+  bool is_named(NodeId node) const { return std::ranges::binary_search(roots, node); }
+  bool has_parts() const { return !spec->part_bytes.empty(); }
+  uint64_t memory_for(const std::vector<uint32_t>& parts) const;
+
+  size_t index;  // In the fabric.
+  const Fabric::Job* spec;
+  std::vector<NodeId> workers, roots;  // Each once, ascending.
+  // Workers that hang from one node by one link are alike to any search by price or distance, which
+  // takes them as one. Any other worker is a bunch of its own.
+  std::vector<std::vector<NodeId>> bunches;
+  JobOptions options;  // With `max_trees` filled in.
+};
+
+// A tree that carries a fixed share of its job's data.
+struct Strand {
+  Tree tree;
+  double share = 1;
+  bool operator==(const Strand&) const = default;
+};
+using Layout = std::vector<Strand>;  // The shares add up to 1.
+
+// What a site can do for one tree.
+struct Abilities {
+  bool passes = false;  // As a switch does, or a spare host that aggregates one input.
+  bool merges = false;
+  bool is_root = false;
+};
+using Roles = std::vector<Abilities>;  // By site.
+
+class Problem {
+ public:
+  // Throws Error for a job that can have no tree.
+  Problem(const Fabric& fabric, const Options& given);
+  Problem(const Problem&) = delete;
+
+  // `room` is by site, in bytes; the tree takes `bytes` at each aggregator.
+  Roles roles(const Job& job, const std::vector<int64_t>& room_left, int64_t bytes) const;
+  Roles roles(const Job& job) const { return roles(job, room, 0); }
+  Load load_of(const Job& job, const Tree& tree) const;
+  Load load_of(const Job& job, const Layout& layout) const;
+  Layout kept_layout(const Job& job) const;
+  // From all workers straight to `root`; UINT64_MAX if one has no such path.
+  uint64_t star_hops(const Job& job, NodeId root) const;
+
+  void say(const std::string& line) const;
+  double seconds_left() const;  // Of the exact method's time.
+
+  const Options& options;
+  Network network;
+  Hops hops;
+  std::vector<Job> jobs;      // Without those that keep their rates.
+  std::vector<int64_t> room;  // The memory of each site that kept trees leave.
+
+ private:
+  void check_reach(const Job& job) const;
+  void keep(const Job& job);
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+// "job 'NAME': ", to start a message.
+std::string about(const Job& job);
+std::string rate_text(double bps);
+std::string bytes_text(double bytes);
+
+}  // namespace weir::plan

@@ -1,0 +1,243 @@
+#include "ctrl/plan/rate/search.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "ctrl/plan/model/fair_share.hpp"
+#include "ctrl/plan/model/sketch.hpp"
+#include "ctrl/plan/rate/pricing.hpp"
+#include "ctrl/plan/rate/score.hpp"
+#include "ctrl/plan/solve/parallel.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::plan {
+namespace {
+
+constexpr size_t kTrials = 2;
+constexpr size_t kStages = 4;  // Between them, progress is shown and the bound is checked.
+
+// How hard to try. Where jobs get several trees later, the search only gives them a start.
+struct Effort {
+  double moves_per_strand;
+  double work;  // In rough nanoseconds, for each trial.
+};
+constexpr Effort kForAStart{30, 0.6e9};
+constexpr Effort kForTheResult{400, 2.5e9};
+
+class Search {
+ public:
+  Search(const Problem& problem, std::vector<Layout> layouts, uint64_t trial)
+      : problem_(problem),
+        capacity_(problem.network.capacity()),
+        random_{problem.options.seed, trial},
+        layouts_(std::move(layouts)),
+        room_(problem.room),
+        rates_(layouts_.size(), 1) {
+    for (uint32_t job = 0; job < layouts_.size(); ++job) {
+      loads_.push_back(problem.load_of(problem.jobs[job], layouts_[job]));
+      if (!problem.jobs[job].options.kept.empty()) continue;
+      for (const Strand& strand : layouts_[job]) hold(job, strand.tree, 1);
+      for (uint32_t strand = 0; strand < std::max<size_t>(layouts_[job].size(), 1); ++strand) {
+        movable_.push_back({job, strand});
+      }
+    }
+    random_.shuffle(movable_);
+    for (const Place& place : movable_) {
+      if (layouts_[place.job].empty()) plant(place.job);
+    }
+    rates_ = fair_rates(loads_, capacity_);
+    remember();
+  }
+
+  // With `heat`, a move may lose that part of one job's worth.
+  void move(double heat) {
+    const auto [job, index] = movable_[moves_++ % movable_.size()];
+    const Job& spec = problem_.jobs[job];
+    Strand& strand = layouts_[job][index];
+    const Load before = problem_.load_of(spec, strand.tree);
+    weigh_others(job, before, strand.share);
+    hold(job, strand.tree, -1);
+    Tree tree = propose(spec, strand.tree);
+    const bool is_roomier = added_crowding(problem_.load_of(spec, tree)) <= added_crowding(before);
+
+    std::swap(strand.tree, tree);
+    Load load = std::exchange(loads_[job], problem_.load_of(spec, layouts_[job]));
+    std::vector<double> rates = load == loads_[job] ? rates_ : fair_rates(loads_, capacity_);
+    const double gain = worth(rates) - worth(rates_);
+    const bool is_level = std::abs(gain) < 1e-9;
+    if (is_level ? is_roomier || random_.chance(heat) : gain > heat * std::log(random_.unit())) {
+      rates_ = std::move(rates);
+      if (!best_score.beats(score()) && (is_roomier || !is_level)) remember();
+    } else {
+      strand.tree = std::move(tree);
+      loads_[job] = std::move(load);
+    }
+    hold(job, strand.tree, 1);
+  }
+
+  size_t moves_for(const Effort& effort) const {
+    double uses = 0;
+    for (const Load& load : loads_) uses += static_cast<double>(load.size());
+    double sweep_work = 0;
+    for (const Place& place : movable_) {
+      const Job& job = problem_.jobs[place.job];
+      sweep_work += groups_of_work(problem_.network, job) / 2 + rehang_work(problem_.network, job) +
+                    15 * uses + 20.0 * static_cast<double>(capacity_.size());
+    }
+    const double sweeps = std::min(effort.moves_per_strand, effort.work / (sweep_work + 1));
+    return static_cast<size_t>(sweeps * static_cast<double>(movable_.size()));
+  }
+
+  std::vector<Layout> best;
+  Score best_score;
+
+ private:
+  struct Place {
+    uint32_t job, strand;
+  };
+
+  Score score() const { return Score::of(problem_, rates_); }
+
+  void remember() {
+    best.resize(layouts_.size());
+    for (size_t job = 0; job < best.size(); ++job) {
+      if (best[job] != layouts_[job]) best[job] = layouts_[job];
+    }
+    best_score = score();
+  }
+
+  // The score's floor moves only when all of the slowest jobs do. This rewards each of them.
+  double worth(const std::vector<double>& rates) const {
+    const double floor = wanted_floor(problem_);
+    const double typical = best_score.total / static_cast<double>(rates.size()) + 1e-9;
+    double sum = 0;
+    for (const double rate : rates) {
+      const double relative = rate / typical + 1e-3;
+      sum += floor == kInfinity ? relative - 1 / (relative * relative)
+                                : relative - 10 * std::max(0.0, floor - rate) / typical;
+    }
+    return sum;
+  }
+
+  void hold(uint32_t job, const Tree& tree, int64_t times) {
+    const auto bytes = static_cast<int64_t>(problem_.jobs[job].memory_for(tree.parts));
+    for (const NodeId node : tree.aggregators())
+      room_[problem_.network.site(node)] -= times * bytes;
+  }
+
+  void plant(uint32_t job) {
+    const Job& spec = problem_.jobs[job];
+    weigh_others(job, {}, 1);
+    const Roles roles = problem_.roles(spec);
+    const Tree first = first_tree(problem_.network, spec, roles, prices_, random_);
+    layouts_[job] = {{rehang(spec, roles, first)}};
+    loads_[job] = problem_.load_of(spec, layouts_[job]);
+  }
+
+  // Prices each resource by how much one more flow would crowd it.
+  void weigh_others(uint32_t job, const Load& own, double share) {
+    const bool by_rate = random_.chance(0.5);
+    const auto weight = [&](size_t user) { return by_rate ? rates_[user] + 1e-6 : 1; };
+    others_.assign(capacity_.size(), 0);
+    for (size_t user = 0; user < loads_.size(); ++user) {
+      for (const Use& use : loads_[user]) others_[use.resource] += use.times * weight(user);
+    }
+    weight_ = weight(job) * share;
+    for (const Use& use : own) others_[use.resource] -= use.times * weight_;
+    prices_.resize(capacity_.size());
+    for (Resource resource = 0; resource < prices_.size(); ++resource) reprice(resource);
+  }
+
+  void reprice(Resource resource) {
+    // The constant keeps trees short and shallow where capacity is no concern.
+    prices_[resource] =
+        (extra_crowding(resource, 1) + crowding(weight_, 10)) * (1 + random_.unit());
+  }
+
+  double extra_crowding(Resource resource, double times) const {
+    return crowding(others_[resource] + times * weight_, capacity_[resource]) -
+           crowding(others_[resource], capacity_[resource]);
+  }
+
+  double added_crowding(const Load& load) const {
+    double sum = 0;
+    for (const Use& use : load) sum += extra_crowding(use.resource, use.times);
+    return sum;
+  }
+
+  Tree propose(const Job& job, const Tree& current) {
+    const Roles roles =
+        problem_.roles(job, room_, static_cast<int64_t>(job.memory_for(current.parts)));
+    Tree tree = current;
+    if (random_.chance(0.5)) {
+      Embedding fresh =
+          embed(problem_.network, job, roles, prices_, groups_of(job, current, random_));
+      if (fresh.cost < kInfinity) tree = std::move(fresh.tree);
+    }
+    tree = rehang(job, roles, tree);
+    tree.parts = current.parts;
+    return tree;
+  }
+
+  // Moves one flow at a time, at prices that count the tree's other flows.
+  Tree rehang(const Job& job, const Roles& roles, const Tree& tree) {
+    Sketch sketch(problem_.network, job, tree);
+    const auto count = [&](const std::vector<Use>& uses, double sign) {
+      for (const Use& use : uses) {
+        others_[use.resource] += sign * weight_;
+        reprice(use.resource);
+      }
+    };
+    for (const NodeId child : flows_to_move(sketch, random_)) {
+      if (!sketch.sends(child)) continue;
+      sketch.detach(child);
+      const std::vector<Use> own = sketch.uses();
+      count(own, 1);
+      sketch.attach(child, roles, prices_);
+      count(own, -1);
+      sketch.tidy();
+    }
+    return sketch.tree();
+  }
+
+  const Problem& problem_;
+  const std::vector<double>& capacity_;
+  Random random_;
+  std::vector<Layout> layouts_;
+  std::vector<Load> loads_;
+  std::vector<int64_t> room_;
+  std::vector<double> rates_;
+  std::vector<Place> movable_;
+  size_t moves_ = 0;
+  // For the move under way.
+  std::vector<double> others_;
+  Prices prices_;
+  double weight_ = 0;
+};
+
+}  // namespace
+
+std::vector<Layout> search_layouts(const Problem& problem, std::vector<Layout> layouts,
+                                   RateBounds& bounds) {
+  const bool is_final = std::ranges::any_of(
+      problem.jobs, [](const Job& job) { return job.options.kept.empty() && !takes_shares(job); });
+  std::vector<std::optional<Search>> trials(kTrials);
+  in_parallel(kTrials, [&](size_t trial) { trials[trial].emplace(problem, layouts, trial); });
+  const size_t moves = trials[0]->moves_for(is_final ? kForTheResult : kForAStart) / kStages;
+
+  const Search* best = &*trials[0];
+  for (size_t stage = 0; stage < kStages; ++stage) {
+    const double heat = 0.1 * std::pow(0.3, stage) * (is_final && stage + 1 < kStages ? 1 : 0);
+    in_parallel(kTrials, [&](size_t trial) {
+      for (size_t move = 0; move < moves; ++move) trials[trial]->move(heat);
+    });
+    for (const auto& trial : trials) {
+      if (trial->best_score.beats(best->best_score)) best = &*trial;
+    }
+    problem.say(concat("search ", stage + 1, '/', kStages, ": ", best->best_score.text(problem)));
+    if (best->best_score.meets(problem, bounds)) break;
+  }
+  return best->best;
+}
+
+}  // namespace weir::plan

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ctrl/plan/solve/random.hpp"
+#include "ctrl/plan/traffic/placement.hpp"
+
+namespace weir::plan {
+
+// Simulated annealing over the items' aggregators, always within memory. The result is no worse
+// than `start`.
+Placement anneal(const Model& model, const Placement& start, size_t moves, Random& random);
+
+}  // namespace weir::plan

@@ -1,0 +1,12 @@
+// GOAT's knapsack-based randomised rounding.
+#pragma once
+
+#include "ctrl/plan/solve/random.hpp"
+#include "ctrl/plan/traffic/relaxation.hpp"
+
+namespace weir::plan {
+
+// One trial: draws each item's helpers, then evicts from each node that this overfills.
+Placement round(const Model& model, Placement roots, const Relaxation& relaxation, Random& random);
+
+}  // namespace weir::plan

@@ -1,0 +1,173 @@
+#include <chrono>
+#include <iostream>
+#include <map>
+#include <memory>
+
+#include "ctrl/config/units.hpp"
+#include "ctrl/plan/planner.hpp"
+#include "ctrl/plan/print.hpp"
+#include "dataplane/wire/text.hpp"
+#include "tools/weir/commands.hpp"
+
+namespace weir::tools {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+struct Arguments {
+  std::string fabric;
+  std::string objective = "rate";
+  std::string method = "fast";
+  std::string min_rate;
+  std::string time_limit;
+  std::string trees;
+  int64_t seed = 1;
+  bool one_way = false;
+  bool one_level = false;
+  bool json = false;
+  bool dot = false;
+};
+
+template <typename Parse>
+auto parse_option(const char* name, const std::string& text, const Parse& parse) {
+  try {
+    return parse(text);
+  } catch (const config::Error& error) {
+    throw UsageError(concat(name, ": ", error.what()));
+  }
+}
+
+plan::Objective parse_objective(const std::string& text) {
+  if (text == "rate") return plan::Objective::kRate;
+  if (text == "traffic") return plan::Objective::kTraffic;
+  throw UsageError("--objective is rate or traffic, not '" + text + "'");
+}
+
+plan::Method parse_method(const std::string& text) {
+  if (text == "fast") return plan::Method::kFast;
+  if (text == "exact") return plan::Method::kExact;
+  if (text == "ecmp") return plan::Method::kEcmp;
+  throw UsageError("--method is fast, exact or ecmp, not '" + text + "'");
+}
+
+plan::Options options_from(const Arguments& arguments) {
+  plan::Options options{.objective = parse_objective(arguments.objective),
+                        .method = parse_method(arguments.method),
+                        .one_way = arguments.one_way,
+                        .chain = !arguments.one_level,
+                        .seed = static_cast<uint64_t>(arguments.seed)};
+  const bool by_rate = options.objective == plan::Objective::kRate;
+  if (arguments.json && arguments.dot) throw UsageError("give --json or --dot, not both");
+  if (arguments.one_level && by_rate) throw UsageError("--one-level needs --objective traffic");
+  if (options.method == plan::Method::kEcmp && !by_rate) {
+    throw UsageError("--method ecmp needs --objective rate");
+  }
+  if (!arguments.min_rate.empty()) {
+    options.min_rate_bps = parse_option("--min-rate", arguments.min_rate, config::parse_rate);
+  }
+  if (!arguments.time_limit.empty()) {
+    if (options.method != plan::Method::kExact)
+      throw UsageError("--time-limit needs --method exact");
+    options.time_limit = parse_option("--time-limit", arguments.time_limit, config::parse_duration);
+    if (options.time_limit.count() <= 0) throw UsageError("--time-limit: must be more than 0");
+  }
+  if (!by_rate) options.max_trees = plan::kMaxTrees;  // Each part may need its own.
+  if (!arguments.trees.empty()) {
+    options.max_trees = parse_option("--trees", arguments.trees, [](const std::string& text) {
+      return config::parse_integer(text, 1, plan::kMaxTrees);
+    });
+  }
+  return options;
+}
+
+void check_jobs(const config::Fabric& fabric, const std::string& file) {
+  if (fabric.jobs.empty()) throw plan::Error(file + " has no jobs to plan");
+  for (const config::Fabric::Job& job : fabric.jobs) {
+    std::map<plan::NodeId, uint32_t> ranks;
+    for (const plan::NodeId worker : job.workers) {
+      if (++ranks[worker] == 1) continue;
+      throw plan::Error(
+          concat("job '", job.name, "': host '", fabric.nodes[worker].name,
+                 "' is listed twice; for several ranks a host, set 'ranks_per_host'"));
+    }
+  }
+}
+
+// The jobs that can be planned do not need it, but a node that is cut off is seldom meant.
+void warn_if_disconnected(const config::Fabric& fabric) {
+  const plan::NodeId start = fabric.jobs[0].workers[0];
+  std::vector<bool> seen(fabric.nodes.size());
+  seen[start] = true;
+  for (std::vector<plan::NodeId> stack{start}; !stack.empty();) {
+    const plan::NodeId node = stack.back();
+    stack.pop_back();
+    for (const plan::LinkId link : fabric.nodes[node].links) {
+      const plan::NodeId peer = fabric.links[link].other_end(node);
+      if (!seen[peer]) stack.push_back(peer);
+      seen[peer] = true;
+    }
+  }
+  const auto apart = std::find(seen.begin(), seen.end(), false);
+  if (apart == seen.end()) return;
+  std::cerr << "warning: the fabric is disconnected: no path joins '"
+            << fabric.nodes[apart - seen.begin()].name << "' to '" << fabric.nodes[start].name
+            << "'\n";
+}
+
+// Prints a line a second at most, and none in a short run.
+std::function<void(const std::string&)> progress_on_stderr() {
+  return [start = Clock::now(), last = Clock::now()](const std::string& line) mutable {
+    if (Clock::now() - last < std::chrono::seconds(1)) return;
+    last = Clock::now();
+    std::cerr << '[' << in_seconds(last - start) << "] " << line << '\n';
+  };
+}
+
+int run(const Arguments& arguments) {
+  plan::Options options = options_from(arguments);
+  options.progress = progress_on_stderr();
+  const config::Fabric fabric = config::load_fabric(arguments.fabric);
+  check_jobs(fabric, arguments.fabric);
+  const plan::Plan result = plan::make_plan(fabric, options);
+  warn_if_disconnected(fabric);
+  if (arguments.dot) {
+    std::cout << plan::as_dot(fabric, result);
+  } else {
+    std::cout << (arguments.json ? plan::as_json : plan::as_text)(fabric, options, result);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command plan_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {.name = "plan",
+          .summary = "Compute the trees of a fabric's jobs",
+          .options = {{"fabric", "FILE", "The fabric file", &arguments->fabric, true},
+                      {"--objective", "GOAL",
+                       "rate, for the highest total; or traffic, for the fewest bytes times hops",
+                       &arguments->objective},
+                      {"--method", "METHOD", "fast, exact, or ecmp as a baseline for rate",
+                       &arguments->method},
+                      {"--min-rate", "RATE",
+                       "The least that each job gets (default: the best floor found)",
+                       &arguments->min_rate},
+                      {"--one-way", "", "Load links only towards the root, as published figures do",
+                       &arguments->one_way},
+                      {"--one-level", "", "For traffic: aggregators send only to the root",
+                       &arguments->one_level},
+                      {"--trees", "N",
+                       "The most trees for a job (default: 16 for rate, 60 for traffic)",
+                       &arguments->trees},
+                      {"--time-limit", "TIME",
+                       "When the exact method gives its best so far (default: 60s)",
+                       &arguments->time_limit},
+                      {"--seed", "N", "The same seed gives the same plan; also ECMP's hash seed",
+                       &arguments->seed},
+                      {"--json", "", "Print JSON", &arguments->json},
+                      {"--dot", "", "Print a Graphviz drawing", &arguments->dot}},
+          .run = [arguments](const std::vector<std::string>&) { return run(*arguments); }};
+}
+
+}  // namespace weir::tools
