@@ -1,10 +1,11 @@
 #include "ctrl/config/fabric.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
-#include "ctrl/config/switch_config.hpp"
+#include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/wire/text.hpp"
 
@@ -32,8 +33,29 @@ Fabric::NodeId read_node_id(const Value& value, const Fabric& fabric) {
   return value.parse([&](std::string_view name) { return fabric.node_id(name); });
 }
 
+std::string read_management_address(const Value& value) {
+  const std::string& text = value.text();
+  if (text.find("://") != std::string::npos) return text;
+  const bool is_path = text.find('/') != std::string::npos || text.find(':') == std::string::npos;
+  return is_path ? value.path() : "http://" + text;
+}
+
+// One value for each end of a link, where "-" stands for none.
+template <typename Target, typename Parser>
+void read_for_ends(const Fields& fields, std::string_view key, std::array<Target, 2>& targets,
+                   Parser parser) {
+  const auto both = fields.get(key);
+  if (!both) return;
+  const std::vector<Value> items = both->items();
+  if (items.size() != 2) both->fail("give one for each end, with \"-\" for an end that has none");
+  for (size_t side = 0; side < 2; ++side) {
+    if (items[side].text() != "-") targets[side] = items[side].parse(parser);
+  }
+}
+
 Fabric::Node read_node(const std::string& name, const Value& value) {
-  const Fields fields = value.fields({"role", "memory", "aggregate_rate", "gpus", "cpus"});
+  const Fields fields =
+      value.fields({"role", "memory", "aggregate_rate", "gpus", "cpus", "address", "management"});
   Fabric::Node node{.name = name};
   node.role =
       static_cast<Role>(fields.require("role").choice({kRoleNames.begin(), kRoleNames.end()}));
@@ -41,6 +63,8 @@ Fabric::Node read_node(const std::string& name, const Value& value) {
   fields.read("aggregate_rate", node.aggregate_rate_bps, parse_positive_rate);
   fields.read_integer("gpus", node.gpus);
   fields.read_integer("cpus", node.cpus);
+  fields.read("address", node.address, parse_address);
+  if (const auto api = fields.get("management")) node.management = read_management_address(*api);
   if (node.role == Role::kBridge && node.memory_bytes != 0) {
     fields.require("memory").fail("a bridge cannot aggregate; make the node's role 'switch'");
   }
@@ -48,7 +72,7 @@ Fabric::Node read_node(const std::string& name, const Value& value) {
 }
 
 void read_link(const Value& value, Fabric& fabric) {
-  const Fields fields = value.fields({"ends", "rate", "mtu"});
+  const Fields fields = value.fields({"ends", "rate", "mtu", "addresses", "ports"});
   const Value both = fields.require("ends");
   const std::vector<Value> ends = both.items();
   if (ends.size() != 2)
@@ -57,6 +81,8 @@ void read_link(const Value& value, Fabric& fabric) {
   if (link.ends[0] == link.ends[1]) both.fail("joins " + quote(ends[0].text()) + " to itself");
   fields.read("rate", link.rate_bps, parse_positive_rate);
   fields.read_integer("mtu", link.mtu, kMinMtu, kMaxMtu);
+  read_for_ends(fields, "addresses", link.addresses, parse_address);
+  read_for_ends(fields, "ports", link.ports, [](const std::string& name) { return name; });
   for (const Fabric::NodeId end : link.ends) fabric.nodes[end].links.push_back(fabric.links.size());
   fabric.links.push_back(link);
 }
@@ -76,17 +102,31 @@ void read_roots(const Value& value, Fabric& fabric, Fabric::Job& job) {
   }
 }
 
-void read_job(const std::string& name, const Value& value, Fabric& fabric) {
-  const Fields fields = value.fields({"workers", "root", "parts"});
-  Fabric::Job job{.name = name};
+void read_workers(const Fields& fields, Fabric& fabric, Fabric::Job& job) {
+  fields.read_integer("ranks_per_host", job.ranks_per_host, 1, wire::kMaxRanks);
   const Value workers = fields.require("workers");
   for (const Value& item : workers.items()) {
-    const Fabric::Node& worker = fabric.nodes[job.workers.emplace_back(read_node_id(item, fabric))];
+    const Fabric::NodeId id = read_node_id(item, fabric);
+    Fabric::Node& worker = fabric.nodes[id];
     if (worker.role != Role::kHost) {
       item.fail(concat(quote(worker.name), " is a ", to_string(worker.role), ", not a host"));
     }
+    worker.sums_own_ranks |= job.ranks_per_host > 1;
+    job.workers.insert(job.workers.end(), job.ranks_per_host, id);
+    if (job.ranks_per_host > 1 && job.workers.size() > wire::kMaxRanks) {
+      workers.fail(concat("a job has at most ", wire::kMaxRanks, " ranks"));
+    }
   }
   if (job.workers.empty()) workers.fail("a job needs at least one worker");
+}
+
+void read_job(const std::string& name, const Value& value, Fabric& fabric) {
+  const Fields fields = value.fields({"workers", "ranks_per_host", "root", "parts", "memory"});
+  Fabric::Job job{.name = name};
+  read_workers(fields, fabric, job);
+  if (const auto memory = fields.get("memory")) {
+    job.shares_memory = memory->choice({"reserved", "shared"}) == 1;
+  }
   if (const auto roots = fields.get("root")) read_roots(*roots, fabric, job);
   if (const auto parts = fields.get("parts")) {
     for (const Value& part : parts->items()) {
@@ -97,6 +137,28 @@ void read_job(const std::string& name, const Value& value, Fabric& fabric) {
   fabric.jobs.push_back(std::move(job));
 }
 
+void read_controller(const Value& value, Fabric::Controller& controller) {
+  const Fields fields = value.fields({"listen", "tenants", "management"});
+  if (const auto listen = fields.get("listen")) {
+    const auto [address, port] = listen->parse(parse_socket);
+    controller.listen = {address, port.value_or(wire::kDefaultUdpPort)};
+  }
+  if (const auto tenants = fields.get("tenants")) {
+    std::set<std::string> tokens;
+    for (const auto& [name, tenant] : tenants->named()) {
+      if (!tokens.insert(controller.tenants.emplace_back(read_tenant(name, tenant)).token).second) {
+        tenant.fail("another tenant has the same token");
+      }
+    }
+  }
+  if (const auto api = fields.get("management")) {
+    read_management(*api, controller.management);
+    if (controller.management.listen && controller.management.token.empty()) {
+      api->fail("a controller that listens on TCP needs a 'token' or 'token_file'");
+    }
+  }
+}
+
 }  // namespace
 
 Fabric::NodeId Fabric::node_id(std::string_view name) const {
@@ -105,11 +167,21 @@ Fabric::NodeId Fabric::node_id(std::string_view name) const {
   return found->second;
 }
 
-const Fabric::Job& Fabric::job(std::string_view name) const {
+const Fabric::Job* Fabric::find_job(std::string_view name) const {
   const auto found =
       std::ranges::find(jobs, lower(name), [](auto& job) { return lower(job.name); });
-  if (found == jobs.end()) throw unknown("job", name, jobs);
+  return found == jobs.end() ? nullptr : &*found;
+}
+
+const Fabric::Job& Fabric::job(std::string_view name) const {
+  const Job* const found = find_job(name);
+  if (found == nullptr) throw unknown("job", name, jobs);
   return *found;
+}
+
+std::optional<wire::Ipv4> Fabric::address_on(NodeId node, uint32_t link) const {
+  const auto& own = links[link].addresses[links[link].side_of(node)];
+  return own ? own : nodes[node].address;
 }
 
 std::string_view to_string(Role role) { return kRoleNames[static_cast<size_t>(role)]; }
@@ -120,7 +192,7 @@ Fabric load_fabric(const std::string& path) {
 
 Fabric parse_fabric(const std::string& file, const std::string& text) {
   const Document document(file, text);
-  const Fields fields = Value(document).file_fields({"nodes", "links", "jobs"});
+  const Fields fields = Value(document).file_fields({"nodes", "links", "jobs", "controller"});
   Fabric fabric;
   const Value nodes = fields.require("nodes");
   for (const auto& [name, node] : nodes.named()) {
@@ -133,6 +205,9 @@ Fabric parse_fabric(const std::string& file, const std::string& text) {
   }
   if (const auto jobs = fields.get("jobs")) {
     for (const auto& [name, job] : jobs->named()) read_job(name, job, fabric);
+  }
+  if (const auto controller = fields.get("controller")) {
+    read_controller(*controller, fabric.controller);
   }
   return fabric;
 }

@@ -3,12 +3,14 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "ctrl/config/error.hpp"
+#include "ctrl/config/switch_config.hpp"
 
 namespace weir::config {
 
@@ -24,10 +26,13 @@ struct Fabric {
     uint64_t aggregate_rate_bps = 0;  // 0 for no limit.
     uint32_t gpus = 0;
     uint32_t cpus = 0;
-    bool is_root = false;         // Of any job.
-    std::vector<uint32_t> links;  // Indexes into `links`, in the file's order.
+    bool is_root = false;               // Of any job.
+    std::vector<uint32_t> links;        // Indexes into `links`, in the file's order.
+    bool sums_own_ranks = false;        // Some job has `ranks_per_host` on it.
+    std::optional<wire::Ipv4> address;  // On each link that gives it no other.
+    std::string management;             // Its switch's Unix socket, or http://HOST:PORT.
 
-    bool aggregates() const { return memory_bytes != 0 || is_root; }
+    bool aggregates() const { return memory_bytes != 0 || is_root || sums_own_ranks; }
   };
 
   // Full duplex.
@@ -35,7 +40,10 @@ struct Fabric {
     std::array<NodeId, 2> ends{};
     uint64_t rate_bps = 0;  // 0 for no limit.
     uint32_t mtu = 1500;
+    std::array<std::optional<wire::Ipv4>, 2> addresses;  // Of each end.
+    std::array<std::string, 2> ports;                    // As each end's switch names it.
 
+    size_t side_of(NodeId node) const { return ends[0] == node ? 0 : 1; }
     NodeId other_end(NodeId node) const { return ends[0] == node ? ends[1] : ends[0]; }
   };
 
@@ -44,15 +52,27 @@ struct Fabric {
     std::vector<NodeId> workers;  // By rank. A host appears once for each of its ranks.
     std::vector<NodeId> roots;    // To choose among; empty for any.
     std::vector<uint64_t> part_bytes;
+    uint32_t ranks_per_host = 1;  // `workers` has each host that often.
+    bool shares_memory = false;   // It reserves none below its roots.
+  };
+
+  struct Controller {
+    wire::Endpoint listen{.port = wire::kDefaultUdpPort};
+    std::vector<jobs::Tenant> tenants;
+    Management management;  // Its token is also the one that the controller shows to switches.
   };
 
   // Each ignores letter case, and throws Error with the nearest name.
   NodeId node_id(std::string_view name) const;
   const Job& job(std::string_view name) const;
+  // Null if there is none.
+  const Job* find_job(std::string_view name) const;
+  std::optional<wire::Ipv4> address_on(NodeId node, uint32_t link) const;
 
   std::vector<Node> nodes;
   std::vector<Link> links;
   std::vector<Job> jobs;
+  Controller controller;
   std::unordered_map<std::string, NodeId> ids;  // By name in lower case.
 };
 

@@ -14,12 +14,6 @@ namespace {
 
 constexpr uint32_t kMaxCpu = 1023;
 
-wire::Ipv4 parse_address(std::string_view text) {
-  const auto address = wire::parse_ipv4(lower(text) == "localhost" ? "127.0.0.1" : text);
-  if (!address) throw Error(quote(text) + " is not an IPv4 address, such as 10.0.0.1");
-  return *address;
-}
-
 wire::Prefix parse_own_address(std::string_view text) {
   const auto prefix = wire::parse_prefix(text);
   if (!prefix || text.find('/') == std::string_view::npos) {
@@ -39,13 +33,6 @@ wire::Mac parse_mac(std::string_view text) {
   const auto mac = wire::parse_mac(text);
   if (!mac) throw Error(quote(text) + " is not a MAC address, such as 02:00:00:00:00:01");
   return *mac;
-}
-
-std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  const wire::Ipv4 address = parse_address(text.substr(0, colon));
-  if (colon == std::string_view::npos) return {address, std::nullopt};
-  return {address, static_cast<uint16_t>(parse_integer(text.substr(colon + 1), 0, UINT16_MAX))};
 }
 
 // Numbers and ranges, as in [2, 4-7] or "2,4-7".
@@ -117,14 +104,6 @@ void read_aggregation(const Value& value, jobs::Policy& policy) {
   });
   fields.read_integer("window", policy.max_window);
   fields.read("lease", policy.lease, parse_duration);
-}
-
-jobs::Tenant read_tenant(const std::string& name, const Value& value) {
-  const Fields fields = value.fields({"token", "token_file", "memory", "max_jobs"});
-  jobs::Tenant tenant{.name = name, .token = read_token(fields)};
-  fields.read("memory", tenant.memory_bytes, parse_bytes);
-  fields.read_integer("max_jobs", tenant.max_jobs);
-  return tenant;
 }
 
 Queue read_queue(const Value& value) {
@@ -216,24 +195,6 @@ Route read_route(const Value& value) {
   return route;
 }
 
-void read_management(const Value& value, Management& management) {
-  const Fields fields = value.fields({"socket", "listen", "token", "token_file", "telemetry"});
-  if (const auto socket = fields.get("socket")) {
-    try {
-      if (!parse_bool(socket->text())) management.socket.reset();
-    } catch (const Error&) {
-      management.socket = socket->path();
-    }
-  }
-  if (const auto listen = fields.get("listen")) {
-    const auto [address, port] = listen->parse(parse_socket);
-    if (!port) listen->fail("needs a port too, as in 127.0.0.1:9480");
-    management.listen = wire::Endpoint{address, *port};
-  }
-  management.token = read_token(fields);
-  fields.read("telemetry", management.telemetry, parse_bool);
-}
-
 void read_faults(const Value& value, Faults& faults) {
   const Fields fields = value.fields({"loss", "duplicate", "reorder", "seed"});
   fields.read("loss", faults.loss, parse_probability);
@@ -270,6 +231,45 @@ SwitchConfig read_switch(const Value& root) {
 }
 
 }  // namespace
+
+wire::Ipv4 parse_address(std::string_view text) {
+  const auto address = wire::parse_ipv4(lower(text) == "localhost" ? "127.0.0.1" : text);
+  if (!address) throw Error(quote(text) + " is not an IPv4 address, such as 10.0.0.1");
+  return *address;
+}
+
+std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const wire::Ipv4 address = parse_address(text.substr(0, colon));
+  if (colon == std::string_view::npos) return {address, std::nullopt};
+  return {address, static_cast<uint16_t>(parse_integer(text.substr(colon + 1), 0, UINT16_MAX))};
+}
+
+jobs::Tenant read_tenant(const std::string& name, const Value& value) {
+  const Fields fields = value.fields({"token", "token_file", "memory", "max_jobs"});
+  jobs::Tenant tenant{.name = name, .token = read_token(fields)};
+  fields.read("memory", tenant.memory_bytes, parse_bytes);
+  fields.read_integer("max_jobs", tenant.max_jobs);
+  return tenant;
+}
+
+void read_management(const Value& value, Management& management) {
+  const Fields fields = value.fields({"socket", "listen", "token", "token_file", "telemetry"});
+  if (const auto socket = fields.get("socket")) {
+    try {
+      if (!parse_bool(socket->text())) management.socket.reset();
+    } catch (const Error&) {
+      management.socket = socket->path();
+    }
+  }
+  if (const auto listen = fields.get("listen")) {
+    const auto [address, port] = listen->parse(parse_socket);
+    if (!port) listen->fail("needs a port too, as in 127.0.0.1:9480");
+    management.listen = wire::Endpoint{address, *port};
+  }
+  management.token = read_token(fields);
+  fields.read("telemetry", management.telemetry, parse_bool);
+}
 
 SwitchConfig load_switch_config(const std::string& path) {
   const Document document(path, read_text(path, kMaxFileBytes));

@@ -46,6 +46,13 @@ inline void require(bool holds, const Setting& setting, const std::string& other
 void require_name(const std::string& name, const Setting& setting);
 void require_socket_path(const std::string& path, const Setting& setting);
 
+// The fabric file has these too.
+class Value;
+wire::Ipv4 parse_address(std::string_view text);
+std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text);
+jobs::Tenant read_tenant(const std::string& name, const Value& value);
+void read_management(const Value& value, Management& management);
+
 // The parts of resolve(), in their order.
 void resolve_ports(SwitchConfig& config);
 void check_addresses_and_routes(const SwitchConfig& config);

@@ -8,6 +8,7 @@
 namespace weir::config {
 namespace {
 
+using testing::_;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -27,18 +28,40 @@ jobs:
   resnet: {workers: [h0, h0], root: h1, parts: [15MB, 1KiB]}
   bert: {workers: h1, root: [leaf0, h1]}
 )"));
-  EXPECT_THAT(fabric.nodes[0], testing::FieldsAre("leaf0", Fabric::Role::kSwitch, 64 << 20,
-                                                  200'000'000'000, 0, 0, true, ElementsAre(0, 1)));
-  EXPECT_THAT(fabric.nodes[1],
-              testing::FieldsAre("h0", Fabric::Role::kHost, 0, 0, 8, 96, false, ElementsAre(0)));
+  EXPECT_THAT(fabric.nodes[0],
+              testing::FieldsAre("leaf0", Fabric::Role::kSwitch, 64 << 20, 200'000'000'000, 0, 0,
+                                 true, ElementsAre(0, 1), false, _, ""));
+  EXPECT_THAT(fabric.nodes[1], testing::FieldsAre("h0", Fabric::Role::kHost, 0, 0, 8, 96, false,
+                                                  ElementsAre(0), false, _, ""));
   EXPECT_TRUE(fabric.nodes[2].aggregates());
   EXPECT_FALSE(fabric.nodes[3].aggregates());
-  EXPECT_THAT(fabric.links[0], testing::FieldsAre(ElementsAre(1, 0), 100'000'000'000, 1500));
-  EXPECT_THAT(fabric.links[1], testing::FieldsAre(ElementsAre(2, 0), 0, 9000));
+  EXPECT_THAT(fabric.links[0], testing::FieldsAre(ElementsAre(1, 0), 100'000'000'000, 1500, _, _));
+  EXPECT_THAT(fabric.links[1], testing::FieldsAre(ElementsAre(2, 0), 0, 9000, _, _));
   EXPECT_THAT(fabric.job("ResNet"), testing::FieldsAre("resnet", ElementsAre(1, 1), ElementsAre(2),
-                                                       ElementsAre(15'000'000, 1024)));
+                                                       ElementsAre(15'000'000, 1024), 1, false));
   EXPECT_THAT(fabric.job("bert").roots, ElementsAre(0, 2));
   EXPECT_THAT(refusal([&] { fabric.job("brt"); }), HasSubstr("did you mean 'bert'"));
+}
+
+TEST(FabricFile, ReadsWhatAControllerNeeds) {
+  const Fabric fabric = parse_fabric("/etc/f", concat(kNodes, R"(
+  h2: {role: host, address: 10.0.0.2, management: h2.sock}
+  leaf1: {role: switch, management: "10.9.0.1:9480"}
+links:
+  - {ends: [h2, leaf1], addresses: ["-", 10.0.0.1], ports: ["-", p3]}
+jobs:
+  j: {workers: [h0, h2], ranks_per_host: 2, memory: shared}
+controller: {listen: 10.9.0.9, tenants: {a: {token: s}}, management: {token: t}}
+)"));
+  EXPECT_EQ(fabric.nodes[4].management, "/etc/h2.sock");
+  EXPECT_EQ(fabric.nodes[5].management, "http://10.9.0.1:9480");
+  EXPECT_EQ(fabric.address_on(4, 0), wire::parse_ipv4("10.0.0.2"));
+  EXPECT_EQ(fabric.address_on(5, 0), wire::parse_ipv4("10.0.0.1"));
+  EXPECT_THAT(fabric.links[0].ports, ElementsAre("", "p3"));
+  EXPECT_THAT(fabric.jobs[0].workers, ElementsAre(1, 1, 4, 4));
+  EXPECT_TRUE(fabric.jobs[0].shares_memory && fabric.nodes[1].aggregates());
+  EXPECT_EQ(to_string(fabric.controller.listen), "10.9.0.9:4800");
+  EXPECT_EQ(fabric.controller.tenants.at(0).token + fabric.controller.management.token, "st");
 }
 
 TEST(FabricFile, MistakesNameTheLine) {
@@ -52,6 +75,8 @@ TEST(FabricFile, MistakesNameTheLine) {
       {"links: [{ends: [h0]}]", "a link has 2 ends"},
       {"links: [{ends: [h0, H0]}]", "to itself"},
       {"links: [{ends: [h0, h1], rate: 0}]", "must be more than 0"},
+      {"links: [{ends: [h0, h1], addresses: 10.0.0.1}]", "one for each end"},
+      {"controller: {management: {listen: 'localhost:9480'}}", "needs a 'token'"},
       {"jobs: {j: {workers: []}}", "at least one worker"},
       {"jobs: {j: {workers: [leaf0]}}", "is a switch, not a host"},
       {"jobs: {j: {workers: [h0], root: plain}}", "only forwards"},
