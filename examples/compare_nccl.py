@@ -83,6 +83,7 @@ def main() -> None:
         alone, hooked = map(statistics.median, zip(*rounds, strict=True))
         if dist.get_rank() == 0:
             print(f"{size:6} {alone * 1e3:10.2f} {hooked * 1e3:10.2f} {alone / hooked:7.2f}")
+    dist.barrier()  # Gloo can abort the process if it exits straight after a call on tensors.
     dist.destroy_process_group()
 
 

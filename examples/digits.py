@@ -80,6 +80,7 @@ def main() -> None:
         images, labels = held_out.tensors
         accuracy = (model.module(images).argmax(1) == labels).float().mean()
         print(f"held-out accuracy {accuracy:.3f}; replicas identical: {is_identical}")
+    dist.barrier()  # Gloo can abort the process if it exits straight after a call on tensors.
     dist.destroy_process_group()
 
 

@@ -8,6 +8,7 @@ import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ T = TypeVar("T")
 Callback = Callable[[Error | None], None]
 
 _WATCH_INTERVAL = 0.05
+_MAX_IN_FLIGHT = 2048  # Half of what libweir takes, which leaves room for racing threads.
 
 
 def running_future() -> "Future[Any]":
@@ -134,6 +136,10 @@ class Driver:
         """A forked child has neither the threads nor any right to speak for the rank."""
         return os.getpid() != self._pid
 
+    @property
+    def is_full(self) -> bool:
+        return self._started - self._finished >= _MAX_IN_FLIGHT
+
     def check_usable(self) -> None:
         if self.is_inherited:
             raise ArgumentError("a forked process cannot use its parent's communicator")
@@ -148,6 +154,8 @@ class Driver:
         function = getattr(lib, f"weir_i{collective}")
         request = ctypes.c_void_p()
         self.check_usable()  # Before the lock, which a fork may have copied while it was held.
+        while self.is_full and threading.current_thread() is not self._thread:
+            time.sleep(0.001)
         with self._lock:
             self.check_usable()
             try:

@@ -73,6 +73,7 @@ def main() -> None:
         seconds[backend] = slowest.item()
     if dist.get_rank() == 0:
         print(json.dumps(seconds))
+    dist.barrier()  # Gloo can abort the process if it exits straight after a call on tensors.
     dist.destroy_process_group()
 
 

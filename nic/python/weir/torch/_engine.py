@@ -36,7 +36,8 @@ class Engine:
         future = running_future()
         with self._lock:
             stage = self._stage_for(call.tensor)
-            if stage is None and after is None and self._unstarted == 0:
+            is_ready = stage is None and after is None
+            if is_ready and self._unstarted == 0 and not self.driver.is_full:
                 self.driver.start(
                     call.collective,
                     call.arguments(),
