@@ -1,0 +1,39 @@
+"""Starting ranks is slow, so one launch runs many checks.
+
+Usage: checks.py MODULE[:CHECK]...
+"""
+
+import contextlib
+import importlib
+import os
+import sys
+import time
+
+
+@contextlib.contextmanager
+def raises(kind, *words):
+    try:
+        yield
+    except kind as error:
+        assert all(word in str(error) for word in words), f"{words} are not all in: {error}"
+    else:
+        raise AssertionError(f"no {kind.__name__} was raised")
+
+
+def main():
+    count = 0
+    for argument in sys.argv[1:]:
+        module, _, only = argument.partition(":")
+        for name, check in list(vars(importlib.import_module(module)).items()):
+            if name.startswith("check_") and only in name:
+                started = time.monotonic()
+                check()
+                count += 1
+                if os.environ.get("RANK", "0") == "0":
+                    print(f"{module}.{name}: {time.monotonic() - started:.1f} s", flush=True)
+    assert count > 0
+    os.write(1, b"all checks passed\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,214 @@
+"""Jobs that fail, or that end badly. Ranks are forked from here, which saves importing PyTorch.
+
+WEIR_SWITCH is a switch with a short lease, and SMALL_SWITCH one with room for a single job.
+"""
+
+import atexit
+import os
+import signal
+import socket
+import sys
+import tempfile
+import time
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+import weir.torch
+from checks import raises
+
+SIZE = 3
+FALLBACK = {"WEIR_FALLBACK": "gloo"}
+
+
+def exit_quickly():
+    """Skips the interpreter's teardown, which takes seconds with PyTorch loaded."""
+    atexit._run_exitfuncs()
+    os._exit(0)
+
+
+def run_ranks(body, ranks=(0, 1, 2), statuses=None, leave=exit_quickly, **variables):
+    """Returns each rank's standard error. A variable's value may be a list, by rank."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": probe.getsockname()[1]} | variables
+    children = []
+    for rank in ranks:
+        output = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        if (pid := os.fork()) == 0:
+            os.dup2(output.fileno(), 2)
+            signal.alarm(100)
+            for name, value in (variables | {"RANK": rank, "WORLD_SIZE": SIZE}).items():
+                os.environ[name] = str(value[rank] if isinstance(value, list) else value)
+            body(rank)  # An exception ends this process as it would a user's.
+            leave()
+        children.append((pid, output))
+    found = [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid, _ in children]
+    texts = [output.seek(0) or output.read() for _, output in children]
+    assert found == (statuses or [0] * len(children)), f"statuses {found}:\n" + "\n".join(texts)
+    return texts
+
+
+def assert_sums(group=None):
+    dist.all_reduce(tensor := torch.ones(1000), group=group)
+    assert bool((tensor == SIZE).all())
+
+
+def all_fail_at_start(kind, *words, **variables):
+    def body(_):
+        with raises(kind, *words):
+            dist.init_process_group("weir")
+
+    run_ranks(body, **variables)
+
+
+def all_fall_back(cause, **variables):
+    def body(_):
+        dist.init_process_group("weir")
+        for group in (None, dist.new_group()):
+            assert_sums(group)
+        dist.destroy_process_group()
+
+    warned = "".join(run_ranks(body, **FALLBACK, **variables))
+    assert warned.count("RuntimeWarning: Weir is falling back to Gloo") == 1, warned
+    assert cause in warned, warned
+
+
+def check_an_unreachable_switch():
+    with socket.socket(type=socket.SOCK_DGRAM) as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        nowhere = {"WEIR_SWITCH": address, "WEIR_TIMEOUT": 1}
+        all_fail_at_start(weir.SwitchError, address, "did not answer", **nowhere)
+        all_fall_back("did not answer", **nowhere)
+        all_fail_at_start(weir.SwitchError, address, WEIR_FALLBACK=["gloo", "", "gloo"], **nowhere)
+
+        # The ranks that reach it would wait 30 minutes for the one that does not.
+        works = os.environ["WEIR_SWITCH"]
+        partly = {"WEIR_SWITCH": [works, address, works], "WEIR_TIMEOUT": ["", 1, ""]}
+        all_fail_at_start(weir.SwitchError, "rank 1", address, **partly)
+        all_fall_back("rank 1", **partly)
+
+
+def check_a_full_switch():
+    small = os.environ["SMALL_SWITCH"]
+
+    def subgroup_and_hook(_):
+        dist.init_process_group("weir")
+        with raises(weir.RefusedError, "full"):
+            dist.new_group()
+        os.environ.update(FALLBACK)
+        assert_sums(dist.new_group())
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        model.register_comm_hook(weir.torch.HookState(), weir.torch.allreduce_hook)
+        model(torch.tensor([float(dist.get_rank())])).backward()
+        assert model.module.weight.grad.item() == 1
+        dist.destroy_process_group()
+
+    run_ranks(subgroup_and_hook, WEIR_SWITCH=small)
+    occupant = weir.Communicator(0, 1, "occupant", switches=small)
+    all_fail_at_start(weir.RefusedError, "full", WEIR_SWITCH=small)
+    all_fall_back("full", WEIR_SWITCH=small)
+    occupant.barrier()  # Children that inherit it, and then exit, have done it no harm.
+    occupant.close()
+
+
+def check_wrong_settings_never_fall_back():
+    one_lacks_it = {"WEIR_TRANSPORT": ["udp", "udp", "verbs"]}
+    all_fail_at_start(weir.TransportError, "rank 2", "verbs", **one_lacks_it, **FALLBACK)
+    all_fail_at_start(weir.ArgumentError, "WEIR_SWITCH", WEIR_SWITCH="", **FALLBACK)
+    all_fail_at_start(weir.ArgumentError, "WEIR_FALLBACK", WEIR_FALLBACK="yes")
+    all_fail_at_start(weir.ArgumentError, "WEIR_TIMEOUT", WEIR_TIMEOUT="soon")
+
+
+def check_a_rank_that_never_starts():
+    def body(rank):
+        store = dist.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]), 2, rank == 0)
+        with raises(weir.TimeoutError, "rank 1", "did not arrive"):
+            dist.init_process_group("weir", None, timedelta(seconds=3), SIZE, rank, store)
+
+    run_ranks(body, ranks=[0, 2])
+
+
+def check_a_store_that_earlier_runs_have_used():
+    def body(rank):
+        store = dist.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]), SIZE, rank == 0)
+        for late in range(SIZE):
+            time.sleep(0.1 if rank == late else 0)
+            dist.init_process_group("weir", store=store, rank=rank, world_size=SIZE)
+            assert_sums()
+            dist.barrier()
+            dist.destroy_process_group()
+
+    run_ranks(body, WEIR_JOB="é" * 64)
+
+
+def check_pytorchs_timeout():
+    def body(rank):
+        dist.init_process_group("weir")
+        group = dist.new_group(timeout=timedelta(seconds=3))
+        if rank != 1:
+            with raises(weir.TimeoutError, "rank 1", "3 s"):
+                assert_sums(group)
+        dist.barrier()
+
+    run_ranks(body)
+
+
+def check_a_killed_rank():
+    def body(rank):
+        dist.init_process_group("weir")
+        assert_sums()
+        if rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        assert_sums()
+
+    first, _, last = run_ranks(body, statuses=[1, -signal.SIGKILL, 1])
+    assert all("weir.PeerError: rank 1" in text for text in (first, last)), first + last
+
+
+def check_an_exception_with_a_call_in_flight():
+    def body(rank):
+        dist.init_process_group("weir")
+        other = dist.new_group()
+        if rank == 1:
+            dist.all_reduce(torch.ones(1), async_op=True)
+            raise KeyError("a bug")
+        with raises(weir.PeerError, "rank 1"):
+            dist.barrier(other)
+        with raises(weir.PeerError, "rank 1", "a bug"):
+            for _ in range(2):
+                dist.all_reduce(torch.ones(1))
+
+    run_ranks(body, statuses=[0, 1, 0])
+
+
+def check_ctrl_c():
+    def body(rank):
+        dist.init_process_group("weir")
+        side = dist.new_group(backend="gloo")
+        if rank == 1:
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            with raises(KeyboardInterrupt):
+                dist.barrier()
+        elif rank == 0:
+            with raises(weir.PeerError, "rank 1", "KeyboardInterrupt"):
+                dist.barrier()
+        dist.barrier(side)
+        dist.destroy_process_group()
+
+    run_ranks(body)
+
+
+def check_an_exit_with_calls_in_flight():
+    def body(rank):
+        dist.init_process_group("weir")
+        if rank == 1:
+            dist.all_reduce(torch.ones(1 << 20), async_op=True).get_future().then(lambda _: None)
+        else:
+            time.sleep(0.5)
+            dist.all_reduce(tensor := torch.ones(1 << 20))
+            assert bool((tensor == SIZE).all())
+
+    assert run_ranks(body, leave=sys.exit) == [""] * SIZE
