@@ -121,7 +121,7 @@ class Managed:
         return self.cli(*arguments, **options).output
 
     def start_job(self, name="job", *, world=2, ranks=None, memif=False, **env):
-        env |= {"WEIR_SWITCH": self.address, "WEIR_JOB": name, "WEIR_WORLD_SIZE": world}
+        env = {"WEIR_SWITCH": self.address, "WEIR_JOB": name, "WEIR_WORLD_SIZE": world} | env
         if memif:
             env |= {"WEIR_TRANSPORT": "dpdk"}
 

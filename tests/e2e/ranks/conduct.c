@@ -1,0 +1,158 @@
+/* How the library treats its caller and its process. */
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cases.h"
+
+#define FAILS(call, status, words) \
+  EXPECT((call) == (status) && strstr(weir_last_error(), words) != NULL)
+
+static void sum_indexes(weir_comm* group, int count) {
+  int32_t* data = calloc(count, sizeof *data);
+  for (int i = 0; i < count; ++i) data[i] = i;
+  OK(weir_allreduce(group, data, data, count, WEIR_I32, WEIR_SUM));
+  for (int i = 0; i < count; ++i) EXPECT(data[i] == i * weir_comm_size(group));
+  free(data);
+}
+
+static void bad_arguments(void) {
+  float data[8] = {0};
+  weir_comm* other = comm;
+  weir_options options = WEIR_OPTIONS_INIT;
+  FAILS(weir_allreduce(NULL, data, data, 1, WEIR_F32, WEIR_SUM), WEIR_ERR_ARGUMENT, "comm is null");
+  FAILS(weir_allreduce(comm, NULL, data, 1, WEIR_F32, WEIR_SUM), WEIR_ERR_ARGUMENT, "send is null");
+  FAILS(weir_allreduce(comm, data, NULL, 1, WEIR_F32, WEIR_SUM), WEIR_ERR_ARGUMENT, "recv is null");
+  FAILS(weir_allreduce(comm, data, data, 1, (weir_dtype)8, WEIR_SUM), WEIR_ERR_ARGUMENT,
+        "8 is not a weir_dtype");
+  FAILS(weir_allreduce(comm, data, data, 1, WEIR_F32, (weir_op)-1), WEIR_ERR_ARGUMENT,
+        "not a weir_op");
+  FAILS(weir_allreduce(comm, data, data + 1, 4, WEIR_F32, WEIR_SUM), WEIR_ERR_ARGUMENT, "overlap");
+  FAILS(weir_allreduce(comm, data, data, SIZE_MAX, WEIR_F32, WEIR_SUM), WEIR_ERR_ARGUMENT,
+        "too many");
+  FAILS(weir_broadcast(comm, data, data, 1, WEIR_F32, world), WEIR_ERR_ARGUMENT, "root is");
+  FAILS(weir_ibarrier(comm, NULL), WEIR_ERR_ARGUMENT, "request is null");
+  FAILS(weir_wait(NULL), WEIR_ERR_ARGUMENT, "request is null");
+  FAILS(weir_comm_from_env(NULL), WEIR_ERR_ARGUMENT, "comm is null");
+  FAILS(weir_comm_init_rank(&other, 2, "x", 2, NULL), WEIR_ERR_ARGUMENT, "rank is 2");
+  options.size = 4;
+  FAILS(weir_comm_init_rank(&other, 1, "x", 0, &options), WEIR_ERR_ARGUMENT, "WEIR_OPTIONS_INIT");
+  EXPECT(other == NULL && weir_comm_rank(NULL) == -1);
+  weir_comm_destroy(NULL);
+  sum_indexes(comm, 1000);
+}
+
+static int count_entries(const char* path) {
+  int count = 0;
+  DIR* folder = opendir(path);
+  while (readdir(folder) != NULL) ++count;
+  closedir(folder);
+  return count;
+}
+
+static void cycles(void) {
+  int descriptors = 0;
+  size_t heap = 0;
+  for (int cycle = 0; cycle <= 200; ++cycle) {
+    weir_comm_destroy(comm);
+    if (cycle == 20) {
+      descriptors = count_entries("/proc/self/fd");
+      heap = mallinfo2().uordblks;
+    } else if (cycle == 200) {
+      EXPECT(count_entries("/proc/self/fd") == descriptors);
+      EXPECT(mallinfo2().uordblks < heap + 16384);
+    }
+    OK(weir_comm_from_env(&comm));
+    sum_indexes(comm, 3000);
+  }
+}
+
+static void* keep_summing(void* group) {
+  for (int i = 0; i < 30; ++i) sum_indexes(group, 100000);
+  return NULL;
+}
+
+/* On 4 ranks: pairs sum in threads of their own, beside the whole job. */
+static void several_communicators(void) {
+  weir_comm* groups[2];
+  pthread_t threads[2];
+  OK(weir_comm_init_rank(&groups[0], 2, rank < 2 ? "low" : "high", rank % 2, NULL));
+  OK(weir_comm_init_rank(&groups[1], 2, rank % 2 ? "odd" : "even", rank / 2, NULL));
+  for (int i = 0; i < 2; ++i) pthread_create(&threads[i], NULL, keep_summing, groups[i]);
+  keep_summing(comm);
+  for (int i = 0; i < 2; ++i) {
+    pthread_join(threads[i], NULL);
+    weir_comm_destroy(groups[i]);
+  }
+}
+
+static void forked_child(void) {
+  const pid_t child = fork();
+  if (child == 0) {
+    FAILS(weir_barrier(comm), WEIR_ERR_ARGUMENT, "forked");
+    weir_comm_destroy(comm);
+    exit(0);
+  }
+  int status = -1;
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
+  sum_indexes(comm, 1000);
+}
+
+static void process_is_untouched(void) {
+  cpu_set_t own;
+  cpu_set_t parents;
+  sigset_t blocked;
+  sum_indexes(comm, 1000);
+  EXPECT(sched_getaffinity(0, sizeof own, &own) == 0);
+  EXPECT(sched_getaffinity(getppid(), sizeof parents, &parents) == 0 && CPU_EQUAL(&own, &parents));
+  EXPECT(sigprocmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGINT));
+  for (int number = 1; number <= SIGSYS; ++number) {
+    struct sigaction action;
+    EXPECT(sigaction(number, NULL, &action) == 0);
+    EXPECT(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
+  }
+}
+
+static void* abort_soon(void* unused) {
+  usleep(100000);
+  weir_comm_abort(comm, "out of patience");
+  return unused;
+}
+
+static void meet_afterwards(int seat) {
+  weir_comm* pair = NULL;
+  OK(weir_comm_init_rank(&pair, 2, "afterwards", seat, NULL));
+  weir_comm_destroy(pair);
+}
+
+/* The last rank makes its call only once the first has given up on it. */
+static void aborted(void) {
+  pthread_t thread;
+  if (rank == 0) {
+    pthread_create(&thread, NULL, abort_soon, NULL);
+    FAILS(weir_barrier(comm), WEIR_ERR_ABORTED, "out of patience");
+    pthread_join(thread, NULL);
+    FAILS(weir_barrier(comm), WEIR_ERR_ABORTED, "out of patience");
+    meet_afterwards(0);
+    return;
+  }
+  if (rank == world - 1) meet_afterwards(1);
+  if (rank == world - 1) weir_barrier(comm); /* It may yet outrun the news. */
+  FAILS(weir_barrier(comm), WEIR_ERR_PEER, "rank 0 aborted the job: out of patience");
+}
+
+int main(int argc, char** argv) {
+  const struct test_case cases[] = {{"bad_arguments", bad_arguments},
+                                    {"cycles", cycles},
+                                    {"several_communicators", several_communicators},
+                                    {"forked_child", forked_child},
+                                    {"process_is_untouched", process_is_untouched},
+                                    {"aborted", aborted}};
+  return run_case(argc, argv, cases, COUNT_OF(cases));
+}

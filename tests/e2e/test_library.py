@@ -1,0 +1,160 @@
+"""libweir, from programs that were built with pkg-config and run under `weir run`."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.tree import BUILD
+
+RANKS = Path(__file__).with_name("ranks")
+FAULTS = ["--loss", "0.02", "--duplicate", "0.02", "--reorder", "0.05"]
+
+each_transport = pytest.mark.parametrize("transport", ["dpdk", "udp"])
+
+
+@pytest.fixture(scope="module")
+def programs(compile_c):
+    return {
+        name: compile_c(RANKS / f"{name}.c", "-lm", "-pthread") for name in ("values", "conduct")
+    }
+
+
+@pytest.fixture
+def check(run, programs):
+    def run_case(case, world, transport="dpdk", *options, **env):
+        program, name = case.split(".")
+        env["WEIR_TRANSPORT"] = transport
+        job = run("weir", "run", "-n", world, *options, "--", programs[program], name, env=env)
+        assert job.stdout.count(f"passed on {transport}") == world, job
+        return job
+
+    return run_case
+
+
+@each_transport
+@pytest.mark.parametrize("world", [1, 3])
+def test_counts_at_every_edge(check, world, transport):
+    assert check("values.edges", world, transport).stderr == ""
+
+
+@each_transport
+def test_exact_sums_under_loss_duplication_and_reordering(check, transport):
+    counters = check("values.edges", 4, transport, *FAULTS, "--counters").stdout
+    assert re.search(r"injected_loss_in\D+[1-9]", counters)
+    assert re.search(r"injected_loss_out\D+[1-9]", counters)
+
+
+def test_a_tensor_beyond_4_gib_in_bounded_memory(check):
+    available = re.search(r"MemAvailable:\s+(\d+) kB", Path("/proc/meminfo").read_text())
+    if int(available[1]) < 10 << 20:
+        pytest.skip("it needs 10 GiB of free memory")
+    check("values.beyond_4_gib", 2)
+
+
+def test_special_values_give_ieee_results(check):
+    check("values.specials", 3)
+
+
+def test_reproducible_sums_ignore_the_order_of_arrival(check):
+    check("values.arrival_orders", 3, WEIR_REPRODUCIBLE=1)
+
+
+@each_transport
+def test_calls_progress_in_the_background(check, transport):
+    check("values.in_background", 3, transport, *FAULTS)
+
+
+@each_transport
+@pytest.mark.parametrize(
+    ("case", "world"),
+    [
+        ("bad_arguments", 2),
+        ("cycles", 2),
+        ("several_communicators", 4),
+        ("forked_child", 2),
+        ("process_is_untouched", 2),
+        ("aborted", 3),
+    ],
+)
+def test_conduct(check, case, world, transport):
+    check(f"conduct.{case}", world, transport)
+
+
+@pytest.mark.parametrize("mode", [[], ["--non-blocking"]])
+def test_every_collective_type_and_operation(run, mode):
+    bench = [
+        "weir",
+        "bench",
+        "all",
+        "-d",
+        "all",
+        "-o",
+        "all",
+        "-b",
+        "24",
+        "-e",
+        "30K",
+        "-f",
+        "1250",
+    ]
+    job = run("weir", "run", "-n", 3, *FAULTS, "--", *bench, "-n", 1, "-w", 0, "--json", *mode)
+    tables = {
+        table["collective"]: table["results"] for table in map(json.loads, job.stdout.splitlines())
+    }
+    assert {name: len(rows) for name, rows in tables.items()} == {
+        "allreduce": 80, "reduce": 80, "reduce_scatter": 80, "broadcast": 16, "allgather": 16, "barrier": 1,
+    }  # fmt: skip
+    rows = [row for rows in tables.values() for row in rows]
+    assert {row[side]["wrong"] for row in rows for side in ("in_place", "out_of_place")} == {0}
+
+
+def test_ranks_may_mix_transports(run):
+    script = (
+        "[ $((WEIR_RANK % 2)) = 0 ] || export WEIR_TRANSPORT=udp; exec weir bench allreduce -e 1M"
+    )
+    job = run("weir", "run", "-n", 4, "--", "sh", "-c", script, env={"WEIR_DEBUG": 1})
+    assert job.stderr.count("transport udp") == job.stderr.count("transport dpdk") == 2
+
+
+def test_the_cpp_layer(run, compile_c):
+    job = run("weir", "run", "-n", 2, "--", compile_c(RANKS / "wrapper.cpp"))
+    assert job.stdout == "1: broadcast: root is 7, and the ranks are 0 to 1\n"
+
+
+def test_it_exports_only_its_api_and_needs_no_dpdk(run):
+    library = BUILD / "nic/libweir.so"
+    symbols = [
+        line.split()[-1] for line in run("nm", "-D", "--defined-only", library).stdout.splitlines()
+    ]
+    assert "weir_allreduce" in symbols
+    assert [name for name in symbols if not name.startswith("weir_")] == []
+    assert "librte" not in run("ldd", library).stdout
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ({"WEIR_SWITCH": None}, "WEIR_SWITCH is not set"),
+        ({"WEIR_SWITCH": "127.0.0.1:70000"}, "'70000' is not a whole number from 1 to 65535"),
+        ({"WEIR_SWITCH": "127.0.1"}, "'127.0.1' is not an IPv4 address"),
+        ({"WEIR_RANK": None}, "WEIR_RANK is not set"),
+        ({"WEIR_RANK": 2}, "WEIR_RANK is '2'"),
+        ({"WEIR_RANK": None, "SLURM_PROCID": 5, "SLURM_NTASKS": 2}, "SLURM_PROCID is '5'"),
+        ({"WEIR_WORLD_SIZE": "two"}, "WEIR_WORLD_SIZE is 'two'"),
+        ({"WEIR_TIMEOUT": "-1"}, "seconds above 0"),
+        ({"WEIR_JOB": "j" * 129}, "at most 128 bytes"),
+        ({"WEIR_BALANCE": "fair"}, "telemetry, stall or static"),
+        ({"WEIR_TRANSPORT": "tcp"}, "the transports are udp and dpdk"),
+        ({"WEIR_TRANSPORT": "dpdk"}, "set WEIR_DPDK_DEVICE or WEIR_MEMIF"),
+        ({"WEIR_TRANSPORT": "dpdk", "WEIR_MEMIF": "/nonexistent/memif"}, "is the switch running?"),
+        ({"WEIR_DPDK_DEVICE": "net_null0"}, "WEIR_DPDK_ADDRESS"),
+        ({"WEIR_DPDK_DEVICE": "net_nothing0", "WEIR_DPDK_ADDRESS": "127.0.0.2/8"}, "found no port"),
+    ],
+)
+def test_a_bad_setting_is_named_before_anything_is_sent(run, env, words):
+    good = {"WEIR_SWITCH": "127.0.0.1", "WEIR_RANK": 0, "WEIR_WORLD_SIZE": 2}
+    rank = run("weir", "bench", "barrier", env=good | env, status=1)
+    assert words in rank.stderr
+    assert rank.stderr.count("\n") == 1
