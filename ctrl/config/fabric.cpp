@@ -159,6 +159,11 @@ void read_controller(const Value& value, Fabric::Controller& controller) {
   }
 }
 
+void read_fabric_telemetry(const Value& value, Fabric& fabric) {
+  const Fields fields = value.fields({"stamp"});
+  fields.read("stamp", fabric.telemetry.stamps, parse_bool);
+}
+
 }  // namespace
 
 Fabric::NodeId Fabric::node_id(std::string_view name) const {
@@ -192,7 +197,8 @@ Fabric load_fabric(const std::string& path) {
 
 Fabric parse_fabric(const std::string& file, const std::string& text) {
   const Document document(file, text);
-  const Fields fields = Value(document).file_fields({"nodes", "links", "jobs", "controller"});
+  const Fields fields =
+      Value(document).file_fields({"nodes", "links", "jobs", "telemetry", "controller"});
   Fabric fabric;
   const Value nodes = fields.require("nodes");
   for (const auto& [name, node] : nodes.named()) {
@@ -209,6 +215,7 @@ Fabric parse_fabric(const std::string& file, const std::string& text) {
   if (const auto controller = fields.get("controller")) {
     read_controller(*controller, fabric.controller);
   }
+  if (const auto keys = fields.get("telemetry")) read_fabric_telemetry(*keys, fabric);
   return fabric;
 }
 

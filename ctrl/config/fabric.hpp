@@ -11,6 +11,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/config/switch_config.hpp"
+#include "dataplane/telemetry/settings.hpp"
 
 namespace weir::config {
 
@@ -62,6 +63,15 @@ struct Fabric {
     Management management;  // Its token is also the one that the controller shows to switches.
   };
 
+  struct Telemetry {
+    bool stamps = true;
+    std::optional<NodeId> collector;
+    std::vector<telemetry::Watch> watchlist;
+  };
+
+  // A node's number in telemetry, where 0 stands for none.
+  static uint32_t telemetry_id(NodeId node) { return node + 1; }
+
   // Each ignores letter case, and throws Error with the nearest name.
   NodeId node_id(std::string_view name) const;
   const Job& job(std::string_view name) const;
@@ -73,6 +83,7 @@ struct Fabric {
   std::vector<Link> links;
   std::vector<Job> jobs;
   Controller controller;
+  Telemetry telemetry;
   std::unordered_map<std::string, NodeId> ids;  // By name in lower case.
 };
 

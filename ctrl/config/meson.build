@@ -13,6 +13,7 @@ config = declare_dependency(
       'switch_print.cpp',
       'switch_resolve.cpp',
       'switch_routes.cpp',
+      'telemetry_keys.cpp',
       'text_file.cpp',
       'units.cpp',
     ),

@@ -9,6 +9,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/jobs/policy.hpp"
+#include "dataplane/telemetry/settings.hpp"
 #include "dataplane/wire/address.hpp"
 #include "dataplane/wire/time.hpp"
 
@@ -119,6 +120,7 @@ struct SwitchConfig {
   std::vector<Route> routes;
   Management management;
   Faults faults;
+  telemetry::Settings telemetry;
 };
 
 // Reads a file and resolves it. Throws Error.

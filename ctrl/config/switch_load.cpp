@@ -6,6 +6,7 @@
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/config/switch_terms.hpp"
+#include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/wire/text.hpp"
 
@@ -206,7 +207,7 @@ void read_faults(const Value& value, Faults& faults) {
 SwitchConfig read_switch(const Value& root) {
   const Fields fields =
       root.file_fields({"name", "cores", "udp_port", "hugepages", "aggregation", "tenants", "ports",
-                        "bridge", "routes", "management", "faults"});
+                        "bridge", "routes", "management", "faults", "telemetry"});
   SwitchConfig config;
   if (const auto name = fields.get("name")) config.name = name->text();
   if (const auto cores = fields.get("cores")) read_cores(*cores, config);
@@ -227,6 +228,7 @@ SwitchConfig read_switch(const Value& root) {
   }
   if (const auto api = fields.get("management")) read_management(*api, config.management);
   if (const auto faults = fields.get("faults")) read_faults(*faults, config.faults);
+  if (const auto keys = fields.get("telemetry")) config.telemetry = read_telemetry(*keys);
   return config;
 }
 

@@ -81,6 +81,10 @@ Json describe(const Management& management) {
   return json;
 }
 
+Json describe(const telemetry::Settings& settings) {
+  return {{"node", settings.node}, {"stamp", settings.stamps}};
+}
+
 Json describe(const SwitchConfig& config) {
   Json json = {{"version", kFileVersion},
                {"name", config.name},
@@ -95,6 +99,7 @@ Json describe(const SwitchConfig& config) {
   json["bridge"] = describe(config.bridge);
   for (const Route& route : config.routes) json["routes"].push_back(describe(route));
   json["management"] = describe(config.management);
+  json["telemetry"] = describe(config.telemetry);
   if (const Faults& faults = config.faults; faults.loss + faults.duplicate + faults.reorder > 0) {
     json["faults"] = {{"loss", format_probability(faults.loss)},
                       {"duplicate", format_probability(faults.duplicate)},

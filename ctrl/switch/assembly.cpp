@@ -182,7 +182,8 @@ pipeline::Settings settings_of(const config::SwitchConfig& config) {
                               .is_pinned = !config.cpus.empty(),
                               .max_macs = config.bridge.max_macs,
                               .mac_ageing = config.bridge.ageing,
-                              .faults = {loss, duplicate, reorder, seed}};
+                              .faults = {loss, duplicate, reorder, seed},
+                              .telemetry = config.telemetry};
   for (const config::Port& port : config.ports) {
     settings.queues.push_back(queue_settings(port.queue));
   }

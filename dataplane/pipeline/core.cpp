@@ -20,7 +20,9 @@ Core::Core(Dataplane& shared, uint16_t number)
   waiting_.reserve(dataplane.ports.size());
   for (const auto& port : dataplane.ports) {
     const uint16_t queue = port->traits().queues == 1 ? 0 : id;
-    outlets_.push_back({EgressQueue(*port, queue, counters.ports[port->id()])});
+    auto monitor =
+        dataplane.settings.telemetry.stamps ? std::make_unique<Monitor>(*this, *port) : nullptr;
+    outlets_.push_back({EgressQueue(*port, queue, counters.ports[port->id()], std::move(monitor))});
   }
 }
 
@@ -44,6 +46,7 @@ void Core::configure_queues() {
 }
 
 void Core::transmit(uint16_t port, Packet frame) {
+  set_arrival(*frame, now);
   const uint16_t sender = outlets_[port].core;
   if (sender == id) {
     enqueue(port, std::move(frame));

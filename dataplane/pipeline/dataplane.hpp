@@ -18,6 +18,7 @@
 #include "dataplane/pipeline/fault_injector.hpp"
 #include "dataplane/pipeline/mailbox.hpp"
 #include "dataplane/pipeline/port.hpp"
+#include "dataplane/telemetry/settings.hpp"
 
 namespace weir::pipeline {
 
@@ -30,6 +31,7 @@ struct Settings {
   Duration mac_ageing{};
   FaultSettings faults;
   std::vector<QueueSettings> queues;  // By port.
+  telemetry::Settings telemetry;
 };
 
 // How other threads reach one core.

@@ -193,7 +193,10 @@ void DevicePort::set_mtu(uint32_t mtu) {
 
 void DevicePort::check_link() {
   rte_eth_link link{};
-  if (rte_eth_link_get_nowait(device_.id(), &link) == 0) set_up(link.link_status != 0);
+  if (rte_eth_link_get_nowait(device_.id(), &link) != 0) return;
+  set_up(link.link_status != 0);
+  const bool has_speed = link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+  set_speed(has_speed ? uint64_t{link.link_speed} * 1'000'000 : 0);
 }
 
 Port::Status DevicePort::status() const {

@@ -24,10 +24,12 @@ uint64_t bytes_in(std::span<rte_mbuf* const> frames) {
 
 }  // namespace
 
-EgressQueue::EgressQueue(Port& port, uint16_t queue, PortCounters& counters)
+EgressQueue::EgressQueue(Port& port, uint16_t queue, PortCounters& counters,
+                         std::unique_ptr<Monitor> monitor)
     : port_(port),
       queue_(queue),
       counters_(counters),
+      monitor_(std::move(monitor)),
       random_(uint64_t{port.id()} << 16 | queue),
       burst_cycles_(static_cast<double>(to_cycles(kBurst))),
       catch_up_cycles_(static_cast<double>(to_cycles(kCatchUp))),
@@ -89,6 +91,7 @@ uint32_t EgressQueue::frames_due(Cycles now) const {
 
 uint32_t EgressQueue::transmit(uint32_t count) {
   const std::span<rte_mbuf*> burst(&frames_[head_], count);
+  if (monitor_) monitor_->depart(burst, {settings_.rate_bps, standing_bytes_, stalled_});
   // Once the port has a frame, its length is no longer there to be read.
   const uint64_t offered = bytes_in(burst);
   const uint32_t taken = port_.transmit(queue_, burst, counters_);
@@ -107,6 +110,7 @@ uint32_t EgressQueue::flush(Cycles now) {
     link_free_at_ = std::max(link_free_at_, static_cast<double>(now) - catch_up_cycles_);
   }
 
+  if (refused_at_ != 0) stalled_ += now - std::exchange(refused_at_, 0);
   uint32_t sent = 0;
   while (const uint32_t count = frames_due(now)) {
     const uint32_t taken = transmit(count);
@@ -114,6 +118,7 @@ uint32_t EgressQueue::flush(Cycles now) {
     if (taken != 0) last_progress_ = now;
     if (taken == count) continue;
     if (now > std::max(last_progress_, due()) + stall_cycles_) discard(Drop::kPortStalled);
+    if (size() != 0) refused_at_ = now;
     break;
   }
 

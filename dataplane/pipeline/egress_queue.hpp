@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "dataplane/pipeline/cycles.hpp"
+#include "dataplane/pipeline/monitor.hpp"
 #include "dataplane/pipeline/port.hpp"
 #include "dataplane/pipeline/random.hpp"
 
@@ -22,7 +24,8 @@ class EgressQueue {
  public:
   static constexpr uint32_t kMaxFrames = 8192;
 
-  EgressQueue(Port& port, uint16_t queue, PortCounters& counters);
+  // With no monitor, telemetry is off.
+  EgressQueue(Port& port, uint16_t queue, PortCounters& counters, std::unique_ptr<Monitor> monitor);
   EgressQueue(EgressQueue&&) = default;
   ~EgressQueue();
 
@@ -49,6 +52,7 @@ class EgressQueue {
   Port& port_;
   uint16_t queue_;
   PortCounters& counters_;
+  std::unique_ptr<Monitor> monitor_;
   QueueSettings settings_;
   Random random_;
 
@@ -57,6 +61,8 @@ class EgressQueue {
   uint64_t bytes_ = 0;
   uint64_t standing_bytes_ = 0;  // What the last flush left. A passing burst is no congestion.
   Cycles last_progress_ = 0;
+  Cycles refused_at_ = 0;  // When the port turned frames down, if it did in the last flush.
+  Cycles stalled_ = 0;
 
   double cycles_per_byte_ = 0;
   double link_free_at_ = 0;

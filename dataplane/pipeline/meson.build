@@ -15,6 +15,7 @@ pipeline = declare_dependency(
       'mailbox.cpp',
       'memif_link.cpp',
       'memif_port.cpp',
+      'monitor.cpp',
       'pools.cpp',
       'send_batch.cpp',
       'socket_port.cpp',

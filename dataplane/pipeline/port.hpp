@@ -78,6 +78,7 @@ class Port {
   uint16_t id() const { return id_; }
   const Traits& traits() const { return traits_; }
   uint32_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
+  uint64_t speed_bps() const { return speed_bps_.load(std::memory_order_relaxed); }  // Or 0.
   bool is_up() const { return is_up_.load(std::memory_order_relaxed); }
 
   // For the one core that serves `queue`. Returns how many packets there were.
@@ -98,6 +99,7 @@ class Port {
  protected:
   Port(uint16_t id, uint32_t mtu) : id_(id), mtu_(mtu) {}
 
+  void set_speed(uint64_t bps) { speed_bps_.store(bps, std::memory_order_relaxed); }
   void set_up(bool up) { is_up_.store(up, std::memory_order_relaxed); }
 
   Traits traits_;
@@ -105,6 +107,7 @@ class Port {
  private:
   uint16_t id_;
   std::atomic<uint32_t> mtu_;
+  std::atomic<uint64_t> speed_bps_{0};
   std::atomic<bool> is_up_{true};
 };
 

@@ -25,7 +25,8 @@ Json describe(const std::vector<wire::Ipv4>& addresses) {
 Json describe_node(const Lab& lab, NodeId id) {
   const Fabric::Node& node = lab.layout().node(id);
   const Site& site = lab.site();
-  Json json = {{"role", to_string(node.role)},
+  Json json = {{"id", Fabric::telemetry_id(id)},
+               {"role", to_string(node.role)},
                {"namespace", namespace_name(site.lab(), node.name)},
                {"addresses", describe(lab.layout().addresses(id))}};
   if (lab.layout().runs_switch(id)) {
@@ -108,14 +109,14 @@ std::string status_json(const Lab& lab) { return describe(lab).dump(2) + '\n'; }
 
 std::string status_text(const Lab& lab) {
   const Json status = describe(lab);
-  Table nodes = {{"NODE", "ROLE", "SWITCH", "ADDRESSES"}};
+  Table nodes = {{"NODE", "ID", "ROLE", "SWITCH", "ADDRESSES"}};
   for (const auto& [name, node] : status["nodes"].items()) {
     std::string process = "-";
     if (node.contains("switch")) {
       const Json& pid = node["switch"]["pid"];
       process = pid.is_null() ? "dead" : "pid " + pid.dump();
     }
-    nodes.push_back({name, node["role"], process, words(node["addresses"])});
+    nodes.push_back({name, node["id"].dump(), node["role"], process, words(node["addresses"])});
   }
   Table links = {{"LINK", "INTERFACES", "RATE", "MTU", "STATE"}};
   for (const Json& link : status["links"]) {

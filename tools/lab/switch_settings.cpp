@@ -49,6 +49,8 @@ config::SwitchConfig switch_settings(const Layout& layout, NodeId id,
       settings.routes.push_back({route.to, route.via});
     }
   }
+  settings.telemetry = {.node = static_cast<uint16_t>(Fabric::telemetry_id(id)),
+                        .stamps = layout.fabric().telemetry.stamps};
   try {
     return config::resolve(settings);
   } catch (const config::Error& error) {

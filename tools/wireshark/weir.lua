@@ -61,7 +61,7 @@ local HEADER = { "header", "Header", rows = {
     { "telemetry.queue_bytes", "Queue bytes", 4 },
     { "telemetry.latency_us", "Latency, microseconds", 2 },
     { "telemetry.marked", "Marked, of 255", 1 },
-    { "telemetry.stalls", "Stalls", 1 },
+    { "telemetry.stalls", "Time stalled, of 255", 1 },
   } },
   { "call", "Call", rows = {
     { "call.count", "Count", 8 },

@@ -1,0 +1,36 @@
+// The worst-hop record of Weir's own packets.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dataplane/telemetry/segment.hpp"
+#include "dataplane/wire/header.hpp"
+
+namespace weir::telemetry {
+
+// Whether it is Weir's protocol, to or from a lane of a switch whose first UDP port is given.
+inline bool is_weirs(const Segment& segment, uint16_t first_port) {
+  const auto is_lane = [&](uint16_t port) { return uint32_t{port} - first_port < wire::kMaxLanes; };
+  return segment.is_udp && segment.end >= segment.payload + sizeof(wire::Preamble) &&
+         (is_lane(segment.source_port()) || is_lane(segment.destination_port())) &&
+         segment.frame[segment.payload] == std::byte{wire::kMagic};
+}
+
+// Puts this hop into a contribution or result that has met none worse.
+inline void stamp(const Segment& segment, const wire::Telemetry& hop, bool device_sums) {
+  if (segment.end < segment.payload + sizeof(wire::Header)) return;
+  std::byte* const header = segment.frame + segment.payload;
+  const auto preamble = wire::load<wire::Preamble>(header);
+  if (preamble.version != wire::kVersion ||
+      (preamble.type != wire::Type::kContribution && preamble.type != wire::Type::kResult)) {
+    return;
+  }
+  std::byte* const field = header + offsetof(wire::Header, telemetry);
+  const auto old = wire::load<wire::Telemetry>(field);
+  if (&wire::worse(old, hop) == &old) return;
+  wire::store(field, hop);
+  if (!device_sums) segment.mend_checksum(wire::sum_words(old), wire::sum_words(hop));
+}
+
+}  // namespace weir::telemetry
