@@ -87,6 +87,8 @@ std::string hosts_text(const Layout& layout) {
   for (NodeId id = 0; id < layout.node_count(); ++id) {
     for (const wire::Ipv4 address : layout.addresses(id)) {
       text += concat(wire::to_string(address), ' ', layout.node(id).name, '\n');
+      // PyTorch's store looks its peers up in this form, and warns of each that has no name.
+      text += concat("::ffff:", wire::to_string(address), ' ', layout.node(id).name, ".mapped\n");
     }
   }
   std::string machines;
