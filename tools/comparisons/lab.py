@@ -43,6 +43,9 @@ class Lab:
         ours = {"WEIR_SWITCH": "", **(env or {})}
         return output_of(WEIR, "lab", "run", job, "--name", self.name, "--", *command, env=ours)
 
+    def exec(self, node: str, *command: object) -> str:
+        return output_of(WEIR, "lab", "exec", node, "--name", self.name, "--", *command)
+
     def get(self, node: str, route: str) -> Any:
         return management_get(self.status["nodes"][node]["switch"]["management"], route)
 

@@ -14,8 +14,8 @@ def python() -> str:
     return output_of(TOP / "tools/scripts/pytorch", "newest", timeout=3600).strip()
 
 
-def seconds_of_each(launcher: Sequence[object], *arguments: object) -> tuple[float, float]:
-    """What one repetition of a workload of torch_rank.py takes with Weir, and with Gloo."""
+def seconds_of(backends: str, launcher: Sequence[object], *arguments: object) -> dict[str, float]:
+    """What one repetition of a workload of torch_rank.py takes with each backend."""
     libraries = filter(None, [str(BUILD / "nic"), os.environ.get("LD_LIBRARY_PATH")])
     environment = {
         "PYTHONPATH": str(TOP / "nic/python"),
@@ -24,6 +24,10 @@ def seconds_of_each(launcher: Sequence[object], *arguments: object) -> tuple[flo
         "WEIR_FALLBACK": "",
     }
     module = Path(__file__).with_name("ranks") / "torch_rank.py"
-    output = output_of(*launcher, "--", python(), module, *arguments, env=environment)
-    seconds = json.loads(output.splitlines()[-1])
+    output = output_of(*launcher, "--", python(), module, backends, *arguments, env=environment)
+    return dict(json.loads(output.splitlines()[-1]))
+
+
+def seconds_of_each(launcher: Sequence[object], *arguments: object) -> tuple[float, float]:
+    seconds = seconds_of("weir,gloo", launcher, *arguments)
     return seconds["weir"], seconds["gloo"]

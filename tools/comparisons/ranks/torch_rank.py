@@ -1,6 +1,6 @@
 """One rank of a comparison with Gloo. It runs the same code on each backend in turn.
 
-Usage: torch_rank.py allreduce|train BYTES WARM_UPS REPETITIONS
+Usage: torch_rank.py BACKEND[,BACKEND] allreduce|train BYTES WARM_UPS REPETITIONS
 """
 
 import json
@@ -62,12 +62,12 @@ def time_training(group: dist.ProcessGroup, size: int, warm_ups: int, repetition
 
 
 def main() -> None:
-    workload = {"allreduce": time_allreduce, "train": time_training}[sys.argv[1]]
+    workload = {"allreduce": time_allreduce, "train": time_training}[sys.argv[2]]
     dist.init_process_group("gloo")
     seconds = {}
-    for backend in ("weir", "gloo"):
+    for backend in sys.argv[1].split(","):
         group = dist.new_group(backend=backend)
-        slowest = torch.tensor(workload(group, *map(int, sys.argv[2:])))
+        slowest = torch.tensor(workload(group, *map(int, sys.argv[3:])))
         dist.destroy_process_group(group)
         dist.all_reduce(slowest, dist.ReduceOp.MAX)
         seconds[backend] = slowest.item()
