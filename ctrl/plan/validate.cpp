@@ -35,7 +35,9 @@ void check_flow(const Network& network, const Job& job, const Flow& flow) {
                          network.name(flow.path[hop + 1]), "'"));
     }
     if (hop > 0 && !network.forwards(from)) fail(network, job, from, "is a host, yet forwards");
-    if (std::ranges::count(flow.path, from) > 1) fail(network, job, from, "is twice on one path");
+  }
+  for (const NodeId node : flow.path) {
+    if (std::ranges::count(flow.path, node) > 1) fail(network, job, node, "is twice on one path");
   }
 }
 

@@ -211,7 +211,9 @@ void Problem::say(const std::string& line) const {
 }
 
 double Problem::seconds_left() const {
-  return (options.time_limit - (std::chrono::steady_clock::now() - start_)).count();
+  constexpr double kMostSeconds = 1e8;  // A deadline must fit in the clock's nanoseconds.
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+  return std::min(options.time_limit.count(), kMostSeconds) - spent.count();
 }
 
 std::string about(const Job& job) { return concat("job '", job.spec->name, "': "); }

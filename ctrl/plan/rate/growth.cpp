@@ -9,9 +9,12 @@ namespace weir::plan {
 namespace {
 
 // In rough nanoseconds.
-constexpr double kFastWork = 5e9;
+constexpr double kFastWork = 2.5e9;
 constexpr double kFastProofWork = 0.5e9;  // For one round over all groups of all jobs.
 constexpr double kExactProofWork = 1e9;   // For one job; past it, the integer program is used.
+
+constexpr double kSmoothing = 0.3;       // The weight of the latest prices.
+constexpr double kFullnessPrice = 0.01;  // Of a full resource, against the worth of a tree.
 
 // Each kind of round follows when the one before finds nothing.
 enum class Round {
@@ -37,6 +40,7 @@ class Growth {
     smoothed_.clear();
     const double most_work = part_of_work * kFastWork;
     for (size_t count = 1;; ++count) {
+      const double work_before = pool_.work();
       pool_.solve();
       const Score score = pool_.score();
       const bool is_floor = goal == Pool::Goal::kFloor;
@@ -46,7 +50,8 @@ class Growth {
       const double best =
           is_floor ? std::min(wanted_floor(problem_), bounds_.floor()) : bounds_.total(score.floor);
       if ((is_floor ? score.floor : score.total) * (1 + Score::kTie) >= best) return;
-      if (is_exact_ ? problem_.seconds_left() <= 0 : work_ + pool_.work() > most_work) return;
+      const double after_next = work_ + 2 * pool_.work() - work_before;
+      if (is_exact_ ? problem_.seconds_left() <= 0 : after_next > most_work) return;
       if (!extend()) return;
     }
   }
@@ -81,9 +86,9 @@ class Growth {
     if (smoothed_.empty()) smoothed_ = prices;
     fullness_.resize(prices.size());
     for (Resource resource = 0; resource < prices.size(); ++resource) {
-      smoothed_[resource] += (prices[resource] - smoothed_[resource]) * 0.3;
+      smoothed_[resource] += (prices[resource] - smoothed_[resource]) * kSmoothing;
       const double full = crowding(used[resource], problem_.network.capacity()[resource]);
-      fullness_[resource] = mean_worth * 0.01 * (full + 0.05);
+      fullness_[resource] = mean_worth * kFullnessPrice * (full + 0.05);
     }
   }
 
@@ -155,7 +160,7 @@ class Growth {
 
 void grow(const Problem& problem, Pool& pool, RateBounds& bounds, Method method) {
   Growth growth(problem, pool, bounds, method);
-  growth.run(Pool::Goal::kFloor, 0.6);
+  growth.run(Pool::Goal::kFloor, 0.75);
   growth.run(Pool::Goal::kTotal, 1);
 }
 

@@ -1,6 +1,7 @@
 #include "ctrl/plan/rate/pool.hpp"
 
 #include <cmath>
+#include <utility>
 
 namespace weir::plan {
 namespace {
@@ -36,7 +37,11 @@ double Pool::rate(const Column& column) const {
 
 bool Pool::add(uint32_t job, const Layout& layout) {
   Column column{layout, problem_.load_of(problem_.jobs[job], layout), 0};
-  if (std::ranges::count(columns_[job], column.load, &Column::load) != 0) return false;
+  const auto twin = std::ranges::find(columns_[job], column.load, &Column::load);
+  if (twin != columns_[job].end()) {
+    if (twin->is_retired) program_.set_range(twin->index, 0, kInfinity);
+    return std::exchange(twin->is_retired, false);
+  }
   Program::Terms terms{{static_cast<int>(job), 1}};
   for (const auto& [resource, times] : column.load) {
     const double capacity = problem_.network.capacity()[resource];
@@ -113,7 +118,18 @@ std::vector<const Tree*> Pool::trees_in_use(uint32_t job) const {
 
 void Pool::open_all() {
   for (const auto& columns : columns_) {
-    for (const Column& column : columns) program_.set_range(column.index, 0, kInfinity);
+    for (const Column& column : columns) {
+      program_.set_range(column.index, 0, column.is_retired ? 0 : kInfinity);
+    }
+  }
+}
+
+void Pool::retire_idle() {
+  for (auto& columns : columns_) {
+    // The first stays, so that a job with no rate has a tree.
+    for (size_t place = 1; place < columns.size(); ++place) {
+      columns[place].is_retired = rate(columns[place]) == 0;
+    }
   }
 }
 

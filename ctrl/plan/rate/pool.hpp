@@ -44,6 +44,8 @@ class Pool {
   Rated trimmed(uint32_t most, double least_share);
   // The same by integer programming.
   Rated chosen(double seconds);
+  // Sets aside the trees that have no rate, until add() brings one again. Later solves are quicker.
+  void retire_idle();
   // Lets the program use the trees again that those two dropped.
   void open_all();
 
@@ -52,6 +54,7 @@ class Pool {
     Layout layout;
     Load load;
     int index;
+    bool is_retired = false;
   };
 
   double cost(const Column& column) const;

@@ -10,7 +10,9 @@ namespace weir::plan {
 namespace {
 
 constexpr double kNegligibleShare = 1e-3;
+// In rough nanoseconds.
 constexpr double kSmallPoolWork = 0.3e9;
+constexpr double kLargePoolWork = 1e9;
 
 void keep_better(Rated& best, Rated other) {
   if (!other.jobs.empty() && other.score.beats(best.score)) best = std::move(other);
@@ -18,6 +20,7 @@ void keep_better(Rated& best, Rated other) {
 
 Rated within_limits(const Problem& problem, Pool& pool) {
   problem.say("dropping the slowest trees");
+  if (pool.work() > kLargePoolWork) pool.retire_idle();
   Rated best = pool.trimmed(kMaxTrees, kNegligibleShare);
   const double wanted = wanted_floor(problem);
   if (wanted < kInfinity && best.score.floor * (1 + Score::kTie) < wanted) {

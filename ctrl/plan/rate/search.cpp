@@ -21,8 +21,8 @@ struct Effort {
   double moves_per_strand;
   double work;  // In rough nanoseconds, for each trial.
 };
-constexpr Effort kForAStart{30, 0.6e9};
-constexpr Effort kForTheResult{400, 2.5e9};
+constexpr Effort kForAStart{30, 0.3e9};
+constexpr Effort kForTheResult{400, 1.5e9};
 
 class Search {
  public:

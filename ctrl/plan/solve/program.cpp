@@ -114,7 +114,7 @@ void Program::flush() {
 
 bool Program::solve(Simplex simplex, double most_work) {
   flush();
-  const double step_work = 10.0 * model_->numberRows() + 2.0 * model_->getNumElements() + 1000;
+  const double step_work = 15.0 * model_->numberRows() + 5.0 * model_->getNumElements() + 1000;
   model_->setMaximumIterations(static_cast<int>(std::clamp(most_work / step_work, 1.0, 1e9)));
   if (simplex == Simplex::kPrimal) {
     model_->primal();

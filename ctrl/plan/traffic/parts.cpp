@@ -85,8 +85,9 @@ Solution solve(const Model& model) {
 
   const bool has_given_roots = std::ranges::all_of(
       model.items, [&](const Item& item) { return model.terrains[item.job].roots.size() == 1; });
-  solution.bound = std::max(
-      solution.bound, !model.chain && has_given_roots ? relaxation.bound : relaxed_bound(model));
+  double relaxed = !model.chain && has_given_roots ? relaxation.bound : relaxed_bound(model);
+  if (relaxed == 0 && has_given_roots) relaxed = relax_chained(model, roots);
+  solution.bound = std::max(solution.bound, relaxed);
   if (problem.options.method == Method::kExact &&
       solution.bound < solution.placement.traffic() * (1 - 1e-9)) {
     solution.bound = std::max(solution.bound, place_exactly(model, solution.placement));

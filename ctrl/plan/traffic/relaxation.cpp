@@ -9,7 +9,8 @@
 namespace weir::plan {
 namespace {
 
-constexpr double kMostWork = 2e9;
+// About a second: this program is so sparse that its steps cost far less than Program counts.
+constexpr double kMostWork = 12e9;
 constexpr size_t kSitesPerRound = 6;
 
 // Cost and memory both grow in step with a part's size, so the parts of a job that have one root
@@ -26,7 +27,9 @@ struct Group {
 // A site joins a group when the prices show that it would help, as most never do.
 class GoatProgram {
  public:
-  GoatProgram(const Model& model, const Placement& roots) : model_(model), roots_(roots) {
+  // With `least_onward`, a helper pays that many hops, by its site, and not those to the root.
+  GoatProgram(const Model& model, const Placement& roots, std::vector<uint32_t> least_onward)
+      : model_(model), roots_(roots), least_onward_(std::move(least_onward)) {
     std::map<std::pair<uint32_t, Site>, size_t> numbers;
     for (size_t item = 0; item < model.items.size(); ++item) {
       const Site root = roots.choice(item).root;
@@ -84,7 +87,8 @@ class GoatProgram {
     return group.weight * terrain(group).workers[bunch] * terrain(group).distance(bunch, site);
   }
   double open_cost(const Group& group, Site site) const {
-    return group.weight * model_.distance(site, group.root);
+    return group.weight *
+           (least_onward_.empty() ? model_.distance(site, group.root) : least_onward_[site]);
   }
 
   // Returns the group's term of the bound, and the new sites that would gain the most.
@@ -134,6 +138,7 @@ class GoatProgram {
 
   const Model& model_;
   const Placement& roots_;
+  std::vector<uint32_t> least_onward_;
   Program program_;
   std::vector<Group> groups_;
   std::vector<size_t> group_of_;  // By item.
@@ -144,7 +149,21 @@ class GoatProgram {
 }  // namespace
 
 Relaxation relax(const Model& model, const Placement& roots) {
-  return GoatProgram(model, roots).solve();
+  return GoatProgram(model, roots, {}).solve();
+}
+
+double relax_chained(const Model& model, const Placement& roots) {
+  const Network& network = model.problem.network;
+  const auto may_aggregate = [&](const Network::Arc& arc) {
+    const NodeId node = network.node(arc.to);
+    return !network.forwards(node) || network.fabric().nodes[node].memory_bytes != 0;
+  };
+  std::vector<uint32_t> least_onward;
+  for (Site site = 0; site < network.sites(); ++site) {
+    least_onward.push_back(
+        std::ranges::any_of(network.arcs(network.node(site)), may_aggregate) ? 1 : 2);
+  }
+  return GoatProgram(model, roots, std::move(least_onward)).solve().bound;
 }
 
 }  // namespace weir::plan

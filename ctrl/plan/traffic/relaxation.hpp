@@ -18,5 +18,7 @@ struct Relaxation {
 };
 
 Relaxation relax(const Model& model, const Placement& roots);
+// The bound for chains and those roots: the same, with each helper sending only to its neighbour.
+double relax_chained(const Model& model, const Placement& roots);
 
 }  // namespace weir::plan
