@@ -27,7 +27,7 @@ void Session::receive(wire::Bytes datagram, bool marked, Time now) {
   if (preamble.magic != wire::kMagic) return;
   if (wire::is_control(preamble.type)) {
     const bool was_admitted = chunk_bytes() != 0;
-    if (const auto failure = forest_.receive(datagram, now)) fail(*failure, now);
+    if (const auto failure = forest_.receive(datagram, now)) fail(with_own_symptom(*failure), now);
     if (!was_admitted && chunk_bytes() != 0) {
       progress_at_ = now;
       on_admission();
@@ -167,12 +167,24 @@ wire::Failure Session::explain_timeout(Time now) const {
   // After a failover the channels are too young to know much.
   if (last_symptom_ && (!symptom || symptom->stall.kind == Stall::Kind::kUnanswered))
     symptom = last_symptom_;
-  return explain(symptom, forest_.standing(),
-                 {.rank = settings_.rank,
-                  .call = oldest.call,
-                  .packet_bytes = static_cast<uint32_t>(chunk_bytes() + sizeof(wire::Header) +
-                                                        wire::kIpUdpBytes),
-                  .timeout = settings_.timeout});
+  return explain(symptom, forest_.standing(), stall_context());
+}
+
+// Ranks that have finished wait only so long for one that is still looking for a tree that works.
+wire::Failure Session::with_own_symptom(wire::Failure failure) const {
+  const bool is_astray = last_symptom_ && last_symptom_->stall.kind != Stall::Kind::kWaiting;
+  if (failure.cause == Cause::kPeer && is_astray && backlog_.has_unfinished()) {
+    failure.reason += "; before that, " + explain_path(*last_symptom_, stall_context());
+  }
+  return failure;
+}
+
+StallContext Session::stall_context() const {
+  return {.rank = settings_.rank,
+          .call = backlog_.oldest_unfinished().call,
+          .packet_bytes =
+              static_cast<uint32_t>(chunk_bytes() + sizeof(wire::Header) + wire::kIpUdpBytes),
+          .timeout = settings_.timeout};
 }
 
 }  // namespace weir::host

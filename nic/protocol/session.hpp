@@ -60,7 +60,9 @@ class Session {
   void start(Operation& operation, Time now);
   Time transmit_chunks(Link& link, Time now);
   void check_deadlines(Time now);
+  StallContext stall_context() const;
   wire::Failure explain_timeout(Time now) const;
+  wire::Failure with_own_symptom(wire::Failure failure) const;
 
   // Epochs and ballots: session_epochs.cpp.
   void watch_trees(Time now);

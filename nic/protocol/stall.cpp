@@ -27,6 +27,8 @@ std::string explain_wait(const Stall& stall, const wire::Standing& job,
                 ", which made the call, but whose data path is blocked or has a short MTU", others);
 }
 
+}  // namespace
+
 std::string explain_path(const Symptom& symptom, const StallContext& context) {
   const std::string rank = concat("rank ", context.rank);
   const std::string far_end = concat("the switch at ", to_string(symptom.aggregator));
@@ -41,8 +43,6 @@ std::string explain_path(const Symptom& symptom, const StallContext& context) {
                 " loses data packets of up to ", context.packet_bytes,
                 " bytes: it is blocked or has a short MTU (try `weir doctor`)");
 }
-
-}  // namespace
 
 wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standing& job,
                       const StallContext& context) {

@@ -31,6 +31,9 @@ struct StallContext {
   Duration timeout{};
 };
 
+// For a symptom other than a wait.
+std::string explain_path(const Symptom& symptom, const StallContext& context);
+
 // There is no symptom if no chunk of the call could be sent.
 wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standing& job,
                       const StallContext& context);

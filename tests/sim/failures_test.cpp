@@ -35,6 +35,11 @@ class Accident : public Scenario {
   // The victim as the cause, not as the one who reported it.
   std::string blame() const { return concat("(^|[^y] )rank ", victim, "[ ,]"); }
 
+  std::vector<Cause> causes_of_a_bad_path() const {
+    if (star.switches.size() == 1) return {Cause::kTimeout};
+    return {Cause::kTimeout, Cause::kPeer};
+  }
+
   // How long a process may seem alive after its death, through packets that come very late.
   Duration afterlife() {
     const LinkModel& link = uplink(star.hosts[0]).model;
@@ -53,6 +58,12 @@ class Accident : public Scenario {
     ranks = cluster.launch(job);
     const Time limit = cluster.now() + 60s;
     while (struck_at == kNever) ASSERT_TRUE(cluster.scheduler().step(limit));
+  }
+
+  // A rank that is still joining would just go on with a new switch.
+  void wait_for_joins() {
+    while (std::ranges::count(ranks, kNever, &Rank::joined_at) != 0) cluster.run_for(1ms);
+    struck_at = cluster.now();
   }
 
   void expect(const Ranks& which, const std::vector<Cause>& causes, const std::string& reason,
@@ -208,35 +219,40 @@ TEST(Failures, RanksDisagreeOnACall) {
   });
 }
 
-TEST(Failures, ASwitchRestarts) {
+TEST(Failures, EverySwitchRestarts) {
   for_each_accident([](Accident& a) {
-    Switch& target = a.cluster.switches()[a.random.below(a.star.switches.size())];
     const Duration outage = a.random.up_to(1s);
     a.strike([] {});
     a.cluster.run_for(a.random.pick<Duration>({0s, 1s}));
-    // A rank that is still joining would just go on with the new switch.
-    while (std::ranges::count(a.ranks, kNever, &Rank::joined_at) != 0) a.cluster.run_for(1ms);
-    target.kill();
-    a.struck_at = a.cluster.now();
+    a.wait_for_joins();
+    for (Switch& each : a.cluster.switches()) each.kill();
     a.cluster.run_for(outage);
-    target.start();
+    for (Switch& each : a.cluster.switches()) each.start();
     a.expect(a.ranks, {Cause::kSwitch}, "restarted", outage);
     a.expect_a_new_run_to_work();
   });
 }
 
-TEST(Failures, ASwitchDies) {
+TEST(Failures, EverySwitchDies) {
   for_each_accident([](Accident& a) {
-    Switch& target = a.cluster.switches()[a.random.below(a.star.switches.size())];
-    a.strike([&] { target.kill(); });
-    a.expect(a.ranks, {Cause::kSwitch},
-             "switch at " + to_string(address_of(target.node())) + " has been silent", 10s);
+    a.strike([] {});
+    a.wait_for_joins();
+    for (Switch& each : a.cluster.switches()) each.kill();
+    for (const Node node : a.star.switches) {
+      a.expect(a.ranks, {Cause::kSwitch},
+               "switch at " + to_string(address_of(node)) + ":4800 has been silent", a.lease);
+    }
   });
 }
 
 TEST(Failures, AnOperatorEndsTheJob) {
   for_each_accident([](Accident& a) {
-    a.strike([&] { a.cluster.switches()[0].registry().abort_all("maintenance", a.cluster.now()); });
+    jobs::Registry& registry = a.cluster.switches()[0].registry();
+    a.strike([&] {
+      for (const jobs::JobView& job : registry.jobs(a.cluster.now())) {
+        registry.abort(job.id, "maintenance", a.cluster.now());
+      }
+    });
     a.expect(a.ranks, {Cause::kSwitch}, "maintenance", 0s);
   });
 }
@@ -253,11 +269,12 @@ TEST(Failures, TheDataPathIsBlocked) {
     };
     a.ranks = a.cluster.launch(a.job);
     // With enough calls in flight, a rank that gets no results still gives the others all theirs.
+    // If it has another tree to try, it then finds that they have left.
     a.cluster.run_until_exit({a.ranks[a.victim]});
-    a.expect({a.ranks[a.victim]}, {Cause::kTimeout}, a.blame(), a.timeout);
+    a.expect({a.ranks[a.victim]}, a.causes_of_a_bad_path(), a.blame(), a.timeout);
     a.cluster.run_until_exit(a.ranks);
     std::erase_if(a.ranks, [](const Rank* rank) { return rank->has_succeeded(); });
-    a.expect(a.ranks, {Cause::kTimeout}, a.blame() + ".*(blocked|has not made the call)",
+    a.expect(a.ranks, a.causes_of_a_bad_path(), a.blame() + ".*(blocked|has not made the call)",
              a.timeout);
   });
 }
@@ -273,9 +290,9 @@ TEST(Failures, ALinkHasAShortMtu) {
     a.struck_at = a.cluster.now();
     a.ranks = a.cluster.launch(a.job);
     a.cluster.run_until_exit(a.ranks);
-    a.expect({a.ranks[a.victim]}, {Cause::kTimeout}, a.blame() + ".*MTU", a.timeout);
+    a.expect({a.ranks[a.victim]}, a.causes_of_a_bad_path(), a.blame() + ".*MTU", a.timeout);
     std::erase_if(a.ranks, [](const Rank* rank) { return rank->has_succeeded(); });
-    a.expect(a.ranks, {Cause::kTimeout}, a.blame() + ".*MTU", a.timeout);
+    a.expect(a.ranks, a.causes_of_a_bad_path(), a.blame() + ".*MTU", a.timeout);
   });
 }
 

@@ -23,6 +23,7 @@ TEST_F(Admission, AllRanksGetTheSameTerms) {
   for (const Peer& peer : all) {
     Admit own = *answer<Admit>(peer);
     EXPECT_EQ(std::exchange(own.child, first.child), peer.join.rank);
+    EXPECT_EQ(std::exchange(own.member, first.member), peer.join.rank);
     EXPECT_EQ(std::exchange(own.nonce, first.nonce), peer.join.nonce);
     EXPECT_TRUE(std::ranges::equal(bytes_of(own), bytes_of(first)));
   }
