@@ -61,9 +61,11 @@ const Member* Job::silent_for(Duration span, Time now) const {
 wire::Standing Job::standing(Time now) const {
   wire::Standing all;
   for (const Member& member : members) {
-    if (member.is_gone()) continue;
+    // One that has moved on to another plan may yet need the ranks that have not.
+    const bool has_moved_on = member.presence == Member::Presence::kMovedOn;
+    if (member.is_gone() && !has_moved_on) continue;
     wire::Standing own = member.standing;
-    const uint32_t silent_ms = in_ms(now - member.heard_at);
+    const uint32_t silent_ms = has_moved_on ? 0 : in_ms(now - member.heard_at);
     if (!member.is_aggregator || own.slowest_rank == wire::kEveryRank) {
       own = {member.rank, member.rank, own.calls_started, own.calls_finished, silent_ms};
     }

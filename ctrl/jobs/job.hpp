@@ -60,7 +60,7 @@ struct Job {
     return static_cast<uint16_t>(&member - members.data());
   }
 
-  // Of the ranks below that have not gone.
+  // Of the ranks below that are still in the job.
   wire::Standing standing(Time now) const;
 
   // These need a running job.

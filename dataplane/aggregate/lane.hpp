@@ -115,7 +115,7 @@ class alignas(128) Lane {
     uint32_t forwards = 0;
     uint32_t next = 0;  // The sequence number after the highest that went up.
     uint32_t closings_seen = 0;
-    uint32_t unanswered = 0;
+    uint32_t unanswered = 0;  // Children's questions, since the parent was last heard.
     bool is_cut_off = false;  // Further up.
     uint16_t waiting_for = wire::kEveryRank;
     uint16_t waiting_count = 0;

@@ -140,22 +140,28 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
     } else if (!asked.is_full()) {
       if (report.waiting_count == 0) note_wait(sequence, report, io);
     } else {
-      // All its children wait for it, and one of them is enough to ask.
+      if (report.waiting_count == 0) {
+        report.waiting_for = uplink_.waiting_for;
+        report.waiting_count = std::max<uint16_t>(uplink_.waiting_count, 1);
+      }
+      // All its children wait for it, and one of them is enough to ask while answers come.
       waits_for_parent = true;
-      if (header.child == asked.first_child()) for_parent.insert(distance);
+      if (header.child == asked.first_child() || uplink_.unanswered >= tree_.child_count()) {
+        for_parent.insert(distance);
+      }
     }
   });
 
-  if (waits_for_parent && report.waiting_count == 0) {
-    report.waiting_for = uplink_.waiting_for;
-    report.waiting_count = std::max<uint16_t>(uplink_.waiting_count, 1);
-  }
   const bool needs_parent = waits_for_parent || !for_parent.empty();
   send_report(report, header.child, header.sequence,
               needs_parent && is_cut_off() ? wire::kCutOff : 0, io);
 
   const bool summons = (header.preamble.flags & wire::kSummons) != 0 && report.missing.empty();
-  if (tree_.parent && (summons || !for_parent.empty())) ask_parent(header, for_parent, io);
+  if (tree_.parent && (summons || !for_parent.empty())) {
+    ask_parent(header, for_parent, io);
+  } else if (waits_for_parent) {
+    ++uplink_.unanswered;
+  }
   if (summons) summon(io);
   return Verdict::kTaken;
 }
@@ -169,7 +175,10 @@ void Lane::note_wait(uint32_t sequence, wire::Report& report, LaneIo& io) {
     stuck_on_[child].store(absent, kRelaxed);
     if (!absent) continue;
     const uint16_t rank = tree_.ranks[members.first];
-    if (report.waiting_for == wire::kEveryRank) report.waiting_for = rank;
+    // Below another aggregator, only that one knows who is late.
+    if (report.waiting_for == wire::kEveryRank && !tree_.children[child].tree) {
+      report.waiting_for = rank;
+    }
     if (common_.gone[child].load(kRelaxed)) {
       io.raise({.kind = Fault::Kind::kChildIsGone,
                 .tree = tree_.id,

@@ -18,16 +18,26 @@ constexpr Duration kRejoinInterval = 500ms;
 constexpr Duration kPlanPatience = 10s;
 
 // A rank that has died explains every loss. Otherwise each tree has its own story.
-Failure no_tree_left(const Plan& plan) {
+Failure no_tree_left(const std::vector<Failure>& losses) {
   std::string reasons;
-  for (const Tree& tree : plan.trees) {
-    const Failure& loss = *tree.loss();
-    if (loss.cause == Cause::kPeer || plan.trees.size() == 1) return {loss.cause, loss.reason};
+  for (const Failure& loss : losses) {
+    if (loss.cause == Cause::kPeer || losses.size() == 1) return {loss.cause, loss.reason};
     if (reasons.find(loss.reason) == std::string::npos) {
       reasons += concat(reasons.empty() ? "" : "; ", loss.reason);
     }
   }
   return {Cause::kSwitch, "no tree is left: " + reasons};
+}
+
+// A failure, if every tree is lost or silent.
+std::optional<Failure> silence_of(const Plan& plan, Time now) {
+  std::vector<Failure> losses;
+  for (const Tree& tree : plan.trees) {
+    const auto loss = tree.loss() ? tree.loss() : tree.membership.silence(now);
+    if (!loss) return std::nullopt;
+    losses.push_back(*loss);
+  }
+  return no_tree_left(losses);
 }
 
 }  // namespace
@@ -124,8 +134,8 @@ std::optional<Failure> Forest::check_trees_left(Time now) {
     had_trees_at_ = now;
     return std::nullopt;
   }
-  Failure failure = no_tree_left(current() != nullptr ? *current() : plans_.begin()->second);
-  if (controller_ && failure.cause != Cause::kPeer && now - had_trees_at_ < kPlanPatience)
+  auto failure = silence_of(current() != nullptr ? *current() : plans_.begin()->second, now);
+  if (controller_ && failure->cause != Cause::kPeer && now - had_trees_at_ < kPlanPatience)
     return std::nullopt;
   return failure;
 }
@@ -192,14 +202,7 @@ void Forest::close_channels() {
 }
 
 std::optional<Failure> Forest::silence(Time now) const {
-  std::optional<Failure> first;
-  if (current() == nullptr) return first;
-  for (const Tree& tree : current()->trees) {
-    const auto silent = tree.loss() ? tree.loss() : tree.membership.silence(now);
-    if (!silent) return std::nullopt;
-    if (!first) first = {silent->cause, silent->reason};
-  }
-  return first;
+  return current() != nullptr ? silence_of(*current(), now) : std::nullopt;
 }
 
 void Forest::leave(uint32_t calls_finished, Time now) {

@@ -12,6 +12,12 @@ using wire::Cause;
 
 // Even between calls, other ranks may need this one for a failover.
 constexpr Duration kListenInterval = std::chrono::milliseconds(25);
+constexpr Duration kLongestDeference = std::chrono::seconds(1);
+
+bool says_more(const Stall& stall, const Stall& than) {
+  return than.kind == Stall::Kind::kWaiting &&
+         (stall.kind != Stall::Kind::kWaiting || than.rank == wire::kEveryRank);
+}
 
 }  // namespace
 
@@ -105,7 +111,7 @@ Time Session::transmit(Link& link, Time now) {
   // Heartbeats go first, so that chunks cannot crowd them out.
   Time deadline = forest_.transmit(link, own, now);
   deadline = std::min(deadline, transmit_chunks(link, now));
-  if (backlog_.has_unfinished()) deadline = std::min(deadline, progress_at_ + settings_.timeout);
+  if (backlog_.has_unfinished()) deadline = std::min(deadline, give_up_at(now));
   if (forest_.can_fail_over() && !forest_.is_ending())
     deadline = std::min(deadline, now + kListenInterval);
   return deadline;
@@ -130,7 +136,7 @@ void Session::check_deadlines(Time now) {
   if (const auto failure = forest_.check(now)) fail(*failure, now);
   if (has_failed() || now - progress_at_ < settings_.timeout) return;
   if (backlog_.has_unfinished()) {
-    fail(explain_timeout(now), now);
+    if (now >= give_up_at(now)) fail(explain_timeout(now), now);
   } else if (!has_joined_ && forest_.has_controller()) {
     fail({Cause::kTimeout, concat("the trees that the controller gave job '", settings_.job,
                                   "' did not form in ", in_seconds(settings_.timeout),
@@ -154,20 +160,34 @@ void Session::abandon(const wire::Failure& failure, Time now) {
 
 // Only the oldest call counts: a later one may lack a rank that is merely held up by it too. A
 // fault on this rank's own path explains more than a wait for another rank does.
-wire::Failure Session::explain_timeout(Time now) const {
-  if (auto failure = forest_.silence(now)) return *failure;
+std::optional<Symptom> Session::symptom() const {
   const Operation& oldest = backlog_.oldest_unfinished();
   std::optional<Symptom> symptom;
   for (const Tree& tree : plan().trees) {
     for (const Channel& channel : tree.channels) {
       if (!channel.is_waiting_for(oldest.call.number)) continue;
-      if (!symptom || symptom->stall.kind == Stall::Kind::kWaiting) symptom = channel.symptom();
+      if (!symptom || says_more(channel.symptom().stall, symptom->stall))
+        symptom = channel.symptom();
     }
   }
   // After a failover the channels are too young to know much.
   if (last_symptom_ && (!symptom || symptom->stall.kind == Stall::Kind::kUnanswered))
     symptom = last_symptom_;
-  return explain(symptom, forest_.standing(), stall_context());
+  return symptom;
+}
+
+// A rank that cannot tell whom it waits for lets one that is nearer to the fault speak first.
+Time Session::give_up_at(Time now) const {
+  const Time due = progress_at_ + settings_.timeout;
+  if (now < due) return due;
+  const Stall stall = symptom().value_or(Symptom{}).stall;
+  const bool is_vague = stall.kind == Stall::Kind::kWaiting && stall.rank == wire::kEveryRank;
+  return is_vague ? due + std::min(settings_.timeout / 8, kLongestDeference) : due;
+}
+
+wire::Failure Session::explain_timeout(Time now) const {
+  if (auto failure = forest_.silence(now)) return *failure;
+  return explain(symptom(), forest_.standing(), stall_context());
 }
 
 // Ranks that have finished wait only so long for one that is still looking for a tree that works.

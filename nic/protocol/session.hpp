@@ -60,6 +60,8 @@ class Session {
   void start(Operation& operation, Time now);
   Time transmit_chunks(Link& link, Time now);
   void check_deadlines(Time now);
+  std::optional<Symptom> symptom() const;
+  Time give_up_at(Time now) const;
   StallContext stall_context() const;
   wire::Failure explain_timeout(Time now) const;
   wire::Failure with_own_symptom(wire::Failure failure) const;

@@ -17,12 +17,14 @@ std::string explain_wait(const Stall& stall, const wire::Standing& job,
                          const StallContext& context) {
   const std::string others =
       stall.rank_count > 1 ? concat(", and for ", stall.rank_count - 1, " more") : "";
-  if (job.slowest_rank == wire::kEveryRank) return concat("it waits for rank ", stall.rank, others);
-  if (job.slowest_rank != context.rank && !wire::precedes(context.call.number, job.calls_started)) {
+  const bool has_standing = job.slowest_rank != wire::kEveryRank;
+  if (has_standing && job.slowest_rank != context.rank &&
+      !wire::precedes(context.call.number, job.calls_started)) {
     return concat("it waits for rank ", job.slowest_rank,
                   ", which is alive but has not made the call", others);
   }
   if (stall.rank == wire::kEveryRank) return "it waits for a rank under another aggregator";
+  if (!has_standing) return concat("it waits for rank ", stall.rank, others);
   return concat("it waits for rank ", stall.rank,
                 ", which made the call, but whose data path is blocked or has a short MTU", others);
 }
