@@ -20,6 +20,23 @@ bool has_failed_by(uint64_t events) { return events % 256 == 0 && testing::Test:
 
 }  // namespace
 
+void place_under(const Controller& controller, JobPlan& job) {
+  for (RankModel& rank : job.ranks) {
+    rank.settings.trees.resize(1);
+    rank.settings.trees[0].endpoint = controller.endpoint();
+  }
+}
+
+Controller& Cluster::add_controller(Node node, uint32_t chunk_bytes, const Layout& layout) {
+  return controllers_.emplace_back(network_, node, chunk_bytes, layout, random_.fork());
+}
+
+uint32_t Cluster::trees_running() {
+  uint32_t count = 0;
+  for (Switch& each : switches_) count += each.is_up() ? each.registry().totals().jobs_running : 0;
+  return count;
+}
+
 Switch& Cluster::add_switch(Node node, const SwitchModel& model) {
   return switches_.emplace_back(network_, node, model, random_.fork());
 }

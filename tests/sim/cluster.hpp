@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/sim/controller.hpp"
 #include "tests/sim/rank.hpp"
 #include "tests/sim/switch.hpp"
 
@@ -19,6 +20,9 @@ struct JobPlan {
 
 using Ranks = std::vector<Rank*>;
 
+// The job is to join this controller, and no switch.
+void place_under(const Controller& controller, JobPlan& job);
+
 class Cluster {
  public:
   explicit Cluster(Random random) : random_(random), network_(scheduler_, random_.fork()) {}
@@ -29,6 +33,9 @@ class Cluster {
   std::deque<Switch>& switches() { return switches_; }
 
   Switch& add_switch(Node node, const SwitchModel& model);
+  Controller& add_controller(Node node, uint32_t chunk_bytes, const Layout& layout);
+  // Counted at each aggregator.
+  uint32_t trees_running();
   // With one rank on each of the first hosts, and a tree on every switch.
   JobPlan plan(const std::string& name, Workload workload, const std::vector<Node>& hosts) const;
   Ranks launch(const JobPlan& plan);
@@ -44,6 +51,7 @@ class Cluster {
   Scheduler scheduler_;
   Network network_;
   std::deque<Switch> switches_;
+  std::deque<Controller> controllers_;
   std::deque<Rank> ranks_;
 };
 

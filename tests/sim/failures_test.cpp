@@ -14,10 +14,6 @@ using wire::Collective;
 // For calls that were still finishing, and for the news to get through a lossy network.
 constexpr Duration kSlack = 2s;
 
-bool is_data(const Datagram& datagram) {
-  return !wire::is_control(wire::load<wire::Preamble>(datagram.bytes.data()).type);
-}
-
 // A job that cannot finish, because one of its ranks never makes the last call.
 class Accident : public Scenario {
  public:
@@ -219,17 +215,20 @@ TEST(Failures, RanksDisagreeOnACall) {
   });
 }
 
-TEST(Failures, EverySwitchRestarts) {
-  for_each_accident([](Accident& a) {
+TEST(Failures, TheOnlySwitchRestarts) {
+  for_each_seed(40, [](Random random) {
+    Accident a(random, {.least_world = 2, .switches = 1});
+    Switch& target = a.cluster.switches()[0];
     const Duration outage = a.random.up_to(1s);
     a.strike([] {});
     a.cluster.run_for(a.random.pick<Duration>({0s, 1s}));
     a.wait_for_joins();
-    for (Switch& each : a.cluster.switches()) each.kill();
+    target.kill();
     a.cluster.run_for(outage);
-    for (Switch& each : a.cluster.switches()) each.start();
+    target.start();
     a.expect(a.ranks, {Cause::kSwitch}, "restarted", outage);
     a.expect_a_new_run_to_work();
+    a.cluster.expect_nothing_left();
   });
 }
 

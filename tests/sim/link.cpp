@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/header.hpp"
 
 namespace weir::sim {
@@ -11,6 +12,10 @@ namespace {
 constexpr uint64_t kFramingBytes = 38;
 
 }  // namespace
+
+bool is_data(const Datagram& datagram) {
+  return !wire::is_control(wire::load<wire::Preamble>(datagram.bytes.data()).type);
+}
 
 uint64_t Link::backlog_bytes(Time now) const {
   if (idle_at_ <= now) return 0;

@@ -18,6 +18,9 @@ struct Datagram {
   bool marked = false;
 };
 
+// It is for a lane or from one.
+bool is_data(const Datagram& datagram);
+
 struct LinkModel {
   double bits_per_second = 100e9;
   Duration delay = std::chrono::microseconds(2);

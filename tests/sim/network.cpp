@@ -6,8 +6,9 @@
 namespace weir::sim {
 
 Node Network::add_node() {
-  edges_.emplace_back();
-  return static_cast<Node>(edges_.size() - 1);
+  const auto node = static_cast<Node>(edges_.size());
+  edges_.push_back({{node, &links_.emplace_back(LinkModel{}, Random(0))}});
+  return node;
 }
 
 void Network::connect(Node a, Node b, const LinkModel& model) {
@@ -21,10 +22,11 @@ const Network::Edge& Network::next_edge(Node from, Node to) {
   if (!towards.empty()) return towards[from];
 
   towards.resize(edges_.size());
+  towards[to] = edges_[to].front();
   for (std::deque<Node> frontier{to}; !frontier.empty(); frontier.pop_front()) {
     const Node near = frontier.front();
     for (const Edge& edge : edges_[near]) {
-      if (edge.peer == to || towards[edge.peer].link != nullptr) continue;
+      if (towards[edge.peer].link != nullptr) continue;
       towards[edge.peer] = *std::ranges::find(edges_[edge.peer], near, &Edge::peer);
       frontier.push_back(edge.peer);
     }
@@ -45,8 +47,8 @@ wire::Endpoint Network::bind_any(Node node, Receiver receiver) {
 }
 
 void Network::send(Datagram datagram) {
-  const Node source = node_of(datagram.from.address);
-  forward(source, std::move(datagram));
+  const Edge& edge = next_edge(node_of(datagram.from.address), node_of(datagram.to.address));
+  cross(edge, std::move(datagram));
 }
 
 void Network::forward(Node at, Datagram datagram) {
@@ -56,7 +58,10 @@ void Network::forward(Node at, Datagram datagram) {
     if (receiver != receivers_.end()) receiver->second(datagram);
     return;
   }
-  const Edge& edge = next_edge(at, destination);
+  cross(next_edge(at, destination), std::move(datagram));
+}
+
+void Network::cross(const Edge& edge, Datagram datagram) {
   for (const Time arrival : edge.link->carry(datagram, scheduler_.now())) {
     scheduler_.at(arrival, [this, peer = edge.peer, copy = datagram]() mutable {
       forward(peer, std::move(copy));

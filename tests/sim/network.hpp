@@ -27,7 +27,7 @@ class Network {
   Node add_node();
   void connect(Node a, Node b, const LinkModel& model);
 
-  // The link by which `from` reaches `to`.
+  // The link by which `from` reaches `to`. Each node has a clean one to itself.
   Link& first_link(Node from, Node to);
 
   void bind(wire::Endpoint endpoint, Receiver receiver);
@@ -44,6 +44,7 @@ class Network {
   };
 
   const Edge& next_edge(Node from, Node to);
+  void cross(const Edge& edge, Datagram datagram);
   void forward(Node at, Datagram datagram);
 
   Scheduler& scheduler_;

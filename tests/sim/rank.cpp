@@ -2,12 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace weir::sim {
 namespace {
 
 constexpr size_t kSocketBufferPackets = 64;
+constexpr std::byte kPoison{0x5a};
 
 }  // namespace
 
@@ -61,7 +63,7 @@ size_t Rank::send(const wire::Endpoint& to, std::span<const host::Packet> packet
     const host::Packet& packet = packets[taken];
     Datagram datagram{endpoint_, to, {packet.head.begin(), packet.head.end()}};
     datagram.bytes.insert(datagram.bytes.end(), packet.body.begin(), packet.body.end());
-    network_.send(std::move(datagram));
+    if (!blocks || !blocks(datagram)) network_.send(std::move(datagram));
   }
   return taken;
 }
@@ -101,6 +103,7 @@ void Rank::run() {
 }
 
 void Rank::make_calls() {
+  next_call_at_ = std::max(next_call_at_, joined_at_ + model_.first_call_delay);
   while (submitted_ < call_count() && submitted_ - finished_ < model_.depth) {
     if (now() < next_call_at_) {
       wake_by(next_call_at_);
@@ -124,6 +127,7 @@ void Rank::observe() {
   if (joined_at_ == kNever && session_->has_joined()) joined_at_ = now();
   for (; finished_ < session_->calls_finished(); ++finished_) {
     workload_->check_output(finished_, model_.settings.rank, memory_);
+    poison_spent_buffers();
     outcome_at_ = now();
   }
   if (session_->has_failed() && !has_failed()) {
@@ -133,14 +137,32 @@ void Rank::observe() {
   }
 }
 
+// Whoever reads them from now on gets a wrong result, and a write shows at the exit.
+void Rank::poison_spent_buffers() {
+  unpoisoned_.resize(memory_.size());
+  for (const auto [offset, bytes] : workload_->steps()[finished_].spent) {
+    std::copy_n(&memory_[offset], bytes, &unpoisoned_[offset]);
+    std::fill_n(&memory_[offset], bytes, kPoison);
+  }
+}
+
 void Rank::exit() {
   const uint16_t rank = model_.settings.rank;
-  workload_->check_rest_is_untouched(rank, memory_);
   if (has_failed()) {
     EXPECT_TRUE(memory_ == memory_at_failure_) << "rank " << rank << " wrote after it failed";
   } else if (!killed_) {
     EXPECT_EQ(finished_, call_count()) << "rank " << rank << " left early, with no error";
   }
+  for (size_t step = 0; step < finished_; ++step) {
+    for (const auto [offset, bytes] : workload_->steps()[step].spent) {
+      EXPECT_EQ(
+          static_cast<size_t>(std::count(&memory_[offset], &memory_[offset + bytes], kPoison)),
+          bytes)
+          << "rank " << rank << " wrote to a buffer of call " << step + 1 << " after its end";
+      std::copy_n(&unpoisoned_[offset], bytes, &memory_[offset]);
+    }
+  }
+  workload_->check_rest_is_untouched(rank, memory_);
   exited_ = true;
   session_.reset();
 }

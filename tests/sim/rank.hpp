@@ -19,6 +19,7 @@ struct RankModel {
   host::Settings settings;
 
   Duration start_delay{};
+  Duration first_call_delay{};               // Once it has joined.
   uint32_t depth = 1;                        // Calls in flight.
   Duration think{};                          // The most between two calls.
   Duration latency{};                        // The most between a packet and the reaction to it.
@@ -49,7 +50,10 @@ class Rank final : host::Link {
   Time joined_at() const { return joined_at_; }
   // When it failed, or else when its latest call finished.
   Time outcome_at() const { return outcome_at_; }
+  uint32_t failovers() const { return session_ ? session_->failovers() : 0; }
   const RankModel& model() const { return model_; }
+
+  std::function<bool(const Datagram&)> blocks;  // A firewall on what it sends, if set.
 
  private:
   size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
@@ -58,6 +62,7 @@ class Rank final : host::Link {
   void run();
   void make_calls();
   void observe();
+  void poison_spent_buffers();
   void exit();
   size_t call_count() const { return std::min(model_.calls, workload_->steps().size()); }
   Time now() const { return network_.scheduler().now(); }
@@ -69,6 +74,7 @@ class Rank final : host::Link {
   const wire::Endpoint endpoint_;
   Workload::Memory memory_;
   Workload::Memory memory_at_failure_;
+  Workload::Memory unpoisoned_;  // Where `memory_` has poison, what it held before.
   std::optional<host::Session> session_;
 
   std::vector<Datagram> unread_;  // While it is stopped.

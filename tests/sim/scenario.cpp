@@ -31,7 +31,11 @@ void print_hint_and_die(int signal) {
 }
 
 // Each kind of trouble is off in many seeds, since one kind can hide the bugs of another.
-Star random_star(Network& network, Random& random) {
+Star random_star(Network& network, Random& random, const Scenario::Options& options) {
+  const uint32_t switches = options.switches != 0 ? options.switches : random.pick({1, 1, 2, 3});
+  if (options.is_calm) {
+    return {network, Scenario::kMostRanks, switches, [] { return LinkModel{.loss = 0.001}; }};
+  }
   const LinkModel weather{.loss = random.pick({0.0, 0.0, 0.002, 0.01, 0.05}),
                           .duplicate = random.pick({0.0, 0.0, 0.02, 0.2}),
                           .reorder = random.pick({0.0, 0.0, 0.05, 0.5}),
@@ -48,7 +52,7 @@ Star random_star(Network& network, Random& random) {
     }
     return link;
   };
-  return {network, Scenario::kMostRanks, random.pick({1U, 1U, 2U, 3U}), make_link};
+  return {network, Scenario::kMostRanks, switches, make_link};
 }
 
 }  // namespace
@@ -78,7 +82,7 @@ void for_each_seed(uint64_t usual_count, const std::function<void(Random)>& test
 Scenario::Scenario(Random seeded, const Options& options)
     : random(seeded),
       cluster(random.fork()),
-      star(random_star(cluster.network(), random)),
+      star(random_star(cluster.network(), random, options)),
       chunk_bytes(random.pick({256U, 256U, 264U, 1400U})),
       lease(random.pick<Duration>({4s, 10s})),
       timeout(random.pick<Duration>({6s, 20s})),
@@ -105,7 +109,10 @@ JobPlan Scenario::random_job(const std::string& name) {
   for (uint32_t calls = random.between(2, 10); calls != 0; --calls) {
     workload.add_random(chunk_bytes, most_chunks);
   }
+  return with_habits(name, std::move(workload));
+}
 
+JobPlan Scenario::with_habits(const std::string& name, Workload workload) {
   JobPlan job = cluster.plan(name, std::move(workload), star.hosts);
   const Duration stagger = random.pick<Duration>({0s, 2ms, 500ms});
   const auto think = random.pick<Duration>({0s, 0s, 100us, 20ms});

@@ -20,6 +20,8 @@ class Scenario {
   struct Options {
     uint16_t least_world = 1;
     std::function<void(SwitchModel&)> adjust_switch;
+    uint32_t switches = 0;  // Or up to three.
+    bool is_calm = false;   // Packets are seldom lost, and never wait long.
   };
 
   explicit Scenario(Random seeded) : Scenario(seeded, Options()) {}
@@ -27,6 +29,7 @@ class Scenario {
 
   // At least two calls, on ranks that each have habits of their own.
   JobPlan random_job(const std::string& name);
+  JobPlan with_habits(const std::string& name, Workload workload);
   Link& uplink(Node node) { return cluster.network().first_link(node, star.hub); }
   Link& downlink(Node node) { return cluster.network().first_link(star.hub, node); }
 

@@ -15,6 +15,11 @@ wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
   return {address_of(node), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
 }
 
+uint64_t owner_of(const Datagram& datagram) {
+  const auto header = wire::load<wire::Header>(datagram.bytes.data());
+  return header.key + header.tree;
+}
+
 }  // namespace
 
 Switch::Switch(Network& network, Node node, SwitchModel model, Random random)
@@ -42,6 +47,24 @@ void Switch::kill() {
   EXPECT_EQ(buffers_in_use(), 0U) << "slot buffers outlived the registry";
 }
 
+jobs::Installed Switch::install(const jobs::Installation& installation) {
+  const uint64_t before = registry_->totals().memory_reserved_bytes;
+  const jobs::Installed installed = registry_->install(installation, now());
+  reservations_[installation.key + installed.tree] =
+      installation.memory == aggregate::Memory::kShared
+          ? model_.policy.memory_bytes
+          : registry_->totals().memory_reserved_bytes - before;
+  for (const auto& child : installation.children) seats_.insert(child.nonce);
+  return installed;
+}
+
+// The first tries often fail, as while ARP has no answer.
+std::optional<wire::Path> Switch::path_to(const wire::Endpoint& parent,
+                                          std::optional<wire::Ipv4> /*via*/) {
+  if (random_.chance(0.3)) return std::nullopt;
+  return wire::Path{.port = node_of(parent.address), .remote = parent};
+}
+
 void Switch::close_port(Node peer) {
   if (is_up()) registry_->port_closed(peer, now());
 }
@@ -61,7 +84,10 @@ void Switch::receive(const Datagram& datagram) {
   current_ = &datagram;
   const Verdict verdict = trees_.receive(lane, datagram.bytes, datagram.marked, *this);
   ++verdicts_[static_cast<size_t>(verdict)];
+  if (verdict == Verdict::kTaken) check_memory();
   if (verdict != Verdict::kForControl) return;
+  const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes);
+  if (beat && seats_.contains(beat->nonce)) peers_[datagram.from].admitted = true;
 
   network_.scheduler().after(model_.control_delay, [this, lane, datagram] {
     if (!is_up()) return;
@@ -77,7 +103,8 @@ void Switch::transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, w
   datagram.bytes.insert(datagram.bytes.end(), body.begin(), body.end());
   Peer& peer = peers_[path.remote];
   peer.credit_bytes -= static_cast<int64_t>(datagram.bytes.size());
-  EXPECT_TRUE(peer.admitted || peer.credit_bytes >= 0)
+  const bool is_aggregator = uint32_t{path.remote.port} - wire::kDefaultUdpPort < wire::kMaxLanes;
+  EXPECT_TRUE(peer.admitted || is_aggregator || peer.credit_bytes >= 0)
       << "the stranger at " << to_string(path.remote) << " got more bytes than it sent";
   if (wire::parse<wire::Admit>(head)) peer.admitted = true;
   network_.send(std::move(datagram));
@@ -114,11 +141,16 @@ uint64_t Switch::reservation_for(wire::Endpoint rank) const {
 
 aggregate::Buffer Switch::acquire() {
   if (random_.chance(model_.memory_shortage)) return {};
-  const uint64_t key = wire::load<wire::Header>(current_->bytes.data()).key;
-  if (!reservations_.contains(key)) reservations_[key] = reservation_for(current_->from);
-  const aggregate::Buffer buffer = memory_.acquire(key);
-  EXPECT_LE(memory_.bytes_held_by(key), reservations_[key]) << "a job exceeds its reservation";
-  return buffer;
+  return memory_.acquire(owner_of(*current_));
+}
+
+// Between packets: a result from the parent borrows one buffer more while it passes.
+void Switch::check_memory() {
+  const uint64_t owner = owner_of(*current_);
+  if (!reservations_.contains(owner)) reservations_[owner] = reservation_for(current_->from);
+  EXPECT_LE(memory_.bytes_held_by(owner), reservations_[owner]) << "a job exceeds its reservation";
+  EXPECT_LE(buffers_in_use() * wire::slot_bytes(model_.policy.max_chunk_bytes),
+            model_.policy.memory_bytes);
 }
 
 void Switch::raise(const aggregate::Fault& fault) {

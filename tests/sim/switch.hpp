@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "ctrl/jobs/registry.hpp"
 #include "tests/sim/checked_memory.hpp"
@@ -30,6 +31,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   // The process dies without a word, and starts with no memory of it.
   void kill();
   void start();
+  jobs::Installed install(const jobs::Installation& installation);
   // As when a memif peer dies.
   void close_port(Node peer);
 
@@ -52,9 +54,12 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   void tick();
   void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
   uint64_t reservation_for(wire::Endpoint rank) const;
+  void check_memory();
   Time now() const { return network_.scheduler().now(); }
 
   void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
+  std::optional<wire::Path> path_to(const wire::Endpoint& parent,
+                                    std::optional<wire::Ipv4> via) override;
   uint32_t mtu(uint16_t /*port*/) const override { return model_.mtu; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
@@ -77,7 +82,8 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   std::unique_ptr<jobs::Registry> registry_;
 
   const Datagram* current_ = nullptr;          // What a lane is working on.
-  std::map<uint64_t, uint64_t> reservations_;  // By job key.
+  std::map<uint64_t, uint64_t> reservations_;  // By a tree's key and number.
+  std::set<uint64_t> seats_;                   // The nonces of installed trees.
   std::map<wire::Endpoint, Peer> peers_;
   std::array<uint64_t, aggregate::kVerdictNames.size()> verdicts_{};
 };

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "tests/dataplane/reduce/reference.hpp"
@@ -16,6 +17,32 @@ using wire::Dtype;
 using wire::Op;
 
 constexpr size_t kGuardBytes = 16;
+
+reference::Bits reduce_along(const Branch& branch, const wire::Call& call,
+                             const std::vector<reference::Bits>& by_rank, uint32_t& weight) {
+  weight = branch.is_rank() ? 1 : 0;
+  if (branch.is_rank()) return by_rank[branch.rank];
+  std::vector<reference::Bits> inputs;
+  std::vector<uint32_t> weights;
+  for (const Branch& child : branch.children) {
+    inputs.push_back(reduce_along(child, call, by_rank, weights.emplace_back()));
+    weight += weights.back();
+  }
+  return reference::reduce(call.dtype, call.op, inputs, weights);
+}
+
+// Each addition rounds, except that a half rounds only at each of up to three aggregators. The
+// reference has its own errors.
+double tolerance_for(const wire::Call& call, const std::vector<reference::Bits>& inputs) {
+  double magnitude = 0;
+  for (const reference::Bits bits : inputs) {
+    magnitude += std::abs(reference::decode(call.dtype, bits));
+  }
+  const auto ranks = static_cast<double>(inputs.size());
+  const std::array errors = {2 * (ranks + 3) * 0x1p-24, 2 * (ranks + 3) * 0x1p-53, 4.1 * 0x1p-11,
+                             4.1 * 0x1p-8};
+  return magnitude * errors.at(static_cast<size_t>(call.dtype)) / (call.op == Op::kAvg ? ranks : 1);
+}
 
 }  // namespace
 
@@ -37,12 +64,20 @@ Workload::Region Workload::allocate(size_t bytes) {
   return region;
 }
 
-// Only a reproducible job has one right answer for floats that round. Others get exact ones.
+bool Workload::rounds_freely(const wire::Call& call) const {
+  return grouping_ && !reproducible_ && reduces(call.collective) && wire::is_float(call.dtype) &&
+         (call.op == Op::kSum || call.op == Op::kAvg);
+}
+
+// Only a reproducible job has one right answer for floats that round.
 uint64_t Workload::random_element(const wire::Call& call) {
   const double whole = static_cast<double>(random_.below(255)) - 127;
   if (reproducible_) {
     if (random_.chance(0.02)) return random_.next();
     return reference::encode(call.dtype, std::ldexp(whole / 7, random_.below(16) - 10));
+  }
+  if (rounds_freely(call)) {
+    return reference::encode(call.dtype, std::ldexp(whole / 7, random_.below(4)));
   }
   if (call.op != Op::kProd) return reference::encode(call.dtype, whole);
   const double factor = random_.chance(4.0 / world_) ? random_.pick({0.5, 2.0}) : 1;
@@ -65,6 +100,9 @@ void Workload::add(wire::Call call, Placement placement) {
   const size_t input_parts = call.collective == Collective::kReduceScatter ? world_ : 1;
   const size_t output_parts = call.collective == Collective::kAllgather ? world_ : 1;
   const Region earlier = random_.pick({last_input_, last_output_});
+  if (placement == Placement::kReadsEarlier && std::ranges::count(unpredictable_, earlier) != 0) {
+    placement = Placement::kWritesEarlier;
+  }
   const bool reads_earlier = placement == Placement::kReadsEarlier;
   const bool writes_earlier = placement == Placement::kWritesEarlier;
   if (reads_earlier && !reproducible_ && wire::is_float(call.dtype)) call.dtype = Dtype::kI32;
@@ -83,7 +121,12 @@ void Workload::add(wire::Call call, Placement placement) {
   }
   if (!reads_earlier) fill(last_input_, call);
 
-  Step& step = steps_.emplace_back(Step{.call = call});
+  if (rounds_freely(call)) unpredictable_.push_back(last_output_);
+  if (!steps_.empty() && (reads_earlier || writes_earlier))
+    std::erase(steps_.back().spent, earlier);
+
+  Step& step = steps_.emplace_back(Step{.call = call, .spent = {last_input_}});
+  if (!in_place) step.spent.push_back(last_output_);
   for (uint16_t rank = 0; rank < world_; ++rank) {
     const size_t own_part = in_place ? rank * bytes : 0;
     step.buffers.push_back({last_input_.offset + (output_parts > 1 ? own_part : 0),
@@ -111,7 +154,7 @@ void Workload::add_random(uint32_t chunk_bytes, uint32_t most_chunks) {
 }
 
 // Of one tensor, `offset` bytes into every rank's input.
-Workload::Memory Workload::reduce(const Step& step, size_t offset) const {
+Workload::Memory Workload::reduce(Step& step, size_t offset) const {
   const size_t size = wire::element_bytes(step.call.dtype);
   Memory result(step.call.count * size);
   const std::vector<uint32_t> weights(world_, 1);
@@ -120,7 +163,12 @@ Workload::Memory Workload::reduce(const Step& step, size_t offset) const {
     for (uint16_t rank = 0; rank < world_; ++rank) {
       std::memcpy(&inputs[rank], &model_[rank][step.buffers[rank].send + offset + at], size);
     }
-    const reference::Bits bits = reference::reduce(step.call.dtype, step.call.op, inputs, weights);
+    uint32_t weight = 0;
+    const reference::Bits bits =
+        grouping_ && reproducible_ && wire::is_float(step.call.dtype)
+            ? reduce_along(*grouping_, step.call, inputs, weight)
+            : reference::reduce(step.call.dtype, step.call.op, inputs, weights);
+    if (rounds_freely(step.call)) step.tolerances.push_back(tolerance_for(step.call, inputs));
     std::memcpy(&result[at], &bits, size);
   }
   return result;
@@ -146,9 +194,37 @@ void Workload::predict(Step& step) {
   }
 }
 
+void Workload::check_within_tolerance(size_t index, uint16_t rank, wire::Bytes actual) const {
+  const Step& step = steps_[index];
+  const wire::Call& call = step.call;
+  if (call.collective == Collective::kAllreduce && !step.first_seen.empty()) {
+    EXPECT_TRUE(std::ranges::equal(actual, step.first_seen))
+        << "rank " << rank << " has other bits than an earlier rank in call " << index + 1;
+    return;
+  }
+  step.first_seen.assign(actual.begin(), actual.end());
+  const size_t size = wire::element_bytes(call.dtype);
+  const auto value_at = [&](wire::Bytes bytes, size_t element) {
+    reference::Bits bits = 0;
+    std::memcpy(&bits, &bytes[element * size], size);
+    return reference::decode(call.dtype, bits);
+  };
+  const size_t first = call.collective == Collective::kReduceScatter ? rank * call.count : 0;
+  for (size_t element = 0; element < actual.size() / size; ++element) {
+    ASSERT_NEAR(value_at(actual, element), value_at(step.outputs[rank], element),
+                step.tolerances[first + element])
+        << "rank " << rank << ", element " << element << " of call " << index + 1 << ", "
+        << describe(call);
+  }
+}
+
 void Workload::check_output(size_t step, uint16_t rank, wire::Bytes memory) const {
   const Memory& expected = steps_[step].outputs[rank];
   const wire::Bytes actual = memory.subspan(steps_[step].buffers[rank].receive, expected.size());
+  if (rounds_freely(steps_[step].call)) {
+    check_within_tolerance(step, rank, actual);
+    return;
+  }
   const auto wrong = std::ranges::mismatch(expected, actual).in1;
   EXPECT_TRUE(wrong == expected.end())
       << "rank " << rank << " has a wrong result at byte " << wrong - expected.begin()

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/call.hpp"
+#include "tests/sim/layout.hpp"
 #include "tests/sim/random.hpp"
 
 namespace weir::sim {
@@ -28,14 +30,28 @@ class Workload {
     size_t receive = 0;
   };
 
+  struct Region {
+    size_t offset = 0;
+    size_t bytes = 0;
+    bool operator==(const Region&) const = default;
+  };
+
   struct Step {
     wire::Call call;
     std::vector<Buffers> buffers;  // By rank.
     std::vector<Memory> outputs;   // By rank.
+    std::vector<Region> spent;     // The buffers that no later call uses.
+    // For a float sum whose bits depend on timing: how far off each element of the whole tensor may
+    // be, and the bits that the first rank got.
+    std::vector<double> tolerances;
+    mutable Memory first_seen;
   };
 
   Workload(uint16_t world, bool reproducible, Random random);
 
+  // Before any call. A reproducible job's floats are grouped as this tree has them. Any other job's
+  // sums and means get values that round, so that their bits depend on the order.
+  void follow(const Branch& grouping) { grouping_ = grouping; }
   // A call that shares a buffer with the one before may shrink to fit it, and change its type.
   void add(wire::Call call, Placement placement = Placement::kApart);
   // Of any kind and placement, often at the edge of a chunk of this size.
@@ -51,25 +67,24 @@ class Workload {
   void check_rest_is_untouched(uint16_t rank, wire::Bytes memory) const;
 
  private:
-  struct Region {
-    size_t offset = 0;
-    size_t bytes = 0;
-  };
-
   Region allocate(size_t bytes);
   void fill(Region region, const wire::Call& call);
   uint64_t random_element(const wire::Call& call);
-  Memory reduce(const Step& step, size_t offset) const;
+  bool rounds_freely(const wire::Call& call) const;
+  Memory reduce(Step& step, size_t offset) const;
+  void check_within_tolerance(size_t step, uint16_t rank, wire::Bytes actual) const;
   void predict(Step& step);
 
   const uint16_t world_;
   const bool reproducible_;
   Random random_;
+  std::optional<Branch> grouping_;
   std::vector<Step> steps_;
   std::vector<Memory> initial_;  // By rank.
   std::vector<Memory> model_;    // By rank, after all steps so far.
   Region last_input_;
   Region last_output_;
+  std::vector<Region> unpredictable_;
 };
 
 }  // namespace weir::sim

@@ -1,0 +1,51 @@
+// One job on several trees, made up from a seed: planned and deep, or one for each switch.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tests/sim/controller.hpp"
+#include "tests/sim/scenario.hpp"
+
+namespace weir::sim {
+
+class Fabric : public Scenario {
+ public:
+  struct Wishes {
+    bool is_planned = true;
+    uint32_t trees = 0;  // Or any number up to three.
+    uint16_t least_world = 2;
+    uint16_t most_world = kMostRanks;
+    uint32_t calls = 0;             // Or any number, often enough for a ballot.
+    uint32_t large_call_bytes = 0;  // Of one more call: a float sum in place.
+    bool is_calm = false;
+  };
+
+  Fabric(Random seeded, const Wishes& wishes);
+
+  // Each tree has switches of its own, and shares those on the hosts.
+  Layout random_layout();
+  void launch();
+  // Launches the job, and runs until shortly after some rank has made this call.
+  void run_into_call(size_t step);
+  void expect_to_finish();
+
+  size_t call_count() const { return job.workload->steps().size(); }
+
+  Layout layout;
+  JobPlan job;
+  Ranks ranks;
+  Controller* controller = nullptr;  // Of a planned job.
+
+ private:
+  Branch random_grouping(std::vector<uint16_t> members, uint32_t levels);
+  Branch random_grouping();
+  void place(Branch& branch, size_t tree, const Switch* parent);
+
+  const bool is_planned_;
+  const uint16_t world_;
+  const bool reproducible_;
+  Branch grouping_;  // Of every tree, in a reproducible job.
+};
+
+}  // namespace weir::sim

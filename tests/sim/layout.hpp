@@ -1,0 +1,55 @@
+// The trees that a test wants a job to have.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/aggregate/tree_spec.hpp"
+#include "dataplane/wire/plan.hpp"
+
+namespace weir::sim {
+
+class Switch;
+
+// A rank, or an aggregator and all below it.
+struct Branch {
+  uint16_t rank = 0;
+  std::vector<Branch> children;
+  Switch* aggregator = nullptr;
+  aggregate::Memory memory = aggregate::Memory::kReserved;
+  uint32_t part_chunks = 0;
+
+  bool is_rank() const { return children.empty(); }
+
+  // From left to right.
+  std::vector<uint16_t> ranks() const {
+    if (is_rank()) return {rank};
+    std::vector<uint16_t> all;
+    for (const Branch& child : children) {
+      for (const uint16_t each : child.ranks()) all.push_back(each);
+    }
+    return all;
+  }
+};
+
+// An aggregator's children, when they are these consecutive ranks.
+inline std::vector<Branch> leaves(uint16_t first, uint16_t count) {
+  std::vector<Branch> made(count);
+  for (Branch& leaf : made) leaf.rank = first++;
+  return made;
+}
+
+struct Layout {
+  struct Tree {
+    Branch root;
+    uint32_t window = 16;
+    uint16_t lanes = 1;
+    uint16_t share = 1;
+    bool uses_receipts = false;
+  };
+
+  std::vector<Tree> trees;
+  std::vector<wire::RankPlan::Part> parts;
+};
+
+}  // namespace weir::sim
