@@ -151,16 +151,16 @@ Job& Registry::add_job(const JobName& name, const Gathering& gathering, Time now
   return add_job(std::move(job));
 }
 
-Job& Registry::add_job(Job made) {
+Job& Registry::add_job(Job job) {
   const auto has_failed = [](const auto& entry) { return !entry.second.is_running(); };
   if (std::ranges::count_if(jobs_, has_failed) >= kMaxFailedJobs) {
     remove(std::ranges::find_if(jobs_, has_failed)->second);
   }
-  const uint32_t id = made.id;
-  Job& job = jobs_.emplace(id, std::move(made)).first->second;
-  for (Member& member : job.members) seats_.emplace(member.nonce, Seat{&job, &member});
-  if (job.uplink) seats_.emplace(job.uplink->parent.nonce, Seat{&job, nullptr});
-  return job;
+  const uint32_t id = job.id;
+  Job& added = jobs_.emplace(id, std::move(job)).first->second;
+  for (Member& member : added.members) seats_.emplace(member.nonce, Seat{&added, &member});
+  if (added.uplink) seats_.emplace(added.uplink->parent.nonce, Seat{&added, nullptr});
+  return added;
 }
 
 // The ledger holds the spec's memory.

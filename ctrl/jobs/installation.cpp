@@ -38,26 +38,29 @@ std::string fault_in_children(const Installation& tree) {
 
 }  // namespace
 
-std::string find_fault(const Installation& tree, uint32_t max_chunk_bytes, uint16_t lanes) {
-  if (tree.key == 0) return "it has no key";
-  if (tree.note.size() > kMaxNoteBytes) return concat("its note is over ", kMaxNoteBytes, " bytes");
-  if (tree.chunk_bytes < wire::kMinChunkBytes || tree.chunk_bytes > max_chunk_bytes ||
-      tree.chunk_bytes % wire::kChunkMultiple != 0) {
-    return concat("chunks of ", tree.chunk_bytes, " bytes are not a multiple of ",
+std::string find_fault(const Installation& installation, uint32_t max_chunk_bytes, uint16_t lanes) {
+  if (installation.key == 0) return "it has no key";
+  if (installation.note.size() > kMaxNoteBytes)
+    return concat("its note is over ", kMaxNoteBytes, " bytes");
+  if (installation.chunk_bytes < wire::kMinChunkBytes ||
+      installation.chunk_bytes > max_chunk_bytes ||
+      installation.chunk_bytes % wire::kChunkMultiple != 0) {
+    return concat("chunks of ", installation.chunk_bytes, " bytes are not a multiple of ",
                   wire::kChunkMultiple, " from ", wire::kMinChunkBytes, " to ", max_chunk_bytes);
   }
-  if (!std::has_single_bit(tree.window) || tree.window > wire::kMaxDeepWindow) {
-    return concat("a window of ", tree.window, " is not a power of two up to ",
+  if (!std::has_single_bit(installation.window) || installation.window > wire::kMaxDeepWindow) {
+    return concat("a window of ", installation.window, " is not a power of two up to ",
                   wire::kMaxDeepWindow);
   }
-  if (tree.lanes == 0 || tree.lanes > lanes) {
-    return concat("it has ", tree.lanes, " lanes, and the switch has ", lanes);
+  if (installation.lanes == 0 || installation.lanes > lanes) {
+    return concat("it has ", installation.lanes, " lanes, and the switch has ", lanes);
   }
-  if (!has_each_rank_once(tree.ranks)) return "its ranks are not each of 0 to N-1, once";
-  if (tree.memory != aggregate::Memory::kReserved && (!tree.parent || tree.reproducible)) {
+  if (!has_each_rank_once(installation.ranks)) return "its ranks are not each of 0 to N-1, once";
+  if (installation.memory != aggregate::Memory::kReserved &&
+      (!installation.parent || installation.reproducible)) {
     return "a root, and every aggregator of a reproducible job, needs reserved memory";
   }
-  return fault_in_children(tree);
+  return fault_in_children(installation);
 }
 
 }  // namespace weir::jobs

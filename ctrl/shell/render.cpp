@@ -306,20 +306,4 @@ std::string render_capture(const Json& answer, const Json& /*earlier*/) {
          details(answer, {{"Ended early", "failure"}});
 }
 
-std::string render_summary(const api::Client& client) {
-  const auto get = [&](const char* path) { return Json::parse(client.call({"GET", path})); };
-  const Json stats = get("/v1/ports/all/stats");
-  Json used = Json::array();
-  for (const Json& port : stats.at("ports")) {
-    if (count(port, "rx_packets") + count(port, "tx_packets") > 0) used.push_back(port);
-  }
-  return table(used, {{"Port", "name"},
-                      {"RX-packets", "rx_packets"},
-                      {"RX-bytes", "rx_bytes", as_size},
-                      {"TX-packets", "tx_packets"},
-                      {"TX-bytes", "tx_bytes", as_size}}) +
-         render_totals(get("/v1/jobs").at("totals")) +
-         nonzero("Drops", get("/v1/drops").at("drops"));
-}
-
 }  // namespace weir::shell

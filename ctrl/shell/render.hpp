@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "ctrl/api/client.hpp"
 #include "ctrl/api/json.hpp"
 
 namespace weir::shell {
@@ -28,8 +27,5 @@ std::string render_macs(const Json& answer, const Json& earlier);
 std::string render_routes(const Json& answer, const Json& earlier);
 std::string render_neighbours(const Json& answer, const Json& earlier);
 std::string render_capture(const Json& answer, const Json& earlier);
-
-// The ports that had traffic, the totals over all jobs, and the drops that are not zero.
-std::string render_summary(const api::Client& client);
 
 }  // namespace weir::shell

@@ -9,9 +9,9 @@
 #include <string>
 
 #include "ctrl/config/switch_config.hpp"
-#include "ctrl/switch/memif_messages.hpp"
 #include "dataplane/pipeline/dataplane.hpp"
 #include "dataplane/pipeline/memif_port.hpp"
+#include "dataplane/wire/memif.hpp"
 
 namespace weir::control {
 

@@ -8,31 +8,12 @@
 #include <vector>
 
 #include "dataplane/pipeline/system_call.hpp"
+#include "dataplane/wire/memif.hpp"
 
 namespace weir::pipeline {
 
-// These two layouts are those of memif 2.0.
-struct MemifBuffer {
-  static constexpr uint16_t kContinues = 1;
-
-  uint16_t flags;
-  uint16_t region;
-  uint32_t bytes;
-  uint32_t offset;
-  uint32_t metadata;
-};
-
-// The client moves `head` in both rings, past frames that it sends or buffers that it offers. The
-// server moves `tail`. The buffers follow.
-struct MemifRingHeader {
-  static constexpr uint32_t kCookie = 0x3e31f20;
-  static constexpr uint16_t kPolling = 1;  // The receiver wants no signal.
-
-  alignas(RTE_CACHE_LINE_SIZE) uint32_t cookie;
-  std::atomic<uint16_t> flags;
-  std::atomic<uint16_t> head;
-  alignas(RTE_CACHE_LINE_SIZE) std::atomic<uint16_t> tail;
-};
+using MemifBuffer = memif::Buffer;
+using MemifRingHeader = memif::RingHeader<RTE_CACHE_LINE_SIZE>;
 
 struct MemifRing {
   MemifRingHeader* header = nullptr;

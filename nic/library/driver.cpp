@@ -11,6 +11,10 @@ namespace weir::host {
 namespace {
 
 constexpr Duration kLongestSleep = std::chrono::seconds(1);
+// A yield that takes this long has lost a whole time slice to a thread that computes. A sleeper
+// would have been woken at once, so for a while the driver sleeps.
+constexpr Duration kTimeSlice = std::chrono::milliseconds(2);
+constexpr Duration kCrowdedSpell = std::chrono::milliseconds(50);
 // Bursts. A flood of strangers' packets must not keep a thread from its own work.
 constexpr int kMaxCatchUp = 64;
 
@@ -53,8 +57,10 @@ void Driver::catch_up() {
 
 void Driver::idle() {
   if (is_busy_) return;
-  if (now_ - busy_at_ < transport_->spin()) {
+  if (now_ - busy_at_ < transport_->spin() && now_ >= crowded_until_) {
     sched_yield();
+    const Time back = std::chrono::steady_clock::now();
+    if (back - now_ > kTimeSlice) crowded_until_ = back + kCrowdedSpell;
   } else if (deadline_ > now_) {
     check_transport();
     if (!is_broken_) transport_->sleep(std::min(deadline_ - now_, kLongestSleep));

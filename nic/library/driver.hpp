@@ -44,6 +44,7 @@ class Driver final : private Receiver {
   Session session_;
   Time deadline_;
   Time busy_at_;
+  Time crowded_until_;
   bool is_busy_ = false;
   bool is_broken_ = false;
 };

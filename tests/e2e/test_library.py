@@ -145,7 +145,7 @@ def test_it_exports_only_its_api_and_needs_no_dpdk(run):
         ({"WEIR_WORLD_SIZE": "two"}, "WEIR_WORLD_SIZE is 'two'"),
         ({"WEIR_TIMEOUT": "-1"}, "seconds above 0"),
         ({"WEIR_JOB": "j" * 129}, "at most 128 bytes"),
-        ({"WEIR_BALANCE": "fair"}, "telemetry, stall or static"),
+        ({"WEIR_BALANCE": "fair"}, "stall or static"),
         ({"WEIR_TRANSPORT": "tcp"}, "the transports are udp and dpdk"),
         ({"WEIR_TRANSPORT": "dpdk"}, "set WEIR_DPDK_DEVICE or WEIR_MEMIF"),
         ({"WEIR_TRANSPORT": "dpdk", "WEIR_MEMIF": "/nonexistent/memif"}, "is the switch running?"),

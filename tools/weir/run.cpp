@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "ctrl/config/units.hpp"
-#include "ctrl/shell/summary.hpp"
+#include "ctrl/switch/summary.hpp"
 #include "ctrl/switch/switch.hpp"
 #include "dataplane/wire/control.hpp"
 #include "dataplane/wire/descriptor.hpp"
@@ -136,7 +136,7 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
                       {"MASTER_PORT", store_port}}});
   }
   const launch::Outcome outcome = launch::run_ranks(ranks);
-  if (options.counters) std::cout << shell::summary(aggregator) << std::flush;
+  if (options.counters) std::cout << summary_text(aggregator) << std::flush;
   return outcome.exit_status();
 }
 

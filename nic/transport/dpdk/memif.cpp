@@ -2,6 +2,7 @@
 // each way, cannot sleep until a frame comes, and unmaps the rings under a running burst when the
 // server dies, which would take the training process with it.
 #include <fcntl.h>
+#include <rte_config.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -29,10 +30,14 @@ struct alignas(64) FrameBuffer {
   std::array<std::byte, kFrameBytes> frame;
 };
 
+struct Ring : memif::RingHeader<RTE_CACHE_LINE_SIZE> {
+  alignas(RTE_CACHE_LINE_SIZE) std::array<memif::Buffer, kSlots> slots;
+};
+
 // Servers expect the rings first, and in this order.
 struct Region {
-  memif::Ring<kSlots> to_server;
-  memif::Ring<kSlots> to_client;
+  Ring to_server;
+  Ring to_client;
   std::array<FrameBuffer, kSlots> sent;
   std::array<FrameBuffer, kSlots> received;
 };
@@ -77,7 +82,7 @@ class Memif final : public Device {
   std::unique_ptr<Region, Unmap> region_ = map_region(memory_);
   Doorbell server_bell_;
   Doorbell client_bell_;
-  memif::Control control_;
+  MemifControl control_;
 
   uint16_t sent_ = 0;
   uint16_t freed_ = 0;  // The server's tail, as last read.
@@ -102,12 +107,12 @@ Memif::Memif(const MemifAddress& address)
   }
   constexpr auto kLog2Slots = static_cast<uint8_t>(std::countr_zero(kSlots));
   control_.request(memif::AddRegion{.bytes = sizeof(Region)}, memory_.get());
+  control_.request(memif::AddRing{.flags = memif::AddRing::kToServer,
+                                  .offset = offset_of(&region_->to_server),
+                                  .size_log2 = kLog2Slots},
+                   server_bell_.descriptor());
   control_.request(
-      memif::AddRing{
-          .to_server = 1, .offset = offset_of(&region_->to_server), .log2_slots = kLog2Slots},
-      server_bell_.descriptor());
-  control_.request(
-      memif::AddRing{.offset = offset_of(&region_->to_client), .log2_slots = kLog2Slots},
+      memif::AddRing{.offset = offset_of(&region_->to_client), .size_log2 = kLog2Slots},
       client_bell_.descriptor());
   control_.request(memif::Connect{});
   // Only now, since the server resets the rings as it connects.
@@ -125,9 +130,9 @@ size_t Memif::reserve(std::span<std::byte*> frames) {
 
 size_t Memif::commit(std::span<const uint32_t> lengths) {
   auto& ring = region_->to_server;
-  for (const uint32_t length : lengths) ring.slots[sent_++ % kSlots].length = length;
+  for (const uint32_t length : lengths) ring.slots[sent_++ % kSlots].bytes = length;
   ring.head.store(sent_, std::memory_order_release);
-  if (ring.receiver_polls.load(std::memory_order_relaxed) == 0) server_bell_.ring();
+  if ((ring.flags.load(std::memory_order_relaxed) & Ring::kPolling) == 0) server_bell_.ring();
   return lengths.size();
 }
 
@@ -136,14 +141,14 @@ size_t Memif::receive(std::span<Frame, kBurst> frames) {
   const uint16_t tail = ring.tail.load(std::memory_order_acquire);
   size_t count = 0;
   for (; received_ != tail && received_ != offered_ && count < kBurst; ++received_) {
-    const memif::Slot& slot = ring.slots[received_ % kSlots];
-    const bool continues = (slot.flags & memif::Slot::kContinues) != 0;
+    const memif::Buffer& slot = ring.slots[received_ % kSlots];
+    const bool continues = (slot.flags & memif::Buffer::kContinues) != 0;
     // A frame that needs several buffers is none of Weir's.
     if (!std::exchange(in_long_frame_, continues) && !continues) {
       const std::byte* frame = region_->received[received_ % kSlots].frame.data();
       __builtin_prefetch(frame);
       __builtin_prefetch(frame + 64);
-      frames[count++] = {{frame, std::min(slot.length, kFrameBytes)}, true};
+      frames[count++] = {{frame, std::min(slot.bytes, kFrameBytes)}, true};
     }
   }
   return count;
@@ -155,14 +160,14 @@ void Memif::release() {
   if (offered_ == end) return;
   for (; offered_ != end; ++offered_) {
     ring.slots[offered_ % kSlots].flags = 0;
-    ring.slots[offered_ % kSlots].length = kFrameBytes;
+    ring.slots[offered_ % kSlots].bytes = kFrameBytes;
   }
   ring.head.store(offered_, std::memory_order_release);
 }
 
 Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
   ++sleepers_;
-  region_->to_client.receiver_polls.store(0);
+  region_->to_client.flags.store(0);
   watched.push_back({client_bell_.descriptor(), POLLIN, 0});
   watched.push_back({control_.descriptor(), POLLIN, 0});
   if (region_->to_client.tail.load() != received_) return {};
@@ -170,7 +175,7 @@ Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
 }
 
 void Memif::finish_sleep() {
-  if (--sleepers_ == 0) region_->to_client.receiver_polls.store(1, std::memory_order_relaxed);
+  if (--sleepers_ == 0) region_->to_client.flags.store(Ring::kPolling, std::memory_order_relaxed);
   client_bell_.silence();
 }
 

@@ -9,7 +9,7 @@
 #include "dataplane/wire/text.hpp"
 #include "nic/transport/error.hpp"
 
-namespace weir::host::memif {
+namespace weir::host {
 namespace {
 
 using namespace std::chrono_literals;
@@ -22,11 +22,11 @@ std::string last_system_error() { return std::generic_category().message(errno);
 
 }  // namespace
 
-Control::Control(const MemifAddress& address) : address_(address) {
+MemifControl::MemifControl(const MemifAddress& address) : address_(address) {
   const auto give_up = std::chrono::steady_clock::now() + kBusyPatience;
   while (true) {
     connect();
-    const auto refusal = exchange(wire::bytes_of(Init{.id = address.id}), -1);
+    const auto refusal = exchange(wire::bytes_of(memif::Init{.id = address.id}), -1);
     if (!refusal) return;
     const bool is_busy = refusal->find("Already connected") != std::string::npos;
     if (!is_busy) fail(*refusal);
@@ -36,9 +36,9 @@ Control::Control(const MemifAddress& address) : address_(address) {
 }
 
 // A forked child may hold the socket too, so closing it would not be enough.
-Control::~Control() { shutdown(socket_.get(), SHUT_RDWR); }
+MemifControl::~MemifControl() { shutdown(socket_.get(), SHUT_RDWR); }
 
-void Control::connect() {
+void MemifControl::connect() {
   sockaddr_un name{.sun_family = AF_UNIX};
   if (address_.socket.size() >= sizeof name.sun_path) fail("the path is too long for a socket");
   address_.socket.copy(name.sun_path, sizeof name.sun_path);
@@ -52,8 +52,8 @@ void Control::connect() {
   if (const auto refusal = await_answer()) fail(*refusal);
 }
 
-std::optional<std::string> Control::exchange(wire::Bytes message, int descriptor) {
-  std::array<std::byte, kMessageBytes> padded{};
+std::optional<std::string> MemifControl::exchange(wire::Bytes message, int descriptor) {
+  memif::Message padded{};
   std::ranges::copy(message, padded.begin());
   iovec piece{padded.data(), padded.size()};
   msghdr header{.msg_iov = &piece, .msg_iovlen = 1};
@@ -69,24 +69,24 @@ std::optional<std::string> Control::exchange(wire::Bytes message, int descriptor
   return await_answer();
 }
 
-std::optional<std::string> Control::await_answer() {
-  std::array<std::byte, kMessageBytes> answer{};
+std::optional<std::string> MemifControl::await_answer() {
+  memif::Message answer{};
   const ssize_t size = TEMP_FAILURE_RETRY(recv(socket_.get(), answer.data(), answer.size(), 0));
   if (size < 0) return errno == EAGAIN ? "the switch does not answer" : last_system_error();
   if (size == 0) return "the switch hung up";
-  const auto parting = wire::load<Disconnect>(answer.data());
-  if (parting.type == Type::kDisconnect) return "the switch said: " + parting.reason.str();
+  const auto parting = wire::load<memif::Disconnect>(answer.data());
+  if (parting.type == memif::Type::kDisconnect) return "the switch said: " + parting.reason.str();
   return std::nullopt;
 }
 
-bool Control::has_hung_up() const {
+bool MemifControl::has_hung_up() const {
   pollfd watched{socket_.get(), POLLIN, 0};
   return poll(&watched, 1, 0) > 0;  // Once connected, a server has nothing else to say.
 }
 
-void Control::fail(const std::string& reason) const {
+void MemifControl::fail(const std::string& reason) const {
   throw Error(WEIR_ERR_TRANSPORT,
               concat("memif port ", address_.id, " at ", address_.socket, ": ", reason));
 }
 
-}  // namespace weir::host::memif
+}  // namespace weir::host

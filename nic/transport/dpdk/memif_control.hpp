@@ -5,16 +5,16 @@
 #include <string>
 
 #include "dataplane/wire/descriptor.hpp"
-#include "nic/transport/dpdk/memif_protocol.hpp"
+#include "dataplane/wire/memif.hpp"
 #include "nic/transport/transport.hpp"
 
-namespace weir::host::memif {
+namespace weir::host {
 
-class Control {
+class MemifControl {
  public:
   // Claims the server's port of that id. These throw Error.
-  explicit Control(const MemifAddress& address);
-  ~Control();
+  explicit MemifControl(const MemifAddress& address);
+  ~MemifControl();
 
   // Sends a message, with a descriptor unless it is negative, and awaits the answer.
   template <typename Message>
@@ -36,4 +36,4 @@ class Control {
   Descriptor socket_;
 };
 
-}  // namespace weir::host::memif
+}  // namespace weir::host

@@ -1,12 +1,13 @@
-// The messages with which a memif 2.0 client connects, over a Unix socket.
+// memif 2.0: the messages with which a client connects over a Unix socket, and the shared rings.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 
 #include "dataplane/wire/control.hpp"
 
-namespace weir::control::memif {
+namespace weir::memif {
 
 inline constexpr uint16_t kVersion = 0x0200;
 
@@ -69,6 +70,10 @@ struct AddRing {
   uint8_t size_log2 = 0;
 };
 
+struct Connect {
+  Type type = Type::kConnect;
+};
+
 struct Connected {
   Type type = Type::kConnected;
   wire::Text<32> name;
@@ -82,4 +87,27 @@ struct Disconnect {
 
 #pragma pack(pop)
 
-}  // namespace weir::control::memif
+struct Buffer {
+  static constexpr uint16_t kContinues = 1;
+
+  uint16_t flags = 0;
+  uint16_t region = 0;
+  uint32_t bytes = 0;
+  uint32_t offset = 0;
+  uint32_t metadata = 0;
+};
+
+// The client moves `head` in both rings, past frames that it sends or buffers that it offers. The
+// server moves `tail`. The buffers follow. The layout depends on DPDK's size of a cache line.
+template <size_t kCacheLine>
+struct RingHeader {
+  static constexpr uint32_t kCookie = 0x3e31f20;
+  static constexpr uint16_t kPolling = 1;  // The receiver wants no signal.
+
+  alignas(kCacheLine) uint32_t cookie = kCookie;
+  std::atomic<uint16_t> flags{kPolling};
+  std::atomic<uint16_t> head{0};
+  alignas(kCacheLine) std::atomic<uint16_t> tail{0};
+};
+
+}  // namespace weir::memif
