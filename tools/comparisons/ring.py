@@ -2,41 +2,20 @@
 
 from collections.abc import Generator
 from functools import partial
-from typing import Any
 
 from tools.comparisons.allreduce import MIB, Workload, read_microseconds
-from tools.comparisons.commands import WEIR
-from tools.comparisons.lab import Lab, lab_of
+from tools.comparisons.lab import Lab
 from tools.comparisons.model import Case, Comparison, Round
-from tools.comparisons.pytorch import seconds_of
+from tools.comparisons.stars import HOSTS, LINK_MBPS, switched_and_bridged, torch_seconds
 
-WORKLOAD = Workload(ranks=8, size=16 * MIB, warm_ups=1, iterations=2)
-HOSTS = [f"h{rank}" for rank in range(WORKLOAD.ranks)]
-LINK_MBPS = 50
-
-
-def star(centre: dict[str, str]) -> dict[str, Any]:
-    return {
-        "version": 1,
-        "nodes": {"centre": centre} | {host: {"role": "host"} for host in HOSTS},
-        "links": [{"ends": [host, "centre"], "rate": f"{LINK_MBPS}Mbit"} for host in HOSTS],
-        "jobs": {"all": {"workers": HOSTS}},
-    }
-
-
-def use_cubic(lab: Lab) -> None:
-    """It is Linux's usual choice. Where the default is BBR, a ring is slower."""
-    for host in HOSTS:
-        route = lab.exec(host, "ip", "route").split()
-        lab.exec(host, "ip", "route", "change", *route, "congctl", "cubic")
+WORKLOAD = Workload(ranks=len(HOSTS), size=16 * MIB, warm_ups=1, iterations=2)
 
 
 def measure(switched: Lab, bridged: Lab) -> Round:
     megabits = 8 * WORKLOAD.size / 1e6
     weir = megabits * 1e6 / read_microseconds(switched.run("all", *WORKLOAD.bench_command()))
-    launcher = [WEIR, "lab", "run", "all", "--name", bridged.name]
     counts = [WORKLOAD.size, WORKLOAD.warm_ups, WORKLOAD.iterations]
-    gloo = megabits / seconds_of("gloo", launcher, "allreduce", *counts)["gloo"]
+    gloo = megabits / torch_seconds("gloo", bridged, "allreduce", *counts)
 
     ring_factor = 2 * (WORKLOAD.ranks - 1) / WORKLOAD.ranks
     figures = {
@@ -48,12 +27,7 @@ def measure(switched: Lab, bridged: Lab) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    # TCP is slower through a switch that shares its CPUs with the ranks, so Gloo gets a bridge.
-    with (
-        lab_of(star({"role": "switch", "memory": "64MiB"})) as switched,
-        lab_of(star({"role": "bridge"})) as bridged,
-    ):
-        use_cubic(bridged)
+    with switched_and_bridged() as (switched, bridged):
         yield Case(str(WORKLOAD), "Mbit/s", partial(measure, switched, bridged))
 
 

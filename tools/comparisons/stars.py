@@ -1,0 +1,45 @@
+"""Two labs of 8 hosts on equal links: one for Weir, and one that suits Gloo."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tools.comparisons.commands import WEIR
+from tools.comparisons.lab import Lab, lab_of
+from tools.comparisons.pytorch import python, seconds_of
+
+HOSTS = [f"h{rank}" for rank in range(8)]
+LINK_MBPS = 50
+
+
+def star(centre: dict[str, str]) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "nodes": {"centre": centre} | {host: {"role": "host"} for host in HOSTS},
+        "links": [{"ends": [host, "centre"], "rate": f"{LINK_MBPS}Mbit"} for host in HOSTS],
+        "jobs": {"all": {"workers": HOSTS}},
+    }
+
+
+def use_cubic(lab: Lab) -> None:
+    """It is Linux's usual choice. Where the default is BBR, a ring is slower."""
+    for host in HOSTS:
+        route = lab.exec(host, "ip", "route").split()
+        lab.exec(host, "ip", "route", "change", *route, "congctl", "cubic")
+
+
+@contextmanager
+def switched_and_bridged() -> Iterator[tuple[Lab, Lab]]:
+    """TCP is slower through a switch that shares its CPUs with the ranks, so Gloo gets a bridge."""
+    python()  # It may have to be installed, and no lab need wait for that.
+    with (
+        lab_of(star({"role": "switch", "memory": "64MiB"})) as switched,
+        lab_of(star({"role": "bridge"})) as bridged,
+    ):
+        use_cubic(bridged)
+        yield switched, bridged
+
+
+def torch_seconds(backend: str, lab: Lab, *arguments: object) -> float:
+    launcher = [WEIR, "lab", "run", "all", "--name", lab.name]
+    return seconds_of(backend, launcher, *arguments)[backend]
