@@ -136,8 +136,10 @@ void read_lines(const std::vector<int>& stops, const TakeLine& take) {
       if (!take(std::exchange(line, {}))) return;
     } else if (byte == '\0') {
       throw SyntaxError("the input is not UTF-8 text; give a UTF-16 script to -f or load");
-    } else if ((line += byte).size() > kMaxLineBytes) {
+    } else if (line.size() == kMaxLineBytes) {
       throw SyntaxError(concat("a line is longer than the limit of ", kMaxLineBytes, " bytes"));
+    } else {
+      line += byte;
     }
   }
   if (reading == Reading::kEnd) take(line);

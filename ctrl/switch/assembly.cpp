@@ -199,7 +199,7 @@ pipeline::QueueSettings queue_settings(const config::Queue& queue) {
 
 Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>& eal_arguments,
                    const PortMaker& make_port) {
-  const Eal& eal = start_eal(eal_needs(config, eal_arguments));
+  const Eal eal = start_eal(eal_needs(config, eal_arguments));
   has_hugepages = eal.has_hugepages;
   if (!eal.cpus.empty()) {
     config.cpus = eal.cpus;

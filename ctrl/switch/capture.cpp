@@ -50,7 +50,7 @@ constexpr Option kEndOfOptions{};
 
 constexpr size_t padding_after(size_t bytes) { return (4 - bytes % 4) % 4; }
 
-const CaptureRequest& checked(const CaptureRequest& request) {
+CaptureRequest checked(CaptureRequest request) {
   if (request.max_packets == 0 || request.max_bytes == 0) {
     throw std::invalid_argument("a capture's limits must be above 0");
   }

@@ -94,14 +94,11 @@ std::optional<wire::Link> Ingress::admit(const Port& port, Frame& frame) {
     reason = Drop::kTruncated;
   } else if (wire::is_group(link->source)) {
     reason = Drop::kBadSourceMac;
-  } else if (frame.bytes.size() <= link->bytes + port.mtu()) {
-    return link;
-  } else if (!port.traits().behind_kernel) {
-    reason = Drop::kOversize;
-  } else if (is_reassembled(frame.bytes, *link)) {
+  } else if (frame.bytes.size() <= link->bytes + port.mtu() ||
+             (port.traits().behind_kernel && is_reassembled(frame.bytes, *link))) {
     return link;
   } else {
-    reason = Drop::kSuperFrame;
+    reason = port.traits().behind_kernel ? Drop::kSuperFrame : Drop::kOversize;
   }
   core_.count(port.id(), reason);
   return std::nullopt;

@@ -42,7 +42,7 @@ class Mailbox {
   // False, and the packet is dropped, if that sender's ring is full.
   bool post(uint16_t sender, Packet packet) {
     if (rte_ring_sp_enqueue(rings_[sender].get(), packet.get()) != 0) return false;
-    static_cast<void>(packet.release());
+    static_cast<void>(packet.release());  // NOLINT(bugprone-unused-return-value): the ring has it.
     return true;
   }
   uint32_t backlog(uint16_t sender) const { return rte_ring_count(rings_[sender].get()); }

@@ -24,6 +24,6 @@ struct Setup {
 
 // Both throw Error, which names the argument or variable at fault.
 Identity identity_from_environment();
-Setup make_setup(Identity identity, const char* job, const weir_options* options);
+Setup make_setup(Identity identity, const char* job, const weir_options* given);
 
 }  // namespace weir::host

@@ -16,6 +16,8 @@ constexpr Duration kFirstInterval = 1ms;
 // How long a switch may take to answer a first join, however long the rank waits for its peers.
 constexpr Duration kFirstAnswer = 10s;
 constexpr Duration kFarewell = 500ms;
+// The answer to a needless second farewell would find the rank gone, and count as a drop.
+constexpr Duration kFarewellInterval = 20ms;
 constexpr uint32_t kUnansweredForDoubt = 3;
 // A process that was paused sees time pass, but has sent nothing for the switch to ignore.
 constexpr uint32_t kUnansweredForSilence = 5;
@@ -187,7 +189,10 @@ void Membership::linger(Time now) {
 
 void Membership::leave(uint16_t farewell, Time now) {
   farewell_ = farewell;
-  if (has_seat()) enter(State::kLeaving, now);
+  if (has_seat()) {
+    enter(State::kLeaving, now);
+    interval_ = kFarewellInterval;
+  }
   if (state_ == State::kJoining) close();
 }
 

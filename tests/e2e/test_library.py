@@ -103,9 +103,11 @@ def test_every_collective_type_and_operation(run, mode):
     tables = {
         table["collective"]: table["results"] for table in map(json.loads, job.stdout.splitlines())
     }
-    assert {name: len(rows) for name, rows in tables.items()} == {
-        "allreduce": 80, "reduce": 80, "reduce_scatter": 80, "broadcast": 16, "allgather": 16, "barrier": 1,
-    }  # fmt: skip
+    assert {name: len(rows) for name, rows in tables.items()} == (
+        dict.fromkeys(["allreduce", "reduce", "reduce_scatter"], 2 * 8 * 5)
+        | dict.fromkeys(["broadcast", "allgather"], 2 * 8)
+        | {"barrier": 1}
+    )
     rows = [row for rows in tables.values() for row in rows]
     assert {row[side]["wrong"] for row in rows for side in ("in_place", "out_of_place")} == {0}
 

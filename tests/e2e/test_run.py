@@ -81,7 +81,7 @@ def test_the_bench_notices_a_wrong_value(run, compile_c):
 
 
 def test_output_is_passed_on_and_a_failed_rank_fails_the_run(run):
-    script = 'echo "out $WEIR_RANK/$WEIR_WORLD_SIZE"; echo "err $RANK" >&2; [ $WEIR_RANK != 1 ] || exit 7'
+    script = 'echo "out $WEIR_RANK/$WEIR_WORLD_SIZE"; echo "err $RANK" >&2; exit $((7 * RANK))'
     job = run("weir", "run", "-n", 2, "--", "sh", "-c", script, status=1)
     assert sorted(job.stdout.splitlines()) == ["out 0/2", "out 1/2"]
     assert {"err 0", "err 1"} <= set(job.stderr.splitlines())

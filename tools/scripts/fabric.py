@@ -37,7 +37,9 @@ def fat_tree(hosts: int, per_rack: int, uplinks: int) -> Topology:
         above = [f"pod{number // uplinks}_agg{place}" for place in range(uplinks)]
         if number % uplinks == 0:
             topology.switches += above
-            topology.links += [(above[core // uplinks], f"core{core}") for core in range(uplinks**2)]
+            topology.links += [
+                (above[core // uplinks], f"core{core}") for core in range(uplinks**2)
+            ]
         topology.add_rack(f"edge{number}", min(per_rack, hosts - first))
         topology.links += [(f"edge{number}", switch) for switch in above]
     return topology

@@ -121,7 +121,7 @@ Command switch_command() {
               {"--json", "", "Print the config or the last counters as JSON", &arguments->json},
           },
       .run = [arguments](const auto& trailing) { return run_switch(*arguments, trailing); },
-      .trailing = "arguments for DPDK's EAL, which win over the switch's own",
+      .trailing = "EAL_ARG..., which go to DPDK and win over the switch's own",
   };
 }
 

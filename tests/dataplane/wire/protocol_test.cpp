@@ -14,11 +14,13 @@ using namespace std::chrono_literals;
 
 TEST(Call, EveryChunkFitsItsSlot) {
   for (const uint32_t job_chunk : {kMinChunkBytes, 264U, 1400U, kMaxChunkBytes}) {
-    for (uint8_t type = 0; type < kDtypeNames.size(); ++type) {
-      for (uint8_t op = 0; op < kOpNames.size(); ++op) {
-        const uint32_t bytes = call_chunk_bytes(Dtype{type}, Op{op}, job_chunk);
-        const uint32_t elements = bytes / element_bytes(Dtype{type});
-        EXPECT_LE(elements * accumulator_bytes(Dtype{type}, Op{op}), slot_bytes(job_chunk));
+    for (size_t type = 0; type < kDtypeNames.size(); ++type) {
+      for (size_t op = 0; op < kOpNames.size(); ++op) {
+        const uint32_t bytes =
+            call_chunk_bytes(static_cast<Dtype>(type), static_cast<Op>(op), job_chunk);
+        const uint32_t elements = bytes / element_bytes(static_cast<Dtype>(type));
+        EXPECT_LE(elements * accumulator_bytes(static_cast<Dtype>(type), static_cast<Op>(op)),
+                  slot_bytes(job_chunk));
         EXPECT_LE(bytes, job_chunk);
         EXPECT_GT(bytes + kChunkMultiple, job_chunk / 2);
         EXPECT_EQ(bytes % kChunkMultiple, 0U);
