@@ -3,5 +3,6 @@ if with_switch
   subdir('reduce')
   subdir('aggregate')
   subdir('forward')
+  subdir('telemetry')
   subdir('pipeline')
 endif

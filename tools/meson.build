@@ -1,6 +1,7 @@
 subdir('bench')
 subdir('launch')
 subdir('lab')
+subdir('collect')
 subdir('doctor')
 subdir('wireshark')
 subdir('weir')

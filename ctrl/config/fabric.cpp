@@ -6,6 +6,7 @@
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
+#include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/wire/text.hpp"
 
@@ -160,8 +161,16 @@ void read_controller(const Value& value, Fabric::Controller& controller) {
 }
 
 void read_fabric_telemetry(const Value& value, Fabric& fabric) {
-  const Fields fields = value.fields({"stamp"});
+  const Fields fields = value.fields({"stamp", "collector", "watch"});
   fields.read("stamp", fabric.telemetry.stamps, parse_bool);
+  if (const auto collector = fields.get("collector")) {
+    fabric.telemetry.collector = read_node_id(*collector, fabric);
+    const Fabric::Node& node = fabric.nodes[*fabric.telemetry.collector];
+    if (node.role != Role::kHost || node.links.empty()) {
+      collector->fail(quote(node.name) + " is not a host with a link");
+    }
+  }
+  if (const auto watch = fields.get("watch")) fabric.telemetry.watchlist = read_watchlist(*watch);
 }
 
 }  // namespace

@@ -23,13 +23,6 @@ wire::Prefix parse_own_address(std::string_view text) {
   return *prefix;
 }
 
-wire::Prefix parse_destination(std::string_view text) {
-  const auto prefix = wire::parse_prefix(lower(text) == "default" ? "0.0.0.0/0" : text);
-  if (!prefix)
-    throw Error(quote(text) + " is neither a network, such as 10.1.0.0/16, nor 'default'");
-  return *prefix;
-}
-
 wire::Mac parse_mac(std::string_view text) {
   const auto mac = wire::parse_mac(text);
   if (!mac) throw Error(quote(text) + " is not a MAC address, such as 02:00:00:00:00:01");
@@ -238,6 +231,13 @@ wire::Ipv4 parse_address(std::string_view text) {
   const auto address = wire::parse_ipv4(lower(text) == "localhost" ? "127.0.0.1" : text);
   if (!address) throw Error(quote(text) + " is not an IPv4 address, such as 10.0.0.1");
   return *address;
+}
+
+wire::Prefix parse_destination(std::string_view text) {
+  const auto prefix = wire::parse_prefix(lower(text) == "default" ? "0.0.0.0/0" : text);
+  if (!prefix)
+    throw Error(quote(text) + " is neither a network, such as 10.1.0.0/16, nor 'default'");
+  return *prefix;
 }
 
 std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text) {

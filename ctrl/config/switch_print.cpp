@@ -5,6 +5,7 @@
 
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/switch_terms.hpp"
+#include "dataplane/wire/frame.hpp"
 
 namespace weir::config {
 namespace {
@@ -81,8 +82,30 @@ Json describe(const Management& management) {
   return json;
 }
 
+Json describe(const telemetry::Watch& watch) {
+  Json json = {{"from", to_string(watch.from)}, {"to", to_string(watch.to)}};
+  if (watch.protocol != 0) json["protocol"] = watch.protocol == wire::kProtocolTcp ? "tcp" : "udp";
+  if (watch.source_port != 0) json["source_port"] = watch.source_port;
+  if (watch.port != 0) json["port"] = watch.port;
+  json["every"] = watch.every;
+  return json;
+}
+
+Json describe(const telemetry::IntSettings& settings) {
+  Json json = {{"dscp", settings.signal.dscp}, {"max_hops", settings.max_hops}};
+  if (settings.signal.udp_port != 0) json["udp_port"] = settings.signal.udp_port;
+  for (const std::string& port : settings.edge_ports) json["edge_ports"].push_back(port);
+  for (const wire::Prefix& sink : settings.sinks) json["sinks"].push_back(to_string(sink));
+  for (const telemetry::Watch& watch : settings.watchlist) json["watch"].push_back(describe(watch));
+  return json;
+}
+
 Json describe(const telemetry::Settings& settings) {
-  return {{"node", settings.node}, {"stamp", settings.stamps}};
+  Json json = {{"node", settings.node}, {"stamp", settings.stamps}};
+  if (settings.collector) json["collector"] = to_string(*settings.collector);
+  json["report_rate"] = settings.reports_per_second;
+  if (settings.in_band) json["int"] = describe(*settings.in_band);
+  return json;
 }
 
 Json describe(const SwitchConfig& config) {

@@ -7,6 +7,7 @@
 
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
+#include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
 #include "dataplane/wire/header.hpp"
@@ -133,6 +134,7 @@ SwitchConfig resolve(SwitchConfig config) {
   require_range(config.faults.loss, 0.0, 1.0, {"faults", "loss"}, format_probability);
   require_range(config.faults.duplicate, 0.0, 1.0, {"faults", "duplicate"}, format_probability);
   require_range(config.faults.reorder, 0.0, 1.0, {"faults", "reorder"}, format_probability);
+  check_telemetry(config);
   return config;
 }
 

@@ -13,6 +13,7 @@ switch = declare_dependency(
       'memif_server.cpp',
       'neighbours.cpp',
       'network_service.cpp',
+      'report_service.cpp',
       'responder.cpp',
       'statistics.cpp',
       'summary.cpp',

@@ -19,11 +19,12 @@ bool Responder::Allowance::spend(Time now) {
 
 void Responder::drop(const Punt& punt, Drop reason) {
   dataplane_.control_counters().ports[punt.port].count(reason);
+  reporter_.dropped(*punt.frame, reason, punt.port, pipeline::kNoPort);
 }
 
 void Responder::refuse(const Punt& punt, Drop reason, forward::IcmpError error, Time now) {
   drop(punt, reason);
-  if (!errors_.spend(now)) return;
+  if (punt.is_own || !errors_.spend(now)) return;
   const forward::Topology& topology = dataplane_.topology;
   wire::Ipv4 from{punt.packet.header.destination};
   const forward::Interface* const interface = topology.interface_at(punt.port, punt.vlan);

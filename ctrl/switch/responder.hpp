@@ -6,6 +6,7 @@
 
 #include "dataplane/forward/icmp.hpp"
 #include "dataplane/pipeline/dataplane.hpp"
+#include "dataplane/pipeline/reporter.hpp"
 #include "dataplane/wire/frame.hpp"
 
 namespace weir::control {
@@ -16,12 +17,14 @@ struct Punt {
   uint16_t vlan = 0;  // 0 off the bridge.
   wire::Link link;
   wire::Ipv4Packet packet;  // If it is IPv4.
+  bool is_own = false;      // The switch made it, so there is no sender to tell.
 };
 
 // Everything goes back the way that it came, so no answer needs a route or a neighbour.
 class Responder {
  public:
-  explicit Responder(pipeline::Dataplane& dataplane) : dataplane_(dataplane) {}
+  explicit Responder(pipeline::Dataplane& dataplane)
+      : dataplane_(dataplane), reporter_(dataplane, dataplane.settings.cores) {}
 
   void drop(const Punt& punt, pipeline::Drop reason);
   // Drops it, and tells its sender why.
@@ -48,6 +51,7 @@ class Responder {
   void send_icmp(const Punt& punt, const std::vector<std::byte>& packet);
 
   pipeline::Dataplane& dataplane_;
+  pipeline::Reporter reporter_;
   Allowance errors_{std::chrono::milliseconds(1), 64};
   Allowance echoes_{std::chrono::microseconds(50), 1024};
 };

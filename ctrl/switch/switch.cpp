@@ -41,6 +41,7 @@ Switch::Parts::Parts(config::SwitchConfig resolved, const std::vector<std::strin
           pipeline::must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")),
       jobs(config.aggregation, dataplane),
       network(config, dataplane, started_at),
+      reports(dataplane, network.neighbours()),
       memif(config, dataplane,
             [this](uint16_t closed) {
               jobs.read_mail(now());  // A rank's goodbye counts, however soon it left after it.
@@ -87,7 +88,8 @@ void Switch::Parts::run_control() {
     std::array<pollfd, 2> waits{
         {{dataplane.control_doorbell.arm(), POLLIN, 0}, {memif.descriptor(), POLLIN, 0}}};
     if (control_should_end) return;
-    const bool has_mail = !dataplane.job_mail.empty() || !dataplane.network_mail.empty();
+    const bool has_mail = !dataplane.job_mail.empty() || !dataplane.network_mail.empty() ||
+                          !dataplane.report_mail.empty();
     const auto until_tick = std::chrono::ceil<std::chrono::milliseconds>(next_tick - now());
     poll(waits.data(), waits.size(),
          has_mail ? 0 : static_cast<int>(std::clamp(until_tick, 0ms, kTick).count()));
@@ -96,6 +98,7 @@ void Switch::Parts::run_control() {
     const auto locked = lock();
     jobs.read_mail(now());
     network.read_mail(now());
+    reports.read_mail(now());
     if (waits[1].revents != 0) memif.serve();
     if (now() < next_tick) continue;
     next_tick = now() + kTick;

@@ -13,6 +13,7 @@
 #include "ctrl/switch/job_service.hpp"
 #include "ctrl/switch/memif_server.hpp"
 #include "ctrl/switch/network_service.hpp"
+#include "ctrl/switch/report_service.hpp"
 #include "ctrl/switch/statistics.hpp"
 #include "ctrl/switch/switch.hpp"
 
@@ -53,6 +54,7 @@ struct Switch::Parts {
 
   control::JobService jobs;
   control::NetworkService network;
+  control::ReportService reports;
   control::MemifServer memif;
   control::Statistics statistics;
   std::unique_ptr<control::Capture> capture;

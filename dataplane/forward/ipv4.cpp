@@ -18,14 +18,6 @@ struct Ipv6Header {
   std::array<uint32_t, 8> addresses{};
 };
 
-// Rewrites the 16-bit word at `offset` of an IPv4 header, and its checksum to match.
-void replace_word(std::byte* header, size_t offset, uint16_t word) {
-  std::byte* const checksum = header + offsetof(Ipv4Header, checksum);
-  wire::store(checksum, wire::adjust_checksum(wire::load<uint16_t>(checksum),
-                                              wire::load<uint16_t>(header + offset), word));
-  wire::store(header + offset, word);
-}
-
 // The checksum field, if it holds nothing but the pseudo-header's sum.
 const std::byte* unfinished_field(uint8_t protocol, wire::Bytes segment, uint64_t pseudo_sum) {
   constexpr size_t kTcpChecksumOffset = 16;

@@ -1,6 +1,7 @@
 // What a router does to an IPv4 packet. No DPDK.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -17,6 +18,14 @@ constexpr bool is_unicast(wire::Ipv4 address) {
 // The same for all packets of a flow. Switches differ in `seed`, or every tier would split flows
 // as the one before it did.
 uint32_t flow_hash(const wire::Ipv4Packet& packet, uint64_t seed);
+
+// Rewrites the 16-bit word at `offset` of an IPv4 header, and its checksum to match.
+inline void replace_word(std::byte* header, size_t offset, uint16_t word) {
+  std::byte* const checksum = header + offsetof(wire::Ipv4Header, checksum);
+  wire::store(checksum, wire::adjust_checksum(wire::load<uint16_t>(checksum),
+                                              wire::load<uint16_t>(header + offset), word));
+  wire::store(header + offset, word);
+}
 
 void decrement_ttl(std::byte* header);
 

@@ -15,13 +15,14 @@ constexpr uint32_t kHoldBackAt = 256;
 }  // namespace
 
 Core::Core(Dataplane& shared, uint16_t number)
-    : dataplane(shared), id(number), counters(shared.counters[number]) {
+    : dataplane(shared), id(number), counters(shared.counters[number]), reporter(shared, number) {
+  const telemetry::Settings& telemetry = dataplane.settings.telemetry;
+  const bool is_monitored = telemetry.stamps || telemetry.in_band || telemetry.collector;
   outlets_.reserve(dataplane.ports.size());
   waiting_.reserve(dataplane.ports.size());
   for (const auto& port : dataplane.ports) {
     const uint16_t queue = port->traits().queues == 1 ? 0 : id;
-    auto monitor =
-        dataplane.settings.telemetry.stamps ? std::make_unique<Monitor>(*this, *port) : nullptr;
+    auto monitor = is_monitored ? std::make_unique<Monitor>(*this, *port) : nullptr;
     outlets_.push_back({EgressQueue(*port, queue, counters.ports[port->id()], std::move(monitor))});
   }
 }
@@ -45,8 +46,13 @@ void Core::configure_queues() {
   }
 }
 
+void Core::drop(const rte_mbuf& frame, uint16_t port, Drop reason) {
+  count(port, reason);
+  reporter.dropped(frame, reason, arrival_port, port);
+}
+
 void Core::transmit(uint16_t port, Packet frame) {
-  set_arrival(*frame, now);
+  set_arrival(*frame, arrival_port, now);
   const uint16_t sender = outlets_[port].core;
   if (sender == id) {
     enqueue(port, std::move(frame));

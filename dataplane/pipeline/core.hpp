@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dataplane/pipeline/dataplane.hpp"
+#include "dataplane/pipeline/reporter.hpp"
 
 namespace weir::pipeline {
 
@@ -15,13 +16,18 @@ class Core {
   Dataplane& dataplane;
   const uint16_t id;
   ThreadCounters& counters;
-  Cycles now = 0;      // When the round began.
-  Tap* tap = nullptr;  // Valid for the round.
+  Cycles now = 0;                   // When the round began.
+  Tap* tap = nullptr;               // Valid for the round.
+  uint16_t arrival_port = kNoPort;  // Of the frames in hand.
+  Reporter reporter;
 
   void begin_round();
   void count(uint16_t port, Drop drop) { counters.ports[port].count(drop); }
+  // Counts and reports a frame that cannot leave by the port.
+  void drop(const rte_mbuf& frame, uint16_t port, Drop reason);
+  bool is_int_sink(uint16_t port) const { return outlets_[port].queue.is_int_sink(); }
 
-  // The frame fits the port's MTU.
+  // The frame fits the port's MTU, or will once a sink has taken its INT out.
   void transmit(uint16_t port, Packet frame);
   // Like transmit(), for a frame that another core passed to this one.
   void enqueue(uint16_t port, Packet frame);

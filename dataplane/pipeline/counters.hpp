@@ -55,6 +55,8 @@ enum class Drop : uint8_t {
   // Counted on the port that it was to leave by:
   kInjectedLossOut,
   kTooBig,
+  kBadInt,
+  kIntProbe,
   kQueueFull,
   kLinkDown,
   kPortStalled,
@@ -76,7 +78,8 @@ inline constexpr auto kDropNames =
                                      "icmp_rate_limit",  "control_busy",
                                      "core_busy",        "no_buffer",
                                      "injected_loss_in", "injected_loss_out",
-                                     "too_big",          "queue_full",
+                                     "too_big",          "bad_int",
+                                     "int_probe",        "queue_full",
                                      "link_down",        "port_stalled",
                                      "send_failed"});
 static_assert(kDropNames.size() == static_cast<size_t>(Drop::kSendFailed) + 1);
@@ -92,13 +95,23 @@ enum class Event : uint8_t {
   kMacTableFull,
   kArpAnswered,
   kIcmpSent,
+  kIntBegun,
+  kIntPushed,
+  kIntEnded,
+  kIntNoRoom,
+  kIntHopsExceeded,
+  kIntMalformed,
+  kReportSent,
+  kReportSuppressed,
   kInjectedDuplicate,
   kInjectedReorder,
 };
 
 inline constexpr auto kEventNames = std::to_array<std::string_view>(
     {"steered", "flooded", "routed", "fragmented", "checksum_finished", "mac_table_full",
-     "arp_answered", "icmp_sent", "injected_duplicate", "injected_reorder"});
+     "arp_answered", "icmp_sent", "int_begun", "int_pushed", "int_ended", "int_no_room",
+     "int_hops_exceeded", "int_malformed", "report_sent", "report_suppressed", "injected_duplicate",
+     "injected_reorder"});
 static_assert(kEventNames.size() == static_cast<size_t>(Event::kInjectedReorder) + 1);
 
 // Aligned for the longest cache line, so that two threads never write to one.

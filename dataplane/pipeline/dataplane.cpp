@@ -8,6 +8,7 @@ namespace {
 constexpr uint32_t kCoreMail = 8192;
 constexpr uint32_t kJobMail = 2048;
 constexpr uint32_t kNetworkMail = 512;
+constexpr uint32_t kReportMail = 256;
 
 }  // namespace
 
@@ -24,6 +25,7 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
       neighbours(rcu),
       job_mail(settings.cores, kJobMail),
       network_mail(settings.cores, kNetworkMail),
+      report_mail(settings.cores + 1, kReportMail),
       counters(settings.cores + 1),
       owned_queues_(std::make_unique<const std::vector<QueueSettings>>(settings.queues)) {
   if (!topology.interfaces().empty()) routes.emplace(rcu);

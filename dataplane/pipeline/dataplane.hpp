@@ -83,6 +83,7 @@ class Dataplane {
   // Apart, so that a storm of ARP or new addresses cannot hold up a job.
   Mailbox job_mail;
   Mailbox network_mail;
+  Mailbox report_mail;  // The control plane writes to it too.
 
   std::vector<ThreadCounters> counters;  // By core, and then the control plane's.
 

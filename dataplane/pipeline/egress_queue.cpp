@@ -61,10 +61,12 @@ bool EgressQueue::should_mark() {
 }
 
 const rte_mbuf* EgressQueue::push(Packet frame, Cycles now) {
+  if (monitor_ && !monitor_->admits(*frame)) return nullptr;
   if (!has_room_for(*frame)) {
     flush(now);
     if (!has_room_for(*frame)) {
       counters_.count(Drop::kQueueFull);
+      if (monitor_) monitor_->report_drop(*frame, Drop::kQueueFull);
       return nullptr;
     }
   }
@@ -91,12 +93,17 @@ uint32_t EgressQueue::frames_due(Cycles now) const {
 
 uint32_t EgressQueue::transmit(uint32_t count) {
   const std::span<rte_mbuf*> burst(&frames_[head_], count);
-  if (monitor_) monitor_->depart(burst, {settings_.rate_bps, standing_bytes_, stalled_});
+  if (monitor_) {
+    const Monitor::QueueState state{settings_.rate_bps, standing_bytes_, stalled_,
+                                    standing_bytes_ > settings_.kmin_bytes};
+    bytes_ += static_cast<uint64_t>(monitor_->depart(burst, offered_, state));
+  }
   // Once the port has a frame, its length is no longer there to be read.
   const uint64_t offered = bytes_in(burst);
   const uint32_t taken = port_.transmit(queue_, burst, counters_);
   const uint64_t bytes = offered - bytes_in(burst.subspan(taken));
   head_ += taken;
+  offered_ = std::max(offered_, count) - taken;
   bytes_ -= bytes;
   link_free_at_ += cycles_per_byte_ * static_cast<double>(bytes);
   counters_.tx_packets.add(taken);
@@ -135,10 +142,12 @@ uint32_t EgressQueue::flush(Cycles now) {
 void EgressQueue::free_all() {
   while (head_ < frames_.size()) rte_pktmbuf_free(frames_[head_++]);
   bytes_ = 0;
+  offered_ = 0;
 }
 
 void EgressQueue::discard(Drop reason) {
   counters_.count(reason, size());
+  if (monitor_ && size() != 0) monitor_->report_drop(*frames_[head_], reason);
   free_all();
 }
 

@@ -31,6 +31,7 @@ class EgressQueue {
 
   void configure(const QueueSettings& settings);
   bool is_shaped() const { return cycles_per_byte_ != 0; }
+  bool is_int_sink() const { return monitor_ && monitor_->is_sink(); }
 
   // Returns the frame as it was queued, or null if it was dropped.
   const rte_mbuf* push(Packet frame, Cycles now);
@@ -58,6 +59,7 @@ class EgressQueue {
 
   std::vector<rte_mbuf*> frames_;  // From head_ on. It never grows beyond its first capacity.
   size_t head_ = 0;
+  uint32_t offered_ = 0;  // How many from head_ on the port has turned down before.
   uint64_t bytes_ = 0;
   uint64_t standing_bytes_ = 0;  // What the last flush left. A passing burst is no congestion.
   Cycles last_progress_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dataplane/forward/ipv4.hpp"
+#include "dataplane/pipeline/int_agent.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -60,11 +61,26 @@ void Forwarder::flood(uint16_t vlan, const Transit& transit) {
 
 void Forwarder::send_on_port(uint16_t port, uint16_t tag, Transit transit) {
   if (tag != transit.tag || transit.link_bytes != wire::link_bytes(tag)) retag(transit, tag);
-  if (transit.frame->pkt_len <= transit.link_bytes + dataplane_.ports[port]->mtu()) {
+  if (transit.frame->pkt_len <= transit.link_bytes + dataplane_.ports[port]->mtu() ||
+      fits_without_int(port, transit)) {
     core_.transmit(port, std::move(transit.frame));
   } else if (!transit.may_fragment || !fragment(port, transit)) {
-    core_.count(port, Drop::kTooBig);
+    core_.drop(*transit.frame, port, Drop::kTooBig);
   }
+}
+
+// INT is never what makes a packet too big. A sink takes it out as the frame leaves, and here it is
+// given up for any other port.
+bool Forwarder::fits_without_int(uint16_t port, const Transit& transit) {
+  rte_mbuf& frame = *transit.frame;
+  const uint32_t bytes = int_bytes(dataplane_, bytes_of(frame));
+  if (bytes == 0) return false;
+  const bool fits = frame.pkt_len - bytes <= transit.link_bytes + dataplane_.ports[port]->mtu();
+  if (!fits || !core_.is_int_sink(port)) {
+    core_.counters.count(Event::kIntNoRoom);
+    shed_int(dataplane_, frame);
+  }
+  return fits;
 }
 
 bool Forwarder::fragment(uint16_t port, const Transit& transit) {
@@ -100,9 +116,10 @@ bool Forwarder::route(uint16_t port, Frame& frame, const wire::Link& link,
   const auto neighbour = dataplane_.neighbours.find(hop->address);
   if (!neighbour) return false;
   const forward::Interface& interface = dataplane_.topology.interfaces()[hop->interface];
-  if (!packet.header.may_fragment() &&
-      packet.header.length > mtu_towards(dataplane_, interface, *neighbour)) {
-    return false;
+  if (!packet.header.may_fragment()) {
+    const uint32_t mtu = mtu_towards(dataplane_, interface, *neighbour);
+    const uint32_t length = packet.header.length;
+    if (length > mtu && length > mtu + int_bytes(dataplane_, frame.bytes)) return false;
   }
 
   Packet routed = frame.take(dataplane_.pools);

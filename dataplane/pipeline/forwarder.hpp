@@ -34,6 +34,7 @@ class Forwarder {
 
  private:
   void flood(uint16_t vlan, const Transit& transit);
+  bool fits_without_int(uint16_t port, const Transit& transit);
   bool fragment(uint16_t port, const Transit& transit);
 
   Core& core_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "dataplane/forward/ipv4.hpp"
+#include "dataplane/pipeline/int_agent.hpp"
 #include "dataplane/pipeline/tap.hpp"
 
 namespace weir::pipeline {
@@ -53,11 +54,13 @@ void Ingress::receive(uint16_t port, std::span<Frame> frames) {
     for (const Frame& frame : frames) core_.tap->record(core_.id, port, true, frame.bytes, {});
   }
 
+  core_.arrival_port = port;
   if (dataplane_.topology.port(port).mode == forward::Mode::kBridge) {
     receive_on_bridge(*dataplane_.ports[port], frames);
   } else {
     receive_off_bridge(*dataplane_.ports[port], frames);
   }
+  core_.arrival_port = kNoPort;
 }
 
 void Ingress::receive(const Datagram& datagram) {
@@ -282,6 +285,7 @@ void Ingress::steer(const Datagram& datagram, Packet holder) {
 }
 
 void Ingress::punt(const Arrival& arrival, Packet frame) {
+  if (frame) shed_int(dataplane_, *frame);  // ICMP must quote the packet that its sender knows.
   core_.post_to_control({.path = {arrival.port.id(), arrival.vlan}, .errand = Errand::kPunt},
                         std::move(frame));
 }

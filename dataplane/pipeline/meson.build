@@ -1,5 +1,5 @@
 pipeline = declare_dependency(
-  dependencies: [aggregate, forward],
+  dependencies: [aggregate, forward, telemetry],
   link_with: static_library('pipeline',
     files(
       'core.cpp',
@@ -10,6 +10,7 @@ pipeline = declare_dependency(
       'forwarder.cpp',
       'idler.cpp',
       'ingress.cpp',
+      'int_agent.cpp',
       'interface_port.cpp',
       'lane.cpp',
       'mailbox.cpp',
@@ -17,11 +18,12 @@ pipeline = declare_dependency(
       'memif_port.cpp',
       'monitor.cpp',
       'pools.cpp',
+      'reporter.cpp',
       'send_batch.cpp',
       'socket_port.cpp',
       'tap.cpp',
       'worker.cpp',
     ),
-    dependencies: [aggregate, forward],
+    dependencies: [aggregate, forward, telemetry],
   ),
 )

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
-#include "dataplane/pipeline/core.hpp"
+#include "dataplane/pipeline/int_agent.hpp"
 #include "dataplane/telemetry/stamp.hpp"
 
 namespace weir::pipeline {
@@ -14,20 +15,47 @@ constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + sizeof(wire::
 
 uint8_t of_255(double share) { return static_cast<uint8_t>(std::lround(255 * share)); }
 
+template <typename Field>
+Field saturated(uint64_t value, Field most = std::numeric_limits<Field>::max()) {
+  return static_cast<Field>(std::min<uint64_t>(value, most));
+}
+
 }  // namespace
 
 Monitor::Monitor(Core& core, const Port& port)
     : core_(core),
       port_(port),
-      seconds_per_cycle_(1 / static_cast<double>(rte_get_tsc_hz())),
+      agent_(core.dataplane.settings.telemetry.in_band ? std::make_unique<IntAgent>(core, port)
+                                                       : nullptr),
+      is_sink_(agent_ && agent_->is_sink()),
+      stamps_(core.dataplane.settings.telemetry.stamps),
+      reports_(core.dataplane.settings.telemetry.collector.has_value()),
+      ns_per_cycle_(1e9 / static_cast<double>(rte_get_tsc_hz())),
       interval_(to_cycles(kInterval)),
-      hop_{.node = core.dataplane.settings.telemetry.node,
-           .port = static_cast<uint8_t>(port.id())} {}
+      stamp_{.node = core.dataplane.settings.telemetry.node,
+             .port = static_cast<uint8_t>(port.id())},
+      hop_{.node = stamp_.node, .egress_port = port.id()} {}
+
+Monitor::~Monitor() = default;
+
+bool Monitor::sink_admits(const rte_mbuf& frame) { return agent_->admits(frame); }
+
+void Monitor::report_drop(const rte_mbuf& frame, Drop reason) {
+  core_.reporter.dropped(frame, reason, frame.port, port_.id());
+}
+
+// A frame from another core may have arrived after this one's round began.
+uint64_t Monitor::nanoseconds(Cycles from, Cycles to) const {
+  if (to <= from) return 0;
+  const auto cycles = static_cast<int64_t>(to - from);  // Signed, it converts in one instruction.
+  return static_cast<uint64_t>(static_cast<int64_t>(static_cast<double>(cycles) * ns_per_cycle_));
+}
 
 void Monitor::measure(const QueueState& queue) {
   next_measurement_ = core_.now + interval_;
-  telemetry::Meter::Totals totals{static_cast<double>(core_.now) * seconds_per_cycle_,
-                                  static_cast<double>(queue.stalled) * seconds_per_cycle_};
+  const double seconds_per_cycle = ns_per_cycle_ / 1e9;
+  telemetry::Meter::Totals totals{static_cast<double>(core_.now) * seconds_per_cycle,
+                                  static_cast<double>(queue.stalled) * seconds_per_cycle};
   // Other cores may have queues of their own on the same link.
   for (const ThreadCounters& thread : core_.dataplane.counters) {
     const PortCounters& counters = thread.ports[port_.id()];
@@ -37,29 +65,62 @@ void Monitor::measure(const QueueState& queue) {
   }
   const telemetry::Meter::Load load =
       meter_.update(totals, queue.rate_bps != 0 ? queue.rate_bps : port_.speed_bps());
-  hop_.utilisation = of_255(load.utilisation);
-  hop_.marked = of_255(load.marked);
-  hop_.stalls = of_255(load.stalled);
+  stamp_.utilisation = of_255(load.utilisation);
+  stamp_.marked = of_255(load.marked);
+  stamp_.stalls = of_255(load.stalled);
+  hop_.utilisation =
+      static_cast<uint32_t>(std::lround(wire::IntHop::kFullUtilisation * load.utilisation));
+  // The cycle counter would drift from the system's clock if it were left to itself.
+  hop_.egress_ns = nanoseconds_since_1970();
+  hop_time_ = rte_rdtsc();
 }
 
-void Monitor::depart(std::span<rte_mbuf* const> frames, const QueueState& queue) {
-  const Cycles now = core_.now;
-  if (now >= next_measurement_) measure(queue);
-  wire::Telemetry hop = hop_;
-  hop.queue_bytes = static_cast<uint32_t>(std::min<uint64_t>(queue.standing_bytes, UINT32_MAX));
-  const uint16_t first_port = port_.traits().udp_port;
+int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {
+  if (core_.now >= next_measurement_) measure(queue);
+  if (stamps_) stamp(frames, queue);
+  const bool traces = agent_ || (reports_ && queue.is_congested);
+  return traces && seen < frames.size() ? trace(frames.subspan(seen), queue) : 0;
+}
 
+// By the time of the round, so that hops where nothing waits tie, and the busiest of them wins.
+void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const {
+  wire::Telemetry hop = stamp_;
+  hop.queue_bytes = saturated<uint32_t>(queue.standing_bytes);
+  const uint16_t first_port = port_.traits().udp_port;
   for (const rte_mbuf* const frame : frames) {
     if (frame->data_len < kShortestStamped) continue;
     const auto segment = telemetry::find_segment(bytes_of(*frame));
-    if (!segment || !telemetry::is_weirs(*segment, first_port)) continue;
-    hop.latency_us = 0;
-    if (const Cycles arrival = arrival_of(*frame); arrival < now) {
-      const double waited_us = static_cast<double>(now - arrival) * seconds_per_cycle_ * 1e6;
-      hop.latency_us = static_cast<uint16_t>(std::min<double>(waited_us, UINT16_MAX));
-    }
+    if (!segment || !is_weirs(*segment, first_port)) continue;
+    hop.latency_us = saturated<uint16_t>(nanoseconds(arrival_of(*frame), core_.now) / 1000);
     telemetry::stamp(*segment, hop, (frame->ol_flags & RTE_MBUF_F_TX_L4_MASK) != 0);
   }
+}
+
+int64_t Monitor::trace(std::span<rte_mbuf* const> frames, const QueueState& queue) {
+  const Cycles now = rte_rdtsc();
+  wire::IntHop hop = hop_;
+  hop.egress_ns += nanoseconds(hop_time_, now);
+  hop.queue_bytes = saturated(queue.standing_bytes, wire::IntHop::kUnknownQueue - 1);
+  const auto hop_of = [&](const rte_mbuf& frame) -> const wire::IntHop& {
+    const uint64_t latency = nanoseconds(arrival_of(frame), now);
+    hop.ingress_port = frame.port;
+    hop.latency_ns = saturated(latency, UINT32_MAX - 1);
+    hop.ingress_ns = hop.egress_ns - latency;
+    return hop;
+  };
+  if (queue.is_congested) core_.reporter.congested(*frames.front(), hop_of(*frames.front()));
+  if (!agent_) return 0;
+
+  int64_t grown = 0;
+  const uint16_t first_port = port_.traits().udp_port;
+  for (rte_mbuf* const frame : frames) {
+    const auto segment = telemetry::find_segment(bytes_of(*frame));
+    if (!segment || is_weirs(*segment, first_port)) continue;
+    grown -= frame->pkt_len;
+    agent_->depart(*frame, *segment, hop_of(*frame));
+    grown += frame->pkt_len;
+  }
+  return grown;
 }
 
 }  // namespace weir::pipeline

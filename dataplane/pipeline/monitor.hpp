@@ -2,21 +2,26 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
+#include "dataplane/pipeline/counters.hpp"
 #include "dataplane/pipeline/cycles.hpp"
 #include "dataplane/pipeline/packet.hpp"
 #include "dataplane/telemetry/meter.hpp"
 #include "dataplane/wire/header.hpp"
+#include "dataplane/wire/int.hpp"
 
 namespace weir::pipeline {
 
 class Core;
+class IntAgent;
 class Port;
 
 // The time takes the place of the receive hash, which nothing reads, in a line that is in cache.
-inline void set_arrival(rte_mbuf& frame, Cycles time) {
+inline void set_arrival(rte_mbuf& frame, uint16_t port, Cycles time) {
   static_assert(sizeof frame.hash >= sizeof time);
+  frame.port = port;
   wire::store(&frame.hash, time);
 }
 inline Cycles arrival_of(const rte_mbuf& frame) { return wire::load<Cycles>(&frame.hash); }
@@ -27,23 +32,42 @@ class Monitor {
     uint64_t rate_bps = 0;  // 0 unless it is shaped.
     uint64_t standing_bytes = 0;
     Cycles stalled = 0;  // In all.
+    bool is_congested = false;
   };
 
   Monitor(Core& core, const Port& port);
+  ~Monitor();
 
-  // For frames that are about to be offered to the port, be it for the second time.
-  void depart(std::span<rte_mbuf* const> frames, const QueueState& queue);
+  // Whether frames lose their INT here.
+  bool is_sink() const { return is_sink_; }
+  // Before the queue. It counts the frames that it turns away.
+  bool admits(const rte_mbuf& frame) { return !is_sink_ || sink_admits(frame); }
+  void report_drop(const rte_mbuf& frame, Drop reason);
+  // For frames that are about to be offered to the port, of which the first `seen` have been
+  // before. Returns by how many bytes they grew.
+  int64_t depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue);
 
  private:
+  bool sink_admits(const rte_mbuf& frame);
   void measure(const QueueState& queue);
+  void stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const;
+  int64_t trace(std::span<rte_mbuf* const> frames, const QueueState& queue);
+  uint64_t nanoseconds(Cycles from, Cycles to) const;
 
   Core& core_;
   const Port& port_;
-  const double seconds_per_cycle_;
+  const std::unique_ptr<IntAgent> agent_;  // If INT is on.
+  const bool is_sink_;
+  const bool stamps_;
+  const bool reports_;
+  const double ns_per_cycle_;
   const Cycles interval_;
+
   telemetry::Meter meter_;
   Cycles next_measurement_ = 0;
-  wire::Telemetry hop_;
+  wire::Telemetry stamp_;
+  wire::IntHop hop_;  // As of hop_time_.
+  Cycles hop_time_ = 0;
 };
 
 }  // namespace weir::pipeline

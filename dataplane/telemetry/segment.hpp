@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "dataplane/forward/ipv4.hpp"
 #include "dataplane/wire/frame.hpp"
 
 namespace weir::telemetry {
@@ -32,7 +33,16 @@ struct Segment {
   uint16_t ip_length() const { return load_be16(frame + ip + offsetof(wire::Ipv4Header, length)); }
   uint16_t source_port() const { return load_be16(frame + transport); }
   uint16_t destination_port() const { return load_be16(frame + transport + 2); }
-  bool is_whole() const { return end == ip + ip_length(); }
+  // Whether all of it is here, and its lengths agree.
+  bool is_whole() const {
+    return end == ip + ip_length() &&
+           (!is_udp ||
+            load_be16(frame + transport + offsetof(wire::UdpHeader, length)) == end - transport);
+  }
+
+  void replace_ip_word(size_t offset, uint16_t word) const {
+    forward::replace_word(frame + ip, offset, word);
+  }
 
   // After bytes that the TCP or UDP checksum covers have changed from one sum to another. A wrong
   // checksum stays wrong, and an absent one absent.

@@ -1,6 +1,6 @@
 """Run on a lab's host: `sniff` prints the IPv4 frames that come in, and `send` sends some.
 
-Frames are lines of hexadecimal digits.
+Each takes an interface. Frames are lines of hexadecimal digits.
 """
 
 import socket
@@ -14,7 +14,7 @@ SO_RCVBUFFORCE = 33
 if __name__ == "__main__":
     link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
     link.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
-    link.bind(("eth0", ETHER_TYPE_IPV4))
+    link.bind((sys.argv[2], ETHER_TYPE_IPV4))
     if sys.argv[1] == "sniff":
         print("listening", file=sys.stderr, flush=True)
         for _ in range(MOST_FRAMES):

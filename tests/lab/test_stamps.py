@@ -25,7 +25,7 @@ def chain(slow, **telemetry):
 
 
 def stamps_at_h0(lab):
-    sniffer = lab.start("exec", "h0", "--", sys.executable, frames.__file__, "sniff")
+    sniffer = lab.start("exec", "h0", "--", sys.executable, frames.__file__, "sniff", "eth0")
     sniffer.wait_for("listening")
     # The hosts' kernels would drop a result whose checksum a stamp had spoiled.
     exact(lab.start_job("all", *bench("256K", 1)))

@@ -28,6 +28,28 @@ config::Port make_port(const Layout& layout, NodeId id, const Layout::Interface&
   return port;
 }
 
+telemetry::Settings telemetry_settings(const Layout& layout, NodeId id) {
+  const Fabric::Telemetry& wanted = layout.fabric().telemetry;
+  telemetry::Settings settings{.node = static_cast<uint16_t>(Fabric::telemetry_id(id)),
+                               .stamps = wanted.stamps};
+  if (wanted.collector) {
+    settings.collector = {layout.addresses(*wanted.collector).at(0), telemetry::kDefaultReportPort};
+  }
+  if (wanted.watchlist.empty() || layout.node(id).role != Fabric::Role::kSwitch) return settings;
+
+  telemetry::IntSettings& in_band = settings.in_band.emplace();
+  for (const Layout::Interface& interface : layout.interfaces(id)) {
+    const NodeId peer = layout.fabric().links[interface.link].other_end(id);
+    if (layout.node(peer).role != Fabric::Role::kSwitch)
+      in_band.edge_ports.push_back(interface.name);
+  }
+  if (!in_band.edge_ports.empty()) {
+    in_band.sinks = {{.length = 0}};  // Every way out of the switches is an edge port.
+    in_band.watchlist = wanted.watchlist;
+  }
+  return settings;
+}
+
 }  // namespace
 
 config::SwitchConfig switch_settings(const Layout& layout, NodeId id,
@@ -49,8 +71,7 @@ config::SwitchConfig switch_settings(const Layout& layout, NodeId id,
       settings.routes.push_back({route.to, route.via});
     }
   }
-  settings.telemetry = {.node = static_cast<uint16_t>(Fabric::telemetry_id(id)),
-                        .stamps = layout.fabric().telemetry.stamps};
+  settings.telemetry = telemetry_settings(layout, id);
   try {
     return config::resolve(settings);
   } catch (const config::Error& error) {

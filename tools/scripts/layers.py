@@ -14,7 +14,13 @@ MAY_INCLUDE = {
     "nic/": ("dataplane/wire/", "dataplane/reduce/", "nic/"),
     "tools/": ("dataplane/", "ctrl/", "nic/", "tools/"),
 }
-WITHOUT_DPDK = ("dataplane/wire/", "dataplane/reduce/", "dataplane/aggregate/", "nic/include/")
+WITHOUT_DPDK = (
+    "dataplane/wire/",
+    "dataplane/reduce/",
+    "dataplane/aggregate/",
+    "dataplane/telemetry/",
+    "nic/include/",
+)
 OUR_FOLDERS = ("dataplane/", "ctrl/", "nic/", "tools/", "tests/", "../")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 

@@ -10,6 +10,7 @@ Command program() {
   weir.subcommands.push_back(lab_command());
   weir.subcommands.push_back(plan_command());
   weir.subcommands.push_back(cli_command());
+  weir.subcommands.push_back(collect_command());
   weir.subcommands.push_back(doctor_command());
   return weir;
 }

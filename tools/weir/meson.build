@@ -25,6 +25,9 @@ weir_dependencies = [bench, command, config, doctor, lab, launch, shell, spdlog,
 weir_sources += files('plan.cpp')
 weir_dependencies += plan
 
+weir_sources += files('collect.cpp')
+weir_dependencies += collect
+
 weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 
 if meson.can_run_host_binaries()

@@ -1,0 +1,25 @@
+// Picks the packets that a source follows.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/telemetry/segment.hpp"
+#include "dataplane/telemetry/settings.hpp"
+
+namespace weir::telemetry {
+
+class Watchlist {
+ public:
+  explicit Watchlist(const IntSettings& settings)
+      : settings_(settings), to_skip_(settings.watchlist.size()) {}
+
+  // The first entry that matches decides. No packet is picked unless a sink awaits it.
+  bool picks(const Segment& segment);
+
+ private:
+  const IntSettings& settings_;
+  std::vector<uint32_t> to_skip_;  // By entry.
+};
+
+}  // namespace weir::telemetry
