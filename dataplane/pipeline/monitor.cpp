@@ -77,7 +77,8 @@ void Monitor::measure(const QueueState& queue) {
 
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {
   if (core_.now >= next_measurement_) measure(queue);
-  if (stamps_) stamp(frames, queue);
+  // With INT on, trace() finds Weir's packets among the new ones, which saves parsing them twice.
+  if (stamps_) stamp(agent_ ? frames.first(std::min(seen, frames.size())) : frames, queue);
   const bool traces = agent_ || (reports_ && queue.is_congested);
   return traces && seen < frames.size() ? trace(frames.subspan(seen), queue) : 0;
 }
@@ -115,7 +116,11 @@ int64_t Monitor::trace(std::span<rte_mbuf* const> frames, const QueueState& queu
   const uint16_t first_port = port_.traits().udp_port;
   for (rte_mbuf* const frame : frames) {
     const auto segment = telemetry::find_segment(bytes_of(*frame));
-    if (!segment || is_weirs(*segment, first_port)) continue;
+    if (!segment) continue;
+    if (is_weirs(*segment, first_port)) {
+      if (stamps_) stamp({&frame, 1}, queue);
+      continue;
+    }
     grown -= frame->pkt_len;
     agent_->depart(*frame, *segment, hop_of(*frame));
     grown += frame->pkt_len;

@@ -4,6 +4,8 @@ import struct
 import sys
 from collections import Counter, namedtuple
 
+import pytest
+
 from tests.lab import frames
 from tests.lab.fabrics import bench, exact
 
@@ -36,8 +38,9 @@ def stamps_at_h0(lab):
     return [Stamp(*struct.unpack_from("<HBBIHBB", data, 36)) for data in results]
 
 
-def test_the_slow_hop_of_one_rank_reaches_the_other(up):
-    lab = up(chain(slow=("near", "far")))
+@pytest.mark.parametrize("watch", [[], [{"protocol": "udp"}]], ids=["alone", "beside INT"])
+def test_the_slow_hop_of_one_rank_reaches_the_other(up, watch):
+    lab = up(chain(slow=("near", "far"), watch=watch))
     stamps = stamps_at_h0(lab)
 
     # On the way up, h1's contributions leave `far` by its first port.
