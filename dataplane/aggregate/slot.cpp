@@ -26,6 +26,12 @@ void for_each_word(uint32_t first, uint32_t end, Visit visit) {
   }
 }
 
+void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
+  for (Buffer& buffer : buffers) {
+    if (buffer) memory.release(std::exchange(buffer, {}));
+  }
+}
+
 }  // namespace
 
 uint32_t Slot::count_arrived(Members members) const {
@@ -69,6 +75,8 @@ bool Slot::take(const wire::Header& header, wire::Bytes payload, bool marked, Sl
   mark_arrived({header.first_member, header.contributors});
   last_child_ = header.child;
   flags_ |= (header.preamble.flags & kKeptFlags) | (marked ? wire::kCongested : 0);
+  // Their turn will never come, and the reservation has one buffer for a slot that is full.
+  if ((flags_ & kOverrides) != 0 && is_full()) release_all(early_, memory);
   telemetry_ = wire::worse(telemetry_, header.telemetry);
   if (wire::precedes(header.progress, least_progress_)) least_progress_ = header.progress;
   return true;
@@ -119,10 +127,7 @@ void Slot::close(const wire::Header& header, Buffer result, bool marked, SlotMem
 
 void Slot::release_buffers(SlotMemory& memory) {
   if (buffer_) memory.release(std::exchange(buffer_, {}));
-  if (!in_order_ || folded_weight_ == below_.count) return;
-  for (Buffer& buffer : early_) {
-    if (buffer) memory.release(std::exchange(buffer, {}));
-  }
+  if (in_order_ && folded_weight_ != below_.count) release_all(early_, memory);
 }
 
 void Slot::release(SlotMemory& memory) {

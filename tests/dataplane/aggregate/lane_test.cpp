@@ -275,6 +275,17 @@ TEST_F(Lanes, AReproducibleSumIgnoresTheOrderOfArrival) {
   EXPECT_EQ(io.results.size(), 6U * kChildren);
 }
 
+TEST_F(Lanes, AResultThatARankHoldsFreesWhatCameBeforeItsTurn) {
+  plant(true);
+  send(header(2));
+  send(header(1));
+  Header held = header(0);
+  held.preamble.flags = wire::kFinal;
+  send(held, 42);
+  EXPECT_EQ(io.results.back().as<float>(), 42);
+  EXPECT_EQ(io.memory.buffers_in_use(), 1U);
+}
+
 TEST_F(Lanes, NanOnAnyRankComesThroughEveryOperation) {
   for (const Op op : {Op::kSum, Op::kAvg, Op::kMin, Op::kMax, Op::kProd}) {
     for (uint16_t carrier = 0; carrier < kChildren; ++carrier) {
