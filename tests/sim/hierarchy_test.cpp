@@ -125,7 +125,7 @@ TEST(Hierarchy, NamesTwoRanksThatDisagree) {
     const bool is_barrier = fabric.job.workload->steps()[4].call.collective == Collective::kBarrier;
     fabric.job.ranks[victim].wrong_calls[4] = {.collective = is_barrier ? Collective::kAllreduce
                                                                         : Collective::kBarrier};
-    fabric.run_into_call(0);
+    fabric.launch();
     expect_soon(fabric, fabric.ranks, {Cause::kMismatch},
                 concat("disagree on call 5:.* rank ", victim, " called"), 0s);
   });
