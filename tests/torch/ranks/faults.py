@@ -4,6 +4,7 @@ WEIR_SWITCH is a switch with a short lease, and SMALL_SWITCH one with room for a
 """
 
 import atexit
+import faulthandler
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ import time
 from datetime import timedelta
 
 import torch
+import torch._dynamo  # DDP imports it, which is slow: once here serves every rank.
 import torch.distributed as dist
 import weir.torch
 from checks import raises
@@ -37,7 +39,7 @@ def run_ranks(body, ranks=(0, 1, 2), statuses=None, leave=exit_quickly, **variab
         output = tempfile.TemporaryFile("w+")  # noqa: SIM115
         if (pid := os.fork()) == 0:
             os.dup2(output.fileno(), 2)
-            signal.alarm(100)
+            faulthandler.dump_traceback_later(120, exit=True)
             for name, value in (variables | {"RANK": rank, "WORLD_SIZE": SIZE}).items():
                 os.environ[name] = str(value[rank] if isinstance(value, list) else value)
             body(rank)  # An exception ends this process as it would a user's.
