@@ -2,6 +2,7 @@
 
 #include <httplib.h>
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <csignal>
@@ -16,13 +17,13 @@ namespace {
 
 constexpr std::string_view kScheme = "http://";
 constexpr auto kConnectTimeout = std::chrono::seconds(5);
-constexpr auto kAnswerTimeout = std::chrono::seconds(15);
 
 struct Peer {
   std::string address;
   std::string host;         // Or the socket's path.
   std::optional<int> port;  // None for a Unix socket.
   std::string token;
+  std::chrono::seconds timeout{};
 };
 
 Peer parse_peer(const std::string& address, const std::string& token) {
@@ -43,7 +44,7 @@ Peer parse_peer(const std::string& address, const std::string& token) {
 std::string explain(const Peer& peer, httplib::Error error) {
   if (error != httplib::Error::Connection && error != httplib::Error::ConnectionTimeout) {
     return concat("no answer from ", peer.address, ": it closed the connection, or was silent for ",
-                  in_seconds(kAnswerTimeout));
+                  in_seconds(peer.timeout));
   }
   const std::error_code cause = peer.port ? std::error_code() : try_connect(peer.host);
   const std::string start = "cannot connect to " + peer.address + (cause ? ": " : "");
@@ -53,9 +54,9 @@ std::string explain(const Peer& peer, httplib::Error error) {
 
 Response exchange(const Peer& peer, const Request& request) {
   httplib::Client connection(peer.host, peer.port.value_or(80));
-  connection.set_connection_timeout(kConnectTimeout);
-  connection.set_read_timeout(kAnswerTimeout);
-  connection.set_write_timeout(kAnswerTimeout);
+  connection.set_connection_timeout(std::min(kConnectTimeout, peer.timeout));
+  connection.set_read_timeout(peer.timeout);
+  connection.set_write_timeout(peer.timeout);
 
   httplib::Request sent;
   sent.method = request.method;
@@ -84,10 +85,11 @@ Response exchange(const Peer& peer, const Request& request) {
 
 }  // namespace
 
-Client::Client(const std::string& address, const std::string& token)
-    : send_([peer = parse_peer(address, token)](const Request& request) {
-        return exchange(peer, request);
-      }) {}
+Client::Client(const std::string& address, const std::string& token, std::chrono::seconds timeout) {
+  Peer peer = parse_peer(address, token);
+  peer.timeout = timeout;
+  send_ = [peer](const Request& request) { return exchange(peer, request); };
+}
 
 std::string Client::call(const Request& request) const {
   Response response = send_(request);

@@ -1,6 +1,7 @@
 // A client of the management API.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -16,7 +17,8 @@ class Client {
   // `address` is the path of a Unix socket, or http://HOST:PORT, which alone gets the token.
   // Throws std::invalid_argument if it is neither. Each call connects anew, and leaves SIGPIPE
   // ignored.
-  explicit Client(const std::string& address, const std::string& token = "");
+  explicit Client(const std::string& address, const std::string& token = "",
+                  std::chrono::seconds timeout = std::chrono::seconds(15));
   // For routes in this process.
   explicit Client(const Router& router)
       : send_([&router](const Request& request) { return router.handle(request); }) {}

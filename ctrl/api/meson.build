@@ -11,6 +11,7 @@ api = declare_dependency(
       'message.cpp',
       'router.cpp',
       'server.cpp',
+      'tree_json.cpp',
       'values.cpp',
     ),
     dependencies: [config, httplib, json, threads],
@@ -21,7 +22,8 @@ api = declare_dependency(
 switch_api = declare_dependency(
   dependencies: [api, switch],
   link_with: static_library('switch_api',
-    files('metrics.cpp', 'switch_json.cpp', 'switch_routes.cpp', 'telemetry.cpp'),
+    files('metrics.cpp', 'switch_json.cpp', 'switch_routes.cpp', 'telemetry.cpp',
+      'tree_routes.cpp'),
     dependencies: [api, dpdk, json],
     override_options: ['optimization=0'],
   ),

@@ -60,6 +60,13 @@ Response Router::handle(const Request& request, Caller caller) const {
   }
 }
 
+size_t Router::max_body_bytes(std::string_view path) const {
+  for (const Route& route : routes_) {
+    if (match(route.path, path)) return route.max_body_bytes;
+  }
+  return kMaxBodyBytes;
+}
+
 Response Router::dispatch(const Request& request, Caller caller) const {
   std::string_view path = std::string_view(request.path).substr(0, request.path.find('?'));
   if (path.ends_with('/')) path.remove_suffix(1);

@@ -11,6 +11,8 @@
 
 namespace weir::api {
 
+inline constexpr size_t kMaxBodyBytes = 64 << 10;
+
 struct Arguments {
   std::vector<std::string> path;  // What the route's wildcards stood for, unescaped.
   std::string body;
@@ -24,6 +26,7 @@ struct Route {
   std::function<std::string(const Arguments&)> handle;
   std::string content_type = kJsonType;
   bool is_privileged = false;  // Not for anonymous callers.
+  size_t max_body_bytes = kMaxBodyBytes;
 };
 
 // On a loopback port with no token, any user of the machine may be calling.
@@ -35,6 +38,7 @@ class Router {
 
   // Any thread may call it. Requests other than GET run one at a time.
   Response handle(const Request& request, Caller caller = Caller::kTrusted) const;
+  size_t max_body_bytes(std::string_view path) const;
 
  private:
   Response dispatch(const Request& request, Caller caller) const;

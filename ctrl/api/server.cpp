@@ -22,8 +22,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kThreadsPerListener = 8;
-constexpr size_t kMaxBodyBytes = 64 << 10;
-constexpr size_t kMaxRequestBytes = 2 * kMaxBodyBytes;
+constexpr size_t kMaxHeadBytes = 64 << 10;
 constexpr auto kTimeout = 5s;  // To read a request, and again to write its answer.
 constexpr auto kLinger = 1s;
 
@@ -42,9 +41,11 @@ class Connection final : public httplib::Stream {
   time_t duration() const { return 0; }
   socket_t socket() const { return socket_.get(); }
 
+  void allow_body_of(size_t bytes) { max_body_bytes_ = bytes; }
+
   ssize_t read(char* to, size_t size) {
     if (unread_.empty()) {
-      const ssize_t count = received_ < kMaxRequestBytes ? receive() : -1;
+      const ssize_t count = received_ < kMaxHeadBytes + max_body_bytes_ ? receive() : -1;
       if (count <= 0) return count;
     }
     const size_t count = unread_.copy(to, size);
@@ -92,6 +93,7 @@ class Connection final : public httplib::Stream {
   Clock::time_point deadline_ = Clock::now() + kTimeout;
   bool has_written_ = false;
   size_t received_ = 0;
+  size_t max_body_bytes_ = kMaxBodyBytes;
   std::array<char, 4096> buffer_{};
   std::string_view unread_;
 };
@@ -163,7 +165,8 @@ class Responder final : httplib::Server {
   template <typename Stream>
   void answer(Stream& stream) {
     // The router works from the raw target, and answers go out whole and plain.
-    const auto simplify = [](httplib::Request& request) {
+    const auto simplify = [&](httplib::Request& request) {
+      stream.allow_body_of(router_.max_body_bytes(request.target));
       request.path = "/";
       request.ranges.clear();
       request.headers.erase("Accept-Encoding");
@@ -193,13 +196,14 @@ class Responder final : httplib::Server {
 
   Response answer_with_body(const httplib::Request& request,
                             const httplib::ContentReader& read) const {
+    const size_t limit = router_.max_body_bytes(request.target);
     std::string body;
     const bool is_whole = read([&](const char* bytes, size_t count) {
-      return body.append(bytes, std::min(count, kMaxBodyBytes + 1)).size() <= kMaxBodyBytes;
+      return body.append(bytes, std::min(count, limit + 1)).size() <= limit;
     });
-    if (body.size() > kMaxBodyBytes) {
+    if (body.size() > limit) {
       return error_response(Status::kTooLarge,
-                            concat("the body is over the limit of ", kMaxBodyBytes, " bytes"));
+                            concat("the body is over the limit of ", limit, " bytes"));
     }
     if (!is_whole) return error_response(Status::kBadRequest, "the body is incomplete");
     return route(request, std::move(body));

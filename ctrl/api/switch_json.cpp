@@ -161,11 +161,14 @@ Json describe(const jobs::JobView& job) {
           {"bytes_in", job.bytes_in},
           {"chunks_closed", job.chunks_closed},
           {"results_resent", job.results_resent},
-          {"chunks_requested", job.chunks_requested}};
+          {"chunks_requested", job.chunks_requested},
+          {"chunks_passed", job.chunks_passed},
+          {"parent", text_or_null(job.parent)}};
 }
 
 Json describe(const jobs::RankView& rank, const Ports& ports) {
   return {{"rank", rank.rank},
+          {"aggregator", rank.is_aggregator},
           {"address", wire::to_string(rank.path.remote)},
           {"port", ports.at(rank.path.port).name},
           {"gone", rank.gone},

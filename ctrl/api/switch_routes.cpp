@@ -8,6 +8,7 @@
 
 #include "ctrl/api/metrics.hpp"
 #include "ctrl/api/switch_json.hpp"
+#include "ctrl/api/tree_routes.hpp"
 #include "ctrl/api/values.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/units.hpp"
@@ -293,7 +294,7 @@ std::vector<Route> switch_routes(Switch& managed) {
   const auto json = [&managed](Json (*handle)(Switch&, const Arguments&)) {
     return [&managed, handle](const Arguments& call) { return to_body(handle(managed, call)); };
   };
-  return {
+  std::vector<Route> routes = {
       {"GET", "/metrics", [&](const Arguments&) { return metrics(managed); }, kMetricsType},
       {"GET", "/v1/switch", json(get_switch)},
       {"PATCH", "/v1/switch", json(patch_switch)},
@@ -335,6 +336,7 @@ std::vector<Route> switch_routes(Switch& managed) {
        .is_privileged = true},
       {"DELETE", "/v1/capture", json(delete_capture)},
   };
+  return with_tree_routes(managed, std::move(routes));
 }
 
 }  // namespace weir::api

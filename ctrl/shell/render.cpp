@@ -243,14 +243,16 @@ std::string render_job(const Json& answer, const Json& /*earlier*/) {
         job,
         {{"State", "state"}, {"Failure", "failure"}, {"Tenant", "tenant"}, {"Ranks", "world"}});
     if (job.at("state") == "running") {
-      text += details(job, {{"Reproducible", "reproducible"},
+      text += details(job, {{"Parent", "parent"},
+                            {"Reproducible", "reproducible"},
                             {"Chunk bytes", "chunk_bytes"},
                             {"Window", "window"},
                             {"Lanes", "lanes"},
                             {"Memory", "memory_bytes", as_size},
                             {"Aggregated", "bytes_in", as_size},
                             {"Results sent again", "results_resent"},
-                            {"Chunks asked for again", "chunks_requested"}});
+                            {"Chunks asked for again", "chunks_requested"},
+                            {"Chunks passed on unsummed", "chunks_passed"}});
     }
     text += render_waiting(job) + "\n";
     text += table(job.at("ranks"), {{"Rank", "rank"},
@@ -259,7 +261,8 @@ std::string render_job(const Json& answer, const Json& /*earlier*/) {
                                     {"Started", "calls_started"},
                                     {"Finished", "calls_finished"},
                                     {"Silent", "silent_seconds", as_time},
-                                    {"Gone", "gone"}});
+                                    {"Gone", "gone"},
+                                    {"Aggregator", "aggregator"}});
   }
   return text.empty() ? "No jobs\n" : text;
 }

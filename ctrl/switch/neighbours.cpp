@@ -43,6 +43,13 @@ void Neighbours::deliver(Punt punt, const forward::NextHop& hop, Time now) {
   ++held_count_;
 }
 
+std::optional<wire::Mac> Neighbours::look_up(const forward::NextHop& hop, Time now) {
+  Neighbour* const neighbour = find_or_add(hop.address, hop.interface, now);
+  if (neighbour == nullptr) return std::nullopt;
+  if (!neighbour->mac && neighbour->unanswered == 0) ask(hop.address, *neighbour, now);
+  return neighbour->mac;
+}
+
 void Neighbours::ask(wire::Ipv4 address, Neighbour& neighbour, Time now) {
   const forward::Interface& interface = *neighbour.interface;
   const wire::Arp request{

@@ -18,6 +18,8 @@ class Neighbours {
 
   // Sends a routed packet on, now or when its next hop has answered.
   void deliver(Punt punt, const forward::NextHop& hop, Time now);
+  // None yet, if it has to be asked for.
+  std::optional<wire::Mac> look_up(const forward::NextHop& hop, Time now);
   // A stranger is remembered only if it asked for the switch.
   void hear(const Punt& punt, const wire::Arp& arp, bool is_for_us, Time now);
   // Asks again, and gives up on the silent.

@@ -13,7 +13,10 @@ using pipeline::Drop;
 
 NetworkService::NetworkService(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
                                Time now)
-    : dataplane_(dataplane), responder_(dataplane), neighbours_(dataplane, responder_) {
+    : dataplane_(dataplane),
+      responder_(dataplane),
+      neighbours_(dataplane, responder_),
+      paths_(config, dataplane, neighbours_) {
   dataplane.macs.advance(now);
   for (const auto& port : dataplane.ports) watches_.push_back({port->is_up()});
   uint16_t index = 0;
@@ -70,6 +73,7 @@ void NetworkService::handle_arp(const Punt& punt, Time now) {
   const bool is_for_us = arp->target != arp->sender &&
                          dataplane_.topology.answers_for(punt.port, punt.vlan, arp->target);
   neighbours_.hear(punt, *arp, is_for_us, now);
+  paths_.hear(punt.port, *arp, now);
   if (is_for_us && !arp->is_reply) responder_.answer_arp(punt, *arp);
   if (!is_for_us && punt.vlan == 0) responder_.drop(punt, Drop::kNotForUs);
 }
@@ -98,6 +102,7 @@ void NetworkService::handle_transit(Punt punt, Time now) {
 void NetworkService::advance(Time now) {
   dataplane_.macs.advance(now);
   neighbours_.advance(now);
+  pins_.expire(now);
   for (const auto& port : dataplane_.ports) watch(*port);
 }
 

@@ -6,6 +6,8 @@
 
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/switch/neighbours.hpp"
+#include "ctrl/switch/path_finder.hpp"
+#include "ctrl/switch/pins.hpp"
 
 namespace weir::control {
 
@@ -18,6 +20,8 @@ class NetworkService {
   void advance(Time now);
 
   Neighbours& neighbours() { return neighbours_; }
+  PathFinder& paths() { return paths_; }
+  Pins& pins() { return pins_; }
   // For a route that the config's checks have passed. Throws if the table is full.
   void set_route(const config::Route& route);
 
@@ -36,6 +40,8 @@ class NetworkService {
   pipeline::Dataplane& dataplane_;
   Responder responder_;
   Neighbours neighbours_;
+  PathFinder paths_;
+  Pins pins_{dataplane_};
   std::vector<PortWatch> watches_;
 };
 

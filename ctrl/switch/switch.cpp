@@ -39,8 +39,8 @@ Switch::Parts::Parts(config::SwitchConfig resolved, const std::vector<std::strin
       started_at(now()),
       stop_event(
           pipeline::must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")),
-      jobs(config.aggregation, dataplane),
       network(config, dataplane, started_at),
+      jobs(config.aggregation, dataplane, network.paths()),
       reports(dataplane, network.neighbours()),
       memif(config, dataplane,
             [this](uint16_t closed) {

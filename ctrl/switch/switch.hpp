@@ -9,6 +9,7 @@
 
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/jobs/job_view.hpp"
+#include "ctrl/switch/tree_views.hpp"
 #include "ctrl/switch/views.hpp"
 
 namespace weir {
@@ -93,6 +94,14 @@ class Switch {
   // Admits no more jobs, and requests a stop when the last has left.
   void drain();
   bool is_draining() const;
+
+  // For a controller.
+  AggregatorView aggregator() const;
+  std::vector<TreeView> trees() const;
+  jobs::Installed install_tree(const jobs::Installation& installation);
+  bool remove_tree(uint64_t key);  // False if there is none.
+  // Replaces those of the tree with this key, which need not aggregate here.
+  void set_pins(uint64_t key, const std::vector<Pin>& pins);
 
   // One capture at a time, of frames in both directions.
   void start_capture(const CaptureRequest& request);

@@ -52,8 +52,8 @@ struct Switch::Parts {
   const Time started_at;
   const Descriptor stop_event;
 
-  control::JobService jobs;
   control::NetworkService network;
+  control::JobService jobs;
   control::ReportService reports;
   control::MemifServer memif;
   control::Statistics statistics;

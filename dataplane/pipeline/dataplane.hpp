@@ -10,6 +10,7 @@
 #include "dataplane/aggregate/tree_table.hpp"
 #include "dataplane/forward/mac_table.hpp"
 #include "dataplane/forward/neighbour_table.hpp"
+#include "dataplane/forward/pin_table.hpp"
 #include "dataplane/forward/rcu.hpp"
 #include "dataplane/forward/route_table.hpp"
 #include "dataplane/forward/topology.hpp"
@@ -69,7 +70,8 @@ class Dataplane {
   aggregate::TreeTable trees;
   forward::MacTable macs;
   forward::NeighbourTable neighbours;
-  std::optional<forward::RouteTable> routes;  // If the topology has interfaces.
+  std::optional<forward::RouteTable> routes;            // If the topology has interfaces.
+  std::atomic<const forward::PinTable*> pins{nullptr};  // Under RCU. Null if there are none.
 
   std::atomic<bool> is_forwarding{true};
   std::atomic<bool> is_stopping{false};

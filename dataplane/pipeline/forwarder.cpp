@@ -158,6 +158,9 @@ void rewrite_for_next_hop(rte_mbuf& frame, uint32_t link_bytes, const wire::Mac&
 std::optional<forward::NextHop> next_hop(const Dataplane& dataplane,
                                          const wire::Ipv4Packet& packet) {
   if (!dataplane.routes) return std::nullopt;
+  if (const auto* pins = dataplane.pins.load(std::memory_order_acquire)) {
+    if (const auto hop = pins->find(packet)) return hop;
+  }
   const uint32_t seed = dataplane.topology.interfaces().front().address.address.value;
   return dataplane.routes->find({packet.header.destination}, forward::flow_hash(packet, seed));
 }

@@ -1,0 +1,55 @@
+// What a switch and a controller tell each other about planned trees.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ctrl/jobs/installation.hpp"
+
+namespace weir {
+
+// Packets with this source, destination and tag go to `via`.
+struct Pin {
+  wire::Ipv4 source;
+  wire::Ipv4 destination;
+  uint64_t tag = 0;  // The tree's key, or the nonce of a seat.
+  wire::Ipv4 via;
+  bool operator==(const Pin&) const = default;
+};
+
+// One that was installed, and has not ended.
+struct TreeView {
+  uint64_t key = 0;
+  jobs::Installed installed;
+  std::string job;
+  bool is_root = false;
+  uint64_t memory_bytes = 0;
+  std::string note;
+};
+
+struct AggregatorView {
+  struct Port {
+    std::string name;
+    std::optional<wire::Ipv4> address;  // 0.0.0.0 stands for every address.
+    uint16_t udp_port = 0;
+    bool is_up = false;
+  };
+
+  bool is_forwarding = false;
+  bool is_draining = false;
+  bool routes = false;
+  uint16_t udp_port = 0;
+  uint16_t lanes = 0;
+  uint32_t max_chunk_bytes = 0;
+  uint32_t max_window = 0;
+  uint32_t free_trees = 0;
+  uint64_t free_bytes = 0;
+  uint64_t job_memory_bytes = 0;
+  std::vector<Port> ports;
+  std::vector<TreeView> trees;   // Without their notes.
+  std::vector<uint64_t> pinned;  // The keys of the trees that have pins here.
+};
+
+}  // namespace weir
