@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -45,12 +46,23 @@ def fabric_file(tmp_path):
 
 
 @pytest.fixture
-def up(new_lab, fabric_file):
-    """`up(fabric)` takes a dictionary or a path, and returns the running Lab."""
+def planned(new_lab, fabric_file):
+    """`planned(fabric, *options)` takes a dictionary or a path, and returns the running Lab."""
 
-    def bring_up(fabric):
+    def bring_up(fabric, *options):
         lab = new_lab()
-        lab.command("up", fabric_file(fabric) if isinstance(fabric, dict) else fabric)
+        lab.command("up", fabric_file(fabric) if isinstance(fabric, dict) else fabric, *options)
         return lab
 
     return bring_up
+
+
+@pytest.fixture
+def up(planned):
+    """The same with no controller."""
+    return lambda fabric: planned(fabric, "--no-controller")
+
+
+@pytest.fixture(scope="session")
+def summer(compile_c):
+    return compile_c(Path(__file__).with_name("sum_until.c"))

@@ -65,6 +65,14 @@ class Lab:
     def get(self, node, route):
         return management_get(self.status()["nodes"][node]["switch"]["management"], route)
 
+    def ask_controller(self, route):
+        return management_get(self.status()["controller"]["management"], route)
+
+    def restart_controller(self):
+        self.command("kill", "controller")
+        command = ("weir", "controller", "-c", self.status()["controller"]["config"])
+        self.start("exec", "controller", "--", *command).wait_for("is ready")
+
     def jobs(self, node):
         """Those that run on a node's switch and have summed something, by name."""
         jobs = self.get(node, "/v1/jobs")["jobs"]

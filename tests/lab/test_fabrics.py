@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -13,14 +12,9 @@ from tests.support.process import wait_until
 TWO_JOBS = {"a": ["h0", "h1", "h2"], "b": ["h1", "h2", "h3"]}
 
 
-@pytest.fixture(scope="module")
-def summer(compile_c):
-    return compile_c(Path(__file__).with_name("sum_until.c"))
-
-
 @pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
-def test_every_example_carries_ping_and_all_its_jobs(up, example):
-    lab = up(example)
+def test_every_example_carries_ping_and_all_its_jobs(planned, example):
+    lab = planned(example)
     status = lab.status()
     for node in status["nodes"].values():
         for address in node["addresses"]:

@@ -5,6 +5,7 @@
 
 #include "ctrl/api/client.hpp"
 #include "dataplane/wire/text.hpp"
+#include "tools/lab/controller_settings.hpp"
 #include "tools/lab/job_settings.hpp"
 #include "tools/lab/namespaces.hpp"
 #include "tools/lab/switch_pid.hpp"
@@ -33,13 +34,20 @@ LinkState Lab::link_state(uint32_t link) const {
   return state;
 }
 
-launch::Program Lab::program_on(NodeId id, const std::vector<std::string>& command) const {
-  const std::string& node = layout_.node(id).name;
+bool Lab::has_controller() const { return std::filesystem::exists(site_.controller_file()); }
+
+std::string Lab::place(const std::string& name) const {
+  if (has_controller() && name == controller_name(layout_)) return name;
+  return layout_.node(layout_.fabric().node_id(name)).name;
+}
+
+launch::Program Lab::program_on(const std::string& place,
+                                const std::vector<std::string>& command) const {
   // On a node with no switch, the shell must fail rather than find the machine's own.
   return {.command = command,
           .environment = {{"WEIR_LAB", site_.lab()},
-                          {"WEIR_MANAGEMENT", site_.management_socket(node)}},
-          .network_namespace = namespace_path(site_.lab(), node),
+                          {"WEIR_MANAGEMENT", site_.management_socket(place)}},
+          .network_namespace = namespace_path(site_.lab(), place),
           .hosts_file = site_.hosts_file()};
 }
 
@@ -47,11 +55,12 @@ std::vector<launch::Program> Lab::ranks(const Fabric::Job& job,
                                         const std::vector<std::string>& command) const {
   std::vector<launch::Program> programs;
   for (auto& environment : rank_environments(layout_, job)) {
+    if (has_controller()) environment["WEIR_SWITCH"] = kControllerAddress;
     for (const char* choice : {"WEIR_SWITCH", "MASTER_PORT"}) {
       const char* callers = secure_getenv(choice);
       if (callers != nullptr && *callers != '\0') environment.erase(choice);
     }
-    programs.push_back(program_on(job.workers[programs.size()], command));
+    programs.push_back(program_on(layout_.node(job.workers[programs.size()]).name, command));
     programs.back().environment.merge(environment);
   }
   return programs;
@@ -88,8 +97,10 @@ void Lab::change_links(NodeId a, NodeId b, std::optional<uint64_t> rate_bps,
   }
 }
 
-void Lab::kill(NodeId id) const {
-  kill_processes({namespace_path(site_.lab(), layout_.node(id).name)});
+void Lab::kill(const std::string& place) const {
+  kill_processes({namespace_path(site_.lab(), place)});
+  if (place == controller_name(layout_)) return;
+  const NodeId id = layout_.fabric().node_id(place);
   if (layout_.node(id).role == Fabric::Role::kBridge) Wiring(site_.lab(), layout_).stop_bridge(id);
 }
 

@@ -26,7 +26,12 @@ class Lab {
   const Layout& layout() const { return layout_; }
   LinkState link_state(uint32_t link) const;
 
-  launch::Program program_on(NodeId id, const std::vector<std::string>& command) const;
+  bool has_controller() const;
+  // The name of a node or of the controller, as the lab spells it. Throws if there is none.
+  std::string place(const std::string& name) const;
+
+  launch::Program program_on(const std::string& place,
+                             const std::vector<std::string>& command) const;
   std::vector<launch::Program> ranks(const Fabric::Job& job,
                                      const std::vector<std::string>& command) const;
 
@@ -34,7 +39,7 @@ class Lab {
   void change_links(NodeId a, NodeId b, std::optional<uint64_t> rate_bps,
                     std::optional<bool> up) const;
   // Its links stay up, as they do when a program crashes.
-  void kill(NodeId id) const;
+  void kill(const std::string& place) const;
 
  private:
   void set_rate(NodeId id, uint32_t link, uint64_t rate_bps) const;

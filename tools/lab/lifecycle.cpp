@@ -1,18 +1,21 @@
 #include "tools/lab/lifecycle.hpp"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <map>
 #include <thread>
 
+#include "ctrl/api/client.hpp"
 #include "ctrl/config/document.hpp"
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/wire/text.hpp"
+#include "tools/lab/controller_settings.hpp"
 #include "tools/lab/namespaces.hpp"
 #include "tools/lab/process.hpp"
-#include "tools/lab/switch_pid.hpp"
 #include "tools/lab/switch_settings.hpp"
 #include "tools/lab/wiring.hpp"
 #include "tools/launch/interrupts.hpp"
@@ -24,6 +27,16 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr auto kStartTime = 60s;  // For each switch.
+
+// A switch takes its socket before it opens its ports, so a connection alone shows too little.
+bool answers(const std::string& socket) {
+  try {
+    api::Client(socket, "", 1s).call({"GET", "/v1/jobs"});
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
 
 class Builder {
  public:
@@ -50,7 +63,23 @@ class Builder {
           .network_namespace = namespace_path(site_.lab(), node)};
       started[node] = start_daemon(program, site_.log_file(node));
     }
-    for (const auto& [node, pid] : started) await(node, pid);
+    for (const auto& [node, pid] : started) await(node, pid, "the switch of node " + node);
+    stop_if_interrupted();
+  }
+
+  void start_controller(const std::vector<std::string>& arguments) const {
+    const std::string name = controller_name(layout_);
+    wire_controller(site_, layout_);
+    // It may hold tokens.
+    const mode_t mask = umask(S_IRWXG | S_IRWXO);
+    write_file(site_.controller_file(), controller_fabric(site_, layout_));
+    umask(mask);
+    launch::Program program{.command = {fs::read_symlink("/proc/self/exe"), "controller", "-c",
+                                        site_.controller_file()},
+                            .environment = {{"NOTIFY_SOCKET", ""}},
+                            .network_namespace = namespace_path(site_.lab(), name)};
+    program.command.insert(program.command.end(), arguments.begin(), arguments.end());
+    await(name, start_daemon(program, site_.log_file(name)), "the controller");
     stop_if_interrupted();
   }
 
@@ -59,18 +88,18 @@ class Builder {
     if (interrupts_.take() != 0) throw std::runtime_error("interrupted");
   }
 
-  void await(const std::string& node, pid_t pid) const {
+  void await(const std::string& node, pid_t pid, const std::string& who) const {
     const auto deadline = std::chrono::steady_clock::now() + kStartTime;
-    while (!switch_pid(site_.management_socket(node))) {
+    while (!answers(site_.management_socket(node))) {
       stop_if_interrupted();
       const bool ended = waitpid(pid, nullptr, WNOHANG) == pid;
       if (ended || std::chrono::steady_clock::now() > deadline) {
         std::string log;
         std::getline(std::ifstream(site_.log_file(node)), log, '\0');
         log.erase(log.find_last_not_of('\n') + 1);
-        throw std::runtime_error(concat(
-            "the switch of node ", node,
-            ended ? " did not start" : " was not ready in " + in_seconds(kStartTime), ":\n", log));
+        throw std::runtime_error(
+            concat(who, ended ? " did not start" : " was not ready in " + in_seconds(kStartTime),
+                   ":\n", log));
       }
       std::this_thread::sleep_for(10ms);
     }
@@ -97,14 +126,24 @@ std::string hosts_text(const Layout& layout) {
 }
 
 // Everything that can be refused is, before anything is made.
-std::map<std::string, std::string> switch_configs(const Site& site, const Layout& layout) {
+std::map<std::string, std::string> switch_configs(const Site& site, const Layout& layout,
+                                                  config::Faults faults) {
   std::map<std::string, std::string> configs;
   for (NodeId id = 0; id < layout.node_count(); ++id) {
     if (!layout.runs_switch(id)) continue;
     const std::string& node = layout.node(id).name;
-    configs[node] = config::to_yaml(switch_settings(layout, id, site.management_socket(node)));
+    config::SwitchConfig settings = switch_settings(layout, id, site.management_socket(node));
+    settings.faults = faults;
+    ++faults.seed;
+    configs[node] = config::to_yaml(settings);
   }
   return configs;
+}
+
+bool has_aggregator(const Layout& layout) {
+  return std::ranges::any_of(layout.fabric().nodes, [](const Fabric::Node& node) {
+    return node.aggregates() && !node.links.empty();
+  });
 }
 
 bool remove_all(const Site& site) {
@@ -116,10 +155,10 @@ bool remove_all(const Site& site) {
 
 }  // namespace
 
-void bring_up(const Site& site, const std::string& fabric_file) {
+void bring_up(const Site& site, const std::string& fabric_file, const Choices& choices) {
   const std::string text = config::read_text(fabric_file, config::kMaxFileBytes);
   const Layout layout(config::parse_fabric(fabric_file, text));
-  const std::map<std::string, std::string> configs = switch_configs(site, layout);
+  const std::map<std::string, std::string> configs = switch_configs(site, layout, choices.faults);
 
   const Builder builder(site, layout);
   if (!find_namespaces(site.lab()).empty() || !fs::create_directory(site.folder())) {
@@ -131,6 +170,8 @@ void bring_up(const Site& site, const std::string& fabric_file) {
     write_file(site.hosts_file(), hosts_text(layout));
     builder.wire();
     builder.start_switches(configs);
+    if (choices.has_controller && has_aggregator(layout))
+      builder.start_controller(choices.controller_arguments);
     write_file(site.fabric_file(), text);
   } catch (const std::exception&) {
     remove_all(site);

@@ -2,6 +2,7 @@ lab = declare_dependency(
   dependencies: [api, config, launch],
   link_with: static_library('lab',
     files(
+      'controller_settings.cpp',
       'job_settings.cpp',
       'lab.cpp',
       'layout.cpp',

@@ -17,6 +17,8 @@ class Site {
   const std::filesystem::path& folder() const { return folder_; }
   // It is there once the lab is wholly up.
   std::string fabric_file() const { return folder_ / "fabric"; }
+  // It is there if the lab has a controller.
+  std::string controller_file() const { return folder_ / "controller-fabric"; }
   std::string hosts_file() const { return folder_ / "hosts"; }
   std::string link_file(uint32_t link) const { return folder_ / ("link" + std::to_string(link)); }
   std::string switch_file(const std::string& node) const { return folder_ / (node + ".yaml"); }

@@ -6,6 +6,7 @@
 
 #include "ctrl/config/reader.hpp"
 #include "dataplane/wire/text.hpp"
+#include "tools/lab/controller_settings.hpp"
 #include "tools/lab/job_settings.hpp"
 #include "tools/lab/namespaces.hpp"
 #include "tools/lab/switch_pid.hpp"
@@ -22,6 +23,14 @@ Json describe(const std::vector<wire::Ipv4>& addresses) {
   return list;
 }
 
+Json describe_process(const Site& site, const std::string& name, const std::string& config_file) {
+  const auto pid = switch_pid(site.management_socket(name));
+  return {{"pid", pid ? Json(*pid) : Json()},
+          {"config", config_file},
+          {"log", site.log_file(name)},
+          {"management", site.management_socket(name)}};
+}
+
 Json describe_node(const Lab& lab, NodeId id) {
   const Fabric::Node& node = lab.layout().node(id);
   const Site& site = lab.site();
@@ -30,11 +39,7 @@ Json describe_node(const Lab& lab, NodeId id) {
                {"namespace", namespace_name(site.lab(), node.name)},
                {"addresses", describe(lab.layout().addresses(id))}};
   if (lab.layout().runs_switch(id)) {
-    const auto pid = switch_pid(site.management_socket(node.name));
-    json["switch"] = {{"pid", pid ? Json(*pid) : Json()},
-                      {"config", site.switch_file(node.name)},
-                      {"log", site.log_file(node.name)},
-                      {"management", site.management_socket(node.name)}};
+    json["switch"] = describe_process(site, node.name, site.switch_file(node.name));
   }
   return json;
 }
@@ -79,6 +84,11 @@ Json describe(const Lab& lab) {
   }
   for (const Fabric::Job& job : layout.fabric().jobs)
     json["jobs"][job.name] = describe_job(layout, job);
+  if (lab.has_controller()) {
+    const std::string name = controller_name(layout);
+    json["controller"] = {{"name", name}, {"address", kControllerAddress}};
+    json["controller"].update(describe_process(lab.site(), name, lab.site().controller_file()));
+  }
   return json;
 }
 
@@ -86,6 +96,10 @@ std::string words(const Json& list) {
   std::string text;
   for (const Json& word : list) text += concat(text.empty() ? "" : " ", word.get<std::string>());
   return text.empty() ? "-" : text;
+}
+
+std::string state_of(const Json& process) {
+  return process["pid"].is_null() ? "dead" : "pid " + process["pid"].dump();
 }
 
 std::string aligned(const Table& table) {
@@ -111,12 +125,13 @@ std::string status_text(const Lab& lab) {
   const Json status = describe(lab);
   Table nodes = {{"NODE", "ID", "ROLE", "SWITCH", "ADDRESSES"}};
   for (const auto& [name, node] : status["nodes"].items()) {
-    std::string process = "-";
-    if (node.contains("switch")) {
-      const Json& pid = node["switch"]["pid"];
-      process = pid.is_null() ? "dead" : "pid " + pid.dump();
-    }
+    const std::string process = node.contains("switch") ? state_of(node["switch"]) : "-";
     nodes.push_back({name, node["id"].dump(), node["role"], process, words(node["addresses"])});
+  }
+  if (lab.has_controller()) {
+    const Json& controller = status["controller"];
+    nodes.push_back(
+        {controller["name"], "-", "controller", state_of(controller), controller["address"]});
   }
   Table links = {{"LINK", "INTERFACES", "RATE", "MTU", "STATE"}};
   for (const Json& link : status["links"]) {
@@ -127,7 +142,8 @@ std::string status_text(const Lab& lab) {
   }
   Table jobs = {{"JOB", "SWITCHES", "WORKERS"}};
   for (const auto& [name, job] : status["jobs"].items()) {
-    jobs.push_back({name, job.value("error", words(job["switches"])), words(job["workers"])});
+    const std::string switches = lab.has_controller() ? "planned" : words(job["switches"]);
+    jobs.push_back({name, job.value("error", switches), words(job["workers"])});
   }
   return aligned(nodes) + '\n' + aligned(links) + (jobs.size() > 1 ? '\n' + aligned(jobs) : "");
 }

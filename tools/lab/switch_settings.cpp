@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/wire/header.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::lab {
@@ -59,9 +60,14 @@ config::SwitchConfig switch_settings(const Layout& layout, NodeId id,
   config::SwitchConfig settings{.name = node.name,
                                 .hugepages = config::Hugepages::kOff,
                                 .management = {.socket = management_socket, .telemetry = false}};
-  if (node.memory_bytes != 0 || !node.is_root)
+  if (node.memory_bytes != 0 || !node.aggregates())
     settings.aggregation.memory_bytes = node.memory_bytes;
+  // A slot's size follows the largest chunk, so one that no link carries would waste memory.
+  settings.aggregation.max_chunk_bytes = wire::kMinChunkBytes;
   for (const Layout::Interface& interface : layout.interfaces(id)) {
+    settings.aggregation.max_chunk_bytes =
+        std::max(settings.aggregation.max_chunk_bytes,
+                 wire::chunk_bytes_for_mtu(layout.fabric().links[interface.link].mtu));
     settings.ports.push_back(make_port(layout, id, interface));
     if (interface.is_bridged) settings.bridge.addresses = {{.address = *interface.address}};
   }

@@ -8,6 +8,7 @@ namespace weir::tools {
 Command bench_command();
 Command cli_command();
 Command collect_command();
+Command controller_command();
 Command doctor_command();
 Command lab_command();
 Command plan_command();

@@ -9,6 +9,7 @@
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/wire/text.hpp"
+#include "tools/lab/controller_settings.hpp"
 #include "tools/lab/lifecycle.hpp"
 #include "tools/lab/status.hpp"
 #include "tools/launch/ranks.hpp"
@@ -25,6 +26,8 @@ struct Arguments {
   std::string subject;  // A fabric, node or job.
   std::string peer;
   std::string rate;
+  std::string loss = "0";
+  bool no_controller = false;
   bool down = false;
   bool up = false;
   bool json = false;
@@ -63,7 +66,16 @@ int status(const Arguments& arguments) {
 }
 
 int up(const Arguments& arguments) {
-  lab::bring_up(site(arguments), arguments.subject);
+  if (arguments.no_controller && !arguments.command.empty()) {
+    throw UsageError("the words after -- are for the controller");
+  }
+  lab::Choices choices{!arguments.no_controller, arguments.command};
+  try {
+    choices.faults.loss = config::parse_probability(arguments.loss);
+  } catch (const config::Error& error) {
+    throw UsageError(concat("--loss: ", error.what()));
+  }
+  lab::bring_up(site(arguments), arguments.subject, choices);
   return status(arguments);
 }
 
@@ -77,7 +89,7 @@ int exec(const Arguments& arguments) {
   const Lab lab(site(arguments));
   append_own_folder_to_path();
   const launch::Executable executable(
-      lab.program_on(lab.layout().fabric().node_id(arguments.subject), arguments.command));
+      lab.program_on(lab.place(arguments.subject), arguments.command));
   throw executable.explain(executable.exec());
 }
 
@@ -90,6 +102,10 @@ int run(const Arguments& arguments) {
 
 int addr(const Arguments& arguments) {
   const Lab lab(site(arguments));
+  if (lab.place(arguments.subject) == lab::controller_name(lab.layout())) {
+    std::cout << lab::kControllerAddress << '\n';
+    return 0;
+  }
   const auto addresses = lab.layout().addresses(lab.layout().fabric().node_id(arguments.subject));
   if (addresses.empty()) throw std::runtime_error(arguments.subject + " has no address");
   std::cout << wire::to_string(addresses.front()) << '\n';
@@ -122,7 +138,7 @@ int link(const Arguments& arguments) {
 
 int kill(const Arguments& arguments) {
   const Lab lab(site(arguments));
-  lab.kill(lab.layout().fabric().node_id(arguments.subject));
+  lab.kill(lab.place(arguments.subject));
   return 0;
 }
 
@@ -135,7 +151,7 @@ Command lab_command() {
     command.options.push_back(
         {"--name", "LAB", "Which lab (default: $WEIR_LAB, or 'default')", &arguments->name});
     command.run = [arguments, action,
-                   takes_command = !command.trailing.empty()](const Words& words) {
+                   takes_command = action == exec || action == run](const Words& words) {
       if (takes_command && words.empty()) throw UsageError("give the command after --");
       arguments->command = words;
       return action(*arguments);
@@ -146,8 +162,14 @@ Command lab_command() {
   const Option json{"--json", "", "Print JSON", &arguments->json};
 
   add(up, {.name = "up",
-           .summary = "Build a fabric and start its switches",
-           .options = {{"fabric", "FILE", "The fabric file", &arguments->subject, true}, json}});
+           .summary = "Build a fabric and start its switches and controller",
+           .options = {{"fabric", "FILE", "The fabric file", &arguments->subject, true},
+                       {"--no-controller", "", "Start none: each job has trees of depth 1",
+                        &arguments->no_controller},
+                       {"--loss", "P", "The share of packets that each aggregator loses, each way",
+                        &arguments->loss},
+                       json},
+           .trailing = "arguments for weir controller"});
   add(down, {.name = "down", .summary = "End the lab's processes and remove it"});
   add(status, {.name = "status", .summary = "List nodes, links and jobs", .options = {json}});
   add(exec, {.name = "exec",

@@ -9,6 +9,7 @@ Command program() {
   weir.subcommands.push_back(bench_command());
   weir.subcommands.push_back(lab_command());
   weir.subcommands.push_back(plan_command());
+  weir.subcommands.push_back(controller_command());
   weir.subcommands.push_back(cli_command());
   weir.subcommands.push_back(collect_command());
   weir.subcommands.push_back(doctor_command());

@@ -22,8 +22,8 @@ weir_sources = files(
 )
 weir_dependencies = [bench, command, config, doctor, lab, launch, shell, spdlog, switch, switch_api]
 
-weir_sources += files('plan.cpp')
-weir_dependencies += plan
+weir_sources += files('controller.cpp', 'plan.cpp', 'planner_choice.cpp', 'service.cpp')
+weir_dependencies += [controller, plan]
 
 weir_sources += files('collect.cpp')
 weir_dependencies += collect

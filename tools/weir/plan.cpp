@@ -8,20 +8,18 @@
 #include "ctrl/plan/print.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/weir/commands.hpp"
+#include "tools/weir/planner_choice.hpp"
 
 namespace weir::tools {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-struct Arguments {
+struct Arguments : PlannerChoice {
   std::string fabric;
-  std::string objective = "rate";
-  std::string method = "fast";
   std::string min_rate;
   std::string time_limit;
   std::string trees;
-  int64_t seed = 1;
   bool one_way = false;
   bool one_level = false;
   bool json = false;
@@ -37,31 +35,13 @@ auto parse_option(const char* name, const std::string& text, const Parse& parse)
   }
 }
 
-plan::Objective parse_objective(const std::string& text) {
-  if (text == "rate") return plan::Objective::kRate;
-  if (text == "traffic") return plan::Objective::kTraffic;
-  throw UsageError("--objective is rate or traffic, not '" + text + "'");
-}
-
-plan::Method parse_method(const std::string& text) {
-  if (text == "fast") return plan::Method::kFast;
-  if (text == "exact") return plan::Method::kExact;
-  if (text == "ecmp") return plan::Method::kEcmp;
-  throw UsageError("--method is fast, exact or ecmp, not '" + text + "'");
-}
-
 plan::Options options_from(const Arguments& arguments) {
-  plan::Options options{.objective = parse_objective(arguments.objective),
-                        .method = parse_method(arguments.method),
-                        .one_way = arguments.one_way,
-                        .chain = !arguments.one_level,
-                        .seed = static_cast<uint64_t>(arguments.seed)};
+  plan::Options options = arguments.options();
+  options.one_way = arguments.one_way;
+  options.chain = !arguments.one_level;
   const bool by_rate = options.objective == plan::Objective::kRate;
   if (arguments.json && arguments.dot) throw UsageError("give --json or --dot, not both");
   if (arguments.one_level && by_rate) throw UsageError("--one-level needs --objective traffic");
-  if (options.method == plan::Method::kEcmp && !by_rate) {
-    throw UsageError("--method ecmp needs --objective rate");
-  }
   if (!arguments.min_rate.empty()) {
     options.min_rate_bps = parse_option("--min-rate", arguments.min_rate, config::parse_rate);
   }

@@ -2,14 +2,8 @@
 #include "ctrl/switch/switch.hpp"
 
 #include <poll.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include <array>
-#include <csignal>
-#include <cstddef>
-#include <cstdlib>
 #include <iostream>
 #include <memory>
 
@@ -17,9 +11,9 @@
 #include "ctrl/shell/shell.hpp"
 #include "ctrl/switch/log.hpp"
 #include "ctrl/switch/summary.hpp"
-#include "dataplane/pipeline/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/weir/commands.hpp"
+#include "tools/weir/service.hpp"
 
 namespace weir::tools {
 namespace {
@@ -30,31 +24,6 @@ struct Arguments {
   bool check = false;
   bool json = false;
 };
-
-// From now on they wait to be read, so even one that comes during the start stops it cleanly.
-Descriptor catch_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  return pipeline::must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");
-}
-
-// The sd_notify protocol: one datagram to the socket that the service manager names.
-void notify_service_manager(std::string_view state) {
-  const char* const variable = std::getenv("NOTIFY_SOCKET");
-  const std::string_view path = variable == nullptr ? "" : variable;
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.empty() || path.size() >= sizeof address.sun_path) return;
-  path.copy(address.sun_path, path.size());
-  if (path.front() == '@') address.sun_path[0] = '\0';
-  const Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL,
-         reinterpret_cast<const sockaddr*>(&address),
-         static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
-}
 
 std::string ready_line(const Switch& running) {
   const config::SwitchConfig config = running.config();

@@ -1,0 +1,130 @@
+#include "ctrl/controller/controller.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+
+#include "ctrl/api/server.hpp"
+#include "ctrl/controller/rank_socket.hpp"
+#include "ctrl/controller/remote_switches.hpp"
+#include "ctrl/controller/routes.hpp"
+
+namespace weir::controller {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::milliseconds kTick = 100ms;
+constexpr int kBurst = 256;
+
+// Ends a planner's run.
+struct Stopping {};
+
+Time now() { return std::chrono::steady_clock::now(); }
+
+config::Management resolved(config::Management management) {
+  if (management.socket == "") management.socket = config::default_management_socket("controller");
+  return management;
+}
+
+Fabric checked(Fabric fabric) {
+  const auto is_managed = [](const Fabric::Node& node) {
+    return node.aggregates() && !node.management.empty();
+  };
+  if (std::ranges::none_of(fabric.nodes, is_managed)) {
+    throw config::Error(
+        "no node of the fabric has both 'memory' and 'management', so there is no switch to "
+        "install trees on");
+  }
+  return fabric;
+}
+
+}  // namespace
+
+struct Controller::Parts {
+  Parts(Fabric given, plan::Options options, const Log& log)
+      : fabric(checked(std::move(given))),
+        socket(fabric.controller.listen),
+        desk(fabric,
+             {[this](const wire::Path& path, wire::Bytes bytes) { socket.send(path, bytes); },
+              [this] { wake(); }, log}),
+        switches(fabric),
+        director(desk, switches, interruptible(std::move(options)), now, log),
+        router(controller_routes(desk, director, switches)) {
+    director.recover();
+    server.emplace(api::Listeners(resolved(fabric.controller.management)), router);
+    thread = std::jthread([this, log](const std::stop_token& stop) { direct(stop, log); });
+  }
+
+  plan::Options interruptible(plan::Options options) {
+    options.progress = [this](const std::string& /*line*/) {
+      if (is_stopping) throw Stopping{};
+    };
+    return options;
+  }
+
+  void wake() {
+    const std::lock_guard lock(mutex);
+    has_news = true;
+    woken.notify_one();
+  }
+
+  void direct(const std::stop_token& stop, const Log& log) {
+    while (!stop.stop_requested()) {
+      try {
+        director.step();
+      } catch (const Stopping&) {
+        return;
+      } catch (const std::exception& error) {
+        log(error.what());
+      }
+      std::unique_lock lock(mutex);
+      woken.wait_for(lock, stop, kTick, [this] { return std::exchange(has_news, false); });
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable_any woken;
+  bool has_news = false;
+  std::atomic<bool> is_stopping{false};
+
+  const Fabric fabric;
+  RankSocket socket;
+  Desk desk;
+  RemoteSwitches switches;
+  Director director;
+  api::Router router;
+  std::optional<api::Server> server;
+  std::jthread thread;
+};
+
+Controller::Controller(Fabric fabric, const plan::Options& options, const Log& log)
+    : parts_(std::make_unique<Parts>(std::move(fabric), options, log)) {}
+
+Controller::~Controller() { parts_->is_stopping = true; }
+
+wire::Endpoint Controller::endpoint() const { return parts_->socket.endpoint(); }
+
+std::string Controller::describe_management() const {
+  return parts_->server->listeners().describe();
+}
+
+void Controller::serve(int stop_descriptor) {
+  std::array<pollfd, 2> waits{{{parts_->socket.descriptor(), POLLIN}, {stop_descriptor, POLLIN}}};
+  Time next_tick = now();
+  while (poll(waits.data(), waits.size(), kTick.count()) < 0 || waits[1].revents == 0) {
+    wire::Path path;
+    for (int count = 0; count < kBurst; ++count) {
+      const auto datagram = parts_->socket.receive(path);
+      if (!datagram) break;
+      parts_->desk.receive(path, *datagram, now());
+    }
+    if (now() < next_tick) continue;
+    next_tick = now() + kTick;
+    parts_->desk.expire(now());
+  }
+}
+
+}  // namespace weir::controller

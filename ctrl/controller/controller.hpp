@@ -1,0 +1,33 @@
+// A running controller: its socket, its threads and its API.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "ctrl/controller/job.hpp"
+#include "ctrl/plan/planner.hpp"
+#include "dataplane/wire/address.hpp"
+
+namespace weir::controller {
+
+class Controller {
+ public:
+  // Returns once it has recovered what the switches hold. `options` gives the planners' objective,
+  // method and seed. Any thread may log. Throws with the cause.
+  Controller(Fabric fabric, const plan::Options& options, const Log& log);
+  // Running jobs keep their trees.
+  ~Controller();
+
+  // With the port that was picked, if any would do.
+  wire::Endpoint endpoint() const;
+  std::string describe_management() const;
+
+  // Answers ranks until the descriptor is readable.
+  void serve(int stop_descriptor);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace weir::controller

@@ -1,0 +1,170 @@
+#include "ctrl/controller/laid_tree.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::controller {
+namespace {
+
+// A rank, or an aggregator with all that is below it.
+struct Branch {
+  NodeId node = 0;
+  uint16_t lowest_rank = 0;
+  std::vector<Branch> children;
+  const plan::Flow* flow = nullptr;  // Null if its parent is on the same node.
+};
+
+class Builder {
+ public:
+  Builder(const Job& job, LaidTree& tree, const Survey& survey)
+      : job_(job), tree_(tree), shape_(tree.recipe.shape), survey_(survey) {
+    for (size_t rank = 0; rank < job.spec.workers.size(); ++rank) {
+      ranks_on_[job.spec.workers[rank]].push_back(static_cast<uint16_t>(rank));
+    }
+    for (const plan::Flow& flow : shape_.flows) flows_to_[flow.parent()].push_back(&flow);
+  }
+
+  void build() {
+    const uint64_t key = draw();
+    const auto first_sequence = static_cast<uint32_t>(draw());
+    tree_.seats.resize(job_.spec.workers.size());
+    add_aggregator(senders_at(shape_.root).front(), {});
+    for (LaidTree::Aggregator& aggregator : tree_.aggregators) {
+      jobs::Installation& installation = aggregator.installation;
+      installation.job = job_.spec.name;
+      installation.key = key;
+      installation.first_sequence = first_sequence;
+      installation.chunk_bytes = job_.chunk_bytes;
+      installation.reproducible = job_.reproducible;
+      installation.ranks = members_;
+    }
+  }
+
+ private:
+  uint64_t draw() {
+    std::vector<uint64_t>& secrets = tree_.recipe.secrets;
+    if (drawn_ == secrets.size()) secrets.push_back(wire::random_secret());
+    return secrets[drawn_++];
+  }
+
+  // What leaves the node: one sum, or each of its ranks alone.
+  std::vector<Branch> senders_at(NodeId node) {
+    std::vector<Branch> inputs;
+    for (const uint16_t rank : ranks_on_[node]) inputs.push_back({node, rank});
+    for (const plan::Flow* flow : flows_to_[node]) {
+      for (Branch& sender : senders_at(flow->child())) {
+        sender.flow = flow;
+        inputs.push_back(std::move(sender));
+      }
+    }
+    const bool sums = node == shape_.root || !flows_to_[node].empty() ||
+                      std::ranges::count(tree_.recipe.summing_hosts, node) != 0;
+    if (!sums) return inputs;
+    std::ranges::sort(inputs, {}, &Branch::lowest_rank);
+    std::vector<Branch> sum(1, {node, inputs.front().lowest_rank});
+    sum.front().children = std::move(inputs);
+    return sum;
+  }
+
+  void add_aggregator(const Branch& branch, LaidTree::Aggregator aggregator) {
+    const size_t index = tree_.aggregators.size();
+    aggregator.node = branch.node;
+    tree_.aggregators.push_back(std::move(aggregator));
+    for (const Branch& child : branch.children) {
+      const LaidTree::Seat seat{index, static_cast<uint16_t>(&child - branch.children.data()),
+                                endpoint_for(child)};
+      const uint64_t nonce = draw();
+      const auto first = static_cast<uint16_t>(members_.size());
+      if (child.flow != nullptr) pin(*child.flow, nonce);
+      if (child.children.empty()) {
+        tree_.seats[child.lowest_rank] = seat;
+        members_.push_back(child.lowest_rank);
+      } else {
+        const jobs::Installation::Parent parent{.endpoint = seat.endpoint,
+                                                .via = way_out(*child.flow),
+                                                .nonce = nonce,
+                                                .child = seat.child};
+        add_aggregator(child, {.parent = index, .installation = {.parent = parent}});
+      }
+      tree_.aggregators[index].installation.children.push_back(
+          {nonce,
+           {first, static_cast<uint16_t>(members_.size() - first)},
+           !child.children.empty()});
+    }
+  }
+
+  wire::Endpoint endpoint_for(const Branch& child) const {
+    if (child.flow != nullptr)
+      return survey_.endpoint(child.flow->parent(), child.flow->links.back());
+    const std::vector<LinkId>& links = survey_.fabric().nodes[child.node].links;
+    if (links.empty())
+      throw plan::Error(concat("host '", survey_.name(child.node), "' has no link"));
+    const auto working =
+        std::ranges::find_if(links, [&](LinkId link) { return !survey_.is_down(link); });
+    return survey_.endpoint(child.node, working != links.end() ? *working : links.front());
+  }
+
+  bool routes(NodeId node) const {
+    return survey_.view(node) != nullptr && survey_.view(node)->routes;
+  }
+
+  // The place in the flow of the next node that takes packets by their IP address. A managed switch
+  // says whether it routes; any other does if it has an address.
+  size_t next_stop(const plan::Flow& flow, size_t place) const {
+    const auto only_bridges = [&](size_t at) {
+      const NodeId node = flow.path[at];
+      return survey_.fabric().nodes[node].role == Fabric::Role::kBridge ||
+             !survey_.fabric().address_on(node, flow.links[at - 1]) ||
+             (survey_.view(node) != nullptr && !routes(node));
+    };
+    for (++place; place + 1 < flow.path.size() && only_bridges(place);) ++place;
+    return place;
+  }
+
+  wire::Ipv4 address_at(const plan::Flow& flow, size_t place) const {
+    return survey_.address(flow.path[place], flow.links[place == 0 ? 0 : place - 1]);
+  }
+
+  wire::Ipv4 way_out(const plan::Flow& flow) const {
+    return address_at(flow, routes(flow.child()) ? next_stop(flow, 0) : 0);
+  }
+
+  void pin(const plan::Flow& flow, uint64_t nonce) {
+    const plan::Flow back{{flow.path.rbegin(), flow.path.rend()},
+                          {flow.links.rbegin(), flow.links.rend()}};
+    for (const plan::Flow* way : {&flow, &back}) {
+      const size_t last = way->path.size() - 1;
+      // The last router needs no pin: the destination is on one of its networks.
+      for (size_t place = next_stop(*way, 0); place < last && next_stop(*way, place) < last;
+           place = next_stop(*way, place)) {
+        if (!routes(way->path[place])) continue;
+        std::vector<Pin>& pins = tree_.pins[way->path[place]];
+        for (const uint64_t tag : {tree_.key(), nonce}) {
+          pins.push_back({address_at(*way, 0), address_at(*way, last), tag,
+                          address_at(*way, next_stop(*way, place))});
+        }
+      }
+    }
+  }
+
+  const Job& job_;
+  LaidTree& tree_;
+  const plan::Tree& shape_;
+  const Survey& survey_;
+  std::map<NodeId, std::vector<uint16_t>> ranks_on_;
+  std::map<NodeId, std::vector<const plan::Flow*>> flows_to_;
+  std::vector<uint16_t> members_;
+  size_t drawn_ = 0;
+};
+
+}  // namespace
+
+LaidTree lay_out(const Job& job, LaidTree::Recipe recipe, const Survey& survey) {
+  LaidTree tree{std::move(recipe)};
+  Builder(job, tree, survey).build();
+  return tree;
+}
+
+}  // namespace weir::controller

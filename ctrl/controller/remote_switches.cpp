@@ -1,0 +1,95 @@
+#include "ctrl/controller/remote_switches.hpp"
+
+#include <algorithm>
+
+#include "ctrl/api/tree_json.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::controller {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPollInterval = 500ms;
+constexpr auto kTimeout = 2s;
+
+}  // namespace
+
+RemoteSwitches::RemoteSwitches(const Fabric& fabric)
+    : fabric_(fabric), sightings_(fabric.nodes.size()) {
+  for (NodeId node = 0; node < fabric.nodes.size(); ++node) {
+    const std::string& address = fabric.nodes[node].management;
+    if (address.empty()) continue;
+    remotes_.emplace(node,
+                     Remote{api::Client(address, fabric.controller.management.token, kTimeout)});
+  }
+  for (const auto& entry : remotes_) {
+    watchers_.emplace_back(
+        [this, node = entry.first](const std::stop_token& stop) { watch(node, stop); });
+  }
+}
+
+void RemoteSwitches::watch(NodeId node, const std::stop_token& stop) {
+  Remote& remote = remotes_.at(node);
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    const uint64_t round = round_;
+    lock.unlock();
+    Sighting sighting;
+    try {
+      sighting.view = std::make_shared<AggregatorView>(
+          api::parse_aggregator(remote.client.call({"GET", "/v1/aggregator"})));
+    } catch (const std::exception& error) {
+      sighting.error = error.what();
+    }
+    lock.lock();
+    sightings_[node] = std::move(sighting);
+    remote.round_answered = round;
+    answered_.notify_all();
+    asked_.wait_for(lock, stop, kPollInterval, [&] { return round_ != round; });
+  }
+}
+
+Survey RemoteSwitches::survey() {
+  const std::lock_guard lock(mutex_);
+  return {fabric_, sightings_};
+}
+
+Survey RemoteSwitches::fresh_survey() {
+  std::unique_lock lock(mutex_);
+  const uint64_t round = ++round_;
+  asked_.notify_all();
+  answered_.wait(lock, [&] {
+    return std::ranges::all_of(remotes_, [&](const auto& entry) {
+      const uint64_t answered = entry.second.round_answered;
+      return answered >= round || (answered != 0 && !sightings_[entry.first].view);
+    });
+  });
+  return {fabric_, sightings_};
+}
+
+std::string RemoteSwitches::call(NodeId node, const api::Request& request) const {
+  try {
+    return remotes_.at(node).client.call(request);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(concat("switch '", fabric_.nodes[node].name, "': ", error.what()));
+  }
+}
+
+std::vector<TreeView> RemoteSwitches::trees(NodeId node) {
+  return api::parse_trees(call(node, {"GET", "/v1/trees"}));
+}
+
+jobs::Installed RemoteSwitches::install(NodeId node, const jobs::Installation& installation) {
+  return api::parse_installed(call(node, {"POST", "/v1/trees", api::to_body(installation)}));
+}
+
+void RemoteSwitches::remove(NodeId node, uint64_t key) {
+  call(node, {"DELETE", concat("/v1/trees/", key)});
+}
+
+void RemoteSwitches::set_pins(NodeId node, uint64_t key, const std::vector<Pin>& pins) {
+  call(node, {"PUT", concat("/v1/pins/", key), api::to_body(pins)});
+}
+
+}  // namespace weir::controller

@@ -1,0 +1,180 @@
+#include "ctrl/controller/routes.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+
+#include "ctrl/api/json.hpp"
+#include "ctrl/api/tree_json.hpp"
+#include "ctrl/config/reader.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::controller {
+namespace {
+
+using api::as_text;
+using api::Json;
+
+constexpr std::array kStateNames = {"waiting", "running", "finished", "failed"};
+
+struct Sources {
+  Desk& desk;
+  const Director& director;
+  Switches& switches;
+};
+
+Time now() { return std::chrono::steady_clock::now(); }
+
+Json names_of(const std::vector<NodeId>& nodes, const Survey& survey) {
+  Json names = Json::array();
+  for (const NodeId node : nodes) names.push_back(survey.name(node));
+  return names;
+}
+
+Json describe(const plan::Tree& tree, const Survey& survey) {
+  Json flows = Json::array();
+  for (const plan::Flow& flow : tree.flows) flows.push_back(names_of(flow.path, survey));
+  return {{"rate_bps", tree.rate_bps}, {"parts", tree.parts}, {"flows", flows}};
+}
+
+Json describe(const LaidTree& tree, const Survey& survey) {
+  const LaidTree::Recipe& recipe = tree.recipe;
+  Json json = {{"root", survey.name(recipe.shape.root)},
+               {"share", recipe.share / double{UINT16_MAX}},
+               {"lanes", recipe.lanes},
+               {"window", recipe.window},
+               {"max_in_flight", recipe.max_in_flight}};
+  json.update(describe(recipe.shape, survey));
+  for (const LaidTree::Aggregator& each : tree.aggregators) {
+    json["aggregators"].push_back(
+        {{"node", survey.name(each.node)},
+         {"id", each.installed.id},
+         {"parent", each.parent ? Json(survey.name(tree.aggregators[*each.parent].node)) : Json()},
+         {"children", each.installation.children.size()},
+         {"memory", api::name(each.installation.memory)},
+         {"memory_bytes", each.memory_bytes}});
+  }
+  return json;
+}
+
+Json describe(const JobStatus& status, const Placement& placement, const Survey& survey) {
+  const Job& job = *status.job;
+  const bool has_plan = !placement.plans.empty();
+  return {{"id", status.id},
+          {"name", as_text(job.spec.name)},
+          {"tenant", job.tenant},
+          {"state", kStateNames.at(static_cast<size_t>(status.state))},
+          {"failure", as_text(status.failure)},
+          {"problem", as_text(placement.problem)},
+          {"hosts", names_of(job.spec.workers, survey)},
+          {"reproducible", job.reproducible},
+          {"chunk_bytes", job.chunk_bytes},
+          {"plan", has_plan ? placement.plans.back()->version : 0},
+          {"plan_in_use", status.oldest_plan},
+          {"lost_trees", status.lost_trees},
+          {"rate_bps", plan::JobPlan{placement.rated}.rate_bps()},
+          {"memory_bytes", has_plan ? placement.plans.back()->memory_bytes() : 0}};
+}
+
+Json get_jobs(const Sources& sources, const api::Arguments& /*call*/) {
+  const Survey survey = sources.switches.survey();
+  std::map<uint32_t, Placement> placements = sources.director.placements();
+  Json list = Json::array();
+  for (const JobStatus& status : sources.desk.jobs(now())) {
+    list.push_back(describe(status, placements[status.id], survey));
+  }
+  for (const jobs::JobView& job : sources.desk.forming(now())) {
+    list.push_back({{"id", job.id},
+                    {"name", as_text(job.name)},
+                    {"tenant", job.tenant},
+                    {"state", "forming"},
+                    {"waiting_for", job.waiting_for}});
+  }
+  return {{"jobs", list}};
+}
+
+Json delete_job(const Sources& sources, const api::Arguments& call) {
+  const auto id = static_cast<uint32_t>(config::parse_integer(call.path[0], 1, UINT32_MAX));
+  const auto reason =
+      api::Fields(call.body, {"reason"}).find("reason", [](const std::string& text) {
+        return ": " + as_text(text);
+      });
+  const wire::Failure failure{wire::Cause::kSwitch,
+                              "the controller's operator aborted the job" + reason.value_or("")};
+  if (!sources.desk.end(id, failure, now())) {
+    throw api::Error(api::Status::kNotFound, concat("there is no job ", id, " to abort"));
+  }
+  return {{"id", id}};
+}
+
+Json get_trees(const Sources& sources, const api::Arguments& /*call*/) {
+  const Survey survey = sources.switches.survey();
+  Json list = Json::array();
+  for (const auto& [id, placement] : sources.director.placements()) {
+    for (const auto& deployment : placement.plans) {
+      for (const LaidTree& tree : deployment->trees) {
+        list.push_back({{"job", as_text(placement.job->spec.name)},
+                        {"job_id", id},
+                        {"plan", deployment->version}});
+        list.back().update(describe(tree, survey));
+      }
+    }
+  }
+  return {{"trees", list}};
+}
+
+Json get_plan(const Sources& sources, const api::Arguments& /*call*/) {
+  const Survey survey = sources.switches.survey();
+  Json all = Json::object();
+  for (const auto& [id, placement] : sources.director.placements()) {
+    std::string name = as_text(placement.job->spec.name);
+    if (all.contains(name)) name += concat('#', id);
+    for (const plan::Tree& tree : placement.rated)
+      all[name]["trees"].push_back(describe(tree, survey));
+  }
+  return {{"version", config::kFileVersion}, {"jobs", all}};
+}
+
+Json get_fabric(const Sources& sources, const api::Arguments& /*call*/) {
+  const Survey survey = sources.switches.survey();
+  const Fabric& fabric = survey.fabric();
+  Json nodes = Json::array();
+  for (NodeId id = 0; id < fabric.nodes.size(); ++id) {
+    Json node = {{"name", survey.name(id)}, {"role", to_string(fabric.nodes[id].role)}};
+    if (!fabric.nodes[id].management.empty()) {
+      node["answers"] = !survey.is_silent(id);
+      node["problem"] = as_text(survey.obstacle(id));
+    }
+    if (const AggregatorView* view = survey.view(id)) {
+      node["free_bytes"] = view->free_bytes;
+      node["trees"] = view->trees.size();
+    }
+    nodes.push_back(std::move(node));
+  }
+  Json links = Json::array();
+  for (LinkId id = 0; id < fabric.links.size(); ++id) {
+    const Fabric::Link& link = fabric.links[id];
+    links.push_back({{"ends", names_of({link.ends[0], link.ends[1]}, survey)},
+                     {"rate_bps", link.rate_bps},
+                     {"up", !survey.has_failed(id)}});
+  }
+  return {{"nodes", nodes}, {"links", links}};
+}
+
+}  // namespace
+
+std::vector<api::Route> controller_routes(Desk& desk, const Director& director,
+                                          Switches& switches) {
+  const auto json = [sources = Sources{desk, director, switches}](auto handle) {
+    return [sources, handle](const api::Arguments& call) {
+      return api::to_body(handle(sources, call));
+    };
+  };
+  return {
+      {"GET", "/v1/jobs", json(get_jobs)},     {"DELETE", "/v1/jobs/*", json(delete_job)},
+      {"GET", "/v1/trees", json(get_trees)},   {"GET", "/v1/plan", json(get_plan)},
+      {"GET", "/v1/fabric", json(get_fabric)},
+  };
+}
+
+}  // namespace weir::controller

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "ctrl/api/router.hpp"
+#include "ctrl/controller/director.hpp"
+
+namespace weir::controller {
+
+// The controller's API, which docs/controller.md lists. The three must outlive the routes.
+std::vector<api::Route> controller_routes(Desk& desk, const Director& director, Switches& switches);
+
+}  // namespace weir::controller

@@ -1,0 +1,91 @@
+#include "ctrl/controller/survey.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/text.hpp"
+
+namespace weir::controller {
+
+Survey::Survey(const Fabric& fabric, std::vector<Sighting> by_node)
+    : fabric_(&fabric), nodes_(std::move(by_node)) {
+  nodes_.resize(fabric.nodes.size());
+}
+
+const TreeView* Survey::tree(NodeId node, uint64_t key) const {
+  if (view(node) == nullptr) return nullptr;
+  const std::vector<TreeView>& trees = view(node)->trees;
+  const auto found = std::ranges::find(trees, key, &TreeView::key);
+  return found == trees.end() ? nullptr : &*found;
+}
+
+std::string Survey::obstacle(NodeId node) const {
+  const std::string subject = concat("switch '", name(node), "' ");
+  if (is_silent(node)) return subject + "is silent: " + error(node);
+  if (view(node) == nullptr) return subject + "has no 'management' in the fabric file";
+  if (view(node)->is_draining) return subject + "is draining";
+  return view(node)->is_forwarding ? "" : subject + "has stopped forwarding";
+}
+
+const AggregatorView::Port* Survey::port(NodeId node, LinkId link) const {
+  if (view(node) == nullptr) return nullptr;
+  const std::string& named = fabric_->links[link].ports[fabric_->links[link].side_of(node)];
+  const auto own = fabric_->address_on(node, link);
+  const AggregatorView::Port* for_any_address = nullptr;
+  for (const AggregatorView::Port& each : view(node)->ports) {
+    if (named.empty() ? own && each.address == own : each.name == named) return &each;
+    if (each.address == wire::Ipv4{}) for_any_address = &each;
+  }
+  return for_any_address;
+}
+
+bool Survey::is_down(LinkId link) const {
+  return std::ranges::any_of(fabric_->links[link].ends, [&](NodeId end) {
+    const AggregatorView::Port* const own = port(end, link);
+    return own != nullptr && !own->is_up;
+  });
+}
+
+// A host's links outlive its aggregator.
+bool Survey::has_failed(LinkId link) const {
+  return is_down(link) || std::ranges::any_of(fabric_->links[link].ends, [&](NodeId end) {
+           return fabric_->nodes[end].role == Fabric::Role::kSwitch &&
+                  (view(end) != nullptr ? !view(end)->is_forwarding : is_silent(end));
+         });
+}
+
+std::vector<LinkId> Survey::failed_links() const {
+  std::vector<LinkId> failed;
+  for (LinkId link = 0; link < fabric_->links.size(); ++link) {
+    if (has_failed(link)) failed.push_back(link);
+  }
+  return failed;
+}
+
+std::vector<std::string> Survey::troubles() const {
+  std::vector<std::string> found;
+  for (NodeId node = 0; node < nodes_.size(); ++node) {
+    if (fabric_->nodes[node].management.empty()) continue;
+    if (std::string trouble = obstacle(node); !trouble.empty()) found.push_back(std::move(trouble));
+  }
+  for (LinkId link = 0; link < fabric_->links.size(); ++link) {
+    if (!is_down(link)) continue;
+    const auto [a, b] = fabric_->links[link].ends;
+    found.push_back(concat("the link between '", name(a), "' and '", name(b), "' is down"));
+  }
+  return found;
+}
+
+wire::Ipv4 Survey::address(NodeId node, LinkId link) const {
+  if (const auto own = fabric_->address_on(node, link)) return *own;
+  throw plan::Error(concat("the fabric file gives '", name(node), "' no address on its link to '",
+                           name(fabric_->links[link].other_end(node)), "'"));
+}
+
+wire::Endpoint Survey::endpoint(NodeId node, LinkId link) const {
+  if (const AggregatorView::Port* own = port(node, link))
+    return {address(node, link), own->udp_port};
+  return {address(node, link),
+          view(node) != nullptr ? view(node)->udp_port : wire::kDefaultUdpPort};
+}
+
+}  // namespace weir::controller

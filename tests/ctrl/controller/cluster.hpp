@@ -1,0 +1,202 @@
+// A controller's desk and director between scripted ranks and modelled switches, in virtual time.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "ctrl/api/tree_json.hpp"
+#include "ctrl/controller/director.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::controller {
+
+// They hold a tree to the registry's own rules, after its way through the API's JSON.
+class ModelSwitches final : public Switches {
+ public:
+  explicit ModelSwitches(const Fabric& fabric) : fabric_(fabric) {}
+
+  Survey survey() override {
+    const std::lock_guard lock(mutex_);
+    std::vector<Sighting> sightings(fabric_.nodes.size());
+    for (NodeId node = 0; node < sightings.size(); ++node) {
+      if (fabric_.nodes[node].management.empty() || silent.contains(node)) continue;
+      AggregatorView view{.is_forwarding = true,
+                          .routes = true,
+                          .udp_port = wire::kDefaultUdpPort,
+                          .lanes = 2,
+                          .max_chunk_bytes = 1024,
+                          .max_window = 512,
+                          .free_trees = 64,
+                          .free_bytes = fabric_.nodes[node].memory_bytes,
+                          .job_memory_bytes = UINT64_MAX,
+                          .trees = held[node]};
+      for (const TreeView& tree : view.trees) view.free_bytes -= tree.memory_bytes;
+      for (const auto& [key, each] : pins[node]) view.pinned.push_back(key);
+      sightings[node].view =
+          std::make_shared<AggregatorView>(api::parse_aggregator(api::to_body(view)));
+    }
+    return {fabric_, sightings};
+  }
+
+  Survey fresh_survey() override { return survey(); }
+  std::vector<TreeView> trees(NodeId node) override {
+    return api::parse_trees(api::to_body(held[node]));
+  }
+
+  jobs::Installed install(NodeId node, const jobs::Installation& sent) override {
+    const std::lock_guard lock(mutex_);
+    if (node == refusing) throw std::runtime_error("it will not");
+    const jobs::Installation tree = api::parse_installation(api::to_body(sent));
+    EXPECT_EQ(jobs::find_fault(tree, 1024, 2), "");
+    const aggregate::TreeSpec spec{.window = tree.window,
+                                   .lanes = tree.lanes,
+                                   .reproducible = tree.reproducible,
+                                   .memory = tree.memory,
+                                   .part_chunks = tree.part_chunks,
+                                   .children = std::vector<aggregate::Child>(tree.children.size())};
+    ++installs;
+    const jobs::Installed installed{installs, static_cast<uint16_t>(installs), 10'000};
+    held[node].push_back({tree.key, installed, tree.job, !tree.parent,
+                          spec.max_buffers() * wire::slot_bytes(1024), tree.note});
+    EXPECT_LE(bytes_at(node), fabric_.nodes[node].memory_bytes);
+    return installed;
+  }
+
+  void remove(NodeId node, uint64_t key) override {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(held[node], [&](const TreeView& tree) { return tree.key == key; });
+  }
+
+  void set_pins(NodeId node, uint64_t key, const std::vector<Pin>& given) override {
+    const std::lock_guard lock(mutex_);
+    pins[node][key] = api::parse_pins(api::to_body(given));
+    if (given.empty()) pins[node].erase(key);
+  }
+
+  uint64_t bytes_at(NodeId node) {
+    uint64_t bytes = 0;
+    for (const TreeView& tree : held[node]) bytes += tree.memory_bytes;
+    return bytes;
+  }
+
+  size_t things_held() const {
+    size_t count = 0;
+    for (const auto& [node, all] : held) count += all.size();
+    for (const auto& [node, all] : pins) count += all.size();
+    return count;
+  }
+
+  std::map<NodeId, std::vector<TreeView>> held;
+  std::map<NodeId, std::map<uint64_t, std::vector<Pin>>> pins;
+  std::set<NodeId> silent;
+  std::optional<NodeId> refusing;
+  uint32_t installs = 0;
+
+ private:
+  const Fabric& fabric_;
+  std::mutex mutex_;
+};
+
+// It takes up each plan as soon as it is offered.
+struct ScriptedRank {
+  wire::Join join;
+  wire::Ipv4 address;
+  bool is_admitted = false;
+  bool is_silent = false;
+  uint32_t plan = 0;
+  uint32_t lost_trees = 0;
+  std::string failure;
+  std::vector<wire::PlanPage> pages;
+};
+
+class Cluster {
+ public:
+  using Ranks = std::vector<ScriptedRank*>;
+
+  explicit Cluster(const std::string& text) : fabric(config::parse_fabric("/fabric", text)) {
+    restart();
+  }
+
+  void restart() {
+    const Log log = [](std::string_view) {};
+    director.reset();
+    desk.emplace(fabric,
+                 Desk::Outlets{[this](auto&, wire::Bytes bytes) { hear(bytes); }, [] {}, log});
+    director.emplace(
+        *desk, switches, plan::Options{}, [this] { return now; }, log);
+    director->recover();
+  }
+
+  Ranks join(const std::string& job, const std::vector<std::string>& addresses,
+             bool reproducible = false) {
+    Ranks made;
+    for (const std::string& address : addresses) {
+      const uint64_t nonce = ranks_.size() + 1;
+      const wire::Join join{.world = static_cast<uint16_t>(addresses.size()),
+                            .rank = static_cast<uint16_t>(made.size()),
+                            .nonce = nonce,
+                            .chunk_bytes = 8192,
+                            .reproducible = reproducible,
+                            .job = decltype(join.job)::from(job)};
+      made.push_back(&(ranks_[nonce] = {join, *wire::parse_ipv4(address)}));
+    }
+    pass(std::chrono::seconds(1));
+    return made;
+  }
+
+  void pass(Duration span) {
+    for (const Time end = now + span; now < end; now += std::chrono::milliseconds(100)) {
+      for (auto& [nonce, rank] : ranks_) {
+        if (rank.is_silent || !rank.failure.empty()) continue;
+        if (rank.is_admitted) {
+          send(rank,
+               wire::Heartbeat{.nonce = nonce, .plan = rank.plan, .lost_trees = rank.lost_trees});
+        } else {
+          send(rank, wire::Join(rank.join));
+        }
+      }
+      desk->expire(now);
+      director->step();
+    }
+  }
+
+  template <typename Message>
+  void send(const ScriptedRank& rank, const Message& message) {
+    desk->receive({.remote = {rank.address, 1}}, wire::bytes_of(message), now);
+  }
+
+  std::vector<wire::PlanPage> fetch(ScriptedRank& rank) {
+    rank.pages.clear();
+    for (uint16_t page = 0; page == 0 || page < rank.pages.at(0).pages; ++page) {
+      send(rank,
+           wire::PlanPage{{.type = wire::Type::kPlanRequest}, page, 0, rank.join.nonce, rank.plan});
+    }
+    return rank.pages;
+  }
+
+  wire::RankPlan plan_of(ScriptedRank& rank) { return wire::from_pages(fetch(rank)).value(); }
+
+  const Fabric fabric;
+  Time now{std::chrono::hours(1)};
+  ModelSwitches switches{fabric};
+  std::optional<Desk> desk;
+  std::optional<Director> director;
+
+ private:
+  void hear(wire::Bytes bytes) {
+    ScriptedRank& rank = ranks_.at(wire::load<wire::Echo>(bytes.data()).nonce);
+    if (const auto pending = wire::parse<wire::Pending>(bytes)) rank.join.roll = pending->roll;
+    if (const auto abort = wire::parse<wire::Abort>(bytes)) rank.failure = abort->reason.str();
+    if (const auto page = wire::parse<wire::PlanPage>(bytes)) rank.pages.push_back(*page);
+    if (const auto status = wire::parse<wire::Status>(bytes))
+      rank.plan = std::max(rank.plan, status->plan);
+    rank.is_admitted |= wire::parse<wire::Admit>(bytes).has_value();
+  }
+
+  std::map<uint64_t, ScriptedRank> ranks_;  // By nonce.
+};
+
+}  // namespace weir::controller

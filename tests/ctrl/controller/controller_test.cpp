@@ -1,0 +1,224 @@
+#include "tests/ctrl/controller/cluster.hpp"
+
+namespace weir::controller {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::Contains;
+using testing::HasSubstr;
+
+constexpr NodeId kLeaf0 = 0;
+constexpr NodeId kLeaf1 = 1;
+constexpr NodeId kSpine0 = 2;
+constexpr NodeId kSpine1 = 3;
+
+// Two leaves with two hosts each, on two spines that together are as fast as one host.
+std::string leaf_spine(const std::string& more = "", const std::string& leaf = "memory: 4MiB") {
+  return concat("version: 1\nnodes:\n",
+                "  leaf0: {role: switch, management: a, address: 10.0.0.1, ", leaf, "}\n",
+                "  leaf1: {role: switch, management: b, address: 10.0.1.1, ", leaf, "}\n", R"(
+  spine0: {role: switch, management: c, address: 10.1.0.1}
+  spine1: {role: switch, management: d, address: 10.1.1.1}
+  h0: {role: host, address: 10.0.0.2}
+  h1: {role: host, address: 10.0.0.3}
+  h2: {role: host, address: 10.0.1.2}
+  h3: {role: host, address: 10.0.1.3, management: e, memory: 64MiB}
+links:
+  - {ends: [h0, leaf0], rate: 100G}
+  - {ends: [h1, leaf0], rate: 100G}
+  - {ends: [h2, leaf1], rate: 100G}
+  - {ends: [h3, leaf1], rate: 100G}
+  - {ends: [leaf0, spine0], rate: 50G}
+  - {ends: [leaf0, spine1], rate: 50G}
+  - {ends: [leaf1, spine0], rate: 50G}
+  - {ends: [leaf1, spine1], rate: 50G}
+)",
+                more);
+}
+
+const std::vector<std::string> kAcross = {"10.0.0.2", "10.0.1.2", "10.0.0.3"};
+
+wire::Ipv4 address(const char* text) { return *wire::parse_ipv4(text); }
+
+TEST(Controller, RanksGetSeatsInTheSameTreesAndTheirFarewellFreesAll) {
+  Cluster cluster(leaf_spine());
+  const auto ranks = cluster.join("job", kAcross);
+  const wire::RankPlan first = cluster.plan_of(*ranks[0]);
+  ASSERT_EQ(first.trees.size(), 2);
+  for (size_t tree = 0; tree < 2; ++tree) {
+    std::set<uint16_t> members;
+    for (ScriptedRank* rank : ranks) {
+      const wire::Admit terms = cluster.plan_of(*rank).trees.at(tree).terms;
+      EXPECT_EQ(terms.key, first.trees[tree].terms.key);
+      EXPECT_EQ(terms.chunk_bytes, 1024);
+      members.insert(terms.member);
+    }
+    EXPECT_THAT(members, testing::ElementsAre(0, 1, 2));
+  }
+  for (ScriptedRank* rank : ranks) {
+    cluster.send(*rank, wire::Heartbeat{.leaving = 1, .nonce = rank->join.nonce});
+    rank->is_silent = true;
+  }
+  cluster.pass(2s);
+  EXPECT_EQ(cluster.switches.things_held(), 0);
+}
+
+TEST(Controller, AFlowIsPinnedBothWaysAndAgainAfterASwitchRestarts) {
+  Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3}}", "gpus: 0"));
+  cluster.switches.silent = {kSpine0};
+  const wire::Admit terms =
+      cluster.plan_of(*cluster.join("job", {"10.0.0.2"})[0]).trees.at(0).terms;
+  cluster.switches.pins.erase(kLeaf1);
+  cluster.pass(200ms);
+  const wire::Ipv4 rank = address("10.0.0.2");
+  const wire::Ipv4 root = address("10.0.1.3");
+  for (const uint64_t tag : {terms.key, terms.nonce}) {
+    EXPECT_THAT(cluster.switches.pins[kLeaf0][terms.key],
+                Contains(Pin{rank, root, tag, address("10.1.1.1")}));
+    EXPECT_THAT(cluster.switches.pins[kLeaf1][terms.key],
+                Contains(Pin{root, rank, tag, address("10.1.1.1")}));
+  }
+}
+
+TEST(Controller, TreesGoOnAllSwitchesOrNone) {
+  for (const NodeId refusing : {kLeaf0, kLeaf1}) {
+    Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: leaf1}}"));
+    cluster.switches.refusing = refusing;
+    const auto ranks = cluster.join("job", kAcross);
+    cluster.pass(3s);
+    for (const ScriptedRank* rank : ranks) EXPECT_EQ(rank->failure, "it will not");
+    EXPECT_EQ(cluster.switches.things_held(), 0);
+  }
+}
+
+TEST(Controller, RefusalsNameTheCauseAndSpareOtherJobs) {
+  Cluster cluster(
+      leaf_spine("jobs: {large: {workers: [h0], parts: [1GB]}}\n"
+                 "controller: {tenants: {only: {max_jobs: 2}}}"));
+  const auto stranger = cluster.join("stranger", {"10.0.0.2", "10.9.9.9"});
+  EXPECT_THAT(stranger[0]->failure, HasSubstr("rank 1 joined from 10.9.9.9"));
+  const auto large = cluster.join("large", kAcross);
+  const auto small = cluster.join("small", kAcross);
+  cluster.pass(2s);
+  EXPECT_THAT(large[0]->failure, HasSubstr("memory"));
+  EXPECT_TRUE(small[0]->is_admitted);
+  EXPECT_TRUE(cluster.join("second", kAcross)[0]->is_admitted);
+  EXPECT_THAT(cluster.join("third", kAcross)[0]->failure, HasSubstr("quota of 2 jobs"));
+}
+
+TEST(Controller, PartsReserveTheirRealBytes) {
+  Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3, parts: [1MiB, 512KiB]}}"));
+  const wire::RankPlan plan = cluster.plan_of(*cluster.join("job", kAcross)[0]);
+  ASSERT_EQ(plan.parts.size(), 2);
+  for (const wire::RankPlan::Part& part : plan.parts) {
+    const wire::Admit& terms = plan.trees.at(part.tree).terms;
+    EXPECT_TRUE(terms.uses_receipts);
+    EXPECT_GT(uint64_t{terms.window} * terms.lanes * terms.chunk_bytes, part.bytes);
+  }
+  EXPECT_NEAR(cluster.switches.bytes_at(kLeaf0), 3 << 20, 100'000);
+}
+
+TEST(Controller, AJobLeavesADeadSwitchAtOnceAndReturnsOnlyWhenItHolds) {
+  Cluster cluster(leaf_spine());
+  ScriptedRank& rank = *cluster.join("job", kAcross)[0];
+  const auto bystander = cluster.join("bystander", {"10.0.1.3", "10.0.1.3"});
+  cluster.pass(5s);
+  EXPECT_EQ(rank.plan, 1);
+  cluster.switches.silent = {kSpine1};
+  cluster.pass(200ms);
+  EXPECT_EQ(rank.plan, 2);
+  for (int flap = 0; flap < 5; ++flap) {
+    cluster.switches.silent = {};
+    cluster.pass(1s);
+    cluster.switches.silent = {kSpine1};
+    cluster.pass(1s);
+  }
+  EXPECT_EQ(rank.plan, 2);
+  EXPECT_EQ(cluster.switches.held[kLeaf0].size(), 1);
+  cluster.switches.silent = {};
+  cluster.pass(4s);
+  EXPECT_EQ(rank.plan, 3);
+  EXPECT_EQ(cluster.plan_of(rank).trees.size(), 2);
+  EXPECT_EQ(bystander[0]->plan, 1);
+}
+
+TEST(Controller, TreesThatRanksCannotUseAreReplacedEverLessOften) {
+  Cluster cluster(leaf_spine());
+  ScriptedRank& rank = *cluster.join("job", kAcross)[0];
+  rank.lost_trees = 1;
+  cluster.pass(2s);
+  EXPECT_EQ(rank.plan, 1);
+  cluster.pass(2s);
+  EXPECT_EQ(rank.plan, 2);
+  cluster.pass(12s);
+  EXPECT_EQ(rank.plan, 3);
+}
+
+TEST(Controller, ARestartRecoversTheSamePlanAndIgnoresOtherNotes) {
+  Cluster cluster(leaf_spine());
+  ScriptedRank& rank = *cluster.join("job", kAcross)[1];
+  const std::vector<wire::PlanPage> before = cluster.fetch(rank);
+  const uint32_t installs = cluster.switches.installs;
+  uint64_t key = 0;
+  for (const char* note :
+       {"", "[]", R"({"version": 2})", R"({"version": 1, "plan": 1, "stamp": 1, "job": 3})"}) {
+    cluster.switches.held[kLeaf0].push_back({.key = ++key, .is_root = true, .note = note});
+  }
+  cluster.restart();
+  cluster.pass(5s);
+  EXPECT_EQ(cluster.desk->jobs(cluster.now).size(), 1);
+  EXPECT_EQ(cluster.switches.installs, installs);
+  EXPECT_TRUE(std::ranges::equal(cluster.fetch(rank), before, {}, &wire::PlanPage::bytes,
+                                 &wire::PlanPage::bytes));
+}
+
+TEST(Controller, ARestartMendsAJobThatLostATreeMeanwhile) {
+  Cluster cluster(leaf_spine());
+  ScriptedRank& rank = *cluster.join("job", kAcross)[0];
+  cluster.switches.remove(kLeaf0, cluster.plan_of(rank).trees[0].terms.key);
+  cluster.restart();
+  cluster.pass(3s);
+  EXPECT_GT(rank.plan, 1);
+  EXPECT_EQ(cluster.plan_of(rank).trees.size(), 2);
+  EXPECT_EQ(cluster.switches.held[kLeaf0].size(), 2);
+}
+
+TEST(Controller, AReproducibleJobKeepsItsGroupingOrIsRefused) {
+  Cluster cluster(leaf_spine());
+  EXPECT_EQ(cluster.plan_of(*cluster.join("first", kAcross, true)[0]).trees.size(), 1);
+  cluster.switches.silent = {kLeaf0};
+  const auto ranks = cluster.join("second", kAcross, true);
+  cluster.pass(6s);
+  EXPECT_THAT(ranks[0]->failure, HasSubstr("must keep its grouping, but switch 'leaf0' is silent"));
+}
+
+TEST(Controller, ASilentRankEndsItsJobOnlyOnceItsTreesHaveEnded) {
+  Cluster cluster(leaf_spine());
+  const auto ranks = cluster.join("job", kAcross);
+  ranks[2]->is_silent = true;
+  cluster.pass(15s);
+  EXPECT_EQ(ranks[0]->failure, "");
+  cluster.switches.held.clear();
+  cluster.pass(200ms);
+  EXPECT_THAT(ranks[0]->failure, HasSubstr("rank 2 has been silent"));
+}
+
+TEST(Controller, AnAbortReachesTheOtherRanks) {
+  Cluster cluster(leaf_spine());
+  const auto ranks = cluster.join("job", kAcross);
+  cluster.send(*ranks[1], wire::abort_for(ranks[1]->join.nonce, {wire::Cause::kAborted, "why"}));
+  EXPECT_EQ(ranks[2]->failure, "rank 1 aborted the job: why");
+}
+
+TEST(TreeJson, ABadBodyNamesItsKey) {
+  const auto refusal = [](const std::string& cause) {
+    return testing::ThrowsMessage<std::invalid_argument>(HasSubstr(cause));
+  };
+  EXPECT_THAT([] { api::parse_pins("{"); }, refusal("the body: expected a JSON object"));
+  EXPECT_THAT([] { api::parse_pins(R"({"pins": [{"source": 1}]})"); }, refusal("source: "));
+  EXPECT_THAT([] { api::parse_installed(R"({"id": 1, "tree": 65536})"); },
+              refusal("tree: expected a number from 0 to 65535"));
+}
+
+}  // namespace
+}  // namespace weir::controller
