@@ -10,6 +10,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
+from subprocess import PIPE, Popen
 from tempfile import NamedTemporaryFile
 from typing import Any
 
@@ -48,6 +49,30 @@ class Lab:
 
     def get(self, node: str, route: str) -> Any:
         return management_get(self.status["nodes"][node]["switch"]["management"], route)
+
+    def ask_controller(self, route: str) -> Any:
+        return management_get(self.status["controller"]["management"], route)
+
+    @contextmanager
+    def new_controller(self, *arguments: object) -> Iterator[None]:
+        """Runs one in place of the lab's."""
+        output_of(WEIR, "lab", "kill", "controller", "--name", self.name)
+        place = [WEIR, "lab", "exec", "controller", "--name", self.name, "--"]
+        command = [
+            *place,
+            WEIR,
+            "controller",
+            "-c",
+            self.status["controller"]["config"],
+            *arguments,
+        ]
+        with Popen([str(word) for word in command], stderr=PIPE, text=True) as process:
+            try:
+                if not any("is ready" in line for line in process.stderr or ()):
+                    raise ComparisonError("the controller did not start")
+                yield
+            finally:
+                process.terminate()
 
 
 @contextmanager

@@ -1,0 +1,101 @@
+"""Jobs that are routed together, against the same jobs on hashed paths."""
+
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+from statistics import mean
+from typing import Any
+
+from tools.comparisons.lab import Lab, lab_of
+from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+from tools.comparisons.paced import PacedRank, paced_rank
+
+WIDTH = 4  # Leaves, spines, hosts on a leaf, and jobs.
+SIZE = 140_000
+SEEDS_A_ROUND = 4
+MEASURED_SECONDS = 2
+# Jobs arrive one by one, and the controller moves them once they have stopped coming.
+SETTLING_SECONDS = {"fast": 3.0, "ecmp": 0.5}
+
+
+def leaf_spine() -> dict[str, Any]:
+    """Each job has a host on every leaf: three workers, and a parameter server as its root."""
+    numbers = range(WIDTH)
+    switches = [f"{tier}{number}" for tier in ("leaf", "spine") for number in numbers]
+    nodes: dict[str, Any] = {name: {"role": "switch", "memory": "16MiB"} for name in switches}
+    ends = [[f"leaf{leaf}", f"spine{spine}"] for leaf in numbers for spine in numbers]
+    jobs = {}
+    for job in numbers:
+        hosts = [f"h{leaf}-{job}" for leaf in numbers]
+        nodes |= {host: {"role": "host"} for host in hosts}
+        ends += [[host, f"leaf{leaf}"] for leaf, host in enumerate(hosts)]
+        jobs[f"job{job}"] = {"root": hosts.pop(job), "workers": hosts}
+    links = [{"ends": pair, "rate": "10Mbit"} for pair in ends]
+    return {"version": 1, "nodes": nodes, "links": links, "jobs": jobs}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    measured: list[float]  # Mbit/s, by job.
+    planned: list[float]
+
+    def worst_miss_percent(self) -> float:
+        pairs = zip(self.measured, self.planned, strict=True)
+        return max(100 * abs(measured / planned - 1) for measured, planned in pairs)
+
+
+def megabits_while_all_ran(ends_by_job: list[list[float]]) -> list[float]:
+    last = min(ends[-1] for ends in ends_by_job)
+    rates = []
+    for ends in ends_by_job:
+        inside = [end for end in ends if last - MEASURED_SECONDS <= end <= last]
+        if len(inside) < 2 or ends[0] > last - MEASURED_SECONDS:
+            raise ComparisonError("the jobs did not run side by side for long enough")
+        rates.append(8e-6 * SIZE * (len(inside) - 1) / (inside[-1] - inside[0]))
+    return rates
+
+
+def run_jobs(lab: Lab, rank: PacedRank, method: str, seed: int) -> Outcome:
+    names = list(lab.status["jobs"])
+    seconds = SETTLING_SECONDS[method] + MEASURED_SECONDS + 0.5
+    with lab.new_controller("--method", method, "--seed", seed), ThreadPoolExecutor(WIDTH) as pool:
+        runs = [pool.submit(rank.round_ends, lab, name, SIZE, seconds) for name in names]
+        plan: dict[str, Any] = {}
+        while not any(run.done() for run in runs):
+            latest = lab.ask_controller("/v1/plan")["jobs"]
+            plan = latest if len(latest) == len(names) else plan
+            time.sleep(0.25)
+        measured = megabits_while_all_ran([run.result() for run in runs])
+    planned = [sum(tree["rate_bps"] for tree in plan[name]["trees"]) / 1e6 for name in names]
+    return Outcome(measured, planned)
+
+
+def measure(lab: Lab, rank: PacedRank, seeds: Iterator[int]) -> Round:
+    routed = run_jobs(lab, rank, "fast", 1)
+    hashed = [run_jobs(lab, rank, "ecmp", seed) for seed in islice(seeds, SEEDS_A_ROUND)]
+    figures = {
+        "planned Mbit/s": sum(routed.planned),
+        "worst job's % from its plan": routed.worst_miss_percent(),
+        "ECMP's planned Mbit/s": mean(sum(each.planned) for each in hashed),
+    }
+    return Round(sum(routed.measured), mean(sum(each.measured) for each in hashed), figures)
+
+
+def cases() -> Generator[Case, None, None]:
+    with paced_rank() as rank, lab_of(leaf_spine()) as lab:
+        yield Case("4 jobs, 4 leaves, 4 spines", "Mbit/s", partial(measure, lab, rank, count(1)))
+
+
+COMPARISON = Comparison(
+    summary="The total rate of several jobs on a leaf-spine, against ECMP",
+    peer="ECMP",
+    target=1.3,
+    cases=cases,
+    note="A lab on one machine, with equal links. Each of ECMP's runs is the mean over four new "
+    "hash seeds, and aggregates wherever its paths meet. Planned rates include headers, which "
+    "take 7.5% of a link; measured ones do not.",
+    needs_root=True,
+)
