@@ -102,27 +102,6 @@ plan::Flow shortest_working_flow(NodeId from, NodeId to, const Survey& survey) {
   return flow;
 }
 
-// Chained aggregators hold a part more than once. Where memory is scarce that can leave another
-// part with none, which costs far more rate than traffic.
-plan::Plan best_plan(const Fabric& fabric, plan::Options options, const std::vector<Wish>& wishes) {
-  plan::Plan chained = plan::make_plan(fabric, options);
-  const auto places_parts = [](const Wish& wish) {
-    return wish.kept.empty() && wish.job->reserves_parts();
-  };
-  if (options.objective != plan::Objective::kRate || options.method == plan::Method::kEcmp ||
-      std::ranges::none_of(wishes, places_parts)) {
-    return chained;
-  }
-  options.objective = plan::Objective::kTraffic;
-  options.chain = false;
-  try {
-    plan::Plan one_level = plan::make_plan(fabric, options);
-    return is_clearly_better(one_level, chained) ? one_level : chained;
-  } catch (const plan::Error&) {
-    return chained;
-  }
-}
-
 }  // namespace
 
 plan::Plan plan_together(const std::vector<Wish>& wishes, const Survey& survey, const Rooms& rooms,
@@ -144,7 +123,7 @@ plan::Plan plan_together(const std::vector<Wish>& wishes, const Survey& survey, 
   options.failed_links = survey.failed_links();
   options.time_limit = kExactTime;
   try {
-    return best_plan(fabric, options, wishes);
+    return plan::make_plan(fabric, options);
   } catch (const plan::Error& error) {
     const std::vector<std::string> troubles = survey.troubles();
     const std::string& hint = troubles.empty() ? first_refusal : troubles.front();

@@ -30,6 +30,7 @@ class Search {
       : problem_(problem),
         capacity_(problem.network.capacity()),
         random_{problem.options.seed, trial},
+        is_thrifty_(trial % 2 == 1),
         layouts_(std::move(layouts)),
         room_(problem.room),
         rates_(layouts_.size(), 1) {
@@ -58,7 +59,11 @@ class Search {
     weigh_others(job, before, strand.share);
     hold(job, strand.tree, -1);
     Tree tree = propose(spec, strand.tree);
-    const bool is_roomier = added_crowding(problem_.load_of(spec, tree)) <= added_crowding(before);
+    bool is_roomier = added_crowding(problem_.load_of(spec, tree)) <= added_crowding(before);
+    if (is_thrifty_ && spec.has_parts()) {
+      const auto order = tree.aggregators().size() <=> strand.tree.aggregators().size();
+      is_roomier = order == 0 ? is_roomier : order < 0;
+    }
 
     std::swap(strand.tree, tree);
     Load load = std::exchange(loads_[job], problem_.load_of(spec, layouts_[job]));
@@ -165,11 +170,21 @@ class Search {
     return sum;
   }
 
+  // Memory has no price, so this is how a part that holds it twice leaves it to one that has none.
+  void give_up_an_aggregator(const Tree& tree, Roles& roles) {
+    std::vector<NodeId> below_root = tree.aggregators();
+    below_root.pop_back();
+    if (below_root.size() < 2) return;
+    random_.shuffle(below_root);
+    const NodeId node = below_root.front();
+    roles[problem_.network.site(node)] = {.passes = problem_.network.forwards(node)};
+  }
+
   Tree propose(const Job& job, const Tree& current) {
-    const Roles roles =
-        problem_.roles(job, room_, static_cast<int64_t>(job.memory_for(current.parts)));
+    Roles roles = problem_.roles(job, room_, static_cast<int64_t>(job.memory_for(current.parts)));
     Tree tree = current;
     if (random_.chance(0.5)) {
+      if (job.has_parts() && random_.chance(0.5)) give_up_an_aggregator(current, roles);
       Embedding fresh =
           embed(problem_.network, job, roles, prices_, groups_of(job, current, random_));
       if (fresh.cost < kInfinity) tree = std::move(fresh.tree);
@@ -203,6 +218,7 @@ class Search {
   const Problem& problem_;
   const std::vector<double>& capacity_;
   Random random_;
+  const bool is_thrifty_;  // Where rates tie, it saves memory before it saves links.
   std::vector<Layout> layouts_;
   std::vector<Load> loads_;
   std::vector<int64_t> room_;
