@@ -14,10 +14,8 @@ from tools.comparisons.lab import Lab
 class PacedRank:
     program: Path
 
-    def round_ends(
-        self, lab: Lab, job: str, size: int, seconds: float, skew_ms: int = 0
-    ) -> list[float]:
-        """When each allreduce of `size` bytes ended, on the machine's monotonic clock."""
+    def times(self, lab: Lab, job: str, size: int, seconds: float, skew_ms: int = 0) -> list[float]:
+        """The start, and the end of each allreduce of `size` bytes, on the monotonic clock."""
         return [float(word) for word in lab.run(job, self.program, size, seconds, skew_ms).split()]
 
 

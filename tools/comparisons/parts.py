@@ -22,8 +22,9 @@ def step_ms_and_root_megabytes(
         return int(lab.get("server", "/v1/jobs")["totals"]["bytes_in"])
 
     before = at_root()
-    ends = rank.round_ends(lab, job, MODEL_BYTES, SECONDS, skew_ms)
-    return 1e3 * (ends[-1] - ends[0]) / (len(ends) - 1), (at_root() - before) / len(ends) / 1e6
+    times = rank.times(lab, job, MODEL_BYTES, SECONDS, skew_ms)
+    steps = len(times) - 1
+    return 1e3 * (times[-1] - times[0]) / steps, (at_root() - before) / steps / 1e6
 
 
 def measure(lab: Lab, rank: PacedRank, skew_ms: int) -> Round:
@@ -54,5 +55,6 @@ COMPARISON = Comparison(
     note="A lab on one machine, conf/fabrics/parts.yaml. The model has 1.3 MB, and each of three "
     "switches holds a third of it. The workers' starts are spread over the time that the model "
     "takes on one link, and a step includes that wait. The pool is Weir's own, used as ATP does.",
+    packages=["iproute2"],
     needs_root=True,
 )

@@ -14,11 +14,9 @@ from tools.comparisons.model import Case, Comparison, ComparisonError, Round
 from tools.comparisons.paced import PacedRank, paced_rank
 
 WIDTH = 4  # Leaves, spines, hosts on a leaf, and jobs.
-SIZE = 140_000
-SEEDS_A_ROUND = 4
-MEASURED_SECONDS = 2
-# Jobs arrive one by one, and the controller moves them once they have stopped coming.
-SETTLING_SECONDS = {"fast": 3.0, "ecmp": 0.5}
+SIZE = 400_000
+SECONDS = 3.5
+SEEDS_A_ROUND = 3
 
 
 def leaf_spine() -> dict[str, Any]:
@@ -47,12 +45,13 @@ class Outcome:
         return max(100 * abs(measured / planned - 1) for measured, planned in pairs)
 
 
-def megabits_while_all_ran(ends_by_job: list[list[float]]) -> list[float]:
-    last = min(ends[-1] for ends in ends_by_job)
+def megabits_while_all_ran(times_by_job: list[list[float]]) -> list[float]:
+    last = min(times[-1] for times in times_by_job)
+    first = max(times[0] for times in times_by_job)
     rates = []
-    for ends in ends_by_job:
-        inside = [end for end in ends if last - MEASURED_SECONDS <= end <= last]
-        if len(inside) < 2 or ends[0] > last - MEASURED_SECONDS:
+    for times in times_by_job:
+        inside = [each for each in times if first <= each <= last]
+        if len(inside) <= 1:
             raise ComparisonError("the jobs did not run side by side for long enough")
         rates.append(8e-6 * SIZE * (len(inside) - 1) / (inside[-1] - inside[0]))
     return rates
@@ -60,9 +59,8 @@ def megabits_while_all_ran(ends_by_job: list[list[float]]) -> list[float]:
 
 def run_jobs(lab: Lab, rank: PacedRank, method: str, seed: int) -> Outcome:
     names = list(lab.status["jobs"])
-    seconds = SETTLING_SECONDS[method] + MEASURED_SECONDS + 0.5
     with lab.new_controller("--method", method, "--seed", seed), ThreadPoolExecutor(WIDTH) as pool:
-        runs = [pool.submit(rank.round_ends, lab, name, SIZE, seconds) for name in names]
+        runs = [pool.submit(rank.times, lab, name, SIZE, SECONDS) for name in names]
         plan: dict[str, Any] = {}
         while not any(run.done() for run in runs):
             latest = lab.ask_controller("/v1/plan")["jobs"]
@@ -94,8 +92,9 @@ COMPARISON = Comparison(
     peer="ECMP",
     target=1.3,
     cases=cases,
-    note="A lab on one machine, with equal links. Each of ECMP's runs is the mean over four new "
+    note="A lab on one machine, with equal links. Each of ECMP's runs is the mean over three new "
     "hash seeds, and aggregates wherever its paths meet. Planned rates include headers, which "
     "take 7.5% of a link; measured ones do not.",
+    packages=["iproute2"],
     needs_root=True,
 )

@@ -1,5 +1,6 @@
 // One rank that sums and checks BYTES, round after round, for SECONDS. In each round the ranks
-// start at even steps over SKEW_MS, in an order that changes. Rank 0 prints when each round ends.
+// start at even steps over SKEW_MS, in an order that changes. Rank 0 prints the time at the
+// start and after each round.
 //
 // Usage: paced_rank BYTES SECONDS SKEW_MS
 #include <stdio.h>
@@ -48,6 +49,7 @@ int main(int argc, char** argv) {
   const int world = weir_comm_size(comm);
   const int sum_of_factors = world * (world + 1) / 2;
   const double end = now() + strtod(argv[2], NULL);
+  if (rank == 0) printf("%.6f\n", now());
 
   // The last element is a vote to stop, so that all ranks stop in the same round.
   for (unsigned round = 0; values[count - 1] == 0; ++round) {
