@@ -72,6 +72,8 @@ class alignas(128) Lane {
   Verdict refuse(const Slot& slot, const wire::Header& header, LaneIo& io) const;
   void request_skipped(uint16_t child, uint32_t sequence, LaneIo& io);
   Verdict answer(const wire::Header& header, wire::Bytes body, LaneIo& io);
+  bool resend_result(uint32_t sequence, uint16_t child, LaneIo& io);
+  void note_parents_wait(wire::Report& report) const;
   void note_wait(uint32_t sequence, wire::Report& report, LaneIo& io);
   void summon(LaneIo& io);
   void send_results(uint32_t sequence, uint8_t for_last_child, LaneIo& io);

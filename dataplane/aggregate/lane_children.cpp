@@ -127,12 +127,8 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
     if (asked.is_closed()) {
       if (precedes(header.progress, asked.notes.closed_as)) {
         ++report.closed_count;
-      } else if (!asked.buffer() && bytes_to(asker, asked.chunk(), asked.flags()) != 0) {
+      } else if (!resend_result(sequence, header.child, io)) {
         for_parent.insert(distance);
-      } else {
-        wire::Header result = result_header(sequence);
-        send_result(result, header.child, wire::kResent, io);
-        counters_.results_resent.add();
       }
     } else if (asked.count_arrived(asker) != asker.count) {
       report.missing.insert(distance);
@@ -140,10 +136,7 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
     } else if (!asked.is_full()) {
       if (report.waiting_count == 0) note_wait(sequence, report, io);
     } else {
-      if (report.waiting_count == 0) {
-        report.waiting_for = uplink_.waiting_for;
-        report.waiting_count = std::max<uint16_t>(uplink_.waiting_count, 1);
-      }
+      note_parents_wait(report);
       // All its children wait for it, and one of them is enough to ask while answers come.
       waits_for_parent = true;
       if (header.child == asked.first_child() || uplink_.unanswered >= tree_.child_count()) {
@@ -164,6 +157,23 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
   }
   if (summons) summon(io);
   return Verdict::kTaken;
+}
+
+// False if only the parent has kept it.
+bool Lane::resend_result(uint32_t sequence, uint16_t child, LaneIo& io) {
+  const Slot& closed = slot(sequence);
+  const Members members = tree_.children[child].members;
+  if (!closed.buffer() && bytes_to(members, closed.chunk(), closed.flags()) != 0) return false;
+  wire::Header result = result_header(sequence);
+  send_result(result, child, wire::kResent, io);
+  counters_.results_resent.add();
+  return true;
+}
+
+void Lane::note_parents_wait(wire::Report& report) const {
+  if (report.waiting_count != 0) return;
+  report.waiting_for = uplink_.waiting_for;
+  report.waiting_count = std::max<uint16_t>(uplink_.waiting_count, 1);
 }
 
 void Lane::note_wait(uint32_t sequence, wire::Report& report, LaneIo& io) {

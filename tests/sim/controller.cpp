@@ -111,7 +111,7 @@ void Controller::install(Planting& planting, const Branch& branch, uint16_t firs
   const jobs::Installed installed = branch.aggregator->install(own);
   const wire::Endpoint here{address_of(branch.aggregator->node()), wire::kDefaultUdpPort};
 
-  for (uint16_t index = 0; index < own.children.size(); ++index) {
+  for (uint16_t index = 0; index < static_cast<uint16_t>(own.children.size()); ++index) {
     const Branch& child = branch.children[index];
     const jobs::Installation::Child& seat = own.children[index];
     if (seat.is_aggregator) {

@@ -72,7 +72,7 @@ class Workload {
   uint64_t random_element(const wire::Call& call);
   bool rounds_freely(const wire::Call& call) const;
   Memory reduce(Step& step, size_t offset) const;
-  void check_within_tolerance(size_t step, uint16_t rank, wire::Bytes actual) const;
+  void check_within_tolerance(size_t index, uint16_t rank, wire::Bytes actual) const;
   void predict(Step& step);
 
   const uint16_t world_;

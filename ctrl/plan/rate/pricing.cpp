@@ -99,7 +99,7 @@ Tree cheaper_tree(const Network& network, const Job& job, const Roles& roles, co
 
 Embedding cheapest_tree(const Network& network, const Job& job, const Roles& roles,
                         const Prices& prices, double seconds) {
-  const Embedding nothing{{.root = kNone}, 0};
+  Embedding nothing{{.root = kNone}, 0};
   std::vector<Site> sites;
   for (Site site = 0; site < roles.size(); ++site) {
     if (roles[site].merges) sites.push_back(site);
