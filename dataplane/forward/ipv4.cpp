@@ -70,7 +70,7 @@ bool has_unfinished_checksum(const wire::Ipv4Packet& packet) {
   return unfinished_field(packet) != nullptr;
 }
 
-bool finish_checksum(std::span<std::byte> frame, const wire::Link& link) {
+bool finish_checksum(std::span<std::byte> frame, wire::Framing link) {
   const wire::Bytes packet = frame.subspan(link.bytes);
   wire::Bytes segment;
   const std::byte* field = nullptr;

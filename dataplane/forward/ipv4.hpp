@@ -36,7 +36,7 @@ bool mark_congestion(std::span<std::byte> frame);
 // field holds the sum of the pseudo-header alone.
 bool has_unfinished_checksum(const wire::Ipv4Packet& packet);
 // Finishes it, for IPv4 and IPv6, in a frame that needs it. Returns whether it did.
-bool finish_checksum(std::span<std::byte> frame, const wire::Link& link);
+bool finish_checksum(std::span<std::byte> frame, wire::Framing link);
 
 // Cuts a packet into fragments for a smaller MTU. Options are left out of them.
 class Fragments {

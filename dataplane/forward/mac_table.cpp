@@ -25,6 +25,7 @@ bool MacTable::add(uint16_t vlan, const wire::Mac& mac, uint16_t port, bool is_s
   const Station station{port, true, is_static, is_new ? free_indices_.back() : known->second.index};
   note_seen(station);
   if (!table_.insert(mac_key, std::bit_cast<uint64_t>(station))) return false;
+  if (!is_new && known->second != station) ++version_;
   stations_[mac_key] = station;
   if (is_new) free_indices_.pop_back();
   is_full_.store(free_indices_.empty(), std::memory_order_relaxed);
@@ -32,7 +33,9 @@ bool MacTable::add(uint16_t vlan, const wire::Mac& mac, uint16_t port, bool is_s
 }
 
 void MacTable::erase_keys(std::span<const uint64_t> keys) {
+  if (keys.empty()) return;
   table_.erase(keys);
+  ++version_;
   for (const uint64_t mac_key : keys) {
     free_indices_.push_back(stations_.extract(mac_key).mapped().index);
   }
@@ -79,8 +82,7 @@ std::vector<MacTable::Entry> MacTable::entries() const {
   std::vector<Entry> entries;
   entries.reserve(stations_.size());
   for (const auto& [mac_key, station] : stations_) {
-    entries.push_back({static_cast<uint16_t>(mac_key >> 48), wire::load<wire::Mac>(&mac_key),
-                       station, age(station)});
+    entries.push_back({vlan_of(mac_key), mac_of(mac_key), station, age(station)});
   }
   return entries;
 }

@@ -21,6 +21,8 @@ class MacTable {
     bool is_known = false;
     bool is_static = false;
     uint32_t index = 0;  // Of the time when it was last seen.
+
+    bool operator==(const Station&) const = default;
   };
 
   struct Entry {
@@ -32,9 +34,12 @@ class MacTable {
 
   MacTable(uint32_t capacity, Duration ageing, Rcu& rcu);
 
+  static uint64_t key(uint16_t vlan, uint64_t mac) { return mac | uint64_t{vlan} << 48; }
   static uint64_t key(uint16_t vlan, const wire::Mac& mac) {
-    return wire::to_integer(mac) | uint64_t{vlan} << 48;
+    return key(vlan, wire::to_integer(mac));
   }
+  static uint16_t vlan_of(uint64_t key) { return static_cast<uint16_t>(key >> 48); }
+  static wire::Mac mac_of(uint64_t key) { return wire::load<wire::Mac>(&key); }
 
   // For cores.
   Station find(uint64_t key) const { return std::bit_cast<Station>(table_.find(key)); }
@@ -47,6 +52,8 @@ class MacTable {
     std::atomic<uint32_t>& seen = seen_[station.index];
     if (seen.load(std::memory_order_relaxed) != tick) seen.store(tick, std::memory_order_relaxed);
   }
+  // Changes when an answer that find() gave is no longer true.
+  uint32_t version() const { return version_.load(std::memory_order_acquire); }
   bool is_full() const { return is_full_.load(std::memory_order_relaxed); }
 
   // For the control plane. Learning never moves a static entry. False if the table is full.
@@ -67,6 +74,7 @@ class MacTable {
   LookupTable table_;
   std::vector<std::atomic<uint32_t>> seen_;
   std::atomic<uint32_t> tick_{0};
+  std::atomic<uint32_t> version_{0};
   std::atomic<bool> is_full_{false};
 
   Duration ageing_;

@@ -51,28 +51,14 @@ void Core::drop(const rte_mbuf& frame, uint16_t port, Drop reason) {
   reporter.dropped(frame, reason, arrival_port, port);
 }
 
-void Core::transmit(uint16_t port, Packet frame) {
-  set_arrival(*frame, arrival_port, now);
-  const uint16_t sender = outlets_[port].core;
-  if (sender == id) {
-    enqueue(port, std::move(frame));
-  } else {
-    post_to_core(sender, {.path = {.port = port}, .errand = Errand::kTransmit}, std::move(frame));
-  }
+void Core::hand_over(uint16_t port, Packet frame) {
+  post_to_core(outlets_[port].core, {.path = {.port = port}, .errand = Errand::kTransmit},
+               std::move(frame));
 }
 
-void Core::enqueue(uint16_t port, Packet frame) {
-  Outlet& outlet = outlets_[port];
-  const rte_mbuf* const queued = outlet.queue.push(std::move(frame), now);
-  if (queued == nullptr) return;
-  if (!outlet.is_waiting) {
-    outlet.is_waiting = true;
-    waiting_.push_back(port);
-  }
-  if (tap != nullptr) [[unlikely]] {
-    tap->record(id, port, false, bytes_of(*queued),
-                queued->next == nullptr ? wire::Bytes() : bytes_of(*queued->next));
-  }
+void Core::record(uint16_t port, const rte_mbuf& frame) {
+  tap->record(id, port, false, bytes_of(frame),
+              frame.next == nullptr ? wire::Bytes() : bytes_of(*frame.next));
 }
 
 uint32_t Core::flush() {

@@ -28,9 +28,30 @@ class Core {
   bool is_int_sink(uint16_t port) const { return outlets_[port].queue.is_int_sink(); }
 
   // The frame fits the port's MTU, or will once a sink has taken its INT out.
-  void transmit(uint16_t port, Packet frame);
+  void transmit(uint16_t port, Packet frame) {
+    set_arrival(*frame, arrival_port, now);
+    if (outlets_[port].core == id) [[likely]] {
+      enqueue(port, std::move(frame));
+    } else {
+      hand_over(port, std::move(frame));
+    }
+  }
+  // Room to write such a frame straight into the port, or null if it has to be queued.
+  std::byte* reserve(uint16_t port, uint32_t bytes) {
+    Outlet& outlet = outlets_[port];
+    std::byte* const room =
+        outlet.core == id && tap == nullptr ? outlet.queue.reserve(bytes) : nullptr;
+    if (room != nullptr) await_flush(port);
+    return room;
+  }
+  // Once the headers are in that room.
+  void stamp(uint16_t port, std::span<std::byte> frame) { outlets_[port].queue.stamp(frame); }
   // Like transmit(), for a frame that another core passed to this one.
-  void enqueue(uint16_t port, Packet frame);
+  void enqueue(uint16_t port, Packet frame) {
+    const rte_mbuf* const queued = outlets_[port].queue.push(std::move(frame), now);
+    await_flush(port);
+    if (tap != nullptr && queued != nullptr) record(port, *queued);
+  }
   // Returns how many frames left.
   uint32_t flush();
   // When flush() can next do something.
@@ -50,6 +71,13 @@ class Core {
     bool is_waiting = false;
   };
 
+  void await_flush(uint16_t port) {
+    if (outlets_[port].is_waiting) return;
+    outlets_[port].is_waiting = true;
+    waiting_.push_back(port);
+  }
+  void hand_over(uint16_t port, Packet frame);
+  void record(uint16_t port, const rte_mbuf& frame);
   void configure_queues();
   bool attach(const Note& note, const Packet& packet);
 

@@ -169,6 +169,7 @@ uint32_t DevicePort::poll(uint16_t queue, Receiver& receiver, PortCounters& coun
       }
     }
     frames[count].bytes = bytes_of(*packet);
+    rte_prefetch0(frames[count].bytes.data());
     frames[count++].packet = std::move(packet);
   }
   receiver.receive(id(), std::span(frames).first(count));

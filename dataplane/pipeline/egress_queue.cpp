@@ -31,13 +31,15 @@ EgressQueue::EgressQueue(Port& port, uint16_t queue, PortCounters& counters,
       counters_(counters),
       monitor_(std::move(monitor)),
       random_(uint64_t{port.id()} << 16 | queue),
+      handles_int_(monitor_ && monitor_->handles_int()),
+      port_lends_room_(port.traits().lends_room),
       burst_cycles_(static_cast<double>(to_cycles(kBurst))),
       catch_up_cycles_(static_cast<double>(to_cycles(kCatchUp))),
-      stall_cycles_(to_cycles(kStall)) {
-  frames_.reserve(size_t{2} * kMaxFrames);
-}
+      stall_cycles_(to_cycles(kStall)) {}
 
-EgressQueue::~EgressQueue() { free_all(); }
+EgressQueue::~EgressQueue() {
+  if (frames_) free_all();
+}
 
 void EgressQueue::configure(const QueueSettings& settings) {
   if (settings.rate_bps != settings_.rate_bps) link_free_at_ = 0;
@@ -60,7 +62,7 @@ bool EgressQueue::should_mark() {
                          static_cast<double>(settings_.kmax_bytes - settings_.kmin_bytes));
 }
 
-const rte_mbuf* EgressQueue::push(Packet frame, Cycles now) {
+const rte_mbuf* EgressQueue::push_behind_others(Packet frame, Cycles now) {
   if (monitor_ && !monitor_->admits(*frame)) return nullptr;
   if (!has_room_for(*frame)) {
     flush(now);
@@ -70,15 +72,11 @@ const rte_mbuf* EgressQueue::push(Packet frame, Cycles now) {
       return nullptr;
     }
   }
-  if (size() == 0) {
-    last_progress_ = now;
-    if (is_shaped()) {
-      link_free_at_ = std::max(link_free_at_, static_cast<double>(now) - burst_cycles_);
-    }
+  if (size() == 0 && is_shaped()) {
+    link_free_at_ = std::max(link_free_at_, static_cast<double>(now) - burst_cycles_);
   }
   if (should_mark() && forward::mark_congestion(bytes_of(*frame))) counters_.marked.add();
-  bytes_ += frame->pkt_len;
-  return frames_.emplace_back(frame.release());
+  return append(std::move(frame));
 }
 
 uint32_t EgressQueue::frames_due(Cycles now) const {
@@ -86,13 +84,13 @@ uint32_t EgressQueue::frames_due(Cycles now) const {
   if (!is_shaped()) return most;
   uint32_t count = 0;
   for (double at = link_free_at_; count < most && at <= static_cast<double>(now); ++count) {
-    at += cycles_per_byte_ * frames_[head_ + count]->pkt_len;
+    at += cycles_per_byte_ * (*frames_)[head_ + count]->pkt_len;
   }
   return count;
 }
 
 uint32_t EgressQueue::transmit(uint32_t count) {
-  const std::span<rte_mbuf*> burst(&frames_[head_], count);
+  const std::span<rte_mbuf*> burst(&(*frames_)[head_], count);
   if (monitor_) {
     const Monitor::QueueState state{settings_.rate_bps, standing_bytes_, stalled_,
                                     standing_bytes_ > settings_.kmin_bytes};
@@ -112,6 +110,9 @@ uint32_t EgressQueue::transmit(uint32_t count) {
 }
 
 uint32_t EgressQueue::flush(Cycles now) {
+  if (std::exchange(has_reserved_, false)) port_.publish(queue_);
+  if (end_ == 0) return 0;
+  if (standing_bytes_ == 0) last_progress_ = now;
   if (!port_.is_up()) discard(Drop::kLinkDown);
   if (is_shaped()) {
     link_free_at_ = std::max(link_free_at_, static_cast<double>(now) - catch_up_cycles_);
@@ -130,8 +131,8 @@ uint32_t EgressQueue::flush(Cycles now) {
   }
 
   if (size() == 0 || head_ >= kMaxFrames) {
-    frames_.erase(frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(head_));
-    head_ = 0;
+    std::copy(frames_->data() + head_, frames_->data() + end_, frames_->data());
+    end_ -= std::exchange(head_, 0);
   }
   standing_bytes_ = bytes_;
   counters_.queue_bytes.set(bytes_);
@@ -140,14 +141,14 @@ uint32_t EgressQueue::flush(Cycles now) {
 }
 
 void EgressQueue::free_all() {
-  while (head_ < frames_.size()) rte_pktmbuf_free(frames_[head_++]);
+  while (head_ < end_) rte_pktmbuf_free((*frames_)[head_++]);
   bytes_ = 0;
   offered_ = 0;
 }
 
 void EgressQueue::discard(Drop reason) {
   counters_.count(reason, size());
-  if (monitor_ && size() != 0) monitor_->report_drop(*frames_[head_], reason);
+  if (monitor_ && size() != 0) monitor_->report_drop(*(*frames_)[head_], reason);
   free_all();
 }
 

@@ -1,9 +1,9 @@
 // The frames that wait for one port on one core: bounded, shaped, and marked when they pile up.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "dataplane/pipeline/cycles.hpp"
 #include "dataplane/pipeline/monitor.hpp"
@@ -30,19 +30,45 @@ class EgressQueue {
   ~EgressQueue();
 
   void configure(const QueueSettings& settings);
-  bool is_shaped() const { return cycles_per_byte_ != 0; }
+  bool is_shaped() const { return settings_.rate_bps != 0; }
   bool is_int_sink() const { return monitor_ && monitor_->is_sink(); }
 
   // Returns the frame as it was queued, or null if it was dropped.
-  const rte_mbuf* push(Packet frame, Cycles now);
+  const rte_mbuf* push(Packet frame, Cycles now) {
+    if (size() < kTxBurst && is_clear() && bytes_ + frame->pkt_len <= settings_.limit_bytes) {
+      return append(std::move(frame));
+    }
+    return push_behind_others(std::move(frame), now);
+  }
+  // Room in the port itself for a frame that need not wait, or null. flush() sends it.
+  std::byte* reserve(uint32_t bytes) {
+    if (!port_lends_room_ || size() != 0 || !is_clear()) return nullptr;
+    std::byte* const room = port_.reserve(queue_, bytes);
+    if (room != nullptr) {
+      has_reserved_ = true;
+      counters_.tx_packets.add();
+      counters_.tx_bytes.add(bytes);
+    }
+    return room;
+  }
+  // For such a frame, once its headers are written.
+  void stamp(std::span<std::byte> frame) {
+    if (monitor_) monitor_->depart_at_once(frame, stalled_);
+  }
   // Sends what the rate allows and the port takes, and returns how many frames that was.
   uint32_t flush(Cycles now);
 
-  uint32_t size() const { return static_cast<uint32_t>(frames_.size() - head_); }
+  uint32_t size() const { return end_ - head_; }
   // When the rate lets the next frame go: in the past, if it is the port that holds it up.
   Cycles due() const { return static_cast<Cycles>(link_free_at_); }
 
  private:
+  bool is_clear() const { return standing_bytes_ == 0 && !is_shaped() && !handles_int_; }
+  const rte_mbuf* append(Packet frame) {
+    bytes_ += frame->pkt_len;
+    return (*frames_)[end_++] = frame.release();
+  }
+  const rte_mbuf* push_behind_others(Packet frame, Cycles now);
   bool has_room_for(const rte_mbuf& frame) const;
   bool should_mark();
   uint32_t frames_due(Cycles now) const;
@@ -56,9 +82,15 @@ class EgressQueue {
   std::unique_ptr<Monitor> monitor_;
   QueueSettings settings_;
   Random random_;
+  bool handles_int_;
+  bool port_lends_room_;
+  bool has_reserved_ = false;
 
-  std::vector<rte_mbuf*> frames_;  // From head_ on. It never grows beyond its first capacity.
-  size_t head_ = 0;
+  // From head_ to end_. Twice the most, so that they seldom need moving to the front.
+  using Frames = std::array<rte_mbuf*, 2 * kMaxFrames>;
+  std::unique_ptr<Frames> frames_ = std::make_unique_for_overwrite<Frames>();
+  uint32_t head_ = 0;
+  uint32_t end_ = 0;
   uint32_t offered_ = 0;  // How many from head_ on the port has turned down before.
   uint64_t bytes_ = 0;
   uint64_t standing_bytes_ = 0;  // What the last flush left. A passing burst is no congestion.

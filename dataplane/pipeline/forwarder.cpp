@@ -21,7 +21,7 @@ void retag(Transit& transit, uint16_t tag) {
   const auto type = wire::load<wire::BigEndian<uint16_t>>(old + transit.link_bytes - 2);
   wire::write_link(resize_link(*transit.frame, transit.link_bytes, wire::link_bytes(tag)),
                    header.destination, header.source, tag, type);
-  transit.link_bytes = static_cast<uint16_t>(wire::link_bytes(tag));
+  transit.link_bytes = wire::link_bytes(tag);
   transit.tag = tag;
 }
 
@@ -108,7 +108,7 @@ bool Forwarder::fragment(uint16_t port, const Transit& transit) {
   return true;
 }
 
-bool Forwarder::route(uint16_t port, Frame& frame, const wire::Link& link,
+bool Forwarder::route(uint16_t port, Frame& frame, wire::Framing link,
                       const wire::Ipv4Packet& packet) {
   if (packet.header.ttl <= 1) return false;
   const auto hop = next_hop(dataplane_, packet);

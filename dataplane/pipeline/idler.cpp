@@ -16,6 +16,9 @@ constexpr Duration kSharedSpin = 200us;
 constexpr Duration kShortestNap = 100us;
 // Bounds the delay of a packet on a port that has to be polled.
 constexpr Duration kLongestNap = 1ms;
+// In a virtual machine, waking even that often takes close to 3% of a core.
+constexpr Duration kDormantAfter = 100ms;
+constexpr Duration kDormantNap = 2ms;
 // Only bounds the harm of a peer that fails to signal.
 constexpr Duration kLongestWakeableNap = 20ms;
 
@@ -47,7 +50,8 @@ bool Idler::has_just_worked() const { return nap_ == kShortestNap; }
 Duration Idler::next_nap(Cycles now, Cycles deadline, bool ports_wake) {
   const Duration nap = nap_;
   nap_ = std::min(2 * nap_, kLongestWakeableNap);
-  const Duration polling = std::min(nap, kLongestNap);
+  const bool is_dormant = to_duration(now - std::min(now, spin_until_)) > kDormantAfter;
+  const Duration polling = std::min(nap, is_dormant ? kDormantNap : kLongestNap);
   // A deadline in the past is that of a full port, which does not tell when it has room again.
   if (deadline <= now) return polling;
   const Duration longest = ports_wake ? std::max(nap, kLongestNap) : polling;

@@ -13,15 +13,17 @@ using Station = forward::MacTable::Station;
 
 static_assert(size_t{2} * kRxBurst <= forward::LookupTable::kMaxBatch);
 
+constexpr bool is_group(uint64_t mac) { return (mac & 1) != 0; }
+
 // Pause frames, LACP, LLDP and their kin end at the first bridge. Spanning tree's own address is
 // let through, so that the bridges around can find a loop that runs through this one.
-bool is_link_local(const wire::Mac& mac) {
-  const uint8_t last = mac.octets[5];
-  return (wire::to_integer(mac) & 0xff'ffff'ffff) == 0xc2'8001 && last >= 1 && last <= 0xf;
+bool is_link_local(uint64_t mac) {
+  const uint64_t last = mac >> 40;
+  return (mac & 0xff'ffff'ffff) == 0xc2'8001 && last >= 1 && last <= 0xf;
 }
 
 // The kernel joins the fragments that pass it. They are cut up again on the way out.
-bool is_reassembled(wire::Bytes frame, const wire::Link& link) {
+bool is_reassembled(wire::Bytes frame, wire::Framing link) {
   wire::Ipv4Packet packet;
   return link.type == wire::kEtherTypeIpv4 &&
          wire::parse_ipv4_packet(frame.subspan(link.bytes), packet) == wire::Ipv4Status::kGood &&
@@ -43,10 +45,7 @@ Drop drop_for(wire::Ipv4Status status) {
 
 void Ingress::receive(uint16_t port, std::span<Frame> frames) {
   uint64_t bytes = 0;
-  for (const Frame& frame : frames) {
-    rte_prefetch0(frame.bytes.data());
-    bytes += frame.bytes.size();
-  }
+  for (const Frame& frame : frames) bytes += frame.bytes.size();
   PortCounters& counters = core_.counters.ports[port];
   counters.rx_packets.add(frames.size());
   counters.rx_bytes.add(bytes);
@@ -90,33 +89,38 @@ void Ingress::receive(const Datagram& datagram) {
   }
 }
 
-std::optional<wire::Link> Ingress::admit(const Port& port, Frame& frame) {
-  const auto link = wire::parse_link(frame.bytes);
-  Drop reason{};
-  if (!link) {
+inline bool Ingress::admit(const Port& port, wire::Bytes frame, wire::Framing link) {
+  return (link.bytes != 0 && !is_group(wire::source_of(frame)) &&
+          frame.size() <= link.bytes + port.mtu()) ||
+         admit_unusual(port, frame, link);
+}
+
+[[gnu::cold]] bool Ingress::admit_unusual(const Port& port, wire::Bytes frame, wire::Framing link) {
+  Drop reason = Drop::kOversize;
+  if (link.bytes == 0) {
     reason = Drop::kTruncated;
-  } else if (wire::is_group(link->source)) {
+  } else if (is_group(wire::source_of(frame))) {
     reason = Drop::kBadSourceMac;
-  } else if (frame.bytes.size() <= link->bytes + port.mtu() ||
-             (port.traits().behind_kernel && is_reassembled(frame.bytes, *link))) {
-    return link;
-  } else {
-    reason = port.traits().behind_kernel ? Drop::kSuperFrame : Drop::kOversize;
+  } else if (port.traits().behind_kernel) {
+    if (is_reassembled(frame, link)) return true;
+    reason = Drop::kSuperFrame;
   }
   core_.count(port.id(), reason);
-  return std::nullopt;
+  return false;
 }
 
 void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
   const uint64_t own_mac = wire::to_integer(dataplane_.topology.own_mac(port.id()));
+  const uint64_t broadcast = wire::to_integer(wire::kBroadcastMac);
   for (Frame& frame : frames) {
-    const auto link = admit(port, frame);
-    if (!link) continue;
-    const Arrival arrival{port, frame, *link};
-    if (link->vlan != 0) {
+    const wire::Framing link = wire::parse_framing(frame.bytes);
+    if (!admit(port, frame.bytes, link)) continue;
+    const Arrival arrival{port, frame, link};
+    const uint64_t destination = wire::destination_of(frame.bytes);
+    if (link.vlan != 0) {
       drop(arrival, Drop::kWrongVlan);
-    } else if (wire::to_integer(link->destination) == own_mac ||
-               (link->type == wire::kEtherTypeArp && link->destination == wire::kBroadcastMac)) {
+    } else if (destination == own_mac ||
+               (link.type == wire::kEtherTypeArp && destination == broadcast)) {
       receive_own(arrival);
     } else {
       drop(arrival, Drop::kNotForUs);
@@ -126,63 +130,73 @@ void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
 
 // In two passes, so that the whole burst's addresses are looked up at once.
 void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
-  struct Admitted {
-    Frame* frame;
-    wire::Link link;
-    uint16_t vlan;
-  };
-  std::array<Admitted, kRxBurst> admitted;
+  using forward::MacTable;
+  std::array<Frame*, kRxBurst> admitted;
   std::array<uint64_t, size_t{2} * kRxBurst> keys;
   std::array<uint64_t, size_t{2} * kRxBurst> stations;
-  const forward::Attachment& attachment = dataplane_.topology.port(port.id());
+  const uint16_t id = port.id();
+  const forward::Attachment& attachment = dataplane_.topology.port(id);
 
   size_t count = 0;
   for (Frame& frame : frames) {
-    const auto link = admit(port, frame);
-    if (!link) continue;
-    const uint16_t vlan = attachment.vlan_of(link->vlan);
+    const wire::Bytes bytes = frame.bytes;
+    const wire::Framing link = wire::parse_framing(bytes);
+    if (!admit(port, bytes, link)) continue;
+    const uint16_t vlan = attachment.vlan_of(link.vlan);
     if (vlan == 0) {
-      core_.count(port.id(), Drop::kWrongVlan);
+      core_.count(id, Drop::kWrongVlan);
       continue;
     }
-    keys[2 * count] = forward::MacTable::key(vlan, link->source);
-    keys[2 * count + 1] = forward::MacTable::key(vlan, link->destination);
-    admitted[count++] = {&frame, *link, vlan};
+    keys[2 * count] = MacTable::key(vlan, wire::source_of(bytes));
+    keys[2 * count + 1] = MacTable::key(vlan, wire::destination_of(bytes));
+    admitted[count++] = &frame;
   }
-  dataplane_.macs.find(std::span(keys).first(2 * count), stations.data());
+  macs_.find(std::span(keys).first(2 * count), stations.data());
 
   const uint64_t own_mac = wire::to_integer(dataplane_.topology.bridge_mac());
+  const bool needs_no_repair = !port.traits().behind_kernel;
   for (size_t index = 0; index < count; ++index) {
-    const auto& [frame, link, vlan] = admitted[index];
-    const Arrival arrival{port, *frame, link, vlan};
-    if (index == 0 || keys[2 * index] != keys[2 * index - 2]) {
-      learn(arrival, std::bit_cast<Station>(stations[2 * index]));
+    const auto source = std::bit_cast<Station>(stations[2 * index]);
+    if (source.is_known && (source.port == id || source.is_static)) [[likely]] {
+      dataplane_.macs.note_seen(source);
+    } else if (index == 0 || keys[2 * index] != keys[2 * index - 2]) {
+      learn(id, keys[2 * index], source.is_known);
     }
-    if (wire::to_integer(link.destination) != own_mac) {
-      bridge(arrival, std::bit_cast<Station>(stations[2 * index + 1]));
+
+    Frame& frame = *admitted[index];
+    const wire::Framing link = wire::parse_framing(frame.bytes);
+    const uint16_t vlan = MacTable::vlan_of(keys[2 * index]);
+    const auto destination = std::bit_cast<Station>(stations[2 * index + 1]);
+    if (link.bytes == 0) {  // A memif peer has changed it since.
+      core_.count(id, Drop::kTruncated);
+    } else if (keys[2 * index + 1] != MacTable::key(vlan, own_mac)) {
+      if (!(needs_no_repair && destination.is_known && destination.port != id &&
+            forwarder_.pass_unchanged(destination.port, vlan, link, frame))) {
+        bridge({port, frame, link, vlan}, destination);
+      }
     } else if (dataplane_.topology.has_address_in(vlan)) {
-      receive_own(arrival);
+      receive_own({port, frame, link, vlan});
     } else {
-      drop(arrival, Drop::kNotForUs);
+      core_.count(id, Drop::kNotForUs);
     }
   }
 }
 
-void Ingress::learn(const Arrival& arrival, Station source) {
-  if (source.is_known && (source.port == arrival.port.id() || source.is_static)) {
-    dataplane_.macs.note_seen(source);
-  } else if (!source.is_known && dataplane_.macs.is_full()) {
+void Ingress::learn(uint16_t port, uint64_t source_key, bool is_known) {
+  if (!is_known && dataplane_.macs.is_full()) {
     core_.counters.count(Event::kMacTableFull);
-  } else {
-    const wire::Path path{arrival.port.id(), arrival.vlan, {}, arrival.link.source};
-    core_.post_to_control({.path = path, .errand = Errand::kLearn}, dataplane_.pools.allocate(0));
+    return;
   }
+  const wire::Path path{.port = port,
+                        .vlan = forward::MacTable::vlan_of(source_key),
+                        .remote_mac = forward::MacTable::mac_of(source_key)};
+  core_.post_to_control({.path = path, .errand = Errand::kLearn}, dataplane_.pools.allocate(0));
 }
 
 void Ingress::bridge(const Arrival& arrival, Station destination) {
-  const wire::Link& link = arrival.link;
-  if (wire::is_group(link.destination)) {
-    if (is_link_local(link.destination)) return drop(arrival, Drop::kLinkLocal);
+  const wire::Framing link = arrival.link;
+  if (const uint64_t mac = wire::destination_of(arrival.frame.bytes); is_group(mac)) {
+    if (is_link_local(mac)) return drop(arrival, Drop::kLinkLocal);
     if (link.type == wire::kEtherTypeArp && dataplane_.topology.has_address_in(arrival.vlan)) {
       punt(arrival, dataplane_.pools.copy(arrival.frame.bytes));
     }
@@ -195,7 +209,7 @@ void Ingress::bridge(const Arrival& arrival, Station destination) {
                     {std::move(frame), link.bytes, link.vlan, arrival.port.id(), was_reassembled});
 }
 
-void Ingress::receive_own(const Arrival& arrival) {
+inline void Ingress::receive_own(const Arrival& arrival) {
   if (arrival.link.type == wire::kEtherTypeIpv4) {
     receive_ipv4(arrival);
   } else if (arrival.link.type == wire::kEtherTypeArp) {
@@ -229,7 +243,7 @@ void Ingress::receive_ipv4(const Arrival& arrival) {
   punt(arrival, arrival.frame.take(dataplane_.pools));
 }
 
-void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet) {
+inline void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet) {
   const auto udp = wire::parse_udp(packet);
   if (!udp) return drop(arrival, Drop::kBadUdpHeader);
   if (udp->checksum != 0 && !has_good_checksum(arrival, packet)) {
@@ -238,11 +252,11 @@ void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet
   const auto lane = static_cast<uint16_t>(udp->destination_port - arrival.port.traits().udp_port);
   if (lane >= dataplane_.settings.cores) return punt(arrival, arrival.frame.take(dataplane_.pools));
 
-  const wire::Link& link = arrival.link;
+  const std::byte* const frame = arrival.frame.bytes.data();
   const Datagram datagram{.path = {.port = arrival.port.id(),
-                                   .vlan = link.vlan,
-                                   .local_mac = link.destination,
-                                   .remote_mac = link.source,
+                                   .vlan = arrival.link.vlan,
+                                   .local_mac = wire::load<wire::Mac>(frame),
+                                   .remote_mac = wire::load<wire::Mac>(frame + sizeof(wire::Mac)),
                                    .local_address = {packet.header.destination},
                                    .remote = {{packet.header.source}, udp->source_port}},
                           .lane = lane,

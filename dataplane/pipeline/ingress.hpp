@@ -3,9 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
+#include "dataplane/forward/mac_cache.hpp"
 #include "dataplane/pipeline/forwarder.hpp"
 #include "dataplane/pipeline/lane.hpp"
 
@@ -14,7 +14,11 @@ namespace weir::pipeline {
 class Ingress final : public Receiver {
  public:
   Ingress(Core& core, Lane& lane, Forwarder& forwarder)
-      : core_(core), dataplane_(core.dataplane), lane_(lane), forwarder_(forwarder) {}
+      : core_(core),
+        dataplane_(core.dataplane),
+        lane_(lane),
+        forwarder_(forwarder),
+        macs_(dataplane_.macs) {}
 
   void receive(uint16_t port, std::span<Frame> frames) override;
   void receive(const Datagram& datagram) override;
@@ -23,14 +27,15 @@ class Ingress final : public Receiver {
   struct Arrival {
     const Port& port;
     Frame& frame;
-    const wire::Link& link;
+    wire::Framing link;
     uint16_t vlan = 0;  // 0 off the bridge.
   };
 
-  std::optional<wire::Link> admit(const Port& port, Frame& frame);
+  bool admit(const Port& port, wire::Bytes frame, wire::Framing link);
+  bool admit_unusual(const Port& port, wire::Bytes frame, wire::Framing link);
   void receive_off_bridge(const Port& port, std::span<Frame> frames);
   void receive_on_bridge(const Port& port, std::span<Frame> frames);
-  void learn(const Arrival& arrival, forward::MacTable::Station source);
+  void learn(uint16_t port, uint64_t source_key, bool is_known);
   void bridge(const Arrival& arrival, forward::MacTable::Station destination);
   void receive_own(const Arrival& arrival);
   void receive_ipv4(const Arrival& arrival);
@@ -45,6 +50,7 @@ class Ingress final : public Receiver {
   Dataplane& dataplane_;
   Lane& lane_;
   Forwarder& forwarder_;
+  forward::MacCache macs_;
 };
 
 }  // namespace weir::pipeline

@@ -51,6 +51,7 @@ void Lane::raise(const aggregate::Fault& fault) {
 void Lane::send_result(const wire::Path& path, const wire::Header& header,
                        aggregate::Buffer payload, uint32_t bytes) {
   const wire::Bytes result(payload.data, bytes);
+  if (send_in_place(path, header, result)) return;
   if (bytes < kShareFromBytes) {
     send_copy(path, wire::bytes_of(header), result);
     return;
@@ -76,6 +77,26 @@ void Lane::send_result(const wire::Path& path, const wire::Header& header,
     sum = wire::sum_words(header) + *payload_sum;
   }
   finish_and_send(path, std::move(frame), sum);
+}
+
+// With no mbuf, and while the result is still in the nearest cache.
+bool Lane::send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result) {
+  const Port& port = *core_.dataplane.ports[path.port];
+  const auto datagram_bytes = static_cast<uint32_t>(sizeof header + result.size());
+  if (has_faults_ || port.traits().tx_checksum != Port::TxChecksum::kNone ||
+      wire::kIpUdpBytes + datagram_bytes > port.mtu()) {
+    return false;
+  }
+  std::byte* const frame =
+      core_.reserve(path.port, wire::udp_headers_bytes(path.vlan) + datagram_bytes);
+  if (frame == nullptr) return false;
+  wire::store(frame + wire::udp_headers_bytes(path.vlan), header);
+  std::byte* const datagram =
+      wire::write_udp_headers(frame, path, port.traits().udp_port + core_.id, datagram_bytes);
+  std::copy(result.begin(), result.end(), datagram + sizeof header);
+  // Last, since it reads the headers back, and their stores have to land first.
+  core_.stamp(path.port, {frame, datagram + datagram_bytes});
+  return true;
 }
 
 void Lane::send_copy(const wire::Path& path, wire::Bytes head, wire::Bytes tail) {

@@ -39,6 +39,7 @@ class Lane final : private aggregate::LaneIo {
   void raise(const aggregate::Fault& fault) override;
 
   void deliver(const Datagram& datagram);
+  bool send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result);
   void send_copy(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
   Packet make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
   void finish_and_send(const wire::Path& path, Packet frame, uint64_t datagram_sum);

@@ -20,6 +20,7 @@ struct MemifRing {
   uint16_t mask = 0;
   Descriptor signal;
   alignas(RTE_CACHE_LINE_SIZE) uint16_t tail = 0;  // The shared one is the client's to scribble on.
+  uint16_t room_end = 0;                           // For sending: the client's head, as last read.
 
   MemifBuffer& buffer(uint16_t position) const {
     return reinterpret_cast<MemifBuffer*>(header + 1)[position & mask];

@@ -5,14 +5,18 @@
 #include <algorithm>
 #include <array>
 
+#include "dataplane/pipeline/prefetch.hpp"
+#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/header.hpp"
+
 namespace weir::pipeline {
 namespace {
 
+constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0) + sizeof(wire::Header);
+
 // Reads each field once, so that what was checked is what is used.
-MemifBuffer snapshot(const MemifBuffer& shared) {
-  const auto copy = wire::load<MemifBuffer>(&shared);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  return copy;
+MemifBuffer snapshot(const volatile MemifBuffer& shared) {
+  return {shared.flags, shared.region, shared.bytes, shared.offset};
 }
 
 // Copies a frame that spans several buffers, and moves `position` past them.
@@ -81,8 +85,12 @@ Written scatter(const MemifLink& link, const rte_mbuf& frame, uint16_t& position
 MemifPort::MemifPort(uint16_t id, uint32_t mtu, const wire::Mac& mac, uint16_t udp_port,
                      const Pools& pools)
     : Port(id, mtu), pools_(pools) {
-  traits_ = {
-      .driver = "memif", .mac = mac, .udp_port = udp_port, .wakes = true, .peer_is_local = true};
+  traits_ = {.driver = "memif",
+             .mac = mac,
+             .udp_port = udp_port,
+             .lends_room = true,
+             .wakes = true,
+             .peer_is_local = true};
   set_up(false);
 }
 
@@ -125,6 +133,9 @@ uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& c
     ++position;
     if (const std::byte* data = link->locate(buffer.region, buffer.offset, buffer.bytes)) {
       frames[count++].bytes = {data, buffer.bytes};
+      rte_prefetch0(data);
+      if (buffer.bytes >= kHeadersBytes) rte_prefetch0(data + RTE_CACHE_LINE_SIZE);
+      rte_prefetch0(data + std::min(buffer.bytes, kHeadersBytes) - 1);
     } else {
       counters.count(Drop::kBadDescriptor);
     }
@@ -135,31 +146,63 @@ uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& c
   return count;
 }
 
-uint32_t MemifPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
-                             PortCounters& counters) {
+uint32_t MemifPort::transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) {
   MemifLink* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return 0;
   MemifRing& ring = link->outbound;
-  uint16_t position = ring.tail;
-  const auto end = static_cast<uint16_t>(position + ring.available());
+  ring.room_end = static_cast<uint16_t>(ring.tail + ring.available());
 
   uint32_t taken = 0;
   for (; taken < frames.size(); ++taken) {
-    const Written written = scatter(*link, *frames[taken], position, end);
+    const Written written = scatter(*link, *frames[taken], ring.tail, ring.room_end);
     if (written == Written::kNoRoom) break;
     if (written == Written::kBadBuffer) counters.count(Drop::kSendFailed);
   }
   if (taken == 0) return 0;
-  ring.tail = position;
-  ring.header->tail.store(position, std::memory_order_release);
+  publish(queue);
   rte_pktmbuf_free_bulk(frames.data(), taken);
+  return taken;
+}
 
+std::byte* MemifPort::reserve(uint16_t /*queue*/, uint32_t bytes) {
+  constexpr uint16_t kAhead = 6;
+  MemifLink* const link = link_.load(std::memory_order_acquire);
+  if (link == nullptr) return nullptr;
+  MemifRing& ring = link->outbound;
+  if (ring.tail == ring.room_end) {
+    ring.room_end = static_cast<uint16_t>(ring.tail + ring.available());
+    if (ring.tail == ring.room_end) return nullptr;
+  }
+  MemifBuffer& shared = ring.buffer(ring.tail);
+  const MemifBuffer buffer = snapshot(shared);
+  std::byte* const room = link->locate(buffer.region, buffer.offset, bytes);
+  if (room == nullptr || bytes > buffer.bytes) return nullptr;
+
+  // The client's core holds these lines, and a store that waits for one holds up all after it.
+  if (static_cast<uint16_t>(ring.room_end - ring.tail) > 2 * kAhead) {
+    prefetch_to_write(&ring.buffer(ring.tail + 2 * kAhead));
+    const MemifBuffer later = snapshot(ring.buffer(ring.tail + kAhead));
+    if (const std::byte* start = link->locate(later.region, later.offset, kHeadersBytes)) {
+      prefetch_to_write(start);
+      prefetch_to_write(start + std::min(bytes, kHeadersBytes) - 1);
+    }
+  }
+  shared.flags = 0;
+  shared.bytes = bytes;
+  ++ring.tail;
+  return room;
+}
+
+void MemifPort::publish(uint16_t /*queue*/) {
+  const MemifLink* const link = link_.load(std::memory_order_acquire);
+  if (link == nullptr) return;
+  const MemifRing& ring = link->outbound;
+  ring.header->tail.store(ring.tail, std::memory_order_release);
   // A client that stops polling looks at the ring once more, so one of the two sees the other.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if ((ring.header->flags.load(std::memory_order_relaxed) & MemifRingHeader::kPolling) == 0) {
     eventfd_write(ring.signal.get(), 1);
   }
-  return taken;
 }
 
 int MemifPort::arm(uint16_t /*queue*/) {

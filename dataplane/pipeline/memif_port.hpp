@@ -24,6 +24,8 @@ class MemifPort final : public Port {
 
   uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) override;
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
+  std::byte* reserve(uint16_t queue, uint32_t bytes) override;
+  void publish(uint16_t queue) override;
   int arm(uint16_t queue) override;
   void disarm(uint16_t queue, bool was_readable) override;
 

@@ -11,7 +11,6 @@ namespace weir::pipeline {
 namespace {
 
 constexpr Duration kInterval = std::chrono::milliseconds(1);
-constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + sizeof(wire::Header);
 
 uint8_t of_255(double share) { return static_cast<uint8_t>(std::lround(255 * share)); }
 
@@ -73,6 +72,15 @@ void Monitor::measure(const QueueState& queue) {
   // The cycle counter would drift from the system's clock if it were left to itself.
   hop_.egress_ns = nanoseconds_since_1970();
   hop_time_ = rte_rdtsc();
+}
+
+void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles stalled) {
+  if (!stamps_) return;
+  if (core_.now >= next_measurement_) measure({.stalled = stalled});
+  const auto segment = telemetry::find_segment(frame);
+  if (segment && telemetry::is_weirs(*segment, port_.traits().udp_port)) {
+    telemetry::stamp(*segment, stamp_, false);
+  }
 }
 
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {

@@ -9,6 +9,7 @@
 #include "dataplane/pipeline/cycles.hpp"
 #include "dataplane/pipeline/packet.hpp"
 #include "dataplane/telemetry/meter.hpp"
+#include "dataplane/wire/frame.hpp"
 #include "dataplane/wire/header.hpp"
 #include "dataplane/wire/int.hpp"
 
@@ -38,6 +39,7 @@ class Monitor {
   Monitor(Core& core, const Port& port);
   ~Monitor();
 
+  bool handles_int() const { return agent_ != nullptr; }
   // Whether frames lose their INT here.
   bool is_sink() const { return is_sink_; }
   // Before the queue. It counts the frames that it turns away.
@@ -46,8 +48,15 @@ class Monitor {
   // For frames that are about to be offered to the port, of which the first `seen` have been
   // before. Returns by how many bytes they grew.
   int64_t depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue);
+  // For a frame that is written straight into the port, and so meets no queue.
+  void depart_at_once(std::span<std::byte> frame, Cycles stalled) {
+    if (frame.size() >= kShortestStamped) stamp_unqueued(frame, stalled);
+  }
 
  private:
+  static constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + sizeof(wire::Header);
+
+  void stamp_unqueued(std::span<std::byte> frame, Cycles stalled);
   bool sink_admits(const rte_mbuf& frame);
   void measure(const QueueState& queue);
   void stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const;

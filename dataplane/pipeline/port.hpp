@@ -58,6 +58,7 @@ class Port {
     TxChecksum tx_checksum = TxChecksum::kNone;
     bool rx_checksum_offload = false;
     bool sends_chains = true;
+    bool lends_room = false;     // It has reserve().
     bool wakes = false;          // arm() gives a descriptor.
     bool peer_is_local = false;  // It answers within microseconds, so it is worth spinning for.
     // The kernel stands between it and the wire, which may leave checksums unfinished, and joins
@@ -87,6 +88,10 @@ class Port {
   // those for different peers. It counts the ones that it took and could not send.
   virtual uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames,
                             PortCounters& counters) = 0;
+  // A port that copies anyway may let a frame be written straight into its ring. Null if it has
+  // no room for one piece of that size. publish() sends all that was written since the last.
+  virtual std::byte* reserve(uint16_t /*queue*/, uint32_t /*bytes*/) { return nullptr; }
+  virtual void publish(uint16_t /*queue*/) {}
   // Before the core sleeps: a descriptor that the next packet makes readable, or -1.
   virtual int arm(uint16_t /*queue*/) { return -1; }
   virtual void disarm(uint16_t /*queue*/, bool /*was_readable*/) {}

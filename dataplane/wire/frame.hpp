@@ -1,8 +1,13 @@
 // Ethernet, VLAN, IPv4, UDP and ARP: the frames in which Weir's datagrams travel.
+//
+// Headers are read and written field by field, in the frame. A struct that is put together on the
+// stack and then copied makes the load wait for every earlier store, which costs more than all
+// the rest of a short frame's handling.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <new>
 #include <optional>
 
 #include "dataplane/wire/address.hpp"
@@ -13,11 +18,11 @@ namespace weir::wire {
 
 // A big-endian field, at any alignment.
 template <typename T>
-class BigEndian {
+class [[gnu::packed]] BigEndian {
  public:
   BigEndian() = default;
-  BigEndian(T value) { store(bytes_.data(), swap(value)); }
-  operator T() const { return swap(load<T>(bytes_.data())); }
+  BigEndian(T value) : swapped_(swap(value)) {}
+  operator T() const { return swap(swapped_); }
 
  private:
   static T swap(T value) {
@@ -28,7 +33,7 @@ class BigEndian {
     }
   }
 
-  std::array<uint8_t, sizeof(T)> bytes_{};
+  T swapped_ = 0;
 };
 
 inline constexpr uint16_t kEtherTypeIpv4 = 0x0800;
@@ -66,17 +71,18 @@ struct VlanTag {
   BigEndian<uint16_t> type;
 };
 
-struct Ipv4Header {
+struct [[gnu::packed]] Ipv4Header {
   static constexpr uint16_t kDontFragment = 0x4000;
   static constexpr uint16_t kMoreFragments = 0x2000;
   static constexpr uint16_t kOffsetMask = 0x1fff;
+  static constexpr uint8_t kFreshTtl = 64;
 
   uint8_t version_and_words = 0x45;
   uint8_t traffic_class = 0;
   BigEndian<uint16_t> length;
   BigEndian<uint16_t> id;
   BigEndian<uint16_t> fragment = kDontFragment;
-  uint8_t ttl = 64;
+  uint8_t ttl = kFreshTtl;
   uint8_t protocol = kProtocolUdp;
   uint16_t checksum = 0;
   BigEndian<uint32_t> source;
@@ -94,45 +100,58 @@ struct Ipv4Header {
   }
 };
 
-struct UdpHeader {
+struct [[gnu::packed]] UdpHeader {
   BigEndian<uint16_t> source_port;
   BigEndian<uint16_t> destination_port;
   BigEndian<uint16_t> length;
   uint16_t checksum = 0;  // 0 for none.
 };
 
-// A frame's Ethernet header and tag, if it has one.
-struct Link {
-  Mac destination;
-  Mac source;
+// What a frame's Ethernet header and tag, if it has one, say of the rest.
+struct Framing {
   uint16_t vlan = 0;   // 0 for no tag, or one that gives only a priority.
   uint16_t type = 0;   // Of what follows.
-  uint16_t bytes = 0;  // Where that starts.
+  uint32_t bytes = 0;  // Where that starts, or 0 if the frame is too short to tell.
+};
+
+struct Link : Framing {
+  Mac destination;
+  Mac source;
 };
 
 constexpr uint32_t link_bytes(uint16_t vlan) {
   return sizeof(EthernetHeader) + (vlan == 0 ? 0 : sizeof(VlanTag));
 }
 
+inline Framing parse_framing(Bytes frame) {
+  constexpr uint32_t kUntagged = sizeof(EthernetHeader);
+  constexpr uint32_t kTagged = kUntagged + sizeof(VlanTag);
+  const auto word_at = [&](size_t at) { return __builtin_bswap16(load<uint16_t>(&frame[at])); };
+  if (frame.size() < kUntagged) return {};
+  const uint16_t type = word_at(kUntagged - 2);
+  if (type != kEtherTypeVlan) return {0, type, kUntagged};
+  if (frame.size() < kTagged) return {};
+  return {static_cast<uint16_t>(word_at(kUntagged) & VlanTag::kIdMask), word_at(kTagged - 2),
+          kTagged};
+}
+
+// As to_integer() gives them, of a frame that has a whole Ethernet header.
+inline uint64_t destination_of(Bytes frame) { return load<uint64_t>(frame.data()) << 16 >> 16; }
+inline uint64_t source_of(Bytes frame) { return load<uint64_t>(&frame[4]) >> 16; }
+
 inline std::optional<Link> parse_link(Bytes frame) {
-  if (frame.size() < sizeof(EthernetHeader)) return std::nullopt;
-  const auto header = load<EthernetHeader>(frame.data());
-  Link link{header.destination, header.source, 0, header.type, sizeof header};
-  if (link.type == kEtherTypeVlan) {
-    if (frame.size() < sizeof header + sizeof(VlanTag)) return std::nullopt;
-    const auto tag = load<VlanTag>(&frame[sizeof header]);
-    link.vlan = tag.control & VlanTag::kIdMask;
-    link.type = tag.type;
-    link.bytes += sizeof tag;
-  }
-  return link;
+  const Framing framing = parse_framing(frame);
+  if (framing.bytes == 0) return std::nullopt;
+  return Link{framing, load<Mac>(frame.data()), load<Mac>(&frame[sizeof(Mac)])};
 }
 
 // Writes link_bytes(vlan) bytes, and returns where they end.
 inline std::byte* write_link(std::byte* frame, const Mac& destination, const Mac& source,
                              uint16_t vlan, uint16_t type) {
-  store(frame, EthernetHeader{destination, source, vlan == 0 ? type : kEtherTypeVlan});
-  if (vlan != 0) store(frame + sizeof(EthernetHeader), VlanTag{vlan, type});
+  store(frame, destination);
+  store(frame + sizeof(Mac), source);
+  store(frame + 2 * sizeof(Mac), __builtin_bswap16(vlan == 0 ? type : kEtherTypeVlan));
+  if (vlan != 0) new (frame + sizeof(EthernetHeader)) VlanTag{vlan, type};
   return frame + link_bytes(vlan);
 }
 
@@ -146,7 +165,8 @@ struct Ipv4Packet {
 // `bytes` is all that follows the link header.
 inline Ipv4Status parse_ipv4_packet(Bytes bytes, Ipv4Packet& packet) {
   if (bytes.size() < sizeof(Ipv4Header)) return Ipv4Status::kTruncated;
-  const Ipv4Header& header = packet.header = load<Ipv4Header>(bytes.data());
+  std::memcpy(&packet.header, bytes.data(), sizeof(Ipv4Header));
+  const Ipv4Header& header = packet.header;
   const uint32_t start = header.header_bytes();
   const uint32_t end = header.length;
   if (header.version_and_words >> 4 != 4 || start < sizeof header || end < start) {
@@ -185,22 +205,31 @@ constexpr uint32_t udp_headers_bytes(uint16_t vlan) {
 inline std::byte* write_udp_headers(std::byte* frame, const Path& path, uint16_t local_port,
                                     uint32_t datagram_bytes,
                                     std::optional<uint64_t> datagram_sum = std::nullopt) {
+  constexpr uint32_t kFixedWords =
+      0x4500 + kEcnCapable + Ipv4Header::kDontFragment + (Ipv4Header::kFreshTtl << 8);
   const auto udp_bytes = static_cast<uint16_t>(sizeof(UdpHeader) + datagram_bytes);
-  Ipv4Header ip{.traffic_class = kEcnCapable,
-                .length = static_cast<uint16_t>(sizeof(Ipv4Header) + udp_bytes),
-                .source = path.local_address.value,
-                .destination = path.remote.address.value};
-  ip.checksum = checksum_of(sum_words(ip));
-  UdpHeader udp{local_port, path.remote.port, udp_bytes};
+  const auto ip_bytes = static_cast<uint16_t>(sizeof(Ipv4Header) + udp_bytes);
+  const uint32_t source = path.local_address.value;
+  const uint32_t destination = path.remote.address.value;
+  // Swapping a sum's bytes is the same as swapping those of every word.
+  const uint64_t shared = uint64_t{source} + destination + kProtocolUdp;
+  const uint16_t ip_checksum = __builtin_bswap16(checksum_of(shared + kFixedWords + ip_bytes));
+  uint16_t udp_checksum = 0;
   if (datagram_sum) {
-    const uint16_t checksum = checksum_of(ip.pseudo_sum() + sum_words(udp) + *datagram_sum);
-    udp.checksum = checksum == 0 ? 0xffff : checksum;
+    const uint16_t headers = fold(shared + 2U * udp_bytes + local_port + path.remote.port);
+    udp_checksum = checksum_of(__builtin_bswap16(headers) + *datagram_sum);
+    if (udp_checksum == 0) udp_checksum = 0xffff;
   }
+
   std::byte* const at =
       write_link(frame, path.remote_mac, path.local_mac, path.vlan, kEtherTypeIpv4);
-  store(at, ip);
-  store(at + sizeof ip, udp);
-  return at + sizeof ip + sizeof udp;
+  new (at) Ipv4Header{.traffic_class = kEcnCapable,
+                      .length = ip_bytes,
+                      .checksum = ip_checksum,
+                      .source = source,
+                      .destination = destination};
+  new (at + sizeof(Ipv4Header)) UdpHeader{local_port, path.remote.port, udp_bytes, udp_checksum};
+  return at + sizeof(Ipv4Header) + sizeof(UdpHeader);
 }
 
 struct Arp {

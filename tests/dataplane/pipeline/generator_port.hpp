@@ -47,8 +47,10 @@ class GeneratorPort final : public pipeline::Port {
     std::array<pipeline::Frame, pipeline::kRxBurst> frames;
     for (size_t index = 0; index < frames.size(); ++index) {
       std::byte* const start = frame(lane, rank, index);
-      frames[index].bytes = {start,
-                             ranks_[rank].write_chunk(start, queue, lane.sent[rank]++, held)};
+      const uint32_t chunk = lane.sent[rank]++;
+      frames[index].bytes = {start, chunk < frames.size()
+                                        ? ranks_[rank].write_chunk(start, queue, chunk, held)
+                                        : ranks_[rank].renumber(start, chunk, held)};
     }
     receiver.receive(id(), frames);
     return frames.size();

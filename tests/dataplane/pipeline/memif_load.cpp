@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "dataplane/pipeline/prefetch.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 
@@ -24,6 +25,7 @@ using Clock = std::chrono::steady_clock;
 using host::Device;
 
 constexpr uint16_t kRanks = 4;
+constexpr uint32_t kRingSlots = 256;  // After so many frames, every buffer holds an earlier one.
 constexpr Duration kWarmUp = 300ms;
 
 // One port's frames: sent while few enough are under way, and counted as they come.
@@ -35,7 +37,7 @@ struct Stream {
     std::array<std::byte*, Device::kBurst> frames;
     std::array<uint32_t, Device::kBurst> lengths;
     const size_t count = device->reserve(std::span(frames).first(std::min(wanted, frames.size())));
-    for (size_t index = 0; index < count; ++index) __builtin_prefetch(frames[index], 1);
+    for (size_t index = 0; index < count; ++index) pipeline::prefetch_to_write(frames[index]);
     for (size_t index = 0; index < count; ++index) lengths[index] = write(frames[index]);
     return count == 0 ? 0 : device->commit(std::span(lengths).first(count));
   }
@@ -100,7 +102,6 @@ void join(std::vector<Stream>& streams, std::vector<ScriptedRank>& ranks) {
 
 void send_gradients(const std::string& socket, Duration span, uint16_t chunk_bytes,
                     bool are_summed) {
-  constexpr uint32_t kRingSlots = 256;
   constexpr uint32_t kCheckEvery = 509;
   std::vector<Stream> streams;
   std::vector<ScriptedRank> ranks;
@@ -116,8 +117,8 @@ void send_gradients(const std::string& socket, Duration span, uint16_t chunk_byt
       Stream& stream = streams[rank];
       work += stream.receive([&](wire::Bytes frame) {
         if (frame.size() != kPayloadOffset + chunk_bytes) {
-          if (stream.received == 0) return;  // A late answer to a join.
-          throw std::runtime_error("a frame came that is no result");
+          ranks[rank].hear(frame.subspan(kDatagramOffset));  // A late answer to a join.
+          return;
         }
         if (are_summed && stream.received % kCheckEvery == 0 &&
             !is_sum_of(kRanks, frame.subspan(kPayloadOffset))) {
@@ -128,7 +129,10 @@ void send_gradients(const std::string& socket, Duration span, uint16_t chunk_byt
       // As many as libweir keeps under way on a memif.
       const uint32_t window = stream.device->facts().receive_packets;
       work += stream.send(window - (stream.sent - stream.received), [&](std::byte* frame) {
-        if (stream.sent < kRingSlots) fill_payload(frame + kPayloadOffset, chunk_bytes, rank);
+        if (stream.sent >= kRingSlots) {
+          return ranks[rank].renumber(frame, stream.sent++, stream.received);
+        }
+        fill_payload(frame + kPayloadOffset, chunk_bytes, rank);
         return ranks[rank].write_chunk(frame, 0, stream.sent++, stream.received);
       });
     }
@@ -139,10 +143,10 @@ void send_gradients(const std::string& socket, Duration span, uint16_t chunk_byt
 void send_short_frames(const std::string& socket, Duration span, uint32_t stations) {
   constexpr uint32_t kFrameBytes = 64;
   constexpr uint32_t kUnderWay = 224;  // Fewer than a ring holds, so that none need be dropped.
-  constexpr uint16_t kExperimentalType = 0x88b5;
   std::vector<Stream> streams;
   streams.emplace_back(socket, 0);
   streams.emplace_back(socket, 1);
+  std::this_thread::sleep_for(kWarmUp);  // DPDK's driver does not announce that a link is up.
   uint64_t chance = 1;
   const auto any_station = [&](uint8_t side) {
     chance = chance * 6364136223846793005 + 1442695040888963407;
@@ -157,14 +161,17 @@ void send_short_frames(const std::string& socket, Duration span, uint32_t statio
       Stream& from = streams[side];
       Stream& to = streams[1 - side];
       work += to.receive([&](wire::Bytes frame) {
-        if (wire::load<uint32_t>(&frame[wire::link_bytes(0)]) != to.received++) {
+        if (wire::load<uint32_t>(&frame[kDatagramOffset]) != to.received++) {
           throw std::runtime_error("a frame was lost");
         }
       });
       work += from.send(kUnderWay - (from.sent - to.received), [&](std::byte* frame) {
-        const wire::Mac destination = any_station(1 - side);
-        wire::store(wire::write_link(frame, destination, any_station(side), 0, kExperimentalType),
-                    from.sent++);
+        if (from.sent < kRingSlots) {
+          wire::write_udp_headers(frame, {}, 9, kFrameBytes - kDatagramOffset);
+        }
+        wire::store(frame, any_station(1 - side));
+        wire::store(frame + sizeof(wire::Mac), any_station(side));
+        wire::store(frame + kDatagramOffset, from.sent++);
         return kFrameBytes;
       });
     }

@@ -2,6 +2,7 @@
 // allreduce of f32. It does not send again, so its path must lose nothing.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -64,9 +65,9 @@ class ScriptedRank {
             .child = admit.child,
             .key = admit.key,
             .lane = lane,
-            .epoch = admit.epoch,
             .sequence = admit.first_sequence + index,
             .progress = admit.first_sequence + held,
+            .first_member = admit.member,
             .contributors = 1,
             .call = {.count = uint64_t{join_.chunk_bytes} / 4 * kChunks,
                      .chunk = index % kChunks,
@@ -93,6 +94,17 @@ class ScriptedRank {
   uint32_t write_chunk(std::byte* frame, uint16_t lane, uint32_t index, uint32_t held) const {
     wire::store(address(frame, lane, sizeof(wire::Header) + join_.chunk_bytes),
                 header(lane, index, held));
+    return kPayloadOffset + join_.chunk_bytes;
+  }
+
+  // The same for a frame that write_chunk() has filled before.
+  uint32_t renumber(std::byte* frame, uint32_t index, uint32_t held) const {
+    const uint32_t first = admit_ ? admit_->first_sequence : 0;
+    std::byte* const header = frame + kDatagramOffset;
+    wire::store(header + offsetof(wire::Header, sequence), first + index);
+    wire::store(header + offsetof(wire::Header, progress), first + held);
+    wire::store(header + offsetof(wire::Header, call) + offsetof(wire::Call, chunk),
+                index % kChunks);
     return kPayloadOffset + join_.chunk_bytes;
   }
 
