@@ -1,0 +1,36 @@
+"""How aggregation scales from one core to two."""
+
+import json
+from collections.abc import Generator
+from functools import partial
+
+from tools.comparisons.commands import BUILD, output_of
+from tools.comparisons.model import Case, Comparison, ComparisonError, in_turn
+
+BENCHMARK = "tests/dataplane/pipeline/slot_benchmark"
+
+
+def input_rate(cores: int, chunk: int) -> float:
+    one = f"--benchmark_filter=^slot_path/cores:{cores}/chunk:{chunk}/"
+    report = json.loads(output_of(BUILD / BENCHMARK, one, "--benchmark_format=json"))
+    result = report["benchmarks"][0]
+    if result.get("error_occurred"):
+        raise ComparisonError(result["error_message"])
+    return float(result["bytes_per_second"]) * 8 / 1e9
+
+
+def cases() -> Generator[Case, None, None]:
+    for chunk in (4096, 1024):
+        rounds = in_turn(partial(input_rate, 2, chunk), partial(input_rate, 1, chunk))
+        yield Case(f"{chunk // 1024} KiB chunks", "Gbit/s", rounds)
+
+
+COMPARISON = Comparison(
+    summary="Aggregation of one job from 4 children on two cores, against one",
+    peer="one core",
+    target=1.8,
+    cases=cases,
+    note="Each core generates its own lane's frames, as if a NIC had steered them, and results "
+    "are checked and freed. No port copies anything, so these are the rates of the slot path.",
+    test_targets=[BENCHMARK],
+)

@@ -1,0 +1,148 @@
+"""A Weir switch or dpdk-testpmd on one CPU, loaded through its memif ports from another."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tools.comparisons.commands import BUILD, WEIR, output_of
+from tools.comparisons.model import ComparisonError
+
+LOAD = "tests/dataplane/pipeline/memif_load"
+TARGETS = [LOAD, "tools/weir/weir"]
+SECONDS = 1.0
+SWITCH_MAC = "02:00:00:00:00:01"  # Where the load sends gradients.
+# Enough for either side, which then both get hugepages. With fewer, neither does.
+HUGEPAGE_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class Load:
+    mode: str
+    number: int  # Bytes in a chunk, or stations.
+    ports: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    frames_per_second: float
+    load_idle_share: float
+    busy_share: float = 0  # Of Weir's core.
+
+
+def has_hugepages() -> bool:
+    pools = Path("/sys/kernel/mm/hugepages").glob("hugepages-*kB/free_hugepages")
+    sizes = (int(pool.read_text()) * int(pool.parent.name[10:-2]) * 1024 for pool in pools)
+    return any(size >= HUGEPAGE_BYTES for size in sizes)
+
+
+def memory_note() -> str:
+    return "Both run on " + ("hugepages." if has_hugepages() else "ordinary memory.")
+
+
+def memif_device(socket: Path, number: int) -> str:
+    return f"net_memif{number},role=server,id={number},socket={socket},socket-abstract=no"
+
+
+def _cpus() -> tuple[int, int]:
+    """For the load, and for what is measured."""
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(allowed) < 2:
+        raise ComparisonError("this takes two CPUs")
+    return allowed[0], allowed[-1]
+
+
+@contextmanager
+def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[None]:
+    """Leaves its output in the folder's `out` and `err`."""
+    out, err = folder / "out", folder / "err"
+    with out.open("w") as stdout, err.open("w") as stderr:
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=stderr,
+            env={**os.environ, "RUNTIME_DIRECTORY": str(folder)},
+        )
+    try:
+        deadline = time.monotonic() + 60
+        while ready not in (output := out.read_text() + err.read_text()):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise ComparisonError(f"{command[0]} did not start:\n{output}")
+            time.sleep(0.02)
+        yield
+    finally:
+        process.send_signal(signal.SIGINT)
+        try:
+            process.communicate(timeout=20)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _offer(load: Load, socket: Path) -> dict[str, float]:
+    command = [BUILD / LOAD, load.mode, socket, SECONDS, load.number]
+    figures: dict[str, float] = json.loads(output_of("taskset", "-c", _cpus()[0], *command))
+    return figures
+
+
+def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome:
+    """With `dpdk_driver`, the ports are testpmd's, in place of the switch's own memif server."""
+    with TemporaryDirectory(prefix="weir-") as name:
+        folder = Path(name)
+        socket = folder / "memif"
+        ports = {
+            f"p{number}": {"mode": mode, "mac": SWITCH_MAC, "mtu": 9000}
+            | (
+                {"device": memif_device(socket, number)}
+                if dpdk_driver
+                else {"memif": {"socket": str(socket), "id": number}}
+            )
+            for number in range(load.ports)
+        }
+        config = {
+            "version": 1,
+            "cores": [_cpus()[1]],
+            "hugepages": "on" if has_hugepages() else "off",
+            "management": {"socket": "off", "telemetry": "off"},
+            "ports": ports,
+        } | ({"bridge": {"addresses": ["10.0.0.1/24"]}} if mode == "bridge" else {})
+        (folder / "switch.json").write_text(json.dumps(config))
+        with _running([WEIR, "switch", "-c", folder / "switch.json", "--json"], "ready", folder):
+            figures = _offer(load, socket)
+        busy = json.loads((folder / "out").read_text())["cores"][0]["busy_seconds"]
+    return Outcome(figures["frames_per_second"], figures["idle_share"], busy / figures["seconds"])
+
+
+def measure_testpmd(load: Load, topology: str, frame_bytes: int) -> Outcome:
+    with TemporaryDirectory(prefix="weir-") as name:
+        folder = Path(name)
+        socket = folder / "memif"
+        other, measured = _cpus()
+        eal = [f"--lcores=0@{other},1@{measured}", "--no-pci", "--no-telemetry"]
+        eal += ["--in-memory"] if has_hugepages() else ["--no-huge", "--no-shconf", "-m", "512"]
+        eal += [f"--vdev={memif_device(socket, number)}" for number in range(load.ports)]
+        options = [
+            "--forward-mode=macswap",
+            f"--port-topology={topology}",
+            "--total-num-mbufs=8192",
+        ]
+        options += [f"--mbuf-size={max(2176, frame_bytes + 256)}", "--disable-link-check"]
+        command = ["stdbuf", "-oL", "dpdk-testpmd", *eal, "--", *options]
+        with _running(command, "Press enter to exit", folder):
+            figures = _offer(load, socket)
+    return Outcome(figures["frames_per_second"], figures["idle_share"])
+
+
+def evidence(weir: Outcome, peer: Outcome) -> dict[str, float]:
+    """Shows that the measured core was the bottleneck, and not the load's."""
+    return {
+        "Weir's core busy %": 100 * weir.busy_share,
+        "load idle under Weir %": 100 * weir.load_idle_share,
+        "load idle under testpmd %": 100 * peer.load_idle_share,
+    }
