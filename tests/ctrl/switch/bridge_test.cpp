@@ -149,13 +149,19 @@ TEST(Queue, BacksUpBehindAFullPortThenMarksThenDrops) {
   Rig rig(bridge_of({{}, {}}));
   rig->set_queue(1, {.limit_bytes = 40 * kFrameBytes, .ecn = {10'000, 20'000, 0.5}});
   rig.announce(1, kB);
+  const auto await_depth = [&](uint32_t frames) {
+    wait_until("the queue", [&] { return rig->queues()[1].depth_bytes == frames * kFrameBytes; });
+  };
   for (uint32_t index = 0; index < kFits + 3; ++index) {
     const uint8_t ecn = index == kFits - 1 ? 0 : wire::kEcnCapable;
     rig.send(0, ipv4(kB, kA, {.traffic_class = ecn, .length = kFrameBytes - 14, .id = index}));
-    rig.is_quiet(1);
+    // Marks go by the queue that stands, so it has to stand at each side of the thresholds.
+    if (index == Rig::kRingFrames + 10 || index == Rig::kRingFrames + 20) {
+      await_depth(index + 1 - Rig::kRingFrames);
+    }
   }
-  EXPECT_EQ(rig.dropped("queue_full"), 3);
-  EXPECT_EQ(rig->queues()[1].depth_bytes, 40 * kFrameBytes);
+  rig.await_drops("queue_full", 3);
+  await_depth(40);
 
   uint64_t marked = 0;
   for (uint32_t index = 0; index < kFits; ++index) {
