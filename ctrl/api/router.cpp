@@ -23,7 +23,7 @@ std::optional<std::vector<std::string>> match(std::string_view pattern, std::str
     const std::string_view segment =
         expected == "**" ? std::exchange(path, {}).substr(1) : take_segment(path);
     if (expected.starts_with('*')) {
-      wildcards.push_back(unescape(segment));
+      wildcards.emplace_back(segment);
     } else if (expected != segment) {
       return std::nullopt;
     }
@@ -76,6 +76,7 @@ Response Router::dispatch(const Request& request, Caller caller) const {
   for (const Route& route : routes_) {
     auto wildcards = match(route.path, path);
     if (!wildcards) continue;
+    for (std::string& wildcard : *wildcards) wildcard = unescape(wildcard);
     if (route.method != request.method) {
       allowed += (allowed.empty() ? "" : ", ") + route.method;
       continue;
