@@ -21,7 +21,7 @@ def measure(chunk: int, dpdk_driver: bool) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    for dpdk_driver, ports in ((False, "memif ports"), (True, "DPDK's memif driver")):
+    for dpdk_driver, ports in ((True, "DPDK's memif driver"), (False, "Weir's memif ports")):
         for chunk in (4096, 1024):
             name = f"{chunk // 1024} KiB chunks, {ports}"
             yield Case(name, "Gbit/s", partial(measure, chunk, dpdk_driver))
