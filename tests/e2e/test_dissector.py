@@ -43,7 +43,7 @@ def test_every_kind_of_packet_of_a_real_job(managed, run, dissect, tmp_path):
     switch = managed(faults={"loss": "20%"}).start()
     switch.do("capture start job.pcapng", cwd=tmp_path)
     job = switch.start_job("résumé", world=3, ranks=[0])
-    wait_until(lambda: switch.jobs("forming"), "rank 0 to join")
+    wait_until(lambda: switch.get("/v1/ports/udp/stats")["ports"][0]["tx_packets"], "an answer")
     job.ranks += switch.start_job("résumé", world=3, ranks=[1, 2]).ranks
     job.joined().sum()
     job.tell("s", job.ranks[:2])
