@@ -7,7 +7,8 @@ from tools.comparisons.allreduce import MIB
 from tools.comparisons.commands import TOP, WEIR
 from tools.comparisons.lab import Lab, lab_of
 from tools.comparisons.model import Case, Comparison, Round
-from tools.comparisons.pytorch import seconds_of_each
+from tools.comparisons.pytorch import python, seconds_of_each
+from tools.comparisons.stars import use_cubic
 
 SIZE = 4 * MIB
 LINK_MEGABITS = 25  # As in the fabric file.
@@ -21,7 +22,9 @@ def measure(lab: Lab) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
+    python()  # It may have to be installed, and no lab need wait for that.
     with lab_of(TOP / "conf/fabrics/spare-and-workers.yaml") as lab:
+        use_cubic(lab)
         yield Case("4 MiB, 8 workers, two spare ports", "Mbit/s", partial(measure, lab))
 
 

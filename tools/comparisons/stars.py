@@ -24,8 +24,8 @@ def star(centre: dict[str, str]) -> dict[str, Any]:
 def use_cubic(lab: Lab) -> None:
     """It is Linux's usual choice. Where the default is BBR, a ring is slower."""
     for host in HOSTS:
-        route = lab.exec(host, "ip", "route").split()
-        lab.exec(host, "ip", "route", "change", *route, "congctl", "cubic")
+        route = lab.exec(host, "ip", "route", "show", "dev", "eth0").split()
+        lab.exec(host, "ip", "route", "change", *route, "dev", "eth0", "congctl", "cubic")
 
 
 @contextmanager
