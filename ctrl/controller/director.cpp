@@ -155,8 +155,11 @@ void Director::follow_jobs() {
 void Director::follow(Charge& charge) {
   const JobStatus& status = charge.status;
   charge.version = std::max(charge.version, status.newest_plan);
-  while (charge.plans.size() > 1 && charge.plans.front()->version < status.oldest_plan)
+  while (charge.plans.size() > 1 && charge.plans.front()->version < status.oldest_plan) {
     retire(charge, 0);
+    // Its new parts had to fit beside the old.
+    if (charge.job->reserves_parts()) review_after(kJobsSettle + kFarewell);
+  }
   // As ranks do, keep the one in use and the newest.
   if (charge.plans.size() > kMaxInstalledPlans) {
     retire(charge, charge.plans.front()->version == status.oldest_plan ? 1 : 0);

@@ -38,6 +38,13 @@ std::vector<plan::Tree> worth_installing(std::vector<plan::Tree> trees) {
   return trees;
 }
 
+// Trees that seem sound keep their memory, so new ones may have too little.
+bool is_worse_than_what_is_left(const std::vector<plan::Tree>& fresh,
+                                const std::vector<plan::Tree>& old, uint32_t lost) {
+  const double left = 1 - static_cast<double>(lost) / static_cast<double>(old.size());
+  return plan::JobPlan{fresh}.rate_bps() < left * plan::JobPlan{old}.rate_bps();
+}
+
 }  // namespace
 
 // Those whose trees carry traffic, and will go on doing so.
@@ -123,6 +130,12 @@ void Director::provide(const std::vector<Charge*>& needy) {
 }
 
 void Director::deploy(Charge& charge, const std::vector<plan::Tree>& shapes, Rooms& rooms) {
+  const bool is_blind =
+      charge.status.lost_trees != 0 && charge.plans.back()->damage(survey_).empty();
+  charge.blind_repairs += is_blind ? 1 : 0;
+  if (is_blind && is_worse_than_what_is_left(shapes, charge.rated, charge.status.lost_trees)) {
+    return note_problem(charge, "they would be slower than those that still work");
+  }
   is_survey_stale_ = true;
   std::shared_ptr<Deployment> deployment;
   try {
@@ -134,9 +147,6 @@ void Director::deploy(Charge& charge, const std::vector<plan::Tree>& shapes, Roo
   } catch (const std::exception& error) {
     return note_problem(charge, error.what());
   }
-  const bool was_blind =
-      charge.status.lost_trees != 0 && charge.plans.back()->damage(survey_).empty();
-  charge.blind_repairs += was_blind ? 1 : 0;
   charge.version = deployment->version;
   charge.plans.push_back(deployment);
   charge.rated = deployment->shapes();

@@ -154,6 +154,15 @@ TEST(Controller, TreesThatRanksCannotUseAreReplacedEverLessOften) {
   EXPECT_EQ(rank.plan, 3);
 }
 
+TEST(Controller, PartsAreNotGivenUpForTreesThatHaveNoMemory) {
+  Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3, parts: [900KB, 900KB]}}"));
+  ScriptedRank& rank = *cluster.join("job", kAcross)[0];
+  ASSERT_EQ(cluster.plan_of(rank).trees.size(), 2);
+  rank.lost_trees = 1;
+  cluster.pass(5s);
+  EXPECT_EQ(rank.plan, 1);
+}
+
 TEST(Controller, ARestartRecoversTheSamePlanAndIgnoresOtherNotes) {
   Cluster cluster(leaf_spine());
   ScriptedRank& rank = *cluster.join("job", kAcross)[1];
