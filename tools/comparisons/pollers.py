@@ -6,12 +6,12 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tools.comparisons.commands import BUILD, WEIR, output_of
+from tools.comparisons.commands import BUILD, WEIR
 from tools.comparisons.model import ComparisonError
 
 LOAD = "tests/dataplane/pipeline/memif_load"
@@ -85,15 +85,22 @@ def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[No
             process.kill()
 
 
-def _offer(load: Load, socket: Path) -> dict[str, float]:
-    command = [BUILD / LOAD, load.mode, socket, SECONDS, load.number]
-    figures: dict[str, float] = json.loads(output_of("taskset", "-c", _cpus()[0], *command))
+def _offer(load: Load, socket: Path, afterwards: ExitStack) -> dict[str, float]:
+    """The load stays connected until `afterwards` closes, so that the server can stop first."""
+    words = ["taskset", "-c", _cpus()[0], BUILD / LOAD, load.mode, socket, SECONDS, load.number]
+    pipe = subprocess.PIPE
+    process = subprocess.Popen([str(word) for word in words], stdin=pipe, stdout=pipe, text=True)
+    afterwards.enter_context(process)
+    line = process.stdout.readline() if process.stdout else ""
+    if not line:
+        raise ComparisonError(f"the load ended with status {process.wait()}")
+    figures: dict[str, float] = json.loads(line)
     return figures
 
 
 def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome:
     """With `dpdk_driver`, the ports are testpmd's, in place of the switch's own memif server."""
-    with TemporaryDirectory(prefix="weir-") as name:
+    with TemporaryDirectory(prefix="weir-") as name, ExitStack() as afterwards:
         folder = Path(name)
         socket = folder / "memif"
         ports = {
@@ -114,13 +121,13 @@ def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome
         } | ({"bridge": {"addresses": ["10.0.0.1/24"]}} if mode == "bridge" else {})
         (folder / "switch.json").write_text(json.dumps(config))
         with _running([WEIR, "switch", "-c", folder / "switch.json", "--json"], "ready", folder):
-            figures = _offer(load, socket)
+            figures = _offer(load, socket, afterwards)
         busy = json.loads((folder / "out").read_text())["cores"][0]["busy_seconds"]
     return Outcome(figures["frames_per_second"], figures["idle_share"], busy / figures["seconds"])
 
 
 def measure_testpmd(load: Load, topology: str, frame_bytes: int) -> Outcome:
-    with TemporaryDirectory(prefix="weir-") as name:
+    with TemporaryDirectory(prefix="weir-") as name, ExitStack() as afterwards:
         folder = Path(name)
         socket = folder / "memif"
         other, measured = _cpus()
@@ -135,7 +142,7 @@ def measure_testpmd(load: Load, topology: str, frame_bytes: int) -> Outcome:
         options += [f"--mbuf-size={max(2176, frame_bytes + 256)}", "--disable-link-check"]
         command = ["stdbuf", "-oL", "dpdk-testpmd", *eal, "--", *options]
         with _running(command, "Press enter to exit", folder):
-            figures = _offer(load, socket)
+            figures = _offer(load, socket, afterwards)
     return Outcome(figures["frames_per_second"], figures["idle_share"])
 
 

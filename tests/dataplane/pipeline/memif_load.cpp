@@ -80,7 +80,10 @@ void measure(const std::vector<Stream>& streams, Duration span, Step step) {
   std::cout << R"({"frames_per_second": )"
             << static_cast<double>(total() - before) / seconds(now - start) << R"(, "idle_share": )"
             << seconds(idle) / seconds(now - start) << R"(, "seconds": )" << seconds(now - begin)
-            << "}\n";
+            << "}\n"
+            << std::flush;
+  // DPDK's memif server can crash when a client goes, so this one stays until its input ends.
+  std::cin.get();
 }
 
 void join(std::vector<Stream>& streams, std::vector<ScriptedRank>& ranks) {
