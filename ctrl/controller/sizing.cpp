@@ -67,7 +67,8 @@ double drain_seconds(const std::vector<LaidTree>& trees, const Fabric& fabric) {
 // Windows in proportion to the planned rates give those rates, with no signal from the network.
 void limit_flight(const Job& job, std::vector<LaidTree>& trees, const Survey& survey) {
   const auto is_blind = [&](const LaidTree& tree) {
-    return has_blind_queue(tree.recipe.shape, survey);
+    // A receipt comes from the first aggregator, and says nothing of the queues beyond it.
+    return tree.recipe.uses_receipts || has_blind_queue(tree.recipe.shape, survey);
   };
   if (std::ranges::none_of(trees, is_blind)) return;
   const double seconds = kQueueShare * drain_seconds(trees, survey.fabric());

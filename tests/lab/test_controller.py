@@ -108,19 +108,27 @@ def test_trees_are_rooted_on_both_spare_ports_and_on_the_workers(planned):
     assert all(lab.bytes_summed(f"h{number}") > 100_000 for number in range(8))
 
 
-def test_parts_stay_on_the_switches_and_a_full_pool_passes_chunks_on(planned):
+def copies_at_the_server(lab, job):
+    exact(lab.start_job(job, *bench(MODEL_BYTES, 1)))
+    return lab.bytes_summed("server") / (4 * MODEL_BYTES)
+
+
+def test_one_copy_of_each_part_reaches_the_root(planned):
     lab = planned(EXAMPLES / "parts.yaml")
-    # Rank 7 starts each call with the others, but they get far ahead of it.
-    lab.command("link", "h7", "leaf1", "--rate", "10Mbit")
-    once = ("weir", "bench", "allreduce", "-b", MODEL_BYTES, "-e", MODEL_BYTES, "-n", 1, "-w", 0)
+    assert copies_at_the_server(lab, "reserved") == pytest.approx(1, abs=0.02)
+    assert all(lab.bytes_summed(node) > 0 for node in ("leaf0", "leaf1", "top"))
 
-    def copies_at_the_root(job):
-        before = lab.bytes_summed("server")
-        exact(lab.start_job(job, *once, "--json"))
-        return (lab.bytes_summed("server") - before) / (4 * MODEL_BYTES)
 
-    assert copies_at_the_root("reserved") == pytest.approx(1, abs=0.02)
-    assert 1.1 < copies_at_the_root("shared") <= 8
+def test_a_full_pool_passes_chunks_on_and_they_count_once(planned):
+    job = {"workers": ["h0", "h1"], "root": "server", "parts": [MODEL_BYTES], "memory": "shared"}
+    fabric = fabric_of("s0", "", "h0-s0 h1-s0 server-s0", all=job)
+    fabric["nodes"]["s0"]["memory"] = "1MiB"
+    for link in fabric["links"]:
+        link["rate"] = "100Mbit"
+    lab = planned(fabric)
+    # h0 gets further ahead than the pool holds.
+    lab.command("link", "h1", "s0", "--rate", "15Mbit")
+    assert 1.1 < copies_at_the_server(lab, "all") <= 2
 
 
 def test_a_refusal_by_one_switch_leaves_no_tree_on_any(planned):
