@@ -77,7 +77,7 @@ bool Slot::take(const wire::Header& header, wire::Bytes payload, bool marked, Sl
   flags_ |= (header.preamble.flags & kKeptFlags) | (marked ? wire::kCongested : 0);
   // Their turn will never come, and the reservation has one buffer for a slot that is full.
   if ((flags_ & kOverrides) != 0 && is_full()) release_all(early_, memory);
-  telemetry_ = wire::worse(telemetry_, header.telemetry);
+  if (wire::is_worse(header.telemetry, telemetry_)) telemetry_ = header.telemetry;
   if (wire::precedes(header.progress, least_progress_)) least_progress_ = header.progress;
   return true;
 }

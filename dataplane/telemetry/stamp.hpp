@@ -28,7 +28,7 @@ inline void stamp(const Segment& segment, const wire::Telemetry& hop, bool devic
   }
   std::byte* const field = header + offsetof(wire::Header, telemetry);
   const auto old = wire::load<wire::Telemetry>(field);
-  if (&wire::worse(old, hop) == &old) return;
+  if (!wire::is_worse(hop, old)) return;
   wire::store(field, hop);
   if (!device_sums) segment.mend_checksum(wire::sum_words(old), wire::sum_words(hop));
 }

@@ -72,11 +72,9 @@ struct Telemetry {
 };
 
 // A packet is held up by the hop that delays it most, or else by the busiest.
-constexpr const Telemetry& worse(const Telemetry& first, const Telemetry& second) {
-  if (first.latency_us != second.latency_us) {
-    return first.latency_us > second.latency_us ? first : second;
-  }
-  return first.node != 0 && first.utilisation >= second.utilisation ? first : second;
+constexpr bool is_worse(const Telemetry& hop, const Telemetry& than) {
+  if (hop.latency_us != than.latency_us) return hop.latency_us > than.latency_us;
+  return than.node == 0 || hop.utilisation > than.utilisation;
 }
 
 struct Header {
