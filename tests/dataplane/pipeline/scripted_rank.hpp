@@ -50,6 +50,9 @@ class ScriptedRank {
 
   // Takes the switch's answer to a join.
   void hear(wire::Bytes datagram) {
+    // A late answer to the port's last client may still come.
+    if (datagram.size() < sizeof(wire::Echo)) return;
+    if (wire::load<wire::Echo>(datagram.data()).nonce != join_.nonce) return;
     if (const auto pending = wire::parse<wire::Pending>(datagram)) join_.roll = pending->roll;
     if (const auto admit = wire::parse<wire::Admit>(datagram)) admit_ = admit;
     if (const auto abort = wire::parse<wire::Abort>(datagram)) {
