@@ -112,13 +112,15 @@ def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome
             )
             for number in range(load.ports)
         }
-        config = {
+        config: dict[str, object] = {
             "version": 1,
             "cores": [_cpus()[1]],
             "hugepages": "on" if has_hugepages() else "off",
             "management": {"socket": "off", "telemetry": "off"},
             "ports": ports,
-        } | ({"bridge": {"addresses": ["10.0.0.1/24"]}} if mode == "bridge" else {})
+        }
+        if mode == "bridge":
+            config["bridge"] = {"addresses": ["10.0.0.1/24"]}
         (folder / "switch.json").write_text(json.dumps(config))
         with _running([WEIR, "switch", "-c", folder / "switch.json", "--json"], "ready", folder):
             figures = _offer(load, socket, afterwards)
