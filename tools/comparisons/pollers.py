@@ -103,15 +103,13 @@ def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome
     with TemporaryDirectory(prefix="weir-") as name, ExitStack() as afterwards:
         folder = Path(name)
         socket = folder / "memif"
-        ports = {
-            f"p{number}": {"mode": mode, "mac": SWITCH_MAC, "mtu": 9000}
-            | (
-                {"device": memif_device(socket, number)}
-                if dpdk_driver
-                else {"memif": {"socket": str(socket), "id": number}}
-            )
-            for number in range(load.ports)
-        }
+        ports: dict[str, dict[str, object]] = {}
+        for number in range(load.ports):
+            port = ports[f"p{number}"] = {"mode": mode, "mac": SWITCH_MAC, "mtu": 9000}
+            if dpdk_driver:
+                port["device"] = memif_device(socket, number)
+            else:
+                port["memif"] = {"socket": str(socket), "id": number}
         config: dict[str, object] = {
             "version": 1,
             "cores": [_cpus()[1]],
