@@ -1,10 +1,10 @@
 #include "tools/bench/pattern.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "dataplane/wire/bytes.hpp"
+#include "dataplane/wire/half.hpp"
 
 namespace weir::bench {
 namespace {
@@ -34,15 +34,6 @@ double reduced_value(Dtype dtype, Op op, int world, uint64_t index) {
   return static_cast<double>(result) / (op == Op::kAvg ? world : 1);
 }
 
-// For zero and normal numbers, which is all that occurs here.
-uint16_t to_half(float value, int mantissa_bits, uint32_t bias) {
-  if (value == 0) return 0;
-  const auto bits = std::bit_cast<uint32_t>(std::abs(value)) - ((127 - bias) << 23);
-  const int dropped = 23 - mantissa_bits;
-  const uint32_t to_even = (1U << (dropped - 1)) - 1 + (bits >> dropped & 1);
-  return static_cast<uint16_t>((value < 0 ? 0x8000 : 0) | (bits + to_even) >> dropped);
-}
-
 void encode(Dtype dtype, double value, std::byte* to) {
   const auto single = static_cast<float>(value);
   const auto whole = static_cast<int64_t>(value);
@@ -51,7 +42,7 @@ void encode(Dtype dtype, double value, std::byte* to) {
   } else if (dtype == Dtype::kF32) {
     wire::store(to, single);
   } else if (is_float(dtype)) {
-    wire::store(to, dtype == Dtype::kF16 ? to_half(single, 10, 15) : to_half(single, 7, 127));
+    wire::store(to, dtype == Dtype::kF16 ? wire::to_f16(single) : wire::to_bf16(single));
   } else {
     std::memcpy(to, &whole, element_bytes(dtype));
   }
