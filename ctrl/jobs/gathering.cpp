@@ -32,6 +32,10 @@ std::string conflict_between(const Claim& first, const Claim& second) {
     return disagree("reproducible mode", a.reproducible, b.reproducible);
   }
   if (a.trees != b.trees) return disagree("the number of switches", a.trees, b.trees);
+  if (a.quorum != b.quorum) {
+    return concat("ranks disagree on the quorum: rank ", a.rank, " has ", describe(a.quorum),
+                  " and rank ", b.rank, " has ", describe(b.quorum));
+  }
   return {};
 }
 

@@ -32,6 +32,7 @@ uint32_t in_ms(Duration span) {
 
 void Member::hear(const wire::Heartbeat& heartbeat, Time now) {
   heard_at = now;
+  latest = heartbeat.latest;
   // Heartbeats may overtake each other.
   const wire::Standing& news = heartbeat.standing;
   if (standing.slowest_rank == wire::kEveryRank ||
@@ -84,6 +85,21 @@ wire::Standing Job::standing(Time now) const {
   return all;
 }
 
+wire::Lateness Job::lateness_of(const Member& member) const {
+  wire::Lateness own = watch.of(child_of(member), uplink ? uplink->status.own : wire::Lateness{});
+  own.rank = member.rank;
+  return own;
+}
+
+wire::Lateness Job::latest_rank() const {
+  wire::Lateness worst;
+  for (const Member& member : members) {
+    const wire::Lateness own = member.is_aggregator ? member.latest : lateness_of(member);
+    if (is_worse(own, worst)) worst = own;
+  }
+  return worst;
+}
+
 void Job::mark_gone(Member& member, Member::Presence how) const {
   member.presence = how;
   if (tree && how != Member::Presence::kMovedOn) tree->mark_gone(child_of(member));
@@ -102,18 +118,21 @@ wire::Admit Job::admit_for(const Member& member, Duration lease) const {
           .member = reservation->children[child_of(member)].members.first};
 }
 
-wire::Status Job::status_for(const wire::Heartbeat& heartbeat, Time now) {
+wire::Status Job::status_for(const Member& member, const wire::Heartbeat& heartbeat, Time now) {
   wire::Status status;
   if (uplink) {
     status = uplink->status;
   } else {
     if (heartbeat.is_lingering != 0 || now >= recent_standing_until) {
       recent_standing = standing(now);
+      recent_latest = latest_rank();
       recent_standing_until = now + kStandingLifetime;
     }
     status.is_ready = tree ? 1 : 0;
     status.standing = recent_standing;
+    status.latest = recent_latest;
   }
+  status.own = lateness_of(member);
   status.may_leave = heartbeat.leaving != 0 ? 1 : 0;
   status.nonce = heartbeat.nonce;
   return status;
@@ -124,8 +143,8 @@ wire::Failure Job::explain(const aggregate::Fault& fault) const {
   if (fault.kind == aggregate::Fault::Kind::kMismatch) {
     return {wire::Cause::kMismatch,
             concat("ranks disagree on call ", call, ": rank ", fault.other_rank, " called ",
-                   describe(fault.other_call), " and rank ", fault.rank, " called ",
-                   describe(fault.call))};
+                   describe(fault.other_call, fault.other_terms), " and rank ", fault.rank,
+                   " called ", describe(fault.call, fault.terms))};
   }
   const bool left = members[fault.child].presence == Member::Presence::kLeft;
   const std::string what = concat("rank ", fault.rank, left ? " left the job" : " died or exited");
@@ -145,7 +164,7 @@ JobView Job::view(Time now) const {
   for (const Member& member : members) {
     view.ranks.push_back({member.rank, member.path, member.is_gone(), now - member.heard_at,
                           member.standing.calls_started, member.standing.calls_finished,
-                          member.is_aggregator});
+                          member.is_aggregator, lateness_of(member)});
     if (member.presence == Member::Presence::kAwaited) view.waiting_for.push_back(member.rank);
   }
   if (uplink) view.parent = uplink->parent.endpoint;

@@ -9,6 +9,7 @@
 
 #include "ctrl/jobs/installation.hpp"
 #include "ctrl/jobs/lobby.hpp"
+#include "ctrl/jobs/straggler_watch.hpp"
 #include "dataplane/aggregate/tree.hpp"
 #include "dataplane/wire/control.hpp"
 
@@ -25,6 +26,7 @@ struct Member {
   Presence presence = Presence::kHere;
   bool is_aggregator = false;
   wire::Standing standing;
+  wire::Lateness latest;  // Of the ranks below an aggregator, as it has told.
 
   bool is_here() const { return presence == Presence::kHere; }
   bool is_gone() const { return presence > Presence::kHere; }
@@ -51,6 +53,7 @@ struct Job {
   std::unique_ptr<aggregate::Tree> tree;           // Once every child has attached, too.
   wire::Failure failure;
   Time failed_at;
+  StragglerWatch watch;
 
   bool is_running() const { return reservation.has_value(); }
   bool is_deserted() const;
@@ -63,16 +66,21 @@ struct Job {
   // Of the ranks below that are still in the job.
   wire::Standing standing(Time now) const;
 
+  // What the parent has found counts too: a whole rack may be late.
+  wire::Lateness lateness_of(const Member& member) const;
+  wire::Lateness latest_rank() const;
+
   // These need a running job.
   void mark_gone(Member& member, Member::Presence how) const;
   wire::Admit admit_for(const Member& member, Duration lease) const;
-  wire::Status status_for(const wire::Heartbeat& heartbeat, Time now);
+  wire::Status status_for(const Member& member, const wire::Heartbeat& heartbeat, Time now);
   wire::Failure explain(const aggregate::Fault& fault) const;
 
   JobView view(Time now) const;
 
-  // Every child's heartbeat wants it, and it takes a look at every child.
+  // Every child's heartbeat wants them, and they take a look at every child.
   wire::Standing recent_standing;
+  wire::Lateness recent_latest;
   Time recent_standing_until;
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dataplane/wire/address.hpp"
+#include "dataplane/wire/quorum.hpp"
 #include "dataplane/wire/time.hpp"
 
 namespace weir::jobs {
@@ -19,6 +20,7 @@ struct RankView {
   uint32_t calls_started = 0;
   uint32_t calls_finished = 0;
   bool is_aggregator = false;  // Then `rank` is the first of those below it.
+  wire::Lateness lateness;
 };
 
 struct JobView {

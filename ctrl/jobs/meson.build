@@ -3,7 +3,7 @@ jobs = declare_dependency(
   link_with: static_library('jobs',
     files(
       'admission.cpp', 'gathering.cpp', 'installation.cpp', 'job.cpp', 'ledger.cpp', 'lobby.cpp',
-      'registry.cpp', 'uplink.cpp',
+      'registry.cpp', 'straggler_watch.cpp', 'uplink.cpp',
     ),
     dependencies: aggregate,
   ),

@@ -87,7 +87,7 @@ Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& be
     const bool moves_on = beat.leaving == wire::Heartbeat::kLeavesTree;
     job->mark_gone(*member, moves_on ? Member::Presence::kMovedOn : Member::Presence::kLeft);
   }
-  send(member->path, job->status_for(beat, now));
+  send(member->path, job->status_for(*member, beat, now));
   if (beat.is_lingering != 0 || beat.leaving != 0) tend_uplink(*job, true, now);
   remove_if_over(*job);
   return Verdict::kTaken;
@@ -150,6 +150,7 @@ void Registry::expire(Job& job, Time now) {
           true},
          now);
   }
+  if (job.tree) job.watch.look(job.tree->lanes().front()->punctuality(), now);
   tend_uplink(job, false, now);
   remove_if_over(job);
 }

@@ -35,7 +35,8 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
                                        .leaving = farewell_of(job),
                                        .nonce = uplink.parent.nonce,
                                        .standing = job.standing(now),
-                                       .tree = job.reservation->id});
+                                       .tree = job.reservation->id,
+                                       .latest = job.latest_rank()});
   } else if (!is_urgent) {
     publish_if_whole(job, now);
   }

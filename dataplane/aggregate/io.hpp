@@ -7,6 +7,7 @@
 #include "dataplane/wire/address.hpp"
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/header.hpp"
+#include "dataplane/wire/quorum.hpp"
 
 namespace weir::aggregate {
 
@@ -32,7 +33,7 @@ class SlotMemory {
 // Something that ends a job, found by a lane and put into words by the control plane.
 struct Fault {
   enum class Kind : uint8_t {
-    kMismatch,     // `rank` made `call` where `other_rank` made `other_call`.
+    kMismatch,     // `rank` made `call` where `other_rank` made `other_call`, or on other terms.
     kChildIsGone,  // A slot waits for `child`, which will send no more.
   };
 
@@ -44,6 +45,8 @@ struct Fault {
   uint64_t key = 0;
   wire::Call call;
   wire::Call other_call;
+  wire::QuorumTerms terms;
+  wire::QuorumTerms other_terms;
 };
 
 // Called only by the core that owns the lane. Any of these may lose what it is given, since the
@@ -57,6 +60,8 @@ class LaneIo : public SlotMemory {
   // Sends the header and a copy of `body`.
   virtual void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) = 0;
   virtual void raise(const Fault& fault) = 0;
+  // When the packet came, on any steady clock. Only a few packets are timed.
+  virtual Time now() const = 0;
 
  protected:
   ~LaneIo() = default;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dataplane/aggregate/allowance.hpp"
+#include "dataplane/aggregate/attendance.hpp"
 #include "dataplane/aggregate/counter.hpp"
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/aggregate/slot.hpp"
@@ -26,9 +27,9 @@ struct LaneCounters {
 };
 
 // Sequence numbers before `oldest_` are forgotten: every rank below has said that it holds their
-// results. Those from there to `first_open_` are closed, and a window from there on may be open.
-// A rank sends chunk s only when it holds every result up to s - window, and says so in the chunk,
-// so two windows of slots always suffice.
+// results. Those from there to `first_open_` are settled. A rank sends chunk s only when it holds
+// every result up to s - window, and says so in the chunk, so two windows of slots suffice. Ranks
+// that a quorum lets go ahead stop at the end of those.
 //
 // A lane has no timers. Ranks ask about what they lack, and a lane passes up the questions that it
 // cannot answer.
@@ -51,6 +52,8 @@ class alignas(128) Lane {
 
   // For any thread.
   const LaneCounters& counters() const { return counters_; }
+  // Only lane 0 takes samples.
+  const Punctuality& punctuality() const { return punctuality_; }
   // Whether a child has asked about a chunk that is still open, and which then lacked this one.
   bool is_stuck_on(uint16_t child) const;
 
@@ -61,15 +64,21 @@ class alignas(128) Lane {
   void restart(uint32_t epoch, SlotMemory& memory);
   void release_allowance(Slot& slot);
   void note_closed(uint32_t sequence, SlotMemory& memory);
+  void settle(uint32_t sequence, SlotMemory& memory);
+  void release_before(uint32_t end, SlotMemory& memory);
   wire::Header header_for(wire::Type type, uint32_t sequence) const;
   void address(wire::Header& header, uint16_t child) const;
+  uint16_t child_above(uint16_t member) const;
   uint32_t bytes_from(Members members, const wire::Chunk& chunk, uint8_t flags) const;
   uint32_t bytes_to(Members members, const wire::Chunk& chunk, uint8_t flags) const;
 
   // Towards the children: lane_children.cpp.
-  Verdict contribute(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io);
-  Verdict open(Slot& slot, const wire::Header& header, const wire::Chunk& chunk, LaneIo& io);
+  Verdict contribute(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io);
+  Verdict open(Slot& slot, const wire::Header& header, const wire::Chunk& chunk, wire::Bytes body,
+               LaneIo& io);
   Verdict refuse(const Slot& slot, const wire::Header& header, LaneIo& io) const;
+  Fault mismatch(const Slot& slot, const wire::Header& header) const;
+  void note_arrival(const Slot& slot, const wire::Header& header, LaneIo& io);
   void request_skipped(uint16_t child, uint32_t sequence, LaneIo& io);
   Verdict answer(const wire::Header& header, wire::Bytes body, LaneIo& io);
   bool resend_result(uint32_t sequence, uint16_t child, LaneIo& io);
@@ -82,6 +91,20 @@ class alignas(128) Lane {
   void send_report(const wire::Report& report, uint16_t child, uint32_t base, uint8_t flags,
                    LaneIo& io) const;
   void send_receipt(wire::Header receipt, uint16_t child, bool marked, LaneIo& io) const;
+
+  // Between the root and single ranks: lane_quorum.cpp.
+  Verdict from_member(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io);
+  Verdict on_probe(const wire::Header& header, LaneIo& io);
+  void excuse(Slot& opened, wire::Bytes body);
+  bool has_same_terms(const Slot& roll, const wire::Header& header, wire::Bytes body,
+                      LaneIo& io) const;
+  void note_answer(const Slot& roll, const wire::Header& header, wire::Bytes body, LaneIo& io);
+  bool ends_roll_call(Slot& roll, const wire::Header& header, wire::Bytes body,
+                      bool is_first) const;
+  void close_roll_call(const wire::Header& header, wire::Bytes body, LaneIo& io);
+  Verdict to_member(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io);
+  void send_direct(uint32_t sequence, uint16_t member, uint8_t flags, LaneIo& io);
+  void send_hold(const wire::Report& wait, const wire::Header& asked, LaneIo& io) const;
 
   // Towards the parent: lane_parent.cpp.
   wire::Header upward(wire::Header header) const;
@@ -98,6 +121,7 @@ class alignas(128) Lane {
   const TreeSpec& tree_;
   const Members below_;
   const uint16_t index_;
+  const uint32_t roster_bytes_;
   std::vector<wire::Path> paths_;  // By child, to its port for this lane.
   wire::Path parent_path_;
   Allowance allowance_;
@@ -108,14 +132,18 @@ class alignas(128) Lane {
   uint32_t held_by_all_ = 0;  // The root's oldest_, as last heard.
   uint32_t closings_ = 0;     // Lets a child show that a result is lost, and not on its way.
 
-  std::vector<uint64_t> arrived_;
+  std::vector<uint64_t> member_words_;
   std::vector<Buffer> early_;
   std::vector<Slot> slots_;
-  std::vector<uint32_t> expected_;  // By child: the sequence number after its highest.
+  std::vector<uint32_t> expected_;    // By child: the sequence number after its highest.
+  std::vector<uint32_t> passed_end_;  // By child: and after its highest that went on unsummed.
+  std::vector<bool> keeps_results_;   // By child.
+  Attendance attendance_;
+  Punctuality punctuality_;
 
   struct Uplink {
-    uint32_t forwards = 0;
-    uint32_t next = 0;  // The sequence number after the highest that went up.
+    uint32_t forwards = 0;  // Of sums, and of chunks that pass.
+    uint32_t next = 0;      // The sequence number after the highest that went up.
     uint32_t closings_seen = 0;
     uint32_t unanswered = 0;  // Children's questions, since the parent was last heard.
     bool is_cut_off = false;  // Further up.

@@ -16,7 +16,7 @@ bool is_for_the_root(const wire::Call& call) {
 
 }  // namespace
 
-Verdict Lane::contribute(const wire::Header& header, wire::Bytes payload, bool marked, LaneIo& io) {
+Verdict Lane::contribute(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io) {
   const uint32_t sequence = header.sequence;
   if (const Verdict verdict = check_range(sequence); is_drop(verdict)) return verdict;
   const Members members{header.first_member, header.contributors};
@@ -27,15 +27,24 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes payload, bool m
     return Verdict::kMalformed;
   }
 
+  const uint32_t roster_bytes = header.call.has_roster != 0 ? roster_bytes_ : 0;
+  if (header.call.is_roll_call != 0 || body.size() < roster_bytes ||
+      (roster_bytes != 0 && tree_.reproducible)) {
+    return Verdict::kMalformed;
+  }
+  const wire::Bytes payload = body.subspan(roster_bytes);
+
   Slot& target = slot(sequence);
   const uint8_t flags = header.preamble.flags;
   if (target.is_free()) {
     if (!wire::is_valid(header.call, tree_.world(), tree_.chunk_bytes)) return Verdict::kMalformed;
     const wire::Chunk chunk = wire::locate(header.call, tree_.world());
     if (payload.size() != bytes_from(members, chunk, flags)) return Verdict::kMalformed;
-    if (const Verdict verdict = open(target, header, chunk, io); is_drop(verdict)) return verdict;
-  } else if (target.is_closed() || target.count_arrived(members) != 0) {
-    return Verdict::kDuplicate;
+    if (const Verdict verdict = open(target, header, chunk, body, io); is_drop(verdict))
+      return verdict;
+    if (target.overlaps(members)) return Verdict::kOutOfStep;
+  } else if (target.is_closed() || target.overlaps(members)) {
+    return target.call().is_roll_call != 0 ? refuse(target, header, io) : Verdict::kDuplicate;
   } else if (header.call != target.call()) {
     return refuse(target, header, io);
   } else if (payload.size() != bytes_from(members, target.chunk(), flags)) {
@@ -44,12 +53,22 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes payload, bool m
   if (!target.take(header, payload, marked, io)) return Verdict::kNoSlotMemory;
   counters_.bytes_in.add(payload.size());
   request_skipped(header.child, sequence, io);
+  if (target.notes.sample != Sample::kNone && target.has_all(own)) note_arrival(target, header, io);
 
+  uint32_t& passed_end = passed_end_[header.child];
   if (target.passes()) {
-    pass_on(header, payload, marked, io);
+    target.notes.forwarded_as = ++uplink_.forwards;
+    if (passed_end - oldest_ > slots_.size() || precedes(passed_end, sequence + 1))
+      passed_end = sequence + 1;
+    pass_on(header, body, marked, io);
   } else if (!target.is_full()) {
-    if ((flags & wire::kWantsReceipt) != 0) send_receipt(header, header.child, marked, io);
+    if ((flags & wire::kWantsReceipt) == 0) return Verdict::kTaken;
+    // What has passed may still be in a queue, so this receipt must not speak for it.
+    wire::Header receipt = header;
+    receipt.held_by_all = passed_end - oldest_ <= slots_.size() ? passed_end : oldest_;
+    send_receipt(receipt, header.child, marked, io);
   } else if (tree_.parent) {
+    if (roster_bytes != 0) target.prepend(body.first(roster_bytes));
     forward(sequence, flags & wire::kWantsReceipt, io);
   } else {
     target.close();
@@ -60,11 +79,13 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes payload, bool m
 }
 
 // Whether a slot sums or passes is decided once, so no partial sum can overlap what went before it.
-Verdict Lane::open(Slot& slot, const wire::Header& header, const wire::Chunk& chunk, LaneIo& io) {
-  bool passes = tree_.parent && is_for_the_root(header.call);
+Verdict Lane::open(Slot& slot, const wire::Header& header, const wire::Chunk& chunk,
+                   wire::Bytes body, LaneIo& io) {
+  const wire::Call& call = header.call;
+  bool passes = tree_.parent && (is_for_the_root(call) || call.is_roll_call != 0);
   Buffer buffer;
   slot.notes = {};
-  if (!passes && bytes_from(below_, chunk, 0) != 0) {
+  if (!passes && (bytes_from(below_, chunk, 0) != 0 || call.has_roster != 0)) {
     slot.notes.has_allowance = allowance_.take();
     if (slot.notes.has_allowance) buffer = io.acquire();
     if (!buffer) {
@@ -75,8 +96,17 @@ Verdict Lane::open(Slot& slot, const wire::Header& header, const wire::Chunk& ch
   }
   slot.open(header, chunk, buffer, passes);
   counters_.opened.add();
-  if (passes) counters_.passed.add();
+  if (passes && call.is_roll_call == 0) counters_.passed.add();
+  if (call.is_roll_call != 0 || call.has_roster != 0) excuse(slot, body);
+  if (index_ == 0) slot.notes.sample = punctuality_.choose(header);
+  if (slot.notes.sample != Sample::kNone) slot.notes.opened_at = io.now();
   return Verdict::kTaken;
+}
+
+void Lane::note_arrival(const Slot& slot, const wire::Header& header, LaneIo& io) {
+  if (slot.notes.sample == Sample::kNone) return;
+  punctuality_.note(slot.notes.sample, header.child, io.now() - slot.notes.opened_at);
+  punctuality_.note_round_trip(header.child, header.held_by_all);
 }
 
 // Ranks that disagree on a call split it differently among lanes, so later calls meet out of step.
@@ -84,17 +114,26 @@ Verdict Lane::open(Slot& slot, const wire::Header& header, const wire::Chunk& ch
 Verdict Lane::refuse(const Slot& slot, const wire::Header& header, LaneIo& io) const {
   wire::Call other = slot.call();
   other.chunk = header.call.chunk;
+  if (other.is_roll_call == header.call.has_roster &&
+      other.has_roster == header.call.is_roll_call) {
+    other.is_roll_call = header.call.is_roll_call;
+    other.has_roster = header.call.has_roster;
+  }
   if (other.number != header.call.number || other == header.call) return Verdict::kOutOfStep;
   if (!wire::is_valid(header.call, tree_.world(), tree_.chunk_bytes)) return Verdict::kMalformed;
-  io.raise({.kind = Fault::Kind::kMismatch,
-            .tree = tree_.id,
-            .child = header.child,
-            .rank = tree_.ranks[header.first_member],
-            .other_rank = tree_.ranks[slot.first_member()],
-            .key = tree_.key,
-            .call = header.call,
-            .other_call = slot.call()});
+  io.raise(mismatch(slot, header));
   return Verdict::kMismatch;
+}
+
+Fault Lane::mismatch(const Slot& slot, const wire::Header& header) const {
+  return {.kind = Fault::Kind::kMismatch,
+          .tree = tree_.id,
+          .child = header.child,
+          .rank = tree_.ranks[header.first_member],
+          .other_rank = tree_.ranks[slot.first_member()],
+          .key = tree_.key,
+          .call = header.call,
+          .other_call = slot.call()};
 }
 
 // Ranks send in order, so a gap is a loss. Saying so at once saves the child a round trip.
@@ -119,18 +158,22 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
   wire::Report report{.query_sent_at = query.sent_at};
   wire::ChunkSet for_parent;
   bool waits_for_parent = false;
+  uint8_t flags = 0;
 
   query.chunks.for_each([&](uint32_t distance) {
     const uint32_t sequence = header.sequence + distance;
     if (is_drop(check_range(sequence))) return;
     Slot& asked = slot(sequence);
-    if (asked.is_closed()) {
+    if (!asked.is_free() && asked.passes()) flags |= wire::kPassed;
+    // A rank that asks like this about a roll call has made another call, and that must show.
+    const bool is_roll_call = !asked.is_free() && asked.call().is_roll_call != 0;
+    if (asked.is_closed() && !is_roll_call) {
       if (precedes(header.progress, asked.notes.closed_as)) {
         ++report.closed_count;
       } else if (!resend_result(sequence, header.child, io)) {
         for_parent.insert(distance);
       }
-    } else if (asked.count_arrived(asker) != asker.count) {
+    } else if (!asked.has_all(asker) || is_roll_call) {
       report.missing.insert(distance);
       counters_.chunks_requested.add();
     } else if (!asked.is_full()) {
@@ -146,8 +189,8 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
   });
 
   const bool needs_parent = waits_for_parent || !for_parent.empty();
-  send_report(report, header.child, header.sequence,
-              needs_parent && is_cut_off() ? wire::kCutOff : 0, io);
+  if (needs_parent && is_cut_off()) flags |= wire::kCutOff;
+  send_report(report, header.child, header.sequence, flags, io);
 
   const bool summons = (header.preamble.flags & wire::kSummons) != 0 && report.missing.empty();
   if (tree_.parent && (summons || !for_parent.empty())) {
@@ -178,10 +221,10 @@ void Lane::note_parents_wait(wire::Report& report) const {
 
 void Lane::note_wait(uint32_t sequence, wire::Report& report, LaneIo& io) {
   const Slot& open = slot(sequence);
-  report.waiting_count = open.absent_count();
+  report.waiting_count = open.lacking_count();
   for (uint16_t child = 0; child < tree_.child_count(); ++child) {
     const Members members = tree_.children[child].members;
-    const bool absent = open.count_arrived(members) != members.count;
+    const bool absent = open.lacks(members);
     stuck_on_[child].store(absent, kRelaxed);
     if (!absent) continue;
     const uint16_t rank = tree_.ranks[members.first];
@@ -208,16 +251,14 @@ void Lane::summon(LaneIo& io) {
   const Slot& opening = slot(first_open_);
   for (uint16_t child = 0; child < tree_.child_count(); ++child) {
     const Members members = tree_.children[child].members;
-    if (opening.count_arrived(members) != members.count) {
-      send_report({}, child, first_open_, wire::kSummons, io);
-    }
+    if (!opening.has_all(members)) send_report({}, child, first_open_, wire::kSummons, io);
   }
 }
 
 wire::Header Lane::result_header(uint32_t sequence) {
   wire::Header header = header_for(wire::Type::kResult, sequence);
   header.held_by_all = held_by_all_;
-  header.contributors = tree_.world();
+  header.contributors = tree_.world() - slot(sequence).notes.absent;
   header.telemetry = slot(sequence).telemetry();
   header.call = slot(sequence).call();
   return header;
@@ -225,10 +266,14 @@ wire::Header Lane::result_header(uint32_t sequence) {
 
 void Lane::send_results(uint32_t sequence, uint8_t for_last_child, LaneIo& io) {
   wire::Header header = result_header(sequence);
-  const uint16_t last_child = slot(sequence).last_child();
+  const Slot& closed = slot(sequence);
   for (uint16_t child = 0; child < tree_.child_count(); ++child) {
-    send_result(header, child, child == last_child ? for_last_child : 0, io);
+    if (closed.excuses(tree_.children[child].members)) continue;
+    send_result(header, child, child == closed.last_child() ? for_last_child : 0, io);
   }
+  if (tree_.parent) return;
+  closed.heard().for_each(
+      [&](uint16_t member) { send_direct(sequence, member, wire::kCounted, io); });
 }
 
 void Lane::send_result(wire::Header& header, uint16_t child, uint8_t flags, LaneIo& io) {

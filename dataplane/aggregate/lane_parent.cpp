@@ -1,5 +1,5 @@
 // A lane's exchange with its parent.
-#include <algorithm>
+#include <cstring>
 
 #include "dataplane/aggregate/lane.hpp"
 
@@ -23,7 +23,8 @@ void Lane::forward(uint32_t sequence, uint8_t flags, LaneIo& io) {
   header.telemetry = full.telemetry();
   header.call = full.call();
   io.send_result(parent_path_, header, full.buffer(),
-                 bytes_from(below_, full.chunk(), full.flags()));
+                 bytes_from(below_, full.chunk(), full.flags()) +
+                     (full.call().has_roster != 0 ? roster_bytes_ : 0));
 
   full.notes.forwarded_as = ++uplink_.forwards;
   full.notes.awaits_nack = !precedes(sequence, uplink_.next);
@@ -36,7 +37,7 @@ void Lane::pass_on(const wire::Header& header, wire::Bytes payload, bool marked,
   io.send(parent_path_, passed, payload);
 }
 
-// With no clock, the count of partial sums sent stands for the time.
+// With no timer, the count of chunks sent stands for the time.
 void Lane::ask_parent(const wire::Header& asked, const wire::ChunkSet& chunks, LaneIo& io) {
   wire::Header header = upward(header_for(wire::Type::kQuery, asked.sequence));
   header.preamble.flags = asked.preamble.flags & wire::kSummons;
@@ -57,6 +58,14 @@ Verdict Lane::from_parent(const wire::Header& header, wire::Bytes body, bool mar
   if (header.progress - uplink_.closings_seen <= 2 * tree_.window) {
     uplink_.closings_seen = header.progress;
   }
+  const bool is_direct = (header.preamble.flags & wire::kDirect) != 0;
+  // Ranks send as far as this lets them, so the ring must have moved on as the root's has.
+  if ((is_direct || header.preamble.type == wire::Type::kResult) &&
+      precedes(held_by_all_, header.held_by_all)) {
+    held_by_all_ = header.held_by_all;
+    release_before(held_by_all_, io);
+  }
+  if (is_direct) return to_member(header, body, marked, io);
   switch (header.preamble.type) {
     case wire::Type::kResult:
       return on_result(header, body, marked, io);
@@ -92,7 +101,6 @@ Verdict Lane::on_result(const wire::Header& header, wire::Bytes payload, bool ma
     std::memcpy(result.data, payload.data(), payload.size());
   }
   waiting.close(header, result, marked, io);
-  if (precedes(held_by_all_, header.held_by_all)) held_by_all_ = header.held_by_all;
   uplink_.is_cut_off = false;
   if (!was_closed) note_closed(sequence, io);
   send_results(sequence, header.preamble.flags & wire::kClosedIt, io);
@@ -110,18 +118,24 @@ Verdict Lane::on_report(const wire::Header& header, wire::Bytes body, LaneIo& io
   const bool asked = report.query_sent_at != 0;
   const auto forwards_then = static_cast<uint32_t>(report.query_sent_at - 1);
 
+  wire::Report for_children;  // Only they have what passed.
   report.missing.for_each([&](uint32_t distance) {
     const uint32_t sequence = header.sequence + distance;
     if (is_drop(check_range(sequence))) return;
     Slot& lost = slot(sequence);
-    if (lost.is_closed() || !lost.is_full()) return;
+    if (lost.is_closed() || !lost.is_full() || lost.excuses(below_)) return;
+    const bool is_overdue = asked && !precedes(forwards_then, lost.notes.forwarded_as);
     if (lost.passes()) {
-      // Only the children have it. Their next questions will find it missing.
-      if (asked) lost.forget_arrivals();
-    } else if (asked ? !precedes(forwards_then, lost.notes.forwarded_as) : lost.notes.awaits_nack) {
+      if (!is_overdue) return;
+      lost.forget_arrivals();
+      for_children.missing.insert(distance);
+    } else if (asked ? is_overdue : lost.notes.awaits_nack) {
       forward(sequence, wire::kResent, io);
     }
   });
+  for (uint16_t child = 0; child < tree_.child_count() && !for_children.missing.empty(); ++child) {
+    send_report(for_children, child, header.sequence, 0, io);
+  }
   if (asked) {
     uplink_.is_cut_off = (header.preamble.flags & wire::kCutOff) != 0;
     uplink_.waiting_for = report.waiting_for;
@@ -135,15 +149,8 @@ Verdict Lane::on_receipt(const wire::Header& header, bool marked, LaneIo& io) {
   if (const Verdict verdict = check_range(header.sequence); is_drop(verdict)) return verdict;
   const Slot& parked = slot(header.sequence);
   if (parked.is_free() || !below_.contains(header.first_member)) return Verdict::kOutOfStep;
-  uint16_t child = parked.last_child();
-  if (parked.passes()) {
-    const auto is_before = [&](const Child& each) {
-      return each.members.end() <= header.first_member;
-    };
-    child = static_cast<uint16_t>(std::ranges::partition_point(tree_.children, is_before) -
-                                  tree_.children.begin());
-  }
-  send_receipt(header, child, marked, io);
+  send_receipt(header, parked.passes() ? child_above(header.first_member) : parked.last_child(),
+               marked, io);
   return Verdict::kTaken;
 }
 

@@ -1,7 +1,5 @@
 #include "dataplane/aggregate/slot.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -16,16 +14,6 @@ bool depends_on_order(const wire::Call& call) {
   return wire::is_float(call.dtype) && call.op != wire::Op::kMin && call.op != wire::Op::kMax;
 }
 
-// Visits each word that the bits from `first` to `end` touch, with their mask in it.
-template <typename Visit>
-void for_each_word(uint32_t first, uint32_t end, Visit visit) {
-  while (first < end) {
-    const uint32_t count = std::min(end - first, 64 - first % 64);
-    visit(first / 64, ~uint64_t{0} >> (64 - count) << first % 64);
-    first += count;
-  }
-}
-
 void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
   for (Buffer& buffer : buffers) {
     if (buffer) memory.release(std::exchange(buffer, {}));
@@ -33,23 +21,6 @@ void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
 }
 
 }  // namespace
-
-uint32_t Slot::count_arrived(Members members) const {
-  const uint32_t first = members.first - below_.first;
-  if (members.count == 1) return arrived_[first / 64] >> first % 64 & 1;
-  uint32_t count = 0;
-  for_each_word(first, first + members.count, [&](uint32_t word, uint64_t mask) {
-    count += std::popcount(arrived_[word] & mask);
-  });
-  return count;
-}
-
-void Slot::mark_arrived(Members members) {
-  const uint32_t first = members.first - below_.first;
-  for_each_word(first, first + members.count,
-                [&](uint32_t word, uint64_t mask) { arrived_[word] |= mask; });
-  arrivals_ += members.count;
-}
 
 void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buffer, bool passes) {
   const bool reproducible = !early_.empty();
@@ -69,16 +40,39 @@ void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buf
   folded_weight_ = folded_children_ = 0;
 }
 
+void Slot::excuse(Members members) {
+  excused_.insert(members);
+  arrived_.insert(members);
+}
+
+bool Slot::hear(const wire::Header& header) {
+  if (heard_.has(header.first_member)) return false;
+  heard_.insert({header.first_member, 1});
+  note_progress(header.progress);
+  return true;
+}
+
+void Slot::note_progress(uint32_t progress) {
+  if (wire::precedes(progress, least_progress_)) least_progress_ = progress;
+}
+
 bool Slot::take(const wire::Header& header, wire::Bytes payload, bool marked, SlotMemory& memory) {
   const bool is_wanted = !passes_ && !payload.empty() && (flags_ & kOverrides) == 0;
   if (is_wanted && !store(header, payload, memory)) return false;
-  mark_arrived({header.first_member, header.contributors});
+  // An excused member may have opened it.
+  if (arrived_.size() == excused_.size()) first_child_ = header.child;
+  arrived_.insert({header.first_member, header.contributors});
   last_child_ = header.child;
   flags_ |= (header.preamble.flags & kKeptFlags) | (marked ? wire::kCongested : 0);
-  // Their turn will never come, and the reservation has one buffer for a slot that is full.
-  if ((flags_ & kOverrides) != 0 && is_full()) release_all(early_, memory);
+  if (is_full() && (flags_ & kOverrides) != 0) {
+    // Their turn will never come, and the reservation has one buffer for a slot that is full.
+    release_all(early_, memory);
+  } else if (is_full() && folded_weight_ != 0) {
+    // The excused count as zeros, so an average still divides by all.
+    kernel_->finish(buffer_.data, elements_, below_.count);
+  }
   if (wire::is_worse(header.telemetry, telemetry_)) telemetry_ = header.telemetry;
-  if (wire::precedes(header.progress, least_progress_)) least_progress_ = header.progress;
+  note_progress(header.progress);
   return true;
 }
 
@@ -108,12 +102,11 @@ void Slot::fold(const std::byte* input, uint16_t weight) {
   (folded_weight_ == 0 ? kernel_->start : kernel_->fold)(buffer_.data, input, elements_, weight);
   ++folded_children_;
   folded_weight_ += weight;
-  if (folded_weight_ == below_.count) kernel_->finish(buffer_.data, elements_, below_.count);
 }
 
-void Slot::forget_arrivals() {
-  std::ranges::fill(arrived_, 0);
-  arrivals_ = 0;
+void Slot::prepend(wire::Bytes roster) {
+  std::memmove(buffer_.data + roster.size(), buffer_.data, chunk_.bytes);
+  std::memcpy(buffer_.data, roster.data(), roster.size());
 }
 
 void Slot::close(const wire::Header& header, Buffer result, bool marked, SlotMemory& memory) {
@@ -132,7 +125,9 @@ void Slot::release_buffers(SlotMemory& memory) {
 
 void Slot::release(SlotMemory& memory) {
   release_buffers(memory);
-  forget_arrivals();
+  arrived_.clear();
+  excused_.clear();
+  heard_.clear();
   state_ = State::kFree;
 }
 

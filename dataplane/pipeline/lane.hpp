@@ -37,6 +37,7 @@ class Lane final : private aggregate::LaneIo {
     send_copy(path, wire::bytes_of(header), body);
   }
   void raise(const aggregate::Fault& fault) override;
+  Time now() const override { return Time(to_duration(core_.now)); }
 
   void deliver(const Datagram& datagram);
   bool send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result);

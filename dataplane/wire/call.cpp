@@ -2,9 +2,19 @@
 
 #include <algorithm>
 
+#include "dataplane/wire/quorum.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::wire {
+namespace {
+
+bool fits_quorum(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
+  return call.collective == Collective::kAllreduce && call.is_roll_call != call.has_roster &&
+         roll_call_bytes(world) <= job_chunk_bytes &&
+         call.chunk_bytes + roster_bytes(world) <= job_chunk_bytes;
+}
+
+}  // namespace
 
 uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
   const uint32_t growth = accumulator_bytes(dtype, op) / element_bytes(dtype);
@@ -13,7 +23,7 @@ uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
 }
 
 uint64_t chunk_count(const Call& call, uint32_t world) {
-  if (call.count == 0) return 1;
+  if (call.count == 0 || call.is_roll_call != 0) return 1;
   const uint64_t pieces = (tensor_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
   return is_sharded(call.collective) ? pieces * world : pieces;
 }
@@ -25,10 +35,12 @@ bool is_valid(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
          call.count <= kMaxCount && call.chunk_bytes != 0 &&
          call.chunk_bytes % kChunkMultiple == 0 &&
          call.chunk_bytes <= call_chunk_bytes(call.dtype, call.op, job_chunk_bytes) &&
-         call.chunk < chunk_count(call, world);
+         call.chunk < chunk_count(call, world) &&
+         (call.is_roll_call + call.has_roster == 0 || fits_quorum(call, world, job_chunk_bytes));
 }
 
 Chunk locate(const Call& call, uint32_t world) {
+  if (call.is_roll_call != 0) return {.bytes = roll_call_bytes(world)};
   Chunk chunk;
   uint32_t piece = call.chunk;
   uint16_t owner = call.root;
@@ -67,7 +79,20 @@ std::string describe(const Call& call) {
   if (has_root(collective)) {
     text += concat(", root=", call.root);
   }
-  return text + ")";
+  return text + (call.is_roll_call + call.has_roster != 0 ? ", with a quorum)" : ")");
+}
+
+std::string describe(Call call, const QuorumTerms& terms) {
+  if (terms.ranks == 0) return describe(call);
+  call.is_roll_call = 0;
+  return concat(describe(call), " with ", describe(terms));
+}
+
+std::string describe(const QuorumTerms& terms) {
+  if (terms.ranks == 0) return "no quorum";
+  return concat(terms.is_dynamic != 0 ? "a dynamic quorum of at least " : "a quorum of ",
+                terms.ranks, " (grace ", terms.grace_us / 1e3, " ms, lag ", terms.max_lag,
+                terms.tag != 0 ? concat(", tag ", terms.tag) : "", ")");
 }
 
 }  // namespace weir::wire

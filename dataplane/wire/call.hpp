@@ -26,7 +26,10 @@ struct Call {
   Collective collective = Collective::kAllreduce;
   Dtype dtype = Dtype::kF32;
   Op op = Op::kSum;
-  uint8_t is_ballot = 0;  // Not the caller's: the ranks agree on something after this call.
+  uint8_t is_ballot : 1 = 0;     // Not the caller's: the ranks agree on something after this call.
+  uint8_t is_roll_call : 1 = 0;  // It settles who takes part in this call: see quorum.hpp.
+  uint8_t has_roster : 1 = 0;    // Some ranks do not, and each contribution starts by naming them.
+  uint8_t reserved : 5 = 0;
 
   bool operator==(const Call&) const = default;
 };

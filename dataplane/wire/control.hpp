@@ -11,6 +11,7 @@
 
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/header.hpp"
+#include "dataplane/wire/quorum.hpp"
 
 namespace weir::wire {
 
@@ -102,7 +103,8 @@ struct Join {
   uint8_t trees = 1;  // How many switches the rank joins.
   Text<kMaxJobNameBytes> job;
   uint8_t tree_index = 0;  // This switch's place among them.
-  std::array<uint8_t, 123> reserved{};
+  std::array<uint8_t, 107> reserved{};
+  QuorumTerms quorum;
   std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
 };
 
@@ -158,7 +160,8 @@ struct Heartbeat {
   uint32_t plan = 0;        // For a controller: the version in use.
   uint32_t lost_trees = 0;  // And how many of its trees do not work for this rank.
   uint16_t tree = 0;        // From an aggregator: its own number for the tree.
-  std::array<uint8_t, 278> reserved{};
+  std::array<uint8_t, 270> reserved{};
+  Lateness latest;  // From an aggregator: the worst of the ranks below it.
 };
 
 // The answer to a heartbeat, or to a child's abort.
@@ -171,6 +174,8 @@ struct Status {
   Standing standing;
   uint32_t plan = 0;  // From a controller: its newest version for this job.
   uint32_t reserved = 0;
+  Lateness own;     // The child's.
+  Lateness latest;  // The worst of the job's ranks.
 };
 
 // A probe of the path, padded to any length. It may be sent to any lane's port. The reply has the

@@ -49,16 +49,22 @@ struct Preamble {
 };
 
 // Flags of a contribution, a result or a receipt.
-inline constexpr uint8_t kCounted = 1;    // The receiver's contribution is in this result.
+inline constexpr uint8_t kCounted = 1;    // The receiver's contribution had arrived.
 inline constexpr uint8_t kCongested = 2;  // On some hop so far, the chunk got an ECN mark.
 inline constexpr uint8_t kResent = 4;     // On some hop, the chunk was lost and sent again.
 inline constexpr uint8_t kClosedIt = 8;   // The receiver contributed last, so it waited for nobody.
 inline constexpr uint8_t kFinal = 16;     // After a failover: the payload is the result itself.
 inline constexpr uint8_t kMoot = 32;      // After a failover: nobody needs the chunk's payload.
 inline constexpr uint8_t kWantsReceipt = 64;
+// Of any packet: it is between the root and `first_member`, in a call that takes a roll.
+inline constexpr uint8_t kDirect = 128;
+// Flags of a direct contribution.
+inline constexpr uint8_t kImpatient = 1;     // The sender's grace is over.
+inline constexpr uint8_t kKeepsResults = 8;  // The aggregator that relays it can add the payload.
 // Flags of a query or a report.
 inline constexpr uint8_t kSummons = 1;  // Ranks that have not entered this epoch are to be told.
 inline constexpr uint8_t kCutOff = 2;   // The sender's parent does not answer.
+inline constexpr uint8_t kPassed = 4;   // Some of the chunks asked about went on unsummed.
 
 // The worst hop that a chunk has met. All zeros when no hop has stamped it.
 struct Telemetry {
@@ -88,7 +94,9 @@ struct Header {
   // In a contribution, the sender holds every result before this sequence number.
   // Otherwise it is the lane's count of closed slots: current going down, last seen in a query.
   uint32_t progress = 0;
-  uint32_t held_by_all = 0;  // In a result: every rank holds every result before this one.
+  // In a result or a direct report: every rank holds every result before this one. In a receipt:
+  // it speaks for the chunks from this one on. From a rank: its round trip, in microseconds.
+  uint32_t held_by_all = 0;
   // The ranks that a payload stands for. A tree numbers them so that a subtree's are consecutive.
   uint16_t first_member = 0;
   uint16_t contributors = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "dataplane/wire/quorum.hpp"
+
 namespace weir::host {
 namespace {
 
@@ -10,14 +12,20 @@ namespace {
 constexpr uint64_t kBytesPerBallot = uint64_t{1} << 20;
 constexpr size_t kCallsPerBallot = 32;
 
+// A roll counts as one more.
+uint64_t results_of(const Operation& operation, uint16_t world) {
+  return wire::chunk_count(operation.call, world) + (operation.quorum ? 1 : 0);
+}
+
 }  // namespace
 
 void Backlog::submit(Operation operation, uint32_t job_chunk_bytes) {
   wire::Call& call = operation.call;
   call.number = static_cast<uint32_t>(submitted());
+  if (operation.quorum) job_chunk_bytes -= wire::roster_bytes(world_);
   call.chunk_bytes = wire::call_chunk_bytes(call.dtype, call.op, job_chunk_bytes);
-  operation.lacking = wire::chunk_count(call, world_);
-  if (can_fail_over_) operation.holders.resize(operation.lacking);
+  operation.lacking = results_of(operation, world_);
+  if (can_fail_over_) operation.holders.resize(wire::chunk_count(call, world_));
   operations_.push_back(std::move(operation));
 }
 
@@ -42,7 +50,7 @@ Operation* Backlog::start_next() {
   Operation& next = operations_[started_];
   if (must_wait(next)) return nullptr;
   ++started_;
-  next.chunks_left = wire::chunk_count(next.call, world_);
+  next.chunks_left = results_of(next, world_);
   bytes_since_ballot_ += tensor_bytes(next.call) * (is_sharded(next.call.collective) ? world_ : 1);
   next.closes =
       can_fail_over_ && (bytes_since_ballot_ >= kBytesPerBallot || started_ >= kCallsPerBallot);

@@ -1,6 +1,7 @@
 #include "nic/protocol/channel.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace weir::host {
 namespace {
@@ -31,10 +32,13 @@ Channel::Channel(Place place, const wire::Admit& admit, uint32_t epoch)
                 .key = admit.key,
                 .lane = place.lane,
                 .epoch = epoch},
+      head_bytes_(sizeof(wire::Header) + wire::roster_bytes(place.world)),
+      heads_(kBurst * head_bytes_),
       flights_(size_t{2} * span_),
       oldest_(admit.first_sequence),
       next_(oldest_),
       noted_(oldest_),
+      held_by_all_(oldest_),
       parked_(oldest_),
       asked_end_(oldest_),
       results_end_(oldest_),
@@ -55,8 +59,10 @@ bool Channel::is_in_flight(uint32_t sequence) {
 }
 
 bool Channel::is_waiting_for(uint32_t call_number) const {
-  if (in_flight_ == 0) return false;
-  const wire::Call& call = flights_[oldest_ & (flights_.size() - 1)].operation->call;
+  if (in_flight_ == 0 && (queue_.empty() || room() != 0)) return false;
+  const wire::Call& call = in_flight_ == 0
+                               ? queue_.front().operation->call
+                               : flights_[oldest_ & (flights_.size() - 1)].operation->call;
   return call.is_ballot != 0 || !precedes(call_number, call.number);
 }
 
@@ -74,17 +80,30 @@ void Channel::note_held_by_all(uint32_t end) {
   }
 }
 
+void Channel::learn_held_by_all(uint32_t end) {
+  if (!precedes(held_by_all_, end)) return;
+  held_by_all_ = precedes(oldest_, end) ? oldest_ : end;
+  note_held_by_all(end);
+  timeouts_ = 0;
+}
+
 Channel::Outcome Channel::receive(const wire::Header& header, wire::Bytes body, bool marked,
                                   Time now) {
   if (header.child != template_.child) return {};
   // The count can be only so far ahead; any other is from a packet that came very late.
-  if (header.progress - closings_seen_ <= next_ - closings_seen_) closings_seen_ = header.progress;
+  if (header.progress - closings_seen_ <= oldest_ + 2 * span_ - closings_seen_)
+    closings_seen_ = header.progress;
 
   if (header.preamble.type == wire::Type::kResult) return on_result(header, body, marked, now);
   if (header.preamble.type == wire::Type::kReport && body.size() == sizeof(wire::Report)) {
-    on_report(header, wire::load<wire::Report>(body.data()), now);
+    const auto report = wire::load<wire::Report>(body.data());
+    if ((header.preamble.flags & wire::kDirect) != 0) {
+      on_hold(header, report);
+    } else {
+      on_report(header, report, now);
+    }
   } else if (header.preamble.type == wire::Type::kReceipt && is_in_flight(header.sequence)) {
-    park(header.sequence + 1, (header.preamble.flags & wire::kCongested) != 0);
+    park(header.held_by_all, header.sequence + 1, (header.preamble.flags & wire::kCongested) != 0);
     quiet_since_ = now;
     on_sign_of_life();
   }
@@ -92,10 +111,21 @@ Channel::Outcome Channel::receive(const wire::Header& header, wire::Bytes body, 
 }
 
 // Chunks that wait in slots load no link, so they count as delivered.
-void Channel::park(uint32_t end, bool marked) {
-  for (; precedes(parked_, end); ++parked_) {
-    if (is_in_flight(parked_)) window_.on_result(marked);
+void Channel::park(uint32_t first, uint32_t end, bool marked) {
+  if (precedes(parked_, first)) {
+    while (park(--end, marked) && precedes(first, end)) {
+    }
+    return;
   }
+  for (; precedes(parked_, end); ++parked_) park(parked_, marked);
+}
+
+bool Channel::park(uint32_t sequence, bool marked) {
+  if (!is_in_flight(sequence) || flight(sequence).is_parked) return false;
+  flight(sequence).is_parked = true;
+  --travelling_;
+  window_.on_result(marked);
+  return true;
 }
 
 Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payload, bool marked,
@@ -113,17 +143,22 @@ Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payl
   }
   --operation.chunks_left;
   done.is_done = true;
+  operation.result_flags = flags;
   --in_flight_;
+  if (!done.is_parked) --travelling_;
+  if (done.is_direct) --direct_;
   while (oldest_ != next_ && flight(oldest_).is_done) ++oldest_;
-  note_held_by_all(header.held_by_all);
-  const bool was_parked = precedes(header.sequence, parked_);
+  learn_held_by_all(header.held_by_all);
   if (precedes(parked_, oldest_)) parked_ = oldest_;
   if (!precedes(header.sequence, results_end_)) results_end_ = header.sequence + 1;
 
-  if ((flags & wire::kClosedIt) != 0 && !done.resent) round_trip_.sample(now - done.sent_at);
+  if ((flags & wire::kClosedIt) != 0 && !done.resent) {
+    round_trip_.sample(now - done.sent_at);
+    if (done.chunk == 0) unloaded_round_trip_ = now - done.sent_at;
+  }
   if ((flags & wire::kResent) != 0) window_.on_loss();
   const bool is_congested = marked || (flags & wire::kCongested) != 0;
-  if (!was_parked || is_congested) window_.on_result(is_congested);
+  if (!done.is_parked || is_congested) window_.on_result(is_congested);
   on_sign_of_life();
   summons_ = false;
   quiet_since_ = now;
@@ -160,11 +195,22 @@ void Channel::on_report(const wire::Header& header, const wire::Report& report, 
     stall_ = {Stall::Kind::kCutOff};
   } else if (report.waiting_count != 0) {
     on_sign_of_life();
-    if (uses_receipts_) park(asked_end_, false);
+    // What went on unsummed may still fill a queue, or be lost.
+    if (uses_receipts_ && (header.preamble.flags & wire::kPassed) == 0)
+      park(parked_, asked_end_, false);
     stall_ = {Stall::Kind::kWaiting, report.waiting_for, report.waiting_count};
   } else {
     stall_ = {Stall::Kind::kResultsLost};
   }
+}
+
+// The root has nothing for this rank yet.
+void Channel::on_hold(const wire::Header& header, const wire::Report& report) {
+  learn_held_by_all(header.held_by_all);
+  // Only word of the oldest chunk shows that nothing is wrong.
+  if (in_flight_ != 0 && header.sequence != oldest_) return;
+  on_sign_of_life();
+  stall_ = {Stall::Kind::kWaiting, report.waiting_for, report.waiting_count};
 }
 
 // While in doubt it keeps asking, so that a dead lane shows soon.
@@ -182,21 +228,60 @@ Time Channel::transmit(Link& link, Time now) {
     ++timeouts_;
     if (fruitless_timeouts_++ == 0) doubted_since_ = now;
   }
+  if (direct_ != 0) repeat_direct(now);
   const bool has_room = resend(link, now) && query(link, now) && send_new(link, now);
-  return has_room ? timeout_at() : std::min(timeout_at(), now + kFullLinkRetry);
+  const Time due = direct_ != 0 ? std::min(timeout_at(), impatient_at_) : timeout_at();
+  return has_room ? due : std::min(due, now + kFullLinkRetry);
 }
 
-Packet Channel::contribution(uint32_t sequence, wire::Header& header) {
+// A direct packet is its own query. After a timeout, the answer to the newest shows which of the
+// others are overdue.
+void Channel::repeat_direct(Time now) {
+  const auto repeat = [&](Flight& open) { open.to_resend = has_resends_ = true; };
+  for (uint32_t sequence = oldest_; has_new_results_ && precedes(sequence, results_end_);
+       ++sequence) {
+    Flight& open = flight(sequence);
+    if (open.is_direct && !open.is_done && precedes(open.overdue_from, results_end_)) repeat(open);
+  }
+  if (!must_ask_all_ && now < impatient_at_) return;
+  if (now >= impatient_at_) impatient_at_ = kNever;
+  const auto is_open = [&](uint32_t sequence) {
+    return flight(sequence).is_direct && !flight(sequence).is_done;
+  };
+  uint32_t first = oldest_;
+  uint32_t last = next_ - 1;
+  while (!is_open(first)) ++first;
+  while (!is_open(last)) --last;
+  repeat(flight(first));
+  repeat(flight(last));
+}
+
+bool Channel::probe(Link& link) {
+  wire::Header header = template_;
+  header.preamble.type = wire::Type::kQuery;
+  header.preamble.flags = wire::kDirect;
+  header.sequence = next_;
+  return link.send_one(lane_, {wire::bytes_of(header), {}});
+}
+
+// `place` is the packet's in its burst.
+Packet Channel::contribution(uint32_t sequence, uint32_t place, uint8_t flags, Time now) {
   const Flight& sending = flight(sequence);
-  header = template_;
+  const Operation& operation = *sending.operation;
+  wire::Header header = template_;
   header.call = sending.call();
-  const auto [payload, flags] = sending.operation->contribution(
-      sending.chunk, wire::locate(header.call, place_.world), place_.rank);
+  const auto [payload, own_flags] =
+      operation.contribution(sending.chunk, wire::locate(header.call, place_.world), place_.rank);
+  if (sending.is_direct)
+    flags = wire::kDirect | (now >= operation.impatient_at ? wire::kImpatient : 0);
   header.preamble.type = wire::Type::kContribution;
-  header.preamble.flags = flags;
+  header.preamble.flags = flags | own_flags;
   header.sequence = sequence;
   header.progress = oldest_;
-  return {wire::bytes_of(header), payload};
+  header.held_by_all = wire::to_microseconds(unloaded_round_trip_);
+  std::byte* const head = &heads_[place * head_bytes_];
+  wire::store(head, header);
+  return {{head, std::ranges::copy(operation.roster, head + sizeof header).out}, payload};
 }
 
 // These three return false when the link is full.
@@ -205,8 +290,7 @@ bool Channel::resend(Link& link, Time now) {
   for (uint32_t sequence = oldest_; sequence != next_; ++sequence) {
     Flight& lost = flight(sequence);
     if (lost.is_done || !lost.to_resend) continue;
-    wire::Header header;
-    if (!link.send_one(lane_, contribution(sequence, header))) return false;
+    if (!link.send_one(lane_, contribution(sequence, 0, 0, now))) return false;
     lost.to_resend = false;
     lost.resent = true;
     lost.sent_at = now;
@@ -224,7 +308,7 @@ bool Channel::query(Link& link, Time now) {
   if (precedes(oldest_ + wire::ChunkSet::kReach, end)) end = oldest_ + wire::ChunkSet::kReach;
   for (uint32_t sequence = oldest_; precedes(sequence, end); ++sequence) {
     const Flight& open = flight(sequence);
-    if (open.is_done) continue;
+    if (open.is_done || open.is_direct) continue;
     const bool ask =
         timed_out || precedes(open.overdue_from, results_end_) || (must_ask_again_ && open.asked);
     if (ask) question.chunks.insert(sequence - oldest_);
@@ -243,33 +327,39 @@ bool Channel::query(Link& link, Time now) {
       flight(oldest_ + distance).asked = true;
     });
   }
+  if (timed_out && in_flight_ == 0 && !probe(link)) return false;
   if (timed_out) asked_end_ = next_;
   has_new_results_ = must_ask_again_ = must_ask_all_ = false;
   return true;
 }
 
 uint32_t Channel::room() const {
-  const uint32_t travelling = std::min(in_flight_, next_ - parked_);
-  return std::min(window_.size() - std::min(window_.size(), travelling), span_ - (next_ - oldest_));
+  return std::min({window_.size() - std::min(window_.size(), travelling_),
+                   span_ - (next_ - oldest_), 2 * span_ - (next_ - held_by_all_)});
 }
 
 bool Channel::send_new(Link& link, Time now) {
   while (!queue_.empty() && room() != 0) {
     Range& range = queue_.front();
     const uint32_t count = std::min({kBurst, range.end - range.next, room()});
-    // The lane has room for two spans, so it has let go of what is further back.
-    note_held_by_all(next_ + count - 2 * span_);
+    Operation& operation = *range.operation;
+    // A roll is repeated whole in every epoch.
+    const bool has_holders = !operation.holders.empty() && operation.call.is_roll_call == 0;
     std::array<Packet, kBurst> packets;
     for (uint32_t i = 0; i < count; ++i) {
-      flight(next_ + i) = {range.operation, range.next + i, next_ + i + 1, now,
-                           !range.operation->holders.empty()};
-      packets[i] = contribution(next_ + i, headers_[i]);
-      if (uses_receipts_ && ((next_ + i) % kChunksPerReceipt == 0 || i + 1 == room())) {
-        headers_[i].preamble.flags |= wire::kWantsReceipt;
-      }
+      flight(next_ + i) = {&operation, range.next + i, next_ + i + 1,
+                           now,        has_holders,    operation.is_direct};
+      const bool wants_receipt =
+          uses_receipts_ && ((next_ + i) % kChunksPerReceipt == 0 || i + 1 == room());
+      packets[i] = contribution(next_ + i, i, wants_receipt ? wire::kWantsReceipt : 0, now);
     }
     const auto sent = static_cast<uint32_t>(link.send(lane_, {packets.data(), count}));
     in_flight_ += sent;
+    travelling_ += sent;
+    if (operation.is_direct) {
+      direct_ += sent;
+      impatient_at_ = operation.impatient_at > now ? operation.impatient_at : kNever;
+    }
     next_ += sent;
     range.next += sent;
     if (range.next == range.end) queue_.pop_front();

@@ -1,7 +1,6 @@
 // A rank's side of one lane of one tree: it sends chunks in order and recovers what is lost.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
 #include <vector>
@@ -47,6 +46,9 @@ class Channel {
   // Sends all that is due, and returns when more may be.
   Time transmit(Link& link, Time now);
 
+  // Asks the root whether the ring has moved on, or a call has started without this rank.
+  bool probe(Link& link);
+
   // Whether its oldest chunk in flight is one of this call's, or a ballot.
   bool is_waiting_for(uint32_t call_number) const;
   // Nothing gets through, and not because some rank is late.
@@ -70,6 +72,8 @@ class Channel {
     uint32_t overdue_from = 0;
     Time sent_at;
     bool has_holders = false;
+    bool is_direct = false;
+    bool is_parked = false;  // It has reached a slot.
     bool is_done = false;
     bool resent = false;
     bool to_resend = false;
@@ -88,12 +92,17 @@ class Channel {
   uint32_t room() const;
   void note_held_by_all(uint32_t end);
   void on_sign_of_life() { fruitless_timeouts_ = 0; }
-  void park(uint32_t end, bool marked);
+  void learn_held_by_all(uint32_t end);
+  void park(uint32_t first, uint32_t end, bool marked);
+  bool park(uint32_t sequence, bool marked);
   Time timeout_at() const;
   Outcome on_result(const wire::Header& header, wire::Bytes payload, bool marked, Time now);
   void on_report(const wire::Header& header, const wire::Report& report, Time now);
 
-  Packet contribution(uint32_t sequence, wire::Header& header);
+  void on_hold(const wire::Header& header, const wire::Report& report);
+
+  Packet contribution(uint32_t sequence, uint32_t place, uint8_t flags, Time now);
+  void repeat_direct(Time now);
   bool resend(Link& link, Time now);
   bool query(Link& link, Time now);
   bool send_new(Link& link, Time now);
@@ -103,21 +112,27 @@ class Channel {
   uint32_t span_;  // How far beyond its oldest missing result it may send.
   bool uses_receipts_;
   wire::Header template_;
-  std::array<wire::Header, kBurst> headers_;
+  size_t head_bytes_;             // A header and a roster.
+  std::vector<std::byte> heads_;  // For one burst.
 
   std::deque<Range> queue_;
   std::vector<Flight> flights_;  // Two spans of them, by sequence number.
   uint32_t oldest_;              // Every result before it is in.
   uint32_t next_;
-  uint32_t noted_;   // The operations know that all ranks hold the results before it.
-  uint32_t parked_;  // The chunks before it have reached a slot.
+  uint32_t noted_;        // The operations know that all ranks hold the results before it.
+  uint32_t held_by_all_;  // The lanes have room for two spans from here.
+  uint32_t parked_;       // The chunks before it have all reached a slot.
   uint32_t asked_end_;
   uint32_t results_end_;  // One past the highest sequence number with a result.
   uint32_t closings_seen_;
   uint32_t in_flight_ = 0;
+  uint32_t travelling_ = 0;  // Those that are not parked.
+  uint32_t direct_ = 0;
+  Time impatient_at_ = kNever;
 
   CongestionWindow window_;
   RoundTrip round_trip_;
+  Duration unloaded_round_trip_{};  // Of a call's first chunk, which no queue of its own delays.
   Time quiet_since_;
   uint32_t timeouts_ = 0;
   uint32_t fruitless_timeouts_ = 0;

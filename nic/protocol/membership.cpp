@@ -237,7 +237,8 @@ bool Membership::send_message(Link& link, wire::Heartbeat news) const {
                   .reproducible = settings_->reproducible,
                   .trees = static_cast<uint8_t>(settings_->trees.size()),
                   .job = decltype(join.job)::from(settings_->job),
-                  .tree_index = tree_};
+                  .tree_index = tree_,
+                  .quorum = settings_->quorum};
   wire::sign(join, settings_->token);
   return send(join);
 }

@@ -3,11 +3,18 @@
 #include "dataplane/wire/header.hpp"
 
 namespace weir::host {
+namespace {
 
 using wire::Collective;
 
+constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
+
+}  // namespace
+
 wire::Bytes Operation::input(uint16_t rank, uint16_t world) const {
-  if (call.collective == Collective::kBroadcast && rank != call.root) return {};
+  if ((quorum && send == nullptr) ||
+      (call.collective == Collective::kBroadcast && rank != call.root))
+    return {};
   return {send, tensor_bytes(call) * (call.collective == Collective::kReduceScatter ? world : 1)};
 }
 
@@ -18,6 +25,7 @@ wire::Bytes Operation::output(uint16_t rank, uint16_t world) const {
 
 Operation::Contribution Operation::contribution(uint32_t index, const wire::Chunk& chunk,
                                                 uint16_t rank) const {
+  if (is_direct && call.is_roll_call == 0) return {};
   if (!holds(index)) return {input_for(chunk, rank)};
   if (holders[index] == Holders::kAll || chunk.destination == rank) return {{}, wire::kMoot};
   if (call.collective == Collective::kAllreduce)
@@ -35,6 +43,7 @@ void Operation::keep_copy(uint16_t rank, uint16_t world) {
 
 wire::Bytes Operation::input_for(const wire::Chunk& chunk, uint16_t rank) const {
   if (chunk.bytes_from(rank) == 0) return {};
+  if (send == nullptr) return {kZeros.data(), chunk.bytes};
   const uint64_t part = call.collective == Collective::kReduceScatter ? chunk.destination : 0;
   return {send + part * tensor_bytes(call) + chunk.offset, chunk.bytes};
 }

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/call.hpp"
+#include "dataplane/wire/time.hpp"
 
 namespace weir::host {
+
+struct QuorumCall;
 
 struct Operation {
   // Who is known to hold a chunk's result.
@@ -19,7 +23,7 @@ struct Operation {
   };
 
   wire::Call call;
-  const std::byte* send = nullptr;
+  const std::byte* send = nullptr;  // In a quorum call, null stands for zeros.
   std::byte* receive = nullptr;
   uint64_t chunks_left = 0;  // With no result in this epoch.
   uint64_t lacking = 0;      // With none at all.
@@ -28,6 +32,13 @@ struct Operation {
   bool closes = false;           // A ballot follows it.
   std::vector<Holders> holders;  // By chunk.
   std::vector<std::byte> copy;   // In place of the caller's buffers, once it has finished.
+
+  // Only in a call that may go on without some ranks, and in its roll.
+  std::shared_ptr<QuorumCall> quorum;
+  wire::Bytes roster;      // It goes before each payload.
+  bool is_direct = false;  // The rank only asks the root for the results.
+  uint8_t result_flags = 0;
+  Time impatient_at = kNever;
 
   // The parts of the caller's buffers that this rank reads and writes. Either may be empty.
   wire::Bytes input(uint16_t rank, uint16_t world) const;

@@ -25,6 +25,7 @@ Session::Session(Settings settings, Time now)
     : settings_(std::move(settings)),
       forest_(settings_, now),
       backlog_(settings_.rank, settings_.world),
+      quorums_(settings_.rank, settings_.world),
       progress_at_(now) {}
 
 void Session::receive(wire::Bytes datagram, bool marked, Time now) {
@@ -50,6 +51,10 @@ void Session::receive(wire::Bytes datagram, bool marked, Time now) {
       enter_epoch(header.epoch, now);
     return;
   }
+  if (header.call.is_roll_call != 0 && (preamble.flags & wire::kCounted) == 0) {
+    on_notice(header, datagram.subspan(sizeof header), now);
+    return;
+  }
   if (header.lane >= tree->channels.size()) return;
   const Channel::Outcome outcome =
       tree->channels[header.lane].receive(header, datagram.subspan(sizeof header), marked, now);
@@ -68,21 +73,33 @@ void Session::on_admission() {
 }
 
 uint64_t Session::submit(Operation operation, Time now) {
+  made_.push_back(std::move(operation));
+  const uint64_t made = served_ + made_.size();
+  advance(now);
+  return made;
+}
+
+void Session::add_to_backlog(Operation operation, Time now) {
   if (!backlog_.has_unfinished()) progress_at_ = now;
   backlog_.submit(std::move(operation), chunk_bytes());
-  advance(now);
-  return backlog_.submitted();
 }
 
 // Finishes what is complete, and starts what may follow.
 void Session::advance(Time now) {
   const uint64_t finished = backlog_.finished();
   if (ballot_ && ballot_->is_done()) count_votes(now);
+  if (rolling_ != nullptr && rolling_->quorum->roll.chunks_left == 0) end_roll(now);
   watch_trees(now);
-  backlog_.finish_complete();
-  while (Operation* next = is_open_ ? backlog_.start_next() : nullptr) {
-    start(*next, now);
+  for (;;) {
     backlog_.finish_complete();
+    serve_caller(now);
+    Operation* next = is_open_ && rolling_ == nullptr ? backlog_.start_next() : nullptr;
+    if (next == nullptr) break;
+    if (next->quorum) {
+      take_roll(*next, now);
+    } else {
+      start(*next, now);
+    }
   }
   if (const Operation* closing = ballot_ ? nullptr : backlog_.awaits_ballot()) {
     vote(forest_.current()->trees[balancer_.lead()], closing->call.number, now);
@@ -92,8 +109,8 @@ void Session::advance(Time now) {
 
 void Session::start(Operation& operation, Time now) {
   Plan& plan = *forest_.current();
-  split(operation.call, static_cast<uint32_t>(operation.chunks_left), balancer_, plan.parts,
-        stretches_);
+  split(operation.call, static_cast<uint32_t>(wire::chunk_count(operation.call, settings_.world)),
+        balancer_, plan.parts, stretches_);
   for (Tree& tree : plan.trees) tree.gauge = {};
   for (const auto& [tree, first_chunk, end_chunk] : stretches_) {
     plan.trees[tree].enqueue(operation, first_chunk, end_chunk, epoch_, now);
@@ -107,11 +124,14 @@ Time Session::transmit(Link& link, Time now) {
   if (leaving_ && !backlog_.has_unfinished()) forest_.leave(finished, now);
 
   const wire::Standing own{settings_.rank, settings_.rank,
-                           static_cast<uint32_t>(backlog_.submitted()), finished};
+                           static_cast<uint32_t>(served_ + made_.size()), finished};
   // Heartbeats go first, so that chunks cannot crowd them out.
   Time deadline = forest_.transmit(link, own, now);
   deadline = std::min(deadline, transmit_chunks(link, now));
-  if (backlog_.has_unfinished()) deadline = std::min(deadline, give_up_at(now));
+  // Its symptom may have changed since the check, and with that its patience.
+  deadline =
+      std::min(deadline, backlog_.has_unfinished() ? std::max(give_up_at(now), now + Duration(1))
+                                                   : listen(link, now));
   if (forest_.can_fail_over() && !forest_.is_ending())
     deadline = std::min(deadline, now + kListenInterval);
   return deadline;
@@ -134,6 +154,7 @@ Time Session::transmit_chunks(Link& link, Time now) {
 
 void Session::check_deadlines(Time now) {
   if (const auto failure = forest_.check(now)) fail(*failure, now);
+  if (const auto failure = quorums_.check()) fail(*failure, now);
   if (has_failed() || now - progress_at_ < settings_.timeout) return;
   if (backlog_.has_unfinished()) {
     if (now >= give_up_at(now)) fail(explain_timeout(now), now);
@@ -150,6 +171,8 @@ void Session::fail(const wire::Failure& failure, Time now) {
   failure_ = failure;
   forest_.abort(failure_, now);
   backlog_.clear();
+  made_.clear();
+  rolling_ = nullptr;
   ballot_.reset();
 }
 
@@ -176,12 +199,16 @@ std::optional<Symptom> Session::symptom() const {
   return symptom;
 }
 
-// A rank that cannot tell whom it waits for lets one that is nearer to the fault speak first.
+// A rank that cannot tell whom it waits for, or why, lets one that is nearer to the fault speak
+// first.
 Time Session::give_up_at(Time now) const {
   const Time due = progress_at_ + settings_.timeout;
   if (now < due) return due;
   const Stall stall = symptom().value_or(Symptom{}).stall;
-  const bool is_vague = stall.kind == Stall::Kind::kWaiting && stall.rank == wire::kEveryRank;
+  const bool others_are_held_up =
+      wire::precedes(forest_.standing().calls_finished, backlog_.oldest_unfinished().call.number);
+  const bool is_vague =
+      stall.kind == Stall::Kind::kWaiting && (stall.rank == wire::kEveryRank || others_are_held_up);
   return is_vague ? due + std::min(settings_.timeout / 8, kLongestDeference) : due;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "nic/protocol/balancer.hpp"
 #include "nic/protocol/ballot.hpp"
 #include "nic/protocol/forest.hpp"
+#include "nic/protocol/quorum.hpp"
 #include "nic/protocol/split.hpp"
 
 namespace weir::host {
@@ -19,6 +21,11 @@ namespace weir::host {
 // holds a result sends that in place of its input, so no result is ever computed twice.
 class Session {
  public:
+  struct Latenesses {
+    wire::Lateness own;
+    wire::Lateness latest;  // Of all the job's ranks.
+  };
+
   Session(Settings settings, Time now);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -44,8 +51,11 @@ class Session {
   bool is_closed() const { return forest_.is_closed(); }
   // It has chunks in flight, which may be for other ranks' sake alone.
   bool is_busy() const { return is_busy_; }
+  // Between calls, it wants to be driven often, since one may start without its caller.
+  bool is_listening() const { return quorums_.is_lenient() && !leaving_ && !has_failed(); }
   const wire::Failure& failure() const { return failure_; }
-  uint64_t calls_finished() const { return backlog_.finished(); }
+  uint64_t calls_finished() const { return std::min(backlog_.finished(), served_); }
+  Latenesses latenesses() const;
   const Settings& settings() const { return settings_; }
   uint32_t chunk_bytes() const { return forest_.chunk_bytes(); }
   // The trees in use and their shares, once it has joined.
@@ -56,6 +66,7 @@ class Session {
 
  private:
   void on_admission();
+  void add_to_backlog(Operation operation, Time now);
   void advance(Time now);
   void start(Operation& operation, Time now);
   Time transmit_chunks(Link& link, Time now);
@@ -74,6 +85,13 @@ class Session {
   void count_votes(Time now);
   void reset_shares();
 
+  // Quorums: session_quorum.cpp.
+  void serve_caller(Time now);
+  void take_roll(Operation& operation, Time now);
+  void end_roll(Time now);
+  void on_notice(const wire::Header& header, wire::Bytes outcome, Time now);
+  Time listen(Link& link, Time now);
+
   const Settings settings_;
   Forest forest_;
   Backlog backlog_;
@@ -86,6 +104,13 @@ class Session {
   Duration opening_patience_{};
   std::optional<Ballot> ballot_;
   std::optional<Symptom> last_symptom_;
+
+  std::deque<Operation> made_;  // The caller's calls that wait behind a stand-in.
+  uint64_t served_ = 0;         // How many came before those.
+  Quorums quorums_;
+  Operation* rolling_ = nullptr;  // No later call starts until its roll is back.
+  Time rolled_at_;
+  Time probed_at_;
 
   Time progress_at_;
   bool has_joined_ = false;

@@ -43,6 +43,8 @@ void Session::fence(Time now) {
   forest_.close_channels();
   ballot_.reset();
   backlog_.stop();
+  rolling_ = nullptr;
+  quorums_.on_new_epoch();
   is_open_ = false;
   reopen_at_ = now;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataplane/wire/address.hpp"
-#include "dataplane/wire/call.hpp"
+#include "dataplane/wire/quorum.hpp"
 #include "dataplane/wire/time.hpp"
 
 namespace weir::host {
@@ -29,6 +29,7 @@ struct Settings {
   bool reproducible = false;
   Duration timeout = std::chrono::seconds(60);
   Balance balance = Balance::kStall;
+  wire::QuorumTerms quorum;  // For the calls that have none of their own.
   std::vector<TreeSettings> trees;
 };
 

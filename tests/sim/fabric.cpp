@@ -28,7 +28,7 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
     : Scenario(seeded, options_for(wishes, Random(seeded).fork().fork())),
       is_planned_(wishes.is_planned),
       world_(static_cast<uint16_t>(random.between(wishes.least_world, wishes.most_world))),
-      reproducible_(random.chance(0.3)),
+      reproducible_(random.chance(0.3) && !wishes.add_calls),
       grouping_(random_grouping()) {
   // The hosts' aggregators have a shared pool that soon runs out.
   for (uint16_t rank = 0; is_planned_ && rank < world_; ++rank) {
@@ -42,7 +42,8 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
   Workload workload(world_, reproducible_, random.fork());
   workload.follow(grouping_);
   const uint32_t calls = wishes.calls != 0 ? wishes.calls : random.pick({3U, 10U, 40U, 70U});
-  for (uint32_t call = 0; call < calls; ++call) {
+  if (wishes.add_calls) wishes.add_calls(*this, workload);
+  for (uint32_t call = 0; call < calls && !wishes.add_calls; ++call) {
     workload.add_random(chunk_bytes, random.chance(3.0 / calls) ? 20'000 / chunk_bytes : 3);
   }
   if (wishes.large_call_bytes != 0) {

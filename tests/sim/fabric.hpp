@@ -19,6 +19,8 @@ class Fabric : public Scenario {
     uint32_t calls = 0;             // Or any number, often enough for a ballot.
     uint32_t large_call_bytes = 0;  // Of one more call: a float sum in place.
     bool is_calm = false;
+    // In place of the random calls. Such a job is not reproducible.
+    std::function<void(Fabric&, Workload&)> add_calls;
   };
 
   Fabric(Random seeded, const Wishes& wishes);

@@ -2,87 +2,13 @@
 #include <gtest/gtest.h>
 
 #include "dataplane/wire/text.hpp"
-#include "tests/sim/fabric.hpp"
+#include "tests/sim/outage.hpp"
 
 namespace weir::sim {
 namespace {
 
 using namespace std::chrono_literals;
 using wire::Cause;
-
-class Outage : public Fabric {
- public:
-  using Fabric::Fabric;
-
-  size_t any_tree() { return random.below(layout.trees.size()); }
-  // The last calls are likelier, since some ranks are then leaving.
-  size_t any_call() { return random.pick({random.below(call_count()), call_count() - 1}); }
-
-  // Kills one of the tree's switches, or cuts one of its hops. Returns the repair.
-  Scheduler::Action break_tree(size_t tree) {
-    std::vector<Hop> hops;
-    find_hops(layout.trees[tree].root, hops);
-    const Hop hop = hops[random.below(hops.size())];
-    if (random.chance(0.4)) {
-      hop.parent->kill();
-      return [hop] { hop.parent->start(); };
-    }
-    const bool spares_control = random.chance(0.3);
-    const auto [up, down] = random.pick<std::pair<bool, bool>>({{1, 1}, {1, 0}, {0, 1}});
-    const auto cut = [&](Link& link, wire::Endpoint Datagram::*far_end) {
-      link.model.blocks = [=](const Datagram& datagram) {
-        return node_of((datagram.*far_end).address) == hop.child &&
-               (!spares_control || is_data(datagram));
-      };
-    };
-    const Node node = hop.parent->node();
-    if (up) cut(downlink(node), &Datagram::from);
-    if (down) cut(uplink(node), &Datagram::to);
-    return [this, node] { uplink(node).model.blocks = downlink(node).model.blocks = nullptr; };
-  }
-
-  void run_until_any(const std::function<bool(const Rank*)>& is_there, Duration most) {
-    const Time limit = cluster.now() + most;
-    while (std::ranges::none_of(ranks, is_there) && cluster.scheduler().step(limit)) {
-    }
-  }
-
-  void slow_down(Duration think) {
-    for (RankModel& rank : job.ranks) rank.think = think;
-  }
-
-  uint64_t bytes_at_root(size_t tree) {
-    return layout.trees[tree].root.aggregator->registry().totals().bytes_in;
-  }
-
- private:
-  struct Hop {
-    Node child;
-    Switch* parent;
-  };
-
-  // Not those into a host's aggregator, which serves other trees too.
-  void find_hops(const Branch& branch, std::vector<Hop>& hops) const {
-    if (branch.aggregator->node() < star.switches.front()) return;
-    for (const Branch& child : branch.children) {
-      hops.push_back(
-          {child.is_rank() ? star.hosts[child.rank] : child.aggregator->node(), branch.aggregator});
-      if (!child.is_rank()) find_hops(child, hops);
-    }
-  }
-};
-
-// With a controller and without, on two or three trees unless the wishes say.
-void for_each_outage(uint64_t seeds, Fabric::Wishes wishes,
-                     const std::function<void(Outage&)>& test) {
-  const uint32_t trees = wishes.trees;
-  for_each_seed(seeds, [&](Random random) {
-    wishes.is_planned = random.chance(0.6);
-    wishes.trees = trees != 0 ? trees : random.between(2, 3);
-    Outage outage(random, wishes);
-    test(outage);
-  });
-}
 
 TEST(Failover, ATreeBreaks) {
   for_each_outage(80, {}, [](Outage& o) {

@@ -107,7 +107,8 @@ TEST(Hierarchy, NamesARankThatAborted) {
 TEST(Hierarchy, NamesARankThatLeft) {
   for_each_victim([](Fabric& fabric, size_t victim, const std::string& blame) {
     fabric.job.ranks[victim].leaves = true;
-    fabric.run_into_call(4);
+    fabric.launch();
+    fabric.cluster.run_until_exit({fabric.ranks[victim]});
     expect_soon(fabric, without(fabric.ranks, victim), {Cause::kPeer}, blame + "left the job", 0s);
   });
 }
@@ -208,6 +209,30 @@ TEST(SharedPool, PassesOnWhatDoesNotFitAndCountsItOnce) {
   EXPECT_GT(Racks::bytes_in(racks.root), 2 * kBytes + kBytes / 8);
   EXPECT_LT(Racks::bytes_in(racks.root), 8 * kBytes);
   racks.cluster.expect_nothing_left();
+}
+
+// A rack's receipts must not hide the queue before the root from the ranks that are ahead.
+TEST(SharedPool, RanksThatAreAheadDoNotFloodTheRoot) {
+  constexpr uint64_t kBytes = uint64_t{2000} * kChunk;
+  Racks racks(
+      2, 4, {{.memory_bytes = uint64_t{300} * wire::slot_bytes(kChunk), .max_chunk_bytes = kChunk}},
+      {.bits_per_second = 20e6, .queue_bytes = 100'000});
+  for (Branch& rack : racks.root.children) rack.memory = Memory::kShared;
+  Workload workload(8, false, Random(2));
+  for (int call = 0; call < 2; ++call)
+    workload.add({.count = kBytes / 4, .dtype = wire::Dtype::kI32});
+  JobPlan job =
+      racks.plan(workload, {{{.root = racks.root, .window = 2048, .uses_receipts = true}}});
+  for (size_t rank = 0; rank < 8; ++rank) {
+    job.ranks[rank].first_call_delay = rank * 40ms;
+    job.ranks[rank].think = 300ms;
+    job.ranks[rank].settings.trees[0].max_in_flight = 16;
+  }
+  const Ranks ranks = racks.cluster.launch(job);
+  racks.cluster.run_until_exit(ranks);
+  expect_success(ranks);
+  const Node root = racks.root.aggregator->node();
+  EXPECT_EQ(racks.cluster.network().first_link(racks.star.hub, root).counters().overflows, 0U);
 }
 
 TEST(Hierarchy, FailsOverSoonFromBelowWideRacks) {

@@ -7,7 +7,8 @@ checked_memory = declare_dependency(
 sim_test = executable('sim_test',
   files('../dataplane/reduce/reference.cpp', 'cluster.cpp', 'controller.cpp', 'fabric.cpp',
     'failover_test.cpp', 'failures_test.cpp', 'goodput_test.cpp', 'hierarchy_test.cpp', 'link.cpp',
-    'network.cpp', 'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp',
+    'network.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
+    'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp',
     'workload.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])
 

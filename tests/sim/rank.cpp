@@ -113,12 +113,17 @@ void Rank::make_calls() {
     const Workload::Step& step = workload_->steps()[submitted_];
     const Workload::Buffers& buffers = step.buffers[model_.settings.rank];
     const auto wrong = model_.wrong_calls.find(submitted_);
-    const host::Operation operation{
-        .call = wrong == model_.wrong_calls.end() ? step.call : wrong->second,
-        .send = memory_.data() + buffers.send,
-        .receive = memory_.data() + buffers.receive};
+    host::Operation operation{.call = wrong == model_.wrong_calls.end() ? step.call : wrong->second,
+                              .send = memory_.data() + buffers.send,
+                              .receive = memory_.data() + buffers.receive};
+    if (step.quorum.ranks != 0 && wrong == model_.wrong_calls.end()) {
+      operation.quorum = quorum_calls_[submitted_] = std::make_shared<host::QuorumCall>();
+      operation.quorum->terms = step.quorum;
+    }
     EXPECT_EQ(session_->submit(operation, now()), ++submitted_);
     next_call_at_ = now() + random_.up_to(model_.think);
+    observe();
+    if (has_failed()) return;
   }
   if (submitted_ == call_count() && model_.leaves) session_->leave();
 }
@@ -127,6 +132,13 @@ void Rank::observe() {
   if (joined_at_ == kNever && session_->has_joined()) joined_at_ = now();
   for (; finished_ < session_->calls_finished(); ++finished_) {
     workload_->check_output(finished_, model_.settings.rank, memory_);
+    if (const auto call = quorum_calls_.extract(finished_); call && model_.on_quorum) {
+      const Workload::Step& step = workload_->steps()[finished_];
+      model_.on_quorum(
+          finished_, call.mapped()->turnout,
+          {&memory_[step.buffers[model_.settings.rank].receive], tensor_bytes(step.call)});
+    }
+    if (model_.compute) next_call_at_ = now() + model_.compute(finished_ + 1);
     poison_spent_buffers();
     outcome_at_ = now();
   }

@@ -28,6 +28,9 @@ struct RankModel {
   bool leaves = true;                        // and then leaves, or stays and does nothing.
   std::map<size_t, wire::Call> wrong_calls;  // By step: what it calls instead.
   std::function<void(size_t step)> on_call;  // Just before each call.
+  // In place of `think`: how long it computes after the end of the call before.
+  std::function<Duration(size_t step)> compute;
+  std::function<void(size_t step, const host::Turnout&, wire::Bytes result)> on_quorum;
 };
 
 class Rank final : host::Link {
@@ -51,6 +54,7 @@ class Rank final : host::Link {
   // When it failed, or else when its latest call finished.
   Time outcome_at() const { return outcome_at_; }
   uint32_t failovers() const { return session_ ? session_->failovers() : 0; }
+  const host::Session& session() const { return *session_; }
   const RankModel& model() const { return model_; }
 
   std::function<bool(const Datagram&)> blocks;  // A firewall on what it sends, if set.
@@ -77,7 +81,8 @@ class Rank final : host::Link {
   Workload::Memory unpoisoned_;  // Where `memory_` has poison, what it held before.
   std::optional<host::Session> session_;
 
-  std::vector<Datagram> unread_;  // While it is stopped.
+  std::map<size_t, std::shared_ptr<host::QuorumCall>> quorum_calls_;  // By step.
+  std::vector<Datagram> unread_;                                      // While it is stopped.
   Time wake_at_ = kNever;
   Time next_call_at_;
   size_t submitted_ = 0;

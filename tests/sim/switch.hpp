@@ -55,7 +55,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
   uint64_t reservation_for(wire::Endpoint rank) const;
   void check_memory();
-  Time now() const { return network_.scheduler().now(); }
+  Time now() const override { return network_.scheduler().now(); }
 
   void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
   std::optional<wire::Path> path_to(const wire::Endpoint& parent,

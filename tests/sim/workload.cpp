@@ -135,6 +135,13 @@ void Workload::add(wire::Call call, Placement placement) {
   predict(step);
 }
 
+void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumTerms& terms,
+                               bool in_place) {
+  add(call, in_place ? Placement::kInPlace : Placement::kApart);
+  steps_.back().quorum = terms;
+  unpredictable_.push_back(last_output_);
+}
+
 void Workload::add_random(uint32_t chunk_bytes, uint32_t most_chunks) {
   wire::Call call{.collective = Collective{random_.below<uint8_t>(wire::kCollectiveNames.size())}};
   if (call.collective == Collective::kBarrier) {
@@ -219,6 +226,7 @@ void Workload::check_within_tolerance(size_t index, uint16_t rank, wire::Bytes a
 }
 
 void Workload::check_output(size_t step, uint16_t rank, wire::Bytes memory) const {
+  if (steps_[step].quorum.ranks != 0) return;
   const Memory& expected = steps_[step].outputs[rank];
   const wire::Bytes actual = memory.subspan(steps_[step].buffers[rank].receive, expected.size());
   if (rounds_freely(steps_[step].call)) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/call.hpp"
+#include "dataplane/wire/quorum.hpp"
 #include "tests/sim/layout.hpp"
 #include "tests/sim/random.hpp"
 
@@ -38,6 +38,7 @@ class Workload {
 
   struct Step {
     wire::Call call;
+    wire::QuorumTerms quorum;  // With one, the result depends on timing, and the test checks it.
     std::vector<Buffers> buffers;  // By rank.
     std::vector<Memory> outputs;   // By rank.
     std::vector<Region> spent;     // The buffers that no later call uses.
@@ -54,6 +55,7 @@ class Workload {
   void follow(const Branch& grouping) { grouping_ = grouping; }
   // A call that shares a buffer with the one before may shrink to fit it, and change its type.
   void add(wire::Call call, Placement placement = Placement::kApart);
+  void add_with_quorum(const wire::Call& call, const wire::QuorumTerms& terms, bool in_place);
   // Of any kind and placement, often at the edge of a chunk of this size.
   void add_random(uint32_t chunk_bytes, uint32_t most_chunks);
 

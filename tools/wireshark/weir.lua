@@ -1,5 +1,5 @@
 -- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/header.hpp,
--- control.hpp and plan.hpp field by field, so a new field is one new row.
+-- control.hpp, quorum.hpp and plan.hpp field by field, so a new field is one new row.
 
 local MAGIC = 0x57
 local VERSION = 1
@@ -21,7 +21,9 @@ local CAUSES = counted_from_zero {
 local FLAGS = {
   { "counted", "Counted", 1 }, { "congested", "Congested", 2 }, { "resent", "Resent", 4 },
   { "closed_it", "Closed it", 8 }, { "final", "Final", 16 }, { "moot", "Moot", 32 },
-  { "wants_receipt", "Wants a receipt", 64 } }
+  { "wants_receipt", "Wants a receipt", 64 }, { "direct", "Direct", 128 } }
+local CALL_FLAGS = {
+  { "ballot", "Ballot", 1 }, { "roll_call", "Roll call", 2 }, { "roster", "Has a roster", 4 } }
 
 -- A row is { filter name, label, bytes }, and is a little-endian number unless `as` says otherwise.
 -- Rows marked `brief` go into the Info column. A row with `rows` is a group of fields.
@@ -41,6 +43,15 @@ local STANDING = { "standing", "Standing", rows = {
   { "calls_finished", "Calls finished", 4, brief = true },
   { "silent_ms", "Silence, milliseconds", 4 },
 } }
+local function lateness(name, label)
+  return { name, label, rows = {
+    { name .. ".us", "Microseconds", 4 },
+    { name .. ".rank", "Rank", 2, is_rank = true },
+    { name .. ".cause", "Cause", 1, names = counted_from_zero { "none", "compute", "path" } },
+    reserved(1),
+  } }
+end
+local LATEST = lateness("latest", "Latest rank")
 local PAGE = {
   { "page", "Page", 2, brief = true }, { "pages", "Pages", 2 }, NONCE, PLAN,
   { "plan_bytes", "Plan", 300, as = "bytes" } }
@@ -72,7 +83,7 @@ local HEADER = { "header", "Header", rows = {
     { "call.collective", "Collective", 1, names = COLLECTIVES, brief = true },
     { "call.dtype", "Element type", 1, names = DTYPES, brief = true },
     { "call.op", "Operation", 1, names = OPS, brief = true },
-    { "call.is_ballot", "Is a ballot", 1 },
+    { "call.flags", "Flags", 1, hex = true, bits = CALL_FLAGS },
   } },
 } }
 
@@ -110,7 +121,14 @@ local MESSAGES = {
     { "trees", "Trees", 1 },
     { "job", "Job", 128, as = "text", brief = true },
     { "tree_index", "Tree index", 1 },
-    reserved(123),
+    reserved(107),
+    { "quorum", "Quorum", rows = {
+      { "quorum.ranks", "Ranks", 2 },
+      { "quorum.max_lag", "Most calls missed", 2 },
+      { "quorum.grace_us", "Grace, microseconds", 4 },
+      { "quorum.is_dynamic", "Is dynamic", 4 },
+      { "quorum.tag", "Tag", 4 },
+    } },
     { "signature", "Signature", 32, as = "bytes" },
   } },
   [18] = { "Pending", rows = {
@@ -134,12 +152,12 @@ local MESSAGES = {
     { "leaving", "Leaving", 2, brief = true },
     NONCE, STANDING, PLAN,
     { "lost_trees", "Lost trees", 4 },
-    TREE, reserved(278),
+    TREE, reserved(270), LATEST,
   } },
   [21] = { "Status", rows = {
     { "is_ready", "Is ready", 2 },
     { "may_leave", "May leave", 2, brief = true },
-    NONCE, STANDING, PLAN, reserved(4),
+    NONCE, STANDING, PLAN, reserved(4), lateness("own", "Lateness"), LATEST,
   } },
   [22] = { "Abort", rows = {
     { "cause", "Cause", 1, names = CAUSES, brief = true },

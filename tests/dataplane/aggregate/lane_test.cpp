@@ -130,7 +130,7 @@ TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
       {Verdict::kWrongKey, [](Header& h) { h.key ^= uint64_t{1} << 63; }},
       {Verdict::kWrongLane, [](Header& h) { h.lane = 1; }},
       {Verdict::kStaleSequence, [](Header& h) { --h.sequence; }},
-      {Verdict::kBeyondWindow, [](Header& h) { h.sequence += kWindow; }},
+      {Verdict::kBeyondWindow, [](Header& h) { h.sequence += 2 * kWindow; }},
   };
   for (const auto& [verdict, spoil] : cases) {
     Header head = header(0);

@@ -42,7 +42,9 @@ class Recorder final : public LaneIo {
         .push_back({path, header, {body.begin(), body.end()}});
   }
   void raise(const Fault& fault) override { faults.push_back(fault); }
+  Time now() const override { return time; }
 
+  Time time;
   sim::CheckedMemory memory{wire::slot_bytes(wire::kMinChunkBytes)};
   bool has_memory = true;
   std::vector<Sent> results;

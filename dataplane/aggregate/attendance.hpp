@@ -1,0 +1,37 @@
+// When ranks answer a root's roll calls, and from that how many the next one should wait for.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/wire/quorum.hpp"
+
+namespace weir::aggregate {
+
+class Attendance {
+ public:
+  struct Advice {
+    uint16_t needed = 0;
+    Duration grace{};
+  };
+
+  explicit Attendance(uint16_t world) : world_(world) { arrivals_.reserve(world); }
+
+  void begin() { arrivals_.clear(); }
+  void note_arrival(Time now) {
+    if (arrivals_.size() < world_) arrivals_.push_back(now);
+  }
+  // After at least one arrival.
+  Advice close(const wire::QuorumTerms& terms, Time now);
+
+ private:
+  uint16_t world_;
+  std::vector<Time> arrivals_;
+  Time closed_at_ = kNever;
+  Duration spread_{};                      // From the middle rank to the last that is on time.
+  std::array<uint16_t, 16> late_ranks_{};  // In each of the latest calls.
+  uint32_t calls_ = 0;
+};
+
+}  // namespace weir::aggregate
