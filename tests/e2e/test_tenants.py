@@ -161,7 +161,7 @@ def cpu_seconds(pid, thread_name=""):
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in chosen) / 1e9
 
 
-def test_an_idle_switch_sleeps(managed, record_property):
+def test_an_idle_switch_sleeps(managed):
     switch = managed(management={"listen": "127.0.0.1:0"}).start()
     switch.start_job(memif=True).joined().sum()
     pid = switch.process.pid
@@ -171,7 +171,6 @@ def test_an_idle_switch_sleeps(managed, record_property):
         start, before, api_before = time.monotonic(), cpu_seconds(pid), cpu_seconds(pid, "weir-api")
         time.sleep(2)
         share = (cpu_seconds(pid) - before) / (time.monotonic() - start)
-        record_property("cpu_share", share)
         print(f"the switch used {share:.2%} of a core")
         return share < 0.03 and cpu_seconds(pid, "weir-api") == api_before
 
