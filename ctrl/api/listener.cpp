@@ -11,7 +11,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "ctrl/api/checked.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::api {
 namespace {

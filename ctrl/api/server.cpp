@@ -11,8 +11,8 @@
 #include <chrono>
 #include <optional>
 
-#include "ctrl/api/checked.hpp"
 #include "ctrl/config/spelling.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::api {

@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "ctrl/api/checked.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::controller {
 namespace {
@@ -22,8 +22,8 @@ sockaddr_in socket_address(const wire::Endpoint& endpoint) {
 }  // namespace
 
 RankSocket::RankSocket(wire::Endpoint endpoint)
-    : socket_(api::checked(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                           "make a UDP socket")),
+    : socket_(checked(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                      "make a UDP socket")),
       endpoint_(endpoint) {
   const int on = 1;
   setsockopt(socket_.get(), IPPROTO_IP, IP_PKTINFO, &on, sizeof on);
@@ -34,8 +34,8 @@ RankSocket::RankSocket(wire::Endpoint endpoint)
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
   const std::string action = "listen on UDP " + wire::to_string(endpoint);
-  api::checked(bind(socket_.get(), generic, size), action);
-  api::checked(getsockname(socket_.get(), generic, &size), action);
+  checked(bind(socket_.get(), generic, size), action);
+  checked(getsockname(socket_.get(), generic, &size), action);
   endpoint_.port = ntohs(address.sin_port);
 }
 

@@ -60,7 +60,7 @@ CaptureRequest checked(CaptureRequest request) {
 FILE* create(const std::string& path) {
   // Only for its owner: the frames hold job keys.
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor < 0) pipeline::throw_errno("cannot create " + path);
+  if (descriptor < 0) throw_errno("cannot create " + path);
   return fdopen(descriptor, "w");
 }
 

@@ -20,8 +20,8 @@ constexpr size_t kMaxStrangers = 2 * config::kMaxPorts;
 constexpr Duration kLongestDrain = std::chrono::seconds(1);
 
 Descriptor unix_socket() {
-  return pipeline::must_open(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                             "cannot make a Unix socket");
+  return must_open(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                   "cannot make a Unix socket");
 }
 
 Descriptor listen_at(const std::string& path) {
@@ -40,7 +40,7 @@ Descriptor listen_at(const std::string& path) {
   Descriptor listener = unix_socket();
   if (bind(listener.get(), generic, sizeof address) != 0 ||
       listen(listener.get(), SOMAXCONN) != 0) {
-    pipeline::throw_errno("cannot serve memif on " + path);
+    throw_errno("cannot serve memif on " + path);
   }
   return listener;
 }
@@ -88,7 +88,7 @@ MemifServer::MemifServer(const config::SwitchConfig& config, pipeline::Dataplane
                          std::function<void(uint16_t)> on_closed)
     : dataplane_(dataplane),
       on_closed_(std::move(on_closed)),
-      events_(pipeline::must_open(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll set")) {
+      events_(must_open(epoll_create1(EPOLL_CLOEXEC), "cannot make an epoll set")) {
   for (const auto& port : dataplane.ports) {
     auto* const memif = dynamic_cast<pipeline::MemifPort*>(port.get());
     if (memif == nullptr) continue;

@@ -13,8 +13,8 @@ ReportService::ReportService(pipeline::Dataplane& dataplane, Neighbours& neighbo
       neighbours_(neighbours),
       collector_(dataplane.settings.telemetry.collector.value_or(wire::Endpoint{})) {
   if (!dataplane.settings.telemetry.collector) return;
-  socket_ = pipeline::must_open(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                                "cannot open a socket for telemetry reports");
+  socket_ = must_open(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                      "cannot open a socket for telemetry reports");
 }
 
 void ReportService::read_mail(Time now) {

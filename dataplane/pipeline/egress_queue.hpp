@@ -8,7 +8,7 @@
 #include "dataplane/pipeline/cycles.hpp"
 #include "dataplane/pipeline/monitor.hpp"
 #include "dataplane/pipeline/port.hpp"
-#include "dataplane/pipeline/random.hpp"
+#include "dataplane/wire/random.hpp"
 
 namespace weir::pipeline {
 
@@ -81,7 +81,7 @@ class EgressQueue {
   PortCounters& counters_;
   std::unique_ptr<Monitor> monitor_;
   QueueSettings settings_;
-  Random random_;
+  SplitMix64 random_;
   bool handles_int_;
   bool port_lends_room_;
   bool has_reserved_ = false;

@@ -7,7 +7,7 @@
 
 #include "dataplane/pipeline/cycles.hpp"
 #include "dataplane/pipeline/packet.hpp"
-#include "dataplane/pipeline/random.hpp"
+#include "dataplane/wire/random.hpp"
 
 namespace weir::pipeline {
 
@@ -31,7 +31,7 @@ class FaultInjector {
   // Injectors with different `stream` numbers are independent.
   FaultInjector(const FaultSettings& settings, uint32_t stream)
       : settings_(settings),
-        random_(Random(settings.seed).next() ^ Random(~uint64_t{stream}).next()),
+        random_(SplitMix64(settings.seed).next() ^ SplitMix64(~uint64_t{stream}).next()),
         hold_cycles_(to_cycles(kLongestHold)) {
     held_.reserve(kMaxHeld);
   }
@@ -72,7 +72,7 @@ class FaultInjector {
   };
 
   FaultSettings settings_;
-  Random random_;
+  SplitMix64 random_;
   Cycles hold_cycles_;
   uint64_t passed_ = 0;
   std::vector<Held> held_;

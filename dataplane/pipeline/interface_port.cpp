@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "dataplane/pipeline/system_call.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::pipeline {

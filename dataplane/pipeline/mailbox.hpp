@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "dataplane/pipeline/packet.hpp"
-#include "dataplane/pipeline/system_call.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::pipeline {
 

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataplane/pipeline/system_call.hpp"
 #include "dataplane/wire/memif.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::pipeline {
 

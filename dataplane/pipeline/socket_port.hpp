@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dataplane/pipeline/port.hpp"
-#include "dataplane/pipeline/system_call.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::pipeline {
 

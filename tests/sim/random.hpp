@@ -4,21 +4,14 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "dataplane/wire/random.hpp"
 #include "dataplane/wire/time.hpp"
 
 namespace weir::sim {
 
-// SplitMix64.
-class Random {
+class Random : public SplitMix64 {
  public:
-  explicit Random(uint64_t seed) : state_(seed) {}
-
-  uint64_t next() {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-  }
+  using SplitMix64::SplitMix64;
 
   template <typename T>
   T below(T end) {
@@ -35,9 +28,6 @@ class Random {
 
   // A stream of its own, so that what one part draws does not shift the choices of another.
   Random fork() { return Random(next()); }
-
- private:
-  uint64_t state_;
 };
 
 }  // namespace weir::sim

@@ -11,13 +11,12 @@
 #include <array>
 #include <chrono>
 
-#include "ctrl/api/checked.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::doctor {
 namespace {
 
-using api::checked;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kAttempts = 5;

@@ -14,15 +14,14 @@
 #include <optional>
 #include <set>
 
-#include "ctrl/api/checked.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::lab {
 namespace {
 
 namespace fs = std::filesystem;
-using api::checked;
 using Identity = std::pair<dev_t, ino_t>;
 
 constexpr const char* kFolder = "/var/run/netns";

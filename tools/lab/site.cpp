@@ -8,8 +8,8 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "ctrl/api/checked.hpp"
 #include "ctrl/config/spelling.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::lab {
@@ -32,7 +32,7 @@ Site::Site(std::string lab) : lab_(std::move(lab)), folder_("/run/weir-lab-" + l
 
 Descriptor Site::lock() const {
   Descriptor file(open((folder_ / "lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
-  if (file.get() >= 0) api::checked(flock(file.get(), LOCK_EX), "lock the lab");
+  if (file.get() >= 0) checked(flock(file.get(), LOCK_EX), "lock the lab");
   return file;
 }
 

@@ -3,14 +3,14 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "ctrl/api/checked.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::lab {
 
 std::optional<pid_t> switch_pid(const std::string& socket_path) {
-  const Descriptor client(api::checked(
-      socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
+  const Descriptor client(
+      checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
   sockaddr_un address{.sun_family = AF_UNIX};
   socket_path.copy(address.sun_path, sizeof address.sun_path - 1);
   ucred peer{};

@@ -5,7 +5,7 @@
 
 #include <atomic>
 
-#include "ctrl/api/checked.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::launch {
 namespace {
@@ -15,7 +15,7 @@ std::atomic<int> queue_input = -1;
 // The pipe is never closed, since a handler may still be running on another thread.
 int open_queue() {
   std::array<int, 2> ends{};
-  api::checked(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
+  checked(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
   queue_input = ends[1];
   return ends[0];
 }

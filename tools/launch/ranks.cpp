@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ctrl/api/checked.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 #include "dataplane/wire/time.hpp"
 #include "tools/launch/interrupts.hpp"
@@ -26,8 +26,7 @@ class Keeper {
     for (const Program& program : programs) ranks_.emplace_back(program);
     std::vector<pid_t> pids(ranks_.size());
     std::array<int, 2> ends{};
-    api::checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
-                 "make a socket");
+    checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
     socket_ = Descriptor(ends[0]);
     const Descriptor far_end(ends[1]);
 
@@ -41,7 +40,7 @@ class Keeper {
       keep(ranks_, pids, far_end.get());
     }
     pthread_sigmask(SIG_SETMASK, &old, nullptr);
-    api::checked(pid_, "start a process");
+    checked(pid_, "start a process");
   }
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;

@@ -1,4 +1,4 @@
-// SplitMix64. Unlike <random>'s distributions, it draws the same with every standard library.
+// The planners' seeded choices.
 #pragma once
 
 #include <cstddef>
@@ -7,24 +7,19 @@
 #include <utility>
 #include <vector>
 
+#include "dataplane/wire/random.hpp"
+
 namespace weir::plan {
 
-class Random {
+class Random : public SplitMix64 {
  public:
   // Each task of a parallel loop makes its own from its index, so no draw depends on a thread.
-  Random(std::initializer_list<uint64_t> keys) {
+  Random(std::initializer_list<uint64_t> keys) : SplitMix64(0) {
     for (const uint64_t key : keys) state_ = next() ^ key;
   }
 
-  uint64_t next() {
-    uint64_t mixed = state_ += 0x9e3779b97f4a7c15;
-    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
-    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
-    return mixed ^ (mixed >> 31);
-  }
   uint32_t below(size_t limit) { return ((next() >> 32) * limit) >> 32; }
-  double unit() { return static_cast<double>(next() >> 11) * 0x1p-53; }
-  bool chance(double probability) { return unit() < probability; }
+  bool chance(double probability) { return happens(probability); }
 
   template <typename Item>
   const Item& pick(const std::vector<Item>& items) {
@@ -36,9 +31,6 @@ class Random {
       std::swap(items[left - 1], items[below(left)]);
     }
   }
-
- private:
-  uint64_t state_ = 0;
 };
 
 }  // namespace weir::plan
