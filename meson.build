@@ -13,6 +13,11 @@ add_project_arguments(
     '-Wno-missing-field-initializers', '-fvisibility=hidden', '-fvisibility-inlines-hidden'),
   language: 'cpp')
 
+# Elsewhere compilers fuse a multiply and an add, which rounds differently than on x86.
+if host_machine.cpu_family() != 'x86_64'
+  add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
+endif
+
 # Headers are included by their path from the top of the tree.
 root_include = include_directories('.')
 with_switch = get_option('switch')

@@ -76,7 +76,8 @@ bool can_reserve_hugepages(uint64_t bytes) {
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_log2 << MAP_HUGE_SHIFT, -1, 0);
     return memory != MAP_FAILED && munmap(memory, length) == 0;
   };
-  return can_reserve(21) || can_reserve(30);
+  // The others are those of Arm kernels, whose default with 64 KiB pages is 512 MiB.
+  return can_reserve(21) || can_reserve(30) || can_reserve(25) || can_reserve(29);
 }
 
 bool wants_hugepages(const EalNeeds& needs) {

@@ -1,5 +1,6 @@
 #include "dataplane/forward/rcu.hpp"
 
+#include <atomic>
 #include <chrono>
 #include <new>
 #include <thread>
@@ -17,6 +18,9 @@ Rcu::Rcu(uint16_t cores)
 
 void Rcu::synchronize() {
   const uint64_t token = rte_rcu_qsbr_start(state_.get());
+  // With the fence of a core that comes online: it sees the withdrawal, or this sees it online.
+  // DPDK's release and acquire do not order that on processors with LDAPR, such as BlueField-3.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   // DPDK's own wait spins, and the core that it waits for may need this very CPU.
   while (rte_rcu_qsbr_check(state_.get(), token, false) == 0) {
     std::this_thread::sleep_for(std::chrono::microseconds(20));

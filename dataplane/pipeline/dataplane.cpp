@@ -50,6 +50,9 @@ void Dataplane::wake_cores() {
 }
 
 void Dataplane::await_round() {
+  // A count of rounds may lag behind its core, so it cannot show that the core has seen the
+  // caller's changes. A grace period does.
+  rcu.synchronize();
   // The round that ends next may have begun before the call, so it takes two.
   std::vector<uint64_t> goals;
   for (const auto& core : cores) goals.push_back(core->rounds + 2);

@@ -132,6 +132,8 @@ size_t Memif::commit(std::span<const uint32_t> lengths) {
   auto& ring = region_->to_server;
   for (const uint32_t length : lengths) ring.slots[sent_++ % kSlots].bytes = length;
   ring.head.store(sent_, std::memory_order_release);
+  // A server that stops polling looks at the ring once more, so one of the two sees the other.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   if ((ring.flags.load(std::memory_order_relaxed) & Ring::kPolling) == 0) server_bell_.ring();
   return lengths.size();
 }
