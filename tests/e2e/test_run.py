@@ -42,7 +42,7 @@ def test_sixteen_ranks_and_the_table(run):
     assert job.stderr == ""
 
 
-def test_ranks_beyond_the_memif_ports_use_udp(run):
+def test_it_has_more_memif_ports_than_dpdk_has_devices(run):
     job = run(
         "weir",
         "run",
@@ -58,7 +58,7 @@ def test_ranks_beyond_the_memif_ports_use_udp(run):
         1,
         env={"WEIR_DEBUG": 1},
     )
-    assert job.stderr.count("transport udp") == 2
+    assert job.stderr.count("transport dpdk") == 34
 
 
 def test_an_ordinary_user(run, runtime_dir):

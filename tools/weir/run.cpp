@@ -19,8 +19,7 @@ namespace weir::tools {
 namespace {
 
 constexpr int64_t kMaxRanks = 256;
-// DPDK is usually built for 32 ports. Further ranks use UDP.
-constexpr uint32_t kMaxMemifPorts = 32;
+constexpr uint32_t kMaxMemifPorts = config::kMaxPorts - 1;  // The last rank of all uses UDP.
 constexpr wire::Ipv4 kLoopback{0x7f000001};
 
 struct RunOptions {
