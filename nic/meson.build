@@ -1,5 +1,8 @@
 public_include = include_directories('include')
 subdir('protocol')
+if with_switch
+  subdir('dpu')
+endif
 
 exports = files('exports.map')
 export_arguments = [

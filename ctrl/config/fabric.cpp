@@ -15,7 +15,7 @@ namespace {
 
 using Role = Fabric::Role;
 
-constexpr std::array<std::string_view, 3> kRoleNames = {"host", "switch", "bridge"};
+constexpr std::array<std::string_view, 4> kRoleNames = {"host", "switch", "bridge", "dpu"};
 
 template <typename Thing>
 Error unknown(std::string_view what, std::string_view name, const std::vector<Thing>& things) {
@@ -88,6 +88,25 @@ void read_link(const Value& value, Fabric& fabric) {
   fabric.links.push_back(link);
 }
 
+void check_dpu(const Value& value, const Fabric& fabric, Fabric::NodeId id) {
+  const std::vector<uint32_t>& links = fabric.nodes[id].links;
+  const size_t to_hosts = std::ranges::count_if(links, [&](uint32_t link) {
+    return fabric.nodes[fabric.links[link].other_end(id)].role == Role::kHost;
+  });
+  if (to_hosts == 0 || links.size() != to_hosts + 1) {
+    value.fail(concat("a DPU has links to its host and one uplink, not ", to_hosts, " and ",
+                      links.size() - to_hosts, "; make each port of a card a node of its own"));
+  }
+}
+
+bool has_only_summing_dpus(const Fabric& fabric, Fabric::NodeId host) {
+  const std::vector<uint32_t>& links = fabric.nodes[host].links;
+  return !links.empty() && std::ranges::all_of(links, [&](uint32_t link) {
+    const Fabric::Node& peer = fabric.nodes[fabric.links[link].other_end(host)];
+    return peer.role == Role::kDpu && peer.memory_bytes != 0;
+  });
+}
+
 void read_roots(const Value& value, Fabric& fabric, Fabric::Job& job) {
   std::vector<bool> listed(fabric.nodes.size());
   for (const Value& item : value.items()) {
@@ -112,7 +131,7 @@ void read_workers(const Fields& fields, Fabric& fabric, Fabric::Job& job) {
     if (worker.role != Role::kHost) {
       item.fail(concat(quote(worker.name), " is a ", to_string(worker.role), ", not a host"));
     }
-    worker.sums_own_ranks |= job.ranks_per_host > 1;
+    worker.sums_own_ranks |= job.ranks_per_host > 1 && !has_only_summing_dpus(fabric, id);
     job.workers.insert(job.workers.end(), job.ranks_per_host, id);
     if (job.ranks_per_host > 1 && job.workers.size() > wire::kMaxRanks) {
       workers.fail(concat("a job has at most ", wire::kMaxRanks, " ranks"));
@@ -217,6 +236,10 @@ Fabric parse_fabric(const std::string& file, const std::string& text) {
   if (fabric.nodes.empty()) nodes.fail("a fabric needs at least one node");
   if (const auto links = fields.get("links")) {
     for (const Value& link : links->items()) read_link(link, fabric);
+  }
+  for (const auto& [name, node] : nodes.named()) {
+    const Fabric::NodeId id = fabric.node_id(name);
+    if (fabric.nodes[id].role == Role::kDpu) check_dpu(node, fabric, id);
   }
   if (const auto jobs = fields.get("jobs")) {
     for (const auto& [name, job] : jobs->named()) read_job(name, job, fabric);

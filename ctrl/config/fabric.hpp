@@ -18,7 +18,7 @@ namespace weir::config {
 struct Fabric {
   using NodeId = uint32_t;  // An index into `nodes`.
 
-  enum class Role : uint8_t { kHost, kSwitch, kBridge };
+  enum class Role : uint8_t { kHost, kSwitch, kBridge, kDpu };
 
   struct Node {
     std::string name;
@@ -27,9 +27,9 @@ struct Fabric {
     uint64_t aggregate_rate_bps = 0;  // 0 for no limit.
     uint32_t gpus = 0;
     uint32_t cpus = 0;
-    bool is_root = false;               // Of any job.
-    std::vector<uint32_t> links;        // Indexes into `links`, in the file's order.
-    bool sums_own_ranks = false;        // Some job has `ranks_per_host` on it.
+    bool is_root = false;         // Of any job.
+    std::vector<uint32_t> links;  // Indexes into `links`, in the file's order.
+    bool sums_own_ranks = false;  // Some job has `ranks_per_host` on it, and no DPU sums them.
     std::optional<wire::Ipv4> address;  // On each link that gives it no other.
     std::string management;             // Its switch's Unix socket, or http://HOST:PORT.
 

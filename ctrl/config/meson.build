@@ -5,6 +5,7 @@ config = declare_dependency(
   link_with: static_library('config',
     files(
       'document.cpp',
+      'dpu_keys.cpp',
       'fabric.cpp',
       'reader.cpp',
       'spelling.cpp',

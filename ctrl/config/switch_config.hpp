@@ -106,6 +106,19 @@ struct Faults {
   uint64_t seed = 1;
 };
 
+// The switch stands between a host and its uplink, and passes on what is not for itself.
+struct Dpu {
+  enum class Offload : uint8_t { kAuto, kOn, kOff };
+  struct Host {
+    std::string port;
+    std::vector<wire::Mac> macs;  // Of the stations behind it, for offload.
+  };
+
+  std::string uplink;
+  std::vector<Host> hosts;
+  Offload offload = Offload::kAuto;
+};
+
 enum class Hugepages : uint8_t { kAuto, kOn, kOff };
 
 struct SwitchConfig {
@@ -121,6 +134,7 @@ struct SwitchConfig {
   Management management;
   Faults faults;
   telemetry::Settings telemetry;
+  std::optional<Dpu> dpu;
 };
 
 // Reads a file and resolves it. Throws Error.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_config.hpp"
@@ -21,12 +22,6 @@ wire::Prefix parse_own_address(std::string_view text) {
     throw Error(quote(text) + " is not an IPv4 address with a prefix length, such as 10.0.0.1/24");
   }
   return *prefix;
-}
-
-wire::Mac parse_mac(std::string_view text) {
-  const auto mac = wire::parse_mac(text);
-  if (!mac) throw Error(quote(text) + " is not a MAC address, such as 02:00:00:00:00:01");
-  return *mac;
 }
 
 // Numbers and ranges, as in [2, 4-7] or "2,4-7".
@@ -200,7 +195,7 @@ void read_faults(const Value& value, Faults& faults) {
 SwitchConfig read_switch(const Value& root) {
   const Fields fields =
       root.file_fields({"name", "cores", "udp_port", "hugepages", "aggregation", "tenants", "ports",
-                        "bridge", "routes", "management", "faults", "telemetry"});
+                        "dpu", "bridge", "routes", "management", "faults", "telemetry"});
   SwitchConfig config;
   if (const auto name = fields.get("name")) config.name = name->text();
   if (const auto cores = fields.get("cores")) read_cores(*cores, config);
@@ -215,6 +210,7 @@ SwitchConfig read_switch(const Value& root) {
   if (const auto ports = fields.get("ports")) {
     for (const auto& [name, port] : ports->named()) config.ports.push_back(read_port(name, port));
   }
+  if (const auto dpu = fields.get("dpu")) config.dpu = read_dpu(*dpu);
   if (const auto bridge = fields.get("bridge")) read_bridge(*bridge, config.bridge);
   if (const auto routes = fields.get("routes")) {
     for (const Value& route : routes->items()) config.routes.push_back(read_route(route));
@@ -231,6 +227,12 @@ wire::Ipv4 parse_address(std::string_view text) {
   const auto address = wire::parse_ipv4(lower(text) == "localhost" ? "127.0.0.1" : text);
   if (!address) throw Error(quote(text) + " is not an IPv4 address, such as 10.0.0.1");
   return *address;
+}
+
+wire::Mac parse_mac(std::string_view text) {
+  const auto mac = wire::parse_mac(text);
+  if (!mac) throw Error(quote(text) + " is not a MAC address, such as 02:00:00:00:00:01");
+  return *mac;
 }
 
 wire::Prefix parse_destination(std::string_view text) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "dataplane/wire/frame.hpp"
@@ -68,6 +69,16 @@ Json describe(const Bridge& bridge) {
   return json;
 }
 
+Json describe(const Dpu& dpu) {
+  Json json = {{"uplink", dpu.uplink}};
+  for (const Dpu::Host& host : dpu.hosts) {
+    Json& own = json["hosts"].emplace_back(Json{{"port", host.port}});
+    for (const wire::Mac& mac : host.macs) own["macs"].push_back(to_string(mac));
+  }
+  json["offload"] = kOffloadNames[static_cast<size_t>(dpu.offload)];
+  return json;
+}
+
 Json describe(const Route& route) {
   Json json = {{"to", to_string(route.to)}};
   for (const wire::Ipv4 hop : route.via) json["via"].push_back(to_string(hop));
@@ -119,6 +130,7 @@ Json describe(const SwitchConfig& config) {
     json["tenants"][tenant.name] = describe(tenant);
   }
   for (const Port& port : config.ports) json["ports"][port.name] = describe(port);
+  if (config.dpu) json["dpu"] = describe(*config.dpu);
   json["bridge"] = describe(config.bridge);
   for (const Route& route : config.routes) json["routes"].push_back(describe(route));
   json["management"] = describe(config.management);

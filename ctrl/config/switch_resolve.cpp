@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/telemetry_keys.hpp"
@@ -126,6 +127,7 @@ SwitchConfig resolve(SwitchConfig config) {
   require_name(config.name, {"name"});
   resolve_cores(config);
   resolve_policy(config.aggregation);
+  resolve_dpu(config);
   resolve_ports(config);
   require_range<Duration>(config.bridge.ageing, 100ms, 24h, {"bridge", "ageing"}, format_duration);
   require_range(config.bridge.max_macs, 8, kMaxMacs, {"bridge", "max_macs"});

@@ -41,7 +41,7 @@ std::vector<OwnAddress> own_addresses(const SwitchConfig& config) {
     const auto carries = [&](const Port& port) {
       return port.vlan == own.vlan || std::ranges::binary_search(port.vlans, own.vlan);
     };
-    require(own.vlan != 0 && std::ranges::any_of(config.ports, carries), setting,
+    require(own.vlan != 0 && (config.dpu || std::ranges::any_of(config.ports, carries)), setting,
             concat("no bridge port is in VLAN ", own.vlan));
     all.push_back({own.address, true, setting});
   }

@@ -49,6 +49,7 @@ void require_socket_path(const std::string& path, const Setting& setting);
 // The fabric file has these too.
 class Value;
 wire::Ipv4 parse_address(std::string_view text);
+wire::Mac parse_mac(std::string_view text);
 wire::Prefix parse_destination(std::string_view text);
 std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text);
 jobs::Tenant read_tenant(const std::string& name, const Value& value);

@@ -116,6 +116,7 @@ class Builder {
     const auto only_bridges = [&](size_t at) {
       const NodeId node = flow.path[at];
       return survey_.fabric().nodes[node].role == Fabric::Role::kBridge ||
+             survey_.fabric().nodes[node].role == Fabric::Role::kDpu ||
              !survey_.fabric().address_on(node, flow.links[at - 1]) ||
              (survey_.view(node) != nullptr && !routes(node));
     };

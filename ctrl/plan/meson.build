@@ -11,6 +11,7 @@ plan = declare_dependency(
   dependencies: config,
   link_with: static_library('plan',
     files(
+      'dpus.cpp',
       'model/cuts.cpp',
       'model/fair_share.cpp',
       'model/hops.cpp',

@@ -1,5 +1,6 @@
 #include "ctrl/plan/planner.hpp"
 
+#include "ctrl/plan/dpus.hpp"
 #include "ctrl/plan/rate/ecmp.hpp"
 #include "ctrl/plan/rate/rates.hpp"
 #include "ctrl/plan/traffic/parts.hpp"
@@ -101,6 +102,7 @@ Plan make_plan(const Fabric& fabric, const Options& options) {
     }
   }
   if (!problem.jobs.empty()) solve(problem, plan);
+  sum_on_dpus(problem, plan);
   validate(fabric, options, plan);
   return plan;
 }

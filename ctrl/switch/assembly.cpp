@@ -10,6 +10,7 @@
 
 #include "ctrl/switch/eal.hpp"
 #include "ctrl/switch/log.hpp"
+#include "ctrl/switch/offload.hpp"
 #include "dataplane/pipeline/interface_port.hpp"
 #include "dataplane/pipeline/memif_port.hpp"
 #include "dataplane/pipeline/socket_port.hpp"
@@ -169,11 +170,12 @@ forward::Topology topology_of(const config::SwitchConfig& config,
     if (port.mode == PortMode::kRouted) attachment.mode = forward::Mode::kRouted;
     if (port.kind == PortKind::kSocket) attachment.address = wire::Prefix{port.socket_address};
     for (const uint16_t vlan : port.vlans) attachment.tagged_vlans.set(vlan);
+    if (config.dpu) attachment.tagged_vlans.set();
     attachments.push_back(std::move(attachment));
   }
   std::vector<forward::VlanAddress> addresses;
   for (const auto& [vlan, address] : config.bridge.addresses) addresses.push_back({vlan, address});
-  return {std::move(attachments), addresses};
+  return {std::move(attachments), addresses, config.dpu.has_value()};
 }
 
 pipeline::Settings settings_of(const config::SwitchConfig& config) {
@@ -247,6 +249,7 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
   forward::Topology topology = topology_of(config, ports);
   dataplane = std::make_unique<pipeline::Dataplane>(settings_of(config), *pools, std::move(ports),
                                                     std::move(topology));
+  bypass = start_offload(config, *dataplane);
 }
 
 }  // namespace weir::control

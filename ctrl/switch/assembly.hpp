@@ -7,6 +7,7 @@
 
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/switch/switch.hpp"
+#include "dataplane/pipeline/bypass.hpp"
 #include "dataplane/pipeline/dataplane.hpp"
 
 namespace weir::control {
@@ -20,6 +21,7 @@ struct Assembly {
   bool has_hugepages = false;
   std::unique_ptr<pipeline::Pools> pools;
   std::unique_ptr<pipeline::Dataplane> dataplane;
+  std::unique_ptr<pipeline::Bypass> bypass;
 };
 
 pipeline::QueueSettings queue_settings(const config::Queue& queue);

@@ -13,6 +13,7 @@ switch = declare_dependency(
       'memif_server.cpp',
       'neighbours.cpp',
       'network_service.cpp',
+      'offload.cpp',
       'path_finder.cpp',
       'pins.cpp',
       'report_service.cpp',

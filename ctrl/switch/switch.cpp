@@ -37,8 +37,7 @@ Switch::Parts::Parts(config::SwitchConfig resolved, const std::vector<std::strin
       assembly(config, eal_arguments, make_port),
       dataplane(*assembly.dataplane),
       started_at(now()),
-      stop_event(
-          pipeline::must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")),
+      stop_event(must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")),
       network(config, dataplane, started_at),
       jobs(config.aggregation, dataplane, network.paths()),
       reports(dataplane, network.neighbours()),
@@ -143,6 +142,11 @@ config::SwitchConfig Switch::config() const {
 }
 
 Duration Switch::uptime() const { return Parts::now() - parts_->started_at; }
+
+void Switch::await_progress() const {
+  const auto locked = parts_->lock();
+  parts_->dataplane.await_round();
+}
 
 void Switch::set_forwarding(bool on) {
   parts_->dataplane.is_forwarding = on;

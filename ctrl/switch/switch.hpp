@@ -50,6 +50,9 @@ class Switch {
   uint16_t udp_port(uint16_t port) const;
   Duration uptime() const;
 
+  // Returns once the control plane and every core have shown that they still run.
+  void await_progress() const;
+
   // While it is off, no port is read.
   void set_forwarding(bool on);
   bool is_forwarding() const;

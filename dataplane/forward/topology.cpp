@@ -4,8 +4,9 @@
 
 namespace weir::forward {
 
-Topology::Topology(std::vector<Attachment> ports, const std::vector<VlanAddress>& vlan_addresses)
-    : ports_(std::move(ports)), members_(kVlanCount) {
+Topology::Topology(std::vector<Attachment> ports, const std::vector<VlanAddress>& vlan_addresses,
+                   bool is_transparent)
+    : ports_(std::move(ports)), members_(kVlanCount), is_transparent_(is_transparent) {
   for (size_t index = 0; index < ports_.size(); ++index) {
     const Attachment& port = ports_[index];
     const auto id = static_cast<uint16_t>(index);

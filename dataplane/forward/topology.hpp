@@ -48,12 +48,15 @@ struct VlanAddress {
 
 class Topology {
  public:
-  Topology(std::vector<Attachment> ports, const std::vector<VlanAddress>& vlan_addresses);
+  Topology(std::vector<Attachment> ports, const std::vector<VlanAddress>& vlan_addresses,
+           bool is_transparent = false);
 
   const Attachment& port(uint16_t id) const { return ports_[id]; }
   std::span<const Interface> interfaces() const { return interfaces_; }
   std::span<const uint16_t> members(uint16_t vlan) const { return members_[vlan]; }
   bool has_address_in(uint16_t vlan) const { return addressed_vlans_[vlan]; }
+  // As on a DPU: the bridge changes no tag, and passes link-local frames too.
+  bool is_transparent() const { return is_transparent_; }
   // That of the first bridge port, on every port of the bridge.
   const wire::Mac& bridge_mac() const { return bridge_mac_; }
   const wire::Mac& own_mac(uint16_t id) const {
@@ -77,6 +80,7 @@ class Topology {
   std::vector<Interface> interfaces_;
   std::vector<std::vector<uint16_t>> members_;
   std::bitset<kVlanCount> addressed_vlans_;
+  bool is_transparent_;
   wire::Mac bridge_mac_;
   std::vector<wire::Ipv4> routed_addresses_;  // Sorted, like the next.
   std::vector<wire::Ipv4> all_addresses_;     // Empty if any address will do.

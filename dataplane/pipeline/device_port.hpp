@@ -40,6 +40,7 @@ class DevicePort : public Port {
 
   DevicePort(uint16_t id, Device device, const DeviceSettings& settings, const Pools& pools);
 
+  uint16_t device() const { return device_.id(); }
   // Whether it shares the NIC with the kernel, and takes only Weir's flows.
   bool is_isolated() const { return is_isolated_; }
 

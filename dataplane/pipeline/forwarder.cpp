@@ -60,7 +60,10 @@ void Forwarder::flood(uint16_t vlan, const Transit& transit) {
 }
 
 void Forwarder::send_on_port(uint16_t port, uint16_t tag, Transit transit) {
-  if (tag != transit.tag || transit.link_bytes != wire::link_bytes(tag)) retag(transit, tag);
+  if ((tag != transit.tag || transit.link_bytes != wire::link_bytes(tag)) &&
+      (transit.from == Transit::kFromSwitch || !dataplane_.topology.is_transparent())) {
+    retag(transit, tag);
+  }
   if (transit.frame->pkt_len <= transit.link_bytes + dataplane_.ports[port]->mtu() ||
       fits_without_int(port, transit)) {
     core_.transmit(port, std::move(transit.frame));

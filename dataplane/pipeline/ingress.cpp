@@ -196,7 +196,8 @@ void Ingress::learn(uint16_t port, uint64_t source_key, bool is_known) {
 void Ingress::bridge(const Arrival& arrival, Station destination) {
   const wire::Framing link = arrival.link;
   if (const uint64_t mac = wire::destination_of(arrival.frame.bytes); is_group(mac)) {
-    if (is_link_local(mac)) return drop(arrival, Drop::kLinkLocal);
+    if (is_link_local(mac) && !dataplane_.topology.is_transparent())
+      return drop(arrival, Drop::kLinkLocal);
     if (link.type == wire::kEtherTypeArp && dataplane_.topology.has_address_in(arrival.vlan)) {
       punt(arrival, dataplane_.pools.copy(arrival.frame.bytes));
     }

@@ -2,6 +2,7 @@ pipeline = declare_dependency(
   dependencies: [aggregate, forward, telemetry],
   link_with: static_library('pipeline',
     files(
+      'bypass.cpp',
       'core.cpp',
       'dataplane.cpp',
       'device_port.cpp',

@@ -33,12 +33,12 @@ std::set<uint32_t> shared_rails(const Layout& layout, const Fabric::Job& job) {
   return rails;
 }
 
-// A router has one way in. Any other aggregator has one for each of its links.
+// A router or DPU has one way in. Any other aggregator has one for each of its links.
 std::vector<wire::Ipv4> addresses_on_rail(const Layout& layout, NodeId id, uint32_t rail) {
   std::vector<wire::Ipv4> addresses;
   for (const Layout::Interface& interface : layout.interfaces(id)) {
     if (layout.rail(interface) != rail) continue;
-    if (layout.is_router(id)) return {layout.addresses(id).front()};
+    if (layout.is_router(id) || layout.is_dpu(id)) return {layout.addresses(id).front()};
     addresses.push_back(interface.address->address);
   }
   return addresses;
@@ -50,8 +50,7 @@ std::pair<uint32_t, uint32_t> distance(const Layout& layout, NodeId from, const 
   std::vector<NodeId> queue = {from};
   for (size_t next = 0; next < queue.size(); ++next) {
     const NodeId id = queue[next];
-    if (id != from && !layout.is_router(id) && layout.node(id).role != Fabric::Role::kBridge)
-      continue;
+    if (id != from && !layout.is_router(id) && !layout.is_layer_2(id)) continue;
     for (const uint32_t link : layout.node(id).links) {
       const NodeId peer = layout.fabric().links[link].other_end(id);
       if (links.emplace(peer, links[id] + 1).second) queue.push_back(peer);

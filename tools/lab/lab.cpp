@@ -8,6 +8,7 @@
 #include "tools/lab/controller_settings.hpp"
 #include "tools/lab/job_settings.hpp"
 #include "tools/lab/namespaces.hpp"
+#include "tools/lab/process.hpp"
 #include "tools/lab/switch_pid.hpp"
 #include "tools/lab/wiring.hpp"
 
@@ -71,7 +72,8 @@ void Lab::set_rate(NodeId id, uint32_t link, uint64_t rate_bps) const {
   const std::string socket = site_.management_socket(layout_.node(id).name);
   if (layout_.node(id).role != Fabric::Role::kSwitch) {
     Wiring(site_.lab(), layout_).set_rate(id, interface, rate_bps);
-  } else if (switch_pid(socket)) {
+  }
+  if (layout_.node(id).role != Fabric::Role::kHost && switch_pid(socket)) {
     api::Client(socket).set_queue_rate(interface.name, rate_bps);
   }
 }
@@ -102,6 +104,11 @@ void Lab::kill(const std::string& place) const {
   if (place == controller_name(layout_)) return;
   const NodeId id = layout_.fabric().node_id(place);
   if (layout_.node(id).role == Fabric::Role::kBridge) Wiring(site_.lab(), layout_).stop_bridge(id);
+  if (layout_.is_dpu(id)) {
+    output_of({.command = {std::filesystem::read_symlink("/proc/self/exe"), "dpu", "release",
+                           site_.ports_record(place)},
+               .network_namespace = namespace_path(site_.lab(), place)});
+  }
 }
 
 }  // namespace weir::lab

@@ -38,7 +38,7 @@ class Lab {
   // Changes both directions of every link between the two.
   void change_links(NodeId a, NodeId b, std::optional<uint64_t> rate_bps,
                     std::optional<bool> up) const;
-  // Its links stay up, as they do when a program crashes.
+  // Its links stay up, as they do when a program crashes. A DPU's bridge gets its ports back.
   void kill(const std::string& place) const;
 
  private:

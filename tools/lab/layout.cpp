@@ -67,7 +67,7 @@ Layout::Layout(Fabric fabric) : fabric_(std::move(fabric)), interfaces_(fabric_.
     }
   }
   std::vector<uint32_t> used(segments_.size());
-  for (const Role role : {Role::kSwitch, Role::kHost}) {
+  for (const Role role : {Role::kSwitch, Role::kHost, Role::kDpu}) {
     for (NodeId id = 0; id < node_count(); ++id) {
       if (node(id).role == role) assign_addresses(id, used);
     }
@@ -77,7 +77,8 @@ Layout::Layout(Fabric fabric) : fabric_(std::move(fabric)), interfaces_(fabric_.
 
 bool Layout::is_bridged(NodeId id, uint32_t link) const {
   const Role peer = node(fabric_.links[link].other_end(id)).role;
-  return node(id).role == Role::kBridge || (node(id).role == Role::kSwitch && peer == Role::kHost);
+  return is_layer_2(id) ||
+         (node(id).role == Role::kSwitch && (peer == Role::kHost || peer == Role::kDpu));
 }
 
 // For each link, a number that it shares with the links of its broadcast domain.
@@ -88,7 +89,8 @@ std::vector<uint32_t> Layout::group_links() const {
     for (const uint32_t link : node(id).links) {
       if (!is_bridged(id, link)) continue;
       if (first && !groups.join(link, *first)) {
-        throw std::runtime_error(concat("the links of bridge ", node(id).name,
+        throw std::runtime_error(concat("the links of ", to_string(node(id).role), ' ',
+                                        node(id).name,
                                         " close a loop; a fabric with loops needs switches"));
       }
       first = first.value_or(link);
@@ -152,7 +154,8 @@ std::vector<wire::Ipv4> Layout::addresses(NodeId id) const {
 }
 
 bool Layout::runs_switch(NodeId id) const {
-  return !interfaces_[id].empty() && (node(id).role == Role::kSwitch || node(id).aggregates());
+  return !interfaces_[id].empty() &&
+         (node(id).role == Role::kSwitch || is_dpu(id) || node(id).aggregates());
 }
 
 bool Layout::is_endpoint(NodeId id) const {

@@ -23,7 +23,7 @@ class Layout {
     std::string name;
     uint32_t link = 0;
     uint32_t segment = 0;
-    // None on a Linux bridge. The bridged ports of a switch all have that of its bridge.
+    // None on a Linux bridge. The bridged ports of a switch or DPU all have that of its bridge.
     std::optional<wire::Prefix> address;
     bool is_bridged = false;
   };
@@ -50,6 +50,9 @@ class Layout {
   // A switch whose links all lead to one network of Linux bridges has nothing to forward.
   bool is_endpoint(NodeId id) const;
   bool is_router(NodeId id) const;
+  bool is_dpu(NodeId id) const { return node(id).role == Fabric::Role::kDpu; }
+  // It has a Linux bridge, which on a DPU forwards whenever the switch does not.
+  bool is_layer_2(NodeId id) const { return is_dpu(id) || node(id).role == Fabric::Role::kBridge; }
 
   // Segments that can reach each other are on one rail. Hosts do not join rails.
   uint32_t rail(const Interface& interface) const;

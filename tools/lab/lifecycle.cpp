@@ -57,7 +57,7 @@ class Builder {
     for (const auto& [node, text] : configs) {
       write_file(site_.switch_file(node), text);
       const launch::Program program{
-          .command = {fs::read_symlink("/proc/self/exe"), "switch", "-c", site_.switch_file(node)},
+          .command = switch_command(node),
           // DPDK makes its own folder there.
           .environment = {{"RUNTIME_DIRECTORY", site_.folder()}, {"NOTIFY_SOCKET", ""}},
           .network_namespace = namespace_path(site_.lab(), node)};
@@ -84,6 +84,16 @@ class Builder {
   }
 
  private:
+  // On a DPU it takes the steps of weir-dpu@.service.
+  std::vector<std::string> switch_command(const std::string& node) const {
+    const std::string weir = fs::read_symlink("/proc/self/exe");
+    const std::string file = site_.switch_file(node);
+    if (!layout_.is_dpu(layout_.fabric().node_id(node))) return {weir, "switch", "-c", file};
+    constexpr const char* kSteps =
+        R"("$0" dpu take -c "$1" "$2" && "$0" switch -c "$1"; "$0" dpu release "$2")";
+    return {"sh", "-c", kSteps, weir, file, site_.ports_record(node)};
+  }
+
   void stop_if_interrupted() const {
     if (interrupts_.take() != 0) throw std::runtime_error("interrupted");
   }

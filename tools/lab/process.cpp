@@ -4,19 +4,17 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 
-#include "ctrl/api/checked.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::lab {
 namespace {
 
-using api::checked;
-
-pid_t start(const launch::Program& program, const Descriptor& input, const Descriptor& output) {
+pid_t start(const launch::Program& program, const Descriptor& input, const Descriptor& output,
+            const Descriptor& errors) {
   const launch::Executable executable(program);
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
@@ -30,7 +28,7 @@ pid_t start(const launch::Program& program, const Descriptor& input, const Descr
     setsid();
     dup2(input.get(), STDIN_FILENO);
     dup2(output.get(), STDOUT_FILENO);
-    dup2(output.get(), STDERR_FILENO);
+    dup2(errors.get(), STDERR_FILENO);
     dup2(childs_end.get(), kFailures);
     fcntl(kFailures, F_SETFD, FD_CLOEXEC);
     // A daemon that held the caller's pipes would keep their readers waiting.
@@ -44,33 +42,63 @@ pid_t start(const launch::Program& program, const Descriptor& input, const Descr
   throw executable.explain(failure);
 }
 
+Descriptor new_file() {
+  return Descriptor(checked(memfd_create("weir", MFD_CLOEXEC), "make a file"));
+}
+
+std::string text_of(const Descriptor& file) {
+  std::string text(checked(lseek(file.get(), 0, SEEK_END), "read a file"), '\0');
+  text.resize(checked(pread(file.get(), text.data(), text.size(), 0), "read a file"));
+  return text;
+}
+
+struct Ended {
+  bool is_well = false;
+  std::string output;
+  std::string errors;
+};
+
+Ended run_to_end(const launch::Program& program, const std::string& input_text) {
+  const Descriptor input = new_file();
+  const Descriptor output = new_file();
+  const Descriptor errors = new_file();
+  checked(pwrite(input.get(), input_text.data(), input_text.size(), 0), "write a file");
+  int status = 0;
+  waitpid(start(program, input, output, errors), &status, 0);
+  return {status == 0, text_of(output), text_of(errors)};
+}
+
 }  // namespace
 
 void run_script(const std::string& tool, const std::string& script,
                 const std::string& network_namespace) {
   if (script.empty()) return;
-  const Descriptor input(checked(memfd_create("script", MFD_CLOEXEC), "make a file"));
-  const Descriptor output(checked(memfd_create("output", MFD_CLOEXEC), "make a file"));
-  checked(pwrite(input.get(), script.data(), script.size(), 0), "write a script");
-  int status = 0;
+  Ended ended;
   try {
-    waitpid(start({{tool, "-batch", "-"}, {}, network_namespace}, input, output), &status, 0);
+    ended = run_to_end({{tool, "-batch", "-"}, {}, network_namespace}, script);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(concat(error.what(), "; the lab needs ip and tc, from iproute2"));
   }
-  if (status == 0) return;
-
-  std::string printed(1024, '\0');
-  printed.resize(checked(pread(output.get(), printed.data(), printed.size(), 0), "read a file"));
-  printed.resize(std::min(printed.find("\nCommand failed"), printed.size()));
+  if (ended.is_well) return;
   const std::string where = network_namespace.empty() ? "" : " in " + network_namespace;
-  throw std::runtime_error(concat(tool, " failed", where, ": ", printed));
+  throw std::runtime_error(concat(tool, " failed", where, ": ",
+                                  ended.errors.substr(0, ended.errors.find("\nCommand failed"))));
+}
+
+std::string output_of(const launch::Program& program) {
+  const Ended ended = run_to_end(program, "");
+  if (ended.is_well) return ended.output;
+  std::string command;
+  for (const std::string& word : program.command) command += word + ' ';
+  throw std::runtime_error(
+      concat(command, "failed: ", ended.errors.substr(0, ended.errors.find_last_not_of('\n') + 1)));
 }
 
 pid_t start_daemon(const launch::Program& program, const std::string& log) {
   const Descriptor input(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   const int flags = O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC;
-  return start(program, input, Descriptor(checked(open(log.c_str(), flags, 0644), "make a log")));
+  const Descriptor output(checked(open(log.c_str(), flags, 0644), "make a log"));
+  return start(program, input, output, output);
 }
 
 }  // namespace weir::lab

@@ -14,6 +14,9 @@ namespace weir::lab {
 void run_script(const std::string& tool, const std::string& script,
                 const std::string& network_namespace = "");
 
+// Runs a program to its end. Throws with its command and its errors if it fails.
+std::string output_of(const launch::Program& program);
+
 // Starts a child that outlives this process, and writes its output to a new file.
 pid_t start_daemon(const launch::Program& program, const std::string& log);
 

@@ -22,6 +22,7 @@ class Site {
   std::string hosts_file() const { return folder_ / "hosts"; }
   std::string link_file(uint32_t link) const { return folder_ / ("link" + std::to_string(link)); }
   std::string switch_file(const std::string& node) const { return folder_ / (node + ".yaml"); }
+  std::string ports_record(const std::string& node) const { return folder_ / (node + ".ports"); }
   std::string log_file(const std::string& node) const { return folder_ / (node + ".log"); }
   std::string management_socket(const std::string& node) const {
     return folder_ / (node + ".sock");

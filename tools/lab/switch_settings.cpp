@@ -29,6 +29,24 @@ config::Port make_port(const Layout& layout, NodeId id, const Layout::Interface&
   return port;
 }
 
+config::Dpu dpu_settings(const Layout& layout, NodeId id) {
+  config::Dpu dpu;
+  for (const Layout::Interface& interface : layout.interfaces(id)) {
+    const NodeId peer = layout.fabric().links[interface.link].other_end(id);
+    if (layout.node(peer).role == Fabric::Role::kHost) {
+      dpu.hosts.push_back({interface.name});
+    } else {
+      dpu.uplink = interface.name;
+    }
+  }
+  return dpu;
+}
+
+std::vector<Layout::Route> routes_for(const Layout& layout, NodeId id) {
+  if (layout.is_dpu(id)) return layout.routes_from(layout.interfaces(id).front());
+  return layout.is_router(id) ? layout.routes_of(id) : std::vector<Layout::Route>();
+}
+
 telemetry::Settings telemetry_settings(const Layout& layout, NodeId id) {
   const Fabric::Telemetry& wanted = layout.fabric().telemetry;
   telemetry::Settings settings{.node = static_cast<uint16_t>(Fabric::telemetry_id(id)),
@@ -71,12 +89,11 @@ config::SwitchConfig switch_settings(const Layout& layout, NodeId id,
     settings.ports.push_back(make_port(layout, id, interface));
     if (interface.is_bridged) settings.bridge.addresses = {{.address = *interface.address}};
   }
-  if (layout.is_router(id)) {
-    for (Layout::Route& route : layout.routes_of(id)) {
-      route.via.resize(std::min<size_t>(route.via.size(), config::kMaxNextHops));
-      settings.routes.push_back({route.to, route.via});
-    }
+  for (Layout::Route& route : routes_for(layout, id)) {
+    route.via.resize(std::min<size_t>(route.via.size(), config::kMaxNextHops));
+    settings.routes.push_back({route.to, route.via});
   }
+  if (layout.is_dpu(id)) settings.dpu = dpu_settings(layout, id);
   settings.telemetry = telemetry_settings(layout, id);
   try {
     return config::resolve(settings);

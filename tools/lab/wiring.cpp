@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <fstream>
 
-#include "ctrl/api/checked.hpp"
 #include "ctrl/config/switch_config.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/lab/namespaces.hpp"
 #include "tools/lab/process.hpp"
@@ -19,7 +19,6 @@
 namespace weir::lab {
 namespace {
 
-using api::checked;
 using Role = Fabric::Role;
 using wire::to_string;
 
@@ -114,10 +113,10 @@ void Wiring::configure(NodeId id) const {
   within(path(id), [&] { tune_kernel(id); });
   const Role role = layout_.node(id).role;
   std::string script = "link set lo up\n";
-  if (role == Role::kBridge) script += "link add br0 up type bridge mcast_snooping 0\n";
+  if (layout_.is_layer_2(id)) script += "link add br0 up type bridge mcast_snooping 0\n";
   std::string shapers;
   for (const Layout::Interface& interface : layout_.interfaces(id)) {
-    if (role == Role::kBridge) script += concat("link set ", interface.name, " master br0\n");
+    if (layout_.is_layer_2(id)) script += concat("link set ", interface.name, " master br0\n");
     if (role == Role::kHost) {
       script += concat("address add ", to_string(*interface.address), " dev ", interface.name,
                        " noprefixroute\n");

@@ -17,7 +17,7 @@ class Wiring {
   void add_links(NodeId id) const;
   void configure(NodeId id) const;
 
-  // For the interfaces of hosts and bridges; a switch shapes in its own queues.
+  // For the interfaces of all but switches, which shape in their own queues and bypass this.
   void set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const;
   void set_up(NodeId id, const Layout::Interface& interface, bool up) const;
   void stop_bridge(NodeId id) const;

@@ -10,6 +10,7 @@ Command cli_command();
 Command collect_command();
 Command controller_command();
 Command doctor_command();
+Command dpu_command();
 Command lab_command();
 Command plan_command();
 Command run_command();

@@ -12,6 +12,7 @@ Command program() {
   weir.subcommands.push_back(controller_command());
   weir.subcommands.push_back(cli_command());
   weir.subcommands.push_back(collect_command());
+  weir.subcommands.push_back(dpu_command());
   weir.subcommands.push_back(doctor_command());
   return weir;
 }

@@ -20,7 +20,8 @@ command = declare_dependency(
 weir_sources = files(
   'bench.cpp', 'cli.cpp', 'doctor.cpp', 'lab.cpp', 'main.cpp', 'run.cpp', 'switch.cpp',
 )
-weir_dependencies = [bench, command, config, doctor, lab, launch, shell, spdlog, switch, switch_api]
+weir_sources += files('dpu.cpp')
+weir_dependencies = [bench, command, config, doctor, dpu, lab, launch, shell, spdlog, switch, switch_api]
 
 weir_sources += files('controller.cpp', 'plan.cpp', 'planner_choice.cpp', 'service.cpp')
 weir_dependencies += [controller, plan]

@@ -3,10 +3,12 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <algorithm>
+#include <climits>
 #include <csignal>
 #include <cstddef>
 #include <cstdlib>
-#include "dataplane/pipeline/system_call.hpp"
+#include "dataplane/wire/system_call.hpp"
 
 namespace weir::tools {
 
@@ -17,7 +19,13 @@ Descriptor catch_stop_signals() {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
-  return pipeline::must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");
+  return must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");
+}
+
+int watchdog_interval_ms() {
+  const char* const variable = std::getenv("WATCHDOG_USEC");
+  const uint64_t limit_us = variable == nullptr ? 0 : std::strtoull(variable, nullptr, 10);
+  return limit_us == 0 ? -1 : static_cast<int>(std::clamp<uint64_t>(limit_us / 4000, 1, INT_MAX));
 }
 
 void notify_service_manager(std::string_view state) {

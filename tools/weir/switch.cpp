@@ -40,7 +40,9 @@ std::string ready_line(const Switch& running) {
 
 void wait_for_stop(const Switch& running, const Descriptor& signals) {
   std::array<pollfd, 2> stops{{{running.stop_descriptor(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
-  while (poll(stops.data(), stops.size(), -1) < 1) {
+  while (poll(stops.data(), stops.size(), watchdog_interval_ms()) < 1) {
+    running.await_progress();
+    notify_service_manager("WATCHDOG=1");
   }
 }
 

@@ -7,7 +7,7 @@ vdev_bus = cpp.find_library('rte_bus_vdev', required: false,
 if ring_driver.found() and vdev_bus.found()
   test('switch',
     executable('switch_test',
-      files('aggregation_test.cpp', 'bridge_test.cpp', 'rig.cpp', 'router_test.cpp'),
+      files('aggregation_test.cpp', 'bridge_test.cpp', 'dpu_test.cpp', 'rig.cpp', 'router_test.cpp'),
       dependencies: [gtest, memif_client, pipeline, ring_driver, switch, vdev_bus],
       override_options: ['optimization=0'],
     ),

@@ -61,6 +61,18 @@ TEST(Layout, EveryExampleHasValidSwitchesAndAnAggregatorForEachJob) {
   EXPECT_GE(count, 4);
 }
 
+TEST(Layout, ADpuIsOnItsHostsNetworkAndHasItsRoutes) {
+  const Layout layout = parse(R"(
+nodes: {h: {role: host}, d: {role: dpu}, leaf: {role: switch}, far: {role: switch}}
+links: [{ends: [d, leaf]}, {ends: [h, d]}, {ends: [leaf, far]}])");
+  const config::SwitchConfig dpu = settings(layout, "d");
+  EXPECT_EQ(dpu.dpu->uplink, "eth0");
+  EXPECT_EQ(dpu.dpu->hosts.at(0).port, "eth1");
+  EXPECT_TRUE(dpu.bridge.addresses.at(0).address.contains(layout.addresses(0).at(0)));
+  EXPECT_THAT(owners(layout, dpu.routes.at(0).via), ElementsAre("leaf"));
+  EXPECT_EQ(settings(layout, "leaf").ports[0].mode, PortMode::kBridge);
+}
+
 TEST(Layout, ALeafBridgesItsHostsAndRoutesOverEverySpine) {
   const Layout layout = example("leaf-spine");
   const config::SwitchConfig leaf = settings(layout, "leaf0");

@@ -1,0 +1,96 @@
+#include "nic/dpu/handover.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include <fstream>
+#include <stdexcept>
+
+#include "dataplane/wire/system_call.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::dpu {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+constexpr int kRecordVersion = 1;
+
+// Open vSwitch remembers a taken port through a power cut, so the record must too.
+void write_record(const fs::path& record, const std::vector<Command>& commands) {
+  const std::string text = Json{{"version", kRecordVersion}, {"release", commands}}.dump() + '\n';
+  const fs::path folder = fs::absolute(record).parent_path();
+  const std::string draft = record.string() + ".new";
+  const std::string action = "write " + record.string();
+  fs::create_directories(folder);
+  const Descriptor file(
+      checked(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), action));
+  for (std::string_view left = text; !left.empty();) {
+    left.remove_prefix(checked(write(file.get(), left.data(), left.size()), action));
+  }
+  checked(fsync(file.get()), action);
+  fs::rename(draft, record);
+  checked(fsync(Descriptor(checked(open(folder.c_str(), O_RDONLY | O_CLOEXEC), action)).get()),
+          action);
+}
+
+std::vector<Command> read_record(const fs::path& record) {
+  std::ifstream file(record);
+  if (!file) throw_errno("cannot read " + record.string());
+  try {
+    const Json json = Json::parse(file);
+    if (json.at("version") != kRecordVersion) {
+      throw std::runtime_error(concat(record.string(), " has version ", json["version"].dump(),
+                                      ", and this program reads version ", kRecordVersion));
+    }
+    return json.at("release");
+  } catch (const Json::exception& error) {
+    throw std::runtime_error(
+        concat(record.string(), " is not a record of taken ports: ", error.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<Holding> take_ports(const std::vector<std::string>& interfaces, const fs::path& record,
+                                const Runner& run) {
+  release_ports(record, run);
+  std::vector<Holding> holdings;
+  std::vector<Command> release;
+  for (const std::string& interface : interfaces) {
+    const Holding& holding = holdings.emplace_back(find_holding(interface, run));
+    release.insert(release.end(), holding.release.begin(), holding.release.end());
+  }
+  write_record(record, release);
+  try {
+    for (const Holding& holding : holdings) {
+      for (const Command& command : holding.take) run(command);
+    }
+  } catch (const std::runtime_error&) {
+    release_ports(record, run);
+    throw;
+  }
+  return holdings;
+}
+
+bool release_ports(const fs::path& record, const Runner& run) {
+  if (!fs::exists(record)) return false;
+  std::string failures;
+  for (const Command& command : read_record(record)) {
+    try {
+      run(command);
+    } catch (const std::runtime_error& error) {
+      failures += concat("\n  ", error.what());
+    }
+  }
+  if (!failures.empty()) {
+    throw std::runtime_error(
+        concat("not every port is as it was; mend the cause and try again, or ", "remove ",
+               record.string(), " to forget them:", failures));
+  }
+  return fs::remove(record);
+}
+
+}  // namespace weir::dpu
