@@ -14,6 +14,7 @@ libweir = shared_library('weir',
   files(
     'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/driver.cpp',
     'library/setup.cpp', 'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
+    'library/signals.cpp',
   ),
   include_directories: public_include,
   dependencies: [host_protocol, threads, cpp.find_library('dl', required: false)],

@@ -187,6 +187,7 @@ void Registry::publish_if_whole(Job& job, Time now) {
   }
   job.tree = std::make_unique<aggregate::Tree>(*job.reservation, &ledger_.shared_pool());
   trees_.publish(*job.tree);
+  if (!job.uplink && job.name.run == job.reservation->key) announce_ready(job, now);
   tend_uplink(job, true, now);
 }
 

@@ -8,6 +8,7 @@ namespace weir::jobs {
 namespace {
 
 constexpr Duration kStandingLifetime = std::chrono::milliseconds(20);
+constexpr Duration kParentsNewsLifetime = std::chrono::seconds(1);
 
 void add_lane(const aggregate::Lane& lane, JobView& view) {
   // Read in this order, no count can seem to overtake the one that it follows.
@@ -122,6 +123,8 @@ wire::Status Job::status_for(const Member& member, const wire::Heartbeat& heartb
   wire::Status status;
   if (uplink) {
     status = uplink->status;
+    // Old news would blame the wrong rank. Ranks take none to mean that the root is out of reach.
+    if (now - uplink->heard_at >= kParentsNewsLifetime) status.standing = {};
   } else {
     if (heartbeat.is_lingering != 0 || now >= recent_standing_until) {
       recent_standing = standing(now);

@@ -74,6 +74,7 @@ class Registry final : private Lobby::Host {
   void publish_if_whole(Job& job, Time now);
 
   // As a parent's child: uplink.cpp.
+  void announce_ready(Job& job, Time now);
   void tend_uplink(Job& job, bool is_urgent, Time now);
   aggregate::Verdict on_status(const wire::Status& status, Time now);
 

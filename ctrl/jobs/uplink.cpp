@@ -1,5 +1,6 @@
 // The registry's work as a child of a parent aggregator.
 #include <algorithm>
+#include <utility>
 
 #include "ctrl/jobs/registry.hpp"
 #include "dataplane/wire/text.hpp"
@@ -42,6 +43,13 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
   }
 }
 
+// Unasked, since a child's next heartbeat may be far off, and each level would wait for its own.
+void Registry::announce_ready(Job& job, Time now) {
+  for (const Member& member : job.members) {
+    if (member.is_here()) send(member.path, job.status_for(member, {.nonce = member.nonce}, now));
+  }
+}
+
 aggregate::Verdict Registry::on_status(const wire::Status& status, Time now) {
   const auto seat = seats_.find(status.nonce);
   // A child that is an aggregator acknowledges an abort this way too.
@@ -54,8 +62,9 @@ aggregate::Verdict Registry::on_status(const wire::Status& status, Time now) {
   } else if (status.may_leave != 0) {
     job->uplink->is_released = true;
   } else {
-    job->uplink->status = status;
+    const bool was_ready = std::exchange(job->uplink->status, status).is_ready != 0;
     job->uplink->heard_at = now;
+    if (!was_ready && status.is_ready != 0 && job->is_running()) announce_ready(*job, now);
   }
   remove_if_over(*job);
   return aggregate::Verdict::kTaken;

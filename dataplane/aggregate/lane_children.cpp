@@ -182,9 +182,8 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
       note_parents_wait(report);
       // All its children wait for it, and one of them is enough to ask while answers come.
       waits_for_parent = true;
-      if (header.child == asked.first_child() || uplink_.unanswered >= tree_.child_count()) {
-        for_parent.insert(distance);
-      }
+      const bool is_in_doubt = uplink_.is_cut_off || uplink_.unanswered >= tree_.child_count();
+      if (header.child == asked.first_child() || is_in_doubt) for_parent.insert(distance);
     }
   });
 

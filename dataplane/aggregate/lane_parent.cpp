@@ -137,7 +137,9 @@ Verdict Lane::on_report(const wire::Header& header, wire::Bytes body, LaneIo& io
     send_report(for_children, child, header.sequence, 0, io);
   }
   if (asked) {
-    uplink_.is_cut_off = (header.preamble.flags & wire::kCutOff) != 0;
+    // A path that carries questions may still lose every sum or result, as with a short MTU.
+    uplink_.is_cut_off = (header.preamble.flags & wire::kCutOff) != 0 || !report.missing.empty() ||
+                         report.waiting_count == 0;
     uplink_.waiting_for = report.waiting_for;
     uplink_.waiting_count = report.waiting_count;
   }

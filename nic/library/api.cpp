@@ -184,6 +184,15 @@ weir_status weir_wait(weir_request* request) {
   return status;
 }
 
+weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees, int capacity, int* count) {
+  return guarded([&] {
+    int& total = required(count, "count");
+    const auto signals = required(comm, "comm").communicator->signals();
+    weir::host::copy_signals(signals, trees, capacity);
+    total = static_cast<int>(signals.size());
+  });
+}
+
 const char* weir_last_error(void) { return last_error.data(); }
 
 const char* weir_version(void) { return WEIR_VERSION; }

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <utility>
 
 #include "dataplane/wire/text.hpp"
 #include "nic/transport/error.hpp"
@@ -98,6 +99,14 @@ void Communicator::wait(uint64_t ticket) {
 bool Communicator::is_done(uint64_t ticket) {
   const Lock lock = lock_if_own();
   return finished_ >= ticket || has_failed();
+}
+
+std::vector<weir_tree_signals> Communicator::signals() {
+  Lock lock = lock_if_own();
+  wants_signals_ = true;
+  alert_driver();
+  await(lock, [&] { return !wants_signals_; });
+  return signals_;
 }
 
 void Communicator::abort(const std::string& reason) {
@@ -202,6 +211,7 @@ void Communicator::exchange() {
     }
     posted_.clear();
     if (leaving_) session.leave();
+    if (std::exchange(wants_signals_, false)) signals_ = read_signals(session);
   }
   finished_ = session.calls_finished();
   joined_ = session.has_joined();

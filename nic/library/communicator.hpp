@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "nic/library/driver.hpp"
+#include "nic/library/signals.hpp"
 
 namespace weir::host {
 
@@ -32,6 +33,7 @@ class Communicator {
   uint64_t start(const Operation& operation);
   void wait(uint64_t ticket);
   bool is_done(uint64_t ticket);
+  std::vector<weir_tree_signals> signals();
 
   // Returns once the callers' buffers are free.
   void abort(const std::string& reason);
@@ -83,6 +85,7 @@ class Communicator {
   uint64_t started_ = 0;
   wire::Failure abort_;
   bool leaving_ = false;
+  bool wants_signals_ = false;
 
   // From it. Only it writes these, so it may read them without the mutex.
   uint64_t finished_ = 0;
@@ -90,6 +93,7 @@ class Communicator {
   bool joined_ = false;
   bool closed_ = false;
   bool is_busy_ = false;
+  std::vector<weir_tree_signals> signals_;
 
   std::thread thread_;
 };

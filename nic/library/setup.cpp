@@ -109,9 +109,10 @@ TransportRequest::Kind parse_kind(const Variable& variable) {
 
 Balance parse_balance(const Variable& variable) {
   const std::string name = variable.lowercase();
-  if (name.empty() || name == "stall") return Balance::kStall;
+  if (name.empty() || name == "telemetry") return Balance::kTelemetry;
+  if (name == "stall") return Balance::kStall;
   if (name == "static") return Balance::kStatic;
-  variable.reject("it should be stall or static");
+  variable.reject("it should be telemetry, stall or static");
 }
 
 std::optional<MemifAddress> parse_memif(long rank) {

@@ -20,9 +20,12 @@ class Balancer {
   size_t lead() const;
 
  private:
-  void equalise(std::span<const int32_t> costs);
+  std::vector<uint32_t> equalised(std::span<const int32_t> votes) const;
+  void move_towards(const std::vector<uint32_t>& best, bool saw_change);
 
   std::vector<uint32_t> planned_;
+  std::vector<uint32_t> usable_;  // The plan's, among the trees in use.
+  std::vector<uint32_t> aim_;     // What the latest ballots call for, smoothed.
   std::vector<uint32_t> shares_;
 };
 

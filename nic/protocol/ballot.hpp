@@ -13,6 +13,11 @@ namespace weir::host {
 
 // A vote on a tree is its cost, 0 for no opinion, or this.
 inline constexpr int32_t kUnusable = std::numeric_limits<int32_t>::max();
+// A cost is the time that a chunk takes.
+inline constexpr int32_t kCostPerNanosecond = 16;
+// Added by a rank that saw the path change and timed only what came after. It outvotes the others.
+inline constexpr int32_t kSawChange = 1 << 30;
+inline constexpr int32_t kHighestCost = kSawChange - 2;
 
 class Ballot {
  public:

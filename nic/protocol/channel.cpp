@@ -152,7 +152,8 @@ Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payl
   if (precedes(parked_, oldest_)) parked_ = oldest_;
   if (!precedes(header.sequence, results_end_)) results_end_ = header.sequence + 1;
 
-  if ((flags & wire::kClosedIt) != 0 && !done.resent) {
+  const bool is_timed = (flags & wire::kClosedIt) != 0 && !done.resent;
+  if (is_timed) {
     round_trip_.sample(now - done.sent_at);
     if (done.chunk == 0) unloaded_round_trip_ = now - done.sent_at;
   }
@@ -166,7 +167,8 @@ Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payl
   has_new_results_ = true;
   stall_ = {};
   return {true, is_new && operation.call.is_ballot == 0,
-          operation.chunks_left == 0 || (is_new && operation.lacking == 0)};
+          operation.chunks_left == 0 || (is_new && operation.lacking == 0),
+          is_timed ? now - done.sent_at : Duration()};
 }
 
 void Channel::on_report(const wire::Header& header, const wire::Report& report, Time now) {
@@ -192,7 +194,9 @@ void Channel::on_report(const wire::Header& header, const wire::Report& report, 
   if (!report.missing.empty()) {
     stall_ = {Stall::Kind::kChunksLost};
   } else if ((header.preamble.flags & wire::kCutOff) != 0) {
-    stall_ = {Stall::Kind::kCutOff};
+    // One or two such reports may come of ordinary loss further up.
+    if (stall_.kind != Stall::Kind::kWaiting || fruitless_timeouts_ + 1 >= kFruitlessForDead)
+      stall_ = {Stall::Kind::kCutOff};
   } else if (report.waiting_count != 0) {
     on_sign_of_life();
     // What went on unsummed may still fill a queue, or be lost.

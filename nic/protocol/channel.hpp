@@ -29,6 +29,7 @@ class Channel {
     bool is_result = false;  // One that was in flight.
     bool is_news = false;    // Of the caller's, and not held before.
     bool may_end_call = false;
+    Duration round_trip{};  // 0 unless the result waited for no other rank.
   };
 
   Channel(Place place, const wire::Admit& admit, uint32_t epoch);

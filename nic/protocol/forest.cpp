@@ -29,11 +29,15 @@ Failure no_tree_left(const std::vector<Failure>& losses) {
   return {Cause::kSwitch, "no tree is left: " + reasons};
 }
 
-// A failure, if every tree is lost or silent.
+// A failure, if every tree is lost, silent or cut off.
 std::optional<Failure> silence_of(const Plan& plan, Time now) {
   std::vector<Failure> losses;
   for (const Tree& tree : plan.trees) {
-    const auto loss = tree.loss() ? tree.loss() : tree.membership.silence(now);
+    auto loss = tree.loss() ? tree.loss() : tree.membership.silence(now);
+    if (!loss && tree.membership.is_cut_off()) {
+      loss = {Cause::kSwitch,
+              explain_path({{Stall::Kind::kCutOff}, tree.membership.endpoint()}, {})};
+    }
     if (!loss) return std::nullopt;
     losses.push_back(*loss);
   }
@@ -81,7 +85,8 @@ std::optional<Failure> Forest::receive(wire::Bytes datagram, Time now) {
       if (const auto failure = tree.membership.receive(datagram, now))
         return on_failure(tree, *failure, now);
       const auto status = wire::parse<wire::Status>(datagram);
-      if (status && status->is_ready != 0) standing_ = status->standing;
+      if (status && status->is_ready != 0 && !tree.membership.is_cut_off())
+        standing_ = status->standing;
       if (tree.membership.has_seat()) tree.regain();
       if (chunk_bytes_ == 0) note_admissions();
       return std::nullopt;
@@ -197,7 +202,7 @@ Tree* Forest::tree_after(uint8_t label, Time now) {
 
 void Forest::close_channels() {
   for (auto& [version, plan] : plans_) {
-    for (Tree& tree : plan.trees) tree.channels.clear();
+    for (Tree& tree : plan.trees) tree.close_channels();
   }
 }
 

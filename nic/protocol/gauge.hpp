@@ -1,36 +1,52 @@
-// What one rank sees of one tree during one call.
+// What one rank sees of one tree between two ballots, and so how it votes on it.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <vector>
 
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/time.hpp"
-#include "nic/protocol/ballot.hpp"
+#include "nic/protocol/reading.hpp"
 
 namespace weir::host {
 
+// A vote is always a pace that this rank timed itself. Telemetry only decides which stretch of
+// results stands for the path as it is now, so no lie in it can make a fast tree look slow.
 class Gauge {
  public:
-  void on_result(Time now) {
-    if (results_++ == 0) first_at_ = now;
-    last_at_ = now;
-  }
+  // For a reading with a wait.
+  void take(const Reading& reading);
 
-  // Nanoseconds a chunk, or 0 if there were too few to tell. It counts from the first result, and
-  // so leaves out the wait for the last rank to make the call.
-  int32_t cost() const {
-    if (results_ < kLeastResults) return 0;
-    const int64_t each = (last_at_ - first_at_).count() / static_cast<int64_t>(results_ - 1);
-    return static_cast<int32_t>(std::clamp<int64_t>(each, 1, kUnusable - 1));
-  }
+  // Both give a cost as ballot.hpp has it, or 0 if there were too few results to tell. The first
+  // is the mean wait.
+  int32_t vote_by_stalls() const;
+  // A tree that outlasted another may have sped up only because it had their links to itself.
+  int32_t vote_by_telemetry(bool outlasted_another) const;
 
  private:
-  static constexpr uint64_t kLeastResults = 8;
+  // Sums over consecutive results.
+  struct Slice {
+    double results = 0;
+    double wait_ns = 0;
+    double marked = 0;
+    double lost = 0;
+    double timed = 0;  // Those with a round trip.
+    double round_trip_ns = 0;
+    double hop_latency_us = 0;
+    double hop_busy = 0;  // Its utilisation and its stalls, in 255ths.
 
-  uint64_t results_ = 0;
-  Time first_at_;
-  Time last_at_;
+    Slice& operator+=(const Slice& other);
+    double cost() const;
+    bool is_more_congested_than(const Slice& other) const;
+  };
+
+  Slice sum(size_t first, size_t end) const;
+  size_t likeliest_change() const;
+  std::optional<double> cost_since_change(bool outlasted_another) const;
+  double cost_without_pause() const;
+
+  // When they fill up, neighbours merge, so they always divide the whole time about evenly.
+  std::vector<Slice> slices_;
+  double slice_results_ = 8;
 };
 
 }  // namespace weir::host

@@ -43,6 +43,10 @@ class Membership {
   bool has_seat() const { return state_ == State::kAdmitted || state_ == State::kLingering; }
   // The tree is whole, and its switch answers.
   bool is_ready() const;
+  // Its switch has had no word from the root for a while.
+  bool is_cut_off() const {
+    return status_.is_ready != 0 && status_.standing.slowest_rank == wire::kEveryRank;
+  }
   const wire::Endpoint& endpoint() const { return own_.endpoint; }
   const wire::Admit& admit() const { return admit_; }
   const wire::Status& status() const { return status_; }

@@ -6,6 +6,7 @@ host_protocol = declare_dependency(
       'forest.cpp', 'forest_plans.cpp', 'membership.cpp', 'operation.cpp', 'quorum.cpp',
       'session_quorum.cpp', 'session.cpp',
       'session_epochs.cpp', 'split.cpp', 'stall.cpp', 'tree.cpp',
+      'gauge.cpp', 'signals.cpp',
     ),
     dependencies: wire,
   ),

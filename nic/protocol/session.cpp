@@ -47,6 +47,7 @@ void Session::receive(wire::Bytes datagram, bool marked, Time now) {
   Tree* tree = forest_.tree_with_key(header.key);
   if (tree == nullptr || forest_.is_ending()) return;
   if (header.epoch != epoch_) {
+    if (preamble.type == wire::Type::kResult) tree->on_stale_result(now);
     if (header.epoch > epoch_ && chunk_bytes() != 0 && forest_.can_fail_over())
       enter_epoch(header.epoch, now);
     return;
@@ -59,7 +60,8 @@ void Session::receive(wire::Bytes datagram, bool marked, Time now) {
   const Channel::Outcome outcome =
       tree->channels[header.lane].receive(header, datagram.subspan(sizeof header), marked, now);
   if (!outcome.is_result) return;
-  tree->gauge.on_result(now);
+  tree->on_result(header, marked, outcome.round_trip,
+                  clocks_.start_of(header.call, settings_.world, now), now);
   if (outcome.is_news) progress_at_ = now;
   if (outcome.may_end_call) advance(now);
 }
@@ -111,7 +113,6 @@ void Session::start(Operation& operation, Time now) {
   Plan& plan = *forest_.current();
   split(operation.call, static_cast<uint32_t>(wire::chunk_count(operation.call, settings_.world)),
         balancer_, plan.parts, stretches_);
-  for (Tree& tree : plan.trees) tree.gauge = {};
   for (const auto& [tree, first_chunk, end_chunk] : stretches_) {
     plan.trees[tree].enqueue(operation, first_chunk, end_chunk, epoch_, now);
   }
@@ -194,7 +195,7 @@ std::optional<Symptom> Session::symptom() const {
     }
   }
   // After a failover the channels are too young to know much.
-  if (last_symptom_ && (!symptom || symptom->stall.kind == Stall::Kind::kUnanswered))
+  if (last_symptom_ && (!is_open_ || !symptom || symptom->stall.kind == Stall::Kind::kUnanswered))
     symptom = last_symptom_;
   return symptom;
 }

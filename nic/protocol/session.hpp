@@ -61,8 +61,8 @@ class Session {
   // The trees in use and their shares, once it has joined.
   const Plan& plan() const { return *forest_.current(); }
   const std::vector<uint32_t>& shares() const { return balancer_.shares(); }
-  // How many epochs have been tried.
-  uint32_t failovers() const { return epoch_ >> 8; }
+  // How many epochs have been tried since it joined.
+  uint32_t failovers() const { return has_joined_ ? (epoch_ >> 8) - (first_epoch_ >> 8) : 0; }
 
  private:
   void on_admission();
@@ -96,9 +96,11 @@ class Session {
   Forest forest_;
   Backlog backlog_;
   Balancer balancer_;
+  CallClocks clocks_;
   std::vector<Stretch> stretches_;
 
   uint32_t epoch_ = 0;  // A count of tries, then the label of the tree on which it opens.
+  uint32_t first_epoch_ = 0;
   bool is_open_ = false;
   Time reopen_at_;
   Duration opening_patience_{};

@@ -19,9 +19,7 @@ void Session::watch_trees(Time now) {
   if (!forest_.can_fail_over() || chunk_bytes() == 0 || forest_.is_ending()) return;
   for (size_t index = 0; is_open_ && index < shares().size(); ++index) {
     Tree& tree = forest_.current()->trees[index];
-    const auto dead = std::ranges::find_if(
-        tree.channels, [&](const Channel& each) { return each.seems_dead(now); });
-    if (dead != tree.channels.end()) {
+    if (const Channel* dead = tree.find_dead(now)) {
       last_symptom_ = dead->symptom();
       tree.suspect(now);
       fence(now);
@@ -31,10 +29,10 @@ void Session::watch_trees(Time now) {
   }
   if (is_open_ || now < reopen_at_ || (!has_joined_ && forest_.offer(now) == 0)) return;
 
-  if (failovers() == kMaxFailovers) {
+  if (epoch_ >> 8 == kMaxFailovers) {
     fail({wire::Cause::kSwitch, "the job has failed over 65535 times, which is the most"}, now);
   } else if (const Tree* next = forest_.tree_after(static_cast<uint8_t>(epoch_), now)) {
-    enter_epoch((failovers() + 1) << 8 | next->label(), now);
+    enter_epoch(((epoch_ >> 8) + 1) << 8 | next->label(), now);
   }
 }
 
@@ -50,6 +48,8 @@ void Session::fence(Time now) {
 }
 
 void Session::enter_epoch(uint32_t epoch, Time now) {
+  // With no plan to offer, its vote would only spoil the job's first ballot.
+  if (!has_joined_ && epoch_ == 0 && forest_.offer(now) == 0) return;
   fence(now);
   epoch_ = epoch;
   opening_patience_ = std::clamp(opening_patience_ * 3 / 2, kFirstPatience, kLongestPatience);
@@ -62,12 +62,14 @@ void Session::enter_epoch(uint32_t epoch, Time now) {
 
 void Session::vote(Tree& tree, uint32_t call_number, Time now) {
   ballot_.emplace(forest_.version(), forest_.offer(now), backlog_.first_lacking());
-  if (const Plan* plan = forest_.current()) {
-    const bool measures = is_open_ && settings_.balance != Balance::kStatic && plan->parts.empty();
-    std::ranges::transform(plan->trees, ballot_->trees().begin(), [&](const Tree& each) {
-      return !each.is_usable(now) ? kUnusable : measures ? each.gauge.cost() : 0;
-    });
+  if (Plan* plan = forest_.current()) {
+    const Balance balance = is_open_ && plan->parts.empty() ? settings_.balance : Balance::kStatic;
+    Time first_done_at = kNever;
+    for (const Tree& each : plan->trees) first_done_at = std::min(first_done_at, each.done_at());
+    std::ranges::transform(plan->trees, ballot_->trees().begin(),
+                           [&](Tree& each) { return each.vote(balance, first_done_at, now); });
   }
+  if (!is_open_) clocks_ = {};
   tree.enqueue(ballot_->start(call_number), 0, 1, epoch_, now);
 }
 
@@ -99,6 +101,7 @@ void Session::count_votes(Time now) {
   if (!opens) last_symptom_.reset();
   ballot_.reset();
   opening_patience_ = {};
+  if (!has_joined_) first_epoch_ = epoch_;
   is_open_ = has_joined_ = true;
 }
 

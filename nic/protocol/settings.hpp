@@ -19,7 +19,7 @@ struct TreeSettings {
 };
 
 // What decides each tree's share of a call.
-enum class Balance : uint8_t { kStall, kStatic };
+enum class Balance : uint8_t { kTelemetry, kStall, kStatic };
 
 struct Settings {
   std::string job;
@@ -28,7 +28,7 @@ struct Settings {
   uint16_t rank = 0;
   bool reproducible = false;
   Duration timeout = std::chrono::seconds(60);
-  Balance balance = Balance::kStall;
+  Balance balance = Balance::kTelemetry;
   wire::QuorumTerms quorum;  // For the calls that have none of their own.
   std::vector<TreeSettings> trees;
 };

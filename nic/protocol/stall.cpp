@@ -51,7 +51,9 @@ wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standin
   const std::string preface = concat("call ", context.call.number + 1, ", ", describe(context.call),
                                      ", timed out after ", in_seconds(context.timeout), ": ");
   const bool waits = symptom && symptom->stall.kind == Stall::Kind::kWaiting;
-  if ((waits || !symptom) && has_a_silent_rank(job, context)) {
+  // Word of a silent rank comes from the root, so the way there is open.
+  const bool is_cut_off = symptom && symptom->stall.kind == Stall::Kind::kCutOff;
+  if ((waits || is_cut_off || !symptom) && has_a_silent_rank(job, context)) {
     return {Cause::kPeer,
             concat(preface, "it waits for rank ", job.quietest_rank, ", which has been silent for ",
                    in_seconds(std::chrono::milliseconds(job.silent_ms)),

@@ -8,6 +8,7 @@
 #include "nic/protocol/channel.hpp"
 #include "nic/protocol/gauge.hpp"
 #include "nic/protocol/membership.hpp"
+#include "nic/protocol/signals.hpp"
 
 namespace weir::host {
 
@@ -21,9 +22,15 @@ class Tree {
   uint32_t planned_share() const { return share_; }
 
   // It can carry chunks, as far as this rank knows.
-  bool is_usable(Time now) const { return membership.is_ready() && now >= suspect_until_; }
+  bool is_usable(Time now) const {
+    return membership.is_ready() && !membership.is_cut_off() && now >= suspect_until_;
+  }
+  // A channel that has seemed dead for longer than any queue on this tree has explained.
+  const Channel* find_dead(Time now);
   // Keeps it out of use for a while, and for longer each time in a row.
   void suspect(Time now);
+  // How often this rank has done that.
+  uint32_t suspicions() const { return suspicions_; }
   // Its seat is gone.
   void lose(const wire::Failure& failure, Time now);
   const std::optional<wire::Failure>& loss() const { return loss_; }
@@ -33,16 +40,37 @@ class Tree {
   // Needs a seat. The chunks are split evenly, and the first goes to lane 0.
   void enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk, uint32_t epoch,
                Time now);
+  void close_channels();
+
+  // For a result that was in flight. `call_start` is from CallClocks.
+  void on_result(const wire::Header& header, bool marked, Duration round_trip,
+                 std::optional<Time> call_start, Time now);
+  // For one of another epoch.
+  void on_stale_result(Time now);
+  // When it had its last result of a large call since the last vote, or kNever.
+  Time done_at() const { return done_at_; }
+  // On what it has carried since the last vote. `first_done_at` is the earliest of any tree.
+  int32_t vote(Balance balance, Time first_done_at, Time now);
+  const Signals& signals() const { return signals_; }
 
   Membership membership;
   std::vector<Channel> channels;  // Of the current epoch, from its first chunk on.
-  Gauge gauge;
 
  private:
+  void learn_patience(Time doubted_since, Time now);
+
   uint8_t label_;
   uint32_t share_;
   Time suspect_until_;
   Duration suspicion_{};
+  uint32_t suspicions_ = 0;
+  Time doubted_since_ = kNever;
+  Time last_epochs_doubt_ = kNever;
+  Duration learnt_grace_{};
+  Time learnt_until_;
+  Gauge gauge_;
+  Signals signals_;
+  Time done_at_ = kNever;
   std::optional<wire::Failure> loss_;
 };
 

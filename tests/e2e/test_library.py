@@ -120,6 +120,10 @@ def test_ranks_may_mix_transports(run):
     assert job.stderr.count("transport udp") == job.stderr.count("transport dpdk") == 2
 
 
+def test_signals_during_a_call_and_after_a_failure(check):
+    check("conduct.signals", 1)
+
+
 def test_the_cpp_layer(run, compile_c):
     job = run("weir", "run", "-n", 2, "--", compile_c(RANKS / "wrapper.cpp"))
     assert job.stdout == "1: broadcast: root is 7, and the ranks are 0 to 1\n"
@@ -147,7 +151,7 @@ def test_it_exports_only_its_api_and_needs_no_dpdk(run):
         ({"WEIR_WORLD_SIZE": "two"}, "WEIR_WORLD_SIZE is 'two'"),
         ({"WEIR_TIMEOUT": "-1"}, "seconds above 0"),
         ({"WEIR_JOB": "j" * 129}, "at most 128 bytes"),
-        ({"WEIR_BALANCE": "fair"}, "stall or static"),
+        ({"WEIR_BALANCE": "fair"}, "telemetry, stall or static"),
         ({"WEIR_TRANSPORT": "tcp"}, "the transports are udp and dpdk"),
         ({"WEIR_TRANSPORT": "dpdk"}, "set WEIR_DPDK_DEVICE or WEIR_MEMIF"),
         ({"WEIR_TRANSPORT": "dpdk", "WEIR_MEMIF": "/nonexistent/memif"}, "is the switch running?"),

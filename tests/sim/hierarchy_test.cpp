@@ -121,6 +121,23 @@ TEST(Hierarchy, NamesARankThatNeverMakesTheCall) {
   });
 }
 
+TEST(Hierarchy, AJobStartsWithNoWaitAtEachLevel) {
+  for_each_seed(20, [](Random random) {
+    Fabric fabric(random, {.calls = 1, .is_calm = true});
+    for (RankModel& rank : fabric.job.ranks) rank.start_delay = 0s;
+    for (Node node = 0; node <= fabric.star.switches.back(); ++node)
+      fabric.uplink(node).model.loss = fabric.downlink(node).model.loss = 0;
+    for (Switch& each : fabric.cluster.switches()) each.knows_every_path = true;
+    const Time start = fabric.cluster.now();
+    fabric.run_into_call(0);
+    for (const Rank* rank : fabric.ranks) {
+      EXPECT_TRUE(rank->joined_at() < start + 50ms) << in_seconds(rank->joined_at() - start);
+      EXPECT_EQ(rank->failovers(), 0);
+    }
+    fabric.expect_to_finish();
+  });
+}
+
 TEST(Hierarchy, NamesTwoRanksThatDisagree) {
   for_each_victim([](Fabric& fabric, size_t victim, const std::string& /*blame*/) {
     const bool is_barrier = fabric.job.workload->steps()[4].call.collective == Collective::kBarrier;

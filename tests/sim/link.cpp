@@ -39,6 +39,7 @@ std::vector<Time> Link::carry(Datagram& datagram, Time now) {
     datagram.marked = true;
     ++counters_.marks;
   }
+  if (model.rewrites) model.rewrites(datagram);
   const Duration sending = time_to_send(packet_bytes + kFramingBytes);
   idle_at_ = std::max(idle_at_, now) + sending;
   ++counters_.packets;

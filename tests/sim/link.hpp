@@ -35,6 +35,7 @@ struct LinkModel {
   double ghost = 0;  // A copy comes up to `ghost_span` later, when its slot or job may be gone.
   Duration ghost_span = std::chrono::seconds(2);
   std::function<bool(const Datagram&)> blocks;  // A firewall, if set.
+  std::function<void(Datagram&)> rewrites;      // A hop that stamps or lies, if set.
 };
 
 struct LinkCounters {

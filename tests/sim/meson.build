@@ -9,11 +9,11 @@ sim_test = executable('sim_test',
     'failover_test.cpp', 'failures_test.cpp', 'goodput_test.cpp', 'hierarchy_test.cpp', 'link.cpp',
     'network.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
     'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp',
-    'workload.cpp'),
+    'workload.cpp', 'balance_test.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])
 
-test('sim', sim_test, args: '--gtest_filter=-Goodput.*', suite: 'sim', timeout: 600)
+test('sim', sim_test, args: '--gtest_filter=-Goodput.*:Balance.*', suite: 'sim', timeout: 600)
 # Its large tensors are slow under a sanitizer, and reach no other code.
 if get_option('b_sanitize') == 'none'
-  test('goodput', sim_test, args: '--gtest_filter=Goodput.*', suite: 'sim', timeout: 600)
+  test('goodput', sim_test, args: '--gtest_filter=Goodput.*:Balance.*', suite: 'sim', timeout: 600)
 endif

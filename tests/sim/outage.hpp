@@ -10,6 +10,10 @@
 
 namespace weir::sim {
 
+inline bool is_chunk(const Datagram& datagram) {
+  return wire::load<wire::Preamble>(datagram.bytes.data()).type <= wire::Type::kResult;
+}
+
 class Outage : public Fabric {
  public:
   using Fabric::Fabric;
@@ -27,12 +31,12 @@ class Outage : public Fabric {
       hop.parent->kill();
       return [hop] { hop.parent->start(); };
     }
-    const bool spares_control = random.chance(0.3);
+    const auto any = [](const Datagram&) { return true; };
+    const auto is_lost = random.pick<bool (*)(const Datagram&)>({any, any, is_data, is_chunk});
     const auto [up, down] = random.pick<std::pair<bool, bool>>({{1, 1}, {1, 0}, {0, 1}});
     const auto cut = [&](Link& link, wire::Endpoint Datagram::*far_end) {
       link.model.blocks = [=](const Datagram& datagram) {
-        return node_of((datagram.*far_end).address) == hop.child &&
-               (!spares_control || is_data(datagram));
+        return node_of((datagram.*far_end).address) == hop.child && is_lost(datagram);
       };
     };
     const Node node = hop.parent->node();

@@ -61,7 +61,7 @@ jobs::Installed Switch::install(const jobs::Installation& installation) {
 // The first tries often fail, as while ARP has no answer.
 std::optional<wire::Path> Switch::path_to(const wire::Endpoint& parent,
                                           std::optional<wire::Ipv4> /*via*/) {
-  if (random_.chance(0.3)) return std::nullopt;
+  if (!knows_every_path && random_.chance(0.3)) return std::nullopt;
   return wire::Path{.port = node_of(parent.address), .remote = parent};
 }
 

@@ -44,6 +44,8 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
     return verdicts_[static_cast<size_t>(verdict)];
   }
 
+  bool knows_every_path = false;
+
  private:
   struct Peer {
     int64_t credit_bytes = 0;

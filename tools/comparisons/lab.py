@@ -47,6 +47,10 @@ class Lab:
     def exec(self, node: str, *command: object) -> str:
         return output_of(WEIR, "lab", "exec", node, "--name", self.name, "--", *command)
 
+    def change(self, *words: object) -> None:
+        """Runs `weir lab link` or `weir lab kill`."""
+        output_of(WEIR, "lab", *words, "--name", self.name)
+
     def get(self, node: str, route: str) -> Any:
         return management_get(self.status["nodes"][node]["switch"]["management"], route)
 

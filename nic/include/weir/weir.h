@@ -121,6 +121,32 @@ WEIR_API int weir_test(const weir_request* request);
 /* Blocks until the call is done, returns how it went, and frees the request. */
 WEIR_API weir_status weir_wait(weir_request* request);
 
+/* What this rank has seen of one of the job's trees. Means are over its last few hundred results.
+ * The bottleneck is the Weir switch port at which those waited longest, on any rank's way up or on
+ * this rank's way down. An ordinary switch shows only in the round trip, the marks and the rate. */
+typedef struct weir_tree_signals {
+  size_t size;                  /* sizeof(weir_tree_signals) */
+  char aggregator[24];          /* ADDRESS:PORT of this rank's parent in the tree */
+  double share;                 /* Of the next large call, the same on every rank; 0 if unused */
+  double bytes_per_second;      /* While it carries large calls */
+  double round_trip_seconds;    /* 0 until this rank has been the last to send some chunk */
+  double ecn_fraction;          /* Of results, those that met a mark */
+  unsigned long long stalls;    /* In all: results that were lost, or far later than usual */
+  unsigned long long failovers; /* In all: how often this rank found the tree dead */
+  unsigned node;                /* The bottleneck's telemetry.node, or 0 if there are no stamps */
+  unsigned port;                /* Its egress port, from 0 */
+  double queue_bytes;
+  double queue_seconds; /* How long results waited there */
+  double utilisation;   /* From 0 to 1 */
+} weir_tree_signals;
+
+#define WEIR_MAX_TREES 56
+
+/* Sets *count to the number of trees, and fills the first `capacity` of them. Set trees[0].size
+ * first. It involves no other rank, and works with calls in flight and after a failure. */
+WEIR_API weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees, int capacity,
+                                       int* count);
+
 /* This thread's last failure, in words. Valid until its next failure. */
 WEIR_API const char* weir_last_error(void);
 WEIR_API const char* weir_version(void);

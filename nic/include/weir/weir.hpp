@@ -9,6 +9,7 @@
 #include <memory>
 #include <stdexcept>
 #include <type_traits>
+#include <vector>
 
 namespace weir {
 
@@ -78,6 +79,15 @@ class Comm {
   int size() const noexcept { return weir_comm_size(get()); }
   const char* transport() const noexcept { return weir_comm_transport(get()); }
   void abort(const char* reason = nullptr) const noexcept { weir_comm_abort(get(), reason); }
+
+  std::vector<weir_tree_signals> signals() const {
+    std::vector<weir_tree_signals> trees(WEIR_MAX_TREES);
+    trees[0].size = sizeof trees[0];
+    int count = 0;
+    check(weir_comm_signals(get(), trees.data(), WEIR_MAX_TREES, &count));
+    trees.resize(static_cast<std::size_t>(count));
+    return trees;
+  }
 
   template <typename T>
   void allreduce(const T* send, T* recv, std::size_t count, weir_op op = WEIR_SUM) const {

@@ -17,6 +17,7 @@ from weir._errors import (
     TransportError,
 )
 from weir._library import version as _version
+from weir._signals import TreeSignals
 
 __version__: str = _version()
 
@@ -32,4 +33,5 @@ __all__ = [
     "SwitchError",
     "TimeoutError",
     "TransportError",
+    "TreeSignals",
 ]

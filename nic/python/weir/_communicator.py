@@ -9,6 +9,7 @@ from weir._buffer import Buffer
 from weir._driver import Driver, checked_int, running_future, settle
 from weir._errors import ArgumentError, Error
 from weir._library import DTYPES, OPS
+from weir._signals import TreeSignals
 
 T = TypeVar("T")
 Op = Literal["sum", "avg", "min", "max", "prod"]
@@ -109,6 +110,10 @@ class Communicator:
     def abort(self, reason: str = "no reason given") -> None:
         """Fails every call in flight and all later ones, on every rank."""
         self._driver.abort(reason)
+
+    def signals(self) -> list[TreeSignals]:
+        """What this rank has lately seen of each of the job's trees. It involves no other rank."""
+        return self._driver.signals()
 
     def allreduce(
         self, send: Any, recv: Any = None, *, op: Op = "sum", dtype: DtypeName | None = None

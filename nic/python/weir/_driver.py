@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from weir._errors import ArgumentError, Error
 from weir._library import Options, failure, lib
+from weir._signals import TreeSignals, read_signals
 
 T = TypeVar("T")
 Callback = Callable[[Error | None], None]
@@ -176,6 +177,12 @@ class Driver:
         if threading.current_thread() is self._thread:
             while not future.done() and self._complete_one():
                 pass
+
+    def signals(self) -> list[TreeSignals]:
+        self.check_usable()
+        with self._lock:
+            self.check_usable()
+            return read_signals(self._handle)
 
     def abort(self, reason: str) -> None:
         if self.is_inherited:

@@ -46,6 +46,7 @@ _SIGNATURES: dict[str, tuple[type | None, tuple[type, ...]]] = {
     "weir_comm_rank": (c_int, (c_void_p,)),
     "weir_comm_size": (c_int, (c_void_p,)),
     "weir_comm_transport": (c_char_p, (c_void_p,)),
+    "weir_comm_signals": (c_int, (c_void_p, c_void_p, c_int, POINTER(c_int))),
     "weir_comm_abort": (None, (c_void_p, c_char_p)),
     "weir_comm_destroy": (None, (c_void_p,)),
     "weir_iallreduce": (c_int, (*_BUFFERS, c_int, _OUT)),

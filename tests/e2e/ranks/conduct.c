@@ -48,6 +48,32 @@ static void bad_arguments(void) {
   sum_indexes(comm, 1000);
 }
 
+static void signals(void) {
+  struct {
+    weir_tree_signals known;
+    long newer;
+  } trees[2] = {{{.size = 4}, 7}, {{0}, 7}};
+  int count = 0;
+  FAILS(weir_comm_signals(comm, &trees[0].known, 2, &count), WEIR_ERR_ARGUMENT, "size is 4");
+  FAILS(weir_comm_signals(comm, NULL, 1, &count), WEIR_ERR_ARGUMENT, "trees is null");
+  FAILS(weir_comm_signals(comm, NULL, -1, &count), WEIR_ERR_ARGUMENT, "capacity is -1");
+  FAILS(weir_comm_signals(comm, NULL, 0, NULL), WEIR_ERR_ARGUMENT, "count is null");
+  OK(weir_comm_signals(comm, NULL, 0, &count));
+  EXPECT(count == 1);
+
+  static float data[1 << 20];
+  weir_request* request = NULL;
+  const weir_tree_signals* const tree = &trees[0].known;
+  trees[0].known.size = sizeof trees[0];
+  OK(weir_iallreduce(comm, data, data, COUNT_OF(data), WEIR_F32, WEIR_SUM, &request));
+  while (!weir_test(request)) OK(weir_comm_signals(comm, &trees[0].known, 2, &count));
+  OK(weir_wait(request));
+  weir_comm_abort(comm, NULL);
+  OK(weir_comm_signals(comm, &trees[0].known, 2, &count));
+  EXPECT(tree->share == 1 && tree->node == 1 && tree->bytes_per_second > 0);
+  EXPECT(strchr(tree->aggregator, ':') != NULL && trees[0].newer == 0 && trees[1].newer == 7);
+}
+
 static int count_entries(const char* path) {
   int count = 0;
   DIR* folder = opendir(path);
@@ -149,6 +175,7 @@ static void aborted(void) {
 
 int main(int argc, char** argv) {
   const struct test_case cases[] = {{"bad_arguments", bad_arguments},
+                                    {"signals", signals},
                                     {"cycles", cycles},
                                     {"several_communicators", several_communicators},
                                     {"forked_child", forked_child},

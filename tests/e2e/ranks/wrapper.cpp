@@ -23,6 +23,8 @@ int main() {
   const std::vector<Values> expected = {
       {2, 100}, {2, 10}, is_root ? Values{3, 20} : Values(2), {1, 10, 2, 10}, {is_root ? 3 : 20}};
   if (got != expected) return 1;
+  const std::vector<weir_tree_signals> trees = comm.signals();
+  if (trees.size() != 1 || trees[0].share != 1 || trees[0].node != 1) return 2;
 
   try {
     comm.broadcast(own.data(), got[1].data(), 2, 7);

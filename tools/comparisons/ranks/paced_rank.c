@@ -1,6 +1,6 @@
 // One rank that sums and checks BYTES, round after round, for SECONDS. In each round the ranks
-// start at even steps over SKEW_MS, in an order that changes. Rank 0 prints the time at the
-// start and after each round.
+// start at even steps over SKEW_MS, in an order that changes. At the start and after each
+// round, rank 0 prints a line with the time and each tree's share.
 //
 // Usage: paced_rank BYTES SECONDS SKEW_MS
 #include <stdio.h>
@@ -37,6 +37,17 @@ static int place_in_order(int rank, int world, unsigned round) {
 
 static float pattern(size_t index, unsigned round) { return (float)((index + round) % 1021); }
 
+static void report(weir_comm* comm) {
+  if (weir_comm_rank(comm) != 0) return;
+  printf("%.6f", now());
+  weir_tree_signals trees[WEIR_MAX_TREES] = {{.size = sizeof trees[0]}};
+  int count = 0;
+  require(weir_comm_signals(comm, trees, WEIR_MAX_TREES, &count) == WEIR_OK, NULL);
+  for (int tree = 0; tree < count; ++tree) printf(" %.4f", trees[tree].share);
+  printf("\n");
+  fflush(stdout);
+}
+
 int main(int argc, char** argv) {
   require(argc == 4, "usage: paced_rank BYTES SECONDS SKEW_MS");
   const size_t count = strtoul(argv[1], NULL, 10) / sizeof(float);
@@ -49,7 +60,7 @@ int main(int argc, char** argv) {
   const int world = weir_comm_size(comm);
   const int sum_of_factors = world * (world + 1) / 2;
   const double end = now() + strtod(argv[2], NULL);
-  if (rank == 0) printf("%.6f\n", now());
+  report(comm);
 
   // The last element is a vote to stop, so that all ranks stop in the same round.
   for (unsigned round = 0; values[count - 1] == 0; ++round) {
@@ -57,7 +68,7 @@ int main(int argc, char** argv) {
     values[count - 1] = now() >= end ? 1 : 0;
     usleep((useconds_t)(skew_us * place_in_order(rank, world, round) / (world - 1)));
     require(weir_allreduce(comm, values, values, count, WEIR_F32, WEIR_SUM) == WEIR_OK, NULL);
-    if (rank == 0) printf("%.6f\n", now());
+    report(comm);
     for (size_t i = 0; i + 1 < count; ++i) {
       require(values[i] == pattern(i, round) * (float)sum_of_factors, "the sum is wrong");
     }
