@@ -44,6 +44,13 @@ class Core {
     if (room != nullptr) await_flush(port);
     return room;
   }
+  // The same where INT is on, for a frame that is only lent. False if it has to be queued.
+  bool pass_with_int(uint16_t port, wire::Bytes frame) {
+    Outlet& outlet = outlets_[port];
+    if (outlet.core != id || tap != nullptr || !outlet.queue.pass_with_int(frame)) return false;
+    await_flush(port);
+    return true;
+  }
   // Once the headers are in that room.
   void stamp(uint16_t port, std::span<std::byte> frame) { outlets_[port].queue.stamp(frame); }
   // Like transmit(), for a frame that another core passed to this one.

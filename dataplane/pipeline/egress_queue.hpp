@@ -31,25 +31,29 @@ class EgressQueue {
 
   void configure(const QueueSettings& settings);
   bool is_shaped() const { return settings_.rate_bps != 0; }
-  bool is_int_sink() const { return monitor_ && monitor_->is_sink(); }
+  bool is_int_sink() const { return is_int_sink_; }
 
   // Returns the frame as it was queued, or null if it was dropped.
   const rte_mbuf* push(Packet frame, Cycles now) {
-    if (size() < kTxBurst && is_clear() && bytes_ + frame->pkt_len <= settings_.limit_bytes) {
+    if (size() < kTxBurst && is_clear() && !is_int_sink_ &&
+        bytes_ + frame->pkt_len <= settings_.limit_bytes) {
       return append(std::move(frame));
     }
     return push_behind_others(std::move(frame), now);
   }
   // Room in the port itself for a frame that need not wait, or null. flush() sends it.
   std::byte* reserve(uint32_t bytes) {
-    if (!port_lends_room_ || size() != 0 || !is_clear()) return nullptr;
+    if (handles_int_ || !can_skip_queue()) return nullptr;
     std::byte* const room = port_.reserve(queue_, bytes);
-    if (room != nullptr) {
-      has_reserved_ = true;
-      counters_.tx_packets.add();
-      counters_.tx_bytes.add(bytes);
-    }
+    if (room != nullptr) count_reserved(bytes);
     return room;
+  }
+  // Copies such a frame there, with this hop's INT record if it is due one.
+  bool pass_with_int(wire::Bytes frame) {
+    if (!handles_int_ || !can_skip_queue()) return false;
+    const uint32_t bytes = monitor_->pass_at_once(frame, port_, queue_, stalled_);
+    if (bytes != 0) count_reserved(bytes);
+    return bytes != 0;
   }
   // For such a frame, once its headers are written.
   void stamp(std::span<std::byte> frame) {
@@ -63,7 +67,13 @@ class EgressQueue {
   Cycles due() const { return static_cast<Cycles>(link_free_at_); }
 
  private:
-  bool is_clear() const { return standing_bytes_ == 0 && !is_shaped() && !handles_int_; }
+  bool is_clear() const { return standing_bytes_ == 0 && !is_shaped(); }
+  bool can_skip_queue() const { return port_lends_room_ && size() == 0 && is_clear(); }
+  void count_reserved(uint32_t bytes) {
+    has_reserved_ = true;
+    counters_.tx_packets.add();
+    counters_.tx_bytes.add(bytes);
+  }
   const rte_mbuf* append(Packet frame) {
     bytes_ += frame->pkt_len;
     return (*frames_)[end_++] = frame.release();
@@ -83,6 +93,7 @@ class EgressQueue {
   QueueSettings settings_;
   SplitMix64 random_;
   bool handles_int_;
+  bool is_int_sink_;
   bool port_lends_room_;
   bool has_reserved_ = false;
 

@@ -37,7 +37,7 @@ class Forwarder {
       return true;
     }
     std::byte* const room = core_.reserve(port, bytes);
-    if (room == nullptr) return false;
+    if (room == nullptr) return core_.pass_with_int(port, frame.bytes);
     std::memcpy(room, frame.bytes.data(), bytes);
     core_.stamp(port, {room, bytes});
     return true;

@@ -89,9 +89,7 @@ void IntAgent::carry_on(rte_mbuf& frame, Segment segment, const wire::IntHop& ho
     core_.reporter.tracked(frame, hop);
     remove_int(segment, *header);
   } else {
-    constexpr std::array kEvents = {Event::kIntPushed, Event::kIntHopsExceeded, Event::kIntNoRoom};
-    const telemetry::Push outcome = push_hop(segment, *header, hop, room_in(frame, segment));
-    core_.counters.count(kEvents[static_cast<size_t>(outcome)]);
+    count(push_hop(segment, *header, hop, room_in(frame, segment)));
   }
   follow(frame, segment);
 }

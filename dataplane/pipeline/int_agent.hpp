@@ -22,13 +22,29 @@ class IntAgent {
   void depart(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop) {
     if (is_signalled(segment, settings_.signal)) {
       carry_on(frame, segment, hop);
-    } else if (frame.port < is_edge_.size() && is_edge_[frame.port] && segment.is_whole() &&
-               watchlist_.picks(segment)) {
+    } else if (is_edge(frame.port) && segment.is_whole() && watchlist_.picks(segment)) {
       begin(frame, segment, hop);
     }
   }
 
+  // Whether depart() is sure to leave it as it is.
+  bool ignores(const telemetry::Segment& segment, uint16_t arrival_port) const {
+    return !is_signalled(segment, settings_.signal) &&
+           (!is_edge(arrival_port) || settings_.watchlist.empty());
+  }
+  // None unless it carries sound INT, to which this port only adds.
+  std::optional<wire::IntHeader> header_in_transit(const telemetry::Segment& segment) const {
+    if (is_sink_ || !is_signalled(segment, settings_.signal) || !segment.is_whole())
+      return std::nullopt;
+    return find_int(segment, settings_.signal);
+  }
+  void count(telemetry::Push outcome) {
+    constexpr std::array kEvents = {Event::kIntPushed, Event::kIntHopsExceeded, Event::kIntNoRoom};
+    core_.counters.count(kEvents[static_cast<size_t>(outcome)]);
+  }
+
  private:
+  bool is_edge(uint16_t port) const { return port < is_edge_.size() && is_edge_[port]; }
   void begin(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
   void carry_on(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
   uint32_t room_in(const rte_mbuf& frame, const telemetry::Segment& segment) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "dataplane/pipeline/int_agent.hpp"
@@ -17,6 +18,12 @@ uint8_t of_255(double share) { return static_cast<uint8_t>(std::lround(255 * sha
 template <typename Field>
 Field saturated(uint64_t value, Field most = std::numeric_limits<Field>::max()) {
   return static_cast<Field>(std::min<uint64_t>(value, most));
+}
+
+void note_arrival(wire::IntHop& hop, uint16_t port, uint64_t latency_ns) {
+  hop.ingress_port = port;
+  hop.latency_ns = saturated(latency_ns, UINT32_MAX - 1);
+  hop.ingress_ns = hop.egress_ns - latency_ns;
 }
 
 }  // namespace
@@ -83,6 +90,46 @@ void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles stalled) {
   }
 }
 
+const wire::IntHop& Monitor::unqueued_hop(Cycles stalled) {
+  if (burst_round_ == core_.now && burst_hop_.ingress_port == core_.arrival_port) return burst_hop_;
+  if (core_.now >= next_measurement_) measure({.stalled = stalled});
+  const Cycles now = rte_rdtsc();
+  burst_round_ = core_.now;
+  burst_hop_ = hop_;
+  burst_hop_.egress_ns += nanoseconds(hop_time_, now);
+  burst_hop_.queue_bytes = 0;
+  note_arrival(burst_hop_, core_.arrival_port, nanoseconds(core_.now, now));
+  return burst_hop_;
+}
+
+uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cycles stalled) {
+  const auto size = static_cast<uint32_t>(frame.size());
+  // Only the copy is written to. The lender may change its own, so each length is read once.
+  auto segment = telemetry::find_segment({const_cast<std::byte*>(frame.data()), size});
+  if (!segment || is_weirs(*segment, port_.traits().udp_port) ||
+      agent_->ignores(*segment, core_.arrival_port)) {
+    std::byte* const room = port.reserve(queue, size);
+    if (room == nullptr) return 0;
+    std::memcpy(room, frame.data(), size);
+    depart_at_once({room, size}, stalled);
+    return size;
+  }
+
+  const auto header = agent_->header_in_transit(*segment);
+  if (!header) return 0;
+  const uint32_t longest = segment->ip + port_.mtu();
+  const telemetry::Insertion insertion(*header, longest - std::min(longest, size));
+  std::byte* const room = port.reserve(queue, size + insertion.bytes);
+  if (room == nullptr) return 0;
+  move_headers(room, *segment);
+  segment->frame = room;
+  insertion.write(*segment, unqueued_hop(stalled));
+  const uint32_t stack = segment->payload + sizeof *header;
+  std::memcpy(room + stack + insertion.bytes, frame.data() + stack, size - stack);
+  agent_->count(insertion.outcome);
+  return size + insertion.bytes;
+}
+
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {
   if (core_.now >= next_measurement_) measure(queue);
   // With INT on, trace() finds Weir's packets among the new ones, which saves parsing them twice.
@@ -111,10 +158,7 @@ int64_t Monitor::trace(std::span<rte_mbuf* const> frames, const QueueState& queu
   hop.egress_ns += nanoseconds(hop_time_, now);
   hop.queue_bytes = saturated(queue.standing_bytes, wire::IntHop::kUnknownQueue - 1);
   const auto hop_of = [&](const rte_mbuf& frame) -> const wire::IntHop& {
-    const uint64_t latency = nanoseconds(arrival_of(frame), now);
-    hop.ingress_port = frame.port;
-    hop.latency_ns = saturated(latency, UINT32_MAX - 1);
-    hop.ingress_ns = hop.egress_ns - latency;
+    note_arrival(hop, frame.port, nanoseconds(arrival_of(frame), now));
     return hop;
   };
   if (queue.is_congested) core_.reporter.congested(*frames.front(), hop_of(*frames.front()));

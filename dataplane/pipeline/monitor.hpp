@@ -52,6 +52,9 @@ class Monitor {
   void depart_at_once(std::span<std::byte> frame, Cycles stalled) {
     if (frame.size() >= kShortestStamped) stamp_unqueued(frame, stalled);
   }
+  // With INT on, writes a lent frame into room that the port lends, and returns its new length.
+  // It returns 0, and writes nothing, for a frame that takes more than a transit hop's work.
+  uint32_t pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cycles stalled);
 
  private:
   static constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + sizeof(wire::Header);
@@ -61,6 +64,7 @@ class Monitor {
   void measure(const QueueState& queue);
   void stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const;
   int64_t trace(std::span<rte_mbuf* const> frames, const QueueState& queue);
+  const wire::IntHop& unqueued_hop(Cycles stalled);
   uint64_t nanoseconds(Cycles from, Cycles to) const;
 
   Core& core_;
@@ -77,6 +81,8 @@ class Monitor {
   wire::Telemetry stamp_;
   wire::IntHop hop_;  // As of hop_time_.
   Cycles hop_time_ = 0;
+  wire::IntHop burst_hop_;  // For the frames that came by one port in one round, and met no queue.
+  Cycles burst_round_ = 0;
 };
 
 }  // namespace weir::pipeline

@@ -2,6 +2,7 @@
 // headers before it move. Lengths and checksums follow every change.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -57,33 +58,59 @@ void remove_int(Segment& segment, const wire::IntHeader& header);
 
 enum class Push : uint8_t { kPushed, kNoHopsLeft, kNoRoom };
 
-// Takes at most `room` bytes before the frame. Where it adds no record, it sets the flag that says
-// why.
-inline Push push_hop(Segment& segment, wire::IntHeader header, const wire::IntHop& hop,
-                     uint32_t room) {
-  const uint64_t old_sum = wire::sum_words(header);
-  const uint32_t words = header.hop_words();
-  uint32_t bytes = 0;
-  uint64_t new_sum = 0;
-  Push outcome = Push::kPushed;
-  if (header.remaining_hops == 0) {
-    header.flags |= wire::IntHeader::kHopsExceeded;
-    outcome = Push::kNoHopsLeft;
-  } else if (4 * words > room || header.words + words > UINT8_MAX) {
-    header.flags |= wire::IntHeader::kMtuExceeded;
-    outcome = Push::kNoRoom;
-  } else {
-    bytes = 4 * words;
-    header.words += words;
-    --header.remaining_hops;
-    std::memmove(segment.frame - bytes, segment.frame, segment.payload);
-    segment.frame -= bytes;
-    new_sum = wire::write_hop(segment.frame + segment.payload + sizeof header, words,
-                              header.instructions, hop);
+// A hop's change to a packet. Where it adds no record, it sets the flag that says why.
+struct Insertion {
+  Insertion(const wire::IntHeader& found, uint32_t room)
+      : header(found), old_sum(wire::sum_words(found)) {
+    const uint32_t words = header.hop_words();
+    if (header.remaining_hops == 0) {
+      header.flags |= wire::IntHeader::kHopsExceeded;
+      outcome = Push::kNoHopsLeft;
+    } else if (4 * words > room || header.words + words > UINT8_MAX) {
+      header.flags |= wire::IntHeader::kMtuExceeded;
+      outcome = Push::kNoRoom;
+    } else {
+      bytes = 4 * words;
+      header.words += words;
+      --header.remaining_hops;
+    }
   }
-  wire::store(segment.frame + segment.payload, header);
-  settle(segment, static_cast<int32_t>(bytes), old_sum, new_sum + wire::sum_words(header));
-  return outcome;
+
+  // Into a segment that has a gap of `bytes` after its INT header.
+  void write(Segment& segment, const wire::IntHop& hop) const {
+    std::byte* const start = segment.frame + segment.payload;
+    wire::store(start, header);
+    uint64_t new_sum = wire::sum_words(header);
+    if (bytes != 0)
+      new_sum += wire::write_hop(start + sizeof header, bytes / 4, header.instructions, hop);
+    settle(segment, static_cast<int32_t>(bytes), old_sum, new_sum);
+  }
+
+  wire::IntHeader header;
+  uint64_t old_sum;
+  uint32_t bytes = 0;
+  Push outcome = Push::kPushed;
+};
+
+// Copies the headers before a payload, to a lower address if they overlap. They are at least 42
+// bytes, so this beats a call.
+inline void move_headers(std::byte* to, const Segment& segment) {
+  using Block = std::array<uint64_t, 2>;
+  const uint32_t last = segment.payload - sizeof(Block);
+  const auto tail = wire::load<Block>(segment.frame + last);
+  for (uint32_t at = 0; at < last; at += sizeof(Block))
+    wire::store(to + at, wire::load<Block>(segment.frame + at));
+  wire::store(to + last, tail);
+}
+
+// Takes at most `room` bytes before the frame.
+inline Push push_hop(Segment& segment, const wire::IntHeader& header, const wire::IntHop& hop,
+                     uint32_t room) {
+  const Insertion insertion(header, room);
+  move_headers(segment.frame - insertion.bytes, segment);
+  segment.frame -= insertion.bytes;
+  insertion.write(segment, hop);
+  return insertion.outcome;
 }
 
 }  // namespace weir::telemetry

@@ -98,7 +98,9 @@ def _offer(load: Load, socket: Path, afterwards: ExitStack) -> dict[str, float]:
     return figures
 
 
-def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome:
+def measure_weir(
+    load: Load, mode: str, *, dpdk_driver: bool = False, telemetry: dict[str, str] | None = None
+) -> Outcome:
     """With `dpdk_driver`, the ports are testpmd's, in place of the switch's own memif server."""
     with TemporaryDirectory(prefix="weir-") as name, ExitStack() as afterwards:
         folder = Path(name)
@@ -117,6 +119,8 @@ def measure_weir(load: Load, mode: str, *, dpdk_driver: bool = False) -> Outcome
             "management": {"socket": "off", "telemetry": "off"},
             "ports": ports,
         }
+        if telemetry:
+            config["telemetry"] = telemetry
         if mode == "bridge":
             config["bridge"] = {"addresses": ["10.0.0.1/24"]}
         (folder / "switch.json").write_text(json.dumps(config))

@@ -8,6 +8,7 @@
 #include "dataplane/wire/text.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/ctrl/switch/rig.hpp"
+#include "tests/dataplane/pipeline/int_frame.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 
 namespace weir::test {
@@ -193,6 +194,53 @@ TEST_F(Memif, EndsTheJobOfAPeerThatReconnectsAtOnce) {
     EXPECT_EQ(rig->totals().jobs_running, 1);
   }
   wait_until("the memory", [&] { return rig->memory().slot_bytes_reserved == 0; });
+}
+
+// Between two memif ports a frame is never in a buffer of the switch's own.
+TEST_F(Memif, AddsItsIntRecordAsItCopiesAFrame) {
+  config::SwitchConfig settings{.ports = {2, port(config::PortMode::kBridge)}};
+  settings.ports[1].memif_id = 1;
+  settings.ports[1].mtu = 1500;
+  settings.telemetry = {.node = 77, .in_band = telemetry::IntSettings{}};
+  Rig rig(settings);
+  const auto from = connect();
+  const auto to = host::open_memif({socket_, 1});
+  send(*to, ethernet(mac(9), mac(2)));
+  wait_until("the station", [&] { return !rig->macs().empty(); });
+  const auto pass = [&](const Frame& frame) {
+    send(*from, frame);
+    host::Device::Frame got;
+    wait_until("the frame", [&] { return to->receive({&got, 1}) == 1; });
+    Frame copy(got.bytes.begin(), got.bytes.end());
+    to->release();
+    return copy;
+  };
+  const auto header_of = [](const Frame& frame) {
+    return wire::load<wire::IntHeader>(&frame[kDatagramOffset]);
+  };
+  constexpr uint32_t kStack = kDatagramOffset + sizeof(wire::IntHeader);
+
+  const Frame sent = int_frame(mac(2), mac(1), 1514 - kIntRecordBytes);
+  const Frame grown = pass(sent);
+  ASSERT_EQ(grown.size(), 1514);
+  EXPECT_TRUE(has_good_checksums(grown));
+  EXPECT_EQ(header_of(grown).remaining_hops, header_of(sent).remaining_hops - 1);
+  EXPECT_TRUE(std::equal(sent.begin() + kStack, sent.end(), &grown[kStack + kIntRecordBytes]));
+  const wire::IntHop hop = wire::read_hop(&grown[kStack], wire::kIntMeasured);
+  EXPECT_EQ(std::tuple(hop.node, hop.ingress_port, hop.egress_port), std::tuple(77, 0, 1));
+  EXPECT_EQ(hop.egress_ns - hop.ingress_ns, hop.latency_ns);
+
+  const Frame full = pass(grown);
+  EXPECT_EQ(full.size(), grown.size());
+  EXPECT_TRUE(has_good_checksums(full));
+  EXPECT_NE(header_of(full).flags & wire::IntHeader::kMtuExceeded, 0);
+
+  Frame lying = int_frame(mac(2), mac(1), 200);
+  lying[kDatagramOffset + 1] = std::byte{255};
+  EXPECT_EQ(pass(lying), lying);
+  EXPECT_EQ(pass(ethernet(mac(2), mac(1))), ethernet(mac(2), mac(1)));
+  for (const char* event : {"int_pushed", "int_no_room", "int_malformed"})
+    EXPECT_EQ(rig.counted(event), 1) << event;
 }
 
 TEST_F(Memif, RefusesAnUnknownId) {

@@ -3,6 +3,8 @@
 //   memif_load aggregate SOCKET SECONDS CHUNK_BYTES   four ranks, and their sums
 //   memif_load reflect   SOCKET SECONDS CHUNK_BYTES   the same frames, sent back as they are
 //   memif_load forward   SOCKET SECONDS STATIONS      64-byte frames between two ports
+//   memif_load int       SOCKET SECONDS FRAME_BYTES   INT frames, which must gain a record
+//   memif_load plain     SOCKET SECONDS FRAME_BYTES   the same frames, which must not
 //
 // To stay lighter than what it measures, it rewrites only headers, and reads few payloads.
 #include <array>
@@ -15,6 +17,7 @@
 
 #include "dataplane/pipeline/prefetch.hpp"
 #include "nic/transport/dpdk/device.hpp"
+#include "tests/dataplane/pipeline/int_frame.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 
 namespace weir::test {
@@ -182,6 +185,39 @@ void send_short_frames(const std::string& socket, Duration span, uint32_t statio
   });
 }
 
+void send_int_frames(const std::string& socket, Duration span, uint32_t bytes, bool gain_a_record) {
+  constexpr uint32_t kCheckEvery = 509;
+  constexpr uint32_t kUnderWay = 224;
+  const std::array<wire::Mac, 2> stations = {{{{2, 0, 0, 0, 1, 0}}, {{2, 0, 0, 0, 1, 1}}}};
+  const std::array models = {int_frame(stations[1], stations[0], bytes),
+                             int_frame(stations[0], stations[1], bytes)};
+  const size_t expected = bytes + (gain_a_record ? kIntRecordBytes : 0);
+  std::vector<Stream> streams;
+  streams.emplace_back(socket, 0);
+  streams.emplace_back(socket, 1);
+  std::this_thread::sleep_for(kWarmUp);
+
+  measure(streams, span, [&] {
+    size_t work = 0;
+    for (const uint8_t side : {0, 1}) {
+      Stream& from = streams[side];
+      Stream& to = streams[1 - side];
+      work += to.receive([&](wire::Bytes frame) {
+        if (frame.size() != expected || wire::load<wire::Mac>(frame.data()) != stations[1 - side] ||
+            (to.received % kCheckEvery == 0 && !has_good_checksums(frame))) {
+          throw std::runtime_error("a frame is wrong");
+        }
+        ++to.received;
+      });
+      work += from.send(kUnderWay - (from.sent - to.received), [&](std::byte* frame) {
+        std::memcpy(frame, models[side].data(), from.sent++ < kRingSlots ? bytes : kDatagramOffset);
+        return bytes;
+      });
+    }
+    return work != 0;
+  });
+}
+
 void run(const std::vector<std::string>& words) {
   if (words.size() != 4) throw std::runtime_error("usage: memif_load MODE SOCKET SECONDS NUMBER");
   const auto span =
@@ -189,6 +225,8 @@ void run(const std::vector<std::string>& words) {
   const auto number = static_cast<uint16_t>(std::stoi(words[3]));
   if (words[0] == "forward") {
     send_short_frames(words[1], span, number);
+  } else if (words[0] == "int" || words[0] == "plain") {
+    send_int_frames(words[1], span, number, words[0] == "int");
   } else {
     send_gradients(words[1], span, number, words[0] == "aggregate");
   }
