@@ -119,15 +119,13 @@ uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cy
   if (!header) return 0;
   const uint32_t longest = segment->ip + port_.mtu();
   const telemetry::Insertion insertion(*header, longest - std::min(longest, size));
-  std::byte* const room = port.reserve(queue, size + insertion.bytes);
+  std::byte* const room = port.reserve(queue, size + insertion.bytes());
   if (room == nullptr) return 0;
-  move_headers(room, *segment);
-  segment->frame = room;
-  insertion.write(*segment, unqueued_hop(stalled));
+  insertion.write(room, *segment, unqueued_hop(stalled));
   const uint32_t stack = segment->payload + sizeof *header;
-  std::memcpy(room + stack + insertion.bytes, frame.data() + stack, size - stack);
-  agent_->count(insertion.outcome);
-  return size + insertion.bytes;
+  std::memcpy(room + stack + insertion.bytes(), frame.data() + stack, size - stack);
+  agent_->count(insertion.outcome());
+  return size + insertion.bytes();
 }
 
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {

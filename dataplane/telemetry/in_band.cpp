@@ -36,7 +36,7 @@ void begin_int(Segment& segment, Signal signal, uint8_t max_hops) {
   std::memmove(segment.frame - sizeof header, segment.frame, segment.payload);
   segment.frame -= sizeof header;
   wire::store(segment.frame + segment.payload, header);
-  settle(segment, sizeof header, 0, wire::sum_words(header));
+  Seal(segment).settle(segment, sizeof header, 0, wire::sum_words(header));
 }
 
 void remove_int(Segment& segment, const IntHeader& header) {
@@ -49,7 +49,7 @@ void remove_int(Segment& segment, const IntHeader& header) {
   const uint16_t removed = wire::sum_bytes({segment.frame + segment.payload, bytes});
   std::memmove(segment.frame + bytes, segment.frame, segment.payload);
   segment.frame += bytes;
-  settle(segment, -static_cast<int32_t>(bytes), removed, 0);
+  Seal(segment).settle(segment, -static_cast<int32_t>(bytes), removed, 0);
 }
 
 }  // namespace weir::telemetry

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "dataplane/telemetry/segment.hpp"
 #include "dataplane/telemetry/settings.hpp"
@@ -30,23 +31,43 @@ inline std::optional<wire::IntHeader> find_int(const Segment& segment, Signal si
       uses_port(segment, signal) ? wire::IntHeader::kSavesPort : wire::IntHeader::kSavesDscp);
 }
 
-// For a packet whose content has grown by `bytes`, and changed from one sum to another.
-inline void settle(Segment& segment, int32_t bytes, uint64_t old_sum, uint64_t new_sum) {
-  const uint16_t length = segment.ip_length();
-  segment.replace_ip_word(offsetof(wire::Ipv4Header, length),
-                          __builtin_bswap16(static_cast<uint16_t>(length + bytes)));
-  const auto carried = static_cast<uint16_t>(length - (segment.transport - segment.ip));
-  const uint64_t old_word = __builtin_bswap16(carried);
-  const uint64_t new_word = __builtin_bswap16(static_cast<uint16_t>(carried + bytes));
-  // The pseudo-header has the length, and UDP's own has it again.
-  const uint64_t times = segment.is_udp ? 2 : 1;
-  if (segment.is_udp) {
-    wire::store(segment.frame + segment.transport + offsetof(wire::UdpHeader, length),
-                static_cast<uint16_t>(new_word));
+// A packet's lengths and checksums. They are read before its headers move and written after, since
+// a load from bytes that were just stored at another width stalls the core.
+class Seal {
+ public:
+  explicit Seal(const Segment& segment)
+      : length_(segment.ip_length()),
+        ip_checksum_(wire::load<uint16_t>(segment.frame + segment.ip + kIpChecksumAt)),
+        checksum_(wire::load<uint16_t>(segment.frame + segment.checksum_at())) {}
+
+  // For a packet whose content has grown by `bytes`, and changed from one sum to another.
+  void settle(Segment& segment, int32_t bytes, uint64_t old_sum, uint64_t new_sum) const {
+    std::byte* const ip = segment.frame + segment.ip;
+    const uint16_t length = __builtin_bswap16(static_cast<uint16_t>(length_ + bytes));
+    wire::store(ip + offsetof(wire::Ipv4Header, length), length);
+    wire::store(ip + kIpChecksumAt,
+                wire::adjust_checksum(ip_checksum_, __builtin_bswap16(length_), length));
+    const auto carried = static_cast<uint16_t>(length_ - (segment.transport - segment.ip));
+    const uint64_t old_word = __builtin_bswap16(carried);
+    const uint64_t new_word = __builtin_bswap16(static_cast<uint16_t>(carried + bytes));
+    // The pseudo-header has the length, and UDP's own has it again.
+    const uint64_t times = segment.is_udp ? 2 : 1;
+    if (segment.is_udp) {
+      wire::store(segment.frame + segment.transport + offsetof(wire::UdpHeader, length),
+                  static_cast<uint16_t>(new_word));
+    }
+    wire::store(segment.frame + segment.checksum_at(),
+                segment.mended(checksum_, old_sum + times * old_word, new_sum + times * new_word));
+    segment.end += static_cast<uint32_t>(bytes);
   }
-  segment.mend_checksum(old_sum + times * old_word, new_sum + times * new_word);
-  segment.end += static_cast<uint32_t>(bytes);
-}
+
+ private:
+  static constexpr size_t kIpChecksumAt = offsetof(wire::Ipv4Header, checksum);
+
+  uint16_t length_;
+  uint16_t ip_checksum_;
+  uint16_t checksum_;
+};
 
 // The functions below take a segment that is whole, and move its `frame`.
 
@@ -59,58 +80,76 @@ void remove_int(Segment& segment, const wire::IntHeader& header);
 enum class Push : uint8_t { kPushed, kNoHopsLeft, kNoRoom };
 
 // A hop's change to a packet. Where it adds no record, it sets the flag that says why.
-struct Insertion {
-  Insertion(const wire::IntHeader& found, uint32_t room)
-      : header(found), old_sum(wire::sum_words(found)) {
+class Insertion {
+ public:
+  // The packet may grow by `room` bytes.
+  Insertion(const wire::IntHeader& header, uint32_t room)
+      : instructions_(header.instructions),
+        words_(header.words),
+        flags_(header.flags),
+        remaining_hops_(header.remaining_hops),
+        old_sum_(sum()) {
     const uint32_t words = header.hop_words();
-    if (header.remaining_hops == 0) {
-      header.flags |= wire::IntHeader::kHopsExceeded;
-      outcome = Push::kNoHopsLeft;
-    } else if (4 * words > room || header.words + words > UINT8_MAX) {
-      header.flags |= wire::IntHeader::kMtuExceeded;
-      outcome = Push::kNoRoom;
+    if (remaining_hops_ == 0) {
+      flags_ |= wire::IntHeader::kHopsExceeded;
+      outcome_ = Push::kNoHopsLeft;
+    } else if (4 * words > room || words_ + words > UINT8_MAX) {
+      flags_ |= wire::IntHeader::kMtuExceeded;
+      outcome_ = Push::kNoRoom;
     } else {
-      bytes = 4 * words;
-      header.words += words;
-      --header.remaining_hops;
+      bytes_ = 4 * words;
+      words_ += words;
+      --remaining_hops_;
     }
   }
 
-  // Into a segment that has a gap of `bytes` after its INT header.
-  void write(Segment& segment, const wire::IntHop& hop) const {
-    std::byte* const start = segment.frame + segment.payload;
-    wire::store(start, header);
-    uint64_t new_sum = wire::sum_words(header);
-    if (bytes != 0)
-      new_sum += wire::write_hop(start + sizeof header, bytes / 4, header.instructions, hop);
-    settle(segment, static_cast<int32_t>(bytes), old_sum, new_sum);
+  uint32_t bytes() const { return bytes_; }
+  Push outcome() const { return outcome_; }
+
+  // Moves the frame's start to `to`, and writes there all that comes before the old stack.
+  [[gnu::always_inline]] void write(std::byte* to, Segment& segment,
+                                    const wire::IntHop& hop) const {
+    using wire::IntHeader;
+    const Seal seal(segment);
+    move_down(to, std::exchange(segment.frame, to), segment.payload + sizeof(IntHeader));
+    std::byte* const header = to + segment.payload;
+    header[offsetof(IntHeader, words)] = static_cast<std::byte>(words_);
+    header[offsetof(IntHeader, flags)] = static_cast<std::byte>(flags_);
+    header[offsetof(IntHeader, remaining_hops)] = static_cast<std::byte>(remaining_hops_);
+    const uint64_t record_sum =
+        bytes_ == 0 ? 0 : write_hop(header + sizeof(IntHeader), bytes_ / 4, instructions_, hop);
+    seal.settle(segment, static_cast<int32_t>(bytes_), old_sum_, sum() + record_sum);
   }
 
-  wire::IntHeader header;
-  uint64_t old_sum;
-  uint32_t bytes = 0;
-  Push outcome = Push::kPushed;
-};
+ private:
+  // For a few dozen bytes, which may overlap. It beats a call.
+  static void move_down(std::byte* to, const std::byte* from, size_t bytes) {
+    using Block = std::array<uint64_t, 2>;
+    const size_t last = bytes - sizeof(Block);
+    const auto tail = wire::load<Block>(from + last);
+    for (size_t at = 0; at < last; at += sizeof(Block))
+      wire::store(to + at, wire::load<Block>(from + at));
+    wire::store(to + last, tail);
+  }
 
-// Copies the headers before a payload, to a lower address if they overlap. They are at least 42
-// bytes, so this beats a call.
-inline void move_headers(std::byte* to, const Segment& segment) {
-  using Block = std::array<uint64_t, 2>;
-  const uint32_t last = segment.payload - sizeof(Block);
-  const auto tail = wire::load<Block>(segment.frame + last);
-  for (uint32_t at = 0; at < last; at += sizeof(Block))
-    wire::store(to + at, wire::load<Block>(segment.frame + at));
-  wire::store(to + last, tail);
-}
+  // Of the fields that change, as they lie in the header's 16-bit words.
+  uint32_t sum() const { return flags_ + ((words_ + remaining_hops_) << 8); }
+
+  uint16_t instructions_;
+  uint32_t words_;
+  uint32_t flags_;
+  uint32_t remaining_hops_;
+  uint32_t old_sum_;
+  uint32_t bytes_ = 0;
+  Push outcome_ = Push::kPushed;
+};
 
 // Takes at most `room` bytes before the frame.
 inline Push push_hop(Segment& segment, const wire::IntHeader& header, const wire::IntHop& hop,
                      uint32_t room) {
   const Insertion insertion(header, room);
-  move_headers(segment.frame - insertion.bytes, segment);
-  segment.frame -= insertion.bytes;
-  insertion.write(segment, hop);
-  return insertion.outcome;
+  insertion.write(segment.frame - insertion.bytes(), segment, hop);
+  return insertion.outcome();
 }
 
 }  // namespace weir::telemetry

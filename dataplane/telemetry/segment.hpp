@@ -47,13 +47,17 @@ struct Segment {
   // After bytes that the TCP or UDP checksum covers have changed from one sum to another. A wrong
   // checksum stays wrong, and an absent one absent.
   void mend_checksum(uint64_t old_sum, uint64_t new_sum) const {
-    std::byte* const field =
-        frame + transport + (is_udp ? offsetof(wire::UdpHeader, checksum) : kTcpChecksumOffset);
-    const auto old = wire::load<uint16_t>(field);
-    if (is_udp && old == 0) return;
-    const uint16_t mended =
-        wire::checksum_of(new_sum + static_cast<uint16_t>(~old) + wire::checksum_of(old_sum));
-    wire::store<uint16_t>(field, is_udp && mended == 0 ? 0xffff : mended);
+    wire::store(frame + checksum_at(),
+                mended(wire::load<uint16_t>(frame + checksum_at()), old_sum, new_sum));
+  }
+  uint32_t checksum_at() const {
+    return transport + (is_udp ? offsetof(wire::UdpHeader, checksum) : kTcpChecksumOffset);
+  }
+  uint16_t mended(uint16_t checksum, uint64_t old_sum, uint64_t new_sum) const {
+    if (is_udp && checksum == 0) return 0;
+    const uint16_t result =
+        wire::checksum_of(new_sum + static_cast<uint16_t>(~checksum) + wire::checksum_of(old_sum));
+    return is_udp && result == 0 ? 0xffff : result;
   }
 };
 
@@ -80,9 +84,9 @@ inline std::optional<Segment> find_segment(std::span<std::byte> frame, uint32_t 
 
 // The same in an Ethernet frame.
 inline std::optional<Segment> find_segment(std::span<std::byte> frame) {
-  const auto link = wire::parse_link(frame);
-  if (!link || link->type != wire::kEtherTypeIpv4) return std::nullopt;
-  return find_segment(frame, link->bytes);
+  const wire::Framing link = wire::parse_framing(frame);
+  if (link.type != wire::kEtherTypeIpv4) return std::nullopt;
+  return find_segment(frame, link.bytes);
 }
 
 }  // namespace weir::telemetry

@@ -209,9 +209,9 @@ TEST_F(Memif, AddsItsIntRecordAsItCopiesAFrame) {
   wait_until("the station", [&] { return !rig->macs().empty(); });
   const auto pass = [&](const Frame& frame) {
     send(*from, frame);
-    host::Device::Frame got;
-    wait_until("the frame", [&] { return to->receive({&got, 1}) == 1; });
-    Frame copy(got.bytes.begin(), got.bytes.end());
+    std::array<host::Device::Frame, host::Device::kBurst> got;
+    wait_until("the frame", [&] { return to->receive(got) == 1; });
+    Frame copy(got[0].bytes.begin(), got[0].bytes.end());
     to->release();
     return copy;
   };
