@@ -15,7 +15,7 @@ constexpr uint64_t kWhole = 1 << 20;
 // A slow tree keeps this part of its planned share, so that its recovery shows.
 constexpr uint32_t kProbeDivisor = 64;
 // A few chunks can pass in a shaper's burst, so a small share grows at most by this factor.
-constexpr uint64_t kMostGrowth = 4;
+constexpr uint64_t kMostGrowth = 8;
 // In percent of a call's time: a loss that is acted on at once, and one that is put up with.
 constexpr uint64_t kGraveLoss = 25;
 constexpr uint64_t kSlightLoss = 3;
@@ -41,6 +41,34 @@ bool loses(const Shares& shares, const Shares& best, uint64_t percent) {
 }
 
 uint32_t cost_in(int32_t vote) { return vote <= 0 ? 0 : vote & ~kSawChange; }
+bool saw_change(int32_t vote) { return vote != kUnusable && vote > kSawChange; }
+
+uint64_t distance(const Shares& one, const Shares& other) {
+  uint64_t sum = 0;
+  for (size_t tree = 0; tree < one.size(); ++tree)
+    sum += std::max(one[tree], other[tree]) - std::min(one[tree], other[tree]);
+  return sum;
+}
+
+// A tree may have sped up only because others had finished and left it their links. So a change of
+// pace earns it no more than the share that it has, or that it was planned to have.
+void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> votes, const Shares& shares,
+                 const Shares& planned) {
+  uint64_t steady_rate = 0;
+  uint64_t left = kWhole;
+  for (size_t tree = 0; tree < rates.size(); ++tree) {
+    if (saw_change(votes[tree])) {
+      left -= std::min<uint64_t>(left - 1, std::max(shares[tree], planned[tree]));
+    } else {
+      steady_rate += rates[tree];
+    }
+  }
+  for (size_t tree = 0; tree < rates.size() && steady_rate != 0; ++tree) {
+    if (!saw_change(votes[tree])) continue;
+    const uint64_t most = steady_rate * std::max(shares[tree], planned[tree]) / left;
+    rates[tree] = std::min(rates[tree], most + 1);
+  }
+}
 
 }  // namespace
 
@@ -65,7 +93,6 @@ void Balancer::apply(std::span<const int32_t> votes, size_t fallback) {
     if (std::ranges::max(usable) == 0) usable[fallback] = 1;
     shares_ = aim_ = usable_ = normalised(usable);
   } else if (is_measured) {
-    const auto saw_change = [](int32_t vote) { return vote != kUnusable && vote > kSawChange; };
     move_towards(equalised(votes), std::ranges::any_of(votes, saw_change));
   }
 }
@@ -76,9 +103,10 @@ Shares Balancer::equalised(std::span<const int32_t> votes) const {
   uint64_t measured = 0;
   for (size_t tree = 0; tree < rates.size(); ++tree) {
     if (shares_[tree] == 0 || cost_in(votes[tree]) == 0) continue;
-    rates[tree] = (uint64_t{1} << 42) / cost_in(votes[tree]);
+    rates[tree] = (uint64_t{1} << 36) / cost_in(votes[tree]);
     measured += shares_[tree];
   }
+  limit_gains(rates, votes, shares_, usable_);
   const Shares even = normalised(rates);
   std::vector<uint64_t> weights(shares_.size());
   for (size_t tree = 0; tree < rates.size(); ++tree) {
@@ -93,9 +121,12 @@ Shares Balancer::equalised(std::span<const int32_t> votes) const {
   return normalised(weights);
 }
 
-void Balancer::move_towards(const Shares& best, bool saw_change) {
+void Balancer::move_towards(const Shares& best, bool is_sudden) {
   // Too small a share loses little time, but hides how much more its tree could carry.
-  if (saw_change || loses(shares_, best, kGraveLoss) || loses(best, shares_, 100)) {
+  const bool is_starved = loses(best, shares_, 100);
+  const bool is_homeward = 2 * distance(best, usable_) < distance(shares_, usable_);
+  const bool is_grave = loses(shares_, best, is_sudden ? kGraveLoss / 2 : kGraveLoss);
+  if (is_grave || is_starved || is_homeward) {
     aim_ = best;
   } else {
     for (size_t tree = 0; tree < aim_.size(); ++tree)

@@ -21,7 +21,7 @@ class Balancer {
 
  private:
   std::vector<uint32_t> equalised(std::span<const int32_t> votes) const;
-  void move_towards(const std::vector<uint32_t>& best, bool saw_change);
+  void move_towards(const std::vector<uint32_t>& best, bool is_sudden);
 
   std::vector<uint32_t> planned_;
   std::vector<uint32_t> usable_;  // The plan's, among the trees in use.

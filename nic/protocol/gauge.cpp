@@ -81,9 +81,9 @@ int32_t Gauge::vote_by_stalls() const {
   return all.results < kLeastResults ? 0 : to_vote(all.cost());
 }
 
-int32_t Gauge::vote_by_telemetry(bool outlasted_another) const {
+int32_t Gauge::vote_by_telemetry() const {
   if (slices_.size() <= kFirstSteady + 2 * kLeastLasting) return vote_by_stalls();
-  if (const auto cost = cost_since_change(outlasted_another)) return kSawChange | to_vote(*cost);
+  if (const auto cost = cost_since_change()) return kSawChange | to_vote(*cost);
   return to_vote(cost_without_pause());
 }
 
@@ -106,12 +106,11 @@ size_t Gauge::likeliest_change() const {
   return likeliest;
 }
 
-std::optional<double> Gauge::cost_since_change(bool outlasted_another) const {
+std::optional<double> Gauge::cost_since_change() const {
   const size_t change = likeliest_change();
   const Slice before = sum(kFirstSteady, change);
   const Slice after = sum(change, slices_.size());
   const bool has_slowed = after.cost() > before.cost();
-  if (!has_slowed && outlasted_another) return std::nullopt;
   const Slice& slower = has_slowed ? after : before;
   const Slice& faster = has_slowed ? before : after;
   if (slower.cost() < kLeastChange * faster.cost() || !slower.is_more_congested_than(faster))

@@ -19,8 +19,7 @@ class Gauge {
   // Both give a cost as ballot.hpp has it, or 0 if there were too few results to tell. The first
   // is the mean wait.
   int32_t vote_by_stalls() const;
-  // A tree that outlasted another may have sped up only because it had their links to itself.
-  int32_t vote_by_telemetry(bool outlasted_another) const;
+  int32_t vote_by_telemetry() const;
 
  private:
   // Sums over consecutive results.
@@ -41,7 +40,7 @@ class Gauge {
 
   Slice sum(size_t first, size_t end) const;
   size_t likeliest_change() const;
-  std::optional<double> cost_since_change(bool outlasted_another) const;
+  std::optional<double> cost_since_change() const;
   double cost_without_pause() const;
 
   // When they fill up, neighbours merge, so they always divide the whole time about evenly.

@@ -64,10 +64,8 @@ void Session::vote(Tree& tree, uint32_t call_number, Time now) {
   ballot_.emplace(forest_.version(), forest_.offer(now), backlog_.first_lacking());
   if (Plan* plan = forest_.current()) {
     const Balance balance = is_open_ && plan->parts.empty() ? settings_.balance : Balance::kStatic;
-    Time first_done_at = kNever;
-    for (const Tree& each : plan->trees) first_done_at = std::min(first_done_at, each.done_at());
     std::ranges::transform(plan->trees, ballot_->trees().begin(),
-                           [&](Tree& each) { return each.vote(balance, first_done_at, now); });
+                           [&](Tree& each) { return each.vote(balance, now); });
   }
   if (!is_open_) clocks_ = {};
   tree.enqueue(ballot_->start(call_number), 0, 1, epoch_, now);

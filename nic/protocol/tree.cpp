@@ -83,8 +83,7 @@ void Tree::on_result(const wire::Header& header, bool marked, Duration round_tri
                   .was_lost = (flags & wire::kResent) != 0,
                   .hop = header.telemetry};
   if (call_start) {
-    const Time since = done_at_ == kNever ? *call_start : std::max(done_at_, *call_start);
-    done_at_ = now;
+    const Time since = std::max(std::exchange(last_result_at_, now), *call_start);
     if ((flags & wire::kMoot) != 0) return;  // It had no payload to carry.
     reading.wait = std::max(now - since, Duration());
     gauge_.take(reading);
@@ -92,13 +91,11 @@ void Tree::on_result(const wire::Header& header, bool marked, Duration round_tri
   signals_.take(reading);
 }
 
-int32_t Tree::vote(Balance balance, Time first_done_at, Time now) {
+int32_t Tree::vote(Balance balance, Time now) {
   const Gauge gauge = std::exchange(gauge_, {});
-  const bool outlasted_another = std::exchange(done_at_, kNever) > first_done_at;
   if (!is_usable(now)) return kUnusable;
   if (balance == Balance::kStatic) return 0;
-  return balance == Balance::kStall ? gauge.vote_by_stalls()
-                                    : gauge.vote_by_telemetry(outlasted_another);
+  return balance == Balance::kStall ? gauge.vote_by_stalls() : gauge.vote_by_telemetry();
 }
 
 }  // namespace weir::host

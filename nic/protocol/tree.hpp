@@ -47,10 +47,8 @@ class Tree {
                  std::optional<Time> call_start, Time now);
   // For one of another epoch.
   void on_stale_result(Time now);
-  // When it had its last result of a large call since the last vote, or kNever.
-  Time done_at() const { return done_at_; }
-  // On what it has carried since the last vote. `first_done_at` is the earliest of any tree.
-  int32_t vote(Balance balance, Time first_done_at, Time now);
+  // On what it has carried since the last vote.
+  int32_t vote(Balance balance, Time now);
   const Signals& signals() const { return signals_; }
 
   Membership membership;
@@ -70,7 +68,7 @@ class Tree {
   Time learnt_until_;
   Gauge gauge_;
   Signals signals_;
-  Time done_at_ = kNever;
+  Time last_result_at_;  // Of a large call.
   std::optional<wire::Failure> loss_;
 };
 
