@@ -1,0 +1,54 @@
+"""The call that a failure hits, against a call on the surviving tree and half a second."""
+
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import median
+from time import sleep
+
+from tools.comparisons import rails
+from tools.comparisons.allreduce import MIB
+from tools.comparisons.lab import lab_of
+from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+from tools.comparisons.paced import PacedRank, call_seconds, paced_rank
+
+SIZE = MIB
+SECONDS = 3.5
+ALLOWANCE_MS = 500
+
+
+def measure(rank: PacedRank, *fault: str) -> Round:
+    with lab_of(rails.dual_rail()) as lab, ThreadPoolExecutor(1) as pool:
+        job = pool.submit(rank.moments, lab, SIZE, SECONDS)
+        while not job.done() and lab.get("rail1", "/v1/jobs")["totals"]["bytes_in"] < 8 * SIZE:
+            sleep(0.1)
+        lab.change(*fault)
+        moments = job.result()
+    on_one_tree = [max(each.shares) == 1 for each in moments]
+    if True not in on_one_tree[1:-2]:
+        raise ComparisonError("the job did not go on for long enough after the fault")
+    hit = on_one_tree.index(True) - 1
+    calls = [1e3 * each for each in call_seconds(moments)]
+    # The controller's new plan may cost a later call something too.
+    longest, surviving = max(calls[hit:]), median(calls[hit + 1 :])
+    return Round(longest, surviving + ALLOWANCE_MS, {"ms lost": longest - surviving})
+
+
+def cases() -> Generator[Case, None, None]:
+    with paced_rank() as rank:
+        for name, fault in (
+            ("a switch is killed", ("kill", "rail1")),
+            ("a link goes down", ("link", "h2", "rail1", "--down")),
+        ):
+            yield Case(f"1 MiB, {name}", "ms", partial(measure, rank, *fault), more_is_better=False)
+
+
+COMPARISON = Comparison(
+    summary="The call in which one of two rails fails, against one on the other rail plus 500 ms",
+    peer="bound",
+    target=1.0,
+    cases=cases,
+    note=rails.NOTE + " The ranks sum in place, and check every value.",
+    packages=["iproute2"],
+    needs_root=True,
+)

@@ -1,0 +1,41 @@
+"""What telemetry and balancing cost when there is nothing to balance."""
+
+from collections.abc import Generator
+from functools import partial
+
+from tools.comparisons import rails
+from tools.comparisons.allreduce import MIB
+from tools.comparisons.lab import Lab, lab_of
+from tools.comparisons.model import Case, Comparison, Round
+from tools.comparisons.paced import PacedRank, paced_rank
+
+SIZE = 2 * MIB
+SECONDS = 5
+
+
+def measure(stamped: Lab, plain: Lab, rank: PacedRank) -> Round:
+    balanced = rank.moments(stamped, SIZE, SECONDS, "telemetry")
+    static = rank.moments(plain, SIZE, SECONDS, "static")
+    moved = sum(each.shares != balanced[0].shares for each in balanced) / len(balanced)
+    figures = {"% of calls off the plan's shares": 100 * moved}
+    return Round(rails.megabits(SIZE, balanced), rails.megabits(SIZE, static), figures)
+
+
+def cases() -> Generator[Case, None, None]:
+    with (
+        paced_rank() as rank,
+        lab_of(rails.dual_rail()) as stamped,
+        lab_of(rails.dual_rail(stamps=False)) as plain,
+    ):
+        yield Case("2 MiB, two equal rails", "Mbit/s", partial(measure, stamped, plain, rank))
+
+
+COMPARISON = Comparison(
+    summary="Allreduce on two sound rails, against the static split with telemetry off",
+    peer="static",
+    target=0.98,
+    cases=cases,
+    note=rails.NOTE + " Rates are over all calls.",
+    packages=["iproute2"],
+    needs_root=True,
+)

@@ -1,0 +1,76 @@
+"""Labs in which every worker is on two rails, and the job has a tree on each."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+from typing import Any
+
+from tools.comparisons.commands import WEIR
+from tools.comparisons.lab import Lab
+from tools.comparisons.model import ComparisonError
+from tools.comparisons.paced import Moment
+
+WORKERS = [f"h{rank}" for rank in range(4)]
+LINK_MBPS = 40
+NOTE = f"A lab on one machine: {len(WORKERS)} workers, each on two rails of {LINK_MBPS} Mbit/s."
+
+
+def dual_rail(*, bridged: bool = False, stamps: bool = True) -> dict[str, Any]:
+    """With `bridged`, each rail is a Linux bridge, and its aggregator hangs on a fast link."""
+    aggregator = {"role": "switch", "memory": "32MiB"}
+    nodes = {host: {"role": "host"} for host in [*WORKERS, "stranger"]}
+    links = [(host, rail, LINK_MBPS) for rail in ("rail0", "rail1") for host in WORKERS]
+    links.append(("stranger", "rail1", 2 * LINK_MBPS))
+    for rail in ("rail0", "rail1"):
+        nodes[rail] = {"role": "bridge"} if bridged else aggregator
+        if bridged:
+            nodes[f"{rail}-sums"] = aggregator
+            links.append((f"{rail}-sums", rail, 2 * len(WORKERS) * LINK_MBPS))
+    return {
+        "version": 1,
+        "nodes": nodes,
+        "links": [{"ends": [one, other], "rate": f"{rate}Mbit"} for one, other, rate in links],
+        "jobs": {"all": {"workers": WORKERS}},
+        "telemetry": {"stamp": stamps},
+    }
+
+
+def set_rate_of_rail1(lab: Lab, megabits: float) -> None:
+    for worker in WORKERS:
+        lab.change("link", worker, "rail1", "--rate", f"{megabits}Mbit")
+
+
+def megabits(size: int, moments: list[Moment]) -> float:
+    return 8e-6 * size * (len(moments) - 1) / (moments[-1].time - moments[0].time)
+
+
+@contextmanager
+def cross_traffic(lab: Lab, *options: object) -> Iterator[list[tuple[float, float]]]:
+    """iperf3 sends to h0 over rail1 for a second, rests for one, and so on. Gives its spells."""
+    spells: list[tuple[float, float]] = []
+    failures: list[ComparisonError] = []
+    stop = Event()
+
+    def come_and_go() -> None:
+        try:
+            while not stop.wait(1):
+                start = time.monotonic()
+                lab.exec("h0", "iperf3", "--client", "stranger", "--reverse", "--time", 1, *options)
+                spells.append((start, time.monotonic()))
+        except ComparisonError as error:
+            failures.append(error)
+
+    server = [str(WEIR), "lab", "exec", "stranger", "--name", lab.name, "--", "iperf3", "--server"]
+    sender = Thread(target=come_and_go)
+    with subprocess.Popen(server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        sender.start()
+        try:
+            yield spells
+        finally:
+            stop.set()
+            sender.join()
+            process.terminate()
+    if failures:
+        raise failures[0]
