@@ -122,18 +122,37 @@ void read_roots(const Value& value, Fabric& fabric, Fabric::Job& job) {
   }
 }
 
+// By worker.
+std::vector<uint32_t> read_ranks(const Fields& fields, size_t workers, Fabric::Job& job) {
+  const auto given = fields.get("ranks_per_host");
+  std::vector<uint32_t> counts;
+  job.is_uneven = given && given->is_list();
+  if (job.is_uneven) {
+    for (const Value& item : given->items()) {
+      counts.push_back(item.integer<uint32_t>(1, wire::kMaxRanks));
+    }
+    if (counts.size() != workers) given->fail("give one count, or one for each of the 'workers'");
+  } else {
+    fields.read_integer("ranks_per_host", job.ranks_per_host, 1, wire::kMaxRanks);
+    counts.assign(workers, job.ranks_per_host);
+  }
+  return counts;
+}
+
 void read_workers(const Fields& fields, Fabric& fabric, Fabric::Job& job) {
-  fields.read_integer("ranks_per_host", job.ranks_per_host, 1, wire::kMaxRanks);
   const Value workers = fields.require("workers");
+  const std::vector<uint32_t> counts = read_ranks(fields, workers.items().size(), job);
+  auto count = counts.begin();
   for (const Value& item : workers.items()) {
+    const uint32_t ranks = *count++;
     const Fabric::NodeId id = read_node_id(item, fabric);
     Fabric::Node& worker = fabric.nodes[id];
     if (worker.role != Role::kHost) {
       item.fail(concat(quote(worker.name), " is a ", to_string(worker.role), ", not a host"));
     }
-    worker.sums_own_ranks |= job.ranks_per_host > 1 && !has_only_summing_dpus(fabric, id);
-    job.workers.insert(job.workers.end(), job.ranks_per_host, id);
-    if (job.ranks_per_host > 1 && job.workers.size() > wire::kMaxRanks) {
+    worker.sums_own_ranks |= ranks > 1 && !has_only_summing_dpus(fabric, id);
+    job.workers.insert(job.workers.end(), ranks, id);
+    if (ranks > 1 && job.workers.size() > wire::kMaxRanks) {
       workers.fail(concat("a job has at most ", wire::kMaxRanks, " ranks"));
     }
   }
@@ -226,7 +245,7 @@ Fabric load_fabric(const std::string& path) {
 Fabric parse_fabric(const std::string& file, const std::string& text) {
   const Document document(file, text);
   const Fields fields =
-      Value(document).file_fields({"nodes", "links", "jobs", "telemetry", "controller"});
+      Value(document).file_fields({"nodes", "links", "jobs", "telemetry", "controller", "agents"});
   Fabric fabric;
   const Value nodes = fields.require("nodes");
   for (const auto& [name, node] : nodes.named()) {
@@ -246,6 +265,11 @@ Fabric parse_fabric(const std::string& file, const std::string& text) {
   }
   if (const auto controller = fields.get("controller")) {
     read_controller(*controller, fabric.controller);
+  }
+  if (const auto agents = fields.get("agents")) {
+    const Fields keys = agents->fields({"port", "token", "token_file"});
+    keys.read_integer("port", fabric.agents.port, 1);
+    fabric.agents.token = read_token(keys);
   }
   if (const auto keys = fields.get("telemetry")) read_fabric_telemetry(*keys, fabric);
   return fabric;

@@ -55,12 +55,18 @@ struct Fabric {
     std::vector<uint64_t> part_bytes;
     uint32_t ranks_per_host = 1;  // `workers` has each host that often.
     bool shares_memory = false;   // It reserves none below its roots.
+    bool is_uneven = false;       // The file counts ranks by host, and `ranks_per_host` is 1.
   };
 
   struct Controller {
     wire::Endpoint listen{.port = wire::kDefaultUdpPort};
     std::vector<jobs::Tenant> tenants;
     Management management;  // Its token is also the one that the controller shows to switches.
+  };
+
+  struct Agents {
+    uint16_t port = 4799;
+    std::string token;
   };
 
   struct Telemetry {
@@ -83,6 +89,7 @@ struct Fabric {
   std::vector<Link> links;
   std::vector<Job> jobs;
   Controller controller;
+  Agents agents;
   Telemetry telemetry;
   std::unordered_map<std::string, NodeId> ids;  // By name in lower case.
 };

@@ -49,22 +49,6 @@ std::vector<Integer> read_ranges(const Value& value, uint64_t min, uint64_t max)
   return numbers;
 }
 
-std::string read_token(const Fields& fields) {
-  const auto token = fields.get("token");
-  const auto file = fields.get("token_file");
-  if (token && file) file->fail("give 'token' or 'token_file', not both");
-  if (token && token->text() == kHiddenToken) {
-    token->fail("this is the placeholder from a printed config; put the real token here");
-  }
-  if (token) return token->text();
-  if (!file) return "";
-  const std::string path = file->path();
-  const std::string text = file->parse([&](auto&) { return read_text(path, kMaxScalarBytes); });
-  const size_t first = text.find_first_not_of(" \t\n");
-  if (first == std::string::npos) file->fail(path + " is empty");
-  return text.substr(first, text.find_last_not_of(" \t\n") + 1 - first);
-}
-
 void read_cores(const Value& value, SwitchConfig& config) {
   if (value.is_list() || value.text().find_first_of(",-", 1) != std::string::npos) {
     config.cpus = read_ranges<uint32_t>(value, 0, kMaxCpu);
@@ -247,6 +231,22 @@ std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view tex
   const wire::Ipv4 address = parse_address(text.substr(0, colon));
   if (colon == std::string_view::npos) return {address, std::nullopt};
   return {address, static_cast<uint16_t>(parse_integer(text.substr(colon + 1), 0, UINT16_MAX))};
+}
+
+std::string read_token(const Fields& fields) {
+  const auto token = fields.get("token");
+  const auto file = fields.get("token_file");
+  if (token && file) file->fail("give 'token' or 'token_file', not both");
+  if (token && token->text() == kHiddenToken) {
+    token->fail("this is the placeholder from a printed config; put the real token here");
+  }
+  if (token) return token->text();
+  if (!file) return "";
+  const std::string path = file->path();
+  const std::string text = file->parse([&](auto&) { return read_text(path, kMaxScalarBytes); });
+  const size_t first = text.find_first_not_of(" \t\n");
+  if (first == std::string::npos) file->fail(path + " is empty");
+  return text.substr(first, text.find_last_not_of(" \t\n") + 1 - first);
 }
 
 jobs::Tenant read_tenant(const std::string& name, const Value& value) {

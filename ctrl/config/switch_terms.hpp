@@ -47,11 +47,13 @@ void require_name(const std::string& name, const Setting& setting);
 void require_socket_path(const std::string& path, const Setting& setting);
 
 // The fabric file has these too.
+class Fields;
 class Value;
 wire::Ipv4 parse_address(std::string_view text);
 wire::Mac parse_mac(std::string_view text);
 wire::Prefix parse_destination(std::string_view text);
 std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text);
+std::string read_token(const Fields& fields);
 jobs::Tenant read_tenant(const std::string& name, const Value& value);
 void read_management(const Value& value, Management& management);
 

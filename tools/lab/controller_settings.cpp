@@ -24,6 +24,8 @@ Json describe_node(const Site& site, const Layout& layout, NodeId id) {
   if (node.memory_bytes != 0) json["memory"] = node.memory_bytes;
   if (node.aggregate_rate_bps != 0)
     json["aggregate_rate"] = config::format_rate(node.aggregate_rate_bps);
+  if (node.gpus != 0) json["gpus"] = node.gpus;
+  if (node.cpus != 0) json["cpus"] = node.cpus;
   if (layout.runs_switch(id)) json["management"] = site.management_socket(node.name);
   return json;
 }
@@ -81,6 +83,9 @@ std::string controller_fabric(const Site& site, const Layout& layout) {
     json["links"].push_back(describe_link(layout, link));
   for (const Fabric::Job& job : fabric.jobs) json["jobs"][job.name] = describe_job(layout, job);
   json["controller"] = describe_controller(site, layout);
+  if (!fabric.agents.token.empty()) {
+    json["agents"] = {{"port", fabric.agents.port}, {"token", fabric.agents.token}};
+  }
   return json.dump(1) + '\n';
 }
 

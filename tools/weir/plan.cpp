@@ -65,7 +65,7 @@ void check_jobs(const config::Fabric& fabric, const std::string& file) {
   for (const config::Fabric::Job& job : fabric.jobs) {
     std::map<plan::NodeId, uint32_t> ranks;
     for (const plan::NodeId worker : job.workers) {
-      if (++ranks[worker] <= job.ranks_per_host) continue;
+      if (++ranks[worker] <= job.ranks_per_host || job.is_uneven) continue;
       throw plan::Error(
           concat("job '", job.name, "': host '", fabric.nodes[worker].name,
                  "' is listed twice; for several ranks a host, set 'ranks_per_host'"));

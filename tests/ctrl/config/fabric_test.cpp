@@ -110,5 +110,14 @@ TEST(FabricFile, HoldsTenThousandHostsOnTwoRails) {
   EXPECT_EQ(fabric.nodes[fabric.job("j").workers.back()].name, "server9999");
 }
 
+TEST(Fabric, RanksMayBeCountedByHost) {
+  const std::string start = "version: 1\nnodes: {a: {role: host}, b: {role: host}}\njobs: ";
+  const Fabric fabric = parse_fabric("f", start + "{j: {workers: [b, a], ranks_per_host: [2, 1]}}");
+  EXPECT_EQ(fabric.jobs[0].workers, (std::vector<Fabric::NodeId>{1, 1, 0}));
+  EXPECT_FALSE(fabric.nodes[0].sums_own_ranks);
+  EXPECT_TRUE(fabric.nodes[1].sums_own_ranks);
+  EXPECT_THROW(parse_fabric("f", start + "{j: {workers: [b, a], ranks_per_host: [2]}}"), Error);
+}
+
 }  // namespace
 }  // namespace weir::config
