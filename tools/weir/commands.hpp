@@ -5,6 +5,7 @@
 
 namespace weir::tools {
 
+Command agent_command();
 Command bench_command();
 Command cli_command();
 Command collect_command();
@@ -12,8 +13,10 @@ Command controller_command();
 Command doctor_command();
 Command dpu_command();
 Command lab_command();
+Command place_command();
 Command plan_command();
 Command run_command();
+Command submit_command();
 Command switch_command();
 
 Command program();

@@ -10,6 +10,9 @@ Command program() {
   weir.subcommands.push_back(lab_command());
   weir.subcommands.push_back(plan_command());
   weir.subcommands.push_back(controller_command());
+  weir.subcommands.push_back(agent_command());
+  weir.subcommands.push_back(submit_command());
+  weir.subcommands.push_back(place_command());
   weir.subcommands.push_back(cli_command());
   weir.subcommands.push_back(collect_command());
   weir.subcommands.push_back(dpu_command());

@@ -26,6 +26,9 @@ weir_dependencies = [bench, command, config, doctor, dpu, lab, launch, shell, sp
 weir_sources += files('controller.cpp', 'plan.cpp', 'planner_choice.cpp', 'service.cpp')
 weir_dependencies += [controller, plan]
 
+weir_sources += files('agent.cpp', 'place.cpp', 'submit.cpp')
+weir_dependencies += place
+
 weir_sources += files('collect.cpp')
 weir_dependencies += collect
 

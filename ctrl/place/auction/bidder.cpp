@@ -1,0 +1,116 @@
+#include "ctrl/place/auction/bidder.hpp"
+
+namespace weir::place {
+namespace {
+
+// Scores lie between this and 1. They are positive, so a weight keeps their order, and close
+// together, so a crowded link outweighs them.
+constexpr double kLowestScore = 0.9;
+// The weight of a host whose flow no switch would merge on its first hop.
+constexpr double kWithoutAggregator = 0.8;
+
+double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+}  // namespace
+
+Bidder::Bidder(const Cluster& cluster, const Free& free, AgentId self, const Demand& demand)
+    : cluster_(cluster),
+      free_(free),
+      self_(self),
+      demand_(demand),
+      room_(room_on(cluster, self, demand, free)),
+      free_cpus_(static_cast<double>(free[cluster.of(cluster.host(self), Cluster::kCpus)])),
+      free_gpus_(static_cast<double>(free[cluster.of(cluster.host(self), Cluster::kGpus)])),
+      ways_(cluster, free, cluster.host(self)) {
+  if (has_room() && demand.weights != Weights::kNeither) look_around();
+}
+
+void Bidder::look_around() {
+  const plan::Network& network = cluster_.network();
+  for (const plan::Network::Port& port : network.ports(cluster_.host(self_))) {
+    own_link_bps_ = std::max(own_link_bps_, static_cast<double>(free_[port.link]));
+    const uint64_t memory_bytes = free_[cluster_.of(port.peer, Cluster::kMemory)];
+    is_under_aggregator_ |= memory_bytes != 0 && memory_bytes >= demand_.memory_bytes;
+  }
+  for (const plan::LinkId link : cluster_.uplinks(self_)) {
+    uplink_bps_ = std::max(uplink_bps_.value_or(0), static_cast<double>(free_[link]));
+  }
+  for (const AgentId mate : cluster_.rack_mates(self_)) {
+    const auto& ports = network.ports(cluster_.host(mate));
+    if (mate == self_ || free_[ports[0].link] >= demand_.min_rate_bps) {
+      rack_room_ += room_on(cluster_, mate, demand_, free_);
+    }
+  }
+}
+
+void Bidder::pass(AgentId winner) {
+  ++so_far_.slots;
+  so_far_.own += winner == self_ ? 1 : 0;
+  so_far_.in_rack += cluster_.rack(winner) == cluster_.rack(self_) ? 1 : 0;
+  if (winner == self_ || winner == so_far_.last || !demand_.weighs(Weights::kBandwidth)) return;
+  so_far_.last = winner;
+  const uint32_t hops = cluster_.hops().between(cluster_.host(winner), cluster_.host(self_));
+  if (hops >= so_far_.nearest_hops) return;
+  so_far_.nearest = winner;
+  so_far_.nearest_hops = hops;
+}
+
+std::optional<double> Bidder::utility() {
+  if (so_far_.own >= room_) return std::nullopt;
+  double worth = kLowestScore + (1 - kLowestScore) * std::clamp(score(), 0.0, 1.0);
+  // One flow leaves a host, so only its first slot costs the network anything.
+  if (so_far_.own != 0 || bundle() == demand_.slots || demand_.rate_bps == 0) return worth;
+  if (demand_.weighs(Weights::kBandwidth)) worth *= bandwidth_weight();
+  if (demand_.weighs(Weights::kAggregation) && !is_under_aggregator_) worth *= kWithoutAggregator;
+  return worth;
+}
+
+double Bidder::score() const {
+  const auto cpus = static_cast<double>(demand_.cpus);
+  const auto gpus = static_cast<double>(demand_.gpus);
+  const auto most_cpus = static_cast<double>(cluster_.most_cpus());
+  const auto most_gpus = static_cast<double>(cluster_.most_gpus());
+  const double cpus_left = free_cpus_ - cpus * (so_far_.own + 1);
+  const double gpus_left = free_gpus_ - gpus * (so_far_.own + 1);
+  switch (demand_.policy) {
+    case Policy::kDominantShare: {
+      const auto share_left = [&](double left, Cluster::Kind kind) {
+        const uint64_t all = cluster_.capacity()[cluster_.of(cluster_.host(self_), kind)];
+        return all == 0 ? 1 : left / static_cast<double>(all);
+      };
+      return std::min(share_left(cpus_left, Cluster::kCpus), share_left(gpus_left, Cluster::kGpus));
+    }
+    case Policy::kMostFree:
+      return ratio(gpus_left, most_gpus);
+    case Policy::kFewestFree:
+      return 1 - ratio(gpus_left, most_gpus);
+    default: {  // The dot product of what the host has free and all that it would take.
+      const double alignment = ratio(cpus * free_cpus_, most_cpus * most_cpus) +
+                               ratio(gpus * free_gpus_, most_gpus * most_gpus);
+      return (so_far_.own + bundle()) * alignment / 2;
+    }
+  }
+}
+
+// The share of its rate that the job could get, less for the strain that it would put on links.
+// Besides the way to the nearest winner, it counts the ways to hosts that must still follow.
+double Bidder::bandwidth_weight() {
+  double narrowest_bps = own_link_bps_;
+  double strain = 0;
+  if (so_far_.nearest != kNone) {
+    const Ways::Way way = ways_.from(cluster_.host(so_far_.nearest));
+    narrowest_bps = way.narrowest_bps;
+    strain = way.strain;
+  }
+  const uint32_t hosts_to_follow = (slots_left() - 1) / bundle();
+  strain += 2 * hosts_to_follow / (own_link_bps_ + 1);
+  if (uplink_bps_ && rack_room_ < so_far_.in_rack + slots_left()) {
+    // Nobody knows which rack will follow, so its uplink is taken to be like this one's.
+    narrowest_bps = std::min(narrowest_bps, *uplink_bps_);
+    strain += 2 / (*uplink_bps_ + 1);
+  }
+  const auto rate_bps = static_cast<double>(demand_.rate_bps);
+  return std::min(1.0, narrowest_bps / rate_bps) / (1 + rate_bps * strain);
+}
+
+}  // namespace weir::place

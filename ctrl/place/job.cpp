@@ -1,0 +1,51 @@
+#include "ctrl/place/job.hpp"
+
+#include "ctrl/plan/model/problem.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::place {
+
+std::string devices_text(uint64_t thousandths) {
+  return concat(static_cast<double>(thousandths) / kWholeDevice);
+}
+
+std::string lack_of_room(const Cluster& cluster, const Demand& demand, const Free& free) {
+  uint32_t room = 0;
+  for (AgentId agent = 0; agent < cluster.agents() && room < demand.slots; ++agent) {
+    room += room_on(cluster, agent, demand, free);
+  }
+  if (room >= demand.slots) return "";
+  return "the hosts have CPUs and GPUs for " + std::to_string(room) + " of its " +
+         std::to_string(demand.slots) + " workers";
+}
+
+void check_possible(const Cluster& cluster, const Demand& demand) {
+  if (demand.slots == 0 || demand.slots > kMaxSlots) {
+    throw Error(concat("a job has 1 to ", kMaxSlots, " workers, not ", demand.slots));
+  }
+  if (const std::string lack = lack_of_room(cluster, demand, cluster.capacity()); !lack.empty()) {
+    throw Error(concat("it can never fit: with ", devices_text(demand.cpus), " CPUs and ",
+                       devices_text(demand.gpus), " GPUs a worker, ", lack, " when all are idle"));
+  }
+  if (demand.min_rate_bps > demand.rate_bps) throw Error("its least rate is more than its rate");
+  uint32_t room = 0;
+  for (AgentId agent = 0; agent < cluster.agents(); ++agent) {
+    const uint32_t own = room_on(cluster, agent, demand, cluster.capacity());
+    const auto is_fast = [&](const plan::Network::Port& port) {
+      return cluster.capacity()[port.link] >= demand.min_rate_bps;
+    };
+    const auto& ports = cluster.network().ports(cluster.host(agent));
+    if (own == demand.slots || std::ranges::any_of(ports, is_fast)) room += own;
+  }
+  if (room < demand.slots) {
+    throw Error(concat("it can never fit: too few hosts have a link of ",
+                       plan::rate_text(static_cast<double>(demand.min_rate_bps))));
+  }
+}
+
+uint64_t floor_for(const Cluster& cluster, uint64_t rate_bps, double share) {
+  const uint64_t most_bps = std::min(rate_bps, cluster.slowest_link_bps());
+  return std::min(most_bps, static_cast<uint64_t>(static_cast<double>(most_bps) * share));
+}
+
+}  // namespace weir::place

@@ -1,0 +1,123 @@
+#include "ctrl/place/lease/reservation.hpp"
+
+#include <map>
+
+#include "ctrl/place/auction/ways.hpp"
+
+namespace weir::place {
+namespace {
+
+constexpr size_t kMostRoots = 8;
+
+class Router {
+ public:
+  Router(const Cluster& cluster, const Free& free, const Demand& demand,
+         const std::vector<Share>& shares)
+      : cluster_(cluster), free_(free), demand_(demand), shares_(shares) {}
+
+  std::vector<NodeId> roots() const {
+    std::vector<std::pair<uint64_t, NodeId>> by_distance;
+    for (plan::Site site = 0; site < cluster_.network().sites(); ++site) {
+      const NodeId node = cluster_.network().node(site);
+      if (!can_merge(node)) continue;
+      uint64_t hops = 0;
+      for (const Share& share : shares_) hops += hops_to(cluster_.host(share.agent), node);
+      by_distance.emplace_back(hops, node);
+    }
+    std::ranges::sort(by_distance);
+    by_distance.resize(std::min(by_distance.size(), kMostRoots));
+    std::vector<NodeId> nodes;
+    for (const auto& [hops, node] : by_distance) nodes.push_back(node);
+    nodes.push_back(cluster_.host(shares_.front().agent));
+    return nodes;
+  }
+
+  // Its rate is 0 if a host cannot reach the root.
+  Reservation tree_to(NodeId root) const {
+    Reservation tree{.strain = std::numeric_limits<double>::infinity()};
+    // The farthest node is last, so all that flows into a node is known before it is left.
+    std::map<std::pair<uint32_t, NodeId>, uint64_t> flows_at;
+    for (const Share& share : shares_) {
+      const NodeId host = cluster_.host(share.agent);
+      if (hops_to(host, root) >= plan::Hops::kFar) return tree;
+      flows_at[{hops_to(host, root), host}] = 1;
+    }
+    std::vector<Claim> times;  // How often each resource carries the job's rate.
+    Ways ways(cluster_, free_, root);
+    while (!flows_at.empty()) {
+      auto farthest = flows_at.extract(std::prev(flows_at.end()));
+      const auto [hops, node] = farthest.key();
+      uint64_t flows = farthest.mapped();
+      if (flows > 1 && can_merge(node)) {
+        flows = 1;
+        tree.placement.aggregators.push_back(node);
+        const Resource summing = cluster_.of(node, Cluster::kAggregateRate);
+        if (cluster_.capacity()[summing] != 0) times.push_back({summing, 1});
+      }
+      if (node == root) break;
+      const plan::LinkId link = ways.from(node).link;
+      times.push_back({link, flows});
+      flows_at[{hops - 1, cluster_.fabric().links[link].other_end(node)}] += flows;
+    }
+    claim(times, tree);
+    return tree;
+  }
+
+ private:
+  uint32_t hops_to(NodeId from, NodeId to) const { return cluster_.hops().between(from, to); }
+
+  bool can_merge(NodeId node) const {
+    const Resource summing = cluster_.of(node, Cluster::kAggregateRate);
+    return free_[cluster_.of(node, Cluster::kMemory)] >=
+               std::max<uint64_t>(demand_.memory_bytes, 1) &&
+           (cluster_.capacity()[summing] == 0 || free_[summing] > demand_.min_rate_bps);
+  }
+
+  void claim(const std::vector<Claim>& times, Reservation& tree) const {
+    uint64_t& rate_bps = tree.placement.rate_bps = demand_.rate_bps;
+    tree.strain = 0;
+    for (const auto& [resource, flows] : times) {
+      tree.strain +=
+          static_cast<double>(flows * demand_.rate_bps) / static_cast<double>(free_[resource] + 1);
+      if (free_[resource] / flows >= rate_bps) continue;
+      rate_bps = free_[resource] / flows;
+      tree.bottleneck = resource;
+    }
+    for (const auto& [resource, flows] : times) tree.claims.push_back({resource, flows * rate_bps});
+    for (const NodeId node : tree.placement.aggregators) {
+      tree.claims.push_back({cluster_.of(node, Cluster::kMemory), demand_.memory_bytes});
+    }
+  }
+
+  const Cluster& cluster_;
+  const Free& free_;
+  const Demand& demand_;
+  const std::vector<Share>& shares_;
+};
+
+}  // namespace
+
+Reservation reserve(const Cluster& cluster, const Free& free, const Demand& demand,
+                    std::vector<Share> shares) {
+  Reservation best{.placement = {.rate_bps = demand.rate_bps}};
+  if (shares.size() > 1 && demand.rate_bps != 0) {
+    const Router router(cluster, free, demand, shares);
+    best = {.strain = std::numeric_limits<double>::infinity()};
+    for (const NodeId root : router.roots()) {
+      if (Reservation tree = router.tree_to(root); tree.is_better_than(best))
+        best = std::move(tree);
+    }
+  }
+  for (const Share& share : shares) {
+    // Even a share that takes nothing makes a claim, so that its host's agent has a say.
+    for (const auto& [kind, amount] :
+         {std::pair{Cluster::kCpus, demand.cpus}, std::pair{Cluster::kGpus, demand.gpus}}) {
+      const Resource resource = cluster.of(cluster.host(share.agent), kind);
+      if (cluster.owner(resource) != kNone) best.claims.push_back({resource, amount * share.slots});
+    }
+  }
+  best.placement.shares = std::move(shares);
+  return best;
+}
+
+}  // namespace weir::place

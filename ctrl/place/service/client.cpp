@@ -1,0 +1,160 @@
+#include "ctrl/place/service/client.hpp"
+
+#include <poll.h>
+
+#include <thread>
+
+#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::place {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using State = JobView::State;
+
+constexpr Duration kRepeat = 100ms;
+constexpr Duration kPatienceWithAll = 1s;
+constexpr Duration kPatienceWithOne = 5s;
+constexpr Duration kFirstPause = 20ms;
+constexpr Duration kLongestPause = 500ms;
+
+std::string about(const Cluster& cluster, AgentId agent) {
+  return concat("agent '", cluster.name(agent), "' at ",
+                wire::to_string(endpoint_of(cluster, agent)));
+}
+
+}  // namespace
+
+Client::Client(const Cluster& cluster) : cluster_(cluster), seal_(cluster), socket_({}) {}
+
+std::map<AgentId, Jobs> Client::ask(std::map<AgentId, Message> requests, Duration patience) {
+  const uint64_t nonce = wire::random_secret();
+  const Time give_up = Clock::now() + patience;
+  std::map<AgentId, Jobs> answers;
+  for (Time repeat{}; !requests.empty() && Clock::now() < give_up;) {
+    if (Clock::now() >= repeat) {
+      repeat = Clock::now() + kRepeat;
+      for (const auto& [agent, request] : requests) {
+        socket_.send({.remote = endpoint_of(cluster_, agent)},
+                     seal_.close({kClient, agent, nonce, request}, time_of_day()));
+      }
+    }
+    pollfd source{socket_.descriptor(), POLLIN, 0};
+    const Duration nap = std::max(repeat - Clock::now(), Duration{});
+    poll(&source, 1, std::chrono::ceil<std::chrono::milliseconds>(nap).count());
+    wire::Path path;
+    for (size_t left = 2 * cluster_.agents(); left != 0; --left) {
+      const std::optional<wire::Bytes> datagram = socket_.receive(path);
+      if (!datagram) break;
+      auto opened = seal_.open(*datagram, kClient, time_of_day());
+      auto* const envelope = std::get_if<Envelope>(&opened);
+      if (envelope == nullptr || envelope->nonce != nonce) continue;
+      auto* const jobs = std::get_if<Jobs>(&envelope->message);
+      if (jobs != nullptr && requests.erase(envelope->from) != 0) {
+        answers[envelope->from] = std::move(*jobs);
+      }
+    }
+  }
+  return answers;
+}
+
+JobView Client::ask_origin(AgentId origin, const Message& request) {
+  const std::map<AgentId, Jobs> answers = ask({{origin, request}}, kPatienceWithOne);
+  if (answers.empty() || answers.at(origin).items.empty()) {
+    throw Error(about(cluster_, origin) + " does not answer");
+  }
+  return answers.at(origin).items.front();
+}
+
+Census Client::census(const std::string& name) {
+  std::map<AgentId, Message> requests;
+  for (AgentId agent = 0; agent < cluster_.agents(); ++agent) requests[agent] = List{name};
+  std::vector<bool> is_complete(cluster_.agents());
+  std::map<JobId, JobView> jobs;
+  while (!requests.empty()) {
+    for (const auto& [agent, page] : ask(std::exchange(requests, {}), kPatienceWithAll)) {
+      for (const JobView& job : page.items) {
+        if (job.state != State::kLeased || !jobs.contains(job.id)) jobs[job.id] = job;
+      }
+      is_complete[agent] = !page.has_more || page.items.empty();
+      if (!is_complete[agent]) requests[agent] = List{name, page.items.back().id};
+    }
+  }
+  Census census;
+  for (AgentId agent = 0; agent < cluster_.agents(); ++agent) {
+    (is_complete[agent] ? census.answering : census.silent).push_back(agent);
+  }
+  if (census.answering.empty()) {
+    throw Error(concat("no agent answers, such as ", about(cluster_, 0),
+                       ". Are they running, with ",
+                       "this fabric file and token? An agent logs why it drops a request"));
+  }
+  for (const auto& [id, job] : jobs) {
+    // A lease that its origin does not know is about to go.
+    if (job.state != State::kLeased || !is_complete[job.origin]) census.jobs.push_back(job);
+  }
+  std::ranges::stable_sort(census.jobs, {}, &JobView::name);
+  return census;
+}
+
+JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait,
+                       const std::function<void(const JobView&)>& waits) {
+  const Time give_up = Clock::now() + wait;
+  const Census known = census(order.name);
+  AgentId origin = agent.value_or(known.answering.front());
+  order.job = wire::random_secret();
+  if (!known.jobs.empty()) {
+    const JobView& old = known.jobs.front();
+    if (old.state == State::kLeased) {
+      throw Error(concat("job '", old.name, "' exists, but ", about(cluster_, old.origin),
+                         ", which took it, does not answer. Start that, or release the job"));
+    }
+    if (old.demand != order.demand) {
+      throw Error(concat("job '", old.name, "' exists with other options; release it first"));
+    }
+    if (old.state == State::kPlaced) return renew(old, order.term);
+    origin = old.origin;
+    order.job = old.id;
+  }
+  std::string last_reason;
+  for (Duration pause = kFirstPause;; pause = std::min(pause * 3 / 2, kLongestPause)) {
+    JobView job = ask_origin(origin, order);
+    if (job.state != State::kQueued || (!job.reason.empty() && Clock::now() >= give_up)) return job;
+    if (std::exchange(last_reason, job.reason) != job.reason && !job.reason.empty()) waits(job);
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+JobView Client::renew(const JobView& job, Duration term) {
+  const Renew request{job.id, wire::random_secret(), term};
+  for (;; std::this_thread::sleep_for(kFirstPause)) {
+    JobView latest = ask_origin(job.origin, request);
+    if (latest.state != State::kPlaced) return latest;
+    if (latest.renewal != request.renewal) continue;
+    if (latest.reason.empty()) return latest;
+    throw Error(concat("job '", job.name, "' was not renewed: ", latest.reason,
+                       ". Its term ends in ", in_seconds(latest.left)));
+  }
+}
+
+// Every agent is told, so the owners let go even if the job's origin is dead.
+std::vector<AgentId> Client::release(const std::string& name) {
+  Census known = census(name);
+  if (known.jobs.empty()) {
+    throw Error(concat("no job is called '", name, "'",
+                       known.silent.empty() ? "" : " at the agents that answer"));
+  }
+  for (const JobView& job : known.jobs) {
+    std::map<AgentId, Message> requests;
+    for (const AgentId agent : known.answering) requests[agent] = Release{job.id};
+    const std::map<AgentId, Jobs> answers = ask(requests, kPatienceWithOne);
+    for (const AgentId agent : known.answering) {
+      if (!answers.contains(agent)) throw Error(about(cluster_, agent) + " no longer answers");
+    }
+  }
+  return std::move(known.silent);
+}
+
+}  // namespace weir::place

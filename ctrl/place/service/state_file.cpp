@@ -1,0 +1,98 @@
+#include "ctrl/place/service/state_file.hpp"
+
+#include <fcntl.h>
+#include <sodium.h>
+
+#include <fstream>
+
+#include "ctrl/api/checked.hpp"
+#include "ctrl/config/spelling.hpp"
+#include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::place {
+namespace {
+
+using api::checked;
+
+constexpr uint64_t kMagic = 0x3174'5372'6965'57;  // "WeirSt1"
+
+struct Header {
+  uint64_t checksum = 0;  // Of all that follows it.
+  uint64_t magic = kMagic;
+  uint64_t fingerprint = 0;
+  int64_t needed_until_ns = 0;
+};
+
+uint64_t checksum_of(wire::Bytes file) {
+  const wire::Bytes rest = file.subspan(sizeof(Header::checksum));
+  std::array<uint8_t, crypto_generichash_BYTES_MIN> hash{};
+  crypto_generichash(hash.data(), hash.size(), reinterpret_cast<const uint8_t*>(rest.data()),
+                     rest.size(), nullptr, 0);
+  return wire::load<uint64_t>(hash.data());
+}
+
+Time needed_until(const Saved& saved) {
+  Time last{};
+  for (const Lease& lease : saved.leases) last = std::max(last, lease.until);
+  for (const Job& job : saved.jobs) last = std::max(last, job.is_placed ? job.until : kNever);
+  return last;
+}
+
+}  // namespace
+
+StateFile::StateFile(const std::filesystem::path& folder, const Cluster& cluster, AgentId self)
+    : path_(folder / (config::lower(cluster.name(self)) + ".leases")),
+      cluster_(cluster),
+      self_(self) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw std::system_error(error, "cannot make the folder " + folder.string());
+}
+
+Saved StateFile::load(Time now) const {
+  if (!std::filesystem::exists(path_)) return {};
+  Buffer bytes(std::filesystem::file_size(path_));
+  std::ifstream file(path_, std::ios::binary);
+  if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
+    checked(-1, "read " + path_.string());
+  }
+  const Header header =
+      bytes.size() < sizeof header ? Header{.magic = 0} : wire::load<Header>(bytes.data());
+  if (header.magic == kMagic && header.checksum == checksum_of(bytes)) {
+    if (header.fingerprint != cluster_.fingerprint()) {
+      if (Time(Duration(header.needed_until_ns)) <= now) return {};
+      throw Error(concat(path_.string(), " has jobs or leases for a fabric with other nodes or ",
+                         "links. Release them under the old fabric file, or remove this one"));
+    }
+    if (auto saved = decode_saved(wire::Bytes(bytes).subspan(sizeof header), cluster_, self_)) {
+      return std::move(*saved);
+    }
+  }
+  throw Error(path_.string() + " is damaged. Release the jobs that use this agent, and remove it");
+}
+
+void StateFile::save(const Saved& saved) const {
+  const Buffer body = encode(saved);
+  Buffer bytes(sizeof(Header) + body.size());
+  wire::store(bytes.data(),
+              Header{.fingerprint = cluster_.fingerprint(),
+                     .needed_until_ns = needed_until(saved).time_since_epoch().count()});
+  std::ranges::copy(body, bytes.begin() + sizeof(Header));
+  wire::store(bytes.data(), checksum_of(bytes));
+
+  const std::string draft = path_.string() + ".new";
+  const std::string action = "write " + draft;
+  const Descriptor file(
+      checked(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), action));
+  for (wire::Bytes rest = bytes; !rest.empty();) {
+    rest = rest.subspan(checked(write(file.get(), rest.data(), rest.size()), action));
+  }
+  checked(fsync(file.get()), action);
+  checked(rename(draft.c_str(), path_.c_str()), action);
+  const Descriptor folder(
+      checked(open(path_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), action));
+  checked(fsync(folder.get()), action);
+}
+
+}  // namespace weir::place

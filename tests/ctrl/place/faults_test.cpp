@@ -1,0 +1,315 @@
+// Real agents, under every fault at once. What users were told is added up outside the agents.
+#include <memory>
+#include <set>
+
+#include "ctrl/place/codec.hpp"
+#include "tests/ctrl/place/support.hpp"
+#include "tests/sim/random.hpp"
+#include "tests/sim/scheduler.hpp"
+
+namespace weir::place {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Pace kPace{.round = 40ms, .refresh = 2s, .patience = 1s, .hold = 3s};
+constexpr Duration kStorm = 30s;
+
+// Each undoes one safeguard from outside, so the agents need no switch for it.
+enum class Without : uint8_t {
+  kNothing,
+  kSavedLeases,     // An owner forgets its leases in a crash.
+  kSavedJobs,       // An origin forgets its jobs in a crash, and so calls their attempts over.
+  kRefusals,        // An origin goes on when an owner refuses.
+  kEveryOwner,      // An origin takes silence for a grant: consensus alone.
+  kAttemptNumbers,  // An End counts for the origin's latest lease, whichever it was sent for.
+  kLongerTerms,     // An owner's term ends before the origin's.
+};
+
+class Storm {
+ public:
+  Storm(const Cluster& cluster, uint64_t seed, Without without)
+      : cluster_(cluster), without_(without), random_(seed), hosts_(cluster.agents()) {
+    for (AgentId id = 0; id < hosts_.size(); ++id) {
+      hosts_[id].offset = random_.up_to(20s);
+      hosts_[id].disk = encode(Saved{});
+      start(id);
+    }
+  }
+
+  void rage() {
+    loss_ = random_.pick({0.0, 0.05, 0.2});
+    is_stormy_ = true;
+    for (Duration at{}; at < kStorm; at += random_.up_to(1s)) {
+      clock_.after(at, [this] { submit(random_.between(1, 3)); });
+    }
+    for (Duration at{}; at < kStorm; at += random_.up_to(5s)) {
+      clock_.after(at, [this] { random_.chance(0.6) ? crash() : divide(); });
+    }
+    run_for(kStorm);
+  }
+
+  // Once all is sound, each job that waits gets its turn, and then nothing is left.
+  void expect_recovery() {
+    loss_ = 0;
+    is_stormy_ = false;
+    run_for(8s);
+    const auto is_idle = [&](const Host& host) {
+      return host.agent->desk().jobs().empty() && host.agent->ledger().leases().empty() &&
+             host.agent->board().free() == cluster_.capacity();
+    };
+    for (int second = 0; second < 300 && !std::ranges::all_of(hosts_, is_idle); ++second)
+      run_for(1s);
+    EXPECT_TRUE(std::ranges::all_of(hosts_, is_idle));
+    for (const JobId id : accepted_) EXPECT_TRUE(placed_.contains(id) || released_.contains(id));
+  }
+
+  const std::string& violation() const { return violation_; }
+  size_t placed() const { return placed_.size(); }
+
+ private:
+  struct Host {
+    std::unique_ptr<Agent> agent;
+    Buffer disk;
+    Duration offset{};
+    Time wake = kNever;
+    bool side = false;
+  };
+  struct Promise {
+    std::vector<Claim> claims;
+    Time until;
+  };
+
+  // The clocks disagree, and run apart by up to 0.08%.
+  Time local(AgentId id) const {
+    return clock_.now() + hosts_[id].offset + clock_.now().time_since_epoch() * id / 10'000;
+  }
+  Time global(AgentId id, Time time) const {
+    return clock_.now() + (time - local(id)) * 10'000 / (10'000 + id);
+  }
+
+  void run_for(Duration span) {
+    for (const Time end = clock_.now() + span; violation_.empty() && clock_.step(end);) {
+    }
+  }
+
+  void start(AgentId id) {
+    Saved saved = decode_saved(hosts_[id].disk, cluster_, id).value();
+    if (without_ == Without::kSavedLeases) saved.leases.clear();
+    if (without_ == Without::kSavedJobs) saved.jobs.clear();
+    hosts_[id].agent =
+        std::make_unique<Agent>(cluster_, id, kPace, random_.next(), saved, local(id));
+    flush(id);
+  }
+
+  void crash() {
+    const AgentId id = random_.below(hosts_.size());
+    if (!hosts_[id].agent) return;
+    hosts_[id].agent.reset();
+    clock_.after(random_.up_to(random_.pick({100ms, 6000ms})), [this, id] { start(id); });
+  }
+
+  void divide() {
+    for (Host& host : hosts_) host.side = random_.chance(0.5);
+    clock_.after(random_.up_to(6s), [this] {
+      for (Host& host : hosts_) host.side = false;
+    });
+  }
+
+  void submit(uint32_t at_once) {
+    for (; at_once != 0; --at_once) {
+      Demand demand = gpus(random_.between(2, 6), random_.between(2, 9));
+      demand.most_per_host = random_.between(1, 4);
+      demand.policy = static_cast<Policy>(random_.below(4));
+      demand.weights = static_cast<Weights>(random_.below(4));
+      ++last_job_;
+      const Submit order{last_job_, concat("job", last_job_), demand, 1s + random_.up_to(8s)};
+      const AgentId origin = random_.below(hosts_.size());
+      if (!serve(origin, order)) continue;
+      accepted_.push_back(order.job);
+      clock_.after(random_.up_to(6s), [=, this] { serve(origin, Renew{order.job, 1, 4s}); });
+      if (random_.chance(0.7)) clock_.after(random_.up_to(12s), [=, this] { release(order.job); });
+    }
+  }
+
+  // The user reaches one side of a partition, which need not be the origin's.
+  void release(JobId job) {
+    promises_.erase(job);
+    released_.insert(job);
+    const bool side = hosts_[random_.below(hosts_.size())].side;
+    for (AgentId id = 0; id < hosts_.size(); ++id) {
+      if (hosts_[id].side == side) serve(id, Release{job});
+    }
+  }
+
+  bool serve(AgentId id, const Message& request) {
+    if (!hosts_[id].agent) return false;
+    hosts_[id].agent->serve(decode(encode(request), cluster_).value(), local(id));
+    flush(id);
+    return true;
+  }
+
+  void flush(AgentId id) {
+    Host& host = hosts_[id];
+    Outbox out;
+    if (host.agent->flush(local(id), out)) {
+      host.disk = encode(host.agent->saved());
+      note_promises(id);
+    }
+    host.agent->take_events();
+    for (const Letter& letter : out) {
+      const auto message =
+          std::make_shared<Message>(decode(encode(letter.message), cluster_).value());
+      tamper(*message);
+      if (letter.to == kNeighbours) {
+        for (const AgentId to : cluster_.neighbours(id)) send(id, to, message);
+      } else {
+        send(id, letter.to, message);
+      }
+    }
+    host.wake = kNever;
+    wake(id, global(id, host.agent->deadline()) + 1us);
+  }
+
+  void wake(AgentId id, Time time) {
+    if (hosts_[id].wake <= time) return;
+    hosts_[id].wake = time;
+    clock_.at(time, [this, id, time] {
+      if (hosts_[id].agent && hosts_[id].wake == time) flush(id);
+    });
+  }
+
+  void tamper(Message& message) const {
+    if (auto* answer = std::get_if<Answer>(&message); answer && without_ == Without::kRefusals) {
+      answer->is_granted = true;
+    }
+    if (auto* ask = std::get_if<Ask>(&message); ask && without_ == Without::kLongerTerms) {
+      ask->term /= 2;
+    }
+  }
+
+  void send(AgentId from, AgentId to, const std::shared_ptr<Message>& message) {
+    if (hosts_[from].side != hosts_[to].side || random_.chance(loss_)) {
+      if (auto* ask = std::get_if<Ask>(&*message); ask && without_ == Without::kEveryOwner) {
+        const Answer grant{ask->attempt, ask->step, true};
+        clock_.after(1ms, [=, this] { deliver(to, from, grant); });
+      }
+      return;
+    }
+    // Some are so late that their attempt, or even their lease's term, is long over.
+    const bool is_lease =
+        !std::holds_alternative<Bids>(*message) && !std::holds_alternative<Readings>(*message);
+    do {
+      const bool is_late = is_stormy_ && random_.chance(is_lease ? 0.15 : 0.02);
+      clock_.after(random_.up_to(is_late ? 6s : kPace.round),
+                   [=, this] { deliver(from, to, *message); });
+    } while (is_stormy_ && random_.chance(is_lease ? 0.3 : 0.05));
+  }
+
+  void deliver(AgentId from, AgentId to, const Message& message) {
+    Agent* const agent = hosts_[to].agent.get();
+    if (agent == nullptr) return;
+    if (std::holds_alternative<End>(message) && without_ == Without::kAttemptNumbers) {
+      End latest;
+      for (const Lease& lease : agent->ledger().leases()) {
+        if (lease.origin == from) latest.attempt = lease.attempt;
+      }
+      agent->receive(from, latest, local(to));
+    }
+    agent->receive(from, message, local(to));
+    wake(to, clock_.now() + 10ms);
+  }
+
+  // From the placement that a user sees, but for the links between switches and the memory.
+  std::vector<Claim> promised_to(const Job& job) const {
+    std::vector<Claim> claims;
+    for (const Share& share : job.placement.shares) {
+      const NodeId host = cluster_.host(share.agent);
+      claims.push_back({cluster_.of(host, Cluster::kGpus), share.slots * job.order.demand.gpus});
+      const Resource link = cluster_.network().ports(host)[0].link;
+      const auto claim = std::ranges::find(job.claims, link, &Claim::resource);
+      EXPECT_TRUE(job.placement.shares.size() == 1 ||
+                  (claim != job.claims.end() && claim->amount >= job.order.demand.min_rate_bps));
+    }
+    std::ranges::copy_if(job.claims, std::back_inserter(claims), [&](const Claim& claim) {
+      return cluster_.is_link(claim.resource) || cluster_.kind_of(claim.resource) != Cluster::kGpus;
+    });
+    return claims;
+  }
+
+  void note_promises(AgentId origin) {
+    for (const auto& [id, job] : hosts_[origin].agent->desk().jobs()) {
+      if (!job.is_placed || released_.contains(id)) continue;
+      placed_.insert(id);
+      promises_[id] = {promised_to(job), global(origin, job.until)};
+    }
+    std::erase_if(promises_, [&](const auto& each) { return each.second.until <= clock_.now(); });
+    Free promised(cluster_.resources());
+    for (const auto& [id, promise] : promises_) {
+      for (const auto& [resource, amount] : promise.claims) {
+        if ((promised[resource] += amount) > cluster_.capacity()[resource]) {
+          violation_ = cluster_.describe(resource) + " is promised twice";
+        }
+      }
+    }
+  }
+
+  const Cluster& cluster_;
+  Without without_;
+  sim::Random random_;
+  sim::Scheduler clock_;
+  std::vector<Host> hosts_;
+  double loss_ = 0;
+  bool is_stormy_ = false;
+  JobId last_job_ = 0;
+  std::vector<JobId> accepted_;
+  std::set<JobId> placed_;
+  std::set<JobId> released_;
+  std::map<JobId, Promise> promises_;
+  std::string violation_;
+};
+
+#ifdef __SANITIZE_ADDRESS__
+constexpr uint64_t kStorms = 1;
+#else
+constexpr uint64_t kStorms = 10;
+#endif
+
+uint64_t seeds() {
+  const char* const given = std::getenv("WEIR_STORMS");
+  return given != nullptr ? std::stoull(given) : kStorms;
+}
+
+TEST(Faults, NothingIsEverPromisedTwiceAndAllIsFreeInTheEnd) {
+  const Cluster cluster(leaf_spine(3, 3));
+  size_t placed = 0;
+  for (uint64_t seed = 0; seed < seeds() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(concat("seed ", seed));
+    Storm storm(cluster, seed, Without::kNothing);
+    storm.rage();
+    placed += storm.placed();
+    storm.expect_recovery();
+    EXPECT_EQ(storm.violation(), "");
+  }
+  EXPECT_GT(placed, 5 * seeds()) << "the storms let too few jobs through to prove anything";
+}
+
+class Safeguard : public testing::TestWithParam<Without> {};
+
+TEST_P(Safeguard, TheStormNoticesWhenItIsTakenOut) {
+  const Cluster cluster(leaf_spine(3, 3));
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    Storm storm(cluster, seed, GetParam());
+    storm.rage();
+    if (!storm.violation().empty()) return;
+  }
+  FAIL() << "nothing was promised twice";
+}
+
+INSTANTIATE_TEST_SUITE_P(Faults, Safeguard,
+                         testing::Values(Without::kSavedLeases, Without::kSavedJobs,
+                                         Without::kRefusals, Without::kEveryOwner,
+                                         Without::kAttemptNumbers, Without::kLongerTerms));
+
+}  // namespace
+}  // namespace weir::place

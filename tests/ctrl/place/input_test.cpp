@@ -1,0 +1,137 @@
+// What comes from outside: datagrams, saved state and traces.
+#include <gmock/gmock.h>
+
+#include "ctrl/place/replay/trace.hpp"
+#include "ctrl/place/service/seal.hpp"
+#include "tests/ctrl/place/support.hpp"
+
+namespace weir::place {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Time kNow{500'000h};
+
+std::vector<Message> one_of_each() {
+  const Placement placement{{{0, 2}, {3, 1}}, kGbit, {0}};
+  return {Bids{1, 7, gpus(3), {{0, 900}, {3, 800}}, true},
+          Readings{{{0, 5, kGbit}, {1, 6, 0}}},
+          Ask{7, 8, 10s, 9, "job", {{0, kGbit}}},
+          Answer{7, 8, false, 0, {{0, 5, kGbit}}},
+          Check{7, true},
+          End{7},
+          Submit{9, "job", gpus(3), 1h},
+          Renew{9, 2, 1h},
+          Release{9},
+          List{"job", 3},
+          Jobs{{{9, "job", 1, JobView::State::kPlaced, gpus(3), "why", placement, 1h, 2}}, true}};
+}
+
+TEST(Codec, ADamagedMessageIsRefusedOrIsOneThatAnAgentCanTake) {
+  const Cluster cluster(leaf_spine(2, 2));
+  Agent agent(cluster, 0, {}, 1, {}, kNow);
+  plan::Random random{1};
+  int taken = 0;
+  ASSERT_EQ(one_of_each().size(), std::variant_size_v<Message>);
+  for (const Message& message : one_of_each()) {
+    const Buffer bytes = encode(message);
+    EXPECT_EQ(encode(decode(bytes, cluster).value()), bytes);
+    for (size_t size = 0; size < bytes.size(); ++size) {
+      EXPECT_FALSE(decode(wire::Bytes(bytes).first(size), cluster));
+    }
+    for (int trial = 0; trial < 200; ++trial) {
+      Buffer damaged = bytes;
+      damaged[random.below(bytes.size())] = static_cast<std::byte>(random.next());
+      const std::optional<Message> other = decode(damaged, cluster);
+      if (!other) continue;
+      ++taken;
+      EXPECT_EQ(encode(*other), damaged);
+      agent.receive(1, *other, kNow);
+      agent.serve(*other, kNow);
+      Outbox out;
+      agent.flush(kNow, out);
+      for (const Letter& letter : out) EXPECT_TRUE(decode(encode(letter.message), cluster));
+    }
+  }
+  EXPECT_GT(taken, 200);
+}
+
+TEST(Codec, BidsThatRiseOrNameNoAgentAreRefused) {
+  const Cluster cluster(leaf_spine(2, 2));
+  EXPECT_FALSE(decode(encode(Bids{1, 7, gpus(2), {{0, 800}, {3, 900}}}), cluster));
+  EXPECT_FALSE(decode(encode(Bids{1, 7, gpus(2), {{4, 800}}}), cluster));
+  EXPECT_FALSE(decode(encode(Bids{1, 7, gpus(1), {{0, 900}, {3, 800}}}), cluster));
+}
+
+TEST(Seal, OnlyAFreshUnchangedDatagramForThisAgentOpens) {
+  const Cluster cluster(leaf_spine(2, 2));
+  const Seal seal(cluster);
+  const Buffer datagram = seal.close({1, 2, 3, End{7}}, kNow);
+  const auto refusal = [](const auto& opened) {
+    return std::string(opened.index() == 0 ? "" : std::get<1>(opened));
+  };
+  EXPECT_EQ(std::get<End>(std::get<0>(seal.open(datagram, 2, kNow + 59s)).message).attempt, 7);
+  EXPECT_THAT(refusal(seal.open(datagram, 2, kNow + 61s)), testing::HasSubstr("is old"));
+  EXPECT_EQ(refusal(seal.open(datagram, 3, kNow)), "it is for another host");
+  for (size_t place = 0; place < datagram.size(); ++place) {
+    Buffer changed = datagram;
+    changed[place] ^= std::byte{1};
+    EXPECT_NE(refusal(seal.open(changed, 2, kNow)), "") << place;
+  }
+  const Cluster faster(leaf_spine(2, 2, 20));
+  EXPECT_THAT(refusal(Seal(faster).open(datagram, 2, kNow)), testing::HasSubstr("other nodes"));
+}
+
+constexpr std::string_view kHeader = "runtime,inst_num,plan_cpu,plan_gpu,net_read\n";
+
+TEST(Trace, EveryWayOfSavingItGivesTheSameJob) {
+  for (const std::string& text : {
+           concat(kHeader, "1234.5,8.0,600,50,7.25"),
+           concat("My jobs, 2026\n\n", kHeader, ",,,,\n\"1,234.5\",8,6e2,+50,7.25\n", kHeader),
+           concat("sep=;\nRuntime;Inst Num;PLAN_CPU;plan-gpu;netRead;\n1.234,5;8;600;50,0;7,25;\n"),
+           concat(kHeader, "\"1\u00a0234,5\", 8 ,600,50,\"7,25\"\n"),
+           concat("\tnet_read\tnote\tplan_gpu\tplan_cpu\tinst_num\truntime\n",
+                  "0\t7.25\t\"two\nlines, \"\"quoted\"\"\"\t50\t600\t8\t1234.5\n"),
+       }) {
+    SCOPED_TRACE(text);
+    const Trace trace = parse_trace("t.csv", text);
+    ASSERT_EQ(trace.jobs.size(), 1);
+    EXPECT_EQ(trace.jobs[0].runtime_seconds, 1234.5);
+    const Demand expected{.slots = 8, .cpus = 6000, .gpus = 500, .rate_bps = 7'250'000'000};
+    EXPECT_TRUE(trace.jobs[0].demand == expected);
+  }
+}
+
+TEST(Trace, AnEmptyDemandCountsAsNoneAndIsNoted) {
+  const Trace trace = parse_trace("t.csv", concat(kHeader, "5,1,100,,1\n5,1,100,NaN,1\n"));
+  EXPECT_EQ(trace.jobs[1].demand.gpus, 0);
+  EXPECT_THAT(trace.notes, testing::ElementsAre(
+                               "t.csv: plan_gpu is empty in row 2 and 1 more, and counts as 0"));
+}
+
+TEST(Trace, AFaultIsNamedWithItsRow) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "no row names the columns"},
+      {"runtime,inst_num,plan_cpu,plan_gpu\n1,1,1,1", "row 1: no column is called net_read"},
+      {concat("runtime,", kHeader), "row 1: two columns are called runtime"},
+      {concat(kHeader, "\n"), "row 1: no job follows"},
+      {concat(kHeader, "\n,1,1,1,1"), "row 3: runtime is empty"},
+      {concat(kHeader, "soon,1,1,1,1"), "row 2: runtime 'soon' is not a number"},
+      {concat(kHeader, "inf,1,1,1,1"), "row 2: runtime 'inf' is not a number"},
+      {concat(kHeader, "1,1,-1,1,1"), "row 2: plan_cpu '-1' is negative"},
+      {concat(kHeader, "1,1.5,1,1,1"), "row 2: inst_num '1.5' is not a whole number"},
+      {concat(kHeader, "1,1,1,1,7e9"), "row 2: net_read '7e9' is more than 1000000"},
+      {concat(kHeader, "1,1,1"), "row 2: it ends before plan_gpu"},
+      {concat(kHeader, "1,1,1,1,7,5"), "row 2: it has 6 cells, and the header 5"},
+      {concat(kHeader, "1,1,1,1,\"7"), "row 2: a quote is never closed"},
+      {concat(kHeader, "\"1,234\",1,1,1,1"), "row 2: runtime '1,234' is ambiguous"},
+      {concat(kHeader, "1.5,1,1,1,1\n\"1,5\",1,1,1,1"), "row 3: runtime '1,5' has another decimal"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_THAT([&] { parse_trace("t.csv", each.first); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("t.csv: " + each.second)));
+  }
+}
+
+}  // namespace
+}  // namespace weir::place

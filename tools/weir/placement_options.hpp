@@ -1,0 +1,37 @@
+// What weir agent, submit and place share.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ctrl/config/spelling.hpp"
+#include "ctrl/config/units.hpp"
+#include "tools/weir/command.hpp"
+
+namespace weir::tools {
+
+// Half of the rate that a job wants is the least that it starts with.
+inline constexpr const char* kDefaultMinShare = "50%";
+inline constexpr const char* kDefaultJobMemory = "16MiB";
+
+template <typename Parse>
+auto parse_option(const std::string& name, const std::string& text, const Parse& parse) {
+  try {
+    return parse(text);
+  } catch (const config::Error& error) {
+    throw UsageError(name + ": " + error.what());
+  }
+}
+
+template <typename Choice>
+Choice parse_choice(const std::string& name, std::string_view text,
+                    std::span<const std::string_view> choices) {
+  for (size_t index = 0; index < choices.size(); ++index) {
+    if (choices[index] == config::lower(text)) return static_cast<Choice>(index);
+  }
+  throw UsageError(name + ": unknown value " + config::quote(text) +
+                   config::suggest(text, {choices.begin(), choices.end()}));
+}
+
+}  // namespace weir::tools
