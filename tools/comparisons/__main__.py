@@ -12,6 +12,7 @@ from dataclasses import asdict
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from statistics import mean, median
 
 from tools.comparisons.commands import TOP
 from tools.comparisons.model import Comparison, ComparisonError
@@ -40,12 +41,18 @@ def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
     )
     parser.add_argument("name", metavar="NAME", choices=comparisons, help="one of those below")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument(
-        "--rounds", type=int, default=FEWEST_ROUNDS, metavar="N", help="runs of each side (3)"
-    )
+    parser.add_argument("--rounds", type=int, metavar="N", help="runs of each side (3)")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="the jobs, for placement")
     parser.add_argument("--main", action="store_true", help="only the case that gives the ratio")
     parser.add_argument("--no-build", action="store_true", help="install and build nothing")
     arguments = parser.parse_args()
+    chosen = comparisons[arguments.name]
+    if chosen.takes_trace != (arguments.trace is not None):
+        parser.error(f"{arguments.name} {'needs' if chosen.takes_trace else 'takes no'} --trace")
+    if arguments.trace is not None:
+        arguments.trace = os.environ.get("CALLED_FROM", "") / arguments.trace
+    if arguments.rounds is None:
+        arguments.rounds = chosen.seeds or FEWEST_ROUNDS
     if arguments.rounds < FEWEST_ROUNDS:
         parser.error(f"--rounds must be at least {FEWEST_ROUNDS}")
     return arguments
@@ -61,10 +68,12 @@ def prepare(comparison: Comparison) -> None:
 
 def measure(comparison: Comparison, arguments: argparse.Namespace) -> Report:
     results = []
-    with closing(comparison.cases()) as cases:
+    average = mean if comparison.seeds else median
+    with closing(comparison.cases(*filter(None, [arguments.trace]))) as cases:
         for case in islice(cases, 1 if arguments.main else None):
             print(f"compare: measuring {case.name}", file=sys.stderr)
-            results.append(summarise(case, [case.measure() for _ in range(arguments.rounds)]))
+            rounds = [case.measure() for _ in range(arguments.rounds)]
+            results.append(summarise(case, rounds, average))
     return Report(
         name=arguments.name,
         summary=comparison.summary,
@@ -73,6 +82,7 @@ def measure(comparison: Comparison, arguments: argparse.Namespace) -> Report:
         target=comparison.target,
         meets_target=results[0].ratio >= comparison.target,
         rounds=arguments.rounds,
+        average=average.__name__,
         hardware=describe_hardware(),
         note=comparison.note,
         cases=results,

@@ -37,10 +37,14 @@ class Comparison:
     target: float
     # The first case gives the ratio. Each is measured in full before the next is asked for, so a
     # `with` block around a `yield` holds a lab or a folder for as long as it is needed.
-    cases: Callable[[], Generator[Case, None, None]]
+    # With `takes_trace`, it is given the path.
+    cases: Callable[..., Generator[Case, None, None]]
     # What a reader must know, such as that the ports are virtual.
     note: str = ""
     packages: Sequence[str] = ()  # Debian's.
     # Ninja targets under tests/. With none, the product is built.
     test_targets: Sequence[str] = ()
     needs_root: bool = False
+    takes_trace: bool = False
+    # If its rounds are seeds of a simulation: how many. It then reports means, not medians.
+    seeds: int = 0

@@ -3,10 +3,9 @@
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 from tools.comparisons.model import Case, ComparisonError, Round
 
@@ -32,19 +31,22 @@ class Report:
     target: float
     meets_target: bool
     rounds: int
+    average: str  # "median" or "mean".
     hardware: str
     note: str
     cases: list[Result]
 
 
-def summarise(case: Case, rounds: Sequence[Round]) -> Result:
+def summarise(
+    case: Case, rounds: Sequence[Round], average: Callable[[list[float]], float]
+) -> Result:
     weir_runs = [one.weir for one in rounds]
     peer_runs = [one.peer for one in rounds]
     if not all(value > 0 for value in weir_runs + peer_runs):
         raise ComparisonError(f"{case.name}: a run measured nothing: {weir_runs}, {peer_runs}")
-    weir, peer = median(weir_runs), median(peer_runs)
+    weir, peer = average(weir_runs), average(peer_runs)
     ratio = weir / peer if case.more_is_better else peer / weir
-    figures = {name: median(one.figures[name] for one in rounds) for name in rounds[0].figures}
+    figures = {name: average([one.figures[name] for one in rounds]) for name in rounds[0].figures}
     return Result(case.name, case.unit, weir, peer, ratio, figures, weir_runs, peer_runs)
 
 
@@ -84,7 +86,8 @@ def as_text(report: Report) -> str:
         "",
         *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
         "",
-        f"Medians of {report.rounds} runs, with their range, on {report.hardware}.",
+        f"{report.average.title()}s of {report.rounds} runs, with their range, "
+        f"on {report.hardware}.",
         *([report.note] if report.note else []),
         f"Ratio {report.ratio:.2f}, which {verdict} the target of {report.target}.",
     ]

@@ -1,0 +1,146 @@
+"""A trace replayed through the agents' auction, with and without bandwidth in the bids."""
+
+import json
+import os
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tools.comparisons.commands import WEIR, output_of
+from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+
+SEEDS = 5
+SPINES = 2
+OVERSUBSCRIPTION = 4
+MEMORY = "128MiB"  # For eight jobs.
+
+
+def leaf_spine(leaves: int, per_leaf: int, link_gbit: int, every: int = 1) -> dict[str, Any]:
+    """Hosts have 8 GPUs and 96 CPUs. The spines aggregate, and one leaf in `every`."""
+    spines = [f"spine{number}" for number in range(SPINES)]
+    nodes: dict[str, Any] = {spine: {"role": "switch", "memory": MEMORY} for spine in spines}
+    links = []
+    uplink_gbit = per_leaf * link_gbit / OVERSUBSCRIPTION / SPINES
+    for number in range(leaves):
+        leaf = f"leaf{number}"
+        nodes[leaf] = {"role": "switch"} | ({} if number % every else {"memory": MEMORY})
+        links += [{"ends": [leaf, spine], "rate": f"{uplink_gbit}Gbit"} for spine in spines]
+        for host in range(number * per_leaf, (number + 1) * per_leaf):
+            nodes[f"h{host}"] = {"role": "host", "gpus": 8, "cpus": 96}
+            links.append({"ends": [f"h{host}", leaf], "rate": f"{link_gbit}Gbit"})
+    return {"version": 1, "nodes": nodes, "links": links}
+
+
+@dataclass(frozen=True)
+class Side:
+    policy: str
+    weights: str
+    link_gbit: int = 10
+    load: float = 0.9
+    aggregating_every: int = 1
+
+
+OURS = Side("fewest-free", "both")
+# Without bandwidth, every other policy scatters jobs and does far worse.
+BLIND = Side("packing", "none")
+SPARSE = replace(OURS, link_gbit=25, aggregating_every=2)
+PAIRS = {
+    "10G links, 90% load": (OURS, BLIND),
+    "  both by packing": (replace(OURS, policy=BLIND.policy), BLIND),
+    "  peer: central greedy": (OURS, Side("central", "both")),
+    "  peer: no aggregation term": (OURS, replace(OURS, weights="bandwidth")),
+    "10G links, 20% load": (replace(OURS, load=0.2), replace(BLIND, load=0.2)),
+    "25G links, 90% load": (replace(OURS, link_gbit=25), replace(BLIND, link_gbit=25)),
+    "  half the leaves aggregate; peer: no term": (SPARSE, replace(SPARSE, weights="bandwidth")),
+}
+
+
+def replay(fabric: Path, trace: Path, side: Side, seed: int) -> dict[str, Any]:
+    options = ("--policy", side.policy, "--weights", side.weights, "--load", side.load)
+    command = (WEIR, "place", fabric, "--trace", trace, *options, "--seed", seed)
+    run: dict[str, Any] = json.loads(output_of(*command, "--json", "--summary"))["runs"][0]
+    return run
+
+
+class Replays:
+    """Each runs once, on as many cores as there are."""
+
+    def __init__(self, folder: Path, trace: Path, pool: ThreadPoolExecutor) -> None:
+        self._folder, self._trace, self._pool = folder, trace, pool
+        self._runs: dict[tuple[Side, int], Future[dict[str, Any]]] = {}
+
+    def start(self, side: Side, seed: int) -> Future[dict[str, Any]]:
+        fabric = self._folder / f"{side.link_gbit}-{side.aggregating_every}.json"
+        if not fabric.exists():
+            fabric.write_text(
+                json.dumps(leaf_spine(10, 10, side.link_gbit, side.aggregating_every))
+            )
+        if (side, seed) not in self._runs:
+            self._runs[side, seed] = self._pool.submit(replay, fabric, self._trace, side, seed)
+        return self._runs[side, seed]
+
+    def measure(self, pair: tuple[Side, Side], seeds: Iterator[int]) -> Round:
+        seed = next(seeds)
+        ours, peer = [run.result() for run in [self.start(side, seed) for side in pair]]
+        if ours["completed"] != peer["completed"]:
+            raise ComparisonError(
+                f"the sides placed {ours['completed']} and {peer['completed']} jobs with seed "
+                f"{seed}, so their means cannot be compared"
+            )
+        figures = {
+            "wait s": ours["mean_wait_seconds"],
+            "peer's wait s": peer["mean_wait_seconds"],
+            "uplinks %": 100 * ours["uplink_use"],
+            "peer's uplinks %": 100 * peer["uplink_use"],
+            "jobs left out": ours["unplaced"],
+        }
+        return Round(ours["mean_completion_seconds"], peer["mean_completion_seconds"], figures)
+
+
+def time_large_auction(folder: Path) -> Round:
+    """The whole program's time, for one job that needs 16 hosts."""
+    fabric, trace = folder / "large.json", folder / "one.csv"
+    fabric.write_text(json.dumps(leaf_spine(40, 25, 25)))
+    trace.write_text("runtime,inst_num,plan_cpu,plan_gpu,net_read\n100,16,600,800,5\n")
+    seconds = []
+    for side in (OURS, BLIND):
+        start = time.monotonic()
+        replay(fabric, trace, side, 1)
+        seconds.append(time.monotonic() - start)
+    return Round(seconds[0], seconds[1])
+
+
+def cases(trace: Path) -> Generator[Case, None, None]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        replays = Replays(folder, trace, pool)
+        for name, pair in PAIRS.items():
+            for seed in range(1, SEEDS + 1):
+                for side in pair:
+                    replays.start(side, seed)
+            measure = partial(replays.measure, pair, count(1))
+            yield Case(name, "s", measure, more_is_better=False)
+        large = partial(time_large_auction, folder)
+        yield Case("One auction of 1000 agents", "real s", large, more_is_better=False)
+
+
+COMPARISON = Comparison(
+    summary="Jobs' mean completion time on a trace, against a bandwidth-blind auction",
+    peer="blind",
+    target=1.25,
+    cases=cases,
+    note="A simulation of 100 hosts on a leaf-spine, oversubscribed 4 to 1; each run is a seed. "
+    "Each side has its best policy, and both have the same queue, reservations and aggregators. "
+    "docs/placement.md has the model.",
+    takes_trace=True,
+    seeds=SEEDS,
+)
