@@ -45,12 +45,21 @@ void Cluster::find_agents() {
   }
 }
 
+NodeId Cluster::switch_at(const plan::Network::Port& port) const {
+  if (fabric_.nodes[port.peer].role != Fabric::Role::kDpu) return port.peer;
+  for (const plan::Network::Port& next : network_.ports(port.peer)) {
+    if (network_.forwards(next.peer)) return next.peer;
+  }
+  return port.peer;
+}
+
 void Cluster::find_racks() {
   std::map<NodeId, AgentId> by_switch;
   in_rack_.resize(agents());
   for (AgentId agent = 0; agent < agents(); ++agent) {
     const auto& ports = network_.ports(host(agent));
-    const auto rack = by_switch.try_emplace(ports.empty() ? kNone : ports[0].peer, agent).first;
+    const auto rack =
+        by_switch.try_emplace(ports.empty() ? kNone : switch_at(ports[0]), agent).first;
     racks_.push_back(rack->second);
     in_rack_[rack->second].push_back(agent);
   }
@@ -58,7 +67,8 @@ void Cluster::find_racks() {
   if (by_switch.size() == 1) return;
   for (const auto& [top, first] : by_switch) {
     for (const plan::Network::Port& port : network_.ports(top)) {
-      if (network_.forwards(port.peer)) uplinks_[first].push_back(port.link);
+      const bool is_dpu = fabric_.nodes[port.peer].role == Fabric::Role::kDpu;
+      if (network_.forwards(port.peer) && !is_dpu) uplinks_[first].push_back(port.link);
     }
   }
 }

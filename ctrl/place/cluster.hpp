@@ -49,7 +49,9 @@ class Cluster {
   // The most steps from neighbour to neighbour that lie between two agents.
   uint32_t diameter() const { return diameter_; }
 
-  // A rack is the agents whose first links lead to one node. It goes by the first of them.
+  // Where a host's link leads, past its DPU if it has one.
+  NodeId switch_at(const plan::Network::Port& port) const;
+  // A rack is the agents whose first links lead to one switch. It goes by the first of them.
   AgentId rack(AgentId agent) const { return racks_[agent]; }
   const std::vector<AgentId>& rack_mates(AgentId agent) const { return in_rack_[racks_[agent]]; }
   // The links from the rack's switch to other switches.

@@ -104,7 +104,7 @@ def test_a_placement_serves_the_planner_mpirun_and_torchrun(agents, run):
 def test_a_job_queues_with_its_reason_until_a_release_or_the_end_of_a_term(agents):
     agents.place("first -n 3 --per-host 1 --rate 8Gbit")
     narrow = agents.submit("second -n 2 --per-host 1 --rate 8Gbit --for 1s", status=1)
-    assert "leaves it 2 Gbit/s, and it needs 4 Gbit/s" in narrow.stderr
+    assert "leaves it 2 Gbit/s, and it needs 6 Gbit/s" in narrow.stderr
     assert not narrow.stdout
     large = agents.spawn_submit("third -n 12 --wait 100s --agent h1")
     large.wait_for("CPUs and GPUs for 9 of its 12 workers")

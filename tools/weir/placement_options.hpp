@@ -11,8 +11,8 @@
 
 namespace weir::tools {
 
-// Half of the rate that a job wants is the least that it starts with.
-inline constexpr const char* kDefaultMinShare = "50%";
+// The least of its rate that a job starts with. With less, slow jobs hold their GPUs for too long.
+inline constexpr const char* kDefaultMinShare = "75%";
 inline constexpr const char* kDefaultJobMemory = "16MiB";
 
 template <typename Parse>

@@ -180,7 +180,7 @@ Command submit_command() {
            {"--per-host", "N", "The most workers on one host", &given->per_host},
            {"--rate", "RATE", "What each host sends (default: a tenth of the slowest link)",
             &given->rate},
-           {"--min-rate", "RATE", "The least that it starts with (default: half of that)",
+           {"--min-rate", "RATE", "The least that it starts with (default: 75% of that)",
             &given->min_rate},
            {"--memory", "SIZE", "What it reserves at each aggregator", &given->memory},
            {"--policy", "POLICY", "packing, drf, most-free or fewest-free", &given->policy},

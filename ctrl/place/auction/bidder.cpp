@@ -29,7 +29,7 @@ void Bidder::look_around() {
   const plan::Network& network = cluster_.network();
   for (const plan::Network::Port& port : network.ports(cluster_.host(self_))) {
     own_link_bps_ = std::max(own_link_bps_, static_cast<double>(free_[port.link]));
-    const uint64_t memory_bytes = free_[cluster_.of(port.peer, Cluster::kMemory)];
+    const uint64_t memory_bytes = free_[cluster_.of(cluster_.switch_at(port), Cluster::kMemory)];
     is_under_aggregator_ |= memory_bytes != 0 && memory_bytes >= demand_.memory_bytes;
   }
   for (const plan::LinkId link : cluster_.uplinks(self_)) {

@@ -56,6 +56,9 @@ bool is_missing(const std::string& cell) {
   return std::ranges::count(kWords, config::lower(cell)) != 0;
 }
 
+// Not a spreadsheet's "#DIV/0!".
+bool is_comment(const std::string& cell) { return cell == "#" || cell.starts_with("# "); }
+
 class TraceReader {
  public:
   TraceReader(const std::string& file, std::string_view text) : file_(file), text_(text) {}
@@ -122,7 +125,7 @@ class TraceReader {
       if (rows.ends_in_quotes()) fail(rows.row(), "a quote is never closed");
       const size_t all = cells.size();
       while (!cells.empty() && cells.back().empty()) cells.pop_back();
-      if (rows.row() <= header_.row || cells.empty() || cells[0].starts_with('#')) continue;
+      if (rows.row() <= header_.row || cells.empty() || is_comment(cells[0])) continue;
       if (cells.size() > header_.cells.size()) {
         fail(rows.row(),
              concat("it has ", cells.size(), " cells, and the header ", header_.cells.size(),
@@ -161,7 +164,7 @@ class TraceReader {
     const std::string& cell = row.cells[column];
     const std::string_view name = kKnown[column].name;
     if (is_missing(cell)) {
-      if (!kKnown[column].may_be_empty) fail(row.number, concat(name, " is empty"));
+      if (!kKnown[column].may_be_empty) fail(row.number, concat(name, " has no value"));
       empty_rows_[column].push_back(row.number);
       return 0;
     }

@@ -254,6 +254,16 @@ TEST(Cluster, ARacksUplinksHaveDifferentOwnersInIt) {
   }
 }
 
+TEST(Cluster, ARackReachesPastItsHostsDpus) {
+  const Cluster cluster(config::parse_fabric("fabric", R"(
+version: 1
+nodes: {a: &h {role: host, gpus: 1}, b: *h, c: *h, dpu: {role: dpu}, s: &s {role: switch}, t: *s}
+links: [{ends: [a, dpu]}, {ends: [dpu, s]}, {ends: [b, s]}, {ends: [c, t]}, {ends: [s, t]}]
+)"));
+  EXPECT_THAT(cluster.rack_mates(0), ElementsAre(0, 1));
+  EXPECT_THAT(cluster.uplinks(0), ElementsAre(4));
+}
+
 TEST(Agents, AJobQueuesWithItsReasonAndIsPlacedWhenAnotherGoes) {
   const Cluster cluster(leaf_spine(1, 2));
   Lockstep agents(cluster, 1);
