@@ -53,12 +53,11 @@ BLIND = Side("packing", "none")
 SPARSE = replace(OURS, link_gbit=25, aggregating_every=2)
 PAIRS = {
     "10G links, 90% load": (OURS, BLIND),
-    "  both by packing": (replace(OURS, policy=BLIND.policy), BLIND),
+    "  peer: the same policy, blind": (OURS, replace(OURS, weights="none")),
     "  peer: central greedy": (OURS, Side("central", "both")),
     "  peer: no aggregation term": (OURS, replace(OURS, weights="bandwidth")),
     "10G links, 20% load": (replace(OURS, load=0.2), replace(BLIND, load=0.2)),
-    "25G links, 90% load": (replace(OURS, link_gbit=25), replace(BLIND, link_gbit=25)),
-    "  half the leaves aggregate; peer: no term": (SPARSE, replace(SPARSE, weights="bandwidth")),
+    "25G, half the leaves aggregate; peer: no term": (SPARSE, replace(SPARSE, weights="bandwidth")),
 }
 
 
