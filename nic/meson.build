@@ -13,6 +13,7 @@ export_arguments = [
 libweir = shared_library('weir',
   files(
     'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/driver.cpp',
+    'library/quorum_terms.cpp',
     'library/setup.cpp', 'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
     'library/signals.cpp',
   ),

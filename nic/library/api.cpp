@@ -6,11 +6,13 @@
 #include <string_view>
 
 #include "nic/library/arguments.hpp"
-#include "nic/transport/error.hpp"
+#include "nic/library/sized.hpp"
 
 using weir::host::Arguments;
 using weir::host::Communicator;
 using weir::host::Error;
+using weir::host::Operation;
+using weir::host::QuorumCall;
 using weir::wire::Collective;
 
 struct weir_comm {
@@ -20,6 +22,8 @@ struct weir_comm {
 struct weir_request {
   std::shared_ptr<Communicator> communicator;
   uint64_t ticket = 0;
+  std::shared_ptr<const QuorumCall> quorum;
+  weir_turnout* turnout = nullptr;
 };
 
 namespace {
@@ -60,10 +64,22 @@ weir_status create(weir_comm** comm, Identify identify, const char* job,
   });
 }
 
+void tell(const QuorumCall* call, weir_turnout* turnout) {
+  if (turnout == nullptr) return;
+  weir::host::write_sized(
+      turnout, turnout->size,
+      weir_turnout{.contributors = call->turnout.contributors,
+                   .counted = call->turnout.is_counted ? 1 : 0,
+                   .quorum = call->turnout.needed,
+                   .grace = std::chrono::duration<double>(call->turnout.grace).count()});
+}
+
 weir_status run(weir_comm* comm, const Arguments& arguments) {
   return guarded([&] {
     Communicator& communicator = *required(comm, "comm").communicator;
-    communicator.run(make_operation(arguments, communicator));
+    const Operation operation = make_operation(arguments, communicator);
+    communicator.run(operation);
+    tell(operation.quorum.get(), arguments.turnout);
   });
 }
 
@@ -71,7 +87,10 @@ weir_status start(weir_comm* comm, const Arguments& arguments, weir_request** re
   return guarded([&] {
     required(request, "request") = nullptr;
     auto made = std::make_unique<weir_request>(weir_request{required(comm, "comm").communicator});
-    made->ticket = made->communicator->start(make_operation(arguments, *made->communicator));
+    const Operation operation = make_operation(arguments, *made->communicator);
+    made->ticket = made->communicator->start(operation);
+    made->quorum = operation.quorum;
+    made->turnout = arguments.turnout;
     *request = made.release();
   });
 }
@@ -178,8 +197,10 @@ int weir_test(const weir_request* request) {
 }
 
 weir_status weir_wait(weir_request* request) {
-  const weir_status status =
-      guarded([&] { required(request, "request").communicator->wait(request->ticket); });
+  const weir_status status = guarded([&] {
+    required(request, "request").communicator->wait(request->ticket);
+    tell(request->quorum.get(), request->turnout);
+  });
   if (request != nullptr && !request->communicator->is_inherited()) delete request;
   return status;
 }
@@ -187,9 +208,33 @@ weir_status weir_wait(weir_request* request) {
 weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees, int capacity, int* count) {
   return guarded([&] {
     int& total = required(count, "count");
-    const auto signals = required(comm, "comm").communicator->signals();
+    const auto signals = required(comm, "comm").communicator->observe().trees;
     weir::host::copy_signals(signals, trees, capacity);
     total = static_cast<int>(signals.size());
+  });
+}
+
+weir_status weir_allreduce_quorum(weir_comm* comm, const void* send, void* recv, size_t count,
+                                  weir_dtype dtype, weir_op op, const weir_quorum* quorum,
+                                  weir_turnout* turnout) {
+  return run(comm,
+             {Collective::kAllreduce, send, recv, count, dtype, op, 0, true, quorum, turnout});
+}
+
+weir_status weir_iallreduce_quorum(weir_comm* comm, const void* send, void* recv, size_t count,
+                                   weir_dtype dtype, weir_op op, const weir_quorum* quorum,
+                                   weir_turnout* turnout, weir_request** request) {
+  return start(comm,
+               {Collective::kAllreduce, send, recv, count, dtype, op, 0, true, quorum, turnout},
+               request);
+}
+
+weir_status weir_comm_lateness(weir_comm* comm, weir_lateness* lateness) {
+  return guarded([&] {
+    weir::host::check_size(required(lateness, "lateness"), "lateness->size",
+                           "set it to sizeof(weir_lateness)");
+    weir::host::write_sized(lateness, lateness->size,
+                            required(comm, "comm").communicator->observe().lateness);
   });
 }
 

@@ -1,7 +1,8 @@
 #include "nic/library/arguments.hpp"
 
 #include "dataplane/wire/text.hpp"
-#include "nic/transport/error.hpp"
+#include "nic/library/quorum_terms.hpp"
+#include "nic/library/sized.hpp"
 
 namespace weir::host {
 namespace {
@@ -19,6 +20,26 @@ bool is_in_place(wire::Bytes input, wire::Bytes output, uint16_t rank) {
   if (input.size() < output.size()) return input.data() == output.data() + rank * input.size();
   if (input.size() > output.size()) return output.data() == input.data() + rank * output.size();
   return input.data() == output.data();
+}
+
+std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments,
+                                       const Communicator& communicator) {
+  const bool is_additive = arguments.collective == wire::Collective::kAllreduce &&
+                           (arguments.op == WEIR_SUM || arguments.op == WEIR_AVG);
+  if (!arguments.wants_quorum && (!is_additive || communicator.settings().quorum.ranks == 0))
+    return nullptr;
+  if (!is_additive)
+    reject(arguments, "a quorum needs sum or avg, since late inputs are added later");
+  if (arguments.turnout != nullptr) {
+    check_size(*arguments.turnout, "turnout->size", "set it to sizeof(weir_turnout)");
+  }
+  if (2 * wire::roll_call_bytes(communicator.world()) > communicator.chunk_bytes()) {
+    reject(arguments, "a quorum of ", communicator.world(), " ranks needs chunks of ",
+           2 * wire::roll_call_bytes(communicator.world()), " bytes, and the job's have ",
+           communicator.chunk_bytes());
+  }
+  return std::make_shared<QuorumCall>(
+      QuorumCall{.terms = call_quorum(arguments.quorum, communicator.settings())});
 }
 
 }  // namespace
@@ -40,9 +61,10 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
                                .dtype = static_cast<wire::Dtype>(dtype),
                                .op = static_cast<wire::Op>(op)},
                       .send = static_cast<const std::byte*>(arguments.send),
-                      .receive = static_cast<std::byte*>(arguments.receive)};
+                      .receive = static_cast<std::byte*>(arguments.receive),
+                      .quorum = quorum_for(arguments, communicator)};
   wire::Call& call = operation.call;
-  call.chunk_bytes = wire::call_chunk_bytes(call.dtype, call.op, communicator.chunk_bytes());
+  call.chunk_bytes = operation.chunk_bytes_in(communicator.chunk_bytes(), world);
   if (call.count > wire::kMaxCount || wire::chunk_count(call, world) > UINT32_MAX) {
     reject(arguments, "a count of ", call.count, " needs 2^32 or more chunks of ", call.chunk_bytes,
            " bytes, which is too many for one call");
@@ -50,7 +72,9 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
 
   const wire::Bytes input = operation.input(rank, world);
   const wire::Bytes output = operation.output(rank, world);
-  if (!input.empty() && arguments.send == nullptr) reject(arguments, "send is null");
+  const bool needs_input =
+      operation.quorum ? !arguments.wants_quorum && call.count != 0 : !input.empty();
+  if (needs_input && arguments.send == nullptr) reject(arguments, "send is null");
   if (!output.empty() && arguments.receive == nullptr) reject(arguments, "recv is null");
   if (overlap(input, output) && !is_in_place(input, output, rank)) {
     reject(arguments, "send and recv overlap, but are not in place");

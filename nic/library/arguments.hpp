@@ -15,6 +15,9 @@ struct Arguments {
   weir_dtype dtype = WEIR_U8;
   weir_op op = WEIR_SUM;
   int root = 0;
+  bool wants_quorum = false;  // Whatever the job has. Then `send` may be null.
+  const weir_quorum* quorum = nullptr;
+  weir_turnout* turnout = nullptr;
 };
 
 // Throws Error, which names the argument at fault.

@@ -54,8 +54,7 @@ std::thread start_without_signals(Work work) {
 
 Communicator::Communicator(const Setup& setup)
     : process_(getpid()),
-      rank_(setup.settings.rank),
-      world_(setup.settings.world),
+      settings_(setup.settings),
       debug_(setup.debug),
       driver_(std::make_unique<Driver>(setup)) {
   transport_name_ = driver_->transport().name();
@@ -101,12 +100,12 @@ bool Communicator::is_done(uint64_t ticket) {
   return finished_ >= ticket || has_failed();
 }
 
-std::vector<weir_tree_signals> Communicator::signals() {
+Observations Communicator::observe() {
   Lock lock = lock_if_own();
   wants_signals_ = true;
   alert_driver();
   await(lock, [&] { return !wants_signals_; });
-  return signals_;
+  return observations_;
 }
 
 void Communicator::abort(const std::string& reason) {
@@ -158,7 +157,7 @@ void Communicator::await(Lock& lock, Condition is_met) {
       --waiting_callers_;
     } else {
       drive(lock, is_met);
-      if (has_work()) background_.notify_one();
+      if (has_work() || is_listening_) background_.notify_one();
     }
   }
 }
@@ -211,15 +210,17 @@ void Communicator::exchange() {
     }
     posted_.clear();
     if (leaving_) session.leave();
-    if (std::exchange(wants_signals_, false)) signals_ = read_signals(session);
+    if (std::exchange(wants_signals_, false))
+      observations_ = {read_signals(session), read_lateness(session)};
   }
   finished_ = session.calls_finished();
   joined_ = session.has_joined();
   closed_ = session.is_closed();
   is_busy_ = session.is_busy();
+  is_listening_ = session.is_listening();
   if (session.has_failed() && !has_failed()) {
     failure_ = session.failure();
-    if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank_, failure_.reason.c_str());
+    if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.c_str());
   }
   if (waiting_callers_ != 0) callers_.notify_all();
 }

@@ -33,7 +33,7 @@ class Communicator {
   uint64_t start(const Operation& operation);
   void wait(uint64_t ticket);
   bool is_done(uint64_t ticket);
-  std::vector<weir_tree_signals> signals();
+  Observations observe();
 
   // Returns once the callers' buffers are free.
   void abort(const std::string& reason);
@@ -42,8 +42,9 @@ class Communicator {
 
   // In a forked child, there is no progress thread and the sockets are the parent's.
   bool is_inherited() const;
-  uint16_t rank() const { return rank_; }
-  uint16_t world() const { return world_; }
+  const Settings& settings() const { return settings_; }
+  uint16_t rank() const { return settings_.rank; }
+  uint16_t world() const { return settings_.world; }
   uint32_t chunk_bytes() const { return chunk_bytes_; }
   const char* transport_name() const { return transport_name_; }
 
@@ -66,8 +67,7 @@ class Communicator {
   }
 
   const pid_t process_;
-  const uint16_t rank_;
-  const uint16_t world_;
+  const Settings settings_;
   const bool debug_;
   uint32_t chunk_bytes_ = 0;
   const char* transport_name_ = nullptr;
@@ -93,7 +93,8 @@ class Communicator {
   bool joined_ = false;
   bool closed_ = false;
   bool is_busy_ = false;
-  std::vector<weir_tree_signals> signals_;
+  bool is_listening_ = false;
+  Observations observations_;
 
   std::thread thread_;
 };

@@ -8,6 +8,8 @@
 
 #include "dataplane/wire/control.hpp"
 #include "dataplane/wire/text.hpp"
+#include "nic/library/quorum_terms.hpp"
+#include "nic/library/sized.hpp"
 #include "nic/library/variable.hpp"
 #include "nic/transport/error.hpp"
 
@@ -39,21 +41,6 @@ Variable own_or_launchers(const char* own, const char* Launcher::*field) {
     if (Variable(launcher.rank) && Variable(launcher.world)) return Variable(launcher.*field);
   }
   return variable;
-}
-
-weir_options complete(const weir_options* given) {
-  weir_options options = WEIR_OPTIONS_INIT;
-  if (given == nullptr) return options;
-  if (given->size < sizeof options || given->size > 4096) {
-    throw Error(WEIR_ERR_ARGUMENT, concat("options->size is ", given->size,
-                                          "; start from WEIR_OPTIONS_INIT, which sets it"));
-  }
-  const wire::Bytes all(reinterpret_cast<const std::byte*>(given), given->size);
-  const auto is_set = [](std::byte each) { return each != std::byte{0}; };
-  if (std::ranges::any_of(all.subspan(sizeof options), is_set)) {
-    throw Error(WEIR_ERR_ARGUMENT, "an option is set that is newer than libweir " WEIR_VERSION);
-  }
-  return *given;
 }
 
 wire::Endpoint resolve(const Variable& variable, std::string_view text) {
@@ -175,7 +162,7 @@ Identity identity_from_environment() {
 }
 
 Setup make_setup(Identity identity, const char* job, const weir_options* given) {
-  const weir_options options = complete(given);
+  const weir_options options = read_sized(given, "options", "WEIR_OPTIONS_INIT");
   const auto [world, rank] = identity;
   if (world < 1 || world > wire::kMaxRanks) {
     throw Error(WEIR_ERR_ARGUMENT, concat("size is ", world, ", not from 1 to ", wire::kMaxRanks));
@@ -198,6 +185,7 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
                                         : Variable("WEIR_REPRODUCIBLE").flag(),
                     .timeout = parse_timeout(options.timeout),
                     .balance = parse_balance(Variable("WEIR_BALANCE"))};
+  setup.settings.quorum = job_quorum(options.quorum, setup.settings);
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
   setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", options.switches));
   if (setup.transport.kind != TransportRequest::Kind::kUdp) {

@@ -1,11 +1,10 @@
 #include "nic/library/signals.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "dataplane/wire/text.hpp"
-#include "nic/transport/error.hpp"
+#include "nic/library/sized.hpp"
 
 namespace weir::host {
 
@@ -37,22 +36,28 @@ std::vector<weir_tree_signals> read_signals(const Session& session) {
 
 void copy_signals(std::span<const weir_tree_signals> signals, weir_tree_signals* trees,
                   int capacity) {
-  constexpr size_t kMostBytes = 4096;
   if (capacity < 0) throw Error(WEIR_ERR_ARGUMENT, concat("capacity is ", capacity, ", below 0"));
   if (capacity == 0) return;
   if (trees == nullptr) throw Error(WEIR_ERR_ARGUMENT, "trees is null");
+  check_size(*trees, "trees[0].size", "set it to sizeof(weir_tree_signals)");
   const size_t size = trees->size;
-  if (size < sizeof *trees || size > kMostBytes) {
-    throw Error(WEIR_ERR_ARGUMENT,
-                concat("trees[0].size is ", size, "; set it to sizeof(weir_tree_signals)"));
-  }
   auto* next = reinterpret_cast<std::byte*>(trees);
-  for (weir_tree_signals tree : signals.first(std::min<size_t>(signals.size(), capacity))) {
-    tree.size = size;
-    std::memset(next, 0, size);
-    wire::store(next, tree);
+  for (const weir_tree_signals& tree : signals.first(std::min<size_t>(signals.size(), capacity))) {
+    write_sized(next, size, tree);
     next += size;
   }
+}
+
+weir_lateness read_lateness(const Session& session) {
+  const auto [own, latest] = session.latenesses();
+  const auto cause_of = [](const wire::Lateness& rank) {
+    return rank.cause > wire::Lateness::Cause::kPath ? WEIR_ON_TIME : static_cast<int>(rank.cause);
+  };
+  return {.seconds = own.us / 1e6,
+          .cause = cause_of(own),
+          .latest_rank = latest.rank == wire::kEveryRank ? -1 : latest.rank,
+          .latest_seconds = latest.us / 1e6,
+          .latest_cause = cause_of(latest)};
 }
 
 }  // namespace weir::host

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "dataplane/wire/quorum.hpp"
-
 namespace weir::host {
 namespace {
 
@@ -22,8 +20,7 @@ uint64_t results_of(const Operation& operation, uint16_t world) {
 void Backlog::submit(Operation operation, uint32_t job_chunk_bytes) {
   wire::Call& call = operation.call;
   call.number = static_cast<uint32_t>(submitted());
-  if (operation.quorum) job_chunk_bytes -= wire::roster_bytes(world_);
-  call.chunk_bytes = wire::call_chunk_bytes(call.dtype, call.op, job_chunk_bytes);
+  call.chunk_bytes = operation.chunk_bytes_in(job_chunk_bytes, world_);
   operation.lacking = results_of(operation, world_);
   if (can_fail_over_) operation.holders.resize(wire::chunk_count(call, world_));
   operations_.push_back(std::move(operation));

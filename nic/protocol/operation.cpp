@@ -1,6 +1,7 @@
 #include "nic/protocol/operation.hpp"
 
 #include "dataplane/wire/header.hpp"
+#include "dataplane/wire/quorum.hpp"
 
 namespace weir::host {
 namespace {
@@ -10,6 +11,11 @@ using wire::Collective;
 constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
 
 }  // namespace
+
+uint16_t Operation::chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const {
+  return wire::call_chunk_bytes(call.dtype, call.op,
+                                job_chunk_bytes - (quorum ? wire::roster_bytes(world) : 0));
+}
 
 wire::Bytes Operation::input(uint16_t rank, uint16_t world) const {
   if ((quorum && send == nullptr) ||

@@ -40,6 +40,8 @@ struct Operation {
   uint8_t result_flags = 0;
   Time impatient_at = kNever;
 
+  uint16_t chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const;
+
   // The parts of the caller's buffers that this rank reads and writes. Either may be empty.
   wire::Bytes input(uint16_t rank, uint16_t world) const;
   wire::Bytes output(uint16_t rank, uint16_t world) const;

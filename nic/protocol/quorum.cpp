@@ -142,7 +142,9 @@ void Quorums::hand_over(const Operation& made, Time now) {
   carry_.add(made.call, missed.terms.tag, made.send);
   std::ranges::copy(std::exchange(missed.own, {}), made.receive);
   made.quorum->turnout = missed.turnout;
-  untold_lateness_ += now - missed.noticed_at;
+  // A rank that skips its computing is no faster for that.
+  if (made.send != nullptr) lateness_ = now - missed.noticed_at;
+  untold_lateness_ += lateness_;
   missed_.pop_front();
 }
 

@@ -78,6 +78,7 @@ class Quorums {
   std::vector<uint16_t> missed_in_a_row_;           // By rank.
   uint16_t longest_absence_ = 0;
   wire::RollCall advice_;
+  Duration lateness_{};  // Of its latest input that missed a call.
   Duration untold_lateness_{};
   bool may_be_decided_ = false;
   bool is_lenient_ = false;

@@ -20,6 +20,19 @@ def test_training(launch, python):
     assert not re.search("Traceback|terminate|Exception ignored", ranks.stderr), ranks
 
 
+def test_quorums(launch, python):
+    ranks = launch(3, python, CHECKS, "quorum", faults=["--loss", "0.005"])
+    assert ranks.stdout.count("all checks passed") == 3
+
+
+@pytest.mark.parametrize("python", ["newest"], indirect=True)
+def test_the_example_learns_with_a_straggler(launch, python):
+    options = ["--quorum", 2, "--epochs", 4, "--compute", 0.01]
+    output = launch(3, python, TOP / "examples/digits_quorum.py", *options).stdout
+    assert float(re.search(r"accuracy ([\d.]+)", output)[1]) > 0.7
+    assert "replicas identical: True" in output
+
+
 def test_the_example_learns_as_it_does_on_gloo(launch, python):
     weir, gloo = (
         launch(3, python, TOP / "examples/digits.py", "--backend", backend, "--epochs", 4).stdout

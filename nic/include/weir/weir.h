@@ -55,18 +55,34 @@ typedef enum weir_op {
   WEIR_OP_LIMIT = 0x7fffffff /* No operation: it fixes the enum's range. */
 } weir_op;
 
+/* When a sum or an average may go on without late ranks; docs/stragglers.md has the rules. Start
+ * from WEIR_QUORUM_INIT. A field left at 0 is the job's, whose own come from the environment. */
+typedef struct weir_quorum {
+  size_t size;  /* sizeof(weir_quorum) */
+  int ranks;    /* WEIR_QUORUM: the fewest that suffice, or WEIR_ALL_RANKS */
+  int dynamic;  /* WEIR_QUORUM_DYNAMIC: 1 for on, -1 for off */
+  int max_lag;  /* WEIR_QUORUM_MAX_LAG: how many calls in a row a rank may miss */
+  int tag;      /* Of a call: a late input joins the next call of its tag, count, type and op */
+  double grace; /* WEIR_QUORUM_GRACE: the seconds that a quorum waits for the other ranks */
+} weir_quorum;
+
+#define WEIR_QUORUM_INIT \
+  { sizeof(weir_quorum), 0, 0, 0, 0, 0 }
+#define WEIR_ALL_RANKS (-1)
+
 /* Start from WEIR_OPTIONS_INIT. A field left at 0 is read from its environment variable. */
 typedef struct weir_options {
-  size_t size;           /* sizeof(weir_options) */
-  const char* switches;  /* WEIR_SWITCH: HOST[:PORT], or several with commas between */
-  const char* token;     /* WEIR_TOKEN */
-  const char* transport; /* WEIR_TRANSPORT */
-  double timeout;        /* WEIR_TIMEOUT: the seconds that a call may go without progress */
-  long reproducible;     /* WEIR_REPRODUCIBLE: 1 for on, -1 for off */
+  size_t size;               /* sizeof(weir_options) */
+  const char* switches;      /* WEIR_SWITCH: HOST[:PORT], or several with commas between */
+  const char* token;         /* WEIR_TOKEN */
+  const char* transport;     /* WEIR_TRANSPORT */
+  double timeout;            /* WEIR_TIMEOUT: the seconds that a call may go without progress */
+  long reproducible;         /* WEIR_REPRODUCIBLE: 1 for on, -1 for off */
+  const weir_quorum* quorum; /* With one, every allreduce with sum or avg is a quorum call */
 } weir_options;
 
 #define WEIR_OPTIONS_INIT \
-  { sizeof(weir_options), NULL, NULL, NULL, 0, 0 }
+  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL }
 
 /* Both return once every rank has joined. `job` and `options` may be NULL. */
 WEIR_API weir_status weir_comm_from_env(weir_comm** comm);
@@ -146,6 +162,41 @@ typedef struct weir_tree_signals {
  * first. It involves no other rank, and works with calls in flight and after a failure. */
 WEIR_API weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees, int capacity,
                                        int* count);
+
+/* How a quorum call went. Set `size` first. It is the same on every rank, but for `counted`. */
+typedef struct weir_turnout {
+  size_t size;
+  int contributors;
+  int counted; /* If not, this rank is behind, and its input is carried to a later call */
+  int quorum;
+  double grace;
+} weir_turnout;
+
+/* An allreduce with sum or avg that goes on without late ranks. They get the same result when they
+ * make the call. `send` may be NULL for no new input, and `quorum` and `turnout` may be NULL. The
+ * second form fills `turnout` in weir_wait. */
+WEIR_API weir_status weir_allreduce_quorum(weir_comm* comm, const void* send, void* recv,
+                                           size_t count, weir_dtype dtype, weir_op op,
+                                           const weir_quorum* quorum, weir_turnout* turnout);
+WEIR_API weir_status weir_iallreduce_quorum(weir_comm* comm, const void* send, void* recv,
+                                            size_t count, weir_dtype dtype, weir_op op,
+                                            const weir_quorum* quorum, weir_turnout* turnout,
+                                            weir_request** request);
+
+enum { WEIR_ON_TIME = 0, WEIR_SLOW_COMPUTE = 1, WEIR_SLOW_PATH = 2 };
+
+/* How long the other ranks usually wait at the aggregators: for this rank, and for the latest. */
+typedef struct weir_lateness {
+  size_t size;
+  double seconds;
+  int cause;       /* WEIR_ON_TIME unless it is a straggler */
+  int latest_rank; /* -1 until the first heartbeat is answered */
+  double latest_seconds;
+  int latest_cause;
+} weir_lateness;
+
+/* Set lateness->size first. It involves no other rank. */
+WEIR_API weir_status weir_comm_lateness(weir_comm* comm, weir_lateness* lateness);
 
 /* This thread's last failure, in words. Valid until its next failure. */
 WEIR_API const char* weir_last_error(void);

@@ -89,6 +89,22 @@ class Comm {
     return trees;
   }
 
+  weir_lateness lateness() const {
+    weir_lateness found = {};
+    found.size = sizeof found;
+    check(weir_comm_lateness(get(), &found));
+    return found;
+  }
+
+  template <typename T>
+  weir_turnout allreduce_quorum(const T* send, T* recv, std::size_t count, weir_op op = WEIR_SUM,
+                                const weir_quorum* quorum = nullptr) const {
+    weir_turnout turnout = {};
+    turnout.size = sizeof turnout;
+    check(weir_allreduce_quorum(get(), send, recv, count, DtypeOf<T>::value, op, quorum, &turnout));
+    return turnout;
+  }
+
   template <typename T>
   void allreduce(const T* send, T* recv, std::size_t count, weir_op op = WEIR_SUM) const {
     check(weir_allreduce(get(), send, recv, count, DtypeOf<T>::value, op));

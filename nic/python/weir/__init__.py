@@ -17,6 +17,7 @@ from weir._errors import (
     TransportError,
 )
 from weir._library import version as _version
+from weir._quorum import Lateness, Quorum, Turnout
 from weir._signals import TreeSignals
 
 __version__: str = _version()
@@ -26,12 +27,15 @@ __all__ = [
     "ArgumentError",
     "Communicator",
     "Error",
+    "Lateness",
     "MismatchError",
     "PeerError",
+    "Quorum",
     "RefusedError",
     "ResourceError",
     "SwitchError",
     "TimeoutError",
     "TransportError",
     "TreeSignals",
+    "Turnout",
 ]

@@ -1,14 +1,16 @@
 """Collectives on buffers."""
 
+import ctypes
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any, Literal, TypeVar
 
 from weir._buffer import Buffer
-from weir._driver import Driver, checked_int, running_future, settle
+from weir._driver import Driver, running_future, settle
 from weir._errors import ArgumentError, Error
-from weir._library import DTYPES, OPS
+from weir._library import DTYPES, OPS, checked_int
+from weir._quorum import Lateness, Quorum, RawTurnout, Turnout, terms_of
 from weir._signals import TreeSignals
 
 T = TypeVar("T")
@@ -56,6 +58,7 @@ class Communicator:
         transport: str | None = None,
         timeout: float | None = None,
         reproducible: bool | None = None,
+        quorum: Quorum | None = None,
     ) -> None:
         """Returns once every rank has joined. What is None is read from the environment."""
         self._adopt(
@@ -68,14 +71,19 @@ class Communicator:
                 transport=transport,
                 timeout=timeout,
                 reproducible=reproducible,
+                quorum=quorum,
             )
         )
 
     @classmethod
     def from_env(cls) -> "Communicator":
         """Joins the job that `weir run`, torchrun, mpirun or srun started this process in."""
+        return cls._of(Driver.from_env())
+
+    @classmethod
+    def _of(cls, driver: Driver) -> "Communicator":
         communicator = cls.__new__(cls)
-        communicator._adopt(Driver.from_env())
+        communicator._adopt(driver)
         return communicator
 
     def _adopt(self, driver: Driver) -> None:
@@ -115,6 +123,10 @@ class Communicator:
         """What this rank has lately seen of each of the job's trees. It involves no other rank."""
         return self._driver.signals()
 
+    def lateness(self) -> Lateness:
+        """How late this rank and the job's latest are. It involves no other rank."""
+        return self._driver.lateness()
+
     def allreduce(
         self, send: Any, recv: Any = None, *, op: Op = "sum", dtype: DtypeName | None = None
     ) -> Any:
@@ -125,6 +137,46 @@ class Communicator:
         self, send: Any, recv: Any = None, *, op: Op = "sum", dtype: DtypeName | None = None
     ) -> "Future[Any]":
         return self._start("allreduce", send, send if recv is None else recv, op=op, dtype=dtype)
+
+    def allreduce_quorum(
+        self,
+        send: Any,
+        recv: Any = None,
+        *,
+        op: Literal["sum", "avg"] = "sum",
+        dtype: DtypeName | None = None,
+        quorum: Quorum | None = None,
+        tag: int = 0,
+    ) -> Turnout:
+        """An allreduce that goes on without late ranks. `send` may be None for no new input.
+
+        A late input joins this rank's next call with the same tag, length, type and operation.
+        """
+        return self._block(
+            self.iallreduce_quorum(send, recv, op=op, dtype=dtype, quorum=quorum, tag=tag)
+        )
+
+    def iallreduce_quorum(
+        self,
+        send: Any,
+        recv: Any = None,
+        *,
+        op: Literal["sum", "avg"] = "sum",
+        dtype: DtypeName | None = None,
+        quorum: Quorum | None = None,
+        tag: int = 0,
+    ) -> "Future[Turnout]":
+        terms, turnout = terms_of(quorum, tag), RawTurnout(size=ctypes.sizeof(RawTurnout))
+        return self._start(
+            "allreduce_quorum",
+            recv if send is None else send,
+            send if recv is None else recv,
+            op=op,
+            dtype=dtype,
+            sends=send is not None,
+            trailing=(ctypes.addressof(terms), ctypes.addressof(turnout)),
+            outcome=turnout.read,
+        )
 
     def broadcast(self, buffer: T, *, root: int = 0) -> T:
         """Copies the root's buffer to every other rank's."""
@@ -199,13 +251,16 @@ class Communicator:
         self,
         collective: str,
         send: Any,
-        recv: T,
+        recv: Any,
         *,
         op: str | None = None,
         root: int | None = None,
         dtype: str | None = None,
+        sends: bool = True,
         receives: bool = True,
-    ) -> "Future[T]":
+        trailing: Sequence[int] = (),
+        outcome: Callable[[], Any] | None = None,
+    ) -> "Future[Any]":
         extras = []
         if collective not in ("broadcast", "allgather"):
             _check_choice("op", str(op), OPS)
@@ -222,15 +277,16 @@ class Communicator:
         count = self._count(collective, source, target, element.size)
         future = running_future()
 
-        def finish(_held: Buffer = source) -> T:
+        def finish(_held: Buffer = source) -> Any:
             if receives:
                 target.write_back()
-            return recv
+            return recv if outcome is None else outcome()
 
         def done(error: Error | None) -> None:
             settle(future, error, finish)
 
-        arguments = (source.address, target.address, count, element.code, *extras)
+        address = source.address if sends else None
+        arguments = (address, target.address, count, element.code, *extras, *trailing)
         self._driver.start(collective, arguments, done)
         self._driver.finish_if_nested(future)
         return future

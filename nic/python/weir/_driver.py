@@ -14,7 +14,8 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from weir._errors import ArgumentError, Error
-from weir._library import Options, failure, lib
+from weir._library import Options, checked_int, failure, lib
+from weir._quorum import Lateness, Quorum, read_lateness, terms_of
 from weir._signals import TreeSignals, read_signals
 
 T = TypeVar("T")
@@ -50,13 +51,6 @@ def _text(name: str, value: str | None) -> bytes | None:
     return None if value is None else os.fsencode(value)
 
 
-def checked_int(name: str, value: int) -> int:
-    """ctypes would wrap a value that does not fit."""
-    if not -(2**31) <= value < 2**31:
-        raise ArgumentError(f"{name} is out of range: {value}")
-    return value
-
-
 class Driver:
     def __init__(self, handle: ctypes.c_void_p) -> None:
         self.rank: int = lib.weir_comm_rank(handle)
@@ -87,6 +81,7 @@ class Driver:
         transport: str | None = None,
         timeout: float | None = None,
         reproducible: bool | None = None,
+        quorum: Quorum | None = None,
         watch: Callable[[], None] | None = None,
     ) -> "Driver":
         """`watch` is called now and then until all ranks are there, and may raise to give up."""
@@ -99,6 +94,7 @@ class Driver:
             transport=_text("transport", transport),
             timeout=timeout or 0,
             reproducible=0 if reproducible is None else 1 if reproducible else -1,
+            quorum=ctypes.pointer(terms_of(quorum)),
         )
         place = (checked_int("size", size), _text("job", job), checked_int("rank", rank))
         return cls._join(lib.weir_comm_init_rank, (*place, options), watch)
@@ -179,10 +175,16 @@ class Driver:
                 pass
 
     def signals(self) -> list[TreeSignals]:
+        return self._read(read_signals)
+
+    def lateness(self) -> Lateness:
+        return self._read(read_lateness)
+
+    def _read(self, read: Callable[[ctypes.c_void_p | None], T]) -> T:
         self.check_usable()
         with self._lock:
             self.check_usable()
-            return read_signals(self._handle)
+            return read(self._handle)
 
     def abort(self, reason: str) -> None:
         if self.is_inherited:

@@ -6,7 +6,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_long, c_size_t, c_void_
 from pathlib import Path
 from typing import NamedTuple
 
-from weir._errors import BY_STATUS, Error
+from weir._errors import BY_STATUS, ArgumentError, Error
 
 
 class Dtype(NamedTuple):
@@ -27,6 +27,24 @@ DTYPES = {
 OPS = {"sum": 0, "avg": 1, "min": 2, "max": 3, "prod": 4}
 
 
+def checked_int(name: str, value: int) -> int:
+    """ctypes would wrap a value that does not fit."""
+    if not -(2**31) <= value < 2**31:
+        raise ArgumentError(f"{name} is out of range: {value}")
+    return value
+
+
+class QuorumTerms(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("ranks", c_int),
+        ("dynamic", c_int),
+        ("max_lag", c_int),
+        ("tag", c_int),
+        ("grace", c_double),
+    )
+
+
 class Options(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -35,6 +53,7 @@ class Options(ctypes.Structure):
         ("transport", c_char_p),
         ("timeout", c_double),
         ("reproducible", c_long),
+        ("quorum", POINTER(QuorumTerms)),
     )
 
 
@@ -47,9 +66,11 @@ _SIGNATURES: dict[str, tuple[type | None, tuple[type, ...]]] = {
     "weir_comm_size": (c_int, (c_void_p,)),
     "weir_comm_transport": (c_char_p, (c_void_p,)),
     "weir_comm_signals": (c_int, (c_void_p, c_void_p, c_int, POINTER(c_int))),
+    "weir_comm_lateness": (c_int, (c_void_p, c_void_p)),
     "weir_comm_abort": (None, (c_void_p, c_char_p)),
     "weir_comm_destroy": (None, (c_void_p,)),
     "weir_iallreduce": (c_int, (*_BUFFERS, c_int, _OUT)),
+    "weir_iallreduce_quorum": (c_int, (*_BUFFERS, c_int, c_void_p, c_void_p, _OUT)),
     "weir_ibroadcast": (c_int, (*_BUFFERS, c_int, _OUT)),
     "weir_ireduce": (c_int, (*_BUFFERS, c_int, c_int, _OUT)),
     "weir_iallgather": (c_int, (*_BUFFERS, _OUT)),

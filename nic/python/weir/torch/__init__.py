@@ -7,8 +7,9 @@ import torch.distributed as dist
 from weir.torch._group import create_group
 from weir.torch._hook import HookState, allreduce_hook
 from weir.torch._mpirun import torch_variables
+from weir.torch._quorum import QuorumOptimizer
 
-__all__ = ["HookState", "allreduce_hook"]
+__all__ = ["HookState", "QuorumOptimizer", "allreduce_hook"]
 
 
 def _register() -> None:

@@ -14,6 +14,7 @@ import torch.distributed as dist
 
 from weir import _errors as errors
 from weir._driver import Driver
+from weir._quorum import EVERYONE, Quorum
 
 _GRACE = 10.0  # Seconds for what rank 0 has decided to reach the others.
 _PREFIX_BYTES = 96  # A job's name has at most 128.
@@ -79,7 +80,7 @@ class Meeting:
         self.hosts: list[str] = [card["host"] for card in cards]
         self._prefix = os.fsencode(cards[0]["job"])[:_PREFIX_BYTES].decode(errors="ignore")
 
-    def join(self, label: str, members: list[int]) -> Driver | None:
+    def join(self, label: str, members: list[int], quorum: Quorum = EVERYONE) -> Driver | None:
         """Every rank calls this, and those in `members` get a driver. All raise, or none does."""
         driver = None
         try:
@@ -92,6 +93,7 @@ class Meeting:
                         len(members),
                         f"{self._prefix}.{label[:8]}.{self._name}",
                         timeout=_effective_timeout(self._timeout),
+                        quorum=quorum,
                         watch=self._stop_if_decided,
                     )
                 if self.store.add("joined", 1) == self._size:

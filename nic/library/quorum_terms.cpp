@@ -1,0 +1,78 @@
+#include "nic/library/quorum_terms.hpp"
+
+#include <cmath>
+
+#include "nic/library/sized.hpp"
+#include "nic/library/variable.hpp"
+#include "nic/protocol/quorum.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr wire::QuorumTerms kDefaults{.max_lag = 8, .grace_us = 1000};
+constexpr double kMaxGraceSeconds = 3600;
+
+template <typename... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+  throw Error(WEIR_ERR_ARGUMENT, concat(parts...));
+}
+
+uint32_t to_grace(double seconds) { return static_cast<uint32_t>(std::lround(seconds * 1e6)); }
+
+// What the caller has set replaces what is in `terms`.
+wire::QuorumTerms amend(wire::QuorumTerms terms, const weir_quorum& given, const Settings& job) {
+  if (given.ranks < WEIR_ALL_RANKS || given.ranks > job.world) {
+    reject("a quorum of ", given.ranks, " is impossible: the job has ", job.world, " ranks");
+  }
+  if (given.max_lag < 0 || given.max_lag > kMaxLag) {
+    reject("a quorum's max_lag is ", given.max_lag, ", not from 1 to ", kMaxLag);
+  }
+  if (!(given.grace >= 0) || given.grace > kMaxGraceSeconds) {
+    reject("a quorum's grace is ", given.grace, ", not from 0 to ", kMaxGraceSeconds, " seconds");
+  }
+  if (given.ranks != 0) terms.ranks = given.ranks > 0 ? given.ranks : job.world;
+  if (given.max_lag != 0) terms.max_lag = static_cast<uint16_t>(given.max_lag);
+  if (given.grace != 0) terms.grace_us = to_grace(given.grace);
+  if (given.dynamic != 0) terms.is_dynamic = given.dynamic > 0 ? 1 : 0;
+  if (terms.ranks != 0 && job.reproducible) {
+    reject("a reproducible job can have no quorum, since its sums would depend on timing");
+  }
+  if (terms.ranks != 0 && std::chrono::microseconds(terms.grace_us) >= job.timeout) {
+    reject("a quorum's grace of ", terms.grace_us / 1e6, " s is not below the timeout of ",
+           in_seconds(job.timeout));
+  }
+  return terms;
+}
+
+}  // namespace
+
+wire::QuorumTerms job_quorum(const weir_quorum* given, const Settings& job) {
+  const weir_quorum own = read_sized(given, "quorum", "WEIR_QUORUM_INIT");
+  if (own.tag != 0) reject("a job's quorum has no tag; that is for a call");
+  if (own.ranks == WEIR_ALL_RANKS) return {};
+
+  wire::QuorumTerms terms = kDefaults;
+  if (const Variable ranks{"WEIR_QUORUM"}; ranks && own.ranks == 0) {
+    terms.ranks = static_cast<uint16_t>(ranks.integer(1, wire::kMaxRanks));
+    if (terms.ranks > job.world) ranks.reject(concat("the job has only ", job.world, " ranks"));
+  }
+  if (terms.ranks == 0 && own.ranks == 0) return {};
+  if (const Variable lag{"WEIR_QUORUM_MAX_LAG"}) terms.max_lag = lag.integer(1, kMaxLag);
+  if (const Variable grace{"WEIR_QUORUM_GRACE"}) {
+    terms.grace_us =
+        grace.text() == "0" ? 0 : to_grace(std::min(grace.seconds(), kMaxGraceSeconds));
+  }
+  terms.is_dynamic = Variable("WEIR_QUORUM_DYNAMIC").flag() ? 1 : 0;
+  return amend(terms, own, job);
+}
+
+wire::QuorumTerms call_quorum(const weir_quorum* given, const Settings& job) {
+  const weir_quorum own = read_sized(given, "quorum", "WEIR_QUORUM_INIT");
+  wire::QuorumTerms terms = amend(job.quorum.ranks != 0 ? job.quorum : kDefaults, own, job);
+  if (terms.ranks == 0)
+    reject("neither the call nor the job has a quorum; set quorum->ranks or WEIR_QUORUM");
+  terms.tag = static_cast<uint32_t>(own.tag);
+  return terms;
+}
+
+}  // namespace weir::host
