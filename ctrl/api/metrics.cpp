@@ -143,12 +143,20 @@ std::string of_memory(const Switch& managed) {
 
 // Prometheus keeps the label "job" for itself.
 std::string of_jobs(const Switch& managed) {
+  const Ports ports = managed.config().ports;
   Subjects running;
+  Subjects ranks;
   for (const jobs::JobView& job : managed.jobs()) {
     if (job.state != jobs::JobView::State::kRunning) continue;
     running.push_back({concat(label("job_id", std::to_string(job.id)), ',',
                               label("job_name", job.name), ',', label("tenant", job.tenant)),
                        describe(job)});
+    for (const jobs::RankView& rank : job.ranks) {
+      ranks.push_back({running.back().labels + ',' + label("rank", std::to_string(rank.rank)),
+                       describe(rank, ports)});
+      ranks.back().values["slow_compute"] = rank.lateness.cause == wire::Lateness::Cause::kCompute;
+      ranks.back().values["slow_path"] = rank.lateness.cause == wire::Lateness::Cause::kPath;
+    }
   }
   return expose(running,
                 {{"job_ranks", "world", "The job's ranks."},
@@ -158,7 +166,13 @@ std::string of_jobs(const Switch& managed) {
                  {"job_aggregated_bytes_total", "bytes_in", "Payload counted into slots."},
                  {"job_chunks_closed_total", "chunks_closed", "Chunks that every rank sent."},
                  {"job_results_resent_total", "results_resent", "Results sent again."},
-                 {"job_chunks_requested_total", "chunks_requested", "Chunks asked for again."}});
+                 {"job_chunks_requested_total", "chunks_requested", "Chunks asked for again."}}) +
+         expose(ranks,
+                {{"rank_lateness_seconds", "lateness_seconds",
+                  "How long the others usually wait for the rank."},
+                 {"rank_slow_compute", "slow_compute",
+                  "Whether it straggles because it makes its calls late."},
+                 {"rank_slow_path", "slow_path", "Whether it straggles because of its path."}});
 }
 
 }  // namespace

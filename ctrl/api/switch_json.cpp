@@ -174,7 +174,11 @@ Json describe(const jobs::RankView& rank, const Ports& ports) {
           {"gone", rank.gone},
           {"silent_seconds", seconds(rank.silent_for)},
           {"calls_started", rank.calls_started},
-          {"calls_finished", rank.calls_finished}};
+          {"calls_finished", rank.calls_finished},
+          {"lateness_seconds", rank.lateness.us / 1e6},
+          {"straggles", rank.lateness.cause == wire::Lateness::Cause::kNone
+                            ? Json()
+                            : Json(name(rank.lateness.cause))}};
 }
 
 }  // namespace weir::api

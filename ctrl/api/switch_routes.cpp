@@ -251,6 +251,22 @@ Json get_job(Switch& managed, const Arguments& call) {
   return {{"jobs", std::move(list)}};
 }
 
+// Every child of every running job, with the stragglers first and the latest before the others.
+Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
+  const Ports ports = managed.config().ports;
+  Json list = Json::array();
+  for (JobView& job : managed.jobs()) {
+    if (job.state != JobView::State::kRunning) continue;
+    std::ranges::stable_sort(
+        job.ranks, [](const auto& a, const auto& b) { return is_worse(a.lateness, b.lateness); });
+    for (const jobs::RankView& rank : job.ranks) {
+      list.push_back({{"job", job.id}, {"name", as_text(job.name)}});
+      list.back().update(describe(rank, ports));
+    }
+  }
+  return {{"ranks", std::move(list)}};
+}
+
 Json delete_job(Switch& managed, const Arguments& call) {
   const std::string reason = Fields(call.body, {"reason"}).find("reason", verbatim).value_or("");
   std::vector<JobView> found = find_jobs(managed, call.path[0]);
@@ -328,6 +344,7 @@ std::vector<Route> switch_routes(Switch& managed) {
       {"GET", "/v1/jobs", json(get_jobs)},
       {"GET", "/v1/jobs/**", json(get_job)},
       {"DELETE", "/v1/jobs/**", json(delete_job)},
+      {"GET", "/v1/stragglers", json(get_stragglers)},
       {"GET", "/v1/capture", json(get_capture)},
       // It creates a file with the switch's rights.
       {.method = "POST",

@@ -93,6 +93,8 @@ const std::vector<Command>& commands() {
     {"jobs", "show jobs", "One line for each job, and totals", "GET", "/v1/jobs", render_jobs},
     {"jobs", "show job JOBS", "A job's ranks, and whom it waits for",
      "GET", "/v1/jobs/{JOBS}", render_job},
+    {"jobs", "show stragglers", "How late each rank is, and why",
+     "GET", "/v1/stragglers", render_stragglers},
     {"jobs", "show slots", "Each job's slots", "GET", "/v1/jobs", render_slots},
     {"jobs", "job abort JOB [reason REASON]", "Fail a job on all its ranks, and free its slots",
      "DELETE", "/v1/jobs/{JOB}"},

@@ -45,6 +45,7 @@ std::string as_rate(const Json& bps) {
 
 std::string as_time(const Json& seconds) {
   const auto whole = seconds.get<int64_t>();
+  if (seconds > 0 && seconds < 1) return fmt::format("{:.1f} ms", 1e3 * seconds.get<double>());
   if (whole < 120) return fmt::format("{:.1f} s", seconds.get<double>());
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }

@@ -267,6 +267,16 @@ std::string render_job(const Json& answer, const Json& /*earlier*/) {
   return text.empty() ? "No jobs\n" : text;
 }
 
+std::string render_stragglers(const Json& answer, const Json& /*earlier*/) {
+  return table(answer.at("ranks"), {{"Job", "job"},
+                                    {"Name", "name"},
+                                    {"Rank", "rank"},
+                                    {"Address", "address"},
+                                    {"Aggregator", "aggregator"},
+                                    {"Late by", "lateness_seconds", as_time},
+                                    {"Straggles", "straggles"}});
+}
+
 std::string render_slots(const Json& answer, const Json& /*earlier*/) {
   return table(answer.at("jobs"), {{"Job", "id"},
                                    {"Name", "name"},

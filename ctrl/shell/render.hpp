@@ -22,6 +22,7 @@ std::string render_drops(const Json& answer, const Json& earlier);
 std::string render_queues(const Json& answer, const Json& earlier);
 std::string render_jobs(const Json& answer, const Json& earlier);
 std::string render_job(const Json& answer, const Json& earlier);
+std::string render_stragglers(const Json& answer, const Json& earlier);
 std::string render_slots(const Json& answer, const Json& earlier);
 std::string render_macs(const Json& answer, const Json& earlier);
 std::string render_routes(const Json& answer, const Json& earlier);
