@@ -3,11 +3,18 @@
 #include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
+#include "dataplane/wire/quorum.hpp"
+
 namespace weir::bench {
 namespace {
 
 constexpr std::string_view kLeft = "{:>12} {:>13} {:>9} {:>7} {:>7}";
 constexpr std::string_view kRight = " {:>8} {:>7} {:>7} {:>6}";
+constexpr std::string_view kSteps = "{:>12} {:>9} {:>9} {:>13} {:>7} {:>9} {:>9} {:>6}\n";
+
+std::string_view cause_of(const weir_lateness& lateness) {
+  return name(static_cast<wire::Lateness::Cause>(lateness.latest_cause));
+}
 
 std::string_view type_name(const Workload& workload) {
   return kNcclTypeNames[static_cast<size_t>(workload.dtype)];
@@ -93,6 +100,52 @@ std::string to_json(const Comm& comm, const std::vector<Row>& rows) {
                                       {"ranks", comm.size()},
                                       {"transport", comm.transport()},
                                       {"results", results}};
+  return all.dump() + "\n";
+}
+
+std::string table_head(const Comm& comm, const Training& training) {
+  const auto line = [](auto... cells) { return '#' + fmt::format(kSteps, cells...).substr(1); };
+  return fmt::format("# weir {} steps: {} ranks, transport {}, warmup iters: {} iters: {}\n#\n",
+                     weir_version(), comm.size(), comm.transport(), training.warmups,
+                     training.steps) +
+         line("size", "steps", "inputs", "contributors", "quorum", "waiting", "best", "#wrong") +
+         line("(B)", "(1/s)", "(1/s)", "(mean)", "(mean)", "(1/s)", "(1/s)", "");
+}
+
+std::string table_row(const StepRow& row) {
+  const auto cell = [](double value) { return fmt::format("{:.2f}", value); };
+  return fmt::format(kSteps, row.bytes, cell(row.steps_per_second), cell(row.inputs_per_second),
+                     cell(row.contributors), cell(row.quorum), cell(row.waiting_steps_per_second),
+                     cell(row.best_steps_per_second), row.wrong);
+}
+
+std::string table_foot(const weir_lateness& lateness) {
+  if (lateness.latest_cause == WEIR_ON_TIME) return "# Straggler : none\n#\n";
+  return fmt::format("# Straggler : rank {}, {:.1f} ms late through its {}\n#\n",
+                     lateness.latest_rank, 1e3 * lateness.latest_seconds, cause_of(lateness));
+}
+
+std::string to_json(const Comm& comm, const std::vector<StepRow>& rows) {
+  nlohmann::ordered_json all = {{"version", 1},
+                                {"collective", "allreduce"},
+                                {"ranks", comm.size()},
+                                {"transport", comm.transport()},
+                                {"straggler", nullptr}};
+  if (const weir_lateness lateness = comm.lateness(); lateness.latest_cause != WEIR_ON_TIME) {
+    all["straggler"] = {{"rank", lateness.latest_rank},
+                        {"lateness_seconds", lateness.latest_seconds},
+                        {"cause", cause_of(lateness)}};
+  }
+  for (const StepRow& row : rows) {
+    all["results"].push_back({{"bytes", row.bytes},
+                              {"steps_per_second", row.steps_per_second},
+                              {"inputs_per_second", row.inputs_per_second},
+                              {"contributors", row.contributors},
+                              {"quorum", row.quorum},
+                              {"waiting_steps_per_second", row.waiting_steps_per_second},
+                              {"best_steps_per_second", row.best_steps_per_second},
+                              {"wrong", row.wrong}});
+  }
   return all.dump() + "\n";
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/bench/steps.hpp"
 #include "tools/bench/trial.hpp"
 
 namespace weir::bench {
@@ -18,6 +19,11 @@ std::string table_head(const Comm& comm, const Workload& workload);
 std::string table_row(const Row& row);
 std::string table_foot(const std::vector<Row>& rows);
 std::string to_json(const Comm& comm, const std::vector<Row>& rows);
+
+std::string table_head(const Comm& comm, const Training& training);
+std::string table_row(const StepRow& row);
+std::string table_foot(const weir_lateness& lateness);
+std::string to_json(const Comm& comm, const std::vector<StepRow>& rows);
 
 uint64_t count_wrong(const std::vector<Row>& rows);
 

@@ -5,6 +5,7 @@
 #include "ctrl/config/units.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/bench/report.hpp"
+#include "tools/weir/bench_steps.hpp"
 #include "tools/weir/commands.hpp"
 
 namespace weir::tools {
@@ -27,6 +28,7 @@ struct BenchOptions {
   int64_t root = 0;
   bool non_blocking = false;
   bool json = false;
+  StepOptions steps;
 };
 
 // Such as all_reduce for allreduce.
@@ -97,22 +99,42 @@ std::vector<bench::Workload> workloads_of(const BenchOptions& options,
   return workloads;
 }
 
+void print(const Comm& comm, const std::string& text) {
+  if (comm.rank() == 0) std::cout << text << std::flush;
+}
+
 uint64_t run_table(const Comm& comm, const std::vector<bench::Workload>& workloads,
                    const std::vector<uint64_t>& sizes, bool json) {
-  const auto print = [&](const std::string& text) {
-    if (comm.rank() == 0) std::cout << text << std::flush;
-  };
-  if (!json) print(bench::table_head(comm, workloads.front()));
+  if (!json) print(comm, bench::table_head(comm, workloads.front()));
   std::vector<bench::Row> rows;
   for (const bench::Workload& workload : workloads) {
     bench::Trial trial(comm, workload, sizes.back());
     for (const uint64_t size : sizes) {
       rows.push_back(trial.run(size));
-      if (!json) print(bench::table_row(rows.back()));
+      if (!json) print(comm, bench::table_row(rows.back()));
     }
   }
-  print(json ? bench::to_json(comm, rows) : bench::table_foot(rows));
+  print(comm, json ? bench::to_json(comm, rows) : bench::table_foot(rows));
   return bench::count_wrong(rows);
+}
+
+uint64_t run_steps(const Comm& comm, const bench::Training& training,
+                   const std::vector<uint64_t>& sizes, bool json) {
+  const auto& slow = training.pace.slow_ranks;
+  if (!slow.empty() && slow.rbegin()->first >= comm.size()) {
+    throw UsageError(concat("--slow names rank ", slow.rbegin()->first, ", and the ranks are 0 to ",
+                            comm.size() - 1));
+  }
+  if (!json) print(comm, bench::table_head(comm, training));
+  std::vector<bench::StepRow> rows;
+  uint64_t wrong = 0;
+  for (const uint64_t size : sizes) {
+    rows.push_back(bench::train(comm, training, size));
+    wrong += rows.back().wrong;
+    if (!json) print(comm, bench::table_row(rows.back()));
+  }
+  print(comm, json ? bench::to_json(comm, rows) : bench::table_foot(comm.lateness()));
+  return wrong;
 }
 
 int run_bench(const BenchOptions& options) {
@@ -124,6 +146,18 @@ int run_bench(const BenchOptions& options) {
            options.collective, "collective", wire::kCollectiveNames, wire::kCollectiveNames)) {
     tables.push_back(workloads_of(options, collective));
   }
+  std::optional<bench::Training> training = training_of(options.steps);
+  if (training) {
+    const bench::Workload& first = tables.front().front();
+    if (tables.size() * tables.front().size() != 1 ||
+        first.collective != wire::Collective::kAllreduce || first.dtype != wire::Dtype::kF32 ||
+        first.op != wire::Op::kSum || first.non_blocking) {
+      throw UsageError("delays and quorums go with a blocking allreduce that sums floats");
+    }
+    training->warmups = options.warmups;
+    training->steps = options.iterations;
+    tables.clear();
+  }
 
   const Comm comm = Comm::from_env();
   if (options.root < 0 || options.root >= comm.size()) {
@@ -131,6 +165,7 @@ int run_bench(const BenchOptions& options) {
   }
   uint64_t wrong = 0;
   try {
+    if (training) wrong = run_steps(comm, *training, sizes, options.json);
     for (const auto& workloads : tables) {
       const bool is_barrier = workloads.front().collective == wire::Collective::kBarrier;
       wrong +=
@@ -147,7 +182,7 @@ int run_bench(const BenchOptions& options) {
 
 Command bench_command() {
   const auto options = std::make_shared<BenchOptions>();
-  return {
+  Command command = {
       .name = "bench",
       .summary = "Be one rank of a benchmark that checks every value",
       .options =
@@ -173,6 +208,8 @@ Command bench_command() {
           },
       .run = [options](const auto& /*trailing*/) { return run_bench(*options); },
   };
+  std::ranges::copy(options_for(options->steps), std::back_inserter(command.options));
+  return command;
 }
 
 }  // namespace weir::tools

@@ -18,7 +18,8 @@ command = declare_dependency(
 )
 
 weir_sources = files(
-  'bench.cpp', 'cli.cpp', 'doctor.cpp', 'lab.cpp', 'main.cpp', 'run.cpp', 'switch.cpp',
+  'bench.cpp',
+    'bench_steps.cpp', 'cli.cpp', 'doctor.cpp', 'lab.cpp', 'main.cpp', 'run.cpp', 'switch.cpp',
 )
 weir_sources += files('dpu.cpp')
 weir_dependencies = [bench, command, config, doctor, dpu, lab, launch, shell, spdlog, switch, switch_api]

@@ -1,0 +1,159 @@
+#include "ctrl/config/sheet.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "ctrl/config/csv.hpp"
+#include "ctrl/config/spelling.hpp"
+#include "dataplane/wire/text.hpp"
+
+namespace weir::config {
+namespace {
+
+constexpr size_t kMostTitleRows = 100;
+
+std::string key_of(std::string_view name) {
+  std::string key = lower(name);
+  std::erase_if(key, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
+  return key;
+}
+
+std::string names_of(const Sheet::Column& column) {
+  return concat(column.name, column.alias.empty() ? "" : concat(" (or ", column.alias, ")"));
+}
+
+}  // namespace
+
+Sheet::Sheet(std::string file, std::string_view text, std::span<const Column> columns,
+             size_t max_rows)
+    : file_(std::move(file)), columns_(columns) {
+  find_header(text);
+  check_header();
+  read_rows(text, max_rows);
+  find_decimal_mark();
+}
+
+void Sheet::fail(size_t row, const std::string& cause) const {
+  throw Error(concat(file_, ": row ", row, ": ", cause));
+}
+
+bool Sheet::is_missing(const std::string& cell) {
+  constexpr std::array<std::string_view, 8> kWords = {"",    "-",    "na",   "n/a",
+                                                      "nan", "null", "none", "#n/a"};
+  return std::ranges::count(kWords, lower(cell)) != 0;
+}
+
+size_t Sheet::column_named(const std::string& name) const {
+  const std::string key = key_of(name);
+  if (key.empty() || key[0] <= '9') return kAbsent;
+  const auto found = std::ranges::find_if(columns_, [&](const Column& column) {
+    return key == key_of(column.name) || key == key_of(column.alias);
+  });
+  return found == columns_.end() ? kAbsent : found - columns_.begin();
+}
+
+// It is the row that names the most columns, under whichever separator.
+void Sheet::find_header(std::string_view text) {
+  for (const char separator : {',', ';', '\t', '|'}) {
+    CsvRows rows(text, separator);
+    for (Header each{separator}; rows.row() < kMostTitleRows && rows.next(each.cells);) {
+      each.row = rows.row();
+      each.places.assign(columns_.size(), kAbsent);
+      for (size_t place = 0; place < each.cells.size(); ++place) {
+        const size_t column = column_named(each.cells[place]);
+        if (column != kAbsent && each.places[column] == kAbsent) each.places[column] = place;
+      }
+      each.known = columns_.size() - std::ranges::count(each.places, kAbsent);
+      if (each.known > header_.known) header_ = each;
+    }
+  }
+}
+
+void Sheet::check_header() const {
+  if (header_.known == 0) {
+    std::string names;
+    for (const Column& column : columns_) {
+      if (!column.is_optional) names += concat(names.empty() ? "" : ", ", names_of(column));
+    }
+    throw Error(concat(file_, ": no row names the columns ", names));
+  }
+  for (size_t place = 0; place < header_.cells.size(); ++place) {
+    const size_t column = column_named(header_.cells[place]);
+    if (column != kAbsent && header_.places[column] != place) {
+      fail(header_.row, "two columns are called " + names_of(columns_[column]));
+    }
+  }
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    if (has(column) || columns_[column].is_optional) continue;
+    fail(header_.row, "no column is called " + names_of(columns_[column]));
+  }
+}
+
+void Sheet::read_rows(std::string_view text, size_t max_rows) {
+  CsvRows rows(text, header_.separator);
+  for (std::vector<std::string> cells; rows.next(cells);) {
+    if (rows.ends_in_quotes()) fail(rows.row(), "a quote is never closed");
+    const size_t all = cells.size();
+    while (!cells.empty() && cells.back().empty()) cells.pop_back();
+    if (rows.row() <= header_.row || cells.empty() || cells[0].starts_with('#')) continue;
+    if (cells.size() > header_.cells.size()) {
+      fail(rows.row(),
+           concat("it has ", cells.size(), " cells, and the header ", header_.cells.size(),
+                  "; a cell with '", header_.separator, "' in it needs quotes"));
+    }
+    Row row{rows.row(), std::vector<std::string>(columns_.size())};
+    for (size_t column = 0; column < columns_.size(); ++column) {
+      const size_t place = header_.places[column];
+      if (place == kAbsent) continue;
+      if (place >= all) fail(row.number, concat("it ends before ", columns_[column].name));
+      if (place < cells.size()) row.cells[column] = std::move(cells[place]);
+    }
+    if (column_named(row.cells[0]) == 0) continue;  // Files were joined.
+    if (rows_.size() == max_rows) fail(row.number, concat("the most is ", max_rows, " rows"));
+    rows_.push_back(std::move(row));
+  }
+  if (rows_.empty()) fail(header_.row, "nothing follows this header");
+}
+
+// The first cell that only one mark can explain decides for the file.
+void Sheet::find_decimal_mark() {
+  for (const Row& row : rows_) {
+    for (const std::string& cell : row.cells) {
+      const bool with_point = parse_number(cell, '.').has_value();
+      if (with_point == parse_number(cell, ',').has_value()) continue;
+      decimal_mark_ = with_point ? '.' : ',';
+      deciding_row_ = row.number;
+      return;
+    }
+  }
+}
+
+double Sheet::number(const Row& row, size_t column) const {
+  const std::string& cell = row.cells[column];
+  const Column& known = columns_[column];
+  const auto reject = [&](const std::string& cause) {
+    fail(row.number, concat(known.name, ' ', quote(cell), cause));
+  };
+  if (is_missing(cell)) fail(row.number, concat(known.name, " is empty"));
+  const auto value = parse_number(cell, decimal_mark_);
+  const auto otherwise = parse_number(cell, decimal_mark_ == '.' ? ',' : '.');
+  if (!value) {
+    reject(otherwise ? concat(" has another decimal mark than row ", deciding_row_)
+                     : " is not a number");
+  }
+  // Between commas, a point is always a decimal point.
+  const bool is_plain = header_.separator == ',' && cell.find(',') == std::string::npos;
+  if (deciding_row_ == 0 && value != otherwise && !is_plain) {
+    reject(
+        " is ambiguous: give it more or fewer than three decimals, or leave out the mark between "
+        "thousands");
+  }
+  const double number = value.value_or(0);
+  if (number < 0) reject(" is negative");
+  if (number > known.most) reject(concat(" is more than ", std::llround(known.most)));
+  return number;
+}
+
+}  // namespace weir::config
