@@ -14,8 +14,7 @@ def python() -> str:
     return output_of(TOP / "tools/scripts/pytorch", "newest", timeout=3600).strip()
 
 
-def seconds_of(backends: str, launcher: Sequence[object], *arguments: object) -> dict[str, float]:
-    """What one repetition of a workload of torch_rank.py takes with each backend."""
+def output_of_ranks(launcher: Sequence[object], script: object, *arguments: object) -> str:
     libraries = filter(None, [str(BUILD / "nic"), os.environ.get("LD_LIBRARY_PATH")])
     environment = {
         "PYTHONPATH": str(TOP / "nic/python"),
@@ -23,8 +22,13 @@ def seconds_of(backends: str, launcher: Sequence[object], *arguments: object) ->
         "OMP_NUM_THREADS": "1",  # As torchrun sets it.
         "WEIR_FALLBACK": "",
     }
+    return output_of(*launcher, "--", python(), script, *arguments, env=environment)
+
+
+def seconds_of(backends: str, launcher: Sequence[object], *arguments: object) -> dict[str, float]:
+    """What one repetition of a workload of torch_rank.py takes with each backend."""
     module = Path(__file__).with_name("ranks") / "torch_rank.py"
-    output = output_of(*launcher, "--", python(), module, backends, *arguments, env=environment)
+    output = output_of_ranks(launcher, module, backends, *arguments)
     return dict(json.loads(output.splitlines()[-1]))
 
 

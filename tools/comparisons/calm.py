@@ -1,0 +1,25 @@
+"""What a dynamic quorum costs when no rank is slow."""
+
+from collections.abc import Generator
+from functools import partial
+
+from tools.comparisons.model import Case, Comparison
+from tools.comparisons.steps import NOTE, against_waiting
+
+RANKS = 8
+DYNAMIC = ["--quorum", RANKS // 2, "--dynamic"]
+
+
+def cases() -> Generator[Case, None, None]:
+    for compute_ms, steps in ((20, 150), (2, 600)):
+        measure = partial(against_waiting, RANKS, steps, ["--compute", f"{compute_ms}ms"], DYNAMIC)
+        yield Case(f"{RANKS} ranks, {compute_ms} ms of compute", "steps/s", measure)
+
+
+COMPARISON = Comparison(
+    summary="Steps a second with no straggler: a dynamic quorum against waiting for everyone",
+    peer="waiting",
+    target=0.97,
+    cases=cases,
+    note=NOTE,
+)
