@@ -27,15 +27,17 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes body, bool mark
     return Verdict::kMalformed;
   }
 
+  const uint8_t flags = header.preamble.flags;
   const uint32_t roster_bytes = header.call.has_roster != 0 ? roster_bytes_ : 0;
+  // A call that is played again has no roster, so an absent rank never gets an unwritten buffer.
+  const bool is_replayed = (flags & (wire::kFinal | wire::kMoot)) != 0;
   if (header.call.is_roll_call != 0 || body.size() < roster_bytes ||
-      (roster_bytes != 0 && tree_.reproducible)) {
+      (roster_bytes != 0 && (tree_.reproducible || is_replayed))) {
     return Verdict::kMalformed;
   }
   const wire::Bytes payload = body.subspan(roster_bytes);
 
   Slot& target = slot(sequence);
-  const uint8_t flags = header.preamble.flags;
   if (target.is_free()) {
     if (!wire::is_valid(header.call, tree_.world(), tree_.chunk_bytes)) return Verdict::kMalformed;
     const wire::Chunk chunk = wire::locate(header.call, tree_.world());

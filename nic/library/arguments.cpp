@@ -24,12 +24,15 @@ bool is_in_place(wire::Bytes input, wire::Bytes output, uint16_t rank) {
 
 std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments,
                                        const Communicator& communicator) {
-  const bool is_additive = arguments.collective == wire::Collective::kAllreduce &&
-                           (arguments.op == WEIR_SUM || arguments.op == WEIR_AVG);
+  // An average of integers is truncated, which would lose some of each late input.
+  const bool is_additive =
+      arguments.collective == wire::Collective::kAllreduce &&
+      (arguments.op == WEIR_SUM || (arguments.op == WEIR_AVG && arguments.dtype <= WEIR_BF16));
   if (!arguments.wants_quorum && (!is_additive || communicator.settings().quorum.ranks == 0))
     return nullptr;
   if (!is_additive)
-    reject(arguments, "a quorum needs sum or avg, since late inputs are added later");
+    reject(arguments,
+           "a quorum needs a sum, or an average of floats, since late inputs are added later");
   if (arguments.turnout != nullptr) {
     check_size(*arguments.turnout, "turnout->size", "set it to sizeof(weir_turnout)");
   }

@@ -19,6 +19,16 @@ template <typename... Parts>
 
 uint32_t to_grace(double seconds) { return static_cast<uint32_t>(std::lround(seconds * 1e6)); }
 
+wire::QuorumTerms with_environment(wire::QuorumTerms terms) {
+  if (const Variable lag{"WEIR_QUORUM_MAX_LAG"}) terms.max_lag = lag.integer(1, kMaxLag);
+  if (const Variable grace{"WEIR_QUORUM_GRACE"}) {
+    terms.grace_us =
+        grace.text() == "0" ? 0 : to_grace(std::min(grace.seconds(), kMaxGraceSeconds));
+  }
+  terms.is_dynamic = Variable("WEIR_QUORUM_DYNAMIC").flag() ? 1 : 0;
+  return terms;
+}
+
 // What the caller has set replaces what is in `terms`.
 wire::QuorumTerms amend(wire::QuorumTerms terms, const weir_quorum& given, const Settings& job) {
   if (given.ranks < WEIR_ALL_RANKS || given.ranks > job.world) {
@@ -57,18 +67,13 @@ wire::QuorumTerms job_quorum(const weir_quorum* given, const Settings& job) {
     if (terms.ranks > job.world) ranks.reject(concat("the job has only ", job.world, " ranks"));
   }
   if (terms.ranks == 0 && own.ranks == 0) return {};
-  if (const Variable lag{"WEIR_QUORUM_MAX_LAG"}) terms.max_lag = lag.integer(1, kMaxLag);
-  if (const Variable grace{"WEIR_QUORUM_GRACE"}) {
-    terms.grace_us =
-        grace.text() == "0" ? 0 : to_grace(std::min(grace.seconds(), kMaxGraceSeconds));
-  }
-  terms.is_dynamic = Variable("WEIR_QUORUM_DYNAMIC").flag() ? 1 : 0;
-  return amend(terms, own, job);
+  return amend(with_environment(terms), own, job);
 }
 
 wire::QuorumTerms call_quorum(const weir_quorum* given, const Settings& job) {
   const weir_quorum own = read_sized(given, "quorum", "WEIR_QUORUM_INIT");
-  wire::QuorumTerms terms = amend(job.quorum.ranks != 0 ? job.quorum : kDefaults, own, job);
+  wire::QuorumTerms terms =
+      amend(job.quorum.ranks != 0 ? job.quorum : with_environment(kDefaults), own, job);
   if (terms.ranks == 0)
     reject("neither the call nor the job has a quorum; set quorum->ranks or WEIR_QUORUM");
   terms.tag = static_cast<uint32_t>(own.tag);

@@ -78,7 +78,7 @@ typedef struct weir_options {
   const char* transport;     /* WEIR_TRANSPORT */
   double timeout;            /* WEIR_TIMEOUT: the seconds that a call may go without progress */
   long reproducible;         /* WEIR_REPRODUCIBLE: 1 for on, -1 for off */
-  const weir_quorum* quorum; /* With one, every allreduce with sum or avg is a quorum call */
+  const weir_quorum* quorum; /* With one, every allreduce that can be a quorum call is one */
 } weir_options;
 
 #define WEIR_OPTIONS_INIT \
@@ -172,9 +172,9 @@ typedef struct weir_turnout {
   double grace;
 } weir_turnout;
 
-/* An allreduce with sum or avg that goes on without late ranks. They get the same result when they
- * make the call. `send` may be NULL for no new input, and `quorum` and `turnout` may be NULL. The
- * second form fills `turnout` in weir_wait. */
+/* A sum, or an average of floats, that goes on without late ranks. They get the same result when
+ * they make the call. `send` may be NULL for no new input, and `quorum` and `turnout` may be NULL.
+ * The second form fills `turnout` in weir_wait. */
 WEIR_API weir_status weir_allreduce_quorum(weir_comm* comm, const void* send, void* recv,
                                            size_t count, weir_dtype dtype, weir_op op,
                                            const weir_quorum* quorum, weir_turnout* turnout);

@@ -96,6 +96,18 @@ class Lanes : public testing::Test {
   std::optional<Tree> tree;
 };
 
+// Or the absent rank would fetch what the slot's buffer last held, for whichever job.
+TEST_F(Lanes, ARosterNeedsAPayload) {
+  Header head = header(0);
+  head.preamble.flags = wire::kMoot;
+  head.call.has_roster = 1;
+  head.call.chunk_bytes -= sizeof(uint64_t);
+  const uint64_t roster = 0b110;
+  EXPECT_EQ(table.receive(0, datagram_of(bytes_of(head), wire::bytes_of(roster)), false, io),
+            Verdict::kMalformed);
+  EXPECT_EQ(io.memory.buffers_in_use(), 0U);
+}
+
 TEST_F(Lanes, TheLastContributionSendsTheSumToEveryChild) {
   send(header(2), 1);
   send(header(0), 2, true);

@@ -98,8 +98,8 @@ static void bad_arguments_change_nothing(void) {
   expect_refusal(
       weir_allreduce_quorum(lenient, input, output, 1, WEIR_I64, WEIR_SUM, NULL, &unsized),
       "turnout->size");
-  expect_refusal(weir_allreduce_quorum(lenient, input, output, 1, WEIR_I64, WEIR_MAX, NULL, NULL),
-                 "sum or avg");
+  expect_refusal(weir_allreduce_quorum(lenient, input, output, 1, WEIR_I64, WEIR_AVG, NULL, NULL),
+                 "average of floats");
   expect_refusal(weir_allreduce_quorum(comm, input, output, 1, WEIR_I64, WEIR_SUM, NULL, NULL),
                  "WEIR_QUORUM");
   expect_refusal(weir_allreduce(lenient, NULL, output, 1, WEIR_I64, WEIR_SUM), "send is null");

@@ -112,6 +112,27 @@ def check_random_delays_leave_identical_replicas():
     assert optimizer.param_groups is inner.param_groups
 
 
+def check_a_scaler_skips_the_same_steps_on_every_rank():
+    model = DistributedDataParallel(make_model().float())
+    inner = torch.optim.Adam(model.parameters(), lr=0.01, fused=True)
+    optimizer = weir.torch.QuorumOptimizer(model, inner, weir.Quorum("all"))
+    scaler = torch.amp.GradScaler("cpu")
+    history = []
+    for step in range(4):
+        optimizer.zero_grad()
+        overflow = torch.inf if (step, RANK) == (1, LATE) else 1
+        scaler.scale(model(torch.randn(4, 20) + RANK).square().mean() * overflow).backward()
+        optimizer.synchronize()
+        scaler.step(optimizer)
+        scaler.update()
+        history.append(weights(model))
+    assert torch.equal(history[0], history[1])
+    assert not torch.equal(history[1], history[2])
+    theirs = [torch.empty_like(history[-1]) for _ in range(SIZE)]
+    dist.all_gather(theirs, history[-1])
+    assert all(torch.equal(each, theirs[0]) for each in theirs)
+
+
 def check_what_cannot_work_is_refused():
     def wrap(model, quorum=QUORUM, **options):
         ddp = DistributedDataParallel(model, **options)

@@ -31,15 +31,21 @@ _DTYPES: dict[torch.dtype, DtypeName] = {
 def _check_can_skip(model: DistributedDataParallel) -> None:
     if not isinstance(model, DistributedDataParallel):
         raise errors.ArgumentError(f"model must be a DistributedDataParallel, not {type(model)}")
-    if model.will_sync_module_buffers():
-        setting = "broadcast_buffers"
-    elif model.find_unused_parameters:
-        setting = "find_unused_parameters"
-    else:
-        return
-    raise errors.ArgumentError(
-        f"with {setting}, DDP waits for every rank in every step; give it {setting}=False"
-    )
+    is_renamed = hasattr(model, "forward_sync_buffers")
+    syncs_buffers = model.forward_sync_buffers if is_renamed else model.broadcast_buffers
+    obstacles = {
+        "give DDP broadcast_buffers=False": syncs_buffers and len(model.modules_buffers) > 0,
+        "give DDP find_unused_parameters=False": model.find_unused_parameters,
+        "use no SyncBatchNorm": any(
+            isinstance(module, torch.nn.SyncBatchNorm) for module in model.modules()
+        ),
+        "have DDP ignore no parameters": any(
+            name in model.parameters_to_ignore for name, _ in model.module.named_parameters()
+        ),
+    }
+    for advice, applies in obstacles.items():
+        if applies:
+            raise errors.ArgumentError(f"no rank could skip a step of this model; {advice}")
 
 
 class _Gradients:
@@ -87,6 +93,9 @@ class QuorumOptimizer(torch.optim.Optimizer):
     `step`. Every rank takes every step, but one that `is_behind` should skip its forward and
     backward passes. What it computed too late is in the next step that it is in time for.
     """
+
+    # Or a GradScaler would leave the unscaling to a fused inner optimiser, and tell only this one.
+    _step_supports_amp_scaling = False
 
     def __init__(
         self,
@@ -147,8 +156,8 @@ class QuorumOptimizer(torch.optim.Optimizer):
         return None if self._communicator is None else self._communicator.lateness()
 
     def synchronize(self) -> None:
-        """Puts this step's averages in every `grad`. Call it to clip them before `step`."""
-        if self._communicator is None or self._is_synchronized:
+        """Puts this step's averages in every `grad`. Call it once, to clip or unscale them."""
+        if self._communicator is None:
             return
         if not self._has_gradients and not self.is_behind:
             raise errors.ArgumentError(
@@ -160,17 +169,22 @@ class QuorumOptimizer(torch.optim.Optimizer):
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         if closure is not None:
             raise errors.ArgumentError("a closure would compute gradients that no other rank has")
-        self.synchronize()
+        if not self._is_synchronized:
+            self.synchronize()
         self._is_synchronized = False
         return self.optimizer.step()
 
-    def flush(self) -> None:
-        """Waits for every rank, and takes one more step if any still holds late gradients."""
+    def flush(self, step: Callable[[], object] | None = None) -> None:
+        """Waits for every rank, and takes one more step if any still holds late gradients.
+
+        `step` takes that step in place of this optimiser's own, to clip or unscale first.
+        """
         communicator, turnout = self._communicator, self.turnout
         if communicator is None or turnout is None or turnout.contributors == communicator.size:
             return
         self._average(communicator, with_everyone=True)
-        self.step()
+        (step or self.step)()
+        self._is_synchronized = False
         self.zero_grad()
 
     def _average(self, communicator: Communicator, with_everyone: bool) -> None:
@@ -197,6 +211,7 @@ def _keep_local(
     if owner is None:
         raise errors.ArgumentError("the model's QuorumOptimizer is gone, so nothing would average")
     owner._has_gradients = True
+    owner._is_synchronized = False
     future = torch_future([bucket.buffer()])
     future.set_result(bucket.buffer())
     return future
