@@ -40,6 +40,14 @@ def output_of(*command: object, env: Mapping[str, str] | None = None, timeout: f
     return output
 
 
+def build_rank(source: Path, folder: str) -> Path:
+    """Compiles a C program against the library in the build folder."""
+    program = Path(folder, source.stem)
+    library = ["-I", TOP / "nic/include", "-L", BUILD / "nic", f"-Wl,-rpath,{BUILD / 'nic'}"]
+    output_of("cc", "-O2", source, "-o", program, *library, "-lweir")
+    return program
+
+
 def _stop(process: subprocess.Popen[str]) -> None:
     # A launcher must get the chance to end its ranks.
     process.terminate()

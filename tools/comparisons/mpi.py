@@ -18,15 +18,18 @@ WORKLOADS = [
 ]
 
 
-def mpi_microseconds(program: Path, workload: Workload) -> float:
+def mpirun(ranks: int) -> list[object]:
     # Open MPI 5 calls the vader transport sm, and knows both names.
     options = ["--allow-run-as-root", "--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
-    if workload.ranks > len(os.sched_getaffinity(0)):
+    if ranks > len(os.sched_getaffinity(0)):
         # Otherwise a waiting rank spins on the core that the others need.
         options += ["--mca", "mpi_yield_when_idle", "1"]
-    launcher = ["mpirun.openmpi", "-n", workload.ranks, "--oversubscribe", *options]
+    return ["mpirun.openmpi", "-n", ranks, "--oversubscribe", *options]
+
+
+def mpi_microseconds(program: Path, workload: Workload) -> float:
     counts = [workload.size, workload.warm_ups, workload.iterations]
-    return read_microseconds(output_of(*launcher, program, *counts))
+    return read_microseconds(output_of(*mpirun(workload.ranks), program, *counts))
 
 
 def measure(program: Path, workload: Workload) -> Round:

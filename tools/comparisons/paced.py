@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tools.comparisons.commands import BUILD, TOP, output_of
+from tools.comparisons.commands import build_rank
 from tools.comparisons.lab import Lab
 
 
@@ -43,8 +43,5 @@ def call_seconds(moments: list[Moment]) -> list[float]:
 @contextmanager
 def paced_rank() -> Iterator[PacedRank]:
     source = Path(__file__).with_name("ranks") / "paced_rank.c"
-    library = ["-I", TOP / "nic/include", "-L", BUILD / "nic", f"-Wl,-rpath,{BUILD / 'nic'}"]
     with TemporaryDirectory() as folder:
-        program = Path(folder) / source.stem
-        output_of("cc", "-O2", source, "-o", program, *library, "-lweir")
-        yield PacedRank(program)
+        yield PacedRank(build_rank(source, folder))
