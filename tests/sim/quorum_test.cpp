@@ -94,6 +94,22 @@ TEST(Quorum, PlansChangeUnderIt) {
   });
 }
 
+TEST(Quorum, TreesBreakSwitchesRestartAndRanksFreeze) {
+  for_each_audit(30, 2, [](Outage& o) {
+    o.run_into_call(o.random.below(3U));
+    const size_t tree = o.any_tree();
+    for (uint32_t troubles = o.random.between(1, 4); troubles != 0; --troubles) {
+      Rank& frozen = *o.ranks[o.random.below(o.ranks.size())];
+      const Scheduler::Action repair = o.break_tree(tree);
+      if (o.random.chance(0.3)) frozen.stop();
+      o.cluster.run_for(o.random.up_to(600ms));
+      frozen.resume();
+      repair();
+      o.cluster.run_for(o.random.up_to(300ms));
+    }
+  });
+}
+
 // Twelve calls, each of which one rank could finish alone.
 void for_each_victim(const std::function<void(Fabric&, uint16_t, const std::string&)>& test,
                      double planned = 0.6) {

@@ -117,6 +117,17 @@ TEST_P(Training, SoIsALongOne) {
   expect_stragglers({{kSlow, Cause::kPath}});
 }
 
+TEST_P(Training, AFarRackIsNotSlowCompute) {
+  compute = [](uint16_t, size_t) { return kStep; };
+  plan(70, 1);
+  for (const Node far : GetParam() ? std::vector{star.switches[2]}
+                                   : std::vector(&star.hosts[4], &star.hosts[7] + 1)) {
+    cluster.network().first_link(far, star.hub).model.delay = 10ms;
+  }
+  run_to(70);
+  expect_stragglers({{4, Cause::kPath}, {5, Cause::kPath}, {6, Cause::kPath}, {7, Cause::kPath}});
+}
+
 TEST_P(Training, JitterAndPausesFlagNobody) {
   compute = [this](uint16_t rank, size_t step) {
     return rank == kSlow && step % 50 == 0 ? 1s : kStep / 2 + random.up_to(kStep);
