@@ -9,6 +9,7 @@ api = declare_dependency(
       'json.cpp',
       'listener.cpp',
       'message.cpp',
+      'page.cpp',
       'router.cpp',
       'server.cpp',
       'tree_json.cpp',

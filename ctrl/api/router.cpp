@@ -1,5 +1,6 @@
 #include "ctrl/api/router.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "ctrl/config/error.hpp"
@@ -30,6 +31,12 @@ std::optional<std::vector<std::string>> match(std::string_view pattern, std::str
   }
   if (!pattern.empty() || !path.empty()) return std::nullopt;
   return wildcards;
+}
+
+std::string_view path_in(std::string_view target) {
+  std::string_view path = target.substr(0, target.find('?'));
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return path;
 }
 
 void check_version(std::string_view path) {
@@ -67,9 +74,14 @@ size_t Router::max_body_bytes(std::string_view path) const {
   return kMaxBodyBytes;
 }
 
+bool Router::is_public(std::string_view target) const {
+  return std::ranges::any_of(routes_, [&](const Route& route) {
+    return route.is_public && route.path == path_in(target);
+  });
+}
+
 Response Router::dispatch(const Request& request, Caller caller) const {
-  std::string_view path = std::string_view(request.path).substr(0, request.path.find('?'));
-  if (path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view path = path_in(request.path);
   check_version(path);
 
   std::string allowed;

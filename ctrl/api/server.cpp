@@ -144,7 +144,8 @@ class Responder final : httplib::Server {
  public:
   // `token` is null on the Unix socket, whose mode is its guard.
   Responder(const Router& router, const std::string* token) : router_(router), token_(token) {
-    set_default_headers({{kVersionHeader, std::to_string(kVersion)}});
+    set_default_headers(
+        {{kVersionHeader, std::to_string(kVersion)}, {"X-Content-Type-Options", "nosniff"}});
     set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& out) {
       const std::optional<Response> response = answer_from_headers(request);
       if (response) fill(out, *response);
@@ -181,7 +182,7 @@ class Responder final : httplib::Server {
 
  private:
   std::optional<Response> answer_from_headers(const httplib::Request& request) const {
-    if (token_ != nullptr) {
+    if (token_ != nullptr && !router_.is_public(request.target)) {
       auto refusal = token_->empty() ? check_origin(request) : check_token(request, *token_);
       if (refusal) return refusal;
     }

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "ctrl/api/metrics.hpp"
+#include "ctrl/api/page.hpp"
 #include "ctrl/api/switch_json.hpp"
 #include "ctrl/api/tree_routes.hpp"
 #include "ctrl/api/values.hpp"
@@ -267,6 +268,23 @@ Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
   return {{"ranks", std::move(list)}};
 }
 
+// All that the live page shows, as of one moment.
+Json get_overview(Switch& managed, const Arguments& call) {
+  const std::vector<PortView> views = managed.ports();
+  const std::vector<QueueView> queues = managed.queues();
+  Json json = for_ports(managed, call, [&](uint16_t id) {
+    Json port = describe(views.at(id));
+    port.update(describe(managed.port_stats(id)));
+    port.update(describe(queues.at(id)));
+    return port;
+  });
+  json.update(get_switch(managed, call));
+  json.update(get_job(managed, {{"all"}}));
+  json["memory"] = describe(managed.memory());
+  json["drops"] = describe(managed.drops());
+  return json;
+}
+
 Json delete_job(Switch& managed, const Arguments& call) {
   const std::string reason = Fields(call.body, {"reason"}).find("reason", verbatim).value_or("");
   std::vector<JobView> found = find_jobs(managed, call.path[0]);
@@ -344,6 +362,7 @@ std::vector<Route> switch_routes(Switch& managed) {
       {"GET", "/v1/jobs", json(get_jobs)},
       {"GET", "/v1/jobs/**", json(get_job)},
       {"DELETE", "/v1/jobs/**", json(delete_job)},
+      {"GET", "/v1/overview", json(get_overview)},
       {"GET", "/v1/stragglers", json(get_stragglers)},
       {"GET", "/v1/capture", json(get_capture)},
       // It creates a file with the switch's rights.
@@ -353,7 +372,7 @@ std::vector<Route> switch_routes(Switch& managed) {
        .is_privileged = true},
       {"DELETE", "/v1/capture", json(delete_capture)},
   };
-  return with_tree_routes(managed, std::move(routes));
+  return with_page(with_tree_routes(managed, std::move(routes)));
 }
 
 }  // namespace weir::api

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <condition_variable>
 
+#include "ctrl/api/page.hpp"
 #include "ctrl/api/server.hpp"
 #include "ctrl/controller/rank_socket.hpp"
 #include "ctrl/controller/remote_switches.hpp"
@@ -52,10 +53,17 @@ struct Controller::Parts {
               [this] { wake(); }, log}),
         switches(fabric),
         director(desk, switches, interruptible(std::move(options)), now, log),
-        router(controller_routes(desk, director, switches)) {
+        router(routes()) {
     director.recover();
     server.emplace(api::Listeners(resolved(fabric.controller.management)), router);
     thread = std::jthread([this, log](const std::stop_token& stop) { direct(stop, log); });
+  }
+
+  std::vector<api::Route> routes() {
+    std::vector<api::Route> all = controller_routes(desk, director, switches);
+    all.push_back(
+        {"GET", "/v1/overview", [this](const auto& /*call*/) { return switches.overviews(); }});
+    return api::with_page(std::move(all));
   }
 
   plan::Options interruptible(plan::Options options) {

@@ -1,7 +1,10 @@
 #include "ctrl/controller/remote_switches.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
+#include "ctrl/api/json.hpp"
 #include "ctrl/api/tree_json.hpp"
 #include "dataplane/wire/text.hpp"
 
@@ -90,6 +93,20 @@ void RemoteSwitches::remove(NodeId node, uint64_t key) {
 
 void RemoteSwitches::set_pins(NodeId node, uint64_t key, const std::vector<Pin>& pins) {
   call(node, {"PUT", concat("/v1/pins/", key), api::to_body(pins)});
+}
+
+std::string RemoteSwitches::overviews() {
+  const Survey known = survey();
+  api::Json all = api::Json::object();
+  for (const auto& [node, remote] : remotes_) {
+    if (known.is_silent(node)) continue;
+    try {
+      all[known.name(node)] = api::Json::parse(remote.client.call({"GET", "/v1/overview"}));
+    } catch (const std::exception&) {
+      continue;  // Its watcher will find it silent, and say why.
+    }
+  }
+  return api::to_body(api::Json{{"switches", std::move(all)}});
 }
 
 }  // namespace weir::controller

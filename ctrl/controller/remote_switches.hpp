@@ -24,6 +24,9 @@ class RemoteSwitches final : public Switches {
   void remove(NodeId node, uint64_t key) override;
   void set_pins(NodeId node, uint64_t key, const std::vector<Pin>& pins) override;
 
+  // Those of the switches that answer, as a JSON object by their names.
+  std::string overviews();
+
  private:
   struct Remote {
     api::Client client;

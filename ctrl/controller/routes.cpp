@@ -154,7 +154,13 @@ Json get_fabric(const Sources& sources, const api::Arguments& /*call*/) {
   Json links = Json::array();
   for (LinkId id = 0; id < fabric.links.size(); ++id) {
     const Fabric::Link& link = fabric.links[id];
+    Json ports = Json::array();
+    for (const NodeId end : link.ends) {
+      const AggregatorView::Port* const port = survey.port(end, id);
+      ports.push_back(port != nullptr ? Json(port->name) : Json());
+    }
     links.push_back({{"ends", names_of({link.ends[0], link.ends[1]}, survey)},
+                     {"ports", ports},
                      {"rate_bps", link.rate_bps},
                      {"up", !survey.has_failed(id)}});
   }

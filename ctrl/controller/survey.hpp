@@ -42,10 +42,10 @@ class Survey {
   // These throw plan::Error if the file gives the node no address on the link.
   wire::Ipv4 address(NodeId node, LinkId link) const;
   wire::Endpoint endpoint(NodeId node, LinkId link) const;
-
- private:
+  // Null if the node is no managed switch, or has no such port.
   const AggregatorView::Port* port(NodeId node, LinkId link) const;
 
+ private:
   const Fabric* fabric_;
   std::vector<Sighting> nodes_;
 };
