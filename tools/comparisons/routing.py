@@ -1,6 +1,7 @@
 """Jobs that are routed together, against the same jobs on hashed paths."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -45,16 +46,19 @@ class Outcome:
         return max(100 * abs(measured / planned - 1) for measured, planned in pairs)
 
 
+def calls_done(times: list[float], moment: float) -> float:
+    """A call that is under way counts in part, since a slow job may finish few."""
+    call = min(bisect_right(times, moment), len(times) - 1) - 1
+    return call + (moment - times[call]) / (times[call + 1] - times[call])
+
+
 def megabits_while_all_ran(times_by_job: list[list[float]]) -> list[float]:
     last = min(times[-1] for times in times_by_job)
     first = max(times[0] for times in times_by_job)
-    rates = []
-    for times in times_by_job:
-        inside = [each for each in times if first <= each <= last]
-        if len(inside) <= 1:
-            raise ComparisonError("the jobs did not run side by side for long enough")
-        rates.append(8e-6 * SIZE * (len(inside) - 1) / (inside[-1] - inside[0]))
-    return rates
+    if last - first < SECONDS / 2:
+        raise ComparisonError("the jobs did not run side by side for long enough")
+    calls = (calls_done(times, last) - calls_done(times, first) for times in times_by_job)
+    return [8e-6 * SIZE * each / (last - first) for each in calls]
 
 
 def run_jobs(lab: Lab, rank: PacedRank, method: str, seed: int) -> Outcome:
@@ -94,7 +98,8 @@ COMPARISON = Comparison(
     cases=cases,
     note="A lab on one machine, with equal links. Each of ECMP's runs is the mean over three new "
     "hash seeds, and aggregates wherever its paths meet. Planned rates include headers, which "
-    "take 7.5% of a link; measured ones do not.",
+    "take 7.5% of a link; measured ones do not. Each call also waits once for the way to the root "
+    "and back, which grows when the lab's switches have to wait for a CPU.",
     packages=["iproute2"],
     needs_root=True,
 )
