@@ -247,7 +247,8 @@ class Storm {
     Free promised(cluster_.resources());
     for (const auto& [id, promise] : promises_) {
       for (const auto& [resource, amount] : promise.claims) {
-        if ((promised[resource] += amount) > cluster_.capacity()[resource]) {
+        promised[resource] += amount;
+        if (promised[resource] > cluster_.capacity()[resource]) {
           violation_ = cluster_.describe(resource) + " is promised twice";
         }
       }
