@@ -1,6 +1,5 @@
 // The registry's work as a child of a parent aggregator.
 #include <algorithm>
-#include <utility>
 
 #include "ctrl/jobs/registry.hpp"
 #include "dataplane/wire/text.hpp"
@@ -62,7 +61,9 @@ aggregate::Verdict Registry::on_status(const wire::Status& status, Time now) {
   } else if (status.may_leave != 0) {
     job->uplink->is_released = true;
   } else {
-    const bool was_ready = std::exchange(job->uplink->status, status).is_ready != 0;
+    const bool was_ready = job->uplink->status.is_ready != 0;
+    // A tree stays whole, so an answer that denies it has been overtaken.
+    if (status.is_ready != 0 || !was_ready) job->uplink->status = status;
     job->uplink->heard_at = now;
     if (!was_ready && status.is_ready != 0 && job->is_running()) announce_ready(*job, now);
   }
