@@ -9,6 +9,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/jobs/policy.hpp"
+#include "dataplane/roce/settings.hpp"
 #include "dataplane/telemetry/settings.hpp"
 #include "dataplane/wire/address.hpp"
 #include "dataplane/wire/time.hpp"
@@ -134,6 +135,7 @@ struct SwitchConfig {
   Management management;
   Faults faults;
   telemetry::Settings telemetry;
+  roce::Settings roce;
   std::optional<Dpu> dpu;
 };
 

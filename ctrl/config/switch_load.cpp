@@ -9,6 +9,7 @@
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
+#include "dataplane/wire/int.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::config {
@@ -176,10 +177,18 @@ void read_faults(const Value& value, Faults& faults) {
   fields.read_integer("seed", faults.seed);
 }
 
+void read_roce(const Value& value, roce::Settings& settings) {
+  const Fields fields = value.fields({"dscp", "cnp_dscp"});
+  if (const auto dscp = fields.get("dscp"); dscp && lower(dscp->text()) != "auto") {
+    fields.read_integer("dscp", settings.dscp.emplace(), 0, wire::kMaxDscp);
+  }
+  fields.read_integer("cnp_dscp", settings.cnp_dscp, 0, wire::kMaxDscp);
+}
+
 SwitchConfig read_switch(const Value& root) {
   const Fields fields =
       root.file_fields({"name", "cores", "udp_port", "hugepages", "aggregation", "tenants", "ports",
-                        "dpu", "bridge", "routes", "management", "faults", "telemetry"});
+                        "dpu", "bridge", "routes", "management", "faults", "telemetry", "roce"});
   SwitchConfig config;
   if (const auto name = fields.get("name")) config.name = name->text();
   if (const auto cores = fields.get("cores")) read_cores(*cores, config);
@@ -202,6 +211,7 @@ SwitchConfig read_switch(const Value& root) {
   if (const auto api = fields.get("management")) read_management(*api, config.management);
   if (const auto faults = fields.get("faults")) read_faults(*faults, config.faults);
   if (const auto keys = fields.get("telemetry")) config.telemetry = read_telemetry(*keys);
+  if (const auto keys = fields.get("roce")) read_roce(*keys, config.roce);
   return config;
 }
 

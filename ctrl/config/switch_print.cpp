@@ -135,6 +135,8 @@ Json describe(const SwitchConfig& config) {
   for (const Route& route : config.routes) json["routes"].push_back(describe(route));
   json["management"] = describe(config.management);
   json["telemetry"] = describe(config.telemetry);
+  json["roce"] = {{"dscp", config.roce.dscp ? Json(*config.roce.dscp) : Json("auto")},
+                  {"cnp_dscp", config.roce.cnp_dscp}};
   if (const Faults& faults = config.faults; faults.loss + faults.duplicate + faults.reorder > 0) {
     json["faults"] = {{"loss", format_probability(faults.loss)},
                       {"duplicate", format_probability(faults.duplicate)},

@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "dataplane/aggregate/io.hpp"
+#include "dataplane/aggregate/tree_spec.hpp"
+#include "dataplane/wire/roce_connect.hpp"
 
 namespace weir::jobs {
 
@@ -19,6 +21,12 @@ class Environment {
                                             std::optional<wire::Ipv4> /*via*/) {
     return std::nullopt;
   }
+  // Gives a rank a queue pair to one lane of the tree, until disconnect() takes all of the tree's.
+  virtual wire::Connected connect(const aggregate::TreeSpec& /*tree*/, uint16_t /*child*/,
+                                  const wire::Path& /*seat*/, const wire::Connect& /*request*/) {
+    return {.answer = wire::Connected::Answer::kPortHasNoRoce};
+  }
+  virtual void disconnect(uint16_t /*tree*/) {}
   // The largest IPv4 packet that a port carries.
   virtual uint32_t mtu(uint16_t port) const = 0;
   // Returns once no core can still be using a tree that was withdrawn before the call.

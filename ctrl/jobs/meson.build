@@ -2,7 +2,7 @@ jobs = declare_dependency(
   dependencies: aggregate,
   link_with: static_library('jobs',
     files(
-      'admission.cpp', 'gathering.cpp', 'installation.cpp', 'job.cpp', 'ledger.cpp', 'lobby.cpp',
+      'admission.cpp', 'connection.cpp', 'gathering.cpp', 'installation.cpp', 'job.cpp', 'ledger.cpp', 'lobby.cpp',
       'registry.cpp', 'straggler_watch.cpp', 'uplink.cpp',
     ),
     dependencies: aggregate,

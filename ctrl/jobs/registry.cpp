@@ -41,6 +41,7 @@ Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes dat
   if (const auto join = wire::parse<wire::Join>(datagram)) return on_join(path, *join, now);
   if (const auto abort = wire::parse<wire::Abort>(datagram)) return on_abort(path, *abort, now);
   if (const auto status = wire::parse<wire::Status>(datagram)) return on_status(*status, now);
+  if (const auto request = wire::parse<wire::Connect>(datagram)) return on_connect(path, *request);
   if (preamble.type != wire::Type::kEcho) return Verdict::kMalformed;
   answer_echo(path, lane, datagram);
   return Verdict::kTaken;
@@ -190,6 +191,7 @@ void Registry::fail(Job& job, const wire::Failure& failure, Time now) {
 
 void Registry::stop_tree(Job& job) {
   if (!job.is_running()) return;
+  environment_.disconnect(job.reservation->id);
   if (job.tree) {
     trees_.withdraw(*job.tree);
     environment_.synchronize();

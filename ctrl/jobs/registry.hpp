@@ -78,6 +78,9 @@ class Registry final : private Lobby::Host {
   void tend_uplink(Job& job, bool is_urgent, Time now);
   aggregate::Verdict on_status(const wire::Status& status, Time now);
 
+  // For RoCE: connection.cpp.
+  aggregate::Verdict on_connect(const wire::Path& path, const wire::Connect& request);
+
   // From then on: registry.cpp.
   aggregate::Verdict on_heartbeat(const wire::Path& path, const wire::Heartbeat& beat, Time now);
   aggregate::Verdict on_abort(const wire::Path& path, const wire::Abort& abort, Time now);

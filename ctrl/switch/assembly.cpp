@@ -185,7 +185,8 @@ pipeline::Settings settings_of(const config::SwitchConfig& config) {
                               .max_macs = config.bridge.max_macs,
                               .mac_ageing = config.bridge.ageing,
                               .faults = {loss, duplicate, reorder, seed},
-                              .telemetry = config.telemetry};
+                              .telemetry = config.telemetry,
+                              .roce = config.roce};
   for (const config::Port& port : config.ports) {
     settings.queues.push_back(queue_settings(port.queue));
   }

@@ -6,6 +6,7 @@
 
 #include "ctrl/jobs/registry.hpp"
 #include "ctrl/switch/path_finder.hpp"
+#include "ctrl/switch/roce_service.hpp"
 #include "ctrl/switch/tree_views.hpp"
 #include "dataplane/pipeline/dataplane.hpp"
 
@@ -28,6 +29,11 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
   void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
   std::optional<wire::Path> path_to(const wire::Endpoint& parent,
                                     std::optional<wire::Ipv4> via) override;
+  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& seat,
+                          const wire::Connect& request) override {
+    return roce_.connect(tree, child, seat, request);
+  }
+  void disconnect(uint16_t tree) override { roce_.disconnect(tree); }
   uint32_t mtu(uint16_t port) const override { return dataplane_.ports[port]->mtu(); }
   void synchronize() override { dataplane_.rcu.synchronize(); }
   aggregate::SlotMemory& slot_memory() override { return *this; }
@@ -39,6 +45,7 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
 
   pipeline::Dataplane& dataplane_;
   PathFinder& paths_;
+  RoceService roce_{dataplane_};
   jobs::Registry registry_;
   std::map<uint32_t, TreeView> installed_;  // By id. trees() drops those that have ended.
 };

@@ -18,6 +18,7 @@ switch = declare_dependency(
       'pins.cpp',
       'report_service.cpp',
       'responder.cpp',
+      'roce_service.cpp',
       'statistics.cpp',
       'summary.cpp',
       'switch.cpp',

@@ -51,9 +51,19 @@ enum class Drop : uint8_t {
   kControlBusy,
   kCoreBusy,
   kNoBuffer,
+  kBadRoceHeader,
+  kUnknownQueuePair,
+  kBadIcrc,
+  kRoceFailed,
+  kRoceDuplicate,
+  kRoceOutOfSequence,
+  kRoceNotReady,
+  kRoceInvalidRequest,
+  kRoceAccessError,
   kInjectedLossIn,
   // Counted on the port that it was to leave by:
   kInjectedLossOut,
+  kRoceRingFull,
   kTooBig,
   kBadInt,
   kIntProbe,
@@ -64,23 +74,28 @@ enum class Drop : uint8_t {
 };
 
 inline constexpr auto kDropNames =
-    std::to_array<std::string_view>({"truncated",        "oversize",
-                                     "super_frame",      "bad_descriptor",
-                                     "bad_source_mac",   "wrong_vlan",
-                                     "link_local",       "same_port",
-                                     "not_for_us",       "unknown_protocol",
-                                     "bad_arp",          "bad_ip_header",
-                                     "bad_ip_checksum",  "bad_udp_header",
-                                     "bad_udp_checksum", "fragment",
-                                     "closed_udp_port",  "martian",
-                                     "ttl_exceeded",     "no_route",
-                                     "no_neighbour",     "fragmentation_needed",
-                                     "icmp_rate_limit",  "control_busy",
-                                     "core_busy",        "no_buffer",
-                                     "injected_loss_in", "injected_loss_out",
-                                     "too_big",          "bad_int",
-                                     "int_probe",        "queue_full",
-                                     "link_down",        "port_stalled",
+    std::to_array<std::string_view>({"truncated",         "oversize",
+                                     "super_frame",       "bad_descriptor",
+                                     "bad_source_mac",    "wrong_vlan",
+                                     "link_local",        "same_port",
+                                     "not_for_us",        "unknown_protocol",
+                                     "bad_arp",           "bad_ip_header",
+                                     "bad_ip_checksum",   "bad_udp_header",
+                                     "bad_udp_checksum",  "fragment",
+                                     "closed_udp_port",   "martian",
+                                     "ttl_exceeded",      "no_route",
+                                     "no_neighbour",      "fragmentation_needed",
+                                     "icmp_rate_limit",   "control_busy",
+                                     "core_busy",         "no_buffer",
+                                     "bad_roce_header",   "unknown_queue_pair",
+                                     "bad_icrc",          "roce_failed",
+                                     "roce_duplicate",    "roce_out_of_sequence",
+                                     "roce_not_ready",    "roce_invalid_request",
+                                     "roce_access_error", "injected_loss_in",
+                                     "injected_loss_out", "roce_ring_full",
+                                     "too_big",           "bad_int",
+                                     "int_probe",         "queue_full",
+                                     "link_down",         "port_stalled",
                                      "send_failed"});
 static_assert(kDropNames.size() == static_cast<size_t>(Drop::kSendFailed) + 1);
 
@@ -103,15 +118,38 @@ enum class Event : uint8_t {
   kIntMalformed,
   kReportSent,
   kReportSuppressed,
+  kRoceMessageIn,
+  kRoceMessageOut,
+  kRoceResent,
+  kCnpSent,
+  kCnpReceived,
   kInjectedDuplicate,
   kInjectedReorder,
 };
 
-inline constexpr auto kEventNames = std::to_array<std::string_view>(
-    {"steered", "flooded", "routed", "fragmented", "checksum_finished", "mac_table_full",
-     "arp_answered", "icmp_sent", "int_begun", "int_pushed", "int_ended", "int_no_room",
-     "int_hops_exceeded", "int_malformed", "report_sent", "report_suppressed", "injected_duplicate",
-     "injected_reorder"});
+inline constexpr auto kEventNames = std::to_array<std::string_view>({"steered",
+                                                                     "flooded",
+                                                                     "routed",
+                                                                     "fragmented",
+                                                                     "checksum_finished",
+                                                                     "mac_table_full",
+                                                                     "arp_answered",
+                                                                     "icmp_sent",
+                                                                     "int_begun",
+                                                                     "int_pushed",
+                                                                     "int_ended",
+                                                                     "int_no_room",
+                                                                     "int_hops_exceeded",
+                                                                     "int_malformed",
+                                                                     "report_sent",
+                                                                     "report_suppressed",
+                                                                     "roce_message_in",
+                                                                     "roce_message_out",
+                                                                     "roce_resent",
+                                                                     "cnp_sent",
+                                                                     "cnp_received",
+                                                                     "injected_duplicate",
+                                                                     "injected_reorder"});
 static_assert(kEventNames.size() == static_cast<size_t>(Event::kInjectedReorder) + 1);
 
 // Aligned for the longest cache line, so that two threads never write to one.
@@ -136,7 +174,7 @@ struct alignas(128) ThreadCounters {
   Counter busy_cycles;
   Counter sleeps;
 
-  void count(Event event) { events[static_cast<size_t>(event)].add(); }
+  void count(Event event, uint64_t amount = 1) { events[static_cast<size_t>(event)].add(amount); }
 };
 
 }  // namespace weir::pipeline

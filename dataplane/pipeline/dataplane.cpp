@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "dataplane/roce/table.hpp"
+
 namespace weir::pipeline {
 namespace {
 
@@ -21,6 +23,7 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
       ports(std::move(opened)),
       topology(std::move(layout)),
       rcu(settings.cores),
+      queue_pairs(std::make_shared<roce::Table>()),
       macs(settings.max_macs, settings.mac_ageing, rcu),
       neighbours(rcu),
       job_mail(settings.cores, kJobMail),

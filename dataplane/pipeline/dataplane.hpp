@@ -19,7 +19,12 @@
 #include "dataplane/pipeline/fault_injector.hpp"
 #include "dataplane/pipeline/mailbox.hpp"
 #include "dataplane/pipeline/port.hpp"
+#include "dataplane/roce/settings.hpp"
 #include "dataplane/telemetry/settings.hpp"
+
+namespace weir::roce {
+class Table;
+}
 
 namespace weir::pipeline {
 
@@ -33,6 +38,7 @@ struct Settings {
   FaultSettings faults;
   std::vector<QueueSettings> queues;  // By port.
   telemetry::Settings telemetry;
+  roce::Settings roce;
 };
 
 // How other threads reach one core.
@@ -68,6 +74,7 @@ class Dataplane {
 
   forward::Rcu rcu;
   aggregate::TreeTable trees;
+  const std::shared_ptr<roce::Table> queue_pairs;
   forward::MacTable macs;
   forward::NeighbourTable neighbours;
   std::optional<forward::RouteTable> routes;            // If the topology has interfaces.

@@ -251,18 +251,50 @@ inline void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet&
     return drop(arrival, Drop::kBadUdpChecksum);
   }
   const auto lane = static_cast<uint16_t>(udp->destination_port - arrival.port.traits().udp_port);
-  if (lane >= dataplane_.settings.cores) return punt(arrival, arrival.frame.take(dataplane_.pools));
+  if (lane >= dataplane_.settings.cores) return receive_other_udp(arrival, packet, *udp);
+  to_lane(arrival, packet, *udp, lane, packet.payload.subspan(sizeof(wire::UdpHeader)), false);
+}
 
+void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& packet,
+                                const wire::UdpHeader& udp) {
+  if (dataplane_.settings.telemetry.in_band && int_bytes(dataplane_, arrival.frame.bytes) != 0)
+      [[unlikely]] {
+    return receive_without_int(arrival);
+  }
+  if (udp.destination_port != wire::kRocePort) {
+    return punt(arrival, arrival.frame.take(dataplane_.pools));
+  }
+  const wire::Bytes whole = arrival.frame.bytes.subspan(arrival.link.bytes, packet.header.length);
+  if (!wire::has_transport_header(whole)) return drop(arrival, Drop::kBadRoceHeader);
+  const uint16_t lane = roce::Table::lane_of(wire::queue_pair_of(whole));
+  if (lane >= dataplane_.settings.cores) return drop(arrival, Drop::kUnknownQueuePair);
+  to_lane(arrival, packet, udp, lane, whole, true);
+}
+
+// A source on the way may have watched a rank's RoCE packet, whose ICRC holds only without INT.
+[[gnu::cold]] void Ingress::receive_without_int(const Arrival& arrival) {
+  Frame frame{.packet = arrival.frame.take(dataplane_.pools)};
+  if (!frame.packet) return drop(arrival, Drop::kNoBuffer);
+  shed_int(dataplane_, *frame.packet);
+  frame.bytes = bytes_of(*frame.packet);
+  if (int_bytes(dataplane_, frame.bytes) != 0) return drop(arrival, Drop::kBadInt);
+  receive_ipv4({arrival.port, frame, arrival.link, arrival.vlan});
+}
+
+inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& packet,
+                             const wire::UdpHeader& udp, uint16_t lane, wire::Bytes bytes,
+                             bool is_roce) {
   const std::byte* const frame = arrival.frame.bytes.data();
   const Datagram datagram{.path = {.port = arrival.port.id(),
                                    .vlan = arrival.link.vlan,
                                    .local_mac = wire::load<wire::Mac>(frame),
                                    .remote_mac = wire::load<wire::Mac>(frame + sizeof(wire::Mac)),
                                    .local_address = {packet.header.destination},
-                                   .remote = {{packet.header.source}, udp->source_port}},
+                                   .remote = {{packet.header.source}, udp.source_port}},
                           .lane = lane,
                           .marked = packet.header.is_marked(),
-                          .bytes = packet.payload.subspan(sizeof(wire::UdpHeader))};
+                          .bytes = bytes,
+                          .is_roce = is_roce};
   if (lane == core_.id) {
     lane_.receive(datagram);
   } else {

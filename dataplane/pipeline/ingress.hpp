@@ -40,6 +40,11 @@ class Ingress final : public Receiver {
   void receive_own(const Arrival& arrival);
   void receive_ipv4(const Arrival& arrival);
   void receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet);
+  void receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& packet,
+                         const wire::UdpHeader& udp);
+  void receive_without_int(const Arrival& arrival);
+  void to_lane(const Arrival& arrival, const wire::Ipv4Packet& packet, const wire::UdpHeader& udp,
+               uint16_t lane, wire::Bytes bytes, bool is_roce);
   bool has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet);
   void finish_checksum(const Arrival& arrival);
   void steer(const Datagram& datagram, Packet holder);

@@ -8,9 +8,6 @@
 namespace weir::pipeline {
 namespace {
 
-// A shorter payload is cheaper to copy than to share.
-constexpr uint32_t kShareFromBytes = Pools::kSmallBytes / 2;
-
 // The device adds the rest to the pseudo-header's sum.
 void leave_checksum_to_device(rte_mbuf& frame, uint32_t link_bytes) {
   std::byte* const ip = bytes_of(frame).data() + link_bytes;
@@ -31,7 +28,8 @@ Lane::Lane(Core& core)
       pools_(core.dataplane.pools),
       has_faults_(core.dataplane.settings.faults.any()),
       inbound_(core.dataplane.settings.faults, 2U * core.id),
-      outbound_(core.dataplane.settings.faults, 2U * core.id + 1) {}
+      outbound_(core.dataplane.settings.faults, 2U * core.id + 1),
+      roce_(core, *this) {}
 
 void Lane::deliver(const Datagram& datagram) {
   const aggregate::Verdict verdict =
@@ -48,27 +46,31 @@ void Lane::raise(const aggregate::Fault& fault) {
   core_.post_to_control({.errand = Errand::kFault}, std::move(message));
 }
 
+void Lane::send(const wire::Path& path, const wire::Header& header, wire::Bytes body) {
+  if (roce::Connection* const connection = roce_.connection_for(path, header)) {
+    return roce_.send(*connection, header, body);
+  }
+  send_copy(path, wire::bytes_of(header), body);
+}
+
 void Lane::send_result(const wire::Path& path, const wire::Header& header,
                        aggregate::Buffer payload, uint32_t bytes) {
+  if (roce::Connection* const connection = roce_.connection_for(path, header)) {
+    return roce_.send_result(*connection, header, payload, bytes);
+  }
   const wire::Bytes result(payload.data, bytes);
   if (send_in_place(path, header, result)) return;
-  if (bytes < kShareFromBytes) {
+  if (bytes < Pools::kShareFromBytes) {
     send_copy(path, wire::bytes_of(header), result);
     return;
   }
 
   const Port& port = *core_.dataplane.ports[path.port];
-  const bool shares = port.traits().sends_chains;
+  rte_mbuf& slot = Pools::slot_of(payload);
+  const bool shares = port.traits().sends_chains && claim_chain(slot, Note::Chain::kPayload);
   Packet frame = make_frame(path, wire::bytes_of(header), shares ? wire::Bytes() : result);
   if (!frame) return;
-  rte_mbuf& slot = Pools::slot_of(payload);
-  if (shares) {
-    slot.data_len = static_cast<uint16_t>(bytes);
-    rte_mbuf_refcnt_update(&slot, 1);
-    frame->next = &slot;
-    frame->nb_segs = 2;
-    frame->pkt_len += bytes;
-  }
+  if (shares) chain(*frame, slot, bytes);
 
   uint64_t sum = 0;
   if (sums_in_software(port)) {
@@ -133,18 +135,14 @@ void Lane::finish_and_send(const wire::Path& path, Packet frame, uint64_t datagr
   if (port.traits().tx_checksum == Port::TxChecksum::kOffload) {
     leave_checksum_to_device(*frame, link_bytes);
   }
-  if (has_faults_) [[unlikely]] {
-    send_with_faults(path.port, std::move(frame));
-  } else {
-    core_.transmit(path.port, std::move(frame));
-  }
+  transmit(path.port, std::move(frame));
 }
 
 void Lane::receive_with_faults(const Datagram& datagram) {
   const FaultInjector::Fate fate = inbound_.decide();
   if (fate.duplicated) {
     core_.counters.count(Event::kInjectedDuplicate);
-    deliver(datagram);
+    dispatch(datagram);
   }
   if (fate.lost) {
     core_.count(datagram.path.port, Drop::kInjectedLossIn);
@@ -153,7 +151,7 @@ void Lane::receive_with_faults(const Datagram& datagram) {
     note_of(*copy) = note_for(datagram);
     inbound_.hold(std::move(copy), core_.now);
   } else {
-    deliver(datagram);
+    dispatch(datagram);
   }
   release_inbound();
 }
@@ -177,7 +175,7 @@ void Lane::send_with_faults(uint16_t port, Packet frame) {
 }
 
 void Lane::release_inbound() {
-  inbound_.release(core_.now, [this](Packet held) { deliver(datagram_in(*held)); });
+  inbound_.release(core_.now, [this](Packet held) { dispatch(datagram_in(*held)); });
 }
 
 void Lane::release_outbound() {

@@ -6,6 +6,7 @@
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/pipeline/core.hpp"
 #include "dataplane/pipeline/fault_injector.hpp"
+#include "dataplane/pipeline/roce_endpoint.hpp"
 
 namespace weir::pipeline {
 
@@ -13,12 +14,12 @@ class Lane final : private aggregate::LaneIo {
  public:
   explicit Lane(Core& core);
 
-  // A datagram for this core's lane.
+  // A datagram or RoCE packet for this core's lane.
   void receive(const Datagram& datagram) {
     if (has_faults_) [[unlikely]] {
       receive_with_faults(datagram);
     } else {
-      deliver(datagram);
+      dispatch(datagram);
     }
   }
   // Sends a copy of a datagram from this lane's UDP port.
@@ -26,20 +27,38 @@ class Lane final : private aggregate::LaneIo {
 
   // Lets go of the packets that injected faults have held back long enough.
   void release_held();
-  Cycles deadline() const { return std::min(inbound_.deadline(), outbound_.deadline()); }
+  // Has the queue pairs send what is due.
+  void flush() { roce_.flush(); }
+  Cycles deadline() const {
+    return std::min({inbound_.deadline(), outbound_.deadline(), roce_.deadline()});
+  }
 
  private:
+  friend class RoceEndpoint;
+
   aggregate::Buffer acquire() override { return pools_.acquire_slot(); }
   void release(aggregate::Buffer buffer) override { Pools::release_slot(buffer); }
   void send_result(const wire::Path& path, const wire::Header& header, aggregate::Buffer payload,
                    uint32_t bytes) override;
-  void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) override {
-    send_copy(path, wire::bytes_of(header), body);
-  }
+  void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) override;
   void raise(const aggregate::Fault& fault) override;
   Time now() const override { return Time(to_duration(core_.now)); }
 
+  void dispatch(const Datagram& datagram) {
+    if (datagram.is_roce) {
+      roce_.receive(datagram);
+    } else {
+      deliver(datagram);
+    }
+  }
   void deliver(const Datagram& datagram);
+  void transmit(uint16_t port, Packet frame) {
+    if (has_faults_) [[unlikely]] {
+      send_with_faults(port, std::move(frame));
+    } else {
+      core_.transmit(port, std::move(frame));
+    }
+  }
   bool send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result);
   void send_copy(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
   Packet make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
@@ -54,15 +73,17 @@ class Lane final : private aggregate::LaneIo {
   bool has_faults_;
   FaultInjector inbound_;
   FaultInjector outbound_;
+  RoceEndpoint roce_;
 };
 
 // A datagram as it travels between threads.
 inline Note note_for(const Datagram& datagram) {
-  return {datagram.path, datagram.lane, Errand::kDatagram, datagram.marked};
+  return {datagram.path, datagram.lane, datagram.is_roce ? Errand::kRoce : Errand::kDatagram,
+          datagram.marked};
 }
 inline Datagram datagram_in(rte_mbuf& packet) {
   const Note& note = note_of(packet);
-  return {note.path, note.lane, note.marked, bytes_of(packet)};
+  return {note.path, note.lane, note.marked, bytes_of(packet), note.errand == Errand::kRoce};
 }
 
 }  // namespace weir::pipeline

@@ -1,5 +1,5 @@
 pipeline = declare_dependency(
-  dependencies: [aggregate, forward, telemetry],
+  dependencies: [aggregate, forward, roce, telemetry],
   link_with: static_library('pipeline',
     files(
       'bypass.cpp',
@@ -20,11 +20,12 @@ pipeline = declare_dependency(
       'monitor.cpp',
       'pools.cpp',
       'reporter.cpp',
+      'roce_endpoint.cpp',
       'send_batch.cpp',
       'socket_port.cpp',
       'tap.cpp',
       'worker.cpp',
     ),
-    dependencies: [aggregate, forward, telemetry],
+    dependencies: [aggregate, forward, roce, telemetry],
   ),
 )

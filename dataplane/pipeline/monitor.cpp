@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "dataplane/pipeline/int_agent.hpp"
+#include "dataplane/telemetry/roce_stamp.hpp"
 #include "dataplane/telemetry/stamp.hpp"
 
 namespace weir::pipeline {
@@ -87,6 +88,8 @@ void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles stalled) {
   const auto segment = telemetry::find_segment(frame);
   if (segment && telemetry::is_weirs(*segment, port_.traits().udp_port)) {
     telemetry::stamp(*segment, stamp_, false);
+  } else if (segment && is_roce(*segment)) {
+    stamp_roce(*segment, port_.traits().udp_port, stamp_);
   }
 }
 
@@ -144,9 +147,13 @@ void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) 
   for (const rte_mbuf* const frame : frames) {
     if (frame->data_len < kShortestStamped) continue;
     const auto segment = telemetry::find_segment(bytes_of(*frame));
-    if (!segment || !is_weirs(*segment, first_port)) continue;
+    if (!segment || !(is_weirs(*segment, first_port) || is_roce(*segment))) continue;
     hop.latency_us = saturated<uint16_t>(nanoseconds(arrival_of(*frame), core_.now) / 1000);
-    telemetry::stamp(*segment, hop, (frame->ol_flags & RTE_MBUF_F_TX_L4_MASK) != 0);
+    if (is_roce(*segment)) {
+      stamp_roce(*segment, first_port, hop);
+    } else {
+      telemetry::stamp(*segment, hop, (frame->ol_flags & RTE_MBUF_F_TX_L4_MASK) != 0);
+    }
   }
 }
 
@@ -171,6 +178,7 @@ int64_t Monitor::trace(std::span<rte_mbuf* const> frames, const QueueState& queu
       if (stamps_) stamp({&frame, 1}, queue);
       continue;
     }
+    if (stamps_ && is_roce(*segment)) stamp({&frame, 1}, queue);
     grown -= frame->pkt_len;
     agent_->depart(*frame, *segment, hop_of(*frame));
     grown += frame->pkt_len;

@@ -29,6 +29,7 @@ enum class Errand : uint8_t {
   kTransmit,    // A frame for the queue of path.port.
   kSendOnPort,  // A frame of the switch's own for path.port, which may need fragmenting.
   kSendOnVlan,  // The same for path.vlan of the bridge.
+  kRoce,        // An IPv4 packet that came along the path, for a queue pair of the core's lane.
   kAnswer,      // A datagram to send along the path, from the core's lane.
   // To a core or the control plane:
   kDatagram,  // It came along the path, for `lane`.
@@ -39,11 +40,16 @@ enum class Errand : uint8_t {
 };
 
 struct Note {
+  // What frames chain to in a slot. It has one length, so once chosen, other frames take a copy.
+  enum class Chain : uint8_t { kNone, kPayload, kWithIcrc };
+
   wire::Path path;
   uint16_t lane = 0;
   Errand errand{};
   bool marked = false;
   std::optional<uint16_t> payload_sum;  // Of a slot's result, once it has been needed.
+  bool has_icrc = false;                // Behind a slot's result.
+  Chain chain{};
 };
 
 // A whole cache line, which keeps the data after it aligned.
@@ -52,5 +58,20 @@ static_assert(sizeof(Note) <= kNoteBytes);
 
 // Only packets from the switch's own pools have one.
 inline Note& note_of(rte_mbuf& packet) { return *reinterpret_cast<Note*>(&packet + 1); }
+
+inline bool claim_chain(rte_mbuf& slot, Note::Chain wanted) {
+  Note::Chain& chain = note_of(slot).chain;
+  if (chain == Note::Chain::kNone) chain = wanted;
+  return chain == wanted;
+}
+
+// Makes the start of a slot, which the caller has claimed, the frame's second segment.
+inline void chain(rte_mbuf& frame, rte_mbuf& slot, uint32_t bytes) {
+  slot.data_len = static_cast<uint16_t>(bytes);
+  rte_mbuf_refcnt_update(&slot, 1);
+  frame.next = &slot;
+  frame.nb_segs = 2;
+  frame.pkt_len += bytes;
+}
 
 }  // namespace weir::pipeline

@@ -45,6 +45,8 @@ class Pools {
  public:
   static constexpr uint32_t kSmallBytes = 384;
   static constexpr uint32_t kFrameBytes = 10240;
+  // A shorter payload is cheaper to copy than to share.
+  static constexpr uint32_t kShareFromBytes = kSmallBytes / 2;
 
   struct Sizes {
     uint32_t small = 0;
@@ -75,7 +77,10 @@ class Pools {
     rte_mbuf* const slot = rte_mbuf_raw_alloc(slots.get());
     if (slot == nullptr) return {};
     slot->data_off = 0;
-    note_of(*slot).payload_sum.reset();
+    Note& note = note_of(*slot);
+    note.payload_sum.reset();
+    note.has_icrc = false;
+    note.chain = Note::Chain::kNone;
     return {static_cast<std::byte*>(slot->buf_addr), slot};
   }
   static rte_mbuf& slot_of(aggregate::Buffer buffer) {

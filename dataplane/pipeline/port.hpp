@@ -32,6 +32,7 @@ struct Datagram {
   uint16_t lane = 0;
   bool marked = false;
   wire::Bytes bytes;
+  bool is_roce = false;  // Then the bytes are a whole IPv4 packet, for a queue pair.
 };
 
 // What a port's queue hands its packets to. Lent bytes stay valid for the call.
@@ -58,6 +59,7 @@ class Port {
     TxChecksum tx_checksum = TxChecksum::kNone;
     bool rx_checksum_offload = false;
     bool sends_chains = true;
+    bool takes_roce = true;      // It needs whole frames, since the ICRC covers the IP header.
     bool lends_room = false;     // It has reserve().
     bool wakes = false;          // arm() gives a descriptor.
     bool peer_is_local = false;  // It answers within microseconds, so it is worth spinning for.

@@ -115,6 +115,7 @@ SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t
              .steering = "a socket for each lane",
              .queues = lanes,
              .udp_port = first.port,
+             .takes_roce = false,
              .wakes = true,
              .peer_is_local = address_.value >> 24 == IN_LOOPBACKNET};
   for (uint16_t lane = 0; lane < lanes; ++lane) {

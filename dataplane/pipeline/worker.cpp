@@ -53,10 +53,12 @@ bool Worker::round() {
       if (received == 0) continue;
       work += received;
       peer_is_local |= port->traits().peer_is_local;
+      lane_.flush();
       core_.flush();  // Now, while the results are still in cache.
     }
   }
   lane_.release_held();
+  lane_.flush();
   work += core_.flush();
   core_.ring_doorbells();
 

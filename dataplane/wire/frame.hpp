@@ -204,16 +204,18 @@ constexpr uint32_t udp_headers_bytes(uint16_t vlan) {
 // the sum of the datagram's bytes; without it the UDP checksum is 0.
 inline std::byte* write_udp_headers(std::byte* frame, const Path& path, uint16_t local_port,
                                     uint32_t datagram_bytes,
-                                    std::optional<uint64_t> datagram_sum = std::nullopt) {
+                                    std::optional<uint64_t> datagram_sum = std::nullopt,
+                                    uint8_t traffic_class = kEcnCapable) {
   constexpr uint32_t kFixedWords =
-      0x4500 + kEcnCapable + Ipv4Header::kDontFragment + (Ipv4Header::kFreshTtl << 8);
+      0x4500 + Ipv4Header::kDontFragment + (Ipv4Header::kFreshTtl << 8);
   const auto udp_bytes = static_cast<uint16_t>(sizeof(UdpHeader) + datagram_bytes);
   const auto ip_bytes = static_cast<uint16_t>(sizeof(Ipv4Header) + udp_bytes);
   const uint32_t source = path.local_address.value;
   const uint32_t destination = path.remote.address.value;
   // Swapping a sum's bytes is the same as swapping those of every word.
   const uint64_t shared = uint64_t{source} + destination + kProtocolUdp;
-  const uint16_t ip_checksum = __builtin_bswap16(checksum_of(shared + kFixedWords + ip_bytes));
+  const uint16_t ip_checksum =
+      __builtin_bswap16(checksum_of(shared + kFixedWords + traffic_class + ip_bytes));
   uint16_t udp_checksum = 0;
   if (datagram_sum) {
     const uint16_t headers = fold(shared + 2U * udp_bytes + local_port + path.remote.port);
@@ -223,7 +225,7 @@ inline std::byte* write_udp_headers(std::byte* frame, const Path& path, uint16_t
 
   std::byte* const at =
       write_link(frame, path.remote_mac, path.local_mac, path.vlan, kEtherTypeIpv4);
-  new (at) Ipv4Header{.traffic_class = kEcnCapable,
+  new (at) Ipv4Header{.traffic_class = traffic_class,
                       .length = ip_bytes,
                       .checksum = ip_checksum,
                       .source = source,

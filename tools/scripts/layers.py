@@ -18,6 +18,7 @@ WITHOUT_DPDK = (
     "dataplane/wire/",
     "dataplane/reduce/",
     "dataplane/aggregate/",
+    "dataplane/roce/",
     "dataplane/telemetry/",
     "nic/include/",
 )

@@ -91,6 +91,14 @@ local PAYLOAD = { "payload", "Payload" }
 local PADDING = { "padding", "Padding" }
 local EXTRA = { "extra", "Unknown bytes" }
 local ECHO = { { "mtu", "MTU", 2, brief = true }, LANES, NONCE }
+local CONNECTION = { "connect", "Connection", rows = {
+  { "connect.lane", "Lane", 2, brief = true },
+  { "connect.path_mtu", "Path MTU", 2 },
+  NONCE,
+  { "connect.attempt", "Attempt", 4 },
+  { "connect.queue_pair", "Queue pair", 4, hex = true, brief = true },
+  { "connect.first_psn", "First PSN", 4 },
+} }
 
 -- What follows the preamble, by type. `rest` names whatever follows the rows.
 local MESSAGES = {
@@ -169,6 +177,24 @@ local MESSAGES = {
   [24] = { "EchoReply", rows = ECHO, rest = PADDING },
   [25] = { "PlanRequest", rows = PAGE },
   [26] = { "PlanPage", rows = PAGE },
+  [40] = { "Connect", rows = {
+    CONNECTION,
+    { "connect.address", "IPv4 address", 4, hex = true },
+    { "connect.ring_address", "Ring address", 8, hex = true },
+    { "connect.ring_key", "Ring key", 4, hex = true },
+    { "connect.slot_bytes", "Slot bytes", 4 },
+    { "connect.slots", "Slots", 4 },
+    { "connect.service", "Service", 1, names = { [0] = "RC", [0x20] = "UC" }, brief = true },
+    { "connect.traffic_class", "Traffic class", 1 },
+    reserved(2),
+  } },
+  [41] = { "Connected", rows = {
+    CONNECTION,
+    { "connect.key", "Lane's key", 4, hex = true },
+    { "connect.answer", "Answer", 1, brief = true, names = counted_from_zero {
+      "yes", "port has no RoCE", "no queue pair left", "bad terms" } },
+    reserved(7),
+  } },
 }
 
 local TYPES = {}
@@ -328,6 +354,17 @@ weir:register_heuristic("udp", function(buffer, pinfo, root)
   local spare = buffer:reported_len() - message.bytes
   if spare < 0 or (spare > 0 and not message.rest) then return false end
   return weir.dissector:call(buffer, pinfo, root) > 0
+end)
+
+-- In an RDMA write, a datagram from a lane follows a prefix.
+local RING_PREFIX_BYTES = 8
+local over_roce = Proto("weir_roce", "Weir over RoCE")
+over_roce:register_heuristic("infiniband.payload", function(buffer, pinfo, root)
+  local from_lane = pinfo.src_port < 0xc000 and buffer:len() > RING_PREFIX_BYTES
+  local datagram = from_lane and buffer(RING_PREFIX_BYTES):tvb() or buffer
+  local message = has_magic(datagram) and message_in(datagram)
+  if not message or datagram:reported_len() < message.bytes then return false end
+  return weir.dissector:call(datagram, pinfo, root) > 0
 end)
 
 DissectorTable.get("udp.port"):add(DEFAULT_PORTS, weir)

@@ -1,0 +1,80 @@
+// The half of a queue pair that writes messages into the peer's ring, and on RC sends them again.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/roce/pacer.hpp"
+#include "dataplane/roce/terms.hpp"
+
+namespace weir::roce {
+
+class Requester {
+ public:
+  // The terms must outlive it.
+  explicit Requester(const Terms& terms);
+
+  // Whether the send queue has room, and on UC the ring. On RC the peer's RNR NAKs guard the ring.
+  bool has_room() const {
+    return !is_full() && (terms_.is_reliable() || number_ - read_by_peer_ < terms_.slots);
+  }
+  bool is_full() const { return end_ - oldest_ == queue_.size(); }
+  // Needs room, and a message that fits a slot. Returns the queue's copy of the header.
+  wire::Header& post(const wire::Header& header, const Body& body);
+  // Tells the peer the next message's number, unless that is already waiting to leave.
+  void post_count();
+  void on_read_by_peer(uint32_t number);
+
+  // False if it reports an error that ends the queue pair.
+  bool on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& outlet);
+  void on_cnp(Time now) { pacer_.on_cnp(now); }
+  // Sends what is due, and returns how many of those packets had been sent before.
+  uint32_t transmit(Time now, Outlet& outlet);
+  Time deadline() const;
+  void release(Outlet& outlet);
+
+ private:
+  struct Head {
+    wire::RingPrefix prefix;
+    wire::Header header;
+  };
+
+  struct Message {
+    Head head;
+    Body body;
+    uint32_t bytes = 0;
+    uint32_t first_psn = 0;
+    uint32_t end_psn = 0;
+  };
+
+  Message& at(uint32_t index) { return queue_[index & (queue_.size() - 1)]; }
+  Message& append(uint32_t bytes, const Body& body);
+  bool may_send() const { return next_ != end_ && !(is_probing_ && psn_ != acknowledged_); }
+  void send_packet(Time now, Outlet& outlet);
+  void advance(uint32_t psn, Outlet& outlet);
+  void rewind();
+
+  const Terms& terms_;
+  const int mtu_bits_;
+  Pacer pacer_;
+  std::vector<Message> queue_;
+  uint32_t oldest_ = 0;
+  uint32_t next_ = 0;  // The message that has psn_.
+  uint32_t end_ = 0;
+  uint32_t number_ = 0;
+  uint32_t read_by_peer_ = 0;
+
+  // These count on past 24 bits.
+  uint32_t acknowledged_;  // All before it are.
+  uint32_t psn_;           // The next to send.
+  uint32_t sent_end_;
+  uint32_t posted_end_;
+
+  Time timeout_at_ = kNever;
+  Time paused_until_;
+  uint32_t timeouts_ = 0;    // In a row.
+  bool is_probing_ = false;  // One packet at a time, until the peer takes one.
+};
+
+}  // namespace weir::roce

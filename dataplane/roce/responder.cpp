@@ -1,0 +1,106 @@
+#include "dataplane/roce/responder.hpp"
+
+#include <algorithm>
+
+namespace weir::roce {
+namespace {
+
+constexpr uint8_t kRetryIn160Microseconds = 8;
+
+}  // namespace
+
+Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Outlet& outlet,
+                           wire::Bytes& message) {
+  if (const Verdict verdict = check_sequence(packet, outlet); verdict != Verdict::kTaken) {
+    return verdict;
+  }
+  if (const Verdict verdict = check_request(packet); verdict != Verdict::kTaken) {
+    return refuse(verdict, outlet);
+  }
+  const bool notifies = wire::has_immediate(packet.op);
+  if (notifies && !is_ready) return refuse(Verdict::kNotReady, outlet);
+
+  ++expected_;
+  owes_ack_ |= packet.wants_ack && terms_.is_reliable();
+  wire::Bytes whole = packet.payload;
+  if (packet.op == wire::RoceOp::kWriteFirst) {
+    written_ = 0;
+    remaining_ = packet.message_bytes;
+  }
+  if (remaining_ != 0) {
+    std::copy(packet.payload.begin(), packet.payload.end(), &region_[written_]);
+    written_ += packet.payload.size();
+    remaining_ -= packet.payload.size();
+    whole = wire::Bytes(region_).first(written_);
+  }
+  if (remaining_ == 0) ++messages_;
+  if (!notifies) return Verdict::kTaken;
+  message = whole;
+  return Verdict::kMessage;
+}
+
+Verdict Responder::check_sequence(const wire::RocePacket& packet, Outlet& outlet) {
+  const int32_t ahead = wire::psn_distance(packet.psn, expected_);
+  if (!terms_.is_reliable()) {
+    if (wire::starts_write(packet.op)) {
+      expected_ = packet.psn;
+      remaining_ = 0;
+    } else if (ahead != 0 || remaining_ == 0) {
+      return refuse(Verdict::kOutOfSequence, outlet);
+    }
+    return Verdict::kTaken;
+  }
+  if (ahead > 0)
+    return has_sent_nak_ ? Verdict::kOutOfSequence : refuse(Verdict::kOutOfSequence, outlet);
+  if (ahead < 0) {
+    owes_ack_ = true;
+    return Verdict::kDuplicate;
+  }
+  has_sent_nak_ = false;
+  return Verdict::kTaken;
+}
+
+Verdict Responder::check_request(const wire::RocePacket& packet) const {
+  const bool starts = wire::starts_write(packet.op);
+  if (!wire::is_write(packet.op) || starts != (remaining_ == 0)) return Verdict::kInvalidRequest;
+
+  const size_t bytes = packet.payload.size();
+  const uint32_t left = starts ? packet.message_bytes : remaining_;
+  const bool has_right_length = wire::ends_write(packet.op)
+                                    ? bytes == left && bytes <= terms_.path_mtu
+                                    : bytes == terms_.path_mtu && bytes < left;
+  if (!has_right_length || packet.pad != wire::pad_for(bytes)) return Verdict::kInvalidRequest;
+
+  if (!starts || left == 0) return Verdict::kTaken;
+  const uint64_t offset = packet.address - wire::kLaneAddress;
+  const bool is_within = offset < region_.size() && left <= region_.size() - offset;
+  return packet.key == terms_.key && is_within ? Verdict::kTaken : Verdict::kAccessError;
+}
+
+Verdict Responder::refuse(Verdict why, Outlet& outlet) {
+  if (!terms_.is_reliable()) {
+    remaining_ = 0;
+    return why;
+  }
+  uint8_t syndrome = wire::kSequenceError;
+  if (why == Verdict::kNotReady) syndrome = wire::kNotReady | kRetryIn160Microseconds;
+  if (why == Verdict::kInvalidRequest) syndrome = wire::kInvalidRequest;
+  if (why == Verdict::kAccessError) syndrome = wire::kAccessError;
+  has_sent_nak_ = true;
+  answer(syndrome, expected_, outlet);
+  return why;
+}
+
+// A NAK acknowledges all before it, too.
+void Responder::answer(uint8_t syndrome, uint32_t psn, Outlet& outlet) {
+  owes_ack_ = false;
+  outlet.send({.service = terms_.service,
+               .op = wire::RoceOp::kAcknowledge,
+               .syndrome = syndrome,
+               .queue_pair = terms_.peer,
+               .psn = psn & wire::kMask24,
+               .msn = messages_ & wire::kMask24},
+              {}, {}, {});
+}
+
+}  // namespace weir::roce

@@ -1,0 +1,14 @@
+// The `roce` keys of the switch file.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace weir::roce {
+
+struct Settings {
+  std::optional<uint8_t> dscp;  // Of results and ACKs. With none, each rank's own.
+  uint8_t cnp_dscp = 48;
+};
+
+}  // namespace weir::roce

@@ -1,0 +1,77 @@
+// A switch's queue pairs, as its cores find them: by a packet's number, or by a tree's child.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/aggregate/tree_table.hpp"
+#include "dataplane/roce/queue_pair.hpp"
+
+namespace weir::roce {
+
+// Between one child and one lane.
+struct Connection {
+  explicit Connection(const Terms& terms) : queue_pair(terms) {}
+
+  // Fixed before it is published.
+  uint32_t number = 0;
+  wire::Path seat;  // The child's path for UDP.
+  wire::Ipv4 peer;
+  uint8_t traffic_class = 0;
+
+  // Only for the lane's core.
+  QueuePair queue_pair;
+  wire::Path path;            // By which the peer's first packet came.
+  bool is_heard = false;      // Until then, nothing is sent to it.
+  bool is_marked = false;     // The message that is coming in.
+  bool is_congested = false;  // A CNP has come since the last result.
+  bool is_touched = false;    // It is listed for the next flush.
+  bool is_timed = false;      // It is listed for its deadline.
+};
+
+// Of one tree, for each child and then each lane.
+struct TreeConnections {
+  uint16_t lanes = 0;
+  std::vector<std::atomic<Connection*>> connections;
+};
+
+// The control plane writes and every core reads. What was withdrawn stays valid until the cores
+// have passed an RCU grace period.
+class Table {
+ public:
+  static constexpr uint32_t kCapacity = 1 << 14;
+
+  // A number has its place in the table, its lane, and a generation that makes it unlike the last
+  // few at that place. It is never one of InfiniBand's own.
+  static constexpr uint32_t number_for(uint32_t serial, uint16_t lane) {
+    return (serial / kCapacity % 14 + 1) << 20 | uint32_t{lane} << 14 | serial % kCapacity;
+  }
+  static constexpr uint16_t lane_of(uint32_t number) { return number >> 14 & 63; }
+  static_assert(wire::kMaxLanes <= 64);
+
+  Connection* find(uint32_t number) const {
+    Connection* const found = by_place[number % kCapacity].load(std::memory_order_acquire);
+    return found != nullptr && found->number == number ? found : nullptr;
+  }
+
+  // For a datagram that `lane` sends along the path. A header's tree and child may be another
+  // aggregator's numbers, so the path decides.
+  Connection* find(const wire::Header& header, uint16_t lane, const wire::Path& path) const {
+    const TreeConnections* const tree =
+        by_tree[header.tree % by_tree.size()].load(std::memory_order_acquire);
+    if (tree == nullptr) [[likely]] {
+      return nullptr;
+    }
+    const size_t index = size_t{header.child} * tree->lanes + lane;
+    if (lane >= tree->lanes || index >= tree->connections.size()) return nullptr;
+    Connection* const found = tree->connections[index].load(std::memory_order_acquire);
+    return found != nullptr && found->seat.remote == path.remote ? found : nullptr;
+  }
+
+  std::array<std::atomic<Connection*>, kCapacity> by_place{};
+  std::array<std::atomic<TreeConnections*>, aggregate::TreeTable::kCapacity> by_tree{};
+};
+
+}  // namespace weir::roce

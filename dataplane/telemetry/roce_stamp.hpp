@@ -1,0 +1,61 @@
+// The worst-hop record of Weir's own RoCE packets, which has to keep their ICRC right.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dataplane/telemetry/segment.hpp"
+#include "dataplane/wire/roce_connect.hpp"
+
+namespace weir::telemetry {
+
+inline bool is_roce(const Segment& segment) {
+  return segment.is_udp && segment.destination_port() == wire::kRocePort;
+}
+
+// Puts this hop into the first packet of a contribution or result that has met none worse, and
+// leaves all other RoCE traffic alone. A wrong ICRC stays wrong.
+inline void stamp_roce(const Segment& segment, uint16_t first_port, const wire::Telemetry& hop) {
+  constexpr uint32_t kLongestStart = wire::kRoceOverheadBytes - wire::kIcrcBytes;
+  constexpr uint16_t kFirstPortOfNics = 0xc000;
+  std::byte* const ip = segment.frame + segment.ip;
+  if (segment.end < segment.ip + kLongestStart + sizeof(wire::Header) ||
+      segment.payload != segment.ip + wire::roce_layout::kBth) {
+    return;
+  }
+  const auto op =
+      static_cast<wire::RoceOp>(wire::load<uint8_t>(segment.frame + segment.payload) & ~0x20);
+  if (!wire::starts_write(op)) return;
+  const bool goes_down = uint32_t{segment.source_port()} - first_port < wire::kMaxLanes &&
+                         segment.source_port() < kFirstPortOfNics;
+  const uint32_t start = wire::kIcrcHeadersBytes + wire::extension_bytes(op) +
+                         (goes_down ? sizeof(wire::RingPrefix) : 0);
+  const uint32_t field = start + offsetof(wire::Header, telemetry);
+  const uint32_t after = segment.ip_length() - wire::kIcrcBytes - field - sizeof hop;
+  const auto address = __builtin_bswap64(wire::load<uint64_t>(ip + wire::kIcrcHeadersBytes));
+  if (segment.end < segment.ip + start + sizeof(wire::Header) || after > wire::kMaxCrcSkip ||
+      after % 4 != 0 || !(goes_down || (address == wire::kLaneAddress && segment.is_whole()))) {
+    return;
+  }
+  const auto preamble = wire::load<wire::Preamble>(ip + start);
+  const auto old = wire::load<wire::Telemetry>(ip + field);
+  if (preamble.magic != wire::kMagic || preamble.version != wire::kVersion ||
+      preamble.type != (goes_down ? wire::Type::kResult : wire::Type::kContribution) ||
+      !wire::is_worse(hop, old)) {
+    return;
+  }
+  wire::store(ip + field, hop);
+
+  // Going down, the ICRC may be shared with other frames, and the prefix takes the difference.
+  const wire::Crc& crc = wire::crc();
+  const uint32_t change = crc.update(0, wire::bytes_of(old)) ^ crc.update(0, wire::bytes_of(hop));
+  const uint32_t word = goes_down ? start - sizeof(wire::RingPrefix::balance)
+                                  : segment.ip_length() - wire::kIcrcBytes;
+  const auto old_word = wire::load<uint32_t>(ip + word);
+  const uint32_t new_word =
+      old_word ^ crc.skip(change, static_cast<int32_t>(word - field - sizeof hop));
+  wire::store(ip + word, new_word);
+  segment.mend_checksum(wire::sum_words(old) + old_word, wire::sum_words(hop) + new_word);
+}
+
+}  // namespace weir::telemetry
