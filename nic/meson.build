@@ -31,13 +31,25 @@ import('pkgconfig').generate(libweir,
   description: 'Collectives through a Weir switch',
 )
 
+modules = {}
 if dpdk.found() and not get_option('dpdk_transport').disabled()
   dpdk_transport_sources = files(
     'transport/dpdk/eal.cpp', 'transport/dpdk/ethdev.cpp', 'transport/dpdk/memif.cpp',
     'transport/dpdk/memif_control.cpp', 'transport/dpdk/module.cpp', 'transport/dpdk/station.cpp',
   )
-  subdir('weir')
+  modules += {'dpdk': [dpdk_transport_sources, dpdk]}
 endif
+# libibverbs 1.11 is rdma-core 32, the first to tell a GID's type.
+ibverbs = dependency('libibverbs', version: '>= 1.11', include_type: 'system',
+  required: get_option('verbs_transport'))
+if ibverbs.found()
+  modules += {'verbs': [
+    files('transport/udp.cpp', 'transport/verbs/module.cpp', 'transport/verbs/port.cpp',
+      'transport/verbs/queue_pair.cpp', 'transport/verbs/seat.cpp'),
+    ibverbs,
+  ]}
+endif
+subdir('weir')
 
 if get_option('wheel')
   subdir('python')

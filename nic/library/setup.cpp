@@ -88,10 +88,8 @@ TransportRequest::Kind parse_kind(const Variable& variable) {
   if (name.empty()) return TransportRequest::Kind::kAny;
   if (name == "udp") return TransportRequest::Kind::kUdp;
   if (name == "dpdk") return TransportRequest::Kind::kDpdk;
-  if (name == "verbs") {
-    throw Error(WEIR_ERR_TRANSPORT, "this build of Weir has no verbs transport; use udp or dpdk");
-  }
-  variable.reject("the transports are udp and dpdk");
+  if (name == "verbs") return TransportRequest::Kind::kVerbs;
+  variable.reject("the transports are udp, dpdk and verbs");
 }
 
 Balance parse_balance(const Variable& variable) {
@@ -133,6 +131,27 @@ std::optional<EthdevAddress> parse_ethdev() {
   }
   if (const Variable mtu{"WEIR_DPDK_MTU"}) ethdev.mtu = mtu.integer(576, 9216);
   return ethdev;
+}
+
+VerbsSettings parse_verbs() {
+  VerbsSettings verbs;
+  const Variable devices("WEIR_IB_HCA");
+  for (std::string_view rest = devices.text(); !rest.empty();) {
+    const std::string_view item = trim(rest.substr(0, rest.find(',')));
+    const size_t colon = item.find(':');
+    if (item.empty() || colon == 0 || item.find_first_of("^= ") != std::string_view::npos) {
+      devices.reject("it should list devices by their whole names, as in mlx5_0,mlx5_1:2");
+    }
+    const long port = colon == item.npos ? 0 : devices.integer(item.substr(colon + 1), 1, 255);
+    verbs.ports.push_back({std::string(item.substr(0, colon)), static_cast<uint8_t>(port)});
+    rest.remove_prefix(std::min(rest.find(','), rest.size() - 1) + 1);
+  }
+  if (const Variable index{"WEIR_IB_GID_INDEX"}) verbs.gid_index = index.integer(0, 255);
+  if (const Variable value{"WEIR_IB_TC"}) verbs.traffic_class = value.integer(0, 255);
+  const Variable type("WEIR_IB_QP_TYPE");
+  verbs.is_reliable = type.lowercase() != "uc";
+  if (type && verbs.is_reliable && type.lowercase() != "rc") type.reject("it should be rc or uc");
+  return verbs;
 }
 
 Duration parse_timeout(double seconds) {
@@ -188,7 +207,9 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
   setup.settings.quorum = job_quorum(options.quorum, setup.settings);
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
   setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", options.switches));
-  if (setup.transport.kind != TransportRequest::Kind::kUdp) {
+  if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
+    setup.transport.verbs = parse_verbs();
+  } else if (setup.transport.kind != TransportRequest::Kind::kUdp) {
     // The port on offer leads to the environment's switch, and to no other.
     if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
         setup.transport.kind == TransportRequest::Kind::kDpdk) {

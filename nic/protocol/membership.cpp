@@ -223,6 +223,7 @@ bool Membership::send_message(Link& link, wire::Heartbeat news) const {
   };
   if (state_ == State::kAborting) return send(wire::abort_for(nonce, failure_));
   if (state_ != State::kJoining) {
+    if (has_seat()) link.prepare(endpoint(), admit_);
     news.is_lingering = state_ == State::kLingering ? 1 : 0;
     news.leaving = state_ == State::kLeaving ? farewell_ : 0;
     news.nonce = nonce;

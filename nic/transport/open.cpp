@@ -49,6 +49,11 @@ std::unique_ptr<Transport> open_module(std::string_view name, const TransportReq
 std::unique_ptr<Transport> open_transport(const TransportRequest& request,
                                           std::string& passed_over) {
   using Kind = TransportRequest::Kind;
+  if (request.kind == Kind::kVerbs) {
+    std::string reason;
+    if (auto transport = open_module("verbs", request, reason)) return transport;
+    throw Error(WEIR_ERR_TRANSPORT, "the verbs transport cannot start: " + reason);
+  }
   const bool is_asked = request.kind == Kind::kDpdk || request.ethdev;
   if (request.kind != Kind::kUdp && (is_asked || request.memif)) {
     if (auto transport = open_module("dpdk", request, passed_over)) return transport;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,13 +62,26 @@ struct EthdevAddress {
   bool operator==(const EthdevAddress&) const = default;
 };
 
+struct VerbsSettings {
+  struct Port {
+    std::string device;
+    uint8_t port = 0;  // 0 for any.
+  };
+
+  std::vector<Port> ports;  // With none, any.
+  std::optional<uint8_t> gid_index;
+  uint8_t traffic_class = 0;
+  bool is_reliable = true;
+};
+
 struct TransportRequest {
-  enum class Kind : uint8_t { kAny, kUdp, kDpdk };
+  enum class Kind : uint8_t { kAny, kUdp, kDpdk, kVerbs };
 
   Kind kind = Kind::kAny;
   std::vector<wire::Endpoint> switches;
   std::optional<MemifAddress> memif;
   std::optional<EthdevAddress> ethdev;
+  VerbsSettings verbs;
 };
 
 // What a transport's module exports, as weir_transport_module. It must come from the same build as
@@ -76,5 +90,15 @@ struct TransportModule {
   const char* version;
   Transport* (*open)(const TransportRequest& request, std::string& reason);
 };
+
+template <typename Kind>
+Transport* open_or_explain(const TransportRequest& request, std::string& reason) {
+  try {
+    return new Kind(request);
+  } catch (const std::exception& error) {
+    reason = error.what();
+    return nullptr;
+  }
+}
 
 }  // namespace weir::host

@@ -179,7 +179,8 @@ size_t Socket::receive(std::span<std::byte> buffers, Receiver& receiver) {
 
 class UdpTransport final : public Transport {
  public:
-  explicit UdpTransport(const std::vector<wire::Endpoint>& switches) {
+  UdpTransport(const std::vector<wire::Endpoint>& switches, int other_descriptor)
+      : other_descriptor_(other_descriptor) {
     for (const wire::Endpoint& each : switches) sockets_.try_emplace(each.address);
   }
 
@@ -201,6 +202,7 @@ class UdpTransport final : public Transport {
 
   void sleep(Duration span) override {
     watch();
+    watched_.push_back({other_descriptor_, POLLIN, 0});
     doorbell_.sleep(watched_, span);
     for (auto& [address, socket] : sockets_) socket.forget_fullness();
   }
@@ -225,6 +227,7 @@ class UdpTransport final : public Transport {
     for (const auto& [address, socket] : sockets_) watched_.push_back(socket.interest());
   }
 
+  const int other_descriptor_;
   std::map<wire::Ipv4, Socket> sockets_;
   std::unique_ptr<Buffers> buffers_ = std::make_unique_for_overwrite<Buffers>();
   std::vector<pollfd> watched_;
@@ -233,8 +236,9 @@ class UdpTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> open_udp(const std::vector<wire::Endpoint>& switches) {
-  return std::make_unique<UdpTransport>(switches);
+std::unique_ptr<Transport> open_udp(const std::vector<wire::Endpoint>& switches,
+                                    int other_descriptor) {
+  return std::make_unique<UdpTransport>(switches, other_descriptor);
 }
 
 }  // namespace weir::host

@@ -8,6 +8,8 @@
 
 namespace weir::host {
 
-std::unique_ptr<Transport> open_udp(const std::vector<wire::Endpoint>& switches);
+// Its sleep also ends when `other_descriptor` is readable.
+std::unique_ptr<Transport> open_udp(const std::vector<wire::Endpoint>& switches,
+                                    int other_descriptor = -1);
 
 }  // namespace weir::host

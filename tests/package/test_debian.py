@@ -60,6 +60,12 @@ def test_it_runs_an_allreduce_with_its_source_gone(installed, run, transport):
     assert {result["out_of_place"]["wrong"] for result in results} == {0}
 
 
+def test_its_verbs_transport_loads_and_looks_for_devices(installed, run):
+    command = ["weir", "run", "-n", 1, "--", "weir", "bench", "barrier"]
+    env = {"WEIR_TRANSPORT": "verbs", "WEIR_IB_HCA": "absent0"}
+    assert "weir doctor --roce" in run(*command, cwd="/", env=env, status=1).stderr
+
+
 def test_a_c_program_builds_and_runs_against_it(installed, compile_c, run):
     program = compile_c(Path(__file__).with_name("sum.c"))
     assert run("weir", "run", "-n", 3, "--", program).stdout == "sum 6\n" * 3

@@ -60,10 +60,13 @@ def test_one_typed_wheel_serves_every_python(wheel):
     assert any(name.endswith("weir/py.typed") for name in zipfile.ZipFile(wheel).namelist())
 
 
-def test_the_wheel_has_both_transports(wheel, processes, run, tmp_path):
+def test_the_wheel_has_every_transport(wheel, processes, run, tmp_path):
     python = install(processes, tmp_path / "venv", "--no-index", wheel)
     assert run_sum(run, python).stdout == "dpdk 6.0\n" * 3
     assert run_sum(run, python, env={"WEIR_TRANSPORT": "udp"}).stdout == "udp 6.0\n" * 3
+    # Only the module itself looks for devices.
+    verbs = {"WEIR_TRANSPORT": "verbs", "WEIR_IB_HCA": "absent0"}
+    assert "weir doctor --roce" in run_sum(run, python, env=verbs, status=1).stderr
 
 
 def test_the_wheel_runs_where_libsodium_and_dpdk_do_not_load(wheel, processes, run, tmp_path):

@@ -5,6 +5,7 @@
 
 #include "tools/doctor/checks.hpp"
 #include "tools/doctor/path.hpp"
+#include "tools/doctor/roce.hpp"
 #include "tools/weir/commands.hpp"
 
 namespace weir::tools {
@@ -13,6 +14,7 @@ namespace {
 struct Options {
   std::string switches;
   std::string file;
+  bool roce = false;
   bool json = false;
 };
 
@@ -45,7 +47,12 @@ int run(const Options& options) {
   add(doctor::check_cpus(machine, planned));
   add(doctor::check_numa(machine, planned));
   add(doctor::check_socket_buffers(machine));
-  for (const doctor::Target& target : targets) add(doctor::check_path(target));
+  if (options.roce) add(doctor::check_roce(machine));
+  for (const doctor::Target& target : targets) {
+    const doctor::Findings path = doctor::check_path(target);
+    add(path);
+    if (options.roce && !has_failure(path)) add({doctor::check_roce_exchange(target)});
+  }
 
   std::cout << (options.json ? to_json(findings) : to_text(findings));
   return has_failure(findings) ? kExitFailure : 0;
@@ -63,6 +70,8 @@ Command doctor_command() {
               {"-s,--switch", "HOST[:PORT]", "Probe the path to this switch; else to WEIR_SWITCH",
                &options->switches},
               {"-c,--config", "FILE", "Check the machine against this switch file", &options->file},
+              {"--roce", "", "Also check RDMA ports, and sum through the switch by verbs",
+               &options->roce},
               {"--json", "", "Print the findings as JSON", &options->json},
           },
       .run = [options](const auto&) { return run(*options); },

@@ -92,17 +92,8 @@ class DpdkTransport final : public Transport {
   std::vector<pollfd> watched_;
 };
 
-Transport* open(const TransportRequest& request, std::string& reason) {
-  try {
-    return new DpdkTransport(request);
-  } catch (const std::exception& error) {
-    reason = error.what();
-    return nullptr;
-  }
-}
-
 }  // namespace
 }  // namespace weir::host
 
-extern "C" WEIR_API const weir::host::TransportModule weir_transport_module{WEIR_VERSION,
-                                                                            weir::host::open};
+extern "C" WEIR_API const weir::host::TransportModule weir_transport_module{
+    WEIR_VERSION, weir::host::open_or_explain<weir::host::DpdkTransport>};

@@ -7,6 +7,8 @@
 
 #include <fstream>
 
+#include "tools/doctor/roce.hpp"
+
 namespace weir::doctor {
 namespace {
 
@@ -140,6 +142,42 @@ TEST_F(Checks, SmallSocketBuffersWarn) {
   EXPECT_THAT(check_socket_buffers(machine), ElementsAre(is(Level::kWarning, "208KiB", "sysctl")));
   write("/proc/sys/net/core/rmem_max", "8388608");
   EXPECT_THAT(check_socket_buffers(machine), ElementsAre(is(Level::kOk, "8MiB")));
+}
+
+TEST_F(Checks, RoceNeedsAnActivePortWithAnIpv4GidOfVersion2) {
+  Adapter adapter{false, {{"rx_prio3_pause", 0}, {"rx_discards_phy", 0}, {"rx_packets", 9}}};
+  const auto findings = [&] {
+    return check_roce(Machine(root), [&](const std::string&) { return adapter; });
+  };
+  EXPECT_THAT(findings(), Contains(is(Level::kFailure, "no RDMA device", "modprobe")));
+  const std::string port = "/sys/class/infiniband/mlx5_0/ports/1";
+  write(port + "/link_layer", "Ethernet");
+  write(port + "/state", "1: DOWN");
+  EXPECT_THAT(findings(), Contains(is(Level::kFailure, "mlx5_0:1 is down")));
+  write(port + "/state", "4: ACTIVE");
+  const auto add_gid = [&](const std::string& index, const std::string& gid, const char* type) {
+    write(port + "/gids/" + index, gid);
+    write(port + "/gid_attrs/types/" + index, type);
+    write(port + "/gid_attrs/ndevs/" + index, "ens1");
+  };
+  add_gid("1", "fe80:0000:0000:0000:0000:00ff:fe00:0001", "RoCE v2");
+  add_gid("2", "0000:0000:0000:0000:0000:ffff:0a00:0002", "IB/RoCE v1");
+  EXPECT_THAT(findings(), Contains(is(Level::kFailure, "no GID", "IPv4 address")));
+  add_gid("3", "0000:0000:0000:0000:0000:ffff:0a00:0002", "RoCE v2");
+  write("/sys/class/net/ens1/mtu", "4200");
+  EXPECT_THAT(findings(), AllOf(Each(Field(&Finding::level, Level::kOk)),
+                                Contains(is(Level::kOk, "GID 3 for RoCEv2: 10.0.0.2 on ens1"))));
+
+  write("/sys/class/net/ens1/mtu", "1500");
+  write(port + "/hw_counters/packet_seq_err", "7");
+  write("/proc/self/status", "CapEff:\t0");
+  write("/proc/self/limits", "Max locked memory         65536        65536        bytes");
+  adapter.counters = {{"rx_prio3_pause", 12}, {"rx_discards_phy", 5}};
+  EXPECT_THAT(findings(),
+              ElementsAre(is(Level::kOk, "GID 3"), is(Level::kWarning, "up to 1024", "mtu 4200"),
+                          is(Level::kWarning, "rx_prio3_pause 12", "ethtool -A ens1"),
+                          is(Level::kWarning, "packet_seq_err 7, rx_discards_phy 5"),
+                          is(Level::kWarning, "64 KiB", "memlock")));
 }
 
 }  // namespace

@@ -1,0 +1,140 @@
+#include "nic/transport/verbs/seat.hpp"
+
+#include <bit>
+
+#include "dataplane/wire/text.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+using Answer = wire::Connected::Answer;
+
+constexpr Duration kRetryInterval = 25ms;
+// Less than a join's own patience with a silent switch, which would know less of the cause.
+constexpr Duration kPatience = 8s;
+
+}  // namespace
+
+Seat::Seat(const Port& port, const QueuePair::Shape& shape, const wire::Endpoint& parent,
+           const wire::Admit& terms, Time now)
+    : port_(port),
+      shape_(shape),
+      parent_(parent),
+      terms_(terms),
+      give_up_at_(now + kPatience),
+      lanes_(terms.lanes) {}
+
+std::string Seat::describe() const {
+  if (state_ != State::kConnected) return "UDP to " + to_string(parent_);
+  const QueuePair* const first = lanes_.front().queue_pair.get();
+  return concat(port_.describe(), " to ", to_string(parent_.address),
+                first != nullptr ? concat(", path MTU ", first->path_mtu()) : "");
+}
+
+void Seat::on_answer(const wire::Connected& answer) {
+  if (answer.lane >= lanes_.size()) return;
+  Lane& lane = lanes_[answer.lane];
+  if (!lane.queue_pair || lane.queue_pair->is_connected() || answer.attempt != lane.attempt) return;
+  was_answered_ = true;
+  if (answer.answer == Answer::kPortHasNoRoce) {
+    return stop(State::kWithoutRoce,
+                "its port is a kernel socket, which cannot carry RoCE; use a device or interface "
+                "port, or WEIR_TRANSPORT=udp");
+  }
+  if (answer.answer == Answer::kNoQueuePairLeft) return on_error("it has no queue pair left");
+  if (answer.answer != Answer::kYes || !std::has_single_bit(answer.path_mtu) ||
+      answer.path_mtu < wire::kMinPathMtu || answer.path_mtu > port_.path_mtu) {
+    return on_error("it does not agree to this rank's queue pair");
+  }
+  try {
+    lane.queue_pair->connect(parent_.address, answer);
+    lane.due = {};
+  } catch (const Error& error) {
+    lane.queue_pair.reset();
+    on_error(error.what());
+  }
+}
+
+// Once it has worked, the cause may be a link that will come back.
+void Seat::on_error(const std::string& reason) {
+  if (state_ == State::kConnecting) stop(State::kFailed, reason);
+}
+
+void Seat::stop(State state, const std::string& reason) {
+  state_ = state;
+  failure_ = concat("no RoCE to the switch at ", to_string(parent_), ": ", reason);
+  lanes_.clear();
+  is_unsettled_ = false;
+}
+
+void Seat::advance(Link& udp, Time now) {
+  bool all_work = true;
+  try {
+    for (size_t index = 0; index < lanes_.size(); ++index) all_work &= advance(index, udp, now);
+  } catch (const Error& error) {
+    return on_error(error.what());
+  }
+  is_unsettled_ = !all_work;
+  if (state_ != State::kConnecting) return;
+  if (all_work) {
+    state_ = State::kConnected;
+  } else if (now >= give_up_at_) {
+    on_error(explain_silence());
+  }
+}
+
+bool Seat::advance(uint16_t index, Link& udp, Time now) {
+  Lane& lane = lanes_[index];
+  if (lane.queue_pair && lane.queue_pair->failure() != nullptr) lane.queue_pair.reset();
+  if (lane.queue_pair && lane.queue_pair->has_heard()) return true;
+  if (now < lane.due) return false;
+  lane.due = now + kRetryInterval;
+  if (!lane.queue_pair) {
+    ++lane.attempt;
+    lane.queue_pair = std::make_unique<QueuePair>(port_, shape_);
+  }
+  if (lane.queue_pair->is_connected()) {
+    const Packet probe;
+    lane.queue_pair->send({&probe, 1});
+  } else {
+    wire::Connect request = lane.queue_pair->request();
+    request.lane = index;
+    request.nonce = terms_.nonce;
+    request.attempt = lane.attempt;
+    udp.send_one(parent_, {wire::bytes_of(request), {}});
+  }
+  return false;
+}
+
+std::string Seat::explain_silence() const {
+  if (!was_answered_)
+    return concat("it did not answer a request to connect in ", in_seconds(kPatience));
+  return concat("UDP gets through, but nothing came back on ", port_.describe(), " in ",
+                in_seconds(kPatience), "; UDP port ", wire::kRocePort,
+                " must reach the switch and return (see its 'show drops')");
+}
+
+size_t Seat::send(uint16_t lane, std::span<const Packet> packets) {
+  QueuePair* const queue_pair = lane < lanes_.size() ? lanes_[lane].queue_pair.get() : nullptr;
+  return queue_pair != nullptr && queue_pair->has_heard() ? queue_pair->send(packets) : 0;
+}
+
+size_t Seat::receive(Receiver& receiver) {
+  size_t count = 0;
+  for (const Lane& lane : lanes_) {
+    if (!lane.queue_pair) continue;
+    count += lane.queue_pair->receive(receiver);
+    is_unsettled_ |= lane.queue_pair->failure() != nullptr;
+  }
+  return count;
+}
+
+bool Seat::arm() {
+  bool armed_any = false;
+  for (const Lane& lane : lanes_) armed_any |= lane.queue_pair && lane.queue_pair->arm();
+  return armed_any;
+}
+
+}  // namespace weir::host::verbs
