@@ -1,6 +1,7 @@
 // Loads a switch, or dpdk-testpmd, through its memif ports, and prints the rate as JSON.
 //
 //   memif_load aggregate SOCKET SECONDS CHUNK_BYTES   four ranks, and their sums
+//   memif_load rc|uc     SOCKET SECONDS CHUNK_BYTES   the same over RoCE
 //   memif_load reflect   SOCKET SECONDS CHUNK_BYTES   the same frames, sent back as they are
 //   memif_load forward   SOCKET SECONDS STATIONS      64-byte frames between two ports
 //   memif_load int       SOCKET SECONDS FRAME_BYTES   INT frames, which must gain a record
@@ -18,7 +19,7 @@
 #include "dataplane/pipeline/prefetch.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/dataplane/pipeline/int_frame.hpp"
-#include "tests/dataplane/pipeline/scripted_rank.hpp"
+#include "tests/dataplane/pipeline/scripted_nic.hpp"
 
 namespace weir::test {
 namespace {
@@ -29,6 +30,7 @@ using host::Device;
 
 constexpr uint16_t kRanks = 4;
 constexpr uint32_t kRingSlots = 256;  // After so many frames, every buffer holds an earlier one.
+constexpr uint32_t kCheckEvery = 509;
 constexpr Duration kWarmUp = 300ms;
 
 // One port's frames: sent while few enough are under way, and counted as they come.
@@ -106,9 +108,56 @@ void join(std::vector<Stream>& streams, std::vector<ScriptedRank>& ranks) {
   }
 }
 
+void connect(Stream& stream, ScriptedNic& nic) {
+  for (const Time deadline = Clock::now() + 10s; !nic.is_connected();) {
+    if (Clock::now() > deadline) throw std::runtime_error("the switch connected no queue pair");
+    stream.send(1, [&](std::byte* frame) { return nic.write_connect(frame); });
+    std::this_thread::sleep_for(2ms);
+    stream.receive([&](wire::Bytes frame) { nic.hear(frame); });
+  }
+}
+
+void write_gradients(const std::string& socket, Duration span, uint16_t chunk_bytes,
+                     wire::Service service) {
+  std::vector<Stream> streams;
+  std::vector<ScriptedRank> ranks;
+  std::vector<ScriptedNic> nics;
+  for (uint16_t rank = 0; rank < kRanks; ++rank) {
+    streams.emplace_back(socket, rank);
+    ranks.emplace_back(kRanks, rank, chunk_bytes);
+  }
+  join(streams, ranks);
+  for (uint16_t rank = 0; rank < kRanks; ++rank) {
+    connect(streams[rank], nics.emplace_back(ranks[rank], service));
+  }
+
+  measure(streams, span, [&] {
+    size_t work = 0;
+    for (uint16_t rank = 0; rank < kRanks; ++rank) {
+      Stream& stream = streams[rank];
+      ScriptedNic& nic = nics[rank];
+      work += stream.receive([&](wire::Bytes frame) {
+        const wire::Bytes result = nic.hear(frame);
+        if (result.empty() || stream.received++ % kCheckEvery != 0) return;
+        if (!is_sum_of(kRanks, result) ||
+            !wire::has_intact_icrc(frame.subspan(wire::link_bytes(0)))) {
+          throw std::runtime_error("a sum or its ICRC is wrong");
+        }
+      });
+      const uint32_t window = stream.device->facts().receive_packets;
+      const uint32_t wanted = window - (stream.sent - stream.received) + (nic.owes_ack() ? 1 : 0);
+      work += stream.send(wanted, [&](std::byte* frame) {
+        if (stream.sent < kRingSlots) nic.fill(frame);
+        return nic.owes_ack() ? nic.write_ack(frame)
+                              : nic.write_chunk(frame, stream.sent++, stream.received);
+      });
+    }
+    return work != 0;
+  });
+}
+
 void send_gradients(const std::string& socket, Duration span, uint16_t chunk_bytes,
                     bool are_summed) {
-  constexpr uint32_t kCheckEvery = 509;
   std::vector<Stream> streams;
   std::vector<ScriptedRank> ranks;
   for (uint16_t rank = 0; rank < kRanks; ++rank) {
@@ -186,7 +235,6 @@ void send_short_frames(const std::string& socket, Duration span, uint32_t statio
 }
 
 void send_int_frames(const std::string& socket, Duration span, uint32_t bytes, bool gain_a_record) {
-  constexpr uint32_t kCheckEvery = 509;
   constexpr uint32_t kUnderWay = 224;
   const std::array<wire::Mac, 2> stations = {{{{2, 0, 0, 0, 1, 0}}, {{2, 0, 0, 0, 1, 1}}}};
   const std::array models = {int_frame(stations[1], stations[0], bytes),
@@ -227,6 +275,9 @@ void run(const std::vector<std::string>& words) {
     send_short_frames(words[1], span, number);
   } else if (words[0] == "int" || words[0] == "plain") {
     send_int_frames(words[1], span, number, words[0] == "int");
+  } else if (words[0] == "rc" || words[0] == "uc") {
+    write_gradients(words[1], span, number,
+                    words[0] == "rc" ? wire::Service::kReliable : wire::Service::kUnreliable);
   } else {
     send_gradients(words[1], span, number, words[0] == "aggregate");
   }

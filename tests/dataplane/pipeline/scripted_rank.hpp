@@ -77,16 +77,19 @@ class ScriptedRank {
                      .chunk_bytes = join_.chunk_bytes}};
   }
 
+  wire::Path path(uint16_t lane) const {
+    const auto host = static_cast<uint8_t>(10 + join_.rank);
+    return {.local_mac = {{2, 0, 0, 0, 0, host}},
+            .remote_mac = kSwitchMac,
+            .local_address = {(kSwitchAddress.value & ~0xffU) | host},
+            .remote = {kSwitchAddress, static_cast<uint16_t>(wire::kDefaultUdpPort + lane)}};
+  }
+
   // Writes the headers before a datagram of this size, and returns where that goes.
   std::byte* address(std::byte* frame, uint16_t lane, uint32_t datagram_bytes,
                      std::optional<uint64_t> sum = std::nullopt) const {
-    const auto host = static_cast<uint8_t>(10 + join_.rank);
-    const wire::Path path{
-        .local_mac = {{2, 0, 0, 0, 0, host}},
-        .remote_mac = kSwitchMac,
-        .local_address = {(kSwitchAddress.value & ~0xffU) | host},
-        .remote = {kSwitchAddress, static_cast<uint16_t>(wire::kDefaultUdpPort + lane)}};
-    return wire::write_udp_headers(frame, path, kFirstUdpPort + join_.rank, datagram_bytes, sum);
+    return wire::write_udp_headers(frame, path(lane), kFirstUdpPort + join_.rank, datagram_bytes,
+                                   sum);
   }
 
   // These write the start of a frame, and return its length.

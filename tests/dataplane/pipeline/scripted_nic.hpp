@@ -1,0 +1,108 @@
+// The least of a RoCE NIC for a scripted rank: one queue pair, whose messages each fill one packet.
+// It does not send again, so its path must lose nothing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "dataplane/wire/roce_connect.hpp"
+#include "tests/dataplane/pipeline/scripted_rank.hpp"
+
+namespace weir::test {
+
+class ScriptedNic {
+ public:
+  static constexpr uint32_t kDatagramAt =
+      wire::link_bytes(0) + wire::kRoceOverheadBytes - wire::kIcrcBytes;
+  static constexpr uint32_t kPayloadAt = kDatagramAt + sizeof(wire::Header);
+
+  // The rank must outlive it.
+  ScriptedNic(const ScriptedRank& rank, wire::Service service)
+      : rank_(rank), service_(service), path_(rank.path(0)), payload_(rank.join().chunk_bytes) {
+    path_.remote.port = wire::kRocePort;
+    fill_payload(payload_.data(), payload_.size(), rank.join().rank);
+    payload_crc_ = wire::crc().update(0, payload_);
+  }
+
+  bool is_connected() const { return answer_.has_value(); }
+  bool owes_ack() const { return owes_ack_; }
+
+  // Takes a frame from the switch, and gives the payload if it is the next result.
+  wire::Bytes hear(wire::Bytes frame) {
+    const auto udp = wire::load<wire::UdpHeader>(&frame[kDatagramOffset - sizeof(wire::UdpHeader)]);
+    if (udp.destination_port != wire::kRocePort) {
+      const auto answer = wire::parse<wire::Connected>(frame.subspan(kDatagramOffset));
+      if (answer && !answer_) expected_ = (answer_ = answer)->first_psn;
+      return {};
+    }
+    wire::RocePacket packet;
+    if (!wire::parse_roce(frame.subspan(wire::link_bytes(0)), packet) ||
+        packet.syndrome > wire::kSyndromeCode) {
+      throw std::runtime_error("the switch sent a NAK or a bad packet");
+    }
+    owes_ack_ |= packet.wants_ack;
+    if (!wire::is_write(packet.op) || wire::psn_distance(packet.psn, expected_) != 0) return {};
+    ++expected_;
+    if (packet.payload.size() < payload_.size()) throw std::runtime_error("a result was lost");
+    return packet.payload.last(payload_.size());
+  }
+
+  // These write the start of a frame, and return its length.
+  uint32_t write_connect(std::byte* frame) const {
+    const wire::Connect request{.path_mtu = wire::kMaxPathMtu,
+                                .nonce = rank_.join().nonce,
+                                .address = path_.local_address.value,
+                                .slot_bytes = wire::kMaxPathMtu,
+                                .slots = 512,
+                                .service = service_};
+    wire::store(rank_.address(frame, 0, sizeof request), request);
+    return kDatagramOffset + sizeof request;
+  }
+
+  uint32_t write_ack(std::byte* frame) {
+    owes_ack_ = false;
+    const wire::RoceHeaders headers{
+        .op = wire::RoceOp::kAcknowledge, .queue_pair = answer_->queue_pair, .psn = expected_ - 1};
+    return finish(frame, wire::write_roce_headers(frame, path_, kSourcePort, 0, headers, 0), 0, 0);
+  }
+
+  // Into a frame that fill() has been given before.
+  uint32_t write_chunk(std::byte* frame, uint32_t index, uint32_t held) const {
+    const auto bytes = static_cast<uint32_t>(sizeof(wire::Header) + payload_.size());
+    const wire::RoceHeaders headers{.service = service_,
+                                    .op = wire::RoceOp::kWriteOnlyImmediate,
+                                    .wants_ack = service_ == wire::Service::kReliable,
+                                    .queue_pair = answer_->queue_pair,
+                                    .psn = index,
+                                    .address = wire::kLaneAddress,
+                                    .key = answer_->key,
+                                    .message_bytes = bytes,
+                                    .immediate = held};
+    wire::store(wire::write_roce_headers(frame, path_, kSourcePort, 0, headers, bytes),
+                rank_.header(0, index, held));
+    return finish(frame, frame + kPayloadAt, payload_.size(), payload_crc_);
+  }
+  void fill(std::byte* frame) const { std::ranges::copy(payload_, frame + kPayloadAt); }
+
+ private:
+  static constexpr uint16_t kSourcePort = 50000;
+
+  static uint32_t finish(std::byte* frame, std::byte* rest, uint32_t bytes, uint32_t rests_crc) {
+    const wire::Crc& crc = wire::crc();
+    const uint32_t state = crc.of_packet({frame + wire::link_bytes(0), rest});
+    wire::store(rest + bytes, ~(crc.skip(state, bytes) ^ rests_crc));
+    return rest + bytes + wire::kIcrcBytes - frame;
+  }
+
+  const ScriptedRank& rank_;
+  wire::Service service_;
+  wire::Path path_;
+  std::vector<std::byte> payload_;
+  uint32_t payload_crc_ = 0;
+  std::optional<wire::Connected> answer_;
+  uint32_t expected_ = 0;
+  bool owes_ack_ = false;
+};
+
+}  // namespace weir::test

@@ -1,0 +1,45 @@
+"""One switch core that sums RoCE packets, against the same core with UDP packets."""
+
+from collections.abc import Generator
+from functools import partial
+
+from tools.comparisons import pollers
+from tools.comparisons.aggregate import CHILDREN
+from tools.comparisons.model import Case, Comparison, Round
+
+HEADER_BYTES = 80  # Of a message, beside its chunk.
+
+
+def measure(service: str, path_mtu: int) -> Round:
+    chunk = path_mtu - HEADER_BYTES
+    roce, udp = (
+        pollers.measure_weir(pollers.Load(kind, chunk, CHILDREN), "endpoint")
+        for kind in (service, "aggregate")
+    )
+    figures = {
+        "core busy under RoCE %": 100 * roce.busy_share,
+        "core busy under UDP %": 100 * udp.busy_share,
+        "load idle under RoCE %": 100 * roce.load_idle_share,
+        "load idle under UDP %": 100 * udp.load_idle_share,
+    }
+    ours, theirs = (one.frames_per_second * chunk * 8 / 1e9 for one in (roce, udp))
+    return Round(ours, theirs, figures)
+
+
+def cases() -> Generator[Case, None, None]:
+    for path_mtu in (4096, 1024):
+        for service in ("rc", "uc"):
+            name = f"{service.upper()}, path MTU {path_mtu}"
+            yield Case(name, "Gbit/s", partial(measure, service, path_mtu))
+
+
+COMPARISON = Comparison(
+    summary="Gradients into one core from 4 children as RoCE packets, against UDP packets",
+    peer="UDP",
+    target=0.7,
+    cases=cases,
+    note="The ports are Weir's memif and the packets generated, with the same chunks on both "
+    "sides. The switch checks every ICRC and gives every result one, and on RC acknowledges and is "
+    "acknowledged. The UDP packets have no checksums to check or compute. " + pollers.memory_note(),
+    test_targets=pollers.TARGETS,
+)
