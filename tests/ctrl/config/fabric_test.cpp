@@ -37,8 +37,9 @@ jobs:
   EXPECT_FALSE(fabric.nodes[3].aggregates());
   EXPECT_THAT(fabric.links[0], testing::FieldsAre(ElementsAre(1, 0), 100'000'000'000, 1500, _, _));
   EXPECT_THAT(fabric.links[1], testing::FieldsAre(ElementsAre(2, 0), 0, 9000, _, _));
-  EXPECT_THAT(fabric.job("ResNet"), testing::FieldsAre("resnet", ElementsAre(1, 1), ElementsAre(2),
-                                                       ElementsAre(15'000'000, 1024), 1, false));
+  EXPECT_THAT(fabric.job("ResNet"),
+              testing::FieldsAre("resnet", ElementsAre(1, 1), ElementsAre(2),
+                                 ElementsAre(15'000'000, 1024), 1, false, false));
   EXPECT_THAT(fabric.job("bert").roots, ElementsAre(0, 2));
   EXPECT_THAT(refusal([&] { fabric.job("brt"); }), HasSubstr("did you mean 'bert'"));
 }
@@ -110,7 +111,7 @@ TEST(FabricFile, HoldsTenThousandHostsOnTwoRails) {
   EXPECT_EQ(fabric.nodes[fabric.job("j").workers.back()].name, "server9999");
 }
 
-TEST(Fabric, RanksMayBeCountedByHost) {
+TEST(FabricFile, RanksMayBeCountedByHost) {
   const std::string start = "version: 1\nnodes: {a: {role: host}, b: {role: host}}\njobs: ";
   const Fabric fabric = parse_fabric("f", start + "{j: {workers: [b, a], ranks_per_host: [2, 1]}}");
   EXPECT_EQ(fabric.jobs[0].workers, (std::vector<Fabric::NodeId>{1, 1, 0}));
