@@ -1,11 +1,17 @@
 highway = dependency('libhwy', version: '>= 1.0.3', include_type: 'system')
 
+# A fused multiply-add rounds differently, and only some processors have one.
+reduce_arguments = ['-ffp-contract=off']
+# Also in a build that is otherwise quick to compile: these are the bits that must not differ.
+if get_option('b_sanitize') == 'none'
+  reduce_arguments += '-O3'
+endif
+
 reduce = declare_dependency(
   include_directories: root_include,
   link_with: static_library('reduce', files('block.cpp', 'kernel.cpp'),
     include_directories: root_include,
     dependencies: highway,
-    # A fused multiply-add rounds differently, and only some processors have one.
-    cpp_args: '-ffp-contract=off',
+    cpp_args: reduce_arguments,
   ),
 )

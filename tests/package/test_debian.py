@@ -76,14 +76,15 @@ def test_it_has_the_programs_version(installed, package, run):
     assert run("weir", "--version").stdout == f"weir {version}"
 
 
-def test_systemd_accepts_the_unit(installed, run):
-    unit = re.search(r".*/weir\.service$", run("dpkg", "--listfiles", "weir").stdout, re.MULTILINE)
-    assert "weir" not in run("systemd-analyze", "verify", "--man=no", unit[0]).output
+def test_systemd_accepts_the_units(installed, run):
+    units = re.findall(r".*\.service$", run("dpkg", "--listfiles", "weir").stdout, re.MULTILINE)
+    assert sorted(Path(unit).name for unit in units) == ["weir-dpu@.service", "weir.service"]
+    assert "weir" not in run("systemd-analyze", "verify", "--man=no", *units).output
 
 
 def test_it_depends_on_the_drivers_that_dpdk_loads(package, run):
     needed = re.findall(r"[\w.+-]+", run("dpkg-deb", "--field", package, "Depends").stdout)
-    for driver in ("mempool_ring", "net_memif"):
+    for driver in ("mempool_ring", "net_af_packet"):
         owner = run("dpkg-query", "--search", f"*/librte_{driver}.so.*").stdout.split(":")[0]
         assert owner in needed
 
@@ -94,3 +95,4 @@ def test_only_removal_touches_a_running_service(package, run, tmp_path):
     for name in ("preinst", "postinst"):
         assert not re.search(r"restart|\bstop\b", scripts.get(name, ""))
     assert re.search(r'"\$1" = remove .*\n\s*deb-systemd-invoke stop', scripts["prerm"])
+    assert re.search(r'"\$1" = remove .*\n\s*systemctl stop .weir-dpu@', scripts["prerm"])

@@ -5,7 +5,7 @@
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 dry_run=false
 # The Debian package is built in another locale, and its test uses the same objects.
-export CCACHE_SLOPPINESS=locale
+export CCACHE_SLOPPINESS=locale${CCACHE_SLOPPINESS:+,$CCACHE_SLOPPINESS}
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 

@@ -2,6 +2,8 @@
 # What building Weir needs. Source it after common.sh.
 
 oldest_dpdk=22.11
+# shellcheck disable=SC2034
+test_packages=(libbenchmark-dev libgmock-dev libgtest-dev)
 
 require_recent_dpdk() {
   local version=$1 origin=$2
