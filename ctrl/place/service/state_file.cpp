@@ -5,15 +5,13 @@
 
 #include <fstream>
 
-#include "ctrl/api/checked.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/system_call.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::place {
 namespace {
-
-using api::checked;
 
 constexpr uint64_t kMagic = 0x3174'5372'6965'57;  // "WeirSt1"
 
