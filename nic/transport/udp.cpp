@@ -54,7 +54,10 @@ uint32_t route_mtu(const wire::Endpoint& remote) {
   if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     throw Error::from_errno(WEIR_ERR_SWITCH, "cannot reach the switch at " + to_string(remote));
   }
-  return get_option(probe, IPPROTO_IP, IP_MTU);
+  // An emulator or a sandbox may not say.
+  constexpr uint32_t kEthernetMtu = 1500;
+  const uint32_t mtu = get_option(probe, IPPROTO_IP, IP_MTU);
+  return mtu != 0 ? mtu : kEthernetMtu;
 }
 
 size_t size_of(const Packet& packet) { return packet.head.size() + packet.body.size(); }
