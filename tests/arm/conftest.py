@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.process import Processes
-from tests.support.tree import TOP
+from tests.support.tree import BUILD, TOP
 
 ARM_BUILD = TOP / "build-arm"
 COMPILERS_HEADERS = """algorithm array atomic chrono cmath deque filesystem fstream functional list
@@ -35,7 +35,9 @@ class Arm:
         return self.files / "usr/lib/aarch64-linux-gnu"
 
     def emulated(self, program):
-        return emulated(self.sysroot, "-E", f"LD_LIBRARY_PATH={self.libraries}", program)
+        # Its children may be x86's, and each loader passes over the other's libraries.
+        variable = f"LD_LIBRARY_PATH={self.libraries}:{BUILD}/nic"
+        return emulated(self.sysroot, "-E", variable, program)
 
     @property
     def weir(self):
