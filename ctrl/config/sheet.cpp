@@ -20,6 +20,9 @@ std::string key_of(std::string_view name) {
   return key;
 }
 
+// Not a spreadsheet's "#DIV/0!".
+bool is_comment(const std::string& cell) { return cell == "#" || cell.starts_with("# "); }
+
 std::string names_of(const Sheet::Column& column) {
   return concat(column.name, column.alias.empty() ? "" : concat(" (or ", column.alias, ")"));
 }
@@ -27,11 +30,11 @@ std::string names_of(const Sheet::Column& column) {
 }  // namespace
 
 Sheet::Sheet(std::string file, std::string_view text, std::span<const Column> columns,
-             size_t max_rows)
+             size_t max_rows, std::string_view item)
     : file_(std::move(file)), columns_(columns) {
   find_header(text);
   check_header();
-  read_rows(text, max_rows);
+  read_rows(text, max_rows, item);
   find_decimal_mark();
 }
 
@@ -91,13 +94,13 @@ void Sheet::check_header() const {
   }
 }
 
-void Sheet::read_rows(std::string_view text, size_t max_rows) {
+void Sheet::read_rows(std::string_view text, size_t max_rows, std::string_view item) {
   CsvRows rows(text, header_.separator);
   for (std::vector<std::string> cells; rows.next(cells);) {
     if (rows.ends_in_quotes()) fail(rows.row(), "a quote is never closed");
     const size_t all = cells.size();
     while (!cells.empty() && cells.back().empty()) cells.pop_back();
-    if (rows.row() <= header_.row || cells.empty() || cells[0].starts_with('#')) continue;
+    if (rows.row() <= header_.row || cells.empty() || is_comment(cells[0])) continue;
     if (cells.size() > header_.cells.size()) {
       fail(rows.row(),
            concat("it has ", cells.size(), " cells, and the header ", header_.cells.size(),
@@ -111,10 +114,11 @@ void Sheet::read_rows(std::string_view text, size_t max_rows) {
       if (place < cells.size()) row.cells[column] = std::move(cells[place]);
     }
     if (column_named(row.cells[0]) == 0) continue;  // Files were joined.
-    if (rows_.size() == max_rows) fail(row.number, concat("the most is ", max_rows, " rows"));
+    if (rows_.size() == max_rows)
+      fail(row.number, concat("a trace has at most ", max_rows, ' ', item, 's'));
     rows_.push_back(std::move(row));
   }
-  if (rows_.empty()) fail(header_.row, "nothing follows this header");
+  if (rows_.empty()) fail(header_.row, concat("no ", item, " follows this header"));
 }
 
 // The first cell that only one mark can explain decides for the file.
@@ -136,7 +140,7 @@ double Sheet::number(const Row& row, size_t column) const {
   const auto reject = [&](const std::string& cause) {
     fail(row.number, concat(known.name, ' ', quote(cell), cause));
   };
-  if (is_missing(cell)) fail(row.number, concat(known.name, " is empty"));
+  if (is_missing(cell)) fail(row.number, concat(known.name, " has no value"));
   const auto value = parse_number(cell, decimal_mark_);
   const auto otherwise = parse_number(cell, decimal_mark_ == '.' ? ',' : '.');
   if (!value) {

@@ -26,8 +26,9 @@ class Sheet {
     std::vector<std::string> cells;  // By column.
   };
 
-  // The columns must outlive it.
-  Sheet(std::string file, std::string_view text, std::span<const Column> columns, size_t max_rows);
+  // The columns must outlive it. `item` is what errors call a row, as in "job".
+  Sheet(std::string file, std::string_view text, std::span<const Column> columns, size_t max_rows,
+        std::string_view item);
 
   const std::vector<Row>& rows() const { return rows_; }  // At least one.
   bool has(size_t column) const { return header_.places[column] != kAbsent; }
@@ -50,7 +51,7 @@ class Sheet {
   size_t column_named(const std::string& name) const;
   void find_header(std::string_view text);
   void check_header() const;
-  void read_rows(std::string_view text, size_t max_rows);
+  void read_rows(std::string_view text, size_t max_rows, std::string_view item);
   void find_decimal_mark();
 
   std::string file_;

@@ -3,7 +3,6 @@ place_service = static_library('place_service',
   files(
     'codec.cpp',
     'print.cpp',
-    'replay/csv.cpp',
     'replay/trace.cpp',
     'service/client.cpp',
     'service/daemon.cpp',

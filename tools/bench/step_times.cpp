@@ -25,7 +25,7 @@ constexpr std::array<config::Sheet::Column, 3> kColumns = {
 }  // namespace
 
 StepTimes parse_step_times(const std::string& file, std::string_view text) {
-  const config::Sheet sheet(file, text, kColumns, kMaxRows);
+  const config::Sheet sheet(file, text, kColumns, kMaxRows, "step time");
   std::map<double, std::map<double, double>> by_step;
   std::map<double, double> latest;  // By worker.
   std::vector<double> spans;
