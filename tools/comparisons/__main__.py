@@ -42,7 +42,9 @@ def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
     parser.add_argument("name", metavar="NAME", choices=comparisons, help="one of those below")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--rounds", type=int, metavar="N", help="runs of each side (3)")
-    parser.add_argument("--trace", type=Path, metavar="FILE", help="the jobs, for placement")
+    parser.add_argument(
+        "--trace", type=Path, metavar="FILE", help="jobs for placement, or step times for trace"
+    )
     parser.add_argument("--main", action="store_true", help="only the case that gives the ratio")
     parser.add_argument("--no-build", action="store_true", help="install and build nothing")
     arguments = parser.parse_args()
