@@ -11,8 +11,7 @@ using Cause = wire::Lateness::Cause;
 constexpr Duration kShortestSpell = 200ms;
 constexpr uint64_t kCallsInSpell = 4;
 constexpr size_t kSpells = 5;
-// Below this, a host's scheduler explains it.
-constexpr Duration kLeastLateness = 2ms;
+constexpr Duration kLong = aggregate::Punctuality::kLong;
 
 // The lower one, so that half of the children may be late.
 template <typename T>
@@ -35,7 +34,7 @@ struct Excess {
       distances.push_back(std::chrono::abs(each - usual));
       each = std::max(each - usual, Duration());
     }
-    noise = std::max(4 * median(distances), kLeastLateness);
+    noise = 4 * median(distances);
   }
 
   std::vector<Duration> of;
@@ -49,6 +48,8 @@ StragglerWatch::Totals StragglerWatch::read(const aggregate::Punctuality& sample
   for (const aggregate::Punctuality::Child& child : samples.children()) {
     totals.start_ns.push_back(child.start_ns.get());
     totals.stream_ns.push_back(child.stream_ns.get());
+    totals.long_starts.push_back(child.long_starts.get());
+    totals.long_start_ns.push_back(child.long_start_ns.get());
   }
   return totals;
 }
@@ -94,11 +95,17 @@ StragglerWatch::Spell StragglerWatch::judge(const Totals& totals,
     const Duration late = start.of[child];
     const Duration round_trip =
         std::chrono::microseconds(samples.children()[child].round_trip_us.get());
+    // In a step of many calls, only the first shows slow compute.
+    const uint64_t long_starts = totals.long_starts[child] - before_.long_starts[child];
+    const Duration long_total(totals.long_start_ns[child] - before_.long_start_ns[child]);
+    const Duration total = late * static_cast<int64_t>(calls);
+    const Duration when_late = total / std::max<int64_t>(static_cast<int64_t>(long_starts), 1);
+    const bool is_long = 2 * long_total >= total && when_late >= kLong;
     spell[child].us = wire::to_microseconds(std::max(late, stream.of[child]));
-    if (stream.of[child] >= 2 * late + stream.noise) {
+    if (stream.of[child] >= 2 * late + std::max(stream.noise, kLong)) {
       spell[child].cause = Cause::kPath;
-    } else if (late >= std::max(start.noise, step / 10)) {
-      spell[child].cause = 2 * round_trip >= late ? Cause::kPath : Cause::kCompute;
+    } else if (is_long && late >= std::max(start.noise, step / 10)) {
+      spell[child].cause = 2 * round_trip >= when_late ? Cause::kPath : Cause::kCompute;
     }
   }
   return spell;

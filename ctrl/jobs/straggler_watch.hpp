@@ -27,6 +27,8 @@ class StragglerWatch {
     uint64_t streams = 0;
     std::vector<uint64_t> start_ns;  // By child.
     std::vector<uint64_t> stream_ns;
+    std::vector<uint64_t> long_starts;
+    std::vector<uint64_t> long_start_ns;
   };
   using Spell = std::vector<wire::Lateness>;  // By child.
 

@@ -19,8 +19,13 @@ enum class Sample : uint8_t {
 // The lane's core writes, and any thread reads.
 class Punctuality {
  public:
+  // Below this, a host's scheduler explains a delay.
+  static constexpr Duration kLong = std::chrono::milliseconds(2);
+
   struct Child {
     Counter start_ns;
+    Counter long_starts;    // Those that were late by kLong or more,
+    Counter long_start_ns;  // and by how much.
     Counter stream_ns;
     Counter round_trip_us;  // The latest that it has told.
   };
@@ -48,6 +53,9 @@ class Punctuality {
   void note(Sample sample, uint16_t child, Duration late) {
     Child& own = children_[child];
     (sample == Sample::kStart ? own.start_ns : own.stream_ns).add(late.count());
+    if (sample != Sample::kStart || late < kLong) return;
+    own.long_starts.add();
+    own.long_start_ns.add(late.count());
   }
   void note_round_trip(uint16_t child, uint32_t us) { children_[child].round_trip_us.set(us); }
 

@@ -93,6 +93,15 @@ TEST_P(Training, SlowComputeIsNamedWithItsLateness) {
   EXPECT_NEAR(ranks[kSlow]->session().latenesses().own.us, 40'000, 5'000);
 }
 
+TEST_P(Training, SlowComputeShowsInAStepOfManyCalls) {
+  compute = [this](uint16_t rank, size_t call) {
+    return call % 25 != 0 ? 0ms : jittered(rank == kSlow ? 3 * kStep : kStep);
+  };
+  plan(1000, 1);
+  run_to(1000);
+  expect_stragglers({{kSlow, Cause::kCompute}});
+}
+
 TEST_P(Training, AWholeRackCanBeLate) {
   compute = [this](uint16_t rank, size_t) { return jittered(rank >= 4 ? 2 * kStep : kStep); };
   plan(70, 2);
