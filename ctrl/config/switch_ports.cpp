@@ -59,10 +59,6 @@ void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& s
               setting,
               quote(port.device) + " is neither a PCI address, such as 0000:3b:00.0, nor a DPDK " +
                   "virtual device, such as net_tap0; a kernel interface goes under 'interface'");
-      // It unmaps its rings on another thread, with no word to the core that polls them.
-      require(!port.device.starts_with("net_memif"), setting,
-              "DPDK's memif driver crashes when its peer leaves; use the switch's own, as in "
-              "'memif: {socket: PATH, id: 0}', and make the peer the client");
       break;
     case PortKind::kInterface:
       require(!port.device.empty() && port.device.size() < IFNAMSIZ &&

@@ -39,8 +39,8 @@ rte_eth_dev_info info_of(uint16_t device) {
 
 // These carry whatever fits their buffers, yet refuse to be told of an MTU above 1500.
 bool ignores_mtu(const std::string& driver) {
-  return driver == "net_af_packet" || driver == "net_ring" || driver == "net_null" ||
-         driver == "net_pcap";
+  return driver == "net_af_packet" || driver == "net_memif" || driver == "net_ring" ||
+         driver == "net_null" || driver == "net_pcap";
 }
 
 }  // namespace
@@ -81,7 +81,9 @@ void DevicePort::configure(const DeviceSettings& settings) {
   traits_.max_mtu = enforces_mtu_ ? std::min<uint32_t>(info.max_mtu, kMaxMtu) : kMaxMtu;
   traits_.behind_kernel = traits_.driver == "net_af_packet" || traits_.driver == "net_af_xdp" ||
                           traits_.driver == "net_tap";
-  const bool has_queues = std::min(info.max_rx_queues, info.max_tx_queues) >= settings.cores;
+  // A client of the memif driver may bring fewer rings than it is offered.
+  const bool has_queues = std::min(info.max_rx_queues, info.max_tx_queues) >= settings.cores &&
+                          traits_.driver != "net_memif";
   traits_.queues = has_queues ? settings.cores : 1;
 
   rte_eth_conf conf{};
@@ -91,8 +93,11 @@ void DevicePort::configure(const DeviceSettings& settings) {
       info.tx_offload_capa & (RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_MULTI_SEGS);
   traits_.rx_checksum_offload = conf.rxmode.offloads != 0;
   traits_.sends_chains = (conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0;
-  const bool sums_udp = (conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
-  traits_.tx_checksum = sums_udp ? TxChecksum::kOffload : TxChecksum::kSoftware;
+  if ((conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0) {
+    traits_.tx_checksum = TxChecksum::kOffload;
+  } else if (traits_.driver != "net_memif") {
+    traits_.tx_checksum = TxChecksum::kSoftware;
+  }
 
   const uint64_t hashed =
       info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP);

@@ -173,11 +173,6 @@ TEST_F(SwitchFile, AFaultInAListIsFoundAtItsOwnLine) {
               HasSubstr(":6: ports.0.gateway: "));
 }
 
-TEST_F(SwitchFile, PointsFromDpdksMemifDriverToItsOwn) {
-  EXPECT_THAT(error("version: 1\nports: {m: {device: 'net_memif0,role=server'}}"),
-              HasSubstr("crashes when its peer leaves; use the switch's own"));
-}
-
 TEST(Resolve, WorksOnAConfigBuiltInCode) {
   SwitchConfig config{.name = "made", .ports = {{.name = "p", .kind = PortKind::kSocket}}};
   EXPECT_THAT(*resolve(config).management.socket, testing::EndsWith("/made.sock"));
