@@ -8,6 +8,7 @@ import pytest
 from tests.roce import frames
 from tests.roce.testbed import KERNEL, SWITCH
 from tests.support.process import wait_until
+from tests.support.tree import TOP
 
 RAIL = {"bridge": {"addresses": ["10.0.1.1/24"]}}
 # Emulated guests on a busy machine can be silent for long.
@@ -86,6 +87,18 @@ def test_a_mixed_job_is_exact_with_loss_and_messages_of_two_packets(
     assert counters["roce_out_of_sequence"] > 0
     assert (counters["roce_resent"] > 0) == (service == "rc")
     assert all(map(frames.has_right_icrc, filter(frames.is_from_a_lane, hosts[1].frames())))
+
+
+@pytest.mark.parametrize("service", ["rc", "uc"])
+def test_a_quorum_goes_on_without_a_late_rank(guests, switch_on, compile_c, service):
+    hosts = guests()
+    switch_on("a0 b0", faults={"loss": "1%"}, **PATIENT)
+    program = compile_c(TOP / "tests/e2e/ranks/quorum.c")
+    env = {"WEIR_IB_QP_TYPE": service}
+    ranks = [hosts[n % 2].spawn(program, "all", env=settings(n, 3, **env)) for n in range(3)]
+    for one in ranks:
+        assert one.wait() == 0, one
+        assert "passed on verbs" in one.output
 
 
 def test_a_job_fails_over_between_rails_and_takes_one_back(guests, switch_on, rank, shared):
