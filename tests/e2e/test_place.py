@@ -100,9 +100,7 @@ def test_a_spreadsheets_file_gives_the_same_table(run, fabric, trace, tmp_path):
     saved.write_text("\r\n".join(text), encoding="utf-8-sig")
     table = run("weir", "place", fabric, "--trace", trace(rows)).stdout
     assert [line.split()[:3] for line in table.splitlines()[1:]] == [
-        [policy, weights, "2"]
-        for policy in ("packing", "fewest-free")
-        for weights in ("none", "both")
+        [policy, weights, "2"] for policy in ("packing",) for weights in ("none", "both")
     ]
     assert run("weir", "place", fabric, "--trace", saved).stdout == table
 

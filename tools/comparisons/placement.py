@@ -47,13 +47,12 @@ class Side:
     aggregating_every: int = 1
 
 
-OURS = Side("fewest-free", "both")
+OURS = Side("packing", "both")
 # Without bandwidth, every other policy scatters jobs and does far worse.
 BLIND = Side("packing", "none")
 SPARSE = replace(OURS, link_gbit=25, aggregating_every=2)
 PAIRS = {
     "10G links, 90% load": (OURS, BLIND),
-    "  peer: the same policy, blind": (OURS, replace(OURS, weights="none")),
     "  peer: central greedy": (OURS, Side("central", "both")),
     "  peer: no aggregation term": (OURS, replace(OURS, weights="bandwidth")),
     "10G links, 20% load": (replace(OURS, load=0.2), replace(BLIND, load=0.2)),
@@ -138,7 +137,7 @@ COMPARISON = Comparison(
     target=1.25,
     cases=cases,
     note="A simulation of 100 hosts on a leaf-spine, oversubscribed 4 to 1; each run is a seed. "
-    "Each side has its best policy, and both have the same queue, reservations and aggregators. "
+    "Both sides use packing, and have the same queue, reservations and aggregators. "
     "docs/placement.md has the model.",
     takes_trace=True,
     seeds=SEEDS,

@@ -22,7 +22,7 @@ constexpr double kLeastLoad = 0.001;
 struct Arguments {
   std::string fabric;
   std::string trace;
-  std::string policies = "packing,fewest-free";
+  std::string policies = "packing";
   std::string weights = "none,both";
   int64_t seed = 1;
   int64_t seeds = 1;

@@ -29,7 +29,7 @@ struct Arguments {
   std::string rate;
   std::string min_rate;
   std::string memory = kDefaultJobMemory;
-  std::string policy = "fewest-free";
+  std::string policy = "packing";
   std::string weights = "both";
   std::string term = "24h";
   std::string wait;
