@@ -191,7 +191,7 @@ void Channel::on_report(const wire::Header& header, const wire::Report& report, 
 
   round_trip_.sample(now - asked_at);
   // Of several ranks on slow paths, only one is the last.
-  if (in_flight_ == 1 || now - asked_at < unloaded_round_trip_)
+  if (next_ - base == 1 || now - asked_at < unloaded_round_trip_)
     unloaded_round_trip_ = now - asked_at;
   if (report.closed_count != 0) must_ask_again_ = true;
   if (!report.missing.empty()) {

@@ -25,7 +25,7 @@ struct Trace {
   std::vector<std::string> notes;  // What was assumed.
 };
 
-// Each throws Error, with the row and the cause. `file` is the name in messages.
+// Each throws config::Error, with the row and the cause. `file` is the name in messages.
 Trace parse_trace(const std::string& file, std::string_view text);
 Trace load_trace(const std::string& path);
 

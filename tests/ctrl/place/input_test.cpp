@@ -130,7 +130,7 @@ TEST(Trace, AFaultIsNamedWithItsRow) {
   };
   for (const auto& each : cases) {
     EXPECT_THAT([&] { parse_trace("t.csv", each.first); },
-                testing::ThrowsMessage<Error>(testing::HasSubstr("t.csv: " + each.second)));
+                testing::ThrowsMessage<config::Error>(testing::HasSubstr("t.csv: " + each.second)));
   }
 }
 

@@ -138,7 +138,7 @@ class QuorumOptimizer(torch.optim.Optimizer):
         return getattr(self.optimizer, name)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.optimizer.state_dict()
+        return dict(self.optimizer.state_dict())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state_dict)
