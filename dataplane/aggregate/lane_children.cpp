@@ -14,6 +14,32 @@ bool is_for_the_root(const wire::Call& call) {
   return call.op == wire::Op::kAvg && !wire::is_float(call.dtype);
 }
 
+bool may_contribute(const wire::Header& header, Members own, bool is_reproducible) {
+  const Members members{header.first_member, header.contributors};
+  if (members.count == 0 || !own.contains(members) || header.call.is_roll_call != 0) return false;
+  // A call that is played again has no roster, so an absent rank never gets an unwritten buffer.
+  const bool is_replayed = (header.preamble.flags & (wire::kFinal | wire::kMoot)) != 0;
+  if (header.call.has_roster != 0 && (is_reproducible || is_replayed)) return false;
+  // Summing in order takes each child whole.
+  return members == own || !is_reproducible || is_for_the_root(header.call);
+}
+
+// 0 for a sequence number that the ring has left behind.
+uint32_t distance_in_ring(uint32_t sequence, uint32_t oldest, size_t slots) {
+  return sequence - oldest <= slots ? sequence - oldest : 0;
+}
+
+bool holds_roll_call(const Slot& slot) { return !slot.is_free() && slot.call().is_roll_call != 0; }
+
+// A rank whose query is about a roll call has made another call, and that must show.
+bool misses(const Slot& slot, Members asker) {
+  return holds_roll_call(slot) || !(slot.is_closed() || slot.has_all(asker));
+}
+
+uint8_t passed_flag(const Slot& slot) {
+  return !slot.is_free() && slot.passes() ? wire::kPassed : 0;
+}
+
 }  // namespace
 
 Verdict Lane::contribute(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io) {
@@ -21,18 +47,9 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes body, bool mark
   if (const Verdict verdict = check_range(sequence); is_drop(verdict)) return verdict;
   const Members members{header.first_member, header.contributors};
   const Members own = tree_.children[header.child].members;
-  if (members.count == 0 || !own.contains(members)) return Verdict::kMalformed;
-  // Summing in order takes each child whole.
-  if (members != own && tree_.reproducible && !is_for_the_root(header.call)) {
-    return Verdict::kMalformed;
-  }
-
   const uint8_t flags = header.preamble.flags;
   const uint32_t roster_bytes = header.call.has_roster != 0 ? roster_bytes_ : 0;
-  // A call that is played again has no roster, so an absent rank never gets an unwritten buffer.
-  const bool is_replayed = (flags & (wire::kFinal | wire::kMoot)) != 0;
-  if (header.call.is_roll_call != 0 || body.size() < roster_bytes ||
-      (roster_bytes != 0 && (tree_.reproducible || is_replayed))) {
+  if (!may_contribute(header, own, tree_.reproducible) || body.size() < roster_bytes) {
     return Verdict::kMalformed;
   }
   const wire::Bytes payload = body.subspan(roster_bytes);
@@ -45,8 +62,8 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes body, bool mark
     if (const Verdict verdict = open(target, header, chunk, body, io); is_drop(verdict))
       return verdict;
     if (target.overlaps(members)) return Verdict::kOutOfStep;
-  } else if (target.is_closed() || target.overlaps(members)) {
-    return target.call().is_roll_call != 0 ? refuse(target, header, io) : Verdict::kDuplicate;
+  } else if (!holds_roll_call(target) && (target.is_closed() || target.overlaps(members))) {
+    return Verdict::kDuplicate;
   } else if (header.call != target.call()) {
     return refuse(target, header, io);
   } else if (payload.size() != bytes_from(members, target.chunk(), flags)) {
@@ -60,14 +77,14 @@ Verdict Lane::contribute(const wire::Header& header, wire::Bytes body, bool mark
   uint32_t& passed_end = passed_end_[header.child];
   if (target.passes()) {
     target.notes.forwarded_as = ++uplink_.forwards;
-    if (passed_end - oldest_ > slots_.size() || precedes(passed_end, sequence + 1))
-      passed_end = sequence + 1;
+    passed_end = oldest_ + std::max(distance_in_ring(passed_end, oldest_, slots_.size()),
+                                    sequence + 1 - oldest_);
     pass_on(header, body, marked, io);
   } else if (!target.is_full()) {
     if ((flags & wire::kWantsReceipt) == 0) return Verdict::kTaken;
     // What has passed may still be in a queue, so this receipt must not speak for it.
     wire::Header receipt = header;
-    receipt.held_by_all = passed_end - oldest_ <= slots_.size() ? passed_end : oldest_;
+    receipt.held_by_all = oldest_ + distance_in_ring(passed_end, oldest_, slots_.size());
     send_receipt(receipt, header.child, marked, io);
   } else if (tree_.parent) {
     if (roster_bytes != 0) target.prepend(body.first(roster_bytes));
@@ -166,18 +183,14 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
     const uint32_t sequence = header.sequence + distance;
     if (is_drop(check_range(sequence))) return;
     Slot& asked = slot(sequence);
-    if (!asked.is_free() && asked.passes()) flags |= wire::kPassed;
-    // A rank that asks like this about a roll call has made another call, and that must show.
-    const bool is_roll_call = !asked.is_free() && asked.call().is_roll_call != 0;
-    if (asked.is_closed() && !is_roll_call) {
-      if (precedes(header.progress, asked.notes.closed_as)) {
-        ++report.closed_count;
-      } else if (!resend_result(sequence, header.child, io)) {
-        for_parent.insert(distance);
-      }
-    } else if (!asked.has_all(asker) || is_roll_call) {
+    flags |= passed_flag(asked);
+    if (misses(asked, asker)) {
       report.missing.insert(distance);
       counters_.chunks_requested.add();
+    } else if (asked.is_closed() && precedes(header.progress, asked.notes.closed_as)) {
+      ++report.closed_count;
+    } else if (asked.is_closed()) {
+      if (!resend_result(sequence, header.child, io)) for_parent.insert(distance);
     } else if (!asked.is_full()) {
       if (report.waiting_count == 0) note_wait(sequence, report, io);
     } else {

@@ -6,6 +6,24 @@
 #include "dataplane/aggregate/lane.hpp"
 
 namespace weir::aggregate {
+namespace {
+
+// An answer to a roll call, or an absent rank's request for a result.
+bool is_request(const wire::Header& header, wire::Bytes body, const TreeSpec& tree) {
+  if (tree.reproducible) return false;
+  if (header.call.is_roll_call != 0) {
+    return header.lane == 0 && body.size() == wire::roll_call_bytes(tree.world());
+  }
+  return header.call.has_roster != 0 && body.size() == wire::roster_bytes(tree.world());
+}
+
+wire::Header relayed_by(const TreeSpec& tree, wire::Header header) {
+  header.preamble.flags &= ~wire::kKeepsResults;
+  if (tree.memory == Memory::kReserved) header.preamble.flags |= wire::kKeepsResults;
+  return header;
+}
+
+}  // namespace
 
 Verdict Lane::from_member(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io) {
   const uint16_t member = header.first_member;
@@ -16,11 +34,7 @@ Verdict Lane::from_member(const wire::Header& header, wire::Bytes body, bool mar
   const uint32_t sequence = header.sequence;
   const bool is_roll_call = header.call.is_roll_call != 0;
   if (const Verdict verdict = check_range(sequence); is_drop(verdict)) return verdict;
-  if (tree_.reproducible) return Verdict::kMalformed;
-  if (is_roll_call ? index_ != 0 || body.size() != wire::roll_call_bytes(tree_.world())
-                   : header.call.has_roster == 0 || body.size() != roster_bytes_) {
-    return Verdict::kMalformed;
-  }
+  if (!is_request(header, body, tree_)) return Verdict::kMalformed;
   Slot& target = slot(sequence);
   if (target.is_free()) {
     if (!wire::is_valid(header.call, tree_.world(), tree_.chunk_bytes)) return Verdict::kMalformed;
@@ -46,10 +60,7 @@ Verdict Lane::from_member(const wire::Header& header, wire::Bytes body, bool mar
   wire::Report wait;
   if (!is_first && !target.is_closed()) note_wait(sequence, wait, io);
   if (tree_.parent) {
-    wire::Header passed = header;
-    passed.preamble.flags &= ~wire::kKeepsResults;
-    if (tree_.memory == Memory::kReserved) passed.preamble.flags |= wire::kKeepsResults;
-    pass_on(passed, body, marked, io);
+    pass_on(relayed_by(tree_, header), body, marked, io);
   } else if (target.is_closed()) {
     send_direct(sequence, member, wire::kCounted | (is_first ? wire::kClosedIt : wire::kResent),
                 io);

@@ -81,8 +81,9 @@ void run_script(const std::string& tool, const std::string& script,
   }
   if (ended.is_well) return;
   const std::string where = network_namespace.empty() ? "" : " in " + network_namespace;
-  throw std::runtime_error(concat(tool, " failed", where, ": ",
-                                  ended.errors.substr(0, ended.errors.find("\nCommand failed"))));
+  const std::string said = ended.output + ended.errors;
+  throw std::runtime_error(
+      concat(tool, " failed", where, ": ", said.substr(0, said.find("\nCommand failed"))));
 }
 
 std::string output_of(const launch::Program& program) {
