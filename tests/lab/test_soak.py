@@ -1,0 +1,151 @@
+"""Jobs come and go while ranks, links, switches and the controller fail.
+
+WEIR_SOAK_SECONDS sets its length, and WEIR_SOAK_SEED the faults.
+"""
+
+import collections
+import os
+import random
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.process import wait_until
+
+SECONDS = float(os.environ.get("WEIR_SOAK_SECONDS", "15"))
+SEED = int(os.environ.get("WEIR_SOAK_SEED", "1"))
+TIMEOUT = 8  # Of a call. A job that is told to stop has ended well within a few of these.
+LEAVES = ("leaf0", "leaf1")
+SPINES = ("spine0", "spine1")
+JOBS = {"plain": (0, 1, 4, 5), "quorum": (2, 6, 7), "reproducible": (3, 0, 7)}
+STEPS = ("weir", "bench", "allreduce", "-b", "64K", "-e", "64K", "-n", 150, "--compute", "10ms")
+
+
+def fabric():
+    hosts = {f"h{number}": LEAVES[number // 4] for number in range(8)}
+    ends = [[host, leaf] for host, leaf in hosts.items()]
+    ends += [[leaf, spine] for leaf in LEAVES for spine in SPINES]
+    return {
+        "version": 1,
+        "nodes": {name: {"role": "switch", "memory": "16MiB"} for name in LEAVES + SPINES}
+        | {name: {"role": "host"} for name in hosts},
+        "links": [{"ends": pair, "rate": "20Mbit"} for pair in ends],
+        "jobs": {job: {"workers": [f"h{host}" for host in on]} for job, on in JOBS.items()},
+    }
+
+
+def children_of(pid):
+    files = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for file in files for child in file.read_text().split()]
+
+
+def resident_bytes(pid):
+    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+class Run:
+    """One run of a job, which ends by itself or when it is told to."""
+
+    def __init__(self, lab, job, summer, stop, seconds):
+        self.stop, self.stop_at = stop, time.monotonic() + seconds
+        env = {"WEIR_TIMEOUT": TIMEOUT, "WEIR_REPRODUCIBLE": int(job == "reproducible")}
+        lenient = (*STEPS, "--slow-at-random", "20%:5", "--quorum", 2)
+        self.process = lab.start_job(
+            job, *(lenient if job == "quorum" else (summer, stop)), env=env
+        )
+
+    def has_ended(self):
+        if time.monotonic() > self.stop_at:
+            self.stop.touch()
+        assert time.monotonic() < self.stop_at + 15 * TIMEOUT, f"it hangs: {self.process}"
+        if self.process.returncode is None:
+            return False
+        assert not re.search(r"element \d+: |values were wrong|SEGV|ABRT", self.process.output), (
+            self.process
+        )
+        return True
+
+
+class Faults:
+    """Each breaks something, and returns how to mend it."""
+
+    def __init__(self, lab, draw, runs):
+        self._lab, self._draw, self._runs = lab, draw, runs
+
+    def rank(self):
+        launcher = self._draw.choice(list(self._runs.values())).process
+        ranks = [
+            rank for child in children_of(launcher.pid) for rank in children_of(child) or [child]
+        ]
+        if ranks:
+            os.kill(self._draw.choice(ranks), signal.SIGKILL)
+        return lambda: None
+
+    def link(self):
+        ends = (self._draw.choice(LEAVES), self._draw.choice(SPINES))
+        self._lab.command("link", *ends, "--down")
+        return lambda: self._lab.command("link", *ends, "--up")
+
+    def switch(self):
+        # The first leaf is never killed, so that its memory can be watched throughout.
+        node = self._draw.choice(SPINES * 2 + LEAVES[1:])
+        config = self._lab.status()["nodes"][node]["switch"]["config"]
+        self._lab.command("kill", node)
+        restart = ("exec", node, "--", "weir", "switch", "-c", config)
+        return lambda: self._lab.start(*restart).wait_for(r"\bready\b")
+
+    def controller(self):
+        self._lab.command("kill", "controller")
+        return self._lab.restart_controller
+
+
+def buffers_in_use(lab, node):
+    memory = lab.get(node, "/v1/memory")
+    pools = sum(pool["in_use"] for pool in memory["pools"])
+    return pools, memory["slot_bytes_reserved"], memory["slot_bytes_in_use"]
+
+
+@pytest.mark.timeout(SECONDS + 600)
+def test_soak(planned, summer, tmp_path):
+    lab = planned(fabric(), "--loss", "0.5%")
+    idle = {node: buffers_in_use(lab, node) for node in LEAVES + SPINES}
+    watched = lab.get(LEAVES[0], "/v1/switch")["pid"]
+    draw, runs, tally, resident = random.Random(SEED), {}, collections.Counter(), []
+    faults = Faults(lab, draw, runs)
+
+    def tend(seconds):
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            for job in JOBS:
+                if job in runs and runs[job].has_ended():
+                    tally["failed" if runs.pop(job).process.returncode else "finished"] += 1
+                if job not in runs:
+                    stop = tmp_path / f"stop-{job}-{tally.total()}"
+                    runs[job] = Run(lab, job, summer, stop, draw.uniform(1, 8))
+            time.sleep(0.05)
+
+    end = time.monotonic() + SECONDS
+    kinds = []
+    while time.monotonic() < end:
+        tend(draw.uniform(0.5, 2.5))
+        kinds = kinds or draw.sample(["rank", "link", "switch", "controller"], 4)
+        tally[kinds[-1]] += 1
+        mend = getattr(faults, kinds.pop())()
+        tend(draw.uniform(0.1, 2))
+        mend()
+        resident.append(resident_bytes(watched))
+
+    wait_until(lambda: all(run.has_ended() for run in runs.values()), "the last runs", 20 * TIMEOUT)
+    for node, before in idle.items():
+        wait_until(lambda n=node, b=before: buffers_in_use(lab, n) == b, f"{node} to hold {before}")
+    # Whatever happened, the mended fabric serves every job.
+    for run in [Run(lab, job, summer, tmp_path / f"last-{job}", 0.5) for job in JOBS]:
+        wait_until(run.has_ended, "a run on the mended fabric")
+        assert run.process.returncode == 0, run.process
+
+    growth = resident[-1] - resident[len(resident) // 2]
+    print(f"\n{dict(tally)}; {LEAVES[0]} grew by {growth} bytes in the second half")
+    assert growth < 8 << 20
