@@ -113,8 +113,7 @@ Channel::Outcome Channel::receive(const wire::Header& header, wire::Bytes body, 
 // Chunks that wait in slots load no link, so they count as delivered.
 void Channel::park(uint32_t first, uint32_t end, bool marked) {
   if (precedes(parked_, first)) {
-    while (park(--end, marked) && precedes(first, end)) {
-    }
+    while (park(end - 1, marked) && precedes(first, end - 1)) --end;
     return;
   }
   for (; precedes(parked_, end); ++parked_) park(parked_, marked);

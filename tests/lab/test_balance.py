@@ -52,13 +52,14 @@ def test_signals_name_the_slow_hop_and_its_tree_yields_until_it_recovers(planned
     hop = (lab.status()["nodes"]["rail1"]["id"], 2)
 
     def has_yielded(ranks):
-        return ranks[2]["share"] < 0.25 and ranks[2]["utilisation"] > 0.8
+        # The signals are running means, which take some calls to get there.
+        seen = ranks[2]
+        is_slow = seen["utilisation"] > 0.8 and seen["bytes_per_second"] < 1e6
+        has_queue = seen["queue_bytes"] > 3000 and seen["queue_seconds"] > 0.006
+        return seen["share"] < 0.25 and is_slow and has_queue
 
     slow = job.await_call(has_yielded, "the tree to yield")[2]
     assert (slow["node"], slow["port"]) == hop
-    assert slow["queue_bytes"] > 3000
-    assert slow["queue_seconds"] > 0.006  # What those bytes take at 4 Mbit/s.
-    assert slow["bytes_per_second"] < 1e6
     assert any(ranks[2]["ecn_fraction"] > 0 for ranks in job.calls())
 
     lab.exec("rail1", *port[:-1], port[-1].format("40Mbit"))
