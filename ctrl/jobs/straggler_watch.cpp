@@ -48,6 +48,7 @@ StragglerWatch::Totals StragglerWatch::read(const aggregate::Punctuality& sample
   for (const aggregate::Punctuality::Child& child : samples.children()) {
     totals.start_ns.push_back(child.start_ns.get());
     totals.stream_ns.push_back(child.stream_ns.get());
+    totals.pause_ns.push_back(child.pause_ns.get());
     totals.long_starts.push_back(child.long_starts.get());
     totals.long_start_ns.push_back(child.long_start_ns.get());
   }
@@ -59,7 +60,7 @@ void StragglerWatch::look(const aggregate::Punctuality& samples, Time now) {
   if (now - before_.at < kShortestSpell || samples.starts() - before_.starts < kCallsInSpell)
     return;
   Totals totals = read(samples, now);
-  spells_.push_back(judge(totals, samples));
+  spells_.push_back(judge(totals));
   if (spells_.size() > kSpells) spells_.pop_front();
   before_ = std::move(totals);
 
@@ -82,19 +83,17 @@ void StragglerWatch::look(const aggregate::Punctuality& samples, Time now) {
 }
 
 // A child that starts late stays that late through the call, if its link is as fast as the others'.
-// One on a slow path falls behind during the call, or is late by no more than its round trip.
-StragglerWatch::Spell StragglerWatch::judge(const Totals& totals,
-                                            const aggregate::Punctuality& samples) const {
+// One on a slow path falls behind during the call, or starts late though it has paused no longer.
+StragglerWatch::Spell StragglerWatch::judge(const Totals& totals) const {
   const uint64_t calls = totals.starts - before_.starts;
   const Duration step = (totals.at - before_.at) / calls;
   const Excess start(totals.start_ns, before_.start_ns, calls);
+  const Excess pause(totals.pause_ns, before_.pause_ns, calls);
   const Excess stream(totals.stream_ns, before_.stream_ns, totals.streams - before_.streams);
 
   Spell spell(start.of.size());
   for (size_t child = 0; child < spell.size(); ++child) {
     const Duration late = start.of[child];
-    const Duration round_trip =
-        std::chrono::microseconds(samples.children()[child].round_trip_us.get());
     // In a step of many calls, only the first shows slow compute.
     const uint64_t long_starts = totals.long_starts[child] - before_.long_starts[child];
     const Duration long_total(totals.long_start_ns[child] - before_.long_start_ns[child]);
@@ -105,7 +104,7 @@ StragglerWatch::Spell StragglerWatch::judge(const Totals& totals,
     if (stream.of[child] >= 2 * late + std::max(stream.noise, kLong)) {
       spell[child].cause = Cause::kPath;
     } else if (is_long && late >= std::max(start.noise, step / 10)) {
-      spell[child].cause = 2 * round_trip >= when_late ? Cause::kPath : Cause::kCompute;
+      spell[child].cause = 2 * pause.of[child] >= late ? Cause::kCompute : Cause::kPath;
     }
   }
   return spell;

@@ -27,13 +27,14 @@ class StragglerWatch {
     uint64_t streams = 0;
     std::vector<uint64_t> start_ns;  // By child.
     std::vector<uint64_t> stream_ns;
+    std::vector<uint64_t> pause_ns;
     std::vector<uint64_t> long_starts;
     std::vector<uint64_t> long_start_ns;
   };
   using Spell = std::vector<wire::Lateness>;  // By child.
 
   static Totals read(const aggregate::Punctuality& samples, Time now);
-  Spell judge(const Totals& totals, const aggregate::Punctuality& samples) const;
+  Spell judge(const Totals& totals) const;
 
   Totals before_;
   std::deque<Spell> spells_;

@@ -78,7 +78,7 @@ class alignas(128) Lane {
                LaneIo& io);
   Verdict refuse(const Slot& slot, const wire::Header& header, LaneIo& io) const;
   Fault mismatch(const Slot& slot, const wire::Header& header) const;
-  void note_arrival(const Slot& slot, const wire::Header& header, LaneIo& io);
+  void note_arrival(Slot& slot, const wire::Header& header, LaneIo& io);
   void request_skipped(uint16_t child, uint32_t sequence, LaneIo& io);
   Verdict answer(const wire::Header& header, wire::Bytes body, LaneIo& io);
   bool resend_result(uint32_t sequence, uint16_t child, LaneIo& io);
@@ -98,7 +98,7 @@ class alignas(128) Lane {
   void excuse(Slot& opened, wire::Bytes body);
   bool has_same_terms(const Slot& roll, const wire::Header& header, wire::Bytes body,
                       LaneIo& io) const;
-  void note_answer(const Slot& roll, const wire::Header& header, wire::Bytes body, LaneIo& io);
+  void note_answer(Slot& roll, const wire::Header& header, wire::Bytes body, LaneIo& io);
   bool ends_roll_call(Slot& roll, const wire::Header& header, wire::Bytes body,
                       bool is_first) const;
   void close_roll_call(const wire::Header& header, wire::Bytes body, LaneIo& io);

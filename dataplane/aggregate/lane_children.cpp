@@ -122,10 +122,14 @@ Verdict Lane::open(Slot& slot, const wire::Header& header, const wire::Chunk& ch
   return Verdict::kTaken;
 }
 
-void Lane::note_arrival(const Slot& slot, const wire::Header& header, LaneIo& io) {
+void Lane::note_arrival(Slot& slot, const wire::Header& header, LaneIo& io) {
   if (slot.notes.sample == Sample::kNone) return;
-  punctuality_.note(slot.notes.sample, header.child, io.now() - slot.notes.opened_at);
-  punctuality_.note_round_trip(header.child, header.held_by_all);
+  // After a roll call has closed, a rank's progress thread answers, however late its caller is.
+  if (!slot.is_closed())
+    punctuality_.note(slot.notes.sample, header.child, io.now() - slot.notes.opened_at);
+  if (slot.notes.sample != Sample::kStart) return;
+  slot.notes.pause_us = header.held_by_all;
+  punctuality_.note_pause(header.child, slot.notes.pause_us);
 }
 
 // Ranks that disagree on a call split it differently among lanes, so later calls meet out of step.

@@ -18,10 +18,7 @@ void Lane::forward(uint32_t sequence, uint8_t flags, LaneIo& io) {
   wire::Header header = upward(header_for(wire::Type::kContribution, sequence));
   header.preamble.flags = flags | full.flags();
   header.progress = full.least_progress();
-  // So that the parent can tell a rack that computes slowly from one that is far away.
-  if (full.notes.sample != Sample::kNone) {
-    header.held_by_all = punctuality_.children()[full.last_child()].round_trip_us.get();
-  }
+  header.held_by_all = full.notes.pause_us;
   header.first_member = below_.first;
   header.contributors = below_.count;
   header.telemetry = full.telemetry();

@@ -120,13 +120,12 @@ bool Lane::has_same_terms(const Slot& roll, const wire::Header& header, wire::By
   return false;
 }
 
-void Lane::note_answer(const Slot& roll, const wire::Header& header, wire::Bytes body, LaneIo& io) {
+void Lane::note_answer(Slot& roll, const wire::Header& header, wire::Bytes body, LaneIo& io) {
   const uint32_t late_us = wire::load<wire::RollCall>(body.data()).late_us;
   punctuality_.note(Sample::kStart, header.child, std::chrono::microseconds(late_us));
-  // Once it is closed, a rank's progress thread answers, however late its caller is.
-  if (roll.is_closed()) return;
+  punctuality_.note_pause(header.child, late_us);
   if (!roll.lacks(tree_.children[header.child].members)) note_arrival(roll, header, io);
-  if (!tree_.parent) attendance_.note_arrival(io.now());
+  if (!tree_.parent && !roll.is_closed()) attendance_.note_arrival(io.now());
 }
 
 // The rank that completes the quorum times the grace, so the lane needs no timer.

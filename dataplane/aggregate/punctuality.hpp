@@ -27,7 +27,7 @@ class Punctuality {
     Counter long_starts;    // Those that were late by kLong or more,
     Counter long_start_ns;  // and by how much.
     Counter stream_ns;
-    Counter round_trip_us;  // The latest that it has told.
+    Counter pause_ns;  // Between its calls, as it has told.
   };
 
   explicit Punctuality(size_t children) : children_(children) {}
@@ -57,7 +57,9 @@ class Punctuality {
     own.long_starts.add();
     own.long_start_ns.add(late.count());
   }
-  void note_round_trip(uint16_t child, uint32_t us) { children_[child].round_trip_us.set(us); }
+  void note_pause(uint16_t child, uint32_t us) {
+    children_[child].pause_ns.add(uint64_t{us} * 1000);
+  }
 
   uint64_t starts() const { return starts_.get(); }
   uint64_t streams() const { return streams_.get(); }

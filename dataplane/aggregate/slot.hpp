@@ -22,6 +22,7 @@ class Slot {
     Sample sample = Sample::kNone;
     uint16_t absent = 0;                     // How many of the job's ranks the result lacks.
     uint16_t timekeeper = wire::kEveryRank;  // The member that completed a roll call's quorum.
+    uint32_t pause_us = 0;                   // Of the latest child, before the call.
     Time opened_at;                          // Of a sample.
   };
 

@@ -95,7 +95,7 @@ struct Header {
   // Otherwise it is the lane's count of closed slots: current going down, last seen in a query.
   uint32_t progress = 0;
   // In a result or a direct report: every rank holds every result before this one. In a receipt:
-  // it speaks for the chunks from this one on. From a rank: its round trip, in microseconds.
+  // it speaks for the chunks from this one on. Going up: the pause before the call, in µs.
   uint32_t held_by_all = 0;
   // The ranks that a payload stands for. A tree numbers them so that a subtree's are consecutive.
   uint16_t first_member = 0;

@@ -50,7 +50,11 @@ Channel::Channel(Place place, const wire::Admit& admit, uint32_t epoch)
 
 void Channel::enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk, Time now) {
   if (first_chunk == end_chunk) return;
-  if (!has_work()) quiet_since_ = now;
+  if (!has_work()) {
+    pause_ = quiet_since_ == Time() ? Duration() : now - quiet_since_;
+    paused_before_ = operation.call.number;
+    quiet_since_ = now;
+  }
   queue_.push_back({&operation, first_chunk, end_chunk});
 }
 
@@ -152,10 +156,7 @@ Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payl
   if (!precedes(header.sequence, results_end_)) results_end_ = header.sequence + 1;
 
   const bool is_timed = (flags & wire::kClosedIt) != 0 && !done.resent;
-  if (is_timed) {
-    round_trip_.sample(now - done.sent_at);
-    if (done.chunk == 0) unloaded_round_trip_ = now - done.sent_at;
-  }
+  if (is_timed) round_trip_.sample(now - done.sent_at);
   if ((flags & wire::kResent) != 0) window_.on_loss();
   const bool is_congested = marked || (flags & wire::kCongested) != 0;
   if (!done.is_parked || is_congested) window_.on_result(is_congested);
@@ -189,9 +190,6 @@ void Channel::on_report(const wire::Header& header, const wire::Report& report, 
   if (!asked) return;
 
   round_trip_.sample(now - asked_at);
-  // Of several ranks on slow paths, only one is the last.
-  if (next_ - base == 1 || now - asked_at < unloaded_round_trip_)
-    unloaded_round_trip_ = now - asked_at;
   if (report.closed_count != 0) must_ask_again_ = true;
   if (!report.missing.empty()) {
     stall_ = {Stall::Kind::kChunksLost};
@@ -284,7 +282,7 @@ Packet Channel::contribution(uint32_t sequence, uint32_t place, uint8_t flags, T
   header.preamble.flags = flags | own_flags;
   header.sequence = sequence;
   header.progress = oldest_;
-  header.held_by_all = wire::to_microseconds(unloaded_round_trip_);
+  header.held_by_all = header.call.number == paused_before_ ? wire::to_microseconds(pause_) : 0;
   std::byte* const head = &heads_[place * head_bytes_];
   wire::store(head, header);
   return {{head, std::ranges::copy(operation.roster, head + sizeof header).out}, payload};

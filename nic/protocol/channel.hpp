@@ -133,7 +133,9 @@ class Channel {
 
   CongestionWindow window_;
   RoundTrip round_trip_;
-  Duration unloaded_round_trip_{};  // Of a call's first chunk, which no queue of its own delays.
+  Duration pause_{};  // How long it was idle before that call, which tells slow compute from a slow
+                      // path.
+  uint32_t paused_before_ = 0;
   Time quiet_since_;
   uint32_t timeouts_ = 0;
   uint32_t fruitless_timeouts_ = 0;
