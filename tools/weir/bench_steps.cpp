@@ -99,7 +99,7 @@ std::optional<bench::Training> training_of(const StepOptions& options) {
     export_if_set("WEIR_QUORUM_GRACE", concat(std::chrono::duration<double>(grace).count()));
   }
   const char* const quorum = std::getenv("WEIR_QUORUM");
-  const bench::Training training{pace_of(options), quorum != nullptr && *quorum != '\0'};
+  bench::Training training{pace_of(options), quorum != nullptr && *quorum != '\0'};
   if (!training.has_quorum &&
       (options.dynamic || !options.grace.empty() || !options.max_lag.empty())) {
     throw UsageError("--grace, --max-lag and --dynamic need --quorum");
