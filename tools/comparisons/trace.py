@@ -14,8 +14,8 @@ STEPS = 120
 def cases(trace: Path) -> Generator[Case, None, None]:
     pace = ["--step-times", trace, "--compute", "30ms"]
     for name, policy in (
-        ("quorum 5", ["--quorum", 5, "--grace", "0"]),
         ("quorum 9", ["--quorum", 9, "--grace", "0"]),
+        ("quorum 5", ["--quorum", 5, "--grace", "0"]),
         ("dynamic", ["--quorum", 5, "--dynamic"]),
     ):
         measure = partial(against_waiting, RANKS, STEPS, pace, policy)
