@@ -19,7 +19,9 @@ def python_with(release):
 
 @pytest.fixture(scope="session")
 def environment(environment):
-    return environment | {"PYTHONPATH": str(TOP / "nic/python"), "OMP_NUM_THREADS": "1"}
+    # With no bytecode, every rank would compile PyTorch again.
+    cached = {"PYTHONDONTWRITEBYTECODE": ""}
+    return environment | cached | {"PYTHONPATH": str(TOP / "nic/python"), "OMP_NUM_THREADS": "1"}
 
 
 @pytest.fixture(params=["newest", "oldest"])
