@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "dataplane/wire/printable.hpp"
+
 namespace weir::api {
 
 inline constexpr int kVersion = 1;
@@ -54,9 +56,7 @@ std::string cause_of(const Response& response);
 std::string escape(std::string_view segment);
 std::string unescape(std::string_view segment);
 
-enum class Charset : bool { kUtf8, kAscii };
-
-// Any bytes as printable text: control characters and bytes outside the charset become \xNN.
-std::string as_text(std::string_view bytes, Charset charset = Charset::kUtf8);
+using wire::as_text;
+using wire::Charset;
 
 }  // namespace weir::api

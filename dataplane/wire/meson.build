@@ -3,7 +3,7 @@ wire = declare_dependency(
   dependencies: sodium,
   link_with: static_library('wire',
     files('address.cpp', 'call.cpp', 'checksum.cpp', 'control.cpp', 'frame.cpp', 'plan.cpp',
-      'icrc.cpp', 'int.cpp', 'telemetry_report.cpp'),
+      'host_port.cpp', 'icrc.cpp', 'int.cpp', 'printable.cpp', 'telemetry_report.cpp'),
     include_directories: root_include,
     dependencies: sodium,
   ),

@@ -1,12 +1,11 @@
 #include "nic/library/setup.hpp"
 
-#include <netdb.h>
-#include <netinet/in.h>
-
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 
 #include "dataplane/wire/control.hpp"
+#include "dataplane/wire/host_port.hpp"
 #include "dataplane/wire/text.hpp"
 #include "nic/library/quorum_terms.hpp"
 #include "nic/library/sized.hpp"
@@ -43,42 +42,18 @@ Variable own_or_launchers(const char* own, const char* Launcher::*field) {
   return variable;
 }
 
-wire::Endpoint resolve(const Variable& variable, std::string_view text) {
-  const size_t colon = text.rfind(':');
-  const std::string host(text.substr(0, colon));
-  if (host.empty() || host.find(':') != std::string::npos) {
-    variable.reject("each switch should be an IPv4 address or a host name, and maybe :PORT");
-  }
-  const auto port = static_cast<uint16_t>(colon == std::string_view::npos
-                                              ? wire::kDefaultUdpPort
-                                              : variable.integer(text.substr(colon + 1), 1, 65535));
-  if (const auto address = wire::parse_ipv4(host)) return {*address, port};
-  // The resolver would read "10.0.1" as 10.0.0.1.
-  if (host.find_first_not_of("0123456789.") == std::string::npos) {
-    variable.reject(concat("'", host, "' is not an IPv4 address"));
-  }
-
-  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, &wanted, &found); error != 0) {
-    variable.reject(concat("cannot resolve '", host, "': ", gai_strerror(error)));
-  }
-  const wire::Ipv4 address{ntohl(wire::load<sockaddr_in>(found->ai_addr).sin_addr.s_addr)};
-  freeaddrinfo(found);
-  return {address, port};
-}
-
 std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
   if (!variable) {
     throw Error(WEIR_ERR_ARGUMENT,
                 "WEIR_SWITCH is not set; give it the switch's address, or start under `weir run`");
   }
   std::vector<wire::Endpoint> switches;
-  for (std::string_view rest = variable.text(); !rest.empty();) {
-    if (switches.size() == kMaxSwitches) variable.reject(concat("the most is ", kMaxSwitches));
-    const size_t end = std::min(rest.find(','), rest.size());
-    switches.push_back(resolve(variable, trim(rest.substr(0, end))));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
+  try {
+    const std::vector<wire::HostPort> given = wire::parse_host_ports(variable.text());
+    if (given.size() > kMaxSwitches) variable.reject(concat("the most is ", kMaxSwitches));
+    std::ranges::transform(given, std::back_inserter(switches), wire::resolve);
+  } catch (const std::invalid_argument& error) {
+    variable.reject(error.what());
   }
   return switches;
 }

@@ -1,13 +1,9 @@
 #include "tools/doctor/path.hpp"
 
-#include <netdb.h>
-#include <netinet/in.h>
-
 #include <algorithm>
 #include <chrono>
+#include <stdexcept>
 
-#include "ctrl/config/spelling.hpp"
-#include "ctrl/config/units.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/doctor/probe.hpp"
 
@@ -23,24 +19,6 @@ constexpr uint32_t kLeastPacketBytes =
     wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMinChunkBytes;
 constexpr uint32_t kMaxPacketBytes =
     wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMaxChunkBytes;
-
-Target parse_target(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  text = text.substr(0, text.find_last_not_of(" \r\n") + 1);
-  const size_t colon = text.rfind(':');
-  Target target{std::string(text.substr(0, colon)), wire::kDefaultUdpPort};
-  // The resolver would read "10.0.1" as 10.0.0.1.
-  const bool is_numeric = target.host.find_first_not_of("0123456789.") == std::string::npos;
-  if (target.host.find_first_of(":/") != std::string::npos ||
-      (is_numeric && !wire::parse_ipv4(target.host))) {
-    throw config::Error(config::quote(text) +
-                        " is not an IPv4 address or host name, with maybe :PORT");
-  }
-  if (colon != std::string_view::npos) {
-    target.port = config::parse_integer(text.substr(colon + 1), 1, UINT16_MAX);
-  }
-  return target;
-}
 
 Finding explain_silence(const Probe& probe) {
   const std::string where = to_string(probe.to);
@@ -161,32 +139,18 @@ Findings check_endpoint(const wire::Endpoint& endpoint) {
 
 }  // namespace
 
-std::vector<Target> parse_targets(std::string_view list) {
-  std::vector<Target> targets;
-  while (!list.empty()) {
-    const size_t end = std::min(list.find(','), list.size());
-    targets.push_back(parse_target(list.substr(0, end)));
-    list.remove_prefix(std::min(end + 1, list.size()));
-  }
-  return targets;
-}
-
-Findings check_path(const Target& target) {
-  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(target.host.c_str(), nullptr, &wanted, &found); error != 0) {
-    return {{Level::kFailure, "reach",
-             concat("cannot resolve ", config::quote(target.host), ": ", gai_strerror(error)),
-             "give the IPv4 address of a port of the switch"}};
-  }
-  const wire::Ipv4 address{ntohl(wire::load<sockaddr_in>(found->ai_addr).sin_addr.s_addr)};
-  freeaddrinfo(found);
+Findings check_path(const wire::HostPort& target) {
+  wire::Endpoint endpoint;
   try {
-    return check_endpoint({address, target.port});
+    endpoint = wire::resolve(target);
+    return check_endpoint(endpoint);
+  } catch (const std::invalid_argument& error) {
+    return {
+        {Level::kFailure, "reach", error.what(), "give the IPv4 address of a port of the switch"}};
   } catch (const std::system_error& error) {
     return {{Level::kFailure, "reach", error.what(),
              "bring up the interface or add a route, until this works: ip route get " +
-                 to_string(address)}};
+                 to_string(endpoint.address)}};
   }
 }
 

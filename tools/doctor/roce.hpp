@@ -25,6 +25,6 @@ Findings check_roce(const Machine& machine,
                     const std::function<Adapter(const std::string&)>& ask = ask_ethtool);
 
 // Joins the switch as a job of one rank, with the environment's settings, and checks an allreduce.
-Finding check_roce_exchange(const Target& target);
+Finding check_roce_exchange(const wire::HostPort& target);
 
 }  // namespace weir::doctor

@@ -47,7 +47,7 @@ Adapter ask_ethtool(const std::string& interface) {
   return adapter;
 }
 
-Finding check_roce_exchange(const Target& target) {
+Finding check_roce_exchange(const wire::HostPort& target) {
   const std::string where = concat(target.host, ":", target.port);
   const std::string job = concat("doctor-", wire::random_secret());
   weir_options options = WEIR_OPTIONS_INIT;

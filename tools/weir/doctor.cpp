@@ -18,17 +18,17 @@ struct Options {
   bool json = false;
 };
 
-std::vector<doctor::Target> find_targets(const std::string& given) {
+std::vector<wire::HostPort> find_targets(const std::string& given) {
   const char* variable = std::getenv("WEIR_SWITCH");
   try {
-    return doctor::parse_targets(given.empty() && variable != nullptr ? variable : given);
-  } catch (const config::Error& error) {
+    return wire::parse_host_ports(given.empty() && variable != nullptr ? variable : given);
+  } catch (const std::invalid_argument& error) {
     throw UsageError((given.empty() ? "WEIR_SWITCH: " : "--switch: ") + std::string(error.what()));
   }
 }
 
 int run(const Options& options) {
-  const std::vector<doctor::Target> targets = find_targets(options.switches);
+  const std::vector<wire::HostPort> targets = find_targets(options.switches);
   doctor::Findings findings;
   const auto add = [&](const doctor::Findings& more) {
     findings.insert(findings.end(), more.begin(), more.end());
@@ -48,7 +48,7 @@ int run(const Options& options) {
   add(doctor::check_numa(machine, planned));
   add(doctor::check_socket_buffers(machine));
   if (options.roce) add(doctor::check_roce(machine));
-  for (const doctor::Target& target : targets) {
+  for (const wire::HostPort& target : targets) {
     const doctor::Findings path = doctor::check_path(target);
     add(path);
     if (options.roce && !has_failure(path)) add({doctor::check_roce_exchange(target)});
