@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "ctrl/jobs/registry.hpp"
+#include "dataplane/wire/printable.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::jobs {
@@ -123,7 +124,9 @@ Installed Registry::install(const Installation& installation, Time now) {
   made.id = next_id_;
   made.note = installation.note;
   made.name.tenant = &lobby_.anyone();
-  made.name.name = wire::Text<wire::kMaxJobNameBytes>::from(installation.job).str();
+  // The controller's name for it is text already, in which a byte may have become four.
+  made.name.name =
+      wire::as_text(wire::Text<4 * wire::kMaxJobNameBytes>::from(installation.job).str());
   made.name.run = spec.key;  // Keeps it apart from the jobs of that name that join in band.
   for (const Installation::Child& child : installation.children) {
     spec.children.push_back({.members = child.members});

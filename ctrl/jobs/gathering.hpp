@@ -30,9 +30,12 @@ class Gathering {
     std::string conflict;
   };
 
-  Gathering(uint32_t id, Time now) : id_(id), changed_at_(now) {}
+  Gathering(uint32_t id, wire::Ipv4 opener, Time now)
+      : id_(id), opener_(opener), changed_at_(now) {}
 
   uint32_t id() const { return id_; }
+  // Where its first claim came from.
+  wire::Ipv4 opener() const { return opener_; }
   // When the last new claim came.
   Time changed_at() const { return changed_at_; }
   const std::map<uint64_t, Claim>& claims() const { return claims_; }
@@ -58,6 +61,7 @@ class Gathering {
   void remove(uint64_t nonce);
 
   uint32_t id_;
+  wire::Ipv4 opener_;
   Time changed_at_;
   uint64_t roll_ = 0;
   uint32_t confirmed_count_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/wire/printable.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::jobs {
@@ -12,6 +13,7 @@ using wire::Cause;
 
 constexpr size_t kMaxGatherings = 256;
 constexpr size_t kMaxClaims = size_t{4} * wire::kMaxRanks;
+constexpr size_t kMaxListed = size_t{4} * wire::kMaxRanks;  // Absent ranks, of all forming jobs.
 constexpr std::string_view kDraining = "the switch is draining, and admits no more jobs";
 
 bool is_well_formed(const wire::Join& join) {
@@ -20,6 +22,12 @@ bool is_well_formed(const wire::Join& join) {
 }
 
 }  // namespace
+
+Lobby::Lobby(const std::vector<Tenant>& tenants, Host& host)
+    : tenants_(tenants),
+      host_(host),
+      gathering_room_(kMaxGatherings, tenants.size() > 1),
+      claim_room_(kMaxClaims, tenants.size() > 1) {}
 
 const Tenant* Lobby::tenant_of(const wire::Join& join) const {
   if (tenants_.empty()) return &anyone_;
@@ -48,19 +56,24 @@ Verdict Lobby::on_join(const wire::Path& path, const wire::Join& join, Time now)
     return Verdict::kTaken;
   }
 
-  const JobName name{tenant, join.job.str(), join.tree_index, join.run};
+  const JobName name{tenant, wire::as_text(join.job.str()), join.tree_index, join.run};
   auto gathering = gatherings_.find(name);
   if (const auto claim = claims_.find(join.nonce); claim != claims_.end()) {
-    if (claim->second != gathering) return Verdict::kMalformed;
+    if (claim->second.gathering != gathering) return Verdict::kMalformed;
     if (gathering->second.refresh(join, now) && settle(gathering, now)) return Verdict::kTaken;
   } else {
+    const Source source{tenant, path.remote.address};
     const bool is_new = gathering == gatherings_.end();
-    if (claims_.size() >= kMaxClaims || (is_new && gatherings_.size() >= kMaxGatherings)) {
+    if (!claim_room_.has_room_for(source) || (is_new && !gathering_room_.has_room_for(source))) {
       return Verdict::kTooManyJoins;
     }
-    if (is_new) gathering = gatherings_.emplace(name, Gathering(host_.new_job_id(), now)).first;
+    if (is_new) {
+      gathering = gatherings_.try_emplace(name, host_.new_job_id(), source.address, now).first;
+      gathering_room_.take(source);
+    }
     gathering->second.add(join, path, host_.random(), now);
-    claims_.emplace(join.nonce, gathering);
+    claims_.emplace(join.nonce, Ticket{gathering, source});
+    claim_room_.take(source);
   }
 
   wire::Pending pending = gathering->second.pending_for(join, now);
@@ -72,9 +85,10 @@ Verdict Lobby::on_join(const wire::Path& path, const wire::Join& join, Time now)
 void Lobby::on_abort(const wire::Abort& abort, Time now) {
   const auto claim = claims_.find(abort.nonce);
   if (claim == claims_.end()) return;
+  const auto gathering = claim->second.gathering;
   // An unconfirmed claim may be an earlier run's, whose last word must not end this one.
-  const Claim& own = claim->second->second.claims().at(abort.nonce);
-  if (own.confirmed) refuse(claim->second, passed_on(abort, own.join.rank), now);
+  const Claim& own = gathering->second.claims().at(abort.nonce);
+  if (own.confirmed) refuse(gathering, passed_on(abort, own.join.rank), now);
 }
 
 // True if the gathering has become a job, running or refused.
@@ -107,16 +121,22 @@ void Lobby::refuse(Gatherings::iterator gathering, const wire::Failure& failure,
 }
 
 void Lobby::forget(Gatherings::iterator gathering) {
-  for (const auto& [nonce, claim] : gathering->second.claims()) claims_.erase(nonce);
+  for (const auto& [nonce, claim] : gathering->second.claims()) forget_claim(nonce);
+  gathering_room_.give_back({gathering->first.tenant, gathering->second.opener()});
   gatherings_.erase(gathering);
+}
+
+void Lobby::forget_claim(uint64_t nonce) {
+  claim_room_.give_back(claims_.at(nonce).source);
+  claims_.erase(nonce);
 }
 
 void Lobby::expire(Time now) {
   for (auto next = gatherings_.begin(); next != gatherings_.end();) {
     const auto gathering = next++;
-    for (const uint64_t nonce : gathering->second.expire(now)) claims_.erase(nonce);
+    for (const uint64_t nonce : gathering->second.expire(now)) forget_claim(nonce);
     if (gathering->second.claims().empty()) {
-      gatherings_.erase(gathering);
+      forget(gathering);
     } else {
       settle(gathering, now);
     }
@@ -133,7 +153,10 @@ std::vector<JobView> Lobby::jobs(Time now) const {
           {.rank = claim.join.rank, .path = claim.path, .silent_for = now - claim.heard_at});
     }
     std::ranges::sort(view.ranks, {}, &RankView::rank);
-    view.waiting_for = gathering.absent(view.world, now);
+    // Otherwise each join of a flood would add thousands of ranks to every answer of the API.
+    const std::vector<uint16_t> absent = gathering.absent(view.world, now);
+    std::copy_n(absent.begin(), std::min(absent.size(), kMaxListed / gatherings_.size()),
+                std::back_inserter(view.waiting_for));
     views.push_back(std::move(view));
   }
   return views;
@@ -141,6 +164,7 @@ std::vector<JobView> Lobby::jobs(Time now) const {
 
 wire::Failure passed_on(const wire::Abort& abort, uint16_t rank) {
   wire::Failure failure = wire::failure_in(abort);
+  failure.reason = wire::as_text(failure.reason);
   if (failure.cause == Cause::kAborted) {
     return {Cause::kPeer, concat("rank ", rank, " aborted the job: ", failure.reason)};
   }

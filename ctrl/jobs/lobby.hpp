@@ -11,6 +11,7 @@
 #include "ctrl/jobs/gathering.hpp"
 #include "ctrl/jobs/job_view.hpp"
 #include "ctrl/jobs/policy.hpp"
+#include "ctrl/jobs/ration.hpp"
 #include "dataplane/aggregate/verdict.hpp"
 
 namespace weir::jobs {
@@ -45,7 +46,7 @@ class Lobby {
   };
 
   // With no tenants, anyone is admitted. They must outlive it.
-  Lobby(const std::vector<Tenant>& tenants, Host& host) : tenants_(tenants), host_(host) {}
+  Lobby(const std::vector<Tenant>& tenants, Host& host);
 
   aggregate::Verdict on_join(const wire::Path& path, const wire::Join& join, Time now);
   void on_abort(const wire::Abort& abort, Time now);
@@ -62,18 +63,25 @@ class Lobby {
 
  private:
   using Gatherings = std::map<JobName, Gathering>;
+  struct Ticket {
+    Gatherings::iterator gathering;
+    Source source;
+  };
 
   const Tenant* tenant_of(const wire::Join& join) const;
   void turn_away(const wire::Path& path, const wire::Join& join, std::string_view reason);
   bool settle(Gatherings::iterator gathering, Time now);
   void refuse(Gatherings::iterator gathering, const wire::Failure& failure, Time now);
   void forget(Gatherings::iterator gathering);
+  void forget_claim(uint64_t nonce);
 
   const std::vector<Tenant>& tenants_;
   const Tenant anyone_{.name = "default"};
   Host& host_;
   Gatherings gatherings_;
-  std::unordered_map<uint64_t, Gatherings::iterator> claims_;  // By nonce.
+  std::unordered_map<uint64_t, Ticket> claims_;  // By nonce.
+  Ration gathering_room_;
+  Ration claim_room_;
   bool draining_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "dataplane/wire/printable.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::jobs {
@@ -178,8 +179,8 @@ bool Registry::end(uint32_t id, const wire::Failure& failure, Time now) {
 void Registry::fail(Job& job, const wire::Failure& failure, Time now) {
   const bool ran = job.is_running();
   if (ran) ++history_.jobs_failed;
-  environment_.log(
-      concat("job '", job.name.name, ran ? "' failed: " : "' was refused: ", failure.reason));
+  environment_.log(concat("job '", job.name.name,
+                          ran ? "' failed: " : "' was refused: ", wire::as_text(failure.reason)));
   stop_tree(job);
   job.failure = failure;
   job.failed_at = now;

@@ -2,6 +2,7 @@
 #include <iostream>
 #include <memory>
 
+#include "ctrl/config/spelling.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/wire/text.hpp"
 #include "tools/bench/report.hpp"
@@ -50,7 +51,7 @@ std::vector<Enum> choose(const std::string& word, std::string_view what,
     choices += concat(names[i], ", ");
   }
   if (chosen.empty())
-    throw UsageError(concat("'", word, "' is no ", what, "; use ", choices, "or all"));
+    throw UsageError(concat(config::quote(word), " is no ", what, "; use ", choices, "or all"));
   return chosen;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "ctrl/config/spelling.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/wire/call.hpp"
 #include "dataplane/wire/text.hpp"
@@ -29,7 +30,7 @@ std::pair<std::string, double> split_factor(const std::string& text, std::string
   char* end = nullptr;
   const double factor = std::strtod(first, &end);
   if (end == first || *end != '\0' || !(factor > 0) || factor > kMaxFactor) {
-    throw config::Error(concat("'", text, "' does not end in a factor above 0 and up to ",
+    throw config::Error(concat(config::quote(text), " does not end in a factor above 0 and up to ",
                                kMaxFactor, ", as ", example, " does"));
   }
   return {text.substr(0, colon), factor};

@@ -1,5 +1,6 @@
 #include "tools/weir/planner_choice.hpp"
 
+#include "ctrl/config/spelling.hpp"
 #include "tools/weir/command.hpp"
 
 namespace weir::tools {
@@ -8,14 +9,14 @@ namespace {
 plan::Objective parse_objective(const std::string& text) {
   if (text == "rate") return plan::Objective::kRate;
   if (text == "traffic") return plan::Objective::kTraffic;
-  throw UsageError("--objective is rate or traffic, not '" + text + "'");
+  throw UsageError("--objective is rate or traffic, not " + config::quote(text));
 }
 
 plan::Method parse_method(const std::string& text) {
   if (text == "fast") return plan::Method::kFast;
   if (text == "exact") return plan::Method::kExact;
   if (text == "ecmp") return plan::Method::kEcmp;
-  throw UsageError("--method is fast, exact or ecmp, not '" + text + "'");
+  throw UsageError("--method is fast, exact or ecmp, not " + config::quote(text));
 }
 
 }  // namespace

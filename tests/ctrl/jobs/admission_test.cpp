@@ -219,17 +219,50 @@ TEST_F(Admission, ADrainingSwitchKeepsItsJobsAndTakesNoMore) {
   EXPECT_EQ(registry->totals().jobs_running, 0U);
 }
 
-TEST_F(Admission, AFloodOfNamesOrClaimsIsBoundedAndPasses) {
-  for (const bool one_name : {false, true}) {
-    const size_t limit = one_name ? 4 * wire::kMaxRanks : 256;
-    for (size_t i = 0; i < limit + 10; ++i) {
-      const Verdict verdict = join(peers(concat(one_name ? 0 : i), 2)[0]);
-      ASSERT_EQ(verdict, i < limit ? Verdict::kTaken : Verdict::kTooManyJoins) << i;
+class Flood : public RegistryFixture {
+ protected:
+  static constexpr uint32_t kClaims = 4 * wire::kMaxRanks;
+
+  // How many joins are taken, of more than fit.
+  uint32_t flood(bool has_one_name, uint32_t addresses) {
+    uint32_t taken = 0;
+    for (uint32_t i = 0; i < (has_one_name ? kClaims : 256) + 10; ++i) {
+      Peer peer = peers(concat(has_one_name ? 0 : i), 2)[0];
+      peer.address.value = 1 + i % addresses;
+      const Verdict verdict = join(peer);
+      EXPECT_THAT(verdict, testing::AnyOf(Verdict::kTaken, Verdict::kTooManyJoins));
+      taken += verdict == Verdict::kTaken ? 1 : 0;
     }
+    return taken;
+  }
+};
+
+TEST_F(Flood, FromManyAddressesIsBoundedAndPasses) {
+  for (const bool has_one_name : {false, true, false}) {
+    EXPECT_EQ(flood(has_one_name, UINT32_MAX), has_one_name ? kClaims : 256);
     pass(3s);
     EXPECT_TRUE(registry->jobs(now).empty());
   }
   EXPECT_TRUE(are_admitted(run("job", 2)));
+}
+
+TEST_F(Flood, FromOneAddressLeavesHalfForTheOthers) {
+  for (const bool has_one_name : {false, true, false}) {
+    EXPECT_EQ(flood(has_one_name, 1), (has_one_name ? kClaims : 256) / 2);
+    EXPECT_TRUE(are_admitted(run("job", 2)));
+    pass(3s);
+  }
+}
+
+TEST_F(Flood, FromForgedAddressesLeavesHalfForOtherTenants) {
+  start({.tenants = {{.name = "guests"}, {.name = "team", .token = "secret"}}});
+  for (const bool has_one_name : {false, true}) {
+    EXPECT_EQ(flood(has_one_name, UINT32_MAX), (has_one_name ? kClaims : 256) / 2);
+    EXPECT_TRUE(are_admitted(run("job", 2, "secret")));
+    pass(3s);
+  }
+  EXPECT_GE(flood(true, 1), wire::kMaxRanks) << "one host may hold the largest job";
+  EXPECT_TRUE(are_admitted(run("guest", 2)));
 }
 
 TEST_F(Admission, AFloodOfFailedJobsIsBounded) {

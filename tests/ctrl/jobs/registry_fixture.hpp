@@ -21,10 +21,11 @@ class RegistryFixture : public testing::Test, Environment {
   struct Peer {
     wire::Join join;
     std::string token;
+    wire::Ipv4 address;
 
     wire::Path path() const {
       const auto port = static_cast<uint16_t>(join.nonce);
-      return {.port = port, .remote = {.port = port}};
+      return {.port = port, .remote = {address, port}};
     }
   };
   using Peers = std::vector<Peer>;
