@@ -78,7 +78,12 @@ def test_it_has_the_programs_version(installed, package, run):
 
 def test_systemd_accepts_the_units(installed, run):
     units = re.findall(r".*\.service$", run("dpkg", "--listfiles", "weir").stdout, re.MULTILINE)
-    assert sorted(Path(unit).name for unit in units) == ["weir-dpu@.service", "weir.service"]
+    assert sorted(Path(unit).stem for unit in units) == [
+        "weir",
+        "weir-agent",
+        "weir-controller",
+        "weir-dpu@",
+    ]
     assert "weir" not in run("systemd-analyze", "verify", "--man=no", *units).output
 
 
