@@ -20,8 +20,8 @@ def test_training(launch, python):
     assert not re.search("Traceback|terminate|Exception ignored", ranks.stderr), ranks
 
 
-def test_quorums(launch, python):
-    ranks = launch(3, python, CHECKS, "quorum", faults=["--loss", "0.005"])
+def test_quorums_and_the_manuals_examples(launch, python):
+    ranks = launch(3, python, CHECKS, "quorum", "manual", faults=["--loss", "0.005"])
     assert ranks.stdout.count("all checks passed") == 3
 
 

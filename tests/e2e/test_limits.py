@@ -1,0 +1,83 @@
+"""Each figure in docs/limits.md is that of a constant in the code."""
+
+import re
+
+from tests.support.tree import TOP
+
+# In the order of the table. A word is a constant's name, or text that comes before the number.
+SOURCES = """
+dataplane/wire/call.hpp kMaxRanks
+dataplane/wire/control.hpp kMaxJobNameBytes
+dataplane/wire/header.hpp kMaxTrees
+nic/library/communicator.hpp kMaxCallsInFlight
+nic/python/weir/_driver.py _MAX_IN_FLIGHT
+dataplane/wire/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes
+dataplane/wire/control.hpp Text<
+nic/protocol/session_epochs.cpp kMaxFailovers
+nic/protocol/quorum.cpp kMaxCarried
+ctrl/jobs/lobby.cpp kMaxGatherings kMaxClaims kMaxListed
+ctrl/jobs/admission.cpp kMaxFailedJobs
+ctrl/config/switch_config.hpp kMaxPorts
+dataplane/wire/header.hpp kMaxLanes
+ctrl/config/switch_resolve.cpp kMaxTenants
+ctrl/config/telemetry_keys.cpp kMaxListed
+ctrl/config/dpu_keys.cpp kMaxMacs
+ctrl/config/switch_config.hpp kMaxRoutes kMaxNextHops
+dataplane/forward/neighbour_table.hpp kCapacity
+ctrl/switch/neighbours.cpp kMaxHeldForOne kMaxHeld
+ctrl/switch/responder.hpp errors_{std::chrono::milliseconds( echoes_{std::chrono::microseconds(
+dataplane/pipeline/egress_queue.hpp kMaxFrames
+dataplane/pipeline/dataplane.cpp kJobMail kCoreMail
+ctrl/switch/pins.hpp kCapacity
+dataplane/roce/table.hpp kCapacity
+dataplane/pipeline/memif_link.hpp kMaxRingLog2
+ctrl/controller/desk_joins.cpp kMaxJobs kMaxEndedJobs
+dataplane/wire/plan.hpp kMaxParts
+ctrl/plan/planner.hpp kDefaultTrees
+dataplane/wire/header.hpp kMaxTrees
+ctrl/plan/planner.hpp kMaxTrees
+ctrl/plan/model/hops.cpp kMostSwitches
+ctrl/place/cluster.hpp kMaxAgents
+ctrl/place/job.hpp kMaxSlots
+ctrl/place/lease/desk.hpp kMaxJobs
+ctrl/place/replay/trace.hpp kMaxTraceJobs kMaxTraceBytes
+ctrl/api/router.hpp kMaxBodyBytes
+ctrl/api/tree_routes.cpp kMaxTreeBytes
+ctrl/api/server.cpp kTimeout kThreadsPerListener
+ctrl/shell/shell.cpp kMaxScriptBytes kMaxSteps kMaxLoads kMaxDepth
+tools/collect/board.hpp kCapacity
+ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues
+ctrl/config/spelling.cpp kMaxNameBytes
+tools/bench/step_times.cpp kMaxRows kMaxBytes
+tools/weir/run.cpp kMaxRanks
+tools/lab/layout.hpp kMaxNodes
+tools/lab/layout.cpp kMaxSegments kMaxAddresses
+tools/lab/site.cpp kMaxLabNameBytes
+"""
+
+
+def value_of(path, word):
+    found = re.search(rf"\b{re.escape(word)}(?: = ([^;#\n]+)|(\d+))", (TOP / path).read_text())
+    assert found, f"{path} has no {word}"
+    text = found[1] or found[2]
+    if "wire::kMaxRanks" in text:
+        text = text.replace(
+            "wire::kMaxRanks", str(value_of("dataplane/wire/call.hpp", "kMaxRanks"))
+        )
+    value = eval(re.sub(r"\w+\{|\}|'|(?<=\d)[sU]\b", "", text), {})
+    return 2**value if word.endswith("Log2") else value
+
+
+def documented():
+    table = (TOP / "docs/limits.md").read_text().partition("## Limits")[2]
+    for subject, cell in re.findall(r"^\| (.*?) \|(.*?)\|", table, re.MULTILINE):
+        for power, digits, unit in re.findall(r"(2\^)?(\d+(?:,\d{3})*)( [KM]iB)?", cell):
+            number = int(digits.replace(",", "")) << {"": 0, " KiB": 10, " MiB": 20}[unit]
+            yield subject, 2**number if power else number
+
+
+def test_the_figures_are_the_codes():
+    lines = [line.split() for line in SOURCES.strip().splitlines()]
+    sources = [(path, word) for path, *words in lines for word in words]
+    for (subject, figure), source in zip(documented(), sources, strict=True):
+        assert figure == value_of(*source), (subject, source)
