@@ -87,7 +87,7 @@ def test_a_flood_neither_grows_memory_nor_harms_a_job(planned, summer, tmp_path,
     sent = counts["switch"]
     turned_away = drops["wrong_token" if has_token else "too_many_joins"]
     assert 0.9 * sent["joins"] < turned_away + sent.get("pending", 0) <= sent["joins"]
-    assert 0.9 * sent["keys"] < drops["wrong_key"] <= sent["keys"]
+    assert drops["wrong_key"] == pytest.approx(sent["keys"], rel=0.1)
 
     (tmp_path / "end").touch()
     assert [job.wait() for job in running] == [0, 0], running

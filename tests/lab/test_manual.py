@@ -11,14 +11,15 @@ from tests.support.process import Processes, wait_until
 from tests.support.tree import TOP
 
 # A line with any other program is not run. tests/e2e/test_manual.py checks its options.
-PROGRAMS = {"weir", "cc", "pkg-config", "curl", "jq", "tools/scripts/fabric.py"}
-# Nor are these, which need hardware or an installed package.
+PROGRAMS = {"weir", "cc", "pkg-config", "curl", "jq"}
+# Nor are these, which need hardware or an installed package, or are long measurements.
 LEFT_OUT = {
     ("bluefield", "From a bare card to an allreduce"),
     ("roce", "From a bare testbed to an allreduce"),
     ("install", "The Debian package"),
     ("install", "The services"),
     ("install", "meson install"),
+    ("planning", "Measurements"),
 }
 # What those that do not end by themselves print once they work.
 ENDLESS = {"weir controller": "is ready", "weir collect": r"leaf0[\s\S]*leaf1"}
@@ -50,9 +51,7 @@ class Machine:
         namespaces = ("--net", "--mount", "--pid", "--mount-proc", "--kill-child")
         self.boot = processes.spawn("unshare", *namespaces, "bash", "-c", BOOT)
         self.boot.wait_for("booted")
-        self._variables = ""
-        for name in ("conf", "tools"):
-            (folder / name).symlink_to(TOP / name)
+        (folder / "conf").symlink_to(TOP / "conf")
         self.write(".curlrc", 'fail\nnoproxy = "*"\n')
 
     def write(self, name, text):
@@ -67,15 +66,13 @@ class Machine:
             f"--mount={own}/mnt",
             f"--pid={own}/pid_for_children",
         )
-        script = f'cd "$HOME" || exit; sudo() {{ "$@"; }}\n{self._variables}{line}'
+        script = f'cd "$HOME" || exit; sudo() {{ "$@"; }}\n{line}'
         env = {"HOME": self.folder, "CURL_HOME": self.folder, "XDG_STATE_HOME": None}
         return self._processes.spawn(*enter, "bash", "-o", "pipefail", "-c", script, env=env)
 
     def type(self, statement):
         line = shortened(statement.text)
-        if not statement.commands:
-            self._variables += line + "\n"
-        elif line.endswith("&"):
+        if line.endswith("&"):
             self.start(line.removesuffix("&"))
         elif line.startswith("weir agent"):
             for host in ("h0", "h1"):
@@ -122,7 +119,8 @@ def statements_by_page():
     pages = {}
     for block in blocks("sh", "console"):
         for statement in block.statements if (block.page, block.heading) not in LEFT_OUT else ():
-            if {words[0] for words in statement.commands} <= PROGRAMS:
+            programs = {words[0] for words in statement.commands}
+            if programs and programs <= PROGRAMS:
                 pages.setdefault(block.page, []).append(statement)
     return pages
 
