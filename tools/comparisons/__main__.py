@@ -82,7 +82,7 @@ def measure(comparison: Comparison, arguments: argparse.Namespace) -> Report:
         peer=comparison.peer,
         ratio=results[0].ratio,
         target=comparison.target,
-        meets_target=results[0].ratio >= comparison.target,
+        meets_target=None if comparison.target is None else results[0].ratio >= comparison.target,
         rounds=arguments.rounds,
         average=average.__name__,
         hardware=describe_hardware(),

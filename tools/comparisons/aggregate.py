@@ -30,7 +30,7 @@ def cases() -> Generator[Case, None, None]:
 COMPARISON = Comparison(
     summary="Gradients into one core from 4 children, against dpdk-testpmd macswap",
     peer="testpmd",
-    target=0.7,
+    target=0.8,
     cases=cases,
     note="The ports are virtual, and every child gets every result. Weir's memif ports sum a frame "
     "where it lies; DPDK's driver, which testpmd uses, first copies it. The load rewrites only "

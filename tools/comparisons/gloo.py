@@ -31,7 +31,7 @@ def cases() -> Generator[Case, None, None]:
 COMPARISON = Comparison(
     summary="dist.all_reduce of f32 on one machine, against Gloo",
     peer="Gloo",
-    target=2.0,
+    target=3.0,
     cases=cases,
     note="Weir's ranks and switch share the same CPUs, and talk through virtual ports; Gloo uses "
     "TCP over loopback. Each time includes the barrier after the call.",

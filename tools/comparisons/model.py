@@ -34,7 +34,7 @@ def in_turn(weir: Callable[[], float], peer: Callable[[], float]) -> Callable[[]
 class Comparison:
     summary: str
     peer: str
-    target: float
+    target: float | None
     # The first case gives the ratio. Each is measured in full before the next is asked for, so a
     # `with` block around a `yield` holds a lab or a folder for as long as it is needed.
     # With `takes_trace`, it is given the path.

@@ -1,7 +1,7 @@
 """Allreduce on one machine, against Open MPI over shared memory."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,18 +38,18 @@ def measure(program: Path, workload: Workload) -> Round:
     return Round(rate(weir), rate(peer), {"Weir us": weir, "Open MPI us": peer})
 
 
-def cases() -> Generator[Case, None, None]:
+def cases(workloads: Sequence[Workload] = WORKLOADS) -> Generator[Case, None, None]:
     with TemporaryDirectory() as folder:
         program = Path(folder, "mpi_allreduce")
         output_of("mpicc.openmpi", "-O2", Path(__file__).with_name("mpi_peer.c"), "-o", program)
-        for workload in WORKLOADS:
+        for workload in workloads:
             yield Case(str(workload), "GB/s", partial(measure, program, workload))
 
 
 COMPARISON = Comparison(
     summary="Allreduce of f32 on one machine, against Open MPI over shared memory",
     peer="Open MPI",
-    target=1.3,
+    target=2.0,
     cases=cases,
     note="Weir's ranks and switch share the same CPUs, and talk through virtual ports.",
     packages=["libopenmpi-dev", "openmpi-bin"],

@@ -28,8 +28,8 @@ class Report:
     summary: str
     peer: str
     ratio: float
-    target: float
-    meets_target: bool
+    target: float | None
+    meets_target: bool | None
     rounds: int
     average: str  # "median" or "mean".
     hardware: str
@@ -89,6 +89,7 @@ def as_text(report: Report) -> str:
         f"{report.average.title()}s of {report.rounds} runs, with their range, "
         f"on {report.hardware}.",
         *([report.note] if report.note else []),
-        f"Ratio {report.ratio:.2f}, which {verdict} the target of {report.target}.",
     ]
+    if report.target is not None:
+        lines.append(f"Ratio {report.ratio:.2f}, which {verdict} the target of {report.target}.")
     return "\n".join(lines)

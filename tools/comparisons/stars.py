@@ -9,15 +9,23 @@ from tools.comparisons.lab import Lab, lab_of
 from tools.comparisons.pytorch import python, seconds_of
 
 HOSTS = [f"h{rank}" for rank in range(8)]
+JOB_SIZES = (8, 4, 2)
 LINK_MBPS = 50
+SWITCH = {"role": "switch", "memory": "64MiB"}
+BRIDGE = {"role": "bridge"}
 
 
-def star(centre: dict[str, str]) -> dict[str, Any]:
+def job_of(hosts: int) -> str:
+    return "all" if hosts == len(HOSTS) else f"first{hosts}"
+
+
+def star(centre: dict[str, str], **servers: dict[str, str]) -> dict[str, Any]:
+    around = {host: {"role": "host"} for host in HOSTS} | servers
     return {
         "version": 1,
-        "nodes": {"centre": centre} | {host: {"role": "host"} for host in HOSTS},
-        "links": [{"ends": [host, "centre"], "rate": f"{LINK_MBPS}Mbit"} for host in HOSTS],
-        "jobs": {"all": {"workers": HOSTS}},
+        "nodes": {"centre": centre} | around,
+        "links": [{"ends": [node, "centre"], "rate": f"{LINK_MBPS}Mbit"} for node in around],
+        "jobs": {job_of(count): {"workers": HOSTS[:count]} for count in JOB_SIZES},
     }
 
 
@@ -33,13 +41,13 @@ def switched_and_bridged() -> Iterator[tuple[Lab, Lab]]:
     """TCP is slower through a switch that shares its CPUs with the ranks, so Gloo gets a bridge."""
     python()  # It may have to be installed, and no lab need wait for that.
     with (
-        lab_of(star({"role": "switch", "memory": "64MiB"})) as switched,
-        lab_of(star({"role": "bridge"})) as bridged,
+        lab_of(star(SWITCH)) as switched,
+        lab_of(star(BRIDGE)) as bridged,
     ):
         use_cubic(bridged)
         yield switched, bridged
 
 
-def torch_seconds(backend: str, lab: Lab, *arguments: object) -> float:
-    launcher = [WEIR, "lab", "run", "all", "--name", lab.name]
+def torch_seconds(backend: str, lab: Lab, *arguments: object, job: str = "all") -> float:
+    launcher = [WEIR, "lab", "run", job, "--name", lab.name]
     return seconds_of(backend, launcher, *arguments)[backend]
