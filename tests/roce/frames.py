@@ -23,8 +23,9 @@ def decode(run, frames, folder, *fields):
     """tshark's values of the fields, for each frame. It must find none malformed."""
     path = folder / "decoded.pcap"
     wrpcap(str(path), frames, linktype=1)
-    # Its guess at what a payload holds is not the switch's concern.
-    command = ["tshark", "-n", "-r", path, "--disable-protocol=rpcordma", "-T", "fields"]
+    # Some payloads look like another protocol by chance, which is not the switch's concern.
+    no_guesses = ("--disable-protocol=rpcordma", "--disable-heuristic=eth_over_ib")
+    command = ["tshark", "-n", "-r", path, *no_guesses, "-T", "fields"]
     for field in ("_ws.malformed", *fields):
         command += ["-e", field]
     rows = [line.split("\t") for line in run(*command).stdout.splitlines()]
