@@ -296,6 +296,8 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
                           .bytes = bytes,
                           .is_roce = is_roce};
   if (lane == core_.id) {
+    // The processor's own prefetcher starts anew in each buffer, and is slow to get going.
+    for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);
     lane_.receive(datagram);
   } else {
     steer(datagram, std::move(arrival.frame.packet));

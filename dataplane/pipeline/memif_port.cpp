@@ -187,6 +187,8 @@ std::byte* MemifPort::reserve(uint16_t /*queue*/, uint32_t bytes) {
       prefetch_to_write(start + std::min(bytes, kHeadersBytes) - 1);
     }
   }
+  for (uint32_t at = kHeadersBytes; at < bytes; at += RTE_CACHE_LINE_SIZE)
+    prefetch_to_write(room + at);
   shared.flags = 0;
   shared.bytes = bytes;
   ++ring.tail;

@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace weir::pipeline {
+namespace {
+
+// While other ports are busy, a costly one that has been silent for some rests is polled once in
+// each.
+constexpr Duration kRest = std::chrono::microseconds(250);
+constexpr Cycles kSilentRests = 8;
+
+}  // namespace
 
 Worker::Worker(Dataplane& dataplane, uint16_t core)
     : core_(dataplane, core),
@@ -12,15 +20,17 @@ Worker::Worker(Dataplane& dataplane, uint16_t core)
       ingress_(core_, lane_, forwarder_),
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
-      idler_(dataplane.settings.is_pinned) {}
+      idler_(dataplane.settings.is_pinned),
+      rest_(to_cycles(kRest)) {}
 
 std::vector<Worker::Source> Worker::sources_of(const Dataplane& dataplane, uint16_t core) {
   std::vector<Source> sources;
   for (const auto& port : dataplane.ports) {
+    const bool is_costly = port->traits().driver == "socket";
     if (port->traits().queues > 1) {
-      sources.push_back({port.get(), core});
+      sources.push_back({port.get(), core, is_costly});
     } else if (dataplane.home_core(port->id()) == core) {
-      sources.push_back({port.get(), 0});
+      sources.push_back({port.get(), 0, is_costly});
     }
   }
   return sources;
@@ -48,11 +58,11 @@ bool Worker::round() {
 
   is_held_back_ = dataplane.settings.cores > 1 && core_.is_held_back();
   if (!is_held_back_ && dataplane.is_forwarding.load(std::memory_order_relaxed)) {
-    for (const auto& [port, queue] : sources_) {
-      const uint32_t received = port->poll(queue, ingress_, core_.counters.ports[port->id()]);
+    for (Source& source : sources_) {
+      const uint32_t received = poll(source);
       if (received == 0) continue;
       work += received;
-      peer_is_local |= port->traits().peer_is_local;
+      peer_is_local |= source.port->traits().peer_is_local;
       lane_.flush();
       core_.flush();  // Now, while the results are still in cache.
     }
@@ -69,6 +79,18 @@ bool Worker::round() {
   core_.counters.busy_cycles.add(end - core_.now);
   idler_.worked(core_.now, end, peer_is_local);
   return true;
+}
+
+inline uint32_t Worker::poll(Source& source) {
+  if (core_.now < source.rests_until) return 0;
+  Port& port = *source.port;
+  const uint32_t received = port.poll(source.queue, ingress_, core_.counters.ports[port.id()]);
+  if (received != 0) {
+    source.received_at = received_at_ = core_.now;
+  } else if (source.is_costly && received_at_ > source.received_at + kSilentRests * rest_) {
+    source.rests_until = received_at_ + rest_;
+  }
+  return received;
 }
 
 void Worker::handle(Packet mail) {
@@ -96,12 +118,12 @@ void Worker::sleep() {
   const bool listens = dataplane.is_forwarding.load(std::memory_order_relaxed);
   bool ports_wake = true;
   for (size_t index = 0; index < sources_.size(); ++index) {
-    const auto& [port, queue] = sources_[index];
+    Port* const port = sources_[index].port;
     // As a NIC moderates its interrupts: a steady stream is cheaper to take in batches.
     const bool wakes =
         port->traits().wakes && (port->traits().peer_is_local || !idler_.has_just_worked());
     ports_wake &= wakes;
-    wake_ups_[index] = {listens && wakes ? port->arm(queue) : -1, POLLIN, 0};
+    wake_ups_[index] = {listens && wakes ? port->arm(sources_[index].queue) : -1, POLLIN, 0};
   }
   wake_ups_.back() = {door_.doorbell.arm(), POLLIN, 0};
 
@@ -118,8 +140,9 @@ void Worker::sleep() {
 
   door_.doorbell.disarm(wake_ups_.back().revents != 0);
   for (size_t index = 0; index < sources_.size(); ++index) {
-    const auto& [port, queue] = sources_[index];
-    if (wake_ups_[index].fd >= 0) port->disarm(queue, wake_ups_[index].revents != 0);
+    Source& source = sources_[index];
+    if (wake_ups_[index].fd >= 0) source.port->disarm(source.queue, wake_ups_[index].revents != 0);
+    source.rests_until = 0;
   }
 }
 

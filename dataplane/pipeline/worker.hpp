@@ -23,10 +23,14 @@ class Worker {
   struct Source {
     Port* port = nullptr;
     uint16_t queue = 0;
+    bool is_costly = false;  // Even an empty poll is a system call.
+    Cycles received_at = 0;
+    Cycles rests_until = 0;
   };
 
   static std::vector<Source> sources_of(const Dataplane& dataplane, uint16_t core);
   bool round();
+  uint32_t poll(Source& source);
   void handle(Packet mail);
   void sleep();
 
@@ -38,6 +42,8 @@ class Worker {
   std::vector<Source> sources_;
   std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.
   Idler idler_;
+  const Cycles rest_;
+  Cycles received_at_ = 0;
   bool is_held_back_ = false;
 };
 

@@ -176,6 +176,7 @@ template <uint32_t kBytes>
 }
 
 [[WEIR_WIDE_CLMUL]] uint32_t fold_wide(__m128i sum, Bytes rest) {
+  constexpr size_t kFetchAhead = 512;
   if (rest.size() < 16) return finish(sum, rest);
   __m256i first = _mm256_set_m128i(load_16(rest.data()), sum);
   rest = rest.subspan(16);
@@ -185,6 +186,11 @@ template <uint32_t kBytes>
     __m256i fourth = load_32(&rest[64]);
     const __m256i by = wide_distance<128>();
     for (rest = rest.subspan(96); rest.size() >= 128; rest = rest.subspan(128)) {
+      // So few rounds fit in the processor's window that it would not fetch ahead by itself.
+      if (rest.size() > kFetchAhead + 64) {
+        __builtin_prefetch(&rest[kFetchAhead]);
+        __builtin_prefetch(&rest[kFetchAhead + 64]);
+      }
       first = fold(first, by, load_32(&rest[0]));
       second = fold(second, by, load_32(&rest[32]));
       third = fold(third, by, load_32(&rest[64]));

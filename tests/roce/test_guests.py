@@ -127,12 +127,15 @@ def test_a_job_fails_over_between_rails_and_takes_one_back(guests, switch_on, ra
     finish(ranks)
 
 
-def test_a_planned_tree_across_a_router(guests, switch_on, rank, spawn, namespace, runtime_dir):
+@pytest.mark.parametrize(("levels", "trunk"), [(1, "1Gbit"), (2, "100Mbit")])
+def test_a_planned_tree_across_two_leaves(
+    guests, switch_on, rank, spawn, namespace, runtime_dir, levels, trunk
+):
     hosts = guests(networks=(0, 2))
     own_port = {"k1": {"mode": "routed", "address": "10.0.1.1/24"}}
     leaves = start_leaves(switch_on, {"ports": own_port})
     nodes = {host.name: {"role": "host", "address": host.address} for host in hosts}
-    links = [{"ends": ["l0", "l1"], "addresses": ["10.0.9.1", "10.0.9.2"]}]
+    links = [{"ends": ["l0", "l1"], "addresses": ["10.0.9.1", "10.0.9.2"], "rate": trunk}]
     for index, (leaf, host) in enumerate(zip(leaves, hosts, strict=True)):
         nodes[f"l{index}"] = {"role": "switch", "memory": "32MiB", "management": str(leaf.socket)}
         links += [{"ends": [host.name, f"l{index}"], "addresses": [host.address, host.gateway]}]
@@ -150,10 +153,11 @@ def test_a_planned_tree_across_a_router(guests, switch_on, rank, spawn, namespac
         finish([hosts[n // 2].spawn(rank, env=settings(n, 4, "10.0.1.9")) for n in range(4)])
     finally:
         namespace.ip("route del 10.0.0.2/32")
-    # One leaf sums, and the other stamps the far guest's packets as it routes them.
     counters = [leaf.counters() for leaf in leaves]
     assert sum(each["roce_message_in"] for each in counters) > 1000
-    assert sum(each["routed"] for each in counters) > 1000
+    assert sum(each["roce_message_in"] > 0 for each in counters) == levels
+    if levels == 1:  # The other leaf stamps the far guest's packets as it routes them.
+        assert sum(each["routed"] for each in counters) > 1000
     assert [each["bad_icrc"] for each in counters] == [0, 0]
 
 
