@@ -50,10 +50,18 @@ std::thread start_without_signals(Work work) {
   return std::thread(work);
 }
 
+// Every call asks, and getpid() is a system call.
+pid_t own_process() {
+  static pid_t process = getpid();
+  static const bool follows_forks =
+      pthread_atfork(nullptr, nullptr, [] { process = getpid(); }) == 0;
+  return follows_forks ? process : getpid();
+}
+
 }  // namespace
 
 Communicator::Communicator(const Setup& setup)
-    : process_(getpid()),
+    : process_(own_process()),
       settings_(setup.settings),
       debug_(setup.debug),
       driver_(std::make_unique<Driver>(setup)) {
@@ -69,7 +77,7 @@ Communicator::Communicator(const Setup& setup)
 
 Communicator::~Communicator() { close(); }
 
-bool Communicator::is_inherited() const { return getpid() != process_; }
+bool Communicator::is_inherited() const { return own_process() != process_; }
 
 Communicator::Lock Communicator::lock_if_own() {
   if (is_inherited()) {
@@ -178,6 +186,7 @@ void Communicator::drive(Lock& lock, Condition is_met) {
       work();
     } catch (const std::exception& error) {
       session.fail({Cause::kAborted, error.what()}, std::chrono::steady_clock::now());
+      driver_->stir();
     }
     lock.lock();
     exchange();
@@ -187,9 +196,9 @@ void Communicator::drive(Lock& lock, Condition is_met) {
   unlocked([&] { driver_->catch_up(); });
   while (!is_met()) {
     unlocked([&] {
-      for (driver_->step(); !has_news() && !has_mail_.load(std::memory_order_relaxed);
-           driver_->step()) {
+      while (!has_news() && !has_mail_.load(std::memory_order_relaxed)) {
         driver_->idle();
+        driver_->step();
       }
     });
   }
@@ -201,6 +210,7 @@ void Communicator::drive(Lock& lock, Condition is_met) {
 void Communicator::exchange() {
   Session& session = driver_->session();
   if (has_mail_.exchange(false, std::memory_order_relaxed)) {
+    driver_->stir();
     if (abort_.cause != Cause::kNone && !session.has_failed()) {
       session.fail(abort_, std::chrono::steady_clock::now());
       driver_->step();  // The process may be about to exit.

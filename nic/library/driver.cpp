@@ -14,7 +14,12 @@ constexpr Duration kLongestSleep = std::chrono::seconds(1);
 // A yield that takes this long has lost a whole time slice to a thread that computes. A sleeper
 // would have been woken at once, so for a while the driver sleeps.
 constexpr Duration kTimeSlice = std::chrono::milliseconds(2);
-constexpr Duration kCrowdedSpell = std::chrono::milliseconds(50);
+// In a long call a wake-up costs little, while a thread that yields still takes its fair share of
+// the processor from one that has work, such as the switch's.
+constexpr Duration kLongCallSlice = std::chrono::microseconds(50);
+constexpr size_t kPacketsOfALongCall = 128;
+constexpr int kSpellsPerSlice = 32;
+constexpr Duration kLongestCrowdedSpell = std::chrono::milliseconds(50);
 // Bursts. A flood of strangers' packets must not keep a thread from its own work.
 constexpr int kMaxCatchUp = 64;
 
@@ -37,12 +42,15 @@ Driver::Driver(const Setup& setup)
 
 void Driver::submit(const Operation& operation) {
   busy_at_ = std::chrono::steady_clock::now();
+  packets_since_submit_ = 0;
   session_.submit(operation, busy_at_);
 }
 
 void Driver::step() {
   const Time last_step = std::exchange(now_, std::chrono::steady_clock::now());
-  is_busy_ = transport_->receive(*this) != 0;
+  const size_t packets = transport_->receive(*this);
+  packets_since_submit_ += packets;
+  is_busy_ = packets != 0;
   if (is_busy_) busy_at_ = now_;
   if (!is_busy_ && now_ - last_step > wire::kJoinInterval) check_transport();
   deadline_ = session_.transmit(*transport_, now_);
@@ -60,7 +68,10 @@ void Driver::idle() {
   if (now_ - busy_at_ < transport_->spin() && now_ >= crowded_until_) {
     sched_yield();
     const Time back = std::chrono::steady_clock::now();
-    if (back - now_ > kTimeSlice) crowded_until_ = back + kCrowdedSpell;
+    const Duration away = back - now_;
+    if (away > (packets_since_submit_ < kPacketsOfALongCall ? kTimeSlice : kLongCallSlice)) {
+      crowded_until_ = back + std::min(kSpellsPerSlice * away, kLongestCrowdedSpell);
+    }
   } else if (deadline_ > now_) {
     check_transport();
     if (!is_broken_) transport_->sleep(std::min(deadline_ - now_, kLongestSleep));

@@ -27,6 +27,8 @@ class Driver final : private Receiver {
   // After a step that found nothing, gives up the processor: for a moment at first, and once the
   // transport's spin has passed until there is work.
   void idle();
+  // The session has changed, so the next step must not wait.
+  void stir() { is_busy_ = true; }
   void wake() { transport_->wake(); }
 
   // When the last step wants the next.
@@ -45,6 +47,7 @@ class Driver final : private Receiver {
   Time deadline_;
   Time busy_at_;
   Time crowded_until_;
+  size_t packets_since_submit_ = 0;
   bool is_busy_ = false;
   bool is_broken_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include "dataplane/wire/header.hpp"
 #include "dataplane/wire/quorum.hpp"
+#include "nic/protocol/streaming.hpp"
 
 namespace weir::host {
 namespace {
@@ -9,6 +10,8 @@ namespace {
 using wire::Collective;
 
 constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
+// By the end of such a result, its start would have left the cache anyway.
+constexpr uint64_t kStreamFromBytes = uint64_t{8} << 20;
 
 }  // namespace
 
@@ -63,7 +66,13 @@ void Operation::deliver(uint32_t index, const wire::Chunk& chunk, uint16_t rank,
   if (result.empty()) return;
   const uint64_t part = call.collective == Collective::kAllgather ? chunk.source : 0;
   std::byte* to = receive + part * tensor_bytes(call) + chunk.offset;
-  if (to != result.data()) std::memcpy(to, result.data(), result.size());
+  if (to == result.data()) return;
+  // In place, sending the chunk has just brought its lines in.
+  if (tensor_bytes(call) >= kStreamFromBytes && send != receive) {
+    copy_past_caches(to, result);
+  } else {
+    std::memcpy(to, result.data(), result.size());
+  }
 }
 
 bool overlap(wire::Bytes first, wire::Bytes second) {

@@ -16,7 +16,9 @@ THROUGH_A_SERVER = "through a one-port server"
 def measure(switched: Lab, served: Lab, bridged: Lab, hosts: int) -> Round:
     job = stars.job_of(hosts)
     bench = Workload(hosts, SIZE, warm_ups=1, iterations=1).bench_command()
-    switch, server = (8 * SIZE / read_microseconds(lab.run(job, *bench)) for lab in (switched, served))
+    switch, server = (
+        8 * SIZE / read_microseconds(lab.run(job, *bench)) for lab in (switched, served)
+    )
     gloo = 8e-6 * SIZE / stars.torch_seconds("gloo", bridged, "allreduce", SIZE, 1, 2, job=job)
     return Round(switch, gloo, {THROUGH_A_SERVER: server})
 
@@ -27,7 +29,9 @@ def cases() -> Generator[Case, None, None]:
         lab_of(stars.star(stars.BRIDGE, server=stars.SWITCH)) as served,
     ):
         for hosts in stars.JOB_SIZES:
-            yield Case(f"{hosts} hosts", "Mbit/s", partial(measure, switched, served, bridged, hosts))
+            yield Case(
+                f"{hosts} hosts", "Mbit/s", partial(measure, switched, served, bridged, hosts)
+            )
 
 
 COMPARISON = replace(

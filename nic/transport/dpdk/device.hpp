@@ -54,8 +54,11 @@ class Device {
   virtual std::optional<std::string> breakdown() const = 0;
 };
 
-// Both throw Error.
-std::unique_ptr<Device> open_memif(const MemifAddress& address);
+inline constexpr uint16_t kMemifSlots = 256;
+
+// Both throw Error. `depth` is how many buffers go round each way: a power of two up to
+// kMemifSlots.
+std::unique_ptr<Device> open_memif(const MemifAddress& address, uint16_t depth = kMemifSlots);
 std::unique_ptr<Device> open_ethdev(const EthdevAddress& address);
 
 }  // namespace weir::host

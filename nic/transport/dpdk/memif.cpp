@@ -18,7 +18,7 @@
 namespace weir::host {
 namespace {
 
-constexpr size_t kSlots = 256;
+constexpr size_t kSlots = kMemifSlots;
 constexpr uint32_t kMtu = wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMaxChunkBytes;
 constexpr uint32_t kFrameBytes = wire::link_bytes(0) + kMtu;
 // The switch frees slots without a word, so a sender that waits for one has to look again.
@@ -50,8 +50,7 @@ std::unique_ptr<Region, Unmap> map_region(const Descriptor& memory) {
   void* start = MAP_FAILED;
   if (memory && ftruncate(memory.get(), sizeof(Region)) == 0 &&
       fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0) {
-    start = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
-                 memory.get(), 0);
+    start = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   }
   if (start == MAP_FAILED) throw Error::from_errno(WEIR_ERR_SYSTEM, "cannot make memif's rings");
   madvise(start, sizeof(Region), MADV_DONTFORK);
@@ -60,7 +59,7 @@ std::unique_ptr<Region, Unmap> map_region(const Descriptor& memory) {
 
 class Memif final : public Device {
  public:
-  explicit Memif(const MemifAddress& address);
+  Memif(const MemifAddress& address, uint16_t depth);
 
   const Facts& facts() const override { return facts_; }
   size_t reserve(std::span<std::byte*> frames) override;
@@ -76,7 +75,9 @@ class Memif final : public Device {
     return static_cast<uint32_t>(static_cast<const std::byte*>(part) -
                                  reinterpret_cast<const std::byte*>(region_.get()));
   }
+  size_t buffer_at(size_t position) const { return position & (depth_ - 1U); }
 
+  const uint16_t depth_;
   Facts facts_;
   Descriptor memory_{memfd_create("weir-memif", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   std::unique_ptr<Region, Unmap> region_ = map_region(memory_);
@@ -93,17 +94,18 @@ class Memif final : public Device {
   bool in_long_frame_ = false;
 };
 
-Memif::Memif(const MemifAddress& address)
-    : facts_{.mac = {{2, 'W', 0, 0, static_cast<uint8_t>(address.id >> 8),
+Memif::Memif(const MemifAddress& address, uint16_t depth)
+    : depth_(depth),
+      facts_{.mac = {{2, 'W', 0, 0, static_cast<uint8_t>(address.id >> 8),
                       static_cast<uint8_t>(address.id)}},
              .mtu = kMtu,
-             .receive_packets = kSlots / 2,
+             .receive_packets = depth,
              .can_corrupt = false,
              .description = concat("memif port ", address.id, " at ", address.socket)},
       control_(address) {
   for (size_t i = 0; i < kSlots; ++i) {
-    region_->to_server.slots[i].offset = offset_of(&region_->sent[i].frame);
-    region_->to_client.slots[i].offset = offset_of(&region_->received[i].frame);
+    region_->to_server.slots[i].offset = offset_of(&region_->sent[buffer_at(i)].frame);
+    region_->to_client.slots[i].offset = offset_of(&region_->received[buffer_at(i)].frame);
   }
   constexpr auto kLog2Slots = static_cast<uint8_t>(std::countr_zero(kSlots));
   control_.request(memif::AddRegion{.bytes = sizeof(Region)}, memory_.get());
@@ -120,10 +122,10 @@ Memif::Memif(const MemifAddress& address)
 }
 
 size_t Memif::reserve(std::span<std::byte*> frames) {
-  const auto room = [&] { return kSlots - static_cast<uint16_t>(sent_ - freed_); };
+  const auto room = [&] { return size_t{depth_} - static_cast<uint16_t>(sent_ - freed_); };
   if (room() < frames.size()) freed_ = region_->to_server.tail.load(std::memory_order_acquire);
   const size_t count = std::min(frames.size(), room());
-  for (size_t i = 0; i < count; ++i) frames[i] = region_->sent[(sent_ + i) % kSlots].frame.data();
+  for (size_t i = 0; i < count; ++i) frames[i] = region_->sent[buffer_at(sent_ + i)].frame.data();
   is_full_ = count < frames.size();
   return count;
 }
@@ -147,7 +149,7 @@ size_t Memif::receive(std::span<Frame, kBurst> frames) {
     const bool continues = (slot.flags & memif::Buffer::kContinues) != 0;
     // A frame that needs several buffers is none of Weir's.
     if (!std::exchange(in_long_frame_, continues) && !continues) {
-      const std::byte* frame = region_->received[received_ % kSlots].frame.data();
+      const std::byte* frame = region_->received[buffer_at(received_)].frame.data();
       __builtin_prefetch(frame);
       __builtin_prefetch(frame + 64);
       frames[count++] = {{frame, std::min(slot.bytes, kFrameBytes)}, true};
@@ -158,7 +160,7 @@ size_t Memif::receive(std::span<Frame, kBurst> frames) {
 
 void Memif::release() {
   auto& ring = region_->to_client;
-  const auto end = static_cast<uint16_t>(received_ + kSlots);
+  const auto end = static_cast<uint16_t>(received_ + depth_);
   if (offered_ == end) return;
   for (; offered_ != end; ++offered_) {
     ring.slots[offered_ % kSlots].flags = 0;
@@ -188,8 +190,8 @@ std::optional<std::string> Memif::breakdown() const {
 
 }  // namespace
 
-std::unique_ptr<Device> open_memif(const MemifAddress& address) {
-  return std::make_unique<Memif>(address);
+std::unique_ptr<Device> open_memif(const MemifAddress& address, uint16_t depth) {
+  return std::make_unique<Memif>(address, depth);
 }
 
 }  // namespace weir::host

@@ -7,6 +7,9 @@
 namespace weir::host {
 namespace {
 
+// With more, the buffers of a machine's ranks fall out of the cache before their next turn.
+constexpr uint16_t kMemifDepth = 64;
+
 // The devices that this process has open. Never destroyed, since progress threads may outlive
 // static destructors.
 class Stations {
@@ -42,7 +45,8 @@ class Stations {
       // The link has two ends, so any address will do, and everything is on it.
       constexpr uint32_t kLinkLocal = 0xa9fe0100;
       const wire::Prefix everything{{kLinkLocal + address.id % 0xfe00}, 0};
-      known = station = std::make_shared<Station>(open_memif(address), everything, std::nullopt);
+      known = station =
+          std::make_shared<Station>(open_memif(address, kMemifDepth), everything, std::nullopt);
     }
     return station;
   }

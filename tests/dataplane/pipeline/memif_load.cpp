@@ -29,7 +29,8 @@ using Clock = std::chrono::steady_clock;
 using host::Device;
 
 constexpr uint16_t kRanks = 4;
-constexpr uint32_t kRingSlots = 256;  // After so many frames, every buffer holds an earlier one.
+constexpr uint32_t kRingSlots = host::kMemifSlots;  // After so many, each buffer has held a frame.
+constexpr uint32_t kWindow = kRingSlots / 2;
 constexpr uint32_t kCheckEvery = 509;
 constexpr Duration kWarmUp = 300ms;
 
@@ -144,8 +145,7 @@ void write_gradients(const std::string& socket, Duration span, uint16_t chunk_by
           throw std::runtime_error("a sum or its ICRC is wrong");
         }
       });
-      const uint32_t window = stream.device->facts().receive_packets;
-      const uint32_t wanted = window - (stream.sent - stream.received) + (nic.owes_ack() ? 1 : 0);
+      const uint32_t wanted = kWindow - (stream.sent - stream.received) + (nic.owes_ack() ? 1 : 0);
       work += stream.send(wanted, [&](std::byte* frame) {
         if (stream.sent < kRingSlots) nic.fill(frame);
         return nic.owes_ack() ? nic.write_ack(frame)
@@ -181,9 +181,7 @@ void send_gradients(const std::string& socket, Duration span, uint16_t chunk_byt
         }
         ++stream.received;
       });
-      // As many as libweir keeps under way on a memif.
-      const uint32_t window = stream.device->facts().receive_packets;
-      work += stream.send(window - (stream.sent - stream.received), [&](std::byte* frame) {
+      work += stream.send(kWindow - (stream.sent - stream.received), [&](std::byte* frame) {
         if (stream.sent >= kRingSlots) {
           return ranks[rank].renumber(frame, stream.sent++, stream.received);
         }

@@ -1,0 +1,36 @@
+// A copy to memory that nobody will read soon.
+#pragma once
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include "dataplane/wire/bytes.hpp"
+
+namespace weir::host {
+
+// Whole lines go past the caches, so they are not fetched first and push nothing out. Arm's cores
+// do that by themselves when they see such a run of stores.
+inline void copy_past_caches(std::byte* to, wire::Bytes from) {
+#ifdef __SSE2__
+  constexpr size_t kLine = 64;
+  const size_t head = std::min(-reinterpret_cast<uintptr_t>(to) % kLine, from.size());
+  const size_t end = head + (from.size() - head) / kLine * kLine;
+  std::memcpy(to, from.data(), head);
+#pragma GCC unroll 4
+  for (size_t at = head; at < end; at += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[at])));
+  }
+  std::memcpy(to + end, from.data() + end, from.size() - end);
+  _mm_sfence();
+#else
+  std::memcpy(to, from.data(), from.size());
+#endif
+}
+
+}  // namespace weir::host
