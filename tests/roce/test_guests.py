@@ -127,19 +127,28 @@ def test_a_job_fails_over_between_rails_and_takes_one_back(guests, switch_on, ra
     finish(ranks)
 
 
-@pytest.mark.parametrize(("levels", "trunk"), [(1, "1Gbit"), (2, "100Mbit")])
+@pytest.mark.parametrize("levels", [1, 2])
 def test_a_planned_tree_across_two_leaves(
-    guests, switch_on, rank, spawn, namespace, runtime_dir, levels, trunk
+    guests, switch_on, rank, spawn, namespace, runtime_dir, levels
 ):
     hosts = guests(networks=(0, 2))
     own_port = {"k1": {"mode": "routed", "address": "10.0.1.1/24"}}
     leaves = start_leaves(switch_on, {"ports": own_port})
     nodes = {host.name: {"role": "host", "address": host.address} for host in hosts}
-    links = [{"ends": ["l0", "l1"], "addresses": ["10.0.9.1", "10.0.9.2"], "rate": trunk}]
+    links = [{"ends": ["l0", "l1"], "addresses": ["10.0.9.1", "10.0.9.2"], "rate": "100Mbit"}]
     for index, (leaf, host) in enumerate(zip(leaves, hosts, strict=True)):
         nodes[f"l{index}"] = {"role": "switch", "memory": "32MiB", "management": str(leaf.socket)}
         links += [{"ends": [host.name, f"l{index}"], "addresses": [host.address, host.gateway]}]
-    fabric = {"version": 1, "nodes": nodes, "links": [{"rate": "1Gbit"} | link for link in links]}
+    # With a second host below it, the first leaf sums too, though the second is the root.
+    nodes["own"] = {"role": "host", "address": "10.0.1.9"}
+    links += [{"ends": ["own", "l0"], "addresses": ["10.0.1.9", "10.0.1.1"]}]
+    jobs = {"default": {"workers": ["a", "b"], "root": "l1"}}
+    fabric = {
+        "version": 1,
+        "jobs": jobs,
+        "nodes": nodes,
+        "links": [{"rate": "1Gbit"} | link for link in links],
+    }
     management = {"socket": str(runtime_dir / "controller.sock")}
     file = runtime_dir / "fabric.yaml"
     file.write_text(json.dumps(fabric | {"controller": {"management": management}}))
@@ -150,14 +159,22 @@ def test_a_planned_tree_across_two_leaves(
         spawn(*namespace.enter, "weir", "controller", "-c", file).wait_for("ready")
         for host in hosts:
             host.run("busybox", "ip", "address", "flush", "dev", "eth1")
-        finish([hosts[n // 2].spawn(rank, env=settings(n, 4, "10.0.1.9")) for n in range(4)])
+        on_guests = 4 if levels == 1 else 3
+        ranks = [
+            hosts[n // 2].spawn(rank, env=settings(n, 4, "10.0.1.9")) for n in range(on_guests)
+        ]
+        if levels == 2:
+            udp = settings(3, 4, "10.0.1.9", WEIR_TRANSPORT="udp")
+            ranks.append(spawn(*namespace.enter, rank, env=udp))
+        finish(ranks)
     finally:
         namespace.ip("route del 10.0.0.2/32")
     counters = [leaf.counters() for leaf in leaves]
     assert sum(each["roce_message_in"] for each in counters) > 1000
-    assert sum(each["roce_message_in"] > 0 for each in counters) == levels
-    if levels == 1:  # The other leaf stamps the far guest's packets as it routes them.
-        assert sum(each["routed"] for each in counters) > 1000
+    if levels == 1:  # The first leaf stamps its guest's packets as it routes them.
+        assert counters[0]["routed"] > 1000
+    else:
+        assert min(each["roce_message_in"] for each in counters) > 100
     assert [each["bad_icrc"] for each in counters] == [0, 0]
 
 
