@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "dataplane/wire/header.hpp"
+#include "dataplane/wire/roce_fit.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::controller {
@@ -211,10 +212,17 @@ uint32_t fit_chunk(const Job& job, const Survey& survey) {
       bytes = std::min(bytes, survey.view(id)->max_chunk_bytes);
     }
   }
+  // A verbs rank has fitted its offer to its own link, but not to a narrower one.
+  uint32_t workers_mtu = 0;
   for (const Fabric::Link& link : fabric.links) {
-    if (may_use[link.ends[0]] && may_use[link.ends[1]]) {
-      bytes = std::min(bytes, wire::chunk_bytes_for_mtu(link.mtu));
+    if (std::ranges::find_first_of(link.ends, job.spec.workers) != link.ends.end()) {
+      workers_mtu = std::max(workers_mtu, link.mtu);
     }
+  }
+  for (const Fabric::Link& link : fabric.links) {
+    if (!may_use[link.ends[0]] || !may_use[link.ends[1]]) continue;
+    const uint32_t mtu = link.mtu < workers_mtu ? wire::mtu_with_room_for_roce(link.mtu) : link.mtu;
+    bytes = std::min(bytes, wire::chunk_bytes_for_mtu(mtu));
   }
   return bytes - bytes % wire::kChunkMultiple;
 }

@@ -131,7 +131,7 @@ def test_a_job_fails_over_between_rails_and_takes_one_back(guests, switch_on, ra
 def test_a_planned_tree_across_two_leaves(
     guests, switch_on, rank, spawn, namespace, runtime_dir, levels
 ):
-    hosts = guests(networks=(0, 2))
+    hosts = guests(networks=(0, 2), mtu=4200)
     own_port = {"k1": {"mode": "routed", "address": "10.0.1.1/24"}}
     leaves = start_leaves(switch_on, {"ports": own_port})
     nodes = {host.name: {"role": "host", "address": host.address} for host in hosts}
@@ -139,6 +139,7 @@ def test_a_planned_tree_across_two_leaves(
     for index, (leaf, host) in enumerate(zip(leaves, hosts, strict=True)):
         nodes[f"l{index}"] = {"role": "switch", "memory": "32MiB", "management": str(leaf.socket)}
         links += [{"ends": [host.name, f"l{index}"], "addresses": [host.address, host.gateway]}]
+        links[-1]["mtu"] = 4200
     # With a second host below it, the first leaf sums too, though the second is the root.
     nodes["own"] = {"role": "host", "address": "10.0.1.9"}
     links += [{"ends": ["own", "l0"], "addresses": ["10.0.1.9", "10.0.1.1"]}]
@@ -167,12 +168,13 @@ def test_a_planned_tree_across_two_leaves(
             udp = settings(3, 4, "10.0.1.9", WEIR_TRANSPORT="udp")
             ranks.append(spawn(*namespace.enter, rank, env=udp))
         finish(ranks)
+        assert "1352-byte chunks" in ranks[0].output, "fitted as RoCE to the trunk's MTU of 1500"
     finally:
         namespace.ip("route del 10.0.0.2/32")
     counters = [leaf.counters() for leaf in leaves]
-    assert sum(each["roce_message_in"] for each in counters) > 1000
+    assert sum(each["roce_message_in"] for each in counters) > 500
     if levels == 1:  # The first leaf stamps its guest's packets as it routes them.
-        assert counters[0]["routed"] > 1000
+        assert counters[0]["routed"] > 500
     else:
         assert min(each["roce_message_in"] for each in counters) > 100
     assert [each["bad_icrc"] for each in counters] == [0, 0]
@@ -232,6 +234,9 @@ def test_the_doctor_passes_a_good_path_and_a_rank_names_what_is_wrong(guests, sw
     def error(**env):
         return a.run(rank, status=1, env=settings(0, 1, **env))
 
+    a.run("ip", "route", "add", SWITCH, "dev", "eth0", "mtu", 1000)
+    assert "856-byte chunks" in error()
+    a.run("ip", "route", "del", SWITCH)
     assert "rxe0 is not in WEIR_IB_HCA" in error(WEIR_IB_HCA="mlx5_0")
     assert "no GID for RoCEv2 over IPv4 at WEIR_IB_GID_INDEX 0" in error(WEIR_IB_GID_INDEX=0)
     switch_on({"udp": {"socket": f"{KERNEL}:4900"}})

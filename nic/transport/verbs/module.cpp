@@ -9,6 +9,7 @@
 #include <set>
 
 #include "dataplane/wire/descriptor.hpp"
+#include "dataplane/wire/roce_fit.hpp"
 #include "dataplane/wire/text.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/udp.hpp"
@@ -43,10 +44,13 @@ class VerbsTransport final : public Transport, private Receiver {
   // A chunk that fills one packet is summed where it arrives, and a longer one is copied first.
   Limits limits(const wire::Endpoint& to) const override {
     const Port* port = port_towards(ports_, to);
-    if (port == nullptr) port = &*std::ranges::min_element(ports_, {}, &Port::path_mtu);
+    const bool follows_route = port != nullptr;
+    if (!follows_route) port = &*std::ranges::min_element(ports_, {}, &Port::path_mtu);
     const uint32_t datagram_bytes = std::max<uint32_t>(port->path_mtu - sizeof(wire::RingPrefix),
                                                        sizeof(wire::Header) + wire::kMinChunkBytes);
-    return {wire::kIpUdpBytes + datagram_bytes, kInFlight};
+    uint32_t mtu = wire::kIpUdpBytes + datagram_bytes;
+    if (follows_route) mtu = std::min(mtu, wire::mtu_with_room_for_roce(udp_->limits(to).mtu));
+    return {mtu, kInFlight};
   }
 
   void prepare(const wire::Endpoint& parent, const wire::Admit& terms) override {
