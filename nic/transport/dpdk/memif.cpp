@@ -179,7 +179,8 @@ Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
 }
 
 void Memif::finish_sleep() {
-  if (--sleepers_ == 0) region_->to_client.flags.store(Ring::kPolling, std::memory_order_relaxed);
+  if (--sleepers_ != 0) return;  // The others have yet to hear the bell.
+  region_->to_client.flags.store(Ring::kPolling, std::memory_order_relaxed);
   client_bell_.silence();
 }
 
