@@ -1,11 +1,15 @@
 """Fabrics for tests, and the way to drive one."""
 
 import json
+import re
+from pathlib import Path
 
 from tests.support.tree import TOP
 from tools.comparisons.lab import management_get
 
 EXAMPLES = TOP / "conf/fabrics"
+LEAVES = ("leaf0", "leaf1")
+SPINES = ("spine0", "spine1")
 # It keeps summing until it is stopped.
 ENDLESS = ("weir", "bench", "allreduce", "-b", "256K", "-e", "256K", "-n", "1000000")
 
@@ -22,6 +26,19 @@ def star(hosts, *, role="switch", jobs=None, **link):
     }
 
 
+def leaf_spine(jobs, uplink_rate="20Mbit"):
+    """Hosts h0 to h7 on two leaves, under two spines. `jobs` gives each job's hosts by number."""
+    hosts = {f"h{number}": LEAVES[number // 4] for number in range(8)}
+    return {
+        "version": 1,
+        "nodes": {name: {"role": "switch", "memory": "16MiB"} for name in LEAVES + SPINES}
+        | {name: {"role": "host"} for name in hosts},
+        "links": [{"ends": [host, leaf], "rate": "20Mbit"} for host, leaf in hosts.items()]
+        + [{"ends": [leaf, spine], "rate": uplink_rate} for leaf in LEAVES for spine in SPINES],
+        "jobs": {job: {"workers": [f"h{host}" for host in on]} for job, on in jobs.items()},
+    }
+
+
 def bench(size="256K", iterations=2):
     counts = ("-n", iterations, "-w", 0)
     return ("weir", "bench", "allreduce", "-b", size, "-e", size, *counts, "--json")
@@ -34,6 +51,16 @@ def exact(process):
     (row,) = report["results"]
     assert row["out_of_place"]["wrong"] == row["in_place"]["wrong"] == 0
     return report
+
+
+def resident_bytes(pid):
+    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def buffers_in_use(lab, node):
+    memory = lab.get(node, "/v1/memory")
+    pools = sum(pool["in_use"] for pool in memory["pools"])
+    return pools, memory["slot_bytes_reserved"], memory["slot_bytes_in_use"]
 
 
 class Lab:

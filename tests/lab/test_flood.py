@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.lab.fabrics import bench, exact, star
-from tests.lab.test_soak import buffers_in_use, resident_bytes
+from tests.lab.fabrics import bench, buffers_in_use, exact, resident_bytes, star
 from tests.support.process import wait_until
 
 FLOODER = "h2"

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.lab.browser import Browser
-from tests.lab.fabrics import star
+from tests.lab.fabrics import leaf_spine, star
 from tests.support.process import wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
@@ -16,24 +16,6 @@ ADDRESS = "127.0.0.1:9480"
 ORIGIN = f"http://{ADDRESS}/"
 TOKEN = "a-token-for-the-page"
 TRAINING = ("weir", "bench", "allreduce", "-b", "128K", "-e", "128K", "-n", 10**6)
-
-
-def two_jobs():
-    hosts = {f"h{number}": f"leaf{number // 4}" for number in range(8)}
-    switches = ["leaf0", "leaf1", "spine0", "spine1"]
-    uplinks = [[leaf, spine] for leaf in switches[:2] for spine in switches[2:]]
-    return {
-        "version": 1,
-        "nodes": {name: {"role": "switch", "memory": "16MiB"} for name in switches}
-        | {name: {"role": "host"} for name in hosts},
-        "links": [{"ends": [host, leaf], "rate": "20Mbit"} for host, leaf in hosts.items()]
-        + [{"ends": ends, "rate": "12Mbit"} for ends in uplinks],
-        "jobs": {
-            "resnet": {"workers": ["h0", "h1", "h4", "h5"]},
-            "bert": {"workers": ["h2", "h3", "h6", "h7"]},
-        },
-        "controller": {"management": {"listen": ADDRESS, "token": TOKEN}},
-    }
 
 
 @pytest.fixture
@@ -51,7 +33,9 @@ def browse(tmp_path):
 
 
 def test_the_controller_shows_a_running_fabric(planned, browse, tmp_path):
-    lab = planned(two_jobs(), "--loss", "0.2%")
+    fabric = leaf_spine({"resnet": (0, 1, 4, 5), "bert": (2, 3, 6, 7)}, uplink_rate="12Mbit")
+    fabric["controller"] = {"management": {"listen": ADDRESS, "token": TOKEN}}
+    lab = planned(fabric, "--loss", "0.2%")
     lab.start_job("resnet", *TRAINING, "--compute", "0")
     lab.start_job("bert", *TRAINING, "--compute", "40ms", "--slow", "2:6")
     page = browse(lab, "controller", "#token=wrong")

@@ -13,37 +13,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab.fabrics import LEAVES, SPINES, buffers_in_use, leaf_spine, resident_bytes
 from tests.support.process import wait_until
 
 SECONDS = float(os.environ.get("WEIR_SOAK_SECONDS", "15"))
 SEED = int(os.environ.get("WEIR_SOAK_SEED", "1"))
 TIMEOUT = 8  # Of a call. A job that is told to stop has ended well within a few of these.
-LEAVES = ("leaf0", "leaf1")
-SPINES = ("spine0", "spine1")
 JOBS = {"plain": (0, 1, 4, 5), "quorum": (2, 6, 7), "reproducible": (3, 0, 7)}
 STEPS = ("weir", "bench", "allreduce", "-b", "64K", "-e", "64K", "-n", 150, "--compute", "10ms")
-
-
-def fabric():
-    hosts = {f"h{number}": LEAVES[number // 4] for number in range(8)}
-    ends = [[host, leaf] for host, leaf in hosts.items()]
-    ends += [[leaf, spine] for leaf in LEAVES for spine in SPINES]
-    return {
-        "version": 1,
-        "nodes": {name: {"role": "switch", "memory": "16MiB"} for name in LEAVES + SPINES}
-        | {name: {"role": "host"} for name in hosts},
-        "links": [{"ends": pair, "rate": "20Mbit"} for pair in ends],
-        "jobs": {job: {"workers": [f"h{host}" for host in on]} for job, on in JOBS.items()},
-    }
 
 
 def children_of(pid):
     files = Path(f"/proc/{pid}/task").glob("*/children")
     return [int(child) for file in files for child in file.read_text().split()]
-
-
-def resident_bytes(pid):
-    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 class Run:
@@ -102,15 +84,9 @@ class Faults:
         return self._lab.restart_controller
 
 
-def buffers_in_use(lab, node):
-    memory = lab.get(node, "/v1/memory")
-    pools = sum(pool["in_use"] for pool in memory["pools"])
-    return pools, memory["slot_bytes_reserved"], memory["slot_bytes_in_use"]
-
-
 @pytest.mark.timeout(SECONDS + 600)
 def test_soak(planned, summer, tmp_path):
-    lab = planned(fabric(), "--loss", "0.5%")
+    lab = planned(leaf_spine(JOBS), "--loss", "0.5%")
     idle = {node: buffers_in_use(lab, node) for node in LEAVES + SPINES}
     watched = lab.get(LEAVES[0], "/v1/switch")["pid"]
     draw, runs, tally, resident = random.Random(SEED), {}, collections.Counter(), []

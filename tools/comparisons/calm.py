@@ -5,9 +5,7 @@ from functools import partial
 
 from tools.comparisons.model import Case, Comparison
 from tools.comparisons.steps import NOTE, against_waiting
-
-RANKS = 8
-DYNAMIC = ["--quorum", RANKS // 2, "--dynamic"]
+from tools.comparisons.straggler import DYNAMIC, RANKS
 
 
 def cases() -> Generator[Case, None, None]:
