@@ -197,6 +197,7 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
       if (!resend_result(sequence, header.child, io)) for_parent.insert(distance);
     } else if (!asked.is_full()) {
       if (report.waiting_count == 0) note_wait(sequence, report, io);
+      flags |= asked.notes.was_recalled && uplink_.is_cut_off ? wire::kCutOff : 0;
     } else {
       note_parents_wait(report);
       // All its children wait for it, and one of them is enough to ask while answers come.

@@ -129,6 +129,7 @@ Verdict Lane::on_report(const wire::Header& header, wire::Bytes body, LaneIo& io
     if (lost.passes()) {
       if (!is_overdue) return;
       lost.forget_arrivals();
+      lost.notes.was_recalled = true;
       for_children.missing.insert(distance);
     } else if (asked ? is_overdue : lost.notes.awaits_nack) {
       forward(sequence, wire::kResent, io);

@@ -18,6 +18,7 @@ class Slot {
     uint32_t closed_as = 0;     // The lane's count of closings, this one included.
     uint32_t forwarded_as = 0;  // Its count of partial sums sent up, this one's last included.
     bool awaits_nack = false;   // It went up in order and once, so a gap there means its loss.
+    bool was_recalled = false;  // All had passed, so no child is late: the parent lost it.
     bool has_allowance = false;
     Sample sample = Sample::kNone;
     uint16_t absent = 0;                     // How many of the job's ranks the result lacks.

@@ -190,7 +190,8 @@ void Channel::on_report(const wire::Header& header, const wire::Report& report, 
   if (!asked) return;
 
   round_trip_.sample(now - asked_at);
-  if (report.closed_count != 0) must_ask_again_ = true;
+  // Once a round trip, or a path that duplicates packets would multiply the queries without end.
+  if (report.closed_count != 0 && asked_at >= asked_again_at_) must_ask_again_ = true;
   if (!report.missing.empty()) {
     stall_ = {Stall::Kind::kChunksLost};
   } else if ((header.preamble.flags & wire::kCutOff) != 0) {
@@ -326,6 +327,7 @@ bool Channel::query(Link& link, Time now) {
     header.progress = closings_seen_;
     const Packet packet{wire::bytes_of(header), wire::bytes_of(question)};
     if (!link.send_one(lane_, packet)) return false;
+    if (must_ask_again_) asked_again_at_ = now;
     question.chunks.for_each([&](uint32_t distance) {
       flight(oldest_ + distance).overdue_from = next_;
       flight(oldest_ + distance).asked = true;

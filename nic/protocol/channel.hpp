@@ -140,6 +140,7 @@ class Channel {
   uint32_t timeouts_ = 0;
   uint32_t fruitless_timeouts_ = 0;
   Time doubted_since_;
+  Time asked_again_at_;
   bool summons_ = false;
   bool must_ask_all_ = false;
   bool has_resends_ = false;

@@ -212,8 +212,7 @@ std::optional<Failure> Forest::silence(Time now) const {
 
 void Forest::leave(uint32_t calls_finished, Time now) {
   if (is_ending_) return;
-  const bool is_first = leaving_since_ == kNever;
-  if (is_first) leaving_since_ = now;
+  if (leaving_since_ == kNever) leaving_since_ = now;
   const bool all_are_done = standing_.slowest_rank != wire::kEveryRank &&
                             !wire::precedes(standing_.calls_finished, calls_finished);
   bool has_a_seat = false;
@@ -223,7 +222,8 @@ void Forest::leave(uint32_t calls_finished, Time now) {
   for_each_membership(*this, [&](Membership& membership) {
     if (is_ending_) {
       membership.leave(wire::Heartbeat::kLeavesJob, now);
-    } else if (is_first) {
+    } else {
+      // Also a seat that it has got since, whose failure must not become this rank's.
       membership.linger(now);
     }
   });

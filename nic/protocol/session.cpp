@@ -215,6 +215,9 @@ Time Session::give_up_at(Time now) const {
 
 wire::Failure Session::explain_timeout(Time now) const {
   if (auto failure = forest_.silence(now)) return *failure;
+  // A failover needs every rank, so a silent one explains more than the fault that began it.
+  wire::Failure of_a_rank = explain(std::nullopt, forest_.standing(), stall_context());
+  if (!is_open_ && of_a_rank.cause == Cause::kPeer) return of_a_rank;
   return explain(symptom(), forest_.standing(), stall_context());
 }
 

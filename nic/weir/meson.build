@@ -1,6 +1,7 @@
 # This folder gives the modules the place beside libweir that they have when installed.
+transport_modules = {}
 foreach name, parts : modules
-  shared_module('weir-' + name, parts[0],
+  module = shared_module('weir-' + name, parts[0],
     name_prefix: '',
     include_directories: public_include,
     dependencies: [wire, parts[1], threads],
@@ -10,4 +11,5 @@ foreach name, parts : modules
     install_tag: 'runtime',
     install_dir: get_option('libdir') / 'weir',
   )
+  transport_modules += {name: module}
 endforeach

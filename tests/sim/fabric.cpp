@@ -28,7 +28,7 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
     : Scenario(seeded, options_for(wishes, Random(seeded).fork().fork())),
       is_planned_(wishes.is_planned),
       world_(static_cast<uint16_t>(random.between(wishes.least_world, wishes.most_world))),
-      reproducible_(random.chance(0.3) && !wishes.add_calls),
+      reproducible_(wishes.is_reproducible.value_or(random.chance(0.3) && !wishes.add_calls)),
       grouping_(random_grouping()) {
   // The hosts' aggregators have a shared pool that soon runs out.
   for (uint16_t rank = 0; is_planned_ && rank < world_; ++rank) {
@@ -49,6 +49,10 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
   if (wishes.large_call_bytes != 0) {
     workload.add({.count = wishes.large_call_bytes / sizeof(float)}, Placement::kInPlace);
   }
+  prepare(std::move(workload));
+}
+
+void Fabric::prepare(Workload workload) {
   job = with_habits("job", std::move(workload));
   if (!is_planned_) return;
   controller = &cluster.add_controller(star.hub, chunk_bytes, layout);

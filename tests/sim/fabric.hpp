@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tests/sim/controller.hpp"
@@ -19,14 +20,17 @@ class Fabric : public Scenario {
     uint32_t calls = 0;             // Or any number, often enough for a ballot.
     uint32_t large_call_bytes = 0;  // Of one more call: a float sum in place.
     bool is_calm = false;
-    // In place of the random calls. Such a job is not reproducible.
+    // In place of the random calls.
     std::function<void(Fabric&, Workload&)> add_calls;
+    std::optional<bool> is_reproducible;  // Or some jobs with random calls are.
   };
 
   Fabric(Random seeded, const Wishes& wishes);
 
   // Each tree has switches of its own, and shares those on the hosts.
   Layout random_layout();
+  // Makes `job` a new run, with new habits and a controller of its own.
+  void prepare(Workload workload);
   void launch();
   // Launches the job, and runs until shortly after some rank has made this call.
   void run_into_call(size_t step);

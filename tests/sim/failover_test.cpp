@@ -114,6 +114,44 @@ TEST(Failover, AControllerReplacesTheOnlyTree) {
   });
 }
 
+TEST(Failover, ARankThatDiesBeforeItIsNamedAndNotThePath) {
+  for_each_outage(10, {.calls = 6, .is_calm = true}, [](Outage& o) {
+    for (RankModel& rank : o.job.ranks) rank.settings.timeout = 3s;
+    o.job.ranks[0].calls = 5;
+    o.job.ranks[0].leaves = false;
+    o.run_into_call(4);
+    o.ranks[0]->kill();
+    o.cluster.scheduler().after(700ms, o.cut(o.any_hop(0)));
+    const Ranks others = without(o.ranks, 0);
+    o.cluster.run_until_exit(others);
+    expect_failure(others, {Cause::kPeer}, "(^|[^y] )rank 0[ ,].*silent", kNever);
+  });
+}
+
+TEST(Failover, ARankThatHasFinishedIgnoresTheFailureOfATreeThatItGetsLater) {
+  for_each_seed(5, [](Random random) {
+    Outage o(random, {.calls = 3, .is_calm = true});
+    // The others wait for word that it has finished.
+    o.job.ranks[0].on_call = [&](size_t step) {
+      if (step == 2) o.ranks[0]->blocks = std::not_fn(is_data);
+    };
+    o.launch();
+    const Ranks others = without(o.ranks, 0);
+    o.run_until_any([](const Rank* rank) { return rank->calls_finished() == 3; }, 60s);
+    o.cluster.run_for(200ms);
+    o.controller->replan(o.layout);
+    o.cluster.run_for(500ms);
+    ASSERT_TRUE(std::ranges::none_of(others, &Rank::has_exited));
+    for (Switch& each : o.cluster.switches()) {
+      for (const jobs::JobView& job : each.registry().jobs(o.cluster.now())) {
+        each.registry().abort(job.id, "maintenance", o.cluster.now());
+      }
+    }
+    o.cluster.run_until_exit(others);
+    expect_success(others);
+  });
+}
+
 TEST(Failover, WithNoTreeLeftEveryRankLearnsWhatFailed) {
   for_each_outage(30, {.calls = 6}, [](Outage& o) {
     o.job.ranks[0].calls = 5;

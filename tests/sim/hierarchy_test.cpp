@@ -252,6 +252,36 @@ TEST(SharedPool, RanksThatAreAheadDoNotFloodTheRoot) {
   EXPECT_EQ(racks.cluster.network().first_link(racks.star.hub, root).counters().overflows, 0U);
 }
 
+// The rack asks its ranks for each chunk again, and neither may take the other for merely late.
+TEST(SharedPool, FailsOverSoonWhenAllThatPassesIsLost) {
+  for_each_seed(10, [](Random random) {
+    Racks racks(1, 2, {{.memory_bytes = 0, .max_chunk_bytes = kChunk}});
+    Branch& rack = racks.root.children[0];
+    rack.memory = Memory::kShared;
+    const Branch spare{.children = leaves(0, 2), .aggregator = racks.root.aggregator};
+    Workload workload(2, false, random.fork());
+    workload.add({.count = 40 * kChunk / 4, .dtype = wire::Dtype::kI32});
+    JobPlan job = racks.plan(workload, {{{.root = racks.root}, {.root = spare}}});
+    for (RankModel& rank : job.ranks) {
+      rank.first_call_delay = 1s + random.up_to(20ms);
+      rank.latency = random.up_to(300us);
+    }
+    const Ranks ranks = racks.cluster.launch(job);
+    racks.cluster.run_for(900ms);
+    racks.cluster.network().first_link(rack.aggregator->node(), racks.star.hub).model.blocks =
+        [](const Datagram& datagram) {
+          return wire::load<wire::Preamble>(datagram.bytes.data()).type ==
+                 wire::Type::kContribution;
+        };
+    racks.cluster.run_until_exit(ranks);
+    expect_success(ranks);
+    for (const Rank* rank : ranks) {
+      const Duration took = rank->outcome_at() - rank->joined_at() - 1s;
+      ASSERT_TRUE(took < 600ms) << "it took " << in_seconds(took);
+    }
+  });
+}
+
 TEST(Hierarchy, FailsOverSoonFromBelowWideRacks) {
   Racks racks(2, 48, {{.max_chunk_bytes = kChunk}});
   const Branch spare{.children = leaves(0, 96), .aggregator = racks.root.children[0].aggregator};

@@ -5,9 +5,9 @@ checked_memory = declare_dependency(
 )
 
 sim_test = executable('sim_test',
-  files('../dataplane/reduce/reference.cpp', 'cluster.cpp', 'controller.cpp', 'fabric.cpp',
+  files('../dataplane/reduce/reference.cpp', 'audit.cpp', 'cluster.cpp', 'controller.cpp', 'fabric.cpp',
     'failover_test.cpp', 'failures_test.cpp', 'goodput_test.cpp', 'hierarchy_test.cpp', 'link.cpp',
-    'network.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
+    'mixed_test.cpp', 'network.cpp', 'program.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
     'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp',
     'workload.cpp', 'balance_test.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])
@@ -16,4 +16,12 @@ test('sim', sim_test, args: '--gtest_filter=-Goodput.*:Balance.*', suite: 'sim',
 # Its large tensors are slow under a sanitizer, and reach no other code.
 if get_option('b_sanitize') == 'none'
   test('goodput', sim_test, args: '--gtest_filter=Goodput.*:Balance.*', suite: 'sim', timeout: 600)
+endif
+
+# It checks that all its patches apply, and tries the few that are named here.
+if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
+  test('safeguards', find_program('safeguards.py'),
+    args: ['--build', meson.project_build_root(), 'duplicate-chunk', 'keep-result', 'replay-result',
+      'carry'],
+    depends: sim_test, suite: 'sim', timeout: 600)
 endif

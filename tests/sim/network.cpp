@@ -18,6 +18,7 @@ void Network::connect(Node a, Node b, const LinkModel& model) {
 }
 
 const Network::Edge& Network::next_edge(Node from, Node to) {
+  towards_.resize(edges_.size());
   std::vector<Edge>& towards = towards_[to];
   if (!towards.empty()) return towards[from];
 
@@ -62,11 +63,15 @@ void Network::forward(Node at, Datagram datagram) {
 }
 
 void Network::cross(const Edge& edge, Datagram datagram) {
-  for (const Time arrival : edge.link->carry(datagram, scheduler_.now())) {
-    scheduler_.at(arrival, [this, peer = edge.peer, copy = datagram]() mutable {
+  const auto deliver = [&](Time arrival, Datagram sent) {
+    scheduler_.at(arrival, [this, peer = edge.peer, copy = std::move(sent)]() mutable {
       forward(peer, std::move(copy));
     });
-  }
+  };
+  const std::vector<Time> arrivals = edge.link->carry(datagram, scheduler_.now());
+  if (arrivals.empty()) return;
+  for (size_t copy = 0; copy + 1 < arrivals.size(); ++copy) deliver(arrivals[copy], datagram);
+  deliver(arrivals.back(), std::move(datagram));
 }
 
 }  // namespace weir::sim

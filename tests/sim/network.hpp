@@ -50,8 +50,8 @@ class Network {
   Scheduler& scheduler_;
   Random random_;
   std::deque<Link> links_;
-  std::vector<std::vector<Edge>> edges_;       // By node.
-  std::map<Node, std::vector<Edge>> towards_;  // By destination, then by node.
+  std::vector<std::vector<Edge>> edges_;    // By node.
+  std::vector<std::vector<Edge>> towards_;  // By destination, then by node.
   std::map<wire::Endpoint, Receiver> receivers_;
   uint16_t next_port_ = 32768;
 };

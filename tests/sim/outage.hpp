@@ -16,32 +16,47 @@ inline bool is_chunk(const Datagram& datagram) {
 
 class Outage : public Fabric {
  public:
+  struct Hop {
+    Node child;
+    Switch* parent;
+  };
+
   using Fabric::Fabric;
 
   size_t any_tree() { return random.below(layout.trees.size()); }
   // The last calls are likelier, since some ranks are then leaving.
   size_t any_call() { return random.pick({random.below(call_count()), call_count() - 1}); }
 
-  // Kills one of the tree's switches, or cuts one of its hops. Returns the repair.
-  Scheduler::Action break_tree(size_t tree) {
+  Hop any_hop(size_t tree) {
     std::vector<Hop> hops;
     find_hops(layout.trees[tree].root, hops);
-    const Hop hop = hops[random.below(hops.size())];
-    if (random.chance(0.4)) {
-      hop.parent->kill();
-      return [hop] { hop.parent->start(); };
-    }
+    return hops[random.below(hops.size())];
+  }
+
+  // Kills one of the tree's switches, or cuts one of its hops. Returns the repair.
+  Scheduler::Action break_tree(size_t tree) {
+    const Hop hop = any_hop(tree);
+    return random.chance(0.4) ? kill(*hop.parent) : cut(hop);
+  }
+
+  static Scheduler::Action kill(Switch& victim) {
+    victim.kill();
+    return [&victim] { victim.start(); };
+  }
+
+  // One way or both, and for all packets or some.
+  Scheduler::Action cut(Hop hop) {
     const auto any = [](const Datagram&) { return true; };
     const auto is_lost = random.pick<bool (*)(const Datagram&)>({any, any, is_data, is_chunk});
     const auto [up, down] = random.pick<std::pair<bool, bool>>({{1, 1}, {1, 0}, {0, 1}});
-    const auto cut = [&](Link& link, wire::Endpoint Datagram::*far_end) {
+    const auto block = [&](Link& link, wire::Endpoint Datagram::*far_end) {
       link.model.blocks = [=](const Datagram& datagram) {
         return node_of((datagram.*far_end).address) == hop.child && is_lost(datagram);
       };
     };
     const Node node = hop.parent->node();
-    if (up) cut(downlink(node), &Datagram::from);
-    if (down) cut(uplink(node), &Datagram::to);
+    if (up) block(downlink(node), &Datagram::from);
+    if (down) block(uplink(node), &Datagram::to);
     return [this, node] { uplink(node).model.blocks = downlink(node).model.blocks = nullptr; };
   }
 
@@ -60,11 +75,6 @@ class Outage : public Fabric {
   }
 
  private:
-  struct Hop {
-    Node child;
-    Switch* parent;
-  };
-
   // Not those into a host's aggregator, which serves other trees too.
   void find_hops(const Branch& branch, std::vector<Hop>& hops) const {
     if (branch.aggregator->node() < star.switches.front()) return;

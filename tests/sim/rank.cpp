@@ -175,6 +175,7 @@ void Rank::exit() {
     }
   }
   workload_->check_rest_is_untouched(rank, memory_);
+  failovers_ = failovers();
   exited_ = true;
   session_.reset();
 }

@@ -50,10 +50,12 @@ class Rank final : host::Link {
   bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
   const wire::Failure& failure() const { return failure_; }
   size_t calls_finished() const { return finished_; }
+  bool is_in_a_call() const { return !exited_ && !has_failed() && submitted_ != finished_; }
+  size_t calls_made() const { return submitted_; }
   Time joined_at() const { return joined_at_; }
   // When it failed, or else when its latest call finished.
   Time outcome_at() const { return outcome_at_; }
-  uint32_t failovers() const { return session_ ? session_->failovers() : 0; }
+  uint32_t failovers() const { return session_ ? session_->failovers() : failovers_; }
   const host::Session& session() const { return *session_; }
   const RankModel& model() const { return model_; }
 
@@ -87,6 +89,7 @@ class Rank final : host::Link {
   Time next_call_at_;
   size_t submitted_ = 0;
   size_t finished_ = 0;
+  uint32_t failovers_ = 0;  // At its exit.
   bool stopped_ = false;
   bool killed_ = false;
   bool exited_ = false;

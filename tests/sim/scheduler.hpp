@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -20,7 +19,13 @@ class Scheduler {
 
   // Actions for one instant run in the order in which they were added.
   void at(Time time, Action action) {
-    events_.push_back({std::max(time, now_), added_++, std::move(action)});
+    if (vacant_.empty()) {
+      vacant_.push_back(actions_.size());
+      actions_.emplace_back();
+    }
+    actions_[vacant_.back()].swap(action);
+    events_.push_back({std::max(time, now_), added_++, vacant_.back()});
+    vacant_.pop_back();
     std::push_heap(events_.begin(), events_.end(), IsLater());
   }
   void after(Duration span, Action action) { at(now_ + span, std::move(action)); }
@@ -32,10 +37,13 @@ class Scheduler {
       return false;
     }
     std::pop_heap(events_.begin(), events_.end(), IsLater());
-    const Event event = std::move(events_.back());
+    const Event event = events_.back();
     events_.pop_back();
     now_ = event.time;
-    event.action();
+    Action action;
+    action.swap(actions_[event.action]);
+    vacant_.push_back(event.action);
+    action();
     return true;
   }
 
@@ -43,18 +51,20 @@ class Scheduler {
   struct Event {
     Time time;
     uint64_t order;
-    Action action;
+    size_t action;  // An index, so that the heap moves only plain numbers.
   };
 
   struct IsLater {
     bool operator()(const Event& a, const Event& b) const {
-      return std::tie(a.time, a.order) > std::tie(b.time, b.order);
+      return a.time != b.time ? a.time > b.time : a.order > b.order;
     }
   };
 
   Time now_{std::chrono::hours(1)};
   uint64_t added_ = 0;
   std::vector<Event> events_;
+  std::vector<Action> actions_;
+  std::vector<size_t> vacant_;
 };
 
 }  // namespace weir::sim

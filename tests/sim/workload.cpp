@@ -31,6 +31,8 @@ reference::Bits reduce_along(const Branch& branch, const wire::Call& call,
   return reference::reduce(call.dtype, call.op, inputs, weights);
 }
 
+}  // namespace
+
 // Each addition rounds, except that a half rounds only at each of up to three aggregators. The
 // reference has its own errors.
 double tolerance_for(const wire::Call& call, const std::vector<reference::Bits>& inputs) {
@@ -44,8 +46,6 @@ double tolerance_for(const wire::Call& call, const std::vector<reference::Bits>&
   return magnitude * errors.at(static_cast<size_t>(call.dtype)) / (call.op == Op::kAvg ? ranks : 1);
 }
 
-}  // namespace
-
 Workload::Workload(uint16_t world, bool reproducible, Random random)
     : world_(world), reproducible_(reproducible), random_(random), initial_(world), model_(world) {}
 
@@ -57,7 +57,8 @@ Workload::Region Workload::allocate(size_t bytes) {
   for (uint16_t rank = 0; rank < world_; ++rank) {
     Memory& memory = initial_[rank];
     memory.resize(end);
-    for (size_t at = start; at < end; at += 8) wire::store(&memory[at], random_.next());
+    for (size_t at = start; at < end; at += 8)
+      wire::store(&memory[at], random_.next() * (2 * variant_ + 1));
     model_[rank].resize(end);
     std::memcpy(&model_[rank][start], &memory[start], end - start);
   }
@@ -69,9 +70,14 @@ bool Workload::rounds_freely(const wire::Call& call) const {
          (call.op == Op::kSum || call.op == Op::kAvg);
 }
 
+double Workload::random_whole(uint32_t most) {
+  const uint32_t values = 2 * most + 1;
+  return static_cast<double>((random_.below(values) + variant_) % values) - most;
+}
+
 // Only a reproducible job has one right answer for floats that round.
 uint64_t Workload::random_element(const wire::Call& call) {
-  const double whole = static_cast<double>(random_.below(255)) - 127;
+  const double whole = random_whole(127);
   if (reproducible_) {
     if (random_.chance(0.02)) return random_.next();
     return reference::encode(call.dtype, std::ldexp(whole / 7, random_.below(16) - 10));
@@ -84,12 +90,13 @@ uint64_t Workload::random_element(const wire::Call& call) {
   return reference::encode(call.dtype, std::copysign(factor, whole));
 }
 
-void Workload::fill(Region region, const wire::Call& call) {
+void Workload::fill(Region region, const wire::Call& call, bool is_small) {
   if (!wire::is_float(call.dtype) || !reduces(call.collective)) return;
   const size_t size = wire::element_bytes(call.dtype);
   for (uint16_t rank = 0; rank < world_; ++rank) {
     for (size_t at = region.offset; at < region.offset + region.bytes; at += size) {
-      const uint64_t bits = random_element(call);
+      const uint64_t bits =
+          is_small ? reference::encode(call.dtype, random_whole(2)) : random_element(call);
       std::memcpy(&initial_[rank][at], &bits, size);
       std::memcpy(&model_[rank][at], &bits, size);
     }
@@ -138,6 +145,7 @@ void Workload::add(wire::Call call, Placement placement) {
 void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumTerms& terms,
                                bool in_place) {
   add(call, in_place ? Placement::kInPlace : Placement::kApart);
+  fill(last_input_, call, true);
   steps_.back().quorum = terms;
   unpredictable_.push_back(last_output_);
 }
@@ -220,8 +228,8 @@ void Workload::check_within_tolerance(size_t index, uint16_t rank, wire::Bytes a
   for (size_t element = 0; element < actual.size() / size; ++element) {
     ASSERT_NEAR(value_at(actual, element), value_at(step.outputs[rank], element),
                 step.tolerances[first + element])
-        << "rank " << rank << ", element " << element << " of call " << index + 1 << ", "
-        << describe(call);
+        << "rank " << rank << " has a wrong result in element " << element << " of call "
+        << index + 1 << ", " << describe(call);
   }
 }
 

@@ -19,6 +19,9 @@ enum class Placement : uint8_t {
   kWritesEarlier,  // Its output is.
 };
 
+// How far a float sum or mean of these may be from the reference's, in any order.
+double tolerance_for(const wire::Call& call, const std::vector<uint64_t>& inputs);
+
 // It makes the calls one after another on a model of the memory, with the scalar reference.
 class Workload {
  public:
@@ -53,8 +56,11 @@ class Workload {
   // Before any call. A reproducible job's floats are grouped as this tree has them. Any other job's
   // sums and means get values that round, so that their bits depend on the order.
   void follow(const Branch& grouping) { grouping_ = grouping; }
+  // Before any call. The same calls then get other data.
+  void vary_data(uint32_t variant) { variant_ = variant; }
   // A call that shares a buffer with the one before may shrink to fit it, and change its type.
   void add(wire::Call call, Placement placement = Placement::kApart);
+  // Its floats are small and whole, so that their sums are exact however they are carried.
   void add_with_quorum(const wire::Call& call, const wire::QuorumTerms& terms, bool in_place);
   // Of any kind and placement, often at the edge of a chunk of this size.
   void add_random(uint32_t chunk_bytes, uint32_t most_chunks);
@@ -70,7 +76,8 @@ class Workload {
 
  private:
   Region allocate(size_t bytes);
-  void fill(Region region, const wire::Call& call);
+  void fill(Region region, const wire::Call& call, bool is_small = false);
+  double random_whole(uint32_t most);
   uint64_t random_element(const wire::Call& call);
   bool rounds_freely(const wire::Call& call) const;
   Memory reduce(Step& step, size_t offset) const;
@@ -80,6 +87,7 @@ class Workload {
   const uint16_t world_;
   const bool reproducible_;
   Random random_;
+  uint32_t variant_ = 0;
   std::optional<Branch> grouping_;
   std::vector<Step> steps_;
   std::vector<Memory> initial_;  // By rank.

@@ -1,0 +1,44 @@
+// A host's first packets of an epoch, which the network delivers again as its next epoch or run
+// begins. Sequence numbers then start anew, so a late copy can do most harm.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "dataplane/wire/header.hpp"
+#include "tests/sim/scenario.hpp"
+
+namespace weir::sim {
+
+class Echo {
+ public:
+  Echo(Scenario& scenario, Node host)
+      : network_(scenario.cluster.network()), random_(scenario.random.fork()) {
+    scenario.uplink(host).model.rewrites = [this](Datagram& sent) { hear(sent, sent.from.port); };
+    scenario.downlink(host).model.rewrites = [this](Datagram& got) { hear(got, got.to.port); };
+  }
+
+ private:
+  static constexpr size_t kPackets = 24;
+
+  void hear(const Datagram& datagram, uint16_t rank_port) {
+    if (wire::load<wire::Preamble>(datagram.bytes.data()).type > wire::Type::kResult) return;
+    // Each new process has a higher port.
+    const std::pair era(rank_port, wire::load<wire::Header>(datagram.bytes.data()).epoch);
+    if (era > era_) {
+      era_ = era;
+      const Duration span = std::chrono::microseconds(random_.pick({1, 100, 1000}));
+      for (const Datagram& old : std::exchange(heard_, {})) {
+        network_.scheduler().after(random_.up_to(span), [this, old] { network_.send(old); });
+      }
+    }
+    if (era == era_ && heard_.size() < kPackets) heard_.push_back(datagram);
+  }
+
+  Network& network_;
+  Random random_;
+  std::pair<uint16_t, uint32_t> era_;
+  std::vector<Datagram> heard_;
+};
+
+}  // namespace weir::sim

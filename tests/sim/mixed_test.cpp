@@ -1,0 +1,391 @@
+// Every kind of job under every kind of trouble at once. A job gives right results or none, never
+// hangs, and fails only if its troubles allow that.
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <iostream>
+#include <map>
+
+#include "dataplane/wire/text.hpp"
+#include "tests/sim/audit.hpp"
+#include "tests/sim/echo.hpp"
+#include "tests/sim/outage.hpp"
+#include "tests/sim/program.hpp"
+
+namespace weir::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using aggregate::Verdict;
+using wire::Cause;
+
+// What the seeds have exercised.
+using Tally = std::map<std::string, uint64_t>;
+
+constexpr uint32_t kMostTroubles = 4;
+// So many of these in a row stay within the shortest lease and timeout.
+constexpr Duration kBrief = 600ms;
+// For all ranks to have a seat again at a switch that has restarted.
+constexpr Duration kRejoin = 3s;
+// How long a rank that has finished waits for the others, and how much of that they may need.
+constexpr Duration kLinger = 2s;
+constexpr Duration kRecovery = 1500ms;
+
+// One run of the job, and what befell it.
+struct Run {
+  explicit Run(JobPlan& job) : audit(job) {}
+
+  Audit audit;
+  Ranks ranks;
+  Rank* victim = nullptr;     // It died, or froze until the others had ended.
+  Rank* successor = nullptr;  // Of the victim, started alone.
+  bool was_killed = false;    // All of it, to be started again.
+  bool lost_a_tree = false;   // Not just for a brief cut.
+  bool lost_every_tree = false;
+  std::vector<Time> upsets;  // When troubles began and ended.
+  std::string story;         // Of those, for whoever debugs the seed.
+};
+
+std::string name_of(const Rank& rank) { return concat("rank ", rank.model().settings.rank); }
+
+class Ordeal : public Outage {
+ public:
+  Ordeal(Random seeded, const Wishes& wishes, Program& program, Tally& tally)
+      : Outage(seeded, wishes), program_(program), tally_(tally), trees_(layout.trees.size()) {}
+
+  void go_through() {
+    if (random.chance(0.4)) echo_.emplace(*this, job.ranks[random.below(job.ranks.size())].host);
+    run_job();
+    if (!testing::Test::HasFailure() && (run().was_killed || random.chance(0.15))) {
+      ++tally_["reruns"];
+      prepare(program_.next_run());
+      run_job();
+    }
+    for (Run& each : runs_) {
+      if (testing::Test::HasFailure()) return;
+      if (each.victim != nullptr) each.victim->resume();
+      cluster.run_until_exit(each.ranks);
+      judge(each);
+    }
+    cluster.expect_nothing_left();
+    for (const Verdict drop :
+         {Verdict::kDuplicate, Verdict::kStaleEpoch, Verdict::kStaleSequence, Verdict::kWrongKey}) {
+      uint64_t& count = tally_[concat("packets dropped as ", name(drop))];
+      for (const Switch& each : cluster.switches()) count += each.count(drop);
+    }
+  }
+
+ private:
+  // What is known of the switches of one tree, in whichever plan.
+  struct TreeState {
+    Scheduler::Action repair;  // While it is broken.
+    bool has_a_dead_switch = false;
+    bool is_broken_for_good = false;
+    Time lost_until;  // The job cannot count on it before.
+  };
+
+  Run& run() { return runs_.back(); }
+  Rank& any_rank() { return *ranks[random.below(ranks.size())]; }
+  Duration moment() { return random.up_to(random.pick<Duration>({20us, 300us, 3ms})); }
+  Duration brief_span() { return random.up_to(random.pick<Duration>({1ms, kBrief, kBrief})); }
+  bool is_mid_call() const { return std::ranges::any_of(ranks, &Rank::is_in_a_call); }
+  size_t lost_trees() const {
+    return std::ranges::count_if(
+        trees_, [&](const TreeState& tree) { return tree.lost_until > cluster.now(); });
+  }
+  bool has_no_tree() const { return lost_trees() == trees_.size(); }
+
+  std::string clock(Time time) const { return in_seconds(time - start_); }
+
+  void tell(const auto&... words) {
+    run().upsets.push_back(cluster.now());
+    run().story += concat("\n  ", clock(cluster.now()), ": ", words...);
+  }
+
+  void run_job() {
+    if (program_.kind() == Program::Kind::kQuorum) {
+      for (RankModel& rank : job.ranks) rank.think = random.pick<Duration>({0s, 0s, 1ms, 20ms});
+    }
+    Rank* const sleeper = runs_.empty() ? nullptr : run().victim;
+    runs_.emplace_back(job);
+    run_into_call(random.pick({size_t{0}, any_call()}));
+    run().ranks = ranks;
+    if (sleeper != nullptr) sleeper->resume();
+    for (uint32_t left = random.between(1, kMostTroubles); left != 0; --left) {
+      if (testing::Test::HasFailure() || std::ranges::all_of(ranks, &Rank::has_exited)) break;
+      strike();
+      if (left != 1) run_to_next_trouble();
+    }
+
+    Ranks living = ranks;
+    std::erase(living, run().victim);
+    if (run().successor != nullptr) living.push_back(run().successor);
+    cluster.run_until_exit(living);
+    run().lost_every_tree |= has_no_tree();
+    for (TreeState& tree : trees_) {
+      if (tree.repair) tree.repair();
+      tree = {};
+    }
+    ++runs_ended_;
+  }
+
+  // At any time, or just after a rank has made a call or begun a failover.
+  void run_to_next_trouble() {
+    const Rank& watched = any_rank();
+    const size_t calls = watched.calls_made() + random.below(3U);
+    const uint32_t failovers = random.chance(0.5) ? watched.failovers() : UINT32_MAX;
+    const Time limit = cluster.now() + random.pick<Duration>({brief_span(), 1s, 1s});
+    while (watched.calls_made() <= calls && watched.failovers() <= failovers &&
+           !watched.has_exited() && cluster.scheduler().step(limit)) {
+    }
+    cluster.run_for(moment());
+  }
+
+  void strike() {
+    const uint32_t lot = random.below(100U);
+    if (lot < 33) {
+      cut_a_tree();
+    } else if (lot < 63) {
+      kill_a_switch();
+    } else if (lot < 80) {
+      freeze_a_rank();
+    } else if (lot < 87) {
+      replan();
+    } else if (lot < 90) {
+      restart_a_hosts_aggregator();
+    } else if (lot < 97) {
+      lose_a_rank();
+    } else {
+      kill_the_job();
+    }
+    run().lost_a_tree |= lost_trees() != 0;
+    // A controller's job waits for a new plan.
+    if (controller == nullptr) run().lost_every_tree |= has_no_tree();
+  }
+
+  void soon(const Scheduler::Action& action) {
+    cluster.scheduler().after(brief_span(), [this, action, ended = runs_ended_] {
+      if (ended == runs_ended_) action();
+    });
+  }
+
+  void cut_a_tree() {
+    const size_t index = any_tree();
+    TreeState& tree = trees_[index];
+    if (tree.repair) return;
+    tally_["hops cut mid-call"] += is_mid_call();
+    const Hop hop = any_hop(index);
+    tell("tree ", index, " is cut from node ", hop.child, " to ", hop.parent->node());
+    tree.repair = cut(hop);
+    if (random.chance(0.25)) {
+      tree.is_broken_for_good = true;
+      tree.lost_until = kNever;
+    } else {
+      soon([this, index] { repair(index); });
+    }
+  }
+
+  void repair(size_t index) {
+    tell("tree ", index, " is repaired");
+    std::exchange(trees_[index].repair, {})();
+  }
+
+  void kill_a_switch() {
+    const size_t index = any_tree();
+    TreeState& tree = trees_[index];
+    if (tree.repair) return;
+    Switch& victim = *any_hop(index).parent;
+    tell("the switch on node ", victim.node(), " of tree ", index, " dies");
+    tree = {kill(victim), true, random.chance(0.15), kNever};
+    if (tree.is_broken_for_good) return;
+    tally_["switches restarted mid-call"] += is_mid_call();
+    soon([this, index, &tree] {
+      repair(index);
+      tree.has_a_dead_switch = false;
+      if (controller == nullptr) tree.lost_until = cluster.now() + kRejoin;
+      if (random.chance(0.8)) replan();
+    });
+  }
+
+  // Any tree may pass through it.
+  void restart_a_hosts_aggregator() {
+    if (controller == nullptr) return;
+    const size_t host = random.below(ranks.size());
+    tell("the aggregator beside rank ", host, " restarts");
+    kill(cluster.switches()[star.switches.size() + host])();
+    for (TreeState& tree : trees_) tree.lost_until = kNever;
+    soon([this] { replan(); });
+  }
+
+  void replan() {
+    if (controller == nullptr) return;
+    const Layout drawn = random.chance(0.5) ? layout : random_layout();
+    Layout next;
+    for (size_t index = 0; index < trees_.size(); ++index) {
+      TreeState& tree = trees_[index];
+      if (tree.has_a_dead_switch) continue;
+      next.trees.push_back(layout.trees[index] = drawn.trees[index]);
+      if (!tree.is_broken_for_good) tree.lost_until = {};
+    }
+    if (next.trees.empty()) return;
+    ++tally_["new plans"];
+    tell("a new plan has ", next.trees.size(), " trees");
+    controller->replan(std::move(next));
+  }
+
+  void freeze_a_rank() {
+    Rank& rank = any_rank();
+    if (&rank == run().victim) return;
+    tally_["ranks frozen mid-call"] += rank.is_in_a_call();
+    tell(name_of(rank), " freezes");
+    rank.stop();
+    soon([this, &rank] {
+      tell(name_of(rank), " wakes");
+      rank.resume();
+    });
+  }
+
+  void lose_a_rank() {
+    Rank& rank = any_rank();
+    if (run().victim != nullptr || rank.has_exited()) return;
+    run().victim = &rank;
+    tell(name_of(rank), " is lost");
+    if (random.chance(0.3)) {
+      ++tally_["ranks frozen for good"];
+      rank.stop();
+      return;
+    }
+    ++tally_["ranks killed"];
+    rank.kill();
+    if (random.chance(0.5)) return;
+    ++tally_["ranks restarted alone"];
+    run().successor = cluster.launch({job.workload, {rank.model()}}).front();
+  }
+
+  void kill_the_job() {
+    if (runs_.size() > 1 || run().victim != nullptr) return;
+    run().was_killed = true;
+    tell("all ranks are killed");
+    for (Rank* rank : ranks) rank->kill();
+  }
+
+  // Some rank finished and left, while trouble still kept the others from recovering with it.
+  bool outlasted_a_rank(const Run& run, Time failed_at) {
+    // Very late copies of a dead tree's answers make it seem slow for as long as they come.
+    const LinkModel& link = uplink(star.hosts[0]).model;
+    const Duration needed = kRecovery + (run.lost_a_tree && link.ghost != 0 ? link.ghost_span : 0s);
+    return std::ranges::any_of(run.ranks, [&](const Rank* rank) {
+      const Time left_at = rank->outcome_at() + kLinger;
+      const auto is_too_late = [&](Time upset) { return upset > left_at - needed; };
+      return rank->has_succeeded() && left_at <= failed_at &&
+             (run.victim != nullptr || std::ranges::any_of(run.upsets, is_too_late));
+    });
+  }
+
+  // Each rank has checked its results as it got them, but for those of quorum calls.
+  void judge(const Run& run) {
+    SCOPED_TRACE(concat(run.ranks.size(), " ranks on ", trees_.size(),
+                        controller != nullptr ? " planned" : "", " trees", run.story));
+    run.audit.expect_right_results();
+    for (Rank* rank : run.ranks) {
+      if (!rank->has_failed()) continue;
+      const bool may_blame_trees = run.lost_every_tree || outlasted_a_rank(run, rank->outcome_at());
+      const Cause cause = rank->failure().cause;
+      SCOPED_TRACE(concat(name_of(*rank), " failed at ", clock(rank->outcome_at()), ": ",
+                          rank->failure().reason));
+      ASSERT_TRUE(may_blame_trees || run.victim != nullptr) << "nothing allows that";
+      ASSERT_TRUE(cause == Cause::kPeer || cause == Cause::kSwitch || cause == Cause::kTimeout);
+      // With a tree lost as well, either loss may be named.
+      if (may_blame_trees || run.lost_a_tree || rank == run.victim) continue;
+      expect_failure({rank}, {Cause::kPeer}, concat("(^|[^y] )", name_of(*run.victim), "[ ,]"),
+                     kNever);
+    }
+    if (run.successor != nullptr) {
+      ASSERT_TRUE(run.successor->joined_at() == kNever) << "a new process took an old one's seat";
+    }
+    if (std::ranges::all_of(run.ranks, &Rank::has_succeeded)) run.audit.expect_balance();
+    count(run);
+  }
+
+  void count(const Run& run) {
+    const bool has_finished = std::ranges::all_of(run.ranks, &Rank::has_succeeded);
+    const bool is_viable = !run.lost_every_tree && run.victim == nullptr && !run.was_killed;
+    uint32_t failovers = 0;
+    for (const Rank* rank : run.ranks) {
+      failovers = std::max(failovers, rank->failovers());
+      tally_["results checked"] += rank->calls_finished();
+    }
+    uint64_t short_calls = 0;
+    for (const auto& [step, call] : run.audit.calls()) {
+      short_calls += call.turnout.contributors < run.ranks.size();
+    }
+    ++tally_["runs"];
+    tally_["runs that kept all ranks and a tree"] += is_viable;
+    tally_["runs that finished"] += has_finished;
+    tally_["runs that finished after a failover"] += has_finished && failovers != 0;
+    tally_["runs that finished after a failover and a short call"] +=
+        has_finished && failovers != 0 && short_calls != 0;
+    const bool has_failed = std::ranges::any_of(run.ranks, &Rank::has_failed);
+    tally_["runs that failed"] += has_failed;
+    tally_["runs that failed because a rank had finished and left"] += has_failed && is_viable;
+    tally_["calls closed short"] += short_calls;
+  }
+
+  const Time start_ = cluster.now();
+  Program& program_;
+  Tally& tally_;
+  std::vector<TreeState> trees_;
+  std::optional<Echo> echo_;
+  std::deque<Run> runs_;
+  size_t runs_ended_ = 0;
+};
+
+// Passing would mean little if troubles missed the calls, or excused most failures.
+void expect_a_real_mix(Tally tally) {
+  const Tally least_in_100_seeds = {{"calls closed short", 100},
+                                    {"hops cut mid-call", 30},
+                                    {"new plans", 20},
+                                    {"packets dropped as duplicate", 100},
+                                    {"packets dropped as stale_epoch", 100},
+                                    {"packets dropped as stale_sequence", 100},
+                                    {"packets dropped as wrong_key", 20},
+                                    {"ranks frozen for good", 1},
+                                    {"ranks frozen mid-call", 15},
+                                    {"ranks killed", 5},
+                                    {"ranks restarted alone", 2},
+                                    {"reruns", 10},
+                                    {"runs that finished after a failover", 25},
+                                    {"runs that finished after a failover and a short call", 8},
+                                    {"runs that kept all ranks and a tree", 60},
+                                    {"switches restarted mid-call", 25}};
+  EXPECT_LE(100 * tally["runs that failed because a rank had finished and left"], tally["seeds"]);
+  EXPECT_GE(tally["seeds with a call of 1 MiB"], tally["seeds"] / 1000);
+  for (const auto& [what, least] : least_in_100_seeds) {
+    EXPECT_GE(100 * tally[what], least * tally["seeds"]) << what;
+  }
+}
+
+TEST(Mixed, NoWrongBitAndNoHang) {
+  Tally tally;
+  for_each_seed(1000, [&](Random random) {
+    Program program(random.fork());
+    const Fabric::Wishes wishes{
+        .is_planned = random.chance(0.6),
+        .trees = random.pick({1U, 2U, 2U, 3U}),
+        .most_world = program.has_a_large_call() ? uint16_t{3}
+                                                 : random.pick<uint16_t>({4, Scenario::kMostRanks}),
+        .add_calls =
+            [&](Fabric& fabric, Workload& workload) {
+              program.write_first_run(workload, fabric.chunk_bytes);
+            },
+        .is_reproducible = program.kind() == Program::Kind::kReproducible};
+    Ordeal(random, wishes, program, tally).go_through();
+    ++tally["seeds"];
+    tally["seeds with a call of 1 MiB"] += program.has_a_large_call();
+  });
+  for (const auto& [what, count] : tally) std::cout << count << '\t' << what << '\n';
+  if (!HasFailure() && tally["seeds"] >= 500) expect_a_real_mix(tally);
+}
+
+}  // namespace
+}  // namespace weir::sim

@@ -1,0 +1,37 @@
+// A job's calls, made up from a seed. Each run of it makes the same calls on other data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "tests/sim/workload.hpp"
+
+namespace weir::sim {
+
+class Program {
+ public:
+  enum class Kind : uint8_t { kPlain, kReproducible, kQuorum };
+
+  explicit Program(Random random);
+
+  Kind kind() const { return kind_; }
+  // One of 1 MiB, which is slow to check.
+  bool has_a_large_call() const { return has_a_large_call_; }
+
+  // For a workload with no calls yet.
+  void write_first_run(Workload& workload, uint32_t chunk_bytes);
+  Workload next_run();
+
+ private:
+  void write(Workload& workload) const;
+  void write_with_quorums(Workload& workload, Random random) const;
+
+  Random random_;
+  const Kind kind_;
+  const bool has_a_large_call_;
+  std::optional<Workload> blank_;
+  uint32_t chunk_bytes_ = 0;
+  uint32_t reruns_ = 0;
+};
+
+}  // namespace weir::sim

@@ -1,0 +1,247 @@
+#!/usr/bin/env python3
+"""Takes the protocol's safeguards out, one at a time, and checks that the simulator notices.
+
+For each, a patched copy of one source file is compiled in a temporary folder and linked ahead of
+the libraries. The mixed scenario must then end in a wrong result or a hang, on a seed that passes
+with the safeguard in place.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+SIMULATOR = "tests/sim/sim_test"
+
+HARMS = {
+    "a wrong result": r"has a wrong result|has other bits",
+    # A job that stands still ends at its deadline, unless that is what was taken out.
+    "a hang": r"hangs after|nothing allows that(?s:.*)timed out after",
+}
+
+
+@dataclass(frozen=True)
+class Safeguard:
+    name: str
+    source: str
+    code: str
+    without: str
+
+    def patched(self) -> str:
+        text = (TOP / self.source).read_text()
+        if (count := text.count(self.code)) != 1:
+            sys.exit(
+                f"{self.name}: the patch no longer applies, since {self.source} has this {count} "
+                f"times: {self.code}\nUpdate it in {Path(__file__).name}."
+            )
+        return text.replace(self.code, self.without)
+
+
+SAFEGUARDS = (
+    Safeguard(
+        "duplicate-chunk",
+        "dataplane/aggregate/lane_children.cpp",
+        "target.is_closed() || target.overlaps(members)",
+        "target.is_closed() || target.is_full() || (members.count > 1 && target.overlaps(members))",
+    ),
+    Safeguard(
+        "overlapping-sum",
+        "dataplane/aggregate/lane_children.cpp",
+        "target.is_closed() || target.overlaps(members)",
+        "target.is_closed() || target.is_full() || (members.count < 2 && target.overlaps(members))",
+    ),
+    Safeguard(
+        "stale-sequence",
+        "dataplane/aggregate/lane.cpp",
+        "return Verdict::kStaleSequence;",
+        "return Verdict::kTaken;",
+    ),
+    Safeguard(
+        "sequence-wrap",
+        "dataplane/aggregate/lane.cpp",
+        "if (wire::precedes(sequence, oldest_))",
+        "if (sequence < oldest_)",
+    ),
+    Safeguard(
+        "job-key",
+        "dataplane/aggregate/tree_table.cpp",
+        "if (header.key != spec.key) return Verdict::kWrongKey;",
+        "",
+    ),
+    Safeguard(
+        "epoch-at-lane",
+        "dataplane/aggregate/lane.cpp",
+        "if (header.epoch != epoch_)",
+        "if (header.epoch > epoch_)",
+    ),
+    Safeguard(
+        "epoch-at-rank",
+        "nic/protocol/session.cpp",
+        "if (header.epoch != epoch_)",
+        "if (header.epoch > epoch_)",
+    ),
+    Safeguard(
+        "keep-result",
+        "dataplane/aggregate/lane.cpp",
+        "wire::precedes(held, sequence) ? held : sequence",
+        "wire::precedes(held, sequence) ? sequence : held",
+    ),
+    Safeguard(
+        "keep-for-absent",
+        "dataplane/aggregate/lane_quorum.cpp",
+        "const bool is_first = target.hear(header);",
+        "auto ahead = header; ahead.progress = sequence; const bool is_first = target.hear(ahead);",
+    ),
+    Safeguard(
+        "replay-result",
+        "nic/protocol/operation.cpp",
+        "return {{receive + chunk.offset, chunk.bytes}, wire::kFinal};",
+        "return {input_for(chunk, rank)};",
+    ),
+    Safeguard(
+        "keep-copy",
+        "nic/protocol/backlog.cpp",
+        "next.keep_copy(rank_, world_);",
+        "",
+    ),
+    Safeguard(
+        "buffer-overlap",
+        "nic/protocol/backlog.cpp",
+        "if (must_wait(next)) return nullptr;",
+        "",
+    ),
+    Safeguard(
+        "carry",
+        "nic/protocol/quorum.cpp",
+        "carry_.add(made.call, missed.terms.tag, made.send);",
+        "",
+    ),
+    Safeguard(
+        "roster-stands",
+        "nic/protocol/session_epochs.cpp",
+        "quorums_.on_new_epoch();",
+        "",
+    ),
+    Safeguard(
+        "fixed-order",
+        "dataplane/aggregate/slot.cpp",
+        "reproducible && depends_on_order(",
+        "false && depends_on_order(",
+    ),
+    Safeguard(
+        "dead-tree",
+        "nic/protocol/tree.cpp",
+        "now - doubted_since_ >= grace ? &*dead : nullptr",
+        "nullptr",
+    ),
+    Safeguard(
+        "deadline",
+        "nic/protocol/session.cpp",
+        "const Time due = progress_at_ + settings_.timeout;",
+        "const Time due = kNever;",
+    ),
+)
+
+
+def run_in(folder: Path, command: list[str]) -> str:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def replace_values(command: list[str], values: dict[str, Path]) -> list[str]:
+    return [
+        str(values.get(before, word)) for before, word in zip(["", *command], command, strict=False)
+    ]
+
+
+def build_without(safeguard: Safeguard, build: Path, scratch: Path) -> Path:
+    source, compiled, program = scratch / "patched.cpp", scratch / "patched.o", scratch / "sim_test"
+    source.write_text(safeguard.patched())
+    entry = next(
+        entry
+        for entry in json.loads((build / "compile_commands.json").read_text())
+        if (build / entry["file"]).resolve() == TOP / safeguard.source
+    )
+    paths = {"-c": source, "-o": compiled, "-MF": scratch / "patched.d"}
+    run_in(build, [*replace_values(shlex.split(entry["command"]), paths), "-O1", "-w"])
+
+    link = shlex.split(run_in(build, ["ninja", "-t", "commands", "-s", SIMULATOR]))
+    link.insert(link.index("-o"), str(compiled))
+    run_in(build, replace_values(link, {"-o": program}))
+    return program
+
+
+def simulate(program: Path, seeds: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [program, "--gtest_filter=Mixed.*"],
+        # A report of this run would pass for one of the suite's own.
+        env={**os.environ, "WEIR_SIM_SEEDS": seeds, "GTEST_OUTPUT": ""},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+
+
+def find_harm(program: Path, last_seed: int) -> tuple[str, int] | None:
+    """The first harm, and its seed. Other failures, such as misused memory, do not count."""
+    seed = 0
+    while seed < last_seed:
+        output = simulate(program, f"{seed + 1}-{last_seed}").stdout
+        failed = re.search(r"To repeat it: WEIR_SIM_SEEDS=(\d+)", output)
+        if not failed:
+            break
+        seed = int(failed[1])
+        for harm, sign in HARMS.items():
+            if re.search(sign, output):
+                return harm, seed
+    return None
+
+
+def is_noticed(safeguard: Safeguard, build: Path, last_seed: int) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        found = find_harm(build_without(safeguard, build, Path(scratch)), last_seed)
+    if found is None:
+        print(f"{safeguard.name}: FAILED: none of {last_seed} seeds ended in {' or '.join(HARMS)}")
+        return False
+    harm, seed = found
+    if simulate(build / SIMULATOR, str(seed)).returncode != 0:
+        print(f"{safeguard.name}: FAILED: seed {seed} fails with the safeguard in place too")
+        return False
+    print(f"{safeguard.name}: {harm} at seed {seed}", flush=True)
+    return True
+
+
+def main() -> int:
+    by_name = {safeguard.name: safeguard for safeguard in SAFEGUARDS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(by_name)}; or all")
+    parser.add_argument("--build", type=Path, default=TOP / "build", help="with the tests built")
+    parser.add_argument("--seeds", type=int, default=5000, help="the most to try for each")
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
+    if unknown := [name for name in arguments.names if name not in by_name]:
+        parser.error(f"no safeguard is called {unknown[0]}; they are: {', '.join(by_name)}")
+    if not (build / SIMULATOR).exists():
+        parser.error(f"{build / SIMULATOR} is missing; run `tools/build --tests {SIMULATOR}`")
+
+    # Every patch must apply, also those that are not tried.
+    for safeguard in SAFEGUARDS:
+        safeguard.patched()
+    names = arguments.names or by_name
+    noticed = [is_noticed(by_name[name], build, arguments.seeds) for name in names]
+    return 0 if all(noticed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
