@@ -41,7 +41,7 @@ class Forest {
   const Plan* current() const;
   uint32_t version() const { return version_; }
   // The newest plan that is ready to take over, or 0.
-  uint32_t offer(Time now) const;
+  uint32_t offer(Time now, bool is_failing_over = false) const;
   // Leaves the trees of all earlier plans. False if this rank lacks that one.
   bool adopt(uint32_t version, Time now);
 

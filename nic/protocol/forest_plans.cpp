@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 constexpr Duration kFetchInterval = 20ms;
 // How long a plan's trees have to become ready, before those that are will do.
 constexpr Duration kAttachPatience = 2s;
+// The plan in use may have no tree left, and ranks that have finished will not stay for long.
+constexpr Duration kUrgentAttachPatience = 300ms;
 constexpr size_t kMaxPlans = 3;
 constexpr size_t kMaxPages = 256;
 
@@ -63,12 +65,13 @@ std::optional<wire::Failure> Forest::on_page(const wire::PlanPage& page, Time no
   return std::nullopt;
 }
 
-uint32_t Forest::offer(Time now) const {
+uint32_t Forest::offer(Time now, bool is_failing_over) const {
   if (plans_.empty() || plans_.rbegin()->first == version_) return 0;
   const auto& [version, plan] = *plans_.rbegin();
   const auto ready = static_cast<size_t>(std::ranges::count_if(
       plan.trees, [](const Tree& tree) { return tree.membership.is_ready(); }));
-  const bool has_waited = now - plan.known_since >= kAttachPatience;
+  const bool has_waited =
+      now - plan.known_since >= (is_failing_over ? kUrgentAttachPatience : kAttachPatience);
   return ready == plan.trees.size() || (ready != 0 && has_waited) ? version : 0;
 }
 

@@ -79,7 +79,9 @@ class Session {
 
   // Epochs and ballots: session_epochs.cpp.
   void watch_trees(Time now);
+  bool has_its_seats() const;
   void fence(Time now);
+  void fence_and_pause(Time now);
   void enter_epoch(uint32_t epoch, Time now);
   void vote(Tree& tree, uint32_t call_number, Time now);
   void count_votes(Time now);

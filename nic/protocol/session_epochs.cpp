@@ -23,10 +23,9 @@ void Session::watch_trees(Time now) {
       last_symptom_ = dead->symptom();
       tree.suspect(now);
       fence(now);
-    } else if (shares()[index] != 0 && !tree.membership.has_seat()) {
-      fence(now);
     }
   }
+  if (is_open_ && !has_its_seats()) fence(now);
   if (is_open_ || now < reopen_at_ || (!has_joined_ && forest_.offer(now) == 0)) return;
 
   if (epoch_ >> 8 == kMaxFailovers) {
@@ -34,6 +33,13 @@ void Session::watch_trees(Time now) {
   } else if (const Tree* next = forest_.tree_after(static_cast<uint8_t>(epoch_), now)) {
     enter_epoch(((epoch_ >> 8) + 1) << 8 | next->label(), now);
   }
+}
+
+bool Session::has_its_seats() const {
+  for (size_t index = 0; index < shares().size(); ++index) {
+    if (shares()[index] != 0 && !plan().trees[index].membership.has_seat()) return false;
+  }
+  return true;
 }
 
 // From here on no result of the old epoch is taken, so what this rank holds stays as it is.
@@ -45,6 +51,12 @@ void Session::fence(Time now) {
   quorums_.on_new_epoch();
   is_open_ = false;
   reopen_at_ = now;
+}
+
+// Meeting again at once would end the same way, and use up an epoch every round trip.
+void Session::fence_and_pause(Time now) {
+  fence(now);
+  reopen_at_ = now + kFirstPatience / 4;
 }
 
 void Session::enter_epoch(uint32_t epoch, Time now) {
@@ -61,7 +73,8 @@ void Session::enter_epoch(uint32_t epoch, Time now) {
 }
 
 void Session::vote(Tree& tree, uint32_t call_number, Time now) {
-  ballot_.emplace(forest_.version(), forest_.offer(now), backlog_.first_lacking());
+  ballot_.emplace(forest_.version(), forest_.offer(now, has_joined_ && !is_open_),
+                  backlog_.first_lacking());
   if (Plan* plan = forest_.current()) {
     const Balance balance = is_open_ && plan->parts.empty() ? settings_.balance : Balance::kStatic;
     std::ranges::transform(plan->trees, ballot_->trees().begin(),
@@ -80,11 +93,7 @@ void Session::count_votes(Time now) {
     backlog_.on_ballot();
   }
   const uint32_t version = ballot_->plan();
-  if (!forest_.adopt(version, now)) {
-    fence(now);
-    reopen_at_ = now + kFirstPatience / 4;
-    return;
-  }
+  if (!forest_.adopt(version, now)) return fence_and_pause(now);
   Plan& plan = *forest_.current();
   for (Tree& tree : plan.trees) {
     for (Channel& channel : tree.channels) channel.forget_done();
@@ -101,6 +110,7 @@ void Session::count_votes(Time now) {
   opening_patience_ = {};
   if (!has_joined_) first_epoch_ = epoch_;
   is_open_ = has_joined_ = true;
+  if (opens && !has_its_seats()) fence_and_pause(now);
 }
 
 void Session::reset_shares() {

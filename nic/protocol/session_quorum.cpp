@@ -40,7 +40,7 @@ void Session::take_roll(Operation& operation, Time now) {
 void Session::end_roll(Time now) {
   Operation& operation = *std::exchange(rolling_, nullptr);
   quorums_.end_roll(operation);
-  rolled_at_ = progress_at_ = now;
+  rolled_at_ = now;
   if (!quorums_.needs_everyone(operation)) start(operation, now);
 }
 

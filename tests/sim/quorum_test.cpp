@@ -110,6 +110,25 @@ TEST(Quorum, TreesBreakSwitchesRestartAndRanksFreeze) {
   });
 }
 
+// Every failover succeeds and plays the roll again, which must not put the deadline off.
+TEST(Quorum, TimesOutWhenOnlyRollsAndBallotsGetThrough) {
+  const auto add_calls = [](Fabric& /*fabric*/, Workload& workload) {
+    workload.add_with_quorum({.count = 100, .dtype = wire::Dtype::kI64}, {workload.world(), 4, 100},
+                             false);
+  };
+  for_each_outage(5, {.add_calls = add_calls}, [](Outage& o) {
+    o.launch();
+    o.ranks[0]->blocks = [](const Datagram& datagram) {
+      if (!is_chunk(datagram)) return false;
+      const wire::Call call = wire::load<wire::Header>(datagram.bytes.data()).call;
+      return call.is_roll_call == 0 && call.is_ballot == 0;
+    };
+    const Time deadline = o.cluster.now() + o.timeout + 5s;
+    o.cluster.run_until_exit(o.ranks);
+    expect_failure(o.ranks, {Cause::kTimeout, Cause::kSwitch}, "timed out", deadline);
+  });
+}
+
 // Twelve calls, each of which one rank could finish alone.
 void for_each_victim(const std::function<void(Fabric&, uint16_t, const std::string&)>& test,
                      double planned = 0.6) {
