@@ -11,6 +11,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/config/spelling.hpp"
+#include "dataplane/wire/printable.hpp"
 #include "dataplane/wire/text.hpp"
 
 namespace weir::config {
@@ -45,6 +46,12 @@ std::string with_plain_spaces(std::string_view text) {
     text.remove_prefix(is_space ? kNoBreak.size() : 1);
   }
   return plain;
+}
+
+// Anything else could not be printed as JSON and read back.
+bool is_text(std::string value) {
+  std::erase_if(value, [](char c) { return c == '\n' || c == '\t'; });
+  return wire::as_text(value) == value;
 }
 
 // yaml-cpp misreads these, or gives no cause.
@@ -88,6 +95,9 @@ class Document::Builder : public YAML::EventHandler {
     if (text.size() > kMaxScalarBytes) {
       document_.fail(node.line, concat("a value is longer than the limit of ", kMaxScalarBytes,
                                        " bytes: ", quote(text.substr(0, 20)), "..."));
+    }
+    if (!is_text(text)) {
+      document_.fail(node.line, quote(text) + " has a control character, or is not UTF-8");
     }
     node.text = text;
     finish({&node}, anchor);
