@@ -29,6 +29,11 @@ uint32_t distance_in_ring(uint32_t sequence, uint32_t oldest, size_t slots) {
   return sequence - oldest <= slots ? sequence - oldest : 0;
 }
 
+// Its children would otherwise take each other for late, and never give the tree up.
+uint8_t recall_flag(const Slot& slot, bool is_cut_off) {
+  return slot.notes.was_recalled && is_cut_off ? wire::kCutOff : 0;
+}
+
 bool holds_roll_call(const Slot& slot) { return !slot.is_free() && slot.call().is_roll_call != 0; }
 
 // A rank whose query is about a roll call has made another call, and that must show.
@@ -197,7 +202,7 @@ Verdict Lane::answer(const wire::Header& header, wire::Bytes body, LaneIo& io) {
       if (!resend_result(sequence, header.child, io)) for_parent.insert(distance);
     } else if (!asked.is_full()) {
       if (report.waiting_count == 0) note_wait(sequence, report, io);
-      flags |= asked.notes.was_recalled && uplink_.is_cut_off ? wire::kCutOff : 0;
+      flags |= recall_flag(asked, uplink_.is_cut_off);
     } else {
       note_parents_wait(report);
       // All its children wait for it, and one of them is enough to ask while answers come.

@@ -67,7 +67,8 @@ inline bool claim_chain(rte_mbuf& slot, Note::Chain wanted) {
 
 // Makes the start of a slot, which the caller has claimed, the frame's second segment.
 inline void chain(rte_mbuf& frame, rte_mbuf& slot, uint32_t bytes) {
-  slot.data_len = static_cast<uint16_t>(bytes);
+  // Another core may already be sending it, with this length.
+  if (slot.data_len != bytes) slot.data_len = static_cast<uint16_t>(bytes);
   rte_mbuf_refcnt_update(&slot, 1);
   frame.next = &slot;
   frame.nb_segs = 2;
