@@ -18,6 +18,11 @@ if host_machine.cpu_family() != 'x86_64'
   add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
 endif
 
+with_fuzzers = cpp.get_id() == 'clang' and get_option('b_sanitize').startswith('address')
+if cpp.get_id() == 'clang' and get_option('b_sanitize') != 'none' and get_option('tests')
+  subdir('tools/sanitize')
+endif
+
 # Headers are included by their path from the top of the tree.
 root_include = include_directories('.')
 with_switch = get_option('switch')

@@ -2,6 +2,10 @@ gtest = [
   dependency('gtest', main: true, include_type: 'system'),
   dependency('gmock', include_type: 'system'),
 ]
+if cpp.get_id() == 'clang'
+  # A precompiled gtest.h has already defined what its pkg-config file defines.
+  gtest += declare_dependency(compile_args: '-Wno-macro-redefined')
+endif
 google_benchmark = dependency('benchmark', include_type: 'system')
 
 subdir('dataplane/reduce')
@@ -24,3 +28,5 @@ subdir('dataplane/forward')
 subdir('ctrl/switch')
 subdir('ctrl/plan')
 subdir('ctrl/place')
+subdir('fuzz')
+subdir('races')

@@ -117,7 +117,7 @@ def test_every_block_is_of_a_kind_that_is_tested():
     for block in blocks():
         assert block.language in ("sh", "console", "yaml", "json", "c", "python", "text"), block
     for where, words in typed_commands():
-        is_ours = words[0] == "weir" or words[0].startswith("tools/")
+        is_ours = words[0] == "weir" or (TOP / words[0]).is_file()
         assert is_ours or words[0] in OTHER_PROGRAMS, f"{where}: what is {words[0]}?"
 
 

@@ -35,7 +35,7 @@ def test_dry_run_names_the_missing_packages_and_installs_none(run, machine, tmp_
     assert not (tmp_path / "apt.log").exists()
 
 
-@pytest.mark.parametrize("script", ["build", "check", "compare", "package", "quickstart"])
+@pytest.mark.parametrize("script", ["build", "check", "compare", "fuzz", "package", "quickstart"])
 def test_help_and_wrong_call(run, script):
     assert f"tools/{script} " in run(TOP / "tools" / script, "--help").stdout
     assert run(TOP / "tools" / script, "--no-such-option", status=2).stderr

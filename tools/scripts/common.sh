@@ -46,6 +46,11 @@ is_installed() {
   dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
 }
 
+# The sanitized builds prefer it.
+has_clang() {
+  hash clang++-22 ld.lld-22 2>/dev/null && compgen -G "$(clang++-22 -print-runtime-dir)/*fuzzer*" >/dev/null
+}
+
 candidate_version() {
   LC_ALL=C apt-cache policy "$1" 2>/dev/null | sed -n 's/^ *Candidate: \([0-9]\)/\1/p'
 }

@@ -4,6 +4,8 @@
 oldest_dpdk=22.11
 # shellcheck disable=SC2034
 test_packages=(libbenchmark-dev libgmock-dev libgtest-dev)
+# shellcheck disable=SC2034
+sanitizer_packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22)
 
 require_recent_dpdk() {
   local version=$1 origin=$2

@@ -1,0 +1,18 @@
+# Only Clang has libFuzzer. Without it the targets are still known to lint, and are not built.
+fuzz = executable('fuzz',
+  files('auction.cpp', 'config.cpp', 'control.cpp', 'frames.cpp', 'held_port.cpp', 'int.cpp',
+    'main.cpp', 'mend.cpp', 'packets.cpp', 'roce.cpp', 'shell.cpp', 'station.cpp', 'testbed.cpp',
+    'traces.cpp'),
+  cpp_args: conf_folder,
+  link_args: '-fsanitize=fuzzer',
+  dependencies: [bench, collect, controller, host_protocol, pipeline, place, shell, spdlog,
+    switch_api],
+  build_by_default: with_fuzzers)
+
+# Runs, for about two seconds each.
+runs = {'frames': 2000, 'packets': 500, 'int': 10000, 'roce': 10000, 'control': 500, 'auction': 500,
+  'shell': 1000, 'config': 1000, 'traces': 3000}
+foreach name, count : with_fuzzers ? runs : {}
+  test('fuzz_' + name, files('seeded-run'), args: [fuzz, name, count.to_string()],
+    suite: 'fuzz', timeout: 600)
+endforeach

@@ -1,0 +1,378 @@
+#include "tests/fuzz/testbed.hpp"
+
+#include "ctrl/controller/sizing.hpp"
+
+namespace weir::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Collective;
+
+constexpr uint16_t kWorld = 3;
+constexpr uint8_t kAllRanks = (1 << kWorld) - 1;
+constexpr size_t kMostSteps = 64;
+constexpr size_t kMostCalls = 8;
+constexpr size_t kMostInARow = 1000;
+constexpr Duration kTimeout = 2s;
+constexpr std::string_view kSecret = "secret";
+constexpr std::array<wire::Endpoint, 3> kServers = {{{{0x0a000001}, wire::kDefaultUdpPort},
+                                                     {{0x0a000101}, wire::kDefaultUdpPort},
+                                                     {{0x0a000201}, wire::kDefaultUdpPort}}};
+constexpr wire::Endpoint kController = kServers[2];
+constexpr uint32_t kFirstHost = 0x0a000010;
+
+// Nodes 0 and 1 are the switches, and link N is rank N's.
+const config::Fabric& fabric(bool has_token) {
+  static const std::string text = R"(version: 1
+nodes:
+  s0: {role: switch, memory: 1MiB, management: a, address: 10.0.0.1}
+  s1: {role: switch, memory: 1MiB, management: b, address: 10.0.1.1}
+  h0: {role: host, address: 10.0.0.16}
+  h1: {role: host, address: 10.0.0.17}
+  h2: {role: host, address: 10.0.0.18}
+links: [{ends: [h0, s0]}, {ends: [h1, s0]}, {ends: [h2, s1]}, {ends: [s0, s1]}]
+)";
+  static const config::Fabric open = config::parse_fabric("/fabric", text);
+  static const config::Fabric guarded = [] {
+    config::Fabric made = open;
+    made.controller.tenants = {{"tenant", std::string(kSecret)}};
+    return made;
+  }();
+  return has_token ? guarded : open;
+}
+
+plan::Tree shape_with_root(plan::NodeId root) {
+  return {root, {{{2, 0}, {0}}, {{3, 0}, {1}}, {{4, 1}, {2}}, {{1 - root, root}, {3}}}};
+}
+
+// It differs between calls and between chunks, and the sum of all ranks' bytes never carries.
+Buffer pattern(size_t size, size_t call, size_t weight) {
+  Buffer bytes(size);
+  for (size_t at = 0; at < size; ++at) {
+    bytes[at] = static_cast<std::byte>(weight * (1 + (at + call) % 41));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Testbed::Rank::Rank(const host::Settings& settings, Wire& wire, Time now)
+    : endpoint{{kFirstHost + settings.rank}, 1}, out(wire), session(settings, now) {}
+
+size_t Testbed::Rank::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
+  for (const auto& [head, body] : packets)
+    out.push_back({endpoint, to, Seed().rest(head).rest(body)});
+  return packets.size();
+}
+
+void Testbed::Rank::make(const Call& made, Time now) {
+  const size_t bytes = tensor_bytes(made.call);
+  const Collective collective = made.call.collective;
+  auto& [input, output] =
+      buffers.emplace_back(pattern(bytes * (collective == Collective::kReduceScatter ? kWorld : 1),
+                                   buffers.size(), session.settings().rank + 1),
+                           Buffer(bytes * (collective == Collective::kAllgather ? kWorld : 1)));
+  host::Operation operation{made.call, input.data(), output.data()};
+  if (made.has_quorum) {
+    operation.quorum = std::make_shared<host::QuorumCall>();
+    operation.quorum->terms = {.ranks = 2, .max_lag = 2, .grace_us = 1000};
+  }
+  session.submit(std::move(operation), now);
+}
+
+Testbed::Testbed(uint8_t options, bool changes_control)
+    : options_(options),
+      changes_control_(changes_control),
+      survey_(fabric((options & kToken) != 0), std::vector<controller::Sighting>(5)),
+      desk_(survey_.fabric(), {[this](const wire::Path& path, wire::Bytes bytes) {
+                                 wire_.push_back({kController, path.remote, Seed().rest(bytes)});
+                               },
+                               [] {}, require_one_line}) {
+  for (size_t index = 0; index < stations_.size(); ++index) suffer(kRestart, index);
+  for (uint16_t rank = 0; rank < kWorld; ++rank) {
+    host::Settings settings{.job = "job",
+                            .token = std::string((options & kToken) != 0 ? kSecret : ""),
+                            .world = kWorld,
+                            .rank = rank,
+                            .reproducible = (options & kReproducible) != 0,
+                            .timeout = kTimeout};
+    const auto join = [&](const wire::Endpoint& server) {
+      settings.trees.push_back({server, wire::random_secret(), wire::kMinChunkBytes});
+    };
+    join((options & kPlanned) != 0 ? kController : kServers[0]);
+    if ((options & (kPlanned | kTwoTrees)) == kTwoTrees) join(kServers[1]);
+    ranks_.emplace_back(settings, wire_, now_);
+  }
+  pass({});
+}
+
+void Testbed::form_job() {
+  for (Duration span = 1ms; !std::ranges::all_of(ranks_, &Rank::takes_calls); span *= 2) {
+    require(span < kTimeout, "the job does not form, though nothing is in its way");
+    pass(span);
+    deliver_next(kMostInARow);
+  }
+}
+
+void Testbed::play(Input& script) {
+  for (size_t step = 0; step < kMostSteps && !script.empty(); ++step) take_step(script);
+}
+
+void Testbed::take_step(Input& script) {
+  const auto step = static_cast<Step>(script.below(kSteps));
+  const uint8_t choice = script.byte();
+  const auto chosen = wire_.empty() ? wire_.end() : wire_.begin() + choice % wire_.size();
+  switch (step) {
+    case kDeliver:
+      return deliver_next(choice % 16 + 1);
+    case kSettle:
+      return deliver_next(kMostInARow);
+    case kLose:
+      if (chosen != wire_.end()) wire_.erase(chosen);
+      return;
+    case kDelay:
+      if (chosen != wire_.end()) std::rotate(chosen, chosen + 1, wire_.end());
+      return;
+    case kChange:
+      if (chosen != wire_.end() && may_change(*chosen)) change(*chosen, script);
+      return;
+    case kReplay:
+      if (!history_.empty()) {
+        Datagram copy = history_[history_.size() - 1 - choice % history_.size()];
+        change(copy, script);
+        deliver(copy);
+      }
+      return;
+    case kWait:
+      return pass(100us * (1 << choice % 18));
+    case kCall:
+      call(script);
+      return make_calls(choice);
+    case kMishap:
+      return suffer(static_cast<Mishap>(choice % kMishaps), choice / kMishaps);
+    default:
+      return send_as_stranger(choice, script.piece());
+  }
+}
+
+void Testbed::deliver(const Datagram& datagram) {
+  if (may_change(datagram)) history_.push_back(datagram);
+  // A copy has no spare capacity, in which ASan would miss a read.
+  const Datagram exact = datagram;  // NOLINT(performance-unnecessary-copy-initialization)
+  for (size_t index = 0; index < stations_.size(); ++index) {
+    if (exact.to.address == kServers[index].address) stations_[index]->receive(exact);
+  }
+  if (exact.to == kController) desk_.receive({.remote = exact.from}, exact.bytes, now_);
+  for (Rank& rank : ranks_) {
+    if (exact.to != rank.endpoint) continue;
+    rank.session.receive(exact.bytes, exact.marked, now_);
+    rank.session.transmit(rank, now_);
+  }
+}
+
+void Testbed::deliver_next(size_t most) {
+  for (; most != 0 && !wire_.empty(); --most) {
+    const Datagram next = std::move(wire_.front());
+    wire_.pop_front();
+    now_ += 1us;
+    deliver(next);
+  }
+}
+
+bool Testbed::may_change(const Datagram& datagram) const {
+  return datagram.bytes.size() >= sizeof(wire::Preamble) &&
+         is_control(wire::load<wire::Preamble>(datagram.bytes.data()).type) == changes_control_;
+}
+
+void Testbed::change(Datagram& datagram, Input& script) {
+  enum Edit : uint8_t { kSet, kAdd, kSetWord, kSetFarByte, kResize, kMark, kEdits };
+  Buffer& bytes = datagram.bytes;
+  const Buffer original = bytes;
+  for (uint32_t left = script.below(8); left != 0 && !bytes.empty(); --left) {
+    const uint32_t edit = script.below(kEdits);
+    const uint8_t place = script.byte();
+    const size_t at = (place + (edit == kSetFarByte ? 256 : 0)) % bytes.size();
+    if (edit == kMark) {
+      datagram.marked = true;
+    } else if (edit == kResize) {
+      bytes.resize(place + 256 * script.below(3));
+    } else if (edit == kSetWord && at / 4 < bytes.size() / 4) {
+      wire::store(&bytes[at / 4 * 4], script.take<uint32_t>());
+    } else {
+      const int base = edit == kAdd ? std::to_integer<int>(bytes[at]) : 0;
+      bytes[at] = static_cast<std::byte>(base + script.byte());
+    }
+  }
+  if (auto join = wire::parse<wire::Join>(bytes); join && (options_ & kToken) != 0) {
+    if (join->signature[0] != 0) wire::sign(*join, kSecret);
+    wire::store(bytes.data(), *join);
+  }
+  is_forged_ |= bytes != original;
+}
+
+void Testbed::add_call(Seed& script, Collective collective, uint8_t count, uint8_t ranks,
+                       bool has_quorum) {
+  script.bytes(kCall, ranks, has_quorum ? wire::kCollectiveNames.size() : size_t(collective),
+               wire::Dtype::kI32, wire::Op::kSum, count);
+}
+
+// Only what libweir's checks of arguments would let through.
+void Testbed::call(Input& script) {
+  const uint32_t kind = script.below(wire::kCollectiveNames.size() + 1);
+  const bool wants_quorum = kind == wire::kCollectiveNames.size();
+  wire::Call made{.collective = wants_quorum ? Collective::kAllreduce : Collective(kind),
+                  .dtype = static_cast<wire::Dtype>(script.below(wire::kDtypeNames.size()))};
+  const uint8_t op_and_root = script.byte();
+  const uint8_t count = script.byte();
+  if (made.collective != Collective::kBarrier) made.count = uint64_t{count} * 2;
+  if (has_root(made.collective)) made.root = op_and_root / 8 % kWorld;
+  if (reduces(made.collective))
+    made.op = static_cast<wire::Op>(op_and_root % wire::kOpNames.size());
+  const bool is_additive =
+      made.op == wire::Op::kSum || (made.op == wire::Op::kAvg && is_float(made.dtype));
+  if (calls_.size() == kMostCalls) return;
+  calls_.push_back({made, wants_quorum && is_additive && (options_ & kReproducible) == 0});
+}
+
+void Testbed::make_calls(uint8_t ranks) {
+  for (Rank& rank : ranks_) {
+    if ((ranks >> rank.session.settings().rank & 1) == 0) continue;
+    while (rank.takes_calls() && rank.buffers.size() < calls_.size()) {
+      rank.make(calls_[rank.buffers.size()], now_);
+    }
+    rank.session.transmit(rank, now_);
+  }
+}
+
+void Testbed::suffer(Mishap mishap, uint8_t whom) {
+  const size_t index = whom % stations_.size();
+  const auto rank = [&]() -> Rank& { return *std::next(ranks_.begin(), whom % kWorld); };
+  switch (mishap) {
+    case kLeave:
+      if (!rank().takes_calls()) return;
+      rank().is_leaving = true;
+      return rank().session.leave();
+    case kAbort:
+      return rank().session.fail({wire::Cause::kAborted, "oops"}, now_);
+    case kRestart:
+      stations_[index].emplace(kServers[index].address, survey_.fabric().controller.tenants, wire_,
+                               now_);
+      return;
+    case kNoMemory:
+      stations_[index]->has_memory ^= true;
+      return;
+    case kReplan:
+      return direct(true);
+    case kDrain:
+      return stations_[index]->registry().drain();
+    default:
+      stations_[index]->registry().jobs(now_);
+      desk_.forming(now_);
+  }
+}
+
+void Testbed::send_as_stranger(uint8_t whom, Buffer bytes) {
+  constexpr wire::Endpoint kStranger{{kFirstHost}, 9};
+  const size_t before = wire_.size();
+  const size_t asked = bytes.size();
+  const wire::Endpoint to =
+      whom % 4 < kServers.size() ? kServers[whom % 4] : ranks_.front().endpoint;
+  is_forged_ = true;
+  deliver({kStranger, to, std::move(bytes)});
+  size_t answered = 0;
+  for (const Datagram& answer : std::ranges::subrange(wire_.begin() + before, wire_.end())) {
+    if (answer.to == kStranger) answered += answer.bytes.size();
+  }
+  require(answered <= asked, "a stranger got more bytes than it sent");
+}
+
+void Testbed::pass(Duration span) {
+  now_ += span;
+  for (auto& each : stations_) each->registry().expire(now_);
+  desk_.expire(now_);
+  direct(false);
+  for (Rank& rank : ranks_) rank.session.transmit(rank, now_);
+}
+
+// In the director's place, whose planners and threads would take most of the time.
+void Testbed::direct(bool replans) {
+  using State = controller::JobStatus::State;
+  for (const controller::JobStatus& status : desk_.jobs(now_)) {
+    if (status.state != (replans ? State::kRunning : State::kWaiting)) continue;
+    auto job = std::make_shared<controller::Job>(*status.job);
+    job->chunk_bytes = wire::kMinChunkBytes;
+    job->spec.shares_memory = (options_ & kSharedMemory) != 0 && !job->reproducible;
+    if (job->spec.workers != std::vector<plan::NodeId>{2, 3, 4}) continue;
+    auto made = std::make_shared<controller::Deployment>(
+        controller::Deployment{job, deployment_ ? deployment_->version + 1 : 1});
+    for (plan::NodeId root = (options_ & kTwoTrees) != 0 ? 0 : 1; root < 2; ++root) {
+      controller::LaidTree& tree = made->trees.emplace_back(
+          lay_out(*job,
+                  {.shape = shape_with_root(root),
+                   .lanes = Station::kLanes,
+                   .window = 4,
+                   .uses_receipts = (options_ & kReceipts) != 0 && !job->reproducible},
+                  survey_));
+      choose_memory(*job, tree);
+      for (controller::LaidTree::Aggregator& each : tree.aggregators) {
+        jobs::Installation& installation = each.installation;
+        installation.window = tree.recipe.window;
+        installation.lanes = tree.recipe.lanes;
+        installation.part_chunks = 2;
+        if (each.parent) installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
+        try {
+          each.installed = stations_[each.node]->registry().install(installation, now_);
+        } catch (const std::runtime_error&) {
+          return;  // It is full or draining.
+        }
+      }
+    }
+    deployment_ = made;
+    desk_.offer(status.id, made, now_);
+  }
+}
+
+bool Testbed::finish() {
+  const auto is_done = [&](const Rank& rank) {
+    return rank.session.has_failed() ||
+           (rank.session.has_joined() &&
+            (rank.is_leaving || rank.buffers.size() == calls_.size()) &&
+            rank.session.calls_finished() >= rank.buffers.size());
+  };
+  const Time limit = now_ + 60 * kTimeout;
+  for (Duration span = 1ms; !std::ranges::all_of(ranks_, is_done);) {
+    require(now_ < limit, "a call hangs");
+    pass(span = std::min(4 * span, kTimeout / 2));
+    make_calls(kAllRanks);
+    deliver_next(kMostInARow);
+  }
+
+  bool has_finished = false;
+  for (const Rank& rank : ranks_) {
+    if (!is_forged_) check_sums(rank);
+    has_finished |= rank.session.calls_finished() != 0;
+  }
+  ranks_.clear();
+  for (int lease = 0; lease < 3; ++lease) {
+    now_ += jobs::Policy{}.lease;
+    for (auto& each : stations_) each->registry().expire(now_);
+  }
+  for (const auto& each : stations_) each->require_empty();
+  return has_finished;
+}
+
+// Loss, delay and repeats alone never change a result.
+void Testbed::check_sums(const Rank& rank) const {
+  const size_t finished = std::min<size_t>(rank.session.calls_finished(), rank.buffers.size());
+  for (size_t number = 0; number < finished; ++number) {
+    const auto& [made, has_quorum] = calls_[number];
+    if (made.collective != Collective::kAllreduce || made.op != wire::Op::kSum ||
+        is_float(made.dtype) || has_quorum) {
+      continue;
+    }
+    const Buffer& sum = rank.buffers[number].second;
+    require(sum == pattern(sum.size(), number, 1 + 2 + 3), "a sum is wrong");
+  }
+}
+
+}  // namespace weir::fuzz

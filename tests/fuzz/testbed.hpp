@@ -1,0 +1,103 @@
+// Three real ranks, two switches and a controller's desk, with the fuzzer on the wire between them.
+// Its input is a script: it delivers, loses, changes and replays what they send.
+#pragma once
+
+#include <list>
+
+#include "ctrl/controller/deployment.hpp"
+#include "ctrl/controller/desk.hpp"
+#include "nic/protocol/session.hpp"
+#include "tests/fuzz/station.hpp"
+
+namespace weir::fuzz {
+
+class Testbed {
+ public:
+  // Bits of a script's first byte.
+  static constexpr uint8_t kPlanned = 1;  // By a controller, with one switch below the other.
+  static constexpr uint8_t kTwoTrees = 2;
+  static constexpr uint8_t kReproducible = 4;
+  static constexpr uint8_t kToken = 8;
+  static constexpr uint8_t kSharedMemory = 16;
+  static constexpr uint8_t kReceipts = 32;
+
+  enum Step : uint8_t {
+    kDeliver,
+    kSettle,
+    kLose,
+    kDelay,
+    kChange,
+    kReplay,
+    kWait,
+    kCall,
+    kMishap,
+    kStranger,
+    kSteps,
+  };
+  enum Mishap : uint8_t { kLeave, kAbort, kRestart, kNoMemory, kReplan, kDrain, kLook, kMishaps };
+
+  // The script changes either control messages or the packets of lanes.
+  Testbed(uint8_t options, bool changes_control);
+
+  void form_job();
+  void play(Input& script);
+  // No call may hang and no memory stay. True if some call has finished.
+  bool finish();
+
+  Station& station(size_t index) { return *stations_[index]; }
+  const controller::Survey& survey() const { return survey_; }
+  const controller::Deployment& deployment() const { return *deployment_; }
+  Time now() const { return now_; }
+
+  static void add_call(Seed& script, wire::Collective collective, uint8_t count, uint8_t ranks = 7,
+                       bool has_quorum = false);
+
+ private:
+  struct Call {
+    wire::Call call;
+    bool has_quorum = false;
+  };
+
+  struct Rank final : host::Link {
+    Rank(const host::Settings& settings, Wire& wire, Time now);
+    size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
+    void make(const Call& made, Time now);
+    bool takes_calls() const {
+      return session.has_joined() && !session.has_failed() && !is_leaving;
+    }
+
+    wire::Endpoint endpoint;
+    Wire& out;
+    std::vector<std::pair<Buffer, Buffer>> buffers;  // By call: what it sends and receives.
+    host::Session session;
+    bool is_leaving = false;
+  };
+
+  void take_step(Input& script);
+  void deliver(const Datagram& datagram);
+  void deliver_next(size_t most);
+  bool may_change(const Datagram& datagram) const;
+  void change(Datagram& datagram, Input& script);
+  void call(Input& script);
+  void make_calls(uint8_t ranks);
+  void suffer(Mishap mishap, uint8_t whom);
+  void send_as_stranger(uint8_t whom, Buffer bytes);
+  void pass(Duration span);
+  void direct(bool replans);
+  void check_sums(const Rank& rank) const;
+
+  const uint8_t options_;
+  const bool changes_control_;
+  const controller::Survey survey_;
+  Time now_{std::chrono::hours(1)};
+  Wire wire_;
+  std::vector<Datagram> history_;
+  std::array<std::optional<Station>, 2> stations_;
+  controller::Desk desk_;
+  std::shared_ptr<controller::Deployment> deployment_;
+  std::list<Rank> ranks_;
+  std::vector<Call> calls_;
+  bool is_forged_ = false;
+};
+
+}  // namespace weir::fuzz

@@ -1,0 +1,119 @@
+// libweir's threads: its callers' and its own.
+#include <gmock/gmock.h>
+
+#include <latch>
+#include <thread>
+
+#include "dataplane/wire/text.hpp"
+#include "tests/races/star.hpp"
+
+namespace weir::test {
+namespace {
+
+using testing::Each;
+
+constexpr size_t kCount = 10'000;
+
+class Library : public testing::TestWithParam<const char*> {
+ protected:
+  Comm join(int rank, const std::string& job = "job") { return star.join(job, rank, GetParam()); }
+
+  Star star;
+};
+
+INSTANTIATE_TEST_SUITE_P(Transports, Library, testing::Values("udp", "dpdk"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Library, SeveralThreadsCallWhileAnotherObserves) {
+  on_each_rank([&](int rank) {
+    const Comm comm = join(rank);
+    EXPECT_STREQ(comm.transport(), GetParam());
+    // The calls are all alike, so any order matches.
+    const auto calls = [&] {
+      for (int call = 0; call < 5; ++call) sum(comm);
+    };
+    meanwhile(
+        [&] {
+          EXPECT_EQ(comm.signals().size(), 1);
+          comm.lateness();
+        },
+        [&] {
+          together({calls, calls, calls});
+        });
+  });
+}
+
+TEST_P(Library, TheProgressThreadFinishesWhatNobodyWaitsFor) {
+  on_each_rank([&](int rank) {
+    const Comm comm = join(rank);
+    for (int call = 0; call < 5; ++call) {
+      std::vector<float> values(kCount, 1);
+      Request request = comm.iallreduce(values.data(), values.data(), kCount);
+      while (!request.is_done()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      EXPECT_THAT(values, Each(kWorld));
+      together({[&] { request.wait(); }, [&] { comm.barrier(); }});
+    }
+  });
+}
+
+TEST_P(Library, ARequestIsWaitedForWhileItsCommunicatorCloses) {
+  on_each_rank([&](int rank) {
+    std::optional<Comm> comm = join(rank);
+    std::vector<float> values(kCount, 1);
+    Request request = comm->iallreduce(values.data(), values.data(), kCount);
+    together({[&] { request.wait(); }, [&] { comm.reset(); }});
+    EXPECT_THAT(values, Each(kWorld));
+  });
+}
+
+TEST_P(Library, AnAbortEndsTheCallsOfOtherThreadsAndFreesTheirBuffers) {
+  on_each_rank([&](int rank) {
+    const Comm comm = join(rank);
+    std::latch has_summed(2);
+    const auto calls = [&] {
+      sum(comm);
+      has_summed.count_down();
+      while (true) sum(comm);
+    };
+    const auto until_failure = [&] { EXPECT_THROW(calls(), Error); };
+    together({until_failure, until_failure, [&] {
+                if (rank != 0) return;
+                has_summed.wait();
+                comm.abort("enough");
+              }});
+  });
+}
+
+TEST_P(Library, TheProgressThreadStandsInForALateCaller) {
+  std::latch is_ahead(1);
+  on_each_rank([&](int rank) {
+    const Comm comm = join(rank);
+    const weir_quorum quorum{.size = sizeof quorum, .ranks = 1, .max_lag = 8, .grace = 1e-3};
+    sum(comm);
+    if (rank == 1) is_ahead.wait();
+    for (int call = 0; call < 3; ++call) {
+      std::vector<float> values(kCount, 1);
+      const weir_turnout turnout =
+          comm.allreduce_quorum(values.data(), values.data(), kCount, WEIR_SUM, &quorum);
+      EXPECT_EQ(turnout.counted, rank == 0);
+    }
+    if (rank == 0) is_ahead.count_down();
+    comm.barrier();
+  });
+}
+
+// Over memif, a rank's communicators share one device.
+TEST_P(Library, CommunicatorsComeAndGoBesideOneThatWorks) {
+  on_each_rank([&](int rank) {
+    const Comm steady = join(rank);
+    together({[&] {
+                for (int call = 0; call < 10; ++call) sum(steady);
+              },
+              [&] {
+                for (int job = 0; job < 3; ++job) sum(join(rank, concat("brief", job)));
+              }});
+  });
+}
+
+}  // namespace
+}  // namespace weir::test
