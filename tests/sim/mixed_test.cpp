@@ -275,9 +275,10 @@ class Ordeal : public Outage {
     const LinkModel& link = uplink(star.hosts[0]).model;
     const Duration needed = kRecovery + (run.lost_a_tree && link.ghost != 0 ? link.ghost_span : 0s);
     return std::ranges::any_of(run.ranks, [&](const Rank* rank) {
+      if (!rank->has_succeeded()) return false;
       const Time left_at = rank->outcome_at() + kLinger;
       const auto is_too_late = [&](Time upset) { return upset > left_at - needed; };
-      return rank->has_succeeded() && left_at <= failed_at &&
+      return left_at <= failed_at &&
              (run.victim != nullptr || std::ranges::any_of(run.upsets, is_too_late));
     });
   }

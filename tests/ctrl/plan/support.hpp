@@ -43,8 +43,9 @@ class FabricText {
 inline FabricText random_leaf_spine(Random& random) {
   FabricText text;
   for (const char* name : {"leaf0", "leaf1", "leaf2", "spine0", "spine1"}) {
-    const std::string limits = concat(", memory: ", 10 + random.below(30),
-                                      "MB, aggregate_rate: ", 20 + random.below(100), "Gbit");
+    // Apart, since compilers evaluate arguments in different orders.
+    std::string limits = concat(", memory: ", 10 + random.below(30), "MB");
+    limits += concat(", aggregate_rate: ", 20 + random.below(100), "Gbit");
     text.node(name, "switch" + (random.chance(0.7) ? limits : ""));
   }
   for (int leaf = 0; leaf < 3; ++leaf) {

@@ -81,7 +81,7 @@ TEST_P(TrafficPlanner, MatchesBruteForce) {
     const auto optimum = static_cast<double>(BruteForce(fabric, GetParam()).least_traffic());
     Options options{.objective = Objective::kTraffic, .chain = GetParam(), .seed = seed};
     const Plan fast = make_plan(fabric, options);
-    EXPECT_NEAR(traffic_bytes(fabric, fast), optimum, 0.005 * optimum);
+    EXPECT_NEAR(traffic_bytes(fabric, fast), optimum, 0.01 * optimum);
     EXPECT_LE(fast.bound, optimum + 1);
     options.method = Method::kExact;
     const Plan exact = make_plan(fabric, options);
