@@ -25,6 +25,8 @@ def measure(rank: PacedRank, *fault: str) -> Round:
         lab.change(*fault)
         moments = job.result()
     on_one_tree = [max(each.shares) == 1 for each in moments]
+    if on_one_tree[0]:
+        raise ComparisonError("the job did not start on both rails")
     if True not in on_one_tree[1:-2]:
         raise ComparisonError("the job did not go on for long enough after the fault")
     hit = on_one_tree.index(True) - 1

@@ -44,7 +44,8 @@ class Builder {
 
   void wire() const {
     const Wiring wiring(site_.lab(), layout_);
-    for (const auto step : {&Wiring::add_namespace, &Wiring::add_links, &Wiring::configure}) {
+    for (const auto step :
+         {&Wiring::add_namespace, &Wiring::add_links, &Wiring::configure, &Wiring::await_links}) {
       for (NodeId id = 0; id < layout_.node_count(); ++id) {
         stop_if_interrupted();
         (wiring.*step)(id);

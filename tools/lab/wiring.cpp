@@ -1,5 +1,6 @@
 #include "tools/lab/wiring.hpp"
 
+#include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -7,7 +8,9 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <chrono>
 #include <fstream>
+#include <thread>
 
 #include "ctrl/config/switch_config.hpp"
 #include "dataplane/wire/descriptor.hpp"
@@ -64,6 +67,21 @@ std::string host_routes(const Layout& layout, NodeId id, const Layout::Interface
     if (all.size() > 1) script += command + table_of(layout, id, interface) + '\n';
   }
   return script;
+}
+
+constexpr auto kLinkTime = std::chrono::seconds(2);
+
+// In this thread's namespace: one that has a carrier, but that a switch would still see as down.
+bool has_a_pending_link() {
+  constexpr unsigned kLowerUp = 1U << 16;  // linux/if.h, which has it, clashes with net/if.h.
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return false;
+  bool is_pending = false;
+  for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
+    is_pending |= (each->ifa_flags & (kLowerUp | IFF_RUNNING)) == kLowerUp;
+  }
+  freeifaddrs(list);
+  return is_pending;
 }
 
 }  // namespace
@@ -146,6 +164,15 @@ std::string Wiring::shape(const Layout::Interface& interface, uint64_t rate_bps)
   const uint64_t burst_bytes = std::max<uint64_t>(rate_bps / 8 / 500, 3 * mtu);
   return concat("qdisc replace dev ", interface.name, " root tbf rate ", rate_bps, "bit burst ",
                 burst_bytes, " limit ", queue.limit_bytes, '\n');
+}
+
+void Wiring::await_links(NodeId id) const {
+  const auto deadline = std::chrono::steady_clock::now() + kLinkTime;
+  within(path(id), [&] {
+    while (has_a_pending_link() && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  });
 }
 
 void Wiring::set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const {

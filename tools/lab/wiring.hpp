@@ -16,6 +16,8 @@ class Wiring {
   void add_namespace(NodeId id) const;
   void add_links(NodeId id) const;
   void configure(NodeId id) const;
+  // The kernel may take a second to report a new link as running.
+  void await_links(NodeId id) const;
 
   // For the interfaces of all but switches, which shape in their own queues and bypass this.
   void set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const;
