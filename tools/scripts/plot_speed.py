@@ -41,7 +41,7 @@ def draw_hosts(axes: Axes, cases: Cases) -> None:
 
 def shade_losses(axes: Axes, caption: str) -> None:
     axes.axhspan(0, 1, color="0.92", zorder=0)
-    axes.text(0.03, 0.03, caption, transform=axes.transAxes, color="0.3")
+    axes.text(0.5, 0.03, caption, ha="center", transform=axes.transAxes, color="0.3")
     axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
     axes.legend(frameon=False, loc="upper left")
     axes.spines[["top", "right"]].set_visible(False)
