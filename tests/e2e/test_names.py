@@ -95,7 +95,7 @@ SWITCH = {"version": 1, "ports": {"p": {"socket": "127.0.0.1"}}}
 def test_other_names_must_be_plain(run, write, name):
     def refuses(*command, status=1):
         said = run("weir", *command, status=status).stderr
-        assert "is not a name" in said
+        assert re.search("is not a name|has a control character", said)
         assert_printable(said)
         assert said.count("\n") == status  # A wrong call adds the usage.
 

@@ -76,8 +76,15 @@ class Switch:
         config = {"version": 1, "name": self.name, "hugepages": "off", "management": management}
         file = folder / f"{self.name}.yaml"
         file.write_text(json.dumps(config | {"ports": ports} | settings))
-        self.process = processes.spawn(*namespace.enter, "weir", "switch", "-c", file)
-        self.process.wait_for(r"\bready\b")
+        # DPDK names a socket's group by process id and interface, which two switches can share.
+        for tries_left in reversed(range(5)):
+            self.process = processes.spawn(*namespace.enter, "weir", "switch", "-c", file)
+            try:
+                self.process.wait_for(r"\bready\b")
+                break
+            except AssertionError:
+                if not tries_left or "PACKET_FANOUT" not in self.process.output:
+                    raise
 
     @staticmethod
     def mac_of(interface):
