@@ -167,21 +167,8 @@ std::vector<Buffer> seeds() {
   constexpr uint8_t kFromClient = kAgents * kAgents;
   const Buffer order = Seal(cluster()).close({kClient, 0, 1, Submit{9, "a", gpus(6), 1h}}, kStart);
   const Buffer placed = Seed().bytes(kRounds, 2, kDatagram, 0).piece(order).bytes(kRounds, 15);
-  const Placement placement{{{0, 2}, {3, 1}}, kGbit, {0}};
-  const std::vector<Message> messages = {
-      Bids{1, 7, gpus(3), {{0, 900}, {3, 800}}, true},
-      Readings{{{0, 5, kGbit}, {1, 6, 0}}},
-      Ask{7, 8, 10s, 9, "job", {{0, kGbit}}},
-      Answer{7, 8, false, 0, {{0, 5, kGbit}}},
-      Check{7, true},
-      End{7},
-      Submit{8, "b", gpus(12), 1h},
-      Renew{9, 2, 1h},
-      Release{9},
-      List{"a", 3},
-      Jobs{{{9, "a", 1, JobView::State::kPlaced, gpus(3), "why", placement, 1h, 2}}, true}};
   std::vector<Buffer> made;
-  for (const Message& message : messages) {
+  for (const Message& message : one_of_each()) {
     const bool is_request = message.index() >= Message(Submit{}).index();
     made.push_back(Seed()
                        .rest(placed)

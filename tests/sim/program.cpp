@@ -15,6 +15,25 @@ uint32_t random_chunks(Random& random, uint32_t calls, uint32_t chunk_bytes) {
 
 }  // namespace
 
+void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::Call, 2>& tensors,
+                    uint32_t calls, uint32_t chunk_bytes, uint32_t others_chunks) {
+  wire::QuorumTerms terms{.max_lag = random.pick<uint16_t>({1, 3, 100}),
+                          .grace_us = random.pick({0U, 200U, 5000U}),
+                          .is_dynamic = random.chance(0.25)};
+  const auto add = [&](uint32_t tag, uint32_t ranks) {
+    terms.tag = tag;
+    terms.ranks = static_cast<uint16_t>(ranks);
+    workload.add_with_quorum(tensors[tag], terms, random.chance(0.5));
+  };
+  const double others = random.pick({0.0, 0.3});
+  for (uint32_t call = 0; call < calls; ++call) {
+    const uint32_t tag = random.chance(0.7) ? 0 : 1;
+    add(tag, random.between(1, workload.world()));
+    if (random.chance(others)) workload.add_random(chunk_bytes, others_chunks);
+  }
+  for (const uint32_t tag : {0U, 1U}) add(tag, workload.world());
+}
+
 Program::Program(Random random)
     : random_(random),
       kind_(random_.pick({Kind::kPlain, Kind::kReproducible, Kind::kQuorum, Kind::kQuorum})),
@@ -48,7 +67,6 @@ void Program::write(Workload& workload) const {
   }
 }
 
-// Two tensors, with other calls between them, and at the end a flush of each.
 void Program::write_with_quorums(Workload& workload, Random random) const {
   const uint32_t calls = random_length(random);
   std::array<wire::Call, 2> tensors;
@@ -59,21 +77,7 @@ void Program::write_with_quorums(Workload& workload, Random random) const {
     const uint32_t any = random.below(chunk * random_chunks(random, calls, chunk_bytes_));
     call.count = random.pick({any, any, random.pick({0U, 1U, chunk, chunk + 1})});
   }
-  wire::QuorumTerms terms{.max_lag = random.pick<uint16_t>({1, 3, 100}),
-                          .grace_us = random.pick({0U, 200U, 5000U}),
-                          .is_dynamic = random.chance(0.25)};
-  const auto add = [&](uint32_t tag, uint32_t ranks) {
-    terms.tag = tag;
-    terms.ranks = static_cast<uint16_t>(ranks);
-    workload.add_with_quorum(tensors[tag], terms, random.chance(0.5));
-  };
-  const double others = random.pick({0.0, 0.3});
-  for (uint32_t call = 0; call < calls; ++call) {
-    const uint32_t tag = random.chance(0.7) ? 0 : 1;
-    add(tag, random.between(1, workload.world()));
-    if (random.chance(others)) workload.add_random(chunk_bytes_, 2);
-  }
-  for (const uint32_t tag : {0U, 1U}) add(tag, workload.world());
+  add_quorum_mix(workload, random, tensors, calls, chunk_bytes_, 2);
 }
 
 }  // namespace weir::sim

@@ -1,12 +1,17 @@
 // A job's calls, made up from a seed. Each run of it makes the same calls on other data.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
 #include "tests/sim/workload.hpp"
 
 namespace weir::sim {
+
+// Quorum calls on two tensors, with other calls between them, and at the end a flush of each.
+void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::Call, 2>& tensors,
+                    uint32_t calls, uint32_t chunk_bytes, uint32_t others_chunks);
 
 class Program {
  public:

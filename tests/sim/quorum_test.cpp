@@ -5,6 +5,7 @@
 #include "dataplane/wire/text.hpp"
 #include "tests/sim/audit.hpp"
 #include "tests/sim/outage.hpp"
+#include "tests/sim/program.hpp"
 
 namespace weir::sim {
 namespace {
@@ -12,27 +13,13 @@ namespace {
 using namespace std::chrono_literals;
 using wire::Cause;
 
-// Quorum calls of two tags, with others between them, and at the end a flush of each tag.
 void add_quorum_calls(Fabric& fabric, Workload& workload) {
   Random& random = fabric.random;
   const uint32_t chunk = fabric.chunk_bytes / 8;
-  const std::array<uint32_t, 2> counts = {random.below(chunk * random.pick({3U, 40U})),
-                                          random.pick({0U, 1U, chunk - 1, chunk})};
-  wire::QuorumTerms terms{.max_lag = random.pick<uint16_t>({1, 3, 100}),
-                          .grace_us = random.pick({0U, 200U, 5000U}),
-                          .is_dynamic = random.chance(0.25)};
-  const auto add = [&](uint32_t tag, uint32_t ranks) {
-    terms.tag = tag;
-    terms.ranks = static_cast<uint16_t>(ranks);
-    workload.add_with_quorum({.count = counts[tag], .dtype = wire::Dtype::kI64}, terms,
-                             random.chance(0.5));
-  };
-  const double others = random.pick({0.0, 0.3});
-  for (uint32_t calls = random.pick({4U, 15U, 45U}); calls != 0; --calls) {
-    add(random.chance(0.7) ? 0 : 1, random.between(1, workload.world()));
-    if (random.chance(others)) workload.add_random(fabric.chunk_bytes, 6);
-  }
-  for (const uint32_t tag : {0U, 1U}) add(tag, workload.world());
+  const std::array<wire::Call, 2> tensors = {
+      {{.count = random.below(chunk * random.pick({3U, 40U})), .dtype = wire::Dtype::kI64},
+       {.count = random.pick({0U, 1U, chunk - 1, chunk}), .dtype = wire::Dtype::kI64}}};
+  add_quorum_mix(workload, random, tensors, random.pick({4U, 15U, 45U}), fabric.chunk_bytes, 6);
 }
 
 void delay_at_random(Fabric& fabric) {

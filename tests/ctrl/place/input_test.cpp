@@ -12,21 +12,6 @@ using namespace std::chrono_literals;
 
 constexpr Time kNow{500'000h};
 
-std::vector<Message> one_of_each() {
-  const Placement placement{{{0, 2}, {3, 1}}, kGbit, {0}};
-  return {Bids{1, 7, gpus(3), {{0, 900}, {3, 800}}, true},
-          Readings{{{0, 5, kGbit}, {1, 6, 0}}},
-          Ask{7, 8, 10s, 9, "job", {{0, kGbit}}},
-          Answer{7, 8, false, 0, {{0, 5, kGbit}}},
-          Check{7, true},
-          End{7},
-          Submit{9, "job", gpus(3), 1h},
-          Renew{9, 2, 1h},
-          Release{9},
-          List{"job", 3},
-          Jobs{{{9, "job", 1, JobView::State::kPlaced, gpus(3), "why", placement, 1h, 2}}, true}};
-}
-
 TEST(Codec, ADamagedMessageIsRefusedOrIsOneThatAnAgentCanTake) {
   const Cluster cluster(leaf_spine(2, 2));
   Agent agent(cluster, 0, {}, 1, {}, kNow);

@@ -36,4 +36,21 @@ inline Demand gpus(uint32_t slots, uint64_t rate_gbit = 2) {
           .memory_bytes = kMiB};
 }
 
+// They are about job "a", with id 9.
+inline std::vector<Message> one_of_each() {
+  using namespace std::chrono_literals;
+  const Placement placement{{{0, 2}, {3, 1}}, kGbit, {0}};
+  return {Bids{1, 7, gpus(3), {{0, 900}, {3, 800}}, true},
+          Readings{{{0, 5, kGbit}, {1, 6, 0}}},
+          Ask{7, 8, 10s, 9, "job", {{0, kGbit}}},
+          Answer{7, 8, false, 0, {{0, 5, kGbit}}},
+          Check{7, true},
+          End{7},
+          Submit{8, "b", gpus(12), 1h},
+          Renew{9, 2, 1h},
+          Release{9},
+          List{"a", 3},
+          Jobs{{{9, "a", 1, JobView::State::kPlaced, gpus(3), "why", placement, 1h, 2}}, true}};
+}
+
 }  // namespace weir::place
