@@ -2,7 +2,9 @@ project('weir', 'c', 'cpp',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'],
+  # Parsing headers is most of the build's time, so each library compiles as one or two units.
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2',
+    'unity=on', 'unity_size=32'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -20,13 +22,22 @@ endif
 
 with_fuzzers = cpp.get_id() == 'clang' and get_option('b_sanitize').startswith('address')
 if cpp.get_id() == 'clang' and get_option('b_sanitize') != 'none' and get_option('tests')
-  subdir('tools/sanitize')
+  subdir('tools/scripts/sanitize')
 endif
 
 # Headers are included by their path from the top of the tree.
 root_include = include_directories('.')
 with_switch = get_option('switch')
 
+fmt = dependency('fmt', version: '>= 8', include_type: 'system', required: false)
+if not fmt.found()
+  error('{fmt}\'s headers are missing. Install libfmt-dev (Debian, Ubuntu), fmt-devel (Fedora, RHEL)',
+    'or fmt (conda), or use a wheel of Weir that was built elsewhere.')
+elif get_option('wheel')
+  # A wheel runs on hosts that lack the library.
+  fmt = declare_dependency(compile_args: '-DFMT_HEADER_ONLY',
+    dependencies: fmt.partial_dependency(compile_args: true, includes: true))
+endif
 threads = dependency('threads')
 sodium = dependency('libsodium', required: false)
 if not sodium.found()

@@ -1,7 +1,2 @@
-subdir('bench')
-subdir('launch')
-subdir('lab')
-subdir('collect')
-subdir('doctor')
-subdir('wireshark')
 subdir('weir')
+subdir('wireshark')

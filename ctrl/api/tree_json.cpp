@@ -7,7 +7,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::api {
 namespace {
@@ -126,7 +126,7 @@ json write(T& value) {
 }
 
 void expect(bool holds, std::string_view key, std::string_view what) {
-  if (!holds) throw std::invalid_argument(concat(key, ": expected ", what));
+  if (!holds) throw std::invalid_argument(fmt::format("{}: expected {}", key, what));
 }
 
 void read_word(const json& in, std::string_view key, wire::Ipv4& value) {
@@ -150,7 +150,7 @@ void read(const json& in, std::string_view key, T& value) {
     value = in.get<bool>();
   } else if constexpr (std::is_integral_v<T>) {
     constexpr uint64_t kMost = std::numeric_limits<T>::max();
-    static const std::string range = concat("a number from 0 to ", kMost);
+    static const std::string range = fmt::format("a number from 0 to {}", kMost);
     expect(in.is_number_unsigned() && in.get<uint64_t>() <= kMost, key, range);
     value = static_cast<T>(in.get<uint64_t>());
   } else if constexpr (std::same_as<T, std::string>) {

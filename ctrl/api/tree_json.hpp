@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ctrl/switch/tree_views.hpp"
+#include "ctrl/api/tree_views.hpp"
 
 namespace weir::api {
 

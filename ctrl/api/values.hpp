@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::api {
 

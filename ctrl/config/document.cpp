@@ -11,15 +11,17 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/config/spelling.hpp"
-#include "dataplane/wire/printable.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/printable.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
 
 using Kind = Document::Node::Kind;
 
-std::string too_deep() { return concat("nested deeper than the limit of ", kMaxDepth, " levels"); }
+std::string too_deep() {
+  return fmt::format("nested deeper than the limit of {} levels", kMaxDepth);
+}
 
 // yaml-cpp scans a whole run of opening brackets before it reports the first, at a cost of seconds
 // and gigabytes. The slack is for brackets in comments and strings.
@@ -51,7 +53,7 @@ std::string with_plain_spaces(std::string_view text) {
 // Anything else could not be printed as JSON and read back.
 bool is_text(std::string value) {
   std::erase_if(value, [](char c) { return c == '\n' || c == '\t'; });
-  return wire::as_text(value) == value;
+  return as_text(value) == value;
 }
 
 // yaml-cpp misreads these, or gives no cause.
@@ -93,8 +95,8 @@ class Document::Builder : public YAML::EventHandler {
                 const std::string& text) override {
     Node& node = create(Kind::kScalar, mark);
     if (text.size() > kMaxScalarBytes) {
-      document_.fail(node.line, concat("a value is longer than the limit of ", kMaxScalarBytes,
-                                       " bytes: ", quote(text.substr(0, 20)), "..."));
+      document_.fail(node.line, fmt::format("a value is longer than the limit of {} bytes: {}...",
+                                            kMaxScalarBytes, quote(text.substr(0, 20))));
     }
     if (!is_text(text)) {
       document_.fail(node.line, quote(text) + " has a control character, or is not UTF-8");
@@ -145,7 +147,8 @@ class Document::Builder : public YAML::EventHandler {
   void count(uint64_t values, const YAML::Mark& mark) {
     values_ += values;
     if (values_ > kMaxValues) {
-      fail(mark, concat("more than the limit of ", kMaxValues, " values, with aliases expanded"));
+      fail(mark,
+           fmt::format("more than the limit of {} values, with aliases expanded", kMaxValues));
     }
   }
 
@@ -238,14 +241,14 @@ Document::Document(std::string file, const std::string& text) : file_(std::move(
                         error.msg == YAML::ErrorMsg::END_OF_MAP ||
                         error.msg == YAML::ErrorMsg::END_OF_SEQ;
     fail(std::clamp(line, 1U, last),
-         concat("not YAML: ", quote(error.msg),
-                layout ? "; check the indent, and that each key has a ':' and a space" : ""));
+         fmt::format("not YAML: {}{}", quote(error.msg),
+                     layout ? "; check the indent, and that each key has a ':' and a space" : ""));
   }
   if (root_ == nullptr) fail(1, "the file is empty");
 }
 
 void Document::fail(uint32_t line, const std::string& cause) const {
-  throw Error(concat(file_, ':', line, ": ", cause));
+  throw Error(fmt::format("{}:{}: {}", file_, line, cause));
 }
 
 }  // namespace weir::config

@@ -5,7 +5,7 @@
 
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -43,11 +43,12 @@ void join_bridge(std::string& name, SwitchConfig& config, const Setting& setting
   if (port == config.ports.end()) {
     Words names;
     for (const Port& each : config.ports) names.emplace_back(each.name);
-    throw SettingError(setting, concat("there is no port ", quote(name), suggest(name, names)));
+    throw SettingError(setting,
+                       fmt::format("there is no port {}{}", quote(name), suggest(name, names)));
   }
   name = port->name;
   require(port->kind == PortKind::kDevice || port->kind == PortKind::kInterface, setting,
-          concat("port ", quote(name), " must be a 'device' or an 'interface'"));
+          fmt::format("port {} must be a 'device' or an 'interface'", quote(name)));
   if (port->mode == PortMode::kDefault) port->mode = PortMode::kBridge;
   require(port->mode == PortMode::kBridge, {"ports", name, "mode"},
           "a DPU bridges its uplink and its host ports; leave the key out");
@@ -68,7 +69,8 @@ void check_macs(const Dpu& dpu) {
               wire::to_string(mac) + " is not a unicast address");
       require(seen.insert(mac.octets).second, setting, wire::to_string(mac) + " is listed twice");
     }
-    require(seen.size() <= kMaxMacs, setting, concat("more than the limit of ", kMaxMacs, " macs"));
+    require(seen.size() <= kMaxMacs, setting,
+            fmt::format("more than the limit of {} macs", kMaxMacs));
   }
 }
 
@@ -92,7 +94,7 @@ void resolve_dpu(SwitchConfig& config) {
     const Setting setting = {"dpu", "hosts", std::to_string(index)};
     std::string& name = dpu.hosts[index].port;
     join_bridge(name, config, setting);
-    require(sides.insert(name).second, setting, concat("port ", quote(name), " is named twice"));
+    require(sides.insert(name).second, setting, fmt::format("port {} is named twice", quote(name)));
   }
   for (const Port& port : config.ports) {
     const bool is_local = port.kind == PortKind::kSocket || port.kind == PortKind::kMemif;

@@ -8,7 +8,7 @@
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -21,7 +21,7 @@ template <typename Thing>
 Error unknown(std::string_view what, std::string_view name, const std::vector<Thing>& things) {
   Words names;
   for (const Thing& thing : things) names.emplace_back(thing.name);
-  return Error{concat("the fabric has no ", what, ' ', quote(name), suggest(name, names))};
+  return Error{fmt::format("the fabric has no {} {}{}", what, quote(name), suggest(name, names))};
 }
 
 uint64_t parse_positive_rate(std::string_view text) {
@@ -77,7 +77,7 @@ void read_link(const Value& value, Fabric& fabric) {
   const Value both = fields.require("ends");
   const std::vector<Value> ends = both.items();
   if (ends.size() != 2)
-    both.fail(concat("a link has 2 ends, as in [h0, leaf0], not ", ends.size()));
+    both.fail(fmt::format("a link has 2 ends, as in [h0, leaf0], not {}", ends.size()));
   Fabric::Link link{.ends = {read_node_id(ends[0], fabric), read_node_id(ends[1], fabric)}};
   if (link.ends[0] == link.ends[1]) both.fail("joins " + quote(ends[0].text()) + " to itself");
   fields.read("rate", link.rate_bps, parse_positive_rate);
@@ -94,8 +94,10 @@ void check_dpu(const Value& value, const Fabric& fabric, Fabric::NodeId id) {
     return fabric.nodes[fabric.links[link].other_end(id)].role == Role::kHost;
   });
   if (to_hosts == 0 || links.size() != to_hosts + 1) {
-    value.fail(concat("a DPU has links to its host and one uplink, not ", to_hosts, " and ",
-                      links.size() - to_hosts, "; make each port of a card a node of its own"));
+    value.fail(
+        fmt::format("a DPU has links to its host and one uplink, not {} and {}; make each port of "
+                    "a card a node of its own",
+                    to_hosts, links.size() - to_hosts));
   }
 }
 
@@ -148,12 +150,12 @@ void read_workers(const Fields& fields, Fabric& fabric, Fabric::Job& job) {
     const Fabric::NodeId id = read_node_id(item, fabric);
     Fabric::Node& worker = fabric.nodes[id];
     if (worker.role != Role::kHost) {
-      item.fail(concat(quote(worker.name), " is a ", to_string(worker.role), ", not a host"));
+      item.fail(fmt::format("{} is a {}, not a host", quote(worker.name), to_string(worker.role)));
     }
     worker.sums_own_ranks |= ranks > 1 && !has_only_summing_dpus(fabric, id);
     job.workers.insert(job.workers.end(), ranks, id);
     if (ranks > 1 && job.workers.size() > wire::kMaxRanks) {
-      workers.fail(concat("a job has at most ", wire::kMaxRanks, " ranks"));
+      workers.fail(fmt::format("a job has at most {} ranks", wire::kMaxRanks));
     }
   }
   if (job.workers.empty()) workers.fail("a job needs at least one worker");

@@ -1,7 +1,7 @@
 yaml = dependency('yaml-cpp', include_type: 'system')
 
 config = declare_dependency(
-  dependencies: wire,
+  dependencies: socket,
   link_with: static_library('config',
     files(
       'csv.cpp',
@@ -20,7 +20,7 @@ config = declare_dependency(
       'text_file.cpp',
       'units.cpp',
     ),
-    dependencies: [wire, json, yaml],
+    dependencies: [json, socket, yaml],
     override_options: ['optimization=1'],
   ),
 )

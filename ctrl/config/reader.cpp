@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "ctrl/config/spelling.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -123,7 +123,8 @@ Fields Value::fields(const Words& keys) const {
     if (!earlier) {
       fields.values_.emplace_back(known[*index], child(entry, known[*index]));
     } else if (!entry.merged) {
-      at_key.fail(concat("duplicate key ", quote(key), ", first set on line ", earlier->line_));
+      at_key.fail(
+          fmt::format("duplicate key {}, first set on line {}", quote(key), earlier->line_));
     }
   }
   return fields;
@@ -134,14 +135,14 @@ Fields Value::file_fields(Words keys) const {
   if (const auto version = find("version")) {
     const auto number = version->integer<uint32_t>();
     if (number != kFileVersion) {
-      version->fail(
-          concat("the file has version ", number, ", and this weir reads version ", kFileVersion));
+      version->fail(fmt::format("the file has version {}, and this weir reads version {}", number,
+                                kFileVersion));
     }
   }
   keys.insert(keys.begin(), "version");
   Fields all = fields(keys);
   if (!all.get("version"))
-    fail(concat("the file has no version; add 'version: ", kFileVersion, "'"));
+    fail(fmt::format("the file has no version; add 'version: {}'", kFileVersion));
   return all;
 }
 
@@ -168,7 +169,8 @@ std::vector<std::pair<std::string, Value>> Value::named() const {
     const auto [first, is_new] = lines.emplace(lower(name), place.line_);
     if (!is_new && entry.merged) continue;
     if (!is_new) {
-      place.fail(concat("duplicate name ", quote(name), ", first used on line ", first->second));
+      place.fail(
+          fmt::format("duplicate name {}, first used on line {}", quote(name), first->second));
     }
     things.emplace_back(name, child(entry, name)).second.has_name_key_ = is_list();
   }

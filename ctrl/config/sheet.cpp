@@ -7,7 +7,7 @@
 
 #include "ctrl/config/csv.hpp"
 #include "ctrl/config/spelling.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -24,7 +24,8 @@ std::string key_of(std::string_view name) {
 bool is_comment(const std::string& cell) { return cell == "#" || cell.starts_with("# "); }
 
 std::string names_of(const Sheet::Column& column) {
-  return concat(column.name, column.alias.empty() ? "" : concat(" (or ", column.alias, ")"));
+  return fmt::format("{}{}", column.name,
+                     column.alias.empty() ? "" : fmt::format(" (or {})", column.alias));
 }
 
 }  // namespace
@@ -39,7 +40,7 @@ Sheet::Sheet(std::string file, std::string_view text, std::span<const Column> co
 }
 
 void Sheet::fail(size_t row, const std::string& cause) const {
-  throw Error(concat(file_, ": row ", row, ": ", cause));
+  throw Error(fmt::format("{}: row {}: {}", file_, row, cause));
 }
 
 bool Sheet::is_missing(const std::string& cell) {
@@ -78,9 +79,10 @@ void Sheet::check_header() const {
   if (header_.known == 0) {
     std::string names;
     for (const Column& column : columns_) {
-      if (!column.is_optional) names += concat(names.empty() ? "" : ", ", names_of(column));
+      if (!column.is_optional)
+        names += fmt::format("{}{}", names.empty() ? "" : ", ", names_of(column));
     }
-    throw Error(concat(file_, ": no row names the columns ", names));
+    throw Error(fmt::format("{}: no row names the columns {}", file_, names));
   }
   for (size_t place = 0; place < header_.cells.size(); ++place) {
     const size_t column = column_named(header_.cells[place]);
@@ -103,22 +105,22 @@ void Sheet::read_rows(std::string_view text, size_t max_rows, std::string_view i
     if (rows.row() <= header_.row || cells.empty() || is_comment(cells[0])) continue;
     if (cells.size() > header_.cells.size()) {
       fail(rows.row(),
-           concat("it has ", cells.size(), " cells, and the header ", header_.cells.size(),
-                  "; a cell with '", header_.separator, "' in it needs quotes"));
+           fmt::format("it has {} cells, and the header {}; a cell with '{}' in it needs quotes",
+                       cells.size(), header_.cells.size(), header_.separator));
     }
     Row row{rows.row(), std::vector<std::string>(columns_.size())};
     for (size_t column = 0; column < columns_.size(); ++column) {
       const size_t place = header_.places[column];
       if (place == kAbsent) continue;
-      if (place >= all) fail(row.number, concat("it ends before ", columns_[column].name));
+      if (place >= all) fail(row.number, fmt::format("it ends before {}", columns_[column].name));
       if (place < cells.size()) row.cells[column] = std::move(cells[place]);
     }
     if (column_named(row.cells[0]) == 0) continue;  // Files were joined.
     if (rows_.size() == max_rows)
-      fail(row.number, concat("a trace has at most ", max_rows, ' ', item, 's'));
+      fail(row.number, fmt::format("a trace has at most {} {}s", max_rows, item));
     rows_.push_back(std::move(row));
   }
-  if (rows_.empty()) fail(header_.row, concat("no ", item, " follows this header"));
+  if (rows_.empty()) fail(header_.row, fmt::format("no {} follows this header", item));
 }
 
 // The first cell that only one mark can explain decides for the file.
@@ -138,13 +140,13 @@ double Sheet::number(const Row& row, size_t column) const {
   const std::string& cell = row.cells[column];
   const Column& known = columns_[column];
   const auto reject = [&](const std::string& cause) {
-    fail(row.number, concat(known.name, ' ', quote(cell), cause));
+    fail(row.number, fmt::format("{} {}{}", known.name, quote(cell), cause));
   };
-  if (is_missing(cell)) fail(row.number, concat(known.name, " has no value"));
+  if (is_missing(cell)) fail(row.number, fmt::format("{} has no value", known.name));
   const auto value = parse_number(cell, decimal_mark_);
   const auto otherwise = parse_number(cell, decimal_mark_ == '.' ? ',' : '.');
   if (!value) {
-    reject(otherwise ? concat(" has another decimal mark than row ", deciding_row_)
+    reject(otherwise ? fmt::format(" has another decimal mark than row {}", deciding_row_)
                      : " is not a number");
   }
   // Between commas, a point is always a decimal point.
@@ -156,7 +158,7 @@ double Sheet::number(const Row& row, size_t column) const {
   }
   const double number = value.value_or(0);
   if (number < 0) reject(" is negative");
-  if (number > known.most) reject(concat(" is more than ", std::llround(known.most)));
+  if (number > known.most) reject(fmt::format(" is more than {}", std::llround(known.most)));
   return number;
 }
 

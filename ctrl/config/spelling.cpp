@@ -5,14 +5,14 @@
 #include <numeric>
 
 #include "ctrl/config/error.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
 
 constexpr size_t kMaxNameBytes = 63;
 constexpr size_t kMaxQuotedBytes = 120;
-constexpr size_t kMaxListed = 16;
+constexpr size_t kMaxNamesListed = 16;
 
 // Edits that turn one word into the other, a swap of neighbours counting as one.
 size_t edit_distance(const std::string& a, const std::string& b) {
@@ -75,12 +75,12 @@ std::string suggest(std::string_view word, const std::vector<std::string_view>& 
     }
   }
   if (least <= std::max<size_t>(1, (std::max(typed.size(), nearest.size()) + 1) / 3)) {
-    return concat("; did you mean ", quote(nearest), "?");
+    return fmt::format("; did you mean {}?", quote(nearest));
   }
-  if (valid.size() > kMaxListed) return concat("; the nearest is ", quote(nearest));
+  if (valid.size() > kMaxNamesListed) return fmt::format("; the nearest is {}", quote(nearest));
   std::string list;
   for (const std::string_view candidate : valid)
-    list += concat(list.empty() ? "" : ", ", candidate);
+    list += fmt::format("{}{}", list.empty() ? "" : ", ", candidate);
   return "; expected one of: " + list;
 }
 
@@ -88,8 +88,10 @@ void check_name(std::string_view name) {
   const bool plain = std::ranges::all_of(
       name, [](char c) { return is_alphanumeric(c) || c == '_' || c == '-' || c == '.'; });
   if (name.empty() || name.size() > kMaxNameBytes || !plain || !is_alphanumeric(name[0])) {
-    throw Error(concat(quote(name), " is not a name: use 1 to ", kMaxNameBytes,
-                       " letters, digits, '_', '-' and '.', starting with a letter or digit"));
+    throw Error(
+        fmt::format("{} is not a name: use 1 to {} letters, digits, '_', '-' and '.', starting "
+                    "with a letter or digit",
+                    quote(name), kMaxNameBytes));
   }
 }
 

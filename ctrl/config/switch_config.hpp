@@ -9,10 +9,10 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/jobs/policy.hpp"
+#include "dataplane/base/time.hpp"
 #include "dataplane/roce/settings.hpp"
 #include "dataplane/telemetry/settings.hpp"
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::config {
 

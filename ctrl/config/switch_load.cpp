@@ -9,8 +9,8 @@
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
-#include "dataplane/wire/int.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/int/header.hpp"
 
 namespace weir::config {
 namespace {
@@ -39,7 +39,7 @@ std::vector<Integer> read_ranges(const Value& value, uint64_t min, uint64_t max)
                                 ? first
                                 : parse_integer(range.substr(dash + 1), first, max);
       for (uint64_t number = first; number <= last; ++number) {
-        if (seen[number]) throw Error(concat(number, " is listed twice"));
+        if (seen[number]) throw Error(fmt::format("{} is listed twice", number));
         seen[number] = true;
         numbers.push_back(static_cast<Integer>(number));
       }
@@ -103,9 +103,9 @@ void read_attachment(const Value& value, const Fields& fields, Port& port) {
     const auto attachment = fields.get(kPortKindKeys[kind]);
     if (!attachment) continue;
     if (found) {
-      attachment->fail(concat("the port already has ",
-                              quote(kPortKindKeys[static_cast<size_t>(port.kind)]),
-                              ", and takes only one of device, interface, memif and socket"));
+      attachment->fail(fmt::format(
+          "the port already has {}, and takes only one of device, interface, memif and socket",
+          quote(kPortKindKeys[static_cast<size_t>(port.kind)])));
     }
     found = attachment;
     port.kind = static_cast<PortKind>(kind);

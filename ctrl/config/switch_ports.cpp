@@ -8,7 +8,7 @@
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/units.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -33,7 +33,7 @@ std::string device_name(const std::string& device) { return device.substr(0, dev
 std::string identity(const Port& port) {
   switch (port.kind) {
     case PortKind::kMemif:
-      return concat("memif id ", port.memif_id, " of ", port.device);
+      return fmt::format("memif id {} of {}", port.memif_id, port.device);
     case PortKind::kSocket:
       if (port.socket_port == 0) return "a free socket for " + port.name;
       return wire::to_string(wire::Endpoint{port.socket_address, port.socket_port.value_or(0)});
@@ -47,8 +47,8 @@ std::string identity(const Port& port) {
   // Representors share their parent's address.
   const std::string arguments =
       port.device.find("representor") == std::string::npos ? "" : port.device.substr(name.size());
-  return concat("device ", std::ranges::count(name, ':') == 1 ? "0000:" : "", lower(name),
-                arguments);
+  return fmt::format("device {}{}{}", std::ranges::count(name, ':') == 1 ? "0000:" : "",
+                     lower(name), arguments);
 }
 
 void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& setting) {
@@ -94,7 +94,7 @@ void resolve_port(Port& port, const SwitchConfig& config) {
   if (port.mode == PortMode::kDefault)
     port.mode = is_local ? PortMode::kEndpoint : default_mode(port);
   const std::string this_mode =
-      concat("this port's mode is ", kPortModeNames[static_cast<size_t>(port.mode) - 1]);
+      fmt::format("this port's mode is {}", kPortModeNames[static_cast<size_t>(port.mode) - 1]);
   if (is_socket) {
     require(port.mode == PortMode::kEndpoint, at("mode"), "a socket port can only be an endpoint");
     const std::string kernels = "a socket port leaves this to the kernel";
@@ -115,7 +115,7 @@ void resolve_port(Port& port, const SwitchConfig& config) {
   std::ranges::sort(port.vlans);
   require(port.vlan <= kMaxVlan &&
               (port.vlans.empty() || (port.vlans.front() > 0 && port.vlans.back() <= kMaxVlan)),
-          {"ports", port.name}, concat("a VLAN is a number from 1 to ", kMaxVlan));
+          {"ports", port.name}, fmt::format("a VLAN is a number from 1 to {}", kMaxVlan));
   if (port.gateway) {
     require(port.mode == PortMode::kEndpoint, at("gateway"),
             "only an endpoint has a gateway, and " + this_mode + "; use 'routes'");
@@ -128,7 +128,7 @@ void resolve_port(Port& port, const SwitchConfig& config) {
 
   if (port.mtu == 0) port.mtu = is_local ? kLocalMtu : kEthernetMtu;
   require(port.mtu >= kMinMtu && port.mtu <= kMaxMtu, at("mtu"),
-          concat("must be from ", kMinMtu, " to ", kMaxMtu, ", not ", port.mtu));
+          fmt::format("must be from {} to {}, not {}", kMinMtu, kMaxMtu, port.mtu));
   try {
     port.queue = resolve(port.queue, port.mtu);
   } catch (const SettingError& error) {
@@ -149,8 +149,8 @@ bool is_pci_address(const std::string& device) {
 Queue resolve(Queue queue, uint32_t mtu) {
   require(queue.rate_bps == 0 || (queue.rate_bps >= kMinRateBps && queue.rate_bps <= kMaxRateBps),
           {"queue", "rate"},
-          concat("must be from ", format_rate(kMinRateBps), " to ", format_rate(kMaxRateBps),
-                 ", or 0 for the port's own speed"));
+          fmt::format("must be from {} to {}, or 0 for the port's own speed",
+                      format_rate(kMinRateBps), format_rate(kMaxRateBps)));
   Ecn& ecn = queue.ecn;
   if (ecn.kmax_bytes == 0) {
     ecn.kmax_bytes = default_kmax_bytes(queue.rate_bps, mtu);
@@ -164,8 +164,8 @@ Queue resolve(Queue queue, uint32_t mtu) {
   const uint64_t two_frames = uint64_t{2} * mtu;
   require(queue.limit_bytes >= two_frames && queue.limit_bytes <= kMaxQueueBytes,
           {"queue", "limit"},
-          concat("must be from ", format_bytes(two_frames), " (twice the MTU) to ",
-                 format_bytes(kMaxQueueBytes), ", not ", format_bytes(queue.limit_bytes)));
+          fmt::format("must be from {} (twice the MTU) to {}, not {}", format_bytes(two_frames),
+                      format_bytes(kMaxQueueBytes), format_bytes(queue.limit_bytes)));
   require(ecn.kmin_bytes <= ecn.kmax_bytes, {"queue", "ecn", "kmin"},
           "is above kmax, which is " + format_bytes(ecn.kmax_bytes));
   require(ecn.kmax_bytes <= queue.limit_bytes, {"queue", "ecn", "kmax"},
@@ -179,7 +179,7 @@ void resolve_ports(SwitchConfig& config) {
           "the switch has no ports; one that needs no NIC or root is 'ports: {udp: {socket: "
           "127.0.0.1}}'");
   require(config.ports.size() <= kMaxPorts, {"ports"},
-          concat("more than the limit of ", kMaxPorts, " ports"));
+          fmt::format("more than the limit of {} ports", kMaxPorts));
   std::map<std::string, std::string> owners;
   for (Port& port : config.ports) {
     const Setting setting = {"ports", port.name};
@@ -187,7 +187,8 @@ void resolve_ports(SwitchConfig& config) {
     resolve_port(port, config);
     for (const std::string& resource : {"the name " + lower(port.name), identity(port)}) {
       const auto [owner, is_new] = owners.emplace(resource, port.name);
-      require(is_new, setting, concat("port ", quote(owner->second), " already has ", resource));
+      require(is_new, setting,
+              fmt::format("port {} already has {}", quote(owner->second), resource));
     }
   }
 }

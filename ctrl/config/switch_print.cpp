@@ -6,7 +6,7 @@
 #include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/switch_terms.hpp"
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::config {
 namespace {

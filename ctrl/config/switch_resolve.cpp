@@ -11,8 +11,8 @@
 #include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::config {
 namespace {
@@ -23,12 +23,12 @@ constexpr uint64_t kMinMemoryBytes = uint64_t{1} << 20;
 constexpr uint64_t kMaxMemoryBytes = uint64_t{1} << 40;
 constexpr uint32_t kMinWindow = 4;
 constexpr uint32_t kMaxTenants = 1024;
-constexpr uint32_t kMaxMacs = 1 << 22;
+constexpr uint32_t kMaxBridgeMacs = 1 << 22;
 
 template <typename Number, typename Format>
 void require_range(Number value, Number min, Number max, const Setting& setting, Format format) {
   require(value >= min && value <= max, setting,
-          concat("must be from ", format(min), " to ", format(max), ", not ", format(value)));
+          fmt::format("must be from {} to {}, not {}", format(min), format(max), format(value)));
 }
 
 void require_range(uint32_t value, uint32_t min, uint32_t max, const Setting& setting) {
@@ -43,8 +43,9 @@ void require_token(const std::string& token, const Setting& setting) {
 void resolve_cores(SwitchConfig& config) {
   if (!config.cpus.empty()) config.cores = config.cpus.size();
   require(config.cores >= 1 && config.cores <= wire::kMaxLanes, {"cores"},
-          concat("a switch has 1 to ", wire::kMaxLanes, " cores, not ", config.cores,
-                 "; a number is a count, and a list such as [0] names CPUs"));
+          fmt::format("a switch has 1 to {} cores, not {}; a number is a count, and a list such as "
+                      "[0] names CPUs",
+                      wire::kMaxLanes, config.cores));
   require_range(config.udp_port, 1, UINT16_MAX + 1 - config.cores, {"udp_port"});
 }
 
@@ -58,17 +59,18 @@ void resolve_policy(jobs::Policy& policy) {
   require_range(policy.max_chunk_bytes, wire::kMinChunkBytes, wire::kMaxChunkBytes,
                 {"aggregation", "max_chunk"}, format_bytes);
   require(policy.max_chunk_bytes % wire::kChunkMultiple == 0, {"aggregation", "max_chunk"},
-          concat("must be a multiple of ", wire::kChunkMultiple, " bytes"));
+          fmt::format("must be a multiple of {} bytes", wire::kChunkMultiple));
   require_range(policy.max_window, kMinWindow, wire::kMaxWindow, {"aggregation", "window"});
   require(std::has_single_bit(policy.max_window), {"aggregation", "window"},
-          concat("must be a power of two, such as ", std::bit_floor(policy.max_window)));
+          fmt::format("must be a power of two, such as {}", std::bit_floor(policy.max_window)));
   require_range<Duration>(policy.lease, 100ms, 24h, {"aggregation", "lease"}, format_duration);
   const uint64_t least = uint64_t{kMinWindow} * wire::slot_bytes(policy.max_chunk_bytes);
-  const std::string too_little = concat("must be at least ", format_bytes(least), ", for one job");
+  const std::string too_little =
+      fmt::format("must be at least {}, for one job", format_bytes(least));
   require(policy.job_memory_bytes >= least, {"aggregation", "job_memory"}, too_little);
 
   require(policy.tenants.size() <= kMaxTenants, {"tenants"},
-          concat("more than the limit of ", kMaxTenants, " tenants"));
+          fmt::format("more than the limit of {} tenants", kMaxTenants));
   for (auto tenant = policy.tenants.begin(); tenant != policy.tenants.end(); ++tenant) {
     const Setting setting = {"tenants", tenant->name};
     require_name(tenant->name, setting);
@@ -77,8 +79,9 @@ void resolve_policy(jobs::Policy& policy) {
             {"tenants", tenant->name, "memory"}, too_little);
     const auto first = std::ranges::find(policy.tenants, tenant->token, &jobs::Tenant::token);
     require(first == tenant, setting,
-            concat(tenant->token.empty() ? "has no token, like " : "has the same token as ",
-                   quote(first->name), ", so their ranks cannot be told apart"));
+            fmt::format("{}{}, so their ranks cannot be told apart",
+                        tenant->token.empty() ? "has no token, like " : "has the same token as ",
+                        quote(first->name)));
   }
 }
 
@@ -108,19 +111,19 @@ void require_name(const std::string& name, const Setting& setting) {
 void require_socket_path(const std::string& path, const Setting& setting) {
   constexpr size_t kMaxBytes = sizeof(sockaddr_un::sun_path) - 1;
   require(!path.empty() && path.size() <= kMaxBytes, setting,
-          concat("a Unix socket's path has 1 to ", kMaxBytes, " bytes, and ", quote(path), " has ",
-                 path.size()));
+          fmt::format("a Unix socket's path has 1 to {} bytes, and {} has {}", kMaxBytes,
+                      quote(path), path.size()));
 }
 
 std::string default_management_socket(const std::string& switch_name) {
   const char* runtime = secure_getenv("XDG_RUNTIME_DIR");
-  std::string folder = concat("/tmp/weir-", geteuid());
+  std::string folder = fmt::format("/tmp/weir-{}", geteuid());
   if (geteuid() == 0) {
     folder = "/run/weir";
   } else if (runtime != nullptr && access(runtime, W_OK | X_OK) == 0) {
-    folder = concat(runtime, "/weir");
+    folder = fmt::format("{}/weir", runtime);
   }
-  return concat(folder, '/', switch_name, ".sock");
+  return fmt::format("{}/{}.sock", folder, switch_name);
 }
 
 SwitchConfig resolve(SwitchConfig config) {
@@ -130,7 +133,7 @@ SwitchConfig resolve(SwitchConfig config) {
   resolve_dpu(config);
   resolve_ports(config);
   require_range<Duration>(config.bridge.ageing, 100ms, 24h, {"bridge", "ageing"}, format_duration);
-  require_range(config.bridge.max_macs, 8, kMaxMacs, {"bridge", "max_macs"});
+  require_range(config.bridge.max_macs, 8, kMaxBridgeMacs, {"bridge", "max_macs"});
   check_addresses_and_routes(config);
   resolve_management(config.management, config.name);
   require_range(config.faults.loss, 0.0, 1.0, {"faults", "loss"}, format_probability);

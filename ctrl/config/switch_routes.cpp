@@ -3,7 +3,7 @@
 #include <set>
 
 #include "ctrl/config/switch_terms.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -34,7 +34,7 @@ std::vector<OwnAddress> own_addresses(const SwitchConfig& config) {
     all.push_back({*port.address, port.mode == PortMode::kRouted, {"ports", port.name, "address"}});
   }
   require(config.bridge.addresses.size() <= kMaxVlan, {"bridge", "addresses"},
-          concat("more than the limit of ", kMaxVlan, " addresses"));
+          fmt::format("more than the limit of {} addresses", kMaxVlan));
   for (size_t i = 0; i < config.bridge.addresses.size(); ++i) {
     const BridgeAddress& own = config.bridge.addresses[i];
     const Setting setting = {"bridge", "addresses", std::to_string(i)};
@@ -42,7 +42,7 @@ std::vector<OwnAddress> own_addresses(const SwitchConfig& config) {
       return port.vlan == own.vlan || std::ranges::binary_search(port.vlans, own.vlan);
     };
     require(own.vlan != 0 && (config.dpu || std::ranges::any_of(config.ports, carries)), setting,
-            concat("no bridge port is in VLAN ", own.vlan));
+            fmt::format("no bridge port is in VLAN {}", own.vlan));
     all.push_back({own.address, true, setting});
   }
   return all;
@@ -59,9 +59,10 @@ void check_addresses(const std::vector<OwnAddress>& all) {
       if (own->is_routed && other->is_routed &&
           (own->prefix.contains(other->prefix.address) ||
            other->prefix.contains(own->prefix.address))) {
-        throw SettingError(own->setting,
-                           concat("its network overlaps that of ", to_string(other->prefix),
-                                  "; only endpoint ports may share a network"));
+        throw SettingError(
+            own->setting,
+            fmt::format("its network overlaps that of {}; only endpoint ports may share a network",
+                        to_string(other->prefix)));
       }
     }
   }
@@ -70,7 +71,7 @@ void check_addresses(const std::vector<OwnAddress>& all) {
 void check_next_hops(const Route& route, const std::vector<OwnAddress>& all,
                      const Setting& setting) {
   require(!route.via.empty() && route.via.size() <= kMaxNextHops, setting,
-          concat("a route has 1 to ", kMaxNextHops, " next hops"));
+          fmt::format("a route has 1 to {} next hops", kMaxNextHops));
   for (const wire::Ipv4 hop : route.via) {
     const auto network = std::ranges::find_if(
         all, [&](const OwnAddress& own) { return own.is_routed && own.prefix.contains(hop); });
@@ -93,7 +94,7 @@ void check_addresses_and_routes(const SwitchConfig& config) {
   check_addresses(all);
 
   require(config.routes.size() <= kMaxRoutes, {"routes"},
-          concat("more than the limit of ", kMaxRoutes, " routes"));
+          fmt::format("more than the limit of {} routes", kMaxRoutes));
   std::set<wire::Prefix> known;
   for (const OwnAddress& own : all) {
     if (own.is_routed) known.insert(network_of(own.prefix));
@@ -102,8 +103,8 @@ void check_addresses_and_routes(const SwitchConfig& config) {
     const Route& route = config.routes[i];
     const Setting to = {"routes", std::to_string(i), "to"};
     require(route.to == network_of(route.to), to,
-            concat(to_string(route.to), " has bits set past its length; did you mean '",
-                   to_string(network_of(route.to)), "'?"));
+            fmt::format("{} has bits set past its length; did you mean '{}'?", to_string(route.to),
+                        to_string(network_of(route.to))));
     require(known.insert(route.to).second, to,
             to_string(route.to) + " is attached, or already has a route; for several next hops, " +
                 "make 'via' a list");

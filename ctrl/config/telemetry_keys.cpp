@@ -4,8 +4,8 @@
 
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
-#include "dataplane/wire/int.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/int/header.hpp"
 
 namespace weir::config {
 namespace {
@@ -15,7 +15,7 @@ constexpr uint32_t kMaxReportRate = 1'000'000;
 
 std::vector<Value> few_items(const Value& value) {
   std::vector<Value> items = value.items();
-  if (items.size() > kMaxListed) value.fail(concat("more than the limit of ", kMaxListed));
+  if (items.size() > kMaxListed) value.fail(fmt::format("more than the limit of {}", kMaxListed));
   return items;
 }
 
@@ -86,7 +86,7 @@ void check_telemetry(const SwitchConfig& config) {
   for (const Port& port : config.ports) ports.emplace_back(port.name);
   for (const std::string& name : in_band->edge_ports) {
     require(std::ranges::count(ports, name) != 0, {"telemetry", "int", "edge_ports"},
-            concat("there is no port ", quote(name), suggest(name, ports)));
+            fmt::format("there is no port {}{}", quote(name), suggest(name, ports)));
   }
   if (!in_band->watchlist.empty()) {
     require(!in_band->edge_ports.empty(), {"telemetry", "int", "watch"},

@@ -12,7 +12,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/config/units.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 using namespace std::string_view_literals;
 
 Error unreadable(const std::string& path) {
-  return Error{concat("cannot read ", path, ": ", std::generic_category().message(errno))};
+  return Error{fmt::format("cannot read {}: {}", path, std::generic_category().message(errno))};
 }
 
 std::string read_bytes(const std::string& path, size_t max_bytes) {
@@ -33,7 +33,8 @@ std::string read_bytes(const std::string& path, size_t max_bytes) {
     if (std::ferror(file.get()) != 0) throw unreadable(path);
     bytes.append(block.data(), count);
     if (bytes.size() > max_bytes) {
-      throw Error(concat(path, ": the file is larger than the limit of ", format_bytes(max_bytes)));
+      throw Error(fmt::format("{}: the file is larger than the limit of {}", path,
+                              format_bytes(max_bytes)));
     }
   }
   return bytes;
@@ -62,7 +63,7 @@ std::string to_utf8(const std::string& path, std::string bytes) {
   iconv(converter, &in, &in_left, &out, &out_left);
   iconv_close(converter);
   if (in_left != 0)
-    throw Error(concat(path, ": this is not a text file, or is damaged ", encoding));
+    throw Error(fmt::format("{}: this is not a text file, or is damaged {}", path, encoding));
   text.resize(text.size() - out_left);
   return text;
 }
@@ -80,8 +81,8 @@ std::string read_text(const std::string& path, size_t max_bytes) {
   char previous = 0;
   for (const char c : rest) {
     if (static_cast<unsigned char>(c) < ' ' && c != '\n' && c != '\r' && c != '\t') {
-      throw Error(concat(path, ':', std::ranges::count(text, '\n') + 1,
-                         ": this is not a text file: it has the control character ", int{c}));
+      throw Error(fmt::format("{}:{}: this is not a text file: it has the control character {}",
+                              path, std::ranges::count(text, '\n') + 1, int{c}));
     }
     if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
     previous = c;

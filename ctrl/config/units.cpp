@@ -8,7 +8,7 @@
 #include <span>
 
 #include "ctrl/config/spelling.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -82,7 +82,7 @@ Quantity split(std::string_view text, std::string_view what) {
   Quantity quantity;
   const auto [stop, error] = std::from_chars(begin, end, quantity.number);
   if (error != std::errc{} || !std::isfinite(quantity.number)) {
-    throw Error(concat(quote(text), " is not ", what));
+    throw Error(fmt::format("{} is not {}", quote(text), what));
   }
   if (quantity.number < 0) throw Error(quote(text) + " is negative");
   // Text pasted from a document has no-break spaces before its units.
@@ -104,7 +104,8 @@ std::optional<uint64_t> find_factor(std::string_view unit, std::span<const Unit>
 Error unknown_unit(std::string_view text, std::string_view unit, std::span<const Unit> units) {
   std::vector<std::string_view> names;
   for (const Unit& known : units) names.push_back(known.name);
-  return Error{concat("unknown unit ", quote(unit), " in ", quote(text), suggest(unit, names))};
+  return Error{
+      fmt::format("unknown unit {} in {}{}", quote(unit), quote(text), suggest(unit, names))};
 }
 
 uint64_t scale(std::string_view text, long double number, uint64_t factor) {
@@ -125,7 +126,7 @@ bool remove_suffix(std::string& text, std::initializer_list<std::string_view> su
 std::string format(uint64_t value, std::span<const Unit> units) {
   if (value == 0) return "0";
   const auto unit = std::ranges::find_if(units, [&](Unit u) { return value % u.factor == 0; });
-  return concat(value / unit->factor, unit->name);
+  return fmt::format("{}{}", value / unit->factor, unit->name);
 }
 
 }  // namespace
@@ -142,7 +143,7 @@ uint64_t parse_bytes(std::string_view text) {
 uint64_t parse_rate(std::string_view text) {
   const Quantity quantity = split(text, "a rate, such as 100Gbit");
   if (quantity.unit.empty() && quantity.number != 0 && quantity.number < kMinBareRate) {
-    throw Error(concat(quote(text), " needs a unit, such as Mbit or Gbit"));
+    throw Error(fmt::format("{} needs a unit, such as Mbit or Gbit", quote(text)));
   }
   std::string prefix = lower(quantity.unit);
   remove_suffix(prefix, {"/second", "/sec", "/s", "ps"});
@@ -176,13 +177,13 @@ double parse_probability(std::string_view text) {
   const bool percent = quantity.unit == "%";
   const long double value = quantity.number / (percent ? 100 : 1);
   if (value > 1 || (!percent && !quantity.unit.empty())) {
-    throw Error(concat(quote(text), " is not ", kWhat));
+    throw Error(fmt::format("{} is not {}", quote(text), kWhat));
   }
   return static_cast<double>(value);
 }
 
 uint64_t parse_integer(std::string_view text, uint64_t min, uint64_t max) {
-  const std::string what = concat("a whole number from ", min, " to ", max);
+  const std::string what = fmt::format("a whole number from {} to {}", min, max);
   // long double holds every 64-bit integer on x86-64 and AArch64.
   Quantity quantity = split(text, what);
   if (const std::string unit = lower(quantity.unit);
@@ -195,7 +196,7 @@ uint64_t parse_integer(std::string_view text, uint64_t min, uint64_t max) {
   if (!quantity.unit.empty() || quantity.number != std::floor(quantity.number) ||
       quantity.number < static_cast<long double>(min) ||
       quantity.number > static_cast<long double>(max)) {
-    throw Error(concat(quote(text), " is not ", what));
+    throw Error(fmt::format("{} is not {}", quote(text), what));
   }
   return static_cast<uint64_t>(quantity.number);
 }
@@ -204,8 +205,8 @@ bool parse_bool(std::string_view text) {
   const std::string word = lower(text);
   if (word == "on" || word == "true" || word == "yes" || word == "1") return true;
   if (word == "off" || word == "false" || word == "no" || word == "0") return false;
-  throw Error(concat(quote(text), " is neither on nor off",
-                     suggest(text, {"on", "off", "true", "false", "yes", "no"})));
+  throw Error(fmt::format("{} is neither on nor off{}", quote(text),
+                          suggest(text, {"on", "off", "true", "false", "yes", "no"})));
 }
 
 std::string format_bytes(uint64_t bytes) { return format(bytes, kSizes); }
@@ -215,7 +216,7 @@ std::string format_rate(uint64_t bps) { return format(bps, kRates); }
 std::string format_duration(Duration span) { return format(span.count(), kDurations); }
 
 std::string format_probability(double probability) {
-  if (std::string percent = concat(probability * 100, '%');
+  if (std::string percent = fmt::format("{:g}%", probability * 100);
       probability >= 0 && probability <= 1 && parse_probability(percent) == probability) {
     return percent;
   }

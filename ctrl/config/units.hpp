@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "ctrl/config/error.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
 
 namespace weir::config {
 

@@ -6,11 +6,11 @@
 #include <atomic>
 #include <condition_variable>
 
-#include "ctrl/api/page.hpp"
-#include "ctrl/api/server.hpp"
-#include "ctrl/controller/rank_socket.hpp"
 #include "ctrl/controller/remote_switches.hpp"
 #include "ctrl/controller/routes.hpp"
+#include "ctrl/http/server.hpp"
+#include "ctrl/page/page.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 
 namespace weir::controller {
 namespace {
@@ -22,8 +22,6 @@ constexpr int kBurst = 256;
 
 // Ends a planner's run.
 struct Stopping {};
-
-Time now() { return std::chrono::steady_clock::now(); }
 
 config::Management resolved(config::Management management) {
   if (management.socket == "") management.socket = config::default_management_socket("controller");
@@ -52,7 +50,7 @@ struct Controller::Parts {
              {[this](const wire::Path& path, wire::Bytes bytes) { socket.send(path, bytes); },
               [this] { wake(); }, log}),
         switches(fabric),
-        director(desk, switches, interruptible(std::move(options)), now, log),
+        director(desk, switches, interruptible(std::move(options)), Clock::now, log),
         router(routes()) {
     director.recover();
     server.emplace(api::Listeners(resolved(fabric.controller.management)), router);
@@ -99,7 +97,7 @@ struct Controller::Parts {
   std::atomic<bool> is_stopping{false};
 
   const Fabric fabric;
-  RankSocket socket;
+  UdpSocket socket;
   Desk desk;
   RemoteSwitches switches;
   Director director;
@@ -121,17 +119,17 @@ std::string Controller::describe_management() const {
 
 void Controller::serve(int stop_descriptor) {
   std::array<pollfd, 2> waits{{{parts_->socket.descriptor(), POLLIN}, {stop_descriptor, POLLIN}}};
-  Time next_tick = now();
+  Time next_tick = Clock::now();
   while (poll(waits.data(), waits.size(), kTick.count()) < 0 || waits[1].revents == 0) {
     wire::Path path;
     for (int count = 0; count < kBurst; ++count) {
       const auto datagram = parts_->socket.receive(path);
       if (!datagram) break;
-      parts_->desk.receive(path, *datagram, now());
+      parts_->desk.receive(path, *datagram, Clock::now());
     }
-    if (now() < next_tick) continue;
-    next_tick = now() + kTick;
-    parts_->desk.expire(now());
+    if (Clock::now() < next_tick) continue;
+    next_tick = Clock::now() + kTick;
+    parts_->desk.expire(Clock::now());
   }
 }
 

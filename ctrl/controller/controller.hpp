@@ -6,7 +6,7 @@
 
 #include "ctrl/controller/job.hpp"
 #include "ctrl/plan/planner.hpp"
-#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::controller {
 

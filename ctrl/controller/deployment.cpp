@@ -4,7 +4,7 @@
 #include <future>
 
 #include "ctrl/controller/note.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -99,14 +99,14 @@ std::string Deployment::damage(const Survey& survey) const {
     for (const plan::Flow& flow : tree.recipe.shape.flows) {
       for (size_t hop = 0; hop < flow.links.size(); ++hop) {
         if (!survey.has_failed(flow.links[hop])) continue;
-        return concat("the link between '", survey.name(flow.path[hop]), "' and '",
-                      survey.name(flow.path[hop + 1]), "' has failed");
+        return fmt::format("the link between '{}' and '{}' has failed", survey.name(flow.path[hop]),
+                           survey.name(flow.path[hop + 1]));
       }
     }
     for (const LaidTree::Aggregator& each : tree.aggregators) {
       if (std::string obstacle = survey.obstacle(each.node); !obstacle.empty()) return obstacle;
       if (survey.tree(each.node, tree.key()) == nullptr) {
-        return concat("a tree has ended at '", survey.name(each.node), "'");
+        return fmt::format("a tree has ended at '{}'", survey.name(each.node));
       }
     }
   }

@@ -8,7 +8,7 @@
 
 #include "ctrl/controller/sizing.hpp"
 #include "ctrl/controller/switches.hpp"
-#include "dataplane/wire/plan.hpp"
+#include "dataplane/wire/weir/plan.hpp"
 
 namespace weir::controller {
 

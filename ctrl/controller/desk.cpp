@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ctrl/jobs/job.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -108,7 +108,7 @@ void Desk::on_heartbeat(Entry& entry, Rank& rank, const wire::Heartbeat& beat, T
   entry.status.state = State::kFinished;
   entry.status.since = now;
   entry.plans.clear();
-  outlets_.log(concat("job '", entry.status.job->spec.name, "' finished"));
+  outlets_.log(fmt::format("job '{}' finished", entry.status.job->spec.name));
 }
 
 void Desk::send_page(const Entry& entry, const Rank& rank, const wire::PlanPage& request) {
@@ -149,8 +149,8 @@ bool Desk::end(uint32_t id, const wire::Failure& failure, Time now) {
 
 void Desk::fail(Entry& entry, const wire::Failure& failure, Time now) {
   const bool ran = entry.status.state == State::kRunning;
-  outlets_.log(concat("job '", entry.status.job->spec.name,
-                      ran ? "' failed: " : "' was refused: ", failure.reason));
+  outlets_.log(fmt::format("job '{}{}{}", entry.status.job->spec.name,
+                           ran ? "' failed: " : "' was refused: ", failure.reason));
   entry.failure = {failure.cause, failure.reason};
   entry.status.state = State::kFailed;
   entry.status.since = now;

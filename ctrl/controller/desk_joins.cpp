@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "ctrl/controller/desk.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -30,8 +30,9 @@ Desk::Desk(const Fabric& fabric, Outlets outlets) : fabric_(fabric), outlets_(st
     for (const auto& address : addresses) {
       const NodeId owner = address ? hosts_.emplace(*address, id).first->second : id;
       if (owner == id) continue;
-      throw config::Error(concat("hosts '", fabric.nodes[owner].name, "' and '", node.name,
-                                 "' both have the address ", wire::to_string(*address)));
+      throw config::Error(fmt::format("hosts '{}' and '{}' both have the address {}",
+                                      fabric.nodes[owner].name, node.name,
+                                      wire::to_string(*address)));
     }
   }
 }
@@ -59,14 +60,15 @@ Job Desk::job_of(const jobs::JobName& name, const jobs::Gathering& gathering) co
     const wire::Join& join = claim->join;
     const auto host = hosts_.find(claim->path.remote.address);
     if (host == hosts_.end()) {
-      throw Refusal(concat("rank ", join.rank, " joined from ",
-                           wire::to_string(claim->path.remote.address),
-                           ", which is no host's address in the controller's fabric file"));
+      throw Refusal(fmt::format(
+          "rank {} joined from {}, which is no host's address in the controller's fabric file",
+          join.rank, wire::to_string(claim->path.remote.address)));
     }
     if (join.trees != 1) throw Refusal("a controller must be the only address in WEIR_SWITCH");
     if (join.chunk_bytes < wire::kMinChunkBytes) {
-      throw Refusal(concat("the MTU of rank ", join.rank, " leaves ", join.chunk_bytes,
-                           " bytes for a chunk, and the least is ", wire::kMinChunkBytes));
+      throw Refusal(
+          fmt::format("the MTU of rank {} leaves {} bytes for a chunk, and the least is {}",
+                      join.rank, join.chunk_bytes, wire::kMinChunkBytes));
     }
     job.spec.workers.push_back(host->second);
     job.nonces.push_back(join.nonce);
@@ -78,7 +80,7 @@ Job Desk::job_of(const jobs::JobName& name, const jobs::Gathering& gathering) co
     job.spec.shares_memory = false;
   }
   if (job.spec.part_bytes.size() > wire::kMaxParts) {
-    throw Refusal(concat("a job has at most ", wire::kMaxParts, " parts"));
+    throw Refusal(fmt::format("a job has at most {} parts", wire::kMaxParts));
   }
   return job;
 }
@@ -101,10 +103,10 @@ void Desk::check_quota(const jobs::Tenant& tenant) const {
     ++all;
     own += entry.status.job->tenant == tenant.name ? 1 : 0;
   }
-  if (all >= kMaxJobs) throw Refusal(concat("the controller is full, at ", kMaxJobs, " jobs"));
+  if (all >= kMaxJobs) throw Refusal(fmt::format("the controller is full, at {} jobs", kMaxJobs));
   if (tenant.max_jobs != 0 && own >= tenant.max_jobs) {
     throw Refusal(
-        concat("tenant '", tenant.name, "' is at its quota of ", tenant.max_jobs, " jobs"));
+        fmt::format("tenant '{}' is at its quota of {} jobs", tenant.name, tenant.max_jobs));
   }
 }
 

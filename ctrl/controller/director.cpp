@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ctrl/controller/note.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -100,7 +100,7 @@ void Director::adopt_strays() {
       }
       roots.merge(strays);
     } catch (const std::exception& error) {
-      log_(concat("cannot read the notes of ", error.what()));
+      log_(fmt::format("cannot read the notes of {}", error.what()));
     }
   }
   known_roots_ = std::move(roots);
@@ -118,7 +118,7 @@ void Director::adopt(std::vector<Deployment> found) {
       place->second = &charges_[id];
       place->second->status.id = id;
       place->second->job = deployment->job;
-      log_(concat("job '", deployment->job->spec.name, "' was recovered from the switches"));
+      log_(fmt::format("job '{}' was recovered from the switches", deployment->job->spec.name));
     }
     Charge* const charge = place->second;
     if (charge == nullptr) continue;
@@ -178,8 +178,8 @@ void Director::follow(Charge& charge) {
   if (status.longest_silence >= Desk::kLease && std::ranges::all_of(charge.plans, are_gone)) {
     desk_.end(status.id,
               {wire::Cause::kPeer,
-               concat("rank ", status.quietest_rank, " has been silent for ",
-                      in_seconds(Desk::kLease), ": it died, is stopped or is cut off")},
+               fmt::format("rank {} has been silent for {}: it died, is stopped or is cut off",
+                           status.quietest_rank, in_seconds(Desk::kLease))},
               clock_());
   }
 }
@@ -207,7 +207,7 @@ std::string Director::need_of(const Charge& charge) const {
   if (status.newest_plan > charge.plans.back()->version) return "its newest trees were not found";
   if (status.lost_for < kLossPatience * (1 << std::min(charge.blind_repairs, kMaxDoublings)))
     return {};
-  return concat("its ranks cannot use ", status.lost_trees, " of its trees");
+  return fmt::format("its ranks cannot use {} of its trees", status.lost_trees);
 }
 
 bool Director::find_needs() {

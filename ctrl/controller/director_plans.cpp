@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ctrl/controller/director.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -26,7 +26,8 @@ struct Postponed {};
 
 std::string describe(const std::vector<plan::Tree>& trees) {
   const double megabits = std::round(plan::JobPlan{trees}.rate_bps() / 1e4) / 100;
-  return concat(trees.size(), trees.size() == 1 ? " tree" : " trees", " for ", megabits, " Mbit/s");
+  return fmt::format("{}{} for {:g} Mbit/s", trees.size(), trees.size() == 1 ? " tree" : " trees",
+                     megabits);
 }
 
 // A job's only tree stays, whatever its rate.
@@ -152,8 +153,8 @@ void Director::deploy(Charge& charge, const std::vector<plan::Tree>& shapes, Roo
   charge.rated = deployment->shapes();
   charge.deployed_at = clock_();
   charge.problem.clear();
-  log_(concat("job '", charge.job->spec.name, "' has plan ", charge.version, ", with ",
-              describe(charge.rated), ": ", std::exchange(charge.need, {})));
+  log_(fmt::format("job '{}' has plan {}, with {}: {}", charge.job->spec.name, charge.version,
+                   describe(charge.rated), std::exchange(charge.need, {})));
   desk_.offer(charge.status.id, deployment, clock_());
 }
 
@@ -179,7 +180,8 @@ void Director::note_problem(Charge& charge, const std::string& problem) {
   charge.need.clear();
   charge.retry_at = clock_() + (is_waiting ? kJoinRetry : kRepairRetry);
   if (!is_waiting) {
-    if (is_news) log_(concat("job '", charge.job->spec.name, "' can have no new trees: ", problem));
+    if (is_news)
+      log_(fmt::format("job '{}' can have no new trees: {}", charge.job->spec.name, problem));
   } else if (clock_() - charge.status.since >= patience) {
     desk_.end(charge.status.id, {wire::Cause::kRefused, problem}, clock_());
   }
@@ -206,7 +208,7 @@ void Director::review() {
     review_after(kJobsSettle);
   } catch (const plan::Error& error) {
     // With no room for new trees beside the old, say.
-    log_(concat("the jobs keep their trees: ", error.what()));
+    log_(fmt::format("the jobs keep their trees: {}", error.what()));
   }
 }
 

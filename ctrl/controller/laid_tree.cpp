@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::controller {
 namespace {
@@ -100,7 +100,7 @@ class Builder {
       return survey_.endpoint(child.flow->parent(), child.flow->links.back());
     const std::vector<LinkId>& links = survey_.fabric().nodes[child.node].links;
     if (links.empty())
-      throw plan::Error(concat("host '", survey_.name(child.node), "' has no link"));
+      throw plan::Error(fmt::format("host '{}' has no link", survey_.name(child.node)));
     const auto working =
         std::ranges::find_if(links, [&](LinkId link) { return !survey_.is_down(link); });
     return survey_.endpoint(child.node, working != links.end() ? *working : links.front());

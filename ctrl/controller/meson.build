@@ -1,6 +1,6 @@
 # The planners do the heavy work, and JSON compiles much faster unoptimised.
 controller = declare_dependency(
-  dependencies: [api, config, jobs, plan, threads],
+  dependencies: [api, config, jobs, log, plan, socket, threads],
   link_with: static_library('controller',
     files(
       'controller.cpp',
@@ -12,13 +12,12 @@ controller = declare_dependency(
       'laid_tree.cpp',
       'note.cpp',
       'planning.cpp',
-      'rank_socket.cpp',
       'remote_switches.cpp',
       'routes.cpp',
       'sizing.cpp',
       'survey.cpp',
     ),
-    dependencies: [api, config, jobs, json, plan, threads],
+    dependencies: [api, config, jobs, json, log, plan, socket, threads],
     override_options: ['optimization=0'],
   ),
 )

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -180,7 +180,7 @@ std::vector<Deployment> read_notes(const std::vector<std::string>& notes, const 
       note.at("trees").get_to(pieces.count);
       pieces.trees.emplace(note.at("tree").get<size_t>(), read_tree(note, *pieces.job, survey));
     } catch (const std::exception& error) {
-      log(concat("a tree's note is of no use: ", error.what()));
+      log(fmt::format("a tree's note is of no use: {}", error.what()));
     }
   }
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::controller {
 namespace {
@@ -29,7 +29,7 @@ std::string refusal(NodeId node, const Survey& survey, const Rooms& rooms) {
   const AggregatorView& view = *survey.view(node);
   const uint64_t least = uint64_t{2} * kMinWindow * view.lanes * buffer_bytes(view);
   if (rooms[node].trees != 0 && rooms[node].bytes >= least) return {};
-  return concat("switch '", survey.name(node), "' is full");
+  return fmt::format("switch '{}' is full", survey.name(node));
 }
 
 // The planners have one size of buffer for all switches: the largest.
@@ -92,7 +92,7 @@ plan::Flow shortest_working_flow(NodeId from, NodeId to, const Survey& survey) {
   }
   if (!onward.contains(from)) {
     throw plan::Error(
-        concat("no path is left from '", survey.name(from), "' to '", survey.name(to), "'"));
+        fmt::format("no path is left from '{}' to '{}'", survey.name(from), survey.name(to)));
   }
   plan::Flow flow{{from}};
   while (flow.parent() != to) {
@@ -149,7 +149,8 @@ plan::Tree repeatable_tree(const Job& job, const Survey& survey) {
       }
     }
   } catch (const plan::Error& error) {
-    throw plan::Error(concat("a reproducible job must keep its grouping, but ", error.what()));
+    throw plan::Error(
+        fmt::format("a reproducible job must keep its grouping, but {}", error.what()));
   }
   return tree;
 }

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "ctrl/api/json.hpp"
 #include "ctrl/api/tree_json.hpp"
-#include "dataplane/wire/text.hpp"
+#include "ctrl/http/json.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
@@ -75,7 +75,8 @@ std::string RemoteSwitches::call(NodeId node, const api::Request& request) const
   try {
     return remotes_.at(node).client.call(request);
   } catch (const std::exception& error) {
-    throw std::runtime_error(concat("switch '", fabric_.nodes[node].name, "': ", error.what()));
+    throw std::runtime_error(
+        fmt::format("switch '{}': {}", fabric_.nodes[node].name, error.what()));
   }
 }
 
@@ -88,11 +89,11 @@ jobs::Installed RemoteSwitches::install(NodeId node, const jobs::Installation& i
 }
 
 void RemoteSwitches::remove(NodeId node, uint64_t key) {
-  call(node, {"DELETE", concat("/v1/trees/", key)});
+  call(node, {"DELETE", fmt::format("/v1/trees/{}", key)});
 }
 
 void RemoteSwitches::set_pins(NodeId node, uint64_t key, const std::vector<Pin>& pins) {
-  call(node, {"PUT", concat("/v1/pins/", key), api::to_body(pins)});
+  call(node, {"PUT", fmt::format("/v1/pins/{}", key), api::to_body(pins)});
 }
 
 std::string RemoteSwitches::overviews() {

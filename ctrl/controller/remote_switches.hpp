@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "ctrl/api/client.hpp"
 #include "ctrl/controller/switches.hpp"
+#include "ctrl/http/client.hpp"
 
 namespace weir::controller {
 

@@ -4,15 +4,14 @@
 
 #include <array>
 
-#include "ctrl/api/json.hpp"
 #include "ctrl/api/tree_json.hpp"
 #include "ctrl/config/reader.hpp"
-#include "dataplane/wire/text.hpp"
+#include "ctrl/http/json.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 namespace {
 
-using api::as_text;
 using api::Json;
 
 constexpr std::array kStateNames = {"waiting", "running", "finished", "failed"};
@@ -22,8 +21,6 @@ struct Sources {
   const Director& director;
   Switches& switches;
 };
-
-Time now() { return std::chrono::steady_clock::now(); }
 
 Json names_of(const std::vector<NodeId>& nodes, const Survey& survey) {
   Json names = Json::array();
@@ -39,14 +36,14 @@ Json describe(const plan::Tree& tree, const Survey& survey) {
 
 Json describe(const LaidTree& tree, const Survey& survey) {
   const LaidTree::Recipe& recipe = tree.recipe;
-  Json json = {{"root", survey.name(recipe.shape.root)},
-               {"share", recipe.share / double{UINT16_MAX}},
-               {"lanes", recipe.lanes},
-               {"window", recipe.window},
-               {"max_in_flight", recipe.max_in_flight}};
-  json.update(describe(recipe.shape, survey));
+  Json object = {{"root", survey.name(recipe.shape.root)},
+                 {"share", recipe.share / double{UINT16_MAX}},
+                 {"lanes", recipe.lanes},
+                 {"window", recipe.window},
+                 {"max_in_flight", recipe.max_in_flight}};
+  object.update(describe(recipe.shape, survey));
   for (const LaidTree::Aggregator& each : tree.aggregators) {
-    json["aggregators"].push_back(
+    object["aggregators"].push_back(
         {{"node", survey.name(each.node)},
          {"id", each.installed.id},
          {"parent", each.parent ? Json(survey.name(tree.aggregators[*each.parent].node)) : Json()},
@@ -54,7 +51,7 @@ Json describe(const LaidTree& tree, const Survey& survey) {
          {"memory", api::name(each.installation.memory)},
          {"memory_bytes", each.memory_bytes}});
   }
-  return json;
+  return object;
 }
 
 Json describe(const JobStatus& status, const Placement& placement, const Survey& survey) {
@@ -80,10 +77,10 @@ Json get_jobs(const Sources& sources, const api::Arguments& /*call*/) {
   const Survey survey = sources.switches.survey();
   std::map<uint32_t, Placement> placements = sources.director.placements();
   Json list = Json::array();
-  for (const JobStatus& status : sources.desk.jobs(now())) {
+  for (const JobStatus& status : sources.desk.jobs(Clock::now())) {
     list.push_back(describe(status, placements[status.id], survey));
   }
-  for (const jobs::JobView& job : sources.desk.forming(now())) {
+  for (const jobs::JobView& job : sources.desk.forming(Clock::now())) {
     list.push_back({{"id", job.id},
                     {"name", as_text(job.name)},
                     {"tenant", job.tenant},
@@ -101,8 +98,8 @@ Json delete_job(const Sources& sources, const api::Arguments& call) {
       });
   const wire::Failure failure{wire::Cause::kSwitch,
                               "the controller's operator aborted the job" + reason.value_or("")};
-  if (!sources.desk.end(id, failure, now())) {
-    throw api::Error(api::Status::kNotFound, concat("there is no job ", id, " to abort"));
+  if (!sources.desk.end(id, failure, Clock::now())) {
+    throw api::Error(api::Status::kNotFound, fmt::format("there is no job {} to abort", id));
   }
   return {{"id", id}};
 }
@@ -128,7 +125,7 @@ Json get_plan(const Sources& sources, const api::Arguments& /*call*/) {
   Json all = Json::object();
   for (const auto& [id, placement] : sources.director.placements()) {
     std::string name = as_text(placement.job->spec.name);
-    if (all.contains(name)) name += concat('#', id);
+    if (all.contains(name)) name += fmt::format("#{}", id);
     for (const plan::Tree& tree : placement.rated)
       all[name]["trees"].push_back(describe(tree, survey));
   }
@@ -171,15 +168,15 @@ Json get_fabric(const Sources& sources, const api::Arguments& /*call*/) {
 
 std::vector<api::Route> controller_routes(Desk& desk, const Director& director,
                                           Switches& switches) {
-  const auto json = [sources = Sources{desk, director, switches}](auto handle) {
+  const auto route = [sources = Sources{desk, director, switches}](auto handle) {
     return [sources, handle](const api::Arguments& call) {
       return api::to_body(handle(sources, call));
     };
   };
   return {
-      {"GET", "/v1/jobs", json(get_jobs)},     {"DELETE", "/v1/jobs/*", json(delete_job)},
-      {"GET", "/v1/trees", json(get_trees)},   {"GET", "/v1/plan", json(get_plan)},
-      {"GET", "/v1/fabric", json(get_fabric)},
+      {"GET", "/v1/jobs", route(get_jobs)},     {"DELETE", "/v1/jobs/*", route(delete_job)},
+      {"GET", "/v1/trees", route(get_trees)},   {"GET", "/v1/plan", route(get_plan)},
+      {"GET", "/v1/fabric", route(get_fabric)},
   };
 }
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ctrl/api/router.hpp"
 #include "ctrl/controller/director.hpp"
+#include "ctrl/http/router.hpp"
 
 namespace weir::controller {
 

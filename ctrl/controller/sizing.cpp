@@ -6,9 +6,9 @@
 #include <limits>
 #include <numeric>
 
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/roce_fit.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/roce/fit.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::controller {
 namespace {
@@ -97,15 +97,16 @@ class Sizer {
                            std::min(room.bytes / kShareOfFree, view(each).job_memory_bytes));
 
       const uint64_t bytes = bytes_for_window(tree, each);
-      const std::string is_full = concat("switch '", survey_.name(each.node), "' is full: ");
+      const std::string is_full = fmt::format("switch '{}' is full: ", survey_.name(each.node));
       if (room.trees == 0) throw plan::Error(is_full + "it has as many trees as its max_jobs");
       if (bytes > room.bytes) {
-        throw plan::Error(concat(is_full, "a tree needs at least ", bytes / 1024,
-                                 " KiB of slot memory, and ", room.bytes / 1024, " KiB are free"));
+        throw plan::Error(
+            fmt::format("{}a tree needs at least {} KiB of slot memory, and {} KiB are free",
+                        is_full, bytes / 1024, room.bytes / 1024));
       }
       if (bytes > quota_bytes_) {
         throw plan::Error(
-            concat("tenant '", job_.tenant, "' has too little of its memory quota left"));
+            fmt::format("tenant '{}' has too little of its memory quota left", job_.tenant));
       }
       --room.trees;
       take(each, bytes);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 
@@ -19,7 +19,7 @@ const TreeView* Survey::tree(NodeId node, uint64_t key) const {
 }
 
 std::string Survey::obstacle(NodeId node) const {
-  const std::string subject = concat("switch '", name(node), "' ");
+  const std::string subject = fmt::format("switch '{}' ", name(node));
   if (is_silent(node)) return subject + "is silent: " + error(node);
   if (view(node) == nullptr) return subject + "has no 'management' in the fabric file";
   if (view(node)->is_draining) return subject + "is draining";
@@ -70,15 +70,15 @@ std::vector<std::string> Survey::troubles() const {
   for (LinkId link = 0; link < fabric_->links.size(); ++link) {
     if (!is_down(link)) continue;
     const auto [a, b] = fabric_->links[link].ends;
-    found.push_back(concat("the link between '", name(a), "' and '", name(b), "' is down"));
+    found.push_back(fmt::format("the link between '{}' and '{}' is down", name(a), name(b)));
   }
   return found;
 }
 
 wire::Ipv4 Survey::address(NodeId node, LinkId link) const {
   if (const auto own = fabric_->address_on(node, link)) return *own;
-  throw plan::Error(concat("the fabric file gives '", name(node), "' no address on its link to '",
-                           name(fabric_->links[link].other_end(node)), "'"));
+  throw plan::Error(fmt::format("the fabric file gives '{}' no address on its link to '{}'",
+                                name(node), name(fabric_->links[link].other_end(node))));
 }
 
 wire::Endpoint Survey::endpoint(NodeId node, LinkId link) const {

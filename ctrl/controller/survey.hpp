@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "ctrl/api/tree_views.hpp"
 #include "ctrl/controller/job.hpp"
-#include "ctrl/switch/tree_views.hpp"
 
 namespace weir::controller {
 

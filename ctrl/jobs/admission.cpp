@@ -3,8 +3,8 @@
 #include <stdexcept>
 
 #include "ctrl/jobs/registry.hpp"
-#include "dataplane/wire/printable.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/printable.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -51,9 +51,9 @@ bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time
         claim->join.chunk_bytes, wire::chunk_bytes_for_mtu(environment_.mtu(claim->path.port)));
     if (fits < wire::kMinChunkBytes) {
       on_refusal(name, gathering,
-                 {Cause::kRefused,
-                  concat("the MTU between rank ", claim->join.rank, " and the switch leaves ", fits,
-                         " bytes for a chunk, and the least is ", wire::kMinChunkBytes)},
+                 {Cause::kRefused, fmt::format("the MTU between rank {} and the switch leaves {} "
+                                               "bytes for a chunk, and the least is {}",
+                                               claim->join.rank, fits, wire::kMinChunkBytes)},
                  now);
       return true;
     }
@@ -87,8 +87,8 @@ bool Registry::clear_dead_namesakes(const JobName& name, Time now) {
     found = true;
     if (const Member* silent = job.silent_for(kSurelyDead, now)) {
       fail(job,
-           {Cause::kPeer,
-            concat(silent->describe(), " went silent, and a new run of the job took its place")},
+           {Cause::kPeer, fmt::format("{} went silent, and a new run of the job took its place",
+                                      silent->describe())},
            now);
     }
   }
@@ -125,8 +125,7 @@ Installed Registry::install(const Installation& installation, Time now) {
   made.note = installation.note;
   made.name.tenant = &lobby_.anyone();
   // The controller's name for it is text already, in which a byte may have become four.
-  made.name.name =
-      wire::as_text(wire::Text<4 * wire::kMaxJobNameBytes>::from(installation.job).str());
+  made.name.name = as_text(wire::Text<4 * wire::kMaxJobNameBytes>::from(installation.job).str());
   made.name.run = spec.key;  // Keeps it apart from the jobs of that name that join in band.
   for (const Installation::Child& child : installation.children) {
     spec.children.push_back({.members = child.members});
@@ -170,8 +169,8 @@ Job& Registry::add_job(Job job) {
 void Registry::start(Job& job, aggregate::TreeSpec spec, Time now) {
   spec.id = static_cast<uint16_t>(std::ranges::find(job_of_tree_, nullptr) - job_of_tree_.begin());
   job_of_tree_[spec.id] = &job;
-  environment_.log(concat("job '", job.name.name, "' started: ", spec.members().count, " ranks, ",
-                          spec.chunk_bytes, "-byte chunks, a window of ", spec.window));
+  environment_.log(fmt::format("job '{}' started: {} ranks, {}-byte chunks, a window of {}",
+                               job.name.name, spec.members().count, spec.chunk_bytes, spec.window));
   job.reservation = std::move(spec);
   ++history_.jobs_admitted;
   publish_if_whole(job, now);

@@ -7,7 +7,7 @@
 
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/aggregate/tree_spec.hpp"
-#include "dataplane/wire/roce_connect.hpp"
+#include "dataplane/wire/roce/connect.hpp"
 
 namespace weir::jobs {
 

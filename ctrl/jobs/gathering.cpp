@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -19,13 +19,14 @@ std::string conflict_between(const Claim& first, const Claim& second) {
   const wire::Join& a = first.join;
   const wire::Join& b = second.join;
   const auto disagree = [&](std::string_view what, unsigned value_a, unsigned value_b) {
-    return concat("ranks disagree on ", what, ": rank ", a.rank, " has ", value_a, " and rank ",
-                  b.rank, " has ", value_b);
+    return fmt::format("ranks disagree on {}: rank {} has {} and rank {} has {}", what, a.rank,
+                       value_a, b.rank, value_b);
   };
   if (a.rank == b.rank) {
-    return concat("two processes claim rank ", a.rank, ", at ", to_string(first.path.remote),
-                  " and ", to_string(second.path.remote),
-                  "; ranks must differ, and so must the names of jobs that start together");
+    return fmt::format(
+        "two processes claim rank {}, at {} and {}; ranks must differ, and so must the names of "
+        "jobs that start together",
+        a.rank, to_string(first.path.remote), to_string(second.path.remote));
   }
   if (a.world != b.world) return disagree("the world size", a.world, b.world);
   if (a.reproducible != b.reproducible) {
@@ -33,8 +34,8 @@ std::string conflict_between(const Claim& first, const Claim& second) {
   }
   if (a.trees != b.trees) return disagree("the number of switches", a.trees, b.trees);
   if (a.quorum != b.quorum) {
-    return concat("ranks disagree on the quorum: rank ", a.rank, " has ", describe(a.quorum),
-                  " and rank ", b.rank, " has ", describe(b.quorum));
+    return fmt::format("ranks disagree on the quorum: rank {} has {} and rank {} has {}", a.rank,
+                       describe(a.quorum), b.rank, describe(b.quorum));
   }
   return {};
 }

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::jobs {
 

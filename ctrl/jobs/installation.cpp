@@ -4,8 +4,8 @@
 #include <bit>
 #include <set>
 
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -31,7 +31,7 @@ std::string fault_in_children(const Installation& tree) {
     next = child.members.end();
   }
   if (tree.parent ? next > tree.ranks.size() : next != tree.ranks.size()) {
-    return concat("its children's members end at ", next, ", of ", tree.ranks.size(), " ranks");
+    return fmt::format("its children's members end at {}, of {} ranks", next, tree.ranks.size());
   }
   return {};
 }
@@ -41,19 +41,20 @@ std::string fault_in_children(const Installation& tree) {
 std::string find_fault(const Installation& installation, uint32_t max_chunk_bytes, uint16_t lanes) {
   if (installation.key == 0) return "it has no key";
   if (installation.note.size() > kMaxNoteBytes)
-    return concat("its note is over ", kMaxNoteBytes, " bytes");
+    return fmt::format("its note is over {} bytes", kMaxNoteBytes);
   if (installation.chunk_bytes < wire::kMinChunkBytes ||
       installation.chunk_bytes > max_chunk_bytes ||
       installation.chunk_bytes % wire::kChunkMultiple != 0) {
-    return concat("chunks of ", installation.chunk_bytes, " bytes are not a multiple of ",
-                  wire::kChunkMultiple, " from ", wire::kMinChunkBytes, " to ", max_chunk_bytes);
+    return fmt::format("chunks of {} bytes are not a multiple of {} from {} to {}",
+                       installation.chunk_bytes, wire::kChunkMultiple, wire::kMinChunkBytes,
+                       max_chunk_bytes);
   }
   if (!std::has_single_bit(installation.window) || installation.window > wire::kMaxDeepWindow) {
-    return concat("a window of ", installation.window, " is not a power of two up to ",
-                  wire::kMaxDeepWindow);
+    return fmt::format("a window of {} is not a power of two up to {}", installation.window,
+                       wire::kMaxDeepWindow);
   }
   if (installation.lanes == 0 || installation.lanes > lanes) {
-    return concat("it has ", installation.lanes, " lanes, and the switch has ", lanes);
+    return fmt::format("it has {} lanes, and the switch has {}", installation.lanes, lanes);
   }
   if (!has_each_rank_once(installation.ranks)) return "its ranks are not each of 0 to N-1, once";
   if (installation.memory != aggregate::Memory::kReserved &&

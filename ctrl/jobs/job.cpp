@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -44,9 +44,9 @@ void Member::hear(const wire::Heartbeat& heartbeat, Time now) {
 }
 
 std::string Member::describe() const {
-  if (!is_aggregator) return concat("rank ", rank);
+  if (!is_aggregator) return fmt::format("rank {}", rank);
   const std::string where = presence == Presence::kAwaited ? "" : " at " + to_string(path.remote);
-  return concat("the aggregator", where, " above rank ", rank);
+  return fmt::format("the aggregator{} above rank {}", where, rank);
 }
 
 bool Job::is_deserted() const { return std::ranges::all_of(members, &Member::is_gone); }
@@ -145,15 +145,16 @@ wire::Failure Job::explain(const aggregate::Fault& fault) const {
   const uint32_t call = fault.call.number + 1;
   if (fault.kind == aggregate::Fault::Kind::kMismatch) {
     return {wire::Cause::kMismatch,
-            concat("ranks disagree on call ", call, ": rank ", fault.other_rank, " called ",
-                   describe(fault.other_call, fault.other_terms), " and rank ", fault.rank,
-                   " called ", describe(fault.call, fault.terms))};
+            fmt::format("ranks disagree on call {}: rank {} called {} and rank {} called {}", call,
+                        fault.other_rank, describe(fault.other_call, fault.other_terms), fault.rank,
+                        describe(fault.call, fault.terms))};
   }
   const bool left = members[fault.child].presence == Member::Presence::kLeft;
-  const std::string what = concat("rank ", fault.rank, left ? " left the job" : " died or exited");
+  const std::string what =
+      fmt::format("rank {}{}", fault.rank, left ? " left the job" : " died or exited");
   if (fault.call.is_ballot != 0) return {wire::Cause::kPeer, what + ", but a call needs it"};
   return {wire::Cause::kPeer,
-          concat(what, ", but call ", call, ", ", describe(fault.call), ", needs it")};
+          fmt::format("{}, but call {}, {}, needs it", what, call, describe(fault.call))};
 }
 
 JobView Job::view(Time now) const {

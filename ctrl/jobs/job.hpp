@@ -11,7 +11,7 @@
 #include "ctrl/jobs/lobby.hpp"
 #include "ctrl/jobs/straggler_watch.hpp"
 #include "dataplane/aggregate/tree.hpp"
-#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::jobs {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dataplane/aggregate/tree_table.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -12,10 +12,10 @@ constexpr uint32_t kMinWindow = 4;
 // A job takes at most this fraction of what is free, so later ones get less rather than nothing.
 constexpr uint64_t kShareOfFree = 4;
 
-std::string in_kib(uint64_t bytes) { return concat(bytes / 1024, " KiB"); }
+std::string in_kib(uint64_t bytes) { return fmt::format("{} KiB", bytes / 1024); }
 
 std::string need(uint64_t bytes) {
-  return concat("the job needs at least ", in_kib(bytes), " of slot memory");
+  return fmt::format("the job needs at least {} of slot memory", in_kib(bytes));
 }
 
 }  // namespace
@@ -27,14 +27,14 @@ Ledger::Ledger(const Policy& policy)
 
 std::string Ledger::refusal_for_count() const {
   if (all_.jobs < std::min(policy_.max_jobs, aggregate::TreeTable::kCapacity)) return {};
-  return concat("the switch is full: it runs ", all_.jobs, " jobs, which is its max_jobs");
+  return fmt::format("the switch is full: it runs {} jobs, which is its max_jobs", all_.jobs);
 }
 
 std::string Ledger::refusal_for_memory(uint64_t bytes) const {
   const uint64_t free = policy_.memory_bytes - all_.bytes;
   if (bytes <= free) return {};
-  return concat("the switch is full: ", need(bytes), ", and ", in_kib(free), " of ",
-                in_kib(policy_.memory_bytes), " are free");
+  return fmt::format("the switch is full: {}, and {} of {} are free", need(bytes), in_kib(free),
+                     in_kib(policy_.memory_bytes));
 }
 
 uint64_t Ledger::bytes_for(const aggregate::TreeSpec& tree) const {
@@ -45,7 +45,7 @@ std::string Ledger::reserve(const Tenant& tenant, aggregate::TreeSpec& tree) {
   Use& own = by_tenant_[&tenant];
   if (std::string refusal = refusal_for_count(); !refusal.empty()) return refusal;
   if (tenant.max_jobs != 0 && own.jobs >= tenant.max_jobs) {
-    return concat("tenant '", tenant.name, "' is at its quota of ", tenant.max_jobs, " jobs");
+    return fmt::format("tenant '{}' is at its quota of {} jobs", tenant.name, tenant.max_jobs);
   }
 
   const uint64_t free = policy_.memory_bytes - all_.bytes;
@@ -56,12 +56,13 @@ std::string Ledger::reserve(const Tenant& tenant, aggregate::TreeSpec& tree) {
 
   const uint64_t bytes = bytes_for(tree);
   if (bytes > policy_.job_memory_bytes) {
-    return concat(need(bytes), ", and job_memory allows ", in_kib(policy_.job_memory_bytes));
+    return fmt::format("{}, and job_memory allows {}", need(bytes),
+                       in_kib(policy_.job_memory_bytes));
   }
   if (std::string refusal = refusal_for_memory(bytes); !refusal.empty()) return refusal;
   if (bytes > quota) {
-    return concat(need(bytes), ", and tenant '", tenant.name, "' has ", in_kib(quota),
-                  " of its quota left");
+    return fmt::format("{}, and tenant '{}' has {} of its quota left", need(bytes), tenant.name,
+                       in_kib(quota));
   }
   book(tenant, tree);
   return {};

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "dataplane/wire/printable.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/printable.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -56,7 +56,7 @@ Verdict Lobby::on_join(const wire::Path& path, const wire::Join& join, Time now)
     return Verdict::kTaken;
   }
 
-  const JobName name{tenant, wire::as_text(join.job.str()), join.tree_index, join.run};
+  const JobName name{tenant, as_text(join.job.str()), join.tree_index, join.run};
   auto gathering = gatherings_.find(name);
   if (const auto claim = claims_.find(join.nonce); claim != claims_.end()) {
     if (claim->second.gathering != gathering) return Verdict::kMalformed;
@@ -164,14 +164,14 @@ std::vector<JobView> Lobby::jobs(Time now) const {
 
 wire::Failure passed_on(const wire::Abort& abort, uint16_t rank) {
   wire::Failure failure = wire::failure_in(abort);
-  failure.reason = wire::as_text(failure.reason);
+  failure.reason = as_text(failure.reason);
   if (failure.cause == Cause::kAborted) {
-    return {Cause::kPeer, concat("rank ", rank, " aborted the job: ", failure.reason)};
+    return {Cause::kPeer, fmt::format("rank {} aborted the job: {}", rank, failure.reason)};
   }
   // A job with several switches hears of one failure at each.
   constexpr std::string_view kCredit = " (reported by rank ";
   if (failure.reason.find(kCredit) == std::string::npos)
-    failure.reason += concat(kCredit, rank, ")");
+    failure.reason += fmt::format("{}{})", kCredit, rank);
   return failure;
 }
 

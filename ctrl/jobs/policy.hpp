@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/wire/call.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/weir/call.hpp"
 
 namespace weir::jobs {
 

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "ctrl/jobs/policy.hpp"
-#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::jobs {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "dataplane/wire/printable.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/printable.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -147,8 +147,8 @@ void Registry::expire(Job& job, Time now) {
   if (silent != nullptr) {
     fail(job,
          {silent->is_aggregator ? Cause::kSwitch : Cause::kPeer,
-          concat(silent->describe(), " has been silent for ", in_seconds(policy_.lease),
-                 ": it died, is stopped or is cut off"),
+          fmt::format("{} has been silent for {}: it died, is stopped or is cut off",
+                      silent->describe(), in_seconds(policy_.lease)),
           true},
          now);
   }
@@ -179,8 +179,8 @@ bool Registry::end(uint32_t id, const wire::Failure& failure, Time now) {
 void Registry::fail(Job& job, const wire::Failure& failure, Time now) {
   const bool ran = job.is_running();
   if (ran) ++history_.jobs_failed;
-  environment_.log(concat("job '", job.name.name,
-                          ran ? "' failed: " : "' was refused: ", wire::as_text(failure.reason)));
+  environment_.log(fmt::format("job '{}{}{}", job.name.name,
+                               ran ? "' failed: " : "' was refused: ", as_text(failure.reason)));
   stop_tree(job);
   job.failure = failure;
   job.failed_at = now;
@@ -211,7 +211,7 @@ void Registry::remove_if_over(Job& job) {
 }
 
 void Registry::remove(Job& job) {
-  if (job.is_running()) environment_.log(concat("job '", job.name.name, "' finished"));
+  if (job.is_running()) environment_.log(fmt::format("job '{}' finished", job.name.name));
   stop_tree(job);
   for (const Member& member : job.members) seats_.erase(member.nonce);
   if (job.uplink) seats_.erase(job.uplink->parent.nonce);

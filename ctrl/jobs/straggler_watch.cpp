@@ -6,7 +6,7 @@ namespace weir::jobs {
 namespace {
 
 using namespace std::chrono_literals;
-using Cause = wire::Lateness::Cause;
+using Reason = wire::Lateness::Cause;
 
 constexpr Duration kShortestSpell = 200ms;
 constexpr uint64_t kCallsInSpell = 4;
@@ -72,13 +72,13 @@ void StragglerWatch::look(const aggregate::Punctuality& samples, Time now) {
     size_t for_path = 0;
     for (const Spell& spell : spells_) {
       spans.push_back(spell[child].us);
-      for_compute += spell[child].cause == Cause::kCompute ? 1 : 0;
-      for_path += spell[child].cause == Cause::kPath ? 1 : 0;
+      for_compute += spell[child].cause == Reason::kCompute ? 1 : 0;
+      for_path += spell[child].cause == Reason::kPath ? 1 : 0;
     }
     verdicts_[child].us = median(spans);
     most_us_ = std::max(most_us_, verdicts_[child].us);
     if (for_compute + for_path <= kSpells / 2) continue;
-    verdicts_[child].cause = for_path > for_compute ? Cause::kPath : Cause::kCompute;
+    verdicts_[child].cause = for_path > for_compute ? Reason::kPath : Reason::kCompute;
   }
 }
 
@@ -102,9 +102,9 @@ StragglerWatch::Spell StragglerWatch::judge(const Totals& totals) const {
     const bool is_long = 2 * long_total >= total && when_late >= kLong;
     spell[child].us = wire::to_microseconds(std::max(late, stream.of[child]));
     if (stream.of[child] >= 2 * late + std::max(stream.noise, kLong)) {
-      spell[child].cause = Cause::kPath;
+      spell[child].cause = Reason::kPath;
     } else if (is_long && late >= std::max(start.noise, step / 10)) {
-      spell[child].cause = 2 * pause.of[child] >= late ? Cause::kCompute : Cause::kPath;
+      spell[child].cause = 2 * pause.of[child] >= late ? Reason::kCompute : Reason::kPath;
     }
   }
   return spell;
@@ -115,7 +115,7 @@ wire::Lateness StragglerWatch::of(uint16_t child, const wire::Lateness& whole) c
   // The latest child explains so much of the whole, and all children share the rest.
   const uint32_t shared_us = whole.us - std::min(whole.us, most_us_);
   own.us += shared_us;
-  if (own.cause == Cause::kNone && own.us > whole.us / 2) own.cause = whole.cause;
+  if (own.cause == Reason::kNone && own.us > whole.us / 2) own.cause = whole.cause;
   return own;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataplane/aggregate/punctuality.hpp"
-#include "dataplane/wire/quorum.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::jobs {
 

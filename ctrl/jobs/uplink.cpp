@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ctrl/jobs/registry.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -26,8 +26,8 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
   } else if (now - uplink.heard_at >= policy_.lease) {
     fail(job,
          {wire::Cause::kSwitch,
-          concat("the aggregator at ", to_string(uplink.parent.endpoint), " has been silent for ",
-                 in_seconds(policy_.lease), ": it stopped or is cut off"),
+          fmt::format("the aggregator at {} has been silent for {}: it stopped or is cut off",
+                      to_string(uplink.parent.endpoint), in_seconds(policy_.lease)),
           true},
          now);
   } else if (job.tree) {

@@ -3,3 +3,14 @@ foreach name : ['index.html', 'page.css', 'page.js', 'dom.js', 'fabric.js', 'pan
   page_files += 'File{"' + name + '", R"file(' + import('fs').read(name) + ')file"},'
 endforeach
 configure_file(input: 'files.hpp.in', output: 'files.hpp', configuration: {'FILES': page_files})
+
+page = declare_dependency(
+  dependencies: http,
+  link_with: static_library('page',
+    files(
+      'page.cpp',
+    ),
+    dependencies: http,
+    override_options: ['optimization=0'],
+  ),
+)

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "ctrl/config/spelling.hpp"
-#include "ctrl/plan/solve/random.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/random.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -34,14 +34,15 @@ void Cluster::find_agents() {
     if (node.role != Fabric::Role::kHost || (node.cpus == 0 && node.gpus == 0)) continue;
     hosts_.push_back(id);
     if (hops_.between(hosts_.front(), id) >= plan::Hops::kFar) {
-      throw Error(concat("no path joins host '", node.name, "' to '", name(0), "'"));
+      throw Error(fmt::format("no path joins host '{}' to '{}'", node.name, name(0)));
     }
     most_cpus_ = std::max(most_cpus_, node.cpus * kWholeDevice);
     most_gpus_ = std::max(most_gpus_, node.gpus * kWholeDevice);
   }
   if (hosts_.empty()) throw Error("no host of the fabric has 'gpus' or 'cpus' to place jobs on");
   if (agents() > kMaxAgents) {
-    throw Error(concat(agents(), " hosts have 'gpus' or 'cpus'; the limit is ", kMaxAgents));
+    throw Error(
+        fmt::format("{} hosts have 'gpus' or 'cpus'; the limit is {}", agents(), kMaxAgents));
   }
 }
 
@@ -151,7 +152,7 @@ void Cluster::choose_neighbours() {
 }
 
 void Cluster::take_fingerprint() {
-  const auto mix = [&](uint64_t value) { fingerprint_ = plan::Random{fingerprint_, value}.next(); };
+  const auto mix = [&](uint64_t value) { fingerprint_ = Random{fingerprint_, value}.next(); };
   for (const Fabric::Node& node : fabric_.nodes) {
     for (const char letter : config::lower(node.name)) mix(static_cast<uint8_t>(letter));
     mix(static_cast<uint64_t>(node.role));
@@ -164,8 +165,8 @@ AgentId Cluster::agent_named(std::string_view host_name) const {
   const NodeId node = fabric_.node_id(host_name);
   const auto found = std::ranges::find(hosts_, node);
   if (found == hosts_.end()) {
-    throw Error(concat("'", network_.name(node), "' has no agent: only hosts with 'gpus' or ",
-                       "'cpus' do"));
+    throw Error(
+        fmt::format("'{}' has no agent: only hosts with 'gpus' or 'cpus' do", network_.name(node)));
   }
   return found - hosts_.begin();
 }
@@ -173,7 +174,7 @@ AgentId Cluster::agent_named(std::string_view host_name) const {
 std::string Cluster::describe(Resource resource) const {
   if (is_link(resource)) return network_.describe(resource);
   constexpr std::array kNames = {"CPUs", "GPUs", "memory", "aggregate_rate"};
-  return concat("the ", kNames[kind_of(resource)], " of '", network_.name(node_of(resource)), "'");
+  return fmt::format("the {} of '{}'", kNames[kind_of(resource)], network_.name(node_of(resource)));
 }
 
 }  // namespace weir::place

@@ -1,12 +1,12 @@
 #include "ctrl/place/job.hpp"
 
 #include "ctrl/plan/model/problem.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 
 std::string devices_text(uint64_t thousandths) {
-  return concat(static_cast<double>(thousandths) / kWholeDevice);
+  return fmt::format("{:g}", static_cast<double>(thousandths) / kWholeDevice);
 }
 
 std::string lack_of_room(const Cluster& cluster, const Demand& demand, const Free& free) {
@@ -21,11 +21,12 @@ std::string lack_of_room(const Cluster& cluster, const Demand& demand, const Fre
 
 void check_possible(const Cluster& cluster, const Demand& demand) {
   if (demand.slots == 0 || demand.slots > kMaxSlots) {
-    throw Error(concat("a job has 1 to ", kMaxSlots, " workers, not ", demand.slots));
+    throw Error(fmt::format("a job has 1 to {} workers, not {}", kMaxSlots, demand.slots));
   }
   if (const std::string lack = lack_of_room(cluster, demand, cluster.capacity()); !lack.empty()) {
-    throw Error(concat("it can never fit: with ", devices_text(demand.cpus), " CPUs and ",
-                       devices_text(demand.gpus), " GPUs a worker, ", lack, " when all are idle"));
+    throw Error(
+        fmt::format("it can never fit: with {} CPUs and {} GPUs a worker, {} when all are idle",
+                    devices_text(demand.cpus), devices_text(demand.gpus), lack));
   }
   if (demand.min_rate_bps > demand.rate_bps) throw Error("its least rate is more than its rate");
   uint32_t room = 0;
@@ -38,8 +39,8 @@ void check_possible(const Cluster& cluster, const Demand& demand) {
     if (own == demand.slots || std::ranges::any_of(ports, is_fast)) room += own;
   }
   if (room < demand.slots) {
-    throw Error(concat("it can never fit: too few hosts have a link of ",
-                       plan::rate_text(static_cast<double>(demand.min_rate_bps))));
+    throw Error(fmt::format("it can never fit: too few hosts have a link of {}",
+                            plan::rate_text(static_cast<double>(demand.min_rate_bps))));
   }
 }
 

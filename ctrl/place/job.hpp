@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "ctrl/place/cluster.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
 
 namespace weir::place {
 

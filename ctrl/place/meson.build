@@ -38,6 +38,6 @@ place_core = static_library('place',
 
 # The core is first, so that the linker keeps its optimised copies of inline functions.
 place = declare_dependency(
-  dependencies: [api, config, controller, plan, threads],
+  dependencies: [api, config, log, plan, socket, threads],
   link_with: [place_core, place_service],
 )

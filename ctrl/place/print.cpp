@@ -1,11 +1,10 @@
 #include "ctrl/place/print.hpp"
 
-#include <iomanip>
 #include <nlohmann/json.hpp>
 
 #include "ctrl/place/service/seal.hpp"
 #include "ctrl/plan/model/problem.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -49,7 +48,8 @@ std::string_view name_of(Weights weights) { return kWeightsNames[static_cast<siz
 
 std::string joined(const auto& items, const auto& text_of) {
   std::string text;
-  for (const auto& item : items) text += concat(text.empty() ? "" : ", ", text_of(item));
+  for (const auto& item : items)
+    text += fmt::format("{}{}", text.empty() ? "" : ", ", text_of(item));
   return text;
 }
 
@@ -59,28 +59,29 @@ std::string address_of(const Cluster& cluster, const Share& share) {
 
 std::string time_text(Duration span) {
   const int64_t seconds = std::chrono::round<std::chrono::seconds>(span).count();
-  if (seconds < 120) return concat(seconds, " s");
+  if (seconds < 120) return fmt::format("{} s", seconds);
   const int64_t minutes = (seconds + 30) / 60;
-  return minutes < 120 ? concat(minutes, " min") : concat((minutes + 30) / 60, " h");
+  return minutes < 120 ? fmt::format("{} min", minutes) : fmt::format("{} h", (minutes + 30) / 60);
 }
 
 std::string job_text(const Cluster& cluster, const JobView& job) {
-  const std::string start = concat(job.name, ": ");
-  const std::string origin = concat("agent '", cluster.name(job.origin), "'");
+  const std::string start = fmt::format("{}: ", job.name);
+  const std::string origin = fmt::format("agent '{}'", cluster.name(job.origin));
   if (job.state == State::kLeased) {
-    return concat(start, "leased for ", time_text(job.left), " through ", origin,
-                  ", which is silent\n");
+    return fmt::format("{}leased for {} through {}, which is silent\n", start, time_text(job.left),
+                       origin);
   }
   if (job.state != State::kPlaced) {
-    return concat(start, "queued at ", origin, job.reason.empty() ? "" : ": ", job.reason, '\n');
+    return fmt::format("{}queued at {}{}{}\n", start, origin, job.reason.empty() ? "" : ": ",
+                       job.reason);
   }
   const Placement& placement = job.placement;
-  std::string text = concat(start, "placed for ", time_text(job.left), " on ");
+  std::string text = fmt::format("{}placed for {} on ", start, time_text(job.left));
   text += joined(placement.shares, [&](const Share& share) {
-    return concat(cluster.name(share.agent), " x", share.slots);
+    return fmt::format("{} x{}", cluster.name(share.agent), share.slots);
   });
   if (placement.shares.size() > 1 && placement.rate_bps != 0) {
-    text += concat(", with ", plan::rate_text(static_cast<double>(placement.rate_bps)));
+    text += fmt::format(", with {}", plan::rate_text(static_cast<double>(placement.rate_bps)));
   }
   if (!placement.aggregators.empty()) {
     text += " and memory on " + joined(placement.aggregators,
@@ -106,9 +107,10 @@ Json fabric_job(const Cluster& cluster, const Placement& placement) {
 
 std::string torchrun_arguments(const Cluster& cluster, const JobView& job, size_t host) {
   const std::vector<Share>& shares = job.placement.shares;
-  return concat("--nnodes ", shares.size(), " --node-rank ", host, " --nproc-per-node ",
-                shares[host].slots, " --master-addr ", address_of(cluster, shares[0]),
-                " --master-port ", kFirstMasterPort + job.id % kMasterPorts);
+  return fmt::format(
+      "--nnodes {} --node-rank {} --nproc-per-node {} --master-addr {} --master-port {}",
+      shares.size(), host, shares[host].slots, address_of(cluster, shares[0]),
+      kFirstMasterPort + job.id % kMasterPorts);
 }
 
 Json aggregator_names(const Cluster& cluster, const Placement& placement) {
@@ -165,8 +167,9 @@ std::string table(const std::vector<std::vector<std::string>>& rows, size_t left
   std::string text;
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      text += concat(i == 0 ? "" : "  ", i < left_aligned ? std::left : std::right,
-                     std::setw(widths[i]), row[i]);
+      if (i != 0) text += "  ";
+      text += i < left_aligned ? fmt::format("{:<{}}", row[i], widths[i])
+                               : fmt::format("{:>{}}", row[i], widths[i]);
     }
     text += '\n';
   }
@@ -180,14 +183,14 @@ std::string print(const Cluster& cluster, const JobView& job, Format format) {
   if (format == Format::kJson) return job_json(cluster, job).dump() + '\n';
   if (job.state != State::kPlaced) return "";
   if (format == Format::kFabric) {
-    return concat("  ", Json(job.name).dump(), ": ", fabric_job(cluster, job.placement).dump(),
-                  '\n');
+    return fmt::format("  {}: {}\n", Json(job.name).dump(),
+                       fabric_job(cluster, job.placement).dump());
   }
   std::string text;
   for (size_t host = 0; host < job.placement.shares.size(); ++host) {
     const Share& share = job.placement.shares[host];
     text += address_of(cluster, share) + ' ';
-    text += format == Format::kHostfile ? concat("slots=", share.slots)
+    text += format == Format::kHostfile ? fmt::format("slots={}", share.slots)
                                         : torchrun_arguments(cluster, job, host);
     text += '\n';
   }
@@ -217,8 +220,8 @@ std::string as_text(const std::vector<Outcome>& outcomes) {
       if (figure.heading == nullptr) continue;
       double sum = 0;
       for (auto each = first; each != last; ++each) sum += each->summary.*figure.value;
-      rows.back().push_back(concat(std::fixed, std::setprecision(figure.decimals),
-                                   figure.scale * sum / static_cast<double>(last - first)));
+      rows.back().push_back(fmt::format(
+          "{:.{}f}", figure.scale * sum / static_cast<double>(last - first), figure.decimals));
     }
     first = last;
   }

@@ -20,8 +20,8 @@ void check_options(const Options& options) {
 void check_floor_bound(const Problem& problem, const RateBounds& bounds) {
   const double wanted = wanted_floor(problem);
   if (wanted == kInfinity || wanted <= bounds.floor() * (1 + Score::kTie)) return;
-  throw Error(concat("a floor of ", rate_text(*problem.options.min_rate_bps),
-                     " is impossible: ", bounds.explain_floor()));
+  throw Error(fmt::format("a floor of {} is impossible: {}",
+                          rate_text(*problem.options.min_rate_bps), bounds.explain_floor()));
 }
 
 void check_floor(const Problem& problem, const RateBounds& bounds, const Rated& rated) {
@@ -29,9 +29,10 @@ void check_floor(const Problem& problem, const RateBounds& bounds, const Rated& 
   if (wanted == kInfinity || rated.score.floor * (1 + Score::kTie) >= wanted) return;
   check_floor_bound(problem, bounds);  // It may have learnt more.
   const auto slowest = std::ranges::min_element(rated.jobs, {}, &JobPlan::rate_bps);
-  throw Error(concat("found no plan with a floor of ", rate_text(*problem.options.min_rate_bps),
-                     ": in the best, job '", problem.jobs[slowest - rated.jobs.begin()].spec->name,
-                     "' gets ", rate_text(slowest->rate_bps())));
+  throw Error(fmt::format("found no plan with a floor of {}: in the best, job '{}' gets {}",
+                          rate_text(*problem.options.min_rate_bps),
+                          problem.jobs[slowest - rated.jobs.begin()].spec->name,
+                          rate_text(slowest->rate_bps())));
 }
 
 // Trees that a search has made the same become one.

@@ -1,12 +1,11 @@
 #include "ctrl/plan/print.hpp"
 
 #include <cmath>
-#include <iomanip>
 #include <nlohmann/json.hpp>
 
 #include "ctrl/plan/model/problem.hpp"
 #include "ctrl/plan/ring.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -19,15 +18,16 @@ template <typename Thing, typename Name>
 std::string listed(const std::vector<Thing>& things, size_t most, const Name& name) {
   std::string text;
   for (size_t place = 0; place < std::min(things.size(), most); ++place) {
-    text += concat(place == 0 ? "" : ", ", name(things[place]));
+    text += fmt::format("{}{}", place == 0 ? "" : ", ", name(things[place]));
   }
-  return things.size() > most ? concat(text, " and ", things.size() - most, " more") : text;
+  return things.size() > most ? fmt::format("{} and {} more", text, things.size() - most) : text;
 }
 
 std::string rate_and_parts(const Tree& tree) {
   if (tree.parts.empty()) return rate_text(tree.rate_bps);
-  return concat(rate_text(tree.rate_bps), tree.parts.size() == 1 ? ", part " : ", parts ",
-                listed(tree.parts, kMostNames, std::identity{}));
+  return fmt::format("{}{}{}", rate_text(tree.rate_bps),
+                     tree.parts.size() == 1 ? ", part " : ", parts ",
+                     listed(tree.parts, kMostNames, std::identity{}));
 }
 
 Ring sum_of(const std::vector<Ring>& all) {
@@ -43,8 +43,7 @@ std::string beside_bound(double value, double bound, std::string (*text)(double)
   const double gap = std::abs(value - bound);
   if (gap <= 1e-6 * bound + 1) return "optimal";
   if (bound == 0) return "no bound";
-  return concat("bound ", text(bound), ", gap ", std::fixed, std::setprecision(2),
-                100 * gap / bound, '%');
+  return fmt::format("bound {}, gap {:.2f}%", text(bound), 100 * gap / bound);
 }
 
 uint64_t whole(double value) { return static_cast<uint64_t>(std::round(value)); }
@@ -79,16 +78,15 @@ std::string tree_dot(const Fabric& fabric, const Tree& tree, const std::string& 
   const std::vector<NodeId> aggregators = tree.aggregators();
   const auto draw = [&](NodeId node) {
     const bool aggregates = std::ranges::count(aggregators, node) != 0;
-    return concat("    ", id, '_', node, " [label=", dot_string(name(node)),
-                  aggregates ? ", shape=box, style=filled" : "",
-                  node == tree.root ? ", peripheries=2" : "", "];\n");
+    return fmt::format("    {}_{} [label={}{}{}];\n", id, node, dot_string(name(node)),
+                       aggregates ? ", shape=box, style=filled" : "",
+                       node == tree.root ? ", peripheries=2" : "");
   };
   std::string text = draw(tree.root);
   for (const Flow& flow : tree.flows) {
     const std::vector<NodeId> passed(flow.path.begin() + 1, flow.path.end() - 1);
-    text +=
-        concat(draw(flow.child()), "    ", id, '_', flow.child(), " -> ", id, '_', flow.parent(),
-               " [label=", dot_string(listed(passed, passed.size(), name)), "];\n");
+    text += fmt::format("{}    {}_{} -> {}_{} [label={}];\n", draw(flow.child()), id, flow.child(),
+                        id, flow.parent(), dot_string(listed(passed, passed.size(), name)));
   }
   return text;
 }
@@ -101,34 +99,36 @@ std::string as_text(const Fabric& fabric, const Options& options, const Plan& pl
   std::string text;
   for (size_t index = 0; index < plan.jobs.size(); ++index) {
     const JobPlan& job = plan.jobs[index];
-    text += concat(fabric.jobs[index].name, ": ", rate_text(job.rate_bps()), " on ",
-                   job.trees.size(), job.trees.size() == 1 ? " tree" : " trees");
+    text += fmt::format("{}: {} on {}{}", fabric.jobs[index].name, rate_text(job.rate_bps()),
+                        job.trees.size(), job.trees.size() == 1 ? " tree" : " trees");
     if (ring[index].rate_bps > 0)
-      text += concat(" (a ring: ", rate_text(ring[index].rate_bps), ')');
+      text += fmt::format(" (a ring: {})", rate_text(ring[index].rate_bps));
     for (const Tree& tree : job.trees) {
       std::vector<NodeId> inner = tree.aggregators();
       inner.pop_back();
-      text += concat("\n  ", rate_and_parts(tree), ": root ", name(tree.root),
-                     inner.empty() ? "" : ", also summed at ", listed(inner, kMostNames, name));
+      text +=
+          fmt::format("\n  {}: root {}{}{}", rate_and_parts(tree), name(tree.root),
+                      inner.empty() ? "" : ", also summed at ", listed(inner, kMostNames, name));
     }
     text += '\n';
   }
   const Ring all = sum_of(ring);
   const bool by_rate = options.objective == Objective::kRate;
-  text += concat("\ntotal    ", rate_text(plan.total_bps()),
-                 by_rate ? concat(" (", beside_bound(plan.total_bps(), plan.bound, rate_text),
-                                  " at a floor of ", rate_text(plan.floor_bps), ')')
-                         : "",
-                 "\nslowest  ", rate_text(plan.slowest_bps()), '\n');
+  text += fmt::format("\ntotal    {}{}\nslowest  {}\n", rate_text(plan.total_bps()),
+                      by_rate ? fmt::format(" ({} at a floor of {})",
+                                            beside_bound(plan.total_bps(), plan.bound, rate_text),
+                                            rate_text(plan.floor_bps))
+                              : "",
+                      rate_text(plan.slowest_bps()));
   const double traffic = traffic_bytes(fabric, plan);
   if (traffic > 0) {
-    text += concat("traffic  ", bytes_text(traffic),
-                   by_rate ? "" : concat(" (", beside_bound(traffic, plan.bound, bytes_text), ')'),
-                   '\n');
+    text += fmt::format(
+        "traffic  {}{}\n", bytes_text(traffic),
+        by_rate ? "" : fmt::format(" ({})", beside_bound(traffic, plan.bound, bytes_text)));
   }
   if (all.rate_bps > 0) {
-    text += concat("rings    ", rate_text(all.rate_bps),
-                   traffic > 0 ? ", with traffic of " + bytes_text(all.traffic_bytes) : "", '\n');
+    text += fmt::format("rings    {}{}\n", rate_text(all.rate_bps),
+                        traffic > 0 ? ", with traffic of " + bytes_text(all.traffic_bytes) : "");
   }
   return text;
 }
@@ -162,11 +162,10 @@ std::string as_dot(const Fabric& fabric, const Plan& plan) {
   for (size_t job = 0; job < plan.jobs.size(); ++job) {
     for (size_t index = 0; index < plan.jobs[job].trees.size(); ++index) {
       const Tree& tree = plan.jobs[job].trees[index];
-      const std::string id = concat('j', job, 't', index);
-      text +=
-          concat("  subgraph cluster_", id,
-                 " {\n    label=", dot_string(fabric.jobs[job].name + ": " + rate_and_parts(tree)),
-                 ";\n", tree_dot(fabric, tree, id), "  }\n");
+      const std::string id = fmt::format("j{}t{}", job, index);
+      text += fmt::format("  subgraph cluster_{} {{\n    label={};\n{}  }}\n", id,
+                          dot_string(fabric.jobs[job].name + ": " + rate_and_parts(tree)),
+                          tree_dot(fabric, tree, id));
     }
   }
   return text + "}\n";

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "ctrl/plan/model/problem.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -16,7 +16,7 @@ constexpr double kSlack = 1 + 5e-7;
 bool exceeds(double amount, double limit) { return amount > limit * kSlack + kMaxTrees; }
 
 [[noreturn]] void fail(const Network& network, const Job& job, NodeId node, const char* fault) {
-  throw Error(concat(about(job), "'", network.name(node), "' ", fault));
+  throw Error(fmt::format("{}'{}' {}", about(job), network.name(node), fault));
 }
 
 void check_flow(const Network& network, const Job& job, const Flow& flow) {
@@ -31,8 +31,8 @@ void check_flow(const Network& network, const Job& job, const Flow& flow) {
       return port.link == flow.links[hop] && port.peer == flow.path[hop + 1];
     };
     if (std::ranges::none_of(network.ports(from), is_hop)) {
-      throw Error(concat(about(job), "no working link joins '", network.name(from), "' to '",
-                         network.name(flow.path[hop + 1]), "'"));
+      throw Error(fmt::format("{}no working link joins '{}' to '{}'", about(job),
+                              network.name(from), network.name(flow.path[hop + 1])));
     }
     if (hop > 0 && !network.forwards(from)) fail(network, job, from, "is a host, yet forwards");
   }
@@ -100,8 +100,8 @@ class Tally {
   void check(const Network& network) const {
     const auto check_rate = [&](double used, uint64_t limit, Resource resource) {
       if (limit == 0 || !exceeds(used, static_cast<double>(limit))) return;
-      throw Error(concat("trees need ", rate_text(used), " of ", network.describe(resource),
-                         ", which has ", rate_text(static_cast<double>(limit))));
+      throw Error(fmt::format("trees need {} of {}, which has {}", rate_text(used),
+                              network.describe(resource), rate_text(static_cast<double>(limit))));
     };
     for (LinkId id = 0; id < link_bps_.size(); ++id) {
       const Fabric::Link& link = fabric_.links[id];
@@ -111,7 +111,7 @@ class Tally {
       const Fabric::Node& node = fabric_.nodes[id];
       check_rate(node_bps_[id], node.aggregate_rate_bps, network.of_node(id));
       if (node.memory_bytes != 0 && memory_[id] > node.memory_bytes) {
-        throw Error(concat("parts overfill the memory of '", node.name, "'"));
+        throw Error(fmt::format("parts overfill the memory of '{}'", node.name));
       }
     }
   }
@@ -149,7 +149,7 @@ void validate(const Fabric& fabric, const Options& options, const Plan& plan) {
     check_trees(network, job, trees);
     const bool is_kept = !job.options.kept.empty();
     if (!is_kept && trees.size() > job.options.max_trees) {
-      throw Error(concat(about(job), "it has more than ", job.options.max_trees, " trees"));
+      throw Error(fmt::format("{}it has more than {} trees", about(job), job.options.max_trees));
     }
     const double floor_bps = std::max(plan.floor_bps, options.min_rate_bps.value_or(0));
     if (!(is_kept && job.options.keep_rates) && exceeds(floor_bps, plan.jobs[index].rate_bps())) {

@@ -7,7 +7,7 @@
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/units.hpp"
 #include "ctrl/shell/render.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::shell {
 namespace {
@@ -147,14 +147,15 @@ std::string help(std::string_view subject) {
   for (const Command& command : commands()) {
     if (topics.empty() || topics.back() != command.topic) topics.push_back(command.topic);
     if (!wants_all && wanted != command.topic && wanted != first_word(command)) continue;
-    if (heading != command.topic) text += concat(text.empty() ? "" : "\n", command.topic, ":\n");
+    if (heading != command.topic)
+      text += fmt::format("{}{}:\n", text.empty() ? "" : "\n", command.topic);
     heading = command.topic;
     const size_t size = command.form.size();
-    text += concat("  ", command.form,
-                   size < kFormWidth ? std::string(kFormWidth - size, ' ')
-                                     : "\n" + std::string(kFormWidth + 2, ' '),
-                   command.help, '\n');
-    forms += concat(command.form, ' ');
+    text += fmt::format("  {}{}{}\n", command.form,
+                        size < kFormWidth ? std::string(kFormWidth - size, ' ')
+                                          : "\n" + std::string(kFormWidth + 2, ' '),
+                        command.help);
+    forms += fmt::format("{} ", command.form);
   }
   if (text.empty()) {
     throw config::Error("no help on " + config::quote(subject) + config::suggest(subject, topics));
@@ -165,8 +166,8 @@ std::string help(std::string_view subject) {
       forms, [](char c) { return c == ']' || c == '.'; }, ' ');
   std::string legend;
   for (const Placeholder& placeholder : kPlaceholders) {
-    if (forms.find(concat(' ', placeholder.name, ' ')) == std::string::npos) continue;
-    legend += concat(placeholder.name, ": ", placeholder.meaning, '\n');
+    if (forms.find(fmt::format(" {} ", placeholder.name)) == std::string::npos) continue;
+    legend += fmt::format("{}: {}\n", placeholder.name, placeholder.meaning);
   }
   return text + (legend.empty() ? "" : "\n") + legend;
 }

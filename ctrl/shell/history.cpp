@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "ctrl/api/message.hpp"
+#include "ctrl/http/message.hpp"
 
 namespace weir::shell {
 namespace {
@@ -31,7 +31,7 @@ History::History() : path_(history_path()) {
   std::ifstream file(path_);
   size_t count = 0;
   for (std::string line; std::getline(file, line); ++count) {
-    if (line.size() > kMaxLineBytes || api::as_text(line, api::Charset::kAscii) != line) continue;
+    if (line.size() > kMaxLineBytes || as_text(line, Charset::kAscii) != line) continue;
     lines_.push_back(line);
     if (lines_.size() > kMaxLines) lines_.pop_front();
   }

@@ -13,13 +13,13 @@
 #include <utility>
 
 #include "ctrl/shell/history.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::shell {
 namespace {
 
 constexpr const char* kPrompt = "weir> ";
-constexpr size_t kMaxLineBytes = 64 << 10;
+constexpr size_t kMaxInputBytes = 64 << 10;
 
 enum class Reading : uint8_t { kByte, kEnd, kStopped };
 
@@ -136,8 +136,8 @@ void read_lines(const std::vector<int>& stops, const TakeLine& take) {
       if (!take(std::exchange(line, {}))) return;
     } else if (byte == '\0') {
       throw SyntaxError("the input is not UTF-8 text; give a UTF-16 script to -f or load");
-    } else if (line.size() == kMaxLineBytes) {
-      throw SyntaxError(concat("a line is longer than the limit of ", kMaxLineBytes, " bytes"));
+    } else if (line.size() == kMaxInputBytes) {
+      throw SyntaxError(fmt::format("a line is longer than the limit of {} bytes", kMaxInputBytes));
     } else {
       line += byte;
     }

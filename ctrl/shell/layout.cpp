@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ctrl/api/message.hpp"
+#include "ctrl/http/message.hpp"
 
 namespace weir::shell {
 namespace {
@@ -27,7 +27,7 @@ size_t width_of(const std::string& text) {
 std::string plain(const Json& value) {
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
   if (value.is_number()) return value.dump();
-  std::string text = value.is_string() ? api::as_text(value.get<std::string>()) : "";
+  std::string text = value.is_string() ? as_text(value.get<std::string>()) : "";
   if (value.is_array()) {
     for (const Json& item : value) text += (text.empty() ? "" : ",") + plain(item);
   }

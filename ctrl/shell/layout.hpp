@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ctrl/api/json.hpp"
+#include "ctrl/http/json.hpp"
 
 namespace weir::shell {
 

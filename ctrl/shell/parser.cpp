@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "ctrl/config/spelling.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::shell {
 namespace {
@@ -68,7 +68,7 @@ std::string complaint_about(const Placeholder& placeholder, const std::string& w
   try {
     if (placeholder.check != nullptr) placeholder.check(word);
   } catch (const config::Error& error) {
-    return concat(placeholder.name, ": ", error.what());
+    return fmt::format("{}: {}", placeholder.name, error.what());
   }
   return "";
 }
@@ -168,7 +168,7 @@ std::set<std::string> expected_by(const std::vector<Attempt>& attempts) {
 
 std::string describe(const std::string& item) {
   const Placeholder* placeholder = find_placeholder(item);
-  return placeholder == nullptr ? item : concat(item, " (", placeholder->meaning, ")");
+  return placeholder == nullptr ? item : fmt::format("{} ({})", item, placeholder->meaning);
 }
 
 // Starts with testpmd's words for the two kinds of mistake.
@@ -180,12 +180,12 @@ std::string explain(const Words& words, const std::vector<Attempt>& attempts) {
   if (first.taken == words.size()) {
     std::string list;
     for (const std::string& item : expected) list += (list.empty() ? "" : ", ") + describe(item);
-    return concat(kind, "expected ", expected.size() > 1 ? "one of: " : "", list);
+    return fmt::format("{}expected {}{}", kind, expected.size() > 1 ? "one of: " : "", list);
   }
   const std::string& word = words[first.taken];
   if (expected.empty()) {
-    return concat(kind, "unexpected ", config::quote(word), " after ",
-                  first.statement.command->form);
+    return fmt::format("{}unexpected {} after {}", kind, config::quote(word),
+                       first.statement.command->form);
   }
   return kind + config::quote(word) + config::suggest(word, {expected.begin(), expected.end()});
 }
@@ -213,11 +213,11 @@ api::Request request_for(const Statement& statement) {
   std::string path(command.path);
   Json body = Json::parse(command.body);
   for (const auto& [placeholder, word] : statement.arguments) {
-    const std::string slot = concat('{', placeholder->name, '}');
+    const std::string slot = fmt::format("{{{}}}", placeholder->name);
     const std::string key(placeholder->key);
     if (const size_t at = path.find(slot); at != std::string::npos) {
       path.replace(at, slot.size(), api::escape(word));
-    } else if (command.form.ends_with(concat(placeholder->name, "..."))) {
+    } else if (command.form.ends_with(fmt::format("{}...", placeholder->name))) {
       body[key].push_back(word);
     } else {
       body[key] = word;
@@ -262,7 +262,7 @@ Completion complete(std::string_view line, const Lookup& lookup) {
   for (const Attempt& attempt : attempts) {
     if (!begun.empty() && std::ranges::none_of(attempt.expected(), could_be)) continue;
     const Command& command = *attempt.statement.command;
-    completion.forms.push_back(concat(command.form, ": ", command.help));
+    completion.forms.push_back(fmt::format("{}: {}", command.form, command.help));
   }
   return completion;
 }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ctrl/api/message.hpp"
+#include "ctrl/http/message.hpp"
 #include "ctrl/shell/command.hpp"
 
 namespace weir::shell {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "ctrl/api/json.hpp"
+#include "ctrl/http/json.hpp"
 
 namespace weir::shell {
 

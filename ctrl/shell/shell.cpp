@@ -9,7 +9,7 @@
 
 #include "ctrl/config/text_file.hpp"
 #include "ctrl/shell/input.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::shell {
 namespace {
@@ -41,8 +41,7 @@ std::vector<std::string> files_like(const std::string& begun) {
 
 // The editor takes only ASCII, and completion adds no quotes.
 bool is_awkward(const std::string& word) {
-  return api::as_text(word, api::Charset::kAscii) != word ||
-         word.find_first_of(" \"'#") != std::string::npos;
+  return as_text(word, Charset::kAscii) != word || word.find_first_of(" \"'#") != std::string::npos;
 }
 
 }  // namespace
@@ -61,7 +60,7 @@ Outcome Shell::run(Plan plan) {
     }
     return Outcome::kDone;
   } catch (const std::exception& error) {
-    std::cerr << api::as_text(place + error.what()) + "\n";
+    std::cerr << as_text(place + error.what()) + "\n";
     const bool is_mistyped = dynamic_cast<const SyntaxError*>(&error) != nullptr;
     return is_mistyped ? Outcome::kMistyped : Outcome::kFailed;
   }
@@ -111,14 +110,15 @@ void Shell::plan_line(std::string_view line, const std::string& place, const fs:
   if (!statement) return;
   if (statement->command->action == Action::kLoad) {
     if (depth >= kMaxDepth || ++loads_ > kMaxLoads) {
-      throw SyntaxError(concat(place, "a script may load ", kMaxLoads, " files, up to ", kMaxDepth,
-                               " deep; does one load itself?"));
+      throw SyntaxError(
+          fmt::format("{}a script may load {} files, up to {} deep; does one load itself?", place,
+                      kMaxLoads, kMaxDepth));
     }
     plan_file(resolve_path(statement->arguments[0].word, folder), depth + 1, steps);
     return;
   }
   if (steps.size() >= kMaxSteps) {
-    throw SyntaxError(concat(place, "more than the limit of ", kMaxSteps, " commands"));
+    throw SyntaxError(fmt::format("{}more than the limit of {} commands", place, kMaxSteps));
   }
   for (Argument& argument : statement->arguments) {
     if (argument.placeholder->source != Placeholder::Source::kFiles) continue;
@@ -131,7 +131,8 @@ void Shell::plan_file(const std::string& path, int depth, Steps& steps) {
   std::istringstream stream(config::read_text(path, kMaxScriptBytes));
   int number = 0;
   for (std::string line; std::getline(stream, line);) {
-    plan_line(line, concat(path, ':', ++number, ": "), fs::path(path).parent_path(), depth, steps);
+    plan_line(line, fmt::format("{}:{}: ", path, ++number), fs::path(path).parent_path(), depth,
+              steps);
   }
 }
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "ctrl/api/client.hpp"
+#include "ctrl/http/client.hpp"
 #include "ctrl/shell/parser.hpp"
 
 namespace weir::shell {

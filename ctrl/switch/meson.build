@@ -1,33 +1,18 @@
-switch_dependencies = [config, jobs, pipeline, json, spdlog, threads]
-
 # Its public headers need none of DPDK's, so it passes on only what links.
 switch = declare_dependency(
-  dependencies: [config, jobs, threads, pipeline.partial_dependency(link_args: true, links: true)],
+  dependencies: [config, jobs, log, threads, pipeline.partial_dependency(link_args: true, links: true)],
   link_with: static_library('switch',
     files(
-      'assembly.cpp',
-      'capture.cpp',
-      'eal.cpp',
-      'job_service.cpp',
-      'log.cpp',
-      'memif_server.cpp',
-      'neighbours.cpp',
-      'network_service.cpp',
-      'offload.cpp',
-      'path_finder.cpp',
-      'pins.cpp',
-      'report_service.cpp',
-      'responder.cpp',
-      'roce_service.cpp',
-      'statistics.cpp',
-      'summary.cpp',
-      'switch.cpp',
-      'switch_ports.cpp',
-      'switch_tables.cpp',
+      'daemon/assembly.cpp', 'daemon/capture.cpp', 'daemon/eal.cpp', 'daemon/memif_server.cpp',
+      'daemon/offload.cpp', 'daemon/statistics.cpp', 'daemon/summary.cpp', 'daemon/threads.cpp',
+      'jobs/job_service.cpp', 'jobs/roce_service.cpp', 'net/neighbours.cpp',
+      'net/network_service.cpp', 'net/path_finder.cpp', 'net/pins.cpp', 'net/report_service.cpp',
+      'net/responder.cpp', 'switch.cpp', 'switch_ports.cpp', 'switch_tables.cpp',
       'switch_trees.cpp',
-      'threads.cpp',
     ),
-    dependencies: switch_dependencies,
+    dependencies: [config, jobs, json, log, pipeline, threads],
     override_options: ['optimization=1'],
   ),
 )
+
+subdir('api')

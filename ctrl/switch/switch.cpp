@@ -8,10 +8,10 @@
 #include <array>
 #include <stdexcept>
 
+#include "ctrl/switch/daemon/threads.hpp"
 #include "ctrl/switch/switch_parts.hpp"
-#include "ctrl/switch/threads.hpp"
-#include "dataplane/pipeline/worker.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/runtime/worker.hpp"
 
 namespace weir {
 namespace {
@@ -52,9 +52,9 @@ void Switch::Parts::start_threads() {
   for (uint16_t core = 0; core < dataplane.settings.cores; ++core) {
     std::span<const uint32_t> cpu;
     if (!config.cpus.empty()) cpu = {&config.cpus[core], 1};
-    workers.push_back(control::start_dpdk_thread(concat("weir-core-", core), cpu, [this, core] {
-      pipeline::Worker(dataplane, core).run();
-    }));
+    workers.push_back(
+        control::start_dpdk_thread(fmt::format("weir-core-{}", core), cpu,
+                                   [this, core] { pipeline::Worker(dataplane, core).run(); }));
   }
   control_thread = control::start_dpdk_thread("weir-control", control_cpus(config.cpus),
                                               [this] { run_control(); });
@@ -112,7 +112,7 @@ void Switch::Parts::request_stop() const noexcept { eventfd_write(stop_event.get
 pipeline::Port& Switch::Parts::port(uint16_t id) const {
   if (id >= dataplane.ports.size()) {
     throw std::invalid_argument(
-        concat("there is no port ", id, ": the last is ", dataplane.ports.size() - 1));
+        fmt::format("there is no port {}: the last is {}", id, dataplane.ports.size() - 1));
   }
   return *dataplane.ports[id];
 }
@@ -168,7 +168,7 @@ jobs::Totals Switch::totals() const {
 void Switch::abort_job(uint32_t id, const std::string& reason) {
   const auto locked = parts_->lock();
   if (!parts_->jobs.registry().abort(id, reason, Parts::now())) {
-    throw std::invalid_argument(concat("there is no job ", id));
+    throw std::invalid_argument(fmt::format("there is no job {}", id));
   }
 }
 

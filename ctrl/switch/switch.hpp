@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "ctrl/api/tree_views.hpp"
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/jobs/job_view.hpp"
-#include "ctrl/switch/tree_views.hpp"
 #include "ctrl/switch/views.hpp"
 
 namespace weir {

@@ -8,13 +8,13 @@
 #include <thread>
 #include <vector>
 
-#include "ctrl/switch/assembly.hpp"
-#include "ctrl/switch/capture.hpp"
-#include "ctrl/switch/job_service.hpp"
-#include "ctrl/switch/memif_server.hpp"
-#include "ctrl/switch/network_service.hpp"
-#include "ctrl/switch/report_service.hpp"
-#include "ctrl/switch/statistics.hpp"
+#include "ctrl/switch/daemon/assembly.hpp"
+#include "ctrl/switch/daemon/capture.hpp"
+#include "ctrl/switch/daemon/memif_server.hpp"
+#include "ctrl/switch/daemon/statistics.hpp"
+#include "ctrl/switch/jobs/job_service.hpp"
+#include "ctrl/switch/net/network_service.hpp"
+#include "ctrl/switch/net/report_service.hpp"
 #include "ctrl/switch/switch.hpp"
 
 namespace weir {

@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "ctrl/switch/switch_parts.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir {
 namespace {
@@ -59,16 +59,17 @@ void Switch::set_mtu(uint16_t port, uint32_t mtu) {
   pipeline::Port& target = parts_->port(port);
   config::Port& settings = parts_->config.ports[port];
   if (mtu < config::kMinMtu || mtu > target.traits().max_mtu) {
-    throw std::invalid_argument(concat("the MTU of port ", settings.name, " must be from ",
-                                       config::kMinMtu, " to ", target.traits().max_mtu));
+    throw std::invalid_argument(fmt::format("the MTU of port {} must be from {} to {}",
+                                            settings.name, config::kMinMtu,
+                                            target.traits().max_mtu));
   }
   for (const jobs::JobView& job : parts_->jobs.registry().jobs(Parts::now())) {
     if (job.state != jobs::JobView::State::kRunning) continue;
     for (const jobs::RankView& rank : job.ranks) {
       if (rank.path.port != port || wire::chunk_bytes_for_mtu(mtu) >= job.chunk_bytes) continue;
-      throw std::invalid_argument(concat("job ", job.name, " sends chunks of ", job.chunk_bytes,
-                                         " bytes by port ", settings.name,
-                                         ", which would not fit"));
+      throw std::invalid_argument(
+          fmt::format("job {} sends chunks of {} bytes by port {}, which would not fit", job.name,
+                      job.chunk_bytes, settings.name));
     }
   }
   resolve_or_reject(settings.queue, mtu);  // Throws if its queue could hold no such frame.

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "ctrl/switch/switch_parts.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir {
 
@@ -20,21 +20,23 @@ void Switch::add_mac(uint16_t vlan, const wire::Mac& mac, uint16_t port) {
   const auto locked = parts_->lock();
   const forward::Attachment& attachment = parts_->dataplane.topology.port(parts_->port(port).id());
   if (vlan == 0 || vlan > config::kMaxVlan || attachment.vlan_of(vlan) == 0) {
-    throw std::invalid_argument(concat("port ", attachment.name, " does not bridge VLAN ", vlan));
+    throw std::invalid_argument(
+        fmt::format("port {} does not bridge VLAN {}", attachment.name, vlan));
   }
   if (wire::is_group(mac)) {
     throw std::invalid_argument(wire::to_string(mac) + " is a group address");
   }
   if (!parts_->dataplane.macs.add(vlan, mac, port, true)) {
     throw std::invalid_argument(
-        concat("the table is full, at ", parts_->config.bridge.max_macs, " MACs"));
+        fmt::format("the table is full, at {} MACs", parts_->config.bridge.max_macs));
   }
 }
 
 void Switch::delete_mac(uint16_t vlan, const wire::Mac& mac) {
   const auto locked = parts_->lock();
   if (!parts_->dataplane.macs.erase(vlan, mac)) {
-    throw std::invalid_argument(concat("there is no ", wire::to_string(mac), " in VLAN ", vlan));
+    throw std::invalid_argument(
+        fmt::format("there is no {} in VLAN {}", wire::to_string(mac), vlan));
   }
 }
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ctrl/config/switch_config.hpp"
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataplane/wire/quorum.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::aggregate {
 

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dataplane/wire/address.hpp"
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/quorum.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/header.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::aggregate {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "dataplane/aggregate/counter.hpp"
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::aggregate {
 

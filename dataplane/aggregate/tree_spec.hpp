@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/call.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/call.hpp"
 
 namespace weir::aggregate {
 

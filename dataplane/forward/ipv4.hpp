@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::forward {
 

@@ -9,9 +9,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "dataplane/base/text.hpp"
 #include "dataplane/forward/rcu.hpp"
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/text.hpp"
 
 namespace weir::forward {
 namespace {
@@ -43,7 +43,7 @@ rte_hash* create(const char* name, uint32_t capacity) {
   rte_hash* const hash = rte_hash_create(&parameters);
   if (hash == nullptr) {
     throw std::runtime_error(
-        concat("cannot make a table of ", capacity, " ", name, ": ", rte_strerror(rte_errno)));
+        fmt::format("cannot make a table of {} {}: {}", capacity, name, rte_strerror(rte_errno)));
   }
   rte_hash_set_cmp_func(hash, compare_keys);
   return hash;

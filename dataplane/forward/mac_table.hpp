@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
+#include "dataplane/base/time.hpp"
 #include "dataplane/forward/lookup_table.hpp"
-#include "dataplane/wire/frame.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::forward {
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "dataplane/forward/lookup_table.hpp"
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::forward {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstddef>
 
-#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::forward {
 namespace {

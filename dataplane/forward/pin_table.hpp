@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "dataplane/forward/route_table.hpp"
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::forward {
 

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "dataplane/base/text.hpp"
 #include "dataplane/forward/rcu.hpp"
-#include "dataplane/wire/text.hpp"
 
 namespace weir::forward {
 namespace {
@@ -27,7 +27,8 @@ RouteTable::RouteTable(Rcu& rcu) : rcu_(rcu), free_indices_(kCapacity) {
   settings.dir24_8.num_tbl8 = kCapacity;
   fib_ = rte_fib_create("routes", SOCKET_ID_ANY, &settings);
   if (fib_ == nullptr) {
-    throw std::runtime_error(concat("cannot make the route table: ", rte_strerror(rte_errno)));
+    throw std::runtime_error(
+        fmt::format("cannot make the route table: {}", rte_strerror(rte_errno)));
   }
 }
 

@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 struct rte_fib;
 

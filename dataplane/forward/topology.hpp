@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::forward {
 

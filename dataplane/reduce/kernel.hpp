@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "dataplane/wire/types.hpp"
+#include "dataplane/wire/weir/types.hpp"
 
 namespace weir::reduce {
 

@@ -17,7 +17,7 @@
 
 #include "dataplane/reduce/block.hpp"
 #include "dataplane/reduce/formats-inl.hpp"
-#include "dataplane/wire/types.hpp"
+#include "dataplane/wire/weir/types.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::reduce::HWY_NAMESPACE {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
 
 namespace weir::roce {
 

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "dataplane/wire/roce_connect.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/roce/connect.hpp"
 
 namespace weir::roce {
 

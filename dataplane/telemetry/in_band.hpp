@@ -10,7 +10,7 @@
 
 #include "dataplane/telemetry/segment.hpp"
 #include "dataplane/telemetry/settings.hpp"
-#include "dataplane/wire/int.hpp"
+#include "dataplane/wire/int/header.hpp"
 
 namespace weir::telemetry {
 

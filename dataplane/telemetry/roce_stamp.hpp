@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "dataplane/telemetry/segment.hpp"
-#include "dataplane/wire/roce_connect.hpp"
+#include "dataplane/wire/roce/connect.hpp"
 
 namespace weir::telemetry {
 

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "dataplane/forward/ipv4.hpp"
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::telemetry {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "dataplane/telemetry/segment.hpp"
-#include "dataplane/wire/header.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::telemetry {
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::memif {
 

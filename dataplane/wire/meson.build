@@ -1,10 +1,10 @@
 wire = declare_dependency(
-  include_directories: root_include,
-  dependencies: sodium,
+  dependencies: [base, sodium],
   link_with: static_library('wire',
-    files('address.cpp', 'call.cpp', 'checksum.cpp', 'control.cpp', 'frame.cpp', 'plan.cpp',
-      'host_port.cpp', 'icrc.cpp', 'int.cpp', 'printable.cpp', 'telemetry_report.cpp'),
-    include_directories: root_include,
-    dependencies: sodium,
+    files(
+      'int/header.cpp', 'int/report.cpp', 'net/address.cpp', 'net/checksum.cpp', 'net/frame.cpp',
+      'roce/icrc.cpp', 'weir/call.cpp', 'weir/control.cpp', 'weir/plan.cpp',
+    ),
+    dependencies: [base, sodium],
   ),
 )

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "dataplane/wire/system_call.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::dpu {
 namespace {
@@ -42,13 +42,14 @@ std::vector<Command> read_record(const fs::path& record) {
   try {
     const Json json = Json::parse(file);
     if (json.at("version") != kRecordVersion) {
-      throw std::runtime_error(concat(record.string(), " has version ", json["version"].dump(),
-                                      ", and this program reads version ", kRecordVersion));
+      throw std::runtime_error(fmt::format("{} has version {}, and this program reads version {}",
+                                           record.string(), json["version"].dump(),
+                                           kRecordVersion));
     }
     return json.at("release");
   } catch (const Json::exception& error) {
     throw std::runtime_error(
-        concat(record.string(), " is not a record of taken ports: ", error.what()));
+        fmt::format("{} is not a record of taken ports: {}", record.string(), error.what()));
   }
 }
 
@@ -82,13 +83,13 @@ bool release_ports(const fs::path& record, const Runner& run) {
     try {
       run(command);
     } catch (const std::runtime_error& error) {
-      failures += concat("\n  ", error.what());
+      failures += fmt::format("\n  {}", error.what());
     }
   }
   if (!failures.empty()) {
-    throw std::runtime_error(
-        concat("not every port is as it was; mend the cause and try again, or ", "remove ",
-               record.string(), " to forget them:", failures));
+    throw std::runtime_error(fmt::format(
+        "not every port is as it was; mend the cause and try again, or remove {} to forget them:{}",
+        record.string(), failures));
   }
   return fs::remove(record);
 }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::dpu {
 namespace {
@@ -43,7 +43,8 @@ void restore_vlans(const std::string& interface, const Json& bridge, const Runne
                    std::vector<Command>& commands) {
   if (bridge.value("vlan_filtering", 0) == 0) return;
   if (const int given = bridge.value("vlan_default_pvid", 0); given != 0) {
-    commands.push_back({"bridge", "vlan", "del", "dev", interface, "vid", concat(given)});
+    commands.push_back(
+        {"bridge", "vlan", "del", "dev", interface, "vid", fmt::format("{}", given)});
   }
   for (const Json& port :
        Json::parse(run({"bridge", "-json", "-compressvlans", "vlan", "show", "dev", interface}))) {
@@ -96,8 +97,9 @@ Holding in_open_vswitch(const std::string& interface, const Json& link, const Ru
                         .at("data");
   if (rows.empty()) return {};
   const auto [type, number, requested] = rows[0].get<std::array<Json, 3>>();
-  Holding holding{.holder = "Open vSwitch",
-                  .take = {vsctl({"set", "Interface", interface, concat("type=", kTakenType)})}};
+  Holding holding{
+      .holder = "Open vSwitch",
+      .take = {vsctl({"set", "Interface", interface, fmt::format("type={}", kTakenType)})}};
   Command& restore =
       holding.release.emplace_back(vsctl({"set", "Interface", interface, "type=" + type.dump()}));
   // OpenFlow rules know the port by its number, which it would otherwise lose.
@@ -121,9 +123,10 @@ Holding holding_of(const std::string& interface, const Json& link, const Runner&
   }
   Holding holding = kind == "openvswitch" ? in_open_vswitch(interface, link, run) : Holding();
   if (holding.holder.empty()) {
-    throw std::runtime_error(concat(interface, " belongs to ", link["master"].get<std::string>(),
-                                    ", and only a Linux bridge or a running Open vSwitch can be "
-                                    "given its ports back"));
+    throw std::runtime_error(
+        fmt::format("{} belongs to {}, and only a Linux bridge or a running Open vSwitch can be "
+                    "given its ports back",
+                    interface, link["master"].get<std::string>()));
   }
   return holding;
 }
@@ -138,7 +141,7 @@ Holding find_holding(const std::string& interface, const Runner& run) {
   // The switch changes these, and after a crash it has changed nothing back.
   holding.release.insert(
       holding.release.begin(),
-      {"ip", "link", "set", "dev", interface, "mtu", concat(holding.mtu), "promisc",
+      {"ip", "link", "set", "dev", interface, "mtu", fmt::format("{}", holding.mtu), "promisc",
        has_flag(link, "PROMISC") ? "on" : "off", has_flag(link, "UP") ? "up" : "down"});
   return holding;
 }

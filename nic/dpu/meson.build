@@ -2,7 +2,7 @@ dpu = declare_dependency(
   include_directories: root_include,
   link_with: static_library('dpu', files('handover.cpp', 'holders.cpp'),
     include_directories: root_include,
-    dependencies: json,
+    dependencies: [base, json],
     override_options: ['optimization=0'],
   ),
 )

@@ -1,6 +1,6 @@
 #include "nic/library/arguments.hpp"
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/library/quorum_terms.hpp"
 #include "nic/library/sized.hpp"
 
@@ -11,8 +11,10 @@ static_assert(WEIR_I64 == static_cast<int>(wire::Dtype::kI64) &&
               WEIR_PROD == static_cast<int>(wire::Op::kProd));
 
 template <typename... Parts>
-[[noreturn]] void reject(const Arguments& arguments, const Parts&... parts) {
-  throw Error(WEIR_ERR_ARGUMENT, concat(name(arguments.collective), ": ", parts...));
+[[noreturn]] void reject(const Arguments& arguments, fmt::format_string<Parts...> reason,
+                         Parts&&... parts) {
+  throw Error(WEIR_ERR_ARGUMENT, fmt::format("{}: {}", name(arguments.collective),
+                                             fmt::format(reason, std::forward<Parts>(parts)...)));
 }
 
 // The shorter buffer is the longer one's part for this rank, or they are the same.
@@ -37,8 +39,8 @@ std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments,
     check_size(*arguments.turnout, "turnout->size", "set it to sizeof(weir_turnout)");
   }
   if (2 * wire::roll_call_bytes(communicator.world()) > communicator.chunk_bytes()) {
-    reject(arguments, "a quorum of ", communicator.world(), " ranks needs chunks of ",
-           2 * wire::roll_call_bytes(communicator.world()), " bytes, and the job's have ",
+    reject(arguments, "a quorum of {} ranks needs chunks of {} bytes, and the job's have {}",
+           communicator.world(), 2 * wire::roll_call_bytes(communicator.world()),
            communicator.chunk_bytes());
   }
   return std::make_shared<QuorumCall>(
@@ -52,10 +54,10 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
   const uint16_t world = communicator.world();
   const auto dtype = wire::load<int>(&arguments.dtype);
   const auto op = wire::load<int>(&arguments.op);
-  if (dtype < 0 || dtype > WEIR_I64) reject(arguments, dtype, " is not a weir_dtype");
-  if (op < 0 || op > WEIR_PROD) reject(arguments, op, " is not a weir_op");
+  if (dtype < 0 || dtype > WEIR_I64) reject(arguments, "{} is not a weir_dtype", dtype);
+  if (op < 0 || op > WEIR_PROD) reject(arguments, "{} is not a weir_op", op);
   if (arguments.root < 0 || arguments.root >= world) {
-    reject(arguments, "root is ", arguments.root, ", and the ranks are 0 to ", world - 1);
+    reject(arguments, "root is {}, and the ranks are 0 to {}", arguments.root, world - 1);
   }
 
   Operation operation{.call = {.count = arguments.count,
@@ -69,8 +71,9 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
   wire::Call& call = operation.call;
   call.chunk_bytes = operation.chunk_bytes_in(communicator.chunk_bytes(), world);
   if (call.count > wire::kMaxCount || wire::chunk_count(call, world) > UINT32_MAX) {
-    reject(arguments, "a count of ", call.count, " needs 2^32 or more chunks of ", call.chunk_bytes,
-           " bytes, which is too many for one call");
+    reject(arguments,
+           "a count of {} needs 2^32 or more chunks of {} bytes, which is too many for one call",
+           call.count, call.chunk_bytes);
   }
 
   const wire::Bytes input = operation.input(rank, world);

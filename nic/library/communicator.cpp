@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -138,8 +138,9 @@ void Communicator::close() {
 uint64_t Communicator::post(const Operation& operation) {
   if (has_failed()) throw to_error(failure_);
   if (started_ - finished_ >= kMaxCallsInFlight) {
-    throw Error(WEIR_ERR_ARGUMENT,
-                concat(kMaxCallsInFlight, " calls are in flight, which is the most; wait for one"));
+    throw Error(
+        WEIR_ERR_ARGUMENT,
+        fmt::format("{} calls are in flight, which is the most; wait for one", kMaxCallsInFlight));
   }
   posted_.push_back(operation);
   alert_driver();

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/open.hpp"
 
 namespace weir::host {
@@ -91,16 +91,16 @@ void Driver::check_transport() {
 std::string Driver::describe() const {
   const Settings& settings = session_.settings();
   std::string text =
-      concat("rank ", settings.rank, " of ", settings.world, " in job '", settings.job,
-             "': transport ", transport_->name(), ", ", transport_->describe());
-  if (!passed_over_.empty()) text += concat("; not dpdk, because ", passed_over_);
+      fmt::format("rank {} of {} in job '{}': transport {}, {}", settings.rank, settings.world,
+                  settings.job, transport_->name(), transport_->describe());
+  if (!passed_over_.empty()) text += fmt::format("; not dpdk, because {}", passed_over_);
   if (!session_.has_joined()) return text;
-  text += concat("; ", session_.chunk_bytes(), "-byte chunks");
+  text += fmt::format("; {}-byte chunks", session_.chunk_bytes());
   for (size_t tree = 0; tree < session_.plan().trees.size(); ++tree) {
     const Membership& seat = session_.plan().trees[tree].membership;
     const wire::Admit& terms = seat.admit();
-    text += concat("; tree ", tree, " at ", to_string(seat.endpoint()), ", ", terms.lanes,
-                   terms.lanes == 1 ? " lane" : " lanes", ", window ", terms.window);
+    text += fmt::format("; tree {} at {}, {}{}, window {}", tree, to_string(seat.endpoint()),
+                        terms.lanes, terms.lanes == 1 ? " lane" : " lanes", terms.window);
   }
   return text;
 }

@@ -4,7 +4,7 @@
 
 #include "nic/library/sized.hpp"
 #include "nic/library/variable.hpp"
-#include "nic/protocol/quorum.hpp"
+#include "nic/protocol/quorum/quorum_client.hpp"
 
 namespace weir::host {
 namespace {
@@ -13,8 +13,8 @@ constexpr wire::QuorumTerms kDefaults{.max_lag = 8, .grace_us = 1000};
 constexpr double kMaxGraceSeconds = 3600;
 
 template <typename... Parts>
-[[noreturn]] void reject(const Parts&... parts) {
-  throw Error(WEIR_ERR_ARGUMENT, concat(parts...));
+[[noreturn]] void reject(fmt::format_string<Parts...> reason, Parts&&... parts) {
+  throw Error(WEIR_ERR_ARGUMENT, fmt::format(reason, std::forward<Parts>(parts)...));
 }
 
 uint32_t to_grace(double seconds) { return static_cast<uint32_t>(std::lround(seconds * 1e6)); }
@@ -32,13 +32,13 @@ wire::QuorumTerms with_environment(wire::QuorumTerms terms) {
 // What the caller has set replaces what is in `terms`.
 wire::QuorumTerms amend(wire::QuorumTerms terms, const weir_quorum& given, const Settings& job) {
   if (given.ranks < WEIR_ALL_RANKS || given.ranks > job.world) {
-    reject("a quorum of ", given.ranks, " is impossible: the job has ", job.world, " ranks");
+    reject("a quorum of {} is impossible: the job has {} ranks", given.ranks, job.world);
   }
   if (given.max_lag < 0 || given.max_lag > kMaxLag) {
-    reject("a quorum's max_lag is ", given.max_lag, ", not from 1 to ", kMaxLag);
+    reject("a quorum's max_lag is {}, not from 1 to {}", given.max_lag, kMaxLag);
   }
   if (!(given.grace >= 0) || given.grace > kMaxGraceSeconds) {
-    reject("a quorum's grace is ", given.grace, ", not from 0 to ", kMaxGraceSeconds, " seconds");
+    reject("a quorum's grace is {:g}, not from 0 to {} seconds", given.grace, kMaxGraceSeconds);
   }
   if (given.ranks != 0) terms.ranks = given.ranks > 0 ? given.ranks : job.world;
   if (given.max_lag != 0) terms.max_lag = static_cast<uint16_t>(given.max_lag);
@@ -48,7 +48,7 @@ wire::QuorumTerms amend(wire::QuorumTerms terms, const weir_quorum& given, const
     reject("a reproducible job can have no quorum, since its sums would depend on timing");
   }
   if (terms.ranks != 0 && std::chrono::microseconds(terms.grace_us) >= job.timeout) {
-    reject("a quorum's grace of ", terms.grace_us / 1e6, " s is not below the timeout of ",
+    reject("a quorum's grace of {:g} s is not below the timeout of {}", terms.grace_us / 1e6,
            in_seconds(job.timeout));
   }
   return terms;
@@ -64,7 +64,7 @@ wire::QuorumTerms job_quorum(const weir_quorum* given, const Settings& job) {
   wire::QuorumTerms terms = kDefaults;
   if (const Variable ranks{"WEIR_QUORUM"}; ranks && own.ranks == 0) {
     terms.ranks = static_cast<uint16_t>(ranks.integer(1, wire::kMaxRanks));
-    if (terms.ranks > job.world) ranks.reject(concat("the job has only ", job.world, " ranks"));
+    if (terms.ranks > job.world) ranks.reject(fmt::format("the job has only {} ranks", job.world));
   }
   if (terms.ranks == 0 && own.ranks == 0) return {};
   return amend(with_environment(terms), own, job);

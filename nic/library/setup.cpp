@@ -4,9 +4,9 @@
 #include <array>
 #include <stdexcept>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/host_port.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/socket/host_port.hpp"
+#include "dataplane/wire/weir/control.hpp"
 #include "nic/library/quorum_terms.hpp"
 #include "nic/library/sized.hpp"
 #include "nic/library/variable.hpp"
@@ -50,7 +50,7 @@ std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
   std::vector<wire::Endpoint> switches;
   try {
     const std::vector<wire::HostPort> given = wire::parse_host_ports(variable.text());
-    if (given.size() > kMaxSwitches) variable.reject(concat("the most is ", kMaxSwitches));
+    if (given.size() > kMaxSwitches) variable.reject(fmt::format("the most is {}", kMaxSwitches));
     std::ranges::transform(given, std::back_inserter(switches), wire::resolve);
   } catch (const std::invalid_argument& error) {
     variable.reject(error.what());
@@ -131,7 +131,8 @@ VerbsSettings parse_verbs() {
 
 Duration parse_timeout(double seconds) {
   if (!(seconds >= 0)) {
-    throw Error(WEIR_ERR_ARGUMENT, concat("options->timeout is ", seconds, ", below 0 seconds"));
+    throw Error(WEIR_ERR_ARGUMENT,
+                fmt::format("options->timeout is {:g}, below 0 seconds", seconds));
   }
   if (seconds == 0) {
     const Variable variable("WEIR_TIMEOUT");
@@ -148,8 +149,10 @@ Identity identity_from_environment() {
   const Variable world = own_or_launchers("WEIR_WORLD_SIZE", &Launcher::world);
   const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
   if (!world || !rank) {
-    throw Error(WEIR_ERR_ARGUMENT, concat((world ? rank : world).name(), " is not set; set it, or ",
-                                          "start under `weir run`, torchrun, mpirun or srun"));
+    throw Error(
+        WEIR_ERR_ARGUMENT,
+        fmt::format("{} is not set; set it, or start under `weir run`, torchrun, mpirun or srun",
+                    (world ? rank : world).name()));
   }
   const long size = world.integer(1, wire::kMaxRanks);
   return {size, rank.integer(0, size - 1)};
@@ -159,14 +162,15 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
   const weir_options options = read_sized(given, "options", "WEIR_OPTIONS_INIT");
   const auto [world, rank] = identity;
   if (world < 1 || world > wire::kMaxRanks) {
-    throw Error(WEIR_ERR_ARGUMENT, concat("size is ", world, ", not from 1 to ", wire::kMaxRanks));
+    throw Error(WEIR_ERR_ARGUMENT,
+                fmt::format("size is {}, not from 1 to {}", world, wire::kMaxRanks));
   }
   if (rank < 0 || rank >= world) {
-    throw Error(WEIR_ERR_ARGUMENT, concat("rank is ", rank, ", not from 0 to ", world - 1));
+    throw Error(WEIR_ERR_ARGUMENT, fmt::format("rank is {}, not from 0 to {}", rank, world - 1));
   }
   const Variable name("WEIR_JOB", job);
   if (name.text().size() > wire::kMaxJobNameBytes) {
-    name.reject(concat("a job's name has at most ", wire::kMaxJobNameBytes, " bytes"));
+    name.reject(fmt::format("a job's name has at most {} bytes", wire::kMaxJobNameBytes));
   }
 
   Setup setup{.debug = Variable("WEIR_DEBUG").flag()};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/library/sized.hpp"
 
 namespace weir::host {
@@ -36,7 +36,8 @@ std::vector<weir_tree_signals> read_signals(const Session& session) {
 
 void copy_signals(std::span<const weir_tree_signals> signals, weir_tree_signals* trees,
                   int capacity) {
-  if (capacity < 0) throw Error(WEIR_ERR_ARGUMENT, concat("capacity is ", capacity, ", below 0"));
+  if (capacity < 0)
+    throw Error(WEIR_ERR_ARGUMENT, fmt::format("capacity is {}, below 0", capacity));
   if (capacity == 0) return;
   if (trees == nullptr) throw Error(WEIR_ERR_ARGUMENT, "trees is null");
   check_size(*trees, "trees[0].size", "set it to sizeof(weir_tree_signals)");

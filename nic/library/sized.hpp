@@ -6,8 +6,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "dataplane/base/text.hpp"
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -16,7 +16,7 @@ template <typename Struct>
 void check_size(const Struct& given, std::string_view field, std::string_view advice) {
   constexpr size_t kMostBytes = 4096;
   if (given.size < sizeof given || given.size > kMostBytes) {
-    throw Error(WEIR_ERR_ARGUMENT, concat(field, " is ", given.size, "; ", advice));
+    throw Error(WEIR_ERR_ARGUMENT, fmt::format("{} is {}; {}", field, given.size, advice));
   }
 }
 
@@ -24,7 +24,8 @@ void check_size(const Struct& given, std::string_view field, std::string_view ad
 template <typename Struct>
 Struct read_sized(const Struct* given, std::string_view name, std::string_view initialiser) {
   if (given == nullptr) return {};
-  check_size(*given, concat(name, "->size"), concat("start from ", initialiser, ", which sets it"));
+  check_size(*given, fmt::format("{}->size", name),
+             fmt::format("start from {}, which sets it", initialiser));
   const wire::Bytes all(reinterpret_cast<const std::byte*>(given), given->size);
   const auto is_set = [](std::byte each) { return each != std::byte{0}; };
   if (std::ranges::any_of(all.subspan(sizeof *given), is_set)) {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -19,7 +19,7 @@ std::string_view trim(std::string_view text) {
 Variable::Variable(std::string name, const char* argument) : name_(std::move(name)) {
   const char* value = argument != nullptr ? argument : secure_getenv(name_.c_str());
   if (value != nullptr) value_ = trim(value);
-  if (argument != nullptr) name_ = concat("the option for ", name_);
+  if (argument != nullptr) name_ = fmt::format("the option for {}", name_);
 }
 
 std::string Variable::lowercase() const {
@@ -35,7 +35,7 @@ long Variable::integer(std::string_view part, long least, long most) const {
   const char* end = part.data() + part.size();
   const auto [stop, error] = std::from_chars(part.data(), end, number);
   if (error != std::errc{} || stop != end || number < least || number > most) {
-    reject(concat("'", part, "' is not a whole number from ", least, " to ", most));
+    reject(fmt::format("'{}' is not a whole number from {} to {}", part, least, most));
   }
   return number;
 }
@@ -59,7 +59,7 @@ bool Variable::flag() const {
 }
 
 void Variable::reject(std::string_view expectation) const {
-  throw Error(WEIR_ERR_ARGUMENT, concat(name_, " is '", value_, "': ", expectation));
+  throw Error(WEIR_ERR_ARGUMENT, fmt::format("{} is '{}': {}", name_, value_, expectation));
 }
 
 }  // namespace weir::host

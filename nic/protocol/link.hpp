@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "dataplane/wire/address.hpp"
 #include "dataplane/wire/bytes.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::wire {
 struct Admit;

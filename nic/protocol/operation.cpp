@@ -1,7 +1,7 @@
 #include "nic/protocol/operation.hpp"
 
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/quorum.hpp"
+#include "dataplane/wire/weir/header.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
 #include "nic/protocol/streaming.hpp"
 
 namespace weir::host {

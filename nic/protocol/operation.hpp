@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "dataplane/base/time.hpp"
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/call.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/wire/weir/call.hpp"
 
 namespace weir::host {
 

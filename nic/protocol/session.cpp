@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::host {
 namespace {
@@ -160,9 +160,9 @@ void Session::check_deadlines(Time now) {
   if (backlog_.has_unfinished()) {
     if (now >= give_up_at(now)) fail(explain_timeout(now), now);
   } else if (!has_joined_ && forest_.has_controller()) {
-    fail({Cause::kTimeout, concat("the trees that the controller gave job '", settings_.job,
-                                  "' did not form in ", in_seconds(settings_.timeout),
-                                  ": a rank or an aggregator cannot reach its parent")},
+    fail({Cause::kTimeout, fmt::format("the trees that the controller gave job '{}' did not form "
+                                       "in {}: a rank or an aggregator cannot reach its parent",
+                                       settings_.job, in_seconds(settings_.timeout))},
          now);
   }
 }

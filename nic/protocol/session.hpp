@@ -6,12 +6,12 @@
 #include <optional>
 #include <vector>
 
-#include "nic/protocol/backlog.hpp"
-#include "nic/protocol/balancer.hpp"
-#include "nic/protocol/ballot.hpp"
-#include "nic/protocol/forest.hpp"
-#include "nic/protocol/quorum.hpp"
-#include "nic/protocol/split.hpp"
+#include "nic/protocol/balance/balancer.hpp"
+#include "nic/protocol/balance/split.hpp"
+#include "nic/protocol/failover/call_queue.hpp"
+#include "nic/protocol/failover/sync.hpp"
+#include "nic/protocol/membership/tree_set.hpp"
+#include "nic/protocol/quorum/quorum_client.hpp"
 
 namespace weir::host {
 

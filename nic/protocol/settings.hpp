@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/quorum.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::host {
 

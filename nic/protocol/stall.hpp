@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::host {
 

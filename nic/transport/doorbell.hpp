@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "dataplane/wire/descriptor.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/time.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/udp.hpp"
 
@@ -22,12 +22,14 @@ std::string library_folder() {
 std::unique_ptr<Transport> open_module(std::string_view name, const TransportRequest& request,
                                        std::string& reason) {
   const std::string folder = library_folder();
-  std::string path = concat(folder, "/weir/weir-", name, ".so");
+  std::string path = fmt::format("{}/weir/weir-{}.so", folder, name);
   // A wheel keeps its libraries side by side.
-  if (access(path.c_str(), F_OK) != 0) path = concat(folder, "/weir-", name, ".so");
+  if (access(path.c_str(), F_OK) != 0) path = fmt::format("{}/weir-{}.so", folder, name);
   if (access(path.c_str(), F_OK) != 0) {
-    reason = concat("it is not installed (no weir-", name, ".so beside the library in ", folder,
-                    "); build Weir where its libraries are present");
+    reason = fmt::format(
+        "it is not installed (no weir-{}.so beside the library in {}); build Weir where its "
+        "libraries are present",
+        name, folder);
     return nullptr;
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -38,7 +40,8 @@ std::unique_ptr<Transport> open_module(std::string_view name, const TransportReq
     return nullptr;
   }
   if (std::string_view(module->version) != WEIR_VERSION) {
-    reason = concat(path, " is of Weir ", module->version, ", and the library of " WEIR_VERSION);
+    reason = fmt::format("{} is of Weir {}{}", path, module->version,
+                         ", and the library of " WEIR_VERSION);
     return nullptr;
   }
   return std::unique_ptr<Transport>(module->open(request, reason));

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/net/address.hpp"
 #include "nic/protocol/link.hpp"
 
 namespace weir::host {

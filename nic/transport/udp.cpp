@@ -8,9 +8,9 @@
 #include <array>
 #include <map>
 
-#include "dataplane/wire/frame.hpp"
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/net/frame.hpp"
+#include "dataplane/wire/weir/header.hpp"
 #include "nic/transport/doorbell.hpp"
 
 namespace weir::host {

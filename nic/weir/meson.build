@@ -4,7 +4,7 @@ foreach name, parts : modules
   module = shared_module('weir-' + name, parts[0],
     name_prefix: '',
     include_directories: public_include,
-    dependencies: [wire, parts[1], threads],
+    dependencies: [socket, parts[1], threads],
     link_args: export_arguments,
     link_depends: exports,
     install: true,

@@ -6,53 +6,53 @@ from tests.support.tree import TOP
 
 # In the order of the table. A word is a constant's name, or text that comes before the number.
 SOURCES = """
-dataplane/wire/call.hpp kMaxRanks
-dataplane/wire/control.hpp kMaxJobNameBytes
-dataplane/wire/header.hpp kMaxTrees
+dataplane/wire/weir/call.hpp kMaxRanks
+dataplane/wire/weir/control.hpp kMaxJobNameBytes
+dataplane/wire/weir/header.hpp kMaxTrees
 nic/library/communicator.hpp kMaxCallsInFlight
 nic/python/weir/_driver.py _MAX_IN_FLIGHT
-dataplane/wire/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes
-dataplane/wire/control.hpp Text<
+dataplane/wire/weir/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes
+dataplane/wire/weir/control.hpp Text<
 nic/protocol/session_epochs.cpp kMaxFailovers
-nic/protocol/quorum.cpp kMaxCarried
+nic/protocol/quorum/quorum_client.cpp kMaxCarried
 ctrl/jobs/lobby.cpp kMaxGatherings kMaxClaims kMaxListed
 ctrl/jobs/admission.cpp kMaxFailedJobs
 ctrl/config/switch_config.hpp kMaxPorts
-dataplane/wire/header.hpp kMaxLanes
+dataplane/wire/weir/header.hpp kMaxLanes
 ctrl/config/switch_resolve.cpp kMaxTenants
 ctrl/config/telemetry_keys.cpp kMaxListed
 ctrl/config/dpu_keys.cpp kMaxMacs
 ctrl/config/switch_config.hpp kMaxRoutes kMaxNextHops
 dataplane/forward/neighbour_table.hpp kCapacity
-ctrl/switch/neighbours.cpp kMaxHeldForOne kMaxHeld
-ctrl/switch/responder.hpp errors_{std::chrono::milliseconds( echoes_{std::chrono::microseconds(
-dataplane/pipeline/egress_queue.hpp kMaxFrames
-dataplane/pipeline/dataplane.cpp kJobMail kCoreMail
-ctrl/switch/pins.hpp kCapacity
+ctrl/switch/net/neighbours.cpp kMaxHeldForOne kMaxHeld
+ctrl/switch/net/responder.hpp errors_{std::chrono::milliseconds( echoes_{std::chrono::microseconds(
+dataplane/runtime/egress_queue.hpp kMaxFrames
+dataplane/runtime/dataplane.cpp kJobMail kCoreMail
+ctrl/switch/net/pins.hpp kCapacity
 dataplane/roce/table.hpp kCapacity
-dataplane/pipeline/memif_link.hpp kMaxRingLog2
+dataplane/port/memif/link.hpp kMaxRingLog2
 ctrl/controller/desk_joins.cpp kMaxJobs kMaxEndedJobs
-dataplane/wire/plan.hpp kMaxParts
+dataplane/wire/weir/plan.hpp kMaxParts
 ctrl/plan/planner.hpp kDefaultTrees
-dataplane/wire/header.hpp kMaxTrees
+dataplane/wire/weir/header.hpp kMaxTrees
 ctrl/plan/planner.hpp kMaxTrees
 ctrl/plan/model/hops.cpp kMostSwitches
 ctrl/place/cluster.hpp kMaxAgents
 ctrl/place/job.hpp kMaxSlots
 ctrl/place/lease/desk.hpp kMaxJobs
 ctrl/place/replay/trace.hpp kMaxTraceJobs kMaxTraceBytes
-ctrl/api/router.hpp kMaxBodyBytes
-ctrl/api/tree_routes.cpp kMaxTreeBytes
-ctrl/api/server.cpp kTimeout kThreadsPerListener
+ctrl/http/router.hpp kMaxBodyBytes
+ctrl/switch/api/tree_routes.cpp kMaxTreeBytes
+ctrl/http/server.cpp kTimeout kThreadsPerListener
 ctrl/shell/shell.cpp kMaxScriptBytes kMaxSteps kMaxLoads kMaxDepth
-tools/collect/board.hpp kCapacity
+tools/weir/collect/board.hpp kCapacity
 ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues
 ctrl/config/spelling.cpp kMaxNameBytes
-tools/bench/step_times.cpp kMaxRows kMaxBytes
-tools/weir/run.cpp kMaxRanks
-tools/lab/layout.hpp kMaxNodes
-tools/lab/layout.cpp kMaxSegments kMaxAddresses
-tools/lab/site.cpp kMaxLabNameBytes
+tools/weir/bench/step_times.cpp kMaxRows kMaxBytes
+tools/weir/commands/run.cpp kMaxRanks
+tools/weir/lab/layout.hpp kMaxNodes
+tools/weir/lab/layout.cpp kMaxSegments kMaxAddresses
+tools/weir/lab/site.cpp kMaxLabNameBytes
 """
 
 
@@ -62,7 +62,7 @@ def value_of(path, word):
     text = found[1] or found[2]
     if "wire::kMaxRanks" in text:
         text = text.replace(
-            "wire::kMaxRanks", str(value_of("dataplane/wire/call.hpp", "kMaxRanks"))
+            "wire::kMaxRanks", str(value_of("dataplane/wire/weir/call.hpp", "kMaxRanks"))
         )
     value = eval(re.sub(r"\w+\{|\}|'|(?<=\d)[sU]\b", "", text), {})
     return 2**value if word.endswith("Log2") else value

@@ -97,7 +97,7 @@ def test_tally(run, tmp_path, cases, suite_status, ci, status, last_line):
         ("dataplane/pipeline/a.cpp", '"ctrl/jobs/policy.hpp"', False),
         ("dataplane/pipeline/a.cpp", "<rte_mbuf.h>", True),
         ("dataplane/aggregate/a.cpp", "<rte_mbuf.h>", False),
-        ("nic/a.cpp", '"dataplane/wire/types.hpp"', True),
+        ("nic/a.cpp", '"dataplane/wire/weir/types.hpp"', True),
         ("nic/a.cpp", '"dataplane/aggregate/io.hpp"', False),
         ("nic/a.cpp", '"../ctrl/jobs/policy.hpp"', False),
     ],

@@ -13,9 +13,9 @@
 #include "ctrl/config/text_file.hpp"
 #include "ctrl/config/units.hpp"
 #include "ctrl/place/cluster.hpp"
-#include "dataplane/wire/descriptor.hpp"
-#include "dataplane/wire/host_port.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/socket/host_port.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace weir::fuzz {
@@ -32,7 +32,7 @@ std::string file_with(std::string_view text) {
   require(ftruncate(file.get(), 0) == 0 &&
               pwrite(file.get(), text.data(), text.size(), 0) == std::ssize(text),
           "cannot write a file in memory");
-  return concat("/proc/self/fd/", file.get());
+  return fmt::format("/proc/self/fd/{}", file.get());
 }
 
 void try_switch(const std::string& path) {
@@ -51,7 +51,7 @@ void try_switch(const std::string& path) {
               "a printed config loads as another:\n" + printed);
     }
   } catch (const config::Error& error) {
-    fail(concat("a printed config does not load: ", error.what(), '\n', yaml));
+    fail(fmt::format("a printed config does not load: {}\n{}", error.what(), yaml));
   }
 }
 
@@ -81,7 +81,7 @@ bool try_quantity(const std::string& text, Parse parse, Format format) {
     is_parsed = true;
     require(parse(format(value)) == value, text + " prints as another: " + format(value));
   } catch (const config::Error& error) {
-    require(!is_parsed, concat(text, " prints as what does not parse: ", error.what()));
+    require(!is_parsed, fmt::format("{} prints as what does not parse: {}", text, error.what()));
   }
   return is_parsed;
 }
@@ -115,7 +115,7 @@ bool run(wire::Bytes bytes) {
     (part == kSwitch ? try_switch : try_fabric)(path);
   } catch (const Error& error) {
     require(std::string_view(error.what()).starts_with(path),
-            concat("an error does not name the file: ", error.what()));
+            fmt::format("an error does not name the file: {}", error.what()));
     return false;
   }
   return true;
@@ -134,7 +134,7 @@ std::string without_comments_or_token_files(std::string text) {
 std::vector<Buffer> seeds() {
   std::vector<Buffer> made;
   for (const auto& [part, folder] : {std::pair(kSwitch, "/switches"), {kFabric, "/fabrics"}}) {
-    const std::filesystem::directory_iterator files(concat(WEIR_CONF, folder));
+    const std::filesystem::directory_iterator files(fmt::format("{}{}", WEIR_CONF, folder));
     for (const auto& path : std::set<std::filesystem::path>(files, {})) {
       const std::string text = config::read_text(path, config::kMaxFileBytes);
       made.push_back(Seed().bytes(part).rest(as_bytes(without_comments_or_token_files(text))));

@@ -1,7 +1,7 @@
 // The messages with which ranks join, stay and leave; and what a controller and a switch exchange.
 #include "ctrl/api/tree_json.hpp"
 #include "ctrl/controller/note.hpp"
-#include "dataplane/wire/roce_connect.hpp"
+#include "dataplane/wire/roce/connect.hpp"
 #include "tests/fuzz/testbed.hpp"
 
 namespace weir::fuzz {

@@ -1,11 +1,11 @@
 // Frames into the real cores and control plane of a switch, which take turns on one thread.
 #include <deque>
 
-#include "ctrl/switch/assembly.hpp"
-#include "ctrl/switch/job_service.hpp"
-#include "ctrl/switch/network_service.hpp"
-#include "ctrl/switch/report_service.hpp"
-#include "dataplane/pipeline/worker.hpp"
+#include "ctrl/switch/daemon/assembly.hpp"
+#include "ctrl/switch/jobs/job_service.hpp"
+#include "ctrl/switch/net/network_service.hpp"
+#include "ctrl/switch/net/report_service.hpp"
+#include "dataplane/runtime/worker.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 #include "tests/fuzz/held_port.hpp"
 #include "tests/fuzz/mend.hpp"

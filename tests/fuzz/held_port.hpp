@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ctrl/switch/switch.hpp"
-#include "dataplane/pipeline/port.hpp"
+#include "dataplane/port/port.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace weir::fuzz {

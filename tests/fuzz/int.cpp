@@ -4,9 +4,9 @@
 #include "dataplane/telemetry/in_band.hpp"
 #include "dataplane/telemetry/roce_stamp.hpp"
 #include "dataplane/telemetry/stamp.hpp"
-#include "dataplane/wire/telemetry_report.hpp"
+#include "dataplane/wire/int/report.hpp"
 #include "tests/fuzz/mend.hpp"
-#include "tools/collect/board.hpp"
+#include "tools/weir/collect/board.hpp"
 
 namespace weir::fuzz {
 namespace {

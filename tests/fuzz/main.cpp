@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "dataplane/wire/random.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/random.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace weir::fuzz {
@@ -47,7 +47,7 @@ void choose(std::string_view name) {
   for (const Target* target :
        {&kFrames, &kPackets, &kInt, &kRoce, &kControl, &kAuction, &kShell, &kConfig, &kTraces}) {
     if (target->name == name) chosen = target;
-    names += concat(' ', target->name);
+    names += fmt::format(" {}", target->name);
   }
   if (chosen != nullptr) return;
   std::fprintf(stderr, "fuzz: give --target=NAME, with one of:%s\n", names.c_str());
@@ -64,7 +64,7 @@ void write_seeds(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder);
   size_t number = 0;
   for (const Buffer& seed : chosen->seeds()) {
-    const std::filesystem::path path = folder / concat("seed-", number++);
+    const std::filesystem::path path = folder / fmt::format("seed-{}", number++);
     std::ofstream(path, std::ios::binary) << as_string(seed);
     require(run(seed), path.string() + " no longer gets past the first checks");
   }

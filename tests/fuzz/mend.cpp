@@ -1,6 +1,6 @@
 #include "tests/fuzz/mend.hpp"
 
-#include "dataplane/wire/icrc.hpp"
+#include "dataplane/wire/roce/icrc.hpp"
 
 namespace weir::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 // Frames for seeds, and the repairs that let a mutated one past its lengths and checksums.
 #pragma once
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/roce.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/roce/packet.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace weir::fuzz {

@@ -2,7 +2,7 @@
 #include <list>
 
 #include "dataplane/roce/queue_pair.hpp"
-#include "dataplane/wire/icrc.hpp"
+#include "dataplane/wire/roce/icrc.hpp"
 #include "tests/fuzz/mend.hpp"
 
 namespace weir::fuzz {

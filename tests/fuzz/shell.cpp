@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "ctrl/api/router.hpp"
-#include "ctrl/api/switch_routes.hpp"
 #include "ctrl/config/error.hpp"
+#include "ctrl/http/router.hpp"
 #include "ctrl/shell/parser.hpp"
-#include "dataplane/wire/text.hpp"
+#include "ctrl/switch/api/switch_routes.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/fuzz/held_port.hpp"
 
 namespace weir::fuzz {
@@ -52,7 +52,7 @@ bool try_line(const std::string& line) {
     if (statement) execute(*statement);
     return statement.has_value();
   } catch (const shell::SyntaxError& error) {
-    const std::string shown = api::as_text(error.what(), api::Charset::kAscii);
+    const std::string shown = as_text(error.what(), Charset::kAscii);
     require(std::ranges::all_of(shown, [](char c) { return c >= ' ' && c <= '~'; }),
             "an error would put a control character on the terminal");
   } catch (const config::Error&) {
@@ -108,7 +108,8 @@ std::vector<Buffer> seeds() {
     made.push_back(Seed().bytes(kLine).rest(as_bytes(line)));
     if (command.action != shell::Action::kRequest || command.method == "GET") continue;
     const auto [method, path, body] = request_for(shell::parse(line).value());
-    made.push_back(Seed().bytes(kRequest).rest(as_bytes(concat(method, ' ', path, ' ', body))));
+    made.push_back(
+        Seed().bytes(kRequest).rest(as_bytes(fmt::format("{} {} {}", method, path, body))));
   }
   return made;
 }

@@ -5,7 +5,7 @@
 #include "ctrl/place/replay/replay.hpp"
 #include "tests/ctrl/place/support.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tools/bench/step_times.hpp"
+#include "tools/weir/bench/step_times.hpp"
 
 namespace weir::fuzz {
 namespace {

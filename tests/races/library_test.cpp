@@ -4,7 +4,7 @@
 #include <latch>
 #include <thread>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/races/star.hpp"
 
 namespace weir::test {
@@ -110,7 +110,7 @@ TEST_P(Library, CommunicatorsComeAndGoBesideOneThatWorks) {
                 for (int call = 0; call < 10; ++call) sum(steady);
               },
               [&] {
-                for (int job = 0; job < 3; ++job) sum(join(rank, concat("brief", job)));
+                for (int job = 0; job < 3; ++job) sum(join(rank, fmt::format("brief{}", job)));
               }});
   });
 }

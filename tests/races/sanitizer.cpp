@@ -8,7 +8,7 @@
 #include <array>
 #include <thread>
 
-#include "ctrl/switch/eal.hpp"
+#include "ctrl/switch/daemon/eal.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {

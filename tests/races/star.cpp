@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <future>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::test {
 namespace {
@@ -19,7 +19,8 @@ config::SwitchConfig config_in(const std::filesystem::path& folder) {
                  .socket_port = 0}},
       .management = {.socket = folder / "api", .telemetry = false}};
   for (uint32_t rank = 0; rank < kWorld; ++rank) {
-    made.ports.push_back({concat("rank", rank), config::PortKind::kMemif, folder / "memif", rank});
+    made.ports.push_back(
+        {fmt::format("rank{}", rank), config::PortKind::kMemif, folder / "memif", rank});
   }
   setenv("WEIR_MEMIF", (folder / "memif").c_str(), 1);
   return made;
@@ -65,7 +66,7 @@ Star::Star()
     : switch_(config_in(folder.path)),
       service_(switch_, api::Listeners(switch_.config().management)) {}
 
-std::string Star::address() const { return concat("127.0.0.2:", switch_.udp_port(0)); }
+std::string Star::address() const { return fmt::format("127.0.0.2:{}", switch_.udp_port(0)); }
 
 Comm Star::join(const std::string& job, int rank, const char* transport,
                 const std::string& server) const {

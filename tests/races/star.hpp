@@ -5,7 +5,7 @@
 #include <functional>
 #include <weir/weir.hpp>
 
-#include "ctrl/api/service.hpp"
+#include "ctrl/switch/api/service.hpp"
 
 namespace weir::test {
 

@@ -14,19 +14,19 @@ using testing::DoubleNear;
 using testing::Each;
 
 constexpr double kRate = 1e9;
-constexpr uint16_t kWorld = 2;
+constexpr uint16_t kRailRanks = 2;
 
 // Each switch is behind a link of its own, which limits its tree. Only a test stamps packets.
 class Rails {
  public:
   // A ballot follows each call.
   Rails(Balance balance, size_t calls, uint32_t mtu = 1500)
-      : star_(cluster.network(), kWorld, 2, [=] { return LinkModel{.mtu = mtu}; }) {
+      : star_(cluster.network(), kRailRanks, 2, [=] { return LinkModel{.mtu = mtu}; }) {
     for (const Node node : star_.switches) {
       cluster.add_switch(node, {.policy = {.max_window = 64}, .mtu = mtu});
       link_to(node).bits_per_second = kRate;
     }
-    Workload workload(kWorld, false, Random(1));
+    Workload workload(kRailRanks, false, Random(1));
     for (size_t call = 0; call < calls; ++call)
       workload.add({.count = (1 << 20) / 8, .dtype = wire::Dtype::kI64}, Placement::kInPlace);
     job = cluster.plan("job", std::move(workload), star_.hosts);
@@ -43,8 +43,8 @@ class Rails {
 
   // Gives the second tree's share of each call, which must be the same on every rank.
   std::vector<double> run(const std::function<void(size_t call)>& before_call) {
-    std::array<std::vector<double>, kWorld> shares;
-    for (uint16_t rank = 0; rank < kWorld; ++rank) {
+    std::array<std::vector<double>, kRailRanks> shares;
+    for (uint16_t rank = 0; rank < kRailRanks; ++rank) {
       job.ranks[rank].on_call = [&, rank](size_t call) {
         const std::vector<uint32_t>& all = ranks[rank]->session().shares();
         shares[rank].push_back(static_cast<double>(all[1]) / (all[0] + all[1]));

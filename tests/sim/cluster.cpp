@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::sim {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/wire/header.hpp"
+#include "dataplane/wire/weir/header.hpp"
 #include "tests/sim/scenario.hpp"
 
 namespace weir::sim {

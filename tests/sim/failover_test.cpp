@@ -1,7 +1,7 @@
 // Jobs that lose trees at any moment, and must finish with the same bits on every rank.
 #include <gtest/gtest.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/sim/outage.hpp"
 
 namespace weir::sim {

@@ -1,7 +1,7 @@
 // Jobs that must fail: in time, on every rank, naming the cause, and with no wrong result.
 #include <gtest/gtest.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/sim/scenario.hpp"
 
 namespace weir::sim {
@@ -29,7 +29,7 @@ class Accident : public Scenario {
   RankModel& model() { return job.ranks[victim]; }
   Ranks survivors() const { return without(ranks, victim); }
   // The victim as the cause, not as the one who reported it.
-  std::string blame() const { return concat("(^|[^y] )rank ", victim, "[ ,]"); }
+  std::string blame() const { return fmt::format("(^|[^y] )rank {}[ ,]", victim); }
 
   std::vector<Cause> causes_of_a_bad_path() const {
     if (star.switches.size() == 1) return {Cause::kTimeout};
@@ -202,11 +202,11 @@ TEST(Failures, RanksDisagreeOnACall) {
     const wire::Call other = disagree_with(agreed, a.job.workload->world(), a.random);
     a.model().wrong_calls[a.step] = other;
     a.strike([] {});
-    a.expect(a.ranks, {Cause::kMismatch}, concat("disagree on call ", a.step + 1, ":"), 0s);
+    a.expect(a.ranks, {Cause::kMismatch}, fmt::format("disagree on call {}:", a.step + 1), 0s);
     for (const Rank* rank : a.ranks) {
       const std::string& reason = rank->failure().reason;
       EXPECT_NE(reason.find(describe(agreed)), std::string::npos) << reason;
-      EXPECT_NE(reason.find(concat("rank ", a.victim, " called ", describe(other))),
+      EXPECT_NE(reason.find(fmt::format("rank {} called {}", a.victim, describe(other))),
                 std::string::npos)
           << reason;
       EXPECT_LE(rank->calls_finished(), a.step);
@@ -310,7 +310,7 @@ TEST(Joining, ARankHearsNothing) {
     a.struck_at = a.cluster.now();
     a.ranks = a.cluster.launch(a.job);
     a.expect({a.ranks[a.victim]}, {Cause::kSwitch}, "did not answer", a.timeout);
-    a.expect(a.survivors(), {Cause::kTimeout, Cause::kSwitch}, concat("rank ", a.victim),
+    a.expect(a.survivors(), {Cause::kTimeout, Cause::kSwitch}, fmt::format("rank {}", a.victim),
              a.timeout);
   });
 }
@@ -320,7 +320,7 @@ TEST(Joining, TwoProcessesClaimOneRank) {
     a.model().settings.rank = static_cast<uint16_t>((a.victim + 1) % a.job.ranks.size());
     a.struck_at = a.cluster.now();
     a.expect(a.cluster.launch(a.job), {Cause::kMismatch},
-             concat("two processes claim rank ", a.model().settings.rank), 1s);
+             fmt::format("two processes claim rank {}", a.model().settings.rank), 1s);
     a.expect_a_new_run_to_work();
   });
 }
@@ -343,7 +343,7 @@ TEST(Joining, MoreJobsThanMemory) {
                       }});
     std::vector<Ranks> jobs;
     for (int index = 0; index < 5; ++index) {
-      jobs.push_back(scenario.cluster.launch(scenario.random_job(concat("job ", index))));
+      jobs.push_back(scenario.cluster.launch(scenario.random_job(fmt::format("job {}", index))));
     }
     const Time deadline = scenario.cluster.now() + kSlack;
     for (const Ranks& ranks : jobs) {

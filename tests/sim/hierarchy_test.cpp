@@ -1,7 +1,7 @@
 // Jobs on a controller's trees, of any depth.
 #include <gtest/gtest.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/sim/fabric.hpp"
 
 namespace weir::sim {
@@ -14,7 +14,7 @@ using wire::Collective;
 
 constexpr uint32_t kChunk = wire::kMinChunkBytes;
 // For calls that were still finishing, for late packets, and for news to cross a lossy network.
-constexpr Duration kSlack = 6s;
+constexpr Duration kDeepSlack = 6s;
 
 TEST(Hierarchy, GivesExactResults) {
   for_each_seed(100, [](Random random) {
@@ -68,26 +68,26 @@ TEST(Hierarchy, OutlivesItsController) {
 }
 
 // The victim never makes the last call, so the job cannot finish.
-void for_each_victim(const std::function<void(Fabric&, size_t, const std::string&)>& test) {
+void for_each_failed_switch(const std::function<void(Fabric&, size_t, const std::string&)>& test) {
   for_each_seed(15, [&](Random random) {
     Fabric fabric(random, {.calls = 6});
     const size_t victim = fabric.random.below(fabric.job.ranks.size());
     fabric.job.ranks[victim].calls = 5;
     fabric.job.ranks[victim].leaves = false;
-    test(fabric, victim, concat("(^|[^y] )rank ", victim, "[ ,]"));
+    test(fabric, victim, fmt::format("(^|[^y] )rank {}[ ,]", victim));
     fabric.cluster.expect_nothing_left();
   });
 }
 
 void expect_soon(Fabric& fabric, const Ranks& ranks, const std::vector<Cause>& causes,
                  const std::string& reason, Duration within) {
-  const Time deadline = fabric.cluster.now() + within + kSlack;
+  const Time deadline = fabric.cluster.now() + within + kDeepSlack;
   fabric.cluster.run_until_exit(ranks);
   expect_failure(ranks, causes, reason, deadline);
 }
 
 TEST(Hierarchy, NamesARankThatDied) {
-  for_each_victim([](Fabric& fabric, size_t victim, const std::string& blame) {
+  for_each_failed_switch([](Fabric& fabric, size_t victim, const std::string& blame) {
     fabric.run_into_call(fabric.random.below(5U));
     fabric.ranks[victim]->kill();
     expect_soon(fabric, without(fabric.ranks, victim), {Cause::kPeer}, blame + ".*silent",
@@ -96,7 +96,7 @@ TEST(Hierarchy, NamesARankThatDied) {
 }
 
 TEST(Hierarchy, NamesARankThatAborted) {
-  for_each_victim([](Fabric& fabric, size_t victim, const std::string& blame) {
+  for_each_failed_switch([](Fabric& fabric, size_t victim, const std::string& blame) {
     fabric.run_into_call(fabric.random.below(5U));
     fabric.ranks[victim]->abort("out of memory");
     expect_soon(fabric, without(fabric.ranks, victim), {Cause::kPeer},
@@ -105,7 +105,7 @@ TEST(Hierarchy, NamesARankThatAborted) {
 }
 
 TEST(Hierarchy, NamesARankThatLeft) {
-  for_each_victim([](Fabric& fabric, size_t victim, const std::string& blame) {
+  for_each_failed_switch([](Fabric& fabric, size_t victim, const std::string& blame) {
     fabric.job.ranks[victim].leaves = true;
     fabric.launch();
     fabric.cluster.run_until_exit({fabric.ranks[victim]});
@@ -114,7 +114,7 @@ TEST(Hierarchy, NamesARankThatLeft) {
 }
 
 TEST(Hierarchy, NamesARankThatNeverMakesTheCall) {
-  for_each_victim([](Fabric& fabric, size_t /*victim*/, const std::string& blame) {
+  for_each_failed_switch([](Fabric& fabric, size_t /*victim*/, const std::string& blame) {
     fabric.run_into_call(4);
     expect_soon(fabric, fabric.ranks, {Cause::kTimeout}, blame + ".*has not made the call",
                 fabric.timeout);
@@ -139,18 +139,18 @@ TEST(Hierarchy, AJobStartsWithNoWaitAtEachLevel) {
 }
 
 TEST(Hierarchy, NamesTwoRanksThatDisagree) {
-  for_each_victim([](Fabric& fabric, size_t victim, const std::string& /*blame*/) {
+  for_each_failed_switch([](Fabric& fabric, size_t victim, const std::string& /*blame*/) {
     const bool is_barrier = fabric.job.workload->steps()[4].call.collective == Collective::kBarrier;
     fabric.job.ranks[victim].wrong_calls[4] = {.collective = is_barrier ? Collective::kAllreduce
                                                                         : Collective::kBarrier};
     fabric.launch();
     expect_soon(fabric, fabric.ranks, {Cause::kMismatch},
-                concat("disagree on call 5:.* rank ", victim, " called"), 0s);
+                fmt::format("disagree on call 5:.* rank {} called", victim), 0s);
   });
 }
 
 TEST(Hierarchy, NamesARankWhoseChunksAreBlocked) {
-  for_each_victim([](Fabric& fabric, size_t victim, const std::string& blame) {
+  for_each_failed_switch([](Fabric& fabric, size_t victim, const std::string& blame) {
     RankModel& model = fabric.job.ranks[victim];
     model.calls = SIZE_MAX;
     model.think = 100ms;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dataplane/aggregate/tree_spec.hpp"
-#include "dataplane/wire/plan.hpp"
+#include "dataplane/wire/weir/plan.hpp"
 
 namespace weir::sim {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/header.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::sim {
 namespace {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/net/address.hpp"
 #include "tests/sim/random.hpp"
 
 namespace weir::sim {

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <map>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/sim/audit.hpp"
 #include "tests/sim/echo.hpp"
 #include "tests/sim/outage.hpp"
@@ -46,7 +46,7 @@ struct Run {
   std::string story;         // Of those, for whoever debugs the seed.
 };
 
-std::string name_of(const Rank& rank) { return concat("rank ", rank.model().settings.rank); }
+std::string name_of(const Rank& rank) { return fmt::format("rank {}", rank.model().settings.rank); }
 
 class Ordeal : public Outage {
  public:
@@ -70,7 +70,7 @@ class Ordeal : public Outage {
     cluster.expect_nothing_left();
     for (const Verdict drop :
          {Verdict::kDuplicate, Verdict::kStaleEpoch, Verdict::kStaleSequence, Verdict::kWrongKey}) {
-      uint64_t& count = tally_[concat("packets dropped as ", name(drop))];
+      uint64_t& count = tally_[fmt::format("packets dropped as {}", name(drop))];
       for (const Switch& each : cluster.switches()) count += each.count(drop);
     }
   }
@@ -97,9 +97,11 @@ class Ordeal : public Outage {
 
   std::string clock(Time time) const { return in_seconds(time - start_); }
 
-  void tell(const auto&... words) {
+  template <typename... Parts>
+  void tell(fmt::format_string<Parts...> event, Parts&&... parts) {
     run().upsets.push_back(cluster.now());
-    run().story += concat("\n  ", clock(cluster.now()), ": ", words...);
+    run().story += fmt::format("\n  {}: {}", clock(cluster.now()),
+                               fmt::format(event, std::forward<Parts>(parts)...));
   }
 
   void run_job() {
@@ -175,7 +177,7 @@ class Ordeal : public Outage {
     if (tree.repair) return;
     tally_["hops cut mid-call"] += is_mid_call();
     const Hop hop = any_hop(index);
-    tell("tree ", index, " is cut from node ", hop.child, " to ", hop.parent->node());
+    tell("tree {} is cut from node {} to {}", index, hop.child, hop.parent->node());
     tree.repair = cut(hop);
     if (random.chance(0.25)) {
       tree.is_broken_for_good = true;
@@ -186,7 +188,7 @@ class Ordeal : public Outage {
   }
 
   void repair(size_t index) {
-    tell("tree ", index, " is repaired");
+    tell("tree {} is repaired", index);
     std::exchange(trees_[index].repair, {})();
   }
 
@@ -195,7 +197,7 @@ class Ordeal : public Outage {
     TreeState& tree = trees_[index];
     if (tree.repair) return;
     Switch& victim = *any_hop(index).parent;
-    tell("the switch on node ", victim.node(), " of tree ", index, " dies");
+    tell("the switch on node {} of tree {} dies", victim.node(), index);
     tree = {kill(victim), true, random.chance(0.15), kNever};
     if (tree.is_broken_for_good) return;
     tally_["switches restarted mid-call"] += is_mid_call();
@@ -211,7 +213,7 @@ class Ordeal : public Outage {
   void restart_a_hosts_aggregator() {
     if (controller == nullptr) return;
     const size_t host = random.below(ranks.size());
-    tell("the aggregator beside rank ", host, " restarts");
+    tell("the aggregator beside rank {} restarts", host);
     kill(cluster.switches()[star.switches.size() + host])();
     for (TreeState& tree : trees_) tree.lost_until = kNever;
     soon([this] { replan(); });
@@ -229,7 +231,7 @@ class Ordeal : public Outage {
     }
     if (next.trees.empty()) return;
     ++tally_["new plans"];
-    tell("a new plan has ", next.trees.size(), " trees");
+    tell("a new plan has {} trees", next.trees.size());
     controller->replan(std::move(next));
   }
 
@@ -237,10 +239,10 @@ class Ordeal : public Outage {
     Rank& rank = any_rank();
     if (&rank == run().victim) return;
     tally_["ranks frozen mid-call"] += rank.is_in_a_call();
-    tell(name_of(rank), " freezes");
+    tell("{} freezes", name_of(rank));
     rank.stop();
     soon([this, &rank] {
-      tell(name_of(rank), " wakes");
+      tell("{} wakes", name_of(rank));
       rank.resume();
     });
   }
@@ -249,7 +251,7 @@ class Ordeal : public Outage {
     Rank& rank = any_rank();
     if (run().victim != nullptr || rank.has_exited()) return;
     run().victim = &rank;
-    tell(name_of(rank), " is lost");
+    tell("{} is lost", name_of(rank));
     if (random.chance(0.3)) {
       ++tally_["ranks frozen for good"];
       rank.stop();
@@ -285,20 +287,20 @@ class Ordeal : public Outage {
 
   // Each rank has checked its results as it got them, but for those of quorum calls.
   void judge(const Run& run) {
-    SCOPED_TRACE(concat(run.ranks.size(), " ranks on ", trees_.size(),
-                        controller != nullptr ? " planned" : "", " trees", run.story));
+    SCOPED_TRACE(fmt::format("{} ranks on {}{} trees{}", run.ranks.size(), trees_.size(),
+                             controller != nullptr ? " planned" : "", run.story));
     run.audit.expect_right_results();
     for (Rank* rank : run.ranks) {
       if (!rank->has_failed()) continue;
       const bool may_blame_trees = run.lost_every_tree || outlasted_a_rank(run, rank->outcome_at());
       const Cause cause = rank->failure().cause;
-      SCOPED_TRACE(concat(name_of(*rank), " failed at ", clock(rank->outcome_at()), ": ",
-                          rank->failure().reason));
+      SCOPED_TRACE(fmt::format("{} failed at {}: {}", name_of(*rank), clock(rank->outcome_at()),
+                               rank->failure().reason));
       ASSERT_TRUE(may_blame_trees || run.victim != nullptr) << "nothing allows that";
       ASSERT_TRUE(cause == Cause::kPeer || cause == Cause::kSwitch || cause == Cause::kTimeout);
       // With a tree lost as well, either loss may be named.
       if (may_blame_trees || run.lost_a_tree || rank == run.victim) continue;
-      expect_failure({rank}, {Cause::kPeer}, concat("(^|[^y] )", name_of(*run.victim), "[ ,]"),
+      expect_failure({rank}, {Cause::kPeer}, fmt::format("(^|[^y] ){}[ ,]", name_of(*run.victim)),
                      kNever);
     }
     if (run.successor != nullptr) {

@@ -2,7 +2,7 @@
 // twice.
 #include <gtest/gtest.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/sim/audit.hpp"
 #include "tests/sim/outage.hpp"
 #include "tests/sim/program.hpp"
@@ -127,7 +127,7 @@ void for_each_victim(const std::function<void(Fabric&, uint16_t, const std::stri
   for_each_seed(15, [&](Random random) {
     Fabric fabric(random, {.is_planned = random.chance(planned), .add_calls = add_calls});
     const auto victim = fabric.random.below(static_cast<uint16_t>(fabric.job.ranks.size()));
-    test(fabric, victim, concat("(^|[^y] )rank ", victim, "[ ,]"));
+    test(fabric, victim, fmt::format("(^|[^y] )rank {}[ ,]", victim));
     fabric.cluster.expect_nothing_left();
   });
 }
@@ -163,7 +163,7 @@ TEST(Quorum, ARankThatMakesAnotherCallIsNamedHoweverLateItIs) {
     fabric.launch();
     fabric.cluster.run_until_exit(fabric.ranks);
     expect_failure(fabric.ranks, {Cause::kMismatch},
-                   concat("disagree on call 3:.* rank ", victim, " called"), kNever);
+                   fmt::format("disagree on call 3:.* rank {} called", victim), kNever);
   });
 }
 
@@ -174,8 +174,8 @@ TEST(Quorum, RanksThatDisagreeOnThePolicyAreRefused) {
         fabric.launch();
         fabric.cluster.run_until_exit(fabric.ranks);
         expect_failure(fabric.ranks, {Cause::kMismatch},
-                       concat("disagree on the quorum:.* rank ", victim,
-                              R"( has a quorum of 1 \(grace 1.5 ms, lag 8\))"),
+                       fmt::format("disagree on the quorum:.* rank {}{}", victim,
+                                   R"( has a quorum of 1 \(grace 1.5 ms, lag 8\))"),
                        kNever);
       },
       0);

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "dataplane/wire/random.hpp"
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/random.hpp"
+#include "dataplane/base/time.hpp"
 
 namespace weir::sim {
 

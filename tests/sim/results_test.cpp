@@ -1,7 +1,7 @@
 // Jobs that must succeed, with exact results, whatever the network does.
 #include <gtest/gtest.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/sim/scenario.hpp"
 #include "tests/sim/stranger.hpp"
 
@@ -33,8 +33,8 @@ TEST(Results, TenantsWithTheSameJobNamesAndAStranger) {
     Cluster& cluster = scenario.cluster;
     Ranks all;
     for (int index = 0; index < 4; ++index) {
-      JobPlan job = scenario.random_job(concat("job ", index / 2));
-      for (RankModel& rank : job.ranks) rank.settings.token = concat("token ", index % 2);
+      JobPlan job = scenario.random_job(fmt::format("job {}", index / 2));
+      for (RankModel& rank : job.ranks) rank.settings.token = fmt::format("token {}", index % 2);
       for (Rank* rank : cluster.launch(job)) all.push_back(rank);
     }
     for (const Switch& target : cluster.switches()) {

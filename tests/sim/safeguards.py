@@ -107,19 +107,19 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "keep-copy",
-        "nic/protocol/backlog.cpp",
+        "nic/protocol/failover/call_queue.cpp",
         "next.keep_copy(rank_, world_);",
         "",
     ),
     Safeguard(
         "buffer-overlap",
-        "nic/protocol/backlog.cpp",
+        "nic/protocol/failover/call_queue.cpp",
         "if (must_wait(next)) return nullptr;",
         "",
     ),
     Safeguard(
         "carry",
-        "nic/protocol/quorum.cpp",
+        "nic/protocol/quorum/quorum_client.cpp",
         "carry_.add(made.call, missed.terms.tag, made.send);",
         "",
     ),
@@ -137,7 +137,7 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "dead-tree",
-        "nic/protocol/tree.cpp",
+        "nic/protocol/membership/tree.cpp",
         "now - doubted_since_ >= grace ? &*dead : nullptr",
         "nullptr",
     ),

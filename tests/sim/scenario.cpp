@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::sim {
 namespace {
@@ -71,8 +71,9 @@ void for_each_seed(uint64_t usual_count, const std::function<void(Random)>& test
 
   const testing::TestInfo& info = *testing::UnitTest::GetInstance()->current_test_info();
   for (uint64_t seed = first; seed <= last; ++seed) {
-    rerun_hint = concat("To repeat it: WEIR_SIM_SEEDS=", seed, " build/tests/sim/sim_test ",
-                        "--gtest_filter=", info.test_suite_name(), '.', info.name(), '\n');
+    rerun_hint = fmt::format(
+        "To repeat it: WEIR_SIM_SEEDS={} build/tests/sim/sim_test --gtest_filter={}.{}\n", seed,
+        info.test_suite_name(), info.name());
     test(Random(seed));
     ASSERT_FALSE(testing::Test::HasFailure()) << rerun_hint;
   }
@@ -142,7 +143,7 @@ void expect_success(const Ranks& ranks) {
 void expect_failure(const Ranks& ranks, const std::vector<wire::Cause>& causes,
                     const std::string& reason, Time deadline) {
   for (const Rank* rank : ranks) {
-    SCOPED_TRACE(concat("rank ", rank->model().settings.rank, ": ", rank->failure().reason));
+    SCOPED_TRACE(fmt::format("rank {}: {}", rank->model().settings.rank, rank->failure().reason));
     ASSERT_THAT(causes, testing::Contains(rank->failure().cause));
     ASSERT_THAT(rank->failure().reason, testing::ContainsRegex(reason));
     ASSERT_TRUE(rank->outcome_at() <= deadline)

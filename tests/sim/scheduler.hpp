@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/wire/time.hpp"
+#include "dataplane/base/time.hpp"
 
 namespace weir::sim {
 

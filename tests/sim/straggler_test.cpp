@@ -8,11 +8,11 @@ namespace weir::sim {
 namespace {
 
 using namespace std::chrono_literals;
-using Cause = wire::Lateness::Cause;
+using Reason = wire::Lateness::Cause;
 
 constexpr uint16_t kWorld = 8;
 constexpr uint16_t kSlow = 5;
-constexpr uint32_t kChunk = 1024;
+constexpr uint32_t kStragglerChunk = 1024;
 constexpr Duration kStep = 20ms;
 
 // Eight ranks that compute between calls, under one switch or in two racks.
@@ -20,10 +20,10 @@ class Training : public testing::TestWithParam<bool> {
  protected:
   void plan(size_t steps, uint64_t chunks, const wire::QuorumTerms& terms = {},
             uint32_t window = 64) {
-    const SwitchModel model{{.max_chunk_bytes = kChunk, .max_window = window}};
+    const SwitchModel model{{.max_chunk_bytes = kStragglerChunk, .max_window = window}};
     Branch root{.aggregator = &cluster.add_switch(star.switches[0], model)};
     Workload workload(kWorld, false, Random(2));
-    const wire::Call call{.count = chunks * (kChunk / 8 - 1), .dtype = wire::Dtype::kI64};
+    const wire::Call call{.count = chunks * (kStragglerChunk / 8 - 1), .dtype = wire::Dtype::kI64};
     for (size_t step = 0; step < steps; ++step) {
       wire::QuorumTerms own = terms;
       if (step + 1 == steps && terms.ranks != 0) own.ranks = kWorld;
@@ -44,7 +44,7 @@ class Training : public testing::TestWithParam<bool> {
       root.children.push_back({.children = leaves(4 * rack, 4),
                                .aggregator = &cluster.add_switch(star.switches[1 + rack], model)});
     }
-    place_under(cluster.add_controller(star.hub, kChunk, {{{root, window}}}), job);
+    place_under(cluster.add_controller(star.hub, kStragglerChunk, {{{root, window}}}), job);
   }
 
   void run_to(size_t calls) {
@@ -62,12 +62,12 @@ class Training : public testing::TestWithParam<bool> {
   }
 
   // As the ranks hear of it.
-  void expect_stragglers(const std::map<uint16_t, Cause>& expected) {
+  void expect_stragglers(const std::map<uint16_t, Reason>& expected) {
     for (uint16_t rank = 0; rank < kWorld; ++rank) {
       const auto [own, latest] = ranks[rank]->session().latenesses();
-      EXPECT_EQ(name(own.cause), name(expected.contains(rank) ? expected.at(rank) : Cause::kNone))
+      EXPECT_EQ(name(own.cause), name(expected.contains(rank) ? expected.at(rank) : Reason::kNone))
           << "rank " << rank << " is late by " << own.us << " us";
-      EXPECT_EQ(latest.cause != Cause::kNone, !expected.empty());
+      EXPECT_EQ(latest.cause != Reason::kNone, !expected.empty());
       EXPECT_TRUE(expected.empty() || expected.contains(latest.rank));
     }
   }
@@ -89,7 +89,7 @@ class Training : public testing::TestWithParam<bool> {
 TEST_P(Training, SlowComputeIsNamedWithItsLateness) {
   plan(50, 40);
   run_to(50);
-  expect_stragglers({{kSlow, Cause::kCompute}});
+  expect_stragglers({{kSlow, Reason::kCompute}});
   EXPECT_NEAR(ranks[kSlow]->session().latenesses().own.us, 40'000, 5'000);
 }
 
@@ -99,7 +99,7 @@ TEST_P(Training, SlowComputeShowsInAStepOfManyCalls) {
   };
   plan(1000, 1);
   run_to(1000);
-  expect_stragglers({{kSlow, Cause::kCompute}});
+  expect_stragglers({{kSlow, Reason::kCompute}});
 }
 
 TEST_P(Training, AWholeRackCanBeLate) {
@@ -107,7 +107,7 @@ TEST_P(Training, AWholeRackCanBeLate) {
   plan(70, 2);
   run_to(70);
   expect_stragglers(
-      {{4, Cause::kCompute}, {5, Cause::kCompute}, {6, Cause::kCompute}, {7, Cause::kCompute}});
+      {{4, Reason::kCompute}, {5, Reason::kCompute}, {6, Reason::kCompute}, {7, Reason::kCompute}});
 }
 
 TEST_P(Training, ANarrowLinkIsASlowPath) {
@@ -115,7 +115,7 @@ TEST_P(Training, ANarrowLinkIsASlowPath) {
   plan(40, 200);
   uplink(kSlow).model.bits_per_second = 50e6;
   run_to(40);
-  expect_stragglers({{kSlow, Cause::kPath}});
+  expect_stragglers({{kSlow, Reason::kPath}});
 }
 
 TEST_P(Training, SoIsALongOne) {
@@ -123,7 +123,7 @@ TEST_P(Training, SoIsALongOne) {
   plan(70, 1);
   uplink(kSlow).model.delay = 10ms;
   run_to(70);
-  expect_stragglers({{kSlow, Cause::kPath}});
+  expect_stragglers({{kSlow, Reason::kPath}});
 }
 
 TEST_P(Training, AFarRackIsNotSlowCompute) {
@@ -134,7 +134,8 @@ TEST_P(Training, AFarRackIsNotSlowCompute) {
     cluster.network().first_link(far, star.hub).model.delay = 10ms;
   }
   run_to(70);
-  expect_stragglers({{4, Cause::kPath}, {5, Cause::kPath}, {6, Cause::kPath}, {7, Cause::kPath}});
+  expect_stragglers(
+      {{4, Reason::kPath}, {5, Reason::kPath}, {6, Reason::kPath}, {7, Reason::kPath}});
 }
 
 TEST_P(Training, JitterAndPausesFlagNobody) {
@@ -154,7 +155,7 @@ TEST_P(Training, AQuorumKeepsThePaceOfTheOthersAndStillNamesTheStraggler) {
   const Time start = cluster.now();
   run_to(95);
   EXPECT_LT(cluster.now() - start, 90 * kStep * 6 / 5);
-  expect_stragglers({{kSlow, Cause::kCompute}});
+  expect_stragglers({{kSlow, Reason::kCompute}});
   finish();
 }
 

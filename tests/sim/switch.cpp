@@ -9,7 +9,7 @@ namespace {
 
 using aggregate::Verdict;
 
-constexpr Duration kTick = std::chrono::milliseconds(100);
+constexpr Duration kExpiryTick = std::chrono::milliseconds(100);
 
 wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
   return {address_of(node), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
@@ -32,7 +32,7 @@ Switch::Switch(Network& network, Node node, SwitchModel model, Random random)
     network_.bind(lane_endpoint(node_, lane), [this](const Datagram& got) { receive(got); });
   }
   start();
-  network_.scheduler().after(random_.up_to(kTick), [this] { tick(); });
+  network_.scheduler().after(random_.up_to(kExpiryTick), [this] { tick(); });
 }
 
 Switch::~Switch() { kill(); }
@@ -74,7 +74,7 @@ void Switch::tick() {
     registry_->expire(now());
     EXPECT_LE(registry_->totals().memory_reserved_bytes, model_.policy.memory_bytes);
   }
-  network_.scheduler().after(kTick, [this] { tick(); });
+  network_.scheduler().after(kExpiryTick, [this] { tick(); });
 }
 
 void Switch::receive(const Datagram& datagram) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/quorum.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
 #include "tests/sim/layout.hpp"
 #include "tests/sim/random.hpp"
 

@@ -1,4 +1,4 @@
-#include "tools/weir/commands.hpp"
+#include "tools/weir/commands/commands.hpp"
 
 namespace weir::tools {
 

@@ -1,3 +1,9 @@
+subdir('bench')
+subdir('launch')
+subdir('lab')
+subdir('collect')
+subdir('doctor')
+
 cli11 = dependency('CLI11', include_type: 'system')
 
 # Parsing arguments needs no speed, and CLI11 compiles three times as fast unoptimised.
@@ -17,23 +23,19 @@ command = declare_dependency(
   ),
 )
 
-weir_sources = files(
-  'bench.cpp',
-    'bench_steps.cpp', 'cli.cpp', 'doctor.cpp', 'lab.cpp', 'main.cpp', 'run.cpp', 'switch.cpp',
+weir = executable('weir',
+  files(
+    'commands/agent.cpp', 'commands/bench.cpp', 'commands/bench_steps.cpp', 'commands/cli.cpp',
+    'commands/collect.cpp', 'commands/controller.cpp', 'commands/doctor.cpp', 'commands/dpu.cpp',
+    'commands/lab.cpp', 'commands/place.cpp', 'commands/plan.cpp', 'commands/planner_choice.cpp',
+    'commands/run.cpp', 'commands/service.cpp', 'commands/submit.cpp', 'commands/switch.cpp',
+    'main.cpp',
+  ),
+  dependencies: [bench, collect, command, controller, doctor, dpu, lab, launch, place, shell, spdlog,
+    switch_api],
+  override_options: ['optimization=0'],
+  install: true,
 )
-weir_sources += files('dpu.cpp')
-weir_dependencies = [bench, command, config, doctor, dpu, lab, launch, shell, spdlog, switch, switch_api]
-
-weir_sources += files('controller.cpp', 'plan.cpp', 'planner_choice.cpp', 'service.cpp')
-weir_dependencies += [controller, plan]
-
-weir_sources += files('agent.cpp', 'place.cpp', 'submit.cpp')
-weir_dependencies += place
-
-weir_sources += files('collect.cpp')
-weir_dependencies += collect
-
-weir = executable('weir', weir_sources, dependencies: weir_dependencies, install: true)
 
 if meson.can_run_host_binaries()
   custom_target('manual', output: 'weir.1', command: [weir, '--manual'], capture: true,

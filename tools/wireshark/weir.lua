@@ -1,4 +1,4 @@
--- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/header.hpp,
+-- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/weir/header.hpp,
 -- control.hpp, quorum.hpp and plan.hpp field by field, so a new field is one new row.
 
 local MAGIC = 0x57

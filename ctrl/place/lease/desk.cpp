@@ -3,7 +3,7 @@
 
 #include "ctrl/place/lease/reservation.hpp"
 #include "ctrl/plan/model/problem.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -64,7 +64,8 @@ void Desk::submit(const Submit& order, Time now) {
   if (jobs_.contains(order.job) || ended_.contains(order.job)) return;
   try {
     check_possible(cluster_, order.demand);
-    if (jobs_.size() >= kMaxJobs) throw Error(concat("the agent has ", kMaxJobs, " jobs already"));
+    if (jobs_.size() >= kMaxJobs)
+      throw Error(fmt::format("the agent has {} jobs already", kMaxJobs));
     if (std::ranges::any_of(jobs_,
                             [&](auto& job) { return job.second.order.name == order.name; })) {
       throw Error("the agent has another job of that name");
@@ -103,7 +104,7 @@ std::string Desk::with_silent_owners(std::string reason) const {
   for (size_t i = 0; i < std::min(silent.size(), kMostNamed); ++i) {
     reason += (i == 0 ? "; silent agents: " : ", ") + cluster_.name(silent[i]);
   }
-  if (silent.size() > kMostNamed) reason += concat(" and ", silent.size() - kMostNamed, " more");
+  if (silent.size() > kMostNamed) reason += fmt::format(" and {} more", silent.size() - kMostNamed);
   return reason;
 }
 
@@ -139,7 +140,7 @@ void Desk::close_auction(std::vector<Share> shares, Time now, Outbox& out) {
   uint32_t won = 0;
   for (const Share& share : shares) won += share.slots;
   if (won != demand.slots) {
-    const std::string lack = concat("hosts bid for ", won, " of its ", demand.slots, " workers");
+    const std::string lack = fmt::format("hosts bid for {} of its {} workers", won, demand.slots);
     fail(job, with_silent_owners(lack), now, out);
     return;
   }
@@ -149,9 +150,9 @@ void Desk::close_auction(std::vector<Share> shares, Time now, Outbox& out) {
     const std::string lack =
         wanted.bottleneck == kNone
             ? "no path joins the hosts that won it"
-            : concat(cluster_.describe(wanted.bottleneck), " leaves it ",
-                     plan::rate_text(static_cast<double>(wanted.placement.rate_bps)),
-                     ", and it needs ", plan::rate_text(static_cast<double>(least_bps)));
+            : fmt::format("{} leaves it {}, and it needs {}", cluster_.describe(wanted.bottleneck),
+                          plan::rate_text(static_cast<double>(wanted.placement.rate_bps)),
+                          plan::rate_text(static_cast<double>(least_bps)));
     fail(job, with_silent_owners(lack), now, out);
     return;
   }

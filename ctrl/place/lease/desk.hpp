@@ -10,7 +10,7 @@
 
 #include "ctrl/place/auction/board.hpp"
 #include "ctrl/place/lease/canvass.hpp"
-#include "ctrl/plan/solve/random.hpp"
+#include "dataplane/base/random.hpp"
 
 namespace weir::place {
 
@@ -97,7 +97,7 @@ class Desk {
   AgentId self_;
   Board& board_;
   Pace pace_;
-  plan::Random random_;
+  Random random_;
   uint64_t last_number_ = 0;
 
   std::map<JobId, Job> jobs_;

@@ -1,7 +1,7 @@
 // The origin's side of the leases.
 #include "ctrl/place/lease/desk.hpp"
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -50,7 +50,7 @@ void Desk::hear(AgentId owner, const Answer& answer, Time now, Outbox& out) {
   } else if (answer.lacking != kNone && !job.is_placed) {
     fail(job, "another job or other traffic took " + cluster_.describe(answer.lacking), now, out);
   } else if (const std::string gone =
-                 concat("its lease at agent '", cluster_.name(owner), "' is gone");
+                 fmt::format("its lease at agent '{}' is gone", cluster_.name(owner));
              job.is_placed) {
     release(job.order.job, gone, now, out);
   } else {
@@ -101,7 +101,8 @@ void Desk::give_up(Job& job, Time now, Outbox& out) {
   const Request request = std::move(requests_.extract(job.order.job).mapped());
   const ClaimsByOwner& silent = request.canvass.waiting();
   for (const auto& [owner, claims] : silent) board_.give_up_on(owner);
-  std::string reason = concat("agent '", cluster_.name(silent.begin()->first), "' does not answer");
+  std::string reason =
+      fmt::format("agent '{}' does not answer", cluster_.name(silent.begin()->first));
   if (job.is_placed) {
     job.reason = std::move(reason);
     job.renewal_over = job.renewal_begun;

@@ -197,7 +197,7 @@ class Player {
 
   const Cluster& cluster_;
   const Trace& trace_;
-  plan::Random random_;
+  Random random_;
   AgentId origin_;  // It takes every job, as a login node would.
   Lockstep agents_;
   Time start_;

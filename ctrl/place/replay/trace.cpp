@@ -6,7 +6,7 @@
 #include "ctrl/config/sheet.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/text_file.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -57,9 +57,9 @@ Trace parse_trace(const std::string& file, std::string_view text) {
   for (size_t column = 0; column < kColumns; ++column) {
     const std::vector<size_t>& rows = empty_rows[column];
     if (rows.empty()) continue;
-    trace.notes.push_back(concat(file, ": ", kKnown[column].name, " is empty in row ", rows[0],
-                                 rows.size() > 1 ? concat(" and ", rows.size() - 1, " more") : "",
-                                 ", and counts as 0"));
+    trace.notes.push_back(
+        fmt::format("{}: {} is empty in row {}{}, and counts as 0", file, kKnown[column].name,
+                    rows[0], rows.size() > 1 ? fmt::format(" and {} more", rows.size() - 1) : ""));
   }
   return trace;
 }

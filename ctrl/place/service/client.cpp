@@ -4,14 +4,14 @@
 
 #include <thread>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::place {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 using State = JobView::State;
 
 constexpr Duration kRepeat = 100ms;
@@ -21,8 +21,8 @@ constexpr Duration kFirstPause = 20ms;
 constexpr Duration kLongestPause = 500ms;
 
 std::string about(const Cluster& cluster, AgentId agent) {
-  return concat("agent '", cluster.name(agent), "' at ",
-                wire::to_string(endpoint_of(cluster, agent)));
+  return fmt::format("agent '{}' at {}", cluster.name(agent),
+                     wire::to_string(endpoint_of(cluster, agent)));
 }
 
 }  // namespace
@@ -87,9 +87,10 @@ Census Client::census(const std::string& name) {
     (is_complete[agent] ? census.answering : census.silent).push_back(agent);
   }
   if (census.answering.empty()) {
-    throw Error(concat("no agent answers, such as ", about(cluster_, 0),
-                       ". Are they running, with ",
-                       "this fabric file and token? An agent logs why it drops a request"));
+    throw Error(
+        fmt::format("no agent answers, such as {}. Are they running, with this fabric file and "
+                    "token? An agent logs why it drops a request",
+                    about(cluster_, 0)));
   }
   for (const auto& [id, job] : jobs) {
     // A lease that its origin does not know is about to go.
@@ -108,11 +109,12 @@ JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait
   if (!known.jobs.empty()) {
     const JobView& old = known.jobs.front();
     if (old.state == State::kLeased) {
-      throw Error(concat("job '", old.name, "' exists, but ", about(cluster_, old.origin),
-                         ", which took it, does not answer. Start that, or release the job"));
+      throw Error(fmt::format(
+          "job '{}' exists, but {}, which took it, does not answer. Start that, or release the job",
+          old.name, about(cluster_, old.origin)));
     }
     if (old.demand != order.demand) {
-      throw Error(concat("job '", old.name, "' exists with other options; release it first"));
+      throw Error(fmt::format("job '{}' exists with other options; release it first", old.name));
     }
     if (old.state == State::kPlaced) return renew(old, order.term);
     origin = old.origin;
@@ -134,8 +136,8 @@ JobView Client::renew(const JobView& job, Duration term) {
     if (latest.state != State::kPlaced) return latest;
     if (latest.renewal != request.renewal) continue;
     if (latest.reason.empty()) return latest;
-    throw Error(concat("job '", job.name, "' was not renewed: ", latest.reason,
-                       ". Its term ends in ", in_seconds(latest.left)));
+    throw Error(fmt::format("job '{}' was not renewed: {}. Its term ends in {}", job.name,
+                            latest.reason, in_seconds(latest.left)));
   }
 }
 
@@ -143,8 +145,8 @@ JobView Client::renew(const JobView& job, Duration term) {
 std::vector<AgentId> Client::release(const std::string& name) {
   Census known = census(name);
   if (known.jobs.empty()) {
-    throw Error(concat("no job is called '", name, "'",
-                       known.silent.empty() ? "" : " at the agents that answer"));
+    throw Error(fmt::format("no job is called '{}'{}", name,
+                            known.silent.empty() ? "" : " at the agents that answer"));
   }
   for (const JobView& job : known.jobs) {
     std::map<AgentId, Message> requests;

@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "ctrl/controller/rank_socket.hpp"
 #include "ctrl/place/service/seal.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 
 namespace weir::place {
 
@@ -38,7 +38,7 @@ class Client {
 
   const Cluster& cluster_;
   Seal seal_;
-  controller::RankSocket socket_;
+  UdpSocket socket_;
 };
 
 }  // namespace weir::place

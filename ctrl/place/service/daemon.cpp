@@ -2,8 +2,8 @@
 
 #include <poll.h>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::place {
 namespace {
@@ -52,9 +52,9 @@ Daemon::Daemon(const Cluster& cluster, AgentId self, const std::filesystem::path
 }
 
 std::string Daemon::describe() const {
-  return concat("UDP ", wire::to_string(socket_.endpoint()), ", with ",
-                agent_.ledger().leases().size(), " leases and ", agent_.desk().jobs().size(),
-                " jobs in ", state_.path().string());
+  return fmt::format("UDP {}, with {} leases and {} jobs in {}",
+                     wire::to_string(socket_.endpoint()), agent_.ledger().leases().size(),
+                     agent_.desk().jobs().size(), state_.path().string());
 }
 
 void Daemon::serve(int stop) {
@@ -82,7 +82,7 @@ void Daemon::receive(std::vector<Reply>& replies) {
     if (const auto* cause = std::get_if<std::string_view>(&opened)) {
       if (Time& last = last_refusals_[*cause]; now() - last >= kBetweenRefusals) {
         last = now();
-        log_(concat("dropped a datagram from ", wire::to_string(path.remote), ": ", *cause));
+        log_(fmt::format("dropped a datagram from {}: {}", wire::to_string(path.remote), *cause));
       }
     } else if (const auto& envelope = std::get<Envelope>(opened); envelope.from == kClient) {
       Jobs answer = agent_.serve(envelope.message, now());
@@ -103,7 +103,7 @@ void Daemon::send(const Letter& letter) {
 
 void Daemon::log_events() {
   for (const Event& event : agent_.take_events()) {
-    const std::string subject = concat("job '", event.name, "' ");
+    const std::string subject = fmt::format("job '{}' ", event.name);
     if (event.kind == Event::Kind::kFailed) {
       // It is tried every second, so only its first failure is logged.
       if (logged_as_waiting_.insert(event.job).second) {

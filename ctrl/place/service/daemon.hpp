@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "ctrl/controller/rank_socket.hpp"
 #include "ctrl/place/service/seal.hpp"
 #include "ctrl/place/service/state_file.hpp"
 #include "ctrl/place/service/watcher.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 
 namespace weir::place {
 
@@ -34,7 +34,7 @@ class Daemon {
   Duration clock_offset_;
   Seal seal_;
   std::vector<wire::Endpoint> endpoints_;
-  controller::RankSocket socket_;  // Bound first, it keeps a second agent from the state file.
+  UdpSocket socket_;  // Bound first, it keeps a second agent from the state file.
   StateFile state_;
   Agent agent_;
   Watcher watcher_;

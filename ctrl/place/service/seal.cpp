@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -88,7 +88,7 @@ wire::Endpoint endpoint_of(const Cluster& cluster, AgentId agent) {
       return {*address, fabric.agents.port};
     }
   }
-  throw Error(concat("the fabric file gives host '", host.name, "' no 'address' for its agent"));
+  throw Error(fmt::format("the fabric file gives host '{}' no 'address' for its agent", host.name));
 }
 
 }  // namespace weir::place

@@ -6,24 +6,24 @@
 #include <fstream>
 
 #include "ctrl/config/spelling.hpp"
-#include "dataplane/wire/descriptor.hpp"
-#include "dataplane/wire/system_call.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
 
-constexpr uint64_t kMagic = 0x3174'5372'6965'57;  // "WeirSt1"
+constexpr uint64_t kFileMagic = 0x3174'5372'6965'57;  // "WeirSt1"
 
-struct Header {
+struct FileHeader {
   uint64_t checksum = 0;  // Of all that follows it.
-  uint64_t magic = kMagic;
+  uint64_t magic = kFileMagic;
   uint64_t fingerprint = 0;
   int64_t needed_until_ns = 0;
 };
 
 uint64_t checksum_of(wire::Bytes file) {
-  const wire::Bytes rest = file.subspan(sizeof(Header::checksum));
+  const wire::Bytes rest = file.subspan(sizeof(FileHeader::checksum));
   std::array<uint8_t, crypto_generichash_BYTES_MIN> hash{};
   crypto_generichash(hash.data(), hash.size(), reinterpret_cast<const uint8_t*>(rest.data()),
                      rest.size(), nullptr, 0);
@@ -55,13 +55,15 @@ Saved StateFile::load(Time now) const {
   if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
     checked(-1, "read " + path_.string());
   }
-  const Header header =
-      bytes.size() < sizeof header ? Header{.magic = 0} : wire::load<Header>(bytes.data());
-  if (header.magic == kMagic && header.checksum == checksum_of(bytes)) {
+  const FileHeader header =
+      bytes.size() < sizeof header ? FileHeader{.magic = 0} : wire::load<FileHeader>(bytes.data());
+  if (header.magic == kFileMagic && header.checksum == checksum_of(bytes)) {
     if (header.fingerprint != cluster_.fingerprint()) {
       if (Time(Duration(header.needed_until_ns)) <= now) return {};
-      throw Error(concat(path_.string(), " has jobs or leases for a fabric with other nodes or ",
-                         "links. Release them under the old fabric file, or remove this one"));
+      throw Error(
+          fmt::format("{} has jobs or leases for a fabric with other nodes or links. Release them "
+                      "under the old fabric file, or remove this one",
+                      path_.string()));
     }
     if (auto saved = decode_saved(wire::Bytes(bytes).subspan(sizeof header), cluster_, self_)) {
       return std::move(*saved);
@@ -72,11 +74,11 @@ Saved StateFile::load(Time now) const {
 
 void StateFile::save(const Saved& saved) const {
   const Buffer body = encode(saved);
-  Buffer bytes(sizeof(Header) + body.size());
+  Buffer bytes(sizeof(FileHeader) + body.size());
   wire::store(bytes.data(),
-              Header{.fingerprint = cluster_.fingerprint(),
-                     .needed_until_ns = needed_until(saved).time_since_epoch().count()});
-  std::ranges::copy(body, bytes.begin() + sizeof(Header));
+              FileHeader{.fingerprint = cluster_.fingerprint(),
+                         .needed_until_ns = needed_until(saved).time_since_epoch().count()});
+  std::ranges::copy(body, bytes.begin() + sizeof(FileHeader));
   wire::store(bytes.data(), checksum_of(bytes));
 
   const std::string draft = path_.string() + ".new";

@@ -3,16 +3,16 @@
 #include <condition_variable>
 #include <nlohmann/json.hpp>
 
-#include "ctrl/api/client.hpp"
-#include "ctrl/api/json.hpp"
 #include "ctrl/api/tree_json.hpp"
-#include "dataplane/wire/text.hpp"
+#include "ctrl/http/client.hpp"
+#include "ctrl/http/json.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/base/time.hpp"
 
 namespace weir::place {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 constexpr auto kInterval = 1s;
 constexpr auto kTimeout = 2s;
@@ -125,7 +125,7 @@ std::map<Resource, uint64_t> Watcher::take() {
 void Watcher::watch(NodeId node, const std::vector<Resource>& resources,
                     const std::stop_token& stop) {
   const api::Client client = client_of(cluster_.fabric(), node);
-  const std::string subject = concat("switch '", cluster_.network().name(node), "' ");
+  const std::string subject = fmt::format("switch '{}' ", cluster_.network().name(node));
   std::optional<Sample> last;
   std::optional<bool> was_answering;
   std::condition_variable_any nap;

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "ctrl/plan/solve/parallel.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -19,7 +19,7 @@ Hops::Hops(const Network& network)
     if (network.forwards(node)) index_[node] = count_++;
   }
   if (count_ > kMostSwitches) {
-    throw Error(concat("the fabric has ", count_, " switches; the limit is ", kMostSwitches));
+    throw Error(fmt::format("the fabric has {} switches; the limit is {}", count_, kMostSwitches));
   }
   std::vector<std::vector<uint32_t>> neighbours(count_);
   for (NodeId node = 0; node < index_.size(); ++node) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -47,7 +47,7 @@ Network::Network(const Fabric& fabric, bool one_way, const std::vector<LinkId>& 
   }
   std::vector<bool> failed(fabric.links.size());
   for (const LinkId link : failed_links) {
-    if (link >= failed.size()) throw Error(concat("the fabric has no link number ", link));
+    if (link >= failed.size()) throw Error(fmt::format("the fabric has no link number {}", link));
     failed[link] = true;
   }
   for (LinkId link = 0; link < fabric.links.size(); ++link) {
@@ -88,10 +88,11 @@ void Network::set_capacities() {
 std::string Network::describe(Resource resource) const {
   if (!is_link(resource)) {
     const NodeId id = (resource - link_resources_) % fabric_.nodes.size();
-    return concat(resource == of_node(id) ? "the aggregate_rate of '" : "host '", name(id), "'");
+    return fmt::format("{}{}'", resource == of_node(id) ? "the aggregate_rate of '" : "host '",
+                       name(id));
   }
   const auto& ends = fabric_.links[one_way_ ? resource / 2 : resource].ends;
-  return concat("the link between '", name(ends[0]), "' and '", name(ends[1]), "'");
+  return fmt::format("the link between '{}' and '{}'", name(ends[0]), name(ends[1]));
 }
 
 void Network::reserve(const Load& load, double rate) {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ctrl/plan/validate.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -40,7 +40,7 @@ std::string scaled(double value, const char* unit) {
     value /= 1000;
     prefix = larger;
   }
-  return concat(std::round(value * 100) / 100, ' ', prefix, unit);
+  return fmt::format("{:g} {}{}", std::round(value * 100) / 100, prefix, unit);
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ Job::Job(const Network& network, const Options& all, size_t fabric_index)
       options(fabric_index < all.jobs.size() ? all.jobs[fabric_index] : JobOptions{}) {
   if (options.max_trees == 0) options.max_trees = all.max_trees;
   if (options.max_trees == 0 || options.max_trees > kMaxTrees) {
-    throw Error(concat(about(*this), "the limit on its trees must be 1 to ", kMaxTrees));
+    throw Error(fmt::format("{}the limit on its trees must be 1 to {}", about(*this), kMaxTrees));
   }
   if (!(options.memory_factor > 0)) throw Error(about(*this) + "its memory factor is not positive");
   if (workers.empty()) throw Error(about(*this) + "it has no workers");
@@ -118,9 +118,9 @@ void Problem::check_reach(const Job& job) const {
   for (const NodeId worker : job.workers) {
     if (reach(network, abilities, worker)[best]) continue;
     throw Error(
-        concat(about(job), "the fabric is disconnected: worker '", network.name(worker),
-               "' has no path to '", network.name(network.node(best)), "'",
-               job.roots.size() == 1 ? ", its root" : ", and no other root has all workers"));
+        fmt::format("{}the fabric is disconnected: worker '{}' has no path to '{}'{}", about(job),
+                    network.name(worker), network.name(network.node(best)),
+                    job.roots.size() == 1 ? ", its root" : ", and no other root has all workers"));
   }
 }
 
@@ -131,7 +131,7 @@ void Problem::keep(const Job& job) {
       int64_t& left = room[network.site(node)];
       left -= static_cast<int64_t>(job.memory_for(tree.parts));
       if (left >= 0) continue;
-      throw Error(concat(about(job), "its kept parts overfill '", network.name(node), "'"));
+      throw Error(fmt::format("{}its kept parts overfill '{}'", about(job), network.name(node)));
     }
     if (job.options.keep_rates) {
       network.reserve(load_of(job, tree), tree.rate_bps / network.unit_bps());
@@ -216,7 +216,7 @@ double Problem::seconds_left() const {
   return std::min(options.time_limit.count(), kMostSeconds) - spent.count();
 }
 
-std::string about(const Job& job) { return concat("job '", job.spec->name, "': "); }
+std::string about(const Job& job) { return fmt::format("job '{}': ", job.spec->name); }
 std::string rate_text(double bps) { return scaled(bps, "bit/s"); }
 std::string bytes_text(double bytes) { return scaled(bytes, "B"); }
 

@@ -1,7 +1,7 @@
 #include "ctrl/plan/rate/bounds.hpp"
 
 #include "ctrl/plan/model/cuts.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 
@@ -13,7 +13,7 @@ RateBounds::RateBounds(const Problem& problem) : problem_(problem) {
     const NodeId worker = job.workers[0];
     const bool stays_inside = job.workers.size() == 1 && job.roots == job.workers;
     add({{rate, 1}}, network.capacity()[network.inside(worker)] * (stays_inside ? 1 : 2),
-        concat("the links of '", network.name(worker), "'"));
+        fmt::format("the links of '{}'", network.name(worker)));
   }
   for (const Cut& cut : find_cuts(problem)) {
     const auto add_direction = [&](uint32_t Cut::Crossing::*flows, double capacity) {
@@ -23,8 +23,8 @@ RateBounds::RateBounds(const Problem& problem) : problem_(problem) {
           rates.push_back({static_cast<int>(crossing.job), 1.0 * crossing.*flows});
       }
       add(rates, capacity,
-          concat(network.forwards(cut.top) ? "the uplinks of '" : "the links of '",
-                 network.name(cut.top), "'", network.forwards(cut.top) ? " and its group" : ""));
+          fmt::format("{}{}'{}", network.forwards(cut.top) ? "the uplinks of '" : "the links of '",
+                      network.name(cut.top), network.forwards(cut.top) ? " and its group" : ""));
     };
     if (network.one_way()) {
       add_direction(&Cut::Crossing::out, cut.out_capacity);
@@ -76,11 +76,14 @@ std::string RateBounds::explain_floor() const {
   constexpr size_t kMostNames = 8;
   std::string names;
   for (size_t place = 0; place < std::min(limited_.size(), kMostNames); ++place) {
-    names += concat(place == 0 ? "'" : ", '", problem_.jobs[limited_[place]].spec->name, "'");
+    names +=
+        fmt::format("{}{}'", place == 0 ? "'" : ", '", problem_.jobs[limited_[place]].spec->name);
   }
-  if (limited_.size() > kMostNames) names += concat(" and ", limited_.size() - kMostNames, " more");
-  return concat(limit_, " hold ", limited_.size() == 1 ? "job " : "the slowest of jobs ", names,
-                " to ", rate_text(floor_ * problem_.network.unit_bps()), " at most");
+  if (limited_.size() > kMostNames)
+    names += fmt::format(" and {} more", limited_.size() - kMostNames);
+  return fmt::format("{} hold {}{} to {} at most", limit_,
+                     limited_.size() == 1 ? "job " : "the slowest of jobs ", names,
+                     rate_text(floor_ * problem_.network.unit_bps()));
 }
 
 }  // namespace weir::plan

@@ -3,8 +3,8 @@
 #include <map>
 #include <numeric>
 
-#include "ctrl/plan/solve/random.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/random.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ctrl/plan/model/problem.hpp"
-#include "ctrl/plan/solve/random.hpp"
+#include "dataplane/base/random.hpp"
 
 namespace weir::plan {
 

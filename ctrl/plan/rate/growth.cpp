@@ -44,9 +44,9 @@ class Growth {
       pool_.solve();
       const Score score = pool_.score();
       const bool is_floor = goal == Pool::Goal::kFloor;
-      problem_.say(
-          concat(is_floor ? "floor" : "total", " round ", count, ": ",
-                 rate_text((is_floor ? score.floor : score.total) * problem_.network.unit_bps())));
+      problem_.say(fmt::format(
+          "{} round {}: {}", is_floor ? "floor" : "total", count,
+          rate_text((is_floor ? score.floor : score.total) * problem_.network.unit_bps())));
       const double best =
           is_floor ? std::min(wanted_floor(problem_), bounds_.floor()) : bounds_.total(score.floor);
       if ((is_floor ? score.floor : score.total) * (1 + Score::kTie) >= best) return;

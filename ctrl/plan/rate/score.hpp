@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ctrl/plan/rate/bounds.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 
@@ -43,7 +43,7 @@ struct Score {
 
   std::string text(const Problem& problem) const {
     const double unit = problem.network.unit_bps();
-    return concat("floor ", rate_text(floor * unit), ", total ", rate_text(total * unit));
+    return fmt::format("floor {}, total {}", rate_text(floor * unit), rate_text(total * unit));
   }
 
   double floor = 0;  // No more than is wanted.

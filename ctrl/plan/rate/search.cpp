@@ -8,7 +8,7 @@
 #include "ctrl/plan/rate/pricing.hpp"
 #include "ctrl/plan/rate/score.hpp"
 #include "ctrl/plan/solve/parallel.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -250,7 +250,8 @@ std::vector<Layout> search_layouts(const Problem& problem, std::vector<Layout> l
     for (const auto& trial : trials) {
       if (trial->best_score.beats(best->best_score)) best = &*trial;
     }
-    problem.say(concat("search ", stage + 1, '/', kStages, ": ", best->best_score.text(problem)));
+    problem.say(
+        fmt::format("search {}/{}: {}", stage + 1, kStages, best->best_score.text(problem)));
     if (best->best_score.meets(problem, bounds)) break;
   }
   return best->best;

@@ -1,4 +1,5 @@
 #include "ctrl/plan/solve/program.hpp"
+#include "dataplane/base/time.hpp"
 
 #include <CbcModel.hpp>
 #include <CbcStrategy.hpp>
@@ -10,8 +11,6 @@
 
 namespace weir::plan {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr double kTolerance = 1e-9;
 

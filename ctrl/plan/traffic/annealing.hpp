@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ctrl/plan/solve/random.hpp"
 #include "ctrl/plan/traffic/placement.hpp"
+#include "dataplane/base/random.hpp"
 
 namespace weir::plan {
 

@@ -9,7 +9,7 @@
 #include "ctrl/plan/traffic/exact.hpp"
 #include "ctrl/plan/traffic/roots.hpp"
 #include "ctrl/plan/traffic/rounding.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -79,7 +79,8 @@ Solution solve(const Model& model) {
     Random random{problem.options.seed, trial};
     return round(model, roots, relaxation, random);
   });
-  problem.say(concat("best of ", kRoundings, " roundings: ", bytes_text(rounded[0].traffic())));
+  problem.say(
+      fmt::format("best of {} roundings: {}", kRoundings, bytes_text(rounded[0].traffic())));
   Solution solution{annealed(model, rounded), cut_bound(model)};
   problem.say("after annealing: " + bytes_text(solution.placement.traffic()));
 

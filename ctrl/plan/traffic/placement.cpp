@@ -1,7 +1,7 @@
 #include "ctrl/plan/traffic/placement.hpp"
 
 #include "ctrl/plan/model/sketch.hpp"
-#include "ctrl/plan/solve/random.hpp"
+#include "dataplane/base/random.hpp"
 
 namespace weir::plan {
 namespace {

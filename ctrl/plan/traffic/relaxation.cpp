@@ -3,8 +3,8 @@
 #include <map>
 
 #include "ctrl/plan/solve/program.hpp"
-#include "ctrl/plan/solve/random.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/random.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -60,7 +60,7 @@ class GoatProgram {
     Random random{model_.problem.options.seed};
     for (size_t round = 1; program_.solve(Program::Simplex::kPrimal, kMostWork); ++round) {
       model_.problem.say(
-          concat("relaxation round ", round, ": ", bytes_text(program_.cost() * unit_bytes_)));
+          fmt::format("relaxation round {}: {}", round, bytes_text(program_.cost() * unit_bytes_)));
       result.helpers = fractions();
       std::vector<std::vector<Site>> wanted;
       double bound = 0;  // Lagrange's, which holds at any prices.

@@ -3,8 +3,8 @@
 #include <numeric>
 #include <optional>
 
-#include "ctrl/plan/solve/random.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/random.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -21,11 +21,12 @@ Error no_room(const Model& model, const Placement& placement, size_t index) {
   const Site roomiest =
       std::ranges::max(roots, {}, [&](Site site) { return placement.room(site); });
   const Network& network = model.problem.network;
-  return Error(concat(about(job), "no root has memory for part ", item.parts[0],
-                      item.parts.size() > 1 ? " and those on its tree" : "", " (",
-                      bytes_text(static_cast<double>(item.memory)), "); the most left is ",
-                      bytes_text(static_cast<double>(placement.room(roomiest))), ", on '",
-                      network.name(network.node(roomiest)), "'"));
+  return Error(fmt::format("{}no root has memory for part {}{} ({}); the most left is {}, on '{}'",
+                           about(job), item.parts[0],
+                           item.parts.size() > 1 ? " and those on its tree" : "",
+                           bytes_text(static_cast<double>(item.memory)),
+                           bytes_text(static_cast<double>(placement.room(roomiest))),
+                           network.name(network.node(roomiest))));
 }
 
 // The nearest root with room, or the fullest. Returns an item that has none.

@@ -1,8 +1,8 @@
 // GOAT's knapsack-based randomised rounding.
 #pragma once
 
-#include "ctrl/plan/solve/random.hpp"
 #include "ctrl/plan/traffic/relaxation.hpp"
+#include "dataplane/base/random.hpp"
 
 namespace weir::plan {
 

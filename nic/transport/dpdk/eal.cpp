@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -48,15 +48,15 @@ bool is_virtual(const std::string& device) { return device.starts_with("net_"); 
 
 std::vector<std::string> eal_arguments(const EthdevAddress& address) {
   std::vector<std::string> arguments = {"weir", "--no-telemetry", "--log-level=*:warning",
-                                        concat("--file-prefix=weir-host-", getuid())};
+                                        fmt::format("--file-prefix=weir-host-{}", getuid())};
   // A virtual device does no DMA, so it needs neither hugepages nor privileges.
   if (is_virtual(address.device)) {
     arguments.insert(arguments.end(),
-                     {"--no-pci", "--no-huge", "--no-shconf", "-m", concat(kMemoryMib)});
+                     {"--no-pci", "--no-huge", "--no-shconf", "-m", fmt::format("{}", kMemoryMib)});
   } else {
     arguments.insert(arguments.end(), {"--in-memory", "-a", address.device});
   }
-  arguments.push_back(concat("--lcores=0@", sched_getcpu()));
+  arguments.push_back(fmt::format("--lcores=0@{}", sched_getcpu()));
   std::istringstream extra(address.eal_arguments);
   arguments.insert(arguments.end(), std::istream_iterator<std::string>(extra), {});
   return arguments;
@@ -88,8 +88,9 @@ void start_eal(const EthdevAddress& address) {
   }();
   // EALREADY: the program uses DPDK itself, and has started it.
   if (error != 0 && error != EALREADY) {
-    throw Error(WEIR_ERR_TRANSPORT, concat("DPDK did not start: ", rte_strerror(error), ". ",
-                                           eal_log(), "`weir doctor` checks this machine."));
+    throw Error(WEIR_ERR_TRANSPORT,
+                fmt::format("DPDK did not start: {}. {}`weir doctor` checks this machine.",
+                            rte_strerror(error), eal_log()));
   }
   // It may have been probed already; finding its port will tell.
   (void)rte_dev_probe(address.device.c_str());

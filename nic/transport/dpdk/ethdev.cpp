@@ -7,9 +7,9 @@
 #include <array>
 #include <utility>
 
-#include "dataplane/wire/frame.hpp"
-#include "dataplane/wire/header.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/net/frame.hpp"
+#include "dataplane/wire/weir/header.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "nic/transport/dpdk/eal.hpp"
 #include "nic/transport/error.hpp"
@@ -72,8 +72,10 @@ Ethdev::Ethdev(const EthdevAddress& address) : facts_{.description = address.dev
     if (port_ != RTE_MAX_ETHPORTS) rte_eth_iterator_cleanup(&matches);
   }
   if (port_ == RTE_MAX_ETHPORTS) {
-    throw Error(WEIR_ERR_TRANSPORT, concat("DPDK found no port '", name, "'. ", eal_log(),
-                                           "`weir doctor` checks drivers and permissions."));
+    throw Error(
+        WEIR_ERR_TRANSPORT,
+        fmt::format("DPDK found no port '{}'. {}`weir doctor` checks drivers and permissions.",
+                    name, eal_log()));
   }
   configure(address.mtu);
   check(rte_eth_dev_start(port_), "start");
@@ -84,8 +86,9 @@ Ethdev::Ethdev(const EthdevAddress& address) : facts_{.description = address.dev
 
 void Ethdev::check(int result, const char* step) const {
   if (result >= 0) return;
-  throw Error(WEIR_ERR_TRANSPORT, concat("cannot ", step, " port '", facts_.description,
-                                         "': ", rte_strerror(-result), ". ", eal_log()));
+  throw Error(WEIR_ERR_TRANSPORT,
+              fmt::format("cannot {} port '{}': {}. {}", step, facts_.description,
+                          rte_strerror(-result), eal_log()));
 }
 
 void Ethdev::configure(uint32_t mtu) {

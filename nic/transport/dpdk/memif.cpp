@@ -9,8 +9,8 @@
 #include <bit>
 #include <new>
 
-#include "dataplane/wire/frame.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/net/frame.hpp"
 #include "nic/transport/doorbell.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "nic/transport/dpdk/memif_control.hpp"
@@ -101,7 +101,7 @@ Memif::Memif(const MemifAddress& address, uint16_t depth)
              .mtu = kMtu,
              .receive_packets = depth,
              .can_corrupt = false,
-             .description = concat("memif port ", address.id, " at ", address.socket)},
+             .description = fmt::format("memif port {} at {}", address.id, address.socket)},
       control_(address) {
   for (size_t i = 0; i < kSlots; ++i) {
     region_->to_server.slots[i].offset = offset_of(&region_->sent[buffer_at(i)].frame);

@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -86,7 +86,7 @@ bool MemifControl::has_hung_up() const {
 
 void MemifControl::fail(const std::string& reason) const {
   throw Error(WEIR_ERR_TRANSPORT,
-              concat("memif port ", address_.id, " at ", address_.socket, ": ", reason));
+              fmt::format("memif port {} at {}: {}", address_.id, address_.socket, reason));
 }
 
 }  // namespace weir::host

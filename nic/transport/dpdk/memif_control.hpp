@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "dataplane/wire/descriptor.hpp"
+#include "dataplane/base/descriptor.hpp"
 #include "dataplane/wire/memif.hpp"
 #include "nic/transport/transport.hpp"
 

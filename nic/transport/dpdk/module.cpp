@@ -1,7 +1,7 @@
 // The DPDK transport: Weir's frames on a NIC, or on memif to a switch on the same machine.
 #include <unistd.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/dpdk/station.hpp"
 
 namespace weir::host {
@@ -32,8 +32,10 @@ class Stations {
       ethdev_ = std::make_shared<Station>(open_ethdev(address), address.address, address.gateway);
       ethdev_address_ = address;
     } else if (address != ethdev_address_) {
-      throw Error(WEIR_ERR_TRANSPORT, concat("this process has started '", ethdev_address_.device,
-                                             "' with other settings, which cannot change"));
+      throw Error(
+          WEIR_ERR_TRANSPORT,
+          fmt::format("this process has started '{}' with other settings, which cannot change",
+                      ethdev_address_.device));
     }
     return ethdev_;
   }
@@ -85,8 +87,8 @@ class DpdkTransport final : public Transport {
 
   std::string describe() const override {
     const Device::Facts& facts = station_->device().facts();
-    return concat(facts.description, " as ", to_string(station_->address()), " (MTU ", facts.mtu,
-                  ")");
+    return fmt::format("{} as {} (MTU {})", facts.description, to_string(station_->address()),
+                       facts.mtu);
   }
 
  private:

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::host {
 namespace {
@@ -22,7 +22,7 @@ Station::Station(std::unique_ptr<Device> device, wire::Prefix address,
 void Station::attach(Socket& socket) {
   const std::lock_guard lock(mutex_);
   if (sockets_.size() >= kFirstEphemeralPort / 8) {
-    throw Error(WEIR_ERR_SYSTEM, concat("this process has ", sockets_.size(), " communicators"));
+    throw Error(WEIR_ERR_SYSTEM, fmt::format("this process has {} communicators", sockets_.size()));
   }
   do {
     socket.port = static_cast<uint16_t>(wire::random_secret() | kFirstEphemeralPort);
@@ -39,8 +39,9 @@ void Station::detach(const Socket& socket) {
 wire::Ipv4 Station::next_hop(wire::Ipv4 destination) const {
   if (address_.contains(destination)) return destination;
   if (gateway_) return *gateway_;
-  throw Error(WEIR_ERR_ARGUMENT, concat("the switch at ", to_string(destination), " is outside ",
-                                        to_string(address_), ", and WEIR_DPDK_GATEWAY is not set"));
+  throw Error(WEIR_ERR_ARGUMENT,
+              fmt::format("the switch at {} is outside {}, and WEIR_DPDK_GATEWAY is not set",
+                          to_string(destination), to_string(address_)));
 }
 
 const wire::Mac* Station::resolve(wire::Ipv4 hop) {

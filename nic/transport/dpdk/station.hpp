@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 #include "nic/transport/doorbell.hpp"
 #include "nic/transport/dpdk/device.hpp"
 

@@ -8,9 +8,9 @@
 #include <map>
 #include <set>
 
-#include "dataplane/wire/descriptor.hpp"
-#include "dataplane/wire/roce_fit.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/roce/fit.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/udp.hpp"
 #include "nic/transport/verbs/seat.hpp"
@@ -18,7 +18,6 @@
 namespace weir::host::verbs {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using State = Seat::State;
 
 constexpr uint32_t kInFlight = 256;  // For each tree. It sets how much memory is locked.
@@ -106,8 +105,8 @@ class VerbsTransport final : public Transport, private Receiver {
   const char* name() const override { return "verbs"; }
 
   std::string describe() const override {
-    std::string text = concat(settings_.is_reliable ? "RC" : "UC", " in traffic class ",
-                              int{settings_.traffic_class});
+    std::string text = fmt::format("{} in traffic class {}", settings_.is_reliable ? "RC" : "UC",
+                                   int{settings_.traffic_class});
     for (const auto& [nonce, held] : seats_) {
       if (held.is_usable()) text += ", " + held.seat.describe();
     }

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "dataplane/wire/descriptor.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host::verbs {
@@ -49,8 +49,9 @@ std::string add_gids(const std::shared_ptr<Device>& device, uint8_t number,
         {device, number, static_cast<uint8_t>(index), *address, 128U << port.active_mtu});
   }
   if (ports.size() != before) return {};
-  return wanted ? concat("has no GID for RoCEv2 over IPv4 at WEIR_IB_GID_INDEX ", int{*wanted})
-                : "has no GID for RoCEv2 over IPv4: give its interface an IPv4 address";
+  return wanted
+             ? fmt::format("has no GID for RoCEv2 over IPv4 at WEIR_IB_GID_INDEX {}", int{*wanted})
+             : "has no GID for RoCEv2 over IPv4: give its interface an IPv4 address";
 }
 
 }  // namespace
@@ -65,8 +66,8 @@ Device::Device(ibv_device& device)
 }
 
 std::string Port::describe() const {
-  return concat(device->name, ":", int{number}, " with GID ", int{gid_index}, " (",
-                to_string(address), ")");
+  return fmt::format("{}:{} with GID {} ({})", device->name, int{number}, int{gid_index},
+                     to_string(address));
 }
 
 std::vector<Port> find_ports(const VerbsSettings& settings) {
@@ -75,7 +76,7 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
   std::vector<Port> ports;
   std::string reasons;
   const auto note = [&](const std::string& reason) {
-    reasons += concat(reasons.empty() ? "" : "; ", reason);
+    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", reason);
   };
   for (ibv_device* const each : std::span(list.get(), list ? count : 0)) {
     if (const std::string name = ibv_get_device_name(each); !is_allowed(settings, name, 0)) {
@@ -87,10 +88,10 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
       ibv_device_attr attributes{};
       ibv_query_device(device->context.get(), &attributes);
       for (int number = 1; number <= attributes.phys_port_cnt; ++number) {
-        note(concat(device->name, ":", number, " ",
-                    is_allowed(settings, device->name, number)
-                        ? add_gids(device, number, settings.gid_index, ports)
-                        : "is not in WEIR_IB_HCA"));
+        note(fmt::format("{}:{} {}", device->name, number,
+                         is_allowed(settings, device->name, number)
+                             ? add_gids(device, number, settings.gid_index, ports)
+                             : "is not in WEIR_IB_HCA"));
       }
     } catch (const Error& error) {
       note(error.what());

@@ -9,8 +9,8 @@
 #include <bit>
 #include <utility>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/control.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host::verbs {
@@ -80,7 +80,7 @@ void QueuePair::register_rings() {
   madvise(memory, bytes, MADV_DONTFORK);
 
   ibv_pd* const domain = port_.device->domain.get();
-  const std::string what = concat("lock ", bytes >> 10, " KiB for its rings (see `ulimit -l`)");
+  const std::string what = fmt::format("lock {} KiB for its rings (see `ulimit -l`)", bytes >> 10);
   inbound_.reset(made(ibv_reg_mr(domain, inbound_slot(0), size_t{inbound_slots_} * slot_bytes_,
                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
                       what));
@@ -91,7 +91,8 @@ void QueuePair::register_rings() {
 void QueuePair::modify(ibv_qp_attr attributes, int mask, const std::string& what) {
   errno = ibv_modify_qp(queue_pair_.get(), &attributes, mask | IBV_QP_STATE);
   if (errno != 0) {
-    throw Error::from_errno(WEIR_ERR_TRANSPORT, concat("cannot ", what, " on ", port_.describe()));
+    throw Error::from_errno(WEIR_ERR_TRANSPORT,
+                            fmt::format("cannot {} on {}", what, port_.describe()));
   }
 }
 

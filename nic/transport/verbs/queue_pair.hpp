@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "dataplane/wire/roce_connect.hpp"
+#include "dataplane/wire/roce/connect.hpp"
 #include "nic/transport/verbs/port.hpp"
 
 namespace weir::host::verbs {

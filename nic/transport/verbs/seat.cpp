@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host::verbs {
@@ -29,8 +29,8 @@ Seat::Seat(const Port& port, const QueuePair::Shape& shape, const wire::Endpoint
 std::string Seat::describe() const {
   if (state_ != State::kConnected) return "UDP to " + to_string(parent_);
   const QueuePair* const first = lanes_.front().queue_pair.get();
-  return concat(port_.describe(), " to ", to_string(parent_.address),
-                first != nullptr ? concat(", path MTU ", first->path_mtu()) : "");
+  return fmt::format("{} to {}{}", port_.describe(), to_string(parent_.address),
+                     first != nullptr ? fmt::format(", path MTU {}", first->path_mtu()) : "");
 }
 
 void Seat::on_answer(const wire::Connected& answer) {
@@ -64,7 +64,7 @@ void Seat::on_error(const std::string& reason) {
 
 void Seat::stop(State state, const std::string& reason) {
   state_ = state;
-  failure_ = concat("no RoCE to the switch at ", to_string(parent_), ": ", reason);
+  failure_ = fmt::format("no RoCE to the switch at {}: {}", to_string(parent_), reason);
   lanes_.clear();
   is_unsettled_ = false;
 }
@@ -110,10 +110,11 @@ bool Seat::advance(uint16_t index, Link& udp, Time now) {
 
 std::string Seat::explain_silence() const {
   if (!was_answered_)
-    return concat("it did not answer a request to connect in ", in_seconds(kPatience));
-  return concat("UDP gets through, but nothing came back on ", port_.describe(), " in ",
-                in_seconds(kPatience), "; UDP port ", wire::kRocePort,
-                " must reach the switch and return (see its 'show drops')");
+    return fmt::format("it did not answer a request to connect in {}", in_seconds(kPatience));
+  return fmt::format(
+      "UDP gets through, but nothing came back on {} in {}; UDP port {} must reach the switch and "
+      "return (see its 'show drops')",
+      port_.describe(), in_seconds(kPatience), wire::kRocePort);
 }
 
 size_t Seat::send(uint16_t lane, std::span<const Packet> packets) {

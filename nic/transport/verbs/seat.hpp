@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/weir/control.hpp"
 #include "nic/transport/verbs/queue_pair.hpp"
 
 namespace weir::host::verbs {

@@ -6,8 +6,8 @@
 #include <future>
 #include <thread>
 
-#include "ctrl/api/client.hpp"
-#include "ctrl/api/server.hpp"
+#include "ctrl/http/client.hpp"
+#include "ctrl/http/server.hpp"
 
 namespace weir::api {
 namespace {

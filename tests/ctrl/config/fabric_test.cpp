@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/ctrl/config/support.hpp"
 
 namespace weir::config {
@@ -21,7 +21,7 @@ nodes:
 )";
 
 TEST(FabricFile, ReadsEveryKey) {
-  const Fabric fabric = parse_fabric("f", concat(kNodes, R"(links:
+  const Fabric fabric = parse_fabric("f", fmt::format("{}{}", kNodes, R"(links:
   - {ends: [h0, leaf0], rate: 100G}
   - {ends: [H1, Leaf0], mtu: 9000}
 jobs:
@@ -45,7 +45,7 @@ jobs:
 }
 
 TEST(FabricFile, ReadsWhatAControllerNeeds) {
-  const Fabric fabric = parse_fabric("/etc/f", concat(kNodes, R"(
+  const Fabric fabric = parse_fabric("/etc/f", fmt::format("{}{}", kNodes, R"(
   h2: {role: host, address: 10.0.0.2, management: h2.sock}
   leaf1: {role: switch, management: "10.9.0.1:9480"}
 links:
@@ -97,15 +97,16 @@ TEST(FabricFile, HoldsTenThousandHostsOnTwoRails) {
   std::string links;
   std::string workers;
   for (int i = 0; i < kHosts; ++i) {
-    nodes += concat("  server", i, ": {role: host, gpus: 8}\n");
-    workers += concat("server", i, ',');
+    nodes += fmt::format("  server{}: {{role: host, gpus: 8}}\n", i);
+    workers += fmt::format("server{},", i);
     for (const char* rail : {"a", "b"}) {
-      if (i % 50 == 0) nodes += concat("  ", rail, i / 50, ": {role: switch}\n");
-      links += concat("  - {ends: [server", i, ", ", rail, i / 50, "], rate: 100Gbit}\n");
+      if (i % 50 == 0) nodes += fmt::format("  {}{}: {{role: switch}}\n", rail, i / 50);
+      links += fmt::format("  - {{ends: [server{}, {}{}], rate: 100Gbit}}\n", i, rail, i / 50);
     }
   }
-  const Fabric fabric = parse_fabric("f", concat("version: 1\nnodes:\n", nodes, "links:\n", links,
-                                                 "jobs: {j: {workers: [", workers, "]}}"));
+  const Fabric fabric = parse_fabric(
+      "f", fmt::format("version: 1\nnodes:\n{}links:\n{}jobs: {{j: {{workers: [{}]}}}}", nodes,
+                       links, workers));
   EXPECT_EQ(fabric.links.size(), 2 * kHosts);
   EXPECT_EQ(fabric.nodes[fabric.node_id("b199")].links.size(), 50);
   EXPECT_EQ(fabric.nodes[fabric.job("j").workers.back()].name, "server9999");

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "ctrl/config/document.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/ctrl/config/support.hpp"
 
 namespace weir::config {
@@ -55,8 +55,8 @@ TEST_F(Reader, EveryWayToSaveOrSpellAFileMeansTheSame) {
       "\xfe\xff" + widened(windows, 2, true),
       widened(kPlain, 2, false),
       widened(kPlain, 4, true),
-      concat("%YAML 1.2\n---\n", kPlain, "...\n"),
-      concat("---\n", kPlain, "---\n"),
+      fmt::format("%YAML 1.2\n---\n{}...\n", kPlain),
+      fmt::format("---\n{}---\n", kPlain),
       R"(VERSION: '1'
 Aggregation: {Max-Jobs: 3}
 Ports:
@@ -129,7 +129,7 @@ TEST_F(Reader, AMistypedTokenIsNotEchoed) {
 
 TEST_F(Reader, LimitsHoldAtTheirEdges) {
   const auto nested = [](size_t depth) {
-    return concat(kPlain, "x-a: ", repeated("[", depth - 1), repeated("]", depth - 1));
+    return fmt::format("{}x-a: {}{}", kPlain, repeated("[", depth - 1), repeated("]", depth - 1));
   };
   EXPECT_EQ(error(nested(kMaxDepth)), "(accepted)");
   EXPECT_THAT(error(nested(kMaxDepth + 1)), HasSubstr(":8: nested deeper than the limit of 32"));
@@ -146,8 +146,8 @@ TEST_F(Reader, AliasesAndMergesCannotExplode) {
   for (const auto& [open, close] : {std::pair{"[", "]"}, {"{<<: [", "]}"}}) {
     std::string text = "a0: &a0 {a: b}\n";
     for (int i = 1; i < 10; ++i) {
-      text +=
-          concat('a', i, ": &a", i, ' ', open, repeated(concat("*a", i - 1, ','), 20), close, '\n');
+      text += fmt::format("a{}: &a{} {}{}{}\n", i, i, open,
+                          repeated(fmt::format("*a{},", i - 1), 20), close);
     }
     EXPECT_THAT(error(text), HasSubstr(":6: more than the limit of 1000000 values"));
   }

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/ctrl/config/support.hpp"
 
 namespace weir::config {
@@ -127,12 +127,13 @@ TEST_F(SwitchFile, PortsThatCannotWorkAreRefusedAtTheirLine) {
       {"{interface: eth1, queue: {ecn: {kmin: 2M, kmax: 1M}}}", "is above kmax"},
       {"{interface: eth1, queue: {ecn: {kmin: 2M}}}", "lacks the key 'kmax'"},
       {"{socket: 127.0.0.1, mode: bridge}", "can only be an endpoint"},
-      {concat("{memif: {socket: /", std::string(107, 's'), "}}"), "1 to 107 bytes"},
+      {fmt::format("{{memif: {{socket: /{}}}}}", std::string(107, 's')), "1 to 107 bytes"},
   };
   for (const auto& [port, message] : cases) {
-    const std::string refused = error(concat(
-        "version: 1\nports:\n  a: {device: '0000:3b:00.0', mode: routed, address: 10.0.0.1/24}\n",
-        "  b: ", port));
+    const std::string refused =
+        error(fmt::format("version: 1\nports:\n  a: {{device: '0000:3b:00.0', mode: routed, "
+                          "address: 10.0.0.1/24}}\n  b: {}",
+                          port));
     EXPECT_THAT(refused, testing::AllOf(HasSubstr("s.yaml:4: ports.b"), HasSubstr(message)));
   }
 }

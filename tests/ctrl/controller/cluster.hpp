@@ -9,7 +9,7 @@
 
 #include "ctrl/api/tree_json.hpp"
 #include "ctrl/controller/director.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 

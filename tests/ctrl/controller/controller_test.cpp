@@ -14,9 +14,10 @@ constexpr NodeId kSpine1 = 3;
 
 // Two leaves with two hosts each, on two spines that together are as fast as one host.
 std::string leaf_spine(const std::string& more = "", const std::string& leaf = "memory: 4MiB") {
-  return concat("version: 1\nnodes:\n",
-                "  leaf0: {role: switch, management: a, address: 10.0.0.1, ", leaf, "}\n",
-                "  leaf1: {role: switch, management: b, address: 10.0.1.1, ", leaf, "}\n", R"(
+  return fmt::format(
+      "version: 1\nnodes:\n  leaf0: {{role: switch, management: a, address: 10.0.0.1, {}}}\n  "
+      "leaf1: {{role: switch, management: b, address: 10.0.1.1, {}}}\n{}{}",
+      leaf, leaf, R"(
   spine0: {role: switch, management: c, address: 10.1.0.1}
   spine1: {role: switch, management: d, address: 10.1.1.1}
   h0: {role: host, address: 10.0.0.2}
@@ -33,7 +34,7 @@ links:
   - {ends: [leaf1, spine0], rate: 50G}
   - {ends: [leaf1, spine1], rate: 50G}
 )",
-                more);
+      more);
 }
 
 const std::vector<std::string> kAcross = {"10.0.0.2", "10.0.1.2", "10.0.0.3"};

@@ -1,5 +1,5 @@
 // Roll calls, conflicts, tokens, quotas and limits.
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/ctrl/jobs/registry_fixture.hpp"
 
 namespace weir::jobs {
@@ -182,7 +182,7 @@ TEST_F(Admission, AReproducibleJobNeedsMemoryForEachRank) {
 TEST_F(Admission, LaterJobsGetSmallerWindows) {
   start({.memory_bytes = 64 * kLeastBytes});
   std::vector<uint16_t> windows;
-  while (const auto admit = answer<Admit>(run(concat(windows.size()), 1)[0])) {
+  while (const auto admit = answer<Admit>(run(fmt::format("{}", windows.size()), 1)[0])) {
     windows.push_back(admit->window);
   }
   EXPECT_EQ(windows.front(), 64);
@@ -227,7 +227,7 @@ class Flood : public RegistryFixture {
   uint32_t flood(bool has_one_name, uint32_t addresses) {
     uint32_t taken = 0;
     for (uint32_t i = 0; i < (has_one_name ? kClaims : 256) + 10; ++i) {
-      Peer peer = peers(concat(has_one_name ? 0 : i), 2)[0];
+      Peer peer = peers(fmt::format("{}", has_one_name ? 0 : i), 2)[0];
       peer.address.value = 1 + i % addresses;
       const Verdict verdict = join(peer);
       EXPECT_THAT(verdict, testing::AnyOf(Verdict::kTaken, Verdict::kTooManyJoins));
@@ -266,7 +266,7 @@ TEST_F(Flood, FromForgedAddressesLeavesHalfForOtherTenants) {
 }
 
 TEST_F(Admission, AFloodOfFailedJobsIsBounded) {
-  for (int i = 0; i < 600; ++i) abort(run(concat(i), 2)[0]);
+  for (int i = 0; i < 600; ++i) abort(run(fmt::format("{}", i), 2)[0]);
   EXPECT_EQ(registry->totals().jobs_failed, 600U);
   EXPECT_LE(registry->jobs(now).size(), 256U);
 }

@@ -74,7 +74,7 @@ class Floor {
     uint64_t path = 0;
     uint32_t before = Auction::kFullWorth;
     for (const Bid& bid : winners) {
-      path = plan::Random{path, bid.agent}.next();
+      path = Random{path, bid.agent}.next();
       EXPECT_LE(bid.value, std::exchange(before, bid.value));
       EXPECT_LE(bid.value, published_.emplace(path, bid.value).first->second);
     }
@@ -107,13 +107,13 @@ std::vector<AgentId> greedy(const Cluster& cluster, const Free& free, const Dema
   return winners;
 }
 
-Free partly_used(const Cluster& cluster, plan::Random& random) {
+Free partly_used(const Cluster& cluster, Random& random) {
   Free free = cluster.capacity();
   for (uint64_t& amount : free) amount = amount * random.below(5) / 4;
   return free;
 }
 
-Demand any_demand(plan::Random& random) {
+Demand any_demand(Random& random) {
   Demand demand = gpus(1 + random.below(12), 1 + random.below(8));
   demand.cpus = random.below(12) * kWholeDevice;
   demand.most_per_host = 1 + random.below(6);
@@ -126,8 +126,8 @@ TEST(Auction, AgreesOnTheGreedyChoiceWithinSlotsTimesDiameterRoundsAndBidsNeverR
   for (const auto& [leaves, per_leaf] : {std::pair{1, 2}, {2, 3}, {3, 3}, {5, 4}, {6, 8}}) {
     const Cluster cluster(leaf_spine(leaves, per_leaf));
     for (uint64_t seed = 0; seed < 24; ++seed) {
-      SCOPED_TRACE(concat(cluster.agents(), " agents, seed ", seed));
-      plan::Random random{seed, cluster.agents()};
+      SCOPED_TRACE(fmt::format("{} agents, seed {}", cluster.agents(), seed));
+      Random random{seed, cluster.agents()};
       const Free free = partly_used(cluster, random);
       const Demand demand = any_demand(random);
       // A call for bids first takes one diameter to reach everyone.
@@ -143,7 +143,7 @@ TEST(Auction, ComesToTheSameEndWhenAFifthOfTheBidsIsLost) {
   const Cluster cluster(leaf_spine(4, 5));
   for (uint64_t seed = 0; seed < 10; ++seed) {
     SCOPED_TRACE(seed);
-    plan::Random random{seed};
+    Random random{seed};
     const Free free = partly_used(cluster, random);
     const Demand demand = any_demand(random);
     Floor floor(cluster, free, demand, 0);
@@ -174,7 +174,7 @@ class Bidding : public testing::Test {
     uint64_t amount = 0;
     for (const Claim& claim : reservation.claims) {
       if (cluster.describe(claim.resource)
-              .starts_with(concat("the link between '", a, "' and '", b))) {
+              .starts_with(fmt::format("the link between '{}' and '{}", a, b))) {
         amount += claim.amount;
       }
     }

@@ -123,7 +123,8 @@ class Storm {
       demand.policy = static_cast<Policy>(random_.below(4));
       demand.weights = static_cast<Weights>(random_.below(4));
       ++last_job_;
-      const Submit order{last_job_, concat("job", last_job_), demand, 1s + random_.up_to(8s)};
+      const Submit order{last_job_, fmt::format("job{}", last_job_), demand,
+                         1s + random_.up_to(8s)};
       const AgentId origin = random_.below(hosts_.size());
       if (!serve(origin, order)) continue;
       accepted_.push_back(order.job);
@@ -285,7 +286,7 @@ TEST(Faults, NothingIsEverPromisedTwiceAndAllIsFreeInTheEnd) {
   const Cluster cluster(leaf_spine(3, 3));
   size_t placed = 0;
   for (uint64_t seed = 0; seed < seeds() && !HasFailure(); ++seed) {
-    SCOPED_TRACE(concat("seed ", seed));
+    SCOPED_TRACE(fmt::format("seed {}", seed));
     Storm storm(cluster, seed, Without::kNothing);
     storm.rage();
     placed += storm.placed();

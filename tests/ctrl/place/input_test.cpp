@@ -15,7 +15,7 @@ constexpr Time kNow{500'000h};
 TEST(Codec, ADamagedMessageIsRefusedOrIsOneThatAnAgentCanTake) {
   const Cluster cluster(leaf_spine(2, 2));
   Agent agent(cluster, 0, {}, 1, {}, kNow);
-  plan::Random random{1};
+  Random random{1};
   int taken = 0;
   ASSERT_EQ(one_of_each().size(), std::variant_size_v<Message>);
   for (const Message& message : one_of_each()) {
@@ -71,12 +71,13 @@ constexpr std::string_view kHeader = "runtime,inst_num,plan_cpu,plan_gpu,net_rea
 
 TEST(Trace, EveryWayOfSavingItGivesTheSameJob) {
   for (const std::string& text : {
-           concat(kHeader, "1234.5,8.0,600,50,7.25"),
-           concat("My jobs, 2026\n\n", kHeader, ",,,,\n\"1,234.5\",8,6e2,+50,7.25\n", kHeader),
-           concat("sep=;\nRuntime;Inst Num;PLAN_CPU;plan-gpu;netRead;\n1.234,5;8;600;50,0;7,25;\n"),
-           concat(kHeader, "\"1\u00a0234,5\", 8 ,600,50,\"7,25\"\n"),
-           concat("\tnet_read\tnote\tplan_gpu\tplan_cpu\tinst_num\truntime\n",
-                  "0\t7.25\t\"two\nlines, \"\"quoted\"\"\"\t50\t600\t8\t1234.5\n"),
+           fmt::format("{}1234.5,8.0,600,50,7.25", kHeader),
+           fmt::format("My jobs, 2026\n\n{},,,,\n\"1,234.5\",8,6e2,+50,7.25\n{}", kHeader, kHeader),
+           fmt::format(
+               "sep=;\nRuntime;Inst Num;PLAN_CPU;plan-gpu;netRead;\n1.234,5;8;600;50,0;7,25;\n"),
+           fmt::format("{}\"1\u00a0234,5\", 8 ,600,50,\"7,25\"\n", kHeader),
+           fmt::format("\tnet_read\tnote\tplan_gpu\tplan_cpu\tinst_num\truntime\n0\t7."
+                       "25\t\"two\nlines, \"\"quoted\"\"\"\t50\t600\t8\t1234.5\n"),
        }) {
     SCOPED_TRACE(text);
     const Trace trace = parse_trace("t.csv", text);
@@ -88,7 +89,7 @@ TEST(Trace, EveryWayOfSavingItGivesTheSameJob) {
 }
 
 TEST(Trace, AnEmptyDemandCountsAsNoneAndIsNoted) {
-  const Trace trace = parse_trace("t.csv", concat(kHeader, "5,1,100,,1\n5,1,100,NaN,1\n"));
+  const Trace trace = parse_trace("t.csv", fmt::format("{}5,1,100,,1\n5,1,100,NaN,1\n", kHeader));
   EXPECT_EQ(trace.jobs[1].demand.gpus, 0);
   EXPECT_THAT(trace.notes, testing::ElementsAre(
                                "t.csv: plan_gpu is empty in row 2 and 1 more, and counts as 0"));
@@ -98,20 +99,21 @@ TEST(Trace, AFaultIsNamedWithItsRow) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "no row names the columns"},
       {"runtime,inst_num,plan_cpu,plan_gpu\n1,1,1,1", "row 1: no column is called net_read"},
-      {concat("runtime,", kHeader), "row 1: two columns are called runtime"},
-      {concat(kHeader, "\n"), "row 1: no job follows"},
-      {concat(kHeader, "\n,1,1,1,1"), "row 3: runtime has no value"},
-      {concat(kHeader, "# A note\n#REF!,1,1,1,1"), "row 3: runtime '#REF!' is not a number"},
-      {concat(kHeader, "soon,1,1,1,1"), "row 2: runtime 'soon' is not a number"},
-      {concat(kHeader, "inf,1,1,1,1"), "row 2: runtime 'inf' is not a number"},
-      {concat(kHeader, "1,1,-1,1,1"), "row 2: plan_cpu '-1' is negative"},
-      {concat(kHeader, "1,1.5,1,1,1"), "row 2: inst_num '1.5' is not a whole number"},
-      {concat(kHeader, "1,1,1,1,7e9"), "row 2: net_read '7e9' is more than 1000000"},
-      {concat(kHeader, "1,1,1"), "row 2: it ends before plan_gpu"},
-      {concat(kHeader, "1,1,1,1,7,5"), "row 2: it has 6 cells, and the header 5"},
-      {concat(kHeader, "1,1,1,1,\"7"), "row 2: a quote is never closed"},
-      {concat(kHeader, "\"1,234\",1,1,1,1"), "row 2: runtime '1,234' is ambiguous"},
-      {concat(kHeader, "1.5,1,1,1,1\n\"1,5\",1,1,1,1"), "row 3: runtime '1,5' has another decimal"},
+      {fmt::format("runtime,{}", kHeader), "row 1: two columns are called runtime"},
+      {fmt::format("{}\n", kHeader), "row 1: no job follows"},
+      {fmt::format("{}\n,1,1,1,1", kHeader), "row 3: runtime has no value"},
+      {fmt::format("{}# A note\n#REF!,1,1,1,1", kHeader), "row 3: runtime '#REF!' is not a number"},
+      {fmt::format("{}soon,1,1,1,1", kHeader), "row 2: runtime 'soon' is not a number"},
+      {fmt::format("{}inf,1,1,1,1", kHeader), "row 2: runtime 'inf' is not a number"},
+      {fmt::format("{}1,1,-1,1,1", kHeader), "row 2: plan_cpu '-1' is negative"},
+      {fmt::format("{}1,1.5,1,1,1", kHeader), "row 2: inst_num '1.5' is not a whole number"},
+      {fmt::format("{}1,1,1,1,7e9", kHeader), "row 2: net_read '7e9' is more than 1000000"},
+      {fmt::format("{}1,1,1", kHeader), "row 2: it ends before plan_gpu"},
+      {fmt::format("{}1,1,1,1,7,5", kHeader), "row 2: it has 6 cells, and the header 5"},
+      {fmt::format("{}1,1,1,1,\"7", kHeader), "row 2: a quote is never closed"},
+      {fmt::format("{}\"1,234\",1,1,1,1", kHeader), "row 2: runtime '1,234' is ambiguous"},
+      {fmt::format("{}1.5,1,1,1,1\n\"1,5\",1,1,1,1", kHeader),
+       "row 3: runtime '1,5' has another decimal"},
   };
   for (const auto& each : cases) {
     EXPECT_THAT([&] { parse_trace("t.csv", each.first); },

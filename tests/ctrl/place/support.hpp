@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "ctrl/place/job.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 
@@ -15,13 +15,13 @@ inline Fabric leaf_spine(int leaves, int per_leaf, int uplink_gbit = 10) {
   std::string nodes = "version: 1\nagents: {token: secret}\nnodes:\n";
   std::string links = "links:\n";
   for (int leaf = 0; leaf < leaves; ++leaf) {
-    nodes += concat("  leaf", leaf, ": {role: switch, memory: 2MiB}\n");
+    nodes += fmt::format("  leaf{}: {{role: switch, memory: 2MiB}}\n", leaf);
     for (int host = leaf * per_leaf; host < (leaf + 1) * per_leaf; ++host) {
-      nodes += concat("  h", host, ": {role: host, gpus: 4, cpus: 32}\n");
-      links += concat("  - {ends: [h", host, ", leaf", leaf, "], rate: 10Gbit}\n");
+      nodes += fmt::format("  h{}: {{role: host, gpus: 4, cpus: 32}}\n", host);
+      links += fmt::format("  - {{ends: [h{}, leaf{}], rate: 10Gbit}}\n", host, leaf);
     }
     for (const char* spine : {"spine0", "spine1"}) {
-      links += concat("  - {ends: [leaf", leaf, ", ", spine, "], rate: ", uplink_gbit, "Gbit}\n");
+      links += fmt::format("  - {{ends: [leaf{}, {}], rate: {}Gbit}}\n", leaf, spine, uplink_gbit);
     }
   }
   nodes += "  spine0: {role: switch, memory: 2MiB}\n  spine1: {role: switch}\n";

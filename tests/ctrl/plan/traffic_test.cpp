@@ -75,9 +75,9 @@ TEST_P(TrafficPlanner, MatchesBruteForce) {
     SCOPED_TRACE(seed);
     Random random{seed};
     std::string parts = "9MB";
-    for (int more = 0; more < 3; ++more) parts += concat(", ", 3 + random.below(20), "MB");
-    const Fabric fabric = random_leaf_spine(random).with_jobs(
-        concat("j: {workers: [h0, h1, h2, h3, h4, h5, h6, h7], root: h8, parts: [", parts, "]}"));
+    for (int more = 0; more < 3; ++more) parts += fmt::format(", {}MB", 3 + random.below(20));
+    const Fabric fabric = random_leaf_spine(random).with_jobs(fmt::format(
+        "j: {{workers: [h0, h1, h2, h3, h4, h5, h6, h7], root: h8, parts: [{}]}}", parts));
     const auto optimum = static_cast<double>(BruteForce(fabric, GetParam()).least_traffic());
     Options options{.objective = Objective::kTraffic, .chain = GetParam(), .seed = seed};
     const Plan fast = make_plan(fabric, options);

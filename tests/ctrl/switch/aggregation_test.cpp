@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/ctrl/switch/rig.hpp"
 #include "tests/dataplane/pipeline/int_frame.hpp"
@@ -165,7 +165,7 @@ class Memif : public testing::Test {
     });
   }
 
-  const std::string socket_ = concat(testing::TempDir(), "weir-", getpid(), ".memif");
+  const std::string socket_ = fmt::format("{}weir-{}.memif", testing::TempDir(), getpid());
 };
 
 TEST_F(Memif, ReadsAllThatAPeerSentBeforeItWent) {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
 #include "tests/ctrl/switch/rig.hpp"
 
 namespace weir::test {
@@ -191,7 +191,7 @@ TEST(Queue, GivesUpOnAPeerThatStopped) {
 }
 
 TEST(Capture, EndsAtItsLimitAndOverwritesNothing) {
-  const std::string path = concat(testing::TempDir(), "weir-", getpid(), ".pcapng");
+  const std::string path = fmt::format("{}weir-{}.pcapng", testing::TempDir(), getpid());
   Rig rig(bridge_of({{}, {}}));
   rig->start_capture({.path = path, .port = 1, .max_packets = 3});
   EXPECT_THROW(rig->start_capture({.path = path + "2"}), std::invalid_argument);

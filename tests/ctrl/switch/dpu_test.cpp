@@ -39,9 +39,9 @@ using testing::HasSubstr;
 
 constexpr int kToCores = EmbeddedSwitch::kToCores;
 const wire::Mac kOwn = mac(1);
-const wire::Mac kHost = mac(0xa);
+const wire::Mac kOwnHost = mac(0xa);
 const wire::Mac kGuest = mac(0xb);
-const wire::Mac kFar = mac(0xf);
+const wire::Mac kFarHost = mac(0xf);
 const wire::Mac kLldp = {{0x01, 0x80, 0xc2, 0, 0, 0x0e}};
 
 config::SwitchConfig dpu_with(std::vector<Dpu::Host> hosts,
@@ -60,17 +60,17 @@ uint16_t device(const std::string& port) {
 
 TEST(Dpu, SoftwarePassesEveryFrameAsItIs) {
   Rig rig(dpu_with({{"p1"}}));
-  Frame with_priority_alone = ethernet(kFar, kHost, 46, 5);
+  Frame with_priority_alone = ethernet(kFarHost, kOwnHost, 46, 5);
   wire::store(&with_priority_alone[14], wire::BigEndian<uint16_t>(3 << 13));
-  const std::vector<Frame> frames = {ethernet(kFar, kHost),
-                                     ethernet(kFar, kHost, 1500, 1),
-                                     ethernet(kFar, kHost, 46, 4094),
-                                     ethernet(kLldp, kHost, 46, 0, 0x88cc),
+  const std::vector<Frame> frames = {ethernet(kFarHost, kOwnHost),
+                                     ethernet(kFarHost, kOwnHost, 1500, 1),
+                                     ethernet(kFarHost, kOwnHost, 46, 4094),
+                                     ethernet(kLldp, kOwnHost, 46, 0, 0x88cc),
                                      with_priority_alone,
-                                     ethernet(wire::kBroadcastMac, kHost, 46, 7)};
+                                     ethernet(wire::kBroadcastMac, kOwnHost, 46, 7)};
   for (const bool is_learned : {false, true}) {
     if (is_learned) {
-      for (const uint16_t vlan : {1, 4094}) rig->add_mac(vlan, kFar, 0);
+      for (const uint16_t vlan : {1, 4094}) rig->add_mac(vlan, kFarHost, 0);
     }
     for (const Frame& frame : frames) {
       rig.send(1, frame);
@@ -82,7 +82,7 @@ TEST(Dpu, SoftwarePassesEveryFrameAsItIs) {
 
 TEST(Dpu, AnswersForItsAddressInItsVlan) {
   Rig rig(dpu_with({{"p1"}}));
-  rig.send(1, arp({.sender_mac = kHost, .sender = ip("10.0.0.2"), .target = ip("10.0.0.9")}, 7));
+  rig.send(1, arp({.sender_mac = kOwnHost, .sender = ip("10.0.0.2"), .target = ip("10.0.0.9")}, 7));
   const wire::Link answer = link_of(rig.receive(1));
   EXPECT_EQ(answer.source, kOwn);
   EXPECT_EQ(answer.vlan, 7);
@@ -95,7 +95,7 @@ TEST(Dpu, HardwareIsAWireForAllButItsOwnFramesAndBroadcasts) {
     {
       const Rig rig(dpu_with({{"p1"}}, Dpu::Offload::kOn));
       for (const auto& [from, to] : {std::pair("p0", "p1"), {"p1", "p0"}}) {
-        EXPECT_EQ(hardware.destination(device(from), kFar), device(to));
+        EXPECT_EQ(hardware.destination(device(from), kFarHost), device(to));
         EXPECT_EQ(hardware.destination(device(from), kLldp), device(to));
         EXPECT_EQ(hardware.destination(device(from), kOwn), kToCores);
         EXPECT_EQ(hardware.destination(device(from), wire::kBroadcastMac), kToCores);
@@ -107,12 +107,12 @@ TEST(Dpu, HardwareIsAWireForAllButItsOwnFramesAndBroadcasts) {
 
 TEST(Dpu, HardwareTellsSeveralHostPortsApartByTheirMacs) {
   const EmbeddedSwitch hardware;
-  const Rig rig(dpu_with({{"p1", {kHost}}, {"p2", {kGuest}}}));
-  EXPECT_EQ(hardware.destination(device("p0"), kHost), device("p1"));
+  const Rig rig(dpu_with({{"p1", {kOwnHost}}, {"p2", {kGuest}}}));
+  EXPECT_EQ(hardware.destination(device("p0"), kOwnHost), device("p1"));
   EXPECT_EQ(hardware.destination(device("p0"), kGuest), device("p2"));
-  EXPECT_EQ(hardware.destination(device("p0"), kFar), kToCores);
+  EXPECT_EQ(hardware.destination(device("p0"), kFarHost), kToCores);
   EXPECT_EQ(hardware.destination(device("p1"), kGuest), device("p2"));
-  EXPECT_EQ(hardware.destination(device("p2"), kFar), device("p0"));
+  EXPECT_EQ(hardware.destination(device("p2"), kFarHost), device("p0"));
   EXPECT_EQ(hardware.destination(device("p2"), kLldp), kToCores);
   EXPECT_EQ(hardware.destination(device("p2"), kOwn), kToCores);
 }
@@ -121,13 +121,13 @@ TEST(Dpu, LeavesNoRuleUnlessItCanHaveAll) {
   EmbeddedSwitch hardware;
   const auto rules_for = [&](const config::SwitchConfig& config) {
     Rig rig(config);
-    rig.send(1, ethernet(kFar, kHost));
-    EXPECT_EQ(rig.receive(0), ethernet(kFar, kHost));
+    rig.send(1, ethernet(kFarHost, kOwnHost));
+    EXPECT_EQ(rig.receive(0), ethernet(kFarHost, kOwnHost));
     return hardware.rules();
   };
   EXPECT_EQ(rules_for(dpu_with({{"p1"}})), 6);
   EXPECT_EQ(rules_for(dpu_with({{"p1"}}, Dpu::Offload::kOff)), 0);
-  EXPECT_EQ(rules_for(dpu_with({{"p1", {kHost}}, {"p2"}})), 0);
+  EXPECT_EQ(rules_for(dpu_with({{"p1", {kOwnHost}}, {"p2"}})), 0);
   hardware.capacity = 5;
   EXPECT_EQ(rules_for(dpu_with({{"p1"}})), 0);
 }

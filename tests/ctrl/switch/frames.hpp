@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
 
 namespace weir::test {
 

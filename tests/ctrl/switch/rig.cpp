@@ -8,9 +8,9 @@
 #include <stdexcept>
 #include <thread>
 
-#include "ctrl/switch/eal.hpp"
-#include "dataplane/pipeline/packet.hpp"
-#include "dataplane/wire/text.hpp"
+#include "ctrl/switch/daemon/eal.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/buffer/packet.hpp"
 
 namespace weir::test {
 namespace {
@@ -26,7 +26,8 @@ rte_mempool* test_pool() {
 std::vector<rte_ring*> make_rings(const std::string& name, uint16_t count) {
   std::vector<rte_ring*> rings;
   for (uint16_t index = 0; index < count; ++index) {
-    rings.push_back(rte_ring_create(concat(name, index).c_str(), Rig::kRingFrames, SOCKET_ID_ANY,
+    rings.push_back(rte_ring_create(fmt::format("{}{}", name, index).c_str(), Rig::kRingFrames,
+                                    SOCKET_ID_ANY,
                                     RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ));
   }
   return rings;
@@ -58,7 +59,7 @@ Rig::Rig(config::SwitchConfig config, uint16_t queues) : wires_(config.ports.siz
   test_pool();
   for (size_t id = 0; id < config.ports.size(); ++id) {
     config::Port& port = config.ports[id];
-    port.name = concat("p", id);
+    port.name = fmt::format("p{}", id);
     if (port.kind != config::PortKind::kDevice || !port.device.empty()) continue;
     Wire& wire = wires_[id] = {"net_ring_" + port.name, make_rings(port.name + "in", queues),
                                make_rings(port.name + "out", queues)};
@@ -98,7 +99,7 @@ void Rig::send(uint16_t port, wire::Bytes frame, uint16_t segment_bytes) {
 
 Frame Rig::receive(uint16_t port) {
   void* item = nullptr;
-  wait_until(concat("a frame on port ", port), [&] {
+  wait_until(fmt::format("a frame on port {}", port), [&] {
     return std::ranges::any_of(wires_[port].from_switch,
                                [&](rte_ring* ring) { return rte_ring_dequeue(ring, &item) == 0; });
   });
@@ -129,7 +130,8 @@ uint64_t Rig::dropped(const std::string& reason) const {
 uint64_t Rig::counted(const std::string& event) const { return count_of(switch_->events(), event); }
 
 void Rig::await_drops(const std::string& reason, uint64_t count) const {
-  wait_until(concat(count, " drops for ", reason), [&] { return dropped(reason) == count; });
+  wait_until(fmt::format("{} drops for {}", count, reason),
+             [&] { return dropped(reason) == count; });
 }
 
 void Rig::announce(uint16_t port, const wire::Mac& station, uint16_t tag) {

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <vector>
 
-#include "dataplane/pipeline/port.hpp"
+#include "dataplane/port/port.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 
 namespace weir::test {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dataplane/telemetry/settings.hpp"
-#include "dataplane/wire/int.hpp"
+#include "dataplane/wire/int/header.hpp"
 
 namespace weir::test {
 

@@ -16,7 +16,8 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/pipeline/prefetch.hpp"
+#include "dataplane/base/time.hpp"
+#include "dataplane/port/memif/prefetch.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/dataplane/pipeline/int_frame.hpp"
 #include "tests/dataplane/pipeline/scripted_nic.hpp"
@@ -25,7 +26,6 @@ namespace weir::test {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 using host::Device;
 
 constexpr uint16_t kRanks = 4;

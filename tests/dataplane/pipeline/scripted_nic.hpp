@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "dataplane/wire/roce_connect.hpp"
+#include "dataplane/wire/roce/connect.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 
 namespace weir::test {

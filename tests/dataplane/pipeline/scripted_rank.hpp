@@ -7,8 +7,8 @@
 #include <optional>
 #include <stdexcept>
 
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/frame.hpp"
+#include "dataplane/wire/net/frame.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::test {
 

@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "ctrl/switch/log.hpp"
+#include "ctrl/log/log.hpp"
+#include "ctrl/switch/daemon/threads.hpp"
 #include "ctrl/switch/switch.hpp"
-#include "ctrl/switch/threads.hpp"
 #include "tests/dataplane/pipeline/generator_port.hpp"
 
 namespace weir::test {
@@ -59,7 +59,7 @@ BENCHMARK(slot_path)
 }  // namespace weir::test
 
 int main(int argc, char** argv) {
-  weir::control::log_to_standard_error();
+  weir::log_to_standard_error();
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dataplane/reduce/kernel.hpp"
-#include "dataplane/wire/header.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::reduce {
 namespace {

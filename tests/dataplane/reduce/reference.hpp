@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "dataplane/wire/types.hpp"
+#include "dataplane/wire/weir/types.hpp"
 
 namespace weir::reduce::reference {
 

@@ -1,4 +1,4 @@
-#include "dataplane/wire/icrc.hpp"
+#include "dataplane/wire/roce/icrc.hpp"
 
 #include <gtest/gtest.h>
 

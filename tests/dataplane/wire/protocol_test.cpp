@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "dataplane/wire/address.hpp"
-#include "dataplane/wire/control.hpp"
-#include "dataplane/wire/text.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::wire {
 namespace {

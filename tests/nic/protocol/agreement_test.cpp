@@ -5,8 +5,8 @@
 #include <deque>
 #include <tuple>
 
-#include "nic/protocol/ballot.hpp"
-#include "nic/protocol/split.hpp"
+#include "nic/protocol/balance/split.hpp"
+#include "nic/protocol/failover/sync.hpp"
 
 namespace weir::host {
 namespace {

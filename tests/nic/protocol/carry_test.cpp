@@ -1,12 +1,12 @@
 // Late inputs of every type, and the conversions that halves need for that.
-#include "nic/protocol/carry.hpp"
+#include "nic/protocol/quorum/residuals.hpp"
 
 #include <gtest/gtest.h>
 
 #include <array>
 #include <cmath>
 
-#include "dataplane/wire/half.hpp"
+#include "dataplane/reduce/half.hpp"
 #include "tests/dataplane/reduce/reference.hpp"
 
 namespace weir::host {
@@ -36,8 +36,8 @@ void expect_conversions(Dtype dtype, float (*widen)(uint16_t), uint16_t (*narrow
 }
 
 TEST(Halves, ConvertAsTheReferenceDoes) {
-  expect_conversions(Dtype::kF16, wire::from_f16, wire::to_f16);
-  expect_conversions(Dtype::kBf16, wire::from_bf16, wire::to_bf16);
+  expect_conversions(Dtype::kF16, reduce::from_f16, reduce::to_f16);
+  expect_conversions(Dtype::kBf16, reduce::from_bf16, reduce::to_bf16);
 }
 
 TEST(Carry, SumsAsASlotWould) {

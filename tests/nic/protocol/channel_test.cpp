@@ -1,4 +1,4 @@
-#include "nic/protocol/channel.hpp"
+#include "nic/protocol/reliability/channel.hpp"
 
 #include <gtest/gtest.h>
 

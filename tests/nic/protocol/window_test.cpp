@@ -1,8 +1,8 @@
 // The congestion window and the timeout. tests/sim has what they achieve on a shared link.
 #include <gtest/gtest.h>
 
-#include "nic/protocol/congestion_window.hpp"
-#include "nic/protocol/round_trip.hpp"
+#include "nic/protocol/reliability/congestion_window.hpp"
+#include "nic/protocol/reliability/round_trip.hpp"
 
 namespace weir::host {
 namespace {

@@ -1,5 +1,5 @@
 // The checks of a machine, on trees that stand in for /sys, /proc and /dev.
-#include "tools/doctor/checks.hpp"
+#include "tools/weir/doctor/checks.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 
 #include <fstream>
 
-#include "tools/doctor/roce.hpp"
+#include "tools/weir/doctor/roce.hpp"
 
 namespace weir::doctor {
 namespace {

@@ -1,12 +1,12 @@
-#include "tools/lab/layout.hpp"
+#include "tools/weir/lab/layout.hpp"
 
 #include <gmock/gmock.h>
 
 #include <filesystem>
 
-#include "dataplane/wire/text.hpp"
-#include "tools/lab/job_settings.hpp"
-#include "tools/lab/switch_settings.hpp"
+#include "dataplane/base/text.hpp"
+#include "tools/weir/lab/job_settings.hpp"
+#include "tools/weir/lab/switch_settings.hpp"
 
 namespace weir::lab {
 namespace {
@@ -18,7 +18,7 @@ using testing::HasSubstr;
 using testing::Pair;
 
 Layout example(const std::string& name) {
-  return Layout(config::load_fabric(concat(WEIR_CONF "/fabrics/", name, ".yaml")));
+  return Layout(config::load_fabric(fmt::format("{}{}.yaml", WEIR_CONF "/fabrics/", name)));
 }
 
 Layout parse(const std::string& text) {
@@ -129,8 +129,8 @@ TEST(Layout, RefusesWhatCannotBeBuilt) {
     std::string nodes = "nodes:\n  s: {role: switch}\n";
     std::string links = "links:\n";
     for (int i = 0; i < hosts; ++i) {
-      nodes += concat("  h", i, ": {role: host}\n");
-      links += concat("  - {ends: [s, h", i, "]}\n");
+      nodes += fmt::format("  h{}: {{role: host}}\n", i);
+      links += fmt::format("  - {{ends: [s, h{}]}}\n", i);
     }
     return nodes + links;
   };

@@ -1,4 +1,4 @@
-#include "tools/launch/ranks.hpp"
+#include "tools/weir/launch/ranks.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/wait.h>

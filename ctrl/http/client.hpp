@@ -1,0 +1,37 @@
+// A client of the management API.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "ctrl/http/message.hpp"
+#include "ctrl/http/router.hpp"
+
+namespace weir::api {
+
+class Client {
+ public:
+  // `address` is the path of a Unix socket, or http://HOST:PORT, which alone gets the token.
+  // Throws std::invalid_argument if it is neither. Each call connects anew, and leaves SIGPIPE
+  // ignored.
+  explicit Client(const std::string& address, const std::string& token = "",
+                  std::chrono::seconds timeout = std::chrono::seconds(15));
+  // For routes in this process.
+  explicit Client(const Router& router)
+      : send_([&router](const Request& request) { return router.handle(request); }) {}
+
+  // Returns the answer's body. Throws Error if the server refused, and std::runtime_error if no
+  // answer came in time.
+  std::string call(const Request& request) const;
+
+  // Shapes a switch's port, given by name or number. A rate of 0 ends the shaping.
+  void set_queue_rate(std::string_view port, uint64_t rate_bps) const;
+
+ private:
+  std::function<Response(const Request&)> send_;
+};
+
+}  // namespace weir::api

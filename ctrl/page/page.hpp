@@ -1,0 +1,13 @@
+// The live page, whose files are built into the program.
+#pragma once
+
+#include <vector>
+
+#include "ctrl/http/router.hpp"
+
+namespace weir::api {
+
+// Adds its files, which hold no data and so need no token. The page itself reads /v1/overview.
+std::vector<Route> with_page(std::vector<Route> routes);
+
+}  // namespace weir::api

@@ -1,0 +1,185 @@
+#include "ctrl/switch/api/metrics.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <initializer_list>
+
+#include "ctrl/http/message.hpp"
+#include "ctrl/switch/api/switch_json.hpp"
+#include "dataplane/base/text.hpp"
+
+namespace weir::api {
+namespace {
+
+struct Metric {
+  std::string_view name;  // A counter's ends in _total.
+  const char* key;        // In the API's JSON.
+  std::string_view help;
+};
+
+// One thing that is measured, such as a port.
+struct Subject {
+  std::string labels;
+  Json values;
+};
+using Subjects = std::vector<Subject>;
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format("{}=\"", name);
+  for (const char c : as_text(value)) {
+    if (c == '\\' || c == '"') text += '\\';
+    text += c;
+  }
+  return text + '"';
+}
+
+std::string number(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>() ? "1" : "0";
+  return value.is_array() ? std::to_string(value.size()) : value.dump();
+}
+
+std::string expose(const Subjects& subjects, std::initializer_list<Metric> table) {
+  std::string text;
+  for (const Metric& metric : table) {
+    const std::string name = fmt::format("weir_{}", metric.name);
+    text += fmt::format("# HELP {} {}\n# TYPE {}{}", name, metric.help, name,
+                        name.ends_with("_total") ? " counter\n" : " gauge\n");
+    for (const Subject& subject : subjects) {
+      const std::string labels = subject.labels.empty() ? "" : "{" + subject.labels + "}";
+      text += name + labels + " " + number(subject.values.at(metric.key)) + "\n";
+    }
+  }
+  return text;
+}
+
+std::string of_switch(const Switch& managed) {
+  Json values = describe(managed.totals());
+  values["uptime"] = seconds(managed.uptime());
+  values["forwarding"] = managed.is_forwarding();
+  values["draining"] = managed.is_draining();
+  const std::string identity =
+      label("name", managed.config().name) + "," + label("version", WEIR_VERSION);
+  return expose({{identity, {{"one", 1}}}}, {{"info", "one", "The switch's name and version."}}) +
+         expose({{"", values}},
+                {{"uptime_seconds", "uptime", "Time since the switch started."},
+                 {"forwarding", "forwarding", "Whether ports are being read."},
+                 {"draining", "draining", "Whether the switch stops after its last job."},
+                 {"jobs_running", "jobs_running", "Jobs that hold slots."},
+                 {"jobs_admitted_total", "jobs_admitted", "Jobs admitted."},
+                 {"jobs_refused_total", "jobs_refused", "Jobs refused."},
+                 {"jobs_failed_total", "jobs_failed", "Jobs that failed after admission."},
+                 {"aggregated_bytes_total", "bytes_in", "Payload counted into slots."},
+                 {"chunks_closed_total", "chunks_closed", "Chunks that every rank sent."},
+                 {"results_resent_total", "results_resent", "Results sent again."},
+                 {"chunks_requested_total", "chunks_requested", "Chunks asked for again."}});
+}
+
+std::string of_ports(const Switch& managed) {
+  const std::vector<QueueView> queues = managed.queues();
+  Subjects ports;
+  for (const PortView& port : managed.ports()) {
+    Json values = describe(port);
+    values.update(describe(managed.port_stats(port.id)));
+    values.update(describe(queues.at(port.id)));
+    ports.push_back({label("port", port.config.name), std::move(values)});
+  }
+  return expose(
+      ports, {{"port_up", "link_up", "Whether the link is up."},
+              {"port_rx_packets_total", "rx_packets", "Packets received."},
+              {"port_rx_bytes_total", "rx_bytes", "Bytes received."},
+              {"port_rx_missed_total", "rx_missed", "Packets lost in the device."},
+              {"port_rx_dropped_total", "rx_dropped", "Received packets that the switch dropped."},
+              {"port_tx_packets_total", "tx_packets", "Packets sent."},
+              {"port_tx_bytes_total", "tx_bytes", "Bytes sent."},
+              {"port_tx_dropped_total", "tx_dropped", "Packets dropped on the way out."},
+              {"queue_depth_bytes", "depth_bytes", "Bytes waiting in the egress queue."},
+              {"queue_peak_bytes", "peak_bytes", "The most that the queue has held."},
+              {"queue_limit_bytes", "limit_bytes", "The most that the queue may hold."},
+              {"queue_marked_total", "marked", "Packets marked with ECN."},
+              {"queue_dropped_total", "dropped", "Packets that found the queue full."}});
+}
+
+Subjects by_name(std::string_view name, const std::vector<NamedCount>& counts) {
+  Subjects subjects;
+  for (const NamedCount& entry : counts) {
+    subjects.push_back({label(name, entry.name), {{"count", entry.count}}});
+  }
+  return subjects;
+}
+
+std::string of_packets(const Switch& managed) {
+  return expose(by_name("reason", managed.drops()),
+                {{"drops_total", "count", "Packets dropped, by reason."}}) +
+         expose(by_name("event", managed.events()),
+                {{"events_total", "count", "What else happened to packets."}});
+}
+
+std::string of_cores(const Switch& managed) {
+  Subjects cores;
+  for (const CoreView& core : managed.cores()) {
+    cores.push_back({label("core", std::to_string(core.id)), describe(core)});
+  }
+  return expose(cores, {{"core_busy_seconds_total", "busy_seconds", "Time spent on packets."},
+                        {"core_idle_seconds_total", "idle_seconds", "Time with nothing to do."},
+                        {"core_sleeps_total", "sleeps", "Times that the core went to sleep."},
+                        {"core_packets_total", "packets", "Packets read from ports."},
+                        {"core_steered_total", "steered", "Packets passed to another core."}});
+}
+
+std::string of_memory(const Switch& managed) {
+  const Json memory = describe(managed.memory());
+  Subjects pools;
+  for (const Json& pool : memory.at("pools")) {
+    pools.push_back({label("pool", pool.at("name").get<std::string>()), pool});
+  }
+  return expose({{"", memory}},
+                {{"hugepages", "hugepages", "Whether memory is on hugepages."},
+                 {"slot_memory_bytes", "slot_bytes", "All slot memory."},
+                 {"slot_memory_reserved_bytes", "slot_bytes_reserved", "Reserved by jobs."},
+                 {"slot_memory_in_use_bytes", "slot_bytes_in_use", "Holding a sum now."}}) +
+         expose(pools, {{"pool_buffers", "buffers", "Buffers in the pool."},
+                        {"pool_buffers_in_use", "in_use", "Buffers taken from the pool."}});
+}
+
+// Prometheus keeps the label "job" for itself.
+std::string of_jobs(const Switch& managed) {
+  const Ports ports = managed.config().ports;
+  Subjects running;
+  Subjects ranks;
+  for (const jobs::JobView& job : managed.jobs()) {
+    if (job.state != jobs::JobView::State::kRunning) continue;
+    running.push_back({fmt::format("{},{},{}", label("job_id", std::to_string(job.id)),
+                                   label("job_name", job.name), label("tenant", job.tenant)),
+                       describe(job)});
+    for (const jobs::RankView& rank : job.ranks) {
+      ranks.push_back({running.back().labels + ',' + label("rank", std::to_string(rank.rank)),
+                       describe(rank, ports)});
+      ranks.back().values["slow_compute"] = rank.lateness.cause == wire::Lateness::Cause::kCompute;
+      ranks.back().values["slow_path"] = rank.lateness.cause == wire::Lateness::Cause::kPath;
+    }
+  }
+  return expose(running,
+                {{"job_ranks", "world", "The job's ranks."},
+                 {"job_ranks_awaited", "waiting_for", "Ranks that a stuck collective waits for."},
+                 {"job_memory_bytes", "memory_bytes", "Slot memory reserved for the job."},
+                 {"job_slots_open", "slots_open", "Slots waiting for contributions."},
+                 {"job_aggregated_bytes_total", "bytes_in", "Payload counted into slots."},
+                 {"job_chunks_closed_total", "chunks_closed", "Chunks that every rank sent."},
+                 {"job_results_resent_total", "results_resent", "Results sent again."},
+                 {"job_chunks_requested_total", "chunks_requested", "Chunks asked for again."}}) +
+         expose(ranks,
+                {{"rank_lateness_seconds", "lateness_seconds",
+                  "How long the others usually wait for the rank."},
+                 {"rank_slow_compute", "slow_compute",
+                  "Whether it straggles because it makes its calls late."},
+                 {"rank_slow_path", "slow_path", "Whether it straggles because of its path."}});
+}
+
+}  // namespace
+
+std::string metrics(const Switch& managed) {
+  return of_switch(managed) + of_ports(managed) + of_packets(managed) + of_cores(managed) +
+         of_memory(managed) + of_jobs(managed);
+}
+
+}  // namespace weir::api

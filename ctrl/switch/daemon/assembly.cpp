@@ -1,0 +1,257 @@
+#include "ctrl/switch/daemon/assembly.hpp"
+
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "ctrl/log/log.hpp"
+#include "ctrl/switch/daemon/eal.hpp"
+#include "ctrl/switch/daemon/offload.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/port/interface_port.hpp"
+#include "dataplane/port/memif/port.hpp"
+#include "dataplane/port/socket_port.hpp"
+#include "dataplane/wire/weir/control.hpp"
+
+namespace weir::control {
+namespace {
+
+using config::PortKind;
+using config::PortMode;
+using pipeline::Pools;
+
+static_assert(config::kMaxMtu == pipeline::kMaxMtu &&
+              config::kMaxRoutes <= forward::RouteTable::kCapacity);
+
+bool is_hardware(const config::Port& port) {
+  return port.kind == PortKind::kDevice &&
+         (config::is_pci_address(port.device) || port.device.starts_with("auxiliary:"));
+}
+
+// Queues share the pools, as in any switch, so not all can be full of short frames at once.
+Pools::Sizes pool_sizes(const config::SwitchConfig& config) {
+  const uint32_t stranded = (config.cores + 1) * pipeline::Pool::kStrandedPerThread;
+  const uint32_t between_cores = config.cores == 1 ? 0 : 512 * config.cores;
+  const jobs::Policy& policy = config.aggregation;
+  Pools::Sizes sizes{.small = 8192 + stranded + between_cores,
+                     .frames = 1024 + stranded + between_cores,
+                     .slot_bytes = wire::slot_bytes(policy.max_chunk_bytes)};
+  // A result may still be on its way out when its slot is next needed.
+  uint32_t leaving = 512;
+  for (const config::Port& port : config.ports) {
+    sizes.small += 512;
+    if (port.kind == PortKind::kDevice) {
+      const uint32_t descriptors = pipeline::DevicePort::kDescriptors * config.cores;
+      sizes.small += descriptors;
+      sizes.frames += 2 * descriptors;
+      leaving += descriptors / 2;
+    }
+    if (port.mode != PortMode::kEndpoint) {
+      sizes.frames +=
+          static_cast<uint32_t>(std::min<uint64_t>(port.queue.limit_bytes / port.mtu, 1024));
+    }
+  }
+  const auto reserved = static_cast<uint32_t>(policy.memory_bytes / sizes.slot_bytes);
+  sizes.slots = reserved == 0 ? 1 : reserved + stranded + leaving;
+  return sizes;
+}
+
+EalNeeds eal_needs(const config::SwitchConfig& config, const std::vector<std::string>& arguments) {
+  constexpr uint64_t kBaseBytes = 16 << 20;
+  constexpr uint64_t kBytesPerMac = 128;
+  const bool routes = !config.bridge.addresses.empty() ||
+                      std::any_of(config.ports.begin(), config.ports.end(),
+                                  [](const auto& port) { return port.mode == PortMode::kRouted; });
+  EalNeeds needs{.telemetry_prefix = config.management.telemetry ? config.name : "",
+                 .hugepages = config.hugepages,
+                 .table_bytes = kBaseBytes + kBytesPerMac * config.bridge.max_macs +
+                                (routes ? forward::RouteTable::kHeapBytes : 0),
+                 .pool_bytes = pool_sizes(config).footprint(),
+                 .arguments = arguments};
+  for (const config::Port& port : config.ports) {
+    if (is_hardware(port)) needs.hardware.push_back(port.device);
+  }
+  return needs;
+}
+
+// Adds the port's name and DPDK's own words to a failure.
+template <typename Action>
+auto for_port(const config::Port& port, Action action) {
+  const DpdkErrors errors;
+  try {
+    return action();
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(
+        fmt::format("port {}: {}{}{}", port.name, error.what(), errors.aside(),
+                    is_hardware(port) ? "; `weir doctor` shows which driver holds each NIC" : ""));
+  }
+}
+
+wire::Mac random_mac() {
+  const uint64_t bits = wire::random_secret();
+  auto mac = wire::load<wire::Mac>(&bits);
+  mac.octets[0] = 0x02;  // One host's, and of no vendor.
+  return mac;
+}
+
+bool kernel_has(wire::Ipv4 address) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return false;
+  bool found = false;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    found |= entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET &&
+             ntohl(wire::load<sockaddr_in>(entry->ifa_addr).sin_addr.s_addr) == address.value;
+  }
+  freeifaddrs(first);
+  return found;
+}
+
+pipeline::DeviceSettings device_settings(const config::SwitchConfig& config,
+                                         const config::Port& port) {
+  return {.mtu = port.mtu,
+          .cores = static_cast<uint16_t>(config.cores),
+          .udp_port = config.udp_port,
+          .is_bridged = port.mode == PortMode::kBridge,
+          .is_endpoint = port.mode == PortMode::kEndpoint,
+          .mac = port.mac,
+          .address = port.address ? std::optional(port.address->address) : std::nullopt};
+}
+
+// A memif port with no address stands in for the switch's other addresses. Where those are all
+// sockets', it takes the first one's UDP port too, so that ranks can use one address for both.
+uint16_t memif_udp_port(const config::SwitchConfig& config) {
+  std::optional<uint16_t> of_socket;
+  for (const config::Port& port : config.ports) {
+    if (port.address) return config.udp_port;
+    if (!of_socket) of_socket = port.socket_port;
+  }
+  return config.bridge.addresses.empty() ? of_socket.value_or(config.udp_port) : config.udp_port;
+}
+
+std::unique_ptr<pipeline::Port> open_port(const config::SwitchConfig& config, uint16_t id,
+                                          std::map<uint16_t, pipeline::Device>& devices,
+                                          const Pools& pools) {
+  const config::Port& port = config.ports[id];
+  switch (port.kind) {
+    case PortKind::kSocket:
+      return std::make_unique<pipeline::SocketPort>(
+          id, port.mtu, wire::Endpoint{port.socket_address, port.socket_port.value()},
+          config.cores);
+    case PortKind::kMemif:
+      return std::make_unique<pipeline::MemifPort>(id, port.mtu, port.mac.value_or(random_mac()),
+                                                   memif_udp_port(config), pools);
+    case PortKind::kInterface:
+      return std::make_unique<pipeline::InterfacePort>(id, port.device,
+                                                       device_settings(config, port), pools);
+    case PortKind::kDevice:
+      break;
+  }
+  auto opened = std::make_unique<pipeline::DevicePort>(id, std::move(devices.at(id)),
+                                                       device_settings(config, port), pools);
+  if (opened->is_isolated() && port.address && !kernel_has(port.address->address)) {
+    log_warning(fmt::format(
+        "port {} leaves ARP to the kernel, with which it shares the NIC: give that interface {}",
+        port.name, wire::to_string(*port.address)));
+  }
+  return opened;
+}
+
+forward::Topology topology_of(const config::SwitchConfig& config,
+                              const std::vector<std::unique_ptr<pipeline::Port>>& ports) {
+  std::vector<forward::Attachment> attachments;
+  for (const auto& opened : ports) {
+    const config::Port& port = config.ports[opened->id()];
+    forward::Attachment attachment{port.name, forward::Mode::kEndpoint, opened->traits().mac,
+                                   port.address, port.vlan};
+    if (port.mode == PortMode::kBridge) attachment.mode = forward::Mode::kBridge;
+    if (port.mode == PortMode::kRouted) attachment.mode = forward::Mode::kRouted;
+    if (port.kind == PortKind::kSocket) attachment.address = wire::Prefix{port.socket_address};
+    for (const uint16_t vlan : port.vlans) attachment.tagged_vlans.set(vlan);
+    if (config.dpu) attachment.tagged_vlans.set();
+    attachments.push_back(std::move(attachment));
+  }
+  std::vector<forward::VlanAddress> addresses;
+  for (const auto& [vlan, address] : config.bridge.addresses) addresses.push_back({vlan, address});
+  return {std::move(attachments), addresses, config.dpu.has_value()};
+}
+
+pipeline::Settings settings_of(const config::SwitchConfig& config) {
+  const auto& [loss, duplicate, reorder, seed] = config.faults;
+  pipeline::Settings settings{.cores = static_cast<uint16_t>(config.cores),
+                              .is_pinned = !config.cpus.empty(),
+                              .max_macs = config.bridge.max_macs,
+                              .mac_ageing = config.bridge.ageing,
+                              .faults = {loss, duplicate, reorder, seed},
+                              .telemetry = config.telemetry,
+                              .roce = config.roce};
+  for (const config::Port& port : config.ports) {
+    settings.queues.push_back(queue_settings(port.queue));
+  }
+  return settings;
+}
+
+}  // namespace
+
+pipeline::QueueSettings queue_settings(const config::Queue& queue) {
+  return {queue.rate_bps, queue.limit_bytes, queue.ecn.kmin_bytes, queue.ecn.kmax_bytes,
+          queue.ecn.pmax};
+}
+
+Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>& eal_arguments,
+                   const PortMaker& make_port) {
+  const Eal eal = start_eal(eal_needs(config, eal_arguments));
+  has_hugepages = eal.has_hugepages;
+  if (!eal.cpus.empty()) {
+    config.cpus = eal.cpus;
+    config.cores = static_cast<uint32_t>(eal.cpus.size());
+    config = config::resolve(config);
+  }
+
+  // Devices come first, so that the pools can be on the first NIC's side of the machine.
+  std::map<uint16_t, pipeline::Device> devices;
+  std::optional<int> nic_node;
+  for (size_t id = 0; id < config.ports.size(); ++id) {
+    const config::Port& port = config.ports[id];
+    if (port.kind != PortKind::kDevice) continue;
+    pipeline::Device device = for_port(port, [&] { return pipeline::Device(port.device); });
+    if (is_hardware(port) && !nic_node) nic_node = rte_eth_dev_socket_id(device.id());
+    devices.emplace(id, std::move(device));
+  }
+  try {
+    pools = std::make_unique<Pools>(
+        pool_sizes(config),
+        pipeline::Placement{has_hugepages || nic_node, nic_node.value_or(SOCKET_ID_ANY)});
+  } catch (const std::runtime_error& error) {
+    // Another process may have taken the hugepages since they were counted.
+    if (!has_hugepages || nic_node || config.hugepages == config::Hugepages::kOn) {
+      throw std::runtime_error(fmt::format(
+          "{}: lower aggregation's memory, or free more on that NUMA node", error.what()));
+    }
+    log_info(fmt::format("running on ordinary memory: in hugepages, {}", error.what()));
+    has_hugepages = false;
+    pools = std::make_unique<Pools>(pool_sizes(config), pipeline::Placement{.on_heap = false});
+  }
+
+  std::vector<std::unique_ptr<pipeline::Port>> ports(config.ports.size());
+  for (const bool sockets : {true, false}) {  // Others may need the UDP ports that they pick.
+    for (size_t index = 0; index < ports.size(); ++index) {
+      config::Port& port = config.ports[index];
+      if ((port.kind == PortKind::kSocket) != sockets) continue;
+      const auto id = static_cast<uint16_t>(index);
+      ports[id] = for_port(port, [&] {
+        return make_port ? make_port(id, *pools) : open_port(config, id, devices, *pools);
+      });
+      if (sockets) port.socket_port = ports[id]->traits().udp_port;
+    }
+  }
+  forward::Topology topology = topology_of(config, ports);
+  dataplane = std::make_unique<pipeline::Dataplane>(settings_of(config), *pools, std::move(ports),
+                                                    std::move(topology));
+  bypass = start_offload(config, *dataplane);
+}
+
+}  // namespace weir::control

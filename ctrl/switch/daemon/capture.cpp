@@ -1,0 +1,165 @@
+#include "ctrl/switch/daemon/capture.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "ctrl/switch/daemon/threads.hpp"
+
+namespace weir::control {
+namespace {
+
+constexpr uint32_t kSectionBlock = 0x0a0d0d0a;
+constexpr uint32_t kInterfaceBlock = 1;
+constexpr uint32_t kPacketBlock = 6;
+
+struct Section {
+  uint32_t byte_order = 0x1a2b3c4d;
+  uint16_t major = 1;
+  uint16_t minor = 0;
+  uint64_t bytes = UINT64_MAX;  // Unknown.
+};
+
+struct Interface {
+  uint16_t link_type = 1;  // Ethernet.
+  uint16_t reserved = 0;
+  uint32_t snap_bytes = 0;
+};
+
+struct PacketHeader {
+  uint32_t interface = 0;
+  uint32_t time_high = 0;
+  uint32_t time_low = 0;
+  uint32_t kept_bytes = 0;
+  uint32_t frame_bytes = 0;
+};
+
+struct Option {
+  uint16_t code = 0;
+  uint16_t bytes = 0;
+};
+
+constexpr uint16_t kNameOption = 2;
+constexpr Option kTimeUnitOption{9, 1};
+constexpr uint8_t kNanoseconds = 9;
+constexpr Option kFlagsOption{2, 4};
+constexpr uint32_t kInbound = 1;
+constexpr uint32_t kOutbound = 2;
+constexpr Option kEndOfOptions{};
+
+constexpr size_t padding_after(size_t bytes) { return (4 - bytes % 4) % 4; }
+
+CaptureRequest checked(CaptureRequest request) {
+  if (request.max_packets == 0 || request.max_bytes == 0) {
+    throw std::invalid_argument("a capture's limits must be above 0");
+  }
+  return request;
+}
+
+FILE* create(const std::string& path) {
+  // Only for its owner: the frames hold job keys.
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor < 0) throw_errno("cannot create " + path);
+  return fdopen(descriptor, "w");
+}
+
+}  // namespace
+
+Capture::Capture(const CaptureRequest& request, pipeline::Dataplane& dataplane)
+    : request_(checked(request)),
+      dataplane_(dataplane),
+      tap_(std::make_unique<pipeline::Tap>(
+          dataplane.settings.cores, request.port,
+          request.snap_bytes == 0 ? UINT32_MAX : request.snap_bytes)),
+      file_(create(request.path), &fclose),
+      started_at_(rte_rdtsc()),
+      started_since_epoch_(std::chrono::system_clock::now().time_since_epoch()),
+      progress_{.running = true, .path = request.path},
+      published_(progress_) {
+  write_preamble();
+  dataplane.tap = tap_.get();
+  dataplane.rcu.synchronize();  // So that it misses no frame that comes after this call.
+  thread_ = start_thread("weir-capture", [this] { run(); });
+}
+
+void Capture::stop() {
+  should_stop_ = true;
+  if (thread_.joinable()) thread_.join();
+}
+
+CaptureView Capture::view() const {
+  const std::lock_guard lock(mutex_);
+  return published_;
+}
+
+void Capture::run() {
+  const auto publish = [this] {
+    const std::lock_guard lock(mutex_);
+    published_ = progress_;
+  };
+  while (!is_done_ && !should_stop_) {
+    write_frames();
+    publish();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  dataplane_.tap = nullptr;
+  dataplane_.rcu.synchronize();
+  write_frames();
+  tap_.reset();
+  if (fclose(file_.release()) != 0 && progress_.error.empty()) {
+    progress_.error = std::generic_category().message(errno);
+  }
+  progress_.running = false;
+  publish();
+}
+
+void Capture::write_preamble() {
+  write_block(kSectionBlock, {wire::bytes_of(Section{})});
+  for (const auto& port : dataplane_.ports) {
+    const std::string& name = dataplane_.topology.port(port->id()).name;
+    write_block(kInterfaceBlock,
+                {wire::bytes_of(Interface{.snap_bytes = request_.snap_bytes}),
+                 wire::bytes_of(Option{kNameOption, static_cast<uint16_t>(name.size())}),
+                 std::as_bytes(std::span(name)), wire::bytes_of(kTimeUnitOption),
+                 wire::bytes_of(kNanoseconds), wire::bytes_of(kEndOfOptions)});
+  }
+}
+
+void Capture::write_frames() {
+  if (!is_done_) progress_.missed = tap_->missed();
+  tap_->drain([this](const pipeline::Tap::Record& record, wire::Bytes frame) {
+    if (is_done_) return;
+    const auto time = static_cast<uint64_t>(
+        (started_since_epoch_ + pipeline::to_duration(record.time - started_at_)).count());
+    const PacketHeader header{record.port, static_cast<uint32_t>(time >> 32),
+                              static_cast<uint32_t>(time), static_cast<uint32_t>(frame.size()),
+                              record.frame_bytes};
+    write_block(kPacketBlock, {wire::bytes_of(header), frame, wire::bytes_of(kFlagsOption),
+                               wire::bytes_of(record.is_inbound ? kInbound : kOutbound),
+                               wire::bytes_of(kEndOfOptions)});
+    ++progress_.packets;
+    is_done_ |= progress_.packets >= request_.max_packets || progress_.bytes >= request_.max_bytes;
+  });
+}
+
+// Each part is padded to four bytes.
+void Capture::write_block(uint32_t type, std::initializer_list<wire::Bytes> parts) {
+  uint32_t total = 3 * sizeof(uint32_t);
+  for (const wire::Bytes part : parts) total += part.size() + padding_after(part.size());
+  const auto write = [this](wire::Bytes bytes) {
+    if (fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size()) return;
+    progress_.error = std::generic_category().message(errno);
+    is_done_ = true;
+  };
+  write(wire::bytes_of(type));
+  write(wire::bytes_of(total));
+  for (const wire::Bytes part : parts) {
+    write(part);
+    write(wire::bytes_of(uint32_t{0}).first(padding_after(part.size())));
+  }
+  write(wire::bytes_of(total));
+  progress_.bytes += total;
+}
+
+}  // namespace weir::control

@@ -1,0 +1,146 @@
+#include "ctrl/switch/daemon/statistics.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace weir::control {
+
+using pipeline::Counter;
+using pipeline::Drop;
+using pipeline::PortCounters;
+using pipeline::ThreadCounters;
+
+Statistics::Statistics(pipeline::Dataplane& dataplane)
+    : dataplane_(dataplane), started_at_(rte_rdtsc()), device_baselines_(dataplane.ports.size()) {}
+
+uint64_t Statistics::read(const Counter& counter) const {
+  const auto baseline = baselines_.find(&counter);
+  return counter.get() - (baseline == baselines_.end() ? 0 : baseline->second);
+}
+
+template <typename Pick>
+uint64_t Statistics::total(uint16_t id, Pick pick) const {
+  uint64_t sum = 0;
+  for (const ThreadCounters& thread : dataplane_.counters) {
+    sum += read(std::invoke(pick, thread.ports[id]));
+  }
+  return sum;
+}
+
+uint64_t Statistics::dropped(uint16_t id, Drop reason) const {
+  return total(id, [reason](const PortCounters& port) -> const Counter& {
+    return port.drops[static_cast<size_t>(reason)];
+  });
+}
+
+// The pipeline's own reasons come first, in their order.
+std::vector<NamedCount> Statistics::drops_of(uint16_t id) const {
+  std::vector<NamedCount> drops;
+  for (size_t index = 0; index < pipeline::kDropNames.size(); ++index) {
+    drops.push_back(
+        {std::string(pipeline::kDropNames[index]), dropped(id, static_cast<Drop>(index))});
+  }
+  for (size_t index = 0; index < aggregate::kVerdictNames.size(); ++index) {
+    if (!aggregate::is_drop(static_cast<aggregate::Verdict>(index))) continue;
+    const auto pick = [index](const PortCounters& port) -> const Counter& {
+      return port.verdicts[index];
+    };
+    drops.push_back({std::string(aggregate::kVerdictNames[index]), total(id, pick)});
+  }
+  return drops;
+}
+
+PortStats Statistics::port(uint16_t id) const {
+  PortStats stats{.rx_packets = total(id, &PortCounters::rx_packets),
+                  .rx_bytes = total(id, &PortCounters::rx_bytes),
+                  .rx_missed = dataplane_.ports[id]->status().missed - device_baselines_[id].missed,
+                  .tx_packets = total(id, &PortCounters::tx_packets),
+                  .tx_bytes = total(id, &PortCounters::tx_bytes)};
+  const std::vector<NamedCount> drops = drops_of(id);
+  for (size_t index = 0; index < drops.size(); ++index) {
+    const bool is_outbound =
+        index < pipeline::kDropNames.size() && pipeline::is_outbound(static_cast<Drop>(index));
+    (is_outbound ? stats.tx_dropped : stats.rx_dropped) += drops[index].count;
+  }
+  return stats;
+}
+
+std::vector<NamedCount> Statistics::port_details(uint16_t id) const {
+  std::vector<NamedCount> details;
+  const auto& baselines = device_baselines_[id].counters;
+  for (const auto& [name, count] : dataplane_.ports[id]->status().counters) {
+    const auto baseline = baselines.find(name);
+    details.push_back(
+        {name, count - (baseline == baselines.end() ? 0 : std::min(count, baseline->second))});
+  }
+  for (const auto& [name, count] : drops_of(id)) details.push_back({"drop_" + name, count});
+  return details;
+}
+
+QueueView Statistics::queue(uint16_t id) const {
+  return {.port = id,
+          .depth_bytes = total(id, &PortCounters::queue_bytes),
+          .peak_bytes = total(id, &PortCounters::queue_peak_bytes),
+          .marked = total(id, &PortCounters::marked),
+          .dropped = dropped(id, Drop::kQueueFull)};
+}
+
+std::vector<NamedCount> Statistics::drops() const {
+  std::vector<NamedCount> all = drops_of(0);
+  for (size_t id = 1; id < dataplane_.ports.size(); ++id) {
+    const std::vector<NamedCount> more = drops_of(static_cast<uint16_t>(id));
+    for (size_t index = 0; index < all.size(); ++index) all[index].count += more[index].count;
+  }
+  return all;
+}
+
+std::vector<NamedCount> Statistics::events() const {
+  std::vector<NamedCount> events;
+  for (size_t index = 0; index < pipeline::kEventNames.size(); ++index) {
+    NamedCount& event = events.emplace_back(NamedCount{std::string(pipeline::kEventNames[index])});
+    for (const ThreadCounters& thread : dataplane_.counters) {
+      event.count += read(thread.events[index]);
+    }
+  }
+  return events;
+}
+
+CoreView Statistics::core(uint16_t id) const {
+  const ThreadCounters& thread = dataplane_.counters[id];
+  CoreView view{.id = id,
+                .cycles_per_second = rte_get_tsc_hz(),
+                .busy_cycles = thread.busy_cycles.get(),
+                .sleeps = thread.sleeps.get(),
+                .steered = thread.events[static_cast<size_t>(pipeline::Event::kSteered)].get()};
+  view.idle_cycles = std::max(rte_rdtsc() - started_at_, view.busy_cycles) - view.busy_cycles;
+  for (const PortCounters& port : thread.ports) view.packets += port.rx_packets.get();
+  return view;
+}
+
+void Statistics::clear_drops(const PortCounters& port) {
+  for (const Counter& counter : port.drops) clear(counter);
+  for (const Counter& counter : port.verdicts) clear(counter);
+}
+
+void Statistics::clear_port(uint16_t id) {
+  for (ThreadCounters& thread : dataplane_.counters) {
+    PortCounters& port = thread.ports[id];
+    for (const Counter* counter :
+         {&port.rx_packets, &port.rx_bytes, &port.tx_packets, &port.tx_bytes, &port.marked}) {
+      clear(*counter);
+    }
+    clear_drops(port);
+    port.queue_peak_bytes.set(0);
+  }
+  const pipeline::Port::Status status = dataplane_.ports[id]->status();
+  device_baselines_[id] = {status.missed, {status.counters.begin(), status.counters.end()}};
+}
+
+void Statistics::clear_drops() {
+  for (const ThreadCounters& thread : dataplane_.counters) {
+    for (const PortCounters& port : thread.ports) clear_drops(port);
+    for (const Counter& counter : thread.events) clear(counter);
+  }
+}
+
+}  // namespace weir::control

@@ -1,0 +1,78 @@
+#include "ctrl/switch/jobs/job_service.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "ctrl/log/log.hpp"
+#include "dataplane/wire/weir/control.hpp"
+
+namespace weir::control {
+
+using pipeline::Errand;
+
+JobService::JobService(const jobs::Policy& policy, pipeline::Dataplane& dataplane,
+                       PathFinder& paths)
+    : dataplane_(dataplane),
+      paths_(paths),
+      registry_(policy, dataplane.settings.cores, dataplane.trees, *this) {}
+
+void JobService::read_mail(Time now) {
+  dataplane_.job_mail.drain([&](pipeline::Packet mail) {
+    const pipeline::Note& note = pipeline::note_of(*mail);
+    const wire::Bytes bytes = pipeline::bytes_of(*mail);
+    if (note.errand == Errand::kFault) {
+      registry_.handle(wire::load<aggregate::Fault>(bytes.data()), now);
+    } else {
+      dataplane_.control_counters().ports[note.path.port].count(
+          registry_.receive(note.path, note.lane, bytes, now));
+    }
+  });
+}
+
+void JobService::send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) {
+  dataplane_.post(lane, {.path = path, .errand = Errand::kAnswer}, dataplane_.pools.copy(datagram));
+}
+
+jobs::Installed JobService::install(const jobs::Installation& installation, Time now) {
+  if (std::ranges::count(trees(now), installation.key, &TreeView::key) != 0) {
+    throw std::invalid_argument("a tree with this key is installed already");
+  }
+  const jobs::Installed installed = registry_.install(installation, now);
+  installed_[installed.id] = {
+      .key = installation.key, .installed = installed, .is_root = !installation.parent};
+  return installed;
+}
+
+bool JobService::uninstall(uint64_t key, Time now) {
+  for (const TreeView& tree : trees(now)) {
+    if (tree.key == key) return registry_.uninstall(tree.installed.id, now);
+  }
+  return false;
+}
+
+std::vector<TreeView> JobService::trees(Time now) {
+  std::map<uint32_t, TreeView> living;
+  std::vector<TreeView> views;
+  for (jobs::JobView& job : registry_.jobs(now)) {
+    const auto found = installed_.find(job.id);
+    if (found == installed_.end() || job.state == jobs::JobView::State::kFailed) continue;
+    living.insert(*found);
+    TreeView& view = views.emplace_back(found->second);
+    view.job = std::move(job.name);
+    view.memory_bytes = job.memory_bytes;
+    view.note = std::move(job.note);
+  }
+  installed_ = std::move(living);
+  return views;
+}
+
+std::optional<wire::Path> JobService::path_to(const wire::Endpoint& parent,
+                                              std::optional<wire::Ipv4> via) {
+  return paths_.find(parent, via, std::chrono::steady_clock::now());
+}
+
+uint64_t JobService::random() { return wire::random_secret(); }
+
+void JobService::log(std::string_view line) { log_info(line); }
+
+}  // namespace weir::control

@@ -1,0 +1,53 @@
+// The job registry, connected to a dataplane.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "ctrl/api/tree_views.hpp"
+#include "ctrl/jobs/registry.hpp"
+#include "ctrl/switch/jobs/roce_service.hpp"
+#include "ctrl/switch/net/path_finder.hpp"
+#include "dataplane/runtime/dataplane.hpp"
+
+namespace weir::control {
+
+class JobService final : private jobs::Environment, private aggregate::SlotMemory {
+ public:
+  JobService(const jobs::Policy& policy, pipeline::Dataplane& dataplane, PathFinder& paths);
+
+  jobs::Registry& registry() { return registry_; }
+  // Gives the registry all that the cores have left for it.
+  void read_mail(Time now);
+
+  // A controller names its trees by their keys, which unlike ids mean the same after a restart.
+  jobs::Installed install(const jobs::Installation& installation, Time now);
+  bool uninstall(uint64_t key, Time now);
+  std::vector<TreeView> trees(Time now);
+
+ private:
+  void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
+  std::optional<wire::Path> path_to(const wire::Endpoint& parent,
+                                    std::optional<wire::Ipv4> via) override;
+  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& seat,
+                          const wire::Connect& request) override {
+    return roce_.connect(tree, child, seat, request);
+  }
+  void disconnect(uint16_t tree) override { roce_.disconnect(tree); }
+  uint32_t mtu(uint16_t port) const override { return dataplane_.ports[port]->mtu(); }
+  void synchronize() override { dataplane_.rcu.synchronize(); }
+  aggregate::SlotMemory& slot_memory() override { return *this; }
+  uint64_t random() override;
+  void log(std::string_view line) override;
+
+  aggregate::Buffer acquire() override { return dataplane_.pools.acquire_slot(); }
+  void release(aggregate::Buffer buffer) override { pipeline::Pools::release_slot(buffer); }
+
+  pipeline::Dataplane& dataplane_;
+  PathFinder& paths_;
+  RoceService roce_{dataplane_};
+  jobs::Registry registry_;
+  std::map<uint32_t, TreeView> installed_;  // By id. trees() drops those that have ended.
+};
+
+}  // namespace weir::control

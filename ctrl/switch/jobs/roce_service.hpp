@@ -1,0 +1,49 @@
+// Makes the queue pairs that ranks ask for, hands them to the cores, and takes them back.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "dataplane/aggregate/tree_spec.hpp"
+#include "dataplane/roce/table.hpp"
+#include "dataplane/runtime/dataplane.hpp"
+
+namespace weir::control {
+
+class RoceService {
+ public:
+  explicit RoceService(pipeline::Dataplane& dataplane)
+      : dataplane_(dataplane), table_(*dataplane.queue_pairs) {}
+
+  // The same request gets the same answer.
+  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& seat,
+                          const wire::Connect& request);
+  void disconnect(uint16_t tree);
+
+ private:
+  struct Entry {
+    std::unique_ptr<roce::Connection> connection;
+    uint32_t attempt = 0;
+  };
+
+  struct Tree {
+    roce::TreeConnections published;
+    std::vector<Entry> entries;  // In the same order.
+  };
+
+  Tree& find_or_add(const aggregate::TreeSpec& spec);
+  std::unique_ptr<roce::Connection> make(const aggregate::TreeSpec& tree, const wire::Path& seat,
+                                         const wire::Connect& request);
+  // Those that no tree leads to any more.
+  void retire(std::span<Entry> entries);
+
+  pipeline::Dataplane& dataplane_;
+  roce::Table& table_;
+  std::map<uint16_t, Tree> trees_;
+  uint32_t count_ = 0;
+  uint32_t serial_ = 0;
+};
+
+}  // namespace weir::control

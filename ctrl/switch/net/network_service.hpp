@@ -1,0 +1,48 @@
+// The part of forwarding that is too rare or too slow for a core: learning, ARP, ICMP and routes.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ctrl/config/switch_config.hpp"
+#include "ctrl/switch/net/neighbours.hpp"
+#include "ctrl/switch/net/path_finder.hpp"
+#include "ctrl/switch/net/pins.hpp"
+
+namespace weir::control {
+
+class NetworkService {
+ public:
+  NetworkService(const config::SwitchConfig& config, pipeline::Dataplane& dataplane, Time now);
+
+  void read_mail(Time now);
+  // Ageing, ARP's timers and the ports' links. Call it about ten times a second.
+  void advance(Time now);
+
+  Neighbours& neighbours() { return neighbours_; }
+  PathFinder& paths() { return paths_; }
+  Pins& pins() { return pins_; }
+  // For a route that the config's checks have passed. Throws if the table is full.
+  void set_route(const config::Route& route);
+
+ private:
+  struct PortWatch {
+    bool was_up = false;
+    bool has_warned = false;
+  };
+
+  void handle(Punt punt, Time now);
+  void handle_arp(const Punt& punt, Time now);
+  void handle_own(const Punt& punt, Time now);
+  void handle_transit(Punt punt, Time now);
+  void watch(pipeline::Port& port);
+
+  pipeline::Dataplane& dataplane_;
+  Responder responder_;
+  Neighbours neighbours_;
+  PathFinder paths_;
+  Pins pins_{dataplane_};
+  std::vector<PortWatch> watches_;
+};
+
+}  // namespace weir::control

@@ -1,0 +1,45 @@
+// Finds the way to a parent aggregator, the one peer that a switch speaks to first.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "ctrl/config/switch_config.hpp"
+#include "ctrl/switch/net/neighbours.hpp"
+
+namespace weir::control {
+
+class PathFinder {
+ public:
+  PathFinder(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
+             Neighbours& neighbours)
+      : ports_(config.ports), dataplane_(dataplane), neighbours_(neighbours) {}
+
+  // `via` is the next hop, or one of the switch's own addresses to name the way out.
+  // None until ARP has an answer.
+  std::optional<wire::Path> find(const wire::Endpoint& to, std::optional<wire::Ipv4> via, Time now);
+  // Endpoint ports are no router's interfaces, so their neighbours are kept here.
+  void hear(uint16_t port, const wire::Arp& arp, Time now);
+
+ private:
+  struct Peer {
+    std::optional<wire::Mac> mac;
+    Time known_since;  // Of the answer, or of the last question while there is none.
+  };
+
+  std::optional<uint16_t> endpoint_for(wire::Ipv4 hop) const;
+  std::optional<wire::Path> from_endpoint(uint16_t id, const wire::Endpoint& to, wire::Ipv4 hop,
+                                          Time now);
+  std::optional<wire::Path> through(const forward::NextHop& hop, const wire::Endpoint& to,
+                                    Time now);
+
+  const std::vector<config::Port> ports_;
+  pipeline::Dataplane& dataplane_;
+  Neighbours& neighbours_;
+  std::map<std::pair<uint16_t, wire::Ipv4>, Peer> peers_;  // By port and address.
+};
+
+}  // namespace weir::control

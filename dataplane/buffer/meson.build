@@ -1,0 +1,3 @@
+pipeline_sources += files(
+  'pools.cpp',
+)

@@ -1,0 +1,96 @@
+// All the packet and slot memory of a switch, fixed when it starts.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "dataplane/aggregate/io.hpp"
+#include "dataplane/buffer/packet.hpp"
+
+namespace weir::pipeline {
+
+struct Placement {
+  // DPDK's heap is what devices can reach. Without hugepages it is shared memory, to which the
+  // kernel gives small pages, so pools that no device needs ask for transparent hugepages instead.
+  bool on_heap = true;
+  int numa_node = SOCKET_ID_ANY;
+};
+
+class Pool {
+ public:
+  static constexpr uint32_t kCacheSize = 128;
+  // The most that one thread's cache can keep from the others.
+  static constexpr uint32_t kStrandedPerThread = 2 * kCacheSize;
+
+  Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, Placement placement);
+
+  static uint64_t footprint(uint32_t buffers, uint32_t buffer_bytes);
+
+  rte_mempool* get() const { return pool_.get(); }
+  // Empty if there is none.
+  Packet allocate(size_t bytes) const {
+    Packet packet(rte_pktmbuf_alloc(get()));
+    if (packet) packet->pkt_len = packet->data_len = static_cast<uint16_t>(bytes);
+    return packet;
+  }
+
+ private:
+  std::unique_ptr<rte_mempool, decltype(&rte_mempool_free)> pool_;
+};
+
+// Whether a pool is down to what ports need to go on receiving. Queues and backlogs stop there.
+bool is_low(const rte_mempool& pool);
+
+class Pools {
+ public:
+  static constexpr uint32_t kSmallBytes = 384;
+  static constexpr uint32_t kFrameBytes = 10240;
+  // A shorter payload is cheaper to copy than to share.
+  static constexpr uint32_t kShareFromBytes = kSmallBytes / 2;
+
+  struct Sizes {
+    uint32_t small = 0;
+    uint32_t frames = 0;
+    uint32_t slots = 0;
+    uint32_t slot_bytes = 0;
+
+    uint64_t footprint() const;
+  };
+
+  Pools(const Sizes& sizes, Placement placement);
+
+  // In one segment. Empty if there is none, or none so large.
+  Packet allocate(size_t bytes) const {
+    if (bytes > kFrameBytes) return nullptr;
+    return (bytes <= kSmallBytes ? small : frames).allocate(bytes);
+  }
+  Packet copy(wire::Bytes bytes) const {
+    Packet packet = allocate(bytes.size());
+    if (packet) std::copy(bytes.begin(), bytes.end(), bytes_of(*packet).data());
+    return packet;
+  }
+  // The copy is in one segment, and leaves out the note.
+  Packet copy(const rte_mbuf& original) const;
+
+  // A slot's buffer is an mbuf with no headroom, so that results can chain to it.
+  aggregate::Buffer acquire_slot() const {
+    rte_mbuf* const slot = rte_mbuf_raw_alloc(slots.get());
+    if (slot == nullptr) return {};
+    slot->data_off = 0;
+    Note& note = note_of(*slot);
+    note.payload_sum.reset();
+    note.has_icrc = false;
+    note.chain = Note::Chain::kNone;
+    return {static_cast<std::byte*>(slot->buf_addr), slot};
+  }
+  static rte_mbuf& slot_of(aggregate::Buffer buffer) {
+    return *static_cast<rte_mbuf*>(buffer.handle);
+  }
+  static void release_slot(aggregate::Buffer buffer) { rte_pktmbuf_free_seg(&slot_of(buffer)); }
+
+  const Pool small;  // Headers, short frames and messages.
+  const Pool frames;
+  const Pool slots;
+};
+
+}  // namespace weir::pipeline

@@ -1,0 +1,342 @@
+#include "dataplane/nodes/ingress.hpp"
+
+#include <array>
+
+#include "dataplane/forward/ipv4.hpp"
+#include "dataplane/nodes/int_agent.hpp"
+#include "dataplane/runtime/tap.hpp"
+
+namespace weir::pipeline {
+namespace {
+
+using Station = forward::MacTable::Station;
+
+static_assert(size_t{2} * kRxBurst <= forward::LookupTable::kMaxBatch);
+
+constexpr bool is_group(uint64_t mac) { return (mac & 1) != 0; }
+
+// Pause frames, LACP, LLDP and their kin end at the first bridge. Spanning tree's own address is
+// let through, so that the bridges around can find a loop that runs through this one.
+bool is_link_local(uint64_t mac) {
+  const uint64_t last = mac >> 40;
+  return (mac & 0xff'ffff'ffff) == 0xc2'8001 && last >= 1 && last <= 0xf;
+}
+
+// The kernel joins the fragments that pass it. They are cut up again on the way out.
+bool is_reassembled(wire::Bytes frame, wire::Framing link) {
+  wire::Ipv4Packet packet;
+  return link.type == wire::kEtherTypeIpv4 &&
+         wire::parse_ipv4_packet(frame.subspan(link.bytes), packet) == wire::Ipv4Status::kGood &&
+         packet.header.may_fragment() && packet.header.protocol != wire::kProtocolTcp;
+}
+
+Drop drop_for(wire::Ipv4Status status) {
+  switch (status) {
+    case wire::Ipv4Status::kTruncated:
+      return Drop::kTruncated;
+    case wire::Ipv4Status::kBadChecksum:
+      return Drop::kBadIpChecksum;
+    default:
+      return Drop::kBadIpHeader;
+  }
+}
+
+}  // namespace
+
+void Ingress::receive(uint16_t port, std::span<Frame> frames) {
+  uint64_t bytes = 0;
+  for (const Frame& frame : frames) bytes += frame.bytes.size();
+  PortCounters& counters = core_.counters.ports[port];
+  counters.rx_packets.add(frames.size());
+  counters.rx_bytes.add(bytes);
+  if (core_.tap != nullptr) [[unlikely]] {
+    for (const Frame& frame : frames) core_.tap->record(core_.id, port, true, frame.bytes, {});
+  }
+
+  core_.arrival_port = port;
+  if (dataplane_.topology.port(port).mode == forward::Mode::kBridge) {
+    receive_on_bridge(*dataplane_.ports[port], frames);
+  } else {
+    receive_off_bridge(*dataplane_.ports[port], frames);
+  }
+  core_.arrival_port = kNoPort;
+}
+
+void Ingress::receive(const Datagram& datagram) {
+  const wire::Path& path = datagram.path;
+  const Port& port = *dataplane_.ports[path.port];
+  constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0);
+  PortCounters& counters = core_.counters.ports[path.port];
+  counters.rx_packets.add();
+  counters.rx_bytes.add(kHeadersBytes + datagram.bytes.size());
+  if (core_.tap != nullptr) [[unlikely]] {
+    const wire::Path reverse{
+        .local_address = path.remote.address,
+        .remote = {path.local_address,
+                   static_cast<uint16_t>(port.traits().udp_port + datagram.lane)}};
+    std::array<std::byte, kHeadersBytes> headers{};
+    wire::write_udp_headers(headers.data(), reverse, path.remote.port,
+                            static_cast<uint32_t>(datagram.bytes.size()));
+    core_.tap->record(core_.id, path.port, true, headers, datagram.bytes);
+  }
+
+  if (wire::kIpUdpBytes + datagram.bytes.size() > port.mtu()) {
+    counters.count(Drop::kOversize);
+  } else if (datagram.lane == core_.id) {
+    lane_.receive(datagram);
+  } else {
+    steer(datagram, nullptr);
+  }
+}
+
+inline bool Ingress::admit(const Port& port, wire::Bytes frame, wire::Framing link) {
+  return (link.bytes != 0 && !is_group(wire::source_of(frame)) &&
+          frame.size() <= link.bytes + port.mtu()) ||
+         admit_unusual(port, frame, link);
+}
+
+[[gnu::cold]] bool Ingress::admit_unusual(const Port& port, wire::Bytes frame, wire::Framing link) {
+  Drop reason = Drop::kOversize;
+  if (link.bytes == 0) {
+    reason = Drop::kTruncated;
+  } else if (is_group(wire::source_of(frame))) {
+    reason = Drop::kBadSourceMac;
+  } else if (port.traits().behind_kernel) {
+    if (is_reassembled(frame, link)) return true;
+    reason = Drop::kSuperFrame;
+  }
+  core_.count(port.id(), reason);
+  return false;
+}
+
+void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
+  const uint64_t own_mac = wire::to_integer(dataplane_.topology.own_mac(port.id()));
+  const uint64_t broadcast = wire::to_integer(wire::kBroadcastMac);
+  for (Frame& frame : frames) {
+    const wire::Framing link = wire::parse_framing(frame.bytes);
+    if (!admit(port, frame.bytes, link)) continue;
+    const Arrival arrival{port, frame, link};
+    const uint64_t destination = wire::destination_of(frame.bytes);
+    if (link.vlan != 0) {
+      drop(arrival, Drop::kWrongVlan);
+    } else if (destination == own_mac ||
+               (link.type == wire::kEtherTypeArp && destination == broadcast)) {
+      receive_own(arrival);
+    } else {
+      drop(arrival, Drop::kNotForUs);
+    }
+  }
+}
+
+// In two passes, so that the whole burst's addresses are looked up at once.
+void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
+  using forward::MacTable;
+  std::array<Frame*, kRxBurst> admitted;
+  std::array<uint64_t, size_t{2} * kRxBurst> keys;
+  std::array<uint64_t, size_t{2} * kRxBurst> stations;
+  const uint16_t id = port.id();
+  const forward::Attachment& attachment = dataplane_.topology.port(id);
+
+  size_t count = 0;
+  for (Frame& frame : frames) {
+    const wire::Bytes bytes = frame.bytes;
+    const wire::Framing link = wire::parse_framing(bytes);
+    if (!admit(port, bytes, link)) continue;
+    const uint16_t vlan = attachment.vlan_of(link.vlan);
+    if (vlan == 0) {
+      core_.count(id, Drop::kWrongVlan);
+      continue;
+    }
+    keys[2 * count] = MacTable::key(vlan, wire::source_of(bytes));
+    keys[2 * count + 1] = MacTable::key(vlan, wire::destination_of(bytes));
+    admitted[count++] = &frame;
+  }
+  macs_.find(std::span(keys).first(2 * count), stations.data());
+
+  const uint64_t own_mac = wire::to_integer(dataplane_.topology.bridge_mac());
+  const bool needs_no_repair = !port.traits().behind_kernel;
+  for (size_t index = 0; index < count; ++index) {
+    const auto source = std::bit_cast<Station>(stations[2 * index]);
+    if (source.is_known && (source.port == id || source.is_static)) [[likely]] {
+      dataplane_.macs.note_seen(source);
+    } else if (index == 0 || keys[2 * index] != keys[2 * index - 2]) {
+      learn(id, keys[2 * index], source.is_known);
+    }
+
+    Frame& frame = *admitted[index];
+    const wire::Framing link = wire::parse_framing(frame.bytes);
+    const uint16_t vlan = MacTable::vlan_of(keys[2 * index]);
+    const auto destination = std::bit_cast<Station>(stations[2 * index + 1]);
+    if (link.bytes == 0) {  // A memif peer has changed it since.
+      core_.count(id, Drop::kTruncated);
+    } else if (keys[2 * index + 1] != MacTable::key(vlan, own_mac)) {
+      if (!(needs_no_repair && destination.is_known && destination.port != id &&
+            forwarder_.pass_unchanged(destination.port, vlan, link, frame))) {
+        bridge({port, frame, link, vlan}, destination);
+      }
+    } else if (dataplane_.topology.has_address_in(vlan)) {
+      receive_own({port, frame, link, vlan});
+    } else {
+      core_.count(id, Drop::kNotForUs);
+    }
+  }
+}
+
+void Ingress::learn(uint16_t port, uint64_t source_key, bool is_known) {
+  if (!is_known && dataplane_.macs.is_full()) {
+    core_.counters.count(Event::kMacTableFull);
+    return;
+  }
+  const wire::Path path{.port = port,
+                        .vlan = forward::MacTable::vlan_of(source_key),
+                        .remote_mac = forward::MacTable::mac_of(source_key)};
+  core_.post_to_control({.path = path, .errand = Errand::kLearn}, dataplane_.pools.allocate(0));
+}
+
+void Ingress::bridge(const Arrival& arrival, Station destination) {
+  const wire::Framing link = arrival.link;
+  if (const uint64_t mac = wire::destination_of(arrival.frame.bytes); is_group(mac)) {
+    if (is_link_local(mac) && !dataplane_.topology.is_transparent())
+      return drop(arrival, Drop::kLinkLocal);
+    if (link.type == wire::kEtherTypeArp && dataplane_.topology.has_address_in(arrival.vlan)) {
+      punt(arrival, dataplane_.pools.copy(arrival.frame.bytes));
+    }
+  }
+  finish_checksum(arrival);
+  const bool was_reassembled = arrival.frame.bytes.size() > link.bytes + arrival.port.mtu();
+  Packet frame = arrival.frame.take(dataplane_.pools);
+  if (!frame) return drop(arrival, Drop::kNoBuffer);
+  forwarder_.bridge(arrival.vlan, destination,
+                    {std::move(frame), link.bytes, link.vlan, arrival.port.id(), was_reassembled});
+}
+
+inline void Ingress::receive_own(const Arrival& arrival) {
+  if (arrival.link.type == wire::kEtherTypeIpv4) {
+    receive_ipv4(arrival);
+  } else if (arrival.link.type == wire::kEtherTypeArp) {
+    punt(arrival, arrival.frame.take(dataplane_.pools));
+  } else {
+    drop(arrival, Drop::kUnknownProtocol);
+  }
+}
+
+void Ingress::receive_ipv4(const Arrival& arrival) {
+  const uint16_t port = arrival.port.id();
+  wire::Ipv4Packet packet;
+  const auto status =
+      wire::parse_ipv4_packet(arrival.frame.bytes.subspan(arrival.link.bytes), packet);
+  if (status != wire::Ipv4Status::kGood) return drop(arrival, drop_for(status));
+
+  const wire::Ipv4Header& header = packet.header;
+  if (dataplane_.topology.is_own(port, {header.destination})) {
+    if (header.is_fragment()) return drop(arrival, Drop::kFragment);
+    if (header.protocol == wire::kProtocolUdp) return receive_udp(arrival, packet);
+  } else {
+    if (dataplane_.topology.port(port).mode == forward::Mode::kEndpoint) {
+      return drop(arrival, Drop::kNotForUs);
+    }
+    if (!forward::is_unicast({header.source}) || !forward::is_unicast({header.destination})) {
+      return drop(arrival, Drop::kMartian);
+    }
+    finish_checksum(arrival);
+    if (forwarder_.route(port, arrival.frame, arrival.link, packet)) return;
+  }
+  punt(arrival, arrival.frame.take(dataplane_.pools));
+}
+
+inline void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet) {
+  const auto udp = wire::parse_udp(packet);
+  if (!udp) return drop(arrival, Drop::kBadUdpHeader);
+  if (udp->checksum != 0 && !has_good_checksum(arrival, packet)) {
+    return drop(arrival, Drop::kBadUdpChecksum);
+  }
+  const auto lane = static_cast<uint16_t>(udp->destination_port - arrival.port.traits().udp_port);
+  if (lane >= dataplane_.settings.cores) return receive_other_udp(arrival, packet, *udp);
+  to_lane(arrival, packet, *udp, lane, packet.payload.subspan(sizeof(wire::UdpHeader)), false);
+}
+
+void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& packet,
+                                const wire::UdpHeader& udp) {
+  if (dataplane_.settings.telemetry.in_band && int_bytes(dataplane_, arrival.frame.bytes) != 0)
+      [[unlikely]] {
+    return receive_without_int(arrival);
+  }
+  if (udp.destination_port != wire::kRocePort) {
+    return punt(arrival, arrival.frame.take(dataplane_.pools));
+  }
+  const wire::Bytes whole = arrival.frame.bytes.subspan(arrival.link.bytes, packet.header.length);
+  if (!wire::has_transport_header(whole)) return drop(arrival, Drop::kBadRoceHeader);
+  const uint16_t lane = roce::Table::lane_of(wire::queue_pair_of(whole));
+  if (lane >= dataplane_.settings.cores) return drop(arrival, Drop::kUnknownQueuePair);
+  to_lane(arrival, packet, udp, lane, whole, true);
+}
+
+// A source on the way may have watched a rank's RoCE packet, whose ICRC holds only without INT.
+[[gnu::cold]] void Ingress::receive_without_int(const Arrival& arrival) {
+  Frame frame{.packet = arrival.frame.take(dataplane_.pools)};
+  if (!frame.packet) return drop(arrival, Drop::kNoBuffer);
+  shed_int(dataplane_, *frame.packet);
+  frame.bytes = bytes_of(*frame.packet);
+  if (int_bytes(dataplane_, frame.bytes) != 0) return drop(arrival, Drop::kBadInt);
+  receive_ipv4({arrival.port, frame, arrival.link, arrival.vlan});
+}
+
+inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& packet,
+                             const wire::UdpHeader& udp, uint16_t lane, wire::Bytes bytes,
+                             bool is_roce) {
+  const std::byte* const frame = arrival.frame.bytes.data();
+  const Datagram datagram{.path = {.port = arrival.port.id(),
+                                   .vlan = arrival.link.vlan,
+                                   .local_mac = wire::load<wire::Mac>(frame),
+                                   .remote_mac = wire::load<wire::Mac>(frame + sizeof(wire::Mac)),
+                                   .local_address = {packet.header.destination},
+                                   .remote = {{packet.header.source}, udp.source_port}},
+                          .lane = lane,
+                          .marked = packet.header.is_marked(),
+                          .bytes = bytes,
+                          .is_roce = is_roce};
+  if (lane == core_.id) {
+    // The processor's own prefetcher starts anew in each buffer, and is slow to get going.
+    for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);
+    lane_.receive(datagram);
+  } else {
+    steer(datagram, std::move(arrival.frame.packet));
+  }
+}
+
+bool Ingress::has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet) {
+  const Packet& holder = arrival.frame.packet;
+  if (holder && (holder->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD) {
+    return true;
+  }
+  // Such a datagram came straight from a kernel on this machine, and has crossed no wire.
+  if (arrival.port.traits().behind_kernel && forward::has_unfinished_checksum(packet)) return true;
+  return wire::has_intact_payload(packet);
+}
+
+void Ingress::finish_checksum(const Arrival& arrival) {
+  if (arrival.port.traits().behind_kernel && arrival.frame.packet &&
+      forward::finish_checksum(bytes_of(*arrival.frame.packet), arrival.link)) {
+    core_.counters.count(Event::kChecksumFinished);
+  }
+}
+
+// `holder` has the datagram's bytes, unless they are lent.
+void Ingress::steer(const Datagram& datagram, Packet holder) {
+  core_.counters.count(Event::kSteered);
+  if (holder) {
+    holder->data_off += static_cast<uint16_t>(datagram.bytes.data() - bytes_of(*holder).data());
+    holder->pkt_len = holder->data_len = static_cast<uint16_t>(datagram.bytes.size());
+  } else {
+    holder = dataplane_.pools.copy(datagram.bytes);
+  }
+  core_.post_to_core(datagram.lane, note_for(datagram), std::move(holder));
+}
+
+void Ingress::punt(const Arrival& arrival, Packet frame) {
+  if (frame) shed_int(dataplane_, *frame);  // ICMP must quote the packet that its sender knows.
+  core_.post_to_control({.path = {arrival.port.id(), arrival.vlan}, .errand = Errand::kPunt},
+                        std::move(frame));
+}
+
+}  // namespace weir::pipeline

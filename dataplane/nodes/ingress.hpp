@@ -1,0 +1,61 @@
+// Checks each frame that arrives, and decides whose it is: a lane's, the bridge's, a route's or
+// the control plane's.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "dataplane/forward/mac_cache.hpp"
+#include "dataplane/nodes/aggregator.hpp"
+#include "dataplane/nodes/forwarder.hpp"
+
+namespace weir::pipeline {
+
+class Ingress final : public Receiver {
+ public:
+  Ingress(Core& core, Lane& lane, Forwarder& forwarder)
+      : core_(core),
+        dataplane_(core.dataplane),
+        lane_(lane),
+        forwarder_(forwarder),
+        macs_(dataplane_.macs) {}
+
+  void receive(uint16_t port, std::span<Frame> frames) override;
+  void receive(const Datagram& datagram) override;
+
+ private:
+  struct Arrival {
+    const Port& port;
+    Frame& frame;
+    wire::Framing link;
+    uint16_t vlan = 0;  // 0 off the bridge.
+  };
+
+  bool admit(const Port& port, wire::Bytes frame, wire::Framing link);
+  bool admit_unusual(const Port& port, wire::Bytes frame, wire::Framing link);
+  void receive_off_bridge(const Port& port, std::span<Frame> frames);
+  void receive_on_bridge(const Port& port, std::span<Frame> frames);
+  void learn(uint16_t port, uint64_t source_key, bool is_known);
+  void bridge(const Arrival& arrival, forward::MacTable::Station destination);
+  void receive_own(const Arrival& arrival);
+  void receive_ipv4(const Arrival& arrival);
+  void receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet);
+  void receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& packet,
+                         const wire::UdpHeader& udp);
+  void receive_without_int(const Arrival& arrival);
+  void to_lane(const Arrival& arrival, const wire::Ipv4Packet& packet, const wire::UdpHeader& udp,
+               uint16_t lane, wire::Bytes bytes, bool is_roce);
+  bool has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet);
+  void finish_checksum(const Arrival& arrival);
+  void steer(const Datagram& datagram, Packet holder);
+  void punt(const Arrival& arrival, Packet frame);
+  void drop(const Arrival& arrival, Drop reason) { core_.count(arrival.port.id(), reason); }
+
+  Core& core_;
+  Dataplane& dataplane_;
+  Lane& lane_;
+  Forwarder& forwarder_;
+  forward::MacCache macs_;
+};
+
+}  // namespace weir::pipeline

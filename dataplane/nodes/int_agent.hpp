@@ -1,0 +1,65 @@
+// INT at one port of one core: the sink at an edge port, and source or transit hop at any other.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/runtime/core.hpp"
+#include "dataplane/telemetry/in_band.hpp"
+#include "dataplane/telemetry/watchlist.hpp"
+
+namespace weir::pipeline {
+
+class IntAgent {
+ public:
+  IntAgent(Core& core, const Port& port);
+
+  bool is_sink() const { return is_sink_; }
+  // Before a sink's queue. False, and counted, for a frame with INT that must not reach a host.
+  bool admits(const rte_mbuf& frame);
+
+  // Once for each segment, as it leaves.
+  void depart(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop) {
+    if (is_signalled(segment, settings_.signal)) {
+      carry_on(frame, segment, hop);
+    } else if (is_edge(frame.port) && segment.is_whole() && watchlist_.picks(segment)) {
+      begin(frame, segment, hop);
+    }
+  }
+
+  // Whether depart() is sure to leave it as it is.
+  bool ignores(const telemetry::Segment& segment, uint16_t arrival_port) const {
+    return !is_signalled(segment, settings_.signal) &&
+           (!is_edge(arrival_port) || settings_.watchlist.empty());
+  }
+  // None unless it carries sound INT, to which this port only adds.
+  std::optional<wire::IntHeader> header_in_transit(const telemetry::Segment& segment) const {
+    if (is_sink_ || !is_signalled(segment, settings_.signal) || !segment.is_whole())
+      return std::nullopt;
+    return find_int(segment, settings_.signal);
+  }
+  void count(telemetry::Push outcome) {
+    constexpr std::array kEvents = {Event::kIntPushed, Event::kIntHopsExceeded, Event::kIntNoRoom};
+    core_.counters.count(kEvents[static_cast<size_t>(outcome)]);
+  }
+
+ private:
+  bool is_edge(uint16_t port) const { return port < is_edge_.size() && is_edge_[port]; }
+  void begin(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
+  void carry_on(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
+  uint32_t room_in(const rte_mbuf& frame, const telemetry::Segment& segment) const;
+
+  Core& core_;
+  const Port& port_;
+  const telemetry::IntSettings& settings_;
+  const std::vector<bool> is_edge_;  // By port.
+  const bool is_sink_;
+  telemetry::Watchlist watchlist_;
+};
+
+// How many of a frame's bytes are INT.
+uint32_t int_bytes(const Dataplane& dataplane, wire::Bytes frame);
+// Takes them out, with no report.
+void shed_int(const Dataplane& dataplane, rte_mbuf& frame);
+
+}  // namespace weir::pipeline

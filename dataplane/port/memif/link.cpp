@@ -1,0 +1,54 @@
+#include "dataplane/port/memif/link.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace weir::pipeline {
+
+MemifLink::~MemifLink() {
+  for (const Region& region : regions_) munmap(region.start, region.bytes);
+}
+
+void MemifLink::add_region(uint16_t index, const Descriptor& file, uint64_t bytes) {
+  if (index != regions_.size() || index >= kMaxRegions)
+    throw std::runtime_error("bad region index");
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) throw std::runtime_error("a region lacks its file");
+  // Beyond the file's end, a read would be a bus error.
+  bytes = std::min(bytes, static_cast<uint64_t>(status.st_size));
+  void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED) throw_errno("cannot map a region");
+  madvise(start, bytes, MADV_DONTFORK);
+  regions_.push_back({static_cast<std::byte*>(start), bytes});
+}
+
+void MemifLink::add_ring(bool to_server, uint16_t region, uint32_t offset, uint8_t size_log2,
+                         Descriptor signal) {
+  if (size_log2 > kMaxRingLog2) throw std::runtime_error("the ring is too large");
+  std::byte* const start =
+      locate(region, offset, sizeof(MemifRingHeader) + (sizeof(MemifBuffer) << size_log2));
+  if (start == nullptr || offset % alignof(MemifRingHeader) != 0) {
+    throw std::runtime_error("the ring is misplaced in its region");
+  }
+  if (fcntl(signal.get(), F_SETFL, O_NONBLOCK) != 0) {
+    throw std::runtime_error("the ring lacks its eventfd");
+  }
+  MemifRing& ring = to_server ? inbound : outbound;
+  ring.header = reinterpret_cast<MemifRingHeader*>(start);
+  ring.mask = static_cast<uint16_t>((1U << size_log2) - 1);
+  ring.signal = std::move(signal);
+}
+
+void MemifLink::check_complete() const {
+  for (const MemifRing* ring : {&inbound, &outbound}) {
+    if (ring->header == nullptr || ring->header->cookie != MemifRingHeader::kCookie) {
+      throw std::runtime_error("a ring is missing, or has the wrong cookie");
+    }
+  }
+}
+
+}  // namespace weir::pipeline

@@ -1,0 +1,70 @@
+// The shared memory of one memif connection: the client's regions, and a ring each way.
+#pragma once
+
+#include <rte_common.h>
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/wire/memif.hpp"
+
+namespace weir::pipeline {
+
+using MemifBuffer = memif::Buffer;
+using MemifRingHeader = memif::RingHeader<RTE_CACHE_LINE_SIZE>;
+
+struct MemifRing {
+  MemifRingHeader* header = nullptr;
+  uint16_t mask = 0;
+  Descriptor signal;
+  alignas(RTE_CACHE_LINE_SIZE) uint16_t tail = 0;  // The shared one is the client's to scribble on.
+  uint16_t room_end = 0;                           // For sending: the client's head, as last read.
+
+  MemifBuffer& buffer(uint16_t position) const {
+    return reinterpret_cast<MemifBuffer*>(header + 1)[position & mask];
+  }
+  // How many buffers are the server's to use.
+  uint16_t available() const {
+    const auto count = static_cast<uint16_t>(header->head.load(std::memory_order_acquire) - tail);
+    return count <= mask + 1 ? count : 0;
+  }
+};
+
+// Nothing that the client writes is trusted: every buffer is checked against its region.
+class MemifLink {
+ public:
+  static constexpr uint16_t kMaxRegions = 256;
+  static constexpr uint8_t kMaxRingLog2 = 14;
+
+  MemifLink() = default;
+  MemifLink(const MemifLink&) = delete;
+  MemifLink& operator=(const MemifLink&) = delete;
+  ~MemifLink();
+
+  // These throw std::runtime_error, with what to tell the client.
+  void add_region(uint16_t index, const Descriptor& file, uint64_t bytes);
+  void add_ring(bool to_server, uint16_t region, uint32_t offset, uint8_t size_log2,
+                Descriptor signal);
+  void check_complete() const;
+
+  // Null unless it lies within a region.
+  std::byte* locate(uint16_t region, uint32_t offset, uint64_t bytes) const {
+    if (region >= regions_.size() || offset + bytes > regions_[region].bytes) return nullptr;
+    return regions_[region].start + offset;
+  }
+
+  MemifRing inbound;
+  MemifRing outbound;
+
+ private:
+  struct Region {
+    std::byte* start = nullptr;
+    uint64_t bytes = 0;
+  };
+
+  std::vector<Region> regions_;
+};
+
+}  // namespace weir::pipeline

@@ -1,0 +1,122 @@
+#include "dataplane/runtime/core.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "dataplane/runtime/tap.hpp"
+
+namespace weir::pipeline {
+namespace {
+
+static_assert(wire::kMaxLanes <= 64, "a mask has a bit for each core");
+
+constexpr uint32_t kHoldBackAt = 256;
+
+}  // namespace
+
+Core::Core(Dataplane& shared, uint16_t number)
+    : dataplane(shared), id(number), counters(shared.counters[number]), reporter(shared, number) {
+  const telemetry::Settings& telemetry = dataplane.settings.telemetry;
+  const bool is_monitored = telemetry.stamps || telemetry.in_band || telemetry.collector;
+  outlets_.reserve(dataplane.ports.size());
+  waiting_.reserve(dataplane.ports.size());
+  for (const auto& port : dataplane.ports) {
+    const uint16_t queue = port->traits().queues == 1 ? 0 : id;
+    auto monitor = is_monitored ? std::make_unique<Monitor>(*this, *port) : nullptr;
+    outlets_.push_back({EgressQueue(*port, queue, counters.ports[port->id()], std::move(monitor))});
+  }
+}
+
+void Core::begin_round() {
+  now = rte_rdtsc();
+  tap = dataplane.tap.load(std::memory_order_acquire);
+  if (dataplane.queues_version.load(std::memory_order_relaxed) != queues_version_) {
+    configure_queues();
+  }
+}
+
+void Core::configure_queues() {
+  queues_version_ = dataplane.queues_version;
+  const std::vector<QueueSettings>& settings = *dataplane.queues;
+  for (const auto& port : dataplane.ports) {
+    Outlet& outlet = outlets_[port->id()];
+    outlet.queue.configure(settings[port->id()]);
+    const bool has_one_sender = port->traits().queues == 1 || outlet.queue.is_shaped();
+    outlet.core = has_one_sender ? dataplane.home_core(port->id()) : id;
+  }
+}
+
+void Core::drop(const rte_mbuf& frame, uint16_t port, Drop reason) {
+  count(port, reason);
+  reporter.dropped(frame, reason, arrival_port, port);
+}
+
+void Core::hand_over(uint16_t port, Packet frame) {
+  post_to_core(outlets_[port].core, {.path = {.port = port}, .errand = Errand::kTransmit},
+               std::move(frame));
+}
+
+void Core::record(uint16_t port, const rte_mbuf& frame) {
+  tap->record(id, port, false, bytes_of(frame),
+              frame.next == nullptr ? wire::Bytes() : bytes_of(*frame.next));
+}
+
+uint32_t Core::flush() {
+  uint32_t sent = 0;
+  size_t still_waiting = 0;
+  for (const uint16_t port : waiting_) {
+    Outlet& outlet = outlets_[port];
+    sent += outlet.queue.flush(now);
+    outlet.is_waiting = outlet.queue.size() != 0;
+    if (outlet.is_waiting) waiting_[still_waiting++] = port;
+  }
+  waiting_.resize(still_waiting);
+  return sent;
+}
+
+Cycles Core::deadline() const {
+  Cycles first = kNoDeadline;
+  for (const uint16_t port : waiting_) first = std::min(first, outlets_[port].queue.due());
+  return first;
+}
+
+bool Core::attach(const Note& note, const Packet& packet) {
+  if (packet) {
+    note_of(*packet) = note;
+  } else {
+    count(note.path.port, Drop::kNoBuffer);
+  }
+  return packet != nullptr;
+}
+
+void Core::post_to_core(uint16_t core, const Note& note, Packet packet) {
+  if (!attach(note, packet)) return;
+  if (!dataplane.cores[core]->mailbox.post(id, std::move(packet))) {
+    count(note.path.port, Drop::kCoreBusy);
+  }
+  cores_to_wake_ |= uint64_t{1} << core;
+}
+
+void Core::post_to_control(const Note& note, Packet packet) {
+  if (!attach(note, packet)) return;
+  const bool is_for_jobs = note.errand == Errand::kDatagram || note.errand == Errand::kFault;
+  Mailbox& mailbox = is_for_jobs ? dataplane.job_mail : dataplane.network_mail;
+  const bool is_posted = !is_low(*packet->pool) && mailbox.post(id, std::move(packet));
+  // A frame whose source could not be reported is forwarded all the same.
+  if (!is_posted && note.errand != Errand::kLearn) count(note.path.port, Drop::kControlBusy);
+  wake_control_ = true;
+}
+
+void Core::ring_doorbells() {
+  for (; cores_to_wake_ != 0; cores_to_wake_ &= cores_to_wake_ - 1) {
+    dataplane.cores[static_cast<size_t>(std::countr_zero(cores_to_wake_))]->doorbell.ring();
+  }
+  if (std::exchange(wake_control_, false)) dataplane.control_doorbell.ring();
+}
+
+bool Core::is_held_back() const {
+  return std::any_of(dataplane.cores.begin(), dataplane.cores.end(),
+                     [this](const auto& door) { return door->mailbox.backlog(id) > kHoldBackAt; });
+}
+
+}  // namespace weir::pipeline

@@ -1,0 +1,98 @@
+// One core's means of getting rid of a packet: its egress queues and its mail to other threads.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/nodes/reporter.hpp"
+#include "dataplane/runtime/dataplane.hpp"
+
+namespace weir::pipeline {
+
+class Core {
+ public:
+  Core(Dataplane& shared, uint16_t number);
+
+  Dataplane& dataplane;
+  const uint16_t id;
+  ThreadCounters& counters;
+  Cycles now = 0;                   // When the round began.
+  Tap* tap = nullptr;               // Valid for the round.
+  uint16_t arrival_port = kNoPort;  // Of the frames in hand.
+  Reporter reporter;
+
+  void begin_round();
+  void count(uint16_t port, Drop drop) { counters.ports[port].count(drop); }
+  // Counts and reports a frame that cannot leave by the port.
+  void drop(const rte_mbuf& frame, uint16_t port, Drop reason);
+  bool is_int_sink(uint16_t port) const { return outlets_[port].queue.is_int_sink(); }
+
+  // The frame fits the port's MTU, or will once a sink has taken its INT out.
+  void transmit(uint16_t port, Packet frame) {
+    set_arrival(*frame, arrival_port, now);
+    if (outlets_[port].core == id) [[likely]] {
+      enqueue(port, std::move(frame));
+    } else {
+      hand_over(port, std::move(frame));
+    }
+  }
+  // Room to write such a frame straight into the port, or null if it has to be queued.
+  std::byte* reserve(uint16_t port, uint32_t bytes) {
+    Outlet& outlet = outlets_[port];
+    std::byte* const room =
+        outlet.core == id && tap == nullptr ? outlet.queue.reserve(bytes) : nullptr;
+    if (room != nullptr) await_flush(port);
+    return room;
+  }
+  // The same where INT is on, for a frame that is only lent. False if it has to be queued.
+  bool pass_with_int(uint16_t port, wire::Bytes frame) {
+    Outlet& outlet = outlets_[port];
+    if (outlet.core != id || tap != nullptr || !outlet.queue.pass_with_int(frame)) return false;
+    await_flush(port);
+    return true;
+  }
+  // Once the headers are in that room.
+  void stamp(uint16_t port, std::span<std::byte> frame) { outlets_[port].queue.stamp(frame); }
+  // Like transmit(), for a frame that another core passed to this one.
+  void enqueue(uint16_t port, Packet frame) {
+    const rte_mbuf* const queued = outlets_[port].queue.push(std::move(frame), now);
+    await_flush(port);
+    if (tap != nullptr && queued != nullptr) record(port, *queued);
+  }
+  // Returns how many frames left.
+  uint32_t flush();
+  // When flush() can next do something.
+  Cycles deadline() const;
+
+  // These take an empty packet for want of a buffer, and count what they drop on the note's port.
+  void post_to_core(uint16_t core, const Note& note, Packet packet);
+  void post_to_control(const Note& note, Packet packet);
+  void ring_doorbells();
+  // Whether another core is so far behind that packets had better stay in their ports.
+  bool is_held_back() const;
+
+ private:
+  struct Outlet {
+    EgressQueue queue;
+    uint16_t core = 0;  // Which sends this core's frames for the port.
+    bool is_waiting = false;
+  };
+
+  void await_flush(uint16_t port) {
+    if (outlets_[port].is_waiting) return;
+    outlets_[port].is_waiting = true;
+    waiting_.push_back(port);
+  }
+  void hand_over(uint16_t port, Packet frame);
+  void record(uint16_t port, const rte_mbuf& frame);
+  void configure_queues();
+  bool attach(const Note& note, const Packet& packet);
+
+  std::vector<Outlet> outlets_;    // By port.
+  std::vector<uint16_t> waiting_;  // The ports whose queues hold frames.
+  uint32_t queues_version_ = 0;
+  uint64_t cores_to_wake_ = 0;
+  bool wake_control_ = false;
+};
+
+}  // namespace weir::pipeline

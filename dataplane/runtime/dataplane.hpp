@@ -1,0 +1,103 @@
+// What the cores of a switch share with each other and with its control plane.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "dataplane/aggregate/tree_table.hpp"
+#include "dataplane/forward/mac_table.hpp"
+#include "dataplane/forward/neighbour_table.hpp"
+#include "dataplane/forward/pin_table.hpp"
+#include "dataplane/forward/rcu.hpp"
+#include "dataplane/forward/route_table.hpp"
+#include "dataplane/forward/topology.hpp"
+#include "dataplane/port/port.hpp"
+#include "dataplane/roce/settings.hpp"
+#include "dataplane/runtime/counters.hpp"
+#include "dataplane/runtime/egress_queue.hpp"
+#include "dataplane/runtime/fault_injector.hpp"
+#include "dataplane/runtime/mailbox.hpp"
+#include "dataplane/telemetry/settings.hpp"
+
+namespace weir::roce {
+class Table;
+}
+
+namespace weir::pipeline {
+
+class Tap;
+
+struct Settings {
+  uint16_t cores = 1;  // Core n owns lane n.
+  bool is_pinned = false;
+  uint32_t max_macs = 0;
+  Duration mac_ageing{};
+  FaultSettings faults;
+  std::vector<QueueSettings> queues;  // By port.
+  telemetry::Settings telemetry;
+  roce::Settings roce;
+};
+
+// How other threads reach one core.
+struct CoreDoor {
+  explicit CoreDoor(uint16_t senders);
+
+  Doorbell doorbell;
+  Mailbox mailbox;
+  alignas(RTE_CACHE_LINE_SIZE) std::atomic<uint64_t> rounds{0};
+};
+
+class Dataplane {
+ public:
+  Dataplane(Settings fixed, const Pools& memory, std::vector<std::unique_ptr<Port>> opened,
+            forward::Topology layout);
+
+  // The core that serves a port with one queue, and shapes any port.
+  uint16_t home_core(uint16_t port) const { return port % settings.cores; }
+
+  // For the control plane:
+  void set_queue(uint16_t port, const QueueSettings& queue);
+  void wake_cores();
+  // Returns once every core has gone through a whole round: its mail, ports and queues.
+  void await_round();
+  // Takes an empty packet for want of a buffer, and counts what it drops on the note's port.
+  void post(uint16_t core, const Note& note, Packet packet);
+  ThreadCounters& control_counters() { return counters.back(); }
+
+  const Settings settings;
+  const Pools& pools;
+  const std::vector<std::unique_ptr<Port>> ports;
+  const forward::Topology topology;
+
+  forward::Rcu rcu;
+  aggregate::TreeTable trees;
+  const std::shared_ptr<roce::Table> queue_pairs;
+  forward::MacTable macs;
+  forward::NeighbourTable neighbours;
+  std::optional<forward::RouteTable> routes;            // If the topology has interfaces.
+  std::atomic<const forward::PinTable*> pins{nullptr};  // Under RCU. Null if there are none.
+
+  std::atomic<bool> is_forwarding{true};
+  std::atomic<bool> is_stopping{false};
+  std::atomic<Tap*> tap{nullptr};
+  // Under RCU. A core takes a copy when the version changes.
+  std::atomic<const std::vector<QueueSettings>*> queues{nullptr};
+  std::atomic<uint32_t> queues_version{1};
+
+  std::vector<std::unique_ptr<CoreDoor>> cores;
+  Doorbell control_doorbell;
+  // Apart, so that a storm of ARP or new addresses cannot hold up a job.
+  Mailbox job_mail;
+  Mailbox network_mail;
+  Mailbox report_mail;  // The control plane writes to it too.
+
+  std::vector<ThreadCounters> counters;  // By core, and then the control plane's.
+
+ private:
+  std::unique_ptr<const std::vector<QueueSettings>> owned_queues_;
+};
+
+}  // namespace weir::pipeline

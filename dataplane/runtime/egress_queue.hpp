@@ -1,0 +1,119 @@
+// The frames that wait for one port on one core: bounded, shaped, and marked when they pile up.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "dataplane/base/random.hpp"
+#include "dataplane/nodes/monitor.hpp"
+#include "dataplane/port/port.hpp"
+#include "dataplane/runtime/cycles.hpp"
+
+namespace weir::pipeline {
+
+struct QueueSettings {
+  uint64_t rate_bps = 0;  // 0 for as fast as the port takes them.
+  uint64_t limit_bytes = 0;
+  uint64_t kmin_bytes = 0;
+  uint64_t kmax_bytes = 0;
+  double pmax = 0;
+};
+
+class EgressQueue {
+ public:
+  static constexpr uint32_t kMaxFrames = 8192;
+
+  // With no monitor, telemetry is off.
+  EgressQueue(Port& port, uint16_t queue, PortCounters& counters, std::unique_ptr<Monitor> monitor);
+  EgressQueue(EgressQueue&&) = default;
+  ~EgressQueue();
+
+  void configure(const QueueSettings& settings);
+  bool is_shaped() const { return settings_.rate_bps != 0; }
+  bool is_int_sink() const { return is_int_sink_; }
+
+  // Returns the frame as it was queued, or null if it was dropped.
+  const rte_mbuf* push(Packet frame, Cycles now) {
+    if (size() < kTxBurst && is_clear() && !is_int_sink_ &&
+        bytes_ + frame->pkt_len <= settings_.limit_bytes) {
+      return append(std::move(frame));
+    }
+    return push_behind_others(std::move(frame), now);
+  }
+  // Room in the port itself for a frame that need not wait, or null. flush() sends it.
+  std::byte* reserve(uint32_t bytes) {
+    if (handles_int_ || !can_skip_queue()) return nullptr;
+    std::byte* const room = port_.reserve(queue_, bytes);
+    if (room != nullptr) count_reserved(bytes);
+    return room;
+  }
+  // Copies such a frame there, with this hop's INT record if it is due one.
+  bool pass_with_int(wire::Bytes frame) {
+    if (!handles_int_ || !can_skip_queue()) return false;
+    const uint32_t bytes = monitor_->pass_at_once(frame, port_, queue_, stalled_);
+    if (bytes != 0) count_reserved(bytes);
+    return bytes != 0;
+  }
+  // For such a frame, once its headers are written.
+  void stamp(std::span<std::byte> frame) {
+    if (monitor_) monitor_->depart_at_once(frame, stalled_);
+  }
+  // Sends what the rate allows and the port takes, and returns how many frames that was.
+  uint32_t flush(Cycles now);
+
+  uint32_t size() const { return end_ - head_; }
+  // When the rate lets the next frame go: in the past, if it is the port that holds it up.
+  Cycles due() const { return static_cast<Cycles>(link_free_at_); }
+
+ private:
+  bool is_clear() const { return standing_bytes_ == 0 && !is_shaped(); }
+  bool can_skip_queue() const { return port_lends_room_ && size() == 0 && is_clear(); }
+  void count_reserved(uint32_t bytes) {
+    has_reserved_ = true;
+    counters_.tx_packets.add();
+    counters_.tx_bytes.add(bytes);
+  }
+  const rte_mbuf* append(Packet frame) {
+    bytes_ += frame->pkt_len;
+    return (*frames_)[end_++] = frame.release();
+  }
+  const rte_mbuf* push_behind_others(Packet frame, Cycles now);
+  bool has_room_for(const rte_mbuf& frame) const;
+  bool should_mark();
+  uint32_t frames_due(Cycles now) const;
+  uint32_t transmit(uint32_t count);
+  void free_all();
+  void discard(Drop reason);
+
+  Port& port_;
+  uint16_t queue_;
+  PortCounters& counters_;
+  std::unique_ptr<Monitor> monitor_;
+  QueueSettings settings_;
+  SplitMix64 random_;
+  bool handles_int_;
+  bool is_int_sink_;
+  bool port_lends_room_;
+  bool has_reserved_ = false;
+
+  // From head_ to end_. Twice the most, so that they seldom need moving to the front.
+  using Frames = std::array<rte_mbuf*, 2 * kMaxFrames>;
+  std::unique_ptr<Frames> frames_ = std::make_unique_for_overwrite<Frames>();
+  uint32_t head_ = 0;
+  uint32_t end_ = 0;
+  uint32_t offered_ = 0;  // How many from head_ on the port has turned down before.
+  uint64_t bytes_ = 0;
+  uint64_t standing_bytes_ = 0;  // What the last flush left. A passing burst is no congestion.
+  Cycles last_progress_ = 0;
+  Cycles refused_at_ = 0;  // When the port turned frames down, if it did in the last flush.
+  Cycles stalled_ = 0;
+
+  double cycles_per_byte_ = 0;
+  double link_free_at_ = 0;
+  double burst_cycles_;
+  double catch_up_cycles_;
+  Cycles stall_cycles_;
+};
+
+}  // namespace weir::pipeline

@@ -1,0 +1,52 @@
+#include "dataplane/runtime/mailbox.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <new>
+
+namespace weir::pipeline {
+
+Doorbell::Doorbell()
+    : event_(must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")) {}
+
+void Doorbell::ring() {
+  // With the fence in arm(): either the sleeper sees the work, or this sees it armed.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (is_armed_.load(std::memory_order_relaxed) && is_armed_.exchange(false)) {
+    eventfd_write(event_.get(), 1);
+  }
+}
+
+int Doorbell::arm() {
+  is_armed_.store(true, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return event_.get();
+}
+
+void Doorbell::disarm(bool was_readable) {
+  is_armed_.store(false, std::memory_order_relaxed);
+  eventfd_t rings = 0;
+  if (was_readable) eventfd_read(event_.get(), &rings);
+}
+
+Mailbox::Mailbox(uint16_t senders, uint32_t capacity) {
+  const auto bytes = static_cast<size_t>(rte_ring_get_memsize(capacity));
+  for (uint16_t sender = 0; sender < senders; ++sender) {
+    Ring ring(static_cast<rte_ring*>(std::aligned_alloc(RTE_CACHE_LINE_SIZE, bytes)), &std::free);
+    if (!ring) throw std::bad_alloc();
+    rte_ring_init(ring.get(), "mailbox", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    rings_.push_back(std::move(ring));
+  }
+}
+
+Mailbox::~Mailbox() {
+  drain([](Packet) {});
+}
+
+bool Mailbox::empty() const {
+  return std::all_of(rings_.begin(), rings_.end(),
+                     [](const Ring& ring) { return rte_ring_empty(ring.get()) != 0; });
+}
+
+}  // namespace weir::pipeline

@@ -1,0 +1,77 @@
+// How packets pass between threads: bounded, with no lock, and waking a thread that sleeps.
+#pragma once
+
+#include <rte_ring.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/buffer/packet.hpp"
+
+namespace weir::pipeline {
+
+// The sleeper arms it, looks for work once more, and waits on the descriptor. Ringing costs a
+// system call only then.
+class alignas(RTE_CACHE_LINE_SIZE) Doorbell {
+ public:
+  Doorbell();
+
+  void ring();
+
+  int arm();
+  void disarm(bool was_readable);
+
+ private:
+  Descriptor event_;
+  std::atomic<bool> is_armed_{false};
+};
+
+// Each sender has a ring of its own: in a shared one, a sender that loses its CPU stalls the rest.
+class Mailbox {
+ public:
+  // `capacity` is a power of two.
+  Mailbox(uint16_t senders, uint32_t capacity);
+  Mailbox(Mailbox&&) = default;
+  ~Mailbox();
+
+  // False, and the packet is dropped, if that sender's ring is full.
+  bool post(uint16_t sender, Packet packet) {
+    if (rte_ring_sp_enqueue(rings_[sender].get(), packet.get()) != 0) return false;
+    static_cast<void>(packet.release());  // NOLINT(bugprone-unused-return-value): the ring has it.
+    return true;
+  }
+  uint32_t backlog(uint16_t sender) const { return rte_ring_count(rings_[sender].get()); }
+  bool empty() const;
+
+  // Takes all that was there at the call, and returns how much that was.
+  template <typename Take>
+  uint32_t drain(Take take) {
+    uint32_t total = 0;
+    for (const Ring& ring : rings_) {
+      for (uint32_t left = rte_ring_count(ring.get()); left != 0;) {
+        std::array<void*, 32> burst;
+        const uint32_t count = rte_ring_sc_dequeue_burst(
+            ring.get(), burst.data(), std::min<uint32_t>(left, burst.size()), nullptr);
+        for (uint32_t index = 0; index < count; ++index) rte_prefetch0(burst[index]);
+        for (uint32_t index = 0; index < count; ++index) {
+          take(Packet(static_cast<rte_mbuf*>(burst[index])));
+        }
+        left -= count;
+        total += count;
+      }
+    }
+    return total;
+  }
+
+ private:
+  using Ring = std::unique_ptr<rte_ring, decltype(&std::free)>;
+
+  std::vector<Ring> rings_;
+};
+
+}  // namespace weir::pipeline

@@ -1,0 +1,50 @@
+// The loop of one core.
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "dataplane/nodes/ingress.hpp"
+#include "dataplane/runtime/idler.hpp"
+
+namespace weir::pipeline {
+
+// Made and run on a thread that is registered with DPDK, and so has its own pool caches.
+class Worker {
+ public:
+  Worker(Dataplane& dataplane, uint16_t core);
+
+  // Returns when the dataplane is stopping.
+  void run();
+
+ private:
+  struct Source {
+    Port* port = nullptr;
+    uint16_t queue = 0;
+    bool is_costly = false;  // Even an empty poll is a system call.
+    Cycles received_at = 0;
+    Cycles rests_until = 0;
+  };
+
+  static std::vector<Source> sources_of(const Dataplane& dataplane, uint16_t core);
+  bool round();
+  uint32_t poll(Source& source);
+  void handle(Packet mail);
+  void sleep();
+
+  Core core_;
+  CoreDoor& door_;
+  Lane lane_;
+  Forwarder forwarder_;
+  Ingress ingress_;
+  std::vector<Source> sources_;
+  std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.
+  Idler idler_;
+  const Cycles rest_;
+  Cycles received_at_ = 0;
+  bool is_held_back_ = false;
+};
+
+}  // namespace weir::pipeline

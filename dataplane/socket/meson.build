@@ -1,0 +1,9 @@
+socket = declare_dependency(
+  dependencies: wire,
+  link_with: static_library('socket',
+    files(
+      'host_port.cpp', 'udp_socket.cpp',
+    ),
+    dependencies: wire,
+  ),
+)

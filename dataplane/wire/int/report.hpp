@@ -1,0 +1,48 @@
+// Telemetry Report 2.0: what a switch sends to a collector, over UDP.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "dataplane/wire/int/header.hpp"
+
+namespace weir::wire {
+
+inline constexpr uint32_t kReportSequenceMask = (1U << 22) - 1;
+
+// A report's drop reason is a place in this list, which may only grow.
+inline constexpr auto kDropReasons = std::to_array<std::string_view>(
+    {"unknown", "queue_full", "too_big", "link_down", "port_stalled", "ttl_exceeded", "no_route",
+     "no_neighbour", "fragmentation_needed", "bad_int"});
+
+struct TelemetryReport {
+  static constexpr uint8_t kDropped = 0x80;
+  static constexpr uint8_t kCongestedQueue = 0x40;
+  static constexpr uint8_t kTrackedFlow = 0x20;
+
+  uint8_t flags = 0;
+  uint8_t drop_reason = 0;
+  uint16_t fields = 0;  // Those of `hop` that are sent, as INT's instructions. The node always is.
+  IntHop hop;
+  Bytes packet;  // The start of an IPv4 packet, in whole words. Empty for anything else.
+};
+
+struct ReportGroup {
+  uint8_t hardware = 0;
+  uint32_t sequence = 0;
+  uint32_t node = 0;
+  std::vector<TelemetryReport> reports;  // Those of type INT.
+};
+
+// Of a datagram with this one report.
+size_t report_bytes(const TelemetryReport& report);
+void write_report(std::byte* datagram, const TelemetryReport& report);
+void set_report_sequence(std::byte* datagram, uint32_t sequence);
+
+// None if any part of the datagram is malformed. The reports refer to its bytes.
+std::optional<ReportGroup> parse_reports(Bytes datagram);
+
+}  // namespace weir::wire

@@ -1,0 +1,99 @@
+#include "dataplane/wire/weir/call.hpp"
+
+#include <algorithm>
+
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/quorum.hpp"
+
+namespace weir::wire {
+namespace {
+
+bool fits_quorum(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
+  return call.collective == Collective::kAllreduce && call.is_roll_call != call.has_roster &&
+         roll_call_bytes(world) <= job_chunk_bytes &&
+         call.chunk_bytes + roster_bytes(world) <= job_chunk_bytes;
+}
+
+}  // namespace
+
+uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
+  const uint32_t growth = accumulator_bytes(dtype, op) / element_bytes(dtype);
+  const uint32_t bytes = std::min(job_chunk_bytes, slot_bytes(job_chunk_bytes) / growth);
+  return static_cast<uint16_t>(bytes - bytes % kChunkMultiple);
+}
+
+uint64_t chunk_count(const Call& call, uint32_t world) {
+  if (call.count == 0 || call.is_roll_call != 0) return 1;
+  const uint64_t pieces = (tensor_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
+  return is_sharded(call.collective) ? pieces * world : pieces;
+}
+
+bool is_valid(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
+  return static_cast<size_t>(call.collective) < kCollectiveNames.size() &&
+         static_cast<size_t>(call.dtype) < kDtypeNames.size() &&
+         static_cast<size_t>(call.op) < kOpNames.size() && call.root < world &&
+         call.count <= kMaxCount && call.chunk_bytes != 0 &&
+         call.chunk_bytes % kChunkMultiple == 0 &&
+         call.chunk_bytes <= call_chunk_bytes(call.dtype, call.op, job_chunk_bytes) &&
+         call.chunk < chunk_count(call, world) &&
+         (call.is_roll_call + call.has_roster == 0 || fits_quorum(call, world, job_chunk_bytes));
+}
+
+Chunk locate(const Call& call, uint32_t world) {
+  if (call.is_roll_call != 0) return {.bytes = roll_call_bytes(world)};
+  Chunk chunk;
+  uint32_t piece = call.chunk;
+  uint16_t owner = call.root;
+  if (is_sharded(call.collective)) {
+    // Ranks take turns, so that all their links carry data at once.
+    piece = call.chunk / world;
+    owner = static_cast<uint16_t>(call.chunk % world);
+  }
+  switch (call.collective) {
+    case Collective::kBroadcast:
+    case Collective::kAllgather:
+      chunk.source = owner;
+      break;
+    case Collective::kReduce:
+    case Collective::kReduceScatter:
+      chunk.destination = owner;
+      break;
+    case Collective::kAllreduce:
+    case Collective::kBarrier:
+      break;
+  }
+  chunk.offset = uint64_t{piece} * call.chunk_bytes;
+  chunk.bytes = static_cast<uint32_t>(
+      std::min<uint64_t>(call.chunk_bytes, tensor_bytes(call) - chunk.offset));
+  return chunk;
+}
+
+std::string describe(const Call& call) {
+  const Collective collective = call.collective;
+  if (call.is_ballot != 0) return "a ballot";
+  if (collective == Collective::kBarrier) return "barrier()";
+  std::string text = fmt::format("{}(count={}, {}", name(collective), call.count, name(call.dtype));
+  if (reduces(collective)) {
+    text += fmt::format(", {}", name(call.op));
+  }
+  if (has_root(collective)) {
+    text += fmt::format(", root={}", call.root);
+  }
+  return text + (call.is_roll_call + call.has_roster != 0 ? ", with a quorum)" : ")");
+}
+
+std::string describe(Call call, const QuorumTerms& terms) {
+  if (terms.ranks == 0) return describe(call);
+  call.is_roll_call = 0;
+  return fmt::format("{} with {}", describe(call), describe(terms));
+}
+
+std::string describe(const QuorumTerms& terms) {
+  if (terms.ranks == 0) return "no quorum";
+  return fmt::format("{}{} (grace {:g} ms, lag {}{})",
+                     terms.is_dynamic != 0 ? "a dynamic quorum of at least " : "a quorum of ",
+                     terms.ranks, terms.grace_us / 1e3, terms.max_lag,
+                     terms.tag != 0 ? fmt::format(", tag {}", terms.tag) : "");
+}
+
+}  // namespace weir::wire

@@ -1,0 +1,51 @@
+// The trees that a controller gives one rank, and how the rank fetches them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/control.hpp"
+
+namespace weir::wire {
+
+inline constexpr uint32_t kMaxParts = 4096;
+
+// Every rank of a job gets the same trees, shares and parts, in the same order.
+struct RankPlan {
+  struct Tree {
+    Admit terms;  // With the nonce of this rank's seat at its parent.
+    Ipv4 parent_address;
+    uint16_t parent_port = 0;
+    uint16_t share = 0;  // Relative to the others'.
+  };
+
+  // An allreduce of exactly the parts' total size is split by them, and any other by the shares.
+  struct Part {
+    uint64_t bytes = 0;
+    uint64_t tree = 0;
+  };
+
+  std::vector<Tree> trees;
+  std::vector<Part> parts;
+};
+
+// A plan travels as numbered pages, each asked for by a message of the same form and size.
+struct PlanPage {
+  static constexpr Type kType = Type::kPlanPage;
+  Preamble preamble{.type = kType};  // kPlanRequest in a request.
+  uint16_t page = 0;
+  uint16_t pages = 0;
+  uint64_t nonce = 0;
+  uint32_t plan = 0;  // Its version. They count up from 1.
+  std::array<std::byte, 300> bytes{};
+};
+
+// Without their nonce and version.
+std::vector<PlanPage> to_pages(const RankPlan& plan);
+// None unless they hold a plan within the limits.
+std::optional<RankPlan> from_pages(const std::vector<PlanPage>& pages);
+
+}  // namespace weir::wire

@@ -1,0 +1,142 @@
+#include "nic/protocol/balance/balancer.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "nic/protocol/failover/sync.hpp"
+
+namespace weir::host {
+namespace {
+
+using Shares = std::vector<uint32_t>;
+
+constexpr uint64_t kWhole = 1 << 20;
+// A slow tree keeps this part of its planned share, so that its recovery shows.
+constexpr uint32_t kProbeDivisor = 64;
+// A few chunks can pass in a shaper's burst, so a small share grows at most by this factor.
+constexpr uint64_t kMostGrowth = 8;
+// In percent of a call's time: a loss that is acted on at once, and one that is put up with.
+constexpr uint64_t kGraveLoss = 25;
+constexpr uint64_t kSlightLoss = 3;
+// Between those, each ballot has this part of a say.
+constexpr uint64_t kSmoothing = 4;
+
+Shares normalised(const std::vector<uint64_t>& weights) {
+  const uint64_t total = std::accumulate(weights.begin(), weights.end(), uint64_t{0});
+  Shares shares;
+  for (const uint64_t weight : weights) {
+    shares.push_back(
+        weight == 0 ? 0 : static_cast<uint32_t>(std::max<uint64_t>(1, weight * kWhole / total)));
+  }
+  return shares;
+}
+
+// Whether a call takes over `percent` longer with these shares than with the best.
+bool loses(const Shares& shares, const Shares& best, uint64_t percent) {
+  for (size_t tree = 0; tree < shares.size(); ++tree) {
+    if (uint64_t{shares[tree]} * 100 > best[tree] * (100 + percent)) return true;
+  }
+  return false;
+}
+
+uint32_t cost_in(int32_t vote) { return vote <= 0 ? 0 : vote & ~kSawChange; }
+bool saw_change(int32_t vote) { return vote != kUnusable && vote > kSawChange; }
+
+uint64_t distance(const Shares& one, const Shares& other) {
+  uint64_t sum = 0;
+  for (size_t tree = 0; tree < one.size(); ++tree)
+    sum += std::max(one[tree], other[tree]) - std::min(one[tree], other[tree]);
+  return sum;
+}
+
+// A tree may have sped up only because others had finished and left it their links. So a change of
+// pace earns it no more than the share that it has, or that it was planned to have.
+void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> votes, const Shares& shares,
+                 const Shares& planned) {
+  uint64_t steady_rate = 0;
+  uint64_t left = kWhole;
+  for (size_t tree = 0; tree < rates.size(); ++tree) {
+    if (saw_change(votes[tree])) {
+      left -= std::min<uint64_t>(left - 1, std::max(shares[tree], planned[tree]));
+    } else {
+      steady_rate += rates[tree];
+    }
+  }
+  for (size_t tree = 0; tree < rates.size() && steady_rate != 0; ++tree) {
+    if (!saw_change(votes[tree])) continue;
+    const uint64_t most = steady_rate * std::max(shares[tree], planned[tree]) / left;
+    rates[tree] = std::min(rates[tree], most + 1);
+  }
+}
+
+}  // namespace
+
+void Balancer::reset(std::vector<uint32_t> planned) {
+  for (uint32_t& share : planned) share = std::max(share, 1U);
+  shares_ = aim_ = usable_ = planned_ = normalised({planned.begin(), planned.end()});
+}
+
+size_t Balancer::lead() const { return std::ranges::max_element(shares_) - shares_.begin(); }
+
+void Balancer::apply(std::span<const int32_t> votes, size_t fallback) {
+  votes = votes.first(shares_.size());
+  std::vector<uint64_t> usable(shares_.size());
+  bool has_changed = false;
+  bool is_measured = false;
+  for (size_t tree = 0; tree < shares_.size(); ++tree) {
+    if (votes[tree] != kUnusable) usable[tree] = planned_[tree];
+    has_changed |= (usable[tree] == 0) != (shares_[tree] == 0);
+    is_measured |= shares_[tree] != 0 && cost_in(votes[tree]) != 0;
+  }
+  if (has_changed) {
+    if (std::ranges::max(usable) == 0) usable[fallback] = 1;
+    shares_ = aim_ = usable_ = normalised(usable);
+  } else if (is_measured) {
+    move_towards(equalised(votes), std::ranges::any_of(votes, saw_change));
+  }
+}
+
+// The shares with which all trees would finish together.
+Shares Balancer::equalised(std::span<const int32_t> votes) const {
+  std::vector<uint64_t> rates(shares_.size());
+  uint64_t measured = 0;
+  for (size_t tree = 0; tree < rates.size(); ++tree) {
+    if (shares_[tree] == 0 || cost_in(votes[tree]) == 0) continue;
+    rates[tree] = (uint64_t{1} << 36) / cost_in(votes[tree]);
+    measured += shares_[tree];
+  }
+  limit_gains(rates, votes, shares_, usable_);
+  const Shares even = normalised(rates);
+  std::vector<uint64_t> weights(shares_.size());
+  for (size_t tree = 0; tree < rates.size(); ++tree) {
+    const uint64_t share = shares_[tree];
+    if (share == 0) continue;
+    // One that carried too little to be timed gets more, up to its plan, until it can be.
+    const uint64_t wanted = even[tree] != 0 ? even[tree] * measured / kWhole
+                                            : std::clamp<uint64_t>(usable_[tree], share, 3 * share);
+    weights[tree] = std::max<uint64_t>(std::min(wanted, kMostGrowth * share),
+                                       usable_[tree] / kProbeDivisor + 1);
+  }
+  return normalised(weights);
+}
+
+void Balancer::move_towards(const Shares& best, bool is_sudden) {
+  // Too small a share loses little time, but hides how much more its tree could carry.
+  const bool is_starved = loses(best, shares_, 100);
+  const bool is_homeward = 2 * distance(best, usable_) < distance(shares_, usable_);
+  const bool is_grave = loses(shares_, best, is_sudden ? kGraveLoss / 2 : kGraveLoss);
+  if (is_grave || is_starved || is_homeward) {
+    aim_ = best;
+  } else {
+    for (size_t tree = 0; tree < aim_.size(); ++tree)
+      aim_[tree] = static_cast<uint32_t>(((kSmoothing - 1) * aim_[tree] + best[tree]) / kSmoothing);
+  }
+  if (!loses(usable_, aim_, kSlightLoss)) {
+    shares_ = usable_;
+  } else if (loses(shares_, aim_, kSlightLoss) || loses(aim_, shares_, kGraveLoss)) {
+    shares_ = aim_;
+  }
+}
+
+}  // namespace weir::host

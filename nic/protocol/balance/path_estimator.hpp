@@ -1,0 +1,51 @@
+// What one rank sees of one tree between two ballots, and so how it votes on it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "nic/protocol/balance/reading.hpp"
+
+namespace weir::host {
+
+// A vote is always a pace that this rank timed itself. Telemetry only decides which stretch of
+// results stands for the path as it is now, so no lie in it can make a fast tree look slow.
+class Gauge {
+ public:
+  // For a reading with a wait.
+  void take(const Reading& reading);
+
+  // Both give a cost as ballot.hpp has it, or 0 if there were too few results to tell. The first
+  // is the mean wait.
+  int32_t vote_by_stalls() const;
+  int32_t vote_by_telemetry() const;
+
+ private:
+  // Sums over consecutive results.
+  struct Slice {
+    double results = 0;
+    double wait_ns = 0;
+    double marked = 0;
+    double lost = 0;
+    double timed = 0;  // Those with a round trip.
+    double round_trip_ns = 0;
+    double hop_latency_us = 0;
+    double hop_busy = 0;  // Its utilisation and its stalls, in 255ths.
+
+    Slice& operator+=(const Slice& other);
+    double cost() const;
+    bool is_more_congested_than(const Slice& other) const;
+  };
+
+  Slice sum(size_t first, size_t end) const;
+  size_t likeliest_change() const;
+  std::optional<double> cost_since_change() const;
+  double cost_without_pause() const;
+
+  // When they fill up, neighbours merge, so they always divide the whole time about evenly.
+  std::vector<Slice> slices_;
+  double slice_results_ = 8;
+};
+
+}  // namespace weir::host

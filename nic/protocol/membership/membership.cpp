@@ -1,0 +1,249 @@
+#include "nic/protocol/membership/membership.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "dataplane/base/text.hpp"
+
+namespace weir::host {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Cause;
+using wire::Failure;
+
+constexpr Duration kFirstInterval = 1ms;
+// How long a switch may take to answer a first join, however long the rank waits for its peers.
+constexpr Duration kFirstAnswer = 10s;
+constexpr Duration kFarewell = 500ms;
+// The answer to a needless second farewell would find the rank gone, and count as a drop.
+constexpr Duration kFarewellInterval = 20ms;
+constexpr uint32_t kUnansweredForDoubt = 3;
+// A process that was paused sees time pass, but has sent nothing for the switch to ignore.
+constexpr uint32_t kUnansweredForSilence = 5;
+
+// Nobody who lacks the old nonce can tell the new one.
+uint64_t next_nonce(uint64_t nonce) {
+  return (nonce * 0x9e3779b97f4a7c15 + 0x632be59bd9b4e019) | uint64_t{1} << 63;
+}
+
+}  // namespace
+
+bool is_usable(const wire::Admit& terms, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes) {
+  const uint32_t most_window = terms.uses_receipts != 0 ? wire::kMaxDeepWindow : wire::kMaxWindow;
+  const bool has_window = std::has_single_bit(terms.window) && terms.window <= most_window;
+  return terms.key != 0 && terms.lease_ms != 0 && terms.chunk_bytes >= least_chunk_bytes &&
+         terms.chunk_bytes <= most_chunk_bytes && terms.lanes <= wire::kMaxLanes &&
+         (terms.lanes == 0 || has_window);
+}
+
+Membership::Membership(const Settings& settings, size_t tree, Time now)
+    : settings_(&settings),
+      own_(settings.trees[tree]),
+      tree_(static_cast<uint8_t>(tree)),
+      heard_at_(now) {
+  enter(State::kJoining, now);
+}
+
+Membership::Membership(const Settings& settings, const wire::Endpoint& parent,
+                       const wire::Admit& terms, Time now)
+    : settings_(&settings), own_(settings.trees.front()), heard_at_(now), admit_(terms) {
+  own_.endpoint = parent;
+  own_.nonce = terms.nonce;
+  enter(State::kAdmitted, now);
+}
+
+void Membership::rejoin(uint64_t run, uint32_t chunk_bytes, Time now) {
+  const uint64_t nonce = next_nonce(own_.nonce);
+  *this = Membership(*settings_, tree_, now);
+  own_.nonce = nonce;
+  run_ = run;
+  least_chunk_bytes_ = chunk_bytes;
+}
+
+void Membership::enter(State state, Time now) {
+  state_ = state;
+  entered_at_ = send_at_ = now;
+  interval_ = state == State::kAdmitted && is_whole_ ? longest_interval() : kFirstInterval;
+}
+
+Duration Membership::longest_interval() const {
+  Duration interval = std::min<Duration>(wire::kJoinInterval, settings_->timeout / 16);
+  if (state_ == State::kAdmitted && is_whole_) {
+    const Duration lease = std::chrono::milliseconds(admit_.lease_ms);
+    interval =
+        std::min<Duration>(wire::kHeartbeatInterval, std::min(lease, settings_->timeout) / 16);
+  }
+  return std::max(interval, kFirstInterval);
+}
+
+bool Membership::is_ready() const {
+  return has_seat() && is_whole_ &&
+         (unanswered_ < kUnansweredForDoubt || state_ == State::kLingering);
+}
+
+Channel::Place Membership::place(size_t lane) const {
+  const uint32_t allowed = admit_.max_in_flight != 0 ? admit_.max_in_flight : wire::kMaxWindow;
+  return {endpoint(), static_cast<uint16_t>(lane), settings_->rank, settings_->world,
+          std::min(allowed, own_.max_in_flight / admit_.lanes)};
+}
+
+// Every control message has its nonce in the same place.
+bool Membership::is_addressee(wire::Bytes datagram) const {
+  return wire::load<wire::Echo>(datagram.data()).nonce == own_.nonce && state_ != State::kClosed;
+}
+
+std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
+  if (!is_addressee(datagram)) return std::nullopt;
+  heard_at_ = now;
+  unanswered_ = 0;
+  const bool is_closing = state_ == State::kLeaving || state_ == State::kAborting;
+
+  if (const unsigned version = wire::load<wire::Preamble>(datagram.data()).version;
+      version != wire::kVersion) {
+    state_ = State::kClosed;
+    return Failure{Cause::kRefused,
+                   fmt::format("{} speaks wire version {}, and this library speaks version {}",
+                               where(), version, unsigned{wire::kVersion})};
+  }
+  if (const auto status = wire::parse<wire::Status>(datagram)) {
+    status_ = *status;
+    is_whole_ |= status->is_ready != 0 || status->plan != 0;
+    if (is_closing && status->may_leave != 0) state_ = State::kClosed;
+  } else if (const auto abort = wire::parse<wire::Abort>(datagram)) {
+    // A rank that has finished its calls has no use for a failure.
+    if (state_ == State::kLingering || state_ == State::kLeaving) state_ = State::kClosed;
+    if (!is_closing && state_ != State::kClosed) return wire::failure_in(*abort);
+  } else if (state_ == State::kJoining) {
+    if (const auto admit = wire::parse<wire::Admit>(datagram)) return on_admit(*admit, now);
+    if (const auto pending = wire::parse<wire::Pending>(datagram)) {
+      if (pending->roll != pending_.roll) send_at_ = now;
+      pending_ = *pending;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) {
+  const bool is_from_controller = admit.lanes == 0;
+  if (!is_usable(admit, least_chunk_bytes_, own_.max_chunk_bytes) ||
+      (is_from_controller && settings_->trees.size() > 1)) {
+    return Failure{Cause::kSwitch,
+                   fmt::format("{} offered terms that this library cannot use", where())};
+  }
+  admit_ = admit;
+  is_whole_ = !is_from_controller;
+  enter(State::kAdmitted, now);
+  return std::nullopt;
+}
+
+std::optional<Failure> Membership::silence(Time now) const {
+  if (unanswered_ < kUnansweredForSilence) return std::nullopt;
+  const std::string span = in_seconds(now - heard_at_);
+  if (state_ == State::kJoining && pending_.roll == 0) {
+    return Failure{Cause::kSwitch, fmt::format("{} did not answer in {}: it is not running, or the "
+                                               "path is blocked (try `weir doctor`)",
+                                               where(), span)};
+  }
+  return Failure{Cause::kSwitch,
+                 fmt::format("{} has been silent for {}: it stopped or is cut off", where(), span),
+                 true};
+}
+
+std::optional<Failure> Membership::check(Time now) const {
+  if (state_ != State::kJoining && state_ != State::kAdmitted) return std::nullopt;
+  const bool is_joining = state_ == State::kJoining;
+  const Duration patience = is_joining ? kFirstAnswer : std::chrono::milliseconds(admit_.lease_ms);
+  if (now - heard_at_ >= patience) {
+    if (auto failure = silence(now)) return failure;
+  }
+  if (is_joining && now - entered_at_ >= settings_->timeout) {
+    return silence(now).value_or(join_timeout());
+  }
+  return std::nullopt;
+}
+
+Failure Membership::join_timeout() const {
+  std::string reason =
+      fmt::format("job '{}' did not form in {}: ", settings_->job, in_seconds(settings_->timeout));
+  const size_t named = std::min<size_t>(pending_.absent_count, pending_.absent.size());
+  for (size_t i = 0; i < named; ++i)
+    reason += fmt::format("{}rank {}", i == 0 ? "" : ", ", pending_.absent[i]);
+  if (pending_.absent_count > named)
+    reason += fmt::format(" and {} more", pending_.absent_count - named);
+  if (named != 0) {
+    reason += " never joined";
+  } else {
+    reason += fmt::format("{}{}", where(),
+                          pending_.roll == 0 ? " did not answer" : " did not hear from every rank");
+  }
+  if (pending_.seat_is_taken != 0) {
+    reason += fmt::format(
+        "; a running job of this name already has a rank {}, so two processes may claim it",
+        settings_->rank);
+  }
+  return {Cause::kTimeout, reason};
+}
+
+void Membership::linger(Time now) {
+  if (state_ == State::kAdmitted) enter(State::kLingering, now);
+}
+
+void Membership::leave(uint16_t farewell, Time now) {
+  farewell_ = farewell;
+  if (has_seat()) {
+    enter(State::kLeaving, now);
+    interval_ = kFarewellInterval;
+  }
+  if (state_ == State::kJoining) close();
+}
+
+void Membership::abort(const Failure& failure, Time now) {
+  if (state_ == State::kClosed) return;
+  failure_ = failure;
+  enter(State::kAborting, now);
+}
+
+Time Membership::transmit(Link& link, const wire::Heartbeat& news, Time now) {
+  const bool is_closing = state_ == State::kLeaving || state_ == State::kAborting;
+  if (is_closing && now - entered_at_ >= kFarewell) state_ = State::kClosed;
+  if (state_ == State::kClosed) return kNever;
+  if (now < send_at_) return send_at_;
+
+  // A message that finds the link full is soon tried again, but counts as unanswered only once.
+  if (!send_message(link, news) && now - send_at_ < interval_) return now + kFirstInterval;
+  ++unanswered_;
+  send_at_ = now + interval_;
+  interval_ = std::min(2 * interval_, longest_interval());
+  return send_at_;
+}
+
+bool Membership::send_message(Link& link, wire::Heartbeat news) const {
+  const uint64_t nonce = own_.nonce;
+  const auto send = [&](const auto& message) {
+    return link.send_one(endpoint(), {wire::bytes_of(message), {}});
+  };
+  if (state_ == State::kAborting) return send(wire::abort_for(nonce, failure_));
+  if (state_ != State::kJoining) {
+    if (has_seat()) link.prepare(endpoint(), admit_);
+    news.is_lingering = state_ == State::kLingering ? 1 : 0;
+    news.leaving = state_ == State::kLeaving ? farewell_ : 0;
+    news.nonce = nonce;
+    return send(news);
+  }
+  wire::Join join{.world = settings_->world,
+                  .rank = settings_->rank,
+                  .nonce = nonce,
+                  .roll = pending_.roll,
+                  .run = run_,
+                  .chunk_bytes = static_cast<uint16_t>(own_.max_chunk_bytes),
+                  .reproducible = settings_->reproducible,
+                  .trees = static_cast<uint8_t>(settings_->trees.size()),
+                  .job = decltype(join.job)::from(settings_->job),
+                  .tree_index = tree_,
+                  .quorum = settings_->quorum};
+  wire::sign(join, settings_->token);
+  return send(join);
+}
+
+}  // namespace weir::host

@@ -1,0 +1,80 @@
+// weir agent: bids for jobs and grants leases until a signal stops it.
+#include <unistd.h>
+
+#include <climits>
+#include <memory>
+
+#include "ctrl/log/log.hpp"
+#include "ctrl/place/service/daemon.hpp"
+#include "tools/weir/commands/commands.hpp"
+#include "tools/weir/commands/placement_options.hpp"
+#include "tools/weir/commands/service.hpp"
+
+namespace weir::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct AgentOptions {
+  std::string file;
+  std::string host;
+  std::string state;
+  std::string round = config::format_duration(place::Pace().round);
+};
+
+place::AgentId own_agent(const place::Cluster& cluster, const std::string& given) {
+  if (!given.empty()) return cluster.agent_named(given);
+  std::array<char, HOST_NAME_MAX + 1> buffer{};
+  gethostname(buffer.data(), buffer.size() - 1);
+  const std::string full = config::lower(buffer.data());
+  for (const std::string& name : {full, full.substr(0, full.find('.'))}) {
+    if (cluster.fabric().ids.contains(name)) return cluster.agent_named(name);
+  }
+  throw UsageError("the fabric has no node with this machine's name, " + config::quote(full) +
+                   "; give --host");
+}
+
+std::filesystem::path default_state_folder() {
+  if (geteuid() == 0) return "/var/lib/weir";
+  const char* const state = secure_getenv("XDG_STATE_HOME");
+  if (state != nullptr && *state == '/') return std::filesystem::path(state) / "weir";
+  const char* const home = secure_getenv("HOME");
+  if (home == nullptr || *home == '\0') throw UsageError("HOME is not set; give --state");
+  return std::filesystem::path(home) / ".local/state/weir";
+}
+
+int run_agent(const AgentOptions& arguments) {
+  const Duration round = parse_option("--round", arguments.round, config::parse_duration);
+  if (round < 1ms || round > 1s) throw UsageError("--round: must be from 1ms to 1s");
+  log_to_standard_error();
+  const Descriptor signals = catch_stop_signals();  // Before any thread starts.
+  const place::Cluster cluster(config::load_fabric(arguments.file));
+  const place::AgentId self = own_agent(cluster, arguments.host);
+  const std::filesystem::path folder =
+      arguments.state.empty() ? default_state_folder() : std::filesystem::path(arguments.state);
+  place::Daemon daemon(cluster, self, folder, round, log_info);
+  log_info("agent '" + cluster.name(self) + "' is ready: " + daemon.describe());
+  notify_service_manager("READY=1");
+  daemon.serve(signals.get());
+  notify_service_manager("STOPPING=1");
+  return 0;
+}
+
+}  // namespace
+
+Command agent_command() {
+  const auto arguments = std::make_shared<AgentOptions>();
+  return {.name = "agent",
+          .summary = "Bid for jobs on behalf of one host",
+          .options = {{"-c,--config", "FILE", "The fabric file", &arguments->file, true},
+                      {"--host", "NAME", "Its node in that file (default: this machine's name)",
+                       &arguments->host},
+                      {"--state", "PATH",
+                       "The folder for its leases (default: /var/lib/weir, or ~/.local/state/weir)",
+                       &arguments->state},
+                      {"--round", "TIME", "The most that a message between agents takes",
+                       &arguments->round}},
+          .run = [arguments](const std::vector<std::string>&) { return run_agent(*arguments); }};
+}
+
+}  // namespace weir::tools

@@ -1,0 +1,114 @@
+#include "tools/weir/commands/bench_steps.hpp"
+
+#include <cstdlib>
+#include <utility>
+
+#include "ctrl/config/spelling.hpp"
+#include "ctrl/config/units.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/call.hpp"
+#include "tools/weir/bench/step_times.hpp"
+
+namespace weir::tools {
+namespace {
+
+constexpr double kMaxFactor = 1000;
+
+template <typename Parse>
+auto parse_for(std::string_view flag, Parse parse) {
+  try {
+    return parse();
+  } catch (const config::Error& error) {
+    throw UsageError(fmt::format("{}: {}", flag, error.what()));
+  }
+}
+
+// "WHO:FACTOR".
+std::pair<std::string, double> split_factor(const std::string& text, std::string_view example) {
+  const size_t colon = text.find(':');
+  const char* const first = text.c_str() + (colon == std::string::npos ? text.size() : colon + 1);
+  char* end = nullptr;
+  const double factor = std::strtod(first, &end);
+  if (end == first || *end != '\0' || !(factor > 0) || factor > kMaxFactor) {
+    throw config::Error(fmt::format("{} does not end in a factor above 0 and up to {}, as {} does",
+                                    config::quote(text), kMaxFactor, example));
+  }
+  return {text.substr(0, colon), factor};
+}
+
+bench::Pace pace_of(const StepOptions& options) {
+  bench::Pace pace{.seed = static_cast<uint64_t>(options.seed)};
+  if (!options.step_times.empty()) {
+    bench::StepTimes times = bench::load_step_times(options.step_times);
+    pace.trace = std::move(times.factors);
+    pace.usual = std::chrono::duration_cast<Duration>(
+        std::chrono::duration<double, std::milli>(times.median));
+  }
+  if (!options.compute.empty()) {
+    pace.usual = parse_for("--compute", [&] { return config::parse_duration(options.compute); });
+  }
+  for (const std::string& text : options.slow) {
+    pace.slow_ranks.insert(parse_for("--slow", [&] {
+      const auto [rank, factor] = split_factor(text, "5:3");
+      return std::pair(static_cast<int>(config::parse_integer(rank, 0, wire::kMaxRanks)), factor);
+    }));
+  }
+  if (!options.slow_at_random.empty()) {
+    std::tie(pace.chance, pace.chance_factor) = parse_for("--slow-at-random", [&] {
+      const auto [chance, factor] = split_factor(options.slow_at_random, "5%:3");
+      return std::pair(config::parse_probability(chance), factor);
+    });
+  }
+  if (pace.usual == Duration() && (!options.slow.empty() || !options.slow_at_random.empty())) {
+    throw UsageError("a factor needs a time to multiply; give --compute too");
+  }
+  return pace;
+}
+
+void export_if_set(const char* name, const std::string& value) {
+  if (!value.empty()) setenv(name, value.c_str(), 1);
+}
+
+}  // namespace
+
+std::vector<Option> options_for(StepOptions& options) {
+  return {
+      {"--compute", "TIME", "Emulate training: sleep this long before each allreduce",
+       &options.compute},
+      {"--slow", "RANK:FACTOR", "That rank sleeps so many times as long", &options.slow},
+      {"--slow-at-random", "P:FACTOR", "So does any rank in any step, with probability P",
+       &options.slow_at_random},
+      {"--step-times", "FILE",
+       "Each rank's times from a CSV file: milliseconds, or with --compute as their median",
+       &options.step_times},
+      {"--seed", "N", "For --slow-at-random", &options.seed},
+      {"--quorum", "N", "Go on when so many ranks are there, as WEIR_QUORUM does", &options.quorum},
+      {"--grace", "TIME", "How long they wait for the rest (default 1ms)", &options.grace},
+      {"--max-lag", "N", "How many steps in a row a rank may miss (default 8)", &options.max_lag},
+      {"--dynamic", "", "Let the quorum and the grace follow the arrivals, down to those",
+       &options.dynamic},
+  };
+}
+
+std::optional<bench::Training> training_of(const StepOptions& options) {
+  export_if_set("WEIR_QUORUM", options.quorum);
+  export_if_set("WEIR_QUORUM_MAX_LAG", options.max_lag);
+  export_if_set("WEIR_QUORUM_DYNAMIC", options.dynamic ? "1" : "");
+  if (!options.grace.empty()) {
+    const Duration grace =
+        parse_for("--grace", [&] { return config::parse_duration(options.grace); });
+    export_if_set("WEIR_QUORUM_GRACE",
+                  fmt::format("{:g}", std::chrono::duration<double>(grace).count()));
+  }
+  const char* const quorum = std::getenv("WEIR_QUORUM");
+  bench::Training training{pace_of(options), quorum != nullptr && *quorum != '\0'};
+  if (!training.has_quorum &&
+      (options.dynamic || !options.grace.empty() || !options.max_lag.empty())) {
+    throw UsageError("--grace, --max-lag and --dynamic need --quorum");
+  }
+  if (!training.has_quorum && options.compute.empty() && options.step_times.empty())
+    return std::nullopt;
+  return training;
+}
+
+}  // namespace weir::tools

@@ -1,0 +1,81 @@
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <optional>
+
+#include "tools/weir/commands/commands.hpp"
+#include "tools/weir/doctor/checks.hpp"
+#include "tools/weir/doctor/path.hpp"
+#include "tools/weir/doctor/roce.hpp"
+
+namespace weir::tools {
+namespace {
+
+struct DoctorOptions {
+  std::string switches;
+  std::string file;
+  bool roce = false;
+  bool json = false;
+};
+
+std::vector<wire::HostPort> find_targets(const std::string& given) {
+  const char* variable = std::getenv("WEIR_SWITCH");
+  try {
+    return wire::parse_host_ports(given.empty() && variable != nullptr ? variable : given);
+  } catch (const std::invalid_argument& error) {
+    throw UsageError((given.empty() ? "WEIR_SWITCH: " : "--switch: ") + std::string(error.what()));
+  }
+}
+
+int run_doctor(const DoctorOptions& options) {
+  const std::vector<wire::HostPort> targets = find_targets(options.switches);
+  doctor::Findings findings;
+  const auto add = [&](const doctor::Findings& more) {
+    findings.insert(findings.end(), more.begin(), more.end());
+  };
+
+  std::optional<config::SwitchConfig> loaded;
+  try {
+    if (!options.file.empty()) loaded = config::load_switch_config(options.file);
+  } catch (const config::Error& error) {
+    add({{doctor::Level::kFailure, "config", error.what(), "correct the file"}});
+  }
+  const config::SwitchConfig* planned = loaded ? &*loaded : nullptr;
+  const doctor::Machine machine;
+  add(doctor::check_hugepages(machine, planned));
+  add(doctor::check_devices(machine, planned));
+  add(doctor::check_cpus(machine, planned));
+  add(doctor::check_numa(machine, planned));
+  add(doctor::check_socket_buffers(machine));
+  if (options.roce) add(doctor::check_roce(machine));
+  for (const wire::HostPort& target : targets) {
+    const doctor::Findings path = doctor::check_path(target);
+    add(path);
+    if (options.roce && !has_failure(path)) add({doctor::check_roce_exchange(target)});
+  }
+
+  std::cout << (options.json ? to_json(findings) : to_text(findings));
+  return has_failure(findings) ? kExitFailure : 0;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  const auto options = std::make_shared<DoctorOptions>();
+  return {
+      .name = "doctor",
+      .summary = "Check this machine, and the path to a switch",
+      .options =
+          {
+              {"-s,--switch", "HOST[:PORT]", "Probe the path to this switch; else to WEIR_SWITCH",
+               &options->switches},
+              {"-c,--config", "FILE", "Check the machine against this switch file", &options->file},
+              {"--roce", "", "Also check RDMA ports, and sum through the switch by verbs",
+               &options->roce},
+              {"--json", "", "Print the findings as JSON", &options->json},
+          },
+      .run = [options](const auto&) { return run_doctor(*options); },
+  };
+}
+
+}  // namespace weir::tools

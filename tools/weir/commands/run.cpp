@@ -1,0 +1,166 @@
+#include <netinet/in.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include <filesystem>
+#include <iostream>
+#include <memory>
+
+#include "ctrl/config/units.hpp"
+#include "ctrl/switch/daemon/summary.hpp"
+#include "ctrl/switch/switch.hpp"
+#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/control.hpp"
+#include "tools/weir/commands/commands.hpp"
+#include "tools/weir/launch/ranks.hpp"
+
+namespace weir::tools {
+namespace {
+
+constexpr int64_t kMaxRanks = 256;
+constexpr uint32_t kMaxMemifPorts = config::kMaxPorts - 1;  // The last rank of all uses UDP.
+constexpr wire::Ipv4 kLoopback{0x7f000001};
+
+struct RunOptions {
+  int64_t ranks = 0;
+  std::string loss = "0";
+  std::string duplicate = "0";
+  std::string reorder = "0";
+  int64_t seed = 1;
+  bool counters = false;
+  bool verbose = false;
+};
+
+// Only its owner can reach the memif socket in it.
+class PrivateFolder {
+ public:
+  PrivateFolder() {
+    // A socket's path must be short, which $TMPDIR need not be.
+    for (const char* parent : {secure_getenv("XDG_RUNTIME_DIR"), secure_getenv("TMPDIR")}) {
+      if (parent != nullptr && std::string_view(parent).size() < 64 && make_in(parent)) return;
+    }
+    if (!make_in("/tmp"))
+      throw std::system_error(errno, std::generic_category(), "cannot make a folder in /tmp");
+  }
+  PrivateFolder(const PrivateFolder&) = delete;
+  ~PrivateFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  bool make_in(const char* parent) {
+    path_ = fmt::format("{}/weir-run-XXXXXX", parent);
+    return parent[0] == '/' && mkdtemp(path_.data()) != nullptr;
+  }
+
+  std::string path_;
+};
+
+double parse_fault(const std::string& text, std::string_view flag) {
+  try {
+    return config::parse_probability(text);
+  } catch (const config::Error& error) {
+    throw UsageError(fmt::format("{}: {}", flag, error.what()));
+  }
+}
+
+// For torch.distributed's store.
+uint16_t free_tcp_port() {
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(kLoopback.value)}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot find a free port on loopback");
+  }
+  return ntohs(address.sin_port);
+}
+
+config::SwitchConfig embedded_switch(const RunOptions& options, const std::string& memif) {
+  config::SwitchConfig config{.name = "run", .hugepages = config::Hugepages::kOff};
+  config.management = {.socket = std::nullopt, .telemetry = false};
+  config.faults = {parse_fault(options.loss, "--loss"),
+                   parse_fault(options.duplicate, "--duplicate"),
+                   parse_fault(options.reorder, "--reorder"), static_cast<uint64_t>(options.seed)};
+  // Anyone on the machine can reach the UDP port.
+  config.aggregation.tenants = {
+      {.name = "run",
+       .token = fmt::format("{:x}{:x}", wire::random_secret(), wire::random_secret())}};
+  config.aggregation.max_jobs = 256;
+  config.ports.push_back({.name = "udp",
+                          .kind = config::PortKind::kSocket,
+                          .socket_address = kLoopback,
+                          .socket_port = 0});
+  for (uint32_t id = 0; id < std::min<int64_t>(options.ranks, kMaxMemifPorts); ++id) {
+    config.ports.push_back({.name = fmt::format("memif{}", id),
+                            .kind = config::PortKind::kMemif,
+                            .device = memif,
+                            .memif_id = id});
+  }
+  return config;
+}
+
+int run_job(const RunOptions& options, const std::vector<std::string>& command) {
+  if (options.ranks < 1 || options.ranks > kMaxRanks) {
+    throw UsageError(fmt::format("-n is {}, and must be from 1 to {}", options.ranks, kMaxRanks));
+  }
+  if (command.empty()) throw UsageError("give the ranks' command after --");
+  spdlog::set_level(options.verbose ? spdlog::level::info : spdlog::level::warn);
+
+  const PrivateFolder folder;
+  const std::string memif = folder.path() + "/memif";
+  const config::SwitchConfig config = embedded_switch(options, memif);
+  Switch aggregator(config);
+
+  const std::string world = std::to_string(options.ranks);
+  const std::string store_port = std::to_string(free_tcp_port());
+  std::vector<launch::Program> ranks;
+  for (uint32_t rank = 0; rank < options.ranks; ++rank) {
+    const std::string number = std::to_string(rank);
+    ranks.push_back({command,
+                     {{"WEIR_SWITCH", to_string(wire::Endpoint{kLoopback, aggregator.udp_port(0)})},
+                      {"WEIR_TOKEN", config.aggregation.tenants.front().token},
+                      {"WEIR_MEMIF", rank < kMaxMemifPorts ? memif : ""},
+                      {"WEIR_DPDK_DEVICE", ""},
+                      {"WEIR_RANK", number},
+                      {"WEIR_WORLD_SIZE", world},
+                      {"RANK", number},
+                      {"WORLD_SIZE", world},
+                      {"LOCAL_RANK", number},
+                      {"LOCAL_WORLD_SIZE", world},
+                      {"MASTER_ADDR", to_string(kLoopback)},
+                      {"MASTER_PORT", store_port}}});
+  }
+  const launch::Outcome outcome = launch::run_ranks(ranks);
+  if (options.counters) std::cout << summary_text(aggregator) << std::flush;
+  return outcome.exit_status();
+}
+
+}  // namespace
+
+Command run_command() {
+  const auto options = std::make_shared<RunOptions>();
+  return {
+      .name = "run",
+      .summary = "Run a job's ranks on this machine, with a switch of their own",
+      .options =
+          {
+              {"-n,--ranks", "N", "How many ranks to start", &options->ranks, true},
+              {"--loss", "P", "The share of packets that the switch loses, each way",
+               &options->loss},
+              {"--duplicate", "P", "The share that it duplicates", &options->duplicate},
+              {"--reorder", "P", "The share that it reorders", &options->reorder},
+              {"--seed", "N", "The seed of those faults", &options->seed},
+              {"--counters", "", "Print the switch's counters at the end", &options->counters},
+              {"-v,--verbose", "", "Print the switch's log", &options->verbose},
+          },
+      .run = [options](const auto& command) { return run_job(*options, command); },
+      .trailing = "CMD [ARG...], which each rank runs",
+  };
+}
+
+}  // namespace weir::tools

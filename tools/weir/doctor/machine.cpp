@@ -1,0 +1,82 @@
+#include "tools/weir/doctor/machine.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "ctrl/config/spelling.hpp"
+
+namespace weir::doctor {
+
+bool Machine::has(const std::string& path) const { return access(locate(path).c_str(), F_OK) == 0; }
+
+bool Machine::may_write(const std::string& path) const {
+  return access(locate(path).c_str(), R_OK | W_OK) == 0;
+}
+
+std::string Machine::line(const std::string& path) const {
+  std::ifstream file(locate(path));
+  std::string text;
+  std::getline(file, text);
+  return text;
+}
+
+std::string Machine::field(const std::string& path, const std::string& label) const {
+  std::ifstream file(locate(path));
+  std::string word;
+  for (std::string text; word.empty() && std::getline(file, text);) {
+    if (text.starts_with(label)) std::istringstream(text.substr(label.size())) >> word;
+  }
+  return word;
+}
+
+std::optional<int64_t> Machine::number(const std::string& path) const {
+  int64_t value = 0;
+  if (std::ifstream(locate(path)) >> value) return value;
+  return std::nullopt;
+}
+
+std::string Machine::link(const std::string& path) const {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(locate(path), ignored).filename();
+}
+
+std::vector<std::string> Machine::names(const std::string& folder,
+                                        const std::string& prefix) const {
+  std::vector<std::string> found;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(locate(folder), ignored)) {
+    std::string name = entry.path().filename();
+    if (name.starts_with(prefix)) found.push_back(std::move(name));
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+bool Machine::has_capability(int capability) const {
+  const std::string mask = field("/proc/self/status", "CapEff:");
+  return (std::strtoull(mask.c_str(), nullptr, 16) >> capability & 1) != 0;
+}
+
+std::set<uint32_t> parse_cpu_list(const std::string& text) {
+  std::set<uint32_t> cpus;
+  std::istringstream stream(text);
+  for (uint32_t first = 0; stream >> first; stream.ignore()) {
+    uint32_t last = first;
+    if (stream.peek() == '-') stream.ignore() >> last;
+    for (uint32_t cpu = first; cpu <= last; ++cpu) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+std::string pci_folder(const std::string& device) {
+  const std::string address = config::lower(device.substr(0, device.find(',')));
+  const char* folder = std::ranges::count(address, ':') == 1 ? "/sys/bus/pci/devices/0000:"
+                                                             : "/sys/bus/pci/devices/";
+  return folder + address;
+}
+
+}  // namespace weir::doctor

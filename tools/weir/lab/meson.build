@@ -1,0 +1,20 @@
+lab = declare_dependency(
+  dependencies: [api, config, launch],
+  link_with: static_library('lab',
+    files(
+      'controller_settings.cpp',
+      'job_settings.cpp',
+      'lab.cpp',
+      'layout.cpp',
+      'lifecycle.cpp',
+      'namespaces.cpp',
+      'site.cpp',
+      'status.cpp',
+      'switch_pid.cpp',
+      'switch_settings.cpp',
+      'wiring.cpp',
+    ),
+    dependencies: [api, config, json, launch, threads],
+    override_options: ['optimization=1'],
+  ),
+)

@@ -1,0 +1,50 @@
+#include "tools/weir/lab/site.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <cctype>
+#include <fstream>
+#include <stdexcept>
+
+#include "ctrl/config/spelling.hpp"
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/base/text.hpp"
+
+namespace weir::lab {
+namespace {
+
+// With the longest node name, a socket's path still fits.
+constexpr size_t kMaxLabNameBytes = 24;
+
+}  // namespace
+
+Site::Site(std::string lab) : lab_(std::move(lab)), folder_("/run/weir-lab-" + lab_) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_';
+  };
+  if (lab_.empty() || lab_.size() > kMaxLabNameBytes || !std::ranges::all_of(lab_, is_plain)) {
+    throw std::invalid_argument(
+        fmt::format("{} is not a lab's name: use 1 to {} letters, digits, '-' and '_'",
+                    config::quote(lab_), kMaxLabNameBytes));
+  }
+}
+
+Descriptor Site::lock() const {
+  Descriptor file(open((folder_ / "lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (file.get() >= 0) checked(flock(file.get(), LOCK_EX), "lock the lab");
+  return file;
+}
+
+std::string Site::option() const { return lab_ == kDefaultLab ? "" : " --name " + lab_; }
+
+void write_file(const std::string& path, const std::string& text) {
+  const std::string draft = path + ".new";
+  if (!(std::ofstream(draft) << text << std::flush)) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + draft);
+  }
+  std::filesystem::rename(draft, path);
+}
+
+}  // namespace weir::lab
