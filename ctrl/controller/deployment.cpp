@@ -4,6 +4,7 @@
 #include <future>
 
 #include "ctrl/controller/note.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::controller {
@@ -127,7 +128,7 @@ bool is_dead(const LaidTree& tree, const Survey& survey) {
 Deployment prepare(std::shared_ptr<const Job> job, uint32_t version,
                    const std::vector<plan::Tree>& shapes, const Survey& survey, Rooms& rooms,
                    uint64_t quota_bytes) {
-  Deployment made{std::move(job), version, wire::random_secret()};
+  Deployment made{std::move(job), version, random_secret()};
   const std::vector<NodeId> hosts = summing_hosts(*made.job, survey, rooms);
   for (const plan::Tree& shape : shapes) {
     made.trees.push_back(lay_out(*made.job, {shape, hosts}, survey));

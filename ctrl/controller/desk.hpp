@@ -11,6 +11,7 @@
 
 #include "ctrl/controller/deployment.hpp"
 #include "ctrl/jobs/lobby.hpp"
+#include "dataplane/base/secret.hpp"
 
 namespace weir::controller {
 
@@ -96,7 +97,7 @@ class Desk final : private jobs::Lobby::Host {
   void send_control(const wire::Path& path, wire::Bytes datagram) override {
     outlets_.send(path, datagram);
   }
-  uint64_t random() override { return wire::random_secret(); }
+  uint64_t random() override { return random_secret(); }
   uint32_t new_job_id() override { return next_id_++; }
   Job job_of(const jobs::JobName& name, const jobs::Gathering& gathering) const;
   void replace_dead_namesakes(const jobs::JobName& name, const Job& job, Time now);

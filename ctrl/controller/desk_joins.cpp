@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "ctrl/controller/desk.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::controller {
@@ -50,9 +51,7 @@ bool Desk::has_seat(const jobs::JobName& name, uint16_t rank) const {
 }
 
 Job Desk::job_of(const jobs::JobName& name, const jobs::Gathering& gathering) const {
-  Job job{.key = wire::random_secret(),
-          .tenant = name.tenant->name,
-          .chunk_bytes = wire::kMaxChunkBytes};
+  Job job{.key = random_secret(), .tenant = name.tenant->name, .chunk_bytes = wire::kMaxChunkBytes};
   if (const Fabric::Job* listed = fabric_.find_job(name.name)) job.spec = *listed;
   job.spec.name = name.name;
   job.spec.workers.clear();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
@@ -45,7 +46,7 @@ class Builder {
  private:
   uint64_t draw() {
     std::vector<uint64_t>& secrets = tree_.recipe.secrets;
-    if (drawn_ == secrets.size()) secrets.push_back(wire::random_secret());
+    if (drawn_ == secrets.size()) secrets.push_back(random_secret());
     return secrets[drawn_++];
   }
 

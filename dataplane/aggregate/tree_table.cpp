@@ -18,7 +18,7 @@ Verdict TreeTable::receive(uint16_t lane, wire::Bytes datagram, bool marked, Lan
   if (preamble.magic != wire::kMagic) return Verdict::kMalformed;
   if (wire::is_control(preamble.type)) return Verdict::kForControl;
   if (preamble.version != wire::kVersion) return Verdict::kWrongVersion;
-  if (datagram.size() < sizeof(wire::Header)) return Verdict::kMalformed;
+  if (datagram.size() < wire::kHeaderBytes) return Verdict::kMalformed;
 
   const auto header = wire::load<wire::Header>(datagram.data());
   const Tree* tree =

@@ -1,8 +1,8 @@
 base = declare_dependency(
   include_directories: root_include,
-  dependencies: fmt,
-  link_with: static_library('base', 'printable.cpp',
+  dependencies: [fmt, sodium],
+  link_with: static_library('base', files('printable.cpp', 'secret.cpp'),
     include_directories: root_include,
-    dependencies: fmt,
+    dependencies: [fmt, sodium],
   ),
 )

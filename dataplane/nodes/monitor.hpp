@@ -57,7 +57,7 @@ class Monitor {
   uint32_t pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cycles stalled);
 
  private:
-  static constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + sizeof(wire::Header);
+  static constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + wire::kHeaderBytes;
 
   void stamp_unqueued(std::span<std::byte> frame, Cycles stalled);
   bool sink_admits(const rte_mbuf& frame);

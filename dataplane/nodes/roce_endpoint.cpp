@@ -47,7 +47,7 @@ void write_tail(const wire::Crc& crc, std::byte* end, uint32_t pad, uint32_t sta
 // ICRC. Instead each one's `balance` makes the CRC's register 0 where the payload starts. They then
 // all have the same ICRC, which is computed once and kept in the slot, behind the payload.
 void balance(const wire::Crc& crc, const std::byte* ip, std::byte* payload) {
-  constexpr int32_t kBack = sizeof(wire::RingPrefix::balance) + sizeof(wire::Header);
+  constexpr int32_t kBack = sizeof(wire::RingPrefix::balance) + wire::kHeaderBytes;
   wire::store(payload - kBack, crc.skip(crc.of_packet({ip, payload}), -kBack));
 }
 

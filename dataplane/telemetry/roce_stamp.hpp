@@ -19,7 +19,7 @@ inline void stamp_roce(const Segment& segment, uint16_t first_port, const wire::
   constexpr uint32_t kLongestStart = wire::kRoceOverheadBytes - wire::kIcrcBytes;
   constexpr uint16_t kFirstPortOfNics = 0xc000;
   std::byte* const ip = segment.frame + segment.ip;
-  if (segment.end < segment.ip + kLongestStart + sizeof(wire::Header) ||
+  if (segment.end < segment.ip + kLongestStart + wire::kHeaderBytes ||
       segment.payload != segment.ip + wire::roce_layout::kBth) {
     return;
   }
@@ -33,7 +33,7 @@ inline void stamp_roce(const Segment& segment, uint16_t first_port, const wire::
   const uint32_t field = start + offsetof(wire::Header, telemetry);
   const uint32_t after = segment.ip_length() - wire::kIcrcBytes - field - sizeof hop;
   const auto address = __builtin_bswap64(wire::load<uint64_t>(ip + wire::kIcrcHeadersBytes));
-  if (segment.end < segment.ip + start + sizeof(wire::Header) || after > wire::kMaxCrcSkip ||
+  if (segment.end < segment.ip + start + wire::kHeaderBytes || after > wire::kMaxCrcSkip ||
       after % 4 != 0 || !(goes_down || (address == wire::kLaneAddress && segment.is_whole()))) {
     return;
   }

@@ -19,7 +19,7 @@ inline bool is_weirs(const Segment& segment, uint16_t first_port) {
 
 // Puts this hop into a contribution or result that has met none worse.
 inline void stamp(const Segment& segment, const wire::Telemetry& hop, bool device_sums) {
-  if (segment.end < segment.payload + sizeof(wire::Header)) return;
+  if (segment.end < segment.payload + wire::kHeaderBytes) return;
   std::byte* const header = segment.frame + segment.payload;
   const auto preamble = wire::load<wire::Preamble>(header);
   if (preamble.version != wire::kVersion ||

@@ -1,10 +1,10 @@
 wire = declare_dependency(
-  dependencies: [base, sodium],
+  dependencies: base,
   link_with: static_library('wire',
     files(
       'int/header.cpp', 'int/report.cpp', 'net/address.cpp', 'net/checksum.cpp', 'net/frame.cpp',
       'roce/icrc.cpp', 'weir/call.cpp', 'weir/control.cpp', 'weir/plan.cpp',
     ),
-    dependencies: [base, sodium],
+    dependencies: base,
   ),
 )

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "nic/transport/open.hpp"
 
@@ -26,7 +27,7 @@ constexpr int kMaxCatchUp = 64;
 Settings fitted(Settings settings, const Transport& transport) {
   for (TreeSettings& tree : settings.trees) {
     const Transport::Limits limits = transport.limits(tree.endpoint);
-    tree.nonce = wire::random_secret();
+    tree.nonce = random_secret();
     tree.max_chunk_bytes = wire::chunk_bytes_for_mtu(limits.mtu);
     tree.max_in_flight = limits.receive_packets;
   }

@@ -41,7 +41,7 @@ void Session::receive(wire::Bytes datagram, bool marked, Time now) {
     }
     return;
   }
-  if (preamble.version != wire::kVersion || datagram.size() < sizeof(wire::Header)) return;
+  if (preamble.version != wire::kVersion || datagram.size() < wire::kHeaderBytes) return;
 
   const auto header = wire::load<wire::Header>(datagram.data());
   Tree* tree = forest_.tree_with_key(header.key);
@@ -231,11 +231,11 @@ wire::Failure Session::with_own_symptom(wire::Failure failure) const {
 }
 
 StallContext Session::stall_context() const {
-  return {.rank = settings_.rank,
-          .call = backlog_.oldest_unfinished().call,
-          .packet_bytes =
-              static_cast<uint32_t>(chunk_bytes() + sizeof(wire::Header) + wire::kIpUdpBytes),
-          .timeout = settings_.timeout};
+  return {
+      .rank = settings_.rank,
+      .call = backlog_.oldest_unfinished().call,
+      .packet_bytes = static_cast<uint32_t>(chunk_bytes() + wire::kHeaderBytes + wire::kIpUdpBytes),
+      .timeout = settings_.timeout};
 }
 
 }  // namespace weir::host

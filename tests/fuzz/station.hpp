@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "ctrl/jobs/registry.hpp"
+#include "dataplane/base/secret.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace weir::fuzz {
@@ -39,7 +40,7 @@ class Station final : jobs::Environment, aggregate::LaneIo {
   uint32_t mtu(uint16_t /*port*/) const override { return 1500; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
-  uint64_t random() override { return wire::random_secret(); }
+  uint64_t random() override { return random_secret(); }
   void log(std::string_view line) override;
 
   aggregate::Buffer acquire() override;

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/wire/bytes.hpp"
 
 namespace weir::fuzz {
@@ -43,7 +44,7 @@ inline void require(bool holds, std::string_view otherwise) {
   if (!holds) fail(otherwise);
 }
 
-// Makes wire::random_secret() start again, as it does for each input. So seeds can hold real keys.
+// Makes random_secret() start again, as it does for each input. So seeds can hold real keys.
 void restart_secrets();
 
 inline std::string as_string(wire::Bytes bytes) {

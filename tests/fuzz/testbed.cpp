@@ -1,6 +1,7 @@
 #include "tests/fuzz/testbed.hpp"
 
 #include "ctrl/controller/sizing.hpp"
+#include "dataplane/base/secret.hpp"
 
 namespace weir::fuzz {
 namespace {
@@ -97,7 +98,7 @@ Testbed::Testbed(uint8_t options, bool changes_control)
                             .reproducible = (options & kReproducible) != 0,
                             .timeout = kTimeout};
     const auto join = [&](const wire::Endpoint& server) {
-      settings.trees.push_back({server, wire::random_secret(), wire::kMinChunkBytes});
+      settings.trees.push_back({server, random_secret(), wire::kMinChunkBytes});
     };
     join((options & kPlanned) != 0 ? kController : kServers[0]);
     if ((options & (kPlanned | kTwoTrees)) == kTwoTrees) join(kServers[1]);

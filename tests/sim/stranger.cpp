@@ -28,7 +28,7 @@ std::vector<std::byte> make_up(Random& random) {
     wire::store(&bytes[offsetof(wire::Header, key)], random.next());
   }
   if (random.chance(0.1)) bytes[random.below(2U)] = std::byte{2};
-  bytes.resize(random.pick({sizeof(wire::Join), sizeof(wire::Header) + sizeof(wire::Query),
+  bytes.resize(random.pick({sizeof(wire::Join), wire::kHeaderBytes + sizeof(wire::Query),
                             random.below(bytes.size()), random.below<size_t>(32)}));
   return bytes;
 }

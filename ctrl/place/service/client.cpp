@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/weir/control.hpp"
@@ -30,7 +31,7 @@ std::string about(const Cluster& cluster, AgentId agent) {
 Client::Client(const Cluster& cluster) : cluster_(cluster), seal_(cluster), socket_({}) {}
 
 std::map<AgentId, Jobs> Client::ask(std::map<AgentId, Message> requests, Duration patience) {
-  const uint64_t nonce = wire::random_secret();
+  const uint64_t nonce = random_secret();
   const Time give_up = Clock::now() + patience;
   std::map<AgentId, Jobs> answers;
   for (Time repeat{}; !requests.empty() && Clock::now() < give_up;) {
@@ -105,7 +106,7 @@ JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait
   const Time give_up = Clock::now() + wait;
   const Census known = census(order.name);
   AgentId origin = agent.value_or(known.answering.front());
-  order.job = wire::random_secret();
+  order.job = random_secret();
   if (!known.jobs.empty()) {
     const JobView& old = known.jobs.front();
     if (old.state == State::kLeased) {
@@ -130,7 +131,7 @@ JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait
 }
 
 JobView Client::renew(const JobView& job, Duration term) {
-  const Renew request{job.id, wire::random_secret(), term};
+  const Renew request{job.id, random_secret(), term};
   for (;; std::this_thread::sleep_for(kFirstPause)) {
     JobView latest = ask_origin(job.origin, request);
     if (latest.state != State::kPlaced) return latest;

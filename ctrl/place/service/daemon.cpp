@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
@@ -45,8 +46,7 @@ Daemon::Daemon(const Cluster& cluster, AgentId self, const std::filesystem::path
       endpoints_(all_endpoints(cluster)),
       socket_(endpoints_[self]),
       state_(state_folder, cluster, self),
-      agent_(cluster, self, pace_for(cluster, round), wire::random_secret(), state_.load(now()),
-             now()),
+      agent_(cluster, self, pace_for(cluster, round), random_secret(), state_.load(now()), now()),
       watcher_(cluster, self, log_) {
   state_.save(agent_.saved());
 }

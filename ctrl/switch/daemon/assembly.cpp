@@ -11,6 +11,7 @@
 #include "ctrl/log/log.hpp"
 #include "ctrl/switch/daemon/eal.hpp"
 #include "ctrl/switch/daemon/offload.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/port/interface_port.hpp"
 #include "dataplane/port/memif/port.hpp"
@@ -92,7 +93,7 @@ auto for_port(const config::Port& port, Action action) {
 }
 
 wire::Mac random_mac() {
-  const uint64_t bits = wire::random_secret();
+  const uint64_t bits = random_secret();
   auto mac = wire::load<wire::Mac>(&bits);
   mac.octets[0] = 0x02;  // One host's, and of no vendor.
   return mac;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "ctrl/log/log.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
 namespace weir::control {
@@ -71,7 +72,7 @@ std::optional<wire::Path> JobService::path_to(const wire::Endpoint& parent,
   return paths_.find(parent, via, std::chrono::steady_clock::now());
 }
 
-uint64_t JobService::random() { return wire::random_secret(); }
+uint64_t JobService::random() { return random_secret(); }
 
 void JobService::log(std::string_view line) { log_info(line); }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/nodes/roce_endpoint.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
@@ -26,10 +27,10 @@ bool is_sound(const wire::Connect& request, const aggregate::TreeSpec& tree) {
   return has_service && request.lane < tree.lanes && request.queue_pair <= wire::kMask24 &&
          std::has_single_bit(request.path_mtu) && request.path_mtu >= wire::kMinPathMtu &&
          std::has_single_bit(request.slots) && request.slots <= wire::kMaxRingSlots &&
-         request.slot_bytes >= sizeof(wire::RingPrefix) + sizeof(wire::Header) + tree.chunk_bytes;
+         request.slot_bytes >= sizeof(wire::RingPrefix) + wire::kHeaderBytes + tree.chunk_bytes;
 }
 
-uint32_t random_word() { return static_cast<uint32_t>(wire::random_secret()); }
+uint32_t random_word() { return static_cast<uint32_t>(random_secret()); }
 
 }  // namespace
 
@@ -82,7 +83,7 @@ std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& t
       .peer = request.queue_pair,
       .first_psn_in = request.first_psn,
       .key = random_word(),
-      .region_bytes = static_cast<uint32_t>(sizeof(wire::Header) + tree.chunk_bytes),
+      .region_bytes = static_cast<uint32_t>(wire::kHeaderBytes + tree.chunk_bytes),
       .first_psn_out = random_word() & wire::kMask24,
       .ring_address = request.ring_address,
       .ring_key = request.ring_key,

@@ -12,7 +12,7 @@
 namespace weir::pipeline {
 namespace {
 
-constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0) + sizeof(wire::Header);
+constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0) + wire::kHeaderBytes;
 
 // Reads each field once, so that what was checked is what is used.
 MemifBuffer snapshot(const volatile MemifBuffer& shared) {

@@ -2,17 +2,13 @@
 
 #include <sodium.h>
 
-#include <stdexcept>
+#include "dataplane/base/secret.hpp"
 
 namespace weir::wire {
 namespace {
 
 using Signature = decltype(Join::signature);
 static_assert(sizeof(Signature) == crypto_auth_hmacsha256_BYTES);
-
-void start_sodium() {
-  if (sodium_init() < 0) throw std::runtime_error("libsodium found no source of randomness");
-}
 
 Signature signature_of(const Join& join, std::string_view token) {
   Signature signature{};
@@ -32,13 +28,6 @@ void sign(Join& join, std::string_view token) { join.signature = signature_of(jo
 
 bool is_signed_by(const Join& join, std::string_view token) {
   return crypto_verify_32(join.signature.data(), signature_of(join, token).data()) == 0;
-}
-
-uint64_t random_secret() {
-  start_sodium();
-  uint64_t secret = 0;
-  while (secret == 0) randombytes_buf(&secret, sizeof secret);
-  return secret;
 }
 
 }  // namespace weir::wire

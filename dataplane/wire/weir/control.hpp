@@ -204,7 +204,4 @@ std::optional<Message> parse(Bytes datagram) {
 void sign(Join& join, std::string_view token);
 bool is_signed_by(const Join& join, std::string_view token);
 
-// From the system's generator, and never 0.
-uint64_t random_secret();
-
 }  // namespace weir::wire

@@ -103,7 +103,8 @@ struct Header {
   Telemetry telemetry;
   Call call;
 };
-static_assert(sizeof(Header) == 72);
+inline constexpr size_t kHeaderBytes = 72;
+static_assert(sizeof(Header) == kHeaderBytes);
 
 // Sequence numbers wrap, so they compare by distance.
 constexpr bool precedes(uint32_t earlier, uint32_t later) {

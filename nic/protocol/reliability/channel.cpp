@@ -32,7 +32,7 @@ Channel::Channel(Place place, const wire::Admit& admit, uint32_t epoch)
                 .key = admit.key,
                 .lane = place.lane,
                 .epoch = epoch},
-      head_bytes_(sizeof(wire::Header) + wire::roster_bytes(place.world)),
+      head_bytes_(wire::kHeaderBytes + wire::roster_bytes(place.world)),
       heads_(kBurst * head_bytes_),
       flights_(size_t{2} * span_),
       oldest_(admit.first_sequence),

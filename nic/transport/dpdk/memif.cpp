@@ -19,7 +19,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kSlots = kMemifSlots;
-constexpr uint32_t kMtu = wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMaxChunkBytes;
+constexpr uint32_t kMtu = wire::kIpUdpBytes + wire::kHeaderBytes + wire::kMaxChunkBytes;
 constexpr uint32_t kFrameBytes = wire::link_bytes(0) + kMtu;
 // The switch frees slots without a word, so a sender that waits for one has to look again.
 constexpr Duration kFullRingNap = std::chrono::microseconds(50);

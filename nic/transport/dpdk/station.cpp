@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
@@ -25,7 +26,7 @@ void Station::attach(Socket& socket) {
     throw Error(WEIR_ERR_SYSTEM, fmt::format("this process has {} communicators", sockets_.size()));
   }
   do {
-    socket.port = static_cast<uint16_t>(wire::random_secret() | kFirstEphemeralPort);
+    socket.port = static_cast<uint16_t>(random_secret() | kFirstEphemeralPort);
   } while (!sockets_.emplace(socket.port, &socket).second);
   // A switch that was replaced since the last job may have another MAC address.
   for (auto& [hop, neighbour] : neighbours_) neighbour.asked_at = {};

@@ -46,7 +46,7 @@ class VerbsTransport final : public Transport, private Receiver {
     const bool follows_route = port != nullptr;
     if (!follows_route) port = &*std::ranges::min_element(ports_, {}, &Port::path_mtu);
     const uint32_t datagram_bytes = std::max<uint32_t>(port->path_mtu - sizeof(wire::RingPrefix),
-                                                       sizeof(wire::Header) + wire::kMinChunkBytes);
+                                                       wire::kHeaderBytes + wire::kMinChunkBytes);
     uint32_t mtu = wire::kIpUdpBytes + datagram_bytes;
     if (follows_route) mtu = std::min(mtu, wire::mtu_with_room_for_roce(udp_->limits(to).mtu));
     return {mtu, kInFlight};
@@ -131,7 +131,7 @@ class VerbsTransport final : public Transport, private Receiver {
     const Port* const port = port_towards(ports_, parent);
     const QueuePair::Shape shape{
         settings_.is_reliable ? wire::Service::kReliable : wire::Service::kUnreliable,
-        settings_.traffic_class, static_cast<uint32_t>(sizeof(wire::Header) + terms.chunk_bytes),
+        settings_.traffic_class, static_cast<uint32_t>(wire::kHeaderBytes + terms.chunk_bytes),
         std::min(terms.window, kInFlight / terms.lanes)};
     seats_.emplace(terms.nonce, Held{{port != nullptr ? *port : ports_.front(), shape, parent,
                                       terms, Clock::now()},

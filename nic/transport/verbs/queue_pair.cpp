@@ -9,6 +9,7 @@
 #include <bit>
 #include <utility>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
 #include "nic/transport/error.hpp"
@@ -44,7 +45,7 @@ QueuePair::QueuePair(const Port& port, const Shape& shape)
       outbound_slots_(
           std::clamp(std::bit_ceil(shape.in_flight), kLeastSlots, wire::kMaxRingSlots / 2)),
       inbound_slots_(2 * outbound_slots_),
-      first_psn_(wire::random_secret() & wire::kMask24),
+      first_psn_(random_secret() & wire::kMask24),
       memory_(nullptr, {size_t{inbound_slots_ + outbound_slots_} * slot_bytes_}),
       copy_(slot_bytes_) {
   register_rings();

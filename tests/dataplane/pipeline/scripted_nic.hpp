@@ -15,7 +15,7 @@ class ScriptedNic {
  public:
   static constexpr uint32_t kDatagramAt =
       wire::link_bytes(0) + wire::kRoceOverheadBytes - wire::kIcrcBytes;
-  static constexpr uint32_t kPayloadAt = kDatagramAt + sizeof(wire::Header);
+  static constexpr uint32_t kPayloadAt = kDatagramAt + wire::kHeaderBytes;
 
   // The rank must outlive it.
   ScriptedNic(const ScriptedRank& rank, wire::Service service)
@@ -69,7 +69,7 @@ class ScriptedNic {
 
   // Into a frame that fill() has been given before.
   uint32_t write_chunk(std::byte* frame, uint32_t index, uint32_t held) const {
-    const auto bytes = static_cast<uint32_t>(sizeof(wire::Header) + payload_.size());
+    const auto bytes = static_cast<uint32_t>(wire::kHeaderBytes + payload_.size());
     const wire::RoceHeaders headers{.service = service_,
                                     .op = wire::RoceOp::kWriteOnlyImmediate,
                                     .wants_ack = service_ == wire::Service::kReliable,

@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "dataplane/base/secret.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
@@ -15,7 +16,7 @@ namespace weir::test {
 inline constexpr wire::Mac kSwitchMac{{2, 0, 0, 0, 0, 1}};
 inline constexpr wire::Ipv4 kSwitchAddress{0x0a000001};
 inline constexpr uint32_t kDatagramOffset = wire::udp_headers_bytes(0);
-inline constexpr uint32_t kPayloadOffset = kDatagramOffset + sizeof(wire::Header);
+inline constexpr uint32_t kPayloadOffset = kDatagramOffset + wire::kHeaderBytes;
 
 // Whole numbers, so that the sum is exact in any order.
 inline float contribution_of(uint32_t rank, uint32_t element) {
@@ -41,7 +42,7 @@ class ScriptedRank {
   ScriptedRank(uint16_t world, uint16_t rank, uint16_t chunk_bytes)
       : join_{.world = world,
               .rank = rank,
-              .nonce = wire::random_secret(),
+              .nonce = random_secret(),
               .chunk_bytes = chunk_bytes,
               .job = wire::Text<wire::kMaxJobNameBytes>::from("scripted")} {}
 
@@ -98,7 +99,7 @@ class ScriptedRank {
     return kDatagramOffset + sizeof join_;
   }
   uint32_t write_chunk(std::byte* frame, uint16_t lane, uint32_t index, uint32_t held) const {
-    wire::store(address(frame, lane, sizeof(wire::Header) + join_.chunk_bytes),
+    wire::store(address(frame, lane, wire::kHeaderBytes + join_.chunk_bytes),
                 header(lane, index, held));
     return kPayloadOffset + join_.chunk_bytes;
   }

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kChunkBytes = 4096;
 constexpr size_t kChildren = 4;
 // Where a chunk lies in a frame, behind Ethernet, IPv4, UDP and our own header.
-constexpr auto kPayloadOffset = static_cast<int64_t>(42 + sizeof(wire::Header));
+constexpr auto kPayloadOffset = static_cast<int64_t>(42 + wire::kHeaderBytes);
 
 struct alignas(64) Frame {
   std::array<std::byte, 256 + kChunkBytes> bytes;

@@ -13,7 +13,7 @@ using Buffer = std::vector<std::byte>;
 
 inline constexpr uint32_t kMtu = 256;
 inline constexpr uint32_t kLastPsn = wire::kMask24;
-inline constexpr uint32_t kHeadBytes = sizeof(wire::RingPrefix) + sizeof(wire::Header);
+inline constexpr uint32_t kHeadBytes = sizeof(wire::RingPrefix) + wire::kHeaderBytes;
 
 inline Buffer counting(size_t size, uint32_t from = 0) {
   Buffer bytes(size);

@@ -10,6 +10,7 @@
 #include "ctrl/switch/daemon/summary.hpp"
 #include "ctrl/switch/switch.hpp"
 #include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
 #include "tools/weir/commands/commands.hpp"
@@ -88,8 +89,7 @@ config::SwitchConfig embedded_switch(const RunOptions& options, const std::strin
                    parse_fault(options.reorder, "--reorder"), static_cast<uint64_t>(options.seed)};
   // Anyone on the machine can reach the UDP port.
   config.aggregation.tenants = {
-      {.name = "run",
-       .token = fmt::format("{:x}{:x}", wire::random_secret(), wire::random_secret())}};
+      {.name = "run", .token = fmt::format("{:x}{:x}", random_secret(), random_secret())}};
   config.aggregation.max_jobs = 256;
   config.ports.push_back({.name = "udp",
                           .kind = config::PortKind::kSocket,

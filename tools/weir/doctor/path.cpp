@@ -16,9 +16,8 @@ constexpr Duration kPatience = 2500ms;
 constexpr Duration kSearchPatience = 750ms;
 constexpr uint32_t kSizesAtOnce = 10;
 constexpr uint32_t kLeastPacketBytes =
-    wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMinChunkBytes;
-constexpr uint32_t kMaxPacketBytes =
-    wire::kIpUdpBytes + sizeof(wire::Header) + wire::kMaxChunkBytes;
+    wire::kIpUdpBytes + wire::kHeaderBytes + wire::kMinChunkBytes;
+constexpr uint32_t kMaxPacketBytes = wire::kIpUdpBytes + wire::kHeaderBytes + wire::kMaxChunkBytes;
 
 Finding explain_silence(const Probe& probe) {
   const std::string where = to_string(probe.to);

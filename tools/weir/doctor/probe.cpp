@@ -12,6 +12,7 @@
 #include <chrono>
 
 #include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/time.hpp"
 
@@ -70,7 +71,7 @@ class Sender {
 
   Probe& probe_;
   Descriptor socket_;
-  uint64_t nonce_ = wire::random_secret();
+  uint64_t nonce_ = random_secret();
   std::vector<std::byte> datagram_;
   Time sent_at_;
 };

@@ -12,6 +12,7 @@
 #include <numeric>
 
 #include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
 #include "tools/weir/doctor/roce.hpp"
@@ -49,7 +50,7 @@ Adapter ask_ethtool(const std::string& interface) {
 
 Finding check_roce_exchange(const wire::HostPort& target) {
   const std::string where = fmt::format("{}:{}", target.host, target.port);
-  const std::string job = fmt::format("doctor-{}", wire::random_secret());
+  const std::string job = fmt::format("doctor-{}", random_secret());
   weir_options options = WEIR_OPTIONS_INIT;
   options.switches = where.c_str();
   options.transport = "verbs";
