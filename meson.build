@@ -15,7 +15,7 @@ add_project_arguments(
     '-Wno-missing-field-initializers', '-fvisibility=hidden', '-fvisibility-inlines-hidden'),
   language: 'cpp')
 
-# Elsewhere compilers fuse a multiply and an add, which rounds differently than on x86.
+# Compilers for other processors fuse a multiply and an add, which rounds differently than on x86.
 if host_machine.cpu_family() != 'x86_64'
   add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
 endif
@@ -29,24 +29,30 @@ endif
 root_include = include_directories('.')
 with_switch = get_option('switch')
 
+# What libweir needs. pip users meet these errors, so each names the package to install.
 fmt = dependency('fmt', version: '>= 8', include_type: 'system', required: false)
-if not fmt.found()
-  error('{fmt}\'s headers are missing. Install libfmt-dev (Debian, Ubuntu), fmt-devel (Fedora, RHEL)',
-    'or fmt (conda), or use a wheel of Weir that was built elsewhere.')
-elif get_option('wheel')
+highway = dependency('libhwy', version: '>= 1.0.3', include_type: 'system', required: false)
+sodium = dependency('libsodium', required: false)
+if not sodium.found()
+  sodium = cpp.find_library('sodium', has_headers: 'sodium.h', required: false)
+endif
+foreach needed : [
+  [fmt, '{fmt} 8 or later', 'libfmt-dev', 'fmt-devel', 'fmt'],
+  [highway, 'Highway 1.0.3 or later', 'libhwy-dev', 'highway-devel', 'libhwy'],
+  [sodium, 'libsodium', 'libsodium-dev', 'libsodium-devel', 'libsodium'],
+]
+  if not needed[0].found()
+    error('The headers of @0@ are missing. Install @1@ (Debian, Ubuntu), @2@ (Fedora, RHEL)'.format(
+      needed[1], needed[2], needed[3]), 'or', needed[4],
+      '(conda), or use a wheel of Weir that was built elsewhere.')
+  endif
+endforeach
+if get_option('wheel')
   # A wheel runs on hosts that lack the library.
   fmt = declare_dependency(compile_args: '-DFMT_HEADER_ONLY',
     dependencies: fmt.partial_dependency(compile_args: true, includes: true))
 endif
 threads = dependency('threads')
-sodium = dependency('libsodium', required: false)
-if not sodium.found()
-  sodium = cpp.find_library('sodium', has_headers: 'sodium.h', required: false)
-endif
-if not sodium.found()
-  error('libsodium\'s headers are missing. Install libsodium-dev (Debian, Ubuntu), libsodium-devel',
-    '(Fedora, RHEL) or libsodium (conda), or use a wheel of Weir that was built elsewhere.')
-endif
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
   required: with_switch ? true : get_option('dpdk_transport'))
 if with_switch

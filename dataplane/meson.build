@@ -1,8 +1,8 @@
 subdir('base')
 subdir('wire')
 subdir('socket')
+subdir('reduce')
 if with_switch
-  subdir('reduce')
   subdir('aggregate')
   subdir('roce')
   subdir('forward')

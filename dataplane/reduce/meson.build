@@ -1,8 +1,6 @@
-highway = dependency('libhwy', version: '>= 1.0.3', include_type: 'system')
-
 # A fused multiply-add rounds differently, and only some processors have one.
 reduce_arguments = ['-ffp-contract=off']
-# Also in a build that is otherwise quick to compile: these are the bits that must not differ.
+# Optimise the kernels even in an unoptimised build, so that tests check the code that ships.
 if get_option('b_sanitize') == 'none'
   reduce_arguments += '-O3'
 endif

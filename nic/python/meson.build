@@ -6,19 +6,21 @@ install_subdir('weir',
   exclude_directories: ['__pycache__', 'torch/__pycache__'],
 )
 
-# A spare, for hosts that lack it. Debian's static archive cannot go into a shared library.
-fs = import('fs')
-sodium_file = run_command(cpp.cmd_array(), '-print-file-name=libsodium.so', check: true)
-sodium_file = sodium_file.stdout().strip()
-if sodium.type_name() == 'pkgconfig'
-  sodium_file = sodium.get_variable('libdir') / 'libsodium.so'
-endif
-if fs.is_file(sodium_file)
-  custom_target('libsodium.so',
-    output: 'libsodium.so',
-    command: ['cp', '--dereference', sodium_file, '@OUTPUT@'],
-    install: true,
-    install_dir: get_option('libdir'),
-    install_tag: 'runtime',
-  )
-endif
+# The wheel holds spare copies for hosts that lack these libraries. Debian has no static archive of
+# either that can go into a shared library.
+foreach name, library : {'libhwy.so': highway, 'libsodium.so': sodium}
+  if library.type_name() == 'pkgconfig'
+    file = library.get_variable('libdir') / name
+  else
+    file = run_command(cpp.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
+  endif
+  if import('fs').is_file(file)
+    custom_target(name,
+      output: name,
+      command: ['cp', '--dereference', file, '@OUTPUT@'],
+      install: true,
+      install_dir: get_option('libdir'),
+      install_tag: 'runtime',
+    )
+  endif
+endforeach

@@ -10,6 +10,7 @@ from tests.support.process import Processes
 from tests.support.tree import TOP, WEIR
 
 BUILD_DEADLINE = 600
+LIBRARIES = ("fmt", "libhwy", "libsodium")
 SUM = """
 import array, os, weir
 with weir.Communicator.from_env() as comm:
@@ -69,19 +70,20 @@ def test_the_wheel_has_every_transport(wheel, processes, run, tmp_path):
     assert "weir doctor --roce" in run_sum(run, python, env=verbs, status=1).stderr
 
 
-def test_the_wheel_runs_where_libsodium_and_dpdk_do_not_load(wheel, processes, run, tmp_path):
+def test_the_wheel_runs_where_its_libraries_and_dpdk_do_not_load(wheel, processes, run, tmp_path):
     python = install(processes, tmp_path / "venv", "--no-index", wheel)
-    module = next(tmp_path.rglob("weir-dpdk.so"))
-    needed = [line.split()[0] for line in run("ldd", module).stdout.splitlines()]
+    binaries = [next(tmp_path.rglob(name)) for name in ("libweir.so*", "weir-dpdk.so")]
+    needed = [line.split()[0] for line in run("ldd", *binaries).stdout.splitlines()]
     for name in needed:  # The loader takes the first file of the name, and an empty one fails.
-        if name.startswith(("libsodium", "librte_")):
+        if name.startswith(("libfmt", "libhwy", "libsodium", "librte_")):
             (tmp_path / name).touch()
     hidden = ["env", f"LD_LIBRARY_PATH={tmp_path}", python, "-I", "-c", SUM]
     assert run(WEIR, "run", "-n", 3, "--", *hidden).stdout == "udp 6.0\n" * 3
 
 
 def test_a_git_url_on_a_host_without_dpdk(repository, environment, run, tmp_path):
-    shutil.copy(run("pkg-config", "--path", "libsodium").stdout.strip(), tmp_path)
+    for description in run("pkg-config", "--path", *LIBRARIES).stdout.split():
+        shutil.copy(description, tmp_path)
     with Processes(environment | {"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": ""}) as tools:
         python = install(tools, tmp_path / "venv", f"git+file://{repository}")
     assert not list(tmp_path.rglob("weir-dpdk.so"))

@@ -90,15 +90,17 @@ def _open() -> ctypes.CDLL:
     bundled = next(packages.glob(".weir.mesonpy.libs/libweir.so*"), None)
     if bundled is None:
         return ctypes.CDLL("libweir.so.0")
-    try:
-        return ctypes.CDLL(str(bundled))
-    except OSError:
-        # The host's libsodium gets security updates, so the wheel's comes second.
-        spare = bundled.with_name("libsodium.so")
-        if not spare.exists():
-            raise
-        ctypes.CDLL(str(spare))
-        return ctypes.CDLL(str(bundled))
+    # The host's libraries get security updates, so load a spare only when the loader misses one.
+    spares = [bundled.with_name(name) for name in ("libhwy.so", "libsodium.so")]
+    while True:
+        try:
+            return ctypes.CDLL(str(bundled))
+        except OSError as error:
+            spare = next((path for path in spares if path.name in str(error)), None)
+            if spare is None or not spare.exists():
+                raise
+            spares.remove(spare)
+            ctypes.CDLL(str(spare))
 
 
 def _load() -> ctypes.CDLL:
