@@ -22,7 +22,7 @@ enum class Type : uint16_t {
   kDisconnect = 8,
 };
 
-// Each is padded to this size, and starts with its type.
+// Every control message starts with its type and is padded to this size.
 using Message = std::array<std::byte, 128>;
 
 #pragma pack(push, 1)
@@ -51,14 +51,14 @@ struct Init {
   uint8_t mode = kEthernet;
 };
 
-// With the region's file.
+// The region's file descriptor comes with this message.
 struct AddRegion {
   Type type = Type::kAddRegion;
   uint16_t index = 0;
   uint64_t bytes = 0;
 };
 
-// With the ring's eventfd.
+// The ring's eventfd comes with this message.
 struct AddRing {
   static constexpr uint16_t kToServer = 1;
 
@@ -82,7 +82,7 @@ struct Connected {
 struct Disconnect {
   Type type = Type::kDisconnect;
   uint32_t code = 0;
-  wire::Text<95> reason;  // The padding ends it.
+  wire::Text<95> reason;  // The message's zero padding terminates the text.
 };
 
 #pragma pack(pop)

@@ -23,7 +23,7 @@ inline constexpr uint16_t kIntUtilisation = 0x0100;
 inline constexpr uint16_t kIntMeasured = kIntNode | kIntPorts | kIntLatency | kIntQueue |
                                          kIntIngressTime | kIntEgressTime | kIntUtilisation;
 
-// Each bit asks for one word, but for three that ask for two.
+// Returns the length of a hop's record. Three instructions take two words, and the rest one.
 constexpr uint32_t int_words(uint16_t instructions) {
   if (instructions == kIntMeasured) return 9;  // Not every x86 counts bits in one instruction.
   constexpr uint32_t kWide = kIntIngressTime | kIntEgressTime | kIntLevel2Ports;
@@ -76,11 +76,11 @@ IntHop read_hop(const std::byte* from, uint16_t instructions);
 
 // The shim and the metadata header. The stack follows, newest hop first.
 struct IntHeader {
-  // Of `kind`: type MD, and what `saved` holds.
+  // Values of `kind`: the type MD, and which original field `saved` holds.
   static constexpr uint8_t kSavesDscp = 0x10;
   static constexpr uint8_t kSavesPort = 0x14;
   static constexpr uint8_t kKindMask = 0xfc;
-  // Of `flags`:
+  // Bits of `flags`.
   static constexpr uint8_t kVersionMask = 0xf0;
   static constexpr uint8_t kVersion2 = 0x20;
   static constexpr uint8_t kDiscard = 0x08;
@@ -106,7 +106,7 @@ struct IntHeader {
 };
 static_assert(sizeof(IntHeader) == 16);
 
-// None unless `payload` starts with whole headers and a whole stack, which agree with each other.
+// Returns nothing unless `payload` starts with whole headers and a stack that agrees with them.
 inline std::optional<IntHeader> parse_int(Bytes payload, uint8_t kind) {
   if (payload.size() < sizeof(IntHeader)) return std::nullopt;
   const auto header = load<IntHeader>(payload.data());
@@ -117,7 +117,7 @@ inline std::optional<IntHeader> parse_int(Bytes payload, uint8_t kind) {
       header.hop_words() == 0 || header.hop_words() < needed) {
     return std::nullopt;
   }
-  // Another domain may have more to say at each hop, and at the source.
+  // Only the default domain has a fixed record length. Others may add their own metadata.
   if (header.domain == 0 && (header.hop_words() != needed || header.stack_words() % needed != 0)) {
     return std::nullopt;
   }

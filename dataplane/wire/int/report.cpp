@@ -19,7 +19,7 @@ struct GroupHeader {
 
 struct ReportHeader {
   uint8_t types = 0;
-  uint8_t words = 0;  // After this one.
+  uint8_t words = 0;  // The report's length, without this header.
   uint8_t metadata_words = 0;
   uint8_t flags = 0;
 };

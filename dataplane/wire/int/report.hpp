@@ -13,7 +13,7 @@ namespace weir::wire {
 
 inline constexpr uint32_t kReportSequenceMask = (1U << 22) - 1;
 
-// A report's drop reason is a place in this list, which may only grow.
+// A report's drop reason is an index into this list, so new reasons go at the end.
 inline constexpr auto kDropReasons = std::to_array<std::string_view>(
     {"unknown", "queue_full", "too_big", "link_down", "port_stalled", "ttl_exceeded", "no_route",
      "no_neighbour", "fragmentation_needed", "bad_int"});
@@ -25,7 +25,7 @@ struct TelemetryReport {
 
   uint8_t flags = 0;
   uint8_t drop_reason = 0;
-  uint16_t fields = 0;  // Those of `hop` that are sent, as INT's instructions. The node always is.
+  uint16_t fields = 0;  // INT instruction bits for the fields of `hop` that are sent.
   IntHop hop;
   Bytes packet;  // The start of an IPv4 packet, in whole words. Empty for anything else.
 };
@@ -34,15 +34,15 @@ struct ReportGroup {
   uint8_t hardware = 0;
   uint32_t sequence = 0;
   uint32_t node = 0;
-  std::vector<TelemetryReport> reports;  // Those of type INT.
+  std::vector<TelemetryReport> reports;  // Only the reports of type INT.
 };
 
-// Of a datagram with this one report.
+// These size and write a datagram that holds one report.
 size_t report_bytes(const TelemetryReport& report);
 void write_report(std::byte* datagram, const TelemetryReport& report);
 void set_report_sequence(std::byte* datagram, uint32_t sequence);
 
-// None if any part of the datagram is malformed. The reports refer to its bytes.
+// Returns nothing if any part is malformed. The reports point into the datagram.
 std::optional<ReportGroup> parse_reports(Bytes datagram);
 
 }  // namespace weir::wire

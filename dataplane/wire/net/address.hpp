@@ -1,4 +1,4 @@
-// Addresses, and the way back to a peer.
+// MAC, IPv4 and UDP addresses, and the return path to a peer.
 #pragma once
 
 #include <array>
@@ -39,7 +39,7 @@ struct Endpoint {
   auto operator<=>(const Endpoint&) const = default;
 };
 
-// How a datagram reached a switch, which is how its answers go back.
+// The path by which a datagram reached a switch. Replies go back along it.
 struct Path {
   uint16_t port = 0;  // The switch's port.
   uint16_t vlan = 0;  // The tag that the frame had, or 0.

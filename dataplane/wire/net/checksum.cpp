@@ -5,8 +5,8 @@ namespace {
 
 using Vector128 = uint32_t __attribute__((vector_size(16)));
 
-// Each lane adds up whole 32-bit words, wrapping, and beside them their upper halves. The lower
-// halves' sum follows from the two, which saves masking every word. 64 KiB overflows neither.
+// Each vector lane sums whole 32-bit words, wrapping, and separately their upper halves. The sum of
+// the lower halves follows from the two, which saves masking. 64 KiB overflows neither sum.
 template <typename Vector>
 [[gnu::always_inline]] inline uint16_t sum_with(Bytes bytes) {
   constexpr size_t kLanes = sizeof(Vector) / 4;

@@ -16,7 +16,7 @@ constexpr uint16_t fold(uint64_t sum) {
   return static_cast<uint16_t>(sum + (sum >> 16));
 }
 
-// What goes into a checksum field that counted as zero in `sum`.
+// Returns the value for a checksum field that counted as zero in `sum`.
 constexpr uint16_t checksum_of(uint64_t sum) { return static_cast<uint16_t>(~fold(sum)); }
 
 // Whether `sum`, which includes the checksum field, is that of undamaged bytes.
@@ -28,7 +28,7 @@ constexpr uint16_t adjust_checksum(uint16_t checksum, uint16_t old_word, uint16_
                      new_word);
 }
 
-// The folded sum of up to 64 KiB at any alignment, in the widest vectors that pay.
+// Returns the folded sum of up to 64 KiB at any alignment, using SIMD.
 uint16_t sum_bytes(Bytes bytes);
 
 // The unfolded sum of a header.

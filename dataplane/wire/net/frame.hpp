@@ -92,7 +92,7 @@ struct [[gnu::packed]] Ipv4Header {
   bool is_fragment() const { return (fragment & (kMoreFragments | kOffsetMask)) != 0; }
   bool may_fragment() const { return (fragment & kDontFragment) == 0; }
   bool is_marked() const { return (traffic_class & kEcnMask) == kEcnMarked; }
-  // What a TCP or UDP checksum covers of this header.
+  // Returns the sum of the pseudo-header, which a TCP or UDP checksum covers.
   uint64_t pseudo_sum() const {
     const auto carried = static_cast<uint16_t>(length - header_bytes());
     return uint64_t{load<uint32_t>(&source)} + load<uint32_t>(&destination) +
@@ -107,11 +107,11 @@ struct [[gnu::packed]] UdpHeader {
   uint16_t checksum = 0;  // 0 for none.
 };
 
-// What a frame's Ethernet header and tag, if it has one, say of the rest.
+// The VLAN, EtherType and payload offset that a frame's link header gives.
 struct Framing {
   uint16_t vlan = 0;   // 0 for no tag, or one that gives only a priority.
-  uint16_t type = 0;   // Of what follows.
-  uint32_t bytes = 0;  // Where that starts, or 0 if the frame is too short to tell.
+  uint16_t type = 0;   // The EtherType of the payload.
+  uint32_t bytes = 0;  // The payload's offset, or 0 if the frame is truncated.
 };
 
 struct Link : Framing {
@@ -135,7 +135,7 @@ inline Framing parse_framing(Bytes frame) {
           kTagged};
 }
 
-// As to_integer() gives them, of a frame that has a whole Ethernet header.
+// These return a MAC in to_integer()'s form. The frame must have a whole Ethernet header.
 inline uint64_t destination_of(Bytes frame) { return load<uint64_t>(frame.data()) << 16 >> 16; }
 inline uint64_t source_of(Bytes frame) { return load<uint64_t>(&frame[4]) >> 16; }
 
@@ -179,7 +179,7 @@ inline Ipv4Status parse_ipv4_packet(Bytes bytes, Ipv4Packet& packet) {
   return Ipv4Status::kGood;
 }
 
-// None unless the packet is one whole UDP datagram.
+// Returns nothing unless the packet is one whole UDP datagram.
 inline std::optional<UdpHeader> parse_udp(const Ipv4Packet& packet) {
   if (packet.header.protocol != kProtocolUdp || packet.header.is_fragment() ||
       packet.payload.size() < sizeof(UdpHeader)) {
@@ -190,7 +190,7 @@ inline std::optional<UdpHeader> parse_udp(const Ipv4Packet& packet) {
   return header;
 }
 
-// Of a TCP or UDP packet. A UDP checksum of 0 is for the caller to allow.
+// Verifies a TCP or UDP checksum. The caller must handle UDP's "no checksum" value of 0.
 inline bool has_intact_payload(const Ipv4Packet& packet) {
   return is_intact(packet.header.pseudo_sum() + sum_bytes(packet.payload));
 }
@@ -245,7 +245,7 @@ struct Arp {
 // Padded to Ethernet's minimum.
 using ArpFrame = std::array<std::byte, 60>;
 
-// `bytes` is all that follows the link header. None unless it is about IPv4 on Ethernet.
+// `bytes` follows the link header. Returns nothing unless the ARP is for IPv4 on Ethernet.
 std::optional<Arp> parse_arp(Bytes bytes);
 // A request is broadcast, and a reply goes to its target.
 ArpFrame arp_frame(const Arp& arp, uint16_t vlan = 0);
