@@ -64,7 +64,7 @@ def tools():
         "PKG_CONFIG_PATH": "",
         "CCACHE_SLOPPINESS": "locale,pch_defines,time_macros",
         "CCACHE_PCH_EXTSUM": "1",
-        "CCACHE_DEPEND": "1",
+        "CCACHE_BASEDIR": str(TOP),
     }
     with Processes(variables) as started:
         yield started

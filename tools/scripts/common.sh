@@ -4,8 +4,9 @@
 # shellcheck disable=SC2034
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 dry_run=false
-# The Debian package is built in another locale, and its test uses the same objects.
-export CCACHE_SLOPPINESS=locale${CCACHE_SLOPPINESS:+,$CCACHE_SLOPPINESS}
+# Let ccache share objects with the Debian package, which is built in another locale and folder.
+# Meson's unity files name their sources by absolute paths.
+export CCACHE_SLOPPINESS=locale${CCACHE_SLOPPINESS:+,$CCACHE_SLOPPINESS} CCACHE_BASEDIR=$top
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 
@@ -31,7 +32,7 @@ run() {
   fi
 }
 
-# The same, for a command whose long report is of use only when it fails.
+# Like run, but shows the output only if the command fails.
 run_quietly() {
   local report
   if $dry_run; then
@@ -46,7 +47,7 @@ is_installed() {
   dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
 }
 
-# The sanitized builds prefer it.
+# The sanitized builds prefer Clang.
 has_clang() {
   hash clang++-22 ld.lld-22 2>/dev/null && compgen -G "$(clang++-22 -print-runtime-dir)/*fuzzer*" >/dev/null
 }

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from tools.scripts import layers
 
 CLANG_FORMAT = "clang-format-14"
 CLANG_TIDY = "clang-tidy-22"
+DATABASE = Path("build/lint")
 
 
 class MissingToolError(Exception):
@@ -34,18 +36,38 @@ def succeeds(tool: str, *arguments: str) -> bool:
     return subprocess.run([find_tool(tool), *arguments], check=False).returncode == 0
 
 
+def write_database() -> set[str]:
+    """Gives each source the command of the unity file that includes it, and returns the sources.
+
+    Compiled alone, a file fails if it relies on what another file of its library includes.
+    """
+    entries = {}
+    for unit in json.loads(Path("build/compile_commands.json").read_text()):
+        path = Path(unit["directory"], unit["file"])
+        is_unity = re.search(r"-unity\d+\.c(pp)?$", path.name)
+        for source in re.findall(r"#include<(.*)>", path.read_text()) if is_unity else [path]:
+            file = os.path.normpath(source)
+            words = [
+                file if word == unit["file"] else word for word in shlex.split(unit["command"])
+            ]
+            entry = {"directory": unit["directory"], "file": file, "arguments": words}
+            entries[os.path.relpath(file)] = entry
+    DATABASE.mkdir(exist_ok=True)
+    (DATABASE / "compile_commands.json").write_text(json.dumps(list(entries.values())))
+    return set(entries)
+
+
 def clang_tidy(files: list[str]) -> bool:
     command = [find_tool(CLANG_TIDY), "--quiet"]
-    database = json.loads(Path("build/compile_commands.json").read_text())
-    built = {os.path.relpath(Path(entry["directory"], entry["file"])) for entry in database}
-    # For examples, peers and the programs that tests compile, which Meson does not build.
+    built = write_database()
+    # Meson does not build examples, peers and the programs that tests compile, so they get these.
     mpi = subprocess.getoutput("pkg-config --silence-errors --cflags ompi-c")
     flags = ["-I.", "-Inic/include", *mpi.replace("-I", "-isystem").split()]
     shown: set[str] = set()
 
     def is_clean(path: str) -> bool:
         standard = "-std=gnu11" if path.endswith(".c") else "-std=c++20"
-        how = ["-p", "build"] if path in built else ["--", standard, *flags]
+        how = ["-p", str(DATABASE)] if path in built else ["--", standard, *flags]
         done = subprocess.run([*command, path, *how], capture_output=True, text=True, check=False)
         if done.returncode != 0:
             # A finding in a header comes again from every file that includes it.
