@@ -66,6 +66,7 @@ if with_switch
   subdir('ctrl')
   subdir('tools')
   subdir('conf')
+  subdir('tests/benchmarks')
   if get_option('tests')
     subdir('tests')
   endif

@@ -6,7 +6,6 @@ if cpp.get_id() == 'clang'
   # A precompiled gtest.h has already defined what its pkg-config file defines.
   gtest += declare_dependency(compile_args: '-Wno-macro-redefined')
 endif
-google_benchmark = dependency('benchmark', include_type: 'system')
 
 subdir('dataplane/reduce')
 subdir('tools/weir')
@@ -23,7 +22,6 @@ subdir('nic/protocol')
 subdir('ctrl/api')
 subdir('ctrl/shell')
 subdir('tools/doctor')
-subdir('dataplane/pipeline')
 subdir('dataplane/forward')
 subdir('ctrl/switch')
 subdir('ctrl/plan')

@@ -41,6 +41,23 @@ def test_help_and_wrong_call(run, script):
     assert run(TOP / "tools" / script, "--no-such-option", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "targets"),
+    [
+        ("kernel", "tests/benchmarks/kernel_benchmark"),
+        ("loss", "tools/weir/weir nic/weir/weir-dpdk.so"),
+    ],
+)
+def test_a_comparison_builds_only_what_it_runs(run, machine, tmp_path, name, targets):
+    log = tmp_path / "build.log"
+    env = machine(meson=f'echo "$*" >>{log}', ninja=f'echo "$*" >>{log}; exit 1')
+    said = run(TOP / "tools/compare", name, env=env | {"JOBS": 1}, status=1).stderr
+    assert "tools/build failed" in said
+    configured, built = log.read_text().splitlines()
+    assert "-Dtests=true" not in configured
+    assert built == f"-C build -j 1 {targets}"
+
+
 def test_a_vendors_dpdk_is_kept(run, machine, tmp_path):
     env = machine(dpdk="22.11.2410.1.0", dpkg_query="exit 1")
     said = run(TOP / "tools/build", "--dry-run", env=env).stderr

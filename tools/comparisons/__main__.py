@@ -61,8 +61,8 @@ def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
 
 
 def prepare(comparison: Comparison) -> None:
-    targets = ["--tests", *comparison.test_targets] if comparison.test_targets else []
-    for script, arguments in (("scripts/install", comparison.packages), ("build", targets)):
+    steps = {"scripts/install": comparison.packages, "build": comparison.targets}
+    for script, arguments in steps.items():
         command = [str(TOP / "tools" / script), *arguments]
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
             raise ComparisonError(f"tools/{script} failed")

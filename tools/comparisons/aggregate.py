@@ -36,5 +36,5 @@ COMPARISON = Comparison(
     "where it lies; DPDK's driver, which testpmd uses, first copies it. The load rewrites only "
     "headers, so payloads come from cache. " + pollers.memory_note(),
     packages=["dpdk-dev"],
-    test_targets=pollers.TARGETS,
+    targets=pollers.TARGETS,
 )

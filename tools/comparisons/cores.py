@@ -7,7 +7,7 @@ from functools import partial
 from tools.comparisons.commands import BUILD, output_of
 from tools.comparisons.model import Case, Comparison, ComparisonError, in_turn
 
-BENCHMARK = "tests/dataplane/pipeline/slot_benchmark"
+BENCHMARK = "tests/benchmarks/slot_benchmark"
 
 
 def input_rate(cores: int, chunk: int) -> float:
@@ -32,5 +32,6 @@ COMPARISON = Comparison(
     cases=cases,
     note="Each core generates its own lane's frames, as if a NIC had steered them, and results "
     "are checked and freed. No port copies anything, so these are the rates of the slot path.",
-    test_targets=[BENCHMARK],
+    packages=["libbenchmark-dev"],
+    targets=[BENCHMARK],
 )

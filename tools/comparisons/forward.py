@@ -30,5 +30,5 @@ COMPARISON = Comparison(
     note=f"The ports are virtual. Frames go both ways between {STATIONS} MACs at random, and none "
     "is lost. Weir looks up both addresses of each. " + pollers.memory_note(),
     packages=["dpdk-dev"],
-    test_targets=pollers.TARGETS,
+    targets=pollers.TARGETS,
 )

@@ -39,5 +39,5 @@ COMPARISON = Comparison(
     cases=cases,
     note="The ports are virtual. Every frame gains 36 bytes, and has both checksums mended. The "
     "last two cases show what the default stamps cost, on DPDK's driver. " + pollers.memory_note(),
-    test_targets=pollers.TARGETS,
+    targets=pollers.TARGETS,
 )

@@ -7,7 +7,7 @@ from functools import partial
 from tools.comparisons.commands import BUILD, output_of
 from tools.comparisons.model import Case, Comparison, in_turn
 
-BENCHMARK = "tests/dataplane/reduce/reduce_benchmark"
+BENCHMARK = "tests/benchmarks/kernel_benchmark"
 
 
 def input_rate(kernel: str, slots: int) -> float:
@@ -30,5 +30,6 @@ COMPARISON = Comparison(
     target=0.7,
     cases=cases,
     note="Rates count input bytes, on one core. Chunks are as unaligned as they are in a frame.",
-    test_targets=[BENCHMARK],
+    packages=["libbenchmark-dev"],
+    targets=[BENCHMARK],
 )

@@ -42,8 +42,8 @@ class Comparison:
     # What a reader must know, such as that the ports are virtual.
     note: str = ""
     packages: Sequence[str] = ()  # Debian's.
-    # Ninja targets under tests/. With none, the product is built.
-    test_targets: Sequence[str] = ()
+    # The Ninja targets that it runs.
+    targets: Sequence[str] = ("tools/weir/weir", "nic/weir/weir-dpdk.so")
     needs_root: bool = False
     takes_trace: bool = False
     # If its rounds are seeds of a simulation: how many. It then reports means, not medians.

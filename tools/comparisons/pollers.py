@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from tools.comparisons.commands import BUILD, WEIR
 from tools.comparisons.model import ComparisonError
 
-LOAD = "tests/dataplane/pipeline/memif_load"
+LOAD = "tests/benchmarks/memif_load"
 TARGETS = [LOAD, "tools/weir/weir"]
 SECONDS = 1.0
 SWITCH_MAC = "02:00:00:00:00:01"  # Where the load sends gradients.

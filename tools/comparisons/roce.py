@@ -41,5 +41,5 @@ COMPARISON = Comparison(
     note="The ports are Weir's memif and the packets generated, with the same chunks on both "
     "sides. The switch checks every ICRC and gives every result one, and on RC acknowledges and is "
     "acknowledged. The UDP packets have no checksums to check or compute. " + pollers.memory_note(),
-    test_targets=pollers.TARGETS,
+    targets=pollers.TARGETS,
 )

@@ -6,7 +6,7 @@
 #include "ctrl/log/log.hpp"
 #include "ctrl/switch/daemon/threads.hpp"
 #include "ctrl/switch/switch.hpp"
-#include "tests/dataplane/pipeline/generator_port.hpp"
+#include "tests/benchmarks/generator_port.hpp"
 
 namespace weir::test {
 namespace {
