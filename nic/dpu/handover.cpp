@@ -55,25 +55,25 @@ std::vector<Command> read_record(const fs::path& record) {
 
 }  // namespace
 
-std::vector<Holding> take_ports(const std::vector<std::string>& interfaces, const fs::path& record,
-                                const Runner& run) {
+std::vector<PortOwner> take_ports(const std::vector<std::string>& interfaces,
+                                  const fs::path& record, const Runner& run) {
   release_ports(record, run);
-  std::vector<Holding> holdings;
+  std::vector<PortOwner> owners;
   std::vector<Command> release;
   for (const std::string& interface : interfaces) {
-    const Holding& holding = holdings.emplace_back(find_holding(interface, run));
-    release.insert(release.end(), holding.release.begin(), holding.release.end());
+    const PortOwner& owner = owners.emplace_back(find_owner(interface, run));
+    release.insert(release.end(), owner.release.begin(), owner.release.end());
   }
   write_record(record, release);
   try {
-    for (const Holding& holding : holdings) {
-      for (const Command& command : holding.take) run(command);
+    for (const PortOwner& owner : owners) {
+      for (const Command& command : owner.take) run(command);
     }
   } catch (const std::runtime_error&) {
     release_ports(record, run);
     throw;
   }
-  return holdings;
+  return owners;
 }
 
 bool release_ports(const fs::path& record, const Runner& run) {

@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "nic/dpu/holders.hpp"
+#include "nic/dpu/port_owner.hpp"
 
 namespace weir::dpu {
 
-// First releases what a record that is already there holds. Returns who held each interface. If it
-// throws, it has taken none.
-std::vector<Holding> take_ports(const std::vector<std::string>& interfaces,
-                                const std::filesystem::path& record, const Runner& run);
+// Takes the interfaces, after releasing the ports of an existing record. Returns the owner of each.
+// If it throws, no port is taken.
+std::vector<PortOwner> take_ports(const std::vector<std::string>& interfaces,
+                                  const std::filesystem::path& record, const Runner& run);
 
 // False if there is no record. If a command fails, it runs the rest, keeps the record and throws.
 bool release_ports(const std::filesystem::path& record, const Runner& run);

@@ -6,7 +6,7 @@
 #include "dataplane/telemetry/stamp.hpp"
 #include "dataplane/wire/int/report.hpp"
 #include "tests/fuzz/mend.hpp"
-#include "tools/weir/collect/board.hpp"
+#include "tools/weir/collect/summary.hpp"
 
 namespace weir::fuzz {
 namespace {
@@ -112,23 +112,23 @@ void require_round_trip(wire::TelemetryReport report) {
 
 bool try_reports(Input& input, Signal signal) {
   const collect::Names names = {"leaf", "spine"};
-  collect::Board board(names);
+  collect::Summary summary(names);
   while (!input.empty()) {
     const Buffer datagram = input.piece();
     const auto group = wire::parse_reports(datagram);
     if (!group) continue;
-    board.note_sequence(*group);
+    summary.note_sequence(*group);
     for (const wire::TelemetryReport& report : group->reports) {
       require_round_trip(report);
-      const auto sighting = collect::interpret(report, signal);
-      if (!sighting) continue;
-      require(nlohmann::json::accept(to_json_line(*sighting, group->sequence, names)),
-              "a sighting is not JSON");
-      board.add(*sighting);
+      const auto parsed = collect::interpret(report, signal);
+      if (!parsed) continue;
+      require(nlohmann::json::accept(to_json_line(*parsed, group->sequence, names)),
+              "a parsed report is not JSON");
+      summary.add(*parsed);
     }
   }
-  board.text(4);
-  return board.reports() != 0;
+  summary.text(4);
+  return summary.reports() != 0;
 }
 
 bool run(wire::Bytes bytes) {

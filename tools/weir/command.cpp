@@ -16,7 +16,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// CLI11's own conversion takes "010" for 8 and "nan" for a number.
+// Replaces CLI11's own conversion, which reads "010" as 8 and accepts "nan".
 template <class Number>
 Number to_number(const Option& option, const std::string& text) {
   Number number{};
@@ -39,7 +39,8 @@ CLI::Option* add_option(CLI::App& app, const Option& option) {
                                                         *target = to_number<Target>(option, text);
                                                       });
         } else {
-          // A list takes one value each time that it is named, and leaves the next word alone.
+          // A list option takes one value per use, so that it does not swallow positional
+          // arguments.
           CLI::Option* const added = app.add_option(option.names, *target);
           return is_positional(option) ? added : added->allow_extra_args(false);
         }
@@ -82,8 +83,8 @@ void parse(const Position& position, const Words& words) {
   }
 }
 
-// What the program prints about itself, if the words ask for that. The build calls for the manual
-// page, and the shell for completions.
+// Returns the version, manual page, completions or help, if the words ask for one of them. The
+// build asks for the manual page, and the shell scripts for completions.
 std::optional<std::string> description(const CommandPath& path, const Words& words) {
   const Command& program = *path.front();
   if (words == Words{"--version"}) return program.name + " " WEIR_VERSION "\n";

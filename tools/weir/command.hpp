@@ -23,7 +23,7 @@ struct Option {
   std::string names;  // As in "-c,--config"; with no dash, a positional argument.
   std::string value;  // What help calls its value, as in "FILE". Empty for a flag.
   std::string help;
-  // What it holds before parsing is the default.
+  // The target's value before parsing is the default.
   std::variant<bool*, int64_t*, double*, std::string*, std::vector<std::string>*> target;
   bool required = false;
 };
@@ -32,7 +32,7 @@ struct Command {
   std::string name;
   std::string summary;
   std::vector<Option> options;
-  // Gets the words after "--", and returns the exit status. It owns the options' targets.
+  // Gets the words after "--", and returns the exit status. The closure owns the options' targets.
   std::function<int(const std::vector<std::string>& trailing)> run;
   std::string trailing;  // What help calls those words, if the command takes any.
   std::vector<Command> subcommands;

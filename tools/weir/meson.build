@@ -30,6 +30,7 @@ weir = executable('weir',
     'commands/lab.cpp', 'commands/place.cpp', 'commands/plan.cpp', 'commands/planner_choice.cpp',
     'commands/run.cpp', 'commands/service.cpp', 'commands/submit.cpp', 'commands/switch.cpp',
     'main.cpp',
+    'bench/report.cpp',  # Its JSON would be slow to compile with the optimised benchmarks.
   ),
   dependencies: [bench, collect, command, controller, doctor, dpu, lab, launch, place, shell, spdlog,
     switch_api],

@@ -14,7 +14,8 @@ using wire::Op;
 
 constexpr uint64_t kPeriod = 10007;
 
-// Small whole numbers: their sums are exact in f32, and so are products, which only 4 ranks grow.
+// Inputs are small integers, so sums are exact in f32. Products stay exact because only the first 4
+// ranks have factors other than 1 and -1.
 int64_t input_value(Dtype dtype, Op op, int rank, uint64_t index) {
   uint64_t hash = (index * 4099 + static_cast<uint64_t>(rank) + 1) * 0x9e3779b97f4a7c15;
   hash = (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9 >> 40;

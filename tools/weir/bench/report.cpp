@@ -1,8 +1,8 @@
 #include "tools/weir/bench/report.hpp"
 
-#include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
+#include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::bench {
@@ -26,11 +26,8 @@ std::string_view op_name(const Workload& workload) {
 
 std::string cells(const Measurement& measured, bool is_checked) {
   const double time = measured.time_us;
-  return fmt::format(kRight,
-                     fmt::format("{:.{}f}", time,
-                                 time >= 10000 ? 0
-                                 : time >= 100 ? 1
-                                               : 2),
+  const int decimals = time >= 10000 ? 0 : time >= 100 ? 1 : 2;
+  return fmt::format(kRight, fmt::format("{:.{}f}", time, decimals),
                      fmt::format("{:.2f}", measured.algorithm_gb_per_s),
                      fmt::format("{:.2f}", measured.bus_gb_per_s),
                      is_checked ? std::to_string(measured.wrong) : "N/A");

@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/weir/bench/benchmark_case.hpp"
 #include "tools/weir/bench/steps.hpp"
-#include "tools/weir/bench/trial.hpp"
 
 namespace weir::bench {
 
-// By wire::Dtype.
+// Indexed by wire::Dtype.
 inline constexpr std::array<std::string_view, 8> kNcclTypeNames = {
     "float", "double", "half", "bfloat16", "int8", "uint8", "int32", "int64"};
 

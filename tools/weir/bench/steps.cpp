@@ -1,11 +1,12 @@
 #include "tools/weir/bench/steps.hpp"
-#include "dataplane/base/time.hpp"
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <thread>
 #include <utility>
+
+#include "dataplane/base/time.hpp"
 
 namespace weir::bench {
 namespace {
@@ -14,8 +15,8 @@ double per_second(double count, Duration span) {
   return span.count() == 0 ? 0 : count / std::chrono::duration<double>(span).count();
 }
 
-// Every input is the same small whole numbers, starting with 1. So a result is an exact multiple of
-// them, and its first element says of how many inputs.
+// Every input holds the same small integers, starting with 1. A result is therefore an exact
+// multiple of the input, and its first element is the number of inputs in the sum.
 class Run {
  public:
   Run(const Comm& comm, const Training& training, size_t count)
@@ -25,10 +26,10 @@ class Run {
   }
 
   weir_turnout step(uint64_t index) {
-    const bool computes = carried_ == 0;
+    const bool computes = pending_inputs_ == 0;
     if (computes) {
-      const auto done_at = Clock::now() + training_.pace.of(comm_.rank(), index);
-      check_last();  // It stands for part of the computing.
+      const auto done_at = Clock::now() + training_.compute.of(comm_.rank(), index);
+      check_last();  // Checking counts as part of the compute time.
       std::this_thread::sleep_until(done_at);
       ++inputs_;
     }
@@ -59,8 +60,8 @@ class Run {
     } else {
       comm_.allreduce(input_.data(), result_.data(), result_.size());
     }
-    carried_ += has_input ? 1 : 0;
-    counted_.push_back(turnout.counted != 0 ? std::exchange(carried_, 0) : 0);
+    pending_inputs_ += has_input ? 1 : 0;
+    counted_.push_back(turnout.counted != 0 ? std::exchange(pending_inputs_, 0) : 0);
     return turnout;
   }
 
@@ -77,9 +78,9 @@ class Run {
   const Training& training_;
   std::vector<float> input_;
   std::vector<float> result_;
-  std::vector<int64_t> counted_;  // By call: how many of this rank's inputs it took.
-  std::vector<double> seen_;      // And how many its result held.
-  int64_t carried_ = 0;
+  std::vector<int64_t> counted_;  // For each call, how many of this rank's inputs it took.
+  std::vector<double> seen_;      // For each call, how many inputs its result held.
+  int64_t pending_inputs_ = 0;
   uint64_t inputs_ = 0;
   uint64_t wrong_ = 0;
 };
@@ -122,9 +123,9 @@ StepRow train(const Comm& comm, const Training& training, uint64_t bytes) {
   row.steps_per_second = per_second(training.steps, longest);
   row.inputs_per_second = per_second(inputs, longest);
   row.waiting_steps_per_second =
-      per_second(training.steps, training.pace.total(steps, comm.size(), comm.size()));
+      per_second(training.steps, training.compute.total(steps, comm.size(), comm.size()));
   row.best_steps_per_second =
-      per_second(training.steps, training.pace.total(steps, least_quorum, comm.size()));
+      per_second(training.steps, training.compute.total(steps, least_quorum, comm.size()));
   return row;
 }
 

@@ -5,25 +5,25 @@
 
 #include <cstdint>
 
-#include "tools/weir/bench/pace.hpp"
+#include "tools/weir/bench/compute_times.hpp"
 
 namespace weir::bench {
 
 struct Training {
-  Pace pace;
-  bool has_quorum = false;  // The job has one.
+  ComputeTimes compute;
+  bool has_quorum = false;
   int64_t warmups = 0;
   int64_t steps = 1;
 };
 
-// Over all ranks.
+// The figures of one size, over all ranks.
 struct StepRow {
   uint64_t bytes = 0;
   double steps_per_second = 0;
   double inputs_per_second = 0;  // A rank that is behind skips steps, and has no input for those.
-  double contributors = 0;       // The mean, as is the next.
+  double contributors = 0;       // This and `quorum` are means over the steps.
   double quorum = 0;
-  // By the compute times alone, and with no step skipped.
+  // These two are predicted from the compute times alone, with no step skipped.
   double waiting_steps_per_second = 0;
   double best_steps_per_second = 0;
   uint64_t wrong = 0;

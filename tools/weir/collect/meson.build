@@ -1,6 +1,6 @@
 collect = declare_dependency(
   dependencies: wire,
-  link_with: static_library('collect', files('board.cpp', 'sighting.cpp'),
+  link_with: static_library('collect', files('parsed_report.cpp', 'summary.cpp'),
     dependencies: [json, wire],
     override_options: ['optimization=1'],
   ),

@@ -8,6 +8,7 @@
 #include "tools/weir/bench/report.hpp"
 #include "tools/weir/commands/bench_steps.hpp"
 #include "tools/weir/commands/commands.hpp"
+#include "tools/weir/commands/parse_option.hpp"
 
 namespace weir::tools {
 namespace {
@@ -32,7 +33,7 @@ struct BenchOptions {
   StepOptions steps;
 };
 
-// Such as all_reduce for allreduce.
+// Lets all_reduce match allreduce.
 std::string without_punctuation(std::string_view word) {
   std::string plain(word);
   std::erase_if(plain, [](char c) { return c == '_' || c == '-'; });
@@ -55,21 +56,16 @@ std::vector<Enum> choose(const std::string& word, std::string_view what,
   return chosen;
 }
 
-uint64_t parse_size(const std::string& text, std::string_view flag) {
-  try {
-    return config::parse_bytes(text);
-  } catch (const config::Error& error) {
-    throw UsageError(fmt::format("{}: {}", flag, error.what()));
-  }
-}
-
 std::vector<uint64_t> sizes_of(const BenchOptions& options) {
   constexpr uint64_t kDefault = uint64_t{32} << 20;
-  uint64_t least = options.min_bytes.empty() ? kDefault : parse_size(options.min_bytes, "-b");
+  const auto bytes = [](const char* name, const std::string& text) {
+    return parse_option(name, text, config::parse_bytes);
+  };
+  uint64_t least = options.min_bytes.empty() ? kDefault : bytes("-b", options.min_bytes);
   const uint64_t most =
-      options.max_bytes.empty() ? std::max(least, kDefault) : parse_size(options.max_bytes, "-e");
+      options.max_bytes.empty() ? std::max(least, kDefault) : bytes("-e", options.max_bytes);
   if (options.min_bytes.empty()) least = std::min(least, most);
-  const uint64_t step = parse_size(options.step_bytes, "-i");
+  const uint64_t step = bytes("-i", options.step_bytes);
   if (least > most) throw UsageError(fmt::format("-b is {} bytes, above -e's {}", least, most));
   if (options.step_factor < 1 || step == 0) throw UsageError("-f and -i must be at least 1");
 
@@ -110,9 +106,9 @@ uint64_t run_table(const Comm& comm, const std::vector<bench::Workload>& workloa
   if (!json) print(comm, bench::table_head(comm, workloads.front()));
   std::vector<bench::Row> rows;
   for (const bench::Workload& workload : workloads) {
-    bench::Trial trial(comm, workload, sizes.back());
+    bench::BenchmarkCase benchmark(comm, workload, sizes.back());
     for (const uint64_t size : sizes) {
-      rows.push_back(trial.run(size));
+      rows.push_back(benchmark.run(size));
       if (!json) print(comm, bench::table_row(rows.back()));
     }
   }
@@ -122,7 +118,7 @@ uint64_t run_table(const Comm& comm, const std::vector<bench::Workload>& workloa
 
 uint64_t run_steps(const Comm& comm, const bench::Training& training,
                    const std::vector<uint64_t>& sizes, bool json) {
-  const auto& slow = training.pace.slow_ranks;
+  const auto& slow = training.compute.slow_ranks;
   if (!slow.empty() && slow.rbegin()->first >= comm.size()) {
     throw UsageError(fmt::format("--slow names rank {}, and the ranks are 0 to {}",
                                  slow.rbegin()->first, comm.size() - 1));

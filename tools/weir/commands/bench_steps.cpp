@@ -8,22 +8,14 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/call.hpp"
 #include "tools/weir/bench/step_times.hpp"
+#include "tools/weir/commands/parse_option.hpp"
 
 namespace weir::tools {
 namespace {
 
 constexpr double kMaxFactor = 1000;
 
-template <typename Parse>
-auto parse_for(std::string_view flag, Parse parse) {
-  try {
-    return parse();
-  } catch (const config::Error& error) {
-    throw UsageError(fmt::format("{}: {}", flag, error.what()));
-  }
-}
-
-// "WHO:FACTOR".
+// Splits "WHO:FACTOR".
 std::pair<std::string, double> split_factor(const std::string& text, std::string_view example) {
   const size_t colon = text.find(':');
   const char* const first = text.c_str() + (colon == std::string::npos ? text.size() : colon + 1);
@@ -36,33 +28,34 @@ std::pair<std::string, double> split_factor(const std::string& text, std::string
   return {text.substr(0, colon), factor};
 }
 
-bench::Pace pace_of(const StepOptions& options) {
-  bench::Pace pace{.seed = static_cast<uint64_t>(options.seed)};
+bench::ComputeTimes compute_times_of(const StepOptions& options) {
+  bench::ComputeTimes compute{.seed = static_cast<uint64_t>(options.seed)};
   if (!options.step_times.empty()) {
     bench::StepTimes times = bench::load_step_times(options.step_times);
-    pace.trace = std::move(times.factors);
-    pace.usual = std::chrono::duration_cast<Duration>(
+    compute.trace = std::move(times.factors);
+    compute.usual = std::chrono::duration_cast<Duration>(
         std::chrono::duration<double, std::milli>(times.median));
   }
   if (!options.compute.empty()) {
-    pace.usual = parse_for("--compute", [&] { return config::parse_duration(options.compute); });
+    compute.usual = parse_option("--compute", options.compute, config::parse_duration);
   }
   for (const std::string& text : options.slow) {
-    pace.slow_ranks.insert(parse_for("--slow", [&] {
-      const auto [rank, factor] = split_factor(text, "5:3");
+    compute.slow_ranks.insert(parse_option("--slow", text, [](const std::string& value) {
+      const auto [rank, factor] = split_factor(value, "5:3");
       return std::pair(static_cast<int>(config::parse_integer(rank, 0, wire::kMaxRanks)), factor);
     }));
   }
   if (!options.slow_at_random.empty()) {
-    std::tie(pace.chance, pace.chance_factor) = parse_for("--slow-at-random", [&] {
-      const auto [chance, factor] = split_factor(options.slow_at_random, "5%:3");
-      return std::pair(config::parse_probability(chance), factor);
-    });
+    std::tie(compute.chance, compute.chance_factor) =
+        parse_option("--slow-at-random", options.slow_at_random, [](const std::string& value) {
+          const auto [chance, factor] = split_factor(value, "5%:3");
+          return std::pair(config::parse_probability(chance), factor);
+        });
   }
-  if (pace.usual == Duration() && (!options.slow.empty() || !options.slow_at_random.empty())) {
+  if (compute.usual == Duration() && (!options.slow.empty() || !options.slow_at_random.empty())) {
     throw UsageError("a factor needs a time to multiply; give --compute too");
   }
-  return pace;
+  return compute;
 }
 
 void export_if_set(const char* name, const std::string& value) {
@@ -95,13 +88,12 @@ std::optional<bench::Training> training_of(const StepOptions& options) {
   export_if_set("WEIR_QUORUM_MAX_LAG", options.max_lag);
   export_if_set("WEIR_QUORUM_DYNAMIC", options.dynamic ? "1" : "");
   if (!options.grace.empty()) {
-    const Duration grace =
-        parse_for("--grace", [&] { return config::parse_duration(options.grace); });
+    const Duration grace = parse_option("--grace", options.grace, config::parse_duration);
     export_if_set("WEIR_QUORUM_GRACE",
                   fmt::format("{:g}", std::chrono::duration<double>(grace).count()));
   }
   const char* const quorum = std::getenv("WEIR_QUORUM");
-  bench::Training training{pace_of(options), quorum != nullptr && *quorum != '\0'};
+  bench::Training training{compute_times_of(options), quorum != nullptr && *quorum != '\0'};
   if (!training.has_quorum &&
       (options.dynamic || !options.grace.empty() || !options.max_lag.empty())) {
     throw UsageError("--grace, --max-lag and --dynamic need --quorum");

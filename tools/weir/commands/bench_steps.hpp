@@ -25,8 +25,8 @@ struct StepOptions {
 
 std::vector<Option> options_for(StepOptions& options);
 
-// None unless an option or the environment asks for it. A quorum becomes the job's, through the
-// environment. Throws UsageError.
+// Returns nothing unless an option or the environment asks for emulated training. Exports the
+// quorum options as WEIR_QUORUM* variables, which libweir reads. Throws UsageError.
 std::optional<bench::Training> training_of(const StepOptions& options);
 
 }  // namespace weir::tools

@@ -13,8 +13,9 @@
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
-#include "tools/weir/collect/board.hpp"
+#include "tools/weir/collect/summary.hpp"
 #include "tools/weir/commands/commands.hpp"
+#include "tools/weir/commands/parse_option.hpp"
 #include "tools/weir/launch/interrupts.hpp"
 
 namespace weir::tools {
@@ -41,13 +42,8 @@ void require_range(const char* option, int64_t value, int64_t min, int64_t max) 
 }
 
 Descriptor listen_on(const std::string& text) {
-  wire::Endpoint own;
-  try {
-    const auto [address, port] = config::parse_socket(text);
-    own = {address, port.value_or(telemetry::kDefaultReportPort)};
-  } catch (const config::Error& error) {
-    throw UsageError(fmt::format("--listen: {}", error.what()));
-  }
+  const auto [host, port] = parse_option("--listen", text, config::parse_socket);
+  wire::Endpoint own{host, port.value_or(telemetry::kDefaultReportPort)};
   Descriptor listener(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   sockaddr_in address{AF_INET, htons(own.port), {htonl(own.address.value)}};
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
@@ -73,7 +69,7 @@ collect::Names names_in(const std::string& fabric_file) {
 class Collector {
  public:
   explicit Collector(const CollectOptions& options)
-      : options_(options), names_(names_in(options.fabric)), board_(names_) {
+      : options_(options), names_(names_in(options.fabric)), summary_(names_) {
     if (!options.output.empty()) file_.open(options.output, std::ios::app);
     flush();
   }
@@ -86,7 +82,7 @@ class Collector {
     std::vector<std::byte> buffer(UINT16_MAX);
     Clock::time_point next_drawing = Clock::now() + kRedraw;
     while (interrupts.take() == 0 &&
-           (options_.count == 0 || board_.reports() < static_cast<uint64_t>(options_.count))) {
+           (options_.count == 0 || summary_.reports() < static_cast<uint64_t>(options_.count))) {
       if (const ssize_t bytes = recv(listener.get(), buffer.data(), buffer.size(), 0); bytes >= 0) {
         take(wire::Bytes(buffer).first(static_cast<size_t>(bytes)));
       } else {
@@ -99,36 +95,36 @@ class Collector {
     }
     draw();
     flush();
-    if (options_.json) std::cerr << board_.totals();
+    if (options_.json) std::cerr << summary_.totals();
   }
 
  private:
   void take(wire::Bytes datagram) {
     const auto group = wire::parse_reports(datagram);
-    if (!group) return board_.add_malformed();
-    board_.note_sequence(*group);
+    if (!group) return summary_.add_malformed();
+    summary_.note_sequence(*group);
     const telemetry::Signal signal{static_cast<uint8_t>(options_.dscp),
                                    static_cast<uint16_t>(options_.udp_port)};
     for (const wire::TelemetryReport& report : group->reports) {
-      if (const auto sighting = collect::interpret(report, signal)) {
-        record(*sighting, group->sequence);
+      if (const auto parsed = collect::interpret(report, signal)) {
+        record(*parsed, group->sequence);
       } else {
-        board_.add_malformed();
+        summary_.add_malformed();
       }
     }
   }
 
-  void record(const collect::Sighting& sighting, uint32_t sequence) {
-    board_.add(sighting);
+  void record(const collect::ParsedReport& parsed, uint32_t sequence) {
+    summary_.add(parsed);
     if (!options_.json && !file_.is_open()) return;
-    const std::string line = to_json_line(sighting, sequence, names_);
+    const std::string line = to_json_line(parsed, sequence, names_);
     if (options_.json) std::cout << line;
     if (file_.is_open()) file_ << line;
   }
 
   void draw() {
     if (options_.json) return;
-    std::string text = board_.text(static_cast<size_t>(options_.rows));
+    std::string text = summary_.text(static_cast<size_t>(options_.rows));
     if (text == drawn_) return;
     constexpr const char* kClearScreen = "\x1b[H\x1b[2J";
     std::cout << (isatty(STDOUT_FILENO) != 0 ? kClearScreen : "\n") << text << std::flush;
@@ -144,7 +140,7 @@ class Collector {
 
   const CollectOptions& options_;
   const collect::Names names_;
-  collect::Board board_;
+  collect::Summary summary_;
   std::ofstream file_;
   std::string drawn_;
 };
@@ -153,7 +149,7 @@ int run_collect(const CollectOptions& options) {
   require_range("--dscp", options.dscp, 1, wire::kMaxDscp);
   require_range("--udp-port", options.udp_port, 0, UINT16_MAX);
   require_range("--count", options.count, 0, INT64_MAX);
-  require_range("--rows", options.rows, 1, collect::Recent<int>::kCapacity);
+  require_range("--rows", options.rows, 1, collect::LruMap<int>::kCapacity);
   Collector(options).run();
   return 0;
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "dataplane/base/text.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/doctor/checks.hpp"
 #include "tools/weir/doctor/path.hpp"
@@ -23,7 +24,8 @@ std::vector<wire::HostPort> find_targets(const std::string& given) {
   try {
     return wire::parse_host_ports(given.empty() && variable != nullptr ? variable : given);
   } catch (const std::invalid_argument& error) {
-    throw UsageError((given.empty() ? "WEIR_SWITCH: " : "--switch: ") + std::string(error.what()));
+    throw UsageError(
+        fmt::format("{}: {}", given.empty() ? "WEIR_SWITCH" : "--switch", error.what()));
   }
 }
 

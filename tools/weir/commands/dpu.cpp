@@ -44,15 +44,15 @@ int take(const DpuOptions& arguments) {
   std::vector<std::string> interfaces;
   std::ranges::transform(ports, std::back_inserter(interfaces), interface_of);
 
-  const auto holdings = dpu::take_ports(interfaces, arguments.record, output_of);
-  for (size_t index = 0; index < holdings.size(); ++index) {
-    const dpu::Holding& holding = holdings[index];
+  const auto owners = dpu::take_ports(interfaces, arguments.record, output_of);
+  for (size_t index = 0; index < owners.size(); ++index) {
+    const dpu::PortOwner& owner = owners[index];
     std::cerr << interfaces[index]
-              << (holding.holder.empty() ? " is in no bridge, so nothing forwards on it after Weir"
-                                         : " is taken from " + holding.holder)
+              << (owner.name.empty() ? " is in no bridge, so nothing forwards on it after Weir"
+                                     : " is taken from " + owner.name)
               << '\n';
-    if (holding.mtu > ports[index].mtu) {
-      std::cerr << "warning: " << interfaces[index] << " has an MTU of " << holding.mtu
+    if (owner.mtu > ports[index].mtu) {
+      std::cerr << "warning: " << interfaces[index] << " has an MTU of " << owner.mtu
                 << ", and the switch will drop what is beyond the file's " << ports[index].mtu
                 << '\n';
     }

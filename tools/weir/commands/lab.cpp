@@ -10,6 +10,7 @@
 #include "ctrl/config/units.hpp"
 #include "dataplane/base/text.hpp"
 #include "tools/weir/commands/commands.hpp"
+#include "tools/weir/commands/parse_option.hpp"
 #include "tools/weir/lab/controller_settings.hpp"
 #include "tools/weir/lab/lifecycle.hpp"
 #include "tools/weir/lab/status.hpp"
@@ -34,7 +35,7 @@ struct LabOptions {
   Words command;
 };
 
-lab::Site site(const LabOptions& arguments) {
+lab::StateDirectory state_of(const LabOptions& arguments) {
   if (geteuid() != 0) {
     throw std::runtime_error(
         "the lab is made of network namespaces, which need root: use sudo. "
@@ -43,14 +44,15 @@ lab::Site site(const LabOptions& arguments) {
   const char* variable = secure_getenv("WEIR_LAB");
   const bool is_set = variable != nullptr && *variable != '\0';
   try {
-    return lab::Site(!arguments.name.empty() ? arguments.name
-                                             : (is_set ? variable : lab::Site::kDefaultLab));
+    return lab::StateDirectory(!arguments.name.empty()
+                                   ? arguments.name
+                                   : (is_set ? variable : lab::StateDirectory::kDefaultLab));
   } catch (const std::invalid_argument& error) {
     throw UsageError(error.what());
   }
 }
 
-// So that "-- weir ..." works from a build folder, and under sudo's own PATH.
+// Makes "-- weir ..." work from a build folder, and under sudo's own PATH.
 void append_own_folder_to_path() {
   const std::string folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const char* variable = secure_getenv("PATH");
@@ -60,7 +62,7 @@ void append_own_folder_to_path() {
 }
 
 int status(const LabOptions& arguments) {
-  const Lab lab(site(arguments));
+  const Lab lab(state_of(arguments));
   std::cout << (arguments.json ? status_json(lab) : status_text(lab));
   return 0;
 }
@@ -69,40 +71,36 @@ int up(const LabOptions& arguments) {
   if (arguments.no_controller && !arguments.command.empty()) {
     throw UsageError("the words after -- are for the controller");
   }
-  lab::Choices choices{!arguments.no_controller, arguments.command};
-  try {
-    choices.faults.loss = config::parse_probability(arguments.loss);
-  } catch (const config::Error& error) {
-    throw UsageError(fmt::format("--loss: {}", error.what()));
-  }
-  lab::bring_up(site(arguments), arguments.subject, choices);
+  lab::UpOptions options{!arguments.no_controller, arguments.command};
+  options.faults.loss = parse_option("--loss", arguments.loss, config::parse_probability);
+  lab::bring_up(state_of(arguments), arguments.subject, options);
   return status(arguments);
 }
 
 int down(const LabOptions& arguments) {
-  const lab::Site place = site(arguments);
-  if (!lab::take_down(place)) std::cerr << "lab '" << place.lab() << "' was not up\n";
+  const lab::StateDirectory state = state_of(arguments);
+  if (!lab::take_down(state)) std::cerr << "lab '" << state.lab() << "' was not up\n";
   return 0;
 }
 
 int exec(const LabOptions& arguments) {
-  const Lab lab(site(arguments));
+  const Lab lab(state_of(arguments));
   append_own_folder_to_path();
   const launch::Executable executable(
-      lab.program_on(lab.place(arguments.subject), arguments.command));
+      lab.program_on(lab.resolve_name(arguments.subject), arguments.command));
   throw executable.explain(executable.exec());
 }
 
 int run_ranks(const LabOptions& arguments) {
-  const Lab lab(site(arguments));
+  const Lab lab(state_of(arguments));
   append_own_folder_to_path();
   const config::Fabric::Job& job = lab.layout().fabric().job(arguments.subject);
   return launch::run_ranks(lab.ranks(job, arguments.command)).exit_status();
 }
 
 int addr(const LabOptions& arguments) {
-  const Lab lab(site(arguments));
-  if (lab.place(arguments.subject) == lab::controller_name(lab.layout())) {
+  const Lab lab(state_of(arguments));
+  if (lab.resolve_name(arguments.subject) == lab::controller_name(lab.layout())) {
     std::cout << lab::kControllerAddress << '\n';
     return 0;
   }
@@ -113,13 +111,9 @@ int addr(const LabOptions& arguments) {
 }
 
 uint64_t parse_link_rate(const std::string& text) {
-  try {
-    const uint64_t rate_bps = config::parse_rate(text);
-    if (rate_bps == 0) throw config::Error("must be more than 0; --down stops a link");
-    return config::resolve({.rate_bps = rate_bps}, config::kMaxMtu).rate_bps;
-  } catch (const config::Error& error) {
-    throw UsageError(fmt::format("--rate: {}", error.what()));
-  }
+  const uint64_t rate_bps = config::parse_rate(text);
+  if (rate_bps == 0) throw config::Error("must be more than 0; --down stops a link");
+  return config::resolve({.rate_bps = rate_bps}, config::kMaxMtu).rate_bps;
 }
 
 int link(const LabOptions& arguments) {
@@ -127,18 +121,18 @@ int link(const LabOptions& arguments) {
   std::optional<bool> up;
   if (arguments.up || arguments.down) up = arguments.up;
   std::optional<uint64_t> rate_bps;
-  if (!arguments.rate.empty()) rate_bps = parse_link_rate(arguments.rate);
+  if (!arguments.rate.empty()) rate_bps = parse_option("--rate", arguments.rate, parse_link_rate);
   if (!up && !rate_bps) throw UsageError("give --rate, --down or --up");
 
-  const Lab lab(site(arguments));
+  const Lab lab(state_of(arguments));
   const config::Fabric& fabric = lab.layout().fabric();
   lab.change_links(fabric.node_id(arguments.subject), fabric.node_id(arguments.peer), rate_bps, up);
   return 0;
 }
 
 int kill(const LabOptions& arguments) {
-  const Lab lab(site(arguments));
-  lab.kill(lab.place(arguments.subject));
+  const Lab lab(state_of(arguments));
+  lab.kill(lab.resolve_name(arguments.subject));
   return 0;
 }
 

@@ -7,22 +7,13 @@
 
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/units.hpp"
-#include "tools/weir/command.hpp"
+#include "tools/weir/commands/parse_option.hpp"
 
 namespace weir::tools {
 
 // The least of its rate that a job starts with. With less, slow jobs hold their GPUs for too long.
 inline constexpr const char* kDefaultMinShare = "75%";
 inline constexpr const char* kDefaultJobMemory = "16MiB";
-
-template <typename Parse>
-auto parse_option(const std::string& name, const std::string& text, const Parse& parse) {
-  try {
-    return parse(text);
-  } catch (const config::Error& error) {
-    throw UsageError(name + ": " + error.what());
-  }
-}
 
 template <typename Choice>
 Choice parse_choice(const std::string& name, std::string_view text,

@@ -9,6 +9,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
 #include "tools/weir/commands/commands.hpp"
+#include "tools/weir/commands/parse_option.hpp"
 #include "tools/weir/commands/planner_choice.hpp"
 
 namespace weir::tools {
@@ -25,15 +26,6 @@ struct PlanOptions : PlannerChoice {
   bool dot = false;
 };
 
-template <typename Parse>
-auto parse_flag(const char* name, const std::string& text, const Parse& parse) {
-  try {
-    return parse(text);
-  } catch (const config::Error& error) {
-    throw UsageError(fmt::format("{}: {}", name, error.what()));
-  }
-}
-
 plan::Options options_from(const PlanOptions& arguments) {
   plan::Options options = arguments.options();
   options.one_way = arguments.one_way;
@@ -42,17 +34,17 @@ plan::Options options_from(const PlanOptions& arguments) {
   if (arguments.json && arguments.dot) throw UsageError("give --json or --dot, not both");
   if (arguments.one_level && by_rate) throw UsageError("--one-level needs --objective traffic");
   if (!arguments.min_rate.empty()) {
-    options.min_rate_bps = parse_flag("--min-rate", arguments.min_rate, config::parse_rate);
+    options.min_rate_bps = parse_option("--min-rate", arguments.min_rate, config::parse_rate);
   }
   if (!arguments.time_limit.empty()) {
     if (options.method != plan::Method::kExact)
       throw UsageError("--time-limit needs --method exact");
-    options.time_limit = parse_flag("--time-limit", arguments.time_limit, config::parse_duration);
+    options.time_limit = parse_option("--time-limit", arguments.time_limit, config::parse_duration);
     if (options.time_limit.count() <= 0) throw UsageError("--time-limit: must be more than 0");
   }
   if (!by_rate) options.max_trees = plan::kMaxTrees;  // Each part may need its own.
   if (!arguments.trees.empty()) {
-    options.max_trees = parse_flag("--trees", arguments.trees, [](const std::string& text) {
+    options.max_trees = parse_option("--trees", arguments.trees, [](const std::string& text) {
       return config::parse_integer(text, 1, plan::kMaxTrees);
     });
   }
@@ -72,7 +64,7 @@ void check_jobs(const config::Fabric& fabric, const std::string& file) {
   }
 }
 
-// The jobs that can be planned do not need it, but a node that is cut off is seldom meant.
+// A disconnected node is usually a mistake in the file, even if no job needs it.
 void warn_if_disconnected(const config::Fabric& fabric) {
   const plan::NodeId start = fabric.jobs[0].workers[0];
   std::vector<bool> seen(fabric.nodes.size());
@@ -93,7 +85,7 @@ void warn_if_disconnected(const config::Fabric& fabric) {
             << "'\n";
 }
 
-// Prints a line a second at most, and none in a short run.
+// Prints at most one line a second, and none in a short run.
 std::function<void(const std::string&)> progress_on_stderr() {
   return [start = Clock::now(), last = Clock::now()](const std::string& line) mutable {
     if (Clock::now() - last < std::chrono::seconds(1)) return;

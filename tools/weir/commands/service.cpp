@@ -3,11 +3,13 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+
 #include <algorithm>
 #include <climits>
 #include <csignal>
 #include <cstddef>
 #include <cstdlib>
+
 #include "dataplane/base/system_call.hpp"
 
 namespace weir::tools {

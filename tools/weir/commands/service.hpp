@@ -7,7 +7,8 @@
 
 namespace weir::tools {
 
-// From now on they wait to be read, so even one that comes during the start stops it cleanly.
+// Blocks SIGINT and SIGTERM and returns their signalfd, so that a signal during start-up still
+// stops the service cleanly.
 Descriptor catch_stop_signals();
 
 // How often the service manager wants WATCHDOG=1, for poll(): -1 if it does not.

@@ -16,7 +16,7 @@ Findings check_socket_buffers(const Machine& machine);
 
 // Where this build's DPDK finds its poll-mode drivers.
 std::string driver_folder();
-// Drivers, binding and permissions: of the planned ports, or else of every network card.
+// Checks the drivers, binding and permissions of the planned ports, or else of every network card.
 Findings check_devices(const Machine& machine, const config::SwitchConfig* planned);
 
 inline bool is_pci(const config::Port& port) {

@@ -16,7 +16,7 @@ constexpr std::string_view kMellanox = "0x15b3";
 
 class Inspection {
  public:
-  // `serious` is the level of what would stop a switch from using a device.
+  // `serious` is the level of a finding that would stop a switch from using a device.
   Inspection(const Machine& machine, Level serious) : machine_(machine), serious_(serious) {}
 
   void poll_mode_driver(const std::string& name, const std::string& needed_by) {
@@ -81,7 +81,7 @@ class Inspection {
         "run such a switch as root or as the service; ranks and 'socket' ports need no rights");
   }
 
-  // Says so, if a check found nothing to say.
+  // Adds an "ok" finding if the check has added none.
   void conclude(const std::string& check, const std::string& message) {
     if (std::ranges::find(findings, check, &Finding::check) == findings.end()) {
       add(Level::kOk, check, message);

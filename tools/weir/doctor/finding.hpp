@@ -13,7 +13,7 @@ struct Finding {
   Level level = Level::kOk;
   std::string check;
   std::string message;
-  std::string remedy;  // All but kOk have one.
+  std::string remedy;  // Empty only for kOk.
 };
 using Findings = std::vector<Finding>;
 

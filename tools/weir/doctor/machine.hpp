@@ -35,7 +35,7 @@ class Machine {
   std::string root_;
 };
 
-// A list as the kernel writes it, such as "0-3,8".
+// Parses a list in the kernel's format, such as "0-3,8".
 std::set<uint32_t> parse_cpu_list(const std::string& text);
 
 // The folder in /sys of a port's `device`, which is a PCI address with any DPDK arguments.

@@ -12,7 +12,7 @@ namespace {
 using config::format_bytes;
 
 constexpr uint64_t kSmallPageBytes = uint64_t{2} << 20;
-constexpr uint64_t kPacketMemoryBytes = uint64_t{384} << 20;  // An allowance, beside the slots.
+constexpr uint64_t kPacketMemoryBytes = uint64_t{384} << 20;  // An estimate, besides the slots.
 constexpr int64_t kBufferBytes = 8 << 20;                     // What the UDP transport asks for.
 constexpr const char* kNodes = "/sys/devices/system/node/";
 
@@ -84,7 +84,7 @@ Findings check_hugepages(const Machine& machine, const config::SwitchConfig* pla
   const std::string remedy =
       fmt::format("as root: echo {} > /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages",
                   pages.small_pages + lacking);
-  // Those in use may be this very switch's.
+  // The pages in use may belong to this very switch, if it is already running.
   if (plan.hugepages == config::Hugepages::kOn &&
       pages.total_bytes <= plan.aggregation.memory_bytes) {
     return {{Level::kFailure, "hugepages", state + ", and the switch file demands them", remedy}};
@@ -132,7 +132,7 @@ Findings check_numa(const Machine& machine, const config::SwitchConfig* planned)
 }
 
 Findings check_socket_buffers(const Machine& machine) {
-  // Older kernels show it only in the first network namespace.
+  // Older kernels show this setting only in the first network namespace.
   const auto receive = machine.number("/proc/sys/net/core/rmem_max");
   const auto send = machine.number("/proc/sys/net/core/wmem_max");
   if (!receive || !send) return {};

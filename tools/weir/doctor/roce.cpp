@@ -13,10 +13,10 @@ namespace weir::doctor {
 namespace {
 
 const std::string kDevices = "/sys/class/infiniband";
-// For the rings of four trees at the largest MTU.
+// Enough for the rings of four trees at the largest MTU.
 constexpr uint64_t kEnoughLockedBytes = 16 << 20;
 
-// Of mlx5, and then of Soft-RoCE.
+// The counters of mlx5, followed by those of Soft-RoCE.
 constexpr std::array kLossCounters = {
     "out_of_sequence",      "packet_seq_err",     "local_ack_timeout_err", "out_of_buffer",
     "rx_icrc_encapsulated", "out_of_seq_request", "rcvd_seq_err",          "retry_exceeded_err"};

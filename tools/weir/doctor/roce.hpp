@@ -13,14 +13,14 @@
 
 namespace weir::doctor {
 
-// What ethtool tells of an interface.
+// An interface's state, from ethtool.
 struct Adapter {
-  std::optional<bool> pauses;  // It sends or obeys pause frames for the whole link.
+  std::optional<bool> pauses;  // Whether link-level pause frames are sent or obeyed.
   std::map<std::string, uint64_t> counters;
 };
 Adapter ask_ethtool(const std::string& interface);
 
-// GIDs, MTUs, locked memory, and the counters of pauses and drops.
+// Checks GIDs, MTUs, locked memory, and the counters of pauses and drops.
 Findings check_roce(const Machine& machine,
                     const std::function<Adapter(const std::string&)>& ask = ask_ethtool);
 

@@ -5,7 +5,6 @@
 #include "ctrl/config/reader.hpp"
 #include "dataplane/base/text.hpp"
 #include "tools/weir/lab/namespaces.hpp"
-#include "tools/weir/launch/process.hpp"
 
 namespace weir::lab {
 namespace {
@@ -18,7 +17,7 @@ Json names_of(const std::vector<NodeId>& nodes, const Layout& layout, size_t str
   return names;
 }
 
-Json describe_node(const Site& site, const Layout& layout, NodeId id) {
+Json describe_node(const StateDirectory& state, const Layout& layout, NodeId id) {
   const Fabric::Node& node = layout.node(id);
   Json json = {{"role", to_string(node.role)}};
   if (node.memory_bytes != 0) json["memory"] = node.memory_bytes;
@@ -26,7 +25,7 @@ Json describe_node(const Site& site, const Layout& layout, NodeId id) {
     json["aggregate_rate"] = config::format_rate(node.aggregate_rate_bps);
   if (node.gpus != 0) json["gpus"] = node.gpus;
   if (node.cpus != 0) json["cpus"] = node.cpus;
-  if (layout.runs_switch(id)) json["management"] = site.management_socket(node.name);
+  if (layout.runs_switch(id)) json["management"] = state.management_socket(node.name);
   return json;
 }
 
@@ -51,10 +50,10 @@ Json describe_job(const Layout& layout, const Fabric::Job& job) {
           {"memory", job.shares_memory ? "shared" : "reserved"}};
 }
 
-Json describe_controller(const Site& site, const Layout& layout) {
+Json describe_controller(const StateDirectory& state, const Layout& layout) {
   const Fabric::Controller& given = layout.fabric().controller;
   Json json = {{"listen", kControllerAddress}};
-  json["management"]["socket"] = site.management_socket(controller_name(layout));
+  json["management"]["socket"] = state.management_socket(controller_name(layout));
   if (!given.management.token.empty()) json["management"]["token"] = given.management.token;
   if (given.management.listen) json["management"]["listen"] = to_string(*given.management.listen);
   for (const jobs::Tenant& tenant : given.tenants) {
@@ -73,16 +72,16 @@ std::string controller_name(const Layout& layout) {
   return name;
 }
 
-std::string controller_fabric(const Site& site, const Layout& layout) {
+std::string controller_fabric(const StateDirectory& state, const Layout& layout) {
   const Fabric& fabric = layout.fabric();
   Json json = {{"version", config::kFileVersion}};
   for (NodeId id = 0; id < layout.node_count(); ++id) {
-    json["nodes"][layout.node(id).name] = describe_node(site, layout, id);
+    json["nodes"][layout.node(id).name] = describe_node(state, layout, id);
   }
   for (uint32_t link = 0; link < fabric.links.size(); ++link)
     json["links"].push_back(describe_link(layout, link));
   for (const Fabric::Job& job : fabric.jobs) json["jobs"][job.name] = describe_job(layout, job);
-  json["controller"] = describe_controller(site, layout);
+  json["controller"] = describe_controller(state, layout);
   if (!fabric.agents.token.empty()) {
     json["agents"] = {{"port", fabric.agents.port}, {"token", fabric.agents.token}};
   }
@@ -91,7 +90,7 @@ std::string controller_fabric(const Site& site, const Layout& layout) {
 
 // A rank must join from an address that the fabric gives its host. So the links have no addresses
 // and no ARP, and both ends of each have one MAC.
-void wire_controller(const Site& site, const Layout& layout) {
+void wire_controller(const StateDirectory& state, const Layout& layout) {
   const std::string name = controller_name(layout);
   const std::string end = fmt::format(" address 02:00:00:00:00:01 mtu {}", config::kMaxMtu);
   std::string own = fmt::format("link set lo up\naddress add {}/32 dev lo\n", kControllerAddress);
@@ -100,19 +99,19 @@ void wire_controller(const Site& site, const Layout& layout) {
     if (layout.node(id).role != Fabric::Role::kHost || layout.addresses(id).empty()) continue;
     hosts.push_back(id);
     own += fmt::format(
-        "link add name mgmt{}{} type veth peer name mgmt0{} netns {}\nlink set mgmt{} arp off "
-        "up\nroute add {} dev mgmt{}\n",
-        id, end, end, namespace_name(site.lab(), layout.node(id).name), id,
-        wire::to_string(layout.addresses(id).front()), id);
+        "link add name mgmt{0}{1} type veth peer name mgmt0{1} netns {2}\n"
+        "link set mgmt{0} arp off up\n"
+        "route add {3} dev mgmt{0}\n",
+        id, end, namespace_name(state.lab(), layout.node(id).name),
+        wire::to_string(layout.addresses(id).front()));
   }
-  launch::run_script("ip", fmt::format("netns add {}\n", namespace_name(site.lab(), name)));
-  launch::run_script("ip", own, namespace_path(site.lab(), name));
+  run_script("ip", fmt::format("netns add {}\n", namespace_name(state.lab(), name)));
+  run_script("ip", own, namespace_path(state.lab(), name));
   for (const NodeId id : hosts) {
-    launch::run_script(
-        "ip",
-        fmt::format("link set mgmt0 arp off up\nroute add {} dev mgmt0 src {}\n",
-                    kControllerAddress, wire::to_string(layout.addresses(id).front())),
-        namespace_path(site.lab(), layout.node(id).name));
+    run_script("ip",
+               fmt::format("link set mgmt0 arp off up\nroute add {} dev mgmt0 src {}\n",
+                           kControllerAddress, wire::to_string(layout.addresses(id).front())),
+               namespace_path(state.lab(), layout.node(id).name));
   }
 }
 

@@ -33,7 +33,7 @@ std::set<uint32_t> shared_rails(const Layout& layout, const Fabric::Job& job) {
   return rails;
 }
 
-// A router or DPU has one way in. Any other aggregator has one for each of its links.
+// Ranks use one address of a router or DPU, and one for each link of any other aggregator.
 std::vector<wire::Ipv4> addresses_on_rail(const Layout& layout, NodeId id, uint32_t rail) {
   std::vector<wire::Ipv4> addresses;
   for (const Layout::Interface& interface : layout.interfaces(id)) {
@@ -44,7 +44,7 @@ std::vector<wire::Ipv4> addresses_on_rail(const Layout& layout, NodeId id, uint3
   return addresses;
 }
 
-// The links from a node to the farthest worker, and to all of them.
+// The hops from a node to the farthest worker, and the sum of the hops to all workers.
 std::pair<uint32_t, uint32_t> distance(const Layout& layout, NodeId from, const Fabric::Job& job) {
   std::map<NodeId, uint32_t> links = {{from, 0}};
   std::vector<NodeId> queue = {from};
@@ -102,7 +102,7 @@ std::vector<std::map<std::string, std::string>> rank_environments(const Layout& 
                                                                   const Fabric::Job& job) {
   std::string switches;
   for (const wire::Ipv4 address : aggregators(layout, job)) {
-    switches += fmt::format("{}{}", switches.empty() ? "" : ",", wire::to_string(address));
+    switches += (switches.empty() ? "" : ",") + wire::to_string(address);
   }
   const uint32_t rail = *shared_rails(layout, job).begin();
   const wire::Ipv4 master = interface_on_rail(layout, job.workers.front(), rail)->address->address;
@@ -112,8 +112,8 @@ std::vector<std::map<std::string, std::string>> rank_environments(const Layout& 
   std::vector<std::map<std::string, std::string>> environments;
   std::map<NodeId, uint32_t> local_ranks;
   for (const NodeId worker : job.workers) {
-    const std::string rank = fmt::format("{}", environments.size());
-    const std::string world = fmt::format("{}", job.workers.size());
+    const std::string rank = std::to_string(environments.size());
+    const std::string world = std::to_string(job.workers.size());
     environments.push_back({
         {"WEIR_SWITCH", switches},
         {"WEIR_JOB", job.name},
@@ -121,10 +121,10 @@ std::vector<std::map<std::string, std::string>> rank_environments(const Layout& 
         {"WEIR_WORLD_SIZE", world},
         {"RANK", rank},
         {"WORLD_SIZE", world},
-        {"LOCAL_RANK", fmt::format("{}", local_ranks[worker]++)},
-        {"LOCAL_WORLD_SIZE", fmt::format("{}", std::ranges::count(job.workers, worker))},
+        {"LOCAL_RANK", std::to_string(local_ranks[worker]++)},
+        {"LOCAL_WORLD_SIZE", std::to_string(std::ranges::count(job.workers, worker))},
         {"MASTER_ADDR", wire::to_string(master)},
-        {"MASTER_PORT", fmt::format("{}", kFirstMasterPort + job_number)},
+        {"MASTER_PORT", std::to_string(kFirstMasterPort + job_number)},
         {"GLOO_SOCKET_IFNAME", interface_on_rail(layout, worker, rail)->name},
     });
   }

@@ -10,7 +10,7 @@
 namespace weir::lab {
 
 // The addresses of the job's roots. Without roots: on each rail that has all its workers, the
-// aggregator nearest to them, a switch if there is one. Throws if a root is out of their reach.
+// aggregator nearest to them, a switch if there is one. Throws if a worker cannot reach a root.
 std::vector<wire::Ipv4> aggregators(const Layout& layout, const Fabric::Job& job);
 
 // For each rank, the variables that libweir and torch.distributed read.

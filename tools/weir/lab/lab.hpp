@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tools/weir/lab/layout.hpp"
-#include "tools/weir/lab/site.hpp"
+#include "tools/weir/lab/state_directory.hpp"
 #include "tools/weir/launch/program.hpp"
 
 namespace weir::lab {
@@ -20,17 +20,17 @@ struct LinkState {
 class Lab {
  public:
   // Throws if the lab is not up.
-  explicit Lab(Site site);
+  explicit Lab(StateDirectory state);
 
-  const Site& site() const { return site_; }
+  const StateDirectory& state() const { return state_; }
   const Layout& layout() const { return layout_; }
   LinkState link_state(uint32_t link) const;
 
   bool has_controller() const;
   // The name of a node or of the controller, as the lab spells it. Throws if there is none.
-  std::string place(const std::string& name) const;
+  std::string resolve_name(const std::string& name) const;
 
-  launch::Program program_on(const std::string& place,
+  launch::Program program_on(const std::string& node,
                              const std::vector<std::string>& command) const;
   std::vector<launch::Program> ranks(const Fabric::Job& job,
                                      const std::vector<std::string>& command) const;
@@ -38,13 +38,14 @@ class Lab {
   // Changes both directions of every link between the two.
   void change_links(NodeId a, NodeId b, std::optional<uint64_t> rate_bps,
                     std::optional<bool> up) const;
-  // Its links stay up, as they do when a program crashes. A DPU's bridge gets its ports back.
-  void kill(const std::string& place) const;
+  // Kills the node's processes. Links stay up, as after a crash. A DPU's bridge gets its ports
+  // back.
+  void kill(const std::string& node) const;
 
  private:
   void set_rate(NodeId id, uint32_t link, uint64_t rate_bps) const;
 
-  Site site_;
+  StateDirectory state_;
   Layout layout_;
 };
 

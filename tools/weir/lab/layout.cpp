@@ -21,9 +21,11 @@ constexpr uint32_t kMaxSegments = 512;
 constexpr uint32_t kMaxAddresses = 254;
 constexpr uint32_t kUnreachable = std::numeric_limits<uint32_t>::max();
 
-class Groups {
+class UnionFind {
  public:
-  explicit Groups(size_t size) : parents_(size) { std::iota(parents_.begin(), parents_.end(), 0); }
+  explicit UnionFind(size_t size) : parents_(size) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
 
   uint32_t find(uint32_t member) {
     while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
@@ -40,7 +42,7 @@ class Groups {
   std::vector<uint32_t> parents_;
 };
 
-void refuse_more(size_t count, size_t limit, const std::string& what) {
+void check_limit(size_t count, size_t limit, const std::string& what) {
   if (count > limit) {
     throw std::runtime_error(
         fmt::format("the fabric has more than the lab's limit of {} {}", limit, what));
@@ -50,11 +52,11 @@ void refuse_more(size_t count, size_t limit, const std::string& what) {
 }  // namespace
 
 Layout::Layout(Fabric fabric) : fabric_(std::move(fabric)), interfaces_(fabric_.nodes.size()) {
-  refuse_more(node_count(), kMaxNodes, "nodes");
+  check_limit(node_count(), kMaxNodes, "nodes");
   const std::vector<uint32_t> groups = group_links();
   std::map<uint32_t, uint32_t> numbers;
   for (const uint32_t group : groups) numbers.emplace(group, numbers.size());
-  refuse_more(numbers.size(), kMaxSegments, "networks; each link between switches is one");
+  check_limit(numbers.size(), kMaxSegments, "networks; each link between switches is one");
   for (uint32_t i = 0; i < numbers.size(); ++i) {
     segments_.push_back({.network = {{kFirstNetwork + (i << 8)}, 24}});
   }
@@ -72,7 +74,7 @@ Layout::Layout(Fabric fabric) : fabric_(std::move(fabric)), interfaces_(fabric_.
       if (node(id).role == role) assign_addresses(id, used);
     }
   }
-  for (uint32_t segment = 0; segment < segments_.size(); ++segment) measure_from(segment);
+  for (uint32_t segment = 0; segment < segments_.size(); ++segment) count_hops_from(segment);
 }
 
 bool Layout::is_bridged(NodeId id, uint32_t link) const {
@@ -81,9 +83,9 @@ bool Layout::is_bridged(NodeId id, uint32_t link) const {
          (node(id).role == Role::kSwitch && (peer == Role::kHost || peer == Role::kDpu));
 }
 
-// For each link, a number that it shares with the links of its broadcast domain.
+// Returns the number of each link's broadcast domain.
 std::vector<uint32_t> Layout::group_links() const {
-  Groups groups(fabric_.links.size());
+  UnionFind groups(fabric_.links.size());
   for (NodeId id = 0; id < node_count(); ++id) {
     std::optional<uint32_t> first;
     for (const uint32_t link : node(id).links) {
@@ -109,7 +111,7 @@ void Layout::assign_addresses(NodeId id, std::vector<uint32_t>& used) {
       continue;
     }
     Segment& segment = segments_[interface.segment];
-    refuse_more(++used[interface.segment], kMaxAddresses, "addresses on one network");
+    check_limit(++used[interface.segment], kMaxAddresses, "addresses on one network");
     const wire::Ipv4 address{segment.network.address.value + used[interface.segment]};
     interface.address = wire::Prefix{address, segment.network.length};
     if (interface.is_bridged) bridge_address = interface.address;
@@ -124,7 +126,7 @@ void Layout::assign_addresses(NodeId id, std::vector<uint32_t>& used) {
   }
 }
 
-void Layout::measure_from(uint32_t start) {
+void Layout::count_hops_from(uint32_t start) {
   std::vector<uint32_t>& hops = segments_[start].hops;
   hops.assign(segments_.size(), kUnreachable);
   hops[start] = 0;
@@ -185,7 +187,7 @@ uint32_t Layout::hops_from(NodeId router, uint32_t segment) const {
   return least;
 }
 
-void Layout::offer_gateways(uint32_t from, uint32_t to, Route& route) const {
+void Layout::add_next_hops(uint32_t from, uint32_t to, Route& route) const {
   for (const Gateway& gateway : segments_[from].gateways) {
     if (hops_from(gateway.router, to) + 1 == route.hops) route.via.push_back(gateway.address);
   }
@@ -197,7 +199,7 @@ std::vector<Layout::Route> Layout::routes_from(const Interface& interface) const
     const uint32_t hops = segments_[interface.segment].hops[to];
     if (hops == 0 || hops == kUnreachable) continue;
     routes.push_back({segments_[to].network, hops});
-    offer_gateways(interface.segment, to, routes.back());
+    add_next_hops(interface.segment, to, routes.back());
   }
   return routes;
 }
@@ -209,7 +211,7 @@ std::vector<Layout::Route> Layout::routes_of(NodeId router) const {
     if (hops == 0 || hops == kUnreachable) continue;
     routes.push_back({segments_[to].network, hops});
     for (const Interface& interface : interfaces_[router]) {
-      offer_gateways(interface.segment, to, routes.back());
+      add_next_hops(interface.segment, to, routes.back());
     }
   }
   return routes;

@@ -51,14 +51,14 @@ class Layout {
   bool is_endpoint(NodeId id) const;
   bool is_router(NodeId id) const;
   bool is_dpu(NodeId id) const { return node(id).role == Fabric::Role::kDpu; }
-  // It has a Linux bridge, which on a DPU forwards whenever the switch does not.
+  // Whether the node has a Linux bridge. A DPU's bridge forwards whenever its switch does not.
   bool is_layer_2(NodeId id) const { return is_dpu(id) || node(id).role == Fabric::Role::kBridge; }
 
   // Segments that can reach each other are on one rail. Hosts do not join rails.
   uint32_t rail(const Interface& interface) const;
-  // To each other segment of the rail, for whoever is on this interface's segment.
+  // The routes from this interface's segment to every other segment of the rail.
   std::vector<Route> routes_from(const Interface& interface) const;
-  // A router's own, to each segment that it is not on.
+  // A router's routes to the segments that it is not on.
   std::vector<Route> routes_of(NodeId router) const;
 
  private:
@@ -71,15 +71,15 @@ class Layout {
   struct Segment {
     wire::Prefix network;
     std::vector<Gateway> gateways;
-    std::vector<uint32_t> hops;  // To each segment.
+    std::vector<uint32_t> hops;  // The number of routers on the way to each segment.
   };
 
   bool is_bridged(NodeId id, uint32_t link) const;
   std::vector<uint32_t> group_links() const;
   void assign_addresses(NodeId id, std::vector<uint32_t>& used);
-  void measure_from(uint32_t start);
+  void count_hops_from(uint32_t start);
   uint32_t hops_from(NodeId router, uint32_t segment) const;
-  void offer_gateways(uint32_t from, uint32_t to, Route& route) const;
+  void add_next_hops(uint32_t from, uint32_t to, Route& route) const;
 
   Fabric fabric_;
   std::vector<std::vector<Interface>> interfaces_;

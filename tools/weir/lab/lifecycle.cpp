@@ -28,7 +28,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kStartTime = 60s;  // For each switch.
 
-// A switch takes its socket before it opens its ports, so a connection alone shows too little.
+// Makes a request, since a switch accepts connections before its ports are open.
 bool answers(const std::string& socket) {
   try {
     api::Client(socket, "", 1s).call({"GET", "/v1/jobs"});
@@ -40,10 +40,10 @@ bool answers(const std::string& socket) {
 
 class Builder {
  public:
-  Builder(const Site& site, const Layout& layout) : site_(site), layout_(layout) {}
+  Builder(const StateDirectory& state, const Layout& layout) : state_(state), layout_(layout) {}
 
   void wire() const {
-    const Wiring wiring(site_.lab(), layout_);
+    const Wiring wiring(state_.lab(), layout_);
     for (const auto step :
          {&Wiring::add_namespace, &Wiring::add_links, &Wiring::configure, &Wiring::await_links}) {
       for (NodeId id = 0; id < layout_.node_count(); ++id) {
@@ -56,13 +56,13 @@ class Builder {
   void start_switches(const std::map<std::string, std::string>& configs) const {
     std::map<std::string, pid_t> started;
     for (const auto& [node, text] : configs) {
-      write_file(site_.switch_file(node), text);
+      write_file(state_.switch_file(node), text);
       const launch::Program program{
           .command = switch_command(node),
           // DPDK makes its own folder there.
-          .environment = {{"RUNTIME_DIRECTORY", site_.folder()}, {"NOTIFY_SOCKET", ""}},
-          .network_namespace = namespace_path(site_.lab(), node)};
-      started[node] = launch::start_daemon(program, site_.log_file(node));
+          .environment = {{"RUNTIME_DIRECTORY", state_.folder()}, {"NOTIFY_SOCKET", ""}},
+          .network_namespace = namespace_path(state_.lab(), node)};
+      started[node] = launch::start_daemon(program, state_.log_file(node));
     }
     for (const auto& [node, pid] : started) await(node, pid, "the switch of node " + node);
     stop_if_interrupted();
@@ -70,29 +70,29 @@ class Builder {
 
   void start_controller(const std::vector<std::string>& arguments) const {
     const std::string name = controller_name(layout_);
-    wire_controller(site_, layout_);
-    // It may hold tokens.
+    wire_controller(state_, layout_);
+    // Only the owner may read the file, which may hold tokens.
     const mode_t mask = umask(S_IRWXG | S_IRWXO);
-    write_file(site_.controller_file(), controller_fabric(site_, layout_));
+    write_file(state_.controller_file(), controller_fabric(state_, layout_));
     umask(mask);
     launch::Program program{.command = {fs::read_symlink("/proc/self/exe"), "controller", "-c",
-                                        site_.controller_file()},
+                                        state_.controller_file()},
                             .environment = {{"NOTIFY_SOCKET", ""}},
-                            .network_namespace = namespace_path(site_.lab(), name)};
+                            .network_namespace = namespace_path(state_.lab(), name)};
     program.command.insert(program.command.end(), arguments.begin(), arguments.end());
-    await(name, launch::start_daemon(program, site_.log_file(name)), "the controller");
+    await(name, launch::start_daemon(program, state_.log_file(name)), "the controller");
     stop_if_interrupted();
   }
 
  private:
-  // On a DPU it takes the steps of weir-dpu@.service.
+  // A DPU's command repeats the steps of weir-dpu@.service.
   std::vector<std::string> switch_command(const std::string& node) const {
     const std::string weir = fs::read_symlink("/proc/self/exe");
-    const std::string file = site_.switch_file(node);
+    const std::string file = state_.switch_file(node);
     if (!layout_.is_dpu(layout_.fabric().node_id(node))) return {weir, "switch", "-c", file};
     constexpr const char* kSteps =
         R"("$0" dpu take -c "$1" "$2" && "$0" switch -c "$1"; "$0" dpu release "$2")";
-    return {"sh", "-c", kSteps, weir, file, site_.ports_record(node)};
+    return {"sh", "-c", kSteps, weir, file, state_.ports_record(node)};
   }
 
   void stop_if_interrupted() const {
@@ -101,22 +101,22 @@ class Builder {
 
   void await(const std::string& node, pid_t pid, const std::string& who) const {
     const auto deadline = std::chrono::steady_clock::now() + kStartTime;
-    while (!answers(site_.management_socket(node))) {
+    while (!answers(state_.management_socket(node))) {
       stop_if_interrupted();
       const bool ended = waitpid(pid, nullptr, WNOHANG) == pid;
       if (ended || std::chrono::steady_clock::now() > deadline) {
         std::string log;
-        std::getline(std::ifstream(site_.log_file(node)), log, '\0');
+        std::getline(std::ifstream(state_.log_file(node)), log, '\0');
         log.erase(log.find_last_not_of('\n') + 1);
         throw std::runtime_error(fmt::format(
-            "{}{}:\n{}", who,
-            ended ? " did not start" : " was not ready in " + in_seconds(kStartTime), log));
+            "{} {}:\n{}", who,
+            ended ? "did not start" : "was not ready in " + in_seconds(kStartTime), log));
       }
       std::this_thread::sleep_for(10ms);
     }
   }
 
-  const Site& site_;
+  const StateDirectory& state_;
   const Layout& layout_;
   launch::Interrupts interrupts_;
 };
@@ -136,14 +136,14 @@ std::string hosts_text(const Layout& layout) {
   return text + machines;
 }
 
-// Everything that can be refused is, before anything is made.
-std::map<std::string, std::string> switch_configs(const Site& site, const Layout& layout,
+// Resolves every config first, so that a bad fabric is refused before anything is created.
+std::map<std::string, std::string> switch_configs(const StateDirectory& state, const Layout& layout,
                                                   config::Faults faults) {
   std::map<std::string, std::string> configs;
   for (NodeId id = 0; id < layout.node_count(); ++id) {
     if (!layout.runs_switch(id)) continue;
     const std::string& node = layout.node(id).name;
-    config::SwitchConfig settings = switch_settings(layout, id, site.management_socket(node));
+    config::SwitchConfig settings = switch_settings(layout, id, state.management_socket(node));
     settings.faults = faults;
     ++faults.seed;
     configs[node] = config::to_yaml(settings);
@@ -157,43 +157,44 @@ bool has_aggregator(const Layout& layout) {
   });
 }
 
-bool remove_all(const Site& site) {
-  const std::vector<std::string> namespaces = find_namespaces(site.lab());
+bool remove_all(const StateDirectory& state) {
+  const std::vector<std::string> namespaces = find_namespaces(state.lab());
   kill_processes(namespaces);
   remove_namespaces(namespaces);
-  return fs::remove_all(site.folder()) != 0 || !namespaces.empty();
+  return fs::remove_all(state.folder()) != 0 || !namespaces.empty();
 }
 
 }  // namespace
 
-void bring_up(const Site& site, const std::string& fabric_file, const Choices& choices) {
+void bring_up(const StateDirectory& state, const std::string& fabric_file,
+              const UpOptions& options) {
   const std::string text = config::read_text(fabric_file, config::kMaxFileBytes);
   const Layout layout(config::parse_fabric(fabric_file, text));
-  const std::map<std::string, std::string> configs = switch_configs(site, layout, choices.faults);
+  const std::map<std::string, std::string> configs = switch_configs(state, layout, options.faults);
 
-  const Builder builder(site, layout);
-  if (!find_namespaces(site.lab()).empty() || !fs::create_directory(site.folder())) {
+  const Builder builder(state, layout);
+  if (!find_namespaces(state.lab()).empty() || !fs::create_directory(state.folder())) {
     throw std::runtime_error(fmt::format(
         "lab '{}' is already there; run 'weir lab down{}', or give the new one another --name",
-        site.lab(), site.option()));
+        state.lab(), state.option()));
   }
-  const Descriptor lock = site.lock();
+  const Descriptor lock = state.lock();
   try {
-    write_file(site.hosts_file(), hosts_text(layout));
+    write_file(state.hosts_file(), hosts_text(layout));
     builder.wire();
     builder.start_switches(configs);
-    if (choices.has_controller && has_aggregator(layout))
-      builder.start_controller(choices.controller_arguments);
-    write_file(site.fabric_file(), text);
+    if (options.has_controller && has_aggregator(layout))
+      builder.start_controller(options.controller_arguments);
+    write_file(state.fabric_file(), text);
   } catch (const std::exception&) {
-    remove_all(site);
+    remove_all(state);
     throw;
   }
 }
 
-bool take_down(const Site& site) {
-  const Descriptor lock = site.lock();
-  return remove_all(site);
+bool take_down(const StateDirectory& state) {
+  const Descriptor lock = state.lock();
+  return remove_all(state);
 }
 
 }  // namespace weir::lab

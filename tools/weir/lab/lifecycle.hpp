@@ -4,21 +4,22 @@
 #include <vector>
 
 #include "ctrl/config/switch_config.hpp"
-#include "tools/weir/lab/site.hpp"
+#include "tools/weir/lab/state_directory.hpp"
 
 namespace weir::lab {
 
-struct Choices {
-  bool has_controller = true;  // Where the fabric has an aggregator.
+struct UpOptions {
+  bool has_controller = true;  // A fabric with no aggregator never gets one.
   std::vector<std::string> controller_arguments;
-  config::Faults faults;  // Of every switch.
+  config::Faults faults;  // Injected at every switch.
 };
 
 // Returns once every switch and the controller are ready. If it fails or is interrupted, it leaves
 // nothing.
-void bring_up(const Site& site, const std::string& fabric_file, const Choices& choices);
+void bring_up(const StateDirectory& state, const std::string& fabric_file,
+              const UpOptions& options);
 
 // Removes whatever there is of the lab, in any state. False if there was nothing.
-bool take_down(const Site& site);
+bool take_down(const StateDirectory& state);
 
 }  // namespace weir::lab

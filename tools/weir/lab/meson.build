@@ -1,20 +1,18 @@
+# Only the routes of a large fabric take time to compute, and JSON compiles much faster unoptimised.
+lab_layout = static_library('lab_layout', 'layout.cpp',
+  dependencies: config,
+  override_options: ['optimization=1'],
+)
+
 lab = declare_dependency(
   dependencies: [api, config, launch],
-  link_with: static_library('lab',
+  link_with: [lab_layout, static_library('lab',
     files(
-      'controller_settings.cpp',
-      'job_settings.cpp',
-      'lab.cpp',
-      'layout.cpp',
-      'lifecycle.cpp',
-      'namespaces.cpp',
-      'site.cpp',
-      'status.cpp',
-      'switch_pid.cpp',
-      'switch_settings.cpp',
-      'wiring.cpp',
+      'controller_settings.cpp', 'job_settings.cpp', 'lab.cpp', 'lifecycle.cpp', 'namespaces.cpp',
+      'state_directory.cpp', 'status.cpp', 'switch_settings.cpp', 'wiring.cpp',
     ),
     dependencies: [api, config, json, launch, threads],
-    override_options: ['optimization=1'],
-  ),
+    link_with: lab_layout,
+    override_options: ['optimization=0'],
+  )],
 )

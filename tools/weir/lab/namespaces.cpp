@@ -17,6 +17,7 @@
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
+#include "tools/weir/launch/process.hpp"
 
 namespace weir::lab {
 namespace {
@@ -33,7 +34,7 @@ std::optional<Identity> identify(const fs::path& path) {
   return Identity{status.st_dev, status.st_ino};
 }
 
-// Returns how many it found.
+// Returns how many processes it killed.
 size_t kill_members(const std::set<Identity>& namespaces) {
   size_t found = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
@@ -84,6 +85,21 @@ void within(const std::string& path, const std::function<void()>& work) {
     checked(setns(network.get(), CLONE_NEWNET), "enter a namespace");
     work();
   }).get();
+}
+
+void run_script(const std::string& tool, const std::string& script, const std::string& path) {
+  if (script.empty()) return;
+  launch::Completed done;
+  try {
+    done = launch::run_to_end({{tool, "-batch", "-"}, {}, path}, script);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(
+        fmt::format("{}; the lab needs ip and tc, from iproute2", error.what()));
+  }
+  if (done.succeeded) return;
+  const std::string said = done.output + done.errors;
+  throw std::runtime_error(fmt::format("{} failed{}: {}", tool, path.empty() ? "" : " in " + path,
+                                       said.substr(0, said.find("\nCommand failed"))));
 }
 
 void kill_processes(const std::vector<std::string>& paths) {

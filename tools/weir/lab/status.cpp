@@ -9,7 +9,6 @@
 #include "tools/weir/lab/controller_settings.hpp"
 #include "tools/weir/lab/job_settings.hpp"
 #include "tools/weir/lab/namespaces.hpp"
-#include "tools/weir/lab/switch_pid.hpp"
 
 namespace weir::lab {
 namespace {
@@ -23,23 +22,24 @@ Json describe(const std::vector<wire::Ipv4>& addresses) {
   return list;
 }
 
-Json describe_process(const Site& site, const std::string& name, const std::string& config_file) {
-  const auto pid = switch_pid(site.management_socket(name));
+Json describe_process(const StateDirectory& state, const std::string& name,
+                      const std::string& config_file) {
+  const auto pid = state.daemon_pid(name);
   return {{"pid", pid ? Json(*pid) : Json()},
           {"config", config_file},
-          {"log", site.log_file(name)},
-          {"management", site.management_socket(name)}};
+          {"log", state.log_file(name)},
+          {"management", state.management_socket(name)}};
 }
 
 Json describe_node(const Lab& lab, NodeId id) {
   const Fabric::Node& node = lab.layout().node(id);
-  const Site& site = lab.site();
+  const StateDirectory& state = lab.state();
   Json json = {{"id", Fabric::telemetry_id(id)},
                {"role", to_string(node.role)},
-               {"namespace", namespace_name(site.lab(), node.name)},
+               {"namespace", namespace_name(state.lab(), node.name)},
                {"addresses", describe(lab.layout().addresses(id))}};
   if (lab.layout().runs_switch(id)) {
-    json["switch"] = describe_process(site, node.name, site.switch_file(node.name));
+    json["switch"] = describe_process(state, node.name, state.switch_file(node.name));
   }
   return json;
 }
@@ -51,10 +51,10 @@ Json describe_link(const Lab& lab, uint32_t index) {
   for (const NodeId end : link.ends) {
     json["interfaces"].push_back(lab.layout().interface_on(end, index).name);
   }
-  const LinkState state = lab.link_state(index);
-  json["rate_bps"] = state.rate_bps != 0 ? Json(state.rate_bps) : Json();
+  const LinkState current = lab.link_state(index);
+  json["rate_bps"] = current.rate_bps != 0 ? Json(current.rate_bps) : Json();
   json["mtu"] = link.mtu;
-  json["up"] = state.up;
+  json["up"] = current.up;
   return json;
 }
 
@@ -72,7 +72,7 @@ Json job_status(const Layout& layout, const Fabric::Job& job) {
 
 Json describe(const Lab& lab) {
   const Layout& layout = lab.layout();
-  Json json = {{"version", config::kFileVersion}, {"name", lab.site().lab()}};
+  Json json = {{"version", config::kFileVersion}, {"name", lab.state().lab()}};
   json["nodes"] = Json::object();
   json["links"] = Json::array();
   json["jobs"] = Json::object();
@@ -87,19 +87,18 @@ Json describe(const Lab& lab) {
   if (lab.has_controller()) {
     const std::string name = controller_name(layout);
     json["controller"] = {{"name", name}, {"address", kControllerAddress}};
-    json["controller"].update(describe_process(lab.site(), name, lab.site().controller_file()));
+    json["controller"].update(describe_process(lab.state(), name, lab.state().controller_file()));
   }
   return json;
 }
 
 std::string words(const Json& list) {
   std::string text;
-  for (const Json& word : list)
-    text += fmt::format("{}{}", text.empty() ? "" : " ", word.get<std::string>());
+  for (const Json& word : list) text += (text.empty() ? "" : " ") + word.get<std::string>();
   return text.empty() ? "-" : text;
 }
 
-std::string state_of(const Json& process) {
+std::string process_text(const Json& process) {
   return process["pid"].is_null() ? "dead" : "pid " + process["pid"].dump();
 }
 
@@ -126,13 +125,13 @@ std::string status_text(const Lab& lab) {
   const Json status = describe(lab);
   Table nodes = {{"NODE", "ID", "ROLE", "SWITCH", "ADDRESSES"}};
   for (const auto& [name, node] : status["nodes"].items()) {
-    const std::string process = node.contains("switch") ? state_of(node["switch"]) : "-";
+    const std::string process = node.contains("switch") ? process_text(node["switch"]) : "-";
     nodes.push_back({name, node["id"].dump(), node["role"], process, words(node["addresses"])});
   }
   if (lab.has_controller()) {
     const Json& controller = status["controller"];
     nodes.push_back(
-        {controller["name"], "-", "controller", state_of(controller), controller["address"]});
+        {controller["name"], "-", "controller", process_text(controller), controller["address"]});
   }
   Table links = {{"LINK", "INTERFACES", "RATE", "MTU", "STATE"}};
   for (const Json& link : status["links"]) {

@@ -12,7 +12,7 @@ config::Port make_port(const Layout& layout, NodeId id, const Layout::Interface&
   const Fabric::Link& link = layout.fabric().links[interface.link];
   config::Port port{.name = interface.name, .mtu = link.mtu};
   if (layout.node(id).role == Fabric::Role::kHost) {
-    // Through the kernel, the host's own ranks reach it too, and share its link with it.
+    // A socket port lets the host's own ranks reach this switch, and share the link with it.
     port.kind = config::PortKind::kSocket;
     port.socket_address = interface.address->address;
     return port;

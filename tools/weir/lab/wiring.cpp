@@ -17,7 +17,6 @@
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
 #include "tools/weir/lab/namespaces.hpp"
-#include "tools/weir/launch/process.hpp"
 
 namespace weir::lab {
 namespace {
@@ -27,9 +26,9 @@ using wire::to_string;
 
 constexpr uint32_t kFirstTable = 1000;
 
-// A veth hands over frames with no checksum and of up to 64 KiB, which only another kernel stack
-// can take. Ping works all the same, and TCP and UDP do not.
-void send_finished_frames(const std::string& interface) {
+// With offloads, a veth passes on frames of up to 64 KiB with no checksum, which only another
+// kernel stack accepts. Ping would work through a switch, but TCP and UDP would not.
+void disable_offloads(const std::string& interface) {
   const Descriptor control(checked(socket(AF_INET, SOCK_DGRAM, 0), "make a socket"));
   for (const uint32_t offload : {ETHTOOL_STXCSUM, ETHTOOL_STSO, ETHTOOL_SGSO, ETHTOOL_SGRO}) {
     ethtool_value off{.cmd = offload, .data = 0};
@@ -71,7 +70,7 @@ std::string host_routes(const Layout& layout, NodeId id, const Layout::Interface
 
 constexpr auto kLinkTime = std::chrono::seconds(2);
 
-// In this thread's namespace: one that has a carrier, but that a switch would still see as down.
+// Whether a link in this thread's namespace has a carrier but is not yet reported as running.
 bool has_a_pending_link() {
   constexpr unsigned kLowerUp = 1U << 16;  // linux/if.h, which has it, clashes with net/if.h.
   ifaddrs* list = nullptr;
@@ -90,8 +89,7 @@ std::string Wiring::path(NodeId id) const { return namespace_path(lab_, layout_.
 
 void Wiring::add_namespace(NodeId id) const {
   try {
-    launch::run_script("ip",
-                       fmt::format("netns add {}\n", namespace_name(lab_, layout_.node(id).name)));
+    run_script("ip", fmt::format("netns add {}\n", namespace_name(lab_, layout_.node(id).name)));
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(
         fmt::format("cannot make a network namespace (in a container, that takes --privileged): {}",
@@ -109,14 +107,14 @@ void Wiring::add_links(NodeId id) const {
                           layout_.interface_on(link.ends[1], interface.link).name, link.mtu,
                           namespace_name(lab_, layout_.node(link.ends[1]).name));
   }
-  launch::run_script("ip", script, path(id));
+  run_script("ip", script, path(id));
 }
 
 void Wiring::tune_kernel(NodeId id) const {
   const auto& interfaces = layout_.interfaces(id);
-  for (const Layout::Interface& interface : interfaces) send_finished_frames(interface.name);
+  for (const Layout::Interface& interface : interfaces) disable_offloads(interface.name);
   if (layout_.node(id).role != Role::kHost) {
-    // This keeps the kernel silent on a switch's ports. It may have no IPv6 to begin with.
+    // Keep the kernel silent on a switch's ports. A kernel without IPv6 fails this harmlessly.
     set_sysctl("ipv6/conf/all/disable_ipv6", 1);
     return;
   }
@@ -148,11 +146,11 @@ void Wiring::configure(NodeId id) const {
     const uint64_t rate_bps = layout_.fabric().links[interface.link].rate_bps;
     if (role != Role::kSwitch && rate_bps != 0) shapers += shape(interface, rate_bps);
   }
-  launch::run_script("ip", script, path(id));
-  launch::run_script("tc", shapers, path(id));
+  run_script("ip", script, path(id));
+  run_script("tc", shapers, path(id));
 }
 
-// An interface loses its routes when it goes down.
+// Adds a host's routes too, since an interface loses them when it goes down.
 std::string Wiring::bring_up(NodeId id, const Layout::Interface& interface) const {
   return fmt::format(
       "link set {} up\n{}", interface.name,
@@ -178,17 +176,14 @@ void Wiring::await_links(NodeId id) const {
 }
 
 void Wiring::set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const {
-  launch::run_script("tc", shape(interface, rate_bps), path(id));
+  run_script("tc", shape(interface, rate_bps), path(id));
 }
 
 void Wiring::set_up(NodeId id, const Layout::Interface& interface, bool up) const {
-  launch::run_script(
-      "ip", up ? bring_up(id, interface) : fmt::format("link set {} down\n", interface.name),
-      path(id));
+  run_script("ip", up ? bring_up(id, interface) : fmt::format("link set {} down\n", interface.name),
+             path(id));
 }
 
-void Wiring::stop_bridge(NodeId id) const {
-  launch::run_script("ip", "link set br0 down\n", path(id));
-}
+void Wiring::stop_bridge(NodeId id) const { run_script("ip", "link set br0 down\n", path(id)); }
 
 }  // namespace weir::lab

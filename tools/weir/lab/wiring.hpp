@@ -19,7 +19,7 @@ class Wiring {
   // The kernel may take a second to report a new link as running.
   void await_links(NodeId id) const;
 
-  // For the interfaces of all but switches, which shape in their own queues and bypass this.
+  // Sets the kernel's shaper. Switches bypass it, and shape in their own queues.
   void set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const;
   void set_up(NodeId id, const Layout::Interface& interface, bool up) const;
   void stop_bridge(NodeId id) const;

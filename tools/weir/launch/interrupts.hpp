@@ -5,8 +5,8 @@
 
 namespace weir::launch {
 
-// While it lives, SIGINT, SIGTERM and SIGHUP are queued instead of ending the process, whichever
-// thread gets them. One at a time.
+// While this object lives, SIGINT, SIGTERM and SIGHUP are queued instead of ending the process,
+// whichever thread gets them. Only one may exist at a time.
 class Interrupts {
  public:
   Interrupts();

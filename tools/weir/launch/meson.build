@@ -1,7 +1,8 @@
 launch = declare_dependency(
   dependencies: base,
   link_with: static_library('launch',
-    files('interrupts.cpp', 'keeper.cpp', 'process.cpp', 'program.cpp', 'ranks.cpp'),
+    files('interrupts.cpp', 'process.cpp', 'program.cpp', 'ranks.cpp', 'subreaper.cpp'),
     dependencies: [base, threads],
+    override_options: ['optimization=0'],
   ),
 )

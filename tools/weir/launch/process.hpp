@@ -1,4 +1,4 @@
-// The programs that the lab starts.
+// Runs helper programs and starts daemons.
 #pragma once
 
 #include <sys/types.h>
@@ -9,10 +9,14 @@
 
 namespace weir::launch {
 
-// Runs `ip` or `tc` on a script of its commands, in a namespace if one is given. Throws with what
-// it printed if it fails.
-void run_script(const std::string& tool, const std::string& script,
-                const std::string& network_namespace = "");
+struct Completed {
+  bool succeeded = false;
+  std::string output;
+  std::string errors;
+};
+
+// Throws only if the program cannot be started.
+Completed run_to_end(const Program& program, const std::string& input_text);
 
 // Runs a program to its end. Throws with its command and its errors if it fails.
 std::string output_of(const Program& program);

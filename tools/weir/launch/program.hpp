@@ -9,18 +9,18 @@
 namespace weir::launch {
 
 struct Program {
-  std::vector<std::string> command;  // Its first word is looked up in the caller's PATH.
+  std::vector<std::string> command;  // The first word is looked up in the caller's PATH.
   // Changes to the caller's environment. An empty value removes the variable.
   std::map<std::string, std::string> environment;
-  std::string network_namespace;  // The path of one to run in, if any.
-  std::string hosts_file;         // What it sees as /etc/hosts there, if not the machine's.
+  std::string network_namespace;  // The path of a namespace to run in, or empty.
+  std::string hosts_file;         // Replaces /etc/hosts in that namespace, unless empty.
 };
 
-// A program with all its memory allocated, so that the child of a threaded process can become it.
+// A program with all its memory allocated, so that a threaded process can fork and exec it.
 class Executable {
  public:
   struct Failure {
-    bool in_namespace = false;  // Otherwise it was exec() that failed.
+    bool in_namespace = false;  // Entering the namespace failed, and not exec().
     int error = 0;
   };
 

@@ -12,15 +12,15 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
 #include "tools/weir/launch/interrupts.hpp"
-#include "tools/weir/launch/keeper.hpp"
+#include "tools/weir/launch/subreaper.hpp"
 
 namespace weir::launch {
 namespace {
 
-// The launcher's end of the keeper. Its destructor returns once no rank or descendant is left.
-class Keeper {
+// The launcher's end of the subreaper. Its destructor returns once no rank or descendant is left.
+class Subreaper {
  public:
-  explicit Keeper(const std::vector<Program>& programs) {
+  explicit Subreaper(const std::vector<Program>& programs) {
     for (const Program& program : programs) ranks_.emplace_back(program);
     std::vector<pid_t> pids(ranks_.size());
     std::array<int, 2> ends{};
@@ -35,15 +35,15 @@ class Keeper {
     pid_ = fork();
     if (pid_ == 0) {
       close(socket_.get());
-      keep(ranks_, pids, far_end.get());
+      run_subreaper(ranks_, pids, far_end.get());
     }
     pthread_sigmask(SIG_SETMASK, &old, nullptr);
     checked(pid_, "start a process");
   }
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
+  Subreaper(const Subreaper&) = delete;
+  Subreaper& operator=(const Subreaper&) = delete;
 
-  ~Keeper() {
+  ~Subreaper() {
     shutdown(socket_.get(), SHUT_RDWR);
     while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
     }
@@ -93,19 +93,19 @@ int Outcome::exit_status() const {
 
 Outcome run_ranks(const std::vector<Program>& ranks, const RunOptions& options) {
   const Interrupts interrupts;
-  const Keeper keeper(ranks);
+  const Subreaper subreaper(ranks);
   Outcome outcome;
   Time deadline = kNever;
   int next_signal = SIGTERM;
   const auto stop_ranks = [&](int number) {
-    keeper.signal_ranks(number);
+    subreaper.signal_ranks(number);
     next_signal = SIGKILL;
     deadline = number == SIGKILL ? kNever : Clock::now() + options.grace;
   };
 
   for (size_t running = ranks.size(); running > 0;) {
     std::array<pollfd, 2> events = {
-        {{keeper.descriptor(), POLLIN, 0}, {interrupts.descriptor(), POLLIN, 0}}};
+        {{subreaper.descriptor(), POLLIN, 0}, {interrupts.descriptor(), POLLIN, 0}}};
     poll(events.data(), events.size(), milliseconds_until(deadline));
     if (const int number = interrupts.take(); number != 0) {
       stop_ranks(outcome.interrupt == 0 ? number : SIGKILL);
@@ -114,7 +114,7 @@ Outcome run_ranks(const std::vector<Program>& ranks, const RunOptions& options) 
     if (Clock::now() >= deadline) stop_ranks(next_signal);
     if (events[0].revents == 0) continue;
 
-    const RankExit ended = keeper.next_exit();
+    const RankExit ended = subreaper.next_exit();
     --running;
     if (ended.failed() && !outcome.first_failure && outcome.interrupt == 0) {
       outcome.first_failure = ended;

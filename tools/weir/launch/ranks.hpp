@@ -14,7 +14,7 @@ namespace weir::launch {
 
 struct RankExit {
   uint32_t rank = 0;
-  int status = 0;  // Its exit status, if `signal` is 0.
+  int status = 0;  // The exit status, if `signal` is 0.
   int signal = 0;
 
   bool failed() const { return status != 0 || signal != 0; }
@@ -33,7 +33,7 @@ struct Outcome {
   std::optional<RankExit> first_failure;
   int interrupt = 0;  // The signal that this process got and passed on, or 0.
 
-  // 0, or for an interrupt 128 and its number. Throws std::runtime_error naming the first failure.
+  // 0, or 128 plus the interrupt's number. Throws std::runtime_error naming the first failure.
   int exit_status() const;
 };
 

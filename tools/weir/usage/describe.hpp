@@ -10,11 +10,11 @@ namespace weir::tools {
 
 std::string help(const CommandPath& path);
 
-// In roff, for man.
+// Returns roff source.
 std::string manual_page(const Command& program);
 
-// For the shell scripts in conf/: what may follow `words`, one candidate a line. The line ":files"
-// stands for the names of files. `partial` is what has been typed of the next word.
+// Lists what may follow `words`, one candidate a line, for the shell scripts in conf/. The line
+// ":files" stands for the names of files. `partial` is what has been typed of the next word.
 std::string completions(const Command& program, std::span<const std::string> words,
                         const std::string& partial);
 

@@ -31,7 +31,7 @@ weir run \-n 4 \-\- weir bench allreduce
 The reference pages and example files in \fI/usr/share/doc/weir\fR.
 )";
 
-// A line of plain text, which roff must not take for a request.
+// Escapes a line of plain text, so that roff does not read it as a request.
 std::string line(std::string_view text) {
   std::string escaped = "\\&";
   for (const char c : text) {

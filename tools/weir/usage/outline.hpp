@@ -11,7 +11,7 @@
 
 namespace weir::tools {
 
-// A command, after those that it is nested in.
+// The commands from the program down to one subcommand.
 using CommandPath = std::vector<const Command*>;
 
 // As in "weir lab up".
@@ -26,13 +26,13 @@ bool is_positional(const Option& option);
 bool is_flag(const Option& option);
 // As in "-c, --config FILE".
 std::string label(const Option& option);
-// Its help and its default. Parsing overwrites the default.
+// The option's help and default. Call it before parsing, which overwrites the default.
 std::string explanation(const Option& option);
-// What may come next, with or without a dash at its start.
+// The candidates for completion and for spelling suggestions.
 std::vector<std::string_view> option_names(const Command& command);
 std::vector<std::string_view> subcommand_names(const Command& command);
 
-// Where the words of a command line lead. They need be neither complete nor right.
+// The state after reading a command line, which may be incomplete or wrong.
 struct Position {
   CommandPath path;
   // The last option, if it still waits for its value; else the next positional argument, or null.

@@ -1,4 +1,4 @@
-#include "tools/weir/collect/sighting.hpp"
+#include "tools/weir/collect/parsed_report.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -12,15 +12,15 @@ using wire::IntHeader;
 using wire::IntHop;
 using wire::TelemetryReport;
 
-bool read_stack(const telemetry::Segment& segment, telemetry::Signal signal, Sighting& sighting) {
+bool read_stack(const telemetry::Segment& segment, telemetry::Signal signal, ParsedReport& parsed) {
   const auto header = find_int(segment, signal);
   if (!header) return false;
-  if (uses_port(segment, signal)) sighting.destination.port = header->saved;
-  sighting.hops_exceeded = (header->flags & IntHeader::kHopsExceeded) != 0;
-  sighting.mtu_exceeded = (header->flags & IntHeader::kMtuExceeded) != 0;
+  if (uses_port(segment, signal)) parsed.destination.port = header->saved;
+  parsed.hops_exceeded = (header->flags & IntHeader::kHopsExceeded) != 0;
+  parsed.mtu_exceeded = (header->flags & IntHeader::kMtuExceeded) != 0;
   const std::byte* const stack = segment.frame + segment.payload + sizeof(IntHeader);
   for (size_t hop = header->stack_words() / header->hop_words(); hop-- != 0;) {
-    sighting.hops.push_back(
+    parsed.hops.push_back(
         wire::read_hop(stack + 4 * hop * header->hop_words(), header->instructions));
   }
   return true;
@@ -48,46 +48,46 @@ Json describe(const IntHop& hop, const Names& names) {
 
 }  // namespace
 
-std::optional<Sighting> interpret(const TelemetryReport& report, telemetry::Signal signal) {
+std::optional<ParsedReport> interpret(const TelemetryReport& report, telemetry::Signal signal) {
   if (report.packet.size() < sizeof(wire::Ipv4Header)) return std::nullopt;
   const auto ip = wire::load<wire::Ipv4Header>(report.packet.data());
-  Sighting sighting{
+  ParsedReport parsed{
       .protocol = ip.protocol, .source = {{ip.source}}, .destination = {{ip.destination}}};
   if ((report.flags & TelemetryReport::kDropped) != 0) {
-    sighting.kind = Sighting::Kind::kDrop;
+    parsed.kind = ParsedReport::Kind::kDrop;
     const bool is_known = report.drop_reason < wire::kDropReasons.size();
-    sighting.reason = wire::kDropReasons.at(is_known ? report.drop_reason : 0);
+    parsed.reason = wire::kDropReasons.at(is_known ? report.drop_reason : 0);
   } else if ((report.flags & TelemetryReport::kCongestedQueue) != 0) {
-    sighting.kind = Sighting::Kind::kQueue;
+    parsed.kind = ParsedReport::Kind::kQueue;
   }
 
   std::vector<std::byte> packet(report.packet.begin(), report.packet.end());
   if (const auto segment = telemetry::find_segment(packet, 0)) {
-    sighting.source.port = segment->source_port();
-    sighting.destination.port = segment->destination_port();
+    parsed.source.port = segment->source_port();
+    parsed.destination.port = segment->destination_port();
     const bool has_stack =
         (report.flags & TelemetryReport::kTrackedFlow) != 0 && is_signalled(*segment, signal);
-    if (has_stack && !read_stack(*segment, signal, sighting)) return std::nullopt;
+    if (has_stack && !read_stack(*segment, signal, parsed)) return std::nullopt;
   }
   // A sink may have put its record in the stack instead.
-  if (report.fields != 0 || sighting.hops.empty()) sighting.hops.push_back(report.hop);
-  return sighting;
+  if (report.fields != 0 || parsed.hops.empty()) parsed.hops.push_back(report.hop);
+  return parsed;
 }
 
-std::string to_json_line(const Sighting& sighting, uint32_t sequence, const Names& names) {
+std::string to_json_line(const ParsedReport& parsed, uint32_t sequence, const Names& names) {
   constexpr std::array kKinds = {"path", "queue", "drop"};
   Json json = {{"version", 1},
-               {"kind", kKinds.at(static_cast<size_t>(sighting.kind))},
+               {"kind", kKinds.at(static_cast<size_t>(parsed.kind))},
                {"sequence", sequence},
-               {"protocol", sighting.protocol},
-               {"source", wire::to_string(sighting.source.address)},
-               {"source_port", sighting.source.port},
-               {"destination", wire::to_string(sighting.destination.address)},
-               {"destination_port", sighting.destination.port},
-               {"hops_exceeded", sighting.hops_exceeded},
-               {"mtu_exceeded", sighting.mtu_exceeded}};
-  if (sighting.kind == Sighting::Kind::kDrop) json["reason"] = sighting.reason;
-  for (const IntHop& hop : sighting.hops) json["hops"].push_back(describe(hop, names));
+               {"protocol", parsed.protocol},
+               {"source", wire::to_string(parsed.source.address)},
+               {"source_port", parsed.source.port},
+               {"destination", wire::to_string(parsed.destination.address)},
+               {"destination_port", parsed.destination.port},
+               {"hops_exceeded", parsed.hops_exceeded},
+               {"mtu_exceeded", parsed.mtu_exceeded}};
+  if (parsed.kind == ParsedReport::Kind::kDrop) json["reason"] = parsed.reason;
+  for (const IntHop& hop : parsed.hops) json["hops"].push_back(describe(hop, names));
   return json.dump() + '\n';
 }
 

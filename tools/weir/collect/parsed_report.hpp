@@ -11,14 +11,14 @@
 
 namespace weir::collect {
 
-// Of nodes 1, 2 and so on.
+// The names of nodes 1, 2 and so on.
 using Names = std::vector<std::string>;
 
-struct Sighting {
+struct ParsedReport {
   enum class Kind : uint8_t { kPath, kQueue, kDrop };
 
   Kind kind = Kind::kPath;
-  std::string reason;  // Of a drop.
+  std::string reason;  // Set only for a drop.
   uint8_t protocol = 0;
   wire::Endpoint source;  // As the sender wrote them. The ports are 0 where there are none.
   wire::Endpoint destination;
@@ -28,9 +28,10 @@ struct Sighting {
   bool mtu_exceeded = false;
 };
 
-// None if the packet that it quotes is not IPv4, or has unsound INT.
-std::optional<Sighting> interpret(const wire::TelemetryReport& report, telemetry::Signal signal);
+// Returns nothing if the quoted packet is not IPv4, or has a malformed INT header.
+std::optional<ParsedReport> interpret(const wire::TelemetryReport& report,
+                                      telemetry::Signal signal);
 
-std::string to_json_line(const Sighting& sighting, uint32_t sequence, const Names& names);
+std::string to_json_line(const ParsedReport& parsed, uint32_t sequence, const Names& names);
 
 }  // namespace weir::collect

@@ -1,4 +1,4 @@
-#include "tools/weir/launch/keeper.hpp"
+#include "tools/weir/launch/subreaper.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -25,7 +25,7 @@ constexpr int kCannotRun = 127;
 void report(const Report& message) { send(kLauncher, &message, sizeof message, MSG_NOSIGNAL); }
 
 pid_t start(const Executable& program, uint32_t rank) {
-  const pid_t keeper = getpid();
+  const pid_t subreaper = getpid();
   const pid_t pid = _Fork();
   if (pid < 0) report({.rank = rank, .failure = {.error = errno}});
   if (pid != 0) return std::max(pid, 0);
@@ -33,7 +33,7 @@ pid_t start(const Executable& program, uint32_t rank) {
   // terminal.
   setsid();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != keeper) _exit(kCannotRun);
+  if (getppid() != subreaper) _exit(kCannotRun);
   if (rank != 0) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   report({.rank = rank, .failure = program.exec()});
   _exit(kCannotRun);
@@ -56,8 +56,8 @@ void reap(std::span<pid_t> pids) {
   }
 }
 
-// Whether any child took the signal. waitid() tells which processes are children, and a child's id
-// cannot pass to another process before it is reaped.
+// Returns true if it killed any child. waitid() tells which processes are children, and a child's
+// id cannot pass to another process before it is reaped.
 bool kill_children() {
   const int folder = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   bool killed = false;
@@ -79,7 +79,7 @@ bool kill_children() {
   return killed;
 }
 
-// Each generation's orphans become children in turn.
+// Kills one generation after another, since the orphans of each become this process's children.
 void end_descendants() {
   while (kill_children()) {
     waitpid(-1, nullptr, 0);
@@ -90,12 +90,12 @@ void end_descendants() {
 
 }  // namespace
 
-void keep(const std::deque<Executable>& ranks, std::span<pid_t> pids, int launcher) {
+void run_subreaper(const std::deque<Executable>& ranks, std::span<pid_t> pids, int launcher) {
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_NAME, "weir-keeper");
+  prctl(PR_SET_NAME, "weir-subreaper");
   std::signal(SIGCHLD, SIG_DFL);
-  // Copies of the launcher's sockets would keep them open after it has closed them.
+  // Close the inherited descriptors, or the launcher's sockets would outlive their owner.
   dup2(launcher, kLauncher);
   fcntl(kLauncher, F_SETFD, FD_CLOEXEC);
   closefrom(kLauncher + 1);

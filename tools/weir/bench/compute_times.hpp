@@ -9,11 +9,11 @@
 
 namespace weir::bench {
 
-// Every rank has the same one, and so knows the times of all.
-struct Pace {
+// All ranks hold equal copies, so each knows every other's times.
+struct ComputeTimes {
   Duration usual{};
-  std::map<int, double> slow_ranks;  // With their factors.
-  double chance = 0;                 // That a rank takes `chance_factor` times as long in a step.
+  std::map<int, double> slow_ranks;  // Maps a rank to its factor.
+  double chance = 0;                 // The probability that `chance_factor` slows a step.
   double chance_factor = 1;
   uint64_t seed = 0;
   std::vector<std::vector<double>> trace;  // Factors by step and worker. Both repeat.

@@ -1,4 +1,4 @@
-#include "tools/weir/collect/board.hpp"
+#include "tools/weir/collect/summary.hpp"
 
 #include "dataplane/base/text.hpp"
 
@@ -22,48 +22,48 @@ std::string cell(const IntHop& hop, Field IntHop::*field, double divisor = 1, in
 
 }  // namespace
 
-void Board::note_sequence(const wire::ReportGroup& group) {
+void Summary::note_sequence(const wire::ReportGroup& group) {
   auto& next = next_sequences_.touch(fmt::format("{}/{}", group.node, unsigned{group.hardware}));
   const uint32_t gap = (group.sequence - next.value_or(group.sequence)) & wire::kReportSequenceMask;
-  // A step back is a switch that has started again.
+  // A step back means that the switch has restarted, and is no loss.
   if (gap <= wire::kReportSequenceMask / 2) lost_ += gap;
   next = group.sequence + 1;
 }
 
-std::string Board::name_of(const IntHop& hop) const {
+std::string Summary::name_of(const IntHop& hop) const {
   if (hop.node - 1 < names_.size()) return names_[hop.node - 1];
   return "node " + cell(hop, &IntHop::node);
 }
 
-void Board::add(const Sighting& sighting) {
+void Summary::add(const ParsedReport& parsed) {
   ++reports_;
-  const bool is_path = sighting.kind == Sighting::Kind::kPath;
-  const auto place = [&](const IntHop& hop) {
+  const bool is_path = parsed.kind == ParsedReport::Kind::kPath;
+  const auto egress = [&](const IntHop& hop) {
     return fmt::format("{}:{}", name_of(hop), cell(hop, &IntHop::egress_port));
   };
   std::string title;
   if (is_path) {
-    title = wire::to_string(sighting.source.address);
-    for (const IntHop& hop : sighting.hops) title += " > " + place(hop);
-    title += " > " + wire::to_string(sighting.destination.address);
-    if (sighting.hops_exceeded || sighting.mtu_exceeded) title += ", with hops missing";
+    title = wire::to_string(parsed.source.address);
+    for (const IntHop& hop : parsed.hops) title += " > " + egress(hop);
+    title += " > " + wire::to_string(parsed.destination.address);
+    if (parsed.hops_exceeded || parsed.mtu_exceeded) title += ", with hops missing";
   } else {
-    title = sighting.kind == Sighting::Kind::kDrop ? fmt::format("Dropped ({})", sighting.reason)
-                                                   : "Congested";
-    title += " at " + place(sighting.hops.back());
+    title = parsed.kind == ParsedReport::Kind::kDrop ? fmt::format("Dropped ({})", parsed.reason)
+                                                     : "Congested";
+    title += " at " + egress(parsed.hops.back());
   }
-  Row& row = (is_path ? paths_ : troubles_).touch(title);
+  Row& row = (is_path ? paths_ : events_).touch(title);
   ++row.reports;
-  if (is_path) row.hops = sighting.hops;
-  if (sighting.kind == Sighting::Kind::kQueue) row.hops = {sighting.hops.back()};
+  if (is_path) row.hops = parsed.hops;
+  if (parsed.kind == ParsedReport::Kind::kQueue) row.hops = {parsed.hops.back()};
 }
 
-std::string Board::totals() const {
+std::string Summary::totals() const {
   return fmt::format("{} reports, {} lost, {} malformed, {} paths\n", reports_, lost_, malformed_,
                      paths_.entries().size());
 }
 
-std::string Board::text_of(const Recent<Row>& table, size_t rows) const {
+std::string Summary::text_of(const LruMap<Row>& table, size_t rows) const {
   std::map<std::string, const Row*> shown;  // Sorted, so that rows keep their places.
   for (const auto& [title, row] : table.entries()) {
     if (shown.size() == rows) break;
@@ -81,9 +81,9 @@ std::string Board::text_of(const Recent<Row>& table, size_t rows) const {
   return text;
 }
 
-std::string Board::text(size_t rows) const {
+std::string Summary::text(size_t rows) const {
   return totals() + line("NODE", "IN", "OUT", "LATENCY us", "QUEUE bytes", "USED %") +
-         text_of(paths_, rows) + text_of(troubles_, rows);
+         text_of(paths_, rows) + text_of(events_, rows);
 }
 
 }  // namespace weir::collect

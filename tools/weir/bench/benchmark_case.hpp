@@ -23,7 +23,7 @@ struct Workload {
   bool non_blocking = false;
 };
 
-// Over all ranks.
+// The figures of one size, over all ranks.
 struct Measurement {
   double time_us = 0;
   double algorithm_gb_per_s = 0;
@@ -33,15 +33,15 @@ struct Measurement {
 
 struct Row {
   Workload workload;
-  uint64_t bytes = 0;  // Of the larger buffer.
+  uint64_t bytes = 0;  // The size of the larger buffer.
   uint64_t count = 0;  // As passed to the call.
   Measurement out_of_place;
   Measurement in_place;
 };
 
-class Trial {
+class BenchmarkCase {
  public:
-  Trial(const Comm& comm, const Workload& workload, uint64_t max_bytes);
+  BenchmarkCase(const Comm& comm, const Workload& workload, uint64_t max_bytes);
 
   Row run(uint64_t bytes);
 
@@ -66,7 +66,7 @@ class Trial {
   std::vector<Pattern> inputs_;  // Every rank's for allgather, else the root's.
   std::vector<std::byte> first_;
   std::vector<std::byte> second_;
-  uint64_t phase_ = 0;  // Moves on with every check, so an old result cannot pass.
+  uint64_t phase_ = 0;  // Shifts the pattern for each check, so a stale result fails.
 };
 
 }  // namespace weir::bench

@@ -1,4 +1,4 @@
-// What forwards on an interface before Weir does, and the commands that make it let go and resume.
+// The bridge that owns an interface before Weir does, and the commands to take and return it.
 #pragma once
 
 #include <cstdint>
@@ -12,15 +12,15 @@ using Command = std::vector<std::string>;
 // Returns what the command printed, or throws std::runtime_error with it.
 using Runner = std::function<std::string(const Command&)>;
 
-struct Holding {
-  std::string holder;  // In words; empty if nothing forwards on the interface.
+struct PortOwner {
+  std::string name;  // For messages; empty if nothing forwards on the interface.
   uint32_t mtu = 0;
   std::vector<Command> take;
-  std::vector<Command> release;  // Right after any part of `take`, and after themselves.
+  std::vector<Command> release;  // Idempotent, and also valid after a partial `take`.
 };
 
 // Changes nothing. Throws if the interface is missing, or is held by something that it cannot
 // restore.
-Holding find_holding(const std::string& interface, const Runner& run);
+PortOwner find_owner(const std::string& interface, const Runner& run);
 
 }  // namespace weir::dpu

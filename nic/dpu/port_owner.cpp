@@ -1,4 +1,4 @@
-#include "nic/dpu/holders.hpp"
+#include "nic/dpu/port_owner.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -43,8 +43,7 @@ void restore_vlans(const std::string& interface, const Json& bridge, const Runne
                    std::vector<Command>& commands) {
   if (bridge.value("vlan_filtering", 0) == 0) return;
   if (const int given = bridge.value("vlan_default_pvid", 0); given != 0) {
-    commands.push_back(
-        {"bridge", "vlan", "del", "dev", interface, "vid", fmt::format("{}", given)});
+    commands.push_back({"bridge", "vlan", "del", "dev", interface, "vid", std::to_string(given)});
   }
   for (const Json& port :
        Json::parse(run({"bridge", "-json", "-compressvlans", "vlan", "show", "dev", interface}))) {
@@ -70,17 +69,16 @@ void restore_static_macs(const std::string& interface, const Runner& run,
 }
 
 // A port that leaves a Linux bridge loses its settings there.
-Holding in_linux_bridge(const std::string& interface, const Json& link, const Runner& run) {
+PortOwner in_linux_bridge(const std::string& interface, const Json& link, const Runner& run) {
   const std::string bridge = link.at("master");
   const Command leave = {"ip", "link", "set", "dev", interface, "nomaster"};
-  Holding holding{.holder = "bridge " + bridge, .take = {leave}};
-  holding.release = {leave,
-                     {"ip", "link", "set", "dev", interface, "master", bridge},
-                     restore_port_settings(interface, link["linkinfo"].at("info_slave_data"))};
-  restore_vlans(interface, link_of(bridge, run).at("linkinfo").at("info_data"), run,
-                holding.release);
-  restore_static_macs(interface, run, holding.release);
-  return holding;
+  PortOwner owner{.name = "bridge " + bridge, .take = {leave}};
+  owner.release = {leave,
+                   {"ip", "link", "set", "dev", interface, "master", bridge},
+                   restore_port_settings(interface, link["linkinfo"].at("info_slave_data"))};
+  restore_vlans(interface, link_of(bridge, run).at("linkinfo").at("info_data"), run, owner.release);
+  restore_static_macs(interface, run, owner.release);
+  return owner;
 }
 
 Command vsctl(const Command& words) {
@@ -89,28 +87,28 @@ Command vsctl(const Command& words) {
   return command;
 }
 
-// Its database serves every network namespace, so the name alone may be another interface's.
-Holding in_open_vswitch(const std::string& interface, const Json& link, const Runner& run) {
+// Matches the ifindex as well as the name, since one database serves every network namespace.
+PortOwner in_open_vswitch(const std::string& interface, const Json& link, const Runner& run) {
   const Json rows = Json::parse(run(vsctl({"--format=json", "--columns=type,ofport,ofport_request",
                                            "find", "Interface", "name=" + Json(interface).dump(),
                                            "ifindex=" + link.at("ifindex").dump()})))
                         .at("data");
   if (rows.empty()) return {};
   const auto [type, number, requested] = rows[0].get<std::array<Json, 3>>();
-  Holding holding{
-      .holder = "Open vSwitch",
+  PortOwner owner{
+      .name = "Open vSwitch",
       .take = {vsctl({"set", "Interface", interface, fmt::format("type={}", kTakenType)})}};
   Command& restore =
-      holding.release.emplace_back(vsctl({"set", "Interface", interface, "type=" + type.dump()}));
+      owner.release.emplace_back(vsctl({"set", "Interface", interface, "type=" + type.dump()}));
   // OpenFlow rules know the port by its number, which it would otherwise lose.
   if (!requested.is_number() && number.is_number() && number > 0) {
     restore.push_back("ofport_request=" + number.dump());
-    holding.release.push_back(vsctl({"clear", "Interface", interface, "ofport_request"}));
+    owner.release.push_back(vsctl({"clear", "Interface", interface, "ofport_request"}));
   }
-  return holding;
+  return owner;
 }
 
-Holding holding_of(const std::string& interface, const Json& link, const Runner& run) {
+PortOwner owner_of(const std::string& interface, const Json& link, const Runner& run) {
   const std::string kind = link.value("linkinfo", Json::object()).value("info_slave_kind", "");
   if (kind == "bridge") return in_linux_bridge(interface, link, run);
   if (!link.contains("master")) {
@@ -121,29 +119,29 @@ Holding holding_of(const std::string& interface, const Json& link, const Runner&
       return {};
     }
   }
-  Holding holding = kind == "openvswitch" ? in_open_vswitch(interface, link, run) : Holding();
-  if (holding.holder.empty()) {
+  PortOwner owner = kind == "openvswitch" ? in_open_vswitch(interface, link, run) : PortOwner();
+  if (owner.name.empty()) {
     throw std::runtime_error(
         fmt::format("{} belongs to {}, and only a Linux bridge or a running Open vSwitch can be "
                     "given its ports back",
                     interface, link["master"].get<std::string>()));
   }
-  return holding;
+  return owner;
 }
 
 }  // namespace
 
-Holding find_holding(const std::string& interface, const Runner& run) {
+PortOwner find_owner(const std::string& interface, const Runner& run) {
   const Json link = link_of(interface, run);
-  Holding holding = holding_of(interface, link, run);
-  holding.mtu = link.at("mtu");
-  holding.take.push_back({"ip", "link", "set", "dev", interface, "up"});
-  // The switch changes these, and after a crash it has changed nothing back.
-  holding.release.insert(
-      holding.release.begin(),
-      {"ip", "link", "set", "dev", interface, "mtu", fmt::format("{}", holding.mtu), "promisc",
+  PortOwner owner = owner_of(interface, link, run);
+  owner.mtu = link.at("mtu");
+  owner.take.push_back({"ip", "link", "set", "dev", interface, "up"});
+  // Restore the settings that the switch changes, since it cannot do so itself after a crash.
+  owner.release.insert(
+      owner.release.begin(),
+      {"ip", "link", "set", "dev", interface, "mtu", std::to_string(owner.mtu), "promisc",
        has_flag(link, "PROMISC") ? "on" : "off", has_flag(link, "UP") ? "up" : "down"});
-  return holding;
+  return owner;
 }
 
 }  // namespace weir::dpu

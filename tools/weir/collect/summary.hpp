@@ -1,4 +1,4 @@
-// The latest on each path, congested queue and kind of drop, in tables of bounded size.
+// The latest report of each path, congested queue and kind of drop, in tables of bounded size.
 #pragma once
 
 #include <cstdint>
@@ -7,27 +7,27 @@
 #include <string>
 #include <utility>
 
-#include "tools/weir/collect/sighting.hpp"
+#include "tools/weir/collect/parsed_report.hpp"
 
 namespace weir::collect {
 
-// When it is full, what was touched longest ago makes way.
+// A map that evicts its least recently used entry when it is full.
 template <typename Value>
-class Recent {
+class LruMap {
  public:
   static constexpr size_t kCapacity = 1024;
   using Entries = std::list<std::pair<std::string, Value>>;
 
   Value& touch(const std::string& key) {
-    if (const auto known = places_.find(key); known != places_.end()) {
+    if (const auto known = index_.find(key); known != index_.end()) {
       entries_.splice(entries_.begin(), entries_, known->second);
     } else {
       if (entries_.size() == kCapacity) {
-        places_.erase(entries_.back().first);
+        index_.erase(entries_.back().first);
         entries_.pop_back();
       }
       entries_.emplace_front(key, Value{});
-      places_[key] = entries_.begin();
+      index_[key] = entries_.begin();
     }
     return entries_.front().second;
   }
@@ -37,20 +37,20 @@ class Recent {
 
  private:
   Entries entries_;
-  std::map<std::string, typename Entries::iterator> places_;
+  std::map<std::string, typename Entries::iterator> index_;
 };
 
-class Board {
+class Summary {
  public:
-  explicit Board(Names names) : names_(std::move(names)) {}
+  explicit Summary(Names names) : names_(std::move(names)) {}
 
   void note_sequence(const wire::ReportGroup& group);
-  void add(const Sighting& sighting);
+  void add(const ParsedReport& parsed);
   void add_malformed() { ++malformed_; }
 
   uint64_t reports() const { return reports_; }
   std::string totals() const;
-  // With the latest `rows` of each table.
+  // Renders the latest `rows` entries of each table.
   std::string text(size_t rows) const;
 
  private:
@@ -60,12 +60,12 @@ class Board {
   };
 
   std::string name_of(const wire::IntHop& hop) const;
-  std::string text_of(const Recent<Row>& table, size_t rows) const;
+  std::string text_of(const LruMap<Row>& table, size_t rows) const;
 
   Names names_;
-  Recent<Row> paths_;
-  Recent<Row> troubles_;
-  Recent<std::optional<uint32_t>> next_sequences_;  // By sender.
+  LruMap<Row> paths_;
+  LruMap<Row> events_;
+  LruMap<std::optional<uint32_t>> next_sequences_;  // By sender.
   uint64_t reports_ = 0;
   uint64_t lost_ = 0;
   uint64_t malformed_ = 0;

@@ -1,4 +1,4 @@
-#include "tools/weir/bench/trial.hpp"
+#include "tools/weir/bench/benchmark_case.hpp"
 
 #include <algorithm>
 #include <array>
@@ -19,7 +19,7 @@ double bus_factor(Collective collective, double world) {
 
 }  // namespace
 
-Trial::Trial(const Comm& comm, const Workload& workload, uint64_t max_bytes)
+BenchmarkCase::BenchmarkCase(const Comm& comm, const Workload& workload, uint64_t max_bytes)
     : comm_(comm),
       workload_(workload),
       own_(Pattern::input(workload.dtype, workload.op, comm.rank())),
@@ -33,7 +33,7 @@ Trial::Trial(const Comm& comm, const Workload& workload, uint64_t max_bytes)
   }
 }
 
-Row Trial::run(uint64_t bytes) {
+Row BenchmarkCase::run(uint64_t bytes) {
   const uint64_t parts = wire::is_sharded(workload_.collective) ? comm_.size() : 1;
   const uint64_t unit = parts * element_bytes(workload_.dtype);
   Row row{workload_, bytes / unit * unit, bytes / unit};
@@ -42,7 +42,7 @@ Row Trial::run(uint64_t bytes) {
   return row;
 }
 
-Trial::Buffers Trial::lay_out(uint64_t count, bool in_place) {
+BenchmarkCase::Buffers BenchmarkCase::lay_out(uint64_t count, bool in_place) {
   const size_t part = count * element_bytes(workload_.dtype);
   const bool is_sharded = wire::is_sharded(workload_.collective);
   const auto whole = std::span(first_).first(is_sharded ? part * comm_.size() : part);
@@ -52,7 +52,7 @@ Trial::Buffers Trial::lay_out(uint64_t count, bool in_place) {
   return {whole, own, count};
 }
 
-Measurement Trial::measure(const Buffers& buffers, bool in_place) {
+Measurement BenchmarkCase::measure(const Buffers& buffers, bool in_place) {
   prepare(buffers, ++phase_);
   for (int64_t i = 0; i < workload_.warmups; ++i) call(buffers);
   comm_.barrier();
@@ -60,7 +60,7 @@ Measurement Trial::measure(const Buffers& buffers, bool in_place) {
   for (int64_t i = 0; i < workload_.iterations; ++i) call(buffers);
   const std::chrono::duration<double, std::micro> spent = std::chrono::steady_clock::now() - start;
 
-  // In place, each call has fed on the last one's result, so only fresh calls can be checked.
+  // In place, each call took the previous result as its input, so only fresh calls can be checked.
   uint64_t wrong = in_place || workload_.checks == 0 ? 0 : count_wrong(buffers, phase_);
   for (int64_t i = 0; i < workload_.checks; ++i) {
     prepare(buffers, ++phase_);
@@ -73,17 +73,17 @@ Measurement Trial::measure(const Buffers& buffers, bool in_place) {
   const double time_us = totals[0] / comm_.size() / static_cast<double>(workload_.iterations);
   const auto bytes = static_cast<double>(std::max(buffers.send.size(), buffers.receive.size()));
   const double rate = bytes / time_us / 1000;
-  // A wrong total must not be able to hide this rank's own findings.
+  // The total comes from an allreduce too, so keep this rank's own count in case that is wrong.
   return {time_us, rate, rate * bus_factor(workload_.collective, comm_.size()),
           std::max(wrong, static_cast<uint64_t>(totals[1]))};
 }
 
-void Trial::prepare(const Buffers& buffers, uint64_t phase) const {
+void BenchmarkCase::prepare(const Buffers& buffers, uint64_t phase) const {
   std::ranges::fill(buffers.receive, kPoison);
   own_.fill(buffers.send, phase);
 }
 
-void Trial::call(const Buffers& buffers) const {
+void BenchmarkCase::call(const Buffers& buffers) const {
   weir_request* request = nullptr;
   const auto either = [&](auto blocking, auto non_blocking, auto... arguments) {
     check(workload_.non_blocking ? non_blocking(comm_.get(), arguments..., &request)
@@ -117,7 +117,7 @@ void Trial::call(const Buffers& buffers) const {
   Request(request).wait();
 }
 
-uint64_t Trial::count_wrong(const Buffers& buffers, uint64_t phase) const {
+uint64_t BenchmarkCase::count_wrong(const Buffers& buffers, uint64_t phase) const {
   switch (workload_.collective) {
     case Collective::kBroadcast:
       return input_of(workload_.root).count_wrong(buffers.receive, phase);

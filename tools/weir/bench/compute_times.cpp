@@ -1,4 +1,4 @@
-#include "tools/weir/bench/pace.hpp"
+#include "tools/weir/bench/compute_times.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace weir::bench {
 
-Duration Pace::of(int rank, uint64_t step) const {
+Duration ComputeTimes::of(int rank, uint64_t step) const {
   double factor = slow_ranks.contains(rank) ? slow_ranks.at(rank) : 1;
   if (Random({seed, static_cast<uint64_t>(rank), step}).chance(chance)) factor *= chance_factor;
   if (!trace.empty()) {
@@ -16,7 +16,7 @@ Duration Pace::of(int rank, uint64_t step) const {
   return std::chrono::duration_cast<Duration>(usual * factor);
 }
 
-Duration Pace::total(uint64_t steps, int quorum, int world) const {
+Duration ComputeTimes::total(uint64_t steps, int quorum, int world) const {
   Duration total{};
   std::vector<Duration> times(world);
   for (uint64_t step = 0; step < steps; ++step) {
