@@ -10,7 +10,7 @@ bool passes_dpu_unsummed(const Fabric& fabric, const Job& job, const Flow& flow)
          std::ranges::count(job.spec->workers, flow.child()) > 1;
 }
 
-// `room` is by site.
+// `room` is indexed by site.
 void split_flows(const Network& network, const Job& job, Tree& tree, std::vector<int64_t>& room) {
   const auto bytes = static_cast<int64_t>(job.memory_for(tree.parts));
   for (size_t index = 0; index < tree.flows.size(); ++index) {

@@ -1,5 +1,5 @@
-// To the searches a host sends one flow, so they see no gain in a DPU that has no other child. But
-// each of the host's ranks sends its own copy, until something sums them.
+// The searches model a host as one flow, so they see no gain in a DPU with a single child. In fact
+// each rank of the host sends its own copy, so this pass makes the DPU sum them.
 #pragma once
 
 #include "ctrl/plan/model/problem.hpp"

@@ -19,7 +19,7 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// From a child to its parent. The nodes between only forward.
+// The path from a child to its parent. The nodes between only forward.
 struct Flow {
   std::vector<NodeId> path;
   std::vector<LinkId> links;  // One for each hop: this tells parallel links apart.
@@ -29,8 +29,9 @@ struct Flow {
   bool operator==(const Flow&) const = default;
 };
 
-// Its members are nodes, not ranks: a host sends one flow, however many ranks it has. A worker that
-// is a parent or the root adds its own ranks' data. A job on one host may have no flows at all.
+// A tree's members are nodes, not ranks: a host sends one flow, however many ranks it has. A worker
+// that is a parent or the root adds its own ranks' data. A job on one host may have no flows at
+// all.
 struct Tree {
   NodeId root = 0;
   std::vector<Flow> flows;      // A node's flow comes after those of its children.
@@ -53,7 +54,7 @@ struct JobPlan {
 struct Plan {
   std::vector<JobPlan> jobs;  // In the fabric's order.
   double floor_bps = 0;       // Every job has at least this.
-  // No plan has a higher total rate at this floor, or less traffic in bytes, by the objective.
+  // A proven limit for the objective: on the total rate at this floor, or on the traffic in bytes.
   double bound = 0;
 
   double total_bps() const;

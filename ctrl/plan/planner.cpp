@@ -27,7 +27,7 @@ void check_floor_bound(const Problem& problem, const RateBounds& bounds) {
 void check_floor(const Problem& problem, const RateBounds& bounds, const Rated& rated) {
   const double wanted = wanted_floor(problem);
   if (wanted == kInfinity || rated.score.floor * (1 + Score::kTie) >= wanted) return;
-  check_floor_bound(problem, bounds);  // It may have learnt more.
+  check_floor_bound(problem, bounds);  // The search may have tightened the bound.
   const auto slowest = std::ranges::min_element(rated.jobs, {}, &JobPlan::rate_bps);
   throw Error(fmt::format("found no plan with a floor of {}: in the best, job '{}' gets {}",
                           rate_text(*problem.options.min_rate_bps),
@@ -35,8 +35,8 @@ void check_floor(const Problem& problem, const RateBounds& bounds, const Rated& 
                           rate_text(slowest->rate_bps())));
 }
 
-// Trees that a search has made the same become one.
-void merge_twins(JobPlan& plan) {
+// Merges the trees that a search has made identical.
+void merge_duplicates(JobPlan& plan) {
   std::vector<Tree> merged;
   for (Tree& tree : plan.trees) {
     const auto twin = std::ranges::find_if(merged, [&](const Tree& other) {
@@ -58,22 +58,22 @@ void solve(const Problem& problem, Plan& plan) {
   const Options& options = problem.options;
   RateBounds bounds(problem);
   check_floor_bound(problem, bounds);
-  std::vector<Layout> layouts;
-  for (const Job& job : problem.jobs) layouts.push_back(problem.kept_layout(job));
+  std::vector<TreeMix> mixes;
+  for (const Job& job : problem.jobs) mixes.push_back(problem.kept_mix(job));
 
   Rated rated;
   if (options.method == Method::kEcmp) {
     std::vector<int64_t> room = problem.room;
-    for (size_t job = 0; job < layouts.size(); ++job) {
-      if (layouts[job].empty()) layouts[job] = ecmp_layout(problem, problem.jobs[job], room);
+    for (size_t job = 0; job < mixes.size(); ++job) {
+      if (mixes[job].empty()) mixes[job] = ecmp_mix(problem, problem.jobs[job], room);
     }
-    rated = share_fairly(problem, layouts);
+    rated = share_fairly(problem, mixes);
   } else if (options.objective == Objective::kTraffic) {
-    plan.bound += place_parts(problem, layouts);
-    rated = rate_layouts(problem, layouts);
+    plan.bound += place_parts(problem, mixes);
+    rated = rate_mixes(problem, mixes);
   } else {
-    place_parts(problem, layouts);
-    rated = plan_rates(problem, std::move(layouts), bounds);
+    place_parts(problem, mixes);
+    rated = plan_rates(problem, std::move(mixes), bounds);
   }
   check_floor(problem, bounds, rated);
   if (options.objective == Objective::kRate) {
@@ -83,7 +83,7 @@ void solve(const Problem& problem, Plan& plan) {
       std::ranges::min(rated.jobs, {}, &JobPlan::rate_bps).rate_bps());
   for (size_t place = 0; place < rated.jobs.size(); ++place) {
     const Job& job = problem.jobs[place];
-    if (job.options.kept.empty()) merge_twins(rated.jobs[place]);
+    if (job.options.kept.empty()) merge_duplicates(rated.jobs[place]);
     plan.jobs[job.index] = std::move(rated.jobs[place]);
   }
 }

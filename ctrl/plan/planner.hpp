@@ -15,7 +15,8 @@ namespace weir::plan {
 inline constexpr uint32_t kDefaultTrees = 16;
 inline constexpr uint32_t kMaxTrees = 60;
 
-// Under either, every part gets one tree whose aggregators hold it, and every tree gets a rate.
+// With either objective, every part gets one tree whose aggregators hold it, and every tree gets a
+// rate.
 enum class Objective : uint8_t {
   kRate,     // The highest total rate, with every job at the floor or above.
   kTraffic,  // The fewest bytes times hops.
@@ -42,13 +43,13 @@ struct Options {
   Method method = Method::kFast;
   bool one_way = false;                          // Flows load their links only towards the root.
   bool chain = true;                             // For kTraffic: an aggregator may send to another.
-  std::optional<double> min_rate_bps;            // Without it, the best floor that is found.
+  std::optional<double> min_rate_bps;            // The floor; if unset, the best one found.
   uint32_t max_trees = kDefaultTrees;            // For each job; at most kMaxTrees.
   uint64_t seed = 1;                             // Also ECMP's hash seed.
   std::chrono::duration<double> time_limit{60};  // For kExact alone.
   std::vector<LinkId> failed_links;
   std::vector<JobOptions> jobs;  // In the fabric's order; a job past its end has the defaults.
-  // Gets a line about each step, on the caller's thread. It may throw, to give up.
+  // Gets a line about each step, on the caller's thread. It may throw to cancel the planning.
   std::function<void(const std::string&)> progress;
 };
 

@@ -25,8 +25,8 @@ std::string listed(const std::vector<Thing>& things, size_t most, const Name& na
 
 std::string rate_and_parts(const Tree& tree) {
   if (tree.parts.empty()) return rate_text(tree.rate_bps);
-  return fmt::format("{}{}{}", rate_text(tree.rate_bps),
-                     tree.parts.size() == 1 ? ", part " : ", parts ",
+  return fmt::format("{}, {} {}", rate_text(tree.rate_bps),
+                     tree.parts.size() == 1 ? "part" : "parts",
                      listed(tree.parts, kMostNames, std::identity{}));
 }
 
@@ -99,8 +99,8 @@ std::string as_text(const Fabric& fabric, const Options& options, const Plan& pl
   std::string text;
   for (size_t index = 0; index < plan.jobs.size(); ++index) {
     const JobPlan& job = plan.jobs[index];
-    text += fmt::format("{}: {} on {}{}", fabric.jobs[index].name, rate_text(job.rate_bps()),
-                        job.trees.size(), job.trees.size() == 1 ? " tree" : " trees");
+    text += fmt::format("{}: {} on {} {}", fabric.jobs[index].name, rate_text(job.rate_bps()),
+                        job.trees.size(), job.trees.size() == 1 ? "tree" : "trees");
     if (ring[index].rate_bps > 0)
       text += fmt::format(" (a ring: {})", rate_text(ring[index].rate_bps));
     for (const Tree& tree : job.trees) {

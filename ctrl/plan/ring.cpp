@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kRings = 4;  // Rounded up to a multiple of a worker's ports.
 
-// Each worker is followed by the nearest one left. Empty if two in a row have no path.
+// Orders the workers by nearest neighbour. Returns nothing if two in a row have no path.
 std::vector<NodeId> tour(const Hops& hops, std::vector<NodeId> workers) {
   for (auto next = workers.begin() + 1; next < workers.end(); ++next) {
     const auto from_last = [&](NodeId worker) { return hops.between(next[-1], worker); };

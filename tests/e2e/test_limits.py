@@ -45,7 +45,7 @@ ctrl/http/router.hpp kMaxBodyBytes
 ctrl/switch/api/tree_routes.cpp kMaxTreeBytes
 ctrl/http/server.cpp kTimeout kThreadsPerListener
 ctrl/shell/shell.cpp kMaxScriptBytes kMaxSteps kMaxLoads kMaxDepth
-tools/weir/collect/summary.hpp kCapacity
+tools/weir/collect/board.hpp kCapacity
 ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues
 ctrl/config/spelling.cpp kMaxNameBytes
 tools/weir/bench/step_times.cpp kMaxRows kMaxBytes

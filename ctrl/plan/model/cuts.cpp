@@ -30,7 +30,7 @@ struct Count {
   uint32_t with_memory = 0;
 };
 
-// The connected pieces of the nodes up to one height.
+// The connected components of the nodes up to one height.
 class Level {
  public:
   Level(const Network& network, const std::vector<uint32_t>& height, uint32_t ceiling)

@@ -1,4 +1,4 @@
-// Borders that trees must cross: around each host, each rack, each pod and so on up. No link is on
+// Cuts that trees must cross: around each host, each rack, each pod and so on up. No link is on
 // two of them, and what crosses them bounds both rates and traffic.
 #pragma once
 
@@ -15,7 +15,7 @@ struct Cut {
     uint32_t out, in, both;
   };
 
-  NodeId top = 0;  // The highest node inside, to name it by.
+  NodeId top = 0;  // The highest node inside, which names the cut in messages.
   double out_capacity = 0;
   double in_capacity = 0;
   std::vector<Crossing> crossings;

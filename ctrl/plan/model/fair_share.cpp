@@ -9,7 +9,7 @@ namespace weir::plan {
 std::vector<double> fair_rates(const std::vector<Load>& loads,
                                const std::vector<double>& capacity) {
   std::vector<double> left = capacity;
-  std::vector<double> rising(capacity.size());  // The uses of those that have not stopped.
+  std::vector<double> rising(capacity.size());  // The load of the rates that still rise.
   std::vector<uint32_t> first_user(capacity.size() + 1);
   for (const Load& load : loads) {
     for (const Use& use : load) {
@@ -31,7 +31,7 @@ std::vector<double> fair_rates(const std::vector<Load>& loads,
   for (Resource resource = 0; resource < capacity.size(); ++resource) {
     if (rising[resource] > 0) entries.emplace_back(level(resource), resource);
   }
-  // A resource's level only rises, so a stale entry comes up early and goes back in.
+  // A resource's level only rises, so a stale entry is popped too early and can be pushed again.
   std::priority_queue queue(std::greater<>{}, std::move(entries));
   std::vector<double> rates(loads.size(), -1);
   for (size_t stopped = 0; stopped < loads.size();) {

@@ -31,7 +31,7 @@ class Hops {
   std::vector<uint16_t> table_;
 };
 
-// The crowding of a resource, which grows fast enough that a search evens out the worst.
+// A congestion cost: the fourth power of utilisation, so a search relieves the fullest first.
 inline double crowding(double used, double capacity) {
   const double share = used / (capacity + 1e-9);
   return (share * share) * (share * share);

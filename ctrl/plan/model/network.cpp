@@ -7,7 +7,7 @@
 namespace weir::plan {
 namespace {
 
-// A link with no rate counts as this many of the fastest; if no link has one, all count as 100G.
+// A link with no rate is this many times the fastest link. If no link has a rate, all are 100G.
 constexpr double kUnratedLinkUnits = 100;
 constexpr double kUnratedFabricBps = 100e9;
 
@@ -88,7 +88,7 @@ void Network::set_capacities() {
 std::string Network::describe(Resource resource) const {
   if (!is_link(resource)) {
     const NodeId id = (resource - link_resources_) % fabric_.nodes.size();
-    return fmt::format("{}{}'", resource == of_node(id) ? "the aggregate_rate of '" : "host '",
+    return fmt::format("{} '{}'", resource == of_node(id) ? "the aggregate_rate of" : "host",
                        name(id));
   }
   const auto& ends = fabric_.links[one_way_ ? resource / 2 : resource].ends;

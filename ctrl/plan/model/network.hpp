@@ -17,7 +17,7 @@ inline constexpr uint32_t kNone = std::numeric_limits<uint32_t>::max();
 
 struct Use {
   Resource resource;
-  double times;  // The rate that it takes, for each unit of the user's own.
+  double times;  // How much of the resource one unit of rate takes.
   bool operator==(const Use&) const = default;
 };
 using Load = std::vector<Use>;       // Each resource once, ascending.
@@ -48,12 +48,14 @@ class Network {
   bool one_way() const { return one_way_; }
   double unit_bps() const { return unit_bps_; }
 
-  const std::vector<Port>& ports(NodeId node) const { return ports_[node]; }  // Those that work.
-  const std::vector<Arc>& arcs(NodeId node) const { return arcs_[node]; }     // Those to sites.
+  const std::vector<Port>& ports(NodeId node) const {
+    return ports_[node];
+  }                                                                        // Without failed links.
+  const std::vector<Arc>& arcs(NodeId node) const { return arcs_[node]; }  // Only links to sites.
   size_t sites() const { return nodes_.size(); }
   NodeId node(Site site) const { return nodes_[site]; }
   Site site(NodeId node) const { return sites_[node]; }  // Or kNone.
-  double search_work() const { return search_work_; }    // Of one search, in rough nanoseconds.
+  double search_work() const { return search_work_; }    // One search's estimated ns.
 
   Resource of_link(LinkId link, NodeId from) const {
     return one_way_ ? 2 * link + (fabric_.links[link].ends[0] == from ? 0 : 1) : link;

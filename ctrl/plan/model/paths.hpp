@@ -19,7 +19,7 @@ class Paths {
 
   // Lets a flow start at the node. That does not count as reaching the node itself.
   void start_at(NodeId node, double cost) { leave(node, cost, true); }
-  // Puts data at a site, where flow_to() will end its way back.
+  // Makes a site a source of the search, at which flow_to() stops tracing back.
   void put_at(Site site, double cost) {
     if (cost >= cost_[site]) return;
     cost_[site] = cost;
@@ -45,7 +45,7 @@ class Paths {
   }
 
   double cost(Site site) const { return cost_[site]; }
-  // It has no links if the site's data was put there.
+  // The cheapest flow to the site. It has no links if the site is a source from put_at().
   Flow flow_to(Site site) const {
     Flow flow{.path = {network_.node(site)}};
     for (bool is_first = false; !is_first;) {

@@ -70,7 +70,7 @@ Job::Job(const Network& network, const Options& all, size_t fabric_index)
     by_switch[is_plain && network.forwards(ports[0].peer) ? ports[0].peer : worker].push_back(
         worker);
   }
-  for (auto& [node, bunch] : by_switch) bunches.push_back(std::move(bunch));
+  for (auto& [node, terminal] : by_switch) terminals.push_back(std::move(terminal));
 }
 
 uint64_t Job::memory_for(const std::vector<uint32_t>& parts) const {
@@ -103,9 +103,10 @@ Problem::Problem(const Fabric& fabric, const Options& given)
 void Problem::check_reach(const Job& job) const {
   const Roles abilities = roles(job);
   std::vector<size_t> reached(network.sites());
-  for (const auto& bunch : job.bunches) {
-    const std::vector<bool> seen = reach(network, abilities, bunch[0]);
-    for (Site site = 0; site < seen.size(); ++site) reached[site] += seen[site] ? bunch.size() : 0;
+  for (const auto& terminal : job.terminals) {
+    const std::vector<bool> seen = reach(network, abilities, terminal[0]);
+    for (Site site = 0; site < seen.size(); ++site)
+      reached[site] += seen[site] ? terminal.size() : 0;
   }
   Site best = kNone;
   for (Site site = 0; site < reached.size(); ++site) {
@@ -163,7 +164,7 @@ Load Problem::load_of(const Job& job, const Tree& tree) const {
     uses.push_back({network.of_node(flow.parent()), 1});
   }
   Load load = combined(std::move(uses));
-  // So far a node counts its children. It spends the tree's rate once, if it has two inputs.
+  // A node's entry now counts its children. Charge it the tree's rate once if it has two inputs.
   for (Use& use : load) {
     if (network.is_link(use.resource)) continue;
     use.times = use.times > 1 || job.is_worker(use.resource - network.of_node(0)) ? 1 : 0;
@@ -172,36 +173,36 @@ Load Problem::load_of(const Job& job, const Tree& tree) const {
   return load;
 }
 
-Load Problem::load_of(const Job& job, const Layout& layout) const {
+Load Problem::load_of(const Job& job, const TreeMix& mix) const {
   Load uses;
-  for (const Strand& strand : layout) {
-    if (strand.share == 0) continue;
-    for (const Use& use : load_of(job, strand.tree)) {
-      uses.push_back({use.resource, use.times * strand.share});
+  for (const WeightedTree& weighted : mix) {
+    if (weighted.share == 0) continue;
+    for (const Use& use : load_of(job, weighted.tree)) {
+      uses.push_back({use.resource, use.times * weighted.share});
     }
   }
   return combined(std::move(uses));
 }
 
-Layout Problem::kept_layout(const Job& job) const {
+TreeMix Problem::kept_mix(const Job& job) const {
   const bool has_rates = JobPlan{job.options.kept}.rate_bps() > 0;
-  Layout layout;
+  TreeMix mix;
   double sum = 0;
   for (const Tree& tree : job.options.kept) {
     const double by_rate = has_rates ? tree.rate_bps : 1;
-    layout.push_back({tree, job.has_parts() ? part_bytes(*job.spec, tree.parts) : by_rate});
-    sum += layout.back().share;
+    mix.push_back({tree, job.has_parts() ? part_bytes(*job.spec, tree.parts) : by_rate});
+    sum += mix.back().share;
   }
-  for (Strand& strand : layout) strand.share /= sum;
-  return layout;
+  for (WeightedTree& weighted : mix) weighted.share /= sum;
+  return mix;
 }
 
 uint64_t Problem::star_hops(const Job& job, NodeId root) const {
   uint64_t sum = 0;
-  for (const auto& bunch : job.bunches) {
-    const uint32_t count = hops.between(bunch[0], root);
+  for (const auto& terminal : job.terminals) {
+    const uint32_t count = hops.between(terminal[0], root);
     if (count >= Hops::kFar) return UINT64_MAX;
-    sum += count * bunch.size();
+    sum += count * terminal.size();
   }
   return sum;
 }

@@ -23,19 +23,19 @@ struct Job {
   size_t index;  // In the fabric.
   const Fabric::Job* spec;
   std::vector<NodeId> workers, roots;  // Each once, ascending.
-  // Workers that hang from one node by one link are alike to any search by price or distance, which
-  // takes them as one. Any other worker is a bunch of its own.
-  std::vector<std::vector<NodeId>> bunches;
+  // The terminals of the job's Steiner tree. Workers whose only link leads to the same node form
+  // one terminal, since a search by price or distance cannot tell them apart.
+  std::vector<std::vector<NodeId>> terminals;
   JobOptions options;  // With `max_trees` filled in.
 };
 
 // A tree that carries a fixed share of its job's data.
-struct Strand {
+struct WeightedTree {
   Tree tree;
   double share = 1;
-  bool operator==(const Strand&) const = default;
+  bool operator==(const WeightedTree&) const = default;
 };
-using Layout = std::vector<Strand>;  // The shares add up to 1.
+using TreeMix = std::vector<WeightedTree>;  // The shares add up to 1.
 
 // What a site can do for one tree.
 struct Abilities {
@@ -51,17 +51,17 @@ class Problem {
   Problem(const Fabric& fabric, const Options& given);
   Problem(const Problem&) = delete;
 
-  // `room` is by site, in bytes; the tree takes `bytes` at each aggregator.
+  // `room_left` is by site, in bytes; the tree takes `bytes` at each aggregator.
   Roles roles(const Job& job, const std::vector<int64_t>& room_left, int64_t bytes) const;
   Roles roles(const Job& job) const { return roles(job, room, 0); }
   Load load_of(const Job& job, const Tree& tree) const;
-  Load load_of(const Job& job, const Layout& layout) const;
-  Layout kept_layout(const Job& job) const;
-  // From all workers straight to `root`; UINT64_MAX if one has no such path.
+  Load load_of(const Job& job, const TreeMix& mix) const;
+  TreeMix kept_mix(const Job& job) const;
+  // The sum of the workers' hops to `root`, or UINT64_MAX if one has no path there.
   uint64_t star_hops(const Job& job, NodeId root) const;
 
   void say(const std::string& line) const;
-  double seconds_left() const;  // Of the exact method's time.
+  double seconds_left() const;  // Until the exact method's time limit.
 
   const Options& options;
   Network network;

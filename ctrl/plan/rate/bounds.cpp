@@ -9,7 +9,8 @@ RateBounds::RateBounds(const Problem& problem) : problem_(problem) {
   const Network& network = problem.network;
   for (const Job& job : problem.jobs) {
     const int rate = program_.add_column(0, kInfinity, -1);
-    // This limits a job that crosses no cut. A worker may send in one tree and be another's root.
+    // This row limits a job that crosses no cut. A worker may send in one tree and be another's
+    // root.
     const NodeId worker = job.workers[0];
     const bool stays_inside = job.workers.size() == 1 && job.roots == job.workers;
     add({{rate, 1}}, network.capacity()[network.inside(worker)] * (stays_inside ? 1 : 2),
@@ -23,8 +24,9 @@ RateBounds::RateBounds(const Problem& problem) : problem_(problem) {
           rates.push_back({static_cast<int>(crossing.job), 1.0 * crossing.*flows});
       }
       add(rates, capacity,
-          fmt::format("{}{}'{}", network.forwards(cut.top) ? "the uplinks of '" : "the links of '",
-                      network.name(cut.top), network.forwards(cut.top) ? " and its group" : ""));
+          network.forwards(cut.top)
+              ? fmt::format("the uplinks of '{}' and its group", network.name(cut.top))
+              : fmt::format("the links of '{}'", network.name(cut.top)));
     };
     if (network.one_way()) {
       add_direction(&Cut::Crossing::out, cut.out_capacity);
@@ -77,12 +79,12 @@ std::string RateBounds::explain_floor() const {
   std::string names;
   for (size_t place = 0; place < std::min(limited_.size(), kMostNames); ++place) {
     names +=
-        fmt::format("{}{}'", place == 0 ? "'" : ", '", problem_.jobs[limited_[place]].spec->name);
+        fmt::format("{}'{}'", place == 0 ? "" : ", ", problem_.jobs[limited_[place]].spec->name);
   }
   if (limited_.size() > kMostNames)
     names += fmt::format(" and {} more", limited_.size() - kMostNames);
-  return fmt::format("{} hold {}{} to {} at most", limit_,
-                     limited_.size() == 1 ? "job " : "the slowest of jobs ", names,
+  return fmt::format("{} hold {} {} to {} at most", limit_,
+                     limited_.size() == 1 ? "job" : "the slowest of jobs", names,
                      rate_text(floor_ * problem_.network.unit_bps()));
 }
 

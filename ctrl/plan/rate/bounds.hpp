@@ -1,5 +1,5 @@
-// What no plan can beat. It is a linear program over the jobs' rates alone, whose rows every plan
-// must keep: the capacity of each cut, and any that prices prove.
+// Upper bounds on the floor and the total, from a linear program over the jobs' rates alone. Its
+// rows hold for every plan: the capacity of each cut, and the inequalities that dual prices prove.
 #pragma once
 
 #include <string>
@@ -14,12 +14,13 @@ class RateBounds {
  public:
   explicit RateBounds(const Problem& problem);
 
-  // No tree of job j is cheaper than costs[j], and all capacity together is worth only so much.
+  // Adds a row: at these prices, each unit of job j's rate costs at least costs[j], and all jobs
+  // together cannot spend more than the price of all capacity.
   void learn(const Prices& prices, const std::vector<double>& costs);
 
   double floor() const { return floor_; }
   double total(double floor);
-  // What sets floor(), as a clause.
+  // Says which resource limits floor(), for an error message.
   std::string explain_floor() const;
 
  private:

@@ -9,7 +9,7 @@
 namespace weir::plan {
 namespace {
 
-// Of the roots nearest to the workers, the hash picks one.
+// The hash picks one of the roots that are nearest to the workers.
 NodeId pick_root(const Problem& problem, const Job& job, const Roles& roles) {
   std::vector<NodeId> nearest;
   uint64_t least = UINT64_MAX;
@@ -30,7 +30,7 @@ NodeId pick_root(const Problem& problem, const Job& job, const Roles& roles) {
 
 }  // namespace
 
-Layout ecmp_layout(const Problem& problem, const Job& job, std::vector<int64_t>& room) {
+TreeMix ecmp_mix(const Problem& problem, const Job& job, std::vector<int64_t>& room) {
   const Network& network = problem.network;
   Tree tree{.parts = std::vector<uint32_t>(job.spec->part_bytes.size())};
   std::iota(tree.parts.begin(), tree.parts.end(), 0);

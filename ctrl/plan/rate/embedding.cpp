@@ -5,7 +5,7 @@
 #include <map>
 
 #include "ctrl/plan/model/paths.hpp"
-#include "ctrl/plan/model/sketch.hpp"
+#include "ctrl/plan/model/tree_editor.hpp"
 
 namespace weir::plan {
 namespace {
@@ -15,11 +15,11 @@ class Table {
   Table(const Network& network, const Job& job, const Roles& roles, const Prices& prices,
         const Groups& groups)
       : network_(network), job_(job), roles_(roles), prices_(prices), groups_(groups) {
-    for (const auto& bunch : job.bunches) {
+    for (const auto& terminal : job.terminals) {
       Paths& paths = alone_.emplace_back(network, prices);
-      const Site own = network.site(bunch[0]);
+      const Site own = network.site(terminal[0]);
       if (own != kNone && roles[own].merges) paths.put_at(own, 0);
-      paths.start_at(bunch[0], 0);
+      paths.start_at(terminal[0], 0);
       paths.finish(roles);
     }
     for (uint32_t group = 0; group < groups.size(); ++group) fill(group);
@@ -35,28 +35,28 @@ class Table {
       least = whole.cost(site);
     }
     if (root == kNone) return {{}, kInfinity};
-    Sketch sketch(network_, job_, Tree{.root = network_.node(root)});
-    trace_sum(groups_.size() - 1, root, sketch);
-    sketch.tidy();
-    return {sketch.tree(), least};
+    TreeEditor editor(network_, job_, Tree{.root = network_.node(root)});
+    trace_sum(groups_.size() - 1, root, editor);
+    editor.simplify();
+    return {editor.tree(), least};
   }
 
  private:
   bool is_one_worker(uint32_t group) const {
-    return group < job_.bunches.size() && job_.bunches[group].size() == 1;
+    return group < job_.terminals.size() && job_.terminals[group].size() == 1;
   }
 
   // The cost of getting the group's data to each site as two inputs or more.
   std::vector<double> in_pieces(uint32_t group) const {
     std::vector<double> cost(network_.sites(), kInfinity);
-    if (group < job_.bunches.size()) {
-      const std::vector<NodeId>& bunch = job_.bunches[group];
+    if (group < job_.terminals.size()) {
+      const std::vector<NodeId>& terminal = job_.terminals[group];
       const auto access = [&](NodeId worker) { return prices_[network_.arcs(worker)[0].resource]; };
       double all_access = 0;
-      for (const NodeId worker : bunch) all_access += access(worker);
+      for (const NodeId worker : terminal) all_access += access(worker);
       for (Site site = 0; site < cost.size(); ++site) {
-        const double onward = alone_[group].cost(site) - access(bunch[0]);
-        cost[site] = all_access + static_cast<double>(bunch.size()) * onward;
+        const double onward = alone_[group].cost(site) - access(terminal[0]);
+        cost[site] = all_access + static_cast<double>(terminal.size()) * onward;
       }
     }
     for (const auto& [left, right] : groups_[group]) {
@@ -90,19 +90,19 @@ class Table {
     delivered_.push_back(std::move(cost));
   }
 
-  void trace_sum(uint32_t group, Site site, Sketch& sketch) const {
+  void trace_sum(uint32_t group, Site site, TreeEditor& editor) const {
     const Flow flow = summed_[group].flow_to(site);
-    sketch.graft(flow);
-    if (!is_one_worker(group)) trace_pieces(group, network_.site(flow.child()), sketch);
+    editor.graft(flow);
+    if (!is_one_worker(group)) trace_pieces(group, network_.site(flow.child()), editor);
   }
 
-  void trace_pieces(uint32_t group, Site site, Sketch& sketch) const {
-    if (group < job_.bunches.size()) {
+  void trace_pieces(uint32_t group, Site site, TreeEditor& editor) const {
+    if (group < job_.terminals.size()) {
       Flow flow = alone_[group].flow_to(site);
-      for (const NodeId worker : job_.bunches[group]) {
+      for (const NodeId worker : job_.terminals[group]) {
         flow.path[0] = worker;
         flow.links[0] = network_.ports(worker)[0].link;
-        sketch.graft(flow);
+        editor.graft(flow);
       }
       return;
     }
@@ -111,9 +111,9 @@ class Table {
     };
     for (const uint32_t piece : *std::ranges::min_element(groups_[group], {}, cost)) {
       if (delivered_[piece][site] < summed_[piece].cost(site)) {
-        trace_pieces(piece, site, sketch);
+        trace_pieces(piece, site, editor);
       } else {
-        trace_sum(piece, site, sketch);
+        trace_sum(piece, site, editor);
       }
     }
   }
@@ -123,8 +123,8 @@ class Table {
   const Roles& roles_;
   const Prices& prices_;
   const Groups& groups_;
-  std::vector<Paths> alone_;                    // From the first worker of each bunch.
-  std::vector<Paths> summed_;                   // Of each group's sum, as one input.
+  std::vector<Paths> alone_;                    // From the first worker of each terminal.
+  std::vector<Paths> summed_;                   // From each group's sum, as one input.
   std::vector<std::vector<double>> delivered_;  // Each group at each site, as any number of inputs.
 };
 
@@ -143,8 +143,8 @@ uint32_t unite(std::vector<uint32_t> members, Groups& groups, Random& random) {
 }  // namespace
 
 Groups every_group(const Job& job) {
-  Groups groups(job.bunches.size());
-  std::vector<uint32_t> index(size_t{1} << job.bunches.size());
+  Groups groups(job.terminals.size());
+  std::vector<uint32_t> index(size_t{1} << job.terminals.size());
   for (uint32_t set = 1; set < index.size(); ++set) {
     if (std::has_single_bit(set)) {
       index[set] = std::countr_zero(set);
@@ -152,7 +152,7 @@ Groups every_group(const Job& job) {
     }
     index[set] = groups.size();
     auto& ways = groups.emplace_back();
-    const uint32_t rest = set & (set - 1);  // The lowest bunch stays on one side.
+    const uint32_t rest = set & (set - 1);  // The lowest terminal stays on one side.
     for (uint32_t side = rest; side != 0; side = (side - 1) & rest) {
       ways.push_back({index[side], index[set ^ side]});
     }
@@ -169,21 +169,21 @@ Groups groups_of(const Job& job, const Tree& tree, Random& random) {
   std::vector<uint32_t> parents;
   for (const Flow& flow : tree.flows) parents.push_back(number_of(flow.parent()));
   parents.push_back(kNone);
-  std::vector<uint32_t> bunch_parents;
-  for (const auto& bunch : job.bunches) bunch_parents.push_back(number_of(bunch[0]));
-  return groups_of(job, bunch_parents, parents, random);
+  std::vector<uint32_t> terminal_parents;
+  for (const auto& terminal : job.terminals) terminal_parents.push_back(number_of(terminal[0]));
+  return groups_of(job, terminal_parents, parents, random);
 }
 
-Groups groups_of(const Job& job, const std::vector<uint32_t>& bunch_parents,
+Groups groups_of(const Job& job, const std::vector<uint32_t>& terminal_parents,
                  const std::vector<uint32_t>& parents, Random& random) {
-  Groups groups(job.bunches.size());
+  Groups groups(job.terminals.size());
   std::vector<std::vector<uint32_t>> inputs(parents.size());
   std::multimap<size_t, uint32_t, std::greater<>> by_depth;
-  for (uint32_t bunch = 0; bunch < bunch_parents.size(); ++bunch) {
-    inputs[bunch_parents[bunch]].push_back(bunch);
+  for (uint32_t terminal = 0; terminal < terminal_parents.size(); ++terminal) {
+    inputs[terminal_parents[terminal]].push_back(terminal);
   }
   for (uint32_t node = 0; node < parents.size(); ++node) {
-    size_t depth = 0;  // Nodes that no bunch leads to may form a cycle.
+    size_t depth = 0;  // Nodes that no terminal leads to may form a cycle.
     for (uint32_t above = node; above != kNone && depth <= parents.size(); above = parents[above]) {
       ++depth;
     }
@@ -198,14 +198,14 @@ Groups groups_of(const Job& job, const std::vector<uint32_t>& bunch_parents,
 }
 
 double every_group_work(const Network& network, const Job& job) {
-  const auto bunches = static_cast<double>(job.bunches.size());
-  return std::pow(2, bunches) * network.search_work() +
-         std::pow(3, bunches) * (static_cast<double>(network.sites()) / 4 + 4) +
+  const auto terminals = static_cast<double>(job.terminals.size());
+  return std::pow(2, terminals) * network.search_work() +
+         std::pow(3, terminals) * (static_cast<double>(network.sites()) / 4 + 4) +
          groups_of_work(network, job);
 }
 
 double groups_of_work(const Network& network, const Job& job) {
-  return 2.0 * static_cast<double>(job.bunches.size()) * network.search_work() +
+  return 2.0 * static_cast<double>(job.terminals.size()) * network.search_work() +
          1500.0 * static_cast<double>(job.workers.size());
 }
 

@@ -11,18 +11,18 @@
 namespace weir::plan {
 
 // The groups whose data a tree may sum, each with the ways to make it from two earlier ones. The
-// job's bunches come first, with no ways, and the last group is the whole job.
+// job's terminals come first, with no ways, and the last group is the whole job.
 using Groups = std::vector<std::vector<std::array<uint32_t, 2>>>;
 
-// All groups, with which the tree is the cheapest there is. Their number doubles with each bunch.
+// Returns all groups, which makes embed() exact. Their number doubles with each terminal.
 Groups every_group(const Job& job);
 // The groups that `tree` sums, and a few random ones between, so the new tree costs no more.
 // With no flows in `tree`, all are random.
 Groups groups_of(const Job& job, const Tree& tree, Random& random);
-// The same, from the parent of each bunch and of each parent, which is kNone at the top.
-Groups groups_of(const Job& job, const std::vector<uint32_t>& bunch_parents,
+// The same, from the parent of each terminal and of each parent, which is kNone at the top.
+Groups groups_of(const Job& job, const std::vector<uint32_t>& terminal_parents,
                  const std::vector<uint32_t>& parents, Random& random);
-// What embed() takes with each kind, in rough nanoseconds.
+// The estimated nanoseconds of embed() with each kind of groups.
 double every_group_work(const Network& network, const Job& job);
 double groups_of_work(const Network& network, const Job& job);
 

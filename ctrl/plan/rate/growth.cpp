@@ -8,30 +8,30 @@
 namespace weir::plan {
 namespace {
 
-// In rough nanoseconds.
+// Work limits, in estimated nanoseconds.
 constexpr double kFastWork = 2.5e9;
 constexpr double kFastProofWork = 0.5e9;  // For one round over all groups of all jobs.
 constexpr double kExactProofWork = 1e9;   // For one job; past it, the integer program is used.
 
 constexpr double kSmoothing = 0.3;       // The weight of the latest prices.
-constexpr double kFullnessPrice = 0.01;  // Of a full resource, against the worth of a tree.
+constexpr double kFullnessPrice = 0.01;  // A full resource's price, relative to a job's dual.
 
-// Each kind of round follows when the one before finds nothing.
+// Each kind of pricing round runs only if the one before it finds nothing.
 enum class Round {
   kSmoothed,  // The program's prices swing from one solve to the next; these are an average.
   kPlain,
-  kProof,  // The cheapest trees of all.
+  kProof,  // Exact pricing, which finds the cheapest trees of all.
 };
 
-class Growth {
+class ColumnGenerator {
  public:
-  Growth(const Problem& problem, Pool& pool, RateBounds& bounds, Method method)
+  ColumnGenerator(const Problem& problem, Pool& pool, RateBounds& bounds, Method method)
       : problem_(problem), pool_(pool), bounds_(bounds), is_exact_(method == Method::kExact) {
     for (const Job& job : problem.jobs) {
       roles_.push_back(problem.roles(job));
       proof_work_ += every_group_work(problem.network, job);
       if (!grows(job)) continue;
-      round_work_ += groups_of_work(problem.network, job) + rehang_work(problem.network, job);
+      round_work_ += groups_of_work(problem.network, job) + reattach_work(problem.network, job);
     }
   }
 
@@ -70,7 +70,7 @@ class Growth {
     const bool can_prove = is_exact_ || proof_work_ <= kFastProofWork;
     rounds.insert(rounds.end(), can_prove ? 1 : 3, can_prove ? Round::kProof : Round::kPlain);
     const bool helps =
-        std::ranges::any_of(rounds, [&](Round round) { return look(round, prices, found); });
+        std::ranges::any_of(rounds, [&](Round round) { return price_round(round, prices, found); });
     bool is_larger = false;
     for (uint32_t job = 0; job < found.size() && helps; ++job) {
       for (const Tree& tree : found[job]) is_larger |= pool_.add(job, {{tree}});
@@ -80,27 +80,27 @@ class Growth {
 
   void smooth(const Prices& prices) {
     const std::vector<double> used = pool_.used();
-    double mean_worth = 0;
-    for (uint32_t job = 0; job < problem_.jobs.size(); ++job) mean_worth += pool_.worth(job);
-    mean_worth /= static_cast<double>(problem_.jobs.size());
+    double mean_dual = 0;
+    for (uint32_t job = 0; job < problem_.jobs.size(); ++job) mean_dual += pool_.job_dual(job);
+    mean_dual /= static_cast<double>(problem_.jobs.size());
     if (smoothed_.empty()) smoothed_ = prices;
     fullness_.resize(prices.size());
     for (Resource resource = 0; resource < prices.size(); ++resource) {
       smoothed_[resource] += (prices[resource] - smoothed_[resource]) * kSmoothing;
       const double full = crowding(used[resource], problem_.network.capacity()[resource]);
-      fullness_[resource] = mean_worth * kFullnessPrice * (full + 0.05);
+      fullness_[resource] = mean_dual * kFullnessPrice * (full + 0.05);
     }
   }
 
-  // Adds to `found`. True if any new tree is worth more than it costs.
-  bool look(Round round, const Prices& prices, std::vector<std::vector<Tree>>& found) {
-    ++looks_;
+  // Adds trees to `found`. Returns true if any of them has a negative reduced cost.
+  bool price_round(Round round, const Prices& prices, std::vector<std::vector<Tree>>& found) {
+    ++rounds_run_;
     work_ += round_work_ + (round == Round::kProof ? proof_work_ : 0);
     std::vector<double> least(problem_.jobs.size());
     std::vector<uint8_t> helps(problem_.jobs.size());
     in_parallel(problem_.jobs.size(), [&](size_t index) {
       const Job& job = problem_.jobs[index];
-      Random random{problem_.options.seed, looks_, index};
+      Random random{problem_.options.seed, rounds_run_, index};
       Tree start = *random.pick(pool_.trees_in_use(index));
       if (round == Round::kProof) {
         Embedding proved = cheapest(index, prices);
@@ -112,8 +112,8 @@ class Growth {
                                start, random);
       const Load load = problem_.load_of(job, tree);
       helps[index] =
-          cost_of(load, prices) + cost_of(load, pool_.tolls()) < pool_.worth(index) - 1e-7;
-      // A job that is not at its limit yet may soon be, so it gets a tree out of the way as well.
+          cost_of(load, prices) + cost_of(load, pool_.penalties()) < pool_.job_dual(index) - 1e-7;
+      // In a smoothed round, keep even a tree that does not help yet: its job may soon need it.
       if (helps[index] || round == Round::kSmoothed) found[index].push_back(std::move(tree));
     });
     if (round == Round::kProof) bounds_.learn(prices, least);
@@ -123,9 +123,9 @@ class Growth {
   Prices asked(Round round, const Prices& prices, Random& random) const {
     Prices sum = round == Round::kSmoothed ? smoothed_ : prices;
     for (Resource resource = 0; resource < sum.size(); ++resource) {
-      // Few resources have a price, and all jobs would rush to the same free ones.
+      // Add noise, since few resources have a price and all jobs would pick the same free ones.
       const double spread = round == Round::kSmoothed ? fullness_[resource] : 0;
-      sum[resource] += pool_.tolls()[resource] + (spread + 1e-10) * (0.5 + random.unit());
+      sum[resource] += pool_.penalties()[resource] + (spread + 1e-10) * (0.5 + random.unit());
     }
     return sum;
   }
@@ -133,7 +133,7 @@ class Growth {
   Embedding cheapest(size_t index, const Prices& prices) const {
     const Job& job = problem_.jobs[index];
     if (!job.options.kept.empty()) {
-      return {{.root = kNone}, cost_of(problem_.load_of(job, problem_.kept_layout(job)), prices)};
+      return {{.root = kNone}, cost_of(problem_.load_of(job, problem_.kept_mix(job)), prices)};
     }
     if (is_exact_ && problem_.seconds_left() <= 0) return {{.root = kNone}, 0};
     if (every_group_work(problem_.network, job) > kExactProofWork) {
@@ -149,8 +149,8 @@ class Growth {
   bool is_exact_;
   std::vector<Roles> roles_;
   Prices smoothed_, fullness_;
-  mutable std::mutex cbc_;  // Its cut generators have static state.
-  uint64_t looks_ = 0;
+  mutable std::mutex cbc_;  // Cbc's cut generators have static state.
+  uint64_t rounds_run_ = 0;
   double round_work_ = 0;
   double proof_work_ = 0;
   double work_ = 0;
@@ -158,10 +158,10 @@ class Growth {
 
 }  // namespace
 
-void grow(const Problem& problem, Pool& pool, RateBounds& bounds, Method method) {
-  Growth growth(problem, pool, bounds, method);
-  growth.run(Pool::Goal::kFloor, 0.75);
-  growth.run(Pool::Goal::kTotal, 1);
+void generate_columns(const Problem& problem, Pool& pool, RateBounds& bounds, Method method) {
+  ColumnGenerator generator(problem, pool, bounds, method);
+  generator.run(Pool::Goal::kFloor, 0.75);
+  generator.run(Pool::Goal::kTotal, 1);
 }
 
 }  // namespace weir::plan

@@ -5,8 +5,8 @@
 
 namespace weir::plan {
 
-// First for the floor, then for the total. The fast method stops after a fixed amount of work, and
-// the exact method at its time limit. Where it finds the cheapest trees of all, `bounds` learns.
-void grow(const Problem& problem, Pool& pool, RateBounds& bounds, Method method);
+// Adds trees for the floor first, and then for the total. The fast method stops after a fixed
+// amount of work, and the exact method at its time limit. Exact pricing rounds tighten `bounds`.
+void generate_columns(const Problem& problem, Pool& pool, RateBounds& bounds, Method method);
 
 }  // namespace weir::plan

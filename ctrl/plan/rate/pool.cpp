@@ -6,28 +6,28 @@
 namespace weir::plan {
 namespace {
 
-constexpr double kHopToll = 1e-6;
+constexpr double kHopPenalty = 1e-6;
 constexpr double kFloorWeight = 100;  // For each job, against a total of weight 1.
 constexpr double kIdle = 1e-9;
 
 }  // namespace
 
-Pool::Pool(const Problem& problem, const std::vector<Layout>& layouts)
+Pool::Pool(const Problem& problem, const std::vector<TreeMix>& mixes)
     : problem_(problem),
       floor_column_(program_.add_column(0, 0, 0)),
       rows_(problem.network.capacity().size(), -1),
-      columns_(layouts.size()) {
+      columns_(mixes.size()) {
   for (Resource resource = 0; resource < rows_.size(); ++resource) {
-    tolls_.push_back(problem.network.is_link(resource) ? kHopToll : kHopToll / 2);
+    penalties_.push_back(problem.network.is_link(resource) ? kHopPenalty : kHopPenalty / 2);
   }
-  for (size_t job = 0; job < layouts.size(); ++job) {
+  for (size_t job = 0; job < mixes.size(); ++job) {
     program_.add_row(0, kInfinity, {{floor_column_, -1}});
   }
-  for (uint32_t job = 0; job < layouts.size(); ++job) add(job, layouts[job]);
+  for (uint32_t job = 0; job < mixes.size(); ++job) add(job, mixes[job]);
 }
 
 double Pool::cost(const Column& column) const {
-  return cost_of(column.load, tolls_) - (goal_ == Goal::kFloor ? 0 : 1);
+  return cost_of(column.load, penalties_) - (goal_ == Goal::kFloor ? 0 : 1);
 }
 
 double Pool::rate(const Column& column) const {
@@ -35,8 +35,8 @@ double Pool::rate(const Column& column) const {
   return value > kIdle ? value : 0;
 }
 
-bool Pool::add(uint32_t job, const Layout& layout) {
-  Column column{layout, problem_.load_of(problem_.jobs[job], layout), 0};
+bool Pool::add(uint32_t job, const TreeMix& mix) {
+  Column column{mix, problem_.load_of(problem_.jobs[job], mix), 0};
   const auto twin = std::ranges::find(columns_[job], column.load, &Column::load);
   if (twin != columns_[job].end()) {
     if (twin->is_retired) program_.set_range(twin->index, 0, kInfinity);
@@ -103,16 +103,16 @@ std::vector<double> Pool::used() const {
   return sums;
 }
 
-double Pool::worth(uint32_t job) const {
+double Pool::job_dual(uint32_t job) const {
   return program_.dual(static_cast<int>(job)) + (goal_ == Goal::kFloor ? 0 : 1);
 }
 
 std::vector<const Tree*> Pool::trees_in_use(uint32_t job) const {
   std::vector<const Tree*> trees;
   for (const Column& column : columns_[job]) {
-    if (rate(column) > 0) trees.push_back(&column.layout[0].tree);
+    if (rate(column) > 0) trees.push_back(&column.mix[0].tree);
   }
-  if (trees.empty()) trees.push_back(&columns_[job].back().layout[0].tree);
+  if (trees.empty()) trees.push_back(&columns_[job].back().mix[0].tree);
   return trees;
 }
 
@@ -126,7 +126,7 @@ void Pool::open_all() {
 
 void Pool::retire_idle() {
   for (auto& columns : columns_) {
-    // The first stays, so that a job with no rate has a tree.
+    // The first column stays, so that a job with no rate has a tree.
     for (size_t place = 1; place < columns.size(); ++place) {
       columns[place].is_retired = rate(columns[place]) == 0;
     }
@@ -159,7 +159,7 @@ bool Pool::trim(uint32_t job, uint32_t most, double least_share) {
 }
 
 Rated Pool::trimmed(uint32_t most, double least_share) {
-  // After these, jobs that have room for more trees take no new ones, so that it ends soon.
+  // After this many steps no job takes new trees, even if it has room, so that trimming converges.
   constexpr int kOpenSteps = 2;
   open_all();
   aim(Goal::kBoth);
@@ -188,7 +188,7 @@ Rated Pool::chosen(double seconds) {
     if (rows_[resource] < 0) continue;
     rows[resource] = choice.add_row(-kInfinity, problem_.network.capacity()[resource]);
   }
-  std::vector<std::pair<int, int>> switches;  // A column here, and its binary there.
+  std::vector<std::pair<int, int>> switches;  // Each pool column, with its binary in `choice`.
   for (uint32_t job = 0; job < columns_.size(); ++job) {
     const int at_floor = choice.add_row(0, kInfinity, {{floor, -1}});
     const int few = choice.add_row(1, problem_.jobs[job].options.max_trees);
@@ -218,7 +218,7 @@ Rated Pool::settle() {
     aim(goal);
     solve();
   }
-  double overload = 1;  // From the solver's tolerance.
+  double overload = 1;  // The solver's tolerance can overload a resource slightly.
   const std::vector<double> sums = used();
   for (Resource resource = 0; resource < sums.size(); ++resource) {
     const double capacity = problem_.network.capacity()[resource];
@@ -228,7 +228,7 @@ Rated Pool::settle() {
   for (const auto& columns : columns_) {
     JobPlan& plan = rated.jobs.emplace_back();
     const auto take = [&](const Column& column) {
-      for (const auto& [tree, share] : column.layout) {
+      for (const auto& [tree, share] : column.mix) {
         const double bps = rate(column) / overload * share * problem_.network.unit_bps();
         plan.trees.emplace_back(tree).rate_bps = std::round(bps);
       }

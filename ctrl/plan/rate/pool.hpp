@@ -15,43 +15,43 @@ struct Rated {
 class Pool {
  public:
   enum class Goal {
-    kFloor,  // Up to the one that is wanted.
-    kTotal,  // At the floor of the last solve.
-    kBoth,   // The floor weighs far more. One solve, but not exact.
+    kFloor,  // Maximise the floor, up to the wanted one.
+    kTotal,  // Maximise the total, at the floor of the last solve.
+    kBoth,   // A weighted sum in which the floor dominates. It takes one solve, but is inexact.
   };
 
-  // Each job starts with its layout, which the program takes as a whole.
-  Pool(const Problem& problem, const std::vector<Layout>& layouts);
+  // Each job starts with its mix, which the program takes as a whole.
+  Pool(const Problem& problem, const std::vector<TreeMix>& mixes);
 
   // False if the job has a tree with the same load.
-  bool add(uint32_t job, const Layout& layout);
+  bool add(uint32_t job, const TreeMix& mix);
   void aim(Goal goal);
   void solve();
 
-  // Of the last solve.
+  // The results of the last solve.
   Score score() const;
   Prices prices() const;
-  std::vector<double> used() const;  // By resource.
-  double worth(uint32_t job) const;  // A tree that costs less would help.
+  std::vector<double> used() const;     // By resource.
+  double job_dual(uint32_t job) const;  // A tree that costs less than this would help.
   std::vector<const Tree*> trees_in_use(uint32_t job) const;
   double work() const { return program_.work(); }
 
-  // What the program charges besides, so that of equal trees it takes the short and shallow.
-  const Prices& tolls() const { return tolls_; }
+  // Small extra costs, which break ties in favour of short and shallow trees.
+  const Prices& penalties() const { return penalties_; }
 
   // The best rates that it finds with no more trees than `most`, nor than a job may have, and with
   // none under `least_share` of its job's rate. It drops the slowest trees step by step.
   Rated trimmed(uint32_t most, double least_share);
   // The same by integer programming.
   Rated chosen(double seconds);
-  // Sets aside the trees that have no rate, until add() brings one again. Later solves are quicker.
+  // Disables the trees that have no rate, to speed up later solves. add() can enable one again.
   void retire_idle();
-  // Lets the program use the trees again that those two dropped.
+  // Enables the trees that trimmed() or chosen() dropped.
   void open_all();
 
  private:
   struct Column {
-    Layout layout;
+    TreeMix mix;
     Load load;
     int index;
     bool is_retired = false;
@@ -69,7 +69,7 @@ class Pool {
   Goal goal_ = Goal::kFloor;
   std::vector<int> rows_;  // By resource; -1 until a tree uses it.
   std::vector<std::vector<Column>> columns_;
-  Prices tolls_;
+  Prices penalties_;
 };
 
 }  // namespace weir::plan

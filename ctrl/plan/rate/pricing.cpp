@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kMostMoves = 96;
 
 // The breadth-first tree towards `root`, with every node that can aggregate doing so.
-Tree flooded(const Network& network, const Job& job, const Roles& roles, NodeId root) {
+Tree breadth_first_tree(const Network& network, const Job& job, const Roles& roles, NodeId root) {
   std::vector<Network::Port> onward(network.fabric().nodes.size(), {kNone, kNone});
   onward[root].peer = root;
   std::vector<NodeId> queue{root};
@@ -21,7 +21,7 @@ Tree flooded(const Network& network, const Job& job, const Roles& roles, NodeId 
       if (site != kNone && (roles[site].passes || roles[site].merges)) queue.push_back(peer);
     }
   }
-  Sketch sketch(network, job, Tree{.root = root});
+  TreeEditor editor(network, job, Tree{.root = root});
   for (const NodeId worker : job.workers) {
     if (onward[worker].peer == kNone) return {.root = kNone};
     Flow flow{.path = {worker}};
@@ -29,9 +29,9 @@ Tree flooded(const Network& network, const Job& job, const Roles& roles, NodeId 
       flow.links.push_back(onward[flow.parent()].link);
       flow.path.push_back(onward[flow.parent()].peer);
     }
-    sketch.graft(flow);
+    editor.graft(flow);
   }
-  return sketch.tree();
+  return editor.tree();
 }
 
 std::vector<double> costs_from(const Network& network, const Roles& roles, const Prices& prices,
@@ -45,13 +45,13 @@ std::vector<double> costs_from(const Network& network, const Roles& roles, const
   return costs;
 }
 
-// Here the program's root is the last place that adds up; the way on to a real root is its cost.
+// The program's root is the last node that sums. Its cost is that of the path on to a real root.
 TreeCosts tree_costs(const Network& network, const Job& job, const Roles& roles,
                      const Prices& prices, const std::vector<Site>& sites) {
   TreeCosts costs;
-  for (const auto& bunch : job.bunches) {
-    std::vector<double>& sum = costs.from_bunch.emplace_back(sites.size());
-    for (const NodeId worker : bunch) {
+  for (const auto& terminal : job.terminals) {
+    std::vector<double>& sum = costs.from_terminal.emplace_back(sites.size());
+    for (const NodeId worker : terminal) {
       std::ranges::transform(sum, costs_from(network, roles, prices, worker, sites), sum.begin(),
                              std::plus{});
     }
@@ -78,7 +78,7 @@ Tree first_tree(const Network& network, const Job& job, const Roles& roles, cons
   // Some workers reach the rest only through others, so the groups must follow the links.
   for (Site site = 0; site < roles.size(); ++site) {
     if (!roles[site].is_root) continue;
-    if (Tree tree = flooded(network, job, roles, network.node(site)); tree.root != kNone)
+    if (Tree tree = breadth_first_tree(network, job, roles, network.node(site)); tree.root != kNone)
       return tree;
   }
   throw Error(about(job) + "no tree joins its workers");
@@ -87,14 +87,14 @@ Tree first_tree(const Network& network, const Job& job, const Roles& roles, cons
 Tree cheaper_tree(const Network& network, const Job& job, const Roles& roles, const Prices& prices,
                   const Tree& start, Random& random) {
   const Embedding moved = embed(network, job, roles, prices, groups_of(job, start, random));
-  Sketch sketch(network, job, moved.cost < kInfinity ? moved.tree : start);
-  for (const NodeId child : flows_to_move(sketch, random)) {
-    if (!sketch.sends(child)) continue;
-    sketch.detach(child);
-    sketch.attach(child, roles, prices);
-    sketch.tidy();
+  TreeEditor editor(network, job, moved.cost < kInfinity ? moved.tree : start);
+  for (const NodeId child : flows_to_move(editor, random)) {
+    if (!editor.sends(child)) continue;
+    editor.detach(child);
+    editor.attach(child, roles, prices);
+    editor.simplify();
   }
-  return sketch.tree();
+  return editor.tree();
 }
 
 Embedding cheapest_tree(const Network& network, const Job& job, const Roles& roles,
@@ -105,7 +105,7 @@ Embedding cheapest_tree(const Network& network, const Job& job, const Roles& rol
     if (roles[site].merges) sites.push_back(site);
   }
   if (seconds <= 0 ||
-      TreeProgram::size(job.bunches.size(), sites.size(), true) > TreeProgram::kMostSize) {
+      TreeProgram::size(job.terminals.size(), sites.size(), true) > TreeProgram::kMostSize) {
     return nothing;
   }
   Program program;
@@ -114,22 +114,22 @@ Embedding cheapest_tree(const Network& network, const Job& job, const Roles& rol
   const double bound = std::max(0.0, result.bound);
   if (result.values.empty()) return {nothing.tree, bound};
 
-  // Only who sends to whom is taken from the program. Embedding that finds the paths.
+  // Take only the tree's shape from the program, and let embed() find the paths.
   Random random{0};
-  const Groups groups = groups_of(job, shape.parents_of_bunches(result.values),
+  const Groups groups = groups_of(job, shape.parents_of_terminals(result.values),
                                   shape.parents_of_sites(result.values), random);
   const Embedding found = embed(network, job, roles, prices, groups);
   return {found.cost < kInfinity ? found.tree : nothing.tree, bound};
 }
 
-std::vector<NodeId> flows_to_move(const Sketch& sketch, Random& random) {
-  std::vector<NodeId> children = sketch.senders();
+std::vector<NodeId> flows_to_move(const TreeEditor& editor, Random& random) {
+  std::vector<NodeId> children = editor.senders();
   random.shuffle(children);
   children.resize(std::min(children.size(), kMostMoves));
   return children;
 }
 
-double rehang_work(const Network& network, const Job& job) {
+double reattach_work(const Network& network, const Job& job) {
   const double flows = 1.4 * static_cast<double>(job.workers.size());
   return std::min<double>(flows, kMostMoves) * (network.search_work() / 3 + 250 * flows + 1000);
 }

@@ -10,7 +10,7 @@ namespace weir::plan {
 namespace {
 
 constexpr double kNegligibleShare = 1e-3;
-// In rough nanoseconds.
+// Work limits, in estimated nanoseconds.
 constexpr double kSmallPoolWork = 0.3e9;
 constexpr double kLargePoolWork = 1e9;
 
@@ -37,18 +37,18 @@ Rated within_limits(const Problem& problem, Pool& pool) {
 
 }  // namespace
 
-Rated plan_rates(const Problem& problem, std::vector<Layout> layouts, RateBounds& bounds) {
-  layouts = search_layouts(problem, std::move(layouts), bounds);
-  Pool pool(problem, layouts);
+Rated plan_rates(const Problem& problem, std::vector<TreeMix> mixes, RateBounds& bounds) {
+  mixes = search_mixes(problem, std::move(mixes), bounds);
+  Pool pool(problem, mixes);
   Rated best = pool.trimmed(1, 0);
   const auto is_optimal = [&] { return best.score.meets(problem, bounds); };
   if (is_optimal()) return best;
-  grow(problem, pool, bounds, Method::kFast);
+  generate_columns(problem, pool, bounds, Method::kFast);
   keep_better(best, within_limits(problem, pool));
   if (problem.options.method != Method::kExact || is_optimal()) return best;
 
   pool.open_all();
-  grow(problem, pool, bounds, Method::kExact);
+  generate_columns(problem, pool, bounds, Method::kExact);
   keep_better(best, within_limits(problem, pool));
   if (!is_optimal() && problem.seconds_left() > 0) {
     problem.say("choosing among the trees by integer programming");
@@ -57,20 +57,20 @@ Rated plan_rates(const Problem& problem, std::vector<Layout> layouts, RateBounds
   return best;
 }
 
-Rated rate_layouts(const Problem& problem, const std::vector<Layout>& layouts) {
-  return Pool(problem, layouts).trimmed(1, 0);
+Rated rate_mixes(const Problem& problem, const std::vector<TreeMix>& mixes) {
+  return Pool(problem, mixes).trimmed(1, 0);
 }
 
-Rated share_fairly(const Problem& problem, const std::vector<Layout>& layouts) {
+Rated share_fairly(const Problem& problem, const std::vector<TreeMix>& mixes) {
   std::vector<Load> loads;
-  for (size_t job = 0; job < layouts.size(); ++job) {
-    loads.push_back(problem.load_of(problem.jobs[job], layouts[job]));
+  for (size_t job = 0; job < mixes.size(); ++job) {
+    loads.push_back(problem.load_of(problem.jobs[job], mixes[job]));
   }
   const std::vector<double> rates = fair_rates(loads, problem.network.capacity());
   Rated rated{.score = Score::of(problem, rates)};
-  for (size_t job = 0; job < layouts.size(); ++job) {
+  for (size_t job = 0; job < mixes.size(); ++job) {
     JobPlan& plan = rated.jobs.emplace_back();
-    for (const auto& [tree, share] : layouts[job]) {
+    for (const auto& [tree, share] : mixes[job]) {
       plan.trees.emplace_back(tree).rate_bps =
           std::round(rates[job] * share * problem.network.unit_bps());
     }

@@ -5,11 +5,11 @@
 
 namespace weir::plan {
 
-// The highest total at the floor. A job whose layout is empty gets trees; parts may move.
-Rated plan_rates(const Problem& problem, std::vector<Layout> layouts, RateBounds& bounds);
-// The same, with the layouts as they are.
-Rated rate_layouts(const Problem& problem, const std::vector<Layout>& layouts);
-// Max-min fair rates for the layouts as they are.
-Rated share_fairly(const Problem& problem, const std::vector<Layout>& layouts);
+// The highest total at the floor. A job whose mix is empty gets trees; parts may move.
+Rated plan_rates(const Problem& problem, std::vector<TreeMix> mixes, RateBounds& bounds);
+// The same, with the mixes as they are.
+Rated rate_mixes(const Problem& problem, const std::vector<TreeMix>& mixes);
+// Max-min fair rates for the mixes as they are.
+Rated share_fairly(const Problem& problem, const std::vector<TreeMix>& mixes);
 
 }  // namespace weir::plan

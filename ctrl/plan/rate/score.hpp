@@ -46,7 +46,7 @@ struct Score {
     return fmt::format("floor {}, total {}", rate_text(floor * unit), rate_text(total * unit));
   }
 
-  double floor = 0;  // No more than is wanted.
+  double floor = 0;  // Capped at the wanted floor.
   double total = 0;
 };
 

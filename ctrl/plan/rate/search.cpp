@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ctrl/plan/model/fair_share.hpp"
-#include "ctrl/plan/model/sketch.hpp"
+#include "ctrl/plan/model/tree_editor.hpp"
 #include "ctrl/plan/rate/pricing.hpp"
 #include "ctrl/plan/rate/score.hpp"
 #include "ctrl/plan/solve/parallel.hpp"
@@ -14,70 +14,71 @@ namespace weir::plan {
 namespace {
 
 constexpr size_t kTrials = 2;
-constexpr size_t kStages = 4;  // Between them, progress is shown and the bound is checked.
+constexpr size_t kStages = 4;  // After each, the search reports and checks the bound.
 
 // How hard to try. Where jobs get several trees later, the search only gives them a start.
 struct Effort {
-  double moves_per_strand;
-  double work;  // In rough nanoseconds, for each trial.
+  double moves_per_tree;
+  double work;  // The estimated nanoseconds of each trial.
 };
 constexpr Effort kForAStart{30, 0.3e9};
 constexpr Effort kForTheResult{400, 1.5e9};
 
 class Search {
  public:
-  Search(const Problem& problem, std::vector<Layout> layouts, uint64_t trial)
+  Search(const Problem& problem, std::vector<TreeMix> mixes, uint64_t trial)
       : problem_(problem),
         capacity_(problem.network.capacity()),
         random_{problem.options.seed, trial},
-        is_thrifty_(trial % 2 == 1),
-        layouts_(std::move(layouts)),
+        saves_memory_(trial % 2 == 1),
+        mixes_(std::move(mixes)),
         room_(problem.room),
-        rates_(layouts_.size(), 1) {
-    for (uint32_t job = 0; job < layouts_.size(); ++job) {
-      loads_.push_back(problem.load_of(problem.jobs[job], layouts_[job]));
+        rates_(mixes_.size(), 1) {
+    for (uint32_t job = 0; job < mixes_.size(); ++job) {
+      loads_.push_back(problem.load_of(problem.jobs[job], mixes_[job]));
       if (!problem.jobs[job].options.kept.empty()) continue;
-      for (const Strand& strand : layouts_[job]) hold(job, strand.tree, 1);
-      for (uint32_t strand = 0; strand < std::max<size_t>(layouts_[job].size(), 1); ++strand) {
-        movable_.push_back({job, strand});
+      for (const WeightedTree& weighted : mixes_[job]) hold(job, weighted.tree, 1);
+      for (uint32_t weighted = 0; weighted < std::max<size_t>(mixes_[job].size(), 1); ++weighted) {
+        movable_.push_back({job, weighted});
       }
     }
     random_.shuffle(movable_);
     for (const Place& place : movable_) {
-      if (layouts_[place.job].empty()) plant(place.job);
+      if (mixes_[place.job].empty()) plant(place.job);
     }
     rates_ = fair_rates(loads_, capacity_);
     remember();
   }
 
-  // With `heat`, a move may lose that part of one job's worth.
-  void move(double heat) {
+  // Makes one annealing move. `temperature` is in units of one job's utility.
+  void move(double temperature) {
     const auto [job, index] = movable_[moves_++ % movable_.size()];
     const Job& spec = problem_.jobs[job];
-    Strand& strand = layouts_[job][index];
-    const Load before = problem_.load_of(spec, strand.tree);
-    weigh_others(job, before, strand.share);
-    hold(job, strand.tree, -1);
-    Tree tree = propose(spec, strand.tree);
+    WeightedTree& weighted = mixes_[job][index];
+    const Load before = problem_.load_of(spec, weighted.tree);
+    weigh_others(job, before, weighted.share);
+    hold(job, weighted.tree, -1);
+    Tree tree = propose(spec, weighted.tree);
     bool is_roomier = added_crowding(problem_.load_of(spec, tree)) <= added_crowding(before);
-    if (is_thrifty_ && spec.has_parts()) {
-      const auto order = tree.aggregators().size() <=> strand.tree.aggregators().size();
+    if (saves_memory_ && spec.has_parts()) {
+      const auto order = tree.aggregators().size() <=> weighted.tree.aggregators().size();
       is_roomier = order == 0 ? is_roomier : order < 0;
     }
 
-    std::swap(strand.tree, tree);
-    Load load = std::exchange(loads_[job], problem_.load_of(spec, layouts_[job]));
+    std::swap(weighted.tree, tree);
+    Load load = std::exchange(loads_[job], problem_.load_of(spec, mixes_[job]));
     std::vector<double> rates = load == loads_[job] ? rates_ : fair_rates(loads_, capacity_);
-    const double gain = worth(rates) - worth(rates_);
+    const double gain = utility(rates) - utility(rates_);
     const bool is_level = std::abs(gain) < 1e-9;
-    if (is_level ? is_roomier || random_.chance(heat) : gain > heat * std::log(random_.unit())) {
+    if (is_level ? is_roomier || random_.chance(temperature)
+                 : gain > temperature * std::log(random_.unit())) {
       rates_ = std::move(rates);
       if (!best_score.beats(score()) && (is_roomier || !is_level)) remember();
     } else {
-      strand.tree = std::move(tree);
+      weighted.tree = std::move(tree);
       loads_[job] = std::move(load);
     }
-    hold(job, strand.tree, 1);
+    hold(job, weighted.tree, 1);
   }
 
   size_t moves_for(const Effort& effort) const {
@@ -86,33 +87,34 @@ class Search {
     double sweep_work = 0;
     for (const Place& place : movable_) {
       const Job& job = problem_.jobs[place.job];
-      sweep_work += groups_of_work(problem_.network, job) / 2 + rehang_work(problem_.network, job) +
-                    15 * uses + 20.0 * static_cast<double>(capacity_.size());
+      sweep_work += groups_of_work(problem_.network, job) / 2 +
+                    reattach_work(problem_.network, job) + 15 * uses +
+                    20.0 * static_cast<double>(capacity_.size());
     }
-    const double sweeps = std::min(effort.moves_per_strand, effort.work / (sweep_work + 1));
+    const double sweeps = std::min(effort.moves_per_tree, effort.work / (sweep_work + 1));
     return static_cast<size_t>(sweeps * static_cast<double>(movable_.size()));
   }
 
-  std::vector<Layout> best;
+  std::vector<TreeMix> best;
   Score best_score;
 
  private:
   struct Place {
-    uint32_t job, strand;
+    uint32_t job, weighted;
   };
 
   Score score() const { return Score::of(problem_, rates_); }
 
   void remember() {
-    best.resize(layouts_.size());
+    best.resize(mixes_.size());
     for (size_t job = 0; job < best.size(); ++job) {
-      if (best[job] != layouts_[job]) best[job] = layouts_[job];
+      if (best[job] != mixes_[job]) best[job] = mixes_[job];
     }
     best_score = score();
   }
 
-  // The score's floor moves only when all of the slowest jobs do. This rewards each of them.
-  double worth(const std::vector<double>& rates) const {
+  // Rewards a gain for any slow job, since the score's floor rises only when all of them gain.
+  double utility(const std::vector<double>& rates) const {
     const double floor = wanted_floor(problem_);
     const double typical = best_score.total / static_cast<double>(rates.size()) + 1e-9;
     double sum = 0;
@@ -135,8 +137,8 @@ class Search {
     weigh_others(job, {}, 1);
     const Roles roles = problem_.roles(spec);
     const Tree first = first_tree(problem_.network, spec, roles, prices_, random_);
-    layouts_[job] = {{rehang(spec, roles, first)}};
-    loads_[job] = problem_.load_of(spec, layouts_[job]);
+    mixes_[job] = {{reattach(spec, roles, first)}};
+    loads_[job] = problem_.load_of(spec, mixes_[job]);
   }
 
   // Prices each resource by how much one more flow would crowd it.
@@ -170,7 +172,8 @@ class Search {
     return sum;
   }
 
-  // Memory has no price, so this is how a part that holds it twice leaves it to one that has none.
+  // Forbids one of the tree's aggregators. Memory has no price, so only this move frees memory for
+  // a part that has no aggregator below its root.
   void give_up_an_aggregator(const Tree& tree, Roles& roles) {
     std::vector<NodeId> below_root = tree.aggregators();
     below_root.pop_back();
@@ -189,43 +192,43 @@ class Search {
           embed(problem_.network, job, roles, prices_, groups_of(job, current, random_));
       if (fresh.cost < kInfinity) tree = std::move(fresh.tree);
     }
-    tree = rehang(job, roles, tree);
+    tree = reattach(job, roles, tree);
     tree.parts = current.parts;
     return tree;
   }
 
   // Moves one flow at a time, at prices that count the tree's other flows.
-  Tree rehang(const Job& job, const Roles& roles, const Tree& tree) {
-    Sketch sketch(problem_.network, job, tree);
+  Tree reattach(const Job& job, const Roles& roles, const Tree& tree) {
+    TreeEditor editor(problem_.network, job, tree);
     const auto count = [&](const std::vector<Use>& uses, double sign) {
       for (const Use& use : uses) {
         others_[use.resource] += sign * weight_;
         reprice(use.resource);
       }
     };
-    for (const NodeId child : flows_to_move(sketch, random_)) {
-      if (!sketch.sends(child)) continue;
-      sketch.detach(child);
-      const std::vector<Use> own = sketch.uses();
+    for (const NodeId child : flows_to_move(editor, random_)) {
+      if (!editor.sends(child)) continue;
+      editor.detach(child);
+      const std::vector<Use> own = editor.uses();
       count(own, 1);
-      sketch.attach(child, roles, prices_);
+      editor.attach(child, roles, prices_);
       count(own, -1);
-      sketch.tidy();
+      editor.simplify();
     }
-    return sketch.tree();
+    return editor.tree();
   }
 
   const Problem& problem_;
   const std::vector<double>& capacity_;
   Random random_;
-  const bool is_thrifty_;  // Where rates tie, it saves memory before it saves links.
-  std::vector<Layout> layouts_;
+  const bool saves_memory_;  // Break ties in rate by memory first, and then by links.
+  std::vector<TreeMix> mixes_;
   std::vector<Load> loads_;
   std::vector<int64_t> room_;
   std::vector<double> rates_;
   std::vector<Place> movable_;
   size_t moves_ = 0;
-  // For the move under way.
+  // Scratch space for the current move.
   std::vector<double> others_;
   Prices prices_;
   double weight_ = 0;
@@ -233,19 +236,20 @@ class Search {
 
 }  // namespace
 
-std::vector<Layout> search_layouts(const Problem& problem, std::vector<Layout> layouts,
-                                   RateBounds& bounds) {
+std::vector<TreeMix> search_mixes(const Problem& problem, std::vector<TreeMix> mixes,
+                                  RateBounds& bounds) {
   const bool is_final = std::ranges::any_of(
       problem.jobs, [](const Job& job) { return job.options.kept.empty() && !takes_shares(job); });
   std::vector<std::optional<Search>> trials(kTrials);
-  in_parallel(kTrials, [&](size_t trial) { trials[trial].emplace(problem, layouts, trial); });
+  in_parallel(kTrials, [&](size_t trial) { trials[trial].emplace(problem, mixes, trial); });
   const size_t moves = trials[0]->moves_for(is_final ? kForTheResult : kForAStart) / kStages;
 
   const Search* best = &*trials[0];
   for (size_t stage = 0; stage < kStages; ++stage) {
-    const double heat = 0.1 * std::pow(0.3, stage) * (is_final && stage + 1 < kStages ? 1 : 0);
+    const double temperature =
+        0.1 * std::pow(0.3, stage) * (is_final && stage + 1 < kStages ? 1 : 0);
     in_parallel(kTrials, [&](size_t trial) {
-      for (size_t move = 0; move < moves; ++move) trials[trial]->move(heat);
+      for (size_t move = 0; move < moves; ++move) trials[trial]->move(temperature);
     });
     for (const auto& trial : trials) {
       if (trial->best_score.beats(best->best_score)) best = &*trial;

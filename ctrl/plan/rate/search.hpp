@@ -7,9 +7,9 @@
 
 namespace weir::plan {
 
-// Gives each job with an empty layout one tree. Then it moves trees, other than kept ones, away
+// Gives each job with an empty mix one tree. Then it moves trees, other than kept ones, away
 // from crowded resources, and scores each move by water-filling. Parts stay within memory.
-std::vector<Layout> search_layouts(const Problem& problem, std::vector<Layout> layouts,
-                                   RateBounds& bounds);
+std::vector<TreeMix> search_mixes(const Problem& problem, std::vector<TreeMix> mixes,
+                                  RateBounds& bounds);
 
 }  // namespace weir::plan

@@ -38,13 +38,13 @@ struct Packed {
 };
 
 // Cbc looks at its clock only between linear programs, and one of those can take minutes.
-class Alarm : public ClpEventHandler {
+class DeadlineHandler : public ClpEventHandler {
  public:
-  explicit Alarm(Clock::time_point deadline) : deadline_(deadline) {}
+  explicit DeadlineHandler(Clock::time_point deadline) : deadline_(deadline) {}
   int event(Event which) override {
     return which == endOfIteration && Clock::now() > deadline_ ? 0 : -1;
   }
-  ClpEventHandler* clone() const override { return new Alarm(*this); }
+  ClpEventHandler* clone() const override { return new DeadlineHandler(*this); }
 
  private:
   Clock::time_point deadline_;
@@ -132,13 +132,13 @@ double Program::dual(int row) const { return model_->dualRowSolution()[row]; }
 Program::IntegerResult Program::solve_integer(double seconds, double cutoff) {
   flush();
   const auto start = Clock::now();
-  // Cbc takes a program that the alarm cut short for an infeasible one, so it must stop first.
+  // Cbc reads an interrupted linear program as infeasible, so its own limit must expire first.
   constexpr double kGraceSeconds = 1;
   const auto deadline = start + std::chrono::duration_cast<Clock::duration>(
                                     std::chrono::duration<double>(seconds + kGraceSeconds));
   ClpSimplex relaxed(*model_);
-  const Alarm alarm(deadline);
-  relaxed.passInEventHandler(&alarm);
+  const DeadlineHandler handler(deadline);
+  relaxed.passInEventHandler(&handler);
   relaxed.setMaximumIterations(std::numeric_limits<int>::max());
   relaxed.setPrimalTolerance(1e-7);
   relaxed.setDualTolerance(1e-7);

@@ -14,7 +14,7 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class Program {
  public:
   struct Term {
-    int index;  // Of a column in a row, or of a row in a column.
+    int index;  // A column's index within a row, or a row's within a column.
     double factor;
   };
   using Terms = std::vector<Term>;
@@ -40,7 +40,7 @@ class Program {
   double cost() const;
   double value(int column) const;
   double dual(int row) const;  // How the cost changes with the row's limit.
-  // Of all solves, in rough nanoseconds. It counts steps, so it is the same on every run.
+  // The estimated nanoseconds of all solves. It is derived from step counts, so it is reproducible.
   double work() const { return work_; }
 
   IntegerResult solve_integer(double seconds, double cutoff = kInfinity);

@@ -41,9 +41,9 @@ std::vector<uint32_t> each_chosen(const std::vector<std::vector<int>>& choices,
 
 }  // namespace
 
-double TreeProgram::size(size_t bunches, size_t candidates, bool chain) {
+double TreeProgram::size(size_t terminals, size_t candidates, bool chain) {
   return static_cast<double>(candidates) *
-         static_cast<double>(bunches + candidates * (chain ? bunches + 1 : 1));
+         static_cast<double>(terminals + candidates * (chain ? terminals + 1 : 1));
 }
 
 TreeProgram::TreeProgram(Program& program, const TreeCosts& costs, bool chain) {
@@ -60,13 +60,15 @@ TreeProgram::TreeProgram(Program& program, const TreeCosts& costs, bool chain) {
     terms.push_back({open_[from], -1});
     program.add_row(0, 0, terms);
   }
-  for (const std::vector<double>& first_hop : costs.from_bunch) {
-    program.add_row(1, 1, sum_of(bunch_sends_.emplace_back(add_choice(program, first_hop, open_))));
-    if (chain) require_way_to_root(program, bunch_sends_.back());
+  for (const std::vector<double>& first_hop : costs.from_terminal) {
+    program.add_row(1, 1,
+                    sum_of(terminal_sends_.emplace_back(add_choice(program, first_hop, open_))));
+    if (chain) require_way_to_root(program, terminal_sends_.back());
   }
 }
 
-// One parent each would still allow cycles, so a unit of flow must get from the bunch to the root.
+// One parent each would still allow cycles, so a unit of flow must get from the terminal to the
+// root.
 void TreeProgram::require_way_to_root(Program& program, const Columns& first_hop) const {
   std::vector<int> stays;  // What enters a candidate and does not leave it.
   for (size_t place = 0; place < open_.size(); ++place) {
@@ -88,8 +90,8 @@ uint32_t TreeProgram::root(const std::vector<double>& values) const {
   return chosen(root_, values);
 }
 
-std::vector<uint32_t> TreeProgram::parents_of_bunches(const std::vector<double>& values) const {
-  return each_chosen(bunch_sends_, values);
+std::vector<uint32_t> TreeProgram::parents_of_terminals(const std::vector<double>& values) const {
+  return each_chosen(terminal_sends_, values);
 }
 
 std::vector<uint32_t> TreeProgram::parents_of_sites(const std::vector<double>& values) const {

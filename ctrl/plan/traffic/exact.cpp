@@ -13,28 +13,28 @@ constexpr double kMostQuickWork = 0.7e9;
 double program_size(const Model& model) {
   double size = 0;
   for (size_t item = 0; item < model.items.size(); ++item) {
-    const Terrain& terrain = model.terrain(item);
-    size += TreeProgram::size(terrain.workers.size(), terrain.candidates.size(), model.chain);
+    const JobView& view = model.view(item);
+    size += TreeProgram::size(view.workers.size(), view.candidates.size(), model.chain);
   }
   return size;
 }
 
 TreeCosts tree_costs(const Model& model, size_t item, double weight) {
-  const Terrain& terrain = model.terrain(item);
+  const JobView& view = model.view(item);
   const auto cost = [&](uint32_t hops, uint32_t flows) {
     return hops < Hops::kFar ? weight * hops * flows : kInfinity;
   };
-  TreeCosts costs{.from_bunch = std::vector<std::vector<double>>(terrain.workers.size())};
-  for (const Site site : terrain.candidates) {
-    for (size_t bunch = 0; bunch < terrain.workers.size(); ++bunch) {
-      costs.from_bunch[bunch].push_back(
-          cost(terrain.distance(bunch, site), terrain.workers[bunch]));
+  TreeCosts costs{.from_terminal = std::vector<std::vector<double>>(view.workers.size())};
+  for (const Site site : view.candidates) {
+    for (size_t terminal = 0; terminal < view.workers.size(); ++terminal) {
+      costs.from_terminal[terminal].push_back(
+          cost(view.distance(terminal, site), view.workers[terminal]));
     }
     std::vector<double>& onward = costs.between.emplace_back();
-    for (const Site parent : terrain.candidates)
+    for (const Site parent : view.candidates)
       onward.push_back(cost(model.distance(site, parent), 1));
     costs.to_open.push_back(0);
-    costs.as_root.push_back(std::ranges::count(terrain.roots, site) != 0 ? 0 : kInfinity);
+    costs.as_root.push_back(std::ranges::count(view.roots, site) != 0 ? 0 : kInfinity);
   }
   return costs;
 }
@@ -48,7 +48,7 @@ struct WholeProgram {
       const Item& spec = model.items[item];
       const TreeProgram& tree = trees.emplace_back(
           program, tree_costs(model, item, spec.bytes / unit_bytes), model.chain);
-      const std::vector<Site>& sites = model.terrain(item).candidates;
+      const std::vector<Site>& sites = model.view(item).candidates;
       for (size_t place = 0; place < sites.size(); ++place) {
         held[sites[place]].push_back(
             {tree.open_column(place), static_cast<double>(spec.memory) / unit_bytes});
@@ -69,7 +69,7 @@ struct WholeProgram {
 
 double relaxed_bound(const Model& model) {
   // Where trees may be fractions, all parts of a job can be one item.
-  Model merged{model.problem, model.terrains, {}, model.chain};
+  Model merged{model.problem, model.views, {}, model.chain};
   for (const Item& item : model.items) {
     if (merged.items.empty() || merged.items.back().job != item.job)
       merged.items.push_back({.job = item.job});
@@ -82,7 +82,7 @@ double relaxed_bound(const Model& model) {
   return whole.program.cost() * whole.unit_bytes;
 }
 
-double place_exactly(const Model& model, Placement& best) {
+double place_exactly(const Model& model, Assignment& best) {
   if (program_size(model) > TreeProgram::kMostSize || model.problem.seconds_left() <= 0) {
     model.problem.say("the integer program is too large for the time limit");
     return 0;
@@ -91,10 +91,10 @@ double place_exactly(const Model& model, Placement& best) {
   WholeProgram whole(model);
   const Program::IntegerResult result = whole.program.solve_integer(
       model.problem.seconds_left(), best.traffic() / whole.unit_bytes * (1 - 1e-8));
-  Placement found(model);
+  Assignment found(model);
   bool fits = !result.values.empty();
   for (size_t item = 0; item < model.items.size() && fits; ++item) {
-    const std::vector<Site>& sites = model.terrain(item).candidates;
+    const std::vector<Site>& sites = model.view(item).candidates;
     Choice choice{.root = sites[whole.trees[item].root(result.values)]};
     for (size_t place = 0; place < sites.size(); ++place) {
       const bool is_open = result.values[whole.trees[item].open_column(place)] > 0.5;

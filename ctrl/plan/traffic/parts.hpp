@@ -7,8 +7,8 @@
 
 namespace weir::plan {
 
-// Fills the empty layouts: all for the traffic objective, and for the rate objective those of jobs
-// with parts, as a start. Returns a lower bound on their traffic in bytes.
-double place_parts(const Problem& problem, std::vector<Layout>& layouts);
+// Fills the empty mixes: all of them for the traffic objective, and for the rate objective those of
+// jobs with parts, as a starting point. Returns a lower bound on their traffic in bytes.
+double place_parts(const Problem& problem, std::vector<TreeMix>& mixes);
 
 }  // namespace weir::plan

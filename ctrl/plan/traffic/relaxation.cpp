@@ -18,17 +18,17 @@ constexpr size_t kSitesPerRound = 6;
 struct Group {
   size_t first_item = 0;
   Site root = kNone;
-  double weight = 0;  // Its bytes, against those of the mean group.
+  double weight = 0;  // The group's bytes, relative to the mean group.
   double memory = 0;
-  std::vector<int> sent_rows;        // By bunch: its y add up to 1.
-  std::map<Site, int> open_columns;  // Its x, for the sites in the program so far.
+  std::vector<int> sent_rows;        // For each terminal, the row that sums its y to 1.
+  std::map<Site, int> open_columns;  // The x of each site that is in the program so far.
 };
 
-// A site joins a group when the prices show that it would help, as most never do.
+// Adds a site to a group only when the prices show that it would help, since most never do.
 class GoatProgram {
  public:
   // With `least_onward`, a helper pays that many hops, by its site, and not those to the root.
-  GoatProgram(const Model& model, const Placement& roots, std::vector<uint32_t> least_onward)
+  GoatProgram(const Model& model, const Assignment& roots, std::vector<uint32_t> least_onward)
       : model_(model), roots_(roots), least_onward_(std::move(least_onward)) {
     std::map<std::pair<uint32_t, Site>, size_t> numbers;
     for (size_t item = 0; item < model.items.size(); ++item) {
@@ -48,9 +48,9 @@ class GoatProgram {
     for (Group& group : groups_) {
       group.weight /= unit_bytes_;
       group.memory /= unit_bytes_;
-      for (size_t bunch = 0; bunch < terrain(group).workers.size(); ++bunch) {
+      for (size_t terminal = 0; terminal < view(group).workers.size(); ++terminal) {
         const int row = group.sent_rows.emplace_back(program_.add_row(1, 1));
-        program_.add_column(0, kInfinity, send_cost(group, bunch, group.root), {{row, 1}});
+        program_.add_column(0, kInfinity, send_cost(group, terminal, group.root), {{row, 1}});
       }
     }
   }
@@ -63,7 +63,7 @@ class GoatProgram {
           fmt::format("relaxation round {}: {}", round, bytes_text(program_.cost() * unit_bytes_)));
       result.helpers = fractions();
       std::vector<std::vector<Site>> wanted;
-      double bound = 0;  // Lagrange's, which holds at any prices.
+      double bound = 0;  // The Lagrangian bound, which holds at any prices.
       for (Site site = 0; site < memory_rows_.size(); ++site)
         bound -= memory_price(site) * room(site);
       for (const Group& group : groups_) bound += price(group, wanted.emplace_back(), random);
@@ -79,12 +79,12 @@ class GoatProgram {
   }
 
  private:
-  const Terrain& terrain(const Group& group) const { return model_.terrain(group.first_item); }
+  const JobView& view(const Group& group) const { return model_.view(group.first_item); }
   double room(Site site) const { return static_cast<double>(roots_.room(site)) / unit_bytes_; }
   double memory_price(Site site) const { return std::max(0.0, -program_.dual(memory_rows_[site])); }
 
-  double send_cost(const Group& group, size_t bunch, Site site) const {
-    return group.weight * terrain(group).workers[bunch] * terrain(group).distance(bunch, site);
+  double send_cost(const Group& group, size_t terminal, Site site) const {
+    return group.weight * view(group).workers[terminal] * view(group).distance(terminal, site);
   }
   double open_cost(const Group& group, Site site) const {
     return group.weight *
@@ -97,15 +97,15 @@ class GoatProgram {
     double bound = 0;
     for (const int row : group.sent_rows) bound += paid.emplace_back(program_.dual(row));
     std::vector<std::pair<double, Site>> gains;
-    for (const Site site : terrain(group).candidates) {
+    for (const Site site : view(group).candidates) {
       double gain = -open_cost(group, site) - memory_price(site) * group.memory;
-      for (size_t bunch = 0; bunch < paid.size(); ++bunch) {
-        gain += std::max(0.0, paid[bunch] - send_cost(group, bunch, site));
+      for (size_t terminal = 0; terminal < paid.size(); ++terminal) {
+        gain += std::max(0.0, paid[terminal] - send_cost(group, terminal, site));
       }
       if (site == group.root || gain <= 0) continue;
       bound -= gain;
       if (gain < 1e-7 || group.open_columns.contains(site)) continue;
-      gains.emplace_back(gain * (0.5 + random.unit()), site);  // Or all take the same of equals.
+      gains.emplace_back(gain * (0.5 + random.unit()), site);  // Break ties at random.
     }
     std::ranges::sort(gains, std::greater{});
     gains.resize(std::min(gains.size(), kSitesPerRound));
@@ -117,10 +117,10 @@ class GoatProgram {
     const int open =
         program_.add_column(0, 1, open_cost(group, site), {{memory_rows_[site], group.memory}});
     group.open_columns.emplace(site, open);
-    for (size_t bunch = 0; bunch < group.sent_rows.size(); ++bunch) {
-      const double cost = send_cost(group, bunch, site);
-      if (cost >= send_cost(group, bunch, group.root)) continue;
-      const int sends = program_.add_column(0, kInfinity, cost, {{group.sent_rows[bunch], 1}});
+    for (size_t terminal = 0; terminal < group.sent_rows.size(); ++terminal) {
+      const double cost = send_cost(group, terminal, site);
+      if (cost >= send_cost(group, terminal, group.root)) continue;
+      const int sends = program_.add_column(0, kInfinity, cost, {{group.sent_rows[terminal], 1}});
       program_.add_row(-kInfinity, 0, {{sends, 1}, {open, -1}});
     }
   }
@@ -137,7 +137,7 @@ class GoatProgram {
   }
 
   const Model& model_;
-  const Placement& roots_;
+  const Assignment& roots_;
   std::vector<uint32_t> least_onward_;
   Program program_;
   std::vector<Group> groups_;
@@ -148,11 +148,11 @@ class GoatProgram {
 
 }  // namespace
 
-Relaxation relax(const Model& model, const Placement& roots) {
+Relaxation relax(const Model& model, const Assignment& roots) {
   return GoatProgram(model, roots, {}).solve();
 }
 
-double relax_chained(const Model& model, const Placement& roots) {
+double relax_chained(const Model& model, const Assignment& roots) {
   const Network& network = model.problem.network;
   const auto may_aggregate = [&](const Network::Arc& arc) {
     const NodeId node = network.node(arc.to);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ctrl/plan/traffic/placement.hpp"
+#include "ctrl/plan/traffic/assignment.hpp"
 
 namespace weir::plan {
 
@@ -17,8 +17,8 @@ struct Relaxation {
   double bound = 0;                            // In bytes, for one level and those roots.
 };
 
-Relaxation relax(const Model& model, const Placement& roots);
+Relaxation relax(const Model& model, const Assignment& roots);
 // The bound for chains and those roots: the same, with each helper sending only to its neighbour.
-double relax_chained(const Model& model, const Placement& roots);
+double relax_chained(const Model& model, const Assignment& roots);
 
 }  // namespace weir::plan

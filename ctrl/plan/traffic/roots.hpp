@@ -1,10 +1,10 @@
 #pragma once
 
-#include "ctrl/plan/traffic/placement.hpp"
+#include "ctrl/plan/traffic/assignment.hpp"
 
 namespace weir::plan {
 
 // Gives each item a root with room for it, and no helpers. Throws Error if it finds no way.
-Placement place_roots(const Model& model);
+Assignment place_roots(const Model& model);
 
 }  // namespace weir::plan

@@ -27,38 +27,39 @@ void draw(std::vector<Relaxation::Fraction> fractions, Choice& choice, Random& r
 }
 
 // Evicts the item that loses the fewest hops.
-void evict_one(const Model& model, Placement& placement, Site site) {
+void evict_one(const Model& model, Assignment& assignment, Site site) {
   double least_loss = kInfinity;
   size_t evicted = 0;
   Choice without;
-  for (const uint32_t item : placement.holders(site)) {
-    Choice choice = placement.choice(item);
+  for (const uint32_t item : assignment.items_at(site)) {
+    Choice choice = assignment.choice(item);
     if (choice.root == site || model.items[item].memory == 0) continue;
     choice.drop(site);
     choice.hops = model.hops(item, choice);
     const double loss =
-        static_cast<double>(choice.hops) - static_cast<double>(placement.choice(item).hops);
+        static_cast<double>(choice.hops) - static_cast<double>(assignment.choice(item).hops);
     if (loss >= least_loss) continue;
     least_loss = loss;
     evicted = item;
     without = std::move(choice);
   }
-  placement.set(evicted, std::move(without));
+  assignment.set(evicted, std::move(without));
 }
 
 }  // namespace
 
-Placement round(const Model& model, Placement roots, const Relaxation& relaxation, Random& random) {
-  Placement placement = std::move(roots);
+Assignment round(const Model& model, Assignment roots, const Relaxation& relaxation,
+                 Random& random) {
+  Assignment assignment = std::move(roots);
   for (size_t item = 0; item < model.items.size(); ++item) {
-    Choice choice = placement.choice(item);
+    Choice choice = assignment.choice(item);
     draw(relaxation.helpers[item], choice, random);
-    placement.set_and_measure(item, std::move(choice));
+    assignment.set_and_measure(item, std::move(choice));
   }
   for (Site site = 0; site < model.problem.room.size(); ++site) {
-    while (placement.room(site) < 0) evict_one(model, placement, site);
+    while (assignment.room(site) < 0) evict_one(model, assignment, site);
   }
-  return placement;
+  return assignment;
 }
 
 }  // namespace weir::plan

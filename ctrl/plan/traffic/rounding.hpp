@@ -7,6 +7,7 @@
 namespace weir::plan {
 
 // One trial: draws each item's helpers, then evicts from each node that this overfills.
-Placement round(const Model& model, Placement roots, const Relaxation& relaxation, Random& random);
+Assignment round(const Model& model, Assignment roots, const Relaxation& relaxation,
+                 Random& random);
 
 }  // namespace weir::plan

@@ -7,19 +7,19 @@
 
 namespace weir::plan {
 
-class Sketch {
+class TreeEditor {
  public:
-  Sketch(const Network& network, const Job& job, const Tree& tree);
+  TreeEditor(const Network& network, const Job& job, const Tree& tree);
 
-  // Adds a path whose end is in the tree already, unless its start is too. A host on the way
-  // becomes an aggregator, as it cannot forward.
+  // Adds a path that ends in the tree. Does nothing if its start is in the tree already. A host on
+  // the way becomes an aggregator, as it cannot forward.
   void graft(const Flow& flow);
   // Cuts a node, with all below it, from its parent.
   void detach(NodeId child);
-  // Joins it again by the cheapest path: to an aggregator, or to a flow where that passes a switch.
+  // Reconnects a detached node by the cheapest path, to an aggregator or to a switch on a flow.
   void attach(NodeId child, const Roles& roles, const Prices& prices);
   // Ends flows at aggregators that they pass, and removes aggregators that have nothing to add up.
-  void tidy();
+  void simplify();
 
   bool sends(NodeId node) const { return flows_.contains(node); }
   std::vector<NodeId> senders() const;
@@ -28,9 +28,9 @@ class Sketch {
 
  private:
   // A place to attach to. With `crossing`, it splits the flow of that child.
-  struct Joint {
+  struct AttachPoint {
     bool is_open = false;
-    bool adds_up = false;  // Its aggregate rate is paid for.
+    bool adds_up = false;  // The node already sums, so its aggregate rate costs no more.
     NodeId crossing = kNone;
   };
 
@@ -38,7 +38,7 @@ class Sketch {
   bool is_under(NodeId node, NodeId ancestor) const;
   size_t inputs(NodeId node) const;
   void put(Flow flow);
-  std::vector<Joint> joints(NodeId child, const Roles& roles) const;
+  std::vector<AttachPoint> attach_points(NodeId child, const Roles& roles) const;
   bool shorten(NodeId child);
   bool dissolve(NodeId node);
   bool lower_root();

@@ -29,39 +29,41 @@ struct Choice {
 };
 
 // The fabric as one job sees it.
-struct Terrain {
-  Terrain() = default;
-  Terrain(const Problem& problem, const Job& job);
+struct JobView {
+  JobView() = default;
+  JobView(const Problem& problem, const Job& job);
 
-  uint32_t distance(size_t bunch, Site site) const { return hops[site * workers.size() + bunch]; }
+  uint32_t distance(size_t terminal, Site site) const {
+    return hops[site * workers.size() + terminal];
+  }
 
-  std::vector<uint32_t> workers;  // How many are in each bunch.
+  std::vector<uint32_t> workers;  // How many are in each terminal.
   std::vector<uint16_t> hops;
-  std::vector<Site> candidates;            // Those that can aggregate.
+  std::vector<Site> candidates;            // The sites that can aggregate.
   std::vector<Site> roots;                 // The nearest to all workers first.
-  std::vector<std::vector<Site>> nearest;  // Some candidates for each bunch, the nearest first.
+  std::vector<std::vector<Site>> nearest;  // Some candidates for each terminal, the nearest first.
 };
 
 struct Model {
   uint32_t distance(Site from, Site to) const {
     return problem.hops.between(problem.network.node(from), problem.network.node(to));
   }
-  const Terrain& terrain(size_t item) const { return terrains[items[item].job]; }
+  const JobView& view(size_t item) const { return views[items[item].job]; }
   uint64_t hops(size_t item, const Choice& choice) const;
-  // Along the least crowded paths, to which it adds `share` in `used`.
+  // Routes the tree along the least crowded paths, and adds `share` to their entries in `used`.
   Tree tree(size_t item, const Choice& choice, double share, std::vector<double>& used) const;
 
   const Problem& problem;
-  const std::vector<Terrain>& terrains;  // By job.
+  const std::vector<JobView>& views;  // By job.
   std::vector<Item> items;
   bool chain;
 };
 
-class Placement {
+class Assignment {
  public:
-  explicit Placement(const Model& model);
+  explicit Assignment(const Model& model);
 
-  // It may overfill memory. `choice.hops` must be the model's.
+  // May overfill memory. `choice.hops` must equal what Model::hops() returns.
   void set(size_t item, Choice choice);
   void set_and_measure(size_t item, Choice choice);
   // Drops each helper that saves nothing.
@@ -69,14 +71,14 @@ class Placement {
 
   const Choice& choice(size_t item) const { return choices_[item]; }
   int64_t room(Site site) const { return room_[site]; }
-  const std::vector<uint32_t>& holders(Site site) const { return holders_[site]; }
+  const std::vector<uint32_t>& items_at(Site site) const { return items_at_[site]; }
   double traffic() const { return traffic_; }
 
  private:
   const Model* model_;
   std::vector<Choice> choices_;
   std::vector<int64_t> room_;
-  std::vector<std::vector<uint32_t>> holders_;
+  std::vector<std::vector<uint32_t>> items_at_;
   double traffic_ = 0;
 };
 

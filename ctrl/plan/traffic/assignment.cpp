@@ -1,6 +1,6 @@
-#include "ctrl/plan/traffic/placement.hpp"
+#include "ctrl/plan/traffic/assignment.hpp"
 
-#include "ctrl/plan/model/sketch.hpp"
+#include "ctrl/plan/model/tree_editor.hpp"
 #include "dataplane/base/random.hpp"
 
 namespace weir::plan {
@@ -15,7 +15,7 @@ void span(const Model& model, const Choice& choice, const Join& join) {
     Site site, parent;
     uint32_t hops;
   };
-  thread_local std::vector<Waiting> left;  // The annealer comes here millions of times.
+  thread_local std::vector<Waiting> left;  // Reused over millions of annealing moves.
   for (const Site site : choice.helpers) {
     left.push_back({site, choice.root, model.distance(site, choice.root)});
   }
@@ -34,41 +34,42 @@ void span(const Model& model, const Choice& choice, const Join& join) {
 
 }  // namespace
 
-Terrain::Terrain(const Problem& problem, const Job& job) {
+JobView::JobView(const Problem& problem, const Job& job) {
   const Roles roles = problem.roles(job);
-  for (const auto& bunch : job.bunches) workers.push_back(bunch.size());
+  for (const auto& terminal : job.terminals) workers.push_back(terminal.size());
   hops.resize(roles.size() * workers.size());
   std::vector<uint64_t> star(roles.size());
   for (Site site = 0; site < roles.size(); ++site) {
     if (!roles[site].merges) continue;
     candidates.push_back(site);
     const NodeId node = problem.network.node(site);
-    for (size_t bunch = 0; bunch < workers.size(); ++bunch) {
-      hops[site * workers.size() + bunch] = problem.hops.between(job.bunches[bunch][0], node);
+    for (size_t terminal = 0; terminal < workers.size(); ++terminal) {
+      hops[site * workers.size() + terminal] =
+          problem.hops.between(job.terminals[terminal][0], node);
     }
     star[site] = roles[site].is_root ? problem.star_hops(job, node) : UINT64_MAX;
     if (star[site] != UINT64_MAX) roots.push_back(site);
   }
-  // Ties fall differently for each job, so that they do not all want the same switch.
+  // Break ties differently for each job, so that the jobs do not all pick the same switch.
   Random random{problem.options.seed, job.index};
   random.shuffle(roots);
   std::ranges::stable_sort(roots, {}, [&](Site site) { return star[site]; });
   std::vector<Site> shuffled = candidates;
   random.shuffle(shuffled);
-  for (size_t bunch = 0; bunch < workers.size(); ++bunch) {
+  for (size_t terminal = 0; terminal < workers.size(); ++terminal) {
     std::vector<Site> sorted = shuffled;
-    std::ranges::stable_sort(sorted, {}, [&](Site site) { return distance(bunch, site); });
+    std::ranges::stable_sort(sorted, {}, [&](Site site) { return distance(terminal, site); });
     nearest.emplace_back(sorted.begin(), sorted.begin() + std::min(sorted.size(), kMostNearest));
   }
 }
 
 uint64_t Model::hops(size_t item, const Choice& choice) const {
-  const Terrain& ground = terrain(item);
+  const JobView& ground = view(item);
   uint64_t sum = 0;
-  for (size_t bunch = 0; bunch < ground.workers.size(); ++bunch) {
-    uint32_t least = ground.distance(bunch, choice.root);
-    for (const Site site : choice.helpers) least = std::min(least, ground.distance(bunch, site));
-    sum += uint64_t{least} * ground.workers[bunch];
+  for (size_t terminal = 0; terminal < ground.workers.size(); ++terminal) {
+    uint32_t least = ground.distance(terminal, choice.root);
+    for (const Site site : choice.helpers) least = std::min(least, ground.distance(terminal, site));
+    sum += uint64_t{least} * ground.workers[terminal];
   }
   span(*this, choice, [&](Site, Site, uint32_t count) { sum += count; });
   return sum;
@@ -77,29 +78,30 @@ uint64_t Model::hops(size_t item, const Choice& choice) const {
 Tree Model::tree(size_t item, const Choice& choice, double share, std::vector<double>& used) const {
   const Network& network = problem.network;
   const Job& job = problem.jobs[items[item].job];
-  Sketch sketch(network, job, Tree{.root = network.node(choice.root)});
+  TreeEditor editor(network, job, Tree{.root = network.node(choice.root)});
   std::vector<std::pair<NodeId, NodeId>> edges;
   span(*this, choice, [&](Site site, Site parent, uint32_t) {
     edges.emplace_back(network.node(site), network.node(parent));
   });
-  for (size_t bunch = 0; bunch < job.bunches.size(); ++bunch) {
-    const auto distance_to = [&](Site site) { return terrain(item).distance(bunch, site); };
+  for (size_t terminal = 0; terminal < job.terminals.size(); ++terminal) {
+    const auto distance_to = [&](Site site) { return view(item).distance(terminal, site); };
     Site parent = choice.root;
     for (const Site site : choice.helpers) parent = std::ranges::min(parent, site, {}, distance_to);
-    for (const NodeId worker : job.bunches[bunch]) edges.emplace_back(worker, network.node(parent));
+    for (const NodeId worker : job.terminals[terminal])
+      edges.emplace_back(worker, network.node(parent));
   }
   for (const auto& [child, parent] : edges)
-    sketch.graft(problem.hops.route(child, parent, share, used));
-  return sketch.tree();
+    editor.graft(problem.hops.route(child, parent, share, used));
+  return editor.tree();
 }
 
-Placement::Placement(const Model& model)
+Assignment::Assignment(const Model& model)
     : model_(&model),
       choices_(model.items.size()),
       room_(model.problem.room),
-      holders_(room_.size()) {}
+      items_at_(room_.size()) {}
 
-void Placement::set(size_t item, Choice choice) {
+void Assignment::set(size_t item, Choice choice) {
   const Item& spec = model_->items[item];
   Choice& old = choices_[item];
   const auto each_only_in = [](const Choice& one, const Choice& other, const auto& act) {
@@ -110,22 +112,22 @@ void Placement::set(size_t item, Choice choice) {
   };
   each_only_in(old, choice, [&](Site site) {
     room_[site] += spec.memory;
-    std::erase(holders_[site], item);
+    std::erase(items_at_[site], item);
   });
   each_only_in(choice, old, [&](Site site) {
     room_[site] -= spec.memory;
-    holders_[site].push_back(item);
+    items_at_[site].push_back(item);
   });
   traffic_ += spec.bytes * (static_cast<double>(choice.hops) - static_cast<double>(old.hops));
   old = std::move(choice);
 }
 
-void Placement::set_and_measure(size_t item, Choice choice) {
+void Assignment::set_and_measure(size_t item, Choice choice) {
   choice.hops = model_->hops(item, choice);
   set(item, std::move(choice));
 }
 
-void Placement::drop_idle_helpers() {
+void Assignment::drop_idle_helpers() {
   for (size_t item = 0; item < choices_.size(); ++item) {
     for (size_t place = 0; place < choices_[item].helpers.size();) {
       Choice fewer = choices_[item];

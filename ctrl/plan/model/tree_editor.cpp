@@ -1,12 +1,12 @@
-#include "ctrl/plan/model/sketch.hpp"
+#include "ctrl/plan/model/tree_editor.hpp"
 
 #include "ctrl/plan/model/paths.hpp"
 
 namespace weir::plan {
 namespace {
 
-// From the node at `first` to the node at `last`.
-Flow stretch(const Flow& flow, size_t first, size_t last) {
+// The part of a flow from the node at `first` to the node at `last`.
+Flow subpath(const Flow& flow, size_t first, size_t last) {
   return {{flow.path.begin() + first, flow.path.begin() + last + 1},
           {flow.links.begin() + first, flow.links.begin() + last}};
 }
@@ -15,45 +15,45 @@ size_t position(const Flow& flow, NodeId node) {
   return std::ranges::find(flow.path, node) - flow.path.begin();
 }
 
-// One flow and then the other, less any loop that this makes.
+// Concatenates two flows, and removes any loop that results.
 Flow joined(Flow flow, const Flow& rest) {
   for (size_t hop = 0; hop < rest.links.size(); ++hop) {
     flow.path.push_back(rest.path[hop + 1]);
     flow.links.push_back(rest.links[hop]);
-    flow = stretch(flow, 0, position(flow, flow.parent()));
+    flow = subpath(flow, 0, position(flow, flow.parent()));
   }
   return flow;
 }
 
 }  // namespace
 
-Sketch::Sketch(const Network& network, const Job& job, const Tree& tree)
+TreeEditor::TreeEditor(const Network& network, const Job& job, const Tree& tree)
     : network_(network), job_(job), root_(tree.root) {
   for (const Flow& flow : tree.flows) put(flow);
 }
 
-void Sketch::put(Flow flow) {
+void TreeEditor::put(Flow flow) {
   const NodeId child = flow.child();
   if (sends(child)) detach(child);
   ++children_[flow.parent()];
   flows_.emplace(child, std::move(flow));
 }
 
-void Sketch::detach(NodeId child) {
+void TreeEditor::detach(NodeId child) {
   --children_[flows_.at(child).parent()];
   flows_.erase(child);
 }
 
-void Sketch::graft(const Flow& flow) {
+void TreeEditor::graft(const Flow& flow) {
   for (size_t first = 0; first < flow.links.size() && !has(flow.path[first]);) {
     size_t last = first + 1;
     while (last < flow.links.size() && network_.forwards(flow.path[last])) ++last;
-    put(stretch(flow, first, last));
+    put(subpath(flow, first, last));
     first = last;
   }
 }
 
-bool Sketch::is_under(NodeId node, NodeId ancestor) const {
+bool TreeEditor::is_under(NodeId node, NodeId ancestor) const {
   while (node != ancestor) {
     const auto flow = flows_.find(node);
     if (flow == flows_.end()) return false;
@@ -62,13 +62,14 @@ bool Sketch::is_under(NodeId node, NodeId ancestor) const {
   return true;
 }
 
-size_t Sketch::inputs(NodeId node) const {
+size_t TreeEditor::inputs(NodeId node) const {
   const auto found = children_.find(node);
   return (found == children_.end() ? 0 : found->second) + (job_.is_worker(node) ? 1 : 0);
 }
 
-std::vector<Sketch::Joint> Sketch::joints(NodeId child, const Roles& roles) const {
-  std::vector<Joint> found(network_.sites());
+std::vector<TreeEditor::AttachPoint> TreeEditor::attach_points(NodeId child,
+                                                               const Roles& roles) const {
+  std::vector<AttachPoint> found(network_.sites());
   const auto offer = [&](NodeId node, NodeId crossing) {
     const Site site = network_.site(node);
     if (site == kNone || !roles[site].merges) return;
@@ -84,8 +85,8 @@ std::vector<Sketch::Joint> Sketch::joints(NodeId child, const Roles& roles) cons
   return found;
 }
 
-void Sketch::attach(NodeId child, const Roles& roles, const Prices& prices) {
-  const std::vector<Joint> open = joints(child, roles);
+void TreeEditor::attach(NodeId child, const Roles& roles, const Prices& prices) {
+  const std::vector<AttachPoint> open = attach_points(child, roles);
   Paths paths(network_, prices);
   paths.start_at(child, 0);
   Site best = kNone;
@@ -103,24 +104,24 @@ void Sketch::attach(NodeId child, const Roles& roles, const Prices& prices) {
   if (open[best].crossing != kNone) {
     const Flow crossing = flows_.at(open[best].crossing);
     const size_t middle = position(crossing, network_.node(best));
-    put(stretch(crossing, 0, middle));
-    put(stretch(crossing, middle, crossing.links.size()));
+    put(subpath(crossing, 0, middle));
+    put(subpath(crossing, middle, crossing.links.size()));
   }
   put(paths.flow_to(best));
 }
 
-bool Sketch::shorten(NodeId child) {
+bool TreeEditor::shorten(NodeId child) {
   const Flow& flow = flows_.at(child);
   for (size_t hop = 1; hop < flow.links.size(); ++hop) {
     const NodeId node = flow.path[hop];
     if (inputs(node) < 2 || is_under(node, child)) continue;
-    put(stretch(flow, 0, hop));
+    put(subpath(flow, 0, hop));
     return true;
   }
   return false;
 }
 
-bool Sketch::dissolve(NodeId node) {
+bool TreeEditor::dissolve(NodeId node) {
   const size_t count = inputs(node);
   if (count > 1 || (count == 1 && !network_.forwards(node))) return false;
   const Flow onward = flows_.at(node);
@@ -131,7 +132,7 @@ bool Sketch::dissolve(NodeId node) {
   return true;
 }
 
-bool Sketch::lower_root() {
+bool TreeEditor::lower_root() {
   if (inputs(root_) != 1 || job_.is_worker(root_)) return false;
   const NodeId child = std::ranges::find(flows_, root_, [](const auto& entry) {
                          return entry.second.parent();
@@ -143,20 +144,20 @@ bool Sketch::lower_root() {
   return true;
 }
 
-void Sketch::tidy() {
+void TreeEditor::simplify() {
   for (bool changed = true; changed;) {
     changed = lower_root();
     for (const NodeId node : senders()) changed |= dissolve(node) || shorten(node);
   }
 }
 
-std::vector<NodeId> Sketch::senders() const {
+std::vector<NodeId> TreeEditor::senders() const {
   std::vector<NodeId> nodes;
   for (const auto& [child, flow] : flows_) nodes.push_back(child);
   return nodes;
 }
 
-std::vector<Use> Sketch::uses() const {
+std::vector<Use> TreeEditor::uses() const {
   std::vector<Use> all;
   for (const auto& [child, flow] : flows_) {
     for (size_t hop = 0; hop < flow.links.size(); ++hop) {
@@ -166,7 +167,7 @@ std::vector<Use> Sketch::uses() const {
   return all;
 }
 
-Tree Sketch::tree() const {
+Tree TreeEditor::tree() const {
   const auto depth = [&](NodeId node) {
     size_t count = 0;
     for (; node != root_; node = flows_.at(node).parent()) ++count;
