@@ -65,7 +65,7 @@ def main() -> None:
             parser.error("PyTorch finds no GPU here; --device cpu compares with Gloo instead")
         device, peer = torch.device("cuda", int(os.environ["LOCAL_RANK"])), "nccl"
         torch.cuda.set_device(device)
-    os.environ.pop("WEIR_FALLBACK", None)  # It would compare the peer with itself.
+    os.environ.pop("WEIR_FALLBACK", None)  # A fallback would compare the peer with itself.
     dist.init_process_group(peer)
     state = weir.torch.HookState()
 

@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
-HELD_OUT = 297  # Of 1797 images.
+HELD_OUT = 297  # The data set has 1797 images.
 
 
 def load_data() -> tuple[TensorDataset, TensorDataset]:

@@ -13,12 +13,12 @@ from tests.support.tree import BUILD, TOP
 ARM_BUILD = TOP / "build-arm"
 COMPILERS_HEADERS = """algorithm array atomic chrono cmath deque filesystem fstream functional list
     map memory mutex optional set span sstream string thread unordered_map vector arm_neon.h"""
-# A precompiled header suits only files with its own flags, so all get what any has, as from DPDK.
+# A precompiled header suits only files with its own flags, so every file gets DPDK's flags too.
 COMMON_FLAGS = "-std=c++20 -fPIC -pthread -march=armv8-a+crc -moutline-atomics"
 
 
 def emulated(sysroot, *command):
-    """On the cores of a BlueField-2."""
+    """The command under QEMU, with the cores of a BlueField-2."""
     return ["qemu-aarch64", "-cpu", "cortex-a72", "-L", sysroot, *command]
 
 
@@ -35,7 +35,7 @@ class Arm:
         return self.files / "usr/lib/aarch64-linux-gnu"
 
     def emulated(self, program):
-        # Its children may be x86's, and each loader passes over the other's libraries.
+        # List both architectures' libraries, since the program may start x86 children.
         variable = f"LD_LIBRARY_PATH={self.libraries}:{BUILD}/nic"
         return emulated(self.sysroot, "-E", variable, program)
 
@@ -76,7 +76,7 @@ def quick_flags(tools, sysroot):
     header = ARM_BUILD / "precompiled.hpp"
     header.write_text("".join(f"#include <{name}>\n" for name in COMPILERS_HEADERS.split()))
     compiler = ["/usr/bin/aarch64-linux-gnu-g++", f"--sysroot={sysroot}", *COMMON_FLAGS.split()]
-    # The result differs each time, so ccache goes by this.
+    # The .gch file differs on every build, so ccache hashes this summary instead.
     summary = Path(f"{header}.gch.sum")
     inputs = tools.run(*compiler, "--version").stdout + COMMON_FLAGS + header.read_text()
     if not summary.exists() or summary.read_text() != inputs:

@@ -9,7 +9,7 @@ import pytest
 from tests.arm.conftest import emulated
 from tests.support.tree import TOP
 
-# Each with a test that it must have run.
+# Each program, with the name of a test that it must have run.
 PROGRAMS = {
     "tests/dataplane/reduce/reduce_test": "neon",
     "tests/dataplane/wire/wire_protocol_test": "icrc",
@@ -20,7 +20,7 @@ PROGRAMS = {
 
 @pytest.fixture(scope="module")
 def emulate(tools, sysroot, cross_files, quick_flags):
-    # As deep in the tree as the package's, so that the compiler's commands are the same.
+    # Build as deep in the tree as the package does, so that ccache sees the same commands.
     with tempfile.TemporaryDirectory(prefix="build-", dir=TOP) as folder:
         tools.run("meson", "setup", folder, TOP, *cross_files, env={"CXXFLAGS": quick_flags})
         jobs = os.environ.get("JOBS", os.cpu_count())

@@ -31,7 +31,7 @@ class GeneratorPort final : public pipeline::Port {
 
   bool is_admitted() const { return is_admitted_.load(std::memory_order_acquire); }
   bool saw_wrong_sum() const { return saw_wrong_sum_; }
-  // That reached a rank. Each answers as many bytes of gradients.
+  // The results that reached a rank. Each stands for a chunk of gradients of the same size.
   uint64_t results() const {
     uint64_t total = 0;
     for (const Lane& lane : lanes_) total += lane.results.get();

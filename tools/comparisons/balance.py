@@ -12,7 +12,7 @@ from tools.comparisons.paced import PacedRank, call_seconds, paced_rank
 
 SIZE = 2 * MIB
 SECONDS = 4
-SETTLED = 1.1  # Times the median call.
+SETTLED = 1.1  # A call counts as settled within this factor of the median call.
 
 
 def measure(lab: Lab, rank: PacedRank) -> Round:

@@ -14,11 +14,11 @@ from tools.comparisons.model import Case, Comparison, ComparisonError, Round
 BOTTLENECK_BPS = 100_000_000
 LEAST_LOAD = 0.85
 HEAD_START_SECONDS = 1  # The second job meets a link that the first has filled.
-MEASURED_SECONDS = 10  # From the second job's first bytes.
+MEASURED_SECONDS = 10  # Counted from the second job's first bytes.
 
 
 def dumbbell(workers: dict[str, int]) -> dict[str, Any]:
-    """The workers hang on a switch that only forwards, and one link leads to their aggregator."""
+    """The workers' switch only forwards, and one link leads from it to their aggregator."""
     jobs = {job: [f"{job}{rank}" for rank in range(count)] for job, count in workers.items()}
     hosts = [host for names in jobs.values() for host in names]
     return {
@@ -62,7 +62,7 @@ def measure(workers: dict[str, int]) -> Round:
         time.sleep(MEASURED_SECONDS)
         last = sample(lab)
         for run in runs:
-            read_microseconds(run.result())  # It refuses wrong values.
+            read_microseconds(run.result())  # Raises if any value was wrong.
         queue = lab.get("leaf", "/v1/ports/eth0/queue")["ports"][0]
 
     if len(first.tensor_bytes) != len(workers) or len(last.tensor_bytes) != len(workers):

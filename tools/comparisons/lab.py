@@ -59,7 +59,7 @@ class Lab:
 
     @contextmanager
     def new_controller(self, *arguments: object) -> Iterator[None]:
-        """Runs one in place of the lab's."""
+        """Runs a controller in place of the lab's."""
         output_of(WEIR, "lab", "kill", "controller", "--name", self.name)
         place = [WEIR, "lab", "exec", "controller", "--name", self.name, "--"]
         command = [

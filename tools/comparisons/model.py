@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 class ComparisonError(Exception):
-    """It cannot run here, or a run failed or gave a wrong result."""
+    """The comparison cannot run here, or a run failed or gave a wrong result."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ class Comparison:
     target: float | None
     # The first case gives the ratio. Each is measured in full before the next is asked for, so a
     # `with` block around a `yield` holds a lab or a folder for as long as it is needed.
-    # With `takes_trace`, it is given the path.
+    # With `takes_trace`, the function gets the trace's path.
     cases: Callable[..., Generator[Case, None, None]]
     # What a reader must know, such as that the ports are virtual.
     note: str = ""
     packages: Sequence[str] = ()  # Debian's.
-    # The Ninja targets that it runs.
+    # The Ninja targets to build first.
     targets: Sequence[str] = ("tools/weir/weir", "nic/weir/weir-dpdk.so")
     needs_root: bool = False
     takes_trace: bool = False
-    # If its rounds are seeds of a simulation: how many. It then reports means, not medians.
+    # The number of seeds, if the rounds are simulations. The report then has means, not medians.
     seeds: int = 0

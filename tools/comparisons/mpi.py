@@ -22,7 +22,7 @@ def mpirun(ranks: int) -> list[object]:
     # Open MPI 5 calls the vader transport sm, and knows both names.
     options = ["--allow-run-as-root", "--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
     if ranks > len(os.sched_getaffinity(0)):
-        # Otherwise a waiting rank spins on the core that the others need.
+        # Make a waiting rank yield, or it spins on the core that the others need.
         options += ["--mca", "mpi_yield_when_idle", "1"]
     return ["mpirun.openmpi", "-n", ranks, "--oversubscribe", *options]
 

@@ -16,7 +16,7 @@ class Moment:
     """The start of a job, or the end of one of its calls."""
 
     time: float  # On the monotonic clock.
-    shares: list[float]  # Of the next call, by tree.
+    shares: list[float]  # Each tree's share of the next call.
 
 
 @dataclass(frozen=True)

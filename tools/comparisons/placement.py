@@ -19,7 +19,7 @@ from tools.comparisons.model import Case, Comparison, ComparisonError, Round
 SEEDS = 5
 SPINES = 2
 OVERSUBSCRIPTION = 4
-MEMORY = "128MiB"  # For eight jobs.
+MEMORY = "128MiB"  # Enough for eight jobs.
 
 
 def leaf_spine(leaves: int, per_leaf: int, link_gbit: int, every: int = 1) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def replay(fabric: Path, trace: Path, side: Side, seed: int) -> dict[str, Any]:
 
 
 class Replays:
-    """Each runs once, on as many cores as there are."""
+    """Runs each replay once, on as many cores as there are."""
 
     def __init__(self, folder: Path, trace: Path, pool: ThreadPoolExecutor) -> None:
         self._folder, self._trace, self._pool = folder, trace, pool

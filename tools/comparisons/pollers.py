@@ -18,7 +18,7 @@ LOAD = "tests/benchmarks/memif_load"
 TARGETS = [LOAD, "tools/weir/weir"]
 SECONDS = 1.0
 SWITCH_MAC = "02:00:00:00:00:01"  # Where the load sends gradients.
-# Enough for either side, which then both get hugepages. With fewer, neither does.
+# Both sides use hugepages if this many bytes of them are free. Otherwise neither does.
 HUGEPAGE_BYTES = 512 << 20
 
 
@@ -33,7 +33,7 @@ class Load:
 class Outcome:
     frames_per_second: float
     load_idle_share: float
-    busy_share: float = 0  # Of Weir's core.
+    busy_share: float = 0  # The share of its time that Weir's core was busy.
 
 
 def has_hugepages() -> bool:
@@ -51,7 +51,7 @@ def memif_device(socket: Path, number: int) -> str:
 
 
 def _cpus() -> tuple[int, int]:
-    """For the load, and for what is measured."""
+    """The CPU of the load generator, and that of the switch under test."""
     allowed = sorted(os.sched_getaffinity(0))
     if len(allowed) < 2:
         raise ComparisonError("this takes two CPUs")
@@ -60,7 +60,7 @@ def _cpus() -> tuple[int, int]:
 
 @contextmanager
 def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[None]:
-    """Leaves its output in the folder's `out` and `err`."""
+    """Runs a server, with its output in the folder's `out` and `err`."""
     out, err = folder / "out", folder / "err"
     with out.open("w") as stdout, err.open("w") as stderr:
         process = subprocess.Popen(

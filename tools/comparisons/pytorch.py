@@ -21,7 +21,7 @@ def output_of_ranks(launcher: Sequence[object], script: object, *arguments: obje
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "OMP_NUM_THREADS": "1",  # As torchrun sets it.
         "WEIR_FALLBACK": "",
-        "PYTHONDONTWRITEBYTECODE": "",  # Or every rank compiles PyTorch again.
+        "PYTHONDONTWRITEBYTECODE": "",  # Keep bytecode, or each rank compiles PyTorch again.
     }
     return output_of(*launcher, "--", python(), script, *arguments, env=environment)
 

@@ -18,7 +18,7 @@ NOTE = f"A lab on one machine: {len(WORKERS)} workers, each on two rails of {LIN
 
 
 def dual_rail(*, bridged: bool = False, stamps: bool = True) -> dict[str, Any]:
-    """With `bridged`, each rail is a Linux bridge, and its aggregator hangs on a fast link."""
+    """With `bridged`, each rail is a Linux bridge, with its aggregator on a fast link."""
     aggregator = {"role": "switch", "memory": "32MiB"}
     nodes = {host: {"role": "host"} for host in [*WORKERS, "stranger"]}
     links = [(host, rail, LINK_MBPS) for rail in ("rail0", "rail1") for host in WORKERS]
@@ -48,8 +48,8 @@ def megabits(size: int, moments: list[Moment]) -> float:
 
 @contextmanager
 def cross_traffic(lab: Lab, *options: object) -> Iterator[list[tuple[float, float]]]:
-    """iperf3 sends to h0 over rail1 for a second, rests for one, and so on. Gives its spells."""
-    spells: list[tuple[float, float]] = []
+    """Has iperf3 send to h0 over rail1 in every other second. Gives the times of its bursts."""
+    bursts: list[tuple[float, float]] = []
     failures: list[ComparisonError] = []
     stop = Event()
 
@@ -58,7 +58,7 @@ def cross_traffic(lab: Lab, *options: object) -> Iterator[list[tuple[float, floa
             while not stop.wait(1):
                 start = time.monotonic()
                 lab.exec("h0", "iperf3", "--client", "stranger", "--reverse", "--time", 1, *options)
-                spells.append((start, time.monotonic()))
+                bursts.append((start, time.monotonic()))
         except ComparisonError as error:
             failures.append(error)
 
@@ -67,7 +67,7 @@ def cross_traffic(lab: Lab, *options: object) -> Iterator[list[tuple[float, floa
     with subprocess.Popen(server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         sender.start()
         try:
-            yield spells
+            yield bursts
         finally:
             stop.set()
             sender.join()

@@ -20,7 +20,7 @@ def measure(switched: Lab, bridged: Lab) -> Round:
     ring_factor = 2 * (WORKLOAD.ranks - 1) / WORKLOAD.ranks
     figures = {
         "Weir payload % of link": 100 * weir / LINK_MBPS,
-        # If this is far below Weir's, Gloo lost more than a ring must.
+        # If Gloo's figure is far below Weir's, Gloo fell short of a perfect ring.
         "Gloo payload % of link": 100 * gloo * ring_factor / LINK_MBPS,
     }
     return Round(weir, gloo, figures)

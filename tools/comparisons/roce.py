@@ -7,7 +7,7 @@ from tools.comparisons import pollers
 from tools.comparisons.aggregate import CHILDREN
 from tools.comparisons.model import Case, Comparison, Round
 
-HEADER_BYTES = 80  # Of a message, beside its chunk.
+HEADER_BYTES = 80  # The bytes of a message besides its chunk.
 
 
 def measure(service: str, path_mtu: int) -> Round:

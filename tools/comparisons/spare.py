@@ -22,7 +22,7 @@ def measure(lab: Lab) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    python()  # It may have to be installed, and no lab need wait for that.
+    python()  # Install PyTorch, if need be, before any lab is up.
     with lab_of(TOP / "conf/fabrics/spare-and-workers.yaml") as lab:
         use_cubic(lab)
         yield Case("4 MiB, 8 workers, two spare ports", "Mbit/s", partial(measure, lab))

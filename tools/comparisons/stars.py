@@ -30,7 +30,7 @@ def star(centre: dict[str, str], **servers: dict[str, str]) -> dict[str, Any]:
 
 
 def use_cubic(lab: Lab) -> None:
-    """It is Linux's usual choice. Where the default is BBR, a ring is slower."""
+    """Selects CUBIC, Linux's usual default, since a ring is slower under BBR."""
     for host in HOSTS:
         route = lab.exec(host, "ip", "route", "show", "dev", "eth0").split()
         lab.exec(host, "ip", "route", "change", *route, "dev", "eth0", "congctl", "cubic")
@@ -39,7 +39,7 @@ def use_cubic(lab: Lab) -> None:
 @contextmanager
 def switched_and_bridged() -> Iterator[tuple[Lab, Lab]]:
     """TCP is slower through a switch that shares its CPUs with the ranks, so Gloo gets a bridge."""
-    python()  # It may have to be installed, and no lab need wait for that.
+    python()  # Install PyTorch, if need be, before any lab is up.
     with (
         lab_of(star(SWITCH)) as switched,
         lab_of(star(BRIDGE)) as bridged,

@@ -15,7 +15,7 @@ require_recent_dpdk() {
     "from dpdk.org) and put the folder of its libdpdk.pc in PKG_CONFIG_PATH."
 }
 
-# The libdpdk.pc to use. It cannot ask pkg-config, which may not be installed yet.
+# Prints the libdpdk.pc to use. It searches by itself, since pkg-config may not be installed yet.
 find_dpdk() {
   local folder chosen
   IFS=: read -ra chosen <<<"${PKG_CONFIG_PATH-}"
@@ -28,7 +28,7 @@ find_dpdk() {
   done
 }
 
-# The build dependencies of the Debian package, less the two that need more thought.
+# The build dependencies of the Debian package, except debhelper and DPDK, which callers handle.
 libraries_and_tools() {
   sed -n '/^Build-Depends:/,/^[^ ]/s/^ \([^ ,]*\).*/\1/p' "${top:?}/debian/control" |
     grep -vx -e debhelper-compat -e libdpdk-dev

@@ -16,31 +16,31 @@ from tools.comparisons.lab import Lab, lab_of
 from tools.comparisons.paced import Moment, call_seconds, paced_rank
 
 SECONDS = 17
-Spell = tuple[str, float, float]
+Phase = tuple[str, float, float]
 
 
-def make_trouble(lab: Lab) -> list[Spell]:
+def make_trouble(lab: Lab) -> list[Phase]:
     time.sleep(2)
     slowed_at = time.monotonic()
     lab.change("link", "h2", "rail1", "--rate", f"{rails.LINK_MBPS / 4}Mbit")
     time.sleep(3)
     lab.change("link", "h2", "rail1", "--rate", f"{rails.LINK_MBPS}Mbit")
-    spells = [("a link at\nquarter rate", slowed_at, time.monotonic())]
+    phases = [("a link at\nquarter rate", slowed_at, time.monotonic())]
     time.sleep(1)
     with rails.cross_traffic(lab, *cross.UDP) as bursts:
         time.sleep(5.5)
-    spells += [("iperf3", start, end) for start, end in bursts]
+    phases += [("iperf3", start, end) for start, end in bursts]
     time.sleep(1.5)
     lab.change("kill", "rail1")
-    return [*spells, ("the switch\nis killed", time.monotonic(), time.monotonic() + SECONDS)]
+    return [*phases, ("the switch\nis killed", time.monotonic(), time.monotonic() + SECONDS)]
 
 
-def draw(moments: list[Moment], spells: list[Spell]) -> Figure:
+def draw(moments: list[Moment], phases: list[Phase]) -> Figure:
     start = moments[0].time
     times = [each.time - start for each in moments]
-    # It is the tree that never has more than its half, and a new plan has no such tree.
-    troubled = min((0, 1), key=lambda tree: sum(m.shares[tree] for m in moments if m.shares[1:]))
-    shares = [100 * each.shares[troubled] if each.shares[1:] else 0 for each in moments]
+    # The impaired tree has the lower share overall. A new plan drops it, which counts as share 0.
+    impaired = min((0, 1), key=lambda tree: sum(m.shares[tree] for m in moments if m.shares[1:]))
+    shares = [100 * each.shares[impaired] if each.shares[1:] else 0 for each in moments]
 
     figure = Figure(figsize=(8, 4.2), layout="constrained", facecolor="white")
     upper, lower = figure.subplots(2, sharex=True)
@@ -49,7 +49,7 @@ def draw(moments: list[Moment], spells: list[Spell]) -> Figure:
     lower.stairs([1e3 * each for each in call_seconds(moments)], times, baseline=None, linewidth=2)
     lower.set(ylabel="Allreduce of 2 MiB (ms)", xlabel="Seconds", xlim=(0, times[-1]))
     lower.set_ylim(bottom=0)
-    for name, begin, end in spells:
+    for name, begin, end in phases:
         span = (begin - start, min(end - start, times[-1]))
         upper.text(sum(span) / 2, 66, name, ha="center", va="center", fontsize=9)
         for axes in (upper, lower):
@@ -61,10 +61,10 @@ def draw(moments: list[Moment], spells: list[Spell]) -> Figure:
 def main() -> None:
     with paced_rank() as rank, lab_of(rails.dual_rail()) as lab, ThreadPoolExecutor(1) as pool:
         job = pool.submit(rank.moments, lab, cross.SIZE, SECONDS)
-        spells = make_trouble(lab)
+        phases = make_trouble(lab)
         moments = job.result()
     rcParams["svg.fonttype"] = "none"
-    draw(moments, spells).savefig(sys.stdout, format="svg", metadata={"Date": None})
+    draw(moments, phases).savefig(sys.stdout, format="svg", metadata={"Date": None})
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def _address(view: memoryview) -> int | None:
 
 
 class Buffer:
-    """Holds an object's memory in place, or a C-ordered copy of it if it has gaps."""
+    """Holds an object's memory in place, or a C-ordered copy if it is not contiguous."""
 
     def __init__(self, name: str, value: Any, *, writable: bool) -> None:
         try:

@@ -10,7 +10,7 @@ from weir._buffer import Buffer
 from weir._driver import Driver, running_future, settle
 from weir._errors import ArgumentError, Error
 from weir._library import DTYPES, OPS, checked_int
-from weir._quorum import Lateness, Quorum, RawTurnout, Turnout, terms_of
+from weir._quorum import Lateness, Quorum, RawTurnout, Turnout, raw_quorum
 from weir._signals import TreeSignals
 
 T = TypeVar("T")
@@ -42,9 +42,9 @@ def _element_type(buffer: Buffer, op: str | None, dtype: str | None) -> str:
 class Communicator:
     """One rank's part in a job. Every rank makes the same calls in the same order.
 
-    A collective returns the buffer that it filled. Its form with a leading `i` returns a future of
-    that at once; leave the buffers alone until the future is done. `dtype` says what the buffers'
-    bytes are, for a type that their format cannot name, such as bf16.
+    A collective returns the buffer that it filled. Its form with a leading `i` returns a future
+    at once; leave the buffers alone until the future is done. `dtype` gives the element type where
+    the buffers' format cannot name it, as for bf16.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Communicator:
         reproducible: bool | None = None,
         quorum: Quorum | None = None,
     ) -> None:
-        """Returns once every rank has joined. What is None is read from the environment."""
+        """Returns once every rank has joined. The environment supplies arguments that are None."""
         self._adopt(
             Driver.join(
                 rank,
@@ -120,11 +120,11 @@ class Communicator:
         self._driver.abort(reason)
 
     def signals(self) -> list[TreeSignals]:
-        """What this rank has lately seen of each of the job's trees. It involves no other rank."""
+        """This rank's recent measurements of each of the job's trees. The call is local."""
         return self._driver.signals()
 
     def lateness(self) -> Lateness:
-        """How late this rank and the job's latest are. It involves no other rank."""
+        """How late this rank is, and the job's latest rank. The call is local."""
         return self._driver.lateness()
 
     def allreduce(
@@ -166,7 +166,7 @@ class Communicator:
         quorum: Quorum | None = None,
         tag: int = 0,
     ) -> "Future[Turnout]":
-        terms, turnout = terms_of(quorum, tag), RawTurnout(size=ctypes.sizeof(RawTurnout))
+        params, turnout = raw_quorum(quorum, tag), RawTurnout(size=ctypes.sizeof(RawTurnout))
         return self._start(
             "allreduce_quorum",
             recv if send is None else send,
@@ -174,7 +174,7 @@ class Communicator:
             op=op,
             dtype=dtype,
             sends=send is not None,
-            trailing=(ctypes.addressof(terms), ctypes.addressof(turnout)),
+            trailing=(ctypes.addressof(params), ctypes.addressof(turnout)),
             outcome=turnout.read,
         )
 

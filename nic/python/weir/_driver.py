@@ -15,14 +15,14 @@ from typing import Any, TypeVar
 
 from weir._errors import ArgumentError, Error
 from weir._library import Options, checked_int, failure, lib
-from weir._quorum import Lateness, Quorum, read_lateness, terms_of
+from weir._quorum import Lateness, Quorum, raw_quorum, read_lateness
 from weir._signals import TreeSignals, read_signals
 
 T = TypeVar("T")
 Callback = Callable[[Error | None], None]
 
 _WATCH_INTERVAL = 0.05
-_MAX_IN_FLIGHT = 2048  # Half of what libweir takes, which leaves room for racing threads.
+_MAX_IN_FLIGHT = 2048  # Half of libweir's limit, which leaves room for racing threads.
 
 
 def running_future() -> "Future[Any]":
@@ -33,7 +33,7 @@ def running_future() -> "Future[Any]":
 
 
 def settle(future: "Future[T]", error: BaseException | None, finish: Callable[[], T]) -> None:
-    """Gives the future the error, or else whatever comes of `finish`."""
+    """Fails the future with the error, or else gives it the result or exception of `finish`."""
     if error is None:
         try:
             result = finish()
@@ -58,7 +58,7 @@ class Driver:
         self.transport: str = lib.weir_comm_transport(handle).decode()
         self._handle: ctypes.c_void_p | None = handle
         self._pid = os.getpid()
-        self._lock = threading.RLock()  # A signal handler may abort while its thread holds it.
+        self._lock = threading.RLock()  # Reentrant, since a signal handler may call abort().
         self._is_closing = False
         self._queue: queue.SimpleQueue[tuple[int | None, Callback] | None] = queue.SimpleQueue()
         self._started = self._finished = 0
@@ -94,7 +94,7 @@ class Driver:
             transport=_text("transport", transport),
             timeout=timeout or 0,
             reproducible=0 if reproducible is None else 1 if reproducible else -1,
-            quorum=ctypes.pointer(terms_of(quorum)),
+            quorum=ctypes.pointer(raw_quorum(quorum)),
         )
         place = (checked_int("size", size), _text("job", job), checked_int("rank", rank))
         return cls._join(lib.weir_comm_init_rank, (*place, options), watch)
@@ -130,7 +130,7 @@ class Driver:
 
     @property
     def is_inherited(self) -> bool:
-        """A forked child has neither the threads nor any right to speak for the rank."""
+        """True in a forked child, which lacks the threads and must not act as the rank."""
         return os.getpid() != self._pid
 
     @property
@@ -150,14 +150,14 @@ class Driver:
         """
         function = getattr(lib, f"weir_i{collective}")
         request = ctypes.c_void_p()
-        self.check_usable()  # Before the lock, which a fork may have copied while it was held.
+        self.check_usable()  # Check first: a forked child may have inherited the lock as held.
         while self.is_full and threading.current_thread() is not self._thread:
             time.sleep(0.001)
         with self._lock:
             self.check_usable()
             try:
                 status = function(self._handle, *arguments, ctypes.byref(request))
-            finally:  # Even after Ctrl-C, because libweir has the buffers by now.
+            finally:  # Queue the request even after Ctrl-C, since libweir now uses the buffers.
                 if request.value is not None:
                     self._queue.put((request.value, done))
                     self._started += 1
@@ -169,7 +169,7 @@ class Driver:
         self._queue.put((None, done))
 
     def finish_if_nested(self, future: "Future[Any]") -> None:
-        """A callback that starts a call may wait for it, so the call is completed on the spot."""
+        """Completes a call that a callback started, or the callback would deadlock awaiting it."""
         if threading.current_thread() is self._thread:
             while not future.done() and self._complete_one():
                 pass
@@ -194,7 +194,7 @@ class Driver:
                 lib.weir_comm_abort(self._handle, reason.encode(errors="replace"))
 
     def abort_if_unwinding(self) -> None:
-        """A rank that is going down with an exception must not wait for the others."""
+        """Aborts the job if an exception is ending this rank, so that it waits for no other."""
         error = sys.exc_info()[1] or getattr(sys, "last_value", None)
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
             self.abort(f"it raised {error!r}")
@@ -230,7 +230,7 @@ class Driver:
     def _complete_one(self) -> bool:
         item = self._queue.get()
         if item is None:
-            self._queue.put(None)  # For the loops that this one is nested in.
+            self._queue.put(None)  # Also stop any outer loop; see finish_if_nested().
             return False
         request, done = item
         error = None

@@ -28,13 +28,13 @@ OPS = {"sum": 0, "avg": 1, "min": 2, "max": 3, "prod": 4}
 
 
 def checked_int(name: str, value: int) -> int:
-    """ctypes would wrap a value that does not fit."""
+    """Refuses a value outside C's int, which ctypes would silently wrap."""
     if not -(2**31) <= value < 2**31:
         raise ArgumentError(f"{name} is out of range: {value}")
     return value
 
 
-class QuorumTerms(ctypes.Structure):
+class RawQuorum(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
         ("ranks", c_int),
@@ -53,7 +53,7 @@ class Options(ctypes.Structure):
         ("transport", c_char_p),
         ("timeout", c_double),
         ("reproducible", c_long),
-        ("quorum", POINTER(QuorumTerms)),
+        ("quorum", POINTER(RawQuorum)),
     )
 
 
@@ -122,7 +122,7 @@ lib = _load()
 
 
 def failure(status: int) -> Error | None:
-    """What a status means. Call it on the thread that got the status."""
+    """The exception for a status, or None. Call it on the thread that got the status."""
     if status == 0:
         return None
     return BY_STATUS.get(status, Error)(lib.weir_last_error().decode(errors="replace"))

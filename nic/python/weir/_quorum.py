@@ -1,4 +1,4 @@
-"""Calls that go on without late ranks, and who those are."""
+"""The parameters and results of quorum calls, and the lateness of ranks."""
 
 import ctypes
 from ctypes import c_double, c_int, c_size_t, c_void_p
@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from weir._errors import ArgumentError
-from weir._library import QuorumTerms, checked_int, failure, lib
+from weir._library import RawQuorum, checked_int, failure, lib
 
 Cause = Literal["compute", "path"] | None
 
 _CAUSES: tuple[Cause, ...] = (None, "compute", "path")
 _ALL_RANKS = -1
-_SHORTEST_GRACE = 1e-9  # To libweir, 0 means that it is not set.
+_SHORTEST_GRACE = 1e-9  # Stands for a grace of 0, which libweir reads as unset.
 
 
 @dataclass(frozen=True)
 class Quorum:
-    """When a call may go on without some ranks. What is None is the job's, or the environment's.
+    """When a call may go on without some ranks. A field that is None has the job's value.
 
     `ranks` is the fewest that suffice, and `grace` the seconds that they then wait for the rest.
-    With `dynamic`, both follow the ranks' arrivals, and are the least that they may become. No rank
-    misses more than `max_lag` calls in a row.
+    With `dynamic`, both adapt to the ranks' arrivals, and the given values are lower bounds. No
+    rank misses more than `max_lag` calls in a row.
     """
 
     ranks: int | Literal["all"] | None = None
@@ -34,7 +34,7 @@ EVERYONE = Quorum("all")
 
 
 class Turnout(NamedTuple):
-    """How a call went. It is the same on every rank, but for `counted`."""
+    """The result of a quorum call. All fields but `counted` are the same on every rank."""
 
     contributors: int
     counted: bool
@@ -85,12 +85,12 @@ def _positive(name: str, value: int | None) -> int:
     return checked_int(name, value or 0)
 
 
-def terms_of(quorum: Quorum | None, tag: int = 0) -> QuorumTerms:
+def raw_quorum(quorum: Quorum | None, tag: int = 0) -> RawQuorum:
     quorum = quorum or Quorum()
     if not isinstance(quorum, Quorum):
         raise ArgumentError(f"quorum must be a weir.Quorum, not {quorum!r}")
-    return QuorumTerms(
-        size=ctypes.sizeof(QuorumTerms),
+    return RawQuorum(
+        size=ctypes.sizeof(RawQuorum),
         ranks=_ALL_RANKS if quorum.ranks == "all" else _positive("ranks", quorum.ranks),
         dynamic=0 if quorum.dynamic is None else 1 if quorum.dynamic else -1,
         max_lag=_positive("max_lag", quorum.max_lag),

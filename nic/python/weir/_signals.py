@@ -1,4 +1,4 @@
-"""What a rank sees of its job's trees."""
+"""A rank's measurements of its job's trees."""
 
 import ctypes
 from ctypes import c_char, c_double, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
@@ -12,7 +12,7 @@ _MAX_TREES = 56
 class TreeSignals(NamedTuple):
     """Means are over the tree's last few hundred results.
 
-    The last five fields are of its bottleneck: the port of a Weir switch at which they waited
+    The last five fields describe the tree's bottleneck: the switch port at which results waited
     longest. `node` is 0 if no switch stamped them.
     """
 

@@ -43,7 +43,7 @@ class FabricText {
 inline FabricText random_leaf_spine(Random& random) {
   FabricText text;
   for (const char* name : {"leaf0", "leaf1", "leaf2", "spine0", "spine1"}) {
-    // Apart, since compilers evaluate arguments in different orders.
+    // Draw these in separate statements, since compilers evaluate arguments in different orders.
     std::string limits = fmt::format(", memory: {}MB", 10 + random.below(30));
     limits += fmt::format(", aggregate_rate: {}Gbit", 20 + random.below(100));
     text.node(name, "switch" + (random.chance(0.7) ? limits : ""));

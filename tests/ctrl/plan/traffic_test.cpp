@@ -6,7 +6,7 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-constexpr uint32_t kSwitches = 5;  // Of random_leaf_spine(), where they are the first nodes.
+constexpr uint32_t kSwitches = 5;  // The first nodes of random_leaf_spine() are its switches.
 constexpr uint64_t kNoPlan = 1e15;
 
 // Tries every set of switches for every part, and for each set every choice of parents.

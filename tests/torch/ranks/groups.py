@@ -29,5 +29,5 @@ def as_if_on_a_gpu(piece_bytes):
 @contextlib.contextmanager
 def without_gloo():
     """Shows that calls go through the switch."""
-    with mock.patch.object(WEIR, "_side", None):
+    with mock.patch.object(WEIR, "_fallback", None):
         yield

@@ -71,7 +71,7 @@ def check_temporaries_live_until_done_and_no_longer():
     for index, output in enumerate(outputs):
         works.append(dist.all_gather_into_tensor(output, mine(70_000) + index, async_op=True))
         dist.all_reduce(mine(70_000), async_op=True)
-        torch.full((70_000,), -1.0)  # It would land in the memory just freed.
+        torch.full((70_000,), -1.0)  # This would overwrite the memory if it had been freed.
     for index, (work, output) in enumerate(zip(works, outputs, strict=True)):
         work.wait()
         assert is_all(output.view(SIZE, -1), torch.arange(1.0, SIZE + 1).unsqueeze(1) + index)

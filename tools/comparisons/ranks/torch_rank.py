@@ -26,7 +26,7 @@ def time_allreduce(group: dist.ProcessGroup, size: int, warm_ups: int, repetitio
         dist.barrier(group)
         started = time.perf_counter()
         dist.all_reduce(tensor, group=group)
-        dist.barrier(group)  # Else a rank's checking would take the core from one still at work.
+        dist.barrier(group)  # Wait, or checking would take the core from a rank still timed.
         seconds += time.perf_counter() - started if repetition >= 0 else 0
         if not torch.equal(tensor.div_(ranks * (ranks + 1) // 2), pattern):
             sys.exit("the sum is wrong")

@@ -70,7 +70,7 @@ def is_dense(tensor: torch.Tensor) -> bool:
 
 @dataclass
 class Call:
-    """Its tensors are contiguous and of one type. A rank that supplies or gets nothing has None."""
+    """One libweir call, on contiguous tensors of one type. An unused source or target is None."""
 
     collective: str
     source: torch.Tensor | None = None
@@ -88,7 +88,7 @@ class Call:
         tensor = self.tensor
         if tensor is None:
             return ()
-        # A broadcast's root needs a place to receive, and takes the one that it sends from.
+        # libweir needs a receive buffer on every rank, so a rank with no target passes its source.
         target = tensor if self.target is None else self.target
         count = self.length * tensor.element_size() // self.element.size
         return (tensor.data_ptr(), target.data_ptr(), count, self.element.code, *self.extras)
@@ -121,7 +121,7 @@ def _room_for(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> torch.Tens
 
 def _pack(tensors: Sequence[torch.Tensor], dtype: torch.dtype, factor: Any) -> torch.Tensor:
     if factor is None and _is_usable_as_is(tensors, dtype):
-        return tensors[0].data  # It keeps the memory even if the caller gives the tensor another.
+        return tensors[0].data  # .data keeps the memory, even if the tensor's storage is replaced.
     flat = _room_for(tensors, dtype)
     for part, tensor in zip(_parts(flat, tensors), tensors, strict=True):
         part.copy_(tensor.detach())
@@ -133,7 +133,7 @@ def _unpacker(flat: torch.Tensor, tensors: Sequence[torch.Tensor]) -> Callable[[
     pairs = list(zip([tensor.data for tensor in tensors], _parts(flat, tensors), strict=True))
 
     def unpack() -> None:
-        with torch.inference_mode():  # The tensors may have been made in it.
+        with torch.inference_mode():  # Inference tensors can be written only in this mode.
             for tensor, part in pairs:
                 tensor.copy_(part)
 

@@ -26,7 +26,7 @@ class Engine:
         self.driver = driver
         self._lock = threading.RLock()
         self._stages: dict[torch.device, Stage] = {}
-        self._backlog: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._deferred: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._unstarted = 0
         self._feeder: threading.Thread | None = None
 
@@ -57,7 +57,7 @@ class Engine:
             if self._unstarted != 0:
                 self.driver.abort_if_unwinding()
         if feeder is not None:
-            self._backlog.put(None)
+            self._deferred.put(None)
             self.driver.await_thread(feeder)
         self.driver.close()
         self._stages.clear()
@@ -74,12 +74,12 @@ class Engine:
             self._feeder = threading.Thread(target=self._serve, name="weir-feeder", daemon=True)
             self._feeder.start()
         self._unstarted += 1
-        self._backlog.put(feed)
+        self._deferred.put(feed)
 
     def _serve(self) -> None:
-        while feed := self._backlog.get():
+        while feed := self._deferred.get():
             feed()
-            del feed  # It holds the tensors.
+            del feed  # Release the call's tensors before blocking.
 
     def _feed(
         self,
@@ -94,7 +94,7 @@ class Engine:
         def fail(error: Exception | None) -> None:
             if error is not None:
                 failures.append(error)
-                # The other ranks would wait for the rest of a call that is half made.
+                # Abort, or the other ranks would wait for the rest of this call.
                 self.driver.abort(str(error))
 
         def prepare() -> None:

@@ -14,8 +14,13 @@ import torch.distributed as dist
 from weir._errors import ArgumentError
 from weir.torch._call import Call, find_reduction, is_dense, make_call
 from weir.torch._engine import Engine
-from weir.torch._meeting import FellBackError, Meeting
-from weir.torch._side import call_aside, create_side_group, reduce_scatter_aside, share_backends
+from weir.torch._fallback import (
+    call_fallback,
+    create_fallback_group,
+    fallback_reduce_scatter,
+    share_backends,
+)
+from weir.torch._rendezvous import FellBackError, Rendezvous
 from weir.torch._work import Batch, Work
 
 Tensors = list[torch.Tensor]
@@ -28,23 +33,23 @@ _fallen_back: "weakref.WeakSet[dist.ProcessGroup]" = weakref.WeakSet()
 
 def create_group(request: Any, _backend_options: object) -> dist.ProcessGroup:
     rank, size, timeout = request.group_rank, request.group_size, request.timeout
-    meeting = Meeting(request.store, rank, size, timeout)
+    rendezvous = Rendezvous(request.store, rank, size, timeout)
     driver = None
     try:
         if not (dist.is_initialized() and dist.group.WORLD in _fallen_back):
-            driver = meeting.join(request.group_id, list(range(size)))
+            driver = rendezvous.join(request.group_id, list(range(size)))
     except FellBackError:
         pass
     try:
-        side = create_side_group(meeting.store, rank, size, timeout)
+        fallback = create_fallback_group(rendezvous.store, rank, size, timeout)
     except BaseException:
         if driver is not None:
             driver.close()
         raise
     if driver is None:
-        _fallen_back.add(side)
-        return side
-    return WeirGroup(Engine(driver), side, meeting.store)
+        _fallen_back.add(fallback)
+        return fallback
+    return WeirGroup(Engine(driver), fallback, rendezvous.store)
 
 
 def _only(tensors: Any) -> Any:
@@ -72,22 +77,22 @@ def _options(kind: type, given: Any, op: Any = None, root: int | None = None) ->
     return options
 
 
-def _side_method(name: str) -> Callable[..., Any]:
+def _delegated(name: str) -> Callable[..., Any]:
     def method(self: "WeirGroup", *arguments: Any, **options: Any) -> Any:
-        return self._aside(name, *arguments, **options)
+        return self._delegate(name, *arguments, **options)
 
     return method
 
 
 class WeirGroup(dist.ProcessGroup):
-    def __init__(self, engine: Engine, side: dist.ProcessGroup, store: dist.Store) -> None:
-        super().__init__(side.rank(), side.size())
-        share_backends(side, self)
+    def __init__(self, engine: Engine, fallback: dist.ProcessGroup, store: dist.Store) -> None:
+        super().__init__(fallback.rank(), fallback.size())
+        share_backends(fallback, self)
         self._engine = engine
-        self._side = side
+        self._fallback = fallback
         self._store = store
-        self._rank: int = side.rank()
-        self._size: int = side.size()
+        self._rank: int = fallback.rank()
+        self._size: int = fallback.size()
         self._batch: list[dist.Work] | None = None
         weakref.finalize(self, engine.close)
 
@@ -99,11 +104,11 @@ class WeirGroup(dist.ProcessGroup):
 
     def shutdown(self) -> None:
         self._engine.close()
-        self._side.shutdown()
+        self._fallback.shutdown()
 
     def abort(self) -> None:
         self._engine.driver.abort("its process group was aborted")
-        self._side.abort()
+        self._fallback.abort()
 
     def allreduce(self, tensors: Any, opts: Any = None, op: Any = None) -> dist.Work:
         opts = _options(dist.AllreduceOptions, opts, op)
@@ -116,7 +121,7 @@ class WeirGroup(dist.ProcessGroup):
     def _allreduce(self, method: str, tensors: Tensors, opts: Any) -> dist.Work:
         reductions = [find_reduction(tensor.dtype, opts.reduceOp) for tensor in tensors]
         if not all(reductions) or not all(map(is_dense, tensors)):
-            return self._aside(method, tensors, opts)
+            return self._delegate(method, tensors, opts)
         calls = []
         for tensor, reduction in zip(tensors, reductions, strict=True):
             in_place = [tensor]
@@ -127,7 +132,7 @@ class WeirGroup(dist.ProcessGroup):
         opts = _options(dist.BroadcastOptions, opts, root=root)
         tensor = [_only(tensors)]
         if not is_dense(tensor[0]):
-            return self._aside("broadcast", tensor, opts)
+            return self._delegate("broadcast", tensor, opts)
         inputs, outputs = (tensor, []) if opts.rootRank == self._rank else ([], tensor)
         call = make_call("broadcast", inputs, outputs, self._size, root=opts.rootRank)
         return self._start([call], tensor, opts)
@@ -139,7 +144,7 @@ class WeirGroup(dist.ProcessGroup):
         tensor = [_only(tensors)]
         reduction = find_reduction(tensor[0].dtype, opts.reduceOp)
         if reduction is None or not is_dense(tensor[0]):
-            return self._aside("reduce", tensor, opts)
+            return self._delegate("reduce", tensor, opts)
         outputs = tensor if opts.rootRank == self._rank else []
         call = make_call("reduce", tensor, outputs, self._size, reduction, opts.rootRank)
         return self._start([call], tensor, opts)
@@ -149,7 +154,7 @@ class WeirGroup(dist.ProcessGroup):
         is_nested = not isinstance(input_tensors, torch.Tensor)
         outputs, own = _only(output_tensors) if is_nested else output_tensors, _only(input_tensors)
         if not is_dense(own):
-            return self._aside("allgather", [outputs], [own], opts)
+            return self._delegate("allgather", [outputs], [own], opts)
         return self._start(self._gather_list(outputs, own), list(outputs), opts)
 
     def allgather_coalesced(
@@ -177,7 +182,7 @@ class WeirGroup(dist.ProcessGroup):
     ) -> dist.Work:
         if not all(map(is_dense, inputs)):
             opts = _options(dist.distributed_c10d.AllgatherOptions, opts)
-            return self._aside("allgather_into_tensor_coalesced", outputs, inputs, opts)
+            return self._delegate("allgather_into_tensor_coalesced", outputs, inputs, opts)
         calls = [
             make_call("allgather", [own], [output], self._size)
             for output, own in zip(outputs, inputs, strict=True)
@@ -198,7 +203,9 @@ class WeirGroup(dist.ProcessGroup):
         reduction = find_reduction(own.dtype, opts.reduceOp)
         if reduction is None or not is_dense(own):
             whole = torch.stack(inputs)
-            return self._record(reduce_scatter_aside(self._side, [own], [whole], opts.reduceOp))
+            return self._record(
+                fallback_reduce_scatter(self._fallback, [own], [whole], opts.reduceOp)
+            )
         if self._fits_one_call("reduce_scatter", inputs, own):
             calls = [make_call("reduce_scatter", inputs, [own], self._size, reduction)]
         else:
@@ -221,7 +228,9 @@ class WeirGroup(dist.ProcessGroup):
         opts = _options(dist.ReduceScatterOptions, opts)
         reductions = [find_reduction(tensor.dtype, opts.reduceOp) for tensor in inputs]
         if not all(reductions) or not all(map(is_dense, inputs)):
-            return self._record(reduce_scatter_aside(self._side, outputs, inputs, opts.reduceOp))
+            return self._record(
+                fallback_reduce_scatter(self._fallback, outputs, inputs, opts.reduceOp)
+            )
         calls = [
             make_call("reduce_scatter", [whole], [own], self._size, reduction)
             for own, whole, reduction in zip(outputs, inputs, reductions, strict=True)
@@ -242,25 +251,25 @@ class WeirGroup(dist.ProcessGroup):
     _reduce_scatter_base = reduce_scatter_single
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
 
-    send = _side_method("send")
-    recv = _side_method("recv")
-    recv_anysource = _side_method("recv_anysource")
-    gather = _side_method("gather")
-    gather_single = _side_method("gather_single")
-    scatter = _side_method("scatter")
-    alltoall = _side_method("alltoall")
-    all_to_all_single = _side_method("all_to_all_single")
-    alltoall_base = _side_method("alltoall_base")
+    send = _delegated("send")
+    recv = _delegated("recv")
+    recv_anysource = _delegated("recv_anysource")
+    gather = _delegated("gather")
+    gather_single = _delegated("gather_single")
+    scatter = _delegated("scatter")
+    alltoall = _delegated("alltoall")
+    all_to_all_single = _delegated("all_to_all_single")
+    alltoall_base = _delegated("alltoall_base")
 
     def _start_coalescing(self, device: torch.device) -> None:
         self._batch = []
-        if self._side._get_backend(device).supports_coalescing:
-            self._side._start_coalescing(device)
+        if self._fallback._get_backend(device).supports_coalescing:
+            self._fallback._start_coalescing(device)
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
         works, self._batch = self._batch or [], None
-        if self._side._get_backend(device).supports_coalescing:
-            works.insert(0, self._side._end_coalescing(device))
+        if self._fallback._get_backend(device).supports_coalescing:
+            works.insert(0, self._fallback._end_coalescing(device))
         return Batch([work for work in works if work is not None])
 
     def _fits_one_call(self, collective: str, parts: Tensors, own: torch.Tensor) -> bool:
@@ -278,8 +287,8 @@ class WeirGroup(dist.ProcessGroup):
         futures = [self._engine.submit(call) for call in calls]
         return self._record(Work(self._engine.driver, futures, outputs, timeout))
 
-    def _aside(self, method: str, *arguments: Any, **options: Any) -> dist.Work:
-        return self._record(call_aside(self._side, method, *arguments, **options))
+    def _delegate(self, method: str, *arguments: Any, **options: Any) -> dist.Work:
+        return self._record(call_fallback(self._fallback, method, *arguments, **options))
 
     def _record(self, work: dist.Work) -> dist.Work:
         if self._batch is not None:

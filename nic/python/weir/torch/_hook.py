@@ -14,8 +14,8 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from weir import _errors as errors
 from weir.torch._call import find_reduction, is_dense, make_call
 from weir.torch._engine import Engine
-from weir.torch._meeting import FellBackError, Meeting
-from weir.torch._side import create_side_group
+from weir.torch._fallback import create_fallback_group
+from weir.torch._rendezvous import FellBackError, Rendezvous
 from weir.torch._work import torch_future
 
 _SUM = dist.ReduceOp(dist.ReduceOp.SUM)
@@ -23,7 +23,7 @@ _REPORT_BYTES = 1024
 
 
 def _this_host() -> str:
-    """Containers and lab nodes may share a name, but each has its own network."""
+    """Includes the network namespace, since containers and lab nodes may share a host name."""
     return f"{socket.gethostname()}/{os.stat('/proc/self/ns/net').st_ino}"
 
 
@@ -31,8 +31,8 @@ def _this_host() -> str:
 class _Bucket:
     gradients: torch.Tensor
     averaged: torch.futures.Future
-    reduced: dist.Work | None = None  # Within the host.
-    exchanged: "Future[None] | None" = None  # Between hosts; the leader's alone.
+    intra_node: dist.Work | None = None  # The reduce within the host.
+    inter_node: "Future[None] | None" = None  # The allreduce between hosts, on the leader only.
 
 
 class HookState:
@@ -53,29 +53,29 @@ class HookState:
         store = dist.PrefixStore(
             "hook", dist.distributed_c10d._get_process_group_store(self._group)
         )
-        meeting = Meeting(store, rank, size, timeout, _this_host() if host is None else host)
+        rendezvous = Rendezvous(store, rank, size, timeout, _this_host() if host is None else host)
         by_host: dict[str, list[int]] = {}
-        for each, name in enumerate(meeting.hosts):
+        for each, name in enumerate(rendezvous.hosts):
             by_host.setdefault(name, []).append(each)
 
         self._pending: list[_Bucket] = []
         self._engine: Engine | None = None
-        self._neighbours: dist.ProcessGroup | None = None
+        self._local_group: dist.ProcessGroup | None = None
         self._report = bytearray(_REPORT_BYTES)  # The leader's error, if it has one.
         self._report_tensor = torch.frombuffer(self._report, dtype=torch.uint8)
         self._has_fallen_back = False
         try:
-            driver = meeting.join("hook", [ranks[0] for ranks in by_host.values()])
+            driver = rendezvous.join("hook", [ranks[0] for ranks in by_host.values()])
         except FellBackError:
             self._has_fallen_back = True
             return
         if driver is not None:
             self._engine = Engine(driver)
             weakref.finalize(self, self._engine.close)
-        local = by_host[meeting.hosts[rank]]
+        local = by_host[rendezvous.hosts[rank]]
         if len(local) > 1:
-            store = dist.PrefixStore(f"host/{local[0]}", meeting.store)
-            self._neighbours = create_side_group(store, local.index(rank), len(local), timeout)
+            store = dist.PrefixStore(f"host/{local[0]}", rendezvous.store)
+            self._local_group = create_fallback_group(store, local.index(rank), len(local), timeout)
 
     def _average(self, bucket: dist.GradBucket) -> torch.futures.Future:
         gradients = bucket.buffer()
@@ -91,24 +91,24 @@ class HookState:
         return averaged
 
     def _start(self, gradients: torch.Tensor) -> torch.futures.Future:
-        gradients.div_(self._group.size())  # First, as DDP does, so that no sum overflows.
+        gradients.div_(self._group.size())  # Divide first, as DDP does, to avoid overflow.
         bucket = _Bucket(gradients, torch_future([gradients]))
         summed = [torch.view_as_real(gradients) if gradients.is_complex() else gradients]
-        if self._neighbours is not None:
-            bucket.reduced = self._neighbours.reduce(summed, dist.ReduceOptions())
+        if self._local_group is not None:
+            bucket.intra_node = self._local_group.reduce(summed, dist.ReduceOptions())
         if self._engine is not None:
             reduction = find_reduction(summed[0].dtype, _SUM)
             call = make_call("allreduce", summed, summed, self._engine.driver.size, reduction)
             try:
-                bucket.exchanged = self._engine.submit(call, after=bucket.reduced)
-            except errors.Error as error:  # It is raised later, when the neighbours listen.
-                bucket.exchanged = Future()
-                bucket.exchanged.set_exception(error)
+                bucket.inter_node = self._engine.submit(call, after=bucket.intra_node)
+            except errors.Error as error:  # _share() raises it, on all of the host's ranks.
+                bucket.inter_node = Future()
+                bucket.inter_node.set_exception(error)
         self._pending.append(bucket)
         return bucket.averaged
 
     def _share(self) -> None:
-        """Hands the leader's sums to its neighbours, each as it comes.
+        """Broadcasts each of the leader's sums to the host's other ranks, as it arrives.
 
         Doing so here, and not from callbacks, gives a host's ranks one order of calls: NCCL
         deadlocks without it. The backward pass has nothing left to compute by now.
@@ -119,14 +119,14 @@ class HookState:
         failure: BaseException | None = None
         shares = []
         for bucket in buckets:
-            if bucket.exchanged is not None:
-                failure = failure or bucket.exchanged.exception()
-            elif bucket.reduced is not None:
-                bucket.reduced.wait()
-            if self._neighbours is not None:
-                shares.append(self._neighbours.broadcast(bucket.gradients, 0))
-        if self._neighbours is not None:
-            failure = self._share_failure(self._neighbours, failure)
+            if bucket.inter_node is not None:
+                failure = failure or bucket.inter_node.exception()
+            elif bucket.intra_node is not None:
+                bucket.intra_node.wait()
+            if self._local_group is not None:
+                shares.append(self._local_group.broadcast(bucket.gradients, 0))
+        if self._local_group is not None:
+            failure = self._share_failure(self._local_group, failure)
         for share in shares:
             share.wait()
         if failure is not None:
@@ -135,11 +135,11 @@ class HookState:
             bucket.averaged.set_result(bucket.gradients)
 
     def _share_failure(
-        self, neighbours: dist.ProcessGroup, failure: BaseException | None
+        self, local_group: dist.ProcessGroup, failure: BaseException | None
     ) -> BaseException | None:
         text = "" if failure is None else f"{type(failure).__name__} {failure}"
         self._report[:] = text.encode()[:_REPORT_BYTES].ljust(_REPORT_BYTES)
-        neighbours.broadcast(self._report_tensor, 0).wait()
+        local_group.broadcast(self._report_tensor, 0).wait()
         kind, _, message = self._report.decode(errors="replace").rstrip().partition(" ")
         if failure is None and kind:
             failure = getattr(errors, kind, errors.Error)(message)

@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from weir import _errors as errors
 from weir._communicator import Communicator, DtypeName
 from weir._quorum import EVERYONE, Lateness, Quorum, Turnout
-from weir.torch._meeting import FellBackError, Meeting
+from weir.torch._rendezvous import FellBackError, Rendezvous
 from weir.torch._work import torch_future
 
 # In its first forward passes DDP agrees on its buckets, so no rank may skip those.
@@ -91,10 +91,11 @@ class QuorumOptimizer(torch.optim.Optimizer):
 
     It gives the model a communication hook that leaves the gradients local, and averages them in
     `step`. Every rank takes every step, but one that `is_behind` should skip its forward and
-    backward passes. What it computed too late is in the next step that it is in time for.
+    backward passes. Gradients that came too late are added to the rank's next step in time.
     """
 
-    # Or a GradScaler would leave the unscaling to a fused inner optimiser, and tell only this one.
+    # Hide a fused inner optimiser's flag, or a GradScaler would leave the unscaling to it while
+    # setting the scale only on this wrapper.
     _step_supports_amp_scaling = False
 
     def __init__(
@@ -105,7 +106,7 @@ class QuorumOptimizer(torch.optim.Optimizer):
         *,
         timeout: timedelta = dist.default_pg_timeout,
     ) -> None:
-        # The base class's state would be a second copy, so this has the inner one's instead.
+        # Skip the base class's constructor: __getattr__ exposes the inner optimiser's state.
         self.optimizer = optimizer
         _check_can_skip(model)
         self._gradients = _Gradients(model)
@@ -122,10 +123,10 @@ class QuorumOptimizer(torch.optim.Optimizer):
         group = model.process_group
         size = dist.get_world_size(group)
         store = dist.PrefixStore("quorum", dist.distributed_c10d._get_process_group_store(group))
-        meeting = Meeting(store, dist.get_rank(group), size, timeout)
+        rendezvous = Rendezvous(store, dist.get_rank(group), size, timeout)
         self._communicator: Communicator | None = None
         try:
-            driver = meeting.join("quorum", list(range(size)), quorum or Quorum())
+            driver = rendezvous.join("quorum", list(range(size)), quorum or Quorum())
         except FellBackError:
             return
         assert driver is not None

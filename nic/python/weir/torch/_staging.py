@@ -1,7 +1,8 @@
 """A device's tensors go through the switch in pieces, by way of a few pinned buffers.
 
 While one piece is on the network, the next is copied from the device and the last back to it.
-The feeder thread makes the copies down, and the completion thread those up, each on its own stream.
+The feeder thread copies down to the host, and the completion thread copies up to the device, each
+on its own stream.
 """
 
 import dataclasses
@@ -59,7 +60,7 @@ class Stage:
         with self._runtime.stream(self._down), torch.inference_mode():
             ready.wait(self._down)
             prepare()
-            # Also where nothing is copied down: no copy up may overtake the caller's stream.
+            # Wait even if nothing is copied down, so that no copy up overtakes the caller's stream.
             self.mark(self._down).synchronize()
 
             rows = self._driver.size if call.collective in ("allgather", "reduce_scatter") else 1
@@ -78,7 +79,7 @@ class Stage:
             self.mark(self._up).synchronize()
 
     def _compare_lengths(self, call: Call, fail: Callable[[Exception], None]) -> None:
-        """The switch sees only pieces, and tensors of different lengths can have the same ones."""
+        """Checks that all ranks have the same length, since the switch compares only pieces."""
         bounds = torch.tensor([call.length, -call.length], device="cpu")
 
         def done(error: Error | None) -> None:

@@ -13,7 +13,7 @@ from weir._driver import Driver
 
 
 def torch_future(tensors: Sequence[torch.Tensor]) -> torch.futures.Future:
-    """Knowing the devices, it orders the streams of callbacks and waiters behind its result."""
+    """A future that knows the tensors' devices, so that CUDA streams wait for its result."""
     devices = list({tensor.device for tensor in tensors if tensor.is_cuda})
     return torch.futures.Future(devices=devices)
 
@@ -63,7 +63,7 @@ class Work(dist.Work):
             self._driver.abort_if_unwinding()
             raise
         if self._future is not None:
-            self._future.wait()  # It completes a moment later, and callers take it to be done.
+            self._future.wait()  # Callers expect the future to be done too, and it lags slightly.
         return True
 
     def result(self) -> list[torch.Tensor]:

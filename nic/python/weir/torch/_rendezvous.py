@@ -1,4 +1,4 @@
-"""Ranks meet in PyTorch's store, and then join the switch all together or not at all."""
+"""A rendezvous in PyTorch's store, after which either all ranks join the switch or none does."""
 
 import contextlib
 import json
@@ -16,8 +16,8 @@ from weir import _errors as errors
 from weir._driver import Driver
 from weir._quorum import EVERYONE, Quorum
 
-_GRACE = 10.0  # Seconds for what rank 0 has decided to reach the others.
-_PREFIX_BYTES = 96  # A job's name has at most 128.
+_GRACE = 10.0  # Seconds for rank 0's decision to reach the other ranks.
+_PREFIX_BYTES = 96  # A job's whole name has at most 128 bytes.
 # A fault in this job's own settings is never hidden by falling back.
 _CAUSES_FOR_FALLBACK = (errors.SwitchError, errors.RefusedError, errors.TimeoutError)
 
@@ -52,14 +52,14 @@ def _wants_fallback() -> bool:
 
 
 class FellBackError(Exception):
-    """The switch cannot be had, and every rank has agreed to do without."""
+    """The switch is unavailable, and every rank has agreed to use Gloo instead."""
 
 
-class Meeting:
-    """A roll call. It leaves a name, and a part of the store, that no earlier run has used.
+class Rendezvous:
+    """Waits for all ranks, and gives them a name and a store prefix that no earlier run has used.
 
-    The store outlives torchrun's restarts, and nodes count those differently. So rank 0 draws the
-    name, and gives it to each rank under a key which that rank has just drawn.
+    The store outlives torchrun's restarts, and nodes count those differently. Rank 0 therefore
+    picks a random name, and stores it for each rank under a nonce which that rank has just chosen.
     """
 
     def __init__(
@@ -67,18 +67,20 @@ class Meeting:
     ) -> None:
         self._rank = rank
         self._size = size
-        self._patience = timeout.total_seconds()
+        self._wait_seconds = timeout.total_seconds()
         self._timeout = timeout
-        lobby = dist.PrefixStore("weir", store)
-        self._name = secrets.token_hex(8) if rank == 0 else self._ask_name(lobby)
-        self.store = dist.PrefixStore(self._name, lobby)
-        card = {"host": host, "job": os.environ.get("WEIR_JOB") or "torch"}
-        self.store.set(f"card/{rank}", json.dumps(card))
+        shared = dist.PrefixStore("weir", store)
+        self._name = secrets.token_hex(8) if rank == 0 else self._ask_name(shared)
+        self.store = dist.PrefixStore(self._name, shared)
+        entry = {"host": host, "job": os.environ.get("WEIR_JOB") or "torch"}
+        self.store.set(f"card/{rank}", json.dumps(entry))
         if rank == 0:
-            self._call_roll(lobby)
-        cards = self._await("roll", self._patience + _GRACE, "rank 0 never finished the roll call")
-        self.hosts: list[str] = [card["host"] for card in cards]
-        self._prefix = os.fsencode(cards[0]["job"])[:_PREFIX_BYTES].decode(errors="ignore")
+            self._collect_ranks(shared)
+        entries = self._await(
+            "roll", self._wait_seconds + _GRACE, "rank 0 never finished the rendezvous"
+        )
+        self.hosts: list[str] = [entry["host"] for entry in entries]
+        self._prefix = os.fsencode(entries[0]["job"])[:_PREFIX_BYTES].decode(errors="ignore")
 
     def join(self, label: str, members: list[int], quorum: Quorum = EVERYONE) -> Driver | None:
         """Every rank calls this, and those in `members` get a driver. All raise, or none does."""
@@ -100,7 +102,7 @@ class Meeting:
                     self._decide("outcome", None)
             except errors.Error as error:
                 self._decide("outcome", type(error)(f"rank {self._rank} cannot join: {error}"))
-            self._await("outcome", self._patience + _GRACE, "a rank vanished while it joined")
+            self._await("outcome", self._wait_seconds + _GRACE, "a rank vanished while it joined")
         except BaseException as error:
             if driver is not None:
                 driver.close()
@@ -111,39 +113,39 @@ class Meeting:
             raise
         return driver
 
-    def _ask_name(self, lobby: dist.Store) -> str:
-        question = secrets.token_hex(8)
-        lobby.set(f"question/{self._rank}", question)
-        if not _poll(lambda: lobby.check([question]), self._patience):
-            raise errors.TimeoutError(f"rank 0 did not arrive in {self._patience:g} s")
-        return str(lobby.get(question).decode())
+    def _ask_name(self, shared: dist.Store) -> str:
+        nonce = secrets.token_hex(8)
+        shared.set(f"question/{self._rank}", nonce)
+        if not _poll(lambda: shared.check([nonce]), self._wait_seconds):
+            raise errors.TimeoutError(f"rank 0 did not arrive in {self._wait_seconds:g} s")
+        return str(shared.get(nonce).decode())
 
-    def _call_roll(self, lobby: dist.Store) -> None:
+    def _collect_ranks(self, shared: dist.Store) -> None:
         absent = list(range(1, self._size))
 
         def has_arrived(rank: int) -> bool:
             if self.store.check([f"card/{rank}"]):
                 return True
-            if lobby.check([f"question/{rank}"]):
-                lobby.set(lobby.get(f"question/{rank}").decode(), self._name)
+            if shared.check([f"question/{rank}"]):
+                shared.set(shared.get(f"question/{rank}").decode(), self._name)
             return False
 
         def have_all_arrived() -> bool:
             absent[:] = [rank for rank in absent if not has_arrived(rank)]
             return not absent
 
-        if _poll(have_all_arrived, self._patience):
-            cards = [json.loads(self.store.get(f"card/{rank}")) for rank in range(self._size)]
-            self._decide("roll", cards)
+        if _poll(have_all_arrived, self._wait_seconds):
+            entries = [json.loads(self.store.get(f"card/{rank}")) for rank in range(self._size)]
+            self._decide("roll", entries)
         else:
             names = ", ".join(f"rank {rank}" for rank in absent[:8])
             names += f" and {len(absent) - 8} more" if len(absent) > 8 else ""
             self.store.add("informed", len(absent))
-            message = f"{names} did not arrive in {self._patience:g} s"
+            message = f"{names} did not arrive in {self._wait_seconds:g} s"
             self._decide("roll", errors.TimeoutError(message))
 
     def _decide(self, key: str, value: object) -> None:
-        """The first decision stands."""
+        """Stores a value or an error under the key, unless another rank has already done so."""
         if isinstance(value, errors.Error):
             decision = {"error": type(value).__name__, "message": str(value)}
             self.store.compare_set(key, "", json.dumps(decision))
@@ -160,7 +162,7 @@ class Meeting:
         decision = json.loads(self.store.get(key))
         if "error" not in decision:
             return decision["value"]
-        # The store may be in any rank's process, which must not end before all know the cause.
+        # Wait until all ranks have read the error, since this process may be hosting the store.
         with contextlib.suppress(dist.DistError):
             self.store.add("informed", 1)
             _poll(lambda: self.store.add("informed", 0) >= self._size, _GRACE)

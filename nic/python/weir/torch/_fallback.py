@@ -1,4 +1,4 @@
-"""The group beside Weir's, for what a switch cannot do: Gloo, and NCCL for CUDA tensors."""
+"""The fallback group, for what a switch cannot do: Gloo, and NCCL for CUDA tensors."""
 
 import threading
 from datetime import timedelta
@@ -10,7 +10,7 @@ import torch.distributed as dist
 _DEVICES = (torch.device("cpu"), torch.device("cuda"))
 
 
-def create_side_group(
+def create_fallback_group(
     store: dist.Store, rank: int, size: int, timeout: timedelta
 ) -> dist.ProcessGroup:
     group = dist.ProcessGroup(store, rank, size)
@@ -19,15 +19,15 @@ def create_side_group(
     if dist.is_nccl_available() and torch.cuda.is_available():
         options = dist.ProcessGroupNCCL.Options()
         options._timeout = timeout
-        # It connects on first use.
+        # NCCL connects only on first use.
         for_cuda = dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank, size, options)
     _install(group, gloo, for_cuda)
     return group
 
 
-def share_backends(side: dist.ProcessGroup, group: dist.ProcessGroup) -> None:
+def share_backends(fallback: dist.ProcessGroup, group: dist.ProcessGroup) -> None:
     """PyTorch keeps a group's name in its backends, and some of its code calls them directly."""
-    _install(group, *(side._get_backend(device) for device in _DEVICES))
+    _install(group, *(fallback._get_backend(device) for device in _DEVICES))
 
 
 def _install(group: dist.ProcessGroup, *backends: Any) -> None:
@@ -38,10 +38,10 @@ def _install(group: dist.ProcessGroup, *backends: Any) -> None:
         group._register_backend(device, kind, backend)
 
 
-def call_aside(side: dist.ProcessGroup, method: str, *arguments: Any, **options: Any) -> Any:
-    """Calls the side group with contiguous tensors, as it misreads or refuses others.
+def call_fallback(fallback: dist.ProcessGroup, method: str, *arguments: Any, **options: Any) -> Any:
+    """Calls the fallback group with contiguous tensors, as it misreads or refuses others.
 
-    But for send, each method writes to its first argument.
+    Every method except send writes to its first argument.
     """
     copies: list[tuple[torch.Tensor, torch.Tensor]] = []
 
@@ -60,32 +60,32 @@ def call_aside(side: dist.ProcessGroup, method: str, *arguments: Any, **options:
     arguments = tuple(
         contiguous(value, index == 0 and method != "send") for index, value in enumerate(arguments)
     )
-    work = getattr(side, method)(*arguments, **options)
+    work = getattr(fallback, method)(*arguments, **options)
     return CopyingWork(work, copies) if copies else work
 
 
-def reduce_scatter_aside(
-    side: dist.ProcessGroup, outputs: list[torch.Tensor], inputs: list[torch.Tensor], op: Any
+def fallback_reduce_scatter(
+    fallback: dist.ProcessGroup, outputs: list[torch.Tensor], inputs: list[torch.Tensor], op: Any
 ) -> dist.Work:
-    """By way of allreduce, as some releases' Gloo sums here whatever operation it is given."""
+    """Uses allreduce, since in some releases Gloo's reduce_scatter ignores the operation."""
     wholes = [each.detach().clone(memory_format=torch.contiguous_format) for each in inputs]
     copies = [
-        (output.data, whole.view(side.size(), *output.shape)[side.rank()])
+        (output.data, whole.view(fallback.size(), *output.shape)[fallback.rank()])
         for output, whole in zip(outputs, wholes, strict=True)
     ]
     options = dist.AllreduceCoalescedOptions()
     options.reduceOp = op
-    return CopyingWork(side.allreduce_coalesced(wholes, options), copies)
+    return CopyingWork(fallback.allreduce_coalesced(wholes, options), copies)
 
 
 class CopyingWork(dist.Work):
-    """The side group's work, and then the copies into the caller's tensors."""
+    """The fallback group's work, followed by copies into the caller's tensors."""
 
     def __init__(
         self, work: dist.Work | None, copies: list[tuple[torch.Tensor, torch.Tensor]]
     ) -> None:
         super().__init__()
-        self._work = work  # NCCL gives none where the current stream has the call in order.
+        self._work = work  # None if NCCL has put the call on the current stream.
         self._copies = copies
         self._lock = threading.Lock()
         self._is_copied = False
