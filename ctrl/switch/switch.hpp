@@ -1,120 +1,65 @@
-// A running switch: its cores, its control thread, and all that management can ask of it.
+// A running switch. It owns the dataplane, the threads, and the objects that manage them.
 #pragma once
 
-#include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "ctrl/api/tree_views.hpp"
-#include "ctrl/config/switch_config.hpp"
-#include "ctrl/jobs/job_view.hpp"
-#include "ctrl/switch/views.hpp"
+#include "ctrl/switch/daemon/assembly.hpp"
+#include "ctrl/switch/manage/capture.hpp"
+#include "ctrl/switch/manage/job_manager.hpp"
+#include "ctrl/switch/manage/port_manager.hpp"
+#include "ctrl/switch/manage/statistics.hpp"
+#include "ctrl/switch/manage/table_manager.hpp"
 
 namespace weir {
 
-namespace pipeline {
-class Pools;
-class Port;
-}  // namespace pipeline
-
-// Makes every port in place of what the config names, as a benchmark's load generator does.
-using PortMaker =
-    std::function<std::unique_ptr<pipeline::Port>(uint16_t id, const pipeline::Pools& pools)>;
+namespace control {
+class ControlThread;
+class Workers;
+}  // namespace control
 
 // DPDK starts once in a process, with the needs of the first switch. It logs through spdlog's
 // default logger, and leaves the caller's CPU affinity and signals alone.
 //
-// Any thread may call any method. A change that is rejected throws std::invalid_argument with the
-// cause, or std::runtime_error where a device or the system refused, and changes nothing.
+// Any thread may call any method, here and on the managers, each of which has its own lock. A
+// rejected change has no effect. It throws std::invalid_argument with the cause, or
+// std::runtime_error if a device or the system refused.
 class Switch {
  public:
   // Resolves the config and returns once the switch forwards. Throws with the cause and remedy.
-  // DPDK's telemetry socket is there if config.management.telemetry is set.
   explicit Switch(config::SwitchConfig config, const std::vector<std::string>& eal_arguments = {},
-                  const PortMaker& make_port = {});
+                  const control::PortMaker& make_port = {});
   // Tells the running jobs that the switch is stopping, ends its threads and removes its sockets.
   ~Switch();
 
-  // Makes wait() return, and no more. A signal handler may call it.
-  void request_stop() noexcept;
-  // Returns after request_stop(), or once a drain has seen the last job leave.
-  void wait() const;
-  // Readable from the moment that wait() would return, for poll(). Do not read it.
-  int stop_descriptor() const;
+  control::JobManager& jobs() { return jobs_; }
+  control::PortManager& ports() { return ports_; }
+  control::TableManager& tables() { return tables_; }
+  control::Statistics& statistics() { return statistics_; }
+  control::CaptureManager& captures() { return captures_; }
 
-  // Resolved, with the changes made since the start and the UDP ports that were picked.
+  // The resolved config, with the UDP ports that were picked and all changes since the start.
   config::SwitchConfig config() const;
-  // The UDP port of lane 0 on a port.
-  uint16_t udp_port(uint16_t port) const;
-  Duration uptime() const;
+  Duration uptime() const { return Clock::now() - started_at_; }
 
-  // Returns once the control plane and every core have shown that they still run.
+  // Becomes readable when a drain has seen the last job leave. Poll it, and do not read it.
+  int stop_descriptor() const;
+  // Returns once the control thread and every core have shown that they still run.
   void await_progress() const;
 
-  // While it is off, no port is read.
-  void set_forwarding(bool on);
-  bool is_forwarding() const;
-
-  std::vector<PortView> ports() const;
-  PortStats port_stats(uint16_t port) const;
-  // The driver's own counters, and the port's drops by name.
-  std::vector<NamedCount> port_xstats(uint16_t port) const;
-  // Also clears that port's drops and the counters of its queue.
-  void clear_port_stats(uint16_t port);
-  void set_mtu(uint16_t port, uint32_t mtu);
-
-  std::vector<QueueView> queues() const;
-  // Zeros stand for defaults, as in the file.
-  void set_queue(uint16_t port, const config::Queue& queue);
-
-  // Every reason, zeros too, over all ports.
-  std::vector<NamedCount> drops() const;
-  // What the switch did besides: packets steered, flooded, duplicated on purpose and so on.
-  std::vector<NamedCount> events() const;
-  // Clears both.
-  void clear_drops();
-  std::vector<CoreView> cores() const;
-  MemoryView memory() const;
-
-  std::vector<MacView> macs() const;
-  void add_mac(uint16_t vlan, const wire::Mac& mac, uint16_t port);  // Static.
-  void delete_mac(uint16_t vlan, const wire::Mac& mac);
-  void flush_macs();  // Those that were learned.
-
-  std::vector<RouteView> routes() const;
-  void add_route(const config::Route& route);  // Replaces a route to the same prefix.
-  void delete_route(const wire::Prefix& to);
-
-  std::vector<NeighbourView> neighbours() const;
-  void add_neighbour(wire::Ipv4 address, const wire::Mac& mac);  // Static.
-  void delete_neighbour(wire::Ipv4 address);
-
-  std::vector<jobs::JobView> jobs() const;
-  jobs::Totals totals() const;
-  void abort_job(uint32_t id, const std::string& reason);
-  // Admits no more jobs, and requests a stop when the last has left.
-  void drain();
-  bool is_draining() const;
-
-  // For a controller.
-  AggregatorView aggregator() const;
-  std::vector<TreeView> trees() const;
-  jobs::Installed install_tree(const jobs::Installation& installation);
-  bool remove_tree(uint64_t key);  // False if there is none.
-  // Replaces those of the tree with this key, which need not aggregate here.
-  void set_pins(uint64_t key, const std::vector<Pin>& pins);
-
-  // One capture at a time, of frames in both directions.
-  void start_capture(const CaptureRequest& request);
-  // Closes the file, if a capture is still running, and returns how it went.
-  CaptureView stop_capture();
-  CaptureView capture() const;
-
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  config::SwitchConfig config_;  // As of the start.
+  control::Assembly assembly_;
+  const Time started_at_ = Clock::now();
+  const std::unique_ptr<control::NetworkService> network_;
+  control::JobManager jobs_;
+  control::PortManager ports_;
+  control::TableManager tables_;
+  control::Statistics statistics_;
+  control::CaptureManager captures_;
+  const std::unique_ptr<control::Workers> workers_;
+  const std::unique_ptr<control::ControlThread> control_;
 };
 
 }  // namespace weir

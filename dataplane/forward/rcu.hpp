@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
 
 namespace weir::forward {
 
@@ -19,10 +20,12 @@ class Rcu {
   void offline(uint16_t core) { rte_rcu_qsbr_thread_offline(state_.get(), core); }
   void quiescent(uint16_t core) { rte_rcu_qsbr_quiescent(state_.get(), core); }
 
+  // Waits for a grace period. Several threads may wait at once.
   void synchronize();
 
  private:
   std::unique_ptr<rte_rcu_qsbr, decltype(&std::free)> state_;
+  std::mutex check_mutex_;  // DPDK's check caches its answer in the shared state.
 };
 
 }  // namespace weir::forward

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "dataplane/buffer/packet.hpp"
-#include "dataplane/runtime/counters.hpp"
+#include "dataplane/port/counters.hpp"
 #include "dataplane/runtime/cycles.hpp"
 #include "dataplane/telemetry/meter.hpp"
 #include "dataplane/wire/int/header.hpp"

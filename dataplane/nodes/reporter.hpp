@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "dataplane/buffer/packet.hpp"
-#include "dataplane/runtime/counters.hpp"
+#include "dataplane/port/counters.hpp"
 #include "dataplane/runtime/cycles.hpp"
 
 namespace weir::wire {

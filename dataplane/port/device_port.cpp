@@ -201,8 +201,8 @@ void DevicePort::check_link() {
   set_speed(has_speed ? uint64_t{link.link_speed} * 1'000'000 : 0);
 }
 
-Port::Status DevicePort::status() const {
-  Status status;
+PortStatus DevicePort::status() const {
+  PortStatus status;
   rte_eth_link link{};
   if (rte_eth_link_get_nowait(device_.id(), &link) == 0 && enforces_mtu_ &&
       link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN) {

@@ -48,7 +48,7 @@ class DevicePort : public Port {
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
   void set_mtu(uint32_t mtu) override;
   void check_link() override;
-  Status status() const override;
+  PortStatus status() const override;
 
  private:
   void configure(const DeviceSettings& settings);

@@ -16,7 +16,7 @@ constexpr wire::Mac kWholeMac = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
 constexpr wire::Mac kGroupBit = {{1, 0, 0, 0, 0, 0}};
 constexpr uint32_t kEmptyGroup = 1;
 
-enum Priority : uint8_t { kForCores, kForStation, kForAnyOther };
+enum Priority : uint8_t { kForCores, kForHostMac, kForAnyOther };
 
 std::runtime_error refusal(const char* what, const rte_flow_error& error) {
   return std::runtime_error(fmt::format(
@@ -34,7 +34,8 @@ uint16_t proxy_of(uint16_t device) {
 
 }  // namespace
 
-Bypass::Bypass(uint16_t uplink, const std::vector<Host>& hosts, const wire::Mac& own)
+EswitchOffload::EswitchOffload(uint16_t uplink, const std::vector<Host>& hosts,
+                               const wire::Mac& own)
     : proxy_(proxy_of(uplink)) {
   for (const Host& host : hosts) {
     if (proxy_of(host.device) != proxy_) {
@@ -52,11 +53,12 @@ Bypass::Bypass(uint16_t uplink, const std::vector<Host>& hosts, const wire::Mac&
   }
 }
 
-Bypass::~Bypass() { clear(); }
+EswitchOffload::~EswitchOffload() { clear(); }
 
 // The rules are fixed: a core could not learn from frames that it never sees.
-std::vector<Bypass::Rule> Bypass::rules_for(uint16_t uplink, const std::vector<Host>& hosts,
-                                            const wire::Mac& own) {
+std::vector<EswitchOffload::Rule> EswitchOffload::rules_for(uint16_t uplink,
+                                                            const std::vector<Host>& hosts,
+                                                            const wire::Mac& own) {
   const bool is_wire = hosts.size() == 1;
   const wire::Mac group = is_wire ? wire::kBroadcastMac : kGroupBit;
   std::vector<Rule> rules;
@@ -66,7 +68,7 @@ std::vector<Bypass::Rule> Bypass::rules_for(uint16_t uplink, const std::vector<H
     for (const Host& host : hosts) {
       if (is_wire || host.device == from) continue;
       for (const wire::Mac& mac : host.macs) {
-        rules.push_back({kForStation, from, mac, kWholeMac, host.device});
+        rules.push_back({kForHostMac, from, mac, kWholeMac, host.device});
       }
     }
     if (any_other_to) rules.push_back({.priority = kForAnyOther, .from = from, .to = any_other_to});
@@ -76,7 +78,7 @@ std::vector<Bypass::Rule> Bypass::rules_for(uint16_t uplink, const std::vector<H
   return rules;
 }
 
-void Bypass::add(const Rule& rule) {
+void EswitchOffload::add(const Rule& rule) {
   const rte_flow_item_ethdev from{rule.from};
   const rte_flow_item_ethdev whole_port{UINT16_MAX};
   rte_flow_item_eth link{};
@@ -110,7 +112,7 @@ void Bypass::add(const Rule& rule) {
 }
 
 // Last first, so that a port's widest rule never outlives the exceptions to it.
-void Bypass::clear() {
+void EswitchOffload::clear() {
   for (; !flows_.empty(); flows_.pop_back()) {
     rte_flow_error error{};
     rte_flow_destroy(proxy_, flows_.back(), &error);

@@ -11,7 +11,7 @@ struct rte_flow;
 
 namespace weir::pipeline {
 
-class Bypass {
+class EswitchOffload {
  public:
   struct Host {
     uint16_t device = 0;
@@ -21,10 +21,10 @@ class Bypass {
   // Frames for `own`, and those that need flooding or may be ARP requests, still reach the cores.
   // The devices must be running. Throws std::runtime_error, with no rule left behind, if any is
   // refused.
-  Bypass(uint16_t uplink, const std::vector<Host>& hosts, const wire::Mac& own);
-  Bypass(const Bypass&) = delete;
-  Bypass& operator=(const Bypass&) = delete;
-  ~Bypass();
+  EswitchOffload(uint16_t uplink, const std::vector<Host>& hosts, const wire::Mac& own);
+  EswitchOffload(const EswitchOffload&) = delete;
+  EswitchOffload& operator=(const EswitchOffload&) = delete;
+  ~EswitchOffload();
 
   size_t rules() const { return flows_.size(); }
 

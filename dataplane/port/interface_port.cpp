@@ -88,8 +88,8 @@ void InterfacePort::check_link() {
   }
 }
 
-Port::Status InterfacePort::status() const {
-  Status status = DevicePort::status();
+PortStatus InterfacePort::status() const {
+  PortStatus status = DevicePort::status();
   status.missed += missed_;
   return status;
 }

@@ -20,7 +20,7 @@ class InterfacePort final : public DevicePort {
   int arm(uint16_t /*queue*/) override { return socket_; }
   void set_mtu(uint32_t mtu) override;
   void check_link() override;
-  Status status() const override;
+  PortStatus status() const override;
 
  private:
   bool control(unsigned long request, ifreq& argument) const;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "dataplane/buffer/pools.hpp"
-#include "dataplane/runtime/counters.hpp"
+#include "dataplane/port/counters.hpp"
 
 namespace weir::pipeline {
 
@@ -45,6 +45,12 @@ class Receiver {
   ~Receiver() = default;
 };
 
+struct PortStatus {
+  uint64_t speed_bps = 0;
+  uint64_t missed = 0;  // Lost before poll() could see them.
+  std::vector<std::pair<std::string, uint64_t>> counters;
+};
+
 class Port {
  public:
   enum class TxChecksum : uint8_t { kNone, kSoftware, kOffload };
@@ -66,12 +72,6 @@ class Port {
     // The kernel stands between it and the wire, which may leave checksums unfinished, and joins
     // segments and fragments into frames beyond the MTU.
     bool behind_kernel = false;
-  };
-
-  struct Status {
-    uint64_t speed_bps = 0;
-    uint64_t missed = 0;  // Lost before poll() could see them.
-    std::vector<std::pair<std::string, uint64_t>> counters;
   };
 
   Port(const Port&) = delete;
@@ -101,7 +101,7 @@ class Port {
   // For the control plane. set_mtu() throws if the device refuses.
   virtual void set_mtu(uint32_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
   virtual void check_link() {}
-  virtual Status status() const { return {}; }
+  virtual PortStatus status() const { return {}; }
 
  protected:
   Port(uint16_t id, uint32_t mtu) : id_(id), mtu_(mtu) {}

@@ -182,8 +182,8 @@ uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounter
   return failed;
 }
 
-Port::Status SocketPort::status() const {
-  Status status;
+PortStatus SocketPort::status() const {
+  PortStatus status;
   for (const Descriptor& udp : sockets_) {
     std::array<uint32_t, SK_MEMINFO_VARS> memory{};
     socklen_t bytes = sizeof memory;

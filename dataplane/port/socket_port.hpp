@@ -20,7 +20,7 @@ class SocketPort final : public Port {
   uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) override;
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
   int arm(uint16_t queue) override { return sockets_[queue].get(); }
-  Status status() const override;
+  PortStatus status() const override;
 
  private:
   struct Inbox;

@@ -1,6 +1,7 @@
 #include "dataplane/runtime/dataplane.hpp"
 
 #include <thread>
+#include <utility>
 
 #include "dataplane/roce/table.hpp"
 
@@ -39,13 +40,14 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
   for (ThreadCounters& thread : counters) thread.ports = std::vector<PortCounters>(ports.size());
 }
 
-void Dataplane::set_queue(uint16_t port, const QueueSettings& queue) {
+std::unique_ptr<const std::vector<QueueSettings>> Dataplane::set_queue(uint16_t port,
+                                                                       const QueueSettings& queue) {
   auto changed = std::make_unique<std::vector<QueueSettings>>(*owned_queues_);
   changed->at(port) = queue;
   queues = changed.get();
   ++queues_version;
   await_round();
-  owned_queues_ = std::move(changed);
+  return std::exchange(owned_queues_, std::move(changed));
 }
 
 void Dataplane::wake_cores() {
@@ -68,6 +70,7 @@ void Dataplane::await_round() {
 }
 
 void Dataplane::post(uint16_t core, const Note& note, Packet packet) {
+  const std::lock_guard lock(post_mutex_);
   PortCounters& port = control_counters().ports[note.path.port];
   if (!packet) {
     port.count(Drop::kNoBuffer);

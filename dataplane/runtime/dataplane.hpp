@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -14,9 +15,9 @@
 #include "dataplane/forward/rcu.hpp"
 #include "dataplane/forward/route_table.hpp"
 #include "dataplane/forward/topology.hpp"
+#include "dataplane/port/counters.hpp"
 #include "dataplane/port/port.hpp"
 #include "dataplane/roce/settings.hpp"
-#include "dataplane/runtime/counters.hpp"
 #include "dataplane/runtime/egress_queue.hpp"
 #include "dataplane/runtime/fault_injector.hpp"
 #include "dataplane/runtime/mailbox.hpp"
@@ -45,7 +46,7 @@ struct Settings {
 struct CoreDoor {
   explicit CoreDoor(uint16_t senders);
 
-  Doorbell doorbell;
+  GatedDoorbell doorbell;
   Mailbox mailbox;
   alignas(RTE_CACHE_LINE_SIZE) std::atomic<uint64_t> rounds{0};
 };
@@ -58,13 +59,17 @@ class Dataplane {
   // The core that serves a port with one queue, and shapes any port.
   uint16_t home_core(uint16_t port) const { return port % settings.cores; }
 
-  // For the control plane:
-  void set_queue(uint16_t port, const QueueSettings& queue);
+  // The control plane calls the rest.
+  // Returns the settings that it replaced, which no core reads any more. One thread at a time.
+  std::unique_ptr<const std::vector<QueueSettings>> set_queue(uint16_t port,
+                                                              const QueueSettings& queue);
   void wake_cores();
   // Returns once every core has gone through a whole round: its mail, ports and queues.
   void await_round();
   // Takes an empty packet for want of a buffer, and counts what it drops on the note's port.
   void post(uint16_t core, const Note& note, Packet packet);
+  // Each of these counters still has one writer at a time: the verdicts are written under the jobs'
+  // lock, post()'s drops under its own, and the rest under the network's.
   ThreadCounters& control_counters() { return counters.back(); }
 
   const Settings settings;
@@ -88,7 +93,7 @@ class Dataplane {
   std::atomic<uint32_t> queues_version{1};
 
   std::vector<std::unique_ptr<CoreDoor>> cores;
-  Doorbell control_doorbell;
+  GatedDoorbell control_doorbell;
   // Apart, so that a storm of ARP or new addresses cannot hold up a job.
   Mailbox job_mail;
   Mailbox network_mail;
@@ -97,6 +102,7 @@ class Dataplane {
   std::vector<ThreadCounters> counters;  // By core, and then the control plane's.
 
  private:
+  std::mutex post_mutex_;  // The control plane has one single-producer ring to each core.
   std::unique_ptr<const std::vector<QueueSettings>> owned_queues_;
 };
 

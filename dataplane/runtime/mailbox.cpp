@@ -1,33 +1,25 @@
 #include "dataplane/runtime/mailbox.hpp"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <new>
 
 namespace weir::pipeline {
 
-Doorbell::Doorbell()
-    : event_(must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd")) {}
-
-void Doorbell::ring() {
+void GatedDoorbell::ring() {
   // With the fence in arm(): either the sleeper sees the work, or this sees it armed.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (is_armed_.load(std::memory_order_relaxed) && is_armed_.exchange(false)) {
-    eventfd_write(event_.get(), 1);
-  }
+  if (is_armed_.load(std::memory_order_relaxed) && is_armed_.exchange(false)) doorbell_.ring();
 }
 
-int Doorbell::arm() {
+int GatedDoorbell::arm() {
   is_armed_.store(true, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  return event_.get();
+  return doorbell_.descriptor();
 }
 
-void Doorbell::disarm(bool was_readable) {
+void GatedDoorbell::disarm(bool was_readable) {
   is_armed_.store(false, std::memory_order_relaxed);
-  eventfd_t rings = 0;
-  if (was_readable) eventfd_read(event_.get(), &rings);
+  if (was_readable) doorbell_.silence();
 }
 
 Mailbox::Mailbox(uint16_t senders, uint32_t capacity) {

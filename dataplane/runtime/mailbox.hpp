@@ -10,24 +10,21 @@
 #include <memory>
 #include <vector>
 
-#include "dataplane/base/system_call.hpp"
 #include "dataplane/buffer/packet.hpp"
+#include "dataplane/socket/doorbell.hpp"
 
 namespace weir::pipeline {
 
-// The sleeper arms it, looks for work once more, and waits on the descriptor. Ringing costs a
-// system call only then.
-class alignas(RTE_CACHE_LINE_SIZE) Doorbell {
+// A doorbell that costs a system call only if its owner sleeps. The owner arms it, looks for work
+// once more, and then waits on the descriptor.
+class alignas(RTE_CACHE_LINE_SIZE) GatedDoorbell {
  public:
-  Doorbell();
-
   void ring();
-
   int arm();
   void disarm(bool was_readable);
 
  private:
-  Descriptor event_;
+  Doorbell doorbell_;
   std::atomic<bool> is_armed_{false};
 };
 

@@ -9,9 +9,10 @@
 #include <map>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/socket/doorbell.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "dataplane/wire/weir/header.hpp"
-#include "nic/transport/doorbell.hpp"
+#include "nic/transport/error.hpp"
 
 namespace weir::host {
 namespace {

@@ -74,7 +74,7 @@ TEST(Switch, ItIsManagedWhileJobsComeAndGo) {
       [&] {
         together({jobs_over("udp"), jobs_over("dpdk")});
       });
-  EXPECT_EQ(star->totals().jobs_admitted, 6);
+  EXPECT_EQ(star->jobs().totals().jobs_admitted, 6);
 }
 
 TEST(Switch, AJobIsAbortedOrItsSwitchStopsInTheMiddleOfACall) {
@@ -123,12 +123,12 @@ TEST(Switch, ItsTablesChangeWhileFramesFlow) {
   const api::Client client(router);
   const Folder folder;
   const auto count_of = [&](const char* event) {
-    const std::vector<NamedCount> events = managed.events();
+    const std::vector<NamedCount> events = managed.statistics().events();
     return std::ranges::find(events, event, &NamedCount::name)->count;
   };
   const auto change = [&] {
     for (int round = 0; round < 5 || count_of("routed") < 100; ++round) {
-      managed.set_pins(1, {{{0x0a000002}, {0x0a090001}, 1, {0x0a000102}}});
+      managed.tables().set_pins(1, {{{0x0a000002}, {0x0a090001}, 1, {0x0a000102}}});
       run_in_shell(
           client, {fmt::format("capture start {}", folder.path / fmt::format("{}", round)),
                    "route add 10.7.0.0/16 via 10.0.1.2", "neighbour add 10.0.1.5 02:00:00:00:00:05",
@@ -138,7 +138,7 @@ TEST(Switch, ItsTablesChangeWhileFramesFlow) {
                    "port config ecn p1 0 1KiB 50%", "capture stop", "route del 10.7.0.0/16",
                    "neighbour del 10.0.1.5", "mac del 02:00:00:00:00:07 vlan 1", "clear macs",
                    "clear port stats all"});
-      managed.set_pins(1, {});
+      managed.tables().set_pins(1, {});
     }
   };
   meanwhile([&] { look_at_switch(client); }, change);

@@ -66,7 +66,9 @@ Star::Star()
     : switch_(config_in(folder.path)),
       service_(switch_, api::Listeners(switch_.config().management)) {}
 
-std::string Star::address() const { return fmt::format("127.0.0.2:{}", switch_.udp_port(0)); }
+std::string Star::address() const {
+  return fmt::format("127.0.0.2:{}", switch_.config().ports[0].socket_port.value());
+}
 
 Comm Star::join(const std::string& job, int rank, const char* transport,
                 const std::string& server) const {

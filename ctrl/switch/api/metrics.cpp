@@ -52,11 +52,11 @@ std::string expose(const Subjects& subjects, std::initializer_list<Metric> table
   return text;
 }
 
-std::string of_switch(const Switch& managed) {
-  Json values = describe(managed.totals());
+std::string of_switch(Switch& managed) {
+  Json values = describe(managed.jobs().totals());
   values["uptime"] = seconds(managed.uptime());
-  values["forwarding"] = managed.is_forwarding();
-  values["draining"] = managed.is_draining();
+  values["forwarding"] = managed.ports().is_forwarding();
+  values["draining"] = managed.jobs().is_draining();
   const std::string identity =
       label("name", managed.config().name) + "," + label("version", WEIR_VERSION);
   return expose({{identity, {{"one", 1}}}}, {{"info", "one", "The switch's name and version."}}) +
@@ -74,12 +74,12 @@ std::string of_switch(const Switch& managed) {
                  {"chunks_requested_total", "chunks_requested", "Chunks asked for again."}});
 }
 
-std::string of_ports(const Switch& managed) {
-  const std::vector<QueueView> queues = managed.queues();
+std::string of_ports(Switch& managed) {
+  const std::vector<QueueView> queues = managed.statistics().queues();
   Subjects ports;
-  for (const PortView& port : managed.ports()) {
+  for (const PortView& port : managed.ports().views()) {
     Json values = describe(port);
-    values.update(describe(managed.port_stats(port.id)));
+    values.update(describe(managed.statistics().port(port.id)));
     values.update(describe(queues.at(port.id)));
     ports.push_back({label("port", port.config.name), std::move(values)});
   }
@@ -107,16 +107,16 @@ Subjects by_name(std::string_view name, const std::vector<NamedCount>& counts) {
   return subjects;
 }
 
-std::string of_packets(const Switch& managed) {
-  return expose(by_name("reason", managed.drops()),
+std::string of_packets(Switch& managed) {
+  return expose(by_name("reason", managed.statistics().drops()),
                 {{"drops_total", "count", "Packets dropped, by reason."}}) +
-         expose(by_name("event", managed.events()),
+         expose(by_name("event", managed.statistics().events()),
                 {{"events_total", "count", "What else happened to packets."}});
 }
 
-std::string of_cores(const Switch& managed) {
+std::string of_cores(Switch& managed) {
   Subjects cores;
-  for (const CoreView& core : managed.cores()) {
+  for (const CoreView& core : managed.statistics().cores()) {
     cores.push_back({label("core", std::to_string(core.id)), describe(core)});
   }
   return expose(cores, {{"core_busy_seconds_total", "busy_seconds", "Time spent on packets."},
@@ -126,8 +126,8 @@ std::string of_cores(const Switch& managed) {
                         {"core_steered_total", "steered", "Packets passed to another core."}});
 }
 
-std::string of_memory(const Switch& managed) {
-  const Json memory = describe(managed.memory());
+std::string of_memory(Switch& managed) {
+  const Json memory = describe(managed.statistics().memory());
   Subjects pools;
   for (const Json& pool : memory.at("pools")) {
     pools.push_back({label("pool", pool.at("name").get<std::string>()), pool});
@@ -142,11 +142,11 @@ std::string of_memory(const Switch& managed) {
 }
 
 // Prometheus keeps the label "job" for itself.
-std::string of_jobs(const Switch& managed) {
-  const Ports ports = managed.config().ports;
+std::string of_jobs(Switch& managed) {
+  const Ports ports = managed.ports().settings();
   Subjects running;
   Subjects ranks;
-  for (const jobs::JobView& job : managed.jobs()) {
+  for (const jobs::JobView& job : managed.jobs().views()) {
     if (job.state != jobs::JobView::State::kRunning) continue;
     running.push_back({fmt::format("{},{},{}", label("job_id", std::to_string(job.id)),
                                    label("job_name", job.name), label("tenant", job.tenant)),
@@ -177,7 +177,7 @@ std::string of_jobs(const Switch& managed) {
 
 }  // namespace
 
-std::string metrics(const Switch& managed) {
+std::string metrics(Switch& managed) {
   return of_switch(managed) + of_ports(managed) + of_packets(managed) + of_cores(managed) +
          of_memory(managed) + of_jobs(managed);
 }

@@ -57,7 +57,7 @@ std::vector<uint16_t> find_ports(const Ports& ports, const std::string& word) {
 
 template <typename Describe>
 Json for_ports(Switch& managed, const Arguments& call, Describe describe_port) {
-  const Ports ports = managed.config().ports;
+  const Ports ports = managed.ports().settings();
   Json list = Json::array();
   for (const uint16_t id : find_ports(ports, call.path.empty() ? "all" : call.path[0])) {
     list.push_back({{"id", id}, {"name", ports[id].name}});
@@ -69,7 +69,7 @@ Json for_ports(Switch& managed, const Arguments& call, Describe describe_port) {
 // A number wins over a name, since names can repeat.
 std::vector<JobView> find_jobs(Switch& managed, const std::string& word) {
   std::vector<JobView> named;
-  for (JobView& job : managed.jobs()) {
+  for (JobView& job : managed.jobs().views()) {
     if (std::to_string(job.id) == word) return {job};
     if (as_text(job.name) == as_text(word)) named.push_back(std::move(job));
   }
@@ -84,54 +84,54 @@ Json get_switch(Switch& managed, const Arguments& /*call*/) {
           {"wire_version", wire::kVersion},
           {"pid", getpid()},
           {"uptime_seconds", seconds(managed.uptime())},
-          {"forwarding", managed.is_forwarding()},
-          {"draining", managed.is_draining()}};
+          {"forwarding", managed.ports().is_forwarding()},
+          {"draining", managed.jobs().is_draining()}};
 }
 
 Json patch_switch(Switch& managed, const Arguments& call) {
-  managed.set_forwarding(
+  managed.ports().set_forwarding(
       Fields(call.body, {"forwarding"}).require("forwarding", config::parse_bool));
   return done();
 }
 
 Json post_drain(Switch& managed, const Arguments& /*call*/) {
-  managed.drain();
-  return {{"jobs_running", managed.totals().jobs_running}};
+  managed.jobs().drain();
+  return {{"jobs_running", managed.jobs().totals().jobs_running}};
 }
 
 Json get_ports(Switch& managed, const Arguments& call) {
-  const std::vector<PortView> views = managed.ports();
+  const std::vector<PortView> views = managed.ports().views();
   return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
 }
 
 Json patch_port(Switch& managed, const Arguments& call) {
-  managed.set_mtu(find_port(managed.config().ports, call.path[0]),
-                  Fields(call.body, {"mtu"}).require("mtu", parse_mtu));
+  managed.ports().set_mtu(find_port(managed.ports().settings(), call.path[0]),
+                          Fields(call.body, {"mtu"}).require("mtu", parse_mtu));
   return done();
 }
 
 Json get_stats(Switch& managed, const Arguments& call) {
-  Json json =
-      for_ports(managed, call, [&](uint16_t id) { return describe(managed.port_stats(id)); });
+  Json json = for_ports(managed, call,
+                        [&](uint16_t id) { return describe(managed.statistics().port(id)); });
   json["uptime_seconds"] = seconds(managed.uptime());
   return json;
 }
 
 Json get_xstats(Switch& managed, const Arguments& call) {
   return for_ports(managed, call, [&](uint16_t id) {
-    return Json{{"xstats", describe(managed.port_xstats(id))}};
+    return Json{{"xstats", describe(managed.statistics().xstats(id))}};
   });
 }
 
 Json delete_stats(Switch& managed, const Arguments& call) {
   return for_ports(managed, call, [&](uint16_t id) {
-    managed.clear_port_stats(id);
+    managed.statistics().clear_port(id);
     return done();
   });
 }
 
 Json get_queues(Switch& managed, const Arguments& call) {
-  const std::vector<QueueView> views = managed.queues();
+  const std::vector<QueueView> views = managed.statistics().queues();
   return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
 }
 
@@ -149,7 +149,7 @@ config::Queue unresolve(const config::Queue& resolved, uint32_t mtu) {
 }
 
 Json patch_queue(Switch& managed, const Arguments& call) {
-  const Ports ports = managed.config().ports;
+  const Ports ports = managed.ports().settings();
   const uint16_t id = find_port(ports, call.path[0]);
   const Fields fields(call.body, {"rate_bps", "limit_bytes", "kmin_bytes", "kmax_bytes", "pmax"});
   const auto kmin = fields.find("kmin_bytes", config::parse_bytes);
@@ -161,91 +161,95 @@ Json patch_queue(Switch& managed, const Arguments& call) {
   queue.limit_bytes = fields.find("limit_bytes", config::parse_bytes).value_or(queue.limit_bytes);
   if (kmin || kmax) queue.ecn = {kmin.value_or(old.kmin_bytes), kmax.value_or(old.kmax_bytes)};
   queue.ecn.pmax = fields.find("pmax", config::parse_probability).value_or(old.pmax);
-  managed.set_queue(id, queue);
+  managed.ports().set_queue(id, queue);
   return get_queues(managed, call);
 }
 
 Json get_drops(Switch& managed, const Arguments& /*call*/) {
-  return {{"drops", describe(managed.drops())}, {"events", describe(managed.events())}};
+  return {{"drops", describe(managed.statistics().drops())},
+          {"events", describe(managed.statistics().events())}};
 }
 
 Json delete_drops(Switch& managed, const Arguments& /*call*/) {
-  managed.clear_drops();
+  managed.statistics().clear_drops();
   return done();
 }
 
 Json get_cores(Switch& managed, const Arguments& /*call*/) {
-  return {{"cores", describe_each(managed.cores())}};
+  return {{"cores", describe_each(managed.statistics().cores())}};
 }
 
 Json get_core(Switch& managed, const Arguments& call) {
-  const std::vector<CoreView> cores = managed.cores();
+  const std::vector<CoreView> cores = managed.statistics().cores();
   const CoreView& core = cores[config::parse_integer(call.path[0], 0, cores.size() - 1)];
   return {{"cores", Json::array({describe(core)})}};
 }
 
-Json get_memory(Switch& managed, const Arguments& /*call*/) { return describe(managed.memory()); }
+Json get_memory(Switch& managed, const Arguments& /*call*/) {
+  return describe(managed.statistics().memory());
+}
 
 Json get_macs(Switch& managed, const Arguments& /*call*/) {
-  return {{"macs", describe_each(managed.macs(), managed.config().ports)}};
+  return {{"macs", describe_each(managed.tables().macs(), managed.ports().settings())}};
 }
 
 Json put_mac(Switch& managed, const Arguments& call) {
   const std::string port = Fields(call.body, {"port"}).require("port", verbatim);
-  managed.add_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]),
-                  find_port(managed.config().ports, port));
+  managed.tables().add_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]),
+                           find_port(managed.ports().settings(), port));
   return done();
 }
 
 Json delete_mac(Switch& managed, const Arguments& call) {
-  managed.delete_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]));
+  managed.tables().delete_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]));
   return done();
 }
 
 Json delete_macs(Switch& managed, const Arguments& /*call*/) {
-  managed.flush_macs();
+  managed.tables().flush_macs();
   return done();
 }
 
 Json get_routes(Switch& managed, const Arguments& /*call*/) {
-  return {{"routes", describe_each(managed.routes())}};
+  return {{"routes", describe_each(managed.tables().routes())}};
 }
 
 Json put_route(Switch& managed, const Arguments& call) {
-  managed.add_route(
+  managed.tables().add_route(
       {parse_prefix(call.path[0]), Fields(call.body, {"via"}).require_list("via", parse_address)});
   return done();
 }
 
 Json delete_route(Switch& managed, const Arguments& call) {
-  managed.delete_route(parse_prefix(call.path[0]));
+  managed.tables().delete_route(parse_prefix(call.path[0]));
   return done();
 }
 
 Json get_neighbours(Switch& managed, const Arguments& /*call*/) {
-  return {{"neighbours", describe_each(managed.neighbours())}};
+  return {{"neighbours", describe_each(managed.tables().neighbours())}};
 }
 
 Json put_neighbour(Switch& managed, const Arguments& call) {
-  managed.add_neighbour(parse_address(call.path[0]),
-                        Fields(call.body, {"mac"}).require("mac", parse_mac));
+  managed.tables().add_neighbour(parse_address(call.path[0]),
+                                 Fields(call.body, {"mac"}).require("mac", parse_mac));
   return done();
 }
 
 Json delete_neighbour(Switch& managed, const Arguments& call) {
-  managed.delete_neighbour(parse_address(call.path[0]));
+  managed.tables().delete_neighbour(parse_address(call.path[0]));
   return done();
 }
 
 Json get_jobs(Switch& managed, const Arguments& /*call*/) {
-  return {{"jobs", describe_each(managed.jobs())}, {"totals", describe(managed.totals())}};
+  return {{"jobs", describe_each(managed.jobs().views())},
+          {"totals", describe(managed.jobs().totals())}};
 }
 
 Json get_job(Switch& managed, const Arguments& call) {
-  const Ports ports = managed.config().ports;
+  const Ports ports = managed.ports().settings();
   const bool is_all = config::lower(call.path[0]) == "all";
   Json list = Json::array();
-  for (const JobView& job : is_all ? managed.jobs() : find_jobs(managed, call.path[0])) {
+  for (const JobView& job : is_all ? managed.jobs().views() : find_jobs(managed, call.path[0])) {
     list.push_back(describe(job));
     list.back()["ranks"] = describe_each(job.ranks, ports);
   }
@@ -254,9 +258,9 @@ Json get_job(Switch& managed, const Arguments& call) {
 
 // Every child of every running job, with the stragglers first and the latest before the others.
 Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
-  const Ports ports = managed.config().ports;
+  const Ports ports = managed.ports().settings();
   Json list = Json::array();
-  for (JobView& job : managed.jobs()) {
+  for (JobView& job : managed.jobs().views()) {
     if (job.state != JobView::State::kRunning) continue;
     std::ranges::stable_sort(
         job.ranks, [](const auto& a, const auto& b) { return is_worse(a.lateness, b.lateness); });
@@ -270,18 +274,18 @@ Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
 
 // All that the live page shows, as of one moment.
 Json get_overview(Switch& managed, const Arguments& call) {
-  const std::vector<PortView> views = managed.ports();
-  const std::vector<QueueView> queues = managed.queues();
+  const std::vector<PortView> views = managed.ports().views();
+  const std::vector<QueueView> queues = managed.statistics().queues();
   Json json = for_ports(managed, call, [&](uint16_t id) {
     Json port = describe(views.at(id));
-    port.update(describe(managed.port_stats(id)));
+    port.update(describe(managed.statistics().port(id)));
     port.update(describe(queues.at(id)));
     return port;
   });
   json.update(get_switch(managed, call));
   json.update(get_job(managed, {{"all"}}));
-  json["memory"] = describe(managed.memory());
-  json["drops"] = describe(managed.drops());
+  json["memory"] = describe(managed.statistics().memory());
+  json["drops"] = describe(managed.statistics().drops());
   return json;
 }
 
@@ -296,12 +300,14 @@ Json delete_job(Switch& managed, const Arguments& call) {
     throw Error(Status::kConflict,
                 "several jobs have that name; give one of their numbers: " + ids);
   }
-  managed.abort_job(found[0].id, "the switch's operator aborted the job" +
-                                     (reason.empty() ? "" : ": " + as_text(reason)));
+  managed.jobs().abort(found[0].id, "the switch's operator aborted the job" +
+                                        (reason.empty() ? "" : ": " + as_text(reason)));
   return {{"id", found[0].id}};
 }
 
-Json get_capture(Switch& managed, const Arguments& /*call*/) { return describe(managed.capture()); }
+Json get_capture(Switch& managed, const Arguments& /*call*/) {
+  return describe(managed.captures().view());
+}
 
 Json post_capture(Switch& managed, const Arguments& call) {
   const Fields fields(call.body, {"path", "port", "max_packets", "max_bytes", "snap_bytes"});
@@ -310,16 +316,16 @@ Json post_capture(Switch& managed, const Arguments& call) {
     throw Error(Status::kBadRequest, "path: give an absolute path on the switch's machine");
   }
   const std::string port = fields.find("port", verbatim).value_or("all");
-  if (config::lower(port) != "all") request.port = find_port(managed.config().ports, port);
+  if (config::lower(port) != "all") request.port = find_port(managed.ports().settings(), port);
   request.max_packets = fields.find("max_packets", parse_count).value_or(request.max_packets);
   request.max_bytes = fields.find("max_bytes", config::parse_bytes).value_or(request.max_bytes);
   request.snap_bytes = fields.find("snap_bytes", parse_snap_bytes).value_or(request.snap_bytes);
-  managed.start_capture(request);
-  return describe(managed.capture());
+  managed.captures().start(request);
+  return describe(managed.captures().view());
 }
 
 Json delete_capture(Switch& managed, const Arguments& /*call*/) {
-  return describe(managed.stop_capture());
+  return describe(managed.captures().stop());
 }
 
 }  // namespace

@@ -20,17 +20,22 @@ std::vector<Route> with_tree_routes(Switch& managed, std::vector<Route> routes) 
   const auto add = [&](const char* method, const char* path, decltype(Route::handle) handle) {
     routes.push_back({method, path, std::move(handle), kJsonType, true, kMaxTreeBytes});
   };
-  add("GET", "/v1/aggregator", [&](const Arguments&) { return to_body(managed.aggregator()); });
-  add("GET", "/v1/trees", [&](const Arguments&) { return to_body(managed.trees()); });
+  add("GET", "/v1/aggregator", [&](const Arguments&) {
+    AggregatorView view = managed.jobs().aggregator();
+    view.pinned = managed.tables().pinned_trees();
+    return to_body(view);
+  });
+  add("GET", "/v1/trees", [&](const Arguments&) { return to_body(managed.jobs().trees()); });
   add("POST", "/v1/trees", [&](const Arguments& call) {
-    return to_body(managed.install_tree(parse_installation(call.body)));
+    return to_body(managed.jobs().install_tree(parse_installation(call.body)));
   });
   add("DELETE", "/v1/trees/*", [&](const Arguments& call) {
-    if (!managed.remove_tree(key_in(call))) throw Error(Status::kNotFound, "no tree has that key");
+    if (!managed.jobs().remove_tree(key_in(call)))
+      throw Error(Status::kNotFound, "no tree has that key");
     return kDone;
   });
   add("PUT", "/v1/pins/*", [&](const Arguments& call) {
-    managed.set_pins(key_in(call), parse_pins(call.body));
+    managed.tables().set_pins(key_in(call), parse_pins(call.body));
     return kDone;
   });
   return routes;

@@ -10,12 +10,13 @@
 
 #include "ctrl/log/log.hpp"
 #include "ctrl/switch/daemon/eal.hpp"
-#include "ctrl/switch/daemon/offload.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/port/eswitch_offload.hpp"
 #include "dataplane/port/interface_port.hpp"
 #include "dataplane/port/memif/port.hpp"
 #include "dataplane/port/socket_port.hpp"
+#include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
 namespace weir::control {
@@ -195,6 +196,45 @@ pipeline::Settings settings_of(const config::SwitchConfig& config) {
   return settings;
 }
 
+std::unique_ptr<pipeline::EswitchOffload> make_offload(const config::SwitchConfig& config,
+                                                       const pipeline::Dataplane& dataplane) {
+  const auto device_of = [&](const std::string& name) {
+    const auto port = std::ranges::find(config.ports, name, &config::Port::name);
+    const auto* const opened = dynamic_cast<const pipeline::DevicePort*>(
+        dataplane.ports[port - config.ports.begin()].get());
+    if (opened == nullptr || opened->traits().behind_kernel) {
+      throw std::runtime_error(fmt::format("port {} is not a NIC's", name));
+    }
+    return opened->device();
+  };
+  const uint16_t uplink = device_of(config.dpu->uplink);
+  std::vector<pipeline::EswitchOffload::Host> hosts;
+  for (const auto& [port, macs] : config.dpu->hosts) hosts.push_back({device_of(port), macs});
+  return std::make_unique<pipeline::EswitchOffload>(uplink, hosts, dataplane.topology.bridge_mac());
+}
+
+// Returns null if software is to forward. Throws if the config demands what the ports cannot do.
+std::unique_ptr<pipeline::EswitchOffload> start_offload(const config::SwitchConfig& config,
+                                                        const pipeline::Dataplane& dataplane) {
+  using Offload = config::Dpu::Offload;
+  if (!config.dpu || config.dpu->offload == Offload::kOff) return nullptr;
+  const DpdkErrors errors;  // Keeps a refusal that is dealt with out of the log.
+  try {
+    auto offload = make_offload(config, dataplane);
+    log_info(
+        fmt::format("the host's other traffic stays in hardware, by {} rules", offload->rules()));
+    return offload;
+  } catch (const std::runtime_error& error) {
+    if (config.dpu->offload == Offload::kOn) {
+      throw std::runtime_error(
+          fmt::format("dpu.offload is on, but {}{}; with auto, software forwards instead",
+                      error.what(), errors.aside()));
+    }
+    log_info(fmt::format("software forwards the host's other traffic: {}", error.what()));
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 pipeline::QueueSettings queue_settings(const config::Queue& queue) {
@@ -252,7 +292,9 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
   forward::Topology topology = topology_of(config, ports);
   dataplane = std::make_unique<pipeline::Dataplane>(settings_of(config), *pools, std::move(ports),
                                                     std::move(topology));
-  bypass = start_offload(config, *dataplane);
+  offload = start_offload(config, *dataplane);
 }
+
+Assembly::~Assembly() = default;
 
 }  // namespace weir::control

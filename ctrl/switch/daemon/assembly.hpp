@@ -1,27 +1,38 @@
 // Builds a dataplane from a config: DPDK, memory, ports and topology.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "ctrl/config/switch_config.hpp"
-#include "ctrl/switch/switch.hpp"
-#include "dataplane/port/eswitch_offload.hpp"
-#include "dataplane/runtime/dataplane.hpp"
+
+namespace weir::pipeline {
+class EswitchOffload;
+class Dataplane;
+class Pools;
+class Port;
+struct QueueSettings;
+}  // namespace weir::pipeline
 
 namespace weir::control {
+
+// Makes every port in place of what the config names, as a benchmark's load generator does.
+using PortMaker =
+    std::function<std::unique_ptr<pipeline::Port>(uint16_t id, const pipeline::Pools& pools)>;
 
 struct Assembly {
   // Fills in what `config` left to the machine: the UDP ports, and the cores that DPDK's arguments
   // name. No thread runs yet.
   Assembly(config::SwitchConfig& config, const std::vector<std::string>& eal_arguments,
            const PortMaker& make_port);
+  ~Assembly();
 
   bool has_hugepages = false;
   std::unique_ptr<pipeline::Pools> pools;
   std::unique_ptr<pipeline::Dataplane> dataplane;
-  std::unique_ptr<pipeline::Bypass> bypass;
+  std::unique_ptr<pipeline::EswitchOffload> offload;
 };
 
 pipeline::QueueSettings queue_settings(const config::Queue& queue);

@@ -16,7 +16,7 @@ NetworkService::NetworkService(const config::SwitchConfig& config, pipeline::Dat
     : dataplane_(dataplane),
       responder_(dataplane),
       neighbours_(dataplane, responder_),
-      paths_(config, dataplane, neighbours_) {
+      paths_(config, dataplane, neighbours_, mutex_) {
   dataplane.macs.advance(now);
   for (const auto& port : dataplane.ports) watches_.push_back({port->is_up()});
   uint16_t index = 0;
@@ -106,10 +106,9 @@ void NetworkService::advance(Time now) {
   for (const auto& port : dataplane_.ports) watch(*port);
 }
 
-void NetworkService::watch(pipeline::Port& port) {
+void NetworkService::watch(const pipeline::Port& port) {
   PortWatch& watch = watches_[port.id()];
   const std::string& name = dataplane_.topology.port(port.id()).name;
-  port.check_link();
   if (const bool is_up = port.is_up(); std::exchange(watch.was_up, is_up) != is_up) {
     // Ranks come and go on memif all the time.
     const auto log = port.traits().peer_is_local ? log_debug : log_info;

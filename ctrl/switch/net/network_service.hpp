@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <vector>
 
 #include "ctrl/config/switch_config.hpp"
@@ -11,9 +12,12 @@
 
 namespace weir::control {
 
+// The caller of any method must hold mutex(), except for paths().
 class NetworkService {
  public:
   NetworkService(const config::SwitchConfig& config, pipeline::Dataplane& dataplane, Time now);
+
+  std::mutex& mutex() { return mutex_; }
 
   void read_mail(Time now);
   // Ageing, ARP's timers and the ports' links. Call it about ten times a second.
@@ -35,9 +39,10 @@ class NetworkService {
   void handle_arp(const Punt& punt, Time now);
   void handle_own(const Punt& punt, Time now);
   void handle_transit(Punt punt, Time now);
-  void watch(pipeline::Port& port);
+  void watch(const pipeline::Port& port);
 
   pipeline::Dataplane& dataplane_;
+  std::mutex mutex_;
   Responder responder_;
   Neighbours neighbours_;
   PathFinder paths_;

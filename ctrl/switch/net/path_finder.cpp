@@ -21,6 +21,8 @@ int fitness(const config::Port& port, wire::Ipv4 hop) {
 
 std::optional<wire::Path> PathFinder::find(const wire::Endpoint& to, std::optional<wire::Ipv4> via,
                                            Time now) {
+  const std::unique_lock lock(network_mutex_, std::try_to_lock);
+  if (!lock) return std::nullopt;
   const forward::Topology& topology = dataplane_.topology;
   const wire::Ipv4 hop = via.value_or(to.address);
   const auto interface = topology.interface_to(hop);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -15,11 +16,15 @@ namespace weir::control {
 class PathFinder {
  public:
   PathFinder(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
-             Neighbours& neighbours)
-      : ports_(config.ports), dataplane_(dataplane), neighbours_(neighbours) {}
+             Neighbours& neighbours, std::mutex& network_mutex)
+      : ports_(config.ports),
+        dataplane_(dataplane),
+        neighbours_(neighbours),
+        network_mutex_(network_mutex) {}
 
   // `via` is the next hop, or one of the switch's own addresses to name the way out.
-  // None until ARP has an answer.
+  // Returns nothing until ARP has an answer, or while another thread holds the network's lock. The
+  // caller holds the jobs' lock, so it must retry and not wait.
   std::optional<wire::Path> find(const wire::Endpoint& to, std::optional<wire::Ipv4> via, Time now);
   // Endpoint ports are no router's interfaces, so their neighbours are kept here.
   void hear(uint16_t port, const wire::Arp& arp, Time now);
@@ -39,6 +44,7 @@ class PathFinder {
   const std::vector<config::Port> ports_;
   pipeline::Dataplane& dataplane_;
   Neighbours& neighbours_;
+  std::mutex& network_mutex_;
   std::map<std::pair<uint16_t, wire::Ipv4>, Peer> peers_;  // By port and address.
 };
 

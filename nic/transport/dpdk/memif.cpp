@@ -10,10 +10,11 @@
 #include <new>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/socket/doorbell.hpp"
 #include "dataplane/wire/net/frame.hpp"
-#include "nic/transport/doorbell.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "nic/transport/dpdk/memif_control.hpp"
+#include "nic/transport/error.hpp"
 
 namespace weir::host {
 namespace {

@@ -6,6 +6,7 @@
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
+#include "nic/transport/error.hpp"
 
 namespace weir::host {
 namespace {

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
+#include "dataplane/socket/doorbell.hpp"
 #include "dataplane/wire/net/frame.hpp"
-#include "nic/transport/doorbell.hpp"
 #include "nic/transport/dpdk/device.hpp"
 
 namespace weir::host {

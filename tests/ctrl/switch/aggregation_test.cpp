@@ -104,8 +104,8 @@ TEST(Aggregation, DropsAFlippedBitAndTakesTheChunkAgain) {
 TEST(Aggregation, SteersInSoftwareWithOneQueueOrNoFlowRules) {
   for (const uint16_t queues : {1, 3}) {
     Pair pair(3, queues);
-    EXPECT_EQ(pair.rig->ports()[0].queues, queues);
-    EXPECT_EQ(pair.rig->ports()[0].steering, "software");
+    EXPECT_EQ(pair.rig->ports().views()[0].queues, queues);
+    EXPECT_EQ(pair.rig->ports().views()[0].steering, "software");
     for (uint16_t lane = 0; lane < 3; ++lane) {
       for (uint16_t port = 0; port < 2; ++port) {
         pair.rig.send(port, chunk_of(pair.ranks[port], lane, 0));
@@ -124,18 +124,18 @@ TEST(Aggregation, SteersInSoftwareWithOneQueueOrNoFlowRules) {
 TEST(Aggregation, GuardsAJobsMtuAndReturnsItsMemory) {
   Pair pair;
   pair.rig.send(0, chunk_of(pair.ranks[0], 0, 0));
-  wait_until("a slot", [&] { return pair.rig->memory().slot_bytes_in_use != 0; });
-  EXPECT_THROW(pair.rig->set_mtu(0, 1500), std::invalid_argument);
+  wait_until("a slot", [&] { return pair.rig->statistics().memory().slot_bytes_in_use != 0; });
+  EXPECT_THROW(pair.rig->ports().set_mtu(0, 1500), std::invalid_argument);
 
-  pair.rig->abort_job(pair.rig->jobs().at(0).id, "the test says so");
+  pair.rig->jobs().abort(pair.rig->jobs().views().at(0).id, "the test says so");
   EXPECT_THAT(
       [&] {
         for (;;) pair.hear(1);
       },
       testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("the test says so")));
-  EXPECT_EQ(pair.rig->memory().slot_bytes_in_use, 0);
-  EXPECT_EQ(pair.rig->memory().slot_bytes_reserved, 0);
-  pair.rig->set_mtu(0, 1500);
+  EXPECT_EQ(pair.rig->statistics().memory().slot_bytes_in_use, 0);
+  EXPECT_EQ(pair.rig->statistics().memory().slot_bytes_reserved, 0);
+  pair.rig->ports().set_mtu(0, 1500);
 }
 
 class Memif : public testing::Test {
@@ -178,7 +178,7 @@ TEST_F(Memif, ReadsAllThatAPeerSentBeforeItWent) {
       for (uint64_t index = 0; index < kFrames; ++index) send(*client, ethernet(mac(9), mac(8)));
     }
     rig.await_drops("not_for_us", kLives * kFrames);
-    wait_until("the link to go down", [&] { return !rig->ports()[0].link_up; });
+    wait_until("the link to go down", [&] { return !rig->ports().views()[0].link_up; });
   }
   EXPECT_FALSE(std::filesystem::exists(socket_));
 }
@@ -190,10 +190,10 @@ TEST_F(Memif, EndsTheJobOfAPeerThatReconnectsAtOnce) {
     const auto client = connect();
     ScriptedRank rank(1, 0, kChunkBytes);
     join(*client, rank);
-    EXPECT_EQ(rig->totals().jobs_admitted, life);
-    EXPECT_EQ(rig->totals().jobs_running, 1);
+    EXPECT_EQ(rig->jobs().totals().jobs_admitted, life);
+    EXPECT_EQ(rig->jobs().totals().jobs_running, 1);
   }
-  wait_until("the memory", [&] { return rig->memory().slot_bytes_reserved == 0; });
+  wait_until("the memory", [&] { return rig->statistics().memory().slot_bytes_reserved == 0; });
 }
 
 // Between two memif ports a frame is never in a buffer of the switch's own.
@@ -206,7 +206,7 @@ TEST_F(Memif, AddsItsIntRecordAsItCopiesAFrame) {
   const auto from = connect();
   const auto to = host::open_memif({socket_, 1});
   send(*to, ethernet(mac(9), mac(2)));
-  wait_until("the station", [&] { return !rig->macs().empty(); });
+  wait_until("the station", [&] { return !rig->tables().macs().empty(); });
   const auto pass = [&](const Frame& frame) {
     send(*from, frame);
     std::array<host::Device::Frame, host::Device::kBurst> got;

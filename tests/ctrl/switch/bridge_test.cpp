@@ -43,14 +43,14 @@ TEST(Bridge, ForgetsTheSilentButNotTheStatic) {
   config::SwitchConfig config = bridge_of({{}, {}});
   config.bridge.ageing = 1s;
   Rig rig(config);
-  rig->add_mac(1, kB, 1);
+  rig->tables().add_mac(1, kB, 1);
   rig.announce(0, kA);
   rig.send(0, ethernet(kA, kB));  // Which must not move it.
-  wait_until("ageing", [&] { return rig->macs().size() == 1; });
-  EXPECT_EQ(rig->macs()[0].mac, kB);
-  EXPECT_EQ(rig->macs()[0].port, 1);
-  EXPECT_THROW(rig->add_mac(7, kA, 0), std::invalid_argument);
-  EXPECT_THROW(rig->add_mac(1, kA, 9), std::invalid_argument);
+  wait_until("ageing", [&] { return rig->tables().macs().size() == 1; });
+  EXPECT_EQ(rig->tables().macs()[0].mac, kB);
+  EXPECT_EQ(rig->tables().macs()[0].port, 1);
+  EXPECT_THROW(rig->tables().add_mac(7, kA, 0), std::invalid_argument);
+  EXPECT_THROW(rig->tables().add_mac(1, kA, 9), std::invalid_argument);
 }
 
 TEST(Bridge, FloodsWhatAFullTableCannotHold) {
@@ -61,9 +61,9 @@ TEST(Bridge, FloodsWhatAFullTableCannotHold) {
     for (uint8_t station = 64; station < 128; ++station) rig.announce(0, mac(station));
     rig.send(1, ethernet(mac(64), kB));
     EXPECT_EQ(link_of(rig.receive(0)).source, kB);
-    EXPECT_EQ(rig->macs().size(), 64);
-    rig->flush_macs();
-    EXPECT_TRUE(rig->macs().empty());
+    EXPECT_EQ(rig->tables().macs().size(), 64);
+    rig->tables().flush_macs();
+    EXPECT_TRUE(rig->tables().macs().empty());
   }
   EXPECT_EQ(rig.counted("mac_table_full"), 5);
 }
@@ -99,28 +99,28 @@ TEST(Bridge, DeliversFramesWholeOrCountsThem) {
   rig.send(0, ethernet(mac(0xc), kA, 1501));
   rig.send(0, ethernet(mac(0xc), kA, 1500));
   EXPECT_EQ(rig.receive(2).size(), 1514);
-  EXPECT_EQ(rig->port_stats(2).tx_dropped, 1);
-  rig->set_mtu(2, 1501);
+  EXPECT_EQ(rig->statistics().port(2).tx_dropped, 1);
+  rig->ports().set_mtu(2, 1501);
   rig.send(0, ethernet(mac(0xc), kA, 1501));
   EXPECT_EQ(rig.receive(2).size(), 1515);
-  EXPECT_THROW(rig->set_mtu(2, 20000), std::invalid_argument);
+  EXPECT_THROW(rig->ports().set_mtu(2, 20000), std::invalid_argument);
 
   rig.send(0, Frame(13));
   rig.await_drops("truncated");
   rig.send(0, ethernet(kB, wire::kBroadcastMac));
   rig.await_drops("bad_source_mac");
-  rig->clear_port_stats(0);
-  EXPECT_EQ(rig->port_stats(0).rx_packets + rig->port_stats(0).rx_dropped, 0);
+  rig->statistics().clear_port(0);
+  EXPECT_EQ(rig->statistics().port(0).rx_packets + rig->statistics().port(0).rx_dropped, 0);
   EXPECT_EQ(rig.dropped("too_big"), 1);
 }
 
 TEST(Bridge, ReadsNoPortWhileStopped) {
   Rig rig(bridge_of({{}, {}}));
-  rig->set_forwarding(false);
+  rig->ports().set_forwarding(false);
   rig.send(0, ethernet(kB, kA));
-  rig->set_forwarding(false);
-  EXPECT_EQ(rig->port_stats(0).rx_packets, 0);
-  rig->set_forwarding(true);
+  rig->ports().set_forwarding(false);
+  EXPECT_EQ(rig->statistics().port(0).rx_packets, 0);
+  rig->ports().set_forwarding(true);
   EXPECT_EQ(rig.receive(1), ethernet(kB, kA));
 }
 
@@ -130,11 +130,11 @@ TEST(Bridge, LosesNothingWhileItsTablesChange) {
   Rig rig(config);
   const std::jthread changer([&](const std::stop_token& stop) {
     for (uint32_t turn = 0; !stop.stop_requested(); ++turn) {
-      rig->add_mac(1, kB, 1);
-      rig->set_queue(1, {.rate_bps = turn % 2 * 1'000'000'000ULL});
-      rig->set_mtu(1, 1500 + turn % 2);
-      rig->delete_mac(1, kB);
-      rig->flush_macs();
+      rig->tables().add_mac(1, kB, 1);
+      rig->ports().set_queue(1, {.rate_bps = turn % 2 * 1'000'000'000ULL});
+      rig->ports().set_mtu(1, 1500 + turn % 2);
+      rig->tables().delete_mac(1, kB);
+      rig->tables().flush_macs();
     }
   });
   for (int burst = 0; burst < 100; ++burst) {
@@ -147,10 +147,11 @@ TEST(Queue, BacksUpBehindAFullPortThenMarksThenDrops) {
   constexpr uint32_t kFrameBytes = 1000;
   constexpr uint32_t kFits = Rig::kRingFrames + 40;
   Rig rig(bridge_of({{}, {}}));
-  rig->set_queue(1, {.limit_bytes = 40 * kFrameBytes, .ecn = {10'000, 20'000, 0.5}});
+  rig->ports().set_queue(1, {.limit_bytes = 40 * kFrameBytes, .ecn = {10'000, 20'000, 0.5}});
   rig.announce(1, kB);
   const auto await_depth = [&](uint32_t frames) {
-    wait_until("the queue", [&] { return rig->queues()[1].depth_bytes == frames * kFrameBytes; });
+    wait_until("the queue",
+               [&] { return rig->statistics().queues()[1].depth_bytes == frames * kFrameBytes; });
   };
   for (uint32_t index = 0; index < kFits + 3; ++index) {
     const uint8_t ecn = index == kFits - 1 ? 0 : wire::kEcnCapable;
@@ -173,7 +174,7 @@ TEST(Queue, BacksUpBehindAFullPortThenMarksThenDrops) {
       EXPECT_EQ(ip_of(frame).is_marked(), index > Rig::kRingFrames + 20 && index != kFits - 1);
     }
   }
-  EXPECT_EQ(rig->queues()[1].marked, marked);
+  EXPECT_EQ(rig->statistics().queues()[1].marked, marked);
 }
 
 TEST(Queue, IsNeverFasterThanItsRate) {
@@ -193,13 +194,13 @@ TEST(Queue, GivesUpOnAPeerThatStopped) {
 TEST(Capture, EndsAtItsLimitAndOverwritesNothing) {
   const std::string path = fmt::format("{}weir-{}.pcapng", testing::TempDir(), getpid());
   Rig rig(bridge_of({{}, {}}));
-  rig->start_capture({.path = path, .port = 1, .max_packets = 3});
-  EXPECT_THROW(rig->start_capture({.path = path + "2"}), std::invalid_argument);
+  rig->captures().start({.path = path, .port = 1, .max_packets = 3});
+  EXPECT_THROW(rig->captures().start({.path = path + "2"}), std::invalid_argument);
   for (int index = 0; index < 5; ++index) rig.send(0, ethernet(kB, kA));
-  wait_until("the capture to end", [&] { return !rig->capture().running; });
-  EXPECT_EQ(rig->stop_capture().packets, 3);
-  EXPECT_THROW(rig->start_capture({.path = path}), std::runtime_error);
-  EXPECT_EQ(std::filesystem::file_size(path), rig->capture().bytes);
+  wait_until("the capture to end", [&] { return !rig->captures().view().running; });
+  EXPECT_EQ(rig->captures().stop().packets, 3);
+  EXPECT_THROW(rig->captures().start({.path = path}), std::runtime_error);
+  EXPECT_EQ(std::filesystem::file_size(path), rig->captures().view().bytes);
   std::filesystem::remove(path);
 }
 

@@ -70,7 +70,7 @@ TEST(Dpu, SoftwarePassesEveryFrameAsItIs) {
                                      ethernet(wire::kBroadcastMac, kOwnHost, 46, 7)};
   for (const bool is_learned : {false, true}) {
     if (is_learned) {
-      for (const uint16_t vlan : {1, 4094}) rig->add_mac(vlan, kFarHost, 0);
+      for (const uint16_t vlan : {1, 4094}) rig->tables().add_mac(vlan, kFarHost, 0);
     }
     for (const Frame& frame : frames) {
       rig.send(1, frame);

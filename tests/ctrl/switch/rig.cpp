@@ -118,16 +118,18 @@ bool Rig::is_quiet(uint16_t port) {
     return std::ranges::all_of(wires_, [](const Wire& wire) { return are_empty(wire.to_switch); });
   });
   // Each returns after a whole round of every core, and a frame passes two cores at most.
-  switch_->set_forwarding(true);
-  switch_->set_forwarding(true);
+  switch_->ports().set_forwarding(true);
+  switch_->ports().set_forwarding(true);
   return are_empty(wires_[port].from_switch);
 }
 
 uint64_t Rig::dropped(const std::string& reason) const {
-  return count_of(switch_->drops(), reason);
+  return count_of(switch_->statistics().drops(), reason);
 }
 
-uint64_t Rig::counted(const std::string& event) const { return count_of(switch_->events(), event); }
+uint64_t Rig::counted(const std::string& event) const {
+  return count_of(switch_->statistics().events(), event);
+}
 
 void Rig::await_drops(const std::string& reason, uint64_t count) const {
   wait_until(fmt::format("{} drops for {}", count, reason),
@@ -138,7 +140,7 @@ void Rig::announce(uint16_t port, const wire::Mac& station, uint16_t tag) {
   // To a link-local address, so that it goes no further.
   send(port, ethernet({{0x01, 0x80, 0xc2, 0, 0, 0x0e}}, station, 46, tag));
   wait_until("a MAC to be learned", [&] {
-    return std::ranges::any_of(switch_->macs(), [&](const MacView& entry) {
+    return std::ranges::any_of(switch_->tables().macs(), [&](const MacView& entry) {
       return entry.mac == station && entry.port == port;
     });
   });

@@ -86,12 +86,12 @@ TEST(Router, HoldsOnlySoManyForASilentHost) {
   for (int index = 0; index < 70; ++index) rig.send(0, from_host(to("10.0.1.9")));
   expect_icmp(rig.receive(0), "10.0.0.1", 3, 1);
   rig.await_drops("no_neighbour", 70);
-  wait_until("the neighbour to go", [&] { return rig->neighbours().empty(); });
+  wait_until("the neighbour to go", [&] { return rig->tables().neighbours().empty(); });
 }
 
 TEST(Router, AnswersAndExplains) {
   Rig rig(router());
-  rig->add_neighbour(ip("10.0.1.2"), kFar);
+  rig->tables().add_neighbour(ip("10.0.1.2"), kFar);
   const Frame request = ping("10.0.2.1");
   rig.send(0, request);
   const Frame reply = rig.receive(0);
@@ -139,7 +139,7 @@ TEST(Router, CountsWhatIsDamaged) {
 
 TEST(Router, FragmentsForASmallerMtu) {
   Rig rig(router());
-  rig->add_neighbour(ip("10.0.1.2"), kFar);
+  rig->tables().add_neighbour(ip("10.0.1.2"), kFar);
   wire::Ipv4Header header = to("10.0.1.2", 4000);
   header.fragment = 0;
   const Frame sent = from_host(header);
@@ -160,8 +160,8 @@ TEST(Router, SpreadsFlowsAndKeepsEachOnOnePath) {
   config::SwitchConfig config = router();
   config.routes = {{prefix("0.0.0.0/0"), {ip("10.0.1.2"), ip("10.0.2.2")}}};
   Rig rig(config);
-  rig->add_neighbour(ip("10.0.1.2"), kFar);
-  rig->add_neighbour(ip("10.0.2.2"), kFar);
+  rig->tables().add_neighbour(ip("10.0.1.2"), kFar);
+  rig->tables().add_neighbour(ip("10.0.2.2"), kFar);
   std::array<int, 3> flows{};
   for (uint16_t source_port = 0; source_port < 100; ++source_port) {
     Frame frame = from_host(to("192.0.2.7"));
@@ -178,37 +178,39 @@ TEST(Router, SpreadsFlowsAndKeepsEachOnOnePath) {
 
 TEST(Router, TakesTheLongestPrefixAndRejectsBadChanges) {
   Rig rig(router());
-  rig->add_neighbour(ip("10.0.1.2"), kFar);
-  rig->add_neighbour(ip("10.0.2.2"), kFar);
-  rig->add_route({prefix("192.0.2.0/24"), {ip("10.0.1.2")}});
-  rig->add_route({prefix("192.0.2.4/30"), {ip("10.0.2.2")}});
-  EXPECT_THROW(rig->add_route({prefix("192.0.2.4/30"), {ip("10.9.0.1")}}), std::invalid_argument);
-  EXPECT_THROW(rig->add_route({prefix("10.0.1.0/24"), {ip("10.0.2.2")}}), std::invalid_argument);
-  EXPECT_THROW(rig->delete_route(prefix("10.0.1.0/24")), std::invalid_argument);
+  rig->tables().add_neighbour(ip("10.0.1.2"), kFar);
+  rig->tables().add_neighbour(ip("10.0.2.2"), kFar);
+  rig->tables().add_route({prefix("192.0.2.0/24"), {ip("10.0.1.2")}});
+  rig->tables().add_route({prefix("192.0.2.4/30"), {ip("10.0.2.2")}});
+  EXPECT_THROW(rig->tables().add_route({prefix("192.0.2.4/30"), {ip("10.9.0.1")}}),
+               std::invalid_argument);
+  EXPECT_THROW(rig->tables().add_route({prefix("10.0.1.0/24"), {ip("10.0.2.2")}}),
+               std::invalid_argument);
+  EXPECT_THROW(rig->tables().delete_route(prefix("10.0.1.0/24")), std::invalid_argument);
   rig.send(0, from_host(to("192.0.2.7")));
   EXPECT_EQ(ip_of(rig.receive(2)).destination, ip("192.0.2.7").value);
-  rig->delete_route(prefix("192.0.2.4/30"));
+  rig->tables().delete_route(prefix("192.0.2.4/30"));
   rig.send(0, from_host(to("192.0.2.7")));
   EXPECT_EQ(ip_of(rig.receive(1)).destination, ip("192.0.2.7").value);
 }
 
 TEST(Router, LosesNothingWhileRoutesChange) {
   Rig rig(router());
-  rig->add_neighbour(ip("10.0.1.2"), kFar);
-  rig->add_neighbour(ip("10.0.1.3"), kFar);
-  rig->add_route({prefix("192.0.2.0/24"), {ip("10.0.1.2")}});
+  rig->tables().add_neighbour(ip("10.0.1.2"), kFar);
+  rig->tables().add_neighbour(ip("10.0.1.3"), kFar);
+  rig->tables().add_route({prefix("192.0.2.0/24"), {ip("10.0.1.2")}});
   const std::jthread changer([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      rig->add_route({prefix("192.0.2.4/30"), {ip("10.0.1.3")}});
-      rig->add_route({prefix("192.0.2.4/30"), {ip("10.0.1.2"), ip("10.0.1.3")}});
-      rig->delete_route(prefix("192.0.2.4/30"));
+      rig->tables().add_route({prefix("192.0.2.4/30"), {ip("10.0.1.3")}});
+      rig->tables().add_route({prefix("192.0.2.4/30"), {ip("10.0.1.2"), ip("10.0.1.3")}});
+      rig->tables().delete_route(prefix("192.0.2.4/30"));
     }
   });
   for (int burst = 0; burst < 100; ++burst) {
     for (int index = 0; index < 50; ++index) rig.send(0, from_host(to("192.0.2.7")));
     for (int index = 0; index < 50; ++index) rig.receive(1);
   }
-  EXPECT_EQ(rig->port_stats(0).rx_dropped, 0);
+  EXPECT_EQ(rig->statistics().port(0).rx_dropped, 0);
 }
 
 TEST(Endpoint, AnswersOnlyForItsOwnAddressAndForwardsNothing) {

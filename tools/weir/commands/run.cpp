@@ -7,12 +7,11 @@
 #include <memory>
 
 #include "ctrl/config/units.hpp"
-#include "ctrl/switch/daemon/summary.hpp"
+#include "ctrl/switch/api/summary.hpp"
 #include "ctrl/switch/switch.hpp"
-#include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/secret.hpp"
+#include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
-#include "dataplane/wire/weir/control.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/launch/ranks.hpp"
 
@@ -41,8 +40,7 @@ class PrivateFolder {
     for (const char* parent : {secure_getenv("XDG_RUNTIME_DIR"), secure_getenv("TMPDIR")}) {
       if (parent != nullptr && std::string_view(parent).size() < 64 && make_in(parent)) return;
     }
-    if (!make_in("/tmp"))
-      throw std::system_error(errno, std::generic_category(), "cannot make a folder in /tmp");
+    if (!make_in("/tmp")) throw_errno("cannot make a folder in /tmp");
   }
   PrivateFolder(const PrivateFolder&) = delete;
   ~PrivateFolder() {
@@ -76,7 +74,7 @@ uint16_t free_tcp_port() {
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   if (bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot find a free port on loopback");
+    throw_errno("cannot find a free port on loopback");
   }
   return ntohs(address.sin_port);
 }
@@ -116,13 +114,14 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
   const config::SwitchConfig config = embedded_switch(options, memif);
   Switch aggregator(config);
 
+  const wire::Endpoint address{kLoopback, aggregator.ports().settings()[0].socket_port.value()};
   const std::string world = std::to_string(options.ranks);
   const std::string store_port = std::to_string(free_tcp_port());
   std::vector<launch::Program> ranks;
   for (uint32_t rank = 0; rank < options.ranks; ++rank) {
     const std::string number = std::to_string(rank);
     ranks.push_back({command,
-                     {{"WEIR_SWITCH", to_string(wire::Endpoint{kLoopback, aggregator.udp_port(0)})},
+                     {{"WEIR_SWITCH", to_string(address)},
                       {"WEIR_TOKEN", config.aggregation.tenants.front().token},
                       {"WEIR_MEMIF", rank < kMaxMemifPorts ? memif : ""},
                       {"WEIR_DPDK_DEVICE", ""},
@@ -136,7 +135,7 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
                       {"MASTER_PORT", store_port}}});
   }
   const launch::Outcome outcome = launch::run_ranks(ranks);
-  if (options.counters) std::cout << summary_text(aggregator) << std::flush;
+  if (options.counters) std::cout << api::summary_text(aggregator) << std::flush;
   return outcome.exit_status();
 }
 

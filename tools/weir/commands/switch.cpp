@@ -10,7 +10,7 @@
 #include "ctrl/log/log.hpp"
 #include "ctrl/shell/shell.hpp"
 #include "ctrl/switch/api/service.hpp"
-#include "ctrl/switch/daemon/summary.hpp"
+#include "ctrl/switch/api/summary.hpp"
 #include "dataplane/base/text.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/commands/service.hpp"
@@ -27,10 +27,10 @@ struct SwitchOptions {
 
 std::string ready_line(const Switch& running) {
   const config::SwitchConfig config = running.config();
-  std::string line = fmt::format(
-      "switch {} is ready: {}{}{}{}{} MiB of slots", config.name, config.cores,
-      config.cores == 1 ? " core, " : " cores, ", config.ports.size(),
-      config.ports.size() == 1 ? " port, " : " ports, ", config.aggregation.memory_bytes >> 20);
+  std::string line =
+      fmt::format("switch {} is ready: {} core{}, {} port{}, {} MiB of slots", config.name,
+                  config.cores, config.cores == 1 ? "" : "s", config.ports.size(),
+                  config.ports.size() == 1 ? "" : "s", config.aggregation.memory_bytes >> 20);
   for (const config::Port& port : config.ports) {
     if (port.kind != config::PortKind::kSocket) continue;
     line += ", UDP " + wire::to_string(wire::Endpoint{port.socket_address, *port.socket_port});
@@ -72,7 +72,8 @@ int run_switch(const SwitchOptions& arguments, const std::vector<std::string>& e
     wait_for_stop(running, signals);
   }
   notify_service_manager("STOPPING=1");
-  std::cout << (arguments.json ? summary_json(running) : summary_text(running)) << std::flush;
+  std::cout << (arguments.json ? api::summary_json(running) : api::summary_text(running))
+            << std::flush;
   return static_cast<int>(outcome);
 }
 

@@ -5,11 +5,11 @@
 
 #include "ctrl/switch/switch.hpp"
 
-namespace weir {
+namespace weir::api {
 
 // A table of the ports that carried anything, the jobs' totals, and the drops that are not 0.
-std::string summary_text(const Switch& running);
+std::string summary_text(Switch& running);
 // The same with every port and counter, on one line.
-std::string summary_json(const Switch& running);
+std::string summary_json(Switch& running);
 
-}  // namespace weir
+}  // namespace weir::api

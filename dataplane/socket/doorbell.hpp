@@ -1,4 +1,4 @@
-// Sleeping on descriptors in a way that another thread can cut short.
+// An eventfd with which one thread or process wakes another.
 #pragma once
 
 #include <poll.h>
@@ -6,18 +6,13 @@
 
 #include <vector>
 
-#include "dataplane/base/descriptor.hpp"
+#include "dataplane/base/system_call.hpp"
 #include "dataplane/base/time.hpp"
-#include "nic/transport/error.hpp"
 
-namespace weir::host {
+namespace weir {
 
 class Doorbell {
  public:
-  Doorbell() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-    if (!event_) throw Error::from_errno(WEIR_ERR_SYSTEM, "cannot make an eventfd");
-  }
-
   int descriptor() const { return event_.get(); }
   void ring() const { eventfd_write(event_.get(), 1); }
   void silence() const {
@@ -25,8 +20,8 @@ class Doorbell {
     eventfd_read(event_.get(), &rings);
   }
 
-  // Returns when it is rung or has been since the last sleep, when one of `others` is ready, or
-  // after `span`. It adds itself to `others`.
+  // Sleeps until the doorbell rings, one of `others` is ready, or `span` passes. A ring since the
+  // last sleep counts. Appends the doorbell to `others`.
   void sleep(std::vector<pollfd>& others, Duration span) const {
     others.push_back({event_.get(), POLLIN, 0});
     const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(span);
@@ -36,7 +31,7 @@ class Doorbell {
   }
 
  private:
-  Descriptor event_;
+  Descriptor event_ = must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd");
 };
 
-}  // namespace weir::host
+}  // namespace weir

@@ -1,7 +1,9 @@
-#include "ctrl/switch/daemon/statistics.hpp"
+#include "ctrl/switch/manage/statistics.hpp"
 
 #include <algorithm>
 #include <functional>
+
+#include "dataplane/runtime/dataplane.hpp"
 
 namespace weir::control {
 
@@ -10,8 +12,15 @@ using pipeline::Drop;
 using pipeline::PortCounters;
 using pipeline::ThreadCounters;
 
-Statistics::Statistics(pipeline::Dataplane& dataplane)
-    : dataplane_(dataplane), started_at_(rte_rdtsc()), device_baselines_(dataplane.ports.size()) {}
+Statistics::Statistics(const config::SwitchConfig& config, const Assembly& assembly,
+                       const PortManager& ports, const JobManager& jobs)
+    : config_(config),
+      dataplane_(*assembly.dataplane),
+      ports_(ports),
+      jobs_(jobs),
+      has_hugepages_(assembly.has_hugepages),
+      started_at_cycles_(rte_rdtsc()),
+      device_baselines_(dataplane_.ports.size()) {}
 
 uint64_t Statistics::read(const Counter& counter) const {
   const auto baseline = baselines_.find(&counter);
@@ -51,9 +60,11 @@ std::vector<NamedCount> Statistics::drops_of(uint16_t id) const {
 }
 
 PortStats Statistics::port(uint16_t id) const {
+  const std::lock_guard lock(mutex_);
+  const uint64_t missed = ports_.status(id).missed;
   PortStats stats{.rx_packets = total(id, &PortCounters::rx_packets),
                   .rx_bytes = total(id, &PortCounters::rx_bytes),
-                  .rx_missed = dataplane_.ports[id]->status().missed - device_baselines_[id].missed,
+                  .rx_missed = missed - device_baselines_[id].missed,
                   .tx_packets = total(id, &PortCounters::tx_packets),
                   .tx_bytes = total(id, &PortCounters::tx_bytes)};
   const std::vector<NamedCount> drops = drops_of(id);
@@ -65,10 +76,12 @@ PortStats Statistics::port(uint16_t id) const {
   return stats;
 }
 
-std::vector<NamedCount> Statistics::port_details(uint16_t id) const {
+std::vector<NamedCount> Statistics::xstats(uint16_t id) const {
+  const std::lock_guard lock(mutex_);
+  const pipeline::PortStatus status = ports_.status(id);
   std::vector<NamedCount> details;
   const auto& baselines = device_baselines_[id].counters;
-  for (const auto& [name, count] : dataplane_.ports[id]->status().counters) {
+  for (const auto& [name, count] : status.counters) {
     const auto baseline = baselines.find(name);
     details.push_back(
         {name, count - (baseline == baselines.end() ? 0 : std::min(count, baseline->second))});
@@ -77,15 +90,23 @@ std::vector<NamedCount> Statistics::port_details(uint16_t id) const {
   return details;
 }
 
-QueueView Statistics::queue(uint16_t id) const {
-  return {.port = id,
-          .depth_bytes = total(id, &PortCounters::queue_bytes),
-          .peak_bytes = total(id, &PortCounters::queue_peak_bytes),
-          .marked = total(id, &PortCounters::marked),
-          .dropped = dropped(id, Drop::kQueueFull)};
+std::vector<QueueView> Statistics::queues() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<QueueView> views;
+  for (const config::Port& port : ports_.settings()) {
+    const auto id = static_cast<uint16_t>(views.size());
+    views.push_back({.port = id,
+                     .config = port.queue,
+                     .depth_bytes = total(id, &PortCounters::queue_bytes),
+                     .peak_bytes = total(id, &PortCounters::queue_peak_bytes),
+                     .marked = total(id, &PortCounters::marked),
+                     .dropped = dropped(id, Drop::kQueueFull)});
+  }
+  return views;
 }
 
 std::vector<NamedCount> Statistics::drops() const {
+  const std::lock_guard lock(mutex_);
   std::vector<NamedCount> all = drops_of(0);
   for (size_t id = 1; id < dataplane_.ports.size(); ++id) {
     const std::vector<NamedCount> more = drops_of(static_cast<uint16_t>(id));
@@ -95,6 +116,7 @@ std::vector<NamedCount> Statistics::drops() const {
 }
 
 std::vector<NamedCount> Statistics::events() const {
+  const std::lock_guard lock(mutex_);
   std::vector<NamedCount> events;
   for (size_t index = 0; index < pipeline::kEventNames.size(); ++index) {
     NamedCount& event = events.emplace_back(NamedCount{std::string(pipeline::kEventNames[index])});
@@ -105,16 +127,38 @@ std::vector<NamedCount> Statistics::events() const {
   return events;
 }
 
-CoreView Statistics::core(uint16_t id) const {
-  const ThreadCounters& thread = dataplane_.counters[id];
-  CoreView view{.id = id,
-                .cycles_per_second = rte_get_tsc_hz(),
-                .busy_cycles = thread.busy_cycles.get(),
-                .sleeps = thread.sleeps.get(),
-                .steered = thread.events[static_cast<size_t>(pipeline::Event::kSteered)].get()};
-  view.idle_cycles = std::max(rte_rdtsc() - started_at_, view.busy_cycles) - view.busy_cycles;
-  for (const PortCounters& port : thread.ports) view.packets += port.rx_packets.get();
-  return view;
+std::vector<CoreView> Statistics::cores() const {
+  std::vector<CoreView> views;
+  for (uint16_t id = 0; id < dataplane_.settings.cores; ++id) {
+    const ThreadCounters& thread = dataplane_.counters[id];
+    CoreView view{.id = id,
+                  .cycles_per_second = rte_get_tsc_hz(),
+                  .busy_cycles = thread.busy_cycles.get(),
+                  .sleeps = thread.sleeps.get(),
+                  .steered = thread.events[static_cast<size_t>(pipeline::Event::kSteered)].get()};
+    if (!config_.cpus.empty()) view.cpu = config_.cpus[id];
+    const uint64_t elapsed = rte_rdtsc() - started_at_cycles_;
+    view.idle_cycles = elapsed - std::min(elapsed, view.busy_cycles);
+    for (const PortCounters& port : thread.ports) view.packets += port.rx_packets.get();
+    views.push_back(view);
+  }
+  return views;
+}
+
+MemoryView Statistics::memory() const {
+  const auto view_of = [](const pipeline::Pool& pool) -> PoolView {
+    rte_mempool* const mempool = pool.get();
+    return {mempool->name,
+            static_cast<uint32_t>(rte_pktmbuf_data_room_size(mempool) - RTE_PKTMBUF_HEADROOM),
+            mempool->size, rte_mempool_in_use_count(mempool)};
+  };
+  const pipeline::Pools& pools = dataplane_.pools;
+  const PoolView slots = view_of(pools.slots);
+  return {.hugepages = has_hugepages_,
+          .slot_bytes = config_.aggregation.memory_bytes,
+          .slot_bytes_reserved = jobs_.totals().memory_reserved_bytes,
+          .slot_bytes_in_use = uint64_t{slots.in_use} * slots.buffer_bytes,
+          .pools = {view_of(pools.small), view_of(pools.frames), slots}};
 }
 
 void Statistics::clear_drops(const PortCounters& port) {
@@ -123,6 +167,8 @@ void Statistics::clear_drops(const PortCounters& port) {
 }
 
 void Statistics::clear_port(uint16_t id) {
+  const std::lock_guard lock(mutex_);
+  const pipeline::PortStatus status = ports_.status(id);
   for (ThreadCounters& thread : dataplane_.counters) {
     PortCounters& port = thread.ports[id];
     for (const Counter* counter :
@@ -132,11 +178,11 @@ void Statistics::clear_port(uint16_t id) {
     clear_drops(port);
     port.queue_peak_bytes.set(0);
   }
-  const pipeline::Port::Status status = dataplane_.ports[id]->status();
   device_baselines_[id] = {status.missed, {status.counters.begin(), status.counters.end()}};
 }
 
 void Statistics::clear_drops() {
+  const std::lock_guard lock(mutex_);
   for (const ThreadCounters& thread : dataplane_.counters) {
     for (const PortCounters& port : thread.ports) clear_drops(port);
     for (const Counter& counter : thread.events) clear(counter);

@@ -1,11 +1,18 @@
-#include "ctrl/switch/daemon/capture.hpp"
+#include "ctrl/switch/manage/capture.hpp"
 
 #include <fcntl.h>
 
 #include <array>
+#include <atomic>
+#include <cstdio>
 #include <stdexcept>
 
 #include "ctrl/switch/daemon/threads.hpp"
+#include "ctrl/switch/manage/port_manager.hpp"
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/runtime/dataplane.hpp"
+#include "dataplane/runtime/tap.hpp"
 
 namespace weir::control {
 namespace {
@@ -65,6 +72,38 @@ FILE* create(const std::string& path) {
 }
 
 }  // namespace
+
+// Writes one file, from its own thread. DPDK's pcapng library is of no use here, since it knows
+// only ethdevs, which memif and socket ports are not.
+class Capture {
+ public:
+  Capture(const CaptureRequest& request, pipeline::Dataplane& dataplane);
+  ~Capture() { stop(); }
+
+  // Returns once the file is closed.
+  void stop();
+  CaptureView view() const;
+
+ private:
+  void write_preamble();
+  void run();
+  void write_frames();
+  void write_block(uint32_t type, std::initializer_list<wire::Bytes> parts);
+
+  CaptureRequest request_;
+  pipeline::Dataplane& dataplane_;
+  std::unique_ptr<pipeline::Tap> tap_;
+  std::unique_ptr<FILE, int (*)(FILE*)> file_;
+  pipeline::Cycles started_at_;
+  Duration started_since_epoch_;
+
+  CaptureView progress_;  // The thread's own.
+  bool is_done_ = false;
+  mutable std::mutex mutex_;
+  CaptureView published_;
+  std::atomic<bool> should_stop_{false};
+  std::jthread thread_;
+};
 
 Capture::Capture(const CaptureRequest& request, pipeline::Dataplane& dataplane)
     : request_(checked(request)),
@@ -160,6 +199,31 @@ void Capture::write_block(uint32_t type, std::initializer_list<wire::Bytes> part
   }
   write(wire::bytes_of(total));
   progress_.bytes += total;
+}
+
+CaptureManager::CaptureManager(pipeline::Dataplane& dataplane) : dataplane_(dataplane) {}
+
+CaptureManager::~CaptureManager() = default;
+
+void CaptureManager::start(const CaptureRequest& request) {
+  const std::lock_guard lock(mutex_);
+  if (request.port) port_at(dataplane_, *request.port);
+  if (capture_ && capture_->view().running) {
+    throw std::invalid_argument(fmt::format("a capture to {} is running", capture_->view().path));
+  }
+  capture_ = std::make_unique<Capture>(request, dataplane_);
+}
+
+CaptureView CaptureManager::stop() {
+  const std::lock_guard lock(mutex_);
+  if (!capture_) throw std::invalid_argument("no capture was started");
+  capture_->stop();
+  return capture_->view();
+}
+
+CaptureView CaptureManager::view() const {
+  const std::lock_guard lock(mutex_);
+  return capture_ ? capture_->view() : CaptureView{};
 }
 
 }  // namespace weir::control

@@ -1,0 +1,105 @@
+#include "ctrl/switch/manage/port_manager.hpp"
+
+#include <stdexcept>
+
+#include "dataplane/base/text.hpp"
+#include "dataplane/runtime/dataplane.hpp"
+#include "dataplane/wire/weir/header.hpp"
+
+namespace weir::control {
+
+pipeline::Port& port_at(const pipeline::Dataplane& dataplane, uint16_t id) {
+  if (id >= dataplane.ports.size()) {
+    throw std::invalid_argument(
+        fmt::format("there is no port {}: the last is {}", id, dataplane.ports.size() - 1));
+  }
+  return *dataplane.ports[id];
+}
+
+std::vector<config::Port> PortManager::settings() const {
+  const std::lock_guard lock(mutex_);
+  return settings_;
+}
+
+std::vector<PortView> PortManager::views() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<PortView> views;
+  for (const auto& port : dataplane_.ports) {
+    const pipeline::Port::Traits& traits = port->traits();
+    views.push_back(
+        {.id = port->id(),
+         .config = settings_[port->id()],
+         .driver = traits.driver,
+         .mac = dataplane_.topology.own_mac(port->id()),
+         .link_up = port->is_up(),
+         .speed_bps = port->status().speed_bps,
+         .max_mtu = traits.max_mtu,
+         .queues = traits.queues,
+         .steering = dataplane_.settings.cores == 1 ? "none" : traits.steering,
+         .rx_checksum_offload = traits.rx_checksum_offload,
+         .tx_checksum_offload = traits.tx_checksum == pipeline::Port::TxChecksum::kOffload});
+  }
+  return views;
+}
+
+pipeline::PortStatus PortManager::status(uint16_t port) const {
+  const std::lock_guard lock(mutex_);
+  return port_at(dataplane_, port).status();
+}
+
+void PortManager::set_mtu(uint16_t port, uint32_t mtu) {
+  const std::lock_guard lock(mutex_);
+  pipeline::Port& target = port_at(dataplane_, port);
+  config::Port& settings = settings_[port];
+  if (mtu < config::kMinMtu || mtu > target.traits().max_mtu) {
+    throw std::invalid_argument(fmt::format("the MTU of port {} must be from {} to {}",
+                                            settings.name, config::kMinMtu,
+                                            target.traits().max_mtu));
+  }
+  // No job may start between the check and the change. Only raising an MTU can keep a device busy,
+  // and that needs no check.
+  std::unique_lock<std::recursive_mutex> jobs_lock;
+  if (mtu < target.mtu()) {
+    jobs_lock = jobs_.lock();
+    check_jobs_fit(port, mtu);
+  }
+  resolve_or_reject(settings.queue, mtu);  // Throws if the queue could not hold one such frame.
+  target.set_mtu(mtu);
+  settings.mtu = mtu;
+}
+
+void PortManager::check_jobs_fit(uint16_t port, uint32_t mtu) const {
+  for (const jobs::JobView& job : jobs_.views()) {
+    if (job.state != jobs::JobView::State::kRunning) continue;
+    for (const jobs::RankView& rank : job.ranks) {
+      if (rank.path.port != port || wire::chunk_bytes_for_mtu(mtu) >= job.chunk_bytes) continue;
+      throw std::invalid_argument(
+          fmt::format("job {} sends chunks of {} bytes by port {}, which would not fit", job.name,
+                      job.chunk_bytes, settings_[port].name));
+    }
+  }
+}
+
+void PortManager::set_queue(uint16_t port, const config::Queue& queue) {
+  const std::lock_guard lock(mutex_);
+  const config::Queue resolved = resolve_or_reject(queue, port_at(dataplane_, port).mtu());
+  const auto replaced = dataplane_.set_queue(port, queue_settings(resolved));
+  settings_[port].queue = resolved;
+  // A RoCE connect reads the line rate under the jobs' lock, and may still be reading `replaced`.
+  const auto jobs_lock = jobs_.lock();
+}
+
+void PortManager::set_forwarding(bool on) {
+  dataplane_.is_forwarding = on;
+  dataplane_.await_round();
+}
+
+bool PortManager::is_forwarding() const { return dataplane_.is_forwarding; }
+
+void PortManager::try_check_links() {
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+    for (const auto& port : dataplane_.ports) port->check_link();
+  }
+}
+
+}  // namespace weir::control
