@@ -8,12 +8,17 @@ if with_switch
   subdir('forward')
   subdir('telemetry')
 
-  # These four folders are one library, so that calls between them inline.
-  pipeline_sources = []
-  subdir('buffer')
-  subdir('port')
-  subdir('runtime')
-  subdir('nodes')
+  # These folders are layers, lowest first. They are one library so that calls between them inline.
+  pipeline_sources = files(
+    'memif/link.cpp',
+    'buffer/mailbox.cpp', 'buffer/pools.cpp',
+    'port/device_port.cpp', 'port/eswitch_offload.cpp', 'port/flow_rules.cpp',
+    'port/interface_port.cpp', 'port/memif_port.cpp', 'port/socket_port.cpp',
+    'egress/egress_queue.cpp', 'egress/int_agent.cpp', 'egress/monitor.cpp', 'egress/reporter.cpp',
+    'runtime/core.cpp', 'runtime/dataplane.cpp', 'runtime/tap.cpp',
+    'nodes/aggregator.cpp', 'nodes/forwarder.cpp', 'nodes/ingress.cpp', 'nodes/roce_endpoint.cpp',
+    'worker/idler.cpp', 'worker/worker.cpp',
+  )
   pipeline = declare_dependency(
     dependencies: [aggregate, forward, roce, socket, telemetry],
     link_with: static_library('pipeline', pipeline_sources,

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/forward/ipv4.hpp"
-#include "dataplane/nodes/int_agent.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -76,12 +76,12 @@ void Forwarder::send_on_port(uint16_t port, uint16_t tag, Transit transit) {
 // given up for any other port.
 bool Forwarder::fits_without_int(uint16_t port, const Transit& transit) {
   rte_mbuf& frame = *transit.frame;
-  const uint32_t bytes = int_bytes(dataplane_, bytes_of(frame));
+  const uint32_t bytes = int_bytes(dataplane_.settings.telemetry, bytes_of(frame));
   if (bytes == 0) return false;
   const bool fits = frame.pkt_len - bytes <= transit.link_bytes + dataplane_.ports[port]->mtu();
   if (!fits || !core_.is_int_sink(port)) {
     core_.counters.count(Event::kIntNoRoom);
-    shed_int(dataplane_, frame);
+    strip_int(dataplane_.settings.telemetry, frame);
   }
   return fits;
 }
@@ -122,7 +122,8 @@ bool Forwarder::route(uint16_t port, Frame& frame, wire::Framing link,
   if (!packet.header.may_fragment()) {
     const uint32_t mtu = mtu_towards(dataplane_, interface, *neighbour);
     const uint32_t length = packet.header.length;
-    if (length > mtu && length > mtu + int_bytes(dataplane_, frame.bytes)) return false;
+    if (length > mtu && length > mtu + int_bytes(dataplane_.settings.telemetry, frame.bytes))
+      return false;
   }
 
   Packet routed = frame.take(dataplane_.pools);

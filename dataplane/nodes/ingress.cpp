@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/forward/ipv4.hpp"
-#include "dataplane/nodes/int_agent.hpp"
 #include "dataplane/runtime/tap.hpp"
 
 namespace weir::pipeline {
@@ -257,8 +257,8 @@ inline void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet&
 
 void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& packet,
                                 const wire::UdpHeader& udp) {
-  if (dataplane_.settings.telemetry.in_band && int_bytes(dataplane_, arrival.frame.bytes) != 0)
-      [[unlikely]] {
+  if (dataplane_.settings.telemetry.in_band &&
+      int_bytes(dataplane_.settings.telemetry, arrival.frame.bytes) != 0) [[unlikely]] {
     return receive_without_int(arrival);
   }
   if (udp.destination_port != wire::kRocePort) {
@@ -275,9 +275,10 @@ void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& 
 [[gnu::cold]] void Ingress::receive_without_int(const Arrival& arrival) {
   Frame frame{.packet = arrival.frame.take(dataplane_.pools)};
   if (!frame.packet) return drop(arrival, Drop::kNoBuffer);
-  shed_int(dataplane_, *frame.packet);
+  strip_int(dataplane_.settings.telemetry, *frame.packet);
   frame.bytes = bytes_of(*frame.packet);
-  if (int_bytes(dataplane_, frame.bytes) != 0) return drop(arrival, Drop::kBadInt);
+  if (int_bytes(dataplane_.settings.telemetry, frame.bytes) != 0)
+    return drop(arrival, Drop::kBadInt);
   receive_ipv4({arrival.port, frame, arrival.link, arrival.vlan});
 }
 
@@ -334,7 +335,9 @@ void Ingress::steer(const Datagram& datagram, Packet holder) {
 }
 
 void Ingress::punt(const Arrival& arrival, Packet frame) {
-  if (frame) shed_int(dataplane_, *frame);  // ICMP must quote the packet that its sender knows.
+  if (frame)
+    strip_int(dataplane_.settings.telemetry,
+              *frame);  // ICMP must quote the packet that its sender knows.
   core_.post_to_control({.path = {arrival.port.id(), arrival.vlan}, .errand = Errand::kPunt},
                         std::move(frame));
 }

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 
-#include "dataplane/port/send_batch.hpp"
+#include "dataplane/socket/udp_batch.hpp"
 #include "dataplane/wire/net/frame.hpp"
 
 namespace weir::pipeline {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/runtime/tap.hpp"
 
 namespace weir::pipeline {
@@ -15,16 +16,33 @@ constexpr uint32_t kHoldBackAt = 256;
 }  // namespace
 
 Core::Core(Dataplane& shared, uint16_t number)
-    : dataplane(shared), id(number), counters(shared.counters[number]), reporter(shared, number) {
-  const telemetry::Settings& telemetry = dataplane.settings.telemetry;
-  const bool is_monitored = telemetry.stamps || telemetry.in_band || telemetry.collector;
-  outlets_.reserve(dataplane.ports.size());
+    : dataplane(shared),
+      id(number),
+      counters(shared.counters[number]),
+      reporter(shared.reporter_for(number)) {
+  tx_queues_.reserve(dataplane.ports.size());
   waiting_.reserve(dataplane.ports.size());
   for (const auto& port : dataplane.ports) {
     const uint16_t queue = port->traits().queues == 1 ? 0 : id;
-    auto monitor = is_monitored ? std::make_unique<Monitor>(*this, *port) : nullptr;
-    outlets_.push_back({EgressQueue(*port, queue, counters.ports[port->id()], std::move(monitor))});
+    tx_queues_.push_back(
+        {EgressQueue(*port, queue, counters.ports[port->id()], make_monitor(*port))});
   }
+}
+
+// Returns null if all telemetry is off.
+std::unique_ptr<Monitor> Core::make_monitor(const Port& port) {
+  const telemetry::Settings& settings = dataplane.settings.telemetry;
+  if (!settings.stamps && !settings.in_band && !settings.collector) return nullptr;
+  std::unique_ptr<IntAgent> agent;
+  if (settings.in_band) {
+    std::vector<bool> is_edge;
+    for (const auto& each : dataplane.ports) {
+      const std::string& name = dataplane.topology.port(each->id()).name;
+      is_edge.push_back(std::ranges::count(settings.in_band->edge_ports, name) != 0);
+    }
+    agent = std::make_unique<IntAgent>(settings, port, std::move(is_edge), counters, reporter);
+  }
+  return std::make_unique<Monitor>(settings, port, dataplane.counters, reporter, std::move(agent));
 }
 
 void Core::begin_round() {
@@ -39,10 +57,10 @@ void Core::configure_queues() {
   queues_version_ = dataplane.queues_version;
   const std::vector<QueueSettings>& settings = *dataplane.queues;
   for (const auto& port : dataplane.ports) {
-    Outlet& outlet = outlets_[port->id()];
-    outlet.queue.configure(settings[port->id()]);
-    const bool has_one_sender = port->traits().queues == 1 || outlet.queue.is_shaped();
-    outlet.core = has_one_sender ? dataplane.home_core(port->id()) : id;
+    TxQueue& tx = tx_queues_[port->id()];
+    tx.queue.configure(settings[port->id()]);
+    const bool has_one_sender = port->traits().queues == 1 || tx.queue.is_shaped();
+    tx.core = has_one_sender ? dataplane.home_core(port->id()) : id;
   }
 }
 
@@ -51,8 +69,8 @@ void Core::drop(const rte_mbuf& frame, uint16_t port, Drop reason) {
   reporter.dropped(frame, reason, arrival_port, port);
 }
 
-void Core::hand_over(uint16_t port, Packet frame) {
-  post_to_core(outlets_[port].core, {.path = {.port = port}, .errand = Errand::kTransmit},
+void Core::hand_off(uint16_t port, Packet frame) {
+  post_to_core(tx_queues_[port].core, {.path = {.port = port}, .errand = Errand::kTransmit},
                std::move(frame));
 }
 
@@ -65,10 +83,10 @@ uint32_t Core::flush() {
   uint32_t sent = 0;
   size_t still_waiting = 0;
   for (const uint16_t port : waiting_) {
-    Outlet& outlet = outlets_[port];
-    sent += outlet.queue.flush(now);
-    outlet.is_waiting = outlet.queue.size() != 0;
-    if (outlet.is_waiting) waiting_[still_waiting++] = port;
+    TxQueue& tx = tx_queues_[port];
+    sent += tx.queue.flush(now);
+    tx.is_waiting = tx.queue.size() != 0;
+    if (tx.is_waiting) waiting_[still_waiting++] = port;
   }
   waiting_.resize(still_waiting);
   return sent;
@@ -76,7 +94,7 @@ uint32_t Core::flush() {
 
 Cycles Core::deadline() const {
   Cycles first = kNoDeadline;
-  for (const uint16_t port : waiting_) first = std::min(first, outlets_[port].queue.due());
+  for (const uint16_t port : waiting_) first = std::min(first, tx_queues_[port].queue.due());
   return first;
 }
 

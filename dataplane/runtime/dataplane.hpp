@@ -9,6 +9,9 @@
 #include <vector>
 
 #include "dataplane/aggregate/tree_table.hpp"
+#include "dataplane/buffer/mailbox.hpp"
+#include "dataplane/egress/egress_queue.hpp"
+#include "dataplane/egress/reporter.hpp"
 #include "dataplane/forward/mac_table.hpp"
 #include "dataplane/forward/neighbour_table.hpp"
 #include "dataplane/forward/pin_table.hpp"
@@ -18,9 +21,7 @@
 #include "dataplane/port/counters.hpp"
 #include "dataplane/port/port.hpp"
 #include "dataplane/roce/settings.hpp"
-#include "dataplane/runtime/egress_queue.hpp"
 #include "dataplane/runtime/fault_injector.hpp"
-#include "dataplane/runtime/mailbox.hpp"
 #include "dataplane/telemetry/settings.hpp"
 
 namespace weir::roce {
@@ -58,6 +59,11 @@ class Dataplane {
 
   // The core that serves a port with one queue, and shapes any port.
   uint16_t home_core(uint16_t port) const { return port % settings.cores; }
+
+  // `thread` is a core's number, or settings.cores for the control plane.
+  Reporter reporter_for(uint16_t thread) {
+    return {settings.telemetry, pools, counters[thread], report_mail, thread, control_doorbell};
+  }
 
   // The control plane calls the rest.
   // Returns the settings that it replaced, which no core reads any more. One thread at a time.

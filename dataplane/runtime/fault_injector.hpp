@@ -7,7 +7,7 @@
 
 #include "dataplane/base/random.hpp"
 #include "dataplane/buffer/packet.hpp"
-#include "dataplane/runtime/cycles.hpp"
+#include "dataplane/dpdk/cycles.hpp"
 
 namespace weir::pipeline {
 

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "dataplane/buffer/mailbox.hpp"
 #include "dataplane/buffer/pools.hpp"
-#include "dataplane/runtime/cycles.hpp"
-#include "dataplane/runtime/mailbox.hpp"
+#include "dataplane/dpdk/cycles.hpp"
 
 namespace weir::pipeline {
 

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "dataplane/base/time.hpp"
-#include "dataplane/port/memif/prefetch.hpp"
+#include "dataplane/memif/prefetch.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/dataplane/pipeline/int_frame.hpp"
 #include "tests/dataplane/pipeline/scripted_nic.hpp"

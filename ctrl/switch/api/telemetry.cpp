@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "ctrl/http/json.hpp"
-#include "dataplane/buffer/dpdk_versions.hpp"
+#include "dataplane/dpdk/versions.hpp"
 
 namespace weir::api {
 namespace {

@@ -14,7 +14,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/port/eswitch_offload.hpp"
 #include "dataplane/port/interface_port.hpp"
-#include "dataplane/port/memif/port.hpp"
+#include "dataplane/port/memif_port.hpp"
 #include "dataplane/port/socket_port.hpp"
 #include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/wire/weir/control.hpp"

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "ctrl/config/switch_config.hpp"
-#include "dataplane/port/memif/port.hpp"
+#include "dataplane/port/memif_port.hpp"
 #include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/wire/memif.hpp"
 

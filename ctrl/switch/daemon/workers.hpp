@@ -7,7 +7,7 @@
 
 #include "ctrl/switch/daemon/threads.hpp"
 #include "dataplane/base/text.hpp"
-#include "dataplane/runtime/worker.hpp"
+#include "dataplane/worker/worker.hpp"
 
 namespace weir::control {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "dataplane/egress/reporter.hpp"
 #include "dataplane/forward/icmp.hpp"
-#include "dataplane/nodes/reporter.hpp"
 #include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/wire/net/frame.hpp"
 
@@ -24,7 +24,7 @@ struct Punt {
 class Responder {
  public:
   explicit Responder(pipeline::Dataplane& dataplane)
-      : dataplane_(dataplane), reporter_(dataplane, dataplane.settings.cores) {}
+      : dataplane_(dataplane), reporter_(dataplane.reporter_for(dataplane.settings.cores)) {}
 
   void drop(const Punt& punt, pipeline::Drop reason);
   // Drops it, and tells its sender why.

@@ -1,4 +1,4 @@
-#include "dataplane/runtime/mailbox.hpp"
+#include "dataplane/buffer/mailbox.hpp"
 
 #include <algorithm>
 #include <new>

@@ -4,9 +4,11 @@
 #include <array>
 #include <cstdint>
 
-#include "dataplane/buffer/packet.hpp"
+#include "dataplane/buffer/mailbox.hpp"
+#include "dataplane/buffer/pools.hpp"
+#include "dataplane/dpdk/cycles.hpp"
 #include "dataplane/port/counters.hpp"
-#include "dataplane/runtime/cycles.hpp"
+#include "dataplane/telemetry/settings.hpp"
 
 namespace weir::wire {
 struct IntHop;
@@ -14,8 +16,6 @@ struct TelemetryReport;
 }  // namespace weir::wire
 
 namespace weir::pipeline {
-
-class Dataplane;
 
 // Among the ports that a frame came by or was to leave by.
 inline constexpr uint16_t kNoPort = UINT16_MAX;
@@ -25,8 +25,9 @@ uint64_t nanoseconds_since_1970();
 // With no collector, it does nothing.
 class Reporter {
  public:
-  // The control plane comes after the cores.
-  Reporter(Dataplane& dataplane, uint16_t thread);
+  // Posts reports as sender `thread` of `reports`, and then rings `doorbell`.
+  Reporter(const telemetry::Settings& settings, const Pools& pools, ThreadCounters& counters,
+           Mailbox& reports, uint16_t thread, GatedDoorbell& doorbell);
 
   void tracked(const rte_mbuf& frame, const wire::IntHop& hop);
   void congested(const rte_mbuf& frame, const wire::IntHop& hop);
@@ -38,8 +39,12 @@ class Reporter {
   bool may_send(Kind kind);
   void send(const rte_mbuf& frame, wire::TelemetryReport report);
 
-  Dataplane& dataplane_;
+  const telemetry::Settings& settings_;
+  const Pools& pools_;
+  ThreadCounters& counters_;
+  Mailbox& reports_;
   const uint16_t thread_;
+  GatedDoorbell& doorbell_;
   const Cycles interval_;
   // A token bucket for each kind, so that a storm of one hides no other.
   std::array<Cycles, kKinds> paid_until_{};

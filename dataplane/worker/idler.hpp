@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "dataplane/runtime/cycles.hpp"
+#include "dataplane/dpdk/cycles.hpp"
 
 namespace weir::pipeline {
 

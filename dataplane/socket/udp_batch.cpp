@@ -1,4 +1,4 @@
-#include "dataplane/port/send_batch.hpp"
+#include "dataplane/socket/udp_batch.hpp"
 
 #include <netinet/udp.h>
 

@@ -1,11 +1,11 @@
-#include "dataplane/nodes/monitor.hpp"
+#include "dataplane/egress/monitor.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "dataplane/nodes/int_agent.hpp"
+#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/telemetry/roce_stamp.hpp"
 #include "dataplane/telemetry/stamp.hpp"
 
@@ -21,7 +21,7 @@ Field saturated(uint64_t value, Field most = std::numeric_limits<Field>::max()) 
   return static_cast<Field>(std::min<uint64_t>(value, most));
 }
 
-void note_arrival(wire::IntHop& hop, uint16_t port, uint64_t latency_ns) {
+void record_arrival(wire::IntHop& hop, uint16_t port, uint64_t latency_ns) {
   hop.ingress_port = port;
   hop.latency_ns = saturated(latency_ns, UINT32_MAX - 1);
   hop.ingress_ns = hop.egress_ns - latency_ns;
@@ -29,18 +29,19 @@ void note_arrival(wire::IntHop& hop, uint16_t port, uint64_t latency_ns) {
 
 }  // namespace
 
-Monitor::Monitor(Core& core, const Port& port)
-    : core_(core),
+Monitor::Monitor(const telemetry::Settings& settings, const Port& port,
+                 std::span<const ThreadCounters> all_counters, Reporter& reporter,
+                 std::unique_ptr<IntAgent> agent)
+    : all_counters_(all_counters),
+      reporter_(reporter),
       port_(port),
-      agent_(core.dataplane.settings.telemetry.in_band ? std::make_unique<IntAgent>(core, port)
-                                                       : nullptr),
+      agent_(std::move(agent)),
       is_sink_(agent_ && agent_->is_sink()),
-      stamps_(core.dataplane.settings.telemetry.stamps),
-      reports_(core.dataplane.settings.telemetry.collector.has_value()),
+      stamps_(settings.stamps),
+      reports_(settings.collector.has_value()),
       ns_per_cycle_(1e9 / static_cast<double>(rte_get_tsc_hz())),
       interval_(to_cycles(kInterval)),
-      stamp_{.node = core.dataplane.settings.telemetry.node,
-             .port = static_cast<uint8_t>(port.id())},
+      stamp_{.node = settings.node, .port = static_cast<uint8_t>(port.id())},
       hop_{.node = stamp_.node, .egress_port = port.id()} {}
 
 Monitor::~Monitor() = default;
@@ -48,7 +49,7 @@ Monitor::~Monitor() = default;
 bool Monitor::sink_admits(const rte_mbuf& frame) { return agent_->admits(frame); }
 
 void Monitor::report_drop(const rte_mbuf& frame, Drop reason) {
-  core_.reporter.dropped(frame, reason, frame.port, port_.id());
+  reporter_.dropped(frame, reason, frame.port, port_.id());
 }
 
 // A frame from another core may have arrived after this one's round began.
@@ -59,12 +60,12 @@ uint64_t Monitor::nanoseconds(Cycles from, Cycles to) const {
 }
 
 void Monitor::measure(const QueueState& queue) {
-  next_measurement_ = core_.now + interval_;
+  next_measurement_ = queue.now + interval_;
   const double seconds_per_cycle = ns_per_cycle_ / 1e9;
-  telemetry::Meter::Totals totals{static_cast<double>(core_.now) * seconds_per_cycle,
+  telemetry::Meter::Totals totals{static_cast<double>(queue.now) * seconds_per_cycle,
                                   static_cast<double>(queue.stalled) * seconds_per_cycle};
   // Other cores may have queues of their own on the same link.
-  for (const ThreadCounters& thread : core_.dataplane.counters) {
+  for (const ThreadCounters& thread : all_counters_) {
     const PortCounters& counters = thread.ports[port_.id()];
     totals.bytes += counters.tx_bytes.get();
     totals.packets += counters.tx_packets.get();
@@ -82,9 +83,9 @@ void Monitor::measure(const QueueState& queue) {
   hop_time_ = rte_rdtsc();
 }
 
-void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles stalled) {
+void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles now, Cycles stalled) {
   if (!stamps_) return;
-  if (core_.now >= next_measurement_) measure({.stalled = stalled});
+  if (now >= next_measurement_) measure({.now = now, .stalled = stalled});
   const auto segment = telemetry::find_segment(frame);
   if (segment && telemetry::is_weirs(*segment, port_.traits().udp_port)) {
     telemetry::stamp(*segment, stamp_, false);
@@ -93,28 +94,29 @@ void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles stalled) {
   }
 }
 
-const wire::IntHop& Monitor::unqueued_hop(Cycles stalled) {
-  if (burst_round_ == core_.now && burst_hop_.ingress_port == core_.arrival_port) return burst_hop_;
-  if (core_.now >= next_measurement_) measure({.stalled = stalled});
+const wire::IntHop& Monitor::unqueued_hop(uint16_t arrival_port, Cycles round, Cycles stalled) {
+  if (burst_round_ == round && burst_hop_.ingress_port == arrival_port) return burst_hop_;
+  if (round >= next_measurement_) measure({.now = round, .stalled = stalled});
   const Cycles now = rte_rdtsc();
-  burst_round_ = core_.now;
+  burst_round_ = round;
   burst_hop_ = hop_;
   burst_hop_.egress_ns += nanoseconds(hop_time_, now);
   burst_hop_.queue_bytes = 0;
-  note_arrival(burst_hop_, core_.arrival_port, nanoseconds(core_.now, now));
+  record_arrival(burst_hop_, arrival_port, nanoseconds(round, now));
   return burst_hop_;
 }
 
-uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cycles stalled) {
+uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, uint16_t arrival_port,
+                               Cycles now, Cycles stalled) {
   const auto size = static_cast<uint32_t>(frame.size());
   // Only the copy is written to. The lender may change its own, so each length is read once.
   auto segment = telemetry::find_segment({const_cast<std::byte*>(frame.data()), size});
   if (!segment || is_weirs(*segment, port_.traits().udp_port) ||
-      agent_->ignores(*segment, core_.arrival_port)) {
+      agent_->ignores(*segment, arrival_port)) {
     std::byte* const room = port.reserve(queue, size);
     if (room == nullptr) return 0;
     std::memcpy(room, frame.data(), size);
-    depart_at_once({room, size}, stalled);
+    depart_at_once({room, size}, now, stalled);
     return size;
   }
 
@@ -124,7 +126,7 @@ uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cy
   const telemetry::Insertion insertion(*header, longest - std::min(longest, size));
   std::byte* const room = port.reserve(queue, size + insertion.bytes());
   if (room == nullptr) return 0;
-  insertion.write(room, *segment, unqueued_hop(stalled));
+  insertion.write(room, *segment, unqueued_hop(arrival_port, now, stalled));
   const uint32_t stack = segment->payload + sizeof *header;
   std::memcpy(room + stack + insertion.bytes(), frame.data() + stack, size - stack);
   agent_->count(insertion.outcome());
@@ -132,7 +134,7 @@ uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, Cy
 }
 
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {
-  if (core_.now >= next_measurement_) measure(queue);
+  if (queue.now >= next_measurement_) measure(queue);
   // With INT on, trace() finds Weir's packets among the new ones, which saves parsing them twice.
   if (stamps_) stamp(agent_ ? frames.first(std::min(seen, frames.size())) : frames, queue);
   const bool traces = agent_ || (reports_ && queue.is_congested);
@@ -148,7 +150,7 @@ void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) 
     if (frame->data_len < kShortestStamped) continue;
     const auto segment = telemetry::find_segment(bytes_of(*frame));
     if (!segment || !(is_weirs(*segment, first_port) || is_roce(*segment))) continue;
-    hop.latency_us = saturated<uint16_t>(nanoseconds(arrival_of(*frame), core_.now) / 1000);
+    hop.latency_us = saturated<uint16_t>(nanoseconds(arrival_of(*frame), queue.now) / 1000);
     if (is_roce(*segment)) {
       stamp_roce(*segment, first_port, hop);
     } else {
@@ -163,10 +165,10 @@ int64_t Monitor::trace(std::span<rte_mbuf* const> frames, const QueueState& queu
   hop.egress_ns += nanoseconds(hop_time_, now);
   hop.queue_bytes = saturated(queue.standing_bytes, wire::IntHop::kUnknownQueue - 1);
   const auto hop_of = [&](const rte_mbuf& frame) -> const wire::IntHop& {
-    note_arrival(hop, frame.port, nanoseconds(arrival_of(frame), now));
+    record_arrival(hop, frame.port, nanoseconds(arrival_of(frame), now));
     return hop;
   };
-  if (queue.is_congested) core_.reporter.congested(*frames.front(), hop_of(*frames.front()));
+  if (queue.is_congested) reporter_.congested(*frames.front(), hop_of(*frames.front()));
   if (!agent_) return 0;
 
   int64_t grown = 0;

@@ -1,4 +1,4 @@
-#include "dataplane/runtime/idler.hpp"
+#include "dataplane/worker/idler.hpp"
 
 #include <rte_pause.h>
 #include <sched.h>

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dataplane/nodes/ingress.hpp"
-#include "dataplane/runtime/idler.hpp"
+#include "dataplane/worker/idler.hpp"
 
 namespace weir::pipeline {
 

@@ -1,4 +1,4 @@
-#include "dataplane/port/memif/link.hpp"
+#include "dataplane/memif/link.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>

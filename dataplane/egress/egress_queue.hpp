@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "dataplane/base/random.hpp"
-#include "dataplane/nodes/monitor.hpp"
+#include "dataplane/dpdk/cycles.hpp"
+#include "dataplane/egress/monitor.hpp"
 #include "dataplane/port/port.hpp"
-#include "dataplane/runtime/cycles.hpp"
 
 namespace weir::pipeline {
 
@@ -49,15 +49,16 @@ class EgressQueue {
     return room;
   }
   // Copies such a frame there, with this hop's INT record if it is due one.
-  bool pass_with_int(wire::Bytes frame) {
+  bool pass_with_int(wire::Bytes frame, uint16_t arrival_port, Cycles now) {
     if (!handles_int_ || !can_skip_queue()) return false;
-    const uint32_t bytes = monitor_->pass_at_once(frame, port_, queue_, stalled_);
+    const uint32_t bytes =
+        monitor_->pass_at_once(frame, port_, queue_, arrival_port, now, stalled_);
     if (bytes != 0) count_reserved(bytes);
     return bytes != 0;
   }
   // For such a frame, once its headers are written.
-  void stamp(std::span<std::byte> frame) {
-    if (monitor_) monitor_->depart_at_once(frame, stalled_);
+  void stamp(std::span<std::byte> frame, Cycles now) {
+    if (monitor_) monitor_->depart_at_once(frame, now, stalled_);
   }
   // Sends what the rate allows and the port takes, and returns how many frames that was.
   uint32_t flush(Cycles now);
@@ -82,7 +83,7 @@ class EgressQueue {
   bool has_room_for(const rte_mbuf& frame) const;
   bool should_mark();
   uint32_t frames_due(Cycles now) const;
-  uint32_t transmit(uint32_t count);
+  uint32_t transmit(uint32_t count, Cycles now);
   void free_all();
   void discard(Drop reason);
 

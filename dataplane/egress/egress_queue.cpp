@@ -1,4 +1,4 @@
-#include "dataplane/runtime/egress_queue.hpp"
+#include "dataplane/egress/egress_queue.hpp"
 
 #include <algorithm>
 
@@ -90,10 +90,10 @@ uint32_t EgressQueue::frames_due(Cycles now) const {
   return count;
 }
 
-uint32_t EgressQueue::transmit(uint32_t count) {
+uint32_t EgressQueue::transmit(uint32_t count, Cycles now) {
   const std::span<rte_mbuf*> burst(&(*frames_)[head_], count);
   if (monitor_) {
-    const Monitor::QueueState state{settings_.rate_bps, standing_bytes_, stalled_,
+    const Monitor::QueueState state{now, settings_.rate_bps, standing_bytes_, stalled_,
                                     standing_bytes_ > settings_.kmin_bytes};
     bytes_ += static_cast<uint64_t>(monitor_->depart(burst, offered_, state));
   }
@@ -122,7 +122,7 @@ uint32_t EgressQueue::flush(Cycles now) {
   if (refused_at_ != 0) stalled_ += now - std::exchange(refused_at_, 0);
   uint32_t sent = 0;
   while (const uint32_t count = frames_due(now)) {
-    const uint32_t taken = transmit(count);
+    const uint32_t taken = transmit(count, now);
     sent += taken;
     if (taken != 0) last_progress_ = now;
     if (taken == count) continue;

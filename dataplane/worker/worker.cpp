@@ -1,4 +1,4 @@
-#include "dataplane/runtime/worker.hpp"
+#include "dataplane/worker/worker.hpp"
 
 #include <algorithm>
 

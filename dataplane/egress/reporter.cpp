@@ -1,8 +1,7 @@
-#include "dataplane/nodes/reporter.hpp"
+#include "dataplane/egress/reporter.hpp"
 
 #include <algorithm>
 
-#include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/telemetry/in_band.hpp"
 #include "dataplane/wire/int/report.hpp"
 
@@ -20,17 +19,23 @@ uint64_t nanoseconds_since_1970() {
   return static_cast<uint64_t>(since.count());
 }
 
-Reporter::Reporter(Dataplane& dataplane, uint16_t thread)
-    : dataplane_(dataplane),
+Reporter::Reporter(const telemetry::Settings& settings, const Pools& pools,
+                   ThreadCounters& counters, Mailbox& reports, uint16_t thread,
+                   GatedDoorbell& doorbell)
+    : settings_(settings),
+      pools_(pools),
+      counters_(counters),
+      reports_(reports),
       thread_(thread),
-      interval_(rte_get_tsc_hz() / dataplane.settings.telemetry.reports_per_second) {}
+      doorbell_(doorbell),
+      interval_(rte_get_tsc_hz() / settings.reports_per_second) {}
 
 bool Reporter::may_send(Kind kind) {
-  if (!dataplane_.settings.telemetry.collector) return false;
+  if (!settings_.collector) return false;
   const Cycles now = rte_rdtsc();
   Cycles& paid_until = paid_until_.at(kind);
   if (paid_until >= now + kBurstReports * interval_) {
-    dataplane_.counters[thread_].count(Event::kReportSuppressed);
+    counters_.count(Event::kReportSuppressed);
     return false;
   }
   paid_until = std::max(paid_until, now) + interval_;
@@ -49,7 +54,7 @@ void Reporter::congested(const rte_mbuf& frame, const wire::IntHop& hop) {
 }
 
 void Reporter::dropped(const rte_mbuf& frame, Drop reason, uint16_t from, uint16_t to) {
-  if (!dataplane_.settings.telemetry.collector) return;
+  if (!settings_.collector) return;
   const auto& reasons = wire::kDropReasons;
   const auto code = static_cast<size_t>(
       std::ranges::find(reasons, kDropNames.at(static_cast<size_t>(reason))) - reasons.begin());
@@ -57,7 +62,7 @@ void Reporter::dropped(const rte_mbuf& frame, Drop reason, uint16_t from, uint16
   send(frame, {.flags = TelemetryReport::kDropped,
                .drop_reason = static_cast<uint8_t>(code),
                .fields = wire::kIntPorts | wire::kIntIngressTime,
-               .hop = {.node = dataplane_.settings.telemetry.node,
+               .hop = {.node = settings_.node,
                        .ingress_port = from,
                        .egress_port = to,
                        .ingress_ns = nanoseconds_since_1970()}});
@@ -65,7 +70,6 @@ void Reporter::dropped(const rte_mbuf& frame, Drop reason, uint16_t from, uint16
 
 // It quotes the packet's headers and INT, and none of its payload.
 void Reporter::send(const rte_mbuf& frame, TelemetryReport report) {
-  const telemetry::Settings& settings = dataplane_.settings.telemetry;
   const std::span<std::byte> bytes = bytes_of(frame);
   const auto link = wire::parse_link(bytes);
   if (!link || link->type != wire::kEtherTypeIpv4) return;
@@ -74,10 +78,10 @@ void Reporter::send(const rte_mbuf& frame, TelemetryReport report) {
   if (const auto segment = telemetry::find_segment(bytes, link->bytes)) {
     // Reports about reports would feed themselves.
     const wire::Endpoint to{{segment->ip_header().destination}, segment->destination_port()};
-    if (segment->is_udp && to == settings.collector) return;
+    if (segment->is_udp && to == settings_.collector) return;
     end = segment->payload;
-    if (settings.in_band && is_signalled(*segment, settings.in_band->signal)) {
-      if (const auto header = find_int(*segment, settings.in_band->signal)) {
+    if (settings_.in_band && is_signalled(*segment, settings_.in_band->signal)) {
+      if (const auto header = find_int(*segment, settings_.in_band->signal)) {
         end += header->bytes();
         report.flags |= TelemetryReport::kTrackedFlow;
       }
@@ -85,14 +89,12 @@ void Reporter::send(const rte_mbuf& frame, TelemetryReport report) {
   }
   report.packet = bytes.first(end).subspan(link->bytes);
 
-  Packet message = dataplane_.pools.allocate(wire::report_bytes(report));
+  Packet message = pools_.allocate(wire::report_bytes(report));
   if (message && !is_low(*message->pool)) {
     wire::write_report(bytes_of(*message).data(), report);
-    if (dataplane_.report_mail.post(thread_, std::move(message))) {
-      return dataplane_.control_doorbell.ring();
-    }
+    if (reports_.post(thread_, std::move(message))) return doorbell_.ring();
   }
-  dataplane_.counters[thread_].count(Event::kReportSuppressed);
+  counters_.count(Event::kReportSuppressed);
 }
 
 }  // namespace weir::pipeline

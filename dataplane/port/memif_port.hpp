@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "dataplane/port/memif/link.hpp"
+#include "dataplane/memif/link.hpp"
 #include "dataplane/port/port.hpp"
 
 namespace weir::pipeline {

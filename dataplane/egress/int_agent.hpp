@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataplane/runtime/core.hpp"
+#include "dataplane/egress/reporter.hpp"
+#include "dataplane/port/port.hpp"
 #include "dataplane/telemetry/in_band.hpp"
 #include "dataplane/telemetry/watchlist.hpp"
 
@@ -12,7 +13,9 @@ namespace weir::pipeline {
 
 class IntAgent {
  public:
-  IntAgent(Core& core, const Port& port);
+  // `is_edge` is indexed by port.
+  IntAgent(const telemetry::Settings& settings, const Port& port, std::vector<bool> is_edge,
+           ThreadCounters& counters, Reporter& reporter);
 
   bool is_sink() const { return is_sink_; }
   // Before a sink's queue. False, and counted, for a frame with INT that must not reach a host.
@@ -21,7 +24,7 @@ class IntAgent {
   // Once for each segment, as it leaves.
   void depart(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop) {
     if (is_signalled(segment, settings_.signal)) {
-      carry_on(frame, segment, hop);
+      relay(frame, segment, hop);
     } else if (is_edge(frame.port) && segment.is_whole() && watchlist_.picks(segment)) {
       begin(frame, segment, hop);
     }
@@ -40,26 +43,28 @@ class IntAgent {
   }
   void count(telemetry::Push outcome) {
     constexpr std::array kEvents = {Event::kIntPushed, Event::kIntHopsExceeded, Event::kIntNoRoom};
-    core_.counters.count(kEvents[static_cast<size_t>(outcome)]);
+    counters_.count(kEvents[static_cast<size_t>(outcome)]);
   }
 
  private:
   bool is_edge(uint16_t port) const { return port < is_edge_.size() && is_edge_[port]; }
   void begin(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
-  void carry_on(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
+  void relay(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop);
   uint32_t room_in(const rte_mbuf& frame, const telemetry::Segment& segment) const;
 
-  Core& core_;
+  ThreadCounters& counters_;
+  Reporter& reporter_;
   const Port& port_;
   const telemetry::IntSettings& settings_;
+  const uint16_t node_;
   const std::vector<bool> is_edge_;  // By port.
   const bool is_sink_;
   telemetry::Watchlist watchlist_;
 };
 
 // How many of a frame's bytes are INT.
-uint32_t int_bytes(const Dataplane& dataplane, wire::Bytes frame);
+uint32_t int_bytes(const telemetry::Settings& settings, wire::Bytes frame);
 // Takes them out, with no report.
-void shed_int(const Dataplane& dataplane, rte_mbuf& frame);
+void strip_int(const telemetry::Settings& settings, rte_mbuf& frame);
 
 }  // namespace weir::pipeline

@@ -1,11 +1,11 @@
-#include "dataplane/port/memif/port.hpp"
+#include "dataplane/port/memif_port.hpp"
 
 #include <sys/eventfd.h>
 
 #include <algorithm>
 #include <array>
 
-#include "dataplane/port/memif/prefetch.hpp"
+#include "dataplane/memif/prefetch.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "dataplane/wire/weir/header.hpp"
 

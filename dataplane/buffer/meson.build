@@ -1,3 +1,0 @@
-pipeline_sources += files(
-  'pools.cpp',
-)

@@ -1,4 +1,0 @@
-pipeline_sources += files(
-  'core.cpp', 'dataplane.cpp', 'egress_queue.cpp', 'idler.cpp', 'mailbox.cpp', 'tap.cpp',
-  'worker.cpp',
-)
