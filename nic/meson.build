@@ -35,7 +35,7 @@ modules = {}
 if dpdk.found() and not get_option('dpdk_transport').disabled()
   dpdk_transport_sources = files(
     'transport/dpdk/eal.cpp', 'transport/dpdk/ethdev.cpp', 'transport/dpdk/memif.cpp',
-    'transport/dpdk/memif_control.cpp', 'transport/dpdk/module.cpp', 'transport/dpdk/station.cpp',
+    'transport/dpdk/memif_control.cpp', 'transport/dpdk/module.cpp', 'transport/dpdk/udp_stack.cpp',
   )
   modules += {'dpdk': [dpdk_transport_sources, dpdk]}
 endif

@@ -24,6 +24,11 @@ inline std::span<std::byte> bytes_of(const rte_mbuf& packet) {
   return {static_cast<std::byte*>(packet.buf_addr) + packet.data_off, packet.data_len};
 }
 
+// Returns the second segment, if the frame has one. The switch never builds a longer chain.
+inline wire::Bytes tail_of(const rte_mbuf& frame) {
+  return frame.next == nullptr ? wire::Bytes() : bytes_of(*frame.next);
+}
+
 enum class Errand : uint8_t {
   // To a core:
   kTransmit,    // A frame for the queue of path.port.

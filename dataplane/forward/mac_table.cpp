@@ -22,7 +22,8 @@ bool MacTable::add(uint16_t vlan, const wire::Mac& mac, uint16_t port, bool is_s
   if (!is_new && known->second.is_static && !is_static) return true;
   if (is_new && free_indices_.empty()) return false;
 
-  const Station station{port, true, is_static, is_new ? free_indices_.back() : known->second.index};
+  const FdbEntry station{port, true, is_static,
+                         is_new ? free_indices_.back() : known->second.index};
   note_seen(station);
   if (!table_.insert(mac_key, std::bit_cast<uint64_t>(station))) return false;
   if (!is_new && known->second != station) ++version_;
@@ -59,21 +60,21 @@ bool MacTable::erase(uint16_t vlan, const wire::Mac& mac) {
 }
 
 void MacTable::flush() {
-  erase_learned_if([](Station) { return true; });
+  erase_learned_if([](FdbEntry) { return true; });
 }
 
 void MacTable::flush_port(uint16_t port) {
-  erase_learned_if([port](Station station) { return station.port == port; });
+  erase_learned_if([port](FdbEntry station) { return station.port == port; });
 }
 
 void MacTable::advance(Time now) {
   tick_.store(static_cast<uint32_t>(now.time_since_epoch() / kTick), std::memory_order_relaxed);
   if (now < next_sweep_) return;
   next_sweep_ = now + ageing_ / kSweepsPerAgeing;
-  erase_learned_if([this](Station station) { return age(station) > ageing_; });
+  erase_learned_if([this](FdbEntry station) { return age(station) > ageing_; });
 }
 
-Duration MacTable::age(Station station) const {
+Duration MacTable::age(FdbEntry station) const {
   return kTick * (tick_.load(std::memory_order_relaxed) -
                   seen_[station.index].load(std::memory_order_relaxed));
 }

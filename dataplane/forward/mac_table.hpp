@@ -16,19 +16,19 @@ namespace weir::forward {
 class MacTable {
  public:
   // What a lookup gives.
-  struct Station {
+  struct FdbEntry {
     uint16_t port = 0;
     bool is_known = false;
     bool is_static = false;
     uint32_t index = 0;  // Of the time when it was last seen.
 
-    bool operator==(const Station&) const = default;
+    bool operator==(const FdbEntry&) const = default;
   };
 
   struct Entry {
     uint16_t vlan = 0;
     wire::Mac mac;
-    Station station;
+    FdbEntry station;
     Duration age{};
   };
 
@@ -42,12 +42,12 @@ class MacTable {
   static wire::Mac mac_of(uint64_t key) { return wire::load<wire::Mac>(&key); }
 
   // For cores.
-  Station find(uint64_t key) const { return std::bit_cast<Station>(table_.find(key)); }
+  FdbEntry find(uint64_t key) const { return std::bit_cast<FdbEntry>(table_.find(key)); }
   void find(std::span<const uint64_t> keys, uint64_t* stations) const {
     table_.find(keys, stations);
   }
   // Writes once a tick at most, so that cores do not fight over the cache line.
-  void note_seen(Station station) {
+  void note_seen(FdbEntry station) {
     const uint32_t tick = tick_.load(std::memory_order_relaxed);
     std::atomic<uint32_t>& seen = seen_[station.index];
     if (seen.load(std::memory_order_relaxed) != tick) seen.store(tick, std::memory_order_relaxed);
@@ -66,7 +66,7 @@ class MacTable {
   std::vector<Entry> entries() const;
 
  private:
-  Duration age(Station station) const;
+  Duration age(FdbEntry station) const;
   void erase_keys(std::span<const uint64_t> keys);
   template <typename Predicate>
   void erase_learned_if(Predicate predicate);
@@ -79,7 +79,7 @@ class MacTable {
 
   Duration ageing_;
   Time next_sweep_{};
-  std::map<uint64_t, Station> stations_;
+  std::map<uint64_t, FdbEntry> stations_;
   std::vector<uint32_t> free_indices_;
 };
 

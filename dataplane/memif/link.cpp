@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <stdexcept>
 
-namespace weir::pipeline {
+namespace weir::memif {
 
-MemifLink::~MemifLink() {
+Link::~Link() {
   for (const Region& region : regions_) munmap(region.start, region.bytes);
 }
 
-void MemifLink::add_region(uint16_t index, const Descriptor& file, uint64_t bytes) {
+void Link::add_region(uint16_t index, const Descriptor& file, uint64_t bytes) {
   if (index != regions_.size() || index >= kMaxRegions)
     throw std::runtime_error("bad region index");
   struct stat status {};
@@ -26,29 +26,29 @@ void MemifLink::add_region(uint16_t index, const Descriptor& file, uint64_t byte
   regions_.push_back({static_cast<std::byte*>(start), bytes});
 }
 
-void MemifLink::add_ring(bool to_server, uint16_t region, uint32_t offset, uint8_t size_log2,
-                         Descriptor signal) {
+void Link::add_ring(bool to_server, uint16_t region, uint32_t offset, uint8_t size_log2,
+                    Descriptor signal) {
   if (size_log2 > kMaxRingLog2) throw std::runtime_error("the ring is too large");
   std::byte* const start =
-      locate(region, offset, sizeof(MemifRingHeader) + (sizeof(MemifBuffer) << size_log2));
-  if (start == nullptr || offset % alignof(MemifRingHeader) != 0) {
+      locate(region, offset, sizeof(Ring::Header) + (sizeof(Buffer) << size_log2));
+  if (start == nullptr || offset % alignof(Ring::Header) != 0) {
     throw std::runtime_error("the ring is misplaced in its region");
   }
   if (fcntl(signal.get(), F_SETFL, O_NONBLOCK) != 0) {
     throw std::runtime_error("the ring lacks its eventfd");
   }
-  MemifRing& ring = to_server ? inbound : outbound;
-  ring.header = reinterpret_cast<MemifRingHeader*>(start);
+  Ring& ring = to_server ? inbound : outbound;
+  ring.header = reinterpret_cast<Ring::Header*>(start);
   ring.mask = static_cast<uint16_t>((1U << size_log2) - 1);
   ring.signal = std::move(signal);
 }
 
-void MemifLink::check_complete() const {
-  for (const MemifRing* ring : {&inbound, &outbound}) {
-    if (ring->header == nullptr || ring->header->cookie != MemifRingHeader::kCookie) {
+void Link::check_complete() const {
+  for (const Ring* ring : {&inbound, &outbound}) {
+    if (ring->header == nullptr || ring->header->cookie != Ring::Header::kCookie) {
       throw std::runtime_error("a ring is missing, or has the wrong cookie");
     }
   }
 }
 
-}  // namespace weir::pipeline
+}  // namespace weir::memif

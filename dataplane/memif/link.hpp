@@ -10,20 +10,19 @@
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/wire/memif.hpp"
 
-namespace weir::pipeline {
+namespace weir::memif {
 
-using MemifBuffer = memif::Buffer;
-using MemifRingHeader = memif::RingHeader<RTE_CACHE_LINE_SIZE>;
+struct Ring {
+  using Header = RingHeader<RTE_CACHE_LINE_SIZE>;
 
-struct MemifRing {
-  MemifRingHeader* header = nullptr;
+  Header* header = nullptr;
   uint16_t mask = 0;
   Descriptor signal;
   alignas(RTE_CACHE_LINE_SIZE) uint16_t tail = 0;  // The shared one is the client's to scribble on.
   uint16_t room_end = 0;                           // For sending: the client's head, as last read.
 
-  MemifBuffer& buffer(uint16_t position) const {
-    return reinterpret_cast<MemifBuffer*>(header + 1)[position & mask];
+  Buffer& buffer(uint16_t position) const {
+    return reinterpret_cast<Buffer*>(header + 1)[position & mask];
   }
   // How many buffers are the server's to use.
   uint16_t available() const {
@@ -33,15 +32,15 @@ struct MemifRing {
 };
 
 // Nothing that the client writes is trusted: every buffer is checked against its region.
-class MemifLink {
+class Link {
  public:
   static constexpr uint16_t kMaxRegions = 256;
   static constexpr uint8_t kMaxRingLog2 = 14;
 
-  MemifLink() = default;
-  MemifLink(const MemifLink&) = delete;
-  MemifLink& operator=(const MemifLink&) = delete;
-  ~MemifLink();
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
 
   // These throw std::runtime_error, with what to tell the client.
   void add_region(uint16_t index, const Descriptor& file, uint64_t bytes);
@@ -55,8 +54,8 @@ class MemifLink {
     return regions_[region].start + offset;
   }
 
-  MemifRing inbound;
-  MemifRing outbound;
+  Ring inbound;
+  Ring outbound;
 
  private:
   struct Region {
@@ -67,4 +66,4 @@ class MemifLink {
   std::vector<Region> regions_;
 };
 
-}  // namespace weir::pipeline
+}  // namespace weir::memif

@@ -1,7 +1,7 @@
 // Takes a cache line from another core before a store has to wait for it.
 #pragma once
 
-namespace weir::pipeline {
+namespace weir::memif {
 
 // The compiler's own emits a plain prefetch unless the whole build targets a recent processor.
 inline void prefetch_to_write(const void* address) {
@@ -12,4 +12,4 @@ inline void prefetch_to_write(const void* address) {
 #endif
 }
 
-}  // namespace weir::pipeline
+}  // namespace weir::memif

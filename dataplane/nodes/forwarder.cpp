@@ -27,7 +27,7 @@ void retag(Transit& transit, uint16_t tag) {
 
 }  // namespace
 
-void Forwarder::bridge(uint16_t vlan, forward::MacTable::Station station, Transit transit) {
+void Forwarder::bridge(uint16_t vlan, forward::MacTable::FdbEntry station, Transit transit) {
   if (!station.is_known) {
     flood(vlan, transit);
   } else if (station.port == transit.from) {

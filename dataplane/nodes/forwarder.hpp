@@ -43,7 +43,7 @@ class Forwarder {
     return true;
   }
   // To the station's port, or to every port of the VLAN if it is unknown.
-  void bridge(uint16_t vlan, forward::MacTable::Station station, Transit transit);
+  void bridge(uint16_t vlan, forward::MacTable::FdbEntry station, Transit transit);
   // Looks the station up first.
   void send_on_vlan(uint16_t vlan, Transit transit);
   void send_on_port(uint16_t port, uint16_t tag, Transit transit);

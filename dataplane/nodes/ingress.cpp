@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/egress/int_agent.hpp"
 #include "dataplane/forward/ipv4.hpp"
 #include "dataplane/runtime/tap.hpp"
@@ -9,7 +10,7 @@
 namespace weir::pipeline {
 namespace {
 
-using Station = forward::MacTable::Station;
+using FdbEntry = forward::MacTable::FdbEntry;
 
 static_assert(size_t{2} * kRxBurst <= forward::LookupTable::kMaxBatch);
 
@@ -156,7 +157,7 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
   const uint64_t own_mac = wire::to_integer(dataplane_.topology.bridge_mac());
   const bool needs_no_repair = !port.traits().behind_kernel;
   for (size_t index = 0; index < count; ++index) {
-    const auto source = std::bit_cast<Station>(stations[2 * index]);
+    const auto source = std::bit_cast<FdbEntry>(stations[2 * index]);
     if (source.is_known && (source.port == id || source.is_static)) [[likely]] {
       dataplane_.macs.note_seen(source);
     } else if (index == 0 || keys[2 * index] != keys[2 * index - 2]) {
@@ -166,7 +167,7 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
     Frame& frame = *admitted[index];
     const wire::Framing link = wire::parse_framing(frame.bytes);
     const uint16_t vlan = MacTable::vlan_of(keys[2 * index]);
-    const auto destination = std::bit_cast<Station>(stations[2 * index + 1]);
+    const auto destination = std::bit_cast<FdbEntry>(stations[2 * index + 1]);
     if (link.bytes == 0) {  // A memif peer has changed it since.
       core_.count(id, Drop::kTruncated);
     } else if (keys[2 * index + 1] != MacTable::key(vlan, own_mac)) {
@@ -193,7 +194,7 @@ void Ingress::learn(uint16_t port, uint64_t source_key, bool is_known) {
   core_.post_to_control({.path = path, .errand = Errand::kLearn}, dataplane_.pools.allocate(0));
 }
 
-void Ingress::bridge(const Arrival& arrival, Station destination) {
+void Ingress::bridge(const Arrival& arrival, FdbEntry destination) {
   const wire::Framing link = arrival.link;
   if (const uint64_t mac = wire::destination_of(arrival.frame.bytes); is_group(mac)) {
     if (is_link_local(mac) && !dataplane_.topology.is_transparent())
@@ -307,9 +308,7 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
 
 bool Ingress::has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet) {
   const Packet& holder = arrival.frame.packet;
-  if (holder && (holder->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD) {
-    return true;
-  }
+  if (holder && dpdk::has_verified_checksum(*holder)) return true;
   // Such a datagram came straight from a kernel on this machine, and has crossed no wire.
   if (arrival.port.traits().behind_kernel && forward::has_unfinished_checksum(packet)) return true;
   return wire::has_intact_payload(packet);

@@ -36,7 +36,7 @@ class Ingress final : public Receiver {
   void receive_off_bridge(const Port& port, std::span<Frame> frames);
   void receive_on_bridge(const Port& port, std::span<Frame> frames);
   void learn(uint16_t port, uint64_t source_key, bool is_known);
-  void bridge(const Arrival& arrival, forward::MacTable::Station destination);
+  void bridge(const Arrival& arrival, forward::MacTable::FdbEntry destination);
   void receive_own(const Arrival& arrival);
   void receive_ipv4(const Arrival& arrival);
   void receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet);

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/port/flow_rules.hpp"
 
 namespace weir::pipeline {
@@ -23,13 +24,7 @@ std::optional<uint16_t> find_device(const std::string& arguments) {
   const bool names_representor = arguments.find("representor=") != std::string::npos;
   const std::string name = arguments.substr(0, arguments.find(','));
   if (!names_representor && rte_eth_dev_get_port_by_name(name.c_str(), &id) == 0) return id;
-
-  rte_dev_iterator matches{};
-  if (rte_eth_iterator_init(&matches, arguments.c_str()) != 0) return std::nullopt;
-  id = rte_eth_iterator_next(&matches);
-  if (id == RTE_MAX_ETHPORTS) return std::nullopt;
-  rte_eth_iterator_cleanup(&matches);
-  return id;
+  return dpdk::match_ethdev(arguments);
 }
 
 rte_eth_dev_info info_of(uint16_t device) {
@@ -118,22 +113,11 @@ void DevicePort::configure(const DeviceSettings& settings) {
 
 void DevicePort::start(const DeviceSettings& settings) {
   const uint16_t device = device_.id();
-  uint16_t rx_descriptors = kDescriptors;
-  uint16_t tx_descriptors = kDescriptors;
-  check(rte_eth_dev_adjust_nb_rx_tx_desc(device, &rx_descriptors, &tx_descriptors),
-        "size the queues");
-  const auto node = static_cast<unsigned>(rte_eth_dev_socket_id(device));
-  for (uint16_t queue = 0; queue < traits_.queues; ++queue) {
-    check(rte_eth_rx_queue_setup(device, queue, rx_descriptors, node, nullptr, pools_.frames.get()),
-          "set up a receive queue");
-    check(rte_eth_tx_queue_setup(device, queue, tx_descriptors, node, nullptr),
-          "set up a transmit queue");
-  }
-  check(rte_eth_dev_start(device), "start the device");
-
-  rte_ether_addr own{};
-  check(rte_eth_macaddr_get(device, &own), "read the MAC address");
-  traits_.mac = settings.mac.value_or(wire::load<wire::Mac>(&own));
+  const auto check_step = [](int result, const char* step) {
+    check(result, fmt::format("{} the device", step));
+  };
+  const auto started = dpdk::start_ethdev(device, traits_.queues, pools_.frames.get(), check_step);
+  traits_.mac = settings.mac.value_or(started.mac);
   if (settings.is_bridged || settings.mac) {
     // A device that cannot filter cannot be told not to, either.
     const int result = rte_eth_promiscuous_enable(device);

@@ -36,8 +36,6 @@ struct DeviceSettings {
 
 class DevicePort : public Port {
  public:
-  static constexpr uint16_t kDescriptors = 1024;  // Of each queue, each way.
-
   DevicePort(uint16_t id, Device device, const DeviceSettings& settings, const Pools& pools);
 
   uint16_t device() const { return device_.id(); }

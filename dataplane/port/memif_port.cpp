@@ -15,19 +15,19 @@ namespace {
 constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0) + wire::kHeaderBytes;
 
 // Reads each field once, so that what was checked is what is used.
-MemifBuffer snapshot(const volatile MemifBuffer& shared) {
+memif::Buffer snapshot(const volatile memif::Buffer& shared) {
   return {shared.flags, shared.region, shared.bytes, shared.offset};
 }
 
 // Copies a frame that spans several buffers, and moves `position` past them.
-Packet gather(const MemifLink& link, uint16_t& position, uint16_t end, const Pools& pools,
+Packet gather(const memif::Link& link, uint16_t& position, uint16_t end, const Pools& pools,
               PortCounters& counters) {
   Packet packet = pools.frames.allocate(0);
   Drop reason = Drop::kNoBuffer;
   for (bool continues = true; continues && position != end; ++position) {
-    MemifBuffer& shared = link.inbound.buffer(position);
-    const MemifBuffer buffer = snapshot(shared);
-    continues = (buffer.flags & MemifBuffer::kContinues) != 0;
+    memif::Buffer& shared = link.inbound.buffer(position);
+    const memif::Buffer buffer = snapshot(shared);
+    continues = (buffer.flags & memif::Buffer::kContinues) != 0;
     shared.flags = 0;  // DPDK's client would leave it set for the next frame that starts here.
     if (!packet) continue;
     const std::byte* const data = link.locate(buffer.region, buffer.offset, buffer.bytes);
@@ -46,13 +46,13 @@ Packet gather(const MemifLink& link, uint16_t& position, uint16_t end, const Poo
 enum class Written : uint8_t { kWhole, kNoRoom, kBadBuffer };
 
 // Moves `position` past the buffers that it filled.
-Written scatter(const MemifLink& link, const rte_mbuf& frame, uint16_t& position, uint16_t end) {
+Written scatter(const memif::Link& link, const rte_mbuf& frame, uint16_t& position, uint16_t end) {
   const rte_mbuf* segment = &frame;
   wire::Bytes rest = bytes_of(frame);
   uint32_t left = frame.pkt_len;
   for (uint16_t at = position; at != end; ++at) {
-    MemifBuffer& shared = link.outbound.buffer(at);
-    const MemifBuffer buffer = snapshot(shared);
+    memif::Buffer& shared = link.outbound.buffer(at);
+    const memif::Buffer buffer = snapshot(shared);
     const uint32_t bytes = std::min(left, buffer.bytes);
     std::byte* to = link.locate(buffer.region, buffer.offset, bytes);
     if (to == nullptr) return Written::kBadBuffer;
@@ -71,7 +71,7 @@ Written scatter(const MemifLink& link, const rte_mbuf& frame, uint16_t& position
 
     // Only now, since a buffer's length is also its size for as long as it is unused.
     for (; position != at; ++position)
-      link.outbound.buffer(position).flags = MemifBuffer::kContinues;
+      link.outbound.buffer(position).flags = memif::Buffer::kContinues;
     shared.flags = 0;
     shared.bytes = bytes;
     ++position;
@@ -94,8 +94,8 @@ MemifPort::MemifPort(uint16_t id, uint32_t mtu, const wire::Mac& mac, uint16_t u
   set_up(false);
 }
 
-void MemifPort::attach(MemifLink& link) {
-  link.inbound.header->flags = MemifRingHeader::kPolling;
+void MemifPort::attach(memif::Link& link) {
+  link.inbound.header->flags = memif::Ring::Header::kPolling;
   link_.store(&link, std::memory_order_release);
   set_up(true);
 }
@@ -106,14 +106,14 @@ void MemifPort::detach() {
 }
 
 bool MemifPort::has_unread_frames() const {
-  const MemifLink* const link = link_.load(std::memory_order_acquire);
+  const memif::Link* const link = link_.load(std::memory_order_acquire);
   return link != nullptr && link->inbound.header->head != link->inbound.header->tail;
 }
 
 uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& counters) {
-  MemifLink* const link = link_.load(std::memory_order_acquire);
+  memif::Link* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return 0;
-  MemifRing& ring = link->inbound;
+  memif::Ring& ring = link->inbound;
   const uint16_t available = ring.available();
   if (available == 0) return 0;
 
@@ -122,8 +122,8 @@ uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& c
   uint16_t position = ring.tail;
   const auto end = static_cast<uint16_t>(position + available);
   while (position != end && count < kRxBurst) {
-    const MemifBuffer buffer = snapshot(ring.buffer(position));
-    if ((buffer.flags & MemifBuffer::kContinues) != 0) [[unlikely]] {
+    const memif::Buffer buffer = snapshot(ring.buffer(position));
+    if ((buffer.flags & memif::Buffer::kContinues) != 0) [[unlikely]] {
       if (Packet packet = gather(*link, position, end, pools_, counters)) {
         frames[count].bytes = bytes_of(*packet);
         frames[count++].packet = std::move(packet);
@@ -147,9 +147,9 @@ uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& c
 }
 
 uint32_t MemifPort::transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) {
-  MemifLink* const link = link_.load(std::memory_order_acquire);
+  memif::Link* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return 0;
-  MemifRing& ring = link->outbound;
+  memif::Ring& ring = link->outbound;
   ring.room_end = static_cast<uint16_t>(ring.tail + ring.available());
 
   uint32_t taken = 0;
@@ -166,29 +166,29 @@ uint32_t MemifPort::transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCo
 
 std::byte* MemifPort::reserve(uint16_t /*queue*/, uint32_t bytes) {
   constexpr uint16_t kAhead = 6;
-  MemifLink* const link = link_.load(std::memory_order_acquire);
+  memif::Link* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return nullptr;
-  MemifRing& ring = link->outbound;
+  memif::Ring& ring = link->outbound;
   if (ring.tail == ring.room_end) {
     ring.room_end = static_cast<uint16_t>(ring.tail + ring.available());
     if (ring.tail == ring.room_end) return nullptr;
   }
-  MemifBuffer& shared = ring.buffer(ring.tail);
-  const MemifBuffer buffer = snapshot(shared);
+  memif::Buffer& shared = ring.buffer(ring.tail);
+  const memif::Buffer buffer = snapshot(shared);
   std::byte* const room = link->locate(buffer.region, buffer.offset, bytes);
   if (room == nullptr || bytes > buffer.bytes) return nullptr;
 
   // The client's core holds these lines, and a store that waits for one holds up all after it.
   if (static_cast<uint16_t>(ring.room_end - ring.tail) > 2 * kAhead) {
-    prefetch_to_write(&ring.buffer(ring.tail + 2 * kAhead));
-    const MemifBuffer later = snapshot(ring.buffer(ring.tail + kAhead));
+    memif::prefetch_to_write(&ring.buffer(ring.tail + 2 * kAhead));
+    const memif::Buffer later = snapshot(ring.buffer(ring.tail + kAhead));
     if (const std::byte* start = link->locate(later.region, later.offset, kHeadersBytes)) {
-      prefetch_to_write(start);
-      prefetch_to_write(start + std::min(bytes, kHeadersBytes) - 1);
+      memif::prefetch_to_write(start);
+      memif::prefetch_to_write(start + std::min(bytes, kHeadersBytes) - 1);
     }
   }
   for (uint32_t at = kHeadersBytes; at < bytes; at += RTE_CACHE_LINE_SIZE)
-    prefetch_to_write(room + at);
+    memif::prefetch_to_write(room + at);
   shared.flags = 0;
   shared.bytes = bytes;
   ++ring.tail;
@@ -196,28 +196,28 @@ std::byte* MemifPort::reserve(uint16_t /*queue*/, uint32_t bytes) {
 }
 
 void MemifPort::publish(uint16_t /*queue*/) {
-  const MemifLink* const link = link_.load(std::memory_order_acquire);
+  const memif::Link* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return;
-  const MemifRing& ring = link->outbound;
+  const memif::Ring& ring = link->outbound;
   ring.header->tail.store(ring.tail, std::memory_order_release);
   // A client that stops polling looks at the ring once more, so one of the two sees the other.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if ((ring.header->flags.load(std::memory_order_relaxed) & MemifRingHeader::kPolling) == 0) {
+  if ((ring.header->flags.load(std::memory_order_relaxed) & memif::Ring::Header::kPolling) == 0) {
     eventfd_write(ring.signal.get(), 1);
   }
 }
 
 int MemifPort::arm(uint16_t /*queue*/) {
-  const MemifLink* const link = link_.load(std::memory_order_acquire);
+  const memif::Link* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return -1;
   link->inbound.header->flags.store(0, std::memory_order_relaxed);
   return link->inbound.signal.get();
 }
 
 void MemifPort::disarm(uint16_t /*queue*/, bool was_readable) {
-  const MemifLink* const link = link_.load(std::memory_order_acquire);
+  const memif::Link* const link = link_.load(std::memory_order_acquire);
   if (link == nullptr) return;
-  link->inbound.header->flags.store(MemifRingHeader::kPolling, std::memory_order_relaxed);
+  link->inbound.header->flags.store(memif::Ring::Header::kPolling, std::memory_order_relaxed);
   eventfd_t signals = 0;
   if (was_readable) eventfd_read(link->inbound.signal.get(), &signals);
 }

@@ -18,7 +18,7 @@ class MemifPort final : public Port {
   MemifPort(uint16_t id, uint32_t mtu, const wire::Mac& mac, uint16_t udp_port, const Pools& pools);
 
   // For the control plane. A link must outlive its detach() by a grace period.
-  void attach(MemifLink& link);
+  void attach(memif::Link& link);
   void detach();
   bool has_unread_frames() const;
 
@@ -31,7 +31,7 @@ class MemifPort final : public Port {
 
  private:
   const Pools& pools_;
-  std::atomic<MemifLink*> link_{nullptr};
+  std::atomic<memif::Link*> link_{nullptr};
 };
 
 }  // namespace weir::pipeline

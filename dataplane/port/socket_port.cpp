@@ -8,7 +8,8 @@
 #include <algorithm>
 #include <array>
 
-#include "dataplane/socket/udp_batch.hpp"
+#include "dataplane/base/system_call.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 #include "dataplane/wire/net/frame.hpp"
 
 namespace weir::pipeline {
@@ -17,14 +18,15 @@ namespace {
 constexpr int kSocketBufferBytes = 32 << 20;
 constexpr int kBindAttempts = 64;
 
-bool set_option(const Descriptor& socket, int level, int name, int value) {
-  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
-}
+// A core receives few messages at once, since each may hold many datagrams, and all should stay in
+// cache until they are summed.
+constexpr size_t kReceiveMessages = 8;
+
+static_assert(kTxBurst <= SendBatch::kMaxDatagrams);
 
 // Closed, with errno set, if the address cannot be had. Fills in a port of 0.
 Descriptor bind_udp(wire::Endpoint& endpoint) {
-  Descriptor udp = must_open(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                             "cannot make a UDP socket");
+  Descriptor udp = open_udp_socket();
   // Only root may go beyond net.core.rmem_max and wmem_max.
   if (!set_option(udp, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBufferBytes)) {
     set_option(udp, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes);
@@ -35,15 +37,7 @@ Descriptor bind_udp(wire::Endpoint& endpoint) {
   set_option(udp, SOL_UDP, UDP_GRO, 1);
   set_option(udp, IPPROTO_IP, IP_RECVTOS, 1);
   set_option(udp, IPPROTO_IP, IP_PKTINFO, static_cast<int>(endpoint.address.value == 0));
-
-  sockaddr_in address{AF_INET, htons(endpoint.port), {htonl(endpoint.address.value)}};
-  auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t bytes = sizeof address;
-  if (bind(udp.get(), generic, bytes) != 0 || getsockname(udp.get(), generic, &bytes) != 0) {
-    return {};
-  }
-  endpoint.port = ntohs(address.sin_port);
-  return udp;
+  return bind_socket(udp, endpoint) ? std::move(udp) : Descriptor();
 }
 
 std::vector<Descriptor> bind_lanes(wire::Endpoint& first, uint16_t lanes) {
@@ -64,50 +58,40 @@ std::vector<Descriptor> bind_lanes(wire::Endpoint& first, uint16_t lanes) {
   }
 }
 
-// Returns the size of the datagrams that the kernel joined into this message, or 0.
-size_t read_ancillary(msghdr& message, Datagram& datagram) {
-  size_t segment_bytes = 0;
-  for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr;
-       item = CMSG_NXTHDR(&message, item)) {
-    if (item->cmsg_level == SOL_UDP && item->cmsg_type == UDP_GRO) {
-      segment_bytes = static_cast<size_t>(wire::load<int>(CMSG_DATA(item)));
-    } else if (item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_TOS) {
-      datagram.marked = (*CMSG_DATA(item) & wire::kEcnMask) == wire::kEcnMarked;
-    } else if (item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_PKTINFO) {
-      datagram.path.local_address = {
-          ntohl(wire::load<in_pktinfo>(CMSG_DATA(item)).ipi_spec_dst.s_addr)};
-    }
+struct UdpFrameHeaders {
+  wire::EthernetHeader link;
+  wire::Ipv4Header ip;
+  wire::UdpHeader udp;
+};
+static_assert(sizeof(UdpFrameHeaders) == wire::udp_headers_bytes(0));
+
+UdpFrameHeaders headers_of(const rte_mbuf* frame) {
+  return wire::load<UdpFrameHeaders>(bytes_of(*frame).data());
+}
+
+// Brings each peer's frames together, in their order, so that GSO can send them as one message.
+void group_by_peer(std::span<rte_mbuf*> frames) {
+  std::array<std::pair<uint64_t, rte_mbuf*>, kTxBurst> left;
+  for (size_t index = 0; index < frames.size(); ++index) {
+    const auto [link, ip, udp] = headers_of(frames[index]);
+    left[index] = {uint64_t{ip.destination} << 32 | wire::load<uint32_t>(&udp), frames[index]};
   }
-  return segment_bytes;
+  size_t placed = 0;
+  for (size_t count = frames.size(); count != 0;) {
+    const uint64_t peer = left[0].first;
+    size_t kept = 0;
+    for (size_t index = 0; index < count; ++index) {
+      if (left[index].first == peer) {
+        frames[placed++] = left[index].second;
+      } else {
+        left[kept++] = left[index];
+      }
+    }
+    count = kept;
+  }
 }
 
 }  // namespace
-
-struct SocketPort::Inbox {
-  // Few, since each may be a train of datagrams, and all should stay in cache until summed.
-  static constexpr size_t kMessages = 8;
-
-  struct Message {
-    alignas(RTE_CACHE_LINE_SIZE) std::array<std::byte, 65536> data;
-    alignas(cmsghdr) std::array<std::byte, 128> ancillary;
-    sockaddr_in from;
-    iovec whole;
-  };
-
-  void prepare(size_t index) {
-    Message& message = messages[index];
-    message.whole = {message.data.data(), message.data.size()};
-    headers[index].msg_hdr = {.msg_name = &message.from,
-                              .msg_namelen = sizeof message.from,
-                              .msg_iov = &message.whole,
-                              .msg_iovlen = 1,
-                              .msg_control = message.ancillary.data(),
-                              .msg_controllen = message.ancillary.size()};
-  }
-
-  std::array<Message, kMessages> messages;
-  std::array<mmsghdr, kMessages> headers;
-};
 
 SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t lanes)
     : Port(id, mtu), address_(first.address), sockets_(bind_lanes(first, lanes)) {
@@ -118,42 +102,25 @@ SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t
              .takes_roce = false,
              .wakes = true,
              .peer_is_local = address_.value >> 24 == IN_LOOPBACKNET};
-  for (uint16_t lane = 0; lane < lanes; ++lane) {
-    Inbox& inbox = *inboxes_.emplace_back(std::make_unique<Inbox>());
-    for (size_t index = 0; index < Inbox::kMessages; ++index) inbox.prepare(index);
-  }
+  for (uint16_t lane = 0; lane < lanes; ++lane) received_.emplace_back(kReceiveMessages);
 }
 
-SocketPort::~SocketPort() = default;
-
 uint32_t SocketPort::poll(uint16_t queue, Receiver& receiver, PortCounters& /*counters*/) {
-  Inbox& inbox = *inboxes_[queue];
-  const int messages =
-      recvmmsg(sockets_[queue].get(), inbox.headers.data(), Inbox::kMessages, 0, nullptr);
   uint32_t count = 0;
-  for (size_t index = 0; static_cast<int>(index) < messages; ++index) {
-    const Inbox::Message& message = inbox.messages[index];
-    Datagram datagram{
-        .path = {.port = id(),
-                 .local_address = address_,
-                 .remote = {{ntohl(message.from.sin_addr.s_addr)}, ntohs(message.from.sin_port)}},
-        .lane = queue};
-    const size_t segment_bytes = read_ancillary(inbox.headers[index].msg_hdr, datagram);
-    wire::Bytes rest(message.data.data(), inbox.headers[index].msg_len);
-    do {
-      datagram.bytes = segment_bytes == 0 ? rest : rest.first(std::min(segment_bytes, rest.size()));
-      rest = rest.subspan(datagram.bytes.size());
-      receiver.receive(datagram);
-      ++count;
-    } while (!rest.empty());
-    inbox.prepare(index);
-  }
+  received_[queue].receive(sockets_[queue], [&](const auto& source, wire::Bytes bytes) {
+    const wire::Ipv4 local = address_.value != 0 ? address_ : source.to;
+    receiver.receive({{.port = id(), .local_address = local, .remote = source.from},
+                      queue,
+                      source.marked,
+                      bytes});
+    ++count;
+  });
   return count;
 }
 
 uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
                               PortCounters& counters) {
-  SendBatch::group_by_peer(frames);
+  group_by_peer(frames);
   uint32_t taken = 0;
   while (taken < frames.size()) {
     const uint32_t more = send_from_one_lane(frames.subspan(taken), counters);
@@ -166,16 +133,21 @@ uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
 
 // Returns how many frames are done with, which is none only if the socket is full.
 uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters) {
-  const bool segments = segments_.load(std::memory_order_relaxed);
-  SendBatch batch(frames, segments, address_.value == 0);
-  const Descriptor& udp = sockets_[batch.source_port() - traits_.udp_port];
-  const int sent = sendmmsg(udp.get(), batch.messages(), batch.size(), 0);
-  if (sent > 0) return batch.frames_in(static_cast<uint32_t>(sent));
+  SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
+  const uint16_t source_port = headers_of(frames.front()).udp.source_port;
+  for (const rte_mbuf* const frame : frames) {
+    const auto [link, ip, udp] = headers_of(frame);
+    if (udp.source_port != source_port) break;
+    const wire::Ipv4 from{address_.value == 0 ? uint32_t{ip.source} : 0};
+    batch.add({{{ip.destination}, udp.destination_port}, from, ip.traffic_class},
+              bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
+  }
+  if (const size_t sent = batch.send(sockets_[source_port - traits_.udp_port])) return sent;
   if (errno == EAGAIN || errno == ENOBUFS) return 0;
 
-  const uint32_t failed = batch.frames_in(1);
+  const uint32_t failed = batch.first_run();
   if (failed > 1 && (errno == EINVAL || errno == EIO || errno == EMSGSIZE)) {
-    segments_.store(false, std::memory_order_relaxed);
+    uses_gso_.store(false, std::memory_order_relaxed);
     return send_from_one_lane(frames, counters);
   }
   counters.count(Drop::kSendFailed, failed);

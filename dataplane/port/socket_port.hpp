@@ -3,11 +3,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
-#include "dataplane/base/system_call.hpp"
 #include "dataplane/port/port.hpp"
+#include "dataplane/socket/udp_batch.hpp"
 
 namespace weir::pipeline {
 
@@ -15,7 +14,6 @@ class SocketPort final : public Port {
  public:
   // With a port of 0, it finds a free run of `lanes` ports.
   SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t lanes);
-  ~SocketPort() override;
 
   uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) override;
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
@@ -23,14 +21,12 @@ class SocketPort final : public Port {
   PortStatus status() const override;
 
  private:
-  struct Inbox;
-
   uint32_t send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters);
 
   wire::Ipv4 address_;
   std::vector<Descriptor> sockets_;
-  std::vector<std::unique_ptr<Inbox>> inboxes_;
-  std::atomic<bool> segments_{true};  // Until the kernel refuses.
+  std::vector<ReceiveBatch> received_;
+  std::atomic<bool> uses_gso_{true};  // Until the kernel refuses.
 };
 
 }  // namespace weir::pipeline

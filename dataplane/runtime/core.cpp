@@ -75,8 +75,7 @@ void Core::hand_off(uint16_t port, Packet frame) {
 }
 
 void Core::record(uint16_t port, const rte_mbuf& frame) {
-  tap->record(id, port, false, bytes_of(frame),
-              frame.next == nullptr ? wire::Bytes() : bytes_of(*frame.next));
+  tap->record(id, port, false, bytes_of(frame), tail_of(frame));
 }
 
 uint32_t Core::flush() {

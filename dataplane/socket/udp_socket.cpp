@@ -1,67 +1,50 @@
 #include "dataplane/socket/udp_socket.hpp"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include "dataplane/base/system_call.hpp"
 
 namespace weir {
-namespace {
 
-// Thousands of ranks may join in one moment.
-constexpr int kBufferBytes = 8 << 20;
-
-struct Ancillary {
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(in_pktinfo))> bytes{};
-};
-
-sockaddr_in socket_address(const wire::Endpoint& endpoint) {
-  return {AF_INET, htons(endpoint.port), {htonl(endpoint.address.value)}};
+Descriptor open_udp_socket() {
+  return must_open(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                   "cannot make a UDP socket");
 }
 
-}  // namespace
+bool set_option(const Descriptor& socket, int level, int name, int value) {
+  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+}
 
-UdpSocket::UdpSocket(wire::Endpoint endpoint)
-    : socket_(checked(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                      "make a UDP socket")),
-      endpoint_(endpoint) {
-  const int on = 1;
-  setsockopt(socket_.get(), IPPROTO_IP, IP_PKTINFO, &on, sizeof on);
-  for (const int buffer : {SO_RCVBUF, SO_SNDBUF}) {
-    setsockopt(socket_.get(), SOL_SOCKET, buffer, &kBufferBytes, sizeof kBufferBytes);
-  }
+bool bind_socket(const Descriptor& socket, wire::Endpoint& endpoint) {
   sockaddr_in address = socket_address(endpoint);
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  const std::string action = "listen on UDP " + wire::to_string(endpoint);
-  checked(bind(socket_.get(), generic, size), action);
-  checked(getsockname(socket_.get(), generic, &size), action);
-  endpoint_.port = ntohs(address.sin_port);
+  socklen_t bytes = sizeof address;
+  if (bind(socket.get(), generic, bytes) != 0 || getsockname(socket.get(), generic, &bytes) != 0) {
+    return false;
+  }
+  endpoint.port = ntohs(address.sin_port);
+  return true;
+}
+
+UdpSocket::UdpSocket(wire::Endpoint endpoint) : endpoint_(endpoint) {
+  constexpr int kBufferBytes = 8 << 20;  // Thousands of ranks may join at once.
+  set_option(socket_, IPPROTO_IP, IP_PKTINFO, 1);
+  set_option(socket_, SOL_SOCKET, SO_RCVBUF, kBufferBytes);
+  set_option(socket_, SOL_SOCKET, SO_SNDBUF, kBufferBytes);
+  if (!bind_socket(socket_, endpoint_)) throw_errno("cannot listen on UDP " + to_string(endpoint));
 }
 
 std::optional<wire::Bytes> UdpSocket::receive(wire::Path& path) {
-  sockaddr_in from{};
-  iovec whole{buffer_.data(), buffer_.size()};
-  Ancillary ancillary;
-  msghdr message{&from, sizeof from, &whole, 1, &ancillary, sizeof ancillary};
-  const ssize_t size = recvmsg(socket_.get(), &message, 0);
-  if (size < 0) return std::nullopt;
-  path = {.remote = {{ntohl(from.sin_addr.s_addr)}, ntohs(from.sin_port)}};
-  if (cmsghdr* const item = CMSG_FIRSTHDR(&message)) {
-    path.local_address = {ntohl(wire::load<in_pktinfo>(CMSG_DATA(item)).ipi_spec_dst.s_addr)};
-  }
-  return wire::Bytes(buffer_).first(static_cast<size_t>(size));
+  std::optional<wire::Bytes> datagram;
+  received_.receive(socket_, [&](const ReceiveBatch::Source& source, wire::Bytes bytes) {
+    path = {.local_address = source.to, .remote = source.from};
+    datagram = bytes;
+  });
+  return datagram;
 }
 
 void UdpSocket::send(const wire::Path& path, wire::Bytes datagram) const {
-  sockaddr_in to = socket_address(path.remote);
-  iovec whole{const_cast<std::byte*>(datagram.data()), datagram.size()};
-  Ancillary ancillary;
-  msghdr message{&to, sizeof to, &whole, 1, &ancillary, sizeof ancillary};
-  cmsghdr* const item = CMSG_FIRSTHDR(&message);
-  *item = {CMSG_LEN(sizeof(in_pktinfo)), IPPROTO_IP, IP_PKTINFO};
-  wire::store(CMSG_DATA(item), in_pktinfo{.ipi_spec_dst = {htonl(path.local_address.value)}});
-  sendmsg(socket_.get(), &message, 0);
+  SendBatch batch(false);
+  batch.add({path.remote, path.local_address}, datagram, {});
+  batch.send(socket_);
 }
 
 }  // namespace weir

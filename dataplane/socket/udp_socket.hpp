@@ -1,15 +1,20 @@
-// A kernel UDP socket for control messages.
+// Kernel UDP sockets.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "dataplane/base/descriptor.hpp"
-#include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/net/address.hpp"
+#include "dataplane/socket/udp_batch.hpp"
 
 namespace weir {
 
+// The socket does not block. Throws std::system_error.
+Descriptor open_udp_socket();
+bool set_option(const Descriptor& socket, int level, int name, int value);
+// Fills in the port if it is 0. Returns false, with errno set, if the address cannot be bound.
+bool bind_socket(const Descriptor& socket, wire::Endpoint& endpoint);
+
+// A bound socket for control messages.
 class UdpSocket {
  public:
   explicit UdpSocket(wire::Endpoint endpoint);
@@ -23,11 +28,9 @@ class UdpSocket {
   void send(const wire::Path& path, wire::Bytes datagram) const;
 
  private:
-  static constexpr size_t kMaxDatagramBytes = 9216;
-
-  Descriptor socket_;
+  Descriptor socket_ = open_udp_socket();
   wire::Endpoint endpoint_;
-  std::array<std::byte, kMaxDatagramBytes> buffer_{};
+  ReceiveBatch received_{1};
 };
 
 }  // namespace weir

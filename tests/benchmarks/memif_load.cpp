@@ -43,7 +43,7 @@ struct Stream {
     std::array<std::byte*, Device::kBurst> frames;
     std::array<uint32_t, Device::kBurst> lengths;
     const size_t count = device->reserve(std::span(frames).first(std::min(wanted, frames.size())));
-    for (size_t index = 0; index < count; ++index) pipeline::prefetch_to_write(frames[index]);
+    for (size_t index = 0; index < count; ++index) memif::prefetch_to_write(frames[index]);
     for (size_t index = 0; index < count; ++index) lengths[index] = write(frames[index]);
     return count == 0 ? 0 : device->commit(std::span(lengths).first(count));
   }

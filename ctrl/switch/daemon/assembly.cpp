@@ -12,12 +12,13 @@
 #include "ctrl/switch/daemon/eal.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/port/eswitch_offload.hpp"
 #include "dataplane/port/interface_port.hpp"
 #include "dataplane/port/memif_port.hpp"
 #include "dataplane/port/socket_port.hpp"
 #include "dataplane/runtime/dataplane.hpp"
-#include "dataplane/wire/weir/control.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::control {
 namespace {
@@ -47,7 +48,7 @@ Pools::Sizes pool_sizes(const config::SwitchConfig& config) {
   for (const config::Port& port : config.ports) {
     sizes.small += 512;
     if (port.kind == PortKind::kDevice) {
-      const uint32_t descriptors = pipeline::DevicePort::kDescriptors * config.cores;
+      const uint32_t descriptors = dpdk::kDescriptors * config.cores;
       sizes.small += descriptors;
       sizes.frames += 2 * descriptors;
       leaving += descriptors / 2;
@@ -88,7 +89,7 @@ auto for_port(const config::Port& port, Action action) {
     return action();
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(
-        fmt::format("port {}: {}{}{}", port.name, error.what(), errors.aside(),
+        fmt::format("port {}: {}{}{}", port.name, error.what(), errors.suffix(),
                     is_hardware(port) ? "; `weir doctor` shows which driver holds each NIC" : ""));
   }
 }
@@ -228,7 +229,7 @@ std::unique_ptr<pipeline::EswitchOffload> start_offload(const config::SwitchConf
     if (config.dpu->offload == Offload::kOn) {
       throw std::runtime_error(
           fmt::format("dpu.offload is on, but {}{}; with auto, software forwards instead",
-                      error.what(), errors.aside()));
+                      error.what(), errors.suffix()));
     }
     log_info(fmt::format("software forwards the host's other traffic: {}", error.what()));
     return nullptr;

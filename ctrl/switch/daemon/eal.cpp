@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <future>
 #include <mutex>
 #include <set>
 #include <span>
@@ -19,6 +18,7 @@
 #include "ctrl/log/log.hpp"
 #include "ctrl/switch/daemon/threads.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/eal.hpp"
 
 namespace weir::control {
 namespace {
@@ -171,23 +171,15 @@ void add_telemetry_arguments(const EalNeeds& needs, Words& words) {
   }
 }
 
-// On a thread of its own, since DPDK changes the affinity of the one that starts it.
-void initialise(Words words) {
+void initialise(const Words& words) {
   const DpdkErrors errors;
-  std::packaged_task<int()> task([&words] {
-    std::vector<char*> pointers;
-    for (std::string& word : words) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    return rte_eal_init(static_cast<int>(words.size()), pointers.data());
-  });
-  std::future<int> result = task.get_future();
-  start_thread("weir-eal", std::ref(task)).join();
+  const int error = dpdk::init_eal(words);
   remove_runtime_folder();
-  if (result.get() >= 0) return;
+  if (error == 0) return;
 
   std::string line;
   for (const std::string& word : std::span(words).subspan(1)) line += " " + word;
-  throw std::runtime_error("DPDK did not start with" + line + errors.aside() +
+  throw std::runtime_error("DPDK did not start with" + line + errors.suffix() +
                            "; `weir doctor` checks hugepages, drivers and permissions");
 }
 
@@ -212,7 +204,7 @@ Eal start(const EalNeeds& needs) {
   rte_openlog_stream(fopencookie(nullptr, "w", {.write = write_log}));
   // Before DPDK's own handler, so that it runs after that has removed the telemetry socket.
   std::atexit(remove_runtime_folder);
-  initialise(std::move(words));
+  initialise(words);
   return {hugepages, names_lcores ? cpus_of_lcores() : std::vector<uint32_t>()};
 }
 
@@ -234,7 +226,7 @@ DpdkErrors::~DpdkErrors() {
   log_state().keeps_errors = false;
 }
 
-std::string DpdkErrors::aside() const {
+std::string DpdkErrors::suffix() const {
   const std::lock_guard lock(log_state().mutex);
   return log_state().kept.empty() ? "" : " (DPDK: " + log_state().kept + ")";
 }

@@ -35,7 +35,7 @@ class DpdkErrors {
   DpdkErrors& operator=(const DpdkErrors&) = delete;
 
   // As in " (DPDK: ...)", or empty.
-  std::string aside() const;
+  std::string suffix() const;
 };
 
 }  // namespace weir::control

@@ -1,9 +1,7 @@
 #include "ctrl/switch/daemon/memif_server.hpp"
 
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -11,12 +9,13 @@
 
 #include "ctrl/log/log.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/memif/channel.hpp"
 
 namespace weir::control {
 namespace {
 
 // Beyond this many clients that have claimed no port, the oldest must go.
-constexpr size_t kMaxStrangers = 2 * config::kMaxPorts;
+constexpr size_t kMaxPendingClients = 2 * config::kMaxPorts;
 constexpr Duration kLongestDrain = std::chrono::seconds(1);
 
 Descriptor unix_socket() {
@@ -25,20 +24,17 @@ Descriptor unix_socket() {
 }
 
 Descriptor listen_at(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof address.sun_path) {
-    throw std::runtime_error("the memif socket's path is too long: " + path);
-  }
-  path.copy(address.sun_path, path.size());
-  const auto* const generic = reinterpret_cast<const sockaddr*>(&address);
+  const auto address = memif::unix_address(path);
+  if (!address) throw std::runtime_error("the memif socket's path is too long: " + path);
+  const auto* const generic = reinterpret_cast<const sockaddr*>(&*address);
 
   std::error_code ignored;
   if (std::filesystem::is_socket(path, ignored) &&
-      connect(unix_socket().get(), generic, sizeof address) != 0 && errno == ECONNREFUSED) {
+      connect(unix_socket().get(), generic, sizeof *address) != 0 && errno == ECONNREFUSED) {
     unlink(path.c_str());  // A switch that was killed left it.
   }
   Descriptor listener = unix_socket();
-  if (bind(listener.get(), generic, sizeof address) != 0 ||
+  if (bind(listener.get(), generic, sizeof *address) != 0 ||
       listen(listener.get(), SOMAXCONN) != 0) {
     throw_errno("cannot serve memif on " + path);
   }
@@ -47,34 +43,11 @@ Descriptor listen_at(const std::string& path) {
 
 template <typename Body>
 void send_to(const Descriptor& client, const Body& body) {
-  memif::Message message{};
-  wire::store(message.data(), body);
-  send(client.get(), message.data(), message.size(), MSG_NOSIGNAL);
+  memif::send_message(client, wire::bytes_of(body));
 }
 
 void send_disconnect(const Descriptor& client, std::string_view reason) {
   send_to(client, memif::Disconnect{.reason = wire::Text<95>::from(reason)});
-}
-
-ssize_t receive_from(const Descriptor& client, memif::Message& message, Descriptor& file) {
-  iovec whole{message.data(), message.size()};
-  alignas(cmsghdr) std::array<std::byte, CMSG_LEN(sizeof(int))> ancillary{};
-  msghdr header{.msg_iov = &whole,
-                .msg_iovlen = 1,
-                .msg_control = ancillary.data(),
-                .msg_controllen = ancillary.size()};
-  const ssize_t bytes = recvmsg(client.get(), &header, MSG_CMSG_CLOEXEC);
-  const cmsghdr* const item = bytes < 0 ? nullptr : CMSG_FIRSTHDR(&header);
-  if (item != nullptr && item->cmsg_level == SOL_SOCKET && item->cmsg_type == SCM_RIGHTS) {
-    file = Descriptor(wire::load<int>(CMSG_DATA(item)));
-  }
-  return bytes;
-}
-
-// A connected client has nothing to say but goodbye.
-bool has_spoken(const Descriptor& client) {
-  pollfd waiting{client.get(), POLLIN, 0};
-  return poll(&waiting, 1, 0) == 1;
 }
 
 }  // namespace
@@ -135,22 +108,22 @@ void MemifServer::serve() {
 void MemifServer::accept_client(const Listener& listener) {
   Descriptor socket(accept4(listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!socket) return;
-  const auto is_stranger = [](const Client& client) { return client.port == nullptr; };
-  if (static_cast<size_t>(std::count_if(clients_.begin(), clients_.end(), is_stranger)) >=
-      kMaxStrangers) {
-    close(*std::find_if(clients_.begin(), clients_.end(), is_stranger));
+  const auto is_pending = [](const Client& client) { return client.port == nullptr; };
+  if (static_cast<size_t>(std::count_if(clients_.begin(), clients_.end(), is_pending)) >=
+      kMaxPendingClients) {
+    close(*std::find_if(clients_.begin(), clients_.end(), is_pending));
   }
   watch(socket);
   send_to(socket, memif::Hello{.name = wire::Text<32>::from("weir"),
-                               .last_region = pipeline::MemifLink::kMaxRegions - 1,
-                               .max_ring_log2 = pipeline::MemifLink::kMaxRingLog2});
+                               .last_region = memif::Link::kMaxRegions - 1,
+                               .max_ring_log2 = memif::Link::kMaxRingLog2});
   clients_.push_back({std::move(socket), &listener});
 }
 
 void MemifServer::read_from(Client& client) {
   memif::Message message{};
   Descriptor file;
-  const ssize_t bytes = receive_from(client.socket, message, file);
+  const ssize_t bytes = memif::receive_message(client.socket, message, file);
   if (bytes < 0 && errno == EAGAIN) return;
   if (bytes <= 0 || wire::load<memif::Type>(message.data()) == memif::Type::kDisconnect) {
     close(client);
@@ -170,7 +143,7 @@ void MemifServer::handle(Client& client, const memif::Message& message, Descript
   const auto type = wire::load<memif::Type>(message.data());
   const bool is_setting_up = client.port != nullptr && !client.is_connected;
   if (type == memif::Type::kInit && client.port == nullptr) {
-    claim(client, wire::load<memif::Init>(message.data()));
+    assign_port(client, wire::load<memif::Init>(message.data()));
   } else if (type == memif::Type::kAddRegion && is_setting_up) {
     const auto region = wire::load<memif::AddRegion>(message.data());
     client.link->add_region(region.index, file, region.bytes);
@@ -192,7 +165,7 @@ void MemifServer::handle(Client& client, const memif::Message& message, Descript
   send_to(client.socket, memif::Ack{});
 }
 
-void MemifServer::claim(Client& client, const memif::Init& init) {
+void MemifServer::assign_port(Client& client, const memif::Init& init) {
   const uint32_t id = init.id;
   if (init.version != memif::kVersion || init.mode != memif::Init::kEthernet) {
     throw std::runtime_error("the switch speaks only memif 2.0, in Ethernet mode");
@@ -201,18 +174,18 @@ void MemifServer::claim(Client& client, const memif::Init& init) {
   if (offered == client.listener->ports.end()) {
     throw std::runtime_error(fmt::format("no port has id {}", id));
   }
-  const auto holder = std::find_if(clients_.begin(), clients_.end(), [&](const Client& other) {
+  const auto current = std::find_if(clients_.begin(), clients_.end(), [&](const Client& other) {
     return other.port == offered->second;
   });
-  if (holder != clients_.end()) {
+  if (current != clients_.end()) {
     // A peer that restarts quickly may be heard of before its own end is.
-    if (!holder->is_connected || !has_spoken(holder->socket)) {
-      throw std::runtime_error("Already connected");  // Clients know these words.
+    if (!current->is_connected || !memif::has_hung_up(current->socket)) {
+      throw std::runtime_error(memif::kPortBusy);
     }
-    close(*holder);
+    close(*current);
   }
   client.port = offered->second;
-  client.link = std::make_unique<pipeline::MemifLink>();
+  client.link = std::make_unique<memif::Link>();
 }
 
 void MemifServer::close(Client& client) {

@@ -43,7 +43,7 @@ class MemifServer {
     Descriptor socket;
     const Listener* listener = nullptr;
     pipeline::MemifPort* port = nullptr;  // Once it has claimed one.
-    std::unique_ptr<pipeline::MemifLink> link;
+    std::unique_ptr<memif::Link> link;
     bool is_connected = false;
   };
 
@@ -51,7 +51,7 @@ class MemifServer {
   void accept_client(const Listener& listener);
   void read_from(Client& client);
   void handle(Client& client, const memif::Message& message, Descriptor file);
-  void claim(Client& client, const memif::Init& init);
+  void assign_port(Client& client, const memif::Init& init);
   void close(Client& client);
 
   pipeline::Dataplane& dataplane_;

@@ -1,9 +1,7 @@
 #include "ctrl/switch/net/report_service.hpp"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include "dataplane/forward/ipv4.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 #include "dataplane/wire/int/report.hpp"
 
 namespace weir::control {
@@ -12,9 +10,7 @@ ReportService::ReportService(pipeline::Dataplane& dataplane, Neighbours& neighbo
     : dataplane_(dataplane),
       neighbours_(neighbours),
       collector_(dataplane.settings.telemetry.collector.value_or(wire::Endpoint{})) {
-  if (!dataplane.settings.telemetry.collector) return;
-  socket_ = must_open(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                      "cannot open a socket for telemetry reports");
+  if (dataplane.settings.telemetry.collector) socket_ = open_udp_socket();
 }
 
 void ReportService::read_mail(Time now) {
@@ -50,7 +46,7 @@ void ReportService::route(pipeline::Packet report, const forward::NextHop& hop, 
 }
 
 bool ReportService::send_through_kernel(wire::Bytes report) const {
-  const sockaddr_in to{AF_INET, htons(collector_.port), {htonl(collector_.address.value)}};
+  const sockaddr_in to = socket_address(collector_);
   return sendto(socket_.get(), report.data(), report.size(), 0,
                 reinterpret_cast<const sockaddr*>(&to), sizeof to) >= 0;
 }

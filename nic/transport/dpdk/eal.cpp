@@ -1,22 +1,19 @@
 #include "nic/transport/dpdk/eal.hpp"
 
 #include <rte_dev.h>
-#include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_log.h>
 #include <sched.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
-
 #include <iterator>
 #include <mutex>
 #include <sstream>
-#include <thread>
 #include <vector>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/eal.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -52,7 +49,7 @@ std::vector<std::string> eal_arguments(const EthdevAddress& address) {
   // A virtual device does no DMA, so it needs neither hugepages nor privileges.
   if (is_virtual(address.device)) {
     arguments.insert(arguments.end(),
-                     {"--no-pci", "--no-huge", "--no-shconf", "-m", fmt::format("{}", kMemoryMib)});
+                     {"--no-pci", "--no-huge", "--no-shconf", "-m", std::to_string(kMemoryMib)});
   } else {
     arguments.insert(arguments.end(), {"--in-memory", "-a", address.device});
   }
@@ -62,29 +59,13 @@ std::vector<std::string> eal_arguments(const EthdevAddress& address) {
   return arguments;
 }
 
-// On a thread of its own, because DPDK pins the thread that starts it, and its helper threads
-// inherit that thread's signal mask.
-int initialise(std::vector<std::string> arguments) {
-  int error = 0;
-  std::thread([&] {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    std::vector<char*> pointers;
-    pointers.reserve(arguments.size());
-    for (std::string& argument : arguments) pointers.push_back(argument.data());
-    if (rte_eal_init(static_cast<int>(pointers.size()), pointers.data()) < 0) error = rte_errno;
-  }).join();
-  return error;
-}
-
 }  // namespace
 
 void start_eal(const EthdevAddress& address) {
   static const int error = [&] {
     FILE* stream = fopencookie(nullptr, "w", {.write = keep});
     if (stream != nullptr) rte_openlog_stream(stream);
-    return initialise(eal_arguments(address));
+    return dpdk::init_eal(eal_arguments(address));
   }();
   // EALREADY: the program uses DPDK itself, and has started it.
   if (error != 0 && error != EALREADY) {

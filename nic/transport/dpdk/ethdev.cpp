@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "dataplane/wire/weir/header.hpp"
 #include "nic/transport/dpdk/device.hpp"
@@ -17,7 +18,6 @@
 namespace weir::host {
 namespace {
 
-constexpr uint16_t kDescriptors = 1024;
 constexpr unsigned kMbufs = 4095;
 constexpr unsigned kCachedMbufs = 256;
 // Poll-mode drivers wake nobody, so naps grow for as long as nothing comes.
@@ -66,22 +66,19 @@ class Ethdev final : public Device {
 Ethdev::Ethdev(const EthdevAddress& address) : facts_{.description = address.device} {
   start_eal(address);
   const std::string name = address.device.substr(0, address.device.find(','));
-  rte_dev_iterator matches{};
-  if (rte_eth_iterator_init(&matches, name.c_str()) == 0) {
-    port_ = rte_eth_iterator_next(&matches);
-    if (port_ != RTE_MAX_ETHPORTS) rte_eth_iterator_cleanup(&matches);
-  }
-  if (port_ == RTE_MAX_ETHPORTS) {
+  const auto found = dpdk::match_ethdev(name);
+  if (!found) {
     throw Error(
         WEIR_ERR_TRANSPORT,
         fmt::format("DPDK found no port '{}'. {}`weir doctor` checks drivers and permissions.",
                     name, eal_log()));
   }
+  port_ = *found;
   configure(address.mtu);
-  check(rte_eth_dev_start(port_), "start");
-  rte_ether_addr mac{};
-  check(rte_eth_macaddr_get(port_, &mac), "read the address of");
-  facts_.mac = wire::load<wire::Mac>(&mac);
+  const auto [mac, rx_descriptors] = dpdk::start_ethdev(
+      port_, 1, pool_, [this](int result, const char* step) { check(result, step); });
+  facts_.mac = mac;
+  facts_.receive_packets = rx_descriptors / 2;
 }
 
 void Ethdev::check(int result, const char* step) const {
@@ -103,20 +100,12 @@ void Ethdev::configure(uint32_t mtu) {
 
   const auto room = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + 128 +
                                           std::max(2048U, mtu + wire::link_bytes(1) + 64));
-  const int socket = rte_eth_dev_socket_id(port_);
   pool_ = rte_mempool_lookup("weir_host");
   if (pool_ == nullptr) {
     pool_ = rte_pktmbuf_pool_create("weir_host", kMbufs, kCachedMbufs, 0, room, SOCKET_ID_ANY);
   }
   check(pool_ != nullptr ? 0 : -rte_errno, "get memory (hugepages) for");
-
-  uint16_t rx_descriptors = kDescriptors;
-  uint16_t tx_descriptors = kDescriptors;
-  check(rte_eth_dev_adjust_nb_rx_tx_desc(port_, &rx_descriptors, &tx_descriptors), "size");
-  check(rte_eth_rx_queue_setup(port_, 0, rx_descriptors, socket, nullptr, pool_), "receive on");
-  check(rte_eth_tx_queue_setup(port_, 0, tx_descriptors, socket, nullptr), "send on");
   facts_.mtu = mtu;
-  facts_.receive_packets = rx_descriptors / 2;
   facts_.fills_checksums = settings.txmode.offloads != 0;
 }
 
@@ -128,24 +117,16 @@ size_t Ethdev::reserve(std::span<std::byte*> frames) {
   return count;
 }
 
-// The NIC adds the payload to the pseudo-header's sum, which it finds in the checksum field.
-void ask_for_checksum(rte_mbuf& mbuf) {
-  auto* frame = rte_pktmbuf_mtod(&mbuf, std::byte*);
-  if (wire::load<wire::EthernetHeader>(frame).type != wire::kEtherTypeIpv4) return;
-  mbuf.l2_len = sizeof(wire::EthernetHeader);
-  mbuf.l3_len = sizeof(wire::Ipv4Header);
-  mbuf.ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
-  const auto ip = wire::load<wire::Ipv4Header>(frame + mbuf.l2_len);
-  wire::store(frame + mbuf.l2_len + mbuf.l3_len + offsetof(wire::UdpHeader, checksum),
-              wire::fold(ip.pseudo_sum()));
-}
-
 size_t Ethdev::commit(std::span<const uint32_t> lengths) {
   const AsLcore lcore;
   const auto count = static_cast<uint16_t>(lengths.size());
   for (size_t i = 0; i < count; ++i) {
     sending_[i]->pkt_len = sending_[i]->data_len = static_cast<uint16_t>(lengths[i]);
-    if (facts_.fills_checksums) ask_for_checksum(*sending_[i]);
+    const auto* const frame = rte_pktmbuf_mtod(sending_[i], const std::byte*);
+    if (facts_.fills_checksums &&
+        wire::load<wire::EthernetHeader>(frame).type == wire::kEtherTypeIpv4) {
+      dpdk::offload_udp_checksum(*sending_[i], wire::link_bytes(0));
+    }
   }
   const uint16_t sent = rte_eth_tx_burst(port_, 0, sending_.data(), count);
   rte_pktmbuf_free_bulk(sending_.data() + sent, count - sent);
@@ -159,7 +140,7 @@ size_t Ethdev::receive(std::span<Frame, kBurst> frames) {
   for (size_t i = 0; i < received_count_; ++i) {
     const rte_mbuf* mbuf = received_[i];
     frames[i] = {{rte_pktmbuf_mtod(mbuf, const std::byte*), mbuf->data_len},
-                 (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD};
+                 dpdk::has_verified_checksum(*mbuf)};
   }
   if (received_count_ != 0) nap_ = {};
   return received_count_;

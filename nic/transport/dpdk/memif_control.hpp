@@ -5,7 +5,7 @@
 #include <string>
 
 #include "dataplane/base/descriptor.hpp"
-#include "dataplane/wire/memif.hpp"
+#include "dataplane/memif/channel.hpp"
 #include "nic/transport/transport.hpp"
 
 namespace weir::host {
@@ -23,7 +23,7 @@ class MemifControl {
   }
 
   int descriptor() const { return socket_.get(); }
-  bool has_hung_up() const;
+  bool has_hung_up() const { return memif::has_hung_up(socket_); }
 
  private:
   void connect();

@@ -1,4 +1,3 @@
-#include <netinet/in.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
@@ -12,6 +11,7 @@
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/launch/ranks.hpp"
 
@@ -70,13 +70,9 @@ double parse_fault(const std::string& text, std::string_view flag) {
 // For torch.distributed's store.
 uint16_t free_tcp_port() {
   const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(kLoopback.value)}};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
-    throw_errno("cannot find a free port on loopback");
-  }
-  return ntohs(address.sin_port);
+  wire::Endpoint endpoint{kLoopback};
+  if (!bind_socket(probe, endpoint)) throw_errno("cannot find a free port on loopback");
+  return endpoint.port;
 }
 
 config::SwitchConfig embedded_switch(const RunOptions& options, const std::string& memif) {

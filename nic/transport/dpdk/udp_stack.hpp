@@ -15,7 +15,7 @@
 namespace weir::host {
 
 // Any thread may call.
-class Station {
+class UdpStack {
  public:
   // One communicator's UDP port.
   struct Socket {
@@ -26,10 +26,10 @@ class Station {
 
     uint16_t port = 0;
     Doorbell doorbell;
-    std::deque<Waiting> inbox;  // What other sockets' threads took off the device.
+    std::deque<Waiting> queue;  // What other sockets' threads took off the device.
   };
 
-  Station(std::unique_ptr<Device> device, wire::Prefix address, std::optional<wire::Ipv4> gateway);
+  UdpStack(std::unique_ptr<Device> device, wire::Prefix address, std::optional<wire::Ipv4> gateway);
 
   void attach(Socket& socket);
   void detach(const Socket& socket);

@@ -1,4 +1,4 @@
-#include "nic/transport/dpdk/station.hpp"
+#include "nic/transport/dpdk/udp_stack.hpp"
 
 #include <algorithm>
 #include <array>
@@ -12,16 +12,16 @@ namespace weir::host {
 namespace {
 
 constexpr Duration kArpInterval = std::chrono::milliseconds(50);
-constexpr size_t kMaxInbox = 1024;
+constexpr size_t kMaxQueued = 1024;
 constexpr uint16_t kFirstEphemeralPort = 49152;
 
 }  // namespace
 
-Station::Station(std::unique_ptr<Device> device, wire::Prefix address,
-                 std::optional<wire::Ipv4> gateway)
+UdpStack::UdpStack(std::unique_ptr<Device> device, wire::Prefix address,
+                   std::optional<wire::Ipv4> gateway)
     : device_(std::move(device)), address_(address), gateway_(gateway) {}
 
-void Station::attach(Socket& socket) {
+void UdpStack::attach(Socket& socket) {
   const std::lock_guard lock(mutex_);
   if (sockets_.size() >= kFirstEphemeralPort / 8) {
     throw Error(WEIR_ERR_SYSTEM, fmt::format("this process has {} communicators", sockets_.size()));
@@ -33,12 +33,12 @@ void Station::attach(Socket& socket) {
   for (auto& [hop, neighbour] : neighbours_) neighbour.asked_at = {};
 }
 
-void Station::detach(const Socket& socket) {
+void UdpStack::detach(const Socket& socket) {
   const std::lock_guard lock(mutex_);
   sockets_.erase(socket.port);
 }
 
-wire::Ipv4 Station::next_hop(wire::Ipv4 destination) const {
+wire::Ipv4 UdpStack::next_hop(wire::Ipv4 destination) const {
   if (address_.contains(destination)) return destination;
   if (gateway_) return *gateway_;
   throw Error(WEIR_ERR_ARGUMENT,
@@ -46,7 +46,7 @@ wire::Ipv4 Station::next_hop(wire::Ipv4 destination) const {
                           to_string(destination), to_string(address_)));
 }
 
-const wire::Mac* Station::resolve(wire::Ipv4 hop) {
+const wire::Mac* UdpStack::resolve(wire::Ipv4 hop) {
   Neighbour& neighbour = neighbours_[hop];
   if (!neighbour.mac || neighbour.asked_at == Time()) {
     const Time now = std::chrono::steady_clock::now();
@@ -58,7 +58,7 @@ const wire::Mac* Station::resolve(wire::Ipv4 hop) {
   return neighbour.mac ? &*neighbour.mac : nullptr;
 }
 
-void Station::send_arp(const wire::Arp& arp) {
+void UdpStack::send_arp(const wire::Arp& arp) {
   std::byte* frame = nullptr;
   if (device_->reserve({&frame, 1}) == 0) return;
   wire::store(frame, wire::arp_frame(arp));
@@ -66,15 +66,15 @@ void Station::send_arp(const wire::Arp& arp) {
   device_->commit({&length, 1});
 }
 
-void Station::on_arp(const wire::Arp& arp) {
+void UdpStack::on_arp(const wire::Arp& arp) {
   if (const auto known = neighbours_.find(arp.sender); known != neighbours_.end()) {
     known->second.mac = arp.sender_mac;
   }
   if (!arp.is_reply && arp.target == address()) send_arp(arp_reply(arp, device_->facts().mac));
 }
 
-size_t Station::send(const Socket& socket, const wire::Endpoint& to,
-                     std::span<const Packet> packets) {
+size_t UdpStack::send(const Socket& socket, const wire::Endpoint& to,
+                      std::span<const Packet> packets) {
   const std::lock_guard lock(mutex_);
   const wire::Mac* mac = resolve(next_hop(to.address));
   if (mac == nullptr) return 0;
@@ -100,11 +100,11 @@ size_t Station::send(const Socket& socket, const wire::Endpoint& to,
   return count == 0 ? 0 : device_->commit({lengths.data(), count});
 }
 
-size_t Station::receive(Socket& socket, Receiver& receiver) {
+size_t UdpStack::receive(Socket& socket, Receiver& receiver) {
   const std::lock_guard lock(mutex_);
-  const size_t waiting = socket.inbox.size();
-  for (const auto& [datagram, marked] : socket.inbox) receiver.on_datagram(datagram, marked);
-  socket.inbox.clear();
+  const size_t waiting = socket.queue.size();
+  for (const auto& [datagram, marked] : socket.queue) receiver.on_datagram(datagram, marked);
+  socket.queue.clear();
 
   std::array<Device::Frame, Device::kBurst> frames;
   const size_t count = device_->receive(frames);
@@ -122,8 +122,8 @@ size_t Station::receive(Socket& socket, Receiver& receiver) {
   return waiting + count;
 }
 
-void Station::on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket,
-                      Receiver& receiver) {
+void UdpStack::on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket,
+                       Receiver& receiver) {
   wire::Ipv4Packet packet;
   if (wire::parse_ipv4_packet(bytes, packet) != wire::Ipv4Status::kGood) return;
   const auto udp = wire::parse_udp(packet);
@@ -136,12 +136,12 @@ void Station::on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket,
     return;
   }
   const auto other = sockets_.find(udp->destination_port);
-  if (other == sockets_.end() || other->second->inbox.size() >= kMaxInbox) return;
-  if (other->second->inbox.empty()) other->second->doorbell.ring();
-  other->second->inbox.push_back({{datagram.begin(), datagram.end()}, packet.header.is_marked()});
+  if (other == sockets_.end() || other->second->queue.size() >= kMaxQueued) return;
+  if (other->second->queue.empty()) other->second->doorbell.ring();
+  other->second->queue.push_back({{datagram.begin(), datagram.end()}, packet.header.is_marked()});
 }
 
-void Station::sleep(Socket& socket, std::vector<pollfd>& watched, Duration span) {
+void UdpStack::sleep(Socket& socket, std::vector<pollfd>& watched, Duration span) {
   watched.clear();
   std::unique_lock lock(mutex_);
   span = std::min(span, device_->prepare_sleep(watched));
