@@ -1,11 +1,11 @@
-// Log lines of the daemons. They go to spdlog's default logger, whose headers are slow to compile.
+// The daemons' log. These functions wrap spdlog, whose headers are slow to compile.
 #pragma once
 
 #include <string_view>
 
 namespace weir {
 
-// In place of spdlog's standard output, and with the time.
+// Sends the log to standard error, with a timestamp on each line.
 void log_to_standard_error();
 
 void log_debug(std::string_view line);

@@ -79,15 +79,15 @@ void ControlThread::run() {
 }
 
 bool ControlThread::has_network_work() const {
-  return is_network_tick_due_ || !dataplane_.network_mail.empty() ||
-         !dataplane_.report_mail.empty();
+  return is_network_tick_due_ || !dataplane_.network_ring.empty() ||
+         !dataplane_.report_ring.empty();
 }
 
 bool ControlThread::serve_network() {
   const std::unique_lock lock(network_.mutex(), std::try_to_lock);
   if (!lock) return false;
-  network_.read_mail(Clock::now());
-  reports_.read_mail(Clock::now());
+  network_.poll(Clock::now());
+  reports_.poll(Clock::now());
   if (std::exchange(is_network_tick_due_, false)) network_.advance(Clock::now());
   return true;
 }

@@ -9,7 +9,7 @@ switch = declare_dependency(
       'manage/capture.cpp', 'manage/job_manager.cpp', 'manage/port_manager.cpp',
       'manage/statistics.cpp', 'manage/table_manager.cpp',
       'net/neighbours.cpp', 'net/network_service.cpp', 'net/path_finder.cpp', 'net/pins.cpp',
-      'net/report_service.cpp', 'net/responder.cpp',
+      'net/report_service.cpp', 'net/slow_path.cpp',
     ),
     dependencies: [config, jobs, log, pipeline, threads],
     override_options: ['optimization=1'],

@@ -1,4 +1,4 @@
-// What a switch shows to management. Ports go by their place in the config.
+// What a switch shows to management. A port's id is its index in the config.
 #pragma once
 
 #include <cstdint>
@@ -35,7 +35,7 @@ struct PortStats {
   uint64_t rx_packets = 0;
   uint64_t rx_bytes = 0;
   uint64_t rx_missed = 0;   // Lost in the device, before the switch saw them.
-  uint64_t rx_dropped = 0;  // By the switch, for any of the reasons in drops().
+  uint64_t rx_dropped = 0;  // Dropped by the switch, for any named reason.
   uint64_t tx_packets = 0;
   uint64_t tx_bytes = 0;
   uint64_t tx_dropped = 0;
@@ -58,7 +58,7 @@ struct CoreView {
   uint64_t idle_cycles = 0;  // Polling in vain, or asleep.
   uint64_t sleeps = 0;
   uint64_t packets = 0;  // Received from ports.
-  uint64_t steered = 0;  // Of those, passed to another core.
+  uint64_t steered = 0;  // Received, and then passed to another core.
 };
 
 struct PoolView {
@@ -71,7 +71,7 @@ struct PoolView {
 struct MemoryView {
   bool hugepages = false;
   uint64_t slot_bytes = 0;           // All that jobs may reserve.
-  uint64_t slot_bytes_reserved = 0;  // By the jobs that run now.
+  uint64_t slot_bytes_reserved = 0;  // Reserved by the running jobs.
   uint64_t slot_bytes_in_use = 0;    // Holding a sum at this moment.
   std::vector<PoolView> pools;
 };
@@ -81,13 +81,13 @@ struct MacView {
   wire::Mac mac;
   uint16_t port = 0;
   bool is_static = false;
-  Duration age{};  // Since its last frame.
+  Duration age{};  // The time since its last frame.
 };
 
 struct RouteView {
   wire::Prefix to;
   std::vector<wire::Ipv4> via;  // Empty for a network that the switch is on.
-  std::string interface;        // Of such a network: a port's name, or as in "vlan10".
+  std::string interface;        // That network's port, or a name such as "vlan10".
 };
 
 struct NeighbourView {
@@ -95,11 +95,11 @@ struct NeighbourView {
   std::optional<wire::Mac> mac;  // None while it is being resolved.
   std::string interface;
   bool is_static = false;
-  Duration age{};  // Since it last answered.
+  Duration age{};  // The time since it last answered.
 };
 
 struct CaptureRequest {
-  std::string path;              // Of a pcapng file that does not exist yet.
+  std::string path;              // The pcapng file, which must not exist yet.
   std::optional<uint16_t> port;  // None for all.
   // The capture ends at whichever limit it reaches first.
   uint64_t max_packets = 100'000;

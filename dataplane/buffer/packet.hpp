@@ -1,4 +1,4 @@
-// Packets in DPDK's buffers, and the note that goes with one from thread to thread.
+// Packets in DPDK's buffers, and the metadata that goes with one from thread to thread.
 #pragma once
 
 #include <rte_mbuf.h>
@@ -19,7 +19,7 @@ struct FreePacket {
 
 using Packet = std::unique_ptr<rte_mbuf, FreePacket>;
 
-// The first segment.
+// Returns the first segment.
 inline std::span<std::byte> bytes_of(const rte_mbuf& packet) {
   return {static_cast<std::byte*>(packet.buf_addr) + packet.data_off, packet.data_len};
 }
@@ -33,35 +33,36 @@ enum class Errand : uint8_t {
   // To a core:
   kTransmit,    // A frame for the queue of path.port.
   kSendOnPort,  // A frame of the switch's own for path.port, which may need fragmenting.
-  kSendOnVlan,  // The same for path.vlan of the bridge.
+  kSendOnVlan,  // A frame of the switch's own for path.vlan of the bridge.
   kRoce,        // An IPv4 packet that came along the path, for a queue pair of the core's lane.
   kAnswer,      // A datagram to send along the path, from the core's lane.
   // To a core or the control plane:
-  kDatagram,  // It came along the path, for `lane`.
+  kDatagram,  // A datagram that came along the path, for `lane`.
   // To the control plane:
   kFault,  // An aggregate::Fault.
-  kPunt,   // A frame that came by path.port, in path.vlan, and needs more than a core does.
+  kPunt,   // A frame that came by path.port, in path.vlan, and needs the slow path.
   kLearn,  // path.remote_mac is behind path.port, in path.vlan.
 };
 
 struct Note {
-  // What frames chain to in a slot. It has one length, so once chosen, other frames take a copy.
+  // The part of a slot that frames chain to. An mbuf has only one length, so the first frame
+  // decides, and a frame that needs the other part takes a copy.
   enum class Chain : uint8_t { kNone, kPayload, kWithIcrc };
 
   wire::Path path;
   uint16_t lane = 0;
   Errand errand{};
   bool marked = false;
-  std::optional<uint16_t> payload_sum;  // Of a slot's result, once it has been needed.
-  bool has_icrc = false;                // Behind a slot's result.
+  std::optional<uint16_t> payload_sum;  // The cached checksum of a slot's result.
+  bool has_icrc = false;                // Whether an ICRC follows a slot's result.
   Chain chain{};
 };
 
-// A whole cache line, which keeps the data after it aligned.
+// The metadata takes a whole cache line, which keeps the data after it aligned.
 inline constexpr uint16_t kNoteBytes = RTE_CACHE_LINE_SIZE;
 static_assert(sizeof(Note) <= kNoteBytes);
 
-// Only packets from the switch's own pools have one.
+// Only packets from the switch's own pools have metadata.
 inline Note& note_of(rte_mbuf& packet) { return *reinterpret_cast<Note*>(&packet + 1); }
 
 inline bool claim_chain(rte_mbuf& slot, Note::Chain wanted) {
@@ -72,7 +73,7 @@ inline bool claim_chain(rte_mbuf& slot, Note::Chain wanted) {
 
 // Makes the start of a slot, which the caller has claimed, the frame's second segment.
 inline void chain(rte_mbuf& frame, rte_mbuf& slot, uint32_t bytes) {
-  // Another core may already be sending it, with this length.
+  // Skip a redundant store, because another core may already be sending this slot.
   if (slot.data_len != bytes) slot.data_len = static_cast<uint16_t>(bytes);
   rte_mbuf_refcnt_update(&slot, 1);
   frame.next = &slot;

@@ -18,13 +18,13 @@ uint32_t element_bytes(uint32_t buffer_bytes) {
   return sizeof(rte_mbuf) + kNoteBytes + RTE_PKTMBUF_HEADROOM + buffer_bytes;
 }
 
-// An odd number of cache lines, so that the starts of buffers fall on all sets of a cache.
+// The stride is an odd number of cache lines, so that buffers start in all sets of a cache.
 size_t stride_of(uint32_t buffer_bytes) {
   return RTE_ALIGN_CEIL(RTE_PKTMBUF_HEADROOM + buffer_bytes, RTE_CACHE_LINE_SIZE) |
          RTE_CACHE_LINE_SIZE;
 }
 
-// The mbufs lie together and their data apart, where it costs nothing until it is used.
+// Keeps the mbufs apart from their data, so that data pages stay untouched until they are used.
 int populate_with_ordinary_memory(rte_mempool& pool, uint32_t buffer_bytes) {
   const size_t mbuf_bytes = size_t{pool.header_size} + pool.elt_size + pool.trailer_size;
   const size_t mbufs_bytes = RTE_ALIGN_CEIL(mbuf_bytes * (pool.size + 1), RTE_CACHE_LINE_SIZE);
@@ -62,7 +62,8 @@ int populate_from_heap(rte_mempool& pool) {
 
 }  // namespace
 
-Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, Placement placement)
+Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes,
+           MemoryPlacement placement)
     : pool_(rte_mempool_create_empty(
                 name.c_str(), buffers,
                 placement.on_heap ? element_bytes(buffer_bytes) : sizeof(rte_mbuf) + kNoteBytes,
@@ -75,7 +76,7 @@ Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, Pla
                                          rte_strerror(error)));
   };
   if (!pool_) fail(rte_errno);
-  // A stack hands out what was freed last, which is still in cache. It is a driver of its own.
+  // Prefer the stack driver, which hands out the buffer freed last, while it is still in cache.
   if (rte_mempool_set_ops_byname(get(), "stack", nullptr) != 0 &&
       rte_mempool_set_ops_byname(get(), "ring_mp_mc", nullptr) != 0) {
     throw std::runtime_error(
@@ -104,7 +105,7 @@ uint64_t Pools::Sizes::footprint() const {
          Pool::footprint(slots, slot_bytes);
 }
 
-Pools::Pools(const Sizes& sizes, Placement placement)
+Pools::Pools(const Sizes& sizes, MemoryPlacement placement)
     : small("small", sizes.small, kSmallBytes, placement),
       frames("frames", sizes.frames, kFrameBytes, placement),
       slots("slots", sizes.slots, sizes.slot_bytes, placement) {}

@@ -9,9 +9,9 @@
 
 namespace weir::pipeline {
 
-struct Placement {
-  // DPDK's heap is what devices can reach. Without hugepages it is shared memory, to which the
-  // kernel gives small pages, so pools that no device needs ask for transparent hugepages instead.
+struct MemoryPlacement {
+  // Devices can reach only DPDK's heap. Without hugepages that heap has small pages, so a pool that
+  // no device needs is mapped separately, with transparent hugepages.
   bool on_heap = true;
   int numa_node = SOCKET_ID_ANY;
 };
@@ -22,12 +22,12 @@ class Pool {
   // The most that one thread's cache can keep from the others.
   static constexpr uint32_t kStrandedPerThread = 2 * kCacheSize;
 
-  Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, Placement placement);
+  Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes, MemoryPlacement placement);
 
   static uint64_t footprint(uint32_t buffers, uint32_t buffer_bytes);
 
   rte_mempool* get() const { return pool_.get(); }
-  // Empty if there is none.
+  // Returns null if the pool is empty.
   Packet allocate(size_t bytes) const {
     Packet packet(rte_pktmbuf_alloc(get()));
     if (packet) packet->pkt_len = packet->data_len = static_cast<uint16_t>(bytes);
@@ -38,7 +38,7 @@ class Pool {
   std::unique_ptr<rte_mempool, decltype(&rte_mempool_free)> pool_;
 };
 
-// Whether a pool is down to what ports need to go on receiving. Queues and backlogs stop there.
+// Returns whether only the buffers reserved for receiving are left. Queues must then stop growing.
 bool is_low(const rte_mempool& pool);
 
 class Pools {
@@ -57,9 +57,9 @@ class Pools {
     uint64_t footprint() const;
   };
 
-  Pools(const Sizes& sizes, Placement placement);
+  Pools(const Sizes& sizes, MemoryPlacement placement);
 
-  // In one segment. Empty if there is none, or none so large.
+  // Returns one segment, or null if the pool is empty or `bytes` exceeds kFrameBytes.
   Packet allocate(size_t bytes) const {
     if (bytes > kFrameBytes) return nullptr;
     return (bytes <= kSmallBytes ? small : frames).allocate(bytes);
@@ -69,7 +69,7 @@ class Pools {
     if (packet) std::copy(bytes.begin(), bytes.end(), bytes_of(*packet).data());
     return packet;
   }
-  // The copy is in one segment, and leaves out the note.
+  // The copy has one segment, and no metadata.
   Packet copy(const rte_mbuf& original) const;
 
   // A slot's buffer is an mbuf with no headroom, so that results can chain to it.

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr Duration kBurst = 2ms;
 // A core that wakes late, or loses its CPU, sends what a real link would have sent meanwhile.
 constexpr Duration kCatchUp = 20ms;
-// Waiting frames pin the slots that they share, so a peer that stopped may not keep them for ever.
+// Queued frames keep slot buffers in use, so they are dropped if the port takes none for this long.
 constexpr Duration kStall = 2s;
 
 uint64_t bytes_in(std::span<rte_mbuf* const> frames) {
@@ -97,7 +97,7 @@ uint32_t EgressQueue::transmit(uint32_t count, Cycles now) {
                                     standing_bytes_ > settings_.kmin_bytes};
     bytes_ += static_cast<uint64_t>(monitor_->depart(burst, offered_, state));
   }
-  // Once the port has a frame, its length is no longer there to be read.
+  // Sum the lengths first, because the port frees the frames that it takes.
   const uint64_t offered = bytes_in(burst);
   const uint32_t taken = port_.transmit(queue_, burst, counters_);
   const uint64_t bytes = offered - bytes_in(burst.subspan(taken));

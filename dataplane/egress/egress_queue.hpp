@@ -24,7 +24,7 @@ class EgressQueue {
  public:
   static constexpr uint32_t kMaxFrames = 8192;
 
-  // With no monitor, telemetry is off.
+  // `monitor` is null if telemetry is off.
   EgressQueue(Port& port, uint16_t queue, PortCounters& counters, std::unique_ptr<Monitor> monitor);
   EgressQueue(EgressQueue&&) = default;
   ~EgressQueue();
@@ -41,14 +41,15 @@ class EgressQueue {
     }
     return push_behind_others(std::move(frame), now);
   }
-  // Room in the port itself for a frame that need not wait, or null. flush() sends it.
+  // Returns room in the port's own ring if the frame need not queue, or else null. flush() sends
+  // it.
   std::byte* reserve(uint32_t bytes) {
     if (handles_int_ || !can_skip_queue()) return nullptr;
     std::byte* const room = port_.reserve(queue_, bytes);
     if (room != nullptr) count_reserved(bytes);
     return room;
   }
-  // Copies such a frame there, with this hop's INT record if it is due one.
+  // Copies a frame into the port's own ring, with this hop's INT record if it needs one.
   bool pass_with_int(wire::Bytes frame, uint16_t arrival_port, Cycles now) {
     if (!handles_int_ || !can_skip_queue()) return false;
     const uint32_t bytes =
@@ -56,7 +57,7 @@ class EgressQueue {
     if (bytes != 0) count_reserved(bytes);
     return bytes != 0;
   }
-  // For such a frame, once its headers are written.
+  // Stamps a frame in reserved room. Its headers must already be written.
   void stamp(std::span<std::byte> frame, Cycles now) {
     if (monitor_) monitor_->depart_at_once(frame, now, stalled_);
   }
@@ -64,7 +65,7 @@ class EgressQueue {
   uint32_t flush(Cycles now);
 
   uint32_t size() const { return end_ - head_; }
-  // When the rate lets the next frame go: in the past, if it is the port that holds it up.
+  // Returns when the rate lets the next frame go. A time in the past means that the port is full.
   Cycles due() const { return static_cast<Cycles>(link_free_at_); }
 
  private:
@@ -98,16 +99,17 @@ class EgressQueue {
   bool port_lends_room_;
   bool has_reserved_ = false;
 
-  // From head_ to end_. Twice the most, so that they seldom need moving to the front.
+  // The queue is [head_, end_). The array has twice the limit, so that it is seldom compacted.
   using Frames = std::array<rte_mbuf*, 2 * kMaxFrames>;
   std::unique_ptr<Frames> frames_ = std::make_unique_for_overwrite<Frames>();
   uint32_t head_ = 0;
   uint32_t end_ = 0;
-  uint32_t offered_ = 0;  // How many from head_ on the port has turned down before.
+  uint32_t offered_ = 0;  // How many frames at the head the port has refused before.
   uint64_t bytes_ = 0;
-  uint64_t standing_bytes_ = 0;  // What the last flush left. A passing burst is no congestion.
+  // The backlog after the last flush. ECN uses it, so a passing burst is not marked.
+  uint64_t standing_bytes_ = 0;
   Cycles last_progress_ = 0;
-  Cycles refused_at_ = 0;  // When the port turned frames down, if it did in the last flush.
+  Cycles refused_at_ = 0;  // When the last flush was refused, or 0 if it was not.
   Cycles stalled_ = 0;
 
   double cycles_per_byte_ = 0;

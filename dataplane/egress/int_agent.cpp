@@ -10,7 +10,7 @@ namespace {
 using telemetry::Segment;
 using wire::IntHeader;
 
-// After the segment's headers have moved.
+// Updates the mbuf after the segment's headers have moved.
 void move_start(rte_mbuf& frame, const Segment& segment) {
   const ptrdiff_t grown = bytes_of(frame).data() - segment.frame;
   frame.data_off = static_cast<uint16_t>(frame.data_off - grown);
@@ -61,7 +61,7 @@ uint32_t IntAgent::room_in(const rte_mbuf& frame, const Segment& segment) const 
 }
 
 void IntAgent::begin(rte_mbuf& frame, Segment segment, const wire::IntHop& hop) {
-  if (is_sink_) return reporter_.tracked(frame, hop);  // This is its whole path.
+  if (is_sink_) return reporter_.tracked(frame, hop);  // This switch is both source and sink.
   if (room_in(frame, segment) < sizeof(IntHeader)) return counters_.count(Event::kIntNoRoom);
   counters_.count(Event::kIntBegun);
   begin_int(segment, settings_.signal, settings_.max_hops);

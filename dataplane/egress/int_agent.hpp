@@ -1,4 +1,5 @@
-// INT at one port of one core: the sink at an edge port, and source or transit hop at any other.
+// Handles INT for one port on one core: as the sink at an edge port, and otherwise as source or
+// transit hop.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +19,10 @@ class IntAgent {
            ThreadCounters& counters, Reporter& reporter);
 
   bool is_sink() const { return is_sink_; }
-  // Before a sink's queue. False, and counted, for a frame with INT that must not reach a host.
+  // Call it before a sink's queue. Counts and rejects a frame whose INT must not reach a host.
   bool admits(const rte_mbuf& frame);
 
-  // Once for each segment, as it leaves.
+  // Call it once for each segment, as it leaves.
   void depart(rte_mbuf& frame, telemetry::Segment segment, const wire::IntHop& hop) {
     if (is_signalled(segment, settings_.signal)) {
       relay(frame, segment, hop);
@@ -30,12 +31,12 @@ class IntAgent {
     }
   }
 
-  // Whether depart() is sure to leave it as it is.
+  // Returns true if depart() would certainly leave the segment unchanged.
   bool ignores(const telemetry::Segment& segment, uint16_t arrival_port) const {
     return !is_signalled(segment, settings_.signal) &&
            (!is_edge(arrival_port) || settings_.watchlist.empty());
   }
-  // None unless it carries sound INT, to which this port only adds.
+  // Returns the INT header if it is valid and this port is a transit hop.
   std::optional<wire::IntHeader> header_in_transit(const telemetry::Segment& segment) const {
     if (is_sink_ || !is_signalled(segment, settings_.signal) || !segment.is_whole())
       return std::nullopt;
@@ -62,9 +63,9 @@ class IntAgent {
   telemetry::Watchlist watchlist_;
 };
 
-// How many of a frame's bytes are INT.
+// Returns how many of a frame's bytes are INT.
 uint32_t int_bytes(const telemetry::Settings& settings, wire::Bytes frame);
-// Takes them out, with no report.
+// Removes a frame's INT without sending a report.
 void strip_int(const telemetry::Settings& settings, rte_mbuf& frame);
 
 }  // namespace weir::pipeline

@@ -55,7 +55,8 @@ void Monitor::report_drop(const rte_mbuf& frame, Drop reason) {
 // A frame from another core may have arrived after this one's round began.
 uint64_t Monitor::nanoseconds(Cycles from, Cycles to) const {
   if (to <= from) return 0;
-  const auto cycles = static_cast<int64_t>(to - from);  // Signed, it converts in one instruction.
+  // A signed value converts in one instruction.
+  const auto cycles = static_cast<int64_t>(to - from);
   return static_cast<uint64_t>(static_cast<int64_t>(static_cast<double>(cycles) * ns_per_cycle_));
 }
 
@@ -78,7 +79,7 @@ void Monitor::measure(const QueueState& queue) {
   stamp_.stalls = of_255(load.stalled);
   hop_.utilisation =
       static_cast<uint32_t>(std::lround(wire::IntHop::kFullUtilisation * load.utilisation));
-  // The cycle counter would drift from the system's clock if it were left to itself.
+  // Read the system clock again, since the cycle counter drifts from it.
   hop_.egress_ns = nanoseconds_since_1970();
   hop_time_ = rte_rdtsc();
 }
@@ -109,7 +110,7 @@ const wire::IntHop& Monitor::unqueued_hop(uint16_t arrival_port, Cycles round, C
 uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, uint16_t arrival_port,
                                Cycles now, Cycles stalled) {
   const auto size = static_cast<uint32_t>(frame.size());
-  // Only the copy is written to. The lender may change its own, so each length is read once.
+  // Only the copy is written. The peer may change the original, so each length is read once.
   auto segment = telemetry::find_segment({const_cast<std::byte*>(frame.data()), size});
   if (!segment || is_weirs(*segment, port_.traits().udp_port) ||
       agent_->ignores(*segment, arrival_port)) {
@@ -141,7 +142,8 @@ int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const Qu
   return traces && seen < frames.size() ? trace(frames.subspan(seen), queue) : 0;
 }
 
-// By the time of the round, so that hops where nothing waits tie, and the busiest of them wins.
+// Latency is measured to the start of the round. Hops with no queue then tie at 0, and the busiest
+// of them counts as the worst.
 void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const {
   wire::Telemetry hop = stamp_;
   hop.queue_bytes = saturated<uint32_t>(queue.standing_bytes);

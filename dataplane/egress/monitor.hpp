@@ -1,4 +1,4 @@
-// Measures one port for one core, and writes what it finds into the frames that leave by it.
+// Measures one port for one core, and writes the measurements into departing frames.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,8 @@
 
 namespace weir::pipeline {
 
-// The time takes the place of the receive hash, which nothing reads, in a line that is in cache.
+// Stores the arrival time over the RSS hash, which is unused and in a cache line that is already
+// hot.
 inline void set_arrival(rte_mbuf& frame, uint16_t port, Cycles time) {
   static_assert(sizeof frame.hash >= sizeof time);
   frame.port = port;
@@ -30,7 +31,7 @@ class Monitor {
     Cycles now = 0;         // When the core's round began.
     uint64_t rate_bps = 0;  // 0 unless it is shaped.
     uint64_t standing_bytes = 0;
-    Cycles stalled = 0;  // In all.
+    Cycles stalled = 0;  // The total time for which the port has refused frames.
     bool is_congested = false;
   };
 
@@ -43,18 +44,18 @@ class Monitor {
   bool handles_int() const { return agent_ != nullptr; }
   // Whether frames lose their INT here.
   bool is_sink() const { return is_sink_; }
-  // Before the queue. It counts the frames that it turns away.
+  // Call it before queueing a frame. It counts the frames that it rejects.
   bool admits(const rte_mbuf& frame) { return !is_sink_ || sink_admits(frame); }
   void report_drop(const rte_mbuf& frame, Drop reason);
-  // For frames that are about to be offered to the port, of which the first `seen` have been
-  // before. Returns by how many bytes they grew.
+  // Stamps frames just before they are offered to the port. The first `seen` were offered before.
+  // Returns how many bytes the frames grew by.
   int64_t depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue);
-  // For a frame that is written straight into the port, and so meets no queue.
+  // Stamps a frame that was written straight into the port, bypassing the queue.
   void depart_at_once(std::span<std::byte> frame, Cycles now, Cycles stalled) {
     if (frame.size() >= kShortestStamped) stamp_unqueued(frame, now, stalled);
   }
-  // With INT on, writes a lent frame into room that the port lends, and returns its new length.
-  // It returns 0, and writes nothing, for a frame that takes more than a transit hop's work.
+  // Copies a lent frame straight into the port, adding this hop's INT record, and returns its new
+  // length. Returns 0, and writes nothing, if the frame needs a source's or sink's work.
   uint32_t pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, uint16_t arrival_port,
                         Cycles now, Cycles stalled);
 
@@ -72,7 +73,7 @@ class Monitor {
   const std::span<const ThreadCounters> all_counters_;
   Reporter& reporter_;
   const Port& port_;
-  const std::unique_ptr<IntAgent> agent_;  // If INT is on.
+  const std::unique_ptr<IntAgent> agent_;  // Null if INT is off.
   const bool is_sink_;
   const bool stamps_;
   const bool reports_;
@@ -84,7 +85,7 @@ class Monitor {
   wire::Telemetry stamp_;
   wire::IntHop hop_;  // As of hop_time_.
   Cycles hop_time_ = 0;
-  wire::IntHop burst_hop_;  // For the frames that came by one port in one round, and met no queue.
+  wire::IntHop burst_hop_;  // Cached for the unqueued frames of one ingress port and round.
   Cycles burst_round_ = 0;
 };
 

@@ -20,7 +20,7 @@ uint64_t nanoseconds_since_1970() {
 }
 
 Reporter::Reporter(const telemetry::Settings& settings, const Pools& pools,
-                   ThreadCounters& counters, Mailbox& reports, uint16_t thread,
+                   ThreadCounters& counters, RingSet& reports, uint16_t thread,
                    GatedDoorbell& doorbell)
     : settings_(settings),
       pools_(pools),
@@ -68,7 +68,7 @@ void Reporter::dropped(const rte_mbuf& frame, Drop reason, uint16_t from, uint16
                        .ingress_ns = nanoseconds_since_1970()}});
 }
 
-// It quotes the packet's headers and INT, and none of its payload.
+// A report quotes the packet's headers and INT, and none of its payload.
 void Reporter::send(const rte_mbuf& frame, TelemetryReport report) {
   const std::span<std::byte> bytes = bytes_of(frame);
   const auto link = wire::parse_link(bytes);
@@ -76,7 +76,7 @@ void Reporter::send(const rte_mbuf& frame, TelemetryReport report) {
   size_t end = link->bytes + sizeof(wire::Ipv4Header);
   if (end > bytes.size()) return;
   if (const auto segment = telemetry::find_segment(bytes, link->bytes)) {
-    // Reports about reports would feed themselves.
+    // Never report on a report, which would cause a loop.
     const wire::Endpoint to{{segment->ip_header().destination}, segment->destination_port()};
     if (segment->is_udp && to == settings_.collector) return;
     end = segment->payload;

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "dataplane/buffer/mailbox.hpp"
 #include "dataplane/buffer/pools.hpp"
+#include "dataplane/buffer/ring_set.hpp"
 #include "dataplane/dpdk/cycles.hpp"
 #include "dataplane/port/counters.hpp"
 #include "dataplane/telemetry/settings.hpp"
@@ -17,17 +17,17 @@ struct TelemetryReport;
 
 namespace weir::pipeline {
 
-// Among the ports that a frame came by or was to leave by.
+// Stands for an unknown ingress or egress port.
 inline constexpr uint16_t kNoPort = UINT16_MAX;
 
 uint64_t nanoseconds_since_1970();
 
-// With no collector, it does nothing.
+// A reporter does nothing if no collector is configured.
 class Reporter {
  public:
   // Posts reports as sender `thread` of `reports`, and then rings `doorbell`.
   Reporter(const telemetry::Settings& settings, const Pools& pools, ThreadCounters& counters,
-           Mailbox& reports, uint16_t thread, GatedDoorbell& doorbell);
+           RingSet& reports, uint16_t thread, GatedDoorbell& doorbell);
 
   void tracked(const rte_mbuf& frame, const wire::IntHop& hop);
   void congested(const rte_mbuf& frame, const wire::IntHop& hop);
@@ -42,11 +42,11 @@ class Reporter {
   const telemetry::Settings& settings_;
   const Pools& pools_;
   ThreadCounters& counters_;
-  Mailbox& reports_;
+  RingSet& reports_;
   const uint16_t thread_;
   GatedDoorbell& doorbell_;
   const Cycles interval_;
-  // A token bucket for each kind, so that a storm of one hides no other.
+  // Each kind has its own token bucket, so that a storm of one kind hides no other.
   std::array<Cycles, kKinds> paid_until_{};
 };
 

@@ -18,7 +18,7 @@ struct IcmpHeader {
   wire::BigEndian<uint32_t> detail;
 };
 
-// It takes its id from the packet that it answers, which is as unique as one of its own.
+// The reply reuses the IP id of the packet that caused it, which is unique enough.
 std::vector<std::byte> answer(const wire::Ipv4Header& cause, uint32_t from, IcmpHeader icmp,
                               wire::Bytes body) {
   std::vector<std::byte> packet(sizeof(wire::Ipv4Header) + sizeof icmp + body.size());

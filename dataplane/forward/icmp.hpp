@@ -21,11 +21,11 @@ inline constexpr IcmpError kPortUnreachable{3, 3};
 inline constexpr IcmpError kTtlExceeded{11, 0};
 constexpr IcmpError fragmentation_needed(uint16_t mtu) { return {3, 4, mtu}; }
 
-// Empty unless `request` is an undamaged echo request.
+// Returns an empty packet unless `request` is an undamaged echo request.
 std::vector<std::byte> echo_reply(const wire::Ipv4Packet& request);
 
-// Empty where RFC 1812 forbids an error: about another error, a later fragment, or a packet from
-// no single host.
+// Returns an empty packet where RFC 1812 forbids an error: for another ICMP error, a later
+// fragment, or a source that is not unicast.
 std::vector<std::byte> icmp_error(IcmpError error, const wire::Ipv4Packet& cause, wire::Ipv4 from);
 
 }  // namespace weir::forward

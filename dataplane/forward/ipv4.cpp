@@ -18,7 +18,7 @@ struct Ipv6Header {
   std::array<uint32_t, 8> addresses{};
 };
 
-// The checksum field, if it holds nothing but the pseudo-header's sum.
+// Returns the checksum field if it holds only the pseudo-header's sum, and otherwise null.
 const std::byte* unfinished_field(uint8_t protocol, wire::Bytes segment, uint64_t pseudo_sum) {
   constexpr size_t kTcpChecksumOffset = 16;
   if (protocol != wire::kProtocolTcp && protocol != wire::kProtocolUdp) return nullptr;
@@ -88,7 +88,7 @@ bool finish_checksum(std::span<std::byte> frame, wire::Framing link) {
                                  wire::load<uint16_t>(&ip.payload_bytes));
   }
   if (field == nullptr) return false;
-  // One checksum in 65536 is finished and only looks like this. Finishing it again would spoil it.
+  // One finished checksum in 65536 equals the pseudo-header's sum by chance. Leave that one alone.
   const uint16_t sum = wire::sum_bytes(segment);
   if (wire::is_intact(uint64_t{sum} + wire::load<uint16_t>(field))) return false;
   const uint16_t checksum = wire::checksum_of(sum);

@@ -15,8 +15,7 @@ constexpr bool is_unicast(wire::Ipv4 address) {
   return first != 0 && first != 127 && first < 224;
 }
 
-// The same for all packets of a flow. Switches differ in `seed`, or every tier would split flows
-// as the one before it did.
+// Hashes a flow for ECMP. Each switch needs its own `seed`, or every tier would split flows alike.
 uint32_t flow_hash(const wire::Ipv4Packet& packet, uint64_t seed);
 
 // Rewrites the 16-bit word at `offset` of an IPv4 header, and its checksum to match.
@@ -29,13 +28,13 @@ inline void replace_word(std::byte* header, size_t offset, uint16_t word) {
 
 void decrement_ttl(std::byte* header);
 
-// Sets ECN's congestion mark. False unless the frame is IPv4 from a sender that understands it.
+// Sets ECN's congestion mark. Returns false unless the frame is ECN-capable IPv4.
 bool mark_congestion(std::span<std::byte> frame);
 
 // A kernel leaves a TCP or UDP checksum for the device to finish, and a veth never does. Such a
 // field holds the sum of the pseudo-header alone.
 bool has_unfinished_checksum(const wire::Ipv4Packet& packet);
-// Finishes it, for IPv4 and IPv6, in a frame that needs it. Returns whether it did.
+// Finishes such a checksum in an IPv4 or IPv6 frame. Returns whether there was one.
 bool finish_checksum(std::span<std::byte> frame, wire::Framing link);
 
 // Cuts a packet into fragments for a smaller MTU. Options are left out of them.

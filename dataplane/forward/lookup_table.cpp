@@ -27,7 +27,7 @@ uint32_t hash_key(const void* key, uint32_t /*bytes*/, uint32_t /*seed*/) {
   return hash_of(wire::load<uint64_t>(key));
 }
 
-// Left to itself, rte_hash calls memcmp for a key of this size.
+// Without this comparator, rte_hash calls memcmp for a key of this size.
 int compare_keys(const void* one, const void* other, size_t /*bytes*/) {
   return static_cast<int>(wire::load<uint64_t>(one) != wire::load<uint64_t>(other));
 }

@@ -13,7 +13,7 @@ class Rcu;
 
 class LookupTable {
  public:
-  static constexpr uint64_t kMissing = 0;  // So no value may be 0.
+  static constexpr uint64_t kMissing = 0;  // No stored value may be 0.
   static constexpr size_t kMaxBatch = 64;
 
   LookupTable(const char* name, uint32_t capacity, Rcu& rcu);

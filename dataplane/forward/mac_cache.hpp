@@ -14,8 +14,8 @@ class MacCache {
  public:
   explicit MacCache(const MacTable& table) : table_(table) {}
 
-  // As MacTable::find().
-  void find(std::span<const uint64_t> keys, uint64_t* stations);
+  // Works like MacTable::find().
+  void find(std::span<const uint64_t> keys, uint64_t* fdb_entries);
 
  private:
   static constexpr int kSetsLog2 = 13;
@@ -23,7 +23,7 @@ class MacCache {
   // No key is 0, since no VLAN is.
   struct Entry {
     uint64_t key = 0;
-    uint64_t station = 0;
+    uint64_t fdb = 0;
   };
   struct alignas(32) Set {
     Entry newer;

@@ -1,4 +1,5 @@
-// Which port leads to a MAC address in a VLAN. Cores look up and report; one thread learns.
+// The forwarding database (FDB), which maps a VLAN and MAC to a port. Cores look entries up, and
+// the control plane adds them.
 #pragma once
 
 #include <atomic>
@@ -15,20 +16,20 @@ namespace weir::forward {
 
 class MacTable {
  public:
-  // What a lookup gives.
+  // A lookup's result. It packs into the table's 64-bit value.
   struct FdbEntry {
     uint16_t port = 0;
     bool is_known = false;
     bool is_static = false;
-    uint32_t index = 0;  // Of the time when it was last seen.
+    uint32_t index = 0;  // Its index into the last-seen times.
 
     bool operator==(const FdbEntry&) const = default;
   };
 
-  struct Entry {
+  struct Row {
     uint16_t vlan = 0;
     wire::Mac mac;
-    FdbEntry station;
+    FdbEntry fdb;
     Duration age{};
   };
 
@@ -41,32 +42,33 @@ class MacTable {
   static uint16_t vlan_of(uint64_t key) { return static_cast<uint16_t>(key >> 48); }
   static wire::Mac mac_of(uint64_t key) { return wire::load<wire::Mac>(&key); }
 
-  // For cores.
+  // Cores call these.
   FdbEntry find(uint64_t key) const { return std::bit_cast<FdbEntry>(table_.find(key)); }
-  void find(std::span<const uint64_t> keys, uint64_t* stations) const {
-    table_.find(keys, stations);
+  void find(std::span<const uint64_t> keys, uint64_t* fdb_entries) const {
+    table_.find(keys, fdb_entries);
   }
   // Writes once a tick at most, so that cores do not fight over the cache line.
-  void note_seen(FdbEntry station) {
+  void mark_seen(FdbEntry fdb) {
     const uint32_t tick = tick_.load(std::memory_order_relaxed);
-    std::atomic<uint32_t>& seen = seen_[station.index];
+    std::atomic<uint32_t>& seen = seen_[fdb.index];
     if (seen.load(std::memory_order_relaxed) != tick) seen.store(tick, std::memory_order_relaxed);
   }
-  // Changes when an answer that find() gave is no longer true.
+  // The version changes whenever an earlier result of find() becomes stale.
   uint32_t version() const { return version_.load(std::memory_order_acquire); }
   bool is_full() const { return is_full_.load(std::memory_order_relaxed); }
 
-  // For the control plane. Learning never moves a static entry. False if the table is full.
+  // The control plane calls the rest. Learning never moves a static entry. add() returns false if
+  // the table is full.
   bool add(uint16_t vlan, const wire::Mac& mac, uint16_t port, bool is_static);
   bool erase(uint16_t vlan, const wire::Mac& mac);
   void flush();
   void flush_port(uint16_t port);
-  // Forgets the silent. Call it about ten times a second.
+  // Removes aged entries. Call it about ten times a second.
   void advance(Time now);
-  std::vector<Entry> entries() const;
+  std::vector<Row> rows() const;
 
  private:
-  Duration age(FdbEntry station) const;
+  Duration age(FdbEntry fdb) const;
   void erase_keys(std::span<const uint64_t> keys);
   template <typename Predicate>
   void erase_learned_if(Predicate predicate);
@@ -79,7 +81,7 @@ class MacTable {
 
   Duration ageing_;
   Time next_sweep_{};
-  std::map<uint64_t, FdbEntry> stations_;
+  std::map<uint64_t, FdbEntry> entries_;
   std::vector<uint32_t> free_indices_;
 };
 

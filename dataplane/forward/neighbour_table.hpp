@@ -20,7 +20,7 @@ class NeighbourTable {
     return wire::load<wire::Mac>(&value);
   }
 
-  // For the control plane, which keeps within kCapacity.
+  // The control plane calls these, and keeps within kCapacity.
   void set(wire::Ipv4 address, const wire::Mac& mac) {
     table_.insert(address.value, wire::to_integer(mac) | kPresent);
   }

@@ -12,13 +12,13 @@
 
 namespace weir::forward {
 
-// It never changes: the control plane publishes another.
+// A table is immutable. To change pins, the control plane publishes a new one.
 class PinTable {
  public:
   struct Flow {
     wire::Ipv4 source;
     wire::Ipv4 destination;
-    uint64_t tag = 0;  // A tree's key in data, and a seat's nonce in control messages. Never 0.
+    uint64_t tag = 0;  // A tree's key in data, and a member's nonce in control messages. Never 0.
     bool operator==(const Flow&) const = default;
   };
 
@@ -33,7 +33,7 @@ class PinTable {
   std::optional<NextHop> find(const wire::Ipv4Packet& packet) const;
 
  private:
-  // The flow's place, or else a free one.
+  // Returns the index of the flow's entry, or of a free one.
   size_t place_of(const Flow& flow) const;
 
   std::vector<Entry> places_;  // A power of two, at most half full.

@@ -18,14 +18,15 @@ Rcu::Rcu(uint16_t cores)
 
 void Rcu::synchronize() {
   const uint64_t token = rte_rcu_qsbr_start(state_.get());
-  // With the fence of a core that comes online: it sees the withdrawal, or this sees it online.
-  // DPDK's release and acquire do not order that on processors with LDAPR, such as BlueField-3.
+  // This pairs with the fence of a core that comes online: either it sees the removal, or we see it
+  // online. DPDK's release and acquire do not order that on processors with LDAPR, such as
+  // BlueField-3.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const auto has_ended = [&] {
     const std::lock_guard lock(check_mutex_);
     return rte_rcu_qsbr_check(state_.get(), token, false) != 0;
   };
-  // DPDK's own wait spins, and the core that it waits for may need this very CPU.
+  // Sleep between checks. DPDK's own wait spins, and the awaited core may need this CPU.
   while (!has_ended()) std::this_thread::sleep_for(std::chrono::microseconds(20));
 }
 

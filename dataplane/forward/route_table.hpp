@@ -18,7 +18,7 @@ namespace weir::forward {
 class Rcu;
 
 struct NextHop {
-  uint16_t interface = 0;  // Its place in the topology.
+  uint16_t interface = 0;  // An index into the topology's interfaces.
   wire::Ipv4 address;      // In a route, zeros stand for the destination itself.
 };
 
@@ -29,7 +29,7 @@ inline wire::Prefix network_of(const wire::Prefix& prefix) {
 class RouteTable {
  public:
   static constexpr uint32_t kCapacity = 4096;
-  // What DPDK's heap must hold for it.
+  // The table's size in DPDK's heap.
   static constexpr uint64_t kHeapBytes = uint64_t{40} << 20;
 
   using NextHops = std::vector<NextHop>;
@@ -39,11 +39,12 @@ class RouteTable {
   RouteTable(const RouteTable&) = delete;
   RouteTable& operator=(const RouteTable&) = delete;
 
-  // For cores. While a route is being deleted, a lookup may miss one that is there; the control
-  // plane's own lookups are exact.
+  // Cores call this. Their lookups may miss an existing route while another is being deleted; the
+  // control plane's are exact.
   std::optional<NextHop> find(wire::Ipv4 destination, uint32_t flow_hash) const;
 
-  // For the control plane. `to` has no bits beyond its length. False if the table is full.
+  // The control plane calls these. `to` must have no host bits. set() returns false if the table is
+  // full.
   bool set(const wire::Prefix& to, NextHops hops);
   void erase(const wire::Prefix& to);
 

@@ -55,9 +55,9 @@ class Topology {
   std::span<const Interface> interfaces() const { return interfaces_; }
   std::span<const uint16_t> members(uint16_t vlan) const { return members_[vlan]; }
   bool has_address_in(uint16_t vlan) const { return addressed_vlans_[vlan]; }
-  // As on a DPU: the bridge changes no tag, and passes link-local frames too.
+  // A transparent bridge, as on a DPU, changes no tag and also passes link-local frames.
   bool is_transparent() const { return is_transparent_; }
-  // That of the first bridge port, on every port of the bridge.
+  // All bridge ports use the first one's MAC.
   const wire::Mac& bridge_mac() const { return bridge_mac_; }
   const wire::Mac& own_mac(uint16_t id) const {
     return ports_[id].mode == Mode::kBridge ? bridge_mac_ : ports_[id].mac;
@@ -65,11 +65,12 @@ class Topology {
 
   // Whether a packet to this address that came by this port is for the switch itself.
   bool is_own(uint16_t id, wire::Ipv4 address) const;
-  // The same for ARP, which answers only for the network that asks. `vlan` is 0 off the bridge.
+  // Whether ARP should answer for the address, which must be on the network that asks. `vlan` is 0
+  // off the bridge.
   bool answers_for(uint16_t id, uint16_t vlan, wire::Ipv4 address) const;
-  // The interface on whose network an address is.
+  // Returns the interface whose network contains the address.
   std::optional<uint16_t> interface_to(wire::Ipv4 address) const;
-  // The first interface that a frame which came by this port and VLAN can be on.
+  // Returns the first interface on this port and VLAN, or null.
   const Interface* interface_at(uint16_t id, uint16_t vlan) const;
   static bool is_at(const Interface& interface, uint16_t id, uint16_t vlan) {
     return interface.vlan == vlan && (vlan != 0 || interface.port == id);

@@ -18,7 +18,7 @@ void Link::add_region(uint16_t index, const Descriptor& file, uint64_t bytes) {
     throw std::runtime_error("bad region index");
   struct stat status {};
   if (fstat(file.get(), &status) != 0) throw std::runtime_error("a region lacks its file");
-  // Beyond the file's end, a read would be a bus error.
+  // Map no more than the file holds, since reading past its end raises SIGBUS.
   bytes = std::min(bytes, static_cast<uint64_t>(status.st_size));
   void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) throw_errno("cannot map a region");

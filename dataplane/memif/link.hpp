@@ -18,13 +18,15 @@ struct Ring {
   Header* header = nullptr;
   uint16_t mask = 0;
   Descriptor signal;
-  alignas(RTE_CACHE_LINE_SIZE) uint16_t tail = 0;  // The shared one is the client's to scribble on.
-  uint16_t room_end = 0;                           // For sending: the client's head, as last read.
+  // Our private copy of the tail. The client could overwrite the shared one.
+  alignas(RTE_CACHE_LINE_SIZE) uint16_t tail = 0;
+  // The client's head as last read, in the outbound ring.
+  uint16_t room_end = 0;
 
   Buffer& buffer(uint16_t position) const {
     return reinterpret_cast<Buffer*>(header + 1)[position & mask];
   }
-  // How many buffers are the server's to use.
+  // Returns how many buffers the server may use.
   uint16_t available() const {
     const auto count = static_cast<uint16_t>(header->head.load(std::memory_order_acquire) - tail);
     return count <= mask + 1 ? count : 0;
@@ -42,13 +44,13 @@ class Link {
   Link& operator=(const Link&) = delete;
   ~Link();
 
-  // These throw std::runtime_error, with what to tell the client.
+  // These throw std::runtime_error, whose text is sent to the client.
   void add_region(uint16_t index, const Descriptor& file, uint64_t bytes);
   void add_ring(bool to_server, uint16_t region, uint32_t offset, uint8_t size_log2,
                 Descriptor signal);
   void check_complete() const;
 
-  // Null unless it lies within a region.
+  // Returns null unless the range lies within the region.
   std::byte* locate(uint16_t region, uint32_t offset, uint64_t bytes) const {
     if (region >= regions_.size() || offset + bytes > regions_[region].bytes) return nullptr;
     return regions_[region].start + offset;

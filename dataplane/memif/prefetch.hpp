@@ -3,7 +3,8 @@
 
 namespace weir::memif {
 
-// The compiler's own emits a plain prefetch unless the whole build targets a recent processor.
+// __builtin_prefetch emits a read prefetch on x86 unless the whole build targets a recent
+// processor.
 inline void prefetch_to_write(const void* address) {
 #ifdef __x86_64__
   asm volatile("prefetchw (%0)" : : "r"(address));

@@ -27,14 +27,13 @@ void retag(Transit& transit, uint16_t tag) {
 
 }  // namespace
 
-void Forwarder::bridge(uint16_t vlan, forward::MacTable::FdbEntry station, Transit transit) {
-  if (!station.is_known) {
+void Forwarder::bridge(uint16_t vlan, forward::MacTable::FdbEntry fdb, Transit transit) {
+  if (!fdb.is_known) {
     flood(vlan, transit);
-  } else if (station.port == transit.from) {
+  } else if (fdb.port == transit.from) {
     core_.count(transit.from, Drop::kSamePort);
   } else {
-    send_on_port(station.port, dataplane_.topology.port(station.port).tag_for(vlan),
-                 std::move(transit));
+    send_on_port(fdb.port, dataplane_.topology.port(fdb.port).tag_for(vlan), std::move(transit));
   }
 }
 
@@ -72,8 +71,8 @@ void Forwarder::send_on_port(uint16_t port, uint16_t tag, Transit transit) {
   }
 }
 
-// INT is never what makes a packet too big. A sink takes it out as the frame leaves, and here it is
-// given up for any other port.
+// INT must never make a packet too big. A sink removes it as the frame leaves; for any other port,
+// strip it here.
 bool Forwarder::fits_without_int(uint16_t port, const Transit& transit) {
   rte_mbuf& frame = *transit.frame;
   const uint32_t bytes = int_bytes(dataplane_.settings.telemetry, bytes_of(frame));
@@ -144,8 +143,8 @@ bool Forwarder::route(uint16_t port, Frame& frame, wire::Framing link,
 uint32_t mtu_towards(const Dataplane& dataplane, const forward::Interface& interface,
                      const wire::Mac& neighbour) {
   if (interface.vlan == 0) return dataplane.ports[interface.port]->mtu();
-  const auto station = dataplane.macs.find(forward::MacTable::key(interface.vlan, neighbour));
-  if (station.is_known) return dataplane.ports[station.port]->mtu();
+  const auto fdb = dataplane.macs.find(forward::MacTable::key(interface.vlan, neighbour));
+  if (fdb.is_known) return dataplane.ports[fdb.port]->mtu();
   uint32_t largest = 0;
   for (const uint16_t port : dataplane.topology.members(interface.vlan)) {
     largest = std::max(largest, dataplane.ports[port]->mtu());

@@ -1,4 +1,4 @@
-// Sends frames on their way: across the bridge, or to the next hop of a route.
+// Forwards frames across the bridge, or to the next hop of a route.
 #pragma once
 
 #include <cstdint>
@@ -16,15 +16,15 @@ struct Transit {
   uint32_t link_bytes = sizeof(wire::EthernetHeader);
   uint16_t tag = 0;
   uint16_t from = kFromSwitch;  // The bridge port that it must not return to.
-  bool may_fragment = true;     // If it is IPv4, and its sender allows it.
+  bool may_fragment = true;     // It must also be IPv4 without DF.
 };
 
 class Forwarder {
  public:
   explicit Forwarder(Core& core) : core_(core), dataplane_(core.dataplane) {}
 
-  // The usual case of bridging. False, with the frame untouched, if it does not suit the port as
-  // it is.
+  // Bridges a frame that needs no change. Returns false, and leaves the frame untouched, if it
+  // needs a new tag or exceeds the MTU.
   bool pass_unchanged(uint16_t port, uint16_t vlan, wire::Framing link, Frame& frame) {
     const uint16_t tag = dataplane_.topology.port(port).tag_for(vlan);
     const auto bytes = static_cast<uint32_t>(frame.bytes.size());
@@ -42,13 +42,13 @@ class Forwarder {
     core_.stamp(port, {room, bytes});
     return true;
   }
-  // To the station's port, or to every port of the VLAN if it is unknown.
-  void bridge(uint16_t vlan, forward::MacTable::FdbEntry station, Transit transit);
-  // Looks the station up first.
+  // Sends to the entry's port, or floods the VLAN if the destination is unknown.
+  void bridge(uint16_t vlan, forward::MacTable::FdbEntry fdb, Transit transit);
+  // Looks up the destination MAC, and then bridges.
   void send_on_vlan(uint16_t vlan, Transit transit);
   void send_on_port(uint16_t port, uint16_t tag, Transit transit);
 
-  // False, with the frame untouched, if it takes the control plane.
+  // Returns false, and leaves the frame untouched, if it has to be punted.
   bool route(uint16_t port, Frame& frame, wire::Framing link, const wire::Ipv4Packet& packet);
 
  private:
@@ -60,7 +60,7 @@ class Forwarder {
   Dataplane& dataplane_;
 };
 
-// The largest packet that reaches a neighbour.
+// Returns the MTU of the port that leads to a neighbour.
 uint32_t mtu_towards(const Dataplane& dataplane, const forward::Interface& interface,
                      const wire::Mac& neighbour);
 

@@ -16,14 +16,14 @@ static_assert(size_t{2} * kRxBurst <= forward::LookupTable::kMaxBatch);
 
 constexpr bool is_group(uint64_t mac) { return (mac & 1) != 0; }
 
-// Pause frames, LACP, LLDP and their kin end at the first bridge. Spanning tree's own address is
-// let through, so that the bridges around can find a loop that runs through this one.
+// Pause frames, LACP, LLDP and the like end at the first bridge. Spanning tree's address passes, so
+// that neighbouring bridges can find a loop through this one.
 bool is_link_local(uint64_t mac) {
   const uint64_t last = mac >> 40;
   return (mac & 0xff'ffff'ffff) == 0xc2'8001 && last >= 1 && last <= 0xf;
 }
 
-// The kernel joins the fragments that pass it. They are cut up again on the way out.
+// The kernel reassembles the fragments that pass through it. We fragment them again on egress.
 bool is_reassembled(wire::Bytes frame, wire::Framing link) {
   wire::Ipv4Packet packet;
   return link.type == wire::kEtherTypeIpv4 &&
@@ -129,12 +129,12 @@ void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
   }
 }
 
-// In two passes, so that the whole burst's addresses are looked up at once.
+// Makes two passes, so that the whole burst's addresses are looked up at once.
 void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
   using forward::MacTable;
   std::array<Frame*, kRxBurst> admitted;
   std::array<uint64_t, size_t{2} * kRxBurst> keys;
-  std::array<uint64_t, size_t{2} * kRxBurst> stations;
+  std::array<uint64_t, size_t{2} * kRxBurst> fdb_entries;
   const uint16_t id = port.id();
   const forward::Attachment& attachment = dataplane_.topology.port(id);
 
@@ -152,14 +152,14 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
     keys[2 * count + 1] = MacTable::key(vlan, wire::destination_of(bytes));
     admitted[count++] = &frame;
   }
-  macs_.find(std::span(keys).first(2 * count), stations.data());
+  macs_.find(std::span(keys).first(2 * count), fdb_entries.data());
 
   const uint64_t own_mac = wire::to_integer(dataplane_.topology.bridge_mac());
   const bool needs_no_repair = !port.traits().behind_kernel;
   for (size_t index = 0; index < count; ++index) {
-    const auto source = std::bit_cast<FdbEntry>(stations[2 * index]);
+    const auto source = std::bit_cast<FdbEntry>(fdb_entries[2 * index]);
     if (source.is_known && (source.port == id || source.is_static)) [[likely]] {
-      dataplane_.macs.note_seen(source);
+      dataplane_.macs.mark_seen(source);
     } else if (index == 0 || keys[2 * index] != keys[2 * index - 2]) {
       learn(id, keys[2 * index], source.is_known);
     }
@@ -167,8 +167,8 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
     Frame& frame = *admitted[index];
     const wire::Framing link = wire::parse_framing(frame.bytes);
     const uint16_t vlan = MacTable::vlan_of(keys[2 * index]);
-    const auto destination = std::bit_cast<FdbEntry>(stations[2 * index + 1]);
-    if (link.bytes == 0) {  // A memif peer has changed it since.
+    const auto destination = std::bit_cast<FdbEntry>(fdb_entries[2 * index + 1]);
+    if (link.bytes == 0) {  // A memif peer changed the frame after the first pass.
       core_.count(id, Drop::kTruncated);
     } else if (keys[2 * index + 1] != MacTable::key(vlan, own_mac)) {
       if (!(needs_no_repair && destination.is_known && destination.port != id &&
@@ -272,7 +272,8 @@ void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& 
   to_lane(arrival, packet, udp, lane, whole, true);
 }
 
-// A source on the way may have watched a rank's RoCE packet, whose ICRC holds only without INT.
+// An INT source on the path may have picked a rank's RoCE packet. Strip the INT to restore its
+// ICRC.
 [[gnu::cold]] void Ingress::receive_without_int(const Arrival& arrival) {
   Frame frame{.packet = arrival.frame.take(dataplane_.pools)};
   if (!frame.packet) return drop(arrival, Drop::kNoBuffer);
@@ -298,7 +299,7 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
                           .bytes = bytes,
                           .is_roce = is_roce};
   if (lane == core_.id) {
-    // The processor's own prefetcher starts anew in each buffer, and is slow to get going.
+    // Prefetch the payload, because the hardware prefetcher restarts slowly in each buffer.
     for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);
     lane_.receive(datagram);
   } else {
@@ -309,7 +310,7 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
 bool Ingress::has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet) {
   const Packet& holder = arrival.frame.packet;
   if (holder && dpdk::has_verified_checksum(*holder)) return true;
-  // Such a datagram came straight from a kernel on this machine, and has crossed no wire.
+  // An unfinished checksum means that a local kernel sent the datagram, so no wire could damage it.
   if (arrival.port.traits().behind_kernel && forward::has_unfinished_checksum(packet)) return true;
   return wire::has_intact_payload(packet);
 }
@@ -321,7 +322,7 @@ void Ingress::finish_checksum(const Arrival& arrival) {
   }
 }
 
-// `holder` has the datagram's bytes, unless they are lent.
+// `holder` owns the datagram's bytes, and is null if the port only lends them.
 void Ingress::steer(const Datagram& datagram, Packet holder) {
   core_.counters.count(Event::kSteered);
   if (holder) {

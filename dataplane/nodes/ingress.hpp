@@ -1,5 +1,5 @@
-// Checks each frame that arrives, and decides whose it is: a lane's, the bridge's, a route's or
-// the control plane's.
+// Validates each received frame, and dispatches it to aggregation, the bridge, the router or the
+// control plane.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,7 @@
 
 namespace weir::pipeline {
 
-// With one writer, it needs no locked instruction.
+// A counter has one writer, so it needs no locked instruction.
 class Counter {
  public:
   void add(uint64_t amount = 1) { set(get() + amount); }

@@ -33,7 +33,7 @@ rte_eth_dev_info info_of(uint16_t device) {
   return info;
 }
 
-// These carry whatever fits their buffers, yet refuse to be told of an MTU above 1500.
+// These drivers carry whatever fits their buffers, but reject an MTU above 1500.
 bool ignores_mtu(const std::string& driver) {
   return driver == "net_af_packet" || driver == "net_memif" || driver == "net_ring" ||
          driver == "net_null" || driver == "net_pcap";
@@ -119,7 +119,7 @@ void DevicePort::start(const DeviceSettings& settings) {
   const auto started = dpdk::start_ethdev(device, traits_.queues, pools_.frames.get(), check_step);
   traits_.mac = settings.mac.value_or(started.mac);
   if (settings.is_bridged || settings.mac) {
-    // A device that cannot filter cannot be told not to, either.
+    // A device with no MAC filter does not support this call, and does not need it.
     const int result = rte_eth_promiscuous_enable(device);
     if (result != -ENOTSUP) check(result, "make the device promiscuous");
   }
@@ -138,13 +138,13 @@ uint32_t DevicePort::poll(uint16_t queue, Receiver& receiver, PortCounters& coun
   std::array<rte_mbuf*, kRxBurst> burst;
   const uint16_t received = rte_eth_rx_burst(device_.id(), queue, burst.data(), kRxBurst);
   if (received == 0) return 0;
-  if (!is_up()) set_up(true);  // Sooner than check_link() would, since an answer may be due.
+  if (!is_up()) set_up(true);  // Do not wait for check_link(), since the frame may need a reply.
 
   std::array<Frame, kRxBurst> frames;
   size_t count = 0;
   for (rte_mbuf* const mbuf : std::span(burst).first(received)) {
     Packet packet(mbuf);
-    // The pipeline wants one segment, with room for a note and a tag before it.
+    // The pipeline needs one segment, with room for metadata and a VLAN tag before it.
     if (mbuf->nb_segs != 1 || mbuf->pool != pools_.frames.get()) [[unlikely]] {
       const bool fits = mbuf->pkt_len <= Pools::kFrameBytes;
       packet = pools_.copy(*mbuf);
@@ -169,7 +169,7 @@ uint32_t DevicePort::transmit(uint16_t queue, std::span<rte_mbuf*> frames,
 void DevicePort::set_mtu(uint32_t mtu) {
   uint16_t device_mtu = 0;
   check(rte_eth_dev_get_mtu(device_.id(), &device_mtu), "read the device's MTU");
-  // Many devices refuse a change while they run. A lower MTU needs none.
+  // Many devices refuse an MTU change while they run, so tell the device only if the MTU grows.
   if (enforces_mtu_ && mtu > device_mtu) {
     check(rte_eth_dev_set_mtu(device_.id(), static_cast<uint16_t>(mtu)),
           "raise the MTU while the device runs; set it in the file and restart");

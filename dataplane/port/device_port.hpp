@@ -12,7 +12,7 @@ namespace weir::pipeline {
 // An ethdev, closed with its owner.
 class Device {
  public:
-  // Finds the one that DPDK's device arguments name, and probes it if need be.
+  // Finds the device that DPDK's device arguments name, and probes it if need be.
   explicit Device(const std::string& arguments);
   Device(Device&& other) noexcept;
   ~Device();

@@ -55,7 +55,7 @@ EswitchOffload::EswitchOffload(uint16_t uplink, const std::vector<Host>& hosts,
 
 EswitchOffload::~EswitchOffload() { clear(); }
 
-// The rules are fixed: a core could not learn from frames that it never sees.
+// The rules are static, because the cores cannot learn from frames that they never see.
 std::vector<EswitchOffload::Rule> EswitchOffload::rules_for(uint16_t uplink,
                                                             const std::vector<Host>& hosts,
                                                             const wire::Mac& own) {
@@ -103,7 +103,7 @@ void EswitchOffload::add(const Rule& rule) {
   rte_flow* flow = create(
       rule.to ? RTE_FLOW_ACTION_TYPE_REPRESENTED_PORT : RTE_FLOW_ACTION_TYPE_PORT_REPRESENTOR, &to);
   if (flow == nullptr && !rule.to) {
-    // For a driver without that action: a frame that matches no rule comes to its representor too.
+    // If the driver lacks that action, jump to an empty group: a miss also goes to the representor.
     const rte_flow_action_jump miss{kEmptyGroup};
     flow = create(RTE_FLOW_ACTION_TYPE_JUMP, &miss);
   }
@@ -111,7 +111,7 @@ void EswitchOffload::add(const Rule& rule) {
   flows_.push_back(flow);
 }
 
-// Last first, so that a port's widest rule never outlives the exceptions to it.
+// Destroys the rules in reverse order, so that a port's catch-all never outlives its exceptions.
 void EswitchOffload::clear() {
   for (; !flows_.empty(); flows_.pop_back()) {
     rte_flow_error error{};

@@ -15,7 +15,7 @@ class EswitchOffload {
  public:
   struct Host {
     uint16_t device = 0;
-    std::vector<wire::Mac> macs;  // Of its stations. The only host needs none.
+    std::vector<wire::Mac> macs;  // The MACs behind this port. A single host needs none.
   };
 
   // Frames for `own`, and those that need flooding or may be ARP requests, still reach the cores.

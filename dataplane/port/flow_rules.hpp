@@ -8,8 +8,8 @@
 
 namespace weir::pipeline {
 
-// Lane n goes to queue n % queues; with an address, only what is sent to it. False, with no rule
-// left behind, if the device refuses any.
+// Steers lane n to queue n % queues. With an address, the rules match only packets sent to it.
+// Returns false, and leaves no rule, if the device refuses any.
 bool steer_lanes(uint16_t device, std::optional<wire::Ipv4> address, uint16_t udp_port,
                  uint16_t lanes, uint16_t queues);
 

@@ -30,7 +30,7 @@ Device open_interface(uint16_t id, const std::string& interface) {
                             kRingFrames));
 }
 
-// The driver has no call that gives its socket away.
+// Searches our descriptors, because the driver does not expose its socket.
 int find_packet_socket(const std::string& interface) {
   const unsigned index = if_nametoindex(interface.c_str());
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
@@ -77,7 +77,7 @@ void InterfacePort::check_link() {
   ifreq argument{};
   set_up(control(SIOCGIFFLAGS, argument) && (argument.ifr_flags & IFF_RUNNING) != 0);
 
-  // Reading these clears them. An error that stayed would keep the core from sleeping.
+  // Reading the error and the statistics clears them. A pending error would keep the core awake.
   int error = 0;
   socklen_t bytes = sizeof error;
   getsockopt(socket_, SOL_SOCKET, SO_ERROR, &error, &bytes);

@@ -26,7 +26,7 @@ class InterfacePort final : public DevicePort {
   bool control(unsigned long request, ifreq& argument) const;
 
   std::string interface_;
-  int socket_;  // The driver's.
+  int socket_;  // The driver owns it.
   uint64_t missed_ = 0;
 };
 

@@ -69,7 +69,8 @@ Written scatter(const memif::Link& link, const rte_mbuf& frame, uint16_t& positi
     left -= bytes;
     if (left != 0) continue;
 
-    // Only now, since a buffer's length is also its size for as long as it is unused.
+    // Write the descriptors only once the frame fits, because an unused one's length is its
+    // capacity.
     for (; position != at; ++position)
       link.outbound.buffer(position).flags = memif::Buffer::kContinues;
     shared.flags = 0;
@@ -178,7 +179,8 @@ std::byte* MemifPort::reserve(uint16_t /*queue*/, uint32_t bytes) {
   std::byte* const room = link->locate(buffer.region, buffer.offset, bytes);
   if (room == nullptr || bytes > buffer.bytes) return nullptr;
 
-  // The client's core holds these lines, and a store that waits for one holds up all after it.
+  // Prefetch for writing. The client's core holds these lines, and a store that misses delays all
+  // later stores.
   if (static_cast<uint16_t>(ring.room_end - ring.tail) > 2 * kAhead) {
     memif::prefetch_to_write(&ring.buffer(ring.tail + 2 * kAhead));
     const memif::Buffer later = snapshot(ring.buffer(ring.tail + kAhead));
@@ -200,7 +202,8 @@ void MemifPort::publish(uint16_t /*queue*/) {
   if (link == nullptr) return;
   const memif::Ring& ring = link->outbound;
   ring.header->tail.store(ring.tail, std::memory_order_release);
-  // A client that stops polling looks at the ring once more, so one of the two sees the other.
+  // A client checks the ring again after it stops polling. With this fence, either it sees the
+  // frames or we see its flag.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if ((ring.header->flags.load(std::memory_order_relaxed) & memif::Ring::Header::kPolling) == 0) {
     eventfd_write(ring.signal.get(), 1);

@@ -17,7 +17,7 @@ class MemifPort final : public Port {
  public:
   MemifPort(uint16_t id, uint32_t mtu, const wire::Mac& mac, uint16_t udp_port, const Pools& pools);
 
-  // For the control plane. A link must outlive its detach() by a grace period.
+  // The control plane calls these. A link must outlive its detach() by a grace period.
   void attach(memif::Link& link);
   void detach();
   bool has_unread_frames() const;

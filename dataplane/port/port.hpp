@@ -17,25 +17,25 @@ inline constexpr uint32_t kMaxMtu = 9216;
 inline constexpr uint32_t kRxBurst = 32;
 inline constexpr uint32_t kTxBurst = 64;
 
-// A frame in one piece. Most are summed where they lie, so a port may just lend its bytes.
+// A contiguous frame. Most are summed in place, so a port may lend its bytes instead of an mbuf.
 struct Frame {
   wire::Bytes bytes;
   Packet packet;  // Holds the bytes, unless they are lent.
 
-  // For a frame that is to outlive the call. Empty if there is no buffer.
+  // Takes ownership of the frame, copying it if it is lent. Returns null if there is no buffer.
   Packet take(const Pools& pools) { return packet ? std::move(packet) : pools.copy(bytes); }
 };
 
-// One of Weir's packets, rid of the headers before its own.
+// One of Weir's packets, without its Ethernet, IP and UDP headers.
 struct Datagram {
   wire::Path path;
   uint16_t lane = 0;
   bool marked = false;
   wire::Bytes bytes;
-  bool is_roce = false;  // Then the bytes are a whole IPv4 packet, for a queue pair.
+  bool is_roce = false;  // If set, the bytes are a whole IPv4 packet, for a queue pair.
 };
 
-// What a port's queue hands its packets to. Lent bytes stay valid for the call.
+// Takes the packets that a port has polled. Lent bytes stay valid only during the call.
 class Receiver {
  public:
   virtual void receive(uint16_t port, std::span<Frame> frames) = 0;  // At most kRxBurst.
@@ -65,11 +65,11 @@ class Port {
     TxChecksum tx_checksum = TxChecksum::kNone;
     bool rx_checksum_offload = false;
     bool sends_chains = true;
-    bool takes_roce = true;      // It needs whole frames, since the ICRC covers the IP header.
-    bool lends_room = false;     // It has reserve().
+    bool takes_roce = true;      // RoCE needs whole frames, since the ICRC covers the IP header.
+    bool lends_room = false;     // The port implements reserve().
     bool wakes = false;          // arm() gives a descriptor.
-    bool peer_is_local = false;  // It answers within microseconds, so it is worth spinning for.
-    // The kernel stands between it and the wire, which may leave checksums unfinished, and joins
+    bool peer_is_local = false;  // The peer answers within microseconds, so spinning pays.
+    // The kernel is between the port and the wire. It may leave checksums unfinished, and merges
     // segments and fragments into frames beyond the MTU.
     bool behind_kernel = false;
   };
@@ -84,21 +84,22 @@ class Port {
   uint64_t speed_bps() const { return speed_bps_.load(std::memory_order_relaxed); }  // Or 0.
   bool is_up() const { return is_up_.load(std::memory_order_relaxed); }
 
-  // For the one core that serves `queue`. Returns how many packets there were.
+  // Only the core that serves `queue` calls the methods up to disarm(). poll() returns how many
+  // packets it received.
   virtual uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) = 0;
-  // Returns how many of at most kTxBurst frames it took, from the front. It may first reorder
-  // those for different peers. It counts the ones that it took and could not send.
+  // Takes frames from the front of at most kTxBurst, and returns how many. It may first reorder
+  // frames for different peers. It counts those that it took and could not send.
   virtual uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames,
                             PortCounters& counters) = 0;
-  // A port that copies anyway may let a frame be written straight into its ring. Null if it has
-  // no room for one piece of that size. publish() sends all that was written since the last.
+  // A port that copies anyway may let a frame be written straight into its ring. reserve() returns
+  // null if no single buffer is free and large enough. publish() sends the reserved frames.
   virtual std::byte* reserve(uint16_t /*queue*/, uint32_t /*bytes*/) { return nullptr; }
   virtual void publish(uint16_t /*queue*/) {}
-  // Before the core sleeps: a descriptor that the next packet makes readable, or -1.
+  // Call it before sleeping. Returns a descriptor that the next packet makes readable, or -1.
   virtual int arm(uint16_t /*queue*/) { return -1; }
   virtual void disarm(uint16_t /*queue*/, bool /*was_readable*/) {}
 
-  // For the control plane. set_mtu() throws if the device refuses.
+  // The control plane calls these, one thread at a time. set_mtu() throws if the device refuses.
   virtual void set_mtu(uint32_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
   virtual void check_link() {}
   virtual PortStatus status() const { return {}; }

@@ -24,7 +24,7 @@ constexpr size_t kReceiveMessages = 8;
 
 static_assert(kTxBurst <= SendBatch::kMaxDatagrams);
 
-// Closed, with errno set, if the address cannot be had. Fills in a port of 0.
+// Returns a closed descriptor, with errno set, if the bind fails. Fills in a port of 0.
 Descriptor bind_udp(wire::Endpoint& endpoint) {
   Descriptor udp = open_udp_socket();
   // Only root may go beyond net.core.rmem_max and wmem_max.
@@ -131,7 +131,7 @@ uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
   return taken;
 }
 
-// Returns how many frames are done with, which is none only if the socket is full.
+// Returns how many frames were sent or dropped, which is 0 only if the socket is full.
 uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters) {
   SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
   const uint16_t source_port = headers_of(frames.front()).udp.source_port;

@@ -26,7 +26,7 @@ class SocketPort final : public Port {
   wire::Ipv4 address_;
   std::vector<Descriptor> sockets_;
   std::vector<ReceiveBatch> received_;
-  std::atomic<bool> uses_gso_{true};  // Until the kernel refuses.
+  std::atomic<bool> uses_gso_{true};  // Cleared if the kernel refuses GSO.
 };
 
 }  // namespace weir::pipeline

@@ -11,7 +11,7 @@ namespace {
 
 static_assert(wire::kMaxLanes <= 64, "a mask has a bit for each core");
 
-constexpr uint32_t kHoldBackAt = 256;
+constexpr uint32_t kBackpressureAt = 256;
 
 }  // namespace
 
@@ -108,7 +108,7 @@ bool Core::attach(const Note& note, const Packet& packet) {
 
 void Core::post_to_core(uint16_t core, const Note& note, Packet packet) {
   if (!attach(note, packet)) return;
-  if (!dataplane.cores[core]->mailbox.post(id, std::move(packet))) {
+  if (!dataplane.cores[core]->rings.post(id, std::move(packet))) {
     count(note.path.port, Drop::kCoreBusy);
   }
   cores_to_wake_ |= uint64_t{1} << core;
@@ -117,9 +117,9 @@ void Core::post_to_core(uint16_t core, const Note& note, Packet packet) {
 void Core::post_to_control(const Note& note, Packet packet) {
   if (!attach(note, packet)) return;
   const bool is_for_jobs = note.errand == Errand::kDatagram || note.errand == Errand::kFault;
-  Mailbox& mailbox = is_for_jobs ? dataplane.job_mail : dataplane.network_mail;
-  const bool is_posted = !is_low(*packet->pool) && mailbox.post(id, std::move(packet));
-  // A frame whose source could not be reported is forwarded all the same.
+  RingSet& rings = is_for_jobs ? dataplane.job_mail : dataplane.network_ring;
+  const bool is_posted = !is_low(*packet->pool) && rings.post(id, std::move(packet));
+  // A lost learn message is not a drop, because its frame is still forwarded.
   if (!is_posted && note.errand != Errand::kLearn) count(note.path.port, Drop::kControlBusy);
   wake_control_ = true;
 }
@@ -131,9 +131,10 @@ void Core::ring_doorbells() {
   if (std::exchange(wake_control_, false)) dataplane.control_doorbell.ring();
 }
 
-bool Core::is_held_back() const {
-  return std::any_of(dataplane.cores.begin(), dataplane.cores.end(),
-                     [this](const auto& door) { return door->mailbox.backlog(id) > kHoldBackAt; });
+bool Core::is_backpressured() const {
+  return std::any_of(dataplane.cores.begin(), dataplane.cores.end(), [this](const auto& inbox) {
+    return inbox->rings.backlog(id) > kBackpressureAt;
+  });
 }
 
 }  // namespace weir::pipeline

@@ -1,4 +1,4 @@
-// One core's means of getting rid of a packet: its egress queues and its mail to other threads.
+// One core's outputs: its TX queues, and its rings to other threads.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ class Core {
   ThreadCounters& counters;
   Cycles now = 0;                   // When the round began.
   Tap* tap = nullptr;               // Valid for the round.
-  uint16_t arrival_port = kNoPort;  // Of the frames in hand.
+  uint16_t arrival_port = kNoPort;  // The port whose burst is being processed.
   Reporter reporter;
 
   void begin_round();
@@ -27,7 +27,7 @@ class Core {
   void drop(const rte_mbuf& frame, uint16_t port, Drop reason);
   bool is_int_sink(uint16_t port) const { return tx_queues_[port].queue.is_int_sink(); }
 
-  // The frame fits the port's MTU, or will once a sink has taken its INT out.
+  // The frame must fit the port's MTU, not counting INT that a sink will remove.
   void transmit(uint16_t port, Packet frame) {
     set_arrival(*frame, arrival_port, now);
     if (tx_queues_[port].core == id) [[likely]] {
@@ -36,14 +36,15 @@ class Core {
       hand_off(port, std::move(frame));
     }
   }
-  // Room to write such a frame straight into the port, or null if it has to be queued.
+  // Returns room to write a frame straight into the port, or null if it has to be queued.
   std::byte* reserve(uint16_t port, uint32_t bytes) {
     TxQueue& tx = tx_queues_[port];
     std::byte* const room = tx.core == id && tap == nullptr ? tx.queue.reserve(bytes) : nullptr;
     if (room != nullptr) await_flush(port);
     return room;
   }
-  // The same where INT is on, for a frame that is only lent. False if it has to be queued.
+  // Copies a lent frame straight into the port when INT is on. Returns false if it has to be
+  // queued.
   bool pass_with_int(uint16_t port, wire::Bytes frame) {
     TxQueue& tx = tx_queues_[port];
     if (tx.core != id || tap != nullptr || !tx.queue.pass_with_int(frame, arrival_port, now))
@@ -51,11 +52,11 @@ class Core {
     await_flush(port);
     return true;
   }
-  // Once the headers are in that room.
+  // Stamps a frame in reserved room. Its headers must already be written.
   void stamp(uint16_t port, std::span<std::byte> frame) {
     tx_queues_[port].queue.stamp(frame, now);
   }
-  // Like transmit(), for a frame that another core passed to this one.
+  // Queues a frame on this core, such as one that another core handed off.
   void enqueue(uint16_t port, Packet frame) {
     const rte_mbuf* const queued = tx_queues_[port].queue.push(std::move(frame), now);
     await_flush(port);
@@ -63,20 +64,20 @@ class Core {
   }
   // Returns how many frames left.
   uint32_t flush();
-  // When flush() can next do something.
+  // Returns when flush() can next send something.
   Cycles deadline() const;
 
-  // These take an empty packet for want of a buffer, and count what they drop on the note's port.
+  // A null packet counts as a `no_buffer` drop. Drops are counted on the metadata's port.
   void post_to_core(uint16_t core, const Note& note, Packet packet);
   void post_to_control(const Note& note, Packet packet);
   void ring_doorbells();
-  // Whether another core is so far behind that packets had better stay in their ports.
-  bool is_held_back() const;
+  // Returns whether another core is so far behind that this one should stop reading its ports.
+  bool is_backpressured() const;
 
  private:
   struct TxQueue {
     EgressQueue queue;
-    uint16_t core = 0;  // Which sends this core's frames for the port.
+    uint16_t core = 0;  // The core that sends this core's frames for the port.
     bool is_waiting = false;
   };
 

@@ -8,14 +8,14 @@
 namespace weir::pipeline {
 namespace {
 
-constexpr uint32_t kCoreMail = 8192;
-constexpr uint32_t kJobMail = 2048;
-constexpr uint32_t kNetworkMail = 512;
-constexpr uint32_t kReportMail = 256;
+constexpr uint32_t kCoreRingSize = 8192;
+constexpr uint32_t kJobRingSize = 2048;
+constexpr uint32_t kNetworkRingSize = 512;
+constexpr uint32_t kReportRingSize = 256;
 
 }  // namespace
 
-CoreDoor::CoreDoor(uint16_t senders) : mailbox(senders, kCoreMail) {}
+CoreInbox::CoreInbox(uint16_t senders) : rings(senders, kCoreRingSize) {}
 
 Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::unique_ptr<Port>> opened,
                      forward::Topology layout)
@@ -27,15 +27,15 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
       queue_pairs(std::make_shared<roce::Table>()),
       macs(settings.max_macs, settings.mac_ageing, rcu),
       neighbours(rcu),
-      job_mail(settings.cores, kJobMail),
-      network_mail(settings.cores, kNetworkMail),
-      report_mail(settings.cores + 1, kReportMail),
+      job_mail(settings.cores, kJobRingSize),
+      network_ring(settings.cores, kNetworkRingSize),
+      report_ring(settings.cores + 1, kReportRingSize),
       counters(settings.cores + 1),
       owned_queues_(std::make_unique<const std::vector<QueueSettings>>(settings.queues)) {
   if (!topology.interfaces().empty()) routes.emplace(rcu);
   queues = owned_queues_.get();
   for (uint16_t core = 0; core < settings.cores; ++core) {
-    cores.push_back(std::make_unique<CoreDoor>(settings.cores + 1));
+    cores.push_back(std::make_unique<CoreInbox>(settings.cores + 1));
   }
   for (ThreadCounters& thread : counters) thread.ports = std::vector<PortCounters>(ports.size());
 }
@@ -55,10 +55,10 @@ void Dataplane::wake_cores() {
 }
 
 void Dataplane::await_round() {
-  // A count of rounds may lag behind its core, so it cannot show that the core has seen the
-  // caller's changes. A grace period does.
+  // A round count may lag behind its core, so only a grace period shows that every core has seen
+  // the caller's changes.
   rcu.synchronize();
-  // The round that ends next may have begun before the call, so it takes two.
+  // Wait for two rounds, because the current one may have begun before this call.
   std::vector<uint64_t> goals;
   for (const auto& core : cores) goals.push_back(core->rounds + 2);
   for (size_t core = 0; core < cores.size(); ++core) {
@@ -77,8 +77,8 @@ void Dataplane::post(uint16_t core, const Note& note, Packet packet) {
     return;
   }
   note_of(*packet) = note;
-  // Among the senders, the control plane comes after the cores.
-  if (!cores[core]->mailbox.post(settings.cores, std::move(packet))) port.count(Drop::kCoreBusy);
+  // The control plane's sender index follows those of the cores.
+  if (!cores[core]->rings.post(settings.cores, std::move(packet))) port.count(Drop::kCoreBusy);
   cores[core]->doorbell.ring();
 }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "dataplane/aggregate/tree_table.hpp"
-#include "dataplane/buffer/mailbox.hpp"
+#include "dataplane/buffer/ring_set.hpp"
 #include "dataplane/egress/egress_queue.hpp"
 #include "dataplane/egress/reporter.hpp"
 #include "dataplane/forward/mac_table.hpp"
@@ -44,11 +44,11 @@ struct Settings {
 };
 
 // How other threads reach one core.
-struct CoreDoor {
-  explicit CoreDoor(uint16_t senders);
+struct CoreInbox {
+  explicit CoreInbox(uint16_t senders);
 
   GatedDoorbell doorbell;
-  Mailbox mailbox;
+  RingSet rings;
   alignas(RTE_CACHE_LINE_SIZE) std::atomic<uint64_t> rounds{0};
 };
 
@@ -57,12 +57,12 @@ class Dataplane {
   Dataplane(Settings fixed, const Pools& memory, std::vector<std::unique_ptr<Port>> opened,
             forward::Topology layout);
 
-  // The core that serves a port with one queue, and shapes any port.
+  // Returns the core that polls the port if it has one queue, and that shapes its traffic.
   uint16_t home_core(uint16_t port) const { return port % settings.cores; }
 
   // `thread` is a core's number, or settings.cores for the control plane.
   Reporter reporter_for(uint16_t thread) {
-    return {settings.telemetry, pools, counters[thread], report_mail, thread, control_doorbell};
+    return {settings.telemetry, pools, counters[thread], report_ring, thread, control_doorbell};
   }
 
   // The control plane calls the rest.
@@ -70,9 +70,9 @@ class Dataplane {
   std::unique_ptr<const std::vector<QueueSettings>> set_queue(uint16_t port,
                                                               const QueueSettings& queue);
   void wake_cores();
-  // Returns once every core has gone through a whole round: its mail, ports and queues.
+  // Returns once every core has completed a whole round over its rings, ports and queues.
   void await_round();
-  // Takes an empty packet for want of a buffer, and counts what it drops on the note's port.
+  // A null packet counts as a `no_buffer` drop. Drops are counted on the metadata's port.
   void post(uint16_t core, const Note& note, Packet packet);
   // Each of these counters still has one writer at a time: the verdicts are written under the jobs'
   // lock, post()'s drops under its own, and the rest under the network's.
@@ -88,7 +88,7 @@ class Dataplane {
   const std::shared_ptr<roce::Table> queue_pairs;
   forward::MacTable macs;
   forward::NeighbourTable neighbours;
-  std::optional<forward::RouteTable> routes;            // If the topology has interfaces.
+  std::optional<forward::RouteTable> routes;            // Present if the topology has interfaces.
   std::atomic<const forward::PinTable*> pins{nullptr};  // Under RCU. Null if there are none.
 
   std::atomic<bool> is_forwarding{true};
@@ -98,12 +98,12 @@ class Dataplane {
   std::atomic<const std::vector<QueueSettings>*> queues{nullptr};
   std::atomic<uint32_t> queues_version{1};
 
-  std::vector<std::unique_ptr<CoreDoor>> cores;
+  std::vector<std::unique_ptr<CoreInbox>> cores;
   GatedDoorbell control_doorbell;
-  // Apart, so that a storm of ARP or new addresses cannot hold up a job.
-  Mailbox job_mail;
-  Mailbox network_mail;
-  Mailbox report_mail;  // The control plane writes to it too.
+  // Jobs have their own ring, so that a storm of ARP or new MACs cannot delay them.
+  RingSet job_mail;
+  RingSet network_ring;
+  RingSet report_ring;  // The control plane writes to it too.
 
   std::vector<ThreadCounters> counters;  // By core, and then the control plane's.
 

@@ -1,12 +1,12 @@
-// Copies of passing frames, for a capture. It has its own buffers, so it never costs a packet.
+// Copies passing frames for a capture. It has its own pool, so it never causes a drop.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 #include <optional>
 
-#include "dataplane/buffer/mailbox.hpp"
 #include "dataplane/buffer/pools.hpp"
+#include "dataplane/buffer/ring_set.hpp"
 #include "dataplane/dpdk/cycles.hpp"
 
 namespace weir::pipeline {
@@ -15,7 +15,7 @@ class Tap {
  public:
   struct Record {
     Cycles time = 0;
-    uint32_t frame_bytes = 0;  // Before it was cut short.
+    uint32_t frame_bytes = 0;  // The length before truncation.
     uint16_t port = 0;
     bool is_inbound = false;
   };
@@ -23,10 +23,10 @@ class Tap {
   // Keeps `snap_bytes` of each frame of `port`, or of every port.
   Tap(uint16_t cores, std::optional<uint16_t> port, uint32_t snap_bytes);
 
-  // For cores. The frame is `head` and then `tail`.
+  // Cores call this. The frame is `head` and then `tail`.
   void record(uint16_t core, uint16_t port, bool is_inbound, wire::Bytes head, wire::Bytes tail);
 
-  // For one reader, which gets each record with the frame's bytes.
+  // One thread calls this. `take` gets each record with the frame's bytes.
   template <typename Take>
   uint32_t drain(Take take) {
     return copies_.drain([&](Packet copy) {
@@ -40,7 +40,7 @@ class Tap {
   std::optional<uint16_t> port_;
   uint32_t snap_bytes_;
   Pool pool_;
-  Mailbox copies_;
+  RingSet copies_;
   std::atomic<uint64_t> missed_{0};
 };
 

@@ -1,4 +1,4 @@
-// Where a user says that a switch is.
+// Parses and resolves the switch addresses that a user gives.
 #pragma once
 
 #include <cstdint>

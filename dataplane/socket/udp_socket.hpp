@@ -22,9 +22,9 @@ class UdpSocket {
   int descriptor() const { return socket_.get(); }
   wire::Endpoint endpoint() const { return endpoint_; }
 
-  // For one thread. The bytes last until the next call. None if nothing waits.
+  // Only one thread may receive. The bytes last until the next call. Returns nothing if none wait.
   std::optional<wire::Bytes> receive(wire::Path& path);
-  // For any thread. It leaves from the address to which the peer sent, and may be lost.
+  // Any thread may send. The datagram leaves from the address that the peer used, and may be lost.
   void send(const wire::Path& path, wire::Bytes datagram) const;
 
  private:

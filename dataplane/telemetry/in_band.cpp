@@ -7,7 +7,7 @@ using wire::IntHeader;
 
 constexpr uint32_t kDscpMask = 0xfc;
 
-// Each returns what was there. ECN's bits stay as they are.
+// These two return the old value. The ECN bits are left unchanged.
 uint16_t exchange_dscp(const Segment& segment, uint32_t traffic_class) {
   const auto word = wire::load<uint16_t>(segment.frame + segment.ip);
   segment.replace_ip_word(
@@ -36,7 +36,7 @@ void begin_int(Segment& segment, Signal signal, uint8_t max_hops) {
   std::memmove(segment.frame - sizeof header, segment.frame, segment.payload);
   segment.frame -= sizeof header;
   wire::store(segment.frame + segment.payload, header);
-  Seal(segment).settle(segment, sizeof header, 0, wire::sum_words(header));
+  LengthsAndChecksums(segment).update(segment, sizeof header, 0, wire::sum_words(header));
 }
 
 void remove_int(Segment& segment, const IntHeader& header) {
@@ -49,7 +49,7 @@ void remove_int(Segment& segment, const IntHeader& header) {
   const uint16_t removed = wire::sum_bytes({segment.frame + segment.payload, bytes});
   std::memmove(segment.frame + bytes, segment.frame, segment.payload);
   segment.frame += bytes;
-  Seal(segment).settle(segment, -static_cast<int32_t>(bytes), removed, 0);
+  LengthsAndChecksums(segment).update(segment, -static_cast<int32_t>(bytes), removed, 0);
 }
 
 }  // namespace weir::telemetry

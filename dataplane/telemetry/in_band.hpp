@@ -24,7 +24,7 @@ inline bool is_signalled(const Segment& segment, Signal signal) {
   return std::to_integer<uint8_t>(segment.frame[segment.ip + 1]) >> 2 == signal.dscp;
 }
 
-// Of a signalled packet. None if its headers are cut short, or lie.
+// Parses the INT header of a signalled packet. Returns nothing if it is truncated or inconsistent.
 inline std::optional<wire::IntHeader> find_int(const Segment& segment, Signal signal) {
   return wire::parse_int(
       {segment.frame + segment.payload, segment.end - segment.payload},
@@ -33,15 +33,16 @@ inline std::optional<wire::IntHeader> find_int(const Segment& segment, Signal si
 
 // A packet's lengths and checksums. They are read before its headers move and written after, since
 // a load from bytes that were just stored at another width stalls the core.
-class Seal {
+class LengthsAndChecksums {
  public:
-  explicit Seal(const Segment& segment)
+  explicit LengthsAndChecksums(const Segment& segment)
       : length_(segment.ip_length()),
         ip_checksum_(wire::load<uint16_t>(segment.frame + segment.ip + kIpChecksumAt)),
         checksum_(wire::load<uint16_t>(segment.frame + segment.checksum_at())) {}
 
-  // For a packet whose content has grown by `bytes`, and changed from one sum to another.
-  void settle(Segment& segment, int32_t bytes, uint64_t old_sum, uint64_t new_sum) const {
+  // Writes the fields back after the packet has grown by `bytes`, and its content's sum has
+  // changed.
+  void update(Segment& segment, int32_t bytes, uint64_t old_sum, uint64_t new_sum) const {
     std::byte* const ip = segment.frame + segment.ip;
     const uint16_t length = __builtin_bswap16(static_cast<uint16_t>(length_ + bytes));
     wire::store(ip + offsetof(wire::Ipv4Header, length), length);
@@ -56,8 +57,9 @@ class Seal {
       wire::store(segment.frame + segment.transport + offsetof(wire::UdpHeader, length),
                   static_cast<uint16_t>(new_word));
     }
-    wire::store(segment.frame + segment.checksum_at(),
-                segment.mended(checksum_, old_sum + times * old_word, new_sum + times * new_word));
+    wire::store(
+        segment.frame + segment.checksum_at(),
+        segment.adjusted(checksum_, old_sum + times * old_word, new_sum + times * new_word));
     segment.end += static_cast<uint32_t>(bytes);
   }
 
@@ -79,7 +81,7 @@ void remove_int(Segment& segment, const wire::IntHeader& header);
 
 enum class Push : uint8_t { kPushed, kNoHopsLeft, kNoRoom };
 
-// A hop's change to a packet. Where it adds no record, it sets the flag that says why.
+// One hop's change to a packet: a new record, or else the flag that says why there is none.
 class Insertion {
  public:
   // The packet may grow by `room` bytes.
@@ -110,7 +112,7 @@ class Insertion {
   [[gnu::always_inline]] void write(std::byte* to, Segment& segment,
                                     const wire::IntHop& hop) const {
     using wire::IntHeader;
-    const Seal seal(segment);
+    const LengthsAndChecksums original(segment);
     move_down(to, std::exchange(segment.frame, to), segment.payload + sizeof(IntHeader));
     std::byte* const header = to + segment.payload;
     header[offsetof(IntHeader, words)] = static_cast<std::byte>(words_);
@@ -118,11 +120,11 @@ class Insertion {
     header[offsetof(IntHeader, remaining_hops)] = static_cast<std::byte>(remaining_hops_);
     const uint64_t record_sum =
         bytes_ == 0 ? 0 : write_hop(header + sizeof(IntHeader), bytes_ / 4, instructions_, hop);
-    seal.settle(segment, static_cast<int32_t>(bytes_), old_sum_, sum() + record_sum);
+    original.update(segment, static_cast<int32_t>(bytes_), old_sum_, sum() + record_sum);
   }
 
  private:
-  // For a few dozen bytes, which may overlap. It beats a call.
+  // Moves a few dozen bytes to a lower address, faster than a call to memmove.
   static void move_down(std::byte* to, const std::byte* from, size_t bytes) {
     using Block = std::array<uint64_t, 2>;
     const size_t last = bytes - sizeof(Block);
@@ -132,7 +134,7 @@ class Insertion {
     wire::store(to + last, tail);
   }
 
-  // Of the fields that change, as they lie in the header's 16-bit words.
+  // Returns the checksum contribution of the header fields that change.
   uint32_t sum() const { return flags_ + ((words_ + remaining_hops_) << 8); }
 
   uint16_t instructions_;

@@ -10,7 +10,7 @@ class Meter {
  public:
   struct Totals {
     double seconds = 0;
-    double stalled_seconds = 0;  // In which the port would not take the frames that were due.
+    double stalled_seconds = 0;  // Time in which the port refused frames that were due.
     uint64_t bytes = 0;
     uint64_t packets = 0;
     uint64_t marked = 0;
@@ -23,7 +23,7 @@ class Meter {
     double stalled = 0;
   };
 
-  // `totals` are later than the last. A port with no known rate is busy for as long as it stalls.
+  // `totals` must be newer than the last. If the rate is unknown, utilisation is the stalled share.
   Load update(const Totals& totals, uint64_t rate_bps) {
     const double seconds = totals.seconds - last_.seconds;
     const double kept = kMemorySeconds / (kMemorySeconds + seconds);
@@ -46,7 +46,7 @@ class Meter {
   static constexpr double kFloor = 1e-30;  // Rates never decay into slow subnormal numbers.
 
   Totals last_;
-  // Each a second:
+  // These are rates per second.
   double bits_ = 0;
   double packets_ = 0;
   double marked_ = 0;

@@ -26,14 +26,14 @@ struct Segment {
   uint32_t ip = 0;
   uint32_t transport = 0;
   uint32_t payload = 0;
-  uint32_t end = 0;  // Of the payload, or of as much of it as is in this buffer.
+  uint32_t end = 0;  // The payload's end, or the buffer's if that comes first.
   bool is_udp = false;
 
   wire::Ipv4Header ip_header() const { return wire::load<wire::Ipv4Header>(frame + ip); }
   uint16_t ip_length() const { return load_be16(frame + ip + offsetof(wire::Ipv4Header, length)); }
   uint16_t source_port() const { return load_be16(frame + transport); }
   uint16_t destination_port() const { return load_be16(frame + transport + 2); }
-  // Whether all of it is here, and its lengths agree.
+  // Returns whether the whole packet is in this buffer, and its length fields agree.
   bool is_whole() const {
     return end == ip + ip_length() &&
            (!is_udp ||
@@ -44,16 +44,16 @@ struct Segment {
     forward::replace_word(frame + ip, offset, word);
   }
 
-  // After bytes that the TCP or UDP checksum covers have changed from one sum to another. A wrong
-  // checksum stays wrong, and an absent one absent.
+  // Updates the TCP or UDP checksum after covered bytes have changed from one sum to another. A
+  // wrong checksum stays wrong, and an absent one stays absent.
   void mend_checksum(uint64_t old_sum, uint64_t new_sum) const {
     wire::store(frame + checksum_at(),
-                mended(wire::load<uint16_t>(frame + checksum_at()), old_sum, new_sum));
+                adjusted(wire::load<uint16_t>(frame + checksum_at()), old_sum, new_sum));
   }
   uint32_t checksum_at() const {
     return transport + (is_udp ? offsetof(wire::UdpHeader, checksum) : kTcpChecksumOffset);
   }
-  uint16_t mended(uint16_t checksum, uint64_t old_sum, uint64_t new_sum) const {
+  uint16_t adjusted(uint16_t checksum, uint64_t old_sum, uint64_t new_sum) const {
     if (is_udp && checksum == 0) return 0;
     const uint16_t result =
         wire::checksum_of(new_sum + static_cast<uint16_t>(~checksum) + wire::checksum_of(old_sum));
@@ -61,7 +61,7 @@ struct Segment {
   }
 };
 
-// None unless all the headers of a TCP or UDP packet that is no fragment start at `ip`.
+// Returns nothing unless an unfragmented TCP or UDP packet with whole headers starts at `ip`.
 inline std::optional<Segment> find_segment(std::span<std::byte> frame, uint32_t ip) {
   if (frame.size() < ip + sizeof(wire::Ipv4Header)) return std::nullopt;
   const auto header = wire::load<wire::Ipv4Header>(&frame[ip]);
@@ -82,7 +82,7 @@ inline std::optional<Segment> find_segment(std::span<std::byte> frame, uint32_t 
   return Segment{frame.data(), ip, transport, transport + bytes, end, is_udp};
 }
 
-// The same in an Ethernet frame.
+// Finds the segment in an Ethernet frame.
 inline std::optional<Segment> find_segment(std::span<std::byte> frame) {
   const wire::Framing link = wire::parse_framing(frame);
   if (link.type != wire::kEtherTypeIpv4) return std::nullopt;

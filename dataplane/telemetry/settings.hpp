@@ -1,4 +1,4 @@
-// What a switch measures and tells. docs/telemetry.md describes the keys behind these.
+// A switch's telemetry settings. docs/telemetry.md describes their keys.
 #pragma once
 
 #include <cstdint>
@@ -32,17 +32,17 @@ struct Signal {
 struct IntSettings {
   Signal signal;
   std::vector<std::string> edge_ports;  // INT begins and ends at these.
-  std::vector<wire::Prefix> sinks;      // Destinations that no packet reaches but through a sink.
+  std::vector<wire::Prefix> sinks;      // Destinations that packets reach only through a sink.
   std::vector<Watch> watchlist;
   uint8_t max_hops = 8;
 };
 
 struct Settings {
   uint16_t node = 1;
-  bool stamps = true;  // Weir's own packets.
+  bool stamps = true;  // Whether to stamp the worst hop into Weir's own packets.
   std::optional<IntSettings> in_band;
   std::optional<wire::Endpoint> collector;
-  uint32_t reports_per_second = 1000;  // Of each kind, from each thread.
+  uint32_t reports_per_second = 1000;  // The limit for each kind of report, on each thread.
 };
 
 }  // namespace weir::telemetry

@@ -14,7 +14,7 @@ class Watchlist {
   explicit Watchlist(const IntSettings& settings)
       : settings_(settings), to_skip_(settings.watchlist.size()) {}
 
-  // The first entry that matches decides. No packet is picked unless a sink awaits it.
+  // The first matching entry decides. A packet is picked only if its destination is behind a sink.
   bool picks(const Segment& segment);
 
  private:

@@ -14,12 +14,12 @@ constexpr Duration kPinnedSpin = 2ms;
 constexpr Duration kSharedSpin = 200us;
 
 constexpr Duration kShortestNap = 100us;
-// Bounds the delay of a packet on a port that has to be polled.
+// This bounds the delay of a packet on a port that has to be polled.
 constexpr Duration kLongestNap = 1ms;
-// In a virtual machine, waking even that often takes close to 3% of a core.
+// A long-idle core naps for longer, since 1 ms naps cost nearly 3% of a core in a virtual machine.
 constexpr Duration kDormantAfter = 100ms;
 constexpr Duration kDormantNap = 2ms;
-// Only bounds the harm of a peer that fails to signal.
+// This limit matters only if a peer fails to signal.
 constexpr Duration kLongestWakeableNap = 20ms;
 
 }  // namespace
@@ -31,8 +31,8 @@ Idler::Idler(bool is_pinned)
 
 void Idler::worked(Cycles start, Cycles end, bool peer_is_local) {
   nap_ = kShortestNap;
-  // On a shared CPU, traffic from afar earns only as much spinning as it took work. Light load
-  // then costs little, and heavy load never meets a sleeping core.
+  // On a shared CPU, remote traffic extends the spin only by the time that it took to process.
+  // Light load then costs little, and heavy load keeps the core awake.
   const Cycles earned = is_pinned_ || peer_is_local ? longest_spin_ : end - start;
   spin_until_ = std::min(std::max(spin_until_, end) + earned, end + longest_spin_);
 }
@@ -52,7 +52,7 @@ Duration Idler::next_nap(Cycles now, Cycles deadline, bool ports_wake) {
   nap_ = std::min(2 * nap_, kLongestWakeableNap);
   const bool is_dormant = to_duration(now - std::min(now, spin_until_)) > kDormantAfter;
   const Duration polling = std::min(nap, is_dormant ? kDormantNap : kLongestNap);
-  // A deadline in the past is that of a full port, which does not tell when it has room again.
+  // A past deadline means that a port is full. It cannot signal when it has room, so poll it.
   if (deadline <= now) return polling;
   const Duration longest = ports_wake ? std::max(nap, kLongestNap) : polling;
   if (deadline == kNoDeadline) return longest;

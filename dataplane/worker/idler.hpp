@@ -11,15 +11,16 @@ class Idler {
  public:
   explicit Idler(bool is_pinned);
 
-  // A round from `start` to `end` found work, for a peer on this machine or not.
+  // Records that the round from `start` to `end` found work.
   void worked(Cycles start, Cycles end, bool peer_is_local);
 
   bool should_spin(Cycles now) const { return now < spin_until_; }
-  // Between two polls. A core with no CPU of its own lets others run.
+  // Pauses between two polls. An unpinned core yields its CPU.
   void relax() const;
   // Whether the next nap is the first since there was work.
   bool has_just_worked() const;
-  // How long to sleep now, given whether every port can end the sleep. Each nap in a row is longer.
+  // Returns how long to sleep. `ports_wake` says that every port can end the sleep. Consecutive
+  // naps grow.
   Duration next_nap(Cycles now, Cycles deadline, bool ports_wake);
 
  private:

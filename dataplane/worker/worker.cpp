@@ -5,23 +5,23 @@
 namespace weir::pipeline {
 namespace {
 
-// While other ports are busy, a costly one that has been silent for some rests is polled once in
-// each.
-constexpr Duration kRest = std::chrono::microseconds(250);
-constexpr Cycles kSilentRests = 8;
+// While other ports are busy, a costly port that has been silent for kSilentBackoffs periods is
+// polled only once in each period.
+constexpr Duration kBackoff = std::chrono::microseconds(250);
+constexpr Cycles kSilentBackoffs = 8;
 
 }  // namespace
 
 Worker::Worker(Dataplane& dataplane, uint16_t core)
     : core_(dataplane, core),
-      door_(*dataplane.cores[core]),
+      inbox_(*dataplane.cores[core]),
       lane_(core_),
       forwarder_(core_),
       ingress_(core_, lane_, forwarder_),
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
       idler_(dataplane.settings.is_pinned),
-      rest_(to_cycles(kRest)) {}
+      backoff_(to_cycles(kBackoff)) {}
 
 std::vector<Worker::Source> Worker::sources_of(const Dataplane& dataplane, uint16_t core) {
   std::vector<Source> sources;
@@ -41,7 +41,7 @@ void Worker::run() {
   dataplane.rcu.online(core_.id);
   while (!dataplane.is_stopping.load(std::memory_order_relaxed)) {
     if (round()) continue;
-    if (is_held_back_ || idler_.should_spin(core_.now)) {
+    if (is_backpressured_ || idler_.should_spin(core_.now)) {
       idler_.relax();
     } else {
       sleep();
@@ -53,18 +53,18 @@ void Worker::run() {
 bool Worker::round() {
   Dataplane& dataplane = core_.dataplane;
   core_.begin_round();
-  uint32_t work = door_.mailbox.drain([this](Packet mail) { handle(std::move(mail)); });
+  uint32_t work = inbox_.rings.drain([this](Packet message) { handle(std::move(message)); });
   bool peer_is_local = false;
 
-  is_held_back_ = dataplane.settings.cores > 1 && core_.is_held_back();
-  if (!is_held_back_ && dataplane.is_forwarding.load(std::memory_order_relaxed)) {
+  is_backpressured_ = dataplane.settings.cores > 1 && core_.is_backpressured();
+  if (!is_backpressured_ && dataplane.is_forwarding.load(std::memory_order_relaxed)) {
     for (Source& source : sources_) {
       const uint32_t received = poll(source);
       if (received == 0) continue;
       work += received;
       peer_is_local |= source.port->traits().peer_is_local;
       lane_.flush();
-      core_.flush();  // Now, while the results are still in cache.
+      core_.flush();  // Send while the results are still in cache.
     }
   }
   lane_.release_held();
@@ -73,7 +73,7 @@ bool Worker::round() {
   core_.ring_doorbells();
 
   dataplane.rcu.quiescent(core_.id);
-  door_.rounds.store(door_.rounds.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  inbox_.rounds.store(inbox_.rounds.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   if (work == 0) return false;
   const Cycles end = rte_rdtsc();
   core_.counters.busy_cycles.add(end - core_.now);
@@ -82,53 +82,54 @@ bool Worker::round() {
 }
 
 inline uint32_t Worker::poll(Source& source) {
-  if (core_.now < source.rests_until) return 0;
+  if (core_.now < source.skipped_until) return 0;
   Port& port = *source.port;
   const uint32_t received = port.poll(source.queue, ingress_, core_.counters.ports[port.id()]);
   if (received != 0) {
     source.received_at = received_at_ = core_.now;
-  } else if (source.is_costly && received_at_ > source.received_at + kSilentRests * rest_) {
-    source.rests_until = received_at_ + rest_;
+  } else if (source.is_costly && received_at_ > source.received_at + kSilentBackoffs * backoff_) {
+    source.skipped_until = received_at_ + backoff_;
   }
   return received;
 }
 
-void Worker::handle(Packet mail) {
-  const Note note = note_of(*mail);
+void Worker::handle(Packet message) {
+  const Note note = note_of(*message);
   switch (note.errand) {
     case Errand::kTransmit:
-      core_.enqueue(note.path.port, std::move(mail));
+      core_.enqueue(note.path.port, std::move(message));
       break;
     case Errand::kSendOnPort:
-      forwarder_.send_on_port(note.path.port, note.path.vlan, {std::move(mail)});
+      forwarder_.send_on_port(note.path.port, note.path.vlan, {std::move(message)});
       break;
     case Errand::kSendOnVlan:
-      forwarder_.send_on_vlan(note.path.vlan, {std::move(mail)});
+      forwarder_.send_on_vlan(note.path.vlan, {std::move(message)});
       break;
     case Errand::kAnswer:
-      lane_.answer(note.path, bytes_of(*mail));
+      lane_.answer(note.path, bytes_of(*message));
       break;
     default:
-      lane_.receive(datagram_in(*mail));
+      lane_.receive(datagram_in(*message));
   }
 }
 
 void Worker::sleep() {
   Dataplane& dataplane = core_.dataplane;
-  const bool listens = dataplane.is_forwarding.load(std::memory_order_relaxed);
+  const bool is_forwarding = dataplane.is_forwarding.load(std::memory_order_relaxed);
   bool ports_wake = true;
   for (size_t index = 0; index < sources_.size(); ++index) {
     Port* const port = sources_[index].port;
-    // As a NIC moderates its interrupts: a steady stream is cheaper to take in batches.
+    // Right after work, a remote port does not wake the core. As with a NIC's interrupt moderation,
+    // a steady stream is then taken in batches.
     const bool wakes =
         port->traits().wakes && (port->traits().peer_is_local || !idler_.has_just_worked());
     ports_wake &= wakes;
-    wake_ups_[index] = {listens && wakes ? port->arm(sources_[index].queue) : -1, POLLIN, 0};
+    wake_ups_[index] = {is_forwarding && wakes ? port->arm(sources_[index].queue) : -1, POLLIN, 0};
   }
-  wake_ups_.back() = {door_.doorbell.arm(), POLLIN, 0};
+  wake_ups_.back() = {inbox_.doorbell.arm(), POLLIN, 0};
 
-  // What came before the arming woke nobody.
-  if (!round() && !dataplane.is_stopping && listens == dataplane.is_forwarding) {
+  // Poll once more, because a packet that came before the arming signalled nothing.
+  if (!round() && !dataplane.is_stopping && is_forwarding == dataplane.is_forwarding) {
     const Duration nap =
         idler_.next_nap(core_.now, std::min(core_.deadline(), lane_.deadline()), ports_wake);
     const timespec timeout{0, nap.count()};
@@ -138,11 +139,11 @@ void Worker::sleep() {
     dataplane.rcu.online(core_.id);
   }
 
-  door_.doorbell.disarm(wake_ups_.back().revents != 0);
+  inbox_.doorbell.disarm(wake_ups_.back().revents != 0);
   for (size_t index = 0; index < sources_.size(); ++index) {
     Source& source = sources_[index];
     if (wake_ups_[index].fd >= 0) source.port->disarm(source.queue, wake_ups_[index].revents != 0);
-    source.rests_until = 0;
+    source.skipped_until = 0;
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace weir::pipeline {
 
-// Made and run on a thread that is registered with DPDK, and so has its own pool caches.
+// Construct and run a worker on a thread that is registered with DPDK, so that it has pool caches.
 class Worker {
  public:
   Worker(Dataplane& dataplane, uint16_t core);
@@ -25,26 +25,26 @@ class Worker {
     uint16_t queue = 0;
     bool is_costly = false;  // Even an empty poll is a system call.
     Cycles received_at = 0;
-    Cycles rests_until = 0;
+    Cycles skipped_until = 0;
   };
 
   static std::vector<Source> sources_of(const Dataplane& dataplane, uint16_t core);
   bool round();
   uint32_t poll(Source& source);
-  void handle(Packet mail);
+  void handle(Packet message);
   void sleep();
 
   Core core_;
-  CoreDoor& door_;
+  CoreInbox& inbox_;
   Lane lane_;
   Forwarder forwarder_;
   Ingress ingress_;
   std::vector<Source> sources_;
   std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.
   Idler idler_;
-  const Cycles rest_;
+  const Cycles backoff_;
   Cycles received_at_ = 0;
-  bool is_held_back_ = false;
+  bool is_backpressured_ = false;
 };
 
 }  // namespace weir::pipeline

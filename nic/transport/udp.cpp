@@ -32,18 +32,18 @@ uint32_t route_mtu(const wire::Endpoint& remote) {
   if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     throw Error::from_errno(WEIR_ERR_SWITCH, "cannot reach the switch at " + to_string(remote));
   }
-  // An emulator or a sandbox may not say.
+  // An emulator or a sandbox may not report the MTU.
   constexpr uint32_t kEthernetMtu = 1500;
   const uint32_t mtu = get_option(probe, IPPROTO_IP, IP_MTU);
   return mtu != 0 ? mtu : kEthernetMtu;
 }
 
-// A socket for each address, so that a slow path fills only its own buffer. It is not connected,
-// because each lane answers from its own port.
+// Each switch address has its own socket, so that a slow path fills only its own buffer. The socket
+// is not connected, because each lane answers from its own port.
 class Socket {
  public:
   Socket() {
-    // Each of these is a gain where the kernel has it, and none is needed.
+    // These options are optimisations, so a kernel may refuse any of them.
     set_option(socket_, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
     set_option(socket_, IPPROTO_IP, IP_TOS, wire::kEcnCapable);
     set_option(socket_, IPPROTO_IP, IP_RECVTOS, 1);
@@ -61,7 +61,7 @@ class Socket {
   pollfd interest() const {
     return {socket_.get(), static_cast<short>(POLLIN | (is_full_ ? POLLOUT : 0)), 0};
   }
-  // A sender that still wants room will find out again.
+  // The next send sets the flag again if the socket is still full.
   void forget_fullness() { is_full_ = false; }
 
   bool uses_gso() const { return uses_gso_; }

@@ -64,16 +64,17 @@ class Bench {
 
  private:
   std::vector<Buffer> settle() {
-    const auto has_mail = [](const auto& door) { return !door->mailbox.empty(); };
+    const auto has_messages = [](const auto& inbox) { return !inbox->rings.empty(); };
     do {
       for (pipeline::Worker& worker : workers_) {
         dataplane_.is_stopping = false;  // Its first poll sets this, so it makes one round.
         worker.run();
       }
       jobs_->read_mail(now_);
-      network_.read_mail(now_);
-      reports_.read_mail(now_);
-    } while (std::ranges::any_of(dataplane_.cores, has_mail) || !dataplane_.report_mail.empty());
+      network_.poll(now_);
+      reports_.poll(now_);
+    } while (std::ranges::any_of(dataplane_.cores, has_messages) ||
+             !dataplane_.report_ring.empty());
 
     std::vector<Buffer> sent;
     for (HeldPort* port : ports_) {

@@ -12,8 +12,8 @@ namespace weir::api {
 namespace {
 
 struct Metric {
-  std::string_view name;  // A counter's ends in _total.
-  const char* key;        // In the API's JSON.
+  std::string_view name;  // A counter's name ends in _total.
+  const char* key;        // The value's key in the API's JSON.
   std::string_view help;
 };
 
@@ -42,11 +42,11 @@ std::string expose(const Subjects& subjects, std::initializer_list<Metric> table
   std::string text;
   for (const Metric& metric : table) {
     const std::string name = fmt::format("weir_{}", metric.name);
-    text += fmt::format("# HELP {} {}\n# TYPE {}{}", name, metric.help, name,
-                        name.ends_with("_total") ? " counter\n" : " gauge\n");
+    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, metric.help,
+                        name.ends_with("_total") ? "counter" : "gauge");
     for (const Subject& subject : subjects) {
       const std::string labels = subject.labels.empty() ? "" : "{" + subject.labels + "}";
-      text += name + labels + " " + number(subject.values.at(metric.key)) + "\n";
+      text += fmt::format("{}{} {}\n", name, labels, number(subject.values.at(metric.key)));
     }
   }
   return text;
@@ -141,7 +141,7 @@ std::string of_memory(Switch& managed) {
                         {"pool_buffers_in_use", "in_use", "Buffers taken from the pool."}});
 }
 
-// Prometheus keeps the label "job" for itself.
+// The labels avoid the name "job", which Prometheus reserves.
 std::string of_jobs(Switch& managed) {
   const Ports ports = managed.ports().settings();
   Subjects running;

@@ -8,7 +8,7 @@ namespace weir::api {
 
 inline constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
-// In Prometheus's text format.
+// Returns all metrics in Prometheus's text format.
 std::string metrics(Switch& managed);
 
 }  // namespace weir::api

@@ -10,7 +10,7 @@
 
 namespace weir::api {
 
-// A switch's management: on its listeners, on DPDK's telemetry socket, and within this process.
+// Serves a switch's API on its listeners, on DPDK's telemetry socket, and within this process.
 class Service {
  public:
   Service(Switch& managed, Listeners listeners)

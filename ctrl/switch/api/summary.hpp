@@ -1,4 +1,4 @@
-// What a switch has done, for the end of its run.
+// The counters that a switch prints when it stops.
 #pragma once
 
 #include <string>
@@ -7,9 +7,9 @@
 
 namespace weir::api {
 
-// A table of the ports that carried anything, the jobs' totals, and the drops that are not 0.
+// Returns a table of the ports that carried traffic, the job totals, and the non-zero drops.
 std::string summary_text(Switch& running);
-// The same with every port and counter, on one line.
+// Returns every port and counter, as one line of JSON.
 std::string summary_json(Switch& running);
 
 }  // namespace weir::api

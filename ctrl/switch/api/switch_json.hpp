@@ -26,7 +26,7 @@ Json describe(const NeighbourView& neighbour);
 Json describe(const CaptureView& capture);
 Json describe(const jobs::Totals& totals);
 Json describe(const MacView& mac, const Ports& ports);
-// Without its ranks.
+// Leaves out the job's ranks.
 Json describe(const jobs::JobView& job);
 Json describe(const jobs::RankView& rank, const Ports& ports);
 

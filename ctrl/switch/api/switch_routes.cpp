@@ -135,7 +135,7 @@ Json get_queues(Switch& managed, const Arguments& call) {
   return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
 }
 
-// Puts back the zeros that resolved to these values, so that defaults follow a new rate.
+// Turns values that equal their defaults back into zeros, so that they follow a new rate.
 config::Queue unresolve(const config::Queue& resolved, uint32_t mtu) {
   for (const bool keeps_ecn : {false, true}) {
     for (const bool keeps_limit : {false, true}) {
@@ -256,7 +256,7 @@ Json get_job(Switch& managed, const Arguments& call) {
   return {{"jobs", std::move(list)}};
 }
 
-// Every child of every running job, with the stragglers first and the latest before the others.
+// Lists every child of every running job. Within a job, the worst stragglers come first.
 Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
   const Ports ports = managed.ports().settings();
   Json list = Json::array();
@@ -272,7 +272,7 @@ Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
   return {{"ranks", std::move(list)}};
 }
 
-// All that the live page shows, as of one moment.
+// Returns everything that the live page shows, in one response.
 Json get_overview(Switch& managed, const Arguments& call) {
   const std::vector<PortView> views = managed.ports().views();
   const std::vector<QueueView> queues = managed.statistics().queues();
@@ -371,7 +371,7 @@ std::vector<Route> switch_routes(Switch& managed) {
       {"GET", "/v1/overview", json(get_overview)},
       {"GET", "/v1/stragglers", json(get_stragglers)},
       {"GET", "/v1/capture", json(get_capture)},
-      // It creates a file with the switch's rights.
+      // This route is privileged because it creates a file with the switch's rights.
       {.method = "POST",
        .path = "/v1/capture",
        .handle = json(post_capture),

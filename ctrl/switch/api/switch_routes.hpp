@@ -7,7 +7,7 @@
 
 namespace weir::api {
 
-// Everything that docs/management.md lists. The switch must outlive the routes.
+// Returns the routes that docs/management.md lists. The switch must outlive them.
 std::vector<Route> switch_routes(Switch& managed);
 
 }  // namespace weir::api

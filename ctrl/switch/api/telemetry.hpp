@@ -4,7 +4,8 @@
 
 namespace weir::api {
 
-// While it lives, DPDK's telemetry socket answers /weir/... from a switch's routes. One at a time.
+// Answers /weir/... on DPDK's telemetry socket from a switch's routes. Only one may exist at a
+// time.
 class Telemetry {
  public:
   explicit Telemetry(const Router& router);

@@ -6,7 +6,7 @@
 namespace weir::api {
 namespace {
 
-// For a tree of the most ranks, with its note.
+// This fits a tree with the most ranks, and the controller's note on it.
 constexpr size_t kMaxTreeBytes = 4 << 20;
 constexpr const char* kDone = "{}\n";
 

@@ -35,7 +35,7 @@ bool is_hardware(const config::Port& port) {
          (config::is_pci_address(port.device) || port.device.starts_with("auxiliary:"));
 }
 
-// Queues share the pools, as in any switch, so not all can be full of short frames at once.
+// All queues share the pools, so they cannot all be full of short frames at once.
 Pools::Sizes pool_sizes(const config::SwitchConfig& config) {
   const uint32_t stranded = (config.cores + 1) * pipeline::Pool::kStrandedPerThread;
   const uint32_t between_cores = config.cores == 1 ? 0 : 512 * config.cores;
@@ -97,7 +97,7 @@ auto for_port(const config::Port& port, Action action) {
 wire::Mac random_mac() {
   const uint64_t bits = random_secret();
   auto mac = wire::load<wire::Mac>(&bits);
-  mac.octets[0] = 0x02;  // One host's, and of no vendor.
+  mac.octets[0] = 0x02;  // Unicast, and locally administered.
   return mac;
 }
 
@@ -124,8 +124,8 @@ pipeline::DeviceSettings device_settings(const config::SwitchConfig& config,
           .address = port.address ? std::optional(port.address->address) : std::nullopt};
 }
 
-// A memif port with no address stands in for the switch's other addresses. Where those are all
-// sockets', it takes the first one's UDP port too, so that ranks can use one address for both.
+// A memif port with no address answers for the switch's other addresses. If those all belong to
+// sockets, it also takes the first socket's UDP port, so that ranks can use one address for both.
 uint16_t memif_udp_port(const config::SwitchConfig& config) {
   std::optional<uint16_t> of_socket;
   for (const config::Port& port : config.ports) {
@@ -219,7 +219,7 @@ std::unique_ptr<pipeline::EswitchOffload> start_offload(const config::SwitchConf
                                                         const pipeline::Dataplane& dataplane) {
   using Offload = config::Dpu::Offload;
   if (!config.dpu || config.dpu->offload == Offload::kOff) return nullptr;
-  const DpdkErrors errors;  // Keeps a refusal that is dealt with out of the log.
+  const DpdkErrors errors;  // Keeps a refusal that we handle out of the log.
   try {
     auto offload = make_offload(config, dataplane);
     log_info(
@@ -253,7 +253,7 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
     config = config::resolve(config);
   }
 
-  // Devices come first, so that the pools can be on the first NIC's side of the machine.
+  // Open the devices first, so that the pools can be on the first NIC's NUMA node.
   std::map<uint16_t, pipeline::Device> devices;
   std::optional<int> nic_node;
   for (size_t id = 0; id < config.ports.size(); ++id) {
@@ -266,7 +266,7 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
   try {
     pools = std::make_unique<Pools>(
         pool_sizes(config),
-        pipeline::Placement{has_hugepages || nic_node, nic_node.value_or(SOCKET_ID_ANY)});
+        pipeline::MemoryPlacement{has_hugepages || nic_node, nic_node.value_or(SOCKET_ID_ANY)});
   } catch (const std::runtime_error& error) {
     // Another process may have taken the hugepages since they were counted.
     if (!has_hugepages || nic_node || config.hugepages == config::Hugepages::kOn) {
@@ -275,11 +275,12 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
     }
     log_info(fmt::format("running on ordinary memory: in hugepages, {}", error.what()));
     has_hugepages = false;
-    pools = std::make_unique<Pools>(pool_sizes(config), pipeline::Placement{.on_heap = false});
+    pools =
+        std::make_unique<Pools>(pool_sizes(config), pipeline::MemoryPlacement{.on_heap = false});
   }
 
   std::vector<std::unique_ptr<pipeline::Port>> ports(config.ports.size());
-  for (const bool sockets : {true, false}) {  // Others may need the UDP ports that they pick.
+  for (const bool sockets : {true, false}) {  // memif ports may reuse a socket's UDP port.
     for (size_t index = 0; index < ports.size(); ++index) {
       config::Port& port = config.ports[index];
       if ((port.kind == PortKind::kSocket) != sockets) continue;

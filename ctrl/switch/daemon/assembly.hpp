@@ -23,8 +23,8 @@ using PortMaker =
     std::function<std::unique_ptr<pipeline::Port>(uint16_t id, const pipeline::Pools& pools)>;
 
 struct Assembly {
-  // Fills in what `config` left to the machine: the UDP ports, and the cores that DPDK's arguments
-  // name. No thread runs yet.
+  // Fills in the parts of `config` that depend on the machine: the UDP ports, and the cores that
+  // DPDK's arguments name. Starts no thread.
   Assembly(config::SwitchConfig& config, const std::vector<std::string>& eal_arguments,
            const PortMaker& make_port);
   ~Assembly();

@@ -32,7 +32,7 @@ struct LogState {
   std::string kept;
 };
 
-// Never destroyed: DPDK's threads outlive main.
+// The state is never destroyed, because DPDK's threads outlive main.
 LogState& log_state() {
   static auto* const state = new LogState;
   return *state;
@@ -67,7 +67,8 @@ bool has_any(const Words& arguments, std::initializer_list<std::string_view> opt
 
 uint64_t mebibytes(uint64_t bytes) { return (bytes >> 20) + 1; }
 
-// Reserving them is the one test that honours other processes' reservations and our own limits.
+// Tries a reservation, which is the only test that honours other processes' reservations and our
+// own limits.
 bool can_reserve_hugepages(uint64_t bytes) {
   const auto can_reserve = [bytes](int page_log2) {
     const uint64_t length = RTE_ALIGN_CEIL(bytes, uint64_t{1} << page_log2);
@@ -76,7 +77,7 @@ bool can_reserve_hugepages(uint64_t bytes) {
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_log2 << MAP_HUGE_SHIFT, -1, 0);
     return memory != MAP_FAILED && munmap(memory, length) == 0;
   };
-  // The others are those of Arm kernels, whose default with 64 KiB pages is 512 MiB.
+  // Try 2 MiB and 1 GiB pages, and then the 32 MiB and 512 MiB pages of Arm kernels.
   return can_reserve(21) || can_reserve(30) || can_reserve(25) || can_reserve(29);
 }
 
@@ -109,7 +110,7 @@ void add_memory_arguments(const EalNeeds& needs, bool hugepages, Words& words) {
   words.emplace_back("--no-shconf");
   if (!has_any(needs.arguments, {"--no-huge"})) words.emplace_back("--no-huge");
   if (has_any(needs.arguments, {"-m", "--memory-size"})) return;
-  // Only what is touched costs anything, so there is room to spare.
+  // Untouched pages cost nothing, so ask for twice the estimate.
   const uint64_t bytes =
       2 * needs.table_bytes + (needs.hardware.empty() ? 0 : 2 * needs.pool_bytes);
   words.insert(words.end(), {"-m", std::to_string(mebibytes(bytes) + 64)});
@@ -137,7 +138,7 @@ std::string lcore_on_allowed_cpus() {
   return "--lcores=0@(" + list + ")";
 }
 
-// Where DPDK will make a folder for each process, whether or not it has anything to put there.
+// Returns where DPDK makes each process's runtime folder, which it does even if that stays empty.
 std::filesystem::path runtime_root() {
   const char* base = std::getenv("RUNTIME_DIRECTORY");
   if (base == nullptr) base = getuid() == 0 ? "/var/run" : std::getenv("XDG_RUNTIME_DIR");
@@ -202,7 +203,8 @@ Eal start(const EalNeeds& needs) {
 
   log_state().is_verbose = has_any(needs.arguments, {"--log-level"});
   rte_openlog_stream(fopencookie(nullptr, "w", {.write = write_log}));
-  // Before DPDK's own handler, so that it runs after that has removed the telemetry socket.
+  // Register before DPDK's own exit handler, so that ours runs after the telemetry socket is
+  // removed.
   std::atexit(remove_runtime_folder);
   initialise(words);
   return {hugepages, names_lcores ? cpus_of_lcores() : std::vector<uint32_t>()};

@@ -15,15 +15,15 @@ struct EalNeeds {
   uint64_t table_bytes = 0;
   uint64_t pool_bytes = 0;
   std::vector<std::string> hardware;   // The arguments of the devices that are not virtual.
-  std::vector<std::string> arguments;  // The user's, which win.
+  std::vector<std::string> arguments;  // The user's arguments, which override ours.
 };
 
 struct Eal {
   bool has_hugepages = false;
-  std::vector<uint32_t> cpus;  // Of the lcores that the user's arguments named, if they did.
+  std::vector<uint32_t> cpus;  // The CPUs of any lcores that the user's arguments named.
 };
 
-// Only the first call starts it, and later ones return the same. Throws with the remedy.
+// The first call starts DPDK, and later calls return the same result. Errors include the remedy.
 const Eal& start_eal(const EalNeeds& needs);
 
 // While one exists, DPDK's error lines are kept for an exception instead of being logged.
@@ -34,7 +34,7 @@ class DpdkErrors {
   DpdkErrors(const DpdkErrors&) = delete;
   DpdkErrors& operator=(const DpdkErrors&) = delete;
 
-  // As in " (DPDK: ...)", or empty.
+  // Returns " (DPDK: ...)", or an empty string if there was no error.
   std::string suffix() const;
 };
 

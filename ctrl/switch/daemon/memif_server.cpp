@@ -14,7 +14,7 @@
 namespace weir::control {
 namespace {
 
-// Beyond this many clients that have claimed no port, the oldest must go.
+// If this many clients have not yet named a port, the oldest is disconnected.
 constexpr size_t kMaxPendingClients = 2 * config::kMaxPorts;
 constexpr Duration kLongestDrain = std::chrono::seconds(1);
 
@@ -31,7 +31,7 @@ Descriptor listen_at(const std::string& path) {
   std::error_code ignored;
   if (std::filesystem::is_socket(path, ignored) &&
       connect(unix_socket().get(), generic, sizeof *address) != 0 && errno == ECONNREFUSED) {
-    unlink(path.c_str());  // A switch that was killed left it.
+    unlink(path.c_str());  // A killed switch left this socket behind.
   }
   Descriptor listener = unix_socket();
   if (bind(listener.get(), generic, sizeof *address) != 0 ||
@@ -89,7 +89,7 @@ void MemifServer::watch(const Descriptor& socket) {
   epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event);
 }
 
-// One event at a time, since handling one may close the subject of another.
+// Takes one event at a time, because handling one may close the socket of another.
 void MemifServer::serve() {
   constexpr int kMostAtOnce = 64;
   epoll_event event{};
@@ -156,7 +156,7 @@ void MemifServer::handle(Client& client, const memif::Message& message, Descript
     client.link->check_complete();
     client.port->attach(*client.link);
     client.is_connected = true;
-    dataplane_.wake_cores();  // So that they listen for its signal.
+    dataplane_.wake_cores();  // Sleeping cores must start to watch the new ring's eventfd.
     send_to(client.socket, memif::Connected{.name = wire::Text<32>::from("weir")});
     return;
   } else {
@@ -178,7 +178,7 @@ void MemifServer::assign_port(Client& client, const memif::Init& init) {
     return other.port == offered->second;
   });
   if (current != clients_.end()) {
-    // A peer that restarts quickly may be heard of before its own end is.
+    // A client that restarts quickly may reconnect before we have read its old socket's hang-up.
     if (!current->is_connected || !memif::has_hung_up(current->socket)) {
       throw std::runtime_error(memif::kPortBusy);
     }
@@ -196,12 +196,12 @@ void MemifServer::close(Client& client) {
       dataplane_.await_round();
     }
     client.port->detach();
-    // A grace period, in which other cores also take what was steered to them, and the port's
-    // queue is emptied of what was meant for this client.
+    // Wait for a grace period. Meanwhile other cores take the frames that were steered to them, and
+    // the port's queue drops the frames for this client.
     dataplane_.await_round();
     on_closed_(client.port->id());
   }
-  // A forked child may hold the socket too, and then closing it would leave it in the set.
+  // Remove the socket explicitly. Closing it is not enough if a forked child still holds it.
   epoll_ctl(events_.get(), EPOLL_CTL_DEL, client.socket.get(), nullptr);
   clients_.remove_if([&](const Client& one) { return &one == &client; });
 }

@@ -1,4 +1,4 @@
-// Accepts the clients of a switch's memif ports, and sees them off.
+// Connects and disconnects the clients of a switch's memif ports.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +17,14 @@ namespace weir::control {
 
 class MemifServer {
  public:
-  // `on_closed` hears of a port once the cores have handled the last frame of the client that
-  // left it, and before the next client can send any.
+  // Calls `on_closed` after the cores have handled a departed client's last frame, and before the
+  // port's next client can send.
   MemifServer(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
               std::function<void(uint16_t port)> on_closed);
   // Disconnects every client, and removes the sockets.
   ~MemifServer();
 
-  // Readable when serve() has something to do.
+  // The descriptor is readable when serve() has work.
   int descriptor() const { return events_.get(); }
   void serve();
 
@@ -42,7 +42,7 @@ class MemifServer {
   struct Client {
     Descriptor socket;
     const Listener* listener = nullptr;
-    pipeline::MemifPort* port = nullptr;  // Once it has claimed one.
+    pipeline::MemifPort* port = nullptr;  // Null until the client has named its port.
     std::unique_ptr<memif::Link> link;
     bool is_connected = false;
   };

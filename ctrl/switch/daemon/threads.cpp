@@ -13,8 +13,8 @@
 namespace weir::control {
 namespace {
 
-// Returns what went wrong, if anything.
-std::string settle_in(std::span<const uint32_t> cpus) {
+// Returns an error message, or an empty string.
+std::string pin_and_register(std::span<const uint32_t> cpus) {
   cpu_set_t set{};
   for (const uint32_t cpu : cpus) CPU_SET(cpu, &set);
   if (!cpus.empty() && sched_setaffinity(0, sizeof set, &set) != 0) {
@@ -57,7 +57,7 @@ std::jthread start_dpdk_thread(const std::string& name, std::span<const uint32_t
   auto outcome = std::make_shared<std::promise<std::string>>();
   std::future<std::string> failure = outcome->get_future();
   std::jthread thread = start_thread(name, [cpus, outcome, run = std::move(body)] {
-    const std::string problem = settle_in(cpus);
+    const std::string problem = pin_and_register(cpus);
     outcome->set_value(problem);
     if (!problem.empty()) return;
     run();

@@ -1,4 +1,4 @@
-// The switch's threads: named, deaf to signals, and on the right CPUs.
+// Starts the switch's threads with a name, a CPU affinity, and all signals blocked.
 #pragma once
 
 #include <sched.h>
@@ -15,11 +15,11 @@ namespace weir::control {
 std::vector<uint32_t> cpus_in(const cpu_set_t& set);
 std::vector<uint32_t> allowed_cpus();
 
-// It and the threads that it starts leave every signal to the program's own threads.
+// The thread blocks all signals, as do the threads that it starts.
 std::jthread start_thread(const std::string& name, std::function<void()> body);
 
-// Also gives it an lcore's number, and so a cache in each pool. With no `cpus` it may run wherever
-// its maker may. Throws if it cannot be set up so.
+// Also registers the thread as an lcore, which gives it a cache in each pool. With no `cpus` it
+// keeps the caller's affinity. Throws if either step fails.
 std::jthread start_dpdk_thread(const std::string& name, std::span<const uint32_t> cpus,
                                std::function<void()> body);
 

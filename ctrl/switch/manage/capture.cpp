@@ -65,7 +65,7 @@ CaptureRequest checked(CaptureRequest request) {
 }
 
 FILE* create(const std::string& path) {
-  // Only for its owner: the frames hold job keys.
+  // Only the owner may read the file, because the frames hold job keys.
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (descriptor < 0) throw_errno("cannot create " + path);
   return fdopen(descriptor, "w");
@@ -97,7 +97,7 @@ class Capture {
   pipeline::Cycles started_at_;
   Duration started_since_epoch_;
 
-  CaptureView progress_;  // The thread's own.
+  CaptureView progress_;  // Only the capture's thread uses it.
   bool is_done_ = false;
   mutable std::mutex mutex_;
   CaptureView published_;
@@ -118,7 +118,7 @@ Capture::Capture(const CaptureRequest& request, pipeline::Dataplane& dataplane)
       published_(progress_) {
   write_preamble();
   dataplane.tap = tap_.get();
-  dataplane.rcu.synchronize();  // So that it misses no frame that comes after this call.
+  dataplane.rcu.synchronize();  // Every core now sees the tap.
   thread_ = start_thread("weir-capture", [this] { run(); });
 }
 

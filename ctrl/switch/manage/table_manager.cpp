@@ -12,8 +12,8 @@ namespace weir::control {
 std::vector<MacView> TableManager::macs() const {
   const std::lock_guard lock(network_.mutex());
   std::vector<MacView> views;
-  for (const auto& [vlan, mac, station, age] : dataplane_.macs.entries()) {
-    views.push_back({vlan, mac, station.port, station.is_static, age});
+  for (const auto& [vlan, mac, fdb, age] : dataplane_.macs.rows()) {
+    views.push_back({vlan, mac, fdb.port, fdb.is_static, age});
   }
   return views;
 }

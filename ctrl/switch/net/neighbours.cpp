@@ -12,9 +12,9 @@ using pipeline::Drop;
 
 constexpr size_t kMaxHeldForOne = 64;
 constexpr size_t kMaxHeld = 256;
-constexpr Duration kAskEvery = 500ms;
+constexpr Duration kRequestInterval = 500ms;
 constexpr uint32_t kMaxUnanswered = 4;
-// It stays in use while it is asked again, so a refresh loses nothing.
+// An entry stays in use during its refresh, so no packet is lost.
 constexpr Duration kRefreshAfter = 30s;
 
 }  // namespace
@@ -25,18 +25,19 @@ Neighbours::Neighbour* Neighbours::find_or_add(wire::Ipv4 address, uint16_t inte
   }
   if (neighbours_.size() >= forward::NeighbourTable::kCapacity) return nullptr;
   return &(neighbours_[address] = {.interface = &dataplane_.topology.interfaces()[interface],
-                                   .heard_at = now});
+                                   .confirmed_at = now});
 }
 
 void Neighbours::deliver(Punt punt, const forward::NextHop& hop, Time now) {
   Neighbour* const neighbour = find_or_add(hop.address, hop.interface, now);
   if (neighbour != nullptr && neighbour->mac) {
-    responder_.route(std::move(punt), *neighbour->interface, *neighbour->mac, now);
+    slow_path_.route(std::move(punt), *neighbour->interface, *neighbour->mac, now);
     return;
   }
-  if (neighbour != nullptr && neighbour->unanswered == 0) ask(hop.address, *neighbour, now);
+  if (neighbour != nullptr && neighbour->unanswered == 0)
+    send_request(hop.address, *neighbour, now);
   if (neighbour == nullptr || neighbour->held.size() >= kMaxHeldForOne || held_count_ >= kMaxHeld) {
-    responder_.drop(punt, Drop::kNoNeighbour);
+    slow_path_.drop(punt, Drop::kNoNeighbour);
     return;
   }
   neighbour->held.push_back(std::move(punt));
@@ -46,20 +47,20 @@ void Neighbours::deliver(Punt punt, const forward::NextHop& hop, Time now) {
 std::optional<wire::Mac> Neighbours::look_up(const forward::NextHop& hop, Time now) {
   Neighbour* const neighbour = find_or_add(hop.address, hop.interface, now);
   if (neighbour == nullptr) return std::nullopt;
-  if (!neighbour->mac && neighbour->unanswered == 0) ask(hop.address, *neighbour, now);
+  if (!neighbour->mac && neighbour->unanswered == 0) send_request(hop.address, *neighbour, now);
   return neighbour->mac;
 }
 
-void Neighbours::ask(wire::Ipv4 address, Neighbour& neighbour, Time now) {
+void Neighbours::send_request(wire::Ipv4 address, Neighbour& neighbour, Time now) {
   const forward::Interface& interface = *neighbour.interface;
   const wire::Arp request{
       .sender_mac = interface.mac, .sender = interface.address.address, .target = address};
-  responder_.send(interface, dataplane_.pools.copy(wire::arp_frame(request)));
+  slow_path_.send(interface, dataplane_.pools.copy(wire::arp_frame(request)));
   ++neighbour.unanswered;
-  neighbour.ask_at = now + kAskEvery;
+  neighbour.request_at = now + kRequestInterval;
 }
 
-void Neighbours::hear(const Punt& punt, const wire::Arp& arp, bool is_for_us, Time now) {
+void Neighbours::learn(const Punt& punt, const wire::Arp& arp, bool is_for_us, Time now) {
   const forward::Topology& topology = dataplane_.topology;
   const auto interface = topology.interface_to(arp.sender);
   if (!interface ||
@@ -75,12 +76,12 @@ void Neighbours::hear(const Punt& punt, const wire::Arp& arp, bool is_for_us, Ti
 
 void Neighbours::resolve(wire::Ipv4 address, Neighbour& neighbour, const wire::Mac& mac, Time now) {
   for (Punt& punt : take_held(neighbour)) {
-    responder_.route(std::move(punt), *neighbour.interface, mac, now);
+    slow_path_.route(std::move(punt), *neighbour.interface, mac, now);
   }
   if (neighbour.mac != mac) dataplane_.neighbours.set(address, mac);
   neighbour.mac = mac;
-  neighbour.heard_at = now;
-  neighbour.ask_at = now + kRefreshAfter;
+  neighbour.confirmed_at = now;
+  neighbour.request_at = now + kRefreshAfter;
   neighbour.unanswered = 0;
 }
 
@@ -90,19 +91,19 @@ std::vector<Punt> Neighbours::take_held(Neighbour& neighbour) {
 }
 
 void Neighbours::advance(Time now) {
-  std::vector<wire::Ipv4> silent;
+  std::vector<wire::Ipv4> expired;
   for (auto& [address, neighbour] : neighbours_) {
-    if (neighbour.is_static || now < neighbour.ask_at) continue;
+    if (neighbour.is_static || now < neighbour.request_at) continue;
     if (neighbour.unanswered < kMaxUnanswered) {
-      ask(address, neighbour, now);
+      send_request(address, neighbour, now);
       continue;
     }
     for (const Punt& punt : take_held(neighbour)) {
-      responder_.refuse(punt, Drop::kNoNeighbour, forward::kHostUnreachable, now);
+      slow_path_.refuse(punt, Drop::kNoNeighbour, forward::kHostUnreachable, now);
     }
-    silent.push_back(address);
+    expired.push_back(address);
   }
-  for (const wire::Ipv4 address : silent) erase(address);
+  for (const wire::Ipv4 address : expired) erase(address);
 }
 
 void Neighbours::add_static(wire::Ipv4 address, const wire::Mac& mac, Time now) {
@@ -127,7 +128,7 @@ void Neighbours::erase(wire::Ipv4 address) {
   auto entry = neighbours_.extract(address);
   if (entry.empty())
     throw std::invalid_argument("there is no neighbour " + wire::to_string(address));
-  for (const Punt& punt : take_held(entry.mapped())) responder_.drop(punt, Drop::kNoNeighbour);
+  for (const Punt& punt : take_held(entry.mapped())) slow_path_.drop(punt, Drop::kNoNeighbour);
   if (entry.mapped().mac) dataplane_.neighbours.erase(address);
 }
 
@@ -135,7 +136,7 @@ std::vector<NeighbourView> Neighbours::views(Time now) const {
   std::vector<NeighbourView> views;
   for (const auto& [address, neighbour] : neighbours_) {
     views.push_back({address, neighbour.mac, neighbour.interface->name, neighbour.is_static,
-                     now - neighbour.heard_at});
+                     now - neighbour.confirmed_at});
   }
   return views;
 }

@@ -14,8 +14,8 @@ using pipeline::Drop;
 NetworkService::NetworkService(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
                                Time now)
     : dataplane_(dataplane),
-      responder_(dataplane),
-      neighbours_(dataplane, responder_),
+      slow_path_(dataplane),
+      neighbours_(dataplane, slow_path_),
       paths_(config, dataplane, neighbours_, mutex_) {
   dataplane.macs.advance(now);
   for (const auto& port : dataplane.ports) watches_.push_back({port->is_up()});
@@ -36,29 +36,29 @@ void NetworkService::set_route(const config::Route& route) {
   }
 }
 
-void NetworkService::read_mail(Time now) {
-  dataplane_.network_mail.drain([&](pipeline::Packet mail) {
-    const pipeline::Note note = pipeline::note_of(*mail);
+void NetworkService::poll(Time now) {
+  dataplane_.network_ring.drain([&](pipeline::Packet message) {
+    const pipeline::Note note = pipeline::note_of(*message);
     const wire::Path& path = note.path;
     if (note.errand != pipeline::Errand::kLearn) {
-      handle({std::move(mail), path.port, path.vlan}, now);
+      handle({std::move(message), path.port, path.vlan}, now);
     } else if (!dataplane_.macs.add(path.vlan, path.remote_mac, path.port, false)) {
       dataplane_.control_counters().count(pipeline::Event::kMacTableFull);
     }
   });
 }
 
-// A core has checked it, but in memory that a memif peer could still change.
+// Parses the frame again, because a memif peer could change it after the core checked it.
 void NetworkService::handle(Punt punt, Time now) {
   const wire::Bytes frame = pipeline::bytes_of(*punt.frame);
   const auto link = wire::parse_link(frame);
-  if (!link) return responder_.drop(punt, Drop::kTruncated);
+  if (!link) return slow_path_.drop(punt, Drop::kTruncated);
   punt.link = *link;
   if (link->type == wire::kEtherTypeArp) {
     handle_arp(punt, now);
   } else if (wire::parse_ipv4_packet(frame.subspan(link->bytes), punt.packet) !=
              wire::Ipv4Status::kGood) {
-    responder_.drop(punt, Drop::kBadIpHeader);
+    slow_path_.drop(punt, Drop::kBadIpHeader);
   } else if (dataplane_.topology.is_own(punt.port, {punt.packet.header.destination})) {
     handle_own(punt, now);
   } else {
@@ -68,34 +68,34 @@ void NetworkService::handle(Punt punt, Time now) {
 
 void NetworkService::handle_arp(const Punt& punt, Time now) {
   const auto arp = wire::parse_arp(pipeline::bytes_of(*punt.frame).subspan(punt.link.bytes));
-  if (!arp || wire::is_group(arp->sender_mac)) return responder_.drop(punt, Drop::kBadArp);
-  // A host that announces its own address is not asking, even on a port that answers for any.
+  if (!arp || wire::is_group(arp->sender_mac)) return slow_path_.drop(punt, Drop::kBadArp);
+  // A gratuitous ARP gets no reply, even on a port that answers for any address.
   const bool is_for_us = arp->target != arp->sender &&
                          dataplane_.topology.answers_for(punt.port, punt.vlan, arp->target);
-  neighbours_.hear(punt, *arp, is_for_us, now);
-  paths_.hear(punt.port, *arp, now);
-  if (is_for_us && !arp->is_reply) responder_.answer_arp(punt, *arp);
-  if (!is_for_us && punt.vlan == 0) responder_.drop(punt, Drop::kNotForUs);
+  neighbours_.learn(punt, *arp, is_for_us, now);
+  paths_.learn(punt.port, *arp, now);
+  if (is_for_us && !arp->is_reply) slow_path_.answer_arp(punt, *arp);
+  if (!is_for_us && punt.vlan == 0) slow_path_.drop(punt, Drop::kNotForUs);
 }
 
 void NetworkService::handle_own(const Punt& punt, Time now) {
   switch (punt.packet.header.protocol) {
     case wire::kProtocolIcmp:
-      return responder_.answer_echo(punt, now);
+      return slow_path_.answer_echo(punt, now);
     case wire::kProtocolUdp:
-      return responder_.refuse(punt, Drop::kClosedUdpPort, forward::kPortUnreachable, now);
+      return slow_path_.refuse(punt, Drop::kClosedUdpPort, forward::kPortUnreachable, now);
     default:
-      return responder_.refuse(punt, Drop::kUnknownProtocol, forward::kProtocolUnreachable, now);
+      return slow_path_.refuse(punt, Drop::kUnknownProtocol, forward::kProtocolUnreachable, now);
   }
 }
 
 void NetworkService::handle_transit(Punt punt, Time now) {
   if (punt.packet.header.ttl <= 1) {
-    responder_.refuse(punt, Drop::kTtlExceeded, forward::kTtlExceeded, now);
+    slow_path_.refuse(punt, Drop::kTtlExceeded, forward::kTtlExceeded, now);
   } else if (const auto hop = pipeline::next_hop(dataplane_, punt.packet)) {
     neighbours_.deliver(std::move(punt), *hop, now);
   } else {
-    responder_.refuse(punt, Drop::kNoRoute, forward::kNetworkUnreachable, now);
+    slow_path_.refuse(punt, Drop::kNoRoute, forward::kNetworkUnreachable, now);
   }
 }
 
@@ -110,9 +110,9 @@ void NetworkService::watch(const pipeline::Port& port) {
   PortWatch& watch = watches_[port.id()];
   const std::string& name = dataplane_.topology.port(port.id()).name;
   if (const bool is_up = port.is_up(); std::exchange(watch.was_up, is_up) != is_up) {
-    // Ranks come and go on memif all the time.
+    // Log memif ports at debug level, because ranks connect and leave all the time.
     const auto log = port.traits().peer_is_local ? log_debug : log_info;
-    log(fmt::format("port {}{}", name, is_up ? " is up" : " is down"));
+    log(fmt::format("port {} is {}", name, is_up ? "up" : "down"));
     if (!is_up) dataplane_.macs.flush_port(port.id());
   }
 

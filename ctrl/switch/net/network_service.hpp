@@ -19,14 +19,14 @@ class NetworkService {
 
   std::mutex& mutex() { return mutex_; }
 
-  void read_mail(Time now);
-  // Ageing, ARP's timers and the ports' links. Call it about ten times a second.
+  void poll(Time now);
+  // Ages entries, runs ARP's timers and logs link changes. Call it about ten times a second.
   void advance(Time now);
 
   Neighbours& neighbours() { return neighbours_; }
   PathFinder& paths() { return paths_; }
   Pins& pins() { return pins_; }
-  // For a route that the config's checks have passed. Throws if the table is full.
+  // The route must have passed the config's checks. Throws if the table is full.
   void set_route(const config::Route& route);
 
  private:
@@ -43,7 +43,7 @@ class NetworkService {
 
   pipeline::Dataplane& dataplane_;
   std::mutex mutex_;
-  Responder responder_;
+  SlowPath slow_path_;
   Neighbours neighbours_;
   PathFinder paths_;
   Pins pins_{dataplane_};

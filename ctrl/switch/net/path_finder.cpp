@@ -8,8 +8,8 @@ using namespace std::chrono_literals;
 constexpr Duration kResolveEvery = 200ms;
 constexpr Duration kTrustFor = 30s;
 
-// How well an endpoint port suits a next hop; 0 for not at all.
-int fitness(const config::Port& port, wire::Ipv4 hop) {
+// Rates how well an endpoint port suits a next hop. 0 means that it cannot reach it.
+int score(const config::Port& port, wire::Ipv4 hop) {
   if (port.kind == config::PortKind::kSocket) return port.socket_address == hop ? 4 : 2;
   if (port.mode != config::PortMode::kEndpoint || !port.address) return 0;
   if (port.address->address == hop) return 4;
@@ -41,7 +41,7 @@ std::optional<wire::Path> PathFinder::find(const wire::Endpoint& to, std::option
 std::optional<uint16_t> PathFinder::endpoint_for(wire::Ipv4 hop) const {
   std::optional<uint16_t> best;
   for (size_t id = 0; id < ports_.size(); ++id) {
-    if (fitness(ports_[id], hop) > (best ? fitness(ports_[*best], hop) : 0)) best = id;
+    if (score(ports_[id], hop) > (best ? score(ports_[*best], hop) : 0)) best = id;
   }
   return best;
 }
@@ -68,7 +68,7 @@ std::optional<wire::Path> PathFinder::from_endpoint(uint16_t id, const wire::End
   return wire::Path{id, 0, own, *peer->second.mac, port.address->address, to};
 }
 
-void PathFinder::hear(uint16_t port, const wire::Arp& arp, Time now) {
+void PathFinder::learn(uint16_t port, const wire::Arp& arp, Time now) {
   const auto peer = peers_.find({port, arp.sender});
   if (peer != peers_.end()) peer->second = {arp.sender_mac, now};
 }
@@ -80,10 +80,10 @@ std::optional<wire::Path> PathFinder::through(const forward::NextHop& hop, const
   const forward::Interface& interface = dataplane_.topology.interfaces()[hop.interface];
   wire::Path path{interface.port, 0, interface.mac, *mac, interface.address.address, to};
   if (interface.vlan == 0) return path;
-  const auto station = dataplane_.macs.find(forward::MacTable::key(interface.vlan, *mac));
-  if (!station.is_known) return std::nullopt;
-  path.port = station.port;
-  path.vlan = dataplane_.topology.port(station.port).tag_for(interface.vlan);
+  const auto fdb = dataplane_.macs.find(forward::MacTable::key(interface.vlan, *mac));
+  if (!fdb.is_known) return std::nullopt;
+  path.port = fdb.port;
+  path.vlan = dataplane_.topology.port(fdb.port).tag_for(interface.vlan);
   return path;
 }
 

@@ -1,4 +1,4 @@
-// Finds the way to a parent aggregator, the one peer that a switch speaks to first.
+// Finds the path to a parent aggregator, which is the only peer that a switch contacts first.
 #pragma once
 
 #include <cstdint>
@@ -26,13 +26,13 @@ class PathFinder {
   // Returns nothing until ARP has an answer, or while another thread holds the network's lock. The
   // caller holds the jobs' lock, so it must retry and not wait.
   std::optional<wire::Path> find(const wire::Endpoint& to, std::optional<wire::Ipv4> via, Time now);
-  // Endpoint ports are no router's interfaces, so their neighbours are kept here.
-  void hear(uint16_t port, const wire::Arp& arp, Time now);
+  // Learns the neighbours of endpoint ports, which the router's neighbour table does not cover.
+  void learn(uint16_t port, const wire::Arp& arp, Time now);
 
  private:
   struct Peer {
     std::optional<wire::Mac> mac;
-    Time known_since;  // Of the answer, or of the last question while there is none.
+    Time known_since;  // The time of the ARP reply, or of the last request if none came.
   };
 
   std::optional<uint16_t> endpoint_for(wire::Ipv4 hop) const;

@@ -14,11 +14,12 @@
 
 namespace weir::control {
 
-// A living tree's heartbeats keep its pins, so they need no controller.
+// A tree's own traffic keeps its pins alive, so they outlast a controller that is down.
 class Pins {
  public:
   static constexpr size_t kCapacity = 65536;
-  static constexpr Duration kLifetime = std::chrono::seconds(30);  // With no packet.
+  // Pins expire after this long without a packet.
+  static constexpr Duration kLifetime = std::chrono::seconds(30);
 
   explicit Pins(pipeline::Dataplane& dataplane) : dataplane_(dataplane) {}
 
@@ -34,7 +35,7 @@ class Pins {
     Time used_at;
   };
 
-  // Leaves out the groups that have no entries, and then forgets them.
+  // Gives the cores a new table, and then erases the empty groups.
   void publish();
 
   pipeline::Dataplane& dataplane_;

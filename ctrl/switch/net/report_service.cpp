@@ -13,9 +13,9 @@ ReportService::ReportService(pipeline::Dataplane& dataplane, Neighbours& neighbo
   if (dataplane.settings.telemetry.collector) socket_ = open_udp_socket();
 }
 
-void ReportService::read_mail(Time now) {
+void ReportService::poll(Time now) {
   const bool may_route = dataplane_.routes && forward::is_unicast(collector_.address);
-  dataplane_.report_mail.drain([&](pipeline::Packet report) {
+  dataplane_.report_ring.drain([&](pipeline::Packet report) {
     wire::set_report_sequence(pipeline::bytes_of(*report).data(), sequence_++);
     bool is_sent = true;
     if (const auto hop =

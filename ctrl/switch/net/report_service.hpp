@@ -8,12 +8,12 @@
 
 namespace weir::control {
 
-// They leave by the switch's own ports if it has a route, and else through the kernel.
+// Reports leave by the switch's own ports if it has a route, and otherwise through the kernel.
 class ReportService {
  public:
   ReportService(pipeline::Dataplane& dataplane, Neighbours& neighbours);
 
-  void read_mail(Time now);
+  void poll(Time now);
 
  private:
   void route(pipeline::Packet report, const forward::NextHop& hop, Time now);

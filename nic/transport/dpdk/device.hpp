@@ -14,7 +14,7 @@
 
 namespace weir::host {
 
-// One thread at a time.
+// Only one thread may call a device at a time.
 class Device {
  public:
   static constexpr size_t kBurst = 32;
@@ -37,17 +37,17 @@ class Device {
 
   virtual const Facts& facts() const = 0;
 
-  // Gives room for up to frames.size() frames of the MTU, and says for how many.
+  // Fills `frames` with buffers of the MTU's size, and returns how many it filled.
   virtual size_t reserve(std::span<std::byte*> frames) = 0;
-  // Sends all those frames, with these lengths, and says how many it took.
+  // Sends the reserved frames with these lengths, and returns how many the device took.
   virtual size_t commit(std::span<const uint32_t> lengths) = 0;
 
   // The frames last until release().
   virtual size_t receive(std::span<Frame, kBurst> frames) = 0;
   virtual void release() = 0;
 
-  // These enclose a sleep; several threads' sleeps may overlap. The first adds what to watch, and
-  // says how long a sleep may last before something could be missed.
+  // Call these before and after a sleep. Several threads' sleeps may overlap. prepare_sleep() adds
+  // the descriptors to watch, and returns the longest safe sleep.
   virtual Duration prepare_sleep(std::vector<pollfd>& watched) = 0;
   virtual void finish_sleep() = 0;
 
@@ -56,7 +56,7 @@ class Device {
 
 inline constexpr uint16_t kMemifSlots = 256;
 
-// Both throw Error. `depth` is how many buffers go round each way: a power of two up to
+// Both throw Error. `depth` is the number of buffers in each direction: a power of two up to
 // kMemifSlots.
 std::unique_ptr<Device> open_memif(const MemifAddress& address, uint16_t depth = kMemifSlots);
 std::unique_ptr<Device> open_ethdev(const EthdevAddress& address);

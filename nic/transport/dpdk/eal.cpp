@@ -27,7 +27,7 @@ struct Log {
   std::string text;
 };
 
-// Never destroyed, since DPDK's threads outlive static destructors.
+// The log is never destroyed, since DPDK's threads outlive static destructors.
 Log& kept_log() {
   static auto* const log = new Log;
   return *log;
@@ -73,7 +73,8 @@ void start_eal(const EthdevAddress& address) {
                 fmt::format("DPDK did not start: {}. {}`weir doctor` checks this machine.",
                             rte_strerror(error), eal_log()));
   }
-  // It may have been probed already; finding its port will tell.
+  // Ignore the result, since the device may be probed already. The caller checks that its port
+  // exists.
   (void)rte_dev_probe(address.device.c_str());
 }
 

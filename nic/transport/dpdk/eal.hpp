@@ -7,11 +7,11 @@
 
 namespace weir::host {
 
-// Starts it once, quietly, with the caller's CPU affinity and signal handlers left as they were,
-// and probes the device. Throws Error.
+// Starts DPDK once and probes the device. It prints nothing, and leaves the caller's CPU affinity
+// and signal handlers alone. Throws Error.
 void start_eal(const EthdevAddress& address);
 
-// DPDK's last complaints, for an error message.
+// Returns DPDK's last log lines, for an error message.
 std::string eal_log();
 
 }  // namespace weir::host

@@ -24,8 +24,8 @@ constexpr unsigned kCachedMbufs = 256;
 constexpr Duration kShortestNap = std::chrono::microseconds(20);
 constexpr Duration kLongestNap = std::chrono::milliseconds(1);
 
-// Any thread may drive the port, one at a time, and none of them is DPDK's. Standing in for lcore
-// 0 gives them that lcore's cache in our own pool, and so mbufs that are still warm.
+// The threads that drive the port are not DPDK's. Posing as lcore 0, one at a time, gives them that
+// lcore's cache in our own pool, whose mbufs are still in the CPU's cache.
 class AsLcore {
  public:
   AsLcore() : own_(std::exchange(RTE_PER_LCORE(_lcore_id), 0U)) {}

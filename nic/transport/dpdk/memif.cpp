@@ -22,7 +22,7 @@ namespace {
 constexpr size_t kSlots = kMemifSlots;
 constexpr uint32_t kMtu = wire::kIpUdpBytes + wire::kHeaderBytes + wire::kMaxChunkBytes;
 constexpr uint32_t kFrameBytes = wire::link_bytes(0) + kMtu;
-// The switch frees slots without a word, so a sender that waits for one has to look again.
+// The switch does not signal when it frees slots, so a blocked sender polls at this interval.
 constexpr Duration kFullRingNap = std::chrono::microseconds(50);
 
 // The frame ends on a cache line, so a chunk's payload starts on one.
@@ -118,7 +118,7 @@ Memif::Memif(const MemifAddress& address, uint16_t depth)
       memif::AddRing{.offset = offset_of(&region_->to_client), .size_log2 = kLog2Slots},
       client_bell_.descriptor());
   control_.request(memif::Connect{});
-  // Only now, since the server resets the rings as it connects.
+  // Offer the receive buffers last, because the server resets the rings as it connects.
   release();
 }
 
@@ -135,7 +135,8 @@ size_t Memif::commit(std::span<const uint32_t> lengths) {
   auto& ring = region_->to_server;
   for (const uint32_t length : lengths) ring.slots[sent_++ % kSlots].bytes = length;
   ring.head.store(sent_, std::memory_order_release);
-  // A server that stops polling looks at the ring once more, so one of the two sees the other.
+  // A server checks the ring again after it stops polling. With this fence, either it sees the
+  // frames or we see its flag.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if ((ring.flags.load(std::memory_order_relaxed) & Ring::kPolling) == 0) server_bell_.ring();
   return lengths.size();
@@ -148,7 +149,7 @@ size_t Memif::receive(std::span<Frame, kBurst> frames) {
   for (; received_ != tail && received_ != offered_ && count < kBurst; ++received_) {
     const memif::Buffer& slot = ring.slots[received_ % kSlots];
     const bool continues = (slot.flags & memif::Buffer::kContinues) != 0;
-    // A frame that needs several buffers is none of Weir's.
+    // Skip a frame that spans buffers. Weir's own always fit in one.
     if (!std::exchange(in_long_frame_, continues) && !continues) {
       const std::byte* frame = region_->received[buffer_at(received_)].frame.data();
       __builtin_prefetch(frame);
@@ -180,7 +181,7 @@ Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
 }
 
 void Memif::finish_sleep() {
-  if (--sleepers_ != 0) return;  // The others have yet to hear the bell.
+  if (--sleepers_ != 0) return;  // Other sleepers still need the doorbell.
   region_->to_client.flags.store(Ring::kPolling, std::memory_order_relaxed);
   client_bell_.silence();
 }

@@ -31,7 +31,7 @@ MemifControl::MemifControl(const MemifAddress& address) : address_(address) {
   }
 }
 
-// A forked child may hold the socket too, so closing it would not be enough.
+// Shut the socket down, because a forked child may hold it open.
 MemifControl::~MemifControl() { shutdown(socket_.get(), SHUT_RDWR); }
 
 void MemifControl::connect() {

@@ -1,4 +1,4 @@
-// The Unix socket on which a memif client introduces itself, and learns that its server has gone.
+// A memif client's control socket, which does the handshake and detects that the server has gone.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace weir::host {
 
 class MemifControl {
  public:
-  // Claims the server's port of that id. These throw Error.
+  // Connects to the server's port with that id. The constructor and request() throw Error.
   explicit MemifControl(const MemifAddress& address);
   ~MemifControl();
 
@@ -27,7 +27,7 @@ class MemifControl {
 
  private:
   void connect();
-  // These give the reason if the server disconnects.
+  // These return the reason if the server disconnects.
   std::optional<std::string> exchange(wire::Bytes message, int descriptor);
   std::optional<std::string> await_answer();
   [[noreturn]] void fail(const std::string& reason) const;

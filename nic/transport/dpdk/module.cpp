@@ -7,7 +7,7 @@
 namespace weir::host {
 namespace {
 
-// With more, the buffers of a machine's ranks fall out of the cache before their next turn.
+// With deeper rings, the buffers of a machine's ranks leave the cache before they are reused.
 constexpr uint16_t kMemifDepth = 64;
 
 // The devices that this process has open. Never destroyed, since progress threads may outlive
@@ -44,7 +44,7 @@ class OpenStacks {
     std::weak_ptr<UdpStack>& known = memifs_[{address.socket, address.id}];
     std::shared_ptr<UdpStack> stack = known.lock();
     if (!stack || stack->device().breakdown()) {
-      // The link has two ends, so any address will do, and everything is on it.
+      // The link is point-to-point, so any address will do, and every peer is on-link.
       constexpr uint32_t kLinkLocal = 0xa9fe0100;
       const wire::Prefix everything{{kLinkLocal + address.id % 0xfe00}, 0};
       known = stack =

@@ -1,4 +1,4 @@
-// The little IPv4 stack on a device, which all of a process's communicators share.
+// A minimal ARP, IPv4 and UDP stack on a device, which all of a process's communicators share.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ class UdpStack {
 
     uint16_t port = 0;
     Doorbell doorbell;
-    std::deque<Waiting> queue;  // What other sockets' threads took off the device.
+    std::deque<Waiting> queue;  // Datagrams that other sockets' threads received for this one.
   };
 
   UdpStack(std::unique_ptr<Device> device, wire::Prefix address, std::optional<wire::Ipv4> gateway);
@@ -34,12 +34,12 @@ class UdpStack {
   void attach(Socket& socket);
   void detach(const Socket& socket);
 
-  // Takes nothing until ARP has found the next hop.
+  // Sends nothing until ARP has resolved the next hop.
   size_t send(const Socket& socket, const wire::Endpoint& to, std::span<const Packet> packets);
   size_t receive(Socket& socket, Receiver& receiver);
   void sleep(Socket& socket, std::vector<pollfd>& watched, Duration span);
 
-  // Throws Error if there is no way there.
+  // Throws Error if the destination is off-link and there is no gateway.
   wire::Ipv4 next_hop(wire::Ipv4 destination) const;
   const Device& device() const { return *device_; }
   wire::Ipv4 address() const { return address_.address; }
@@ -61,7 +61,7 @@ class UdpStack {
 
   std::mutex mutex_;
   std::map<uint16_t, Socket*> sockets_;
-  std::map<wire::Ipv4, Neighbour> neighbours_;  // Only those that were sent to.
+  std::map<wire::Ipv4, Neighbour> neighbours_;  // Only next hops that we have sent to.
 };
 
 }  // namespace weir::host

@@ -19,7 +19,7 @@ namespace weir::tools {
 namespace {
 
 constexpr int64_t kMaxRanks = 256;
-constexpr uint32_t kMaxMemifPorts = config::kMaxPorts - 1;  // The last rank of all uses UDP.
+constexpr uint32_t kMaxMemifPorts = config::kMaxPorts - 1;  // Any rank beyond these uses UDP.
 constexpr wire::Ipv4 kLoopback{0x7f000001};
 
 struct RunOptions {
@@ -32,7 +32,7 @@ struct RunOptions {
   bool verbose = false;
 };
 
-// Only its owner can reach the memif socket in it.
+// A temporary folder that only its owner can enter. It holds the memif socket.
 class PrivateFolder {
  public:
   PrivateFolder() {
@@ -67,7 +67,7 @@ double parse_fault(const std::string& text, std::string_view flag) {
   }
 }
 
-// For torch.distributed's store.
+// Finds a port for torch.distributed's store.
 uint16_t free_tcp_port() {
   const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   wire::Endpoint endpoint{kLoopback};
@@ -81,7 +81,7 @@ config::SwitchConfig embedded_switch(const RunOptions& options, const std::strin
   config.faults = {parse_fault(options.loss, "--loss"),
                    parse_fault(options.duplicate, "--duplicate"),
                    parse_fault(options.reorder, "--reorder"), static_cast<uint64_t>(options.seed)};
-  // Anyone on the machine can reach the UDP port.
+  // Require a token, because anyone on the machine can reach the UDP port.
   config.aggregation.tenants = {
       {.name = "run", .token = fmt::format("{:x}{:x}", random_secret(), random_secret())}};
   config.aggregation.max_jobs = 256;

@@ -1,4 +1,5 @@
-// A frame that a core left to the control plane, and the ways to answer it.
+// Handles the frames that cores punt to the control plane: drops, ARP and ICMP replies, and
+// routing.
 #pragma once
 
 #include <cstdint>
@@ -16,30 +17,29 @@ struct Punt {
   uint16_t port = 0;
   uint16_t vlan = 0;  // 0 off the bridge.
   wire::Link link;
-  wire::Ipv4Packet packet;  // If it is IPv4.
-  bool is_own = false;      // The switch made it, so there is no sender to tell.
+  wire::Ipv4Packet packet;  // Set if the frame is IPv4.
+  bool is_own = false;      // The switch made the frame, so a failure sends no ICMP error.
 };
 
-// Everything goes back the way that it came, so no answer needs a route or a neighbour.
-class Responder {
+// Replies leave by the port and VLAN of the request, so they need no route or neighbour.
+class SlowPath {
  public:
-  explicit Responder(pipeline::Dataplane& dataplane)
+  explicit SlowPath(pipeline::Dataplane& dataplane)
       : dataplane_(dataplane), reporter_(dataplane.reporter_for(dataplane.settings.cores)) {}
 
   void drop(const Punt& punt, pipeline::Drop reason);
-  // Drops it, and tells its sender why.
+  // Drops the frame, and sends its sender an ICMP error.
   void refuse(const Punt& punt, pipeline::Drop reason, forward::IcmpError error, Time now);
   void answer_echo(const Punt& punt, Time now);
   void answer_arp(const Punt& punt, const wire::Arp& request);
 
-  // An untagged frame.
+  // `frame` must be untagged.
   void send(const forward::Interface& interface, pipeline::Packet frame);
-  // Rewrites a packet for its next hop and sends it, or refuses it if it is too large for that.
+  // Rewrites a packet for its next hop and sends it. Refuses one that is too large and has DF set.
   void route(Punt punt, const forward::Interface& interface, const wire::Mac& neighbour, Time now);
 
  private:
-  // A token bucket.
-  struct Allowance {
+  struct TokenBucket {
     bool spend(Time now);
 
     Duration interval;
@@ -52,8 +52,8 @@ class Responder {
 
   pipeline::Dataplane& dataplane_;
   pipeline::Reporter reporter_;
-  Allowance errors_{std::chrono::milliseconds(1), 64};
-  Allowance echoes_{std::chrono::microseconds(50), 1024};
+  TokenBucket errors_{std::chrono::milliseconds(1), 64};
+  TokenBucket echoes_{std::chrono::microseconds(50), 1024};
 };
 
 }  // namespace weir::control

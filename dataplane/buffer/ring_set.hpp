@@ -1,4 +1,4 @@
-// How packets pass between threads: bounded, with no lock, and waking a thread that sleeps.
+// Bounded, lock-free rings that pass packets between threads.
 #pragma once
 
 #include <rte_ring.h>
@@ -28,15 +28,16 @@ class alignas(RTE_CACHE_LINE_SIZE) GatedDoorbell {
   std::atomic<bool> is_armed_{false};
 };
 
-// Each sender has a ring of its own: in a shared one, a sender that loses its CPU stalls the rest.
-class Mailbox {
+// One receiver's rings, one for each sender. In a shared ring, a descheduled sender would stall the
+// others.
+class RingSet {
  public:
   // `capacity` is a power of two.
-  Mailbox(uint16_t senders, uint32_t capacity);
-  Mailbox(Mailbox&&) = default;
-  ~Mailbox();
+  RingSet(uint16_t senders, uint32_t capacity);
+  RingSet(RingSet&&) = default;
+  ~RingSet();
 
-  // False, and the packet is dropped, if that sender's ring is full.
+  // Drops the packet and returns false if the sender's ring is full.
   bool post(uint16_t sender, Packet packet) {
     if (rte_ring_sp_enqueue(rings_[sender].get(), packet.get()) != 0) return false;
     static_cast<void>(packet.release());  // NOLINT(bugprone-unused-return-value): the ring has it.
@@ -45,7 +46,7 @@ class Mailbox {
   uint32_t backlog(uint16_t sender) const { return rte_ring_count(rings_[sender].get()); }
   bool empty() const;
 
-  // Takes all that was there at the call, and returns how much that was.
+  // Passes on the packets that were queued when the call began, and returns their number.
   template <typename Take>
   uint32_t drain(Take take) {
     uint32_t total = 0;

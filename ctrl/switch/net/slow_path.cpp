@@ -1,4 +1,4 @@
-#include "ctrl/switch/net/responder.hpp"
+#include "ctrl/switch/net/slow_path.hpp"
 
 #include <algorithm>
 
@@ -10,19 +10,19 @@ using pipeline::Drop;
 using pipeline::Errand;
 using pipeline::Event;
 
-bool Responder::Allowance::spend(Time now) {
+bool SlowPath::TokenBucket::spend(Time now) {
   paid_until = std::max(paid_until, now - interval * burst);
   if (paid_until + interval > now) return false;
   paid_until += interval;
   return true;
 }
 
-void Responder::drop(const Punt& punt, Drop reason) {
+void SlowPath::drop(const Punt& punt, Drop reason) {
   dataplane_.control_counters().ports[punt.port].count(reason);
   reporter_.dropped(*punt.frame, reason, punt.port, pipeline::kNoPort);
 }
 
-void Responder::refuse(const Punt& punt, Drop reason, forward::IcmpError error, Time now) {
+void SlowPath::refuse(const Punt& punt, Drop reason, forward::IcmpError error, Time now) {
   drop(punt, reason);
   if (punt.is_own || !errors_.spend(now)) return;
   const forward::Topology& topology = dataplane_.topology;
@@ -32,7 +32,7 @@ void Responder::refuse(const Punt& punt, Drop reason, forward::IcmpError error, 
   send_icmp(punt, forward::icmp_error(error, punt.packet, from));
 }
 
-void Responder::answer_echo(const Punt& punt, Time now) {
+void SlowPath::answer_echo(const Punt& punt, Time now) {
   const std::vector<std::byte> reply = forward::echo_reply(punt.packet);
   if (reply.empty()) {
     drop(punt, Drop::kUnknownProtocol);
@@ -43,13 +43,13 @@ void Responder::answer_echo(const Punt& punt, Time now) {
   }
 }
 
-void Responder::answer_arp(const Punt& punt, const wire::Arp& request) {
+void SlowPath::answer_arp(const Punt& punt, const wire::Arp& request) {
   dataplane_.control_counters().count(Event::kArpAnswered);
   send_back(punt, dataplane_.pools.copy(wire::arp_frame(
                       wire::arp_reply(request, dataplane_.topology.own_mac(punt.port)))));
 }
 
-void Responder::send_icmp(const Punt& punt, const std::vector<std::byte>& packet) {
+void SlowPath::send_icmp(const Punt& punt, const std::vector<std::byte>& packet) {
   if (packet.empty()) return;
   pipeline::Packet frame = dataplane_.pools.allocate(wire::link_bytes(0) + packet.size());
   if (frame) {
@@ -61,21 +61,21 @@ void Responder::send_icmp(const Punt& punt, const std::vector<std::byte>& packet
   send_back(punt, std::move(frame));
 }
 
-void Responder::send_back(const Punt& punt, pipeline::Packet frame) {
+void SlowPath::send_back(const Punt& punt, pipeline::Packet frame) {
   dataplane_.post(dataplane_.home_core(punt.port),
                   {.path = {punt.port, punt.link.vlan}, .errand = Errand::kSendOnPort},
                   std::move(frame));
 }
 
-void Responder::send(const forward::Interface& interface, pipeline::Packet frame) {
+void SlowPath::send(const forward::Interface& interface, pipeline::Packet frame) {
   dataplane_.post(dataplane_.home_core(interface.port),
                   {.path = {interface.port, interface.vlan},
                    .errand = interface.vlan == 0 ? Errand::kSendOnPort : Errand::kSendOnVlan},
                   std::move(frame));
 }
 
-void Responder::route(Punt punt, const forward::Interface& interface, const wire::Mac& neighbour,
-                      Time now) {
+void SlowPath::route(Punt punt, const forward::Interface& interface, const wire::Mac& neighbour,
+                     Time now) {
   const uint32_t mtu = pipeline::mtu_towards(dataplane_, interface, neighbour);
   if (punt.packet.header.length > mtu && !punt.packet.header.may_fragment()) {
     refuse(punt, Drop::kFragmentationNeeded,

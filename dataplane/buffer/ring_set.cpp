@@ -1,4 +1,4 @@
-#include "dataplane/buffer/mailbox.hpp"
+#include "dataplane/buffer/ring_set.hpp"
 
 #include <algorithm>
 #include <new>
@@ -6,7 +6,7 @@
 namespace weir::pipeline {
 
 void GatedDoorbell::ring() {
-  // With the fence in arm(): either the sleeper sees the work, or this sees it armed.
+  // This pairs with the fence in arm(): either the sleeper sees the work, or we see it armed.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (is_armed_.load(std::memory_order_relaxed) && is_armed_.exchange(false)) doorbell_.ring();
 }
@@ -22,21 +22,21 @@ void GatedDoorbell::disarm(bool was_readable) {
   if (was_readable) doorbell_.silence();
 }
 
-Mailbox::Mailbox(uint16_t senders, uint32_t capacity) {
+RingSet::RingSet(uint16_t senders, uint32_t capacity) {
   const auto bytes = static_cast<size_t>(rte_ring_get_memsize(capacity));
   for (uint16_t sender = 0; sender < senders; ++sender) {
     Ring ring(static_cast<rte_ring*>(std::aligned_alloc(RTE_CACHE_LINE_SIZE, bytes)), &std::free);
     if (!ring) throw std::bad_alloc();
-    rte_ring_init(ring.get(), "mailbox", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    rte_ring_init(ring.get(), "rings", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ);
     rings_.push_back(std::move(ring));
   }
 }
 
-Mailbox::~Mailbox() {
+RingSet::~RingSet() {
   drain([](Packet) {});
 }
 
-bool Mailbox::empty() const {
+bool RingSet::empty() const {
   return std::all_of(rings_.begin(), rings_.end(),
                      [](const Ring& ring) { return rte_ring_empty(ring.get()) != 0; });
 }
