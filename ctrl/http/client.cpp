@@ -1,22 +1,23 @@
 #include "ctrl/http/client.hpp"
 
-#include <httplib.h>
-
 #include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <csignal>
 #include <optional>
-#include <system_error>
 
+#include "ctrl/http/connection.hpp"
 #include "ctrl/http/listener.hpp"
 #include "dataplane/base/text.hpp"
+
+#include <boost/asio/ip/tcp.hpp>
 
 namespace weir::api {
 namespace {
 
 constexpr std::string_view kScheme = "http://";
 constexpr auto kConnectTimeout = std::chrono::seconds(5);
+constexpr size_t kMaxAnswerBytes = size_t{1} << 30;
 
 struct Peer {
   std::string address;
@@ -41,47 +42,60 @@ Peer parse_peer(const std::string& address, const std::string& token) {
   return {address, address.substr(kScheme.size(), colon - kScheme.size()), port, token};
 }
 
-std::string explain(const Peer& peer, httplib::Error error) {
-  if (error != httplib::Error::Connection && error != httplib::Error::ConnectionTimeout) {
-    return fmt::format("no answer from {}: it closed the connection, or was silent for {}",
-                       peer.address, in_seconds(peer.timeout));
+void connect_to(const Peer& peer, asio::io_context& io, Connection& connection) {
+  connection.expire_after(std::min(kConnectTimeout, peer.timeout));
+  ErrorCode error;
+  if (peer.port) {
+    for (const auto& found : asio::ip::basic_resolver<asio::ip::tcp, Executor>(io).resolve(
+             peer.host, std::to_string(*peer.port), error)) {
+      connection.socket().close();
+      error = connection.connect(found.endpoint());
+      if (!error) return;
+    }
+    throw std::runtime_error("cannot connect to " + peer.address + "; is it running?");
   }
-  const std::error_code cause = peer.port ? std::error_code() : try_connect(peer.host);
-  const std::string start = "cannot connect to " + peer.address + (cause ? ": " : "");
-  if (cause == std::errc::permission_denied) return start + "only its owner and root may";
-  return start + (cause ? cause.message() : "") + "; is it running?";
+  const sockaddr_un address = unix_address(peer.host);
+  error = connection.connect({&address, sizeof address});
+  if (!error) return;
+  throw std::runtime_error(fmt::format("cannot connect to {}: {}", peer.address,
+                                       error == asio::error::access_denied
+                                           ? "only its owner and root may"
+                                           : error.message() + "; is it running?"));
 }
 
-Response exchange(const Peer& peer, const Request& request) {
-  httplib::Client connection(peer.host, peer.port.value_or(80));
-  connection.set_connection_timeout(std::min(kConnectTimeout, peer.timeout));
-  connection.set_read_timeout(peer.timeout);
-  connection.set_write_timeout(peer.timeout);
+Response call_peer(const Peer& peer, const Request& request) {
+  // `weir cli | head` must run its whole script.
+  std::signal(SIGPIPE, SIG_IGN);
+  asio::io_context io;
+  Connection connection(io);
+  connect_to(peer, io, connection);
 
-  httplib::Request sent;
-  sent.method = request.method;
-  sent.path = request.path;
-  sent.body = request.body;
-  if (!request.body.empty()) sent.set_header("Content-Type", kJsonType);
-  if (!peer.token.empty()) sent.set_header("Authorization", "Bearer " + peer.token);
-  if (!peer.port) {
-    connection.set_address_family(AF_UNIX);
-    sent.set_header("Host", "localhost");
+  http::request<http::string_body> sent(http::string_to_verb(request.method), request.path, 11,
+                                        request.body);
+  sent.set("Host", peer.port ? fmt::format("{}:{}", peer.host, *peer.port) : "localhost");
+  if (!request.body.empty()) sent.set("Content-Type", kJsonType);
+  if (!peer.token.empty()) sent.set("Authorization", "Bearer " + peer.token);
+  sent.keep_alive(false);
+  sent.prepare_payload();
+  connection.expire_after(peer.timeout);
+  connection.write(sent);  // Even if this fails, the server may have sent a refusal.
+
+  http::response_parser<http::string_body> parser;
+  parser.body_limit(kMaxAnswerBytes);
+  if (connection.read_header(parser) || connection.read_body(parser)) {
+    throw std::runtime_error(
+        fmt::format("no answer from {}: it closed the connection, or was silent for {}",
+                    peer.address, in_seconds(peer.timeout)));
   }
 
-  // A server that hangs up must be an error, not the end of this process.
-  std::signal(SIGPIPE, SIG_IGN);
-  const httplib::Result result = connection.send(sent);
-  if (!result) throw std::runtime_error(explain(peer, result.error()));
-
-  const std::string version = result->get_header_value(kVersionHeader);
+  const std::string version(parser.get()[kVersionHeader]);
   if (version.empty()) throw std::runtime_error(peer.address + " is not Weir's management API");
   if (version != std::to_string(kVersion)) {
     throw std::runtime_error(
         fmt::format("{} speaks version {} of the management API, and this program version {}",
                     peer.address, as_text(version), kVersion));
   }
-  return {static_cast<Status>(result->status), result->body};
+  return {static_cast<Status>(parser.get().result_int()), std::move(parser.get().body())};
 }
 
 }  // namespace
@@ -89,7 +103,7 @@ Response exchange(const Peer& peer, const Request& request) {
 Client::Client(const std::string& address, const std::string& token, std::chrono::seconds timeout) {
   Peer peer = parse_peer(address, token);
   peer.timeout = timeout;
-  send_ = [peer](const Request& request) { return exchange(peer, request); };
+  send_ = [peer](const Request& request) { return call_peer(peer, request); };
 }
 
 std::string Client::call(const Request& request) const {

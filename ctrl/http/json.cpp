@@ -10,7 +10,7 @@
 namespace weir::api {
 namespace {
 
-// Unlike the ordered kind, this one copies no subtree as it grows, so depth costs it no stack.
+// Avoids ordered_json, which copies subtrees recursively and overflows the stack on deep input.
 nlohmann::json parse_object(const std::string& body) {
   nlohmann::json parsed;
   try {

@@ -16,7 +16,7 @@ namespace weir::api {
 
 using Json = nlohmann::ordered_json;
 
-// One line, with its end.
+// One line of JSON, with its newline.
 std::string to_body(const Json& json);
 
 // A request's JSON object. Values are taken as text, so 25000000000 and "25Gbit" are both rates.

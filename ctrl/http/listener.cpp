@@ -5,7 +5,6 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include <filesystem>
 #include <stdexcept>
@@ -17,16 +16,7 @@ namespace weir::api {
 namespace {
 
 constexpr int kBacklog = 64;
-constexpr int kStream = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
-
-sockaddr_un unix_address(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof address.sun_path) {
-    throw std::system_error(ENAMETOOLONG, std::generic_category(), path);
-  }
-  path.copy(address.sun_path, path.size());
-  return address;
-}
+constexpr int kSocketFlags = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 Descriptor open_folder_of(const std::string& path) {
   std::string folder = std::filesystem::path(path).parent_path();
@@ -64,19 +54,29 @@ void remove_if_stale(const std::string& path) {
 
 }  // namespace
 
+sockaddr_un unix_address(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) {
+    throw std::system_error(ENAMETOOLONG, std::generic_category(), path);
+  }
+  path.copy(address.sun_path, path.size());
+  return address;
+}
+
 std::error_code try_connect(const std::string& path) {
-  const Descriptor probe(checked(socket(AF_UNIX, kStream, 0), "open a socket"));
+  const Descriptor probe(checked(socket(AF_UNIX, kSocketFlags, 0), "open a socket"));
   const sockaddr_un address = unix_address(path);
   const int result =
       connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
-  // A full backlog has a listener too.
+  // EAGAIN means that the backlog is full, so there is a listener.
   return {result == 0 || errno == EAGAIN ? 0 : errno, std::generic_category()};
 }
 
 UnixListener::UnixListener(std::string path)
-    : path_(std::move(path)), socket_(checked(socket(AF_UNIX, kStream, 0), "open a socket")) {
+    : path_(std::move(path)), socket_(checked(socket(AF_UNIX, kSocketFlags, 0), "open a socket")) {
   const std::string action = "listen on " + path_;
-  // Of two that start at once, neither may take the other's new socket for a stale one.
+  // Lock the folder, so that a server that starts at the same time cannot remove this socket as
+  // stale.
   const Descriptor folder = open_folder_of(path_);
   flock(folder.get(), LOCK_EX);
   remove_if_stale(path_);
@@ -99,7 +99,7 @@ UnixListener::~UnixListener() {
 }
 
 TcpListener::TcpListener(wire::Endpoint endpoint)
-    : endpoint_(endpoint), socket_(checked(socket(AF_INET, kStream, 0), "open a socket")) {
+    : endpoint_(endpoint), socket_(checked(socket(AF_INET, kSocketFlags, 0), "open a socket")) {
   const std::string action = "listen for management on " + wire::to_string(endpoint);
   const int on = 1;
   checked(setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), action);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/un.h>
 
 #include <optional>
 #include <string>
@@ -13,7 +14,7 @@
 
 namespace weir::api {
 
-// A Unix socket that only its owner can use. It takes the place of one that a crash left behind.
+// A Unix socket that only its owner can use. A stale one from a crash is replaced.
 class UnixListener {
  public:
   explicit UnixListener(std::string path);
@@ -34,7 +35,7 @@ class TcpListener {
   explicit TcpListener(wire::Endpoint endpoint);
 
   int descriptor() const { return socket_.get(); }
-  // With the port that was picked, if any would do.
+  // Shows the port that the kernel chose, if port 0 was asked for.
   std::string url() const { return "http://" + wire::to_string(endpoint_); }
 
  private:
@@ -51,9 +52,11 @@ struct Listeners {
 
   std::optional<UnixListener> local;
   std::optional<TcpListener> network;
-  std::string token;  // For the network's requests.
+  std::string token;  // Required of requests over TCP.
 };
 
+// Throws if the path is too long.
+sockaddr_un unix_address(const std::string& path);
 // Why a Unix socket takes no connection, or no error if it does.
 std::error_code try_connect(const std::string& path);
 

@@ -27,7 +27,7 @@ struct Route {
   std::string content_type = kJsonType;
   bool is_privileged = false;  // Not for anonymous callers.
   size_t max_body_bytes = kMaxBodyBytes;
-  bool is_public = false;  // It needs no token.
+  bool is_public = false;  // Served without a token.
 };
 
 // On a loopback port with no token, any user of the machine may be calling.
@@ -37,7 +37,7 @@ class Router {
  public:
   explicit Router(std::vector<Route> routes) : routes_(std::move(routes)) {}
 
-  // Any thread may call it. Requests other than GET run one at a time.
+  // Thread-safe. Requests other than GET run one at a time.
   Response handle(const Request& request, Caller caller = Caller::kTrusted) const;
   size_t max_body_bytes(std::string_view path) const;
   bool is_public(std::string_view target) const;

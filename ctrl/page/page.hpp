@@ -7,7 +7,7 @@
 
 namespace weir::api {
 
-// Adds its files, which hold no data and so need no token. The page itself reads /v1/overview.
+// Adds routes for the page's files, which hold no data and so need no token.
 std::vector<Route> with_page(std::vector<Route> routes);
 
 }  // namespace weir::api

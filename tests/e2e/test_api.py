@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import select
 import signal
 import socket
 import stat
@@ -146,7 +147,9 @@ def test_a_bad_request_is_explained_and_changes_nothing(managed):
     assert "limit" in refusal(switch.request("PATCH", "/v1/ports/0", chunked), 413)
     packed = gzip.compress(b" " * 10_000_000)
     response = switch.request("PATCH", "/v1/ports/0", packed, {"Content-Encoding": "gzip"})
-    assert response.status in (413, 415)
+    assert "not compressed" in refusal(response, 415)
+    form = {"Content-Type": "multipart/form-data; boundary=x"}
+    assert "not a form" in refusal(switch.request("PATCH", "/v1/ports/0", "--x--", form), 415)
     assert switch.get("/v1/config") == before
 
 
@@ -154,10 +157,43 @@ def test_requests_are_bounded_in_size_and_time(managed):
     switch = managed().start()
     endless_headers = b"GET /v1/switch HTTP/1.1\r\n" + b"X-Filler: 0123456789\r\n" * 10_000
     for sent in (b"nonsense\r\n\r\n", endless_headers, b"GET /v1/switch HTTP/1.1\r\nHost:"):
-        assert exchange(switch.socket, sent).startswith(b"HTTP/1.1 400")
+        answer = exchange(switch.socket, sent)
+        assert answer.startswith(b"HTTP/1.1 400")
+        assert b"Weir-Api-Version: 1" in answer
+        assert b'{"error":"the request is malformed' in answer
+    # The length alone gets the refusal, before any of the body is sent.
+    announced = b"PATCH /v1/switch HTTP/1.1\r\nContent-Length: 1000000000\r\n\r\n"
+    assert exchange(switch.socket, announced).startswith(b"HTTP/1.1 413")
     # As curl -X POST sends it, with no length.
     assert exchange(switch.socket, b"POST /v1/drain HTTP/1.1\r\n\r\n").startswith(b"HTTP/1.1 200")
     assert switch.process.wait() == 0
+
+
+def test_a_request_that_trickles_in_is_cut_off(managed):
+    switch = managed().start()
+    with connect(switch.socket) as connection:
+        connection.sendall(b"GET /v1/switch HTTP/1.1\r\nX-Filler: ")
+        for _ in range(int(DEADLINE * 5)):
+            connection.sendall(b"x")
+            if select.select([connection], [], [], 0.2)[0]:
+                break
+        else:
+            pytest.fail("each byte extended the request's time")
+        assert b"too slowly" in connection.recv(4096)
+
+
+def test_head_has_no_body_and_a_client_that_waits_to_send_one_is_told_to(managed):
+    switch = managed().start()
+    head = exchange(switch.socket, b"HEAD /v1/switch HTTP/1.1\r\n\r\n")
+    assert re.fullmatch(rb"HTTP/1.1 200 .*Content-Length: [1-9]\d*\r\n\r\n", head, re.DOTALL)
+    body = b'{"forwarding": false}'
+    with connect(switch.socket) as connection:
+        connection.sendall(b"PATCH /v1/switch HTTP/1.1\r\nExpect: 100-continue\r\n")
+        connection.sendall(b"Content-Length: %d\r\n\r\n" % len(body))
+        assert connection.recv(4096) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(body)
+        assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+    assert not switch.get("/v1/switch")["forwarding"]
 
 
 @pytest.mark.parametrize(

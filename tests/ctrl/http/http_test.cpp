@@ -87,6 +87,36 @@ TEST(Server, AnswersManyClientsAndMakesOneChangeAtATime) {
   EXPECT_EQ(changes, 32);
 }
 
+TEST(Server, ASlowHandlerHoldsUpNobodyAndIsAnsweredAtTheEnd) {
+  std::promise<void> entered;
+  std::promise<void> released;
+  const Router router({{"GET", "/quick", [](const Arguments&) { return "quick"; }},
+                       {"GET", "/slow", [&](const Arguments&) {
+                          entered.set_value();
+                          released.get_future().wait();
+                          return "slow";
+                        }}});
+  std::optional<Server> server(std::in_place, Listeners(both_sockets()), router);
+  const Client client(server->listeners().local->path());
+  auto slow = std::async(std::launch::async, [&] { return client.call({"GET", "/slow"}); });
+  entered.get_future().wait();
+  EXPECT_EQ(client.call({"GET", "/quick"}), "quick");
+  released.set_value();
+  server.reset();
+  EXPECT_EQ(slow.get(), "slow");
+}
+
+TEST(Client, GivesUpOnAServerThatNeverAnswers) {
+  const Listeners idle(both_sockets());
+  for (const std::string& address : {idle.local->path(), idle.network->url()}) {
+    const Client client(address, "", std::chrono::seconds(1));
+    EXPECT_THAT(([&] {
+                  client.call({"GET", "/"});
+                }),
+                ThrowsMessage<std::runtime_error>(HasSubstr("was silent for 1 s")));
+  }
+}
+
 TEST(UnixListener, LeavesASuccessorsSocketAlone) {
   const std::string path = *both_sockets().socket;
   std::optional<UnixListener> first(path);
