@@ -1,6 +1,7 @@
 subdir('log')
 subdir('jobs')
 subdir('config')
+subdir('csv')
 subdir('http')
 subdir('page')
 subdir('api')

@@ -4,12 +4,10 @@ config = declare_dependency(
   dependencies: socket,
   link_with: static_library('config',
     files(
-      'csv.cpp',
       'document.cpp',
       'dpu_keys.cpp',
       'fabric.cpp',
       'reader.cpp',
-      'sheet.cpp',
       'spelling.cpp',
       'switch_load.cpp',
       'switch_ports.cpp',

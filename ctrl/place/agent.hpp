@@ -5,43 +5,39 @@
 #include <list>
 
 #include "ctrl/place/auction/auction.hpp"
-#include "ctrl/place/lease/desk.hpp"
-#include "ctrl/place/lease/ledger.hpp"
+#include "ctrl/place/lease/lease_table.hpp"
+#include "ctrl/place/origin/origin.hpp"
 
 namespace weir::place {
-
-// What an agent must still know after a crash.
-struct Saved {
-  std::vector<Lease> leases;
-  std::vector<Job> jobs;
-};
 
 class Agent {
  public:
   // `now` must count from the same moment as it did before a restart.
-  Agent(const Cluster& cluster, AgentId self, const Pace& pace, uint64_t seed, Saved saved,
+  Agent(const Cluster& cluster, AgentId self, const Timing& timing, uint64_t seed, Saved saved,
         Time now);
   Agent(const Agent&) = delete;
 
   // Call flush() after any of these three, and at the deadline.
   void receive(AgentId from, const Message& message, Time now);
-  // A client's request. The answer, too, may leave only once a change is saved.
+  // Serves a client's request. Send the answer only after any change is saved.
   Jobs serve(const Message& request, Time now);
-  void observe(Resource resource, uint64_t used, Time now) { ledger_.observe(resource, used, now); }
+  void observe(Resource resource, uint64_t used, Time now) {
+    lease_table_.observe(resource, used, now);
+  }
 
-  // Adds what it has to say to `out`. If it returns true, saved() must be on disk before that
-  // leaves.
+  // Adds the messages to send to `out`. If it returns true, write saved() to disk before sending
+  // them.
   bool flush(Time now, Outbox& out);
   Time deadline() const;
   Saved saved() const;
 
-  std::vector<Event> take_events() { return desk_.take_events(); }
-  const Desk& desk() const { return desk_; }
-  const Ledger& ledger() const { return ledger_; }
-  const Board& board() const { return board_; }
+  std::vector<Event> take_events() { return origin_.take_events(); }
+  const Origin& origin() const { return origin_; }
+  const LeaseTable& lease_table() const { return lease_table_; }
+  const ResourceView& view() const { return view_; }
 
  private:
-  void hear_bids(AgentId from, const Bids& heard);
+  void receive_bids(AgentId from, const Bids& heard);
   std::list<Auction>::iterator auction_of(AgentId origin);
   void run_own_auctions(Time now);
   Time closing_time() const;
@@ -49,14 +45,14 @@ class Agent {
 
   const Cluster& cluster_;
   AgentId self_;
-  Pace pace_;
-  Board board_;
-  Ledger ledger_;
-  Desk desk_;
-  std::list<Auction> auctions_;   // The latest of each origin.
-  const Auction* own_ = nullptr;  // While it is open.
-  Time next_refresh_;
+  Timing timing_;
   Outbox out_;
+  ResourceView view_;
+  LeaseTable lease_table_;
+  Origin origin_;
+  std::list<Auction> auctions_;   // The latest auction of each origin.
+  const Auction* own_ = nullptr;  // This agent's auction, while it is open.
+  Time next_refresh_;
 };
 
 }  // namespace weir::place

@@ -13,8 +13,8 @@
 namespace weir::place {
 namespace {
 
-// Up to here, every agent is a neighbour of every other.
-constexpr size_t kMostInAClique = 7;
+// With at most this many agents, each is a neighbour of every other.
+constexpr size_t kMaxClique = 7;
 
 }  // namespace
 
@@ -88,8 +88,8 @@ void Cluster::set_capacities() {
   }
 }
 
-// Each goes to the nearest agent, and among those to the one that owns least. So a rack's uplinks
-// have different owners, and one dead agent does not close the rack.
+// Gives each resource to the nearest agent, and on a tie to the one that owns least. A rack's
+// uplinks thus have different owners, and one dead agent does not block the rack.
 void Cluster::choose_owners() {
   owners_.assign(resources(), kNone);
   owned_.resize(agents());
@@ -121,12 +121,12 @@ void Cluster::choose_owners() {
   }
 }
 
-// A ring with chords of two lengths. It looks the same from every agent, so one search gives its
-// diameter, and no three dead agents divide it.
+// The neighbours form a ring with chords of two lengths, which no three dead agents can split. The
+// graph is symmetric, so one search gives its diameter.
 void Cluster::choose_neighbours() {
   const size_t count = agents();
   const double root = std::cbrt(static_cast<double>(count));
-  const auto strides = count <= kMostInAClique
+  const auto strides = count <= kMaxClique
                            ? std::array<size_t, 3>{1, 2, 3}
                            : std::array<size_t, 3>{1, static_cast<size_t>(std::lround(root)),
                                                    static_cast<size_t>(std::lround(root * root))};
@@ -169,6 +169,15 @@ AgentId Cluster::agent_named(std::string_view host_name) const {
         fmt::format("'{}' has no agent: only hosts with 'gpus' or 'cpus' do", network_.name(node)));
   }
   return found - hosts_.begin();
+}
+
+wire::Endpoint Cluster::endpoint(AgentId agent) const {
+  const Fabric::Node& node = fabric_.nodes[host(agent)];
+  if (node.address) return {*node.address, fabric_.agents.port};
+  for (const uint32_t link : node.links) {
+    if (const auto ip = fabric_.address_on(host(agent), link)) return {*ip, fabric_.agents.port};
+  }
+  throw Error(fmt::format("the fabric file gives host '{}' no 'address' for its agent", node.name));
 }
 
 std::string Cluster::describe(Resource resource) const {

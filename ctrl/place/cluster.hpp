@@ -44,6 +44,8 @@ class Cluster {
   const std::string& name(AgentId agent) const { return network_.name(hosts_[agent]); }
   // Throws if the name is not that of an agent's host.
   AgentId agent_named(std::string_view host_name) const;
+  // Throws Error if the fabric gives the agent's host no address.
+  wire::Endpoint endpoint(AgentId agent) const;
 
   const std::vector<AgentId>& neighbours(AgentId agent) const { return neighbours_[agent]; }
   // The most steps from neighbour to neighbour that lie between two agents.
@@ -51,7 +53,7 @@ class Cluster {
 
   // Where a host's link leads, past its DPU if it has one.
   NodeId switch_at(const plan::Network::Port& port) const;
-  // A rack is the agents whose first links lead to one switch. It goes by the first of them.
+  // A rack is the agents whose first links lead to one switch. Its id is that of its first agent.
   AgentId rack(AgentId agent) const { return racks_[agent]; }
   const std::vector<AgentId>& rack_mates(AgentId agent) const { return in_rack_[racks_[agent]]; }
   // The links from the rack's switch to other switches.
@@ -71,7 +73,7 @@ class Cluster {
   const std::vector<Resource>& owned_by(AgentId agent) const { return owned_[agent]; }
   std::string describe(Resource resource) const;
 
-  uint64_t most_cpus() const { return most_cpus_; }  // Of one host.
+  uint64_t most_cpus() const { return most_cpus_; }  // On any one host.
   uint64_t most_gpus() const { return most_gpus_; }
   uint64_t slowest_link_bps() const { return slowest_link_bps_; }
 

@@ -8,7 +8,7 @@ namespace weir::place {
 namespace {
 
 constexpr uint64_t kAny = std::numeric_limits<uint64_t>::max();
-// Times, stamps and attempts: these leave room to add a term, or to count on.
+// The limit for times, versions and attempts, which leaves room to add a term or to count on.
 constexpr uint64_t kLatest = 7'000'000'000'000'000'000;
 constexpr size_t kMaxText = 1024;
 constexpr size_t kMaxItems = 1 << 20;
@@ -41,12 +41,12 @@ class Writer {
   Buffer bytes;
 };
 
-// After its first fault it reads only zeros.
+// After the first invalid field, all further fields read as zero.
 class Reader {
  public:
   Reader(wire::Bytes bytes, const Cluster& cluster) : rest_(bytes), cluster_(cluster) {}
 
-  bool is_done() const { return is_sound_ && rest_.empty(); }
+  bool is_done() const { return is_valid_ && rest_.empty(); }
 
   template <typename Number>
   void number(Number& field, uint64_t most = kAny) {
@@ -55,7 +55,7 @@ class Reader {
     }
     const uint64_t value = varint();
     require(value <= most);
-    field = static_cast<Number>(is_sound_ ? value : 0);
+    field = static_cast<Number>(is_valid_ ? value : 0);
   }
   void agent(AgentId& field) { number(field, cluster_.agents() - 1); }
   void node(NodeId& field) { number(field, cluster_.fabric().nodes.size() - 1); }
@@ -78,19 +78,19 @@ class Reader {
     try {
       if (!field.empty() || !may_be_empty) config::check_name(field);
     } catch (const config::Error&) {
-      is_sound_ = false;
+      is_valid_ = false;
     }
   }
   template <typename Item, typename Each>
   void list(std::vector<Item>& items, size_t most, Each each) {
-    for (size_t left = length(most); left != 0 && is_sound_; --left) each(items.emplace_back());
+    for (size_t left = length(most); left != 0 && is_valid_; --left) each(items.emplace_back());
   }
-  void require(bool holds) { is_sound_ &= holds; }
+  void require(bool holds) { is_valid_ &= holds; }
 
  private:
   uint8_t byte() {
     require(!rest_.empty());
-    if (!is_sound_) return 0;
+    if (!is_valid_) return 0;
     const auto first = static_cast<uint8_t>(rest_.front());
     rest_ = rest_.subspan(1);
     return first;
@@ -100,7 +100,7 @@ class Reader {
     for (int shift = 0;; shift += 7) {
       const uint8_t next = byte();
       require((shift < 63 || next <= 1) && (shift == 0 || next != 0));
-      if (!is_sound_) return 0;
+      if (!is_valid_) return 0;
       value |= uint64_t{next & 0x7fU} << shift;
       if (next < 0x80) return value;
     }
@@ -118,7 +118,7 @@ class Reader {
 
   wire::Bytes rest_;
   const Cluster& cluster_;
-  bool is_sound_ = true;
+  bool is_valid_ = true;
 };
 
 template <typename Given, typename Type>
@@ -126,7 +126,7 @@ concept Is = std::same_as<std::remove_const_t<Given>, Type>;
 
 void fields(auto& io, Is<Demand> auto& demand) {
   io.number(demand.slots, kMaxSlots);
-  io.number(demand.most_per_host, kMaxSlots);
+  io.number(demand.max_per_host, kMaxSlots);
   io.number(demand.cpus, kMaxDevices);
   io.number(demand.gpus, kMaxDevices);
   io.number(demand.rate_bps, kMaxRateBps);
@@ -134,20 +134,20 @@ void fields(auto& io, Is<Demand> auto& demand) {
   io.number(demand.memory_bytes);
   io.number(demand.policy, static_cast<uint64_t>(Policy::kFewestFree));
   io.number(demand.weights, static_cast<uint64_t>(Weights::kBoth));
-  io.require(demand.slots != 0 && demand.most_per_host != 0);
+  io.require(demand.slots != 0 && demand.max_per_host != 0);
 }
 
-void fields(auto& io, Is<std::vector<Claim>> auto& claims) {
-  io.list(claims, kMaxItems, [&](auto& claim) {
-    io.resource(claim.resource);
-    io.number(claim.amount);
+void fields(auto& io, Is<std::vector<Allocation>> auto& allocations) {
+  io.list(allocations, kMaxItems, [&](auto& allocation) {
+    io.resource(allocation.resource);
+    io.number(allocation.amount);
   });
 }
 
 void fields(auto& io, Is<std::vector<Reading>> auto& readings) {
   io.list(readings, kMaxItems, [&](auto& reading) {
     io.resource(reading.resource);
-    io.number(reading.stamp, kLatest);
+    io.number(reading.version, kLatest);
     io.number(reading.free, kLatest);
   });
 }
@@ -165,7 +165,7 @@ void fields(auto& io, Is<Bids> auto& bids) {
   io.agent(bids.origin);
   io.number(bids.attempt, kLatest);
   fields(io, bids.demand);
-  uint32_t before = Auction::kFullWorth;
+  uint32_t before = Auction::kMaxBid;
   io.list(bids.winners, bids.demand.slots, [&](auto& bid) {
     io.agent(bid.agent);
     io.number(bid.value, before);
@@ -176,36 +176,36 @@ void fields(auto& io, Is<Bids> auto& bids) {
 
 void fields(auto& io, Is<Readings> auto& readings) { fields(io, readings.items); }
 
-void fields(auto& io, Is<Ask> auto& ask) {
-  io.number(ask.attempt, kLatest);
-  io.number(ask.step);
-  io.span(ask.term);
-  io.number(ask.job);
-  io.name(ask.name);
-  fields(io, ask.claims);
+void fields(auto& io, Is<LeaseRequest> auto& request) {
+  io.number(request.attempt, kLatest);
+  io.number(request.step);
+  io.span(request.term);
+  io.number(request.job);
+  io.name(request.name);
+  fields(io, request.allocations);
 }
 
-void fields(auto& io, Is<Answer> auto& answer) {
-  io.number(answer.attempt, kLatest);
-  io.number(answer.step);
-  io.number(answer.is_granted);
-  io.resource(answer.lacking, true);
-  fields(io, answer.readings);
+void fields(auto& io, Is<LeaseReply> auto& reply) {
+  io.number(reply.attempt, kLatest);
+  io.number(reply.step);
+  io.number(reply.is_granted);
+  io.resource(reply.exhausted, true);
+  fields(io, reply.readings);
 }
 
-void fields(auto& io, Is<Check> auto& check) {
+void fields(auto& io, Is<LeaseCheck> auto& check) {
   io.number(check.attempt, kLatest);
   io.number(check.is_revoked);
 }
 
-void fields(auto& io, Is<End> auto& end) { io.number(end.attempt, kLatest); }
+void fields(auto& io, Is<LeaseEnd> auto& end) { io.number(end.attempt, kLatest); }
 
-void fields(auto& io, Is<Submit> auto& order) {
-  io.number(order.job);
-  io.name(order.name);
-  fields(io, order.demand);
-  io.span(order.term);
-  io.require(order.job != 0);
+void fields(auto& io, Is<Submit> auto& spec) {
+  io.number(spec.job);
+  io.name(spec.name);
+  fields(io, spec.demand);
+  io.span(spec.term);
+  io.require(spec.job != 0);
 }
 
 void fields(auto& io, Is<Renew> auto& renew) {
@@ -244,15 +244,15 @@ void fields(auto& io, Is<Saved> auto& saved) {
     io.number(lease.job);
     io.name(lease.name);
     io.time(lease.until);
-    fields(io, lease.claims);
+    fields(io, lease.allocations);
   });
-  io.list(saved.jobs, Desk::kMaxJobs, [&](auto& job) {
-    fields(io, job.order);
+  io.list(saved.jobs, kMaxJobs, [&](auto& job) {
+    fields(io, job.spec);
     io.time(job.submitted);
     io.number(job.is_placed);
     io.number(job.attempt, kLatest);
     fields(io, job.placement);
-    fields(io, job.claims);
+    fields(io, job.allocations);
     io.time(job.until);
   });
 }
@@ -296,8 +296,8 @@ std::optional<Saved> decode_saved(wire::Bytes bytes, const Cluster& cluster, Age
   fields(reader, saved);
   if (!reader.is_done()) return std::nullopt;
   for (const Lease& lease : saved.leases) {
-    for (const Claim& claim : lease.claims) {
-      if (cluster.owner(claim.resource) != self) return std::nullopt;
+    for (const Allocation& allocation : lease.allocations) {
+      if (cluster.owner(allocation.resource) != self) return std::nullopt;
     }
   }
   return saved;

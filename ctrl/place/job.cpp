@@ -5,9 +5,7 @@
 
 namespace weir::place {
 
-std::string devices_text(uint64_t thousandths) {
-  return fmt::format("{:g}", static_cast<double>(thousandths) / kWholeDevice);
-}
+std::string bps_text(uint64_t rate_bps) { return plan::rate_text(static_cast<double>(rate_bps)); }
 
 std::string lack_of_room(const Cluster& cluster, const Demand& demand, const Free& free) {
   uint32_t room = 0;
@@ -15,8 +13,7 @@ std::string lack_of_room(const Cluster& cluster, const Demand& demand, const Fre
     room += room_on(cluster, agent, demand, free);
   }
   if (room >= demand.slots) return "";
-  return "the hosts have CPUs and GPUs for " + std::to_string(room) + " of its " +
-         std::to_string(demand.slots) + " workers";
+  return fmt::format("the hosts have CPUs and GPUs for {} of its {} workers", room, demand.slots);
 }
 
 void check_possible(const Cluster& cluster, const Demand& demand) {
@@ -25,8 +22,9 @@ void check_possible(const Cluster& cluster, const Demand& demand) {
   }
   if (const std::string lack = lack_of_room(cluster, demand, cluster.capacity()); !lack.empty()) {
     throw Error(
-        fmt::format("it can never fit: with {} CPUs and {} GPUs a worker, {} when all are idle",
-                    devices_text(demand.cpus), devices_text(demand.gpus), lack));
+        fmt::format("it can never fit: with {:g} CPUs and {:g} GPUs a worker, {} when all are idle",
+                    static_cast<double>(demand.cpus) / kWholeDevice,
+                    static_cast<double>(demand.gpus) / kWholeDevice, lack));
   }
   if (demand.min_rate_bps > demand.rate_bps) throw Error("its least rate is more than its rate");
   uint32_t room = 0;
@@ -40,7 +38,7 @@ void check_possible(const Cluster& cluster, const Demand& demand) {
   }
   if (room < demand.slots) {
     throw Error(fmt::format("it can never fit: too few hosts have a link of {}",
-                            plan::rate_text(static_cast<double>(demand.min_rate_bps))));
+                            bps_text(demand.min_rate_bps)));
   }
 }
 

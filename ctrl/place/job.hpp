@@ -17,11 +17,11 @@ namespace weir::place {
 using JobId = uint64_t;
 
 inline constexpr uint32_t kMaxSlots = 1024;
-inline constexpr uint64_t kMaxDevices = 1'000'000 * kWholeDevice;  // For one slot.
+inline constexpr uint64_t kMaxDevices = 1'000'000 * kWholeDevice;  // Per slot.
 inline constexpr uint64_t kMaxRateBps = 1'000'000'000'000'000;
 inline constexpr Duration kMaxTerm = std::chrono::years(50);
 
-// kCentral holds no auction. It is the replay's peer, and no agent accepts it from the network.
+// kCentral holds no auction. It is the replay's baseline, and agents refuse it from the network.
 enum class Policy : uint8_t { kPacking, kDominantShare, kMostFree, kFewestFree, kCentral };
 inline constexpr std::array<std::string_view, 5> kPolicyNames = {"packing", "drf", "most-free",
                                                                  "fewest-free", "central"};
@@ -33,8 +33,8 @@ inline constexpr std::array<std::string_view, 4> kWeightsNames = {"none", "bandw
 
 struct Demand {
   uint32_t slots = 1;
-  uint32_t most_per_host = kMaxSlots;
-  uint64_t cpus = 0;  // Of each slot, in thousandths.
+  uint32_t max_per_host = kMaxSlots;
+  uint64_t cpus = 0;  // Per slot, in thousandths.
   uint64_t gpus = 0;
   uint64_t rate_bps = 0;  // What each of its hosts would send, if it has several.
   uint64_t min_rate_bps = 0;
@@ -55,16 +55,16 @@ inline uint32_t room_on(const Cluster& cluster, AgentId agent, const Demand& dem
   const uint64_t cpus = free[cluster.of(cluster.host(agent), Cluster::kCpus)];
   const uint64_t gpus = free[cluster.of(cluster.host(agent), Cluster::kGpus)];
   if (cpus < demand.cpus || gpus < demand.gpus) return 0;
-  uint64_t room = std::min(demand.slots, demand.most_per_host);
+  uint64_t room = std::min(demand.slots, demand.max_per_host);
   if (demand.cpus != 0) room = std::min(room, cpus / demand.cpus);
   if (demand.gpus != 0) room = std::min(room, gpus / demand.gpus);
   return room;
 }
 
-struct Claim {
+struct Allocation {
   Resource resource = 0;
   uint64_t amount = 0;
-  bool operator==(const Claim&) const = default;
+  bool operator==(const Allocation&) const = default;
 };
 
 // The slots that one host has won. They take consecutive ranks.
@@ -77,7 +77,7 @@ struct Share {
 struct Placement {
   std::vector<Share> shares;
   uint64_t rate_bps = 0;
-  std::vector<NodeId> aggregators;  // Those whose memory it reserves.
+  std::vector<NodeId> aggregators;  // The nodes on which the job reserves memory.
   bool operator==(const Placement&) const = default;
 };
 
@@ -93,11 +93,11 @@ struct JobView {
   Demand demand;
   std::string reason;  // Why it waits, has ended or was not renewed; empty before its first try.
   Placement placement;
-  Duration left{};       // Of its leases.
-  uint64_t renewal = 0;  // The last one that is over.
+  Duration left{};       // Until its leases end.
+  uint64_t renewal = 0;  // The last renewal that has finished.
 };
 
-std::string devices_text(uint64_t thousandths);
+std::string bps_text(uint64_t rate_bps);
 // Throws Error, with the cause, if the job would not fit even into the empty cluster.
 void check_possible(const Cluster& cluster, const Demand& demand);
 // The default for `min_rate_bps`: a share of the rate, or of the slowest link if that is less.

@@ -1,5 +1,5 @@
-// Everything that agents say to each other and to `weir submit`. Each message may be lost, repeated
-// or overtaken.
+// The messages between agents, and between them and `weir submit`. Each may be lost, repeated or
+// reordered.
 #pragma once
 
 #include <string>
@@ -12,6 +12,11 @@ namespace weir::place {
 
 // One try at placing a job: an auction, and then its leases. An origin's numbers only rise.
 using Attempt = uint64_t;
+
+// Returns the counter's next value. Counters follow the clock, so they keep rising after a restart.
+inline uint64_t advance_counter(uint64_t& counter, Time now) {
+  return counter = std::max<uint64_t>(counter + 1, now.time_since_epoch().count());
+}
 
 struct Bid {
   AgentId agent = 0;
@@ -30,7 +35,7 @@ struct Bids {
 
 struct Reading {
   Resource resource = 0;
-  uint64_t stamp = 0;  // Its owner's. The higher is the newer.
+  uint64_t version = 0;  // Set by the resource's owner. Higher is newer.
   uint64_t free = 0;
 };
 
@@ -39,32 +44,33 @@ struct Readings {
   std::vector<Reading> items;
 };
 
-// From a job's origin to an owner. With claims it asks for a lease, and without for a longer one.
-struct Ask {
+// From a job's origin to an owner. With allocations it asks for a new lease, and without them it
+// extends one.
+struct LeaseRequest {
   Attempt attempt = 0;
-  uint64_t step = 0;  // Tells the answers to an attempt's asks apart.
+  uint64_t step = 0;  // Matches a reply to one of the attempt's requests.
   Duration term{};
   JobId job = 0;
   std::string name;
-  std::vector<Claim> claims;
+  std::vector<Allocation> allocations;
 };
 
-struct Answer {
+struct LeaseReply {
   Attempt attempt = 0;
   uint64_t step = 0;
   bool is_granted = false;
-  Resource lacking = kNone;  // In a refusal, kNone says that there is no such lease.
+  Resource exhausted = kNone;  // Why it was refused; kNone if there is no such lease.
   std::vector<Reading> readings;
 };
 
-// From an owner to an origin: is this attempt still alive? Only "no" is answered, by End.
-struct Check {
+// From an owner to an origin: is this attempt still alive? Only "no" is answered, by LeaseEnd.
+struct LeaseCheck {
   Attempt attempt = 0;
-  bool is_revoked = false;  // A user has released it here.
+  bool is_revoked = false;  // A user has released the job at this owner.
 };
 
 // From an origin: the attempt is over, for good.
-struct End {
+struct LeaseEnd {
   Attempt attempt = 0;
 };
 
@@ -78,7 +84,7 @@ struct Submit {
 
 struct Renew {
   JobId job = 0;
-  uint64_t renewal = 0;  // Tells it from its repeats.
+  uint64_t renewal = 0;  // Distinguishes a new renewal from a retransmission.
   Duration term{};
 };
 
@@ -96,23 +102,23 @@ struct Jobs {
   bool has_more = false;
 };
 
-using Message =
-    std::variant<Bids, Readings, Ask, Answer, Check, End, Submit, Renew, Release, List, Jobs>;
+using Message = std::variant<Bids, Readings, LeaseRequest, LeaseReply, LeaseCheck, LeaseEnd, Submit,
+                             Renew, Release, List, Jobs>;
 
 inline constexpr AgentId kNeighbours = kNone - 1;
 inline constexpr AgentId kClient = kNone - 2;
 
-struct Letter {
+struct Outgoing {
   AgentId to = 0;  // Or kNeighbours.
   Message message;
 };
-using Outbox = std::vector<Letter>;
+using Outbox = std::vector<Outgoing>;
 
-struct Pace {
-  Duration round = std::chrono::milliseconds(20);  // What a message may take, with its handling.
+struct Timing {
+  Duration round = std::chrono::milliseconds(20);  // The longest delivery and handling time.
   Duration refresh = std::chrono::seconds(1);      // Between an owner's readings and checks.
   Duration retry = std::chrono::seconds(1);        // Between tries of a job that waits.
-  Duration patience = std::chrono::seconds(2);     // For an owner's answer.
+  Duration timeout = std::chrono::seconds(2);      // The wait for an owner's reply.
   Duration hold = std::chrono::seconds(10);        // A lease's term until all owners have granted.
 };
 

@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ctrl/place/service/seal.hpp"
-#include "ctrl/plan/model/problem.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::place {
@@ -17,7 +15,7 @@ constexpr std::array kStateNames = {"queued", "placed", "leased", "ended"};
 constexpr uint64_t kFirstMasterPort = 20000;
 constexpr uint64_t kMasterPorts = 10000;
 
-struct Figure {
+struct Metric {
   const char* key;
   double Summary::*value;
   const char* heading;
@@ -25,7 +23,7 @@ struct Figure {
   double scale = 1;
 };
 
-constexpr auto kFigures = std::to_array<Figure>({
+constexpr auto kMetrics = std::to_array<Metric>({
     {"completed", &Summary::completed, "jobs", 0},
     {"unplaced", &Summary::unplaced, "unplaced", 0},
     {"mean_completion_seconds", &Summary::mean_completion_seconds, "mean s", 0},
@@ -48,13 +46,12 @@ std::string_view name_of(Weights weights) { return kWeightsNames[static_cast<siz
 
 std::string joined(const auto& items, const auto& text_of) {
   std::string text;
-  for (const auto& item : items)
-    text += fmt::format("{}{}", text.empty() ? "" : ", ", text_of(item));
+  for (const auto& item : items) text += (text.empty() ? "" : ", ") + text_of(item);
   return text;
 }
 
 std::string address_of(const Cluster& cluster, const Share& share) {
-  return wire::to_string(endpoint_of(cluster, share.agent).address);
+  return wire::to_string(cluster.endpoint(share.agent).address);
 }
 
 std::string time_text(Duration span) {
@@ -65,23 +62,22 @@ std::string time_text(Duration span) {
 }
 
 std::string job_text(const Cluster& cluster, const JobView& job) {
-  const std::string start = fmt::format("{}: ", job.name);
   const std::string origin = fmt::format("agent '{}'", cluster.name(job.origin));
   if (job.state == State::kLeased) {
-    return fmt::format("{}leased for {} through {}, which is silent\n", start, time_text(job.left),
-                       origin);
+    return fmt::format("{}: leased for {} through {}, which is silent\n", job.name,
+                       time_text(job.left), origin);
   }
   if (job.state != State::kPlaced) {
-    return fmt::format("{}queued at {}{}{}\n", start, origin, job.reason.empty() ? "" : ": ",
-                       job.reason);
+    return fmt::format("{}: queued at {}{}\n", job.name, origin,
+                       job.reason.empty() ? "" : ": " + job.reason);
   }
   const Placement& placement = job.placement;
-  std::string text = fmt::format("{}placed for {} on ", start, time_text(job.left));
+  std::string text = fmt::format("{}: placed for {} on ", job.name, time_text(job.left));
   text += joined(placement.shares, [&](const Share& share) {
     return fmt::format("{} x{}", cluster.name(share.agent), share.slots);
   });
   if (placement.shares.size() > 1 && placement.rate_bps != 0) {
-    text += fmt::format(", with {}", plan::rate_text(static_cast<double>(placement.rate_bps)));
+    text += fmt::format(", with {}", bps_text(placement.rate_bps));
   }
   if (!placement.aggregators.empty()) {
     text += " and memory on " + joined(placement.aggregators,
@@ -142,20 +138,20 @@ Json job_json(const Cluster& cluster, const JobView& job) {
   return json;
 }
 
-Json fate_json(const Cluster& cluster, const TracedJob& job, const Fate& fate) {
-  Json json = {{"row", job.row}, {"failed_allocations", fate.failures}};
-  if (!fate.has_run()) {
-    json["problem"] = fate.problem;
+Json result_json(const Cluster& cluster, const TracedJob& job, const JobResult& result) {
+  Json json = {{"row", job.row}, {"failed_allocations", result.failures}};
+  if (!result.has_run()) {
+    json["problem"] = result.problem;
     return json;
   }
-  json["arrival_seconds"] = fate.arrival_seconds;
-  json["start_seconds"] = fate.start_seconds;
-  json["end_seconds"] = fate.end_seconds;
-  for (const Share& share : fate.placement.shares) {
+  json["arrival_seconds"] = result.arrival_seconds;
+  json["start_seconds"] = result.start_seconds;
+  json["end_seconds"] = result.end_seconds;
+  for (const Share& share : result.placement.shares) {
     json["hosts"][cluster.name(share.agent)] = share.slots;
   }
-  json["rate_bps"] = fate.placement.rate_bps;
-  json["aggregators"] = aggregator_names(cluster, fate.placement);
+  json["rate_bps"] = result.placement.rate_bps;
+  json["aggregators"] = aggregator_names(cluster, result.placement);
   return json;
 }
 
@@ -207,8 +203,8 @@ std::string list_as_json(const Cluster& cluster, const std::vector<JobView>& job
 
 std::string as_text(const std::vector<Outcome>& outcomes) {
   std::vector<std::vector<std::string>> rows = {{"policy", "weights"}};
-  for (const Figure& figure : kFigures) {
-    if (figure.heading != nullptr) rows[0].emplace_back(figure.heading);
+  for (const Metric& metric : kMetrics) {
+    if (metric.heading != nullptr) rows[0].emplace_back(metric.heading);
   }
   for (auto first = outcomes.begin(); first != outcomes.end();) {
     const Scenario& scenario = first->scenario;
@@ -216,12 +212,12 @@ std::string as_text(const std::vector<Outcome>& outcomes) {
       return each.scenario.policy != scenario.policy || each.scenario.weights != scenario.weights;
     });
     rows.push_back({std::string(name_of(scenario.policy)), std::string(name_of(scenario.weights))});
-    for (const Figure& figure : kFigures) {
-      if (figure.heading == nullptr) continue;
+    for (const Metric& metric : kMetrics) {
+      if (metric.heading == nullptr) continue;
       double sum = 0;
-      for (auto each = first; each != last; ++each) sum += each->summary.*figure.value;
+      for (auto each = first; each != last; ++each) sum += each->summary.*metric.value;
       rows.back().push_back(fmt::format(
-          "{:.{}f}", figure.scale * sum / static_cast<double>(last - first), figure.decimals));
+          "{:.{}f}", metric.scale * sum / static_cast<double>(last - first), metric.decimals));
     }
     first = last;
   }
@@ -230,7 +226,7 @@ std::string as_text(const std::vector<Outcome>& outcomes) {
 
 std::string as_json(const Cluster& cluster, const Trace& trace,
                     const std::vector<Outcome>& outcomes, bool with_jobs) {
-  // One run at a time, as a tree of all would be large.
+  // Serialise one run at a time, since a JSON tree of all runs would be large.
   std::string runs;
   for (const Outcome& outcome : outcomes) {
     const Scenario& scenario = outcome.scenario;
@@ -238,13 +234,13 @@ std::string as_json(const Cluster& cluster, const Trace& trace,
                 {"weights", name_of(scenario.weights)},
                 {"seed", scenario.seed},
                 {"load", scenario.load ? Json(*scenario.load) : Json()}};
-    for (const Figure& figure : kFigures) {
-      const double value = outcome.summary.*figure.value;
+    for (const Metric& metric : kMetrics) {
+      const double value = outcome.summary.*metric.value;
       const auto whole = static_cast<int64_t>(value);
-      run[figure.key] = static_cast<double>(whole) == value ? Json(whole) : Json(value);
+      run[metric.key] = static_cast<double>(whole) == value ? Json(whole) : Json(value);
     }
     for (size_t index = 0; with_jobs && index < trace.jobs.size(); ++index) {
-      run["jobs"].push_back(fate_json(cluster, trace.jobs[index], outcome.fates[index]));
+      run["jobs"].push_back(result_json(cluster, trace.jobs[index], outcome.results[index]));
     }
     runs += (runs.empty() ? "" : ",") + run.dump();
   }

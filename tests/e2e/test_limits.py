@@ -39,7 +39,7 @@ ctrl/plan/planner.hpp kMaxTrees
 ctrl/plan/model/hops.cpp kMostSwitches
 ctrl/place/cluster.hpp kMaxAgents
 ctrl/place/job.hpp kMaxSlots
-ctrl/place/lease/desk.hpp kMaxJobs
+ctrl/place/state.hpp kMaxJobs
 ctrl/place/replay/trace.hpp kMaxTraceJobs kMaxTraceBytes
 ctrl/http/router.hpp kMaxBodyBytes
 ctrl/switch/api/tree_routes.cpp kMaxTreeBytes

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "ctrl/place/codec.hpp"
-#include "ctrl/place/service/seal.hpp"
+#include "ctrl/place/service/envelope.hpp"
 #include "tests/ctrl/place/support.hpp"
 #include "tests/fuzz/target.hpp"
 
@@ -78,7 +78,7 @@ class Agents {
   };
 
   void start(AgentId id, Saved saved) {
-    agents_[id].emplace(cluster(), id, Pace{}, id, std::move(saved), now_);
+    agents_[id].emplace(cluster(), id, Timing{}, id, std::move(saved), now_);
     flush(id);
   }
 
@@ -91,9 +91,9 @@ class Agents {
   }
 
   void open(AgentId id, Buffer datagram) {
-    static const Seal seal(cluster());
+    static const Authenticator authenticator(cluster());
     sign(datagram);
-    const auto opened = seal.open(datagram, id, now_);
+    const auto opened = authenticator.verify(datagram, id, now_);
     if (const auto* envelope = std::get_if<Envelope>(&opened)) {
       deliver({envelope->from, id, encode(envelope->message)});
     }
@@ -113,7 +113,7 @@ class Agents {
   }
 
   void play_round() {
-    now_ += Pace{}.round;
+    now_ += Timing{}.round;
     for (const Sent& sent : std::exchange(in_flight_, {})) deliver(sent);
     for (AgentId id = 0; id < kAgents; ++id) {
       if (agents_[id]->deadline() <= now_) flush(id);
@@ -123,11 +123,11 @@ class Agents {
   void flush(AgentId id) {
     Outbox out;
     if (agents_[id]->flush(now_, out)) check_state(id);
-    for (const Letter& letter : out) {
-      const Buffer bytes = encode(letter.message);
+    for (const Outgoing& outgoing : out) {
+      const Buffer bytes = encode(outgoing.message);
       require(decode(bytes, cluster()).has_value(), "an agent cannot read another's message");
-      const std::vector<AgentId> one{letter.to};
-      for (const AgentId to : letter.to == kNeighbours ? cluster().neighbours(id) : one) {
+      const std::vector<AgentId> one{outgoing.to};
+      for (const AgentId to : outgoing.to == kNeighbours ? cluster().neighbours(id) : one) {
         require(to < kAgents, "a message is for no agent");
         in_flight_.push_back({id, to, bytes});
       }
@@ -137,9 +137,9 @@ class Agents {
   void check_state(AgentId id) {
     require(decode_saved(saved(id), cluster(), id).has_value(), "an agent cannot read its state");
     std::vector<uint64_t> left = cluster().capacity();
-    for (const Lease& lease : agents_[id]->ledger().leases()) {
+    for (const Lease& lease : agents_[id]->lease_table().leases()) {
       has_leased = true;
-      for (const auto& [resource, amount] : lease.claims) {
+      for (const auto& [resource, amount] : lease.allocations) {
         require(has_forged_leases_ || amount <= left[resource], "an owner gave more than it has");
         left[resource] -= amount;
       }
@@ -165,8 +165,9 @@ bool run(wire::Bytes bytes) {
 
 std::vector<Buffer> seeds() {
   constexpr uint8_t kFromClient = kAgents * kAgents;
-  const Buffer order = Seal(cluster()).close({kClient, 0, 1, Submit{9, "a", gpus(6), 1h}}, kStart);
-  const Buffer placed = Seed().bytes(kRounds, 2, kDatagram, 0).piece(order).bytes(kRounds, 15);
+  const Buffer spec =
+      Authenticator(cluster()).sign({kClient, 0, 1, Submit{9, "a", gpus(6), 1h}}, kStart);
+  const Buffer placed = Seed().bytes(kRounds, 2, kDatagram, 0).piece(spec).bytes(kRounds, 15);
   std::vector<Buffer> made;
   for (const Message& message : one_of_each()) {
     const bool is_request = message.index() >= Message(Submit{}).index();

@@ -22,9 +22,10 @@ void try_replay(const place::Trace& trace, uint8_t choice) {
   if (!trace.jobs[0].arrival_seconds) scenario.load = 0.8;
   try {
     const place::Outcome outcome = replay(cluster, trace, scenario);
-    for (const place::Fate& fate : outcome.fates) {
-      require(fate.has_run() ? fate.start_seconds <= fate.end_seconds : !fate.problem.empty(),
-              "a job has neither run nor been told why not");
+    for (const place::JobResult& result : outcome.results) {
+      require(
+          result.has_run() ? result.start_seconds <= result.end_seconds : !result.problem.empty(),
+          "a job has neither run nor been told why not");
     }
     const place::Summary& summary = outcome.summary;
     require(is_amount(summary.mean_completion_seconds) && is_amount(summary.slowdown) &&

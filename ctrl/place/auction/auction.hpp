@@ -13,22 +13,22 @@ namespace weir::place {
 
 class Auction {
  public:
-  // A bid is the worth of the placement up to its slot: this, less what each slot's utility lacks
-  // of 1. So bids never rise along a list, and those for one slot are in the order of their
-  // utility.
-  static constexpr uint32_t kFullWorth = 1U << 31;
-  static constexpr uint32_t kWorthOfASlot = kFullWorth / kMaxSlots;
+  // A bid values the placement up to its slot: kMaxBid, less each slot's shortfall from a utility
+  // of 1. Bids thus never rise along a list, and those for one slot are ordered by utility.
+  static constexpr uint32_t kMaxBid = 1U << 31;
+  static constexpr uint32_t kBidPerSlot = kMaxBid / kMaxSlots;
 
-  // `call` names the auction; its winners are not looked at. `free` must outlive the auction.
-  Auction(const Cluster& cluster, const Free& free, AgentId self, const Bids& call, Duration round);
+  // The winners in `announcement` are ignored. `free` must outlive the auction.
+  Auction(const Cluster& cluster, const Free& free, AgentId self, const Bids& announcement,
+          Duration round);
 
   const Bids& bids() const { return bids_; }
   Time last_change() const { return last_change_; }
   // The winners, each host once, in the order of their first slots.
   std::vector<Share> shares() const;
 
-  void hear(AgentId neighbour, const Bids& heard);
-  // Bids on what it has heard, and tells the neighbours what they may not know.
+  void receive(AgentId neighbour, const Bids& received);
+  // Bids again if the list has changed, and sends it to the neighbours that may not have it.
   void flush(Time now, Outbox& out);
   Time deadline() const;
 
@@ -40,13 +40,13 @@ class Auction {
   Duration round_;
   Bidder bidder_;
   Bids bids_;
-  size_t first_open_slot_ = 0;  // It has yet to bid from here on.
+  size_t first_open_slot_ = 0;  // The first slot that still needs a bid.
   bool has_changed_ = true;
   Time last_change_{};
   uint32_t repeats_ = 0;
-  // Each has a bit for every neighbour.
-  uint32_t in_doubt_;
-  uint32_t owed_ = 0;
+  // Bitmaps of neighbours: those that have not echoed our list, and those that asked for it.
+  uint32_t unconfirmed_;
+  uint32_t owed_answers_ = 0;
 };
 
 }  // namespace weir::place

@@ -21,11 +21,11 @@ Bidder::Bidder(const Cluster& cluster, const Free& free, AgentId self, const Dem
       room_(room_on(cluster, self, demand, free)),
       free_cpus_(static_cast<double>(free[cluster.of(cluster.host(self), Cluster::kCpus)])),
       free_gpus_(static_cast<double>(free[cluster.of(cluster.host(self), Cluster::kGpus)])),
-      ways_(cluster, free, cluster.host(self)) {
-  if (has_room() && demand.weights != Weights::kNeither) look_around();
+      paths_(cluster, free, cluster.host(self)) {
+  if (has_room() && demand.weights != Weights::kNeither) survey_links();
 }
 
-void Bidder::look_around() {
+void Bidder::survey_links() {
   const plan::Network& network = cluster_.network();
   for (const plan::Network::Port& port : network.ports(cluster_.host(self_))) {
     own_link_bps_ = std::max(own_link_bps_, static_cast<double>(free_[port.link]));
@@ -44,25 +44,26 @@ void Bidder::look_around() {
 }
 
 void Bidder::pass(AgentId winner) {
-  ++so_far_.slots;
-  so_far_.own += winner == self_ ? 1 : 0;
-  so_far_.in_rack += cluster_.rack(winner) == cluster_.rack(self_) ? 1 : 0;
-  if (winner == self_ || winner == so_far_.last || !demand_.weighs(Weights::kBandwidth)) return;
-  so_far_.last = winner;
+  ++prefix_.slots;
+  prefix_.own += winner == self_ ? 1 : 0;
+  prefix_.in_rack += cluster_.rack(winner) == cluster_.rack(self_) ? 1 : 0;
+  if (winner == self_ || winner == prefix_.last || !demand_.weighs(Weights::kBandwidth)) return;
+  prefix_.last = winner;
   const uint32_t hops = cluster_.hops().between(cluster_.host(winner), cluster_.host(self_));
-  if (hops >= so_far_.nearest_hops) return;
-  so_far_.nearest = winner;
-  so_far_.nearest_hops = hops;
+  if (hops >= prefix_.nearest_hops) return;
+  prefix_.nearest = winner;
+  prefix_.nearest_hops = hops;
 }
 
 std::optional<double> Bidder::utility() {
-  if (so_far_.own >= room_) return std::nullopt;
-  double worth = kLowestScore + (1 - kLowestScore) * std::clamp(score(), 0.0, 1.0);
+  if (prefix_.own >= room_) return std::nullopt;
+  double value = kLowestScore + (1 - kLowestScore) * std::clamp(score(), 0.0, 1.0);
   // One flow leaves a host, so only its first slot costs the network anything.
-  if (so_far_.own != 0 || bundle() == demand_.slots || demand_.rate_bps == 0) return worth;
-  if (demand_.weighs(Weights::kBandwidth)) worth *= bandwidth_weight();
-  if (demand_.weighs(Weights::kAggregation) && !is_under_aggregator_) worth *= kWithoutAggregator;
-  return worth;
+  if (prefix_.own != 0 || slots_it_can_take() == demand_.slots || demand_.rate_bps == 0)
+    return value;
+  if (demand_.weighs(Weights::kBandwidth)) value *= bandwidth_weight();
+  if (demand_.weighs(Weights::kAggregation) && !is_under_aggregator_) value *= kWithoutAggregator;
+  return value;
 }
 
 double Bidder::score() const {
@@ -70,8 +71,8 @@ double Bidder::score() const {
   const auto gpus = static_cast<double>(demand_.gpus);
   const auto most_cpus = static_cast<double>(cluster_.most_cpus());
   const auto most_gpus = static_cast<double>(cluster_.most_gpus());
-  const double cpus_left = free_cpus_ - cpus * (so_far_.own + 1);
-  const double gpus_left = free_gpus_ - gpus * (so_far_.own + 1);
+  const double cpus_left = free_cpus_ - cpus * (prefix_.own + 1);
+  const double gpus_left = free_gpus_ - gpus * (prefix_.own + 1);
   switch (demand_.policy) {
     case Policy::kDominantShare: {
       const auto share_left = [&](double left, Cluster::Kind kind) {
@@ -87,30 +88,30 @@ double Bidder::score() const {
     default: {  // The dot product of what the host has free and all that it would take.
       const double alignment = ratio(cpus * free_cpus_, most_cpus * most_cpus) +
                                ratio(gpus * free_gpus_, most_gpus * most_gpus);
-      return (so_far_.own + bundle()) * alignment / 2;
+      return (prefix_.own + slots_it_can_take()) * alignment / 2;
     }
   }
 }
 
-// The share of its rate that the job could get, less for the strain that it would put on links.
-// Besides the way to the nearest winner, it counts the ways to hosts that must still follow.
+// Returns the share of its rate that the job could get, reduced by the load that it would add to
+// links. Counts the path to the nearest winner, and the paths to hosts that must still be added.
 double Bidder::bandwidth_weight() {
   double narrowest_bps = own_link_bps_;
-  double strain = 0;
-  if (so_far_.nearest != kNone) {
-    const Ways::Way way = ways_.from(cluster_.host(so_far_.nearest));
-    narrowest_bps = way.narrowest_bps;
-    strain = way.strain;
+  double utilisation = 0;
+  if (prefix_.nearest != kNone) {
+    const WidestPaths::Path path = paths_.from(cluster_.host(prefix_.nearest));
+    narrowest_bps = path.narrowest_bps;
+    utilisation = path.utilisation;
   }
-  const uint32_t hosts_to_follow = (slots_left() - 1) / bundle();
-  strain += 2 * hosts_to_follow / (own_link_bps_ + 1);
-  if (uplink_bps_ && rack_room_ < so_far_.in_rack + slots_left()) {
+  const uint32_t hosts_to_follow = (slots_left() - 1) / slots_it_can_take();
+  utilisation += 2 * hosts_to_follow / (own_link_bps_ + 1);
+  if (uplink_bps_ && rack_room_ < prefix_.in_rack + slots_left()) {
     // Nobody knows which rack will follow, so its uplink is taken to be like this one's.
     narrowest_bps = std::min(narrowest_bps, *uplink_bps_);
-    strain += 2 / (*uplink_bps_ + 1);
+    utilisation += 2 / (*uplink_bps_ + 1);
   }
   const auto rate_bps = static_cast<double>(demand_.rate_bps);
-  return std::min(1.0, narrowest_bps / rate_bps) / (1 + rate_bps * strain);
+  return std::min(1.0, narrowest_bps / rate_bps) / (1 + rate_bps * utilisation);
 }
 
 }  // namespace weir::place

@@ -3,39 +3,39 @@
 
 #include <optional>
 
-#include "ctrl/place/auction/ways.hpp"
+#include "ctrl/place/auction/widest_paths.hpp"
 
 namespace weir::place {
 
 class Bidder {
  public:
-  // Its own room is that of this moment. `free` must outlive it.
+  // The host's room is fixed at construction. `free` must outlive the bidder.
   Bidder(const Cluster& cluster, const Free& free, AgentId self, const Demand& demand);
 
   bool has_room() const { return room_ != 0; }
 
   // Goes back to the first slot.
-  void rewind() { so_far_ = {}; }
+  void rewind() { prefix_ = {}; }
   // Goes on to the next slot.
   void pass(AgentId winner);
   // From 0 to 1, or none if the host is full.
   std::optional<double> utility();
 
  private:
-  struct SoFar {
+  struct Prefix {
     uint32_t slots = 0;
     uint32_t own = 0;
     uint32_t in_rack = 0;
     AgentId last = kNone;
-    AgentId nearest = kNone;  // Of the other winners.
+    AgentId nearest = kNone;  // The nearest other winner.
     uint32_t nearest_hops = kNone;
   };
 
-  uint32_t slots_left() const { return demand_.slots - so_far_.slots; }
-  uint32_t bundle() const { return std::min(room_ - so_far_.own, slots_left()); }
+  uint32_t slots_left() const { return demand_.slots - prefix_.slots; }
+  uint32_t slots_it_can_take() const { return std::min(room_ - prefix_.own, slots_left()); }
   double score() const;
   double bandwidth_weight();
-  void look_around();
+  void survey_links();
 
   const Cluster& cluster_;
   const Free& free_;
@@ -44,9 +44,9 @@ class Bidder {
   uint32_t room_;
   double free_cpus_;
   double free_gpus_;
-  SoFar so_far_;
+  Prefix prefix_;
 
-  Ways ways_;
+  WidestPaths paths_;
   double own_link_bps_ = 0;
   std::optional<double> uplink_bps_;
   uint32_t rack_room_ = 0;

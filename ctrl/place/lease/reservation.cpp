@@ -2,17 +2,17 @@
 
 #include <map>
 
-#include "ctrl/place/auction/ways.hpp"
+#include "ctrl/place/auction/widest_paths.hpp"
 
 namespace weir::place {
 namespace {
 
-constexpr size_t kMostRoots = 8;
+constexpr size_t kMaxRoots = 8;
 
-class Router {
+class TreeBuilder {
  public:
-  Router(const Cluster& cluster, const Free& free, const Demand& demand,
-         const std::vector<Share>& shares)
+  TreeBuilder(const Cluster& cluster, const Free& free, const Demand& demand,
+              const std::vector<Share>& shares)
       : cluster_(cluster), free_(free), demand_(demand), shares_(shares) {}
 
   std::vector<NodeId> roots() const {
@@ -25,25 +25,25 @@ class Router {
       by_distance.emplace_back(hops, node);
     }
     std::ranges::sort(by_distance);
-    by_distance.resize(std::min(by_distance.size(), kMostRoots));
+    by_distance.resize(std::min(by_distance.size(), kMaxRoots));
     std::vector<NodeId> nodes;
     for (const auto& [hops, node] : by_distance) nodes.push_back(node);
     nodes.push_back(cluster_.host(shares_.front().agent));
     return nodes;
   }
 
-  // Its rate is 0 if a host cannot reach the root.
+  // The tree's rate is 0 if a host cannot reach the root.
   Reservation tree_to(NodeId root) const {
-    Reservation tree{.strain = std::numeric_limits<double>::infinity()};
-    // The farthest node is last, so all that flows into a node is known before it is left.
+    Reservation tree{.utilisation = std::numeric_limits<double>::infinity()};
+    // Visit the farthest node first, so that all flows into a node are known when it is visited.
     std::map<std::pair<uint32_t, NodeId>, uint64_t> flows_at;
     for (const Share& share : shares_) {
       const NodeId host = cluster_.host(share.agent);
       if (hops_to(host, root) >= plan::Hops::kFar) return tree;
       flows_at[{hops_to(host, root), host}] = 1;
     }
-    std::vector<Claim> times;  // How often each resource carries the job's rate.
-    Ways ways(cluster_, free_, root);
+    std::vector<Allocation> times;  // How often each resource carries the job's rate.
+    WidestPaths paths(cluster_, free_, root);
     while (!flows_at.empty()) {
       auto farthest = flows_at.extract(std::prev(flows_at.end()));
       const auto [hops, node] = farthest.key();
@@ -55,11 +55,11 @@ class Router {
         if (cluster_.capacity()[summing] != 0) times.push_back({summing, 1});
       }
       if (node == root) break;
-      const plan::LinkId link = ways.from(node).link;
+      const plan::LinkId link = paths.from(node).link;
       times.push_back({link, flows});
       flows_at[{hops - 1, cluster_.fabric().links[link].other_end(node)}] += flows;
     }
-    claim(times, tree);
+    allocate(times, tree);
     return tree;
   }
 
@@ -73,19 +73,20 @@ class Router {
            (cluster_.capacity()[summing] == 0 || free_[summing] > demand_.min_rate_bps);
   }
 
-  void claim(const std::vector<Claim>& times, Reservation& tree) const {
+  void allocate(const std::vector<Allocation>& times, Reservation& tree) const {
     uint64_t& rate_bps = tree.placement.rate_bps = demand_.rate_bps;
-    tree.strain = 0;
+    tree.utilisation = 0;
     for (const auto& [resource, flows] : times) {
-      tree.strain +=
+      tree.utilisation +=
           static_cast<double>(flows * demand_.rate_bps) / static_cast<double>(free_[resource] + 1);
       if (free_[resource] / flows >= rate_bps) continue;
       rate_bps = free_[resource] / flows;
       tree.bottleneck = resource;
     }
-    for (const auto& [resource, flows] : times) tree.claims.push_back({resource, flows * rate_bps});
+    for (const auto& [resource, flows] : times)
+      tree.allocations.push_back({resource, flows * rate_bps});
     for (const NodeId node : tree.placement.aggregators) {
-      tree.claims.push_back({cluster_.of(node, Cluster::kMemory), demand_.memory_bytes});
+      tree.allocations.push_back({cluster_.of(node, Cluster::kMemory), demand_.memory_bytes});
     }
   }
 
@@ -101,19 +102,20 @@ Reservation reserve(const Cluster& cluster, const Free& free, const Demand& dema
                     std::vector<Share> shares) {
   Reservation best{.placement = {.rate_bps = demand.rate_bps}};
   if (shares.size() > 1 && demand.rate_bps != 0) {
-    const Router router(cluster, free, demand, shares);
-    best = {.strain = std::numeric_limits<double>::infinity()};
-    for (const NodeId root : router.roots()) {
-      if (Reservation tree = router.tree_to(root); tree.is_better_than(best))
+    const TreeBuilder builder(cluster, free, demand, shares);
+    best = {.utilisation = std::numeric_limits<double>::infinity()};
+    for (const NodeId root : builder.roots()) {
+      if (Reservation tree = builder.tree_to(root); tree.is_better_than(best))
         best = std::move(tree);
     }
   }
   for (const Share& share : shares) {
-    // Even a share that takes nothing makes a claim, so that its host's agent has a say.
+    // Allocate even an amount of 0, so that the host's agent must grant the job.
     for (const auto& [kind, amount] :
          {std::pair{Cluster::kCpus, demand.cpus}, std::pair{Cluster::kGpus, demand.gpus}}) {
       const Resource resource = cluster.of(cluster.host(share.agent), kind);
-      if (cluster.owner(resource) != kNone) best.claims.push_back({resource, amount * share.slots});
+      if (cluster.owner(resource) != kNone)
+        best.allocations.push_back({resource, amount * share.slots});
     }
   }
   best.placement.shares = std::move(shares);

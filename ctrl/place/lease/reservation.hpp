@@ -7,15 +7,15 @@ namespace weir::place {
 
 struct Reservation {
   Placement placement;
-  std::vector<Claim> claims;    // Each resource once.
-  Resource bottleneck = kNone;  // What holds it below the rate that it wants.
-  double strain = 0;            // The shares of its links' free bandwidth that it wants, added up.
+  std::vector<Allocation> allocations;  // Each resource once.
+  Resource bottleneck = kNone;          // What limits it to less than the wanted rate.
+  double utilisation = 0;               // The wanted share of each link's free bandwidth, summed.
 
   bool is_better_than(const Reservation& other) const {
     if (placement.rate_bps != other.placement.rate_bps) {
       return placement.rate_bps > other.placement.rate_bps;
     }
-    return strain < other.strain;
+    return utilisation < other.utilisation;
   }
 };
 

@@ -7,7 +7,7 @@ namespace weir::place {
 Lockstep::Lockstep(const Cluster& cluster, uint64_t seed)
     : cluster_(cluster), deadlines_(cluster.agents(), now_) {
   for (AgentId id = 0; id < cluster.agents(); ++id) {
-    agents_.emplace_back(cluster, id, kPace, seed, Saved{}, now_);
+    agents_.emplace_back(cluster, id, kTiming, seed, Saved{}, now_);
   }
   while (next() != kNever) advance(next());
   counts_ = {};
@@ -23,17 +23,17 @@ void Lockstep::advance(Time time) {
   if (now_ >= arrival_) {
     arrival_ = kNever;
     arriving_.swap(in_flight_);
-    for (const auto& [from, letter] : arriving_) {
-      const std::span<const AgentId> receivers = letter.to == kNeighbours
+    for (const auto& [from, outgoing] : arriving_) {
+      const std::span<const AgentId> receivers = outgoing.to == kNeighbours
                                                      ? std::span(cluster_.neighbours(from))
-                                                     : std::span(&letter.to, 1);
+                                                     : std::span(&outgoing.to, 1);
       for (const AgentId to : receivers) {
-        agents_[to].receive(from, letter.message, now_);
+        agents_[to].receive(from, outgoing.message, now_);
         deadlines_[to] = now_;
       }
-      (std::holds_alternative<Bids>(letter.message)       ? counts_.bids
-       : std::holds_alternative<Readings>(letter.message) ? counts_.readings
-                                                          : counts_.leases) += receivers.size();
+      (std::holds_alternative<Bids>(outgoing.message)       ? counts_.bids
+       : std::holds_alternative<Readings>(outgoing.message) ? counts_.readings
+                                                            : counts_.leases) += receivers.size();
     }
     arriving_.clear();
   }
@@ -45,8 +45,8 @@ void Lockstep::advance(Time time) {
 void Lockstep::flush(AgentId id) {
   agents_[id].flush(now_, out_);
   deadlines_[id] = agents_[id].deadline();
-  if (!out_.empty()) arrival_ = std::min(arrival_, now_ + kPace.round);
-  for (Letter& letter : out_) in_flight_.push_back({id, std::move(letter)});
+  if (!out_.empty()) arrival_ = std::min(arrival_, now_ + kTiming.round);
+  for (Outgoing& outgoing : out_) in_flight_.push_back({id, std::move(outgoing)});
   out_.clear();
 }
 

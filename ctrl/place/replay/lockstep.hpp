@@ -16,15 +16,15 @@ struct MessageCounts {
 class Lockstep {
  public:
   // Nothing fails here, so no agent refreshes, retries by the clock or lets a lease run out.
-  static constexpr Pace kPace{.refresh = kMaxTerm, .retry = kMaxTerm};
+  static constexpr Timing kTiming{.refresh = kMaxTerm, .retry = kMaxTerm};
 
-  // The agents have heard from each other when it returns.
+  // Runs until the agents have exchanged their first readings.
   Lockstep(const Cluster& cluster, uint64_t seed);
 
   Time now() const { return now_; }
   // When something happens next, or kNever.
   Time next() const;
-  // Up to next().
+  // `time` must not be after next().
   void advance(Time time);
 
   Agent& agent(AgentId id) { return agents_[id]; }
@@ -34,7 +34,7 @@ class Lockstep {
  private:
   struct Sent {
     AgentId from;
-    Letter letter;
+    Outgoing outgoing;
   };
 
   void flush(AgentId id);

@@ -22,9 +22,9 @@ double p95(std::vector<double> values) {
   return values[(values.size() * 95 + 99) / 100 - 1];
 }
 
-class Player {
+class Replayer {
  public:
-  Player(const Cluster& cluster, const Trace& trace, const Scenario& scenario)
+  Replayer(const Cluster& cluster, const Trace& trace, const Scenario& scenario)
       : cluster_(cluster),
         trace_(trace),
         random_{scenario.seed},
@@ -32,21 +32,21 @@ class Player {
         agents_(cluster, scenario.seed),
         start_(agents_.now()),
         traffic_(cluster),
-        outcome_{scenario, std::vector<Fate>(trace.jobs.size())} {}
+        outcome_{scenario, std::vector<JobResult>(trace.jobs.size())} {}
 
   Outcome play() {
     const std::vector<size_t> order = arrange_arrivals();
     for (const size_t index : order) {
-      run_until(time_at(outcome_.fates[index].arrival_seconds));
+      run_until(time_at(outcome_.results[index].arrival_seconds));
       const std::string name = "row" + std::to_string(trace_.jobs[index].row);
       agents_.serve(origin_, Submit{index + 1, name, demand_of(index), kMaxTerm});
     }
-    const bool has_window = !order.empty() && outcome_.fates[order.back()].arrival_seconds > 0;
+    const bool has_window = !order.empty() && outcome_.results[order.back()].arrival_seconds > 0;
     if (has_window) measure_links();
     run_until(kNever);
     if (!has_window) measure_links();
-    for (const auto& [id, job] : agents_.agent(origin_).desk().jobs()) {
-      outcome_.fates[id - 1].problem = job.reason;
+    for (const auto& [id, job] : agents_.agent(origin_).origin().jobs()) {
+      outcome_.results[id - 1].problem = job.reason;
     }
     summarise();
     return std::move(outcome_);
@@ -97,7 +97,7 @@ class Player {
         check_possible(cluster_, demand_of(index));
         order.push_back(index);
       } catch (const Error& error) {
-        outcome_.fates[index].problem = error.what();
+        outcome_.results[index].problem = error.what();
       }
     }
     if (order.empty()) return order;
@@ -106,7 +106,7 @@ class Player {
       const double mean_gap = work_of(order) / *load / static_cast<double>(order.size());
       double time = 0;
       for (const size_t index : order) {
-        outcome_.fates[index].arrival_seconds = time;
+        outcome_.results[index].arrival_seconds = time;
         time -= mean_gap * std::log1p(-random_.unit());
       }
       return order;
@@ -114,7 +114,7 @@ class Player {
     const auto arrival = [&](size_t index) { return trace_.jobs[index].arrival_seconds.value(); };
     std::ranges::stable_sort(order, {}, arrival);
     for (const size_t index : order) {
-      outcome_.fates[index].arrival_seconds = arrival(index) - arrival(order.front());
+      outcome_.results[index].arrival_seconds = arrival(index) - arrival(order.front());
     }
     return order;
   }
@@ -128,7 +128,7 @@ class Player {
       if (next == kNever) return;
       agents_.advance(next);
       if (next == end) {
-        outcome_.fates[job - 1].end_seconds = now();
+        outcome_.results[job - 1].end_seconds = now();
         traffic_.stop(job, now());
         agents_.serve(origin_, Release{job});
       } else if (next == limit) {
@@ -140,12 +140,12 @@ class Player {
   void take_events() {
     Agent& origin = agents_.agent(origin_);
     for (const Event& event : origin.take_events()) {
-      Fate& fate = outcome_.fates[event.job - 1];
-      if (event.kind == Event::Kind::kFailed) ++fate.failures;
+      JobResult& result = outcome_.results[event.job - 1];
+      if (event.kind == Event::Kind::kFailed) ++result.failures;
       if (event.kind != Event::Kind::kPlaced) continue;
-      const Job& job = origin.desk().jobs().at(event.job);
-      fate.start_seconds = now();
-      fate.placement = job.placement;
+      const SubmittedJob& job = origin.origin().jobs().at(event.job);
+      result.start_seconds = now();
+      result.placement = job.placement;
       traffic_.start(job, trace_.jobs[event.job - 1].runtime_seconds, now());
     }
   }
@@ -153,7 +153,7 @@ class Player {
   void measure_links() {
     if (now() == 0) return;
     const std::vector<double> carried = traffic_.carried(now());
-    std::array<double, 2> bits{};  // Of hosts' links, and of those between switches.
+    std::array<double, 2> bits{};  // On host links, and on links between switches.
     std::array<double, 2> room{};
     Summary& summary = outcome_.summary;
     for (plan::LinkId link = 0; link < carried.size(); ++link) {
@@ -175,14 +175,14 @@ class Player {
     std::vector<double> runtimes;
     std::vector<double> hosts;
     for (size_t index = 0; index < trace_.jobs.size(); ++index) {
-      const Fate& fate = outcome_.fates[index];
-      summary.failed_allocations += fate.failures;
-      ++(fate.has_run() ? summary.completed : summary.unplaced);
-      if (!fate.has_run()) continue;
-      completions.push_back(fate.end_seconds - fate.arrival_seconds);
-      waits.push_back(fate.start_seconds - fate.arrival_seconds);
+      const JobResult& result = outcome_.results[index];
+      summary.failed_allocations += result.failures;
+      ++(result.has_run() ? summary.completed : summary.unplaced);
+      if (!result.has_run()) continue;
+      completions.push_back(result.end_seconds - result.arrival_seconds);
+      waits.push_back(result.start_seconds - result.arrival_seconds);
       runtimes.push_back(trace_.jobs[index].runtime_seconds);
-      hosts.push_back(static_cast<double>(fate.placement.shares.size()));
+      hosts.push_back(static_cast<double>(result.placement.shares.size()));
     }
     summary.mean_completion_seconds = mean(completions);
     summary.p95_completion_seconds = p95(completions);
@@ -198,7 +198,7 @@ class Player {
   const Cluster& cluster_;
   const Trace& trace_;
   Random random_;
-  AgentId origin_;  // It takes every job, as a login node would.
+  AgentId origin_;  // All jobs are submitted here, as on a login node.
   Lockstep agents_;
   Time start_;
   Traffic traffic_;
@@ -208,7 +208,7 @@ class Player {
 }  // namespace
 
 Outcome replay(const Cluster& cluster, const Trace& trace, const Scenario& scenario) {
-  return Player(cluster, trace, scenario).play();
+  return Replayer(cluster, trace, scenario).play();
 }
 
 }  // namespace weir::place

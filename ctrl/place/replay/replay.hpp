@@ -13,22 +13,22 @@ struct Scenario {
   // The share of all GPUs, or of all CPUs if that is more, that arriving jobs would keep busy at
   // full speed. None to use the trace's own arrivals.
   std::optional<double> load;
-  double min_share = 0;  // For floor_for().
+  double min_share = 0;  // Passed to floor_for().
   uint64_t memory_bytes = 0;
 };
 
-struct Fate {
+struct JobResult {
   double arrival_seconds = 0;
   double start_seconds = 0;
   double end_seconds = 0;
   uint32_t failures = 0;
-  Placement placement;  // With no shares if it never ran.
-  std::string problem;  // Why not.
+  Placement placement;  // Has no shares if the job never ran.
+  std::string problem;  // Why it never ran.
 
   bool has_run() const { return !placement.shares.empty(); }
 };
 
-// Times are of the jobs that ran.
+// The times cover only the jobs that ran.
 struct Summary {
   double completed = 0;
   double unplaced = 0;
@@ -50,7 +50,7 @@ struct Summary {
 
 struct Outcome {
   Scenario scenario;
-  std::vector<Fate> fates;  // In the trace's order.
+  std::vector<JobResult> results;  // In the trace's order.
   Summary summary;
 };
 

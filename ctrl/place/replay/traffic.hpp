@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "ctrl/place/lease/desk.hpp"
+#include "ctrl/place/state.hpp"
 
 namespace weir::place {
 
@@ -13,7 +13,7 @@ class Traffic {
  public:
   explicit Traffic(const Cluster& cluster);
 
-  void start(const Job& job, double runtime, double now);
+  void start(const SubmittedJob& job, double runtime, double now);
   void stop(JobId job, double now);
   // The job that ends first, and when; infinity if none runs.
   std::pair<double, JobId> next_end() const { return next_end_; }

@@ -7,7 +7,6 @@
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
-#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::place {
 namespace {
@@ -16,40 +15,40 @@ using namespace std::chrono_literals;
 using State = JobView::State;
 
 constexpr Duration kRepeat = 100ms;
-constexpr Duration kPatienceWithAll = 1s;
-constexpr Duration kPatienceWithOne = 5s;
+constexpr Duration kTimeoutForAll = 1s;
+constexpr Duration kTimeoutForOne = 5s;
 constexpr Duration kFirstPause = 20ms;
 constexpr Duration kLongestPause = 500ms;
 
 std::string about(const Cluster& cluster, AgentId agent) {
   return fmt::format("agent '{}' at {}", cluster.name(agent),
-                     wire::to_string(endpoint_of(cluster, agent)));
+                     wire::to_string(cluster.endpoint(agent)));
 }
 
 }  // namespace
 
-Client::Client(const Cluster& cluster) : cluster_(cluster), seal_(cluster), socket_({}) {}
+Client::Client(const Cluster& cluster) : cluster_(cluster), authenticator_(cluster), socket_({}) {}
 
-std::map<AgentId, Jobs> Client::ask(std::map<AgentId, Message> requests, Duration patience) {
+std::map<AgentId, Jobs> Client::call(std::map<AgentId, Message> requests, Duration timeout) {
   const uint64_t nonce = random_secret();
-  const Time give_up = Clock::now() + patience;
+  const Time give_up = Clock::now() + timeout;
   std::map<AgentId, Jobs> answers;
   for (Time repeat{}; !requests.empty() && Clock::now() < give_up;) {
     if (Clock::now() >= repeat) {
       repeat = Clock::now() + kRepeat;
       for (const auto& [agent, request] : requests) {
-        socket_.send({.remote = endpoint_of(cluster_, agent)},
-                     seal_.close({kClient, agent, nonce, request}, time_of_day()));
+        socket_.send({.remote = cluster_.endpoint(agent)},
+                     authenticator_.sign({kClient, agent, nonce, request}, time_of_day()));
       }
     }
     pollfd source{socket_.descriptor(), POLLIN, 0};
-    const Duration nap = std::max(repeat - Clock::now(), Duration{});
-    poll(&source, 1, std::chrono::ceil<std::chrono::milliseconds>(nap).count());
+    const Duration sleep = std::max(repeat - Clock::now(), Duration{});
+    poll(&source, 1, std::chrono::ceil<std::chrono::milliseconds>(sleep).count());
     wire::Path path;
     for (size_t left = 2 * cluster_.agents(); left != 0; --left) {
       const std::optional<wire::Bytes> datagram = socket_.receive(path);
       if (!datagram) break;
-      auto opened = seal_.open(*datagram, kClient, time_of_day());
+      auto opened = authenticator_.verify(*datagram, kClient, time_of_day());
       auto* const envelope = std::get_if<Envelope>(&opened);
       if (envelope == nullptr || envelope->nonce != nonce) continue;
       auto* const jobs = std::get_if<Jobs>(&envelope->message);
@@ -61,21 +60,21 @@ std::map<AgentId, Jobs> Client::ask(std::map<AgentId, Message> requests, Duratio
   return answers;
 }
 
-JobView Client::ask_origin(AgentId origin, const Message& request) {
-  const std::map<AgentId, Jobs> answers = ask({{origin, request}}, kPatienceWithOne);
+JobView Client::call_origin(AgentId origin, const Message& request) {
+  const std::map<AgentId, Jobs> answers = call({{origin, request}}, kTimeoutForOne);
   if (answers.empty() || answers.at(origin).items.empty()) {
     throw Error(about(cluster_, origin) + " does not answer");
   }
   return answers.at(origin).items.front();
 }
 
-Census Client::census(const std::string& name) {
+Listing Client::list(const std::string& name) {
   std::map<AgentId, Message> requests;
   for (AgentId agent = 0; agent < cluster_.agents(); ++agent) requests[agent] = List{name};
   std::vector<bool> is_complete(cluster_.agents());
   std::map<JobId, JobView> jobs;
   while (!requests.empty()) {
-    for (const auto& [agent, page] : ask(std::exchange(requests, {}), kPatienceWithAll)) {
+    for (const auto& [agent, page] : call(std::exchange(requests, {}), kTimeoutForAll)) {
       for (const JobView& job : page.items) {
         if (job.state != State::kLeased || !jobs.contains(job.id)) jobs[job.id] = job;
       }
@@ -83,11 +82,11 @@ Census Client::census(const std::string& name) {
       if (!is_complete[agent]) requests[agent] = List{name, page.items.back().id};
     }
   }
-  Census census;
+  Listing listing;
   for (AgentId agent = 0; agent < cluster_.agents(); ++agent) {
-    (is_complete[agent] ? census.answering : census.silent).push_back(agent);
+    (is_complete[agent] ? listing.answering : listing.silent).push_back(agent);
   }
-  if (census.answering.empty()) {
+  if (listing.answering.empty()) {
     throw Error(
         fmt::format("no agent answers, such as {}. Are they running, with this fabric file and "
                     "token? An agent logs why it drops a request",
@@ -95,18 +94,18 @@ Census Client::census(const std::string& name) {
   }
   for (const auto& [id, job] : jobs) {
     // A lease that its origin does not know is about to go.
-    if (job.state != State::kLeased || !is_complete[job.origin]) census.jobs.push_back(job);
+    if (job.state != State::kLeased || !is_complete[job.origin]) listing.jobs.push_back(job);
   }
-  std::ranges::stable_sort(census.jobs, {}, &JobView::name);
-  return census;
+  std::ranges::stable_sort(listing.jobs, {}, &JobView::name);
+  return listing;
 }
 
-JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait,
+JobView Client::submit(Submit spec, std::optional<AgentId> agent, Duration wait,
                        const std::function<void(const JobView&)>& waits) {
   const Time give_up = Clock::now() + wait;
-  const Census known = census(order.name);
+  const Listing known = list(spec.name);
   AgentId origin = agent.value_or(known.answering.front());
-  order.job = random_secret();
+  spec.job = random_secret();
   if (!known.jobs.empty()) {
     const JobView& old = known.jobs.front();
     if (old.state == State::kLeased) {
@@ -114,16 +113,16 @@ JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait
           "job '{}' exists, but {}, which took it, does not answer. Start that, or release the job",
           old.name, about(cluster_, old.origin)));
     }
-    if (old.demand != order.demand) {
+    if (old.demand != spec.demand) {
       throw Error(fmt::format("job '{}' exists with other options; release it first", old.name));
     }
-    if (old.state == State::kPlaced) return renew(old, order.term);
+    if (old.state == State::kPlaced) return renew(old, spec.term);
     origin = old.origin;
-    order.job = old.id;
+    spec.job = old.id;
   }
   std::string last_reason;
   for (Duration pause = kFirstPause;; pause = std::min(pause * 3 / 2, kLongestPause)) {
-    JobView job = ask_origin(origin, order);
+    JobView job = call_origin(origin, spec);
     if (job.state != State::kQueued || (!job.reason.empty() && Clock::now() >= give_up)) return job;
     if (std::exchange(last_reason, job.reason) != job.reason && !job.reason.empty()) waits(job);
     std::this_thread::sleep_for(pause);
@@ -133,7 +132,7 @@ JobView Client::submit(Submit order, std::optional<AgentId> agent, Duration wait
 JobView Client::renew(const JobView& job, Duration term) {
   const Renew request{job.id, random_secret(), term};
   for (;; std::this_thread::sleep_for(kFirstPause)) {
-    JobView latest = ask_origin(job.origin, request);
+    JobView latest = call_origin(job.origin, request);
     if (latest.state != State::kPlaced) return latest;
     if (latest.renewal != request.renewal) continue;
     if (latest.reason.empty()) return latest;
@@ -144,7 +143,7 @@ JobView Client::renew(const JobView& job, Duration term) {
 
 // Every agent is told, so the owners let go even if the job's origin is dead.
 std::vector<AgentId> Client::release(const std::string& name) {
-  Census known = census(name);
+  Listing known = list(name);
   if (known.jobs.empty()) {
     throw Error(fmt::format("no job is called '{}'{}", name,
                             known.silent.empty() ? "" : " at the agents that answer"));
@@ -152,7 +151,7 @@ std::vector<AgentId> Client::release(const std::string& name) {
   for (const JobView& job : known.jobs) {
     std::map<AgentId, Message> requests;
     for (const AgentId agent : known.answering) requests[agent] = Release{job.id};
-    const std::map<AgentId, Jobs> answers = ask(requests, kPatienceWithOne);
+    const std::map<AgentId, Jobs> answers = call(requests, kTimeoutForOne);
     for (const AgentId agent : known.answering) {
       if (!answers.contains(agent)) throw Error(about(cluster_, agent) + " no longer answers");
     }

@@ -4,13 +4,13 @@
 #include <functional>
 #include <map>
 
-#include "ctrl/place/service/seal.hpp"
+#include "ctrl/place/service/envelope.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 
 namespace weir::place {
 
-struct Census {
-  // Each once, by name. One whose origin is silent is there as kLeased, if an owner answers.
+struct Listing {
+  // Sorted by name. A job whose origin is silent is listed as kLeased, if an owner answers.
   std::vector<JobView> jobs;
   std::vector<AgentId> answering;
   std::vector<AgentId> silent;
@@ -21,23 +21,23 @@ class Client {
  public:
   explicit Client(const Cluster& cluster);
 
-  // Asks every agent for the jobs of that name, or with none for all.
-  Census census(const std::string& name);
-  // Returns when the job is placed or has ended, or has been tried and `wait` is over. A job of
-  // that name that exists already is waited for, or renewed. `waits` hears each new reason.
-  JobView submit(Submit order, std::optional<AgentId> agent, Duration wait,
+  // Asks every agent for the jobs of that name, or for all jobs if the name is empty.
+  Listing list(const std::string& name);
+  // Returns when the job is placed or has ended, or has been tried and `wait` is over. An existing
+  // job of that name is waited for, or renewed. `waits` is called with each new reason for waiting.
+  JobView submit(Submit spec, std::optional<AgentId> agent, Duration wait,
                  const std::function<void(const JobView&)>& waits);
   // Returns the agents that did not answer.
   std::vector<AgentId> release(const std::string& name);
 
  private:
-  // The answers that come in time. Requests are repeated until then.
-  std::map<AgentId, Jobs> ask(std::map<AgentId, Message> requests, Duration patience);
-  JobView ask_origin(AgentId origin, const Message& request);
+  // Repeats the requests until the timeout, and returns the answers that came.
+  std::map<AgentId, Jobs> call(std::map<AgentId, Message> requests, Duration timeout);
+  JobView call_origin(AgentId origin, const Message& request);
   JobView renew(const JobView& job, Duration term);
 
   const Cluster& cluster_;
-  Seal seal_;
+  Authenticator authenticator_;
   UdpSocket socket_;
 };
 

@@ -3,9 +3,9 @@
 
 #include <set>
 
-#include "ctrl/place/service/seal.hpp"
+#include "ctrl/place/service/envelope.hpp"
 #include "ctrl/place/service/state_file.hpp"
-#include "ctrl/place/service/watcher.hpp"
+#include "ctrl/place/service/switch_poller.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 
 namespace weir::place {
@@ -16,7 +16,7 @@ class Daemon {
          Duration round, Log log);
 
   std::string describe() const;
-  // Returns when `stop` can be read. Throws if it cannot save: it must then promise nothing more.
+  // Returns when `stop` is readable. Throws if saving fails, since no more leases may be granted.
   void serve(int stop);
 
  private:
@@ -24,21 +24,21 @@ class Daemon {
 
   Time now() const { return std::chrono::steady_clock::now() + clock_offset_; }
   void receive(std::vector<Reply>& replies);
-  void send(const Letter& letter);
+  void send(const Outgoing& outgoing);
   void log_events();
 
   const Cluster& cluster_;
   AgentId self_;
   Log log_;
-  // Its clock starts at the time of day, for the state file's sake, and never steps.
+  // The clock starts at the time of day, so that saved times stay valid, and never steps.
   Duration clock_offset_;
-  Seal seal_;
+  Authenticator authenticator_;
   std::vector<wire::Endpoint> endpoints_;
-  UdpSocket socket_;  // Bound first, it keeps a second agent from the state file.
+  UdpSocket socket_;  // Bound before the state file is opened, to keep a second agent out.
   StateFile state_;
   Agent agent_;
-  Watcher watcher_;
-  std::map<std::string_view, Time> last_refusals_;  // By cause.
+  SwitchPoller poller_;
+  std::map<std::string, Time> last_refusals_;  // By cause, without the details after its colon.
   std::set<JobId> logged_as_waiting_;
 };
 

@@ -16,7 +16,7 @@ namespace {
 constexpr uint64_t kFileMagic = 0x3174'5372'6965'57;  // "WeirSt1"
 
 struct FileHeader {
-  uint64_t checksum = 0;  // Of all that follows it.
+  uint64_t checksum = 0;  // Covers the rest of the file.
   uint64_t magic = kFileMagic;
   uint64_t fingerprint = 0;
   int64_t needed_until_ns = 0;
@@ -33,7 +33,8 @@ uint64_t checksum_of(wire::Bytes file) {
 Time needed_until(const Saved& saved) {
   Time last{};
   for (const Lease& lease : saved.leases) last = std::max(last, lease.until);
-  for (const Job& job : saved.jobs) last = std::max(last, job.is_placed ? job.until : kNever);
+  for (const SubmittedJob& job : saved.jobs)
+    last = std::max(last, job.is_placed ? job.until : kNever);
   return last;
 }
 

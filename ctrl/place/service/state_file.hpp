@@ -1,4 +1,4 @@
-// Where an agent keeps its leases and jobs, so that a restart breaks no promise.
+// The file in which an agent's leases and jobs survive a restart.
 #pragma once
 
 #include <filesystem>
@@ -9,11 +9,12 @@ namespace weir::place {
 
 class StateFile {
  public:
-  // It makes the folder, if need be.
+  // Creates the folder if it is missing.
   StateFile(const std::filesystem::path& folder, const Cluster& cluster, AgentId self);
 
   const std::filesystem::path& path() const { return path_; }
-  // Nothing if there is no file. Throws Error if it is damaged, or has promises for another fabric.
+  // Returns an empty state if there is no file. Throws Error if the file is damaged, or has live
+  // jobs or leases for another fabric.
   Saved load(Time now) const;
   // The old or the new state survives any crash. Throws if it cannot write.
   void save(const Saved& saved) const;

@@ -12,9 +12,9 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 // One auction alone, in rounds. At first only `origin` knows of it, or with kNone everyone.
-class Floor {
+class SingleAuction {
  public:
-  Floor(const Cluster& cluster, const Free& free, const Demand& demand, AgentId origin)
+  SingleAuction(const Cluster& cluster, const Free& free, const Demand& demand, AgentId origin)
       : cluster_(cluster), free_(free), auctions_(cluster.agents()) {
     for (AgentId id = 0; id < cluster.agents(); ++id) {
       if (origin == id || origin == kNone) {
@@ -28,12 +28,12 @@ class Floor {
   int play(const std::function<bool()>& loses = [] { return false; }) {
     while (!sent_.empty() || has_deadline()) {
       now_ += 1s;
-      for (const auto& [from, letter] : std::exchange(sent_, {})) {
+      for (const auto& [from, outgoing] : std::exchange(sent_, {})) {
         for (const AgentId to : cluster_.neighbours(from)) {
-          if ((letter.to != kNeighbours && letter.to != to) || loses()) continue;
-          const Bids& bids = std::get<Bids>(letter.message);
+          if ((outgoing.to != kNeighbours && outgoing.to != to) || loses()) continue;
+          const Bids& bids = std::get<Bids>(outgoing.message);
           if (!auctions_[to]) auctions_[to].emplace(cluster_, free_, to, bids, 1s);
-          auctions_[to]->hear(from, bids);
+          auctions_[to]->receive(from, bids);
         }
       }
       flush();
@@ -62,9 +62,9 @@ class Floor {
     for (AgentId id = 0; id < auctions_.size(); ++id) {
       Outbox out;
       if (auctions_[id]) auctions_[id]->flush(now_, out);
-      for (Letter& letter : out) {
-        check_published(std::get<Bids>(letter.message).winners);
-        sent_.emplace_back(id, std::move(letter));
+      for (Outgoing& outgoing : out) {
+        check_published(std::get<Bids>(outgoing.message).winners);
+        sent_.emplace_back(id, std::move(outgoing));
       }
     }
   }
@@ -72,7 +72,7 @@ class Floor {
   // No bid is above the one before it, or above what its host has bid after the same winners.
   void check_published(const std::vector<Bid>& winners) {
     uint64_t path = 0;
-    uint32_t before = Auction::kFullWorth;
+    uint32_t before = Auction::kMaxBid;
     for (const Bid& bid : winners) {
       path = Random{path, bid.agent}.next();
       EXPECT_LE(bid.value, std::exchange(before, bid.value));
@@ -83,7 +83,7 @@ class Floor {
   const Cluster& cluster_;
   const Free& free_;
   std::vector<std::optional<Auction>> auctions_;
-  std::vector<std::pair<AgentId, Letter>> sent_;
+  std::vector<std::pair<AgentId, Outgoing>> sent_;
   std::map<uint64_t, uint32_t> published_;
   Time now_{};
 };
@@ -97,7 +97,7 @@ std::vector<AgentId> greedy(const Cluster& cluster, const Free& free, const Dema
     std::pair<uint32_t, AgentId> best{kNone, kNone};
     for (AgentId id = 0; id < bidders.size(); ++id) {
       if (const auto utility = bidders[id].utility()) {
-        best = std::min(best, {static_cast<uint32_t>((1 - *utility) * Auction::kWorthOfASlot), id});
+        best = std::min(best, {static_cast<uint32_t>((1 - *utility) * Auction::kBidPerSlot), id});
       }
     }
     if (best.second == kNone) break;
@@ -116,7 +116,7 @@ Free partly_used(const Cluster& cluster, Random& random) {
 Demand any_demand(Random& random) {
   Demand demand = gpus(1 + random.below(12), 1 + random.below(8));
   demand.cpus = random.below(12) * kWholeDevice;
-  demand.most_per_host = 1 + random.below(6);
+  demand.max_per_host = 1 + random.below(6);
   demand.policy = static_cast<Policy>(random.below(4));
   demand.weights = static_cast<Weights>(random.below(4));
   return demand;
@@ -132,9 +132,10 @@ TEST(Auction, AgreesOnTheGreedyChoiceWithinSlotsTimesDiameterRoundsAndBidsNeverR
       const Demand demand = any_demand(random);
       // A call for bids first takes one diameter to reach everyone.
       const bool is_called = seed % 2 == 0;
-      Floor floor(cluster, free, demand, is_called ? random.below(cluster.agents()) : kNone);
-      EXPECT_LE(floor.play(), (demand.slots + (is_called ? 1 : 0)) * cluster.diameter());
-      EXPECT_EQ(floor.winners(), greedy(cluster, free, demand));
+      SingleAuction auction(cluster, free, demand,
+                            is_called ? random.below(cluster.agents()) : kNone);
+      EXPECT_LE(auction.play(), (demand.slots + (is_called ? 1 : 0)) * cluster.diameter());
+      EXPECT_EQ(auction.winners(), greedy(cluster, free, demand));
     }
   }
 }
@@ -146,9 +147,9 @@ TEST(Auction, ComesToTheSameEndWhenAFifthOfTheBidsIsLost) {
     Random random{seed};
     const Free free = partly_used(cluster, random);
     const Demand demand = any_demand(random);
-    Floor floor(cluster, free, demand, 0);
-    floor.play([&] { return random.chance(0.2); });
-    EXPECT_EQ(floor.winners(), greedy(cluster, free, demand));
+    SingleAuction auction(cluster, free, demand, 0);
+    auction.play([&] { return random.chance(0.2); });
+    EXPECT_EQ(auction.winners(), greedy(cluster, free, demand));
   }
 }
 
@@ -166,16 +167,16 @@ class Bidding : public testing::Test {
   std::vector<AgentId> winners(Demand demand, Policy policy, Weights weights) {
     demand.policy = policy;
     demand.weights = weights;
-    Floor floor(cluster, free, demand, 0);
-    floor.play();
-    return floor.winners();
+    SingleAuction auction(cluster, free, demand, 0);
+    auction.play();
+    return auction.winners();
   }
-  uint64_t claimed(const Reservation& reservation, const std::string& a, const std::string& b) {
+  uint64_t allocated(const Reservation& reservation, const std::string& a, const std::string& b) {
     uint64_t amount = 0;
-    for (const Claim& claim : reservation.claims) {
-      if (cluster.describe(claim.resource)
+    for (const Allocation& allocation : reservation.allocations) {
+      if (cluster.describe(allocation.resource)
               .starts_with(fmt::format("the link between '{}' and '{}", a, b))) {
-        amount += claim.amount;
+        amount += allocation.amount;
       }
     }
     return amount;
@@ -195,7 +196,7 @@ TEST_F(Bidding, EachPolicyHasItsOrderWhichEqualWeightsKeep) {
   EXPECT_THAT(winners(demand, Policy::kDominantShare, Weights::kNeither), ElementsAre(3, 4));
   EXPECT_THAT(winners(demand, Policy::kMostFree, Weights::kNeither), ElementsAre(1, 3));
   EXPECT_THAT(winners(demand, Policy::kFewestFree, Weights::kNeither), ElementsAre(2, 0));
-  demand.most_per_host = 1;
+  demand.max_per_host = 1;
   for (const Policy policy :
        {Policy::kPacking, Policy::kDominantShare, Policy::kMostFree, Policy::kFewestFree}) {
     EXPECT_EQ(winners(demand, policy, Weights::kBoth)[0],
@@ -212,7 +213,7 @@ TEST_F(Bidding, BandwidthKeepsAJobOffAFullLinkAndInOneRack) {
 TEST_F(Bidding, AJobOfTwoRacksAvoidsTheOneWithFullUplinks) {
   fill_links("leaf0", "spine");
   Demand demand = gpus(3);
-  demand.most_per_host = 1;
+  demand.max_per_host = 1;
   EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kNeither), ElementsAre(0, 1, 2));
   EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kBandwidth), ElementsAre(2, 3, 4));
 }
@@ -228,13 +229,13 @@ TEST_F(Bidding, ALeafSendsOneFlowUpOnlyIfItHasTheMemory) {
   const std::vector<Share> all = {{0, 1}, {1, 1}, {2, 1}, {3, 1}};
   const Reservation merged = reserve(cluster, free, gpus(4, 8), all);
   EXPECT_EQ(merged.placement.rate_bps, 8 * kGbit);
-  EXPECT_EQ(claimed(merged, "leaf0", "spine"), 8 * kGbit);
-  EXPECT_EQ(claimed(merged, "h3", "leaf1"), 8 * kGbit);
+  EXPECT_EQ(allocated(merged, "leaf0", "spine"), 8 * kGbit);
+  EXPECT_EQ(allocated(merged, "h3", "leaf1"), 8 * kGbit);
 
   left("leaf0", Cluster::kMemory) = 0;
   const Reservation passed = reserve(cluster, free, gpus(4, 8), all);
   EXPECT_EQ(passed.placement.rate_bps, 5 * kGbit);
-  EXPECT_EQ(claimed(passed, "leaf0", "spine"), 10 * kGbit);
+  EXPECT_EQ(allocated(passed, "leaf0", "spine"), 10 * kGbit);
 
   // With no aggregator at all, three flows meet in the first host.
   left("leaf1", Cluster::kMemory) = left("leaf2", Cluster::kMemory) = 0;
@@ -270,10 +271,10 @@ TEST(Agents, AJobQueuesWithItsReasonAndIsPlacedWhenAnotherGoes) {
   const auto settle = [&](const Message& request) {
     const JobId id = agents.serve(0, request).id;
     while (agents.next() != kNever) agents.advance(agents.next());
-    return agents.agent(0).desk().view(id, agents.now());
+    return agents.agent(0).origin().describe(id, agents.now());
   };
   Demand wide = gpus(2, 8);
-  wide.most_per_host = 1;
+  wide.max_per_host = 1;
   EXPECT_EQ(settle(Submit{1, "a", wide, kMaxTerm}).placement.rate_bps, 8 * kGbit);
   EXPECT_EQ(settle(Submit{2, "b", wide, kMaxTerm}).reason,
             "the link between 'h1' and 'leaf0' leaves it 2 Gbit/s, and it needs 4 Gbit/s");
@@ -283,7 +284,7 @@ TEST(Agents, AJobQueuesWithItsReasonAndIsPlacedWhenAnotherGoes) {
   EXPECT_EQ(settle(Submit{5, "e", gpus(1), kMaxTerm}).state, JobView::State::kPlaced);
 
   settle(Release{1});
-  EXPECT_EQ(agents.agent(0).desk().view(2, agents.now()).state, JobView::State::kPlaced);
+  EXPECT_EQ(agents.agent(0).origin().describe(2, agents.now()).state, JobView::State::kPlaced);
   // A late copy of its submission does not bring it back.
   EXPECT_EQ(settle(Submit{1, "a", wide, kMaxTerm}).state, JobView::State::kEnded);
 }

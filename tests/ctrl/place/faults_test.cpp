@@ -12,8 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Pace kPace{.round = 40ms, .refresh = 2s, .patience = 1s, .hold = 3s};
-constexpr Duration kStorm = 30s;
+constexpr Timing kTiming{.round = 40ms, .refresh = 2s, .timeout = 1s, .hold = 3s};
+constexpr Duration kFaultyTime = 30s;
 
 // Each undoes one safeguard from outside, so the agents need no switch for it.
 enum class Without : uint8_t {
@@ -22,13 +22,13 @@ enum class Without : uint8_t {
   kSavedJobs,       // An origin forgets its jobs in a crash, and so calls their attempts over.
   kRefusals,        // An origin goes on when an owner refuses.
   kEveryOwner,      // An origin takes silence for a grant: consensus alone.
-  kAttemptNumbers,  // An End counts for the origin's latest lease, whichever it was sent for.
+  kAttemptNumbers,  // A LeaseEnd ends the origin's latest lease, whatever its attempt.
   kLongerTerms,     // An owner's term ends before the origin's.
 };
 
-class Storm {
+class FaultRun {
  public:
-  Storm(const Cluster& cluster, uint64_t seed, Without without)
+  FaultRun(const Cluster& cluster, uint64_t seed, Without without)
       : cluster_(cluster), without_(without), random_(seed), hosts_(cluster.agents()) {
     for (AgentId id = 0; id < hosts_.size(); ++id) {
       hosts_[id].offset = random_.up_to(20s);
@@ -37,26 +37,26 @@ class Storm {
     }
   }
 
-  void rage() {
+  void inject_faults() {
     loss_ = random_.pick({0.0, 0.05, 0.2});
-    is_stormy_ = true;
-    for (Duration at{}; at < kStorm; at += random_.up_to(1s)) {
+    has_faults_ = true;
+    for (Duration at{}; at < kFaultyTime; at += random_.up_to(1s)) {
       clock_.after(at, [this] { submit(random_.between(1, 3)); });
     }
-    for (Duration at{}; at < kStorm; at += random_.up_to(5s)) {
-      clock_.after(at, [this] { random_.chance(0.6) ? crash() : divide(); });
+    for (Duration at{}; at < kFaultyTime; at += random_.up_to(5s)) {
+      clock_.after(at, [this] { random_.chance(0.6) ? crash() : partition(); });
     }
-    run_for(kStorm);
+    run_for(kFaultyTime);
   }
 
   // Once all is sound, each job that waits gets its turn, and then nothing is left.
   void expect_recovery() {
     loss_ = 0;
-    is_stormy_ = false;
+    has_faults_ = false;
     run_for(8s);
     const auto is_idle = [&](const Host& host) {
-      return host.agent->desk().jobs().empty() && host.agent->ledger().leases().empty() &&
-             host.agent->board().free() == cluster_.capacity();
+      return host.agent->origin().jobs().empty() && host.agent->lease_table().leases().empty() &&
+             host.agent->view().free() == cluster_.capacity();
     };
     for (int second = 0; second < 300 && !std::ranges::all_of(hosts_, is_idle); ++second)
       run_for(1s);
@@ -76,7 +76,7 @@ class Storm {
     bool side = false;
   };
   struct Promise {
-    std::vector<Claim> claims;
+    std::vector<Allocation> allocations;
     Time until;
   };
 
@@ -98,7 +98,7 @@ class Storm {
     if (without_ == Without::kSavedLeases) saved.leases.clear();
     if (without_ == Without::kSavedJobs) saved.jobs.clear();
     hosts_[id].agent =
-        std::make_unique<Agent>(cluster_, id, kPace, random_.next(), saved, local(id));
+        std::make_unique<Agent>(cluster_, id, kTiming, random_.next(), saved, local(id));
     flush(id);
   }
 
@@ -109,7 +109,7 @@ class Storm {
     clock_.after(random_.up_to(random_.pick({100ms, 6000ms})), [this, id] { start(id); });
   }
 
-  void divide() {
+  void partition() {
     for (Host& host : hosts_) host.side = random_.chance(0.5);
     clock_.after(random_.up_to(6s), [this] {
       for (Host& host : hosts_) host.side = false;
@@ -119,17 +119,16 @@ class Storm {
   void submit(uint32_t at_once) {
     for (; at_once != 0; --at_once) {
       Demand demand = gpus(random_.between(2, 6), random_.between(2, 9));
-      demand.most_per_host = random_.between(1, 4);
+      demand.max_per_host = random_.between(1, 4);
       demand.policy = static_cast<Policy>(random_.below(4));
       demand.weights = static_cast<Weights>(random_.below(4));
       ++last_job_;
-      const Submit order{last_job_, fmt::format("job{}", last_job_), demand,
-                         1s + random_.up_to(8s)};
+      const Submit spec{last_job_, fmt::format("job{}", last_job_), demand, 1s + random_.up_to(8s)};
       const AgentId origin = random_.below(hosts_.size());
-      if (!serve(origin, order)) continue;
-      accepted_.push_back(order.job);
-      clock_.after(random_.up_to(6s), [=, this] { serve(origin, Renew{order.job, 1, 4s}); });
-      if (random_.chance(0.7)) clock_.after(random_.up_to(12s), [=, this] { release(order.job); });
+      if (!serve(origin, spec)) continue;
+      accepted_.push_back(spec.job);
+      clock_.after(random_.up_to(6s), [=, this] { serve(origin, Renew{spec.job, 1, 4s}); });
+      if (random_.chance(0.7)) clock_.after(random_.up_to(12s), [=, this] { release(spec.job); });
     }
   }
 
@@ -158,14 +157,14 @@ class Storm {
       note_promises(id);
     }
     host.agent->take_events();
-    for (const Letter& letter : out) {
+    for (const Outgoing& outgoing : out) {
       const auto message =
-          std::make_shared<Message>(decode(encode(letter.message), cluster_).value());
+          std::make_shared<Message>(decode(encode(outgoing.message), cluster_).value());
       tamper(*message);
-      if (letter.to == kNeighbours) {
+      if (outgoing.to == kNeighbours) {
         for (const AgentId to : cluster_.neighbours(id)) send(id, to, message);
       } else {
-        send(id, letter.to, message);
+        send(id, outgoing.to, message);
       }
     }
     host.wake = kNever;
@@ -181,18 +180,20 @@ class Storm {
   }
 
   void tamper(Message& message) const {
-    if (auto* answer = std::get_if<Answer>(&message); answer && without_ == Without::kRefusals) {
-      answer->is_granted = true;
+    if (auto* reply = std::get_if<LeaseReply>(&message); reply && without_ == Without::kRefusals) {
+      reply->is_granted = true;
     }
-    if (auto* ask = std::get_if<Ask>(&message); ask && without_ == Without::kLongerTerms) {
-      ask->term /= 2;
+    if (auto* request = std::get_if<LeaseRequest>(&message);
+        request && without_ == Without::kLongerTerms) {
+      request->term /= 2;
     }
   }
 
   void send(AgentId from, AgentId to, const std::shared_ptr<Message>& message) {
     if (hosts_[from].side != hosts_[to].side || random_.chance(loss_)) {
-      if (auto* ask = std::get_if<Ask>(&*message); ask && without_ == Without::kEveryOwner) {
-        const Answer grant{ask->attempt, ask->step, true};
+      if (auto* request = std::get_if<LeaseRequest>(&*message);
+          request && without_ == Without::kEveryOwner) {
+        const LeaseReply grant{request->attempt, request->step, true};
         clock_.after(1ms, [=, this] { deliver(to, from, grant); });
       }
       return;
@@ -201,18 +202,18 @@ class Storm {
     const bool is_lease =
         !std::holds_alternative<Bids>(*message) && !std::holds_alternative<Readings>(*message);
     do {
-      const bool is_late = is_stormy_ && random_.chance(is_lease ? 0.15 : 0.02);
-      clock_.after(random_.up_to(is_late ? 6s : kPace.round),
+      const bool is_late = has_faults_ && random_.chance(is_lease ? 0.15 : 0.02);
+      clock_.after(random_.up_to(is_late ? 6s : kTiming.round),
                    [=, this] { deliver(from, to, *message); });
-    } while (is_stormy_ && random_.chance(is_lease ? 0.3 : 0.05));
+    } while (has_faults_ && random_.chance(is_lease ? 0.3 : 0.05));
   }
 
   void deliver(AgentId from, AgentId to, const Message& message) {
     Agent* const agent = hosts_[to].agent.get();
     if (agent == nullptr) return;
-    if (std::holds_alternative<End>(message) && without_ == Without::kAttemptNumbers) {
-      End latest;
-      for (const Lease& lease : agent->ledger().leases()) {
+    if (std::holds_alternative<LeaseEnd>(message) && without_ == Without::kAttemptNumbers) {
+      LeaseEnd latest;
+      for (const Lease& lease : agent->lease_table().leases()) {
         if (lease.origin == from) latest.attempt = lease.attempt;
       }
       agent->receive(from, latest, local(to));
@@ -222,24 +223,28 @@ class Storm {
   }
 
   // From the placement that a user sees, but for the links between switches and the memory.
-  std::vector<Claim> promised_to(const Job& job) const {
-    std::vector<Claim> claims;
+  std::vector<Allocation> promised_to(const SubmittedJob& job) const {
+    std::vector<Allocation> allocations;
     for (const Share& share : job.placement.shares) {
       const NodeId host = cluster_.host(share.agent);
-      claims.push_back({cluster_.of(host, Cluster::kGpus), share.slots * job.order.demand.gpus});
+      allocations.push_back(
+          {cluster_.of(host, Cluster::kGpus), share.slots * job.spec.demand.gpus});
       const Resource link = cluster_.network().ports(host)[0].link;
-      const auto claim = std::ranges::find(job.claims, link, &Claim::resource);
+      const auto allocation = std::ranges::find(job.allocations, link, &Allocation::resource);
       EXPECT_TRUE(job.placement.shares.size() == 1 ||
-                  (claim != job.claims.end() && claim->amount >= job.order.demand.min_rate_bps));
+                  (allocation != job.allocations.end() &&
+                   allocation->amount >= job.spec.demand.min_rate_bps));
     }
-    std::ranges::copy_if(job.claims, std::back_inserter(claims), [&](const Claim& claim) {
-      return cluster_.is_link(claim.resource) || cluster_.kind_of(claim.resource) != Cluster::kGpus;
-    });
-    return claims;
+    std::ranges::copy_if(job.allocations, std::back_inserter(allocations),
+                         [&](const Allocation& allocation) {
+                           return cluster_.is_link(allocation.resource) ||
+                                  cluster_.kind_of(allocation.resource) != Cluster::kGpus;
+                         });
+    return allocations;
   }
 
   void note_promises(AgentId origin) {
-    for (const auto& [id, job] : hosts_[origin].agent->desk().jobs()) {
+    for (const auto& [id, job] : hosts_[origin].agent->origin().jobs()) {
       if (!job.is_placed || released_.contains(id)) continue;
       placed_.insert(id);
       promises_[id] = {promised_to(job), global(origin, job.until)};
@@ -247,7 +252,7 @@ class Storm {
     std::erase_if(promises_, [&](const auto& each) { return each.second.until <= clock_.now(); });
     Free promised(cluster_.resources());
     for (const auto& [id, promise] : promises_) {
-      for (const auto& [resource, amount] : promise.claims) {
+      for (const auto& [resource, amount] : promise.allocations) {
         promised[resource] += amount;
         if (promised[resource] > cluster_.capacity()[resource]) {
           violation_ = cluster_.describe(resource) + " is promised twice";
@@ -262,7 +267,7 @@ class Storm {
   sim::Scheduler clock_;
   std::vector<Host> hosts_;
   double loss_ = 0;
-  bool is_stormy_ = false;
+  bool has_faults_ = false;
   JobId last_job_ = 0;
   std::vector<JobId> accepted_;
   std::set<JobId> placed_;
@@ -272,14 +277,14 @@ class Storm {
 };
 
 #ifdef __SANITIZE_ADDRESS__
-constexpr uint64_t kStorms = 1;
+constexpr uint64_t kDefaultSeeds = 1;
 #else
-constexpr uint64_t kStorms = 10;
+constexpr uint64_t kDefaultSeeds = 10;
 #endif
 
 uint64_t seeds() {
   const char* const given = std::getenv("WEIR_STORMS");
-  return given != nullptr ? std::stoull(given) : kStorms;
+  return given != nullptr ? std::stoull(given) : kDefaultSeeds;
 }
 
 TEST(Faults, NothingIsEverPromisedTwiceAndAllIsFreeInTheEnd) {
@@ -287,23 +292,23 @@ TEST(Faults, NothingIsEverPromisedTwiceAndAllIsFreeInTheEnd) {
   size_t placed = 0;
   for (uint64_t seed = 0; seed < seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    Storm storm(cluster, seed, Without::kNothing);
-    storm.rage();
-    placed += storm.placed();
-    storm.expect_recovery();
-    EXPECT_EQ(storm.violation(), "");
+    FaultRun run(cluster, seed, Without::kNothing);
+    run.inject_faults();
+    placed += run.placed();
+    run.expect_recovery();
+    EXPECT_EQ(run.violation(), "");
   }
-  EXPECT_GT(placed, 5 * seeds()) << "the storms let too few jobs through to prove anything";
+  EXPECT_GT(placed, 5 * seeds()) << "the fault runs let too few jobs through to prove anything";
 }
 
 class Safeguard : public testing::TestWithParam<Without> {};
 
-TEST_P(Safeguard, TheStormNoticesWhenItIsTakenOut) {
+TEST_P(Safeguard, TheFaultRunNoticesWhenItIsTakenOut) {
   const Cluster cluster(leaf_spine(3, 3));
   for (uint64_t seed = 0; seed < 50; ++seed) {
-    Storm storm(cluster, seed, GetParam());
-    storm.rage();
-    if (!storm.violation().empty()) return;
+    FaultRun run(cluster, seed, GetParam());
+    run.inject_faults();
+    if (!run.violation().empty()) return;
   }
   FAIL() << "nothing was promised twice";
 }

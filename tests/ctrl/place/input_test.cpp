@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "ctrl/place/replay/trace.hpp"
-#include "ctrl/place/service/seal.hpp"
+#include "ctrl/place/service/envelope.hpp"
 #include "tests/ctrl/place/support.hpp"
 
 namespace weir::place {
@@ -35,7 +35,7 @@ TEST(Codec, ADamagedMessageIsRefusedOrIsOneThatAnAgentCanTake) {
       agent.serve(*other, kNow);
       Outbox out;
       agent.flush(kNow, out);
-      for (const Letter& letter : out) EXPECT_TRUE(decode(encode(letter.message), cluster));
+      for (const Outgoing& outgoing : out) EXPECT_TRUE(decode(encode(outgoing.message), cluster));
     }
   }
   EXPECT_GT(taken, 200);
@@ -48,23 +48,30 @@ TEST(Codec, BidsThatRiseOrNameNoAgentAreRefused) {
   EXPECT_FALSE(decode(encode(Bids{1, 7, gpus(1), {{0, 900}, {3, 800}}}), cluster));
 }
 
-TEST(Seal, OnlyAFreshUnchangedDatagramForThisAgentOpens) {
+TEST(Authenticator, OnlyAFreshUnchangedDatagramForThisAgentOpens) {
   const Cluster cluster(leaf_spine(2, 2));
-  const Seal seal(cluster);
-  const Buffer datagram = seal.close({1, 2, 3, End{7}}, kNow);
+  const Authenticator authenticator(cluster);
+  const Buffer datagram = authenticator.sign({1, 2, 3, LeaseEnd{7}}, kNow);
   const auto refusal = [](const auto& opened) {
     return std::string(opened.index() == 0 ? "" : std::get<1>(opened));
   };
-  EXPECT_EQ(std::get<End>(std::get<0>(seal.open(datagram, 2, kNow + 59s)).message).attempt, 7);
-  EXPECT_THAT(refusal(seal.open(datagram, 2, kNow + 61s)), testing::HasSubstr("is old"));
-  EXPECT_EQ(refusal(seal.open(datagram, 3, kNow)), "it is for another host");
+  EXPECT_EQ(std::get<LeaseEnd>(std::get<0>(authenticator.verify(datagram, 2, kNow + 59s)).message)
+                .attempt,
+            7);
+  EXPECT_THAT(refusal(authenticator.verify(datagram, 2, kNow + 61s)), testing::HasSubstr("is old"));
+  EXPECT_EQ(refusal(authenticator.verify(datagram, 3, kNow)), "it is for another host");
   for (size_t place = 0; place < datagram.size(); ++place) {
     Buffer changed = datagram;
     changed[place] ^= std::byte{1};
-    EXPECT_NE(refusal(seal.open(changed, 2, kNow)), "") << place;
+    EXPECT_NE(refusal(authenticator.verify(changed, 2, kNow)), "") << place;
   }
+  Buffer newer = datagram;
+  newer[4] = std::byte{2};
+  EXPECT_THAT(refusal(authenticator.verify(newer, 2, kNow)),
+              testing::HasSubstr("version 2 of the agents' protocol, and this agent version 1"));
   const Cluster faster(leaf_spine(2, 2, 20));
-  EXPECT_THAT(refusal(Seal(faster).open(datagram, 2, kNow)), testing::HasSubstr("other nodes"));
+  EXPECT_THAT(refusal(Authenticator(faster).verify(datagram, 2, kNow)),
+              testing::HasSubstr("other nodes"));
 }
 
 constexpr std::string_view kHeader = "runtime,inst_num,plan_cpu,plan_gpu,net_read\n";

@@ -4,8 +4,8 @@
 #include <array>
 #include <map>
 
-#include "ctrl/config/sheet.hpp"
 #include "ctrl/config/text_file.hpp"
+#include "ctrl/csv/table.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/call.hpp"
 
@@ -17,29 +17,29 @@ enum ColumnId : uint8_t { kWorker, kStep, kSpan };
 constexpr size_t kMaxBytes = size_t{64} << 20;
 constexpr size_t kMaxRows = 1'000'000;
 constexpr size_t kMaxCells = 10'000'000;  // Steps times workers.
-constexpr std::array<config::Sheet::Column, 3> kColumns = {
-    {{.name = "worker", .alias = "rank", .most = 1e15},
-     {.name = "time", .alias = "step", .most = 1e15},
-     {.name = "batch_time_norm", .alias = "step_time", .most = 1e9}}};
+constexpr std::array<csv::Table::Column, 3> kColumns = {
+    {{.name = "worker", .alias = "rank", .max = 1e15},
+     {.name = "time", .alias = "step", .max = 1e15},
+     {.name = "batch_time_norm", .alias = "step_time", .max = 1e9}}};
 
 }  // namespace
 
 StepTimes parse_step_times(const std::string& file, std::string_view text) {
-  const config::Sheet sheet(file, text, kColumns, kMaxRows, "step time");
+  const csv::Table table(file, text, kColumns, kMaxRows, "step time");
   std::map<double, std::map<double, double>> by_step;
   std::map<double, double> latest;  // By worker.
   std::vector<double> spans;
-  for (const config::Sheet::Row& row : sheet.rows()) {
-    const double worker = sheet.number(row, kWorker);
-    const double step = sheet.number(row, kStep);
-    if (config::Sheet::is_missing(row.cells[kSpan])) continue;
-    spans.push_back(sheet.number(row, kSpan));
+  for (const csv::Table::Row& row : table.rows()) {
+    const double worker = table.number(row, kWorker);
+    const double step = table.number(row, kStep);
+    if (csv::Table::is_missing(row.cells[kSpan])) continue;
+    spans.push_back(table.number(row, kSpan));
     latest.try_emplace(worker, spans.back());
-    // Of a worker that made two steps while the others made one, the slower counts.
+    // If a worker has two rows for one step, the slower counts.
     double& span = by_step[step][worker];
     span = std::max(span, spans.back());
     if (latest.size() > wire::kMaxRanks || latest.size() * by_step.size() > kMaxCells) {
-      sheet.fail(row.number,
+      table.fail(row.number,
                  fmt::format("the most is {} workers, and {} steps of all workers together",
                              wire::kMaxRanks, kMaxCells));
     }

@@ -9,10 +9,10 @@ namespace weir::bench {
 
 struct StepTimes {
   double median = 0;
-  std::vector<std::vector<double>> factors;  // Of the median, by step and worker.
+  std::vector<std::vector<double>> factors;  // Multiples of the median, by step and worker.
 };
 
-// Where a step lacks a worker, that keeps its time from the step before. These throw config::Error.
+// A worker that is missing from a step keeps its previous time. Both throw config::Error.
 StepTimes parse_step_times(const std::string& file, std::string_view text);
 StepTimes load_step_times(const std::string& path);
 

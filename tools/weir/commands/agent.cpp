@@ -19,7 +19,7 @@ struct AgentOptions {
   std::string file;
   std::string host;
   std::string state;
-  std::string round = config::format_duration(place::Pace().round);
+  std::string round = config::format_duration(place::Timing().round);
 };
 
 place::AgentId own_agent(const place::Cluster& cluster, const std::string& given) {

@@ -15,7 +15,7 @@ namespace {
 using place::Policy;
 using place::Weights;
 
-constexpr int64_t kMostSeeds = 1000;
+constexpr int64_t kMaxSeeds = 1000;
 constexpr double kDefaultLoad = 0.9;
 constexpr double kLeastLoad = 0.001;
 
@@ -61,8 +61,8 @@ double parse_load(const std::string& text) {
 }
 
 std::vector<place::Scenario> scenarios_from(const PlaceOptions& arguments) {
-  if (arguments.seeds < 1 || arguments.seeds > kMostSeeds) {
-    throw UsageError(fmt::format("--seeds: must be from 1 to {}", kMostSeeds));
+  if (arguments.seeds < 1 || arguments.seeds > kMaxSeeds) {
+    throw UsageError(fmt::format("--seeds: must be from 1 to {}", kMaxSeeds));
   }
   place::Scenario scenario{
       .min_share = parse_option("--min-share", arguments.min_share, config::parse_probability),
@@ -91,10 +91,10 @@ void warn_of_unplaced(const std::string& file, const place::Trace& trace,
                       const std::vector<place::Outcome>& outcomes) {
   const place::Outcome& worst = *std::ranges::max_element(
       outcomes, {}, [](const place::Outcome& outcome) { return outcome.summary.unplaced; });
-  const auto first = std::ranges::find(worst.fates, false, &place::Fate::has_run);
-  if (first == worst.fates.end()) return;
+  const auto first = std::ranges::find(worst.results, false, &place::JobResult::has_run);
+  if (first == worst.results.end()) return;
   const std::string cause = fmt::format(
-      "{}: row {}: {}", file, trace.jobs[first - worst.fates.begin()].row, first->problem);
+      "{}: row {}: {}", file, trace.jobs[first - worst.results.begin()].row, first->problem);
   const auto ran_none = [](const place::Outcome& each) { return each.summary.completed == 0; };
   if (std::ranges::all_of(outcomes, ran_none)) throw place::Error("no job was placed. " + cause);
   std::cerr << fmt::format(

@@ -11,7 +11,7 @@
 
 namespace weir::tools {
 
-// The least of its rate that a job starts with. With less, slow jobs hold their GPUs for too long.
+// The share of its rate that a job needs to start. With less, slow jobs hold their GPUs too long.
 inline constexpr const char* kDefaultMinShare = "75%";
 inline constexpr const char* kDefaultJobMemory = "16MiB";
 

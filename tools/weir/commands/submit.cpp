@@ -77,7 +77,7 @@ place::Demand demand_from(const SubmitOptions& arguments, const place::Cluster& 
       .weights =
           parse_choice<place::Weights>("--weights", arguments.weights, place::kWeightsNames)};
   if (!arguments.per_host.empty()) {
-    demand.most_per_host = parse_count("--per-host", arguments.per_host);
+    demand.max_per_host = parse_count("--per-host", arguments.per_host);
   }
   if (!arguments.rate.empty()) {
     demand.rate_bps = parse_option("--rate", arguments.rate, config::parse_rate);
@@ -106,27 +106,27 @@ int list(const SubmitOptions& arguments, const place::Cluster& cluster, Format f
   if (is_of_one && format != Format::kFabric && arguments.name.empty()) {
     throw UsageError("that format needs a job's name");
   }
-  const place::Census census = place::Client(cluster).census(arguments.name);
-  warn_of(census.silent, cluster);
+  const place::Listing listing = place::Client(cluster).list(arguments.name);
+  warn_of(listing.silent, cluster);
   if (!arguments.name.empty()) {
-    if (census.jobs.empty()) throw place::Error("no job is called '" + arguments.name + "'");
-    if (is_of_one && census.jobs[0].state != JobView::State::kPlaced) {
-      std::cerr << place::print(cluster, census.jobs[0], Format::kText);
+    if (listing.jobs.empty()) throw place::Error("no job is called '" + arguments.name + "'");
+    if (is_of_one && listing.jobs[0].state != JobView::State::kPlaced) {
+      std::cerr << place::print(cluster, listing.jobs[0], Format::kText);
       return kExitFailure;
     }
   }
   if (format == Format::kJson) {
-    std::cout << place::list_as_json(cluster, census.jobs, census.silent);
+    std::cout << place::list_as_json(cluster, listing.jobs, listing.silent);
     return 0;
   }
-  for (const JobView& job : census.jobs) std::cout << place::print(cluster, job, format);
+  for (const JobView& job : listing.jobs) std::cout << place::print(cluster, job, format);
   return 0;
 }
 
 int submit(const SubmitOptions& arguments, const place::Cluster& cluster, Format format) {
-  const place::Submit order{.name = arguments.name,
-                            .demand = demand_from(arguments, cluster),
-                            .term = parse_span("--for", arguments.term, std::chrono::seconds(1))};
+  const place::Submit spec{.name = arguments.name,
+                           .demand = demand_from(arguments, cluster),
+                           .term = parse_span("--for", arguments.term, std::chrono::seconds(1))};
   const Duration wait =
       arguments.wait.empty() ? Duration{} : parse_span("--wait", arguments.wait, {});
   std::optional<place::AgentId> agent;
@@ -134,9 +134,9 @@ int submit(const SubmitOptions& arguments, const place::Cluster& cluster, Format
   const auto say_why = [&](const JobView& queued) {
     std::cerr << place::print(cluster, queued, Format::kText);
   };
-  const JobView job = place::Client(cluster).submit(order, agent, wait, say_why);
+  const JobView job = place::Client(cluster).submit(spec, agent, wait, say_why);
   if (job.state == JobView::State::kEnded) {
-    throw place::Error(fmt::format("job '{}': {}", order.name, job.reason));
+    throw place::Error(fmt::format("job '{}': {}", spec.name, job.reason));
   }
   const bool is_placed = job.state == JobView::State::kPlaced;
   if (is_placed || format == Format::kJson) std::cout << place::print(cluster, job, format);

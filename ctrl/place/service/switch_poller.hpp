@@ -12,16 +12,17 @@ namespace weir::place {
 
 using Log = std::function<void(std::string_view)>;
 
-class Watcher {
+class SwitchPoller {
  public:
-  // Each switch has a thread, so one that hangs holds up nothing. `log` is called on those.
-  Watcher(const Cluster& cluster, AgentId self, Log log);
+  // Each switch has its own thread, so one that hangs delays nothing. Those threads call `log`.
+  SwitchPoller(const Cluster& cluster, AgentId self, Log log);
 
   // What has been measured since the last call.
   std::map<Resource, uint64_t> take();
 
  private:
-  void watch(NodeId node, const std::vector<Resource>& resources, const std::stop_token& stop);
+  void poll_switch(NodeId node, const std::vector<Resource>& resources,
+                   const std::stop_token& stop);
 
   const Cluster& cluster_;
   Log log_;

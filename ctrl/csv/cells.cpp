@@ -1,11 +1,11 @@
-#include "ctrl/config/csv.hpp"
+#include "ctrl/csv/cells.hpp"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 
-namespace weir::config {
+namespace weir::csv {
 namespace {
 
 constexpr std::array<std::string_view, 5> kBlanks = {" ", "\t", "\u00a0", "\u202f", "\u200b"};
@@ -35,11 +35,11 @@ size_t leading_digits(std::string_view text) {
 
 }  // namespace
 
-bool CsvRows::next(std::vector<std::string>& cells) {
+bool RowReader::next(std::vector<std::string>& cells) {
   if (rest_.empty()) return false;
   ++row_;
   cells.assign(1, "");
-  bool is_blank = true;  // Only then does a quote open a quoted cell.
+  bool is_blank = true;  // A quote opens a quoted cell only while this holds.
   while (!rest_.empty()) {
     const char c = rest_.front();
     rest_.remove_prefix(1);
@@ -85,4 +85,4 @@ std::optional<double> parse_number(std::string_view cell, char decimal_mark) {
   return value;
 }
 
-}  // namespace weir::config
+}  // namespace weir::csv

@@ -8,16 +8,16 @@
 
 #include "ctrl/config/error.hpp"
 
-namespace weir::config {
+namespace weir::csv {
 
-// It finds the separator, the header and the decimal mark. Other columns are ignored. Its errors
-// name the file, the row and the cause.
-class Sheet {
+// Detects the separator, the header and the decimal mark, and ignores unknown columns. Errors name
+// the file, the row and the cause.
+class Table {
  public:
   struct Column {
     std::string_view name;
     std::string_view alias;
-    double most = 0;
+    double max = 0;
     bool is_optional = false;
   };
 
@@ -26,13 +26,13 @@ class Sheet {
     std::vector<std::string> cells;  // By column.
   };
 
-  // The columns must outlive it. `item` is what errors call a row, as in "job".
-  Sheet(std::string file, std::string_view text, std::span<const Column> columns, size_t max_rows,
+  // `columns` must outlive the table. `item` is what errors call a row, as in "job".
+  Table(std::string file, std::string_view text, std::span<const Column> columns, size_t max_rows,
         std::string_view item);
 
   const std::vector<Row>& rows() const { return rows_; }  // At least one.
   bool has(size_t column) const { return header_.places[column] != kAbsent; }
-  // From 0 to the column's most.
+  // Throws unless the cell is a number from 0 to the column's max.
   double number(const Row& row, size_t column) const;
   static bool is_missing(const std::string& cell);
   [[noreturn]] void fail(size_t row, const std::string& cause) const;
@@ -62,4 +62,4 @@ class Sheet {
   size_t deciding_row_ = 0;
 };
 
-}  // namespace weir::config
+}  // namespace weir::csv

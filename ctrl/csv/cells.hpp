@@ -6,15 +6,15 @@
 #include <string_view>
 #include <vector>
 
-namespace weir::config {
+namespace weir::csv {
 
-class CsvRows {
+class RowReader {
  public:
-  CsvRows(std::string_view text, char separator) : rest_(text), separator_(separator) {}
+  RowReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
 
   // The next row's cells, unquoted and trimmed. False at the end of the text.
   bool next(std::vector<std::string>& cells);
-  size_t row() const { return row_; }  // Of the last one, from 1.
+  size_t row() const { return row_; }  // The last row's number, from 1.
   bool ends_in_quotes() const { return is_quoted_; }
 
  private:
@@ -24,8 +24,8 @@ class CsvRows {
   bool is_quoted_ = false;
 };
 
-// None unless it is a finite number with this decimal mark. Before the mark, the other one, a space
-// or an apostrophe may part groups of three digits.
+// Parses a finite number with this decimal mark. The other mark, a space or an apostrophe may
+// separate thousands.
 std::optional<double> parse_number(std::string_view cell, char decimal_mark);
 
-}  // namespace weir::config
+}  // namespace weir::csv

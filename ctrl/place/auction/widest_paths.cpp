@@ -1,26 +1,27 @@
-#include "ctrl/place/auction/ways.hpp"
+#include "ctrl/place/auction/widest_paths.hpp"
 
 namespace weir::place {
 
-Ways::Way Ways::from(NodeId node) {
+WidestPaths::Path WidestPaths::from(NodeId node) {
   if (node == to_) return {};
   const plan::Network& network = cluster_.network();
   if (!network.forwards(node)) return search(node);
   known_.resize(network.sites());
-  Way& way = known_[network.site(node)];
-  if (way.link == kNone) way = search(node);
-  return way;
+  Path& path = known_[network.site(node)];
+  if (path.link == kNone) path = search(node);
+  return path;
 }
 
-Ways::Way Ways::search(NodeId node) {
+WidestPaths::Path WidestPaths::search(NodeId node) {
   const plan::Network& network = cluster_.network();
-  Way best{.narrowest_bps = 0, .strain = 1};
-  const auto consider = [&](plan::LinkId link, const Way& rest) {
+  Path best{.narrowest_bps = 0, .utilisation = 1};
+  const auto consider = [&](plan::LinkId link, const Path& rest) {
     const auto free_bps = static_cast<double>(free_[link]);
-    const Way way{std::min(free_bps, rest.narrowest_bps), rest.strain + 1 / (free_bps + 1), link};
-    if (best.link == kNone || way.narrowest_bps > best.narrowest_bps ||
-        (way.narrowest_bps == best.narrowest_bps && way.strain < best.strain)) {
-      best = way;
+    const Path path{std::min(free_bps, rest.narrowest_bps), rest.utilisation + 1 / (free_bps + 1),
+                    link};
+    if (best.link == kNone || path.narrowest_bps > best.narrowest_bps ||
+        (path.narrowest_bps == best.narrowest_bps && path.utilisation < best.utilisation)) {
+      best = path;
     }
   };
   const uint32_t hops = cluster_.hops().between(node, to_);

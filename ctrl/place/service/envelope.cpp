@@ -1,4 +1,4 @@
-#include "ctrl/place/service/seal.hpp"
+#include "ctrl/place/service/envelope.hpp"
 
 #include <sodium.h>
 
@@ -24,7 +24,7 @@ const uint8_t* octets(const void* bytes) { return static_cast<const uint8_t*>(by
 
 }  // namespace
 
-Seal::Seal(const Cluster& cluster) : cluster_(cluster) {
+Authenticator::Authenticator(const Cluster& cluster) : cluster_(cluster) {
   static_assert(sizeof key_ == crypto_auth_KEYBYTES);
   const std::string& token = cluster.fabric().agents.token;
   if (token.empty()) {
@@ -35,7 +35,7 @@ Seal::Seal(const Cluster& cluster) : cluster_(cluster) {
   crypto_generichash(key_.data(), key_.size(), octets(token.data()), token.size(), nullptr, 0);
 }
 
-Buffer Seal::close(const Envelope& envelope, Time now) const {
+Buffer Authenticator::sign(const Envelope& envelope, Time now) const {
   const Header header{.fingerprint = cluster_.fingerprint(),
                       .from = envelope.from,
                       .to = envelope.to,
@@ -50,13 +50,18 @@ Buffer Seal::close(const Envelope& envelope, Time now) const {
   return datagram;
 }
 
-std::variant<Envelope, std::string_view> Seal::open(wire::Bytes datagram, AgentId self,
-                                                    Time now) const {
-  constexpr std::string_view kForeign = "it is not an agent's message";
+std::variant<Envelope, std::string> Authenticator::verify(wire::Bytes datagram, AgentId self,
+                                                          Time now) const {
+  constexpr const char* kForeign = "it is not an agent's message";
   if (datagram.size() < sizeof(Header) + crypto_auth_BYTES) return kForeign;
   const auto header = wire::load<Header>(datagram.data());
   if (header.magic != kMagic) return kForeign;
-  if (header.version != kVersion) return "it is from another version of Weir";
+  if (header.version != kVersion) {
+    return fmt::format(
+        "it is from another version of Weir: its sender speaks version {} of the agents' protocol, "
+        "and this agent version {}",
+        header.version, kVersion);
+  }
   const wire::Bytes signed_part = datagram.first(datagram.size() - crypto_auth_BYTES);
   if (crypto_auth_verify(octets(&datagram[signed_part.size()]), octets(signed_part.data()),
                          signed_part.size(), key_.data()) != 0) {
@@ -78,17 +83,5 @@ std::variant<Envelope, std::string_view> Seal::open(wire::Bytes datagram, AgentI
 }
 
 Time time_of_day() { return Time(std::chrono::system_clock::now().time_since_epoch()); }
-
-wire::Endpoint endpoint_of(const Cluster& cluster, AgentId agent) {
-  const Fabric& fabric = cluster.fabric();
-  const Fabric::Node& host = fabric.nodes[cluster.host(agent)];
-  if (host.address) return {*host.address, fabric.agents.port};
-  for (const uint32_t link : host.links) {
-    if (const auto address = fabric.address_on(cluster.host(agent), link)) {
-      return {*address, fabric.agents.port};
-    }
-  }
-  throw Error(fmt::format("the fabric file gives host '{}' no 'address' for its agent", host.name));
-}
 
 }  // namespace weir::place

@@ -1,36 +1,36 @@
-#include "ctrl/config/sheet.hpp"
+#include "ctrl/csv/table.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
 
-#include "ctrl/config/csv.hpp"
 #include "ctrl/config/spelling.hpp"
+#include "ctrl/csv/cells.hpp"
 #include "dataplane/base/text.hpp"
 
-namespace weir::config {
+namespace weir::csv {
 namespace {
 
 constexpr size_t kMostTitleRows = 100;
 
 std::string key_of(std::string_view name) {
-  std::string key = lower(name);
+  std::string key = config::lower(name);
   std::erase_if(key, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
   return key;
 }
 
-// Not a spreadsheet's "#DIV/0!".
+// A comment needs a space after '#', so that a spreadsheet's "#DIV/0!" is reported.
 bool is_comment(const std::string& cell) { return cell == "#" || cell.starts_with("# "); }
 
-std::string names_of(const Sheet::Column& column) {
-  return fmt::format("{}{}", column.name,
-                     column.alias.empty() ? "" : fmt::format(" (or {})", column.alias));
+std::string names_of(const Table::Column& column) {
+  return column.alias.empty() ? std::string(column.name)
+                              : fmt::format("{} (or {})", column.name, column.alias);
 }
 
 }  // namespace
 
-Sheet::Sheet(std::string file, std::string_view text, std::span<const Column> columns,
+Table::Table(std::string file, std::string_view text, std::span<const Column> columns,
              size_t max_rows, std::string_view item)
     : file_(std::move(file)), columns_(columns) {
   find_header(text);
@@ -39,17 +39,17 @@ Sheet::Sheet(std::string file, std::string_view text, std::span<const Column> co
   find_decimal_mark();
 }
 
-void Sheet::fail(size_t row, const std::string& cause) const {
-  throw Error(fmt::format("{}: row {}: {}", file_, row, cause));
+void Table::fail(size_t row, const std::string& cause) const {
+  throw config::Error(fmt::format("{}: row {}: {}", file_, row, cause));
 }
 
-bool Sheet::is_missing(const std::string& cell) {
+bool Table::is_missing(const std::string& cell) {
   constexpr std::array<std::string_view, 8> kWords = {"",    "-",    "na",   "n/a",
                                                       "nan", "null", "none", "#n/a"};
-  return std::ranges::count(kWords, lower(cell)) != 0;
+  return std::ranges::count(kWords, config::lower(cell)) != 0;
 }
 
-size_t Sheet::column_named(const std::string& name) const {
+size_t Table::column_named(const std::string& name) const {
   const std::string key = key_of(name);
   if (key.empty() || key[0] <= '9') return kAbsent;
   const auto found = std::ranges::find_if(columns_, [&](const Column& column) {
@@ -58,10 +58,10 @@ size_t Sheet::column_named(const std::string& name) const {
   return found == columns_.end() ? kAbsent : found - columns_.begin();
 }
 
-// It is the row that names the most columns, under whichever separator.
-void Sheet::find_header(std::string_view text) {
+// The header is the row that names the most known columns, under any separator.
+void Table::find_header(std::string_view text) {
   for (const char separator : {',', ';', '\t', '|'}) {
-    CsvRows rows(text, separator);
+    RowReader rows(text, separator);
     for (Header each{separator}; rows.row() < kMostTitleRows && rows.next(each.cells);) {
       each.row = rows.row();
       each.places.assign(columns_.size(), kAbsent);
@@ -75,14 +75,13 @@ void Sheet::find_header(std::string_view text) {
   }
 }
 
-void Sheet::check_header() const {
+void Table::check_header() const {
   if (header_.known == 0) {
     std::string names;
     for (const Column& column : columns_) {
-      if (!column.is_optional)
-        names += fmt::format("{}{}", names.empty() ? "" : ", ", names_of(column));
+      if (!column.is_optional) names += (names.empty() ? "" : ", ") + names_of(column);
     }
-    throw Error(fmt::format("{}: no row names the columns {}", file_, names));
+    throw config::Error(fmt::format("{}: no row names the columns {}", file_, names));
   }
   for (size_t place = 0; place < header_.cells.size(); ++place) {
     const size_t column = column_named(header_.cells[place]);
@@ -96,8 +95,8 @@ void Sheet::check_header() const {
   }
 }
 
-void Sheet::read_rows(std::string_view text, size_t max_rows, std::string_view item) {
-  CsvRows rows(text, header_.separator);
+void Table::read_rows(std::string_view text, size_t max_rows, std::string_view item) {
+  RowReader rows(text, header_.separator);
   for (std::vector<std::string> cells; rows.next(cells);) {
     if (rows.ends_in_quotes()) fail(rows.row(), "a quote is never closed");
     const size_t all = cells.size();
@@ -115,7 +114,7 @@ void Sheet::read_rows(std::string_view text, size_t max_rows, std::string_view i
       if (place >= all) fail(row.number, fmt::format("it ends before {}", columns_[column].name));
       if (place < cells.size()) row.cells[column] = std::move(cells[place]);
     }
-    if (column_named(row.cells[0]) == 0) continue;  // Files were joined.
+    if (column_named(row.cells[0]) == 0) continue;  // A repeated header, from joined files.
     if (rows_.size() == max_rows)
       fail(row.number, fmt::format("a trace has at most {} {}s", max_rows, item));
     rows_.push_back(std::move(row));
@@ -123,8 +122,8 @@ void Sheet::read_rows(std::string_view text, size_t max_rows, std::string_view i
   if (rows_.empty()) fail(header_.row, fmt::format("no {} follows this header", item));
 }
 
-// The first cell that only one mark can explain decides for the file.
-void Sheet::find_decimal_mark() {
+// The first cell that parses with only one of the marks decides for the whole file.
+void Table::find_decimal_mark() {
   for (const Row& row : rows_) {
     for (const std::string& cell : row.cells) {
       const bool with_point = parse_number(cell, '.').has_value();
@@ -136,11 +135,11 @@ void Sheet::find_decimal_mark() {
   }
 }
 
-double Sheet::number(const Row& row, size_t column) const {
+double Table::number(const Row& row, size_t column) const {
   const std::string& cell = row.cells[column];
   const Column& known = columns_[column];
   const auto reject = [&](const std::string& cause) {
-    fail(row.number, fmt::format("{} {}{}", known.name, quote(cell), cause));
+    fail(row.number, fmt::format("{} {}{}", known.name, config::quote(cell), cause));
   };
   if (is_missing(cell)) fail(row.number, fmt::format("{} has no value", known.name));
   const auto value = parse_number(cell, decimal_mark_);
@@ -158,8 +157,8 @@ double Sheet::number(const Row& row, size_t column) const {
   }
   const double number = value.value_or(0);
   if (number < 0) reject(" is negative");
-  if (number > known.most) reject(fmt::format(" is more than {}", std::llround(known.most)));
+  if (number > known.max) reject(fmt::format(" is more than {}", std::llround(known.max)));
   return number;
 }
 
-}  // namespace weir::config
+}  // namespace weir::csv

@@ -1,4 +1,4 @@
-#include "ctrl/place/service/watcher.hpp"
+#include "ctrl/place/service/switch_poller.hpp"
 
 #include <condition_variable>
 #include <nlohmann/json.hpp>
@@ -58,7 +58,8 @@ const AggregatorView::Port* port_on(const Fabric& fabric, NodeId node, plan::Lin
   return found == view.ports.end() ? nullptr : &*found;
 }
 
-// The busier direction, and what shaping takes away. None if the file does not tell its port.
+// Returns the busier direction's rate plus the capacity lost to shaping, or none if the fabric file
+// does not identify the link's port.
 std::optional<uint64_t> link_use(const Cluster& cluster, NodeId node, plan::LinkId link,
                                  Sample& before, Sample& now) {
   const uint64_t capacity = cluster.capacity()[link];
@@ -106,29 +107,30 @@ std::map<NodeId, std::vector<Resource>> by_switch(const Cluster& cluster, AgentI
 
 }  // namespace
 
-Watcher::Watcher(const Cluster& cluster, AgentId self, Log log)
+SwitchPoller::SwitchPoller(const Cluster& cluster, AgentId self, Log log)
     : cluster_(cluster), log_(std::move(log)) {
   for (auto& entry : by_switch(cluster, self)) {
     client_of(cluster.fabric(), entry.first);  // A malformed address must throw on this thread.
-    threads_.emplace_back(
-        [this, entry](const std::stop_token& stop) { watch(entry.first, entry.second, stop); });
+    threads_.emplace_back([this, entry](const std::stop_token& stop) {
+      poll_switch(entry.first, entry.second, stop);
+    });
   }
 }
 
-std::map<Resource, uint64_t> Watcher::take() {
+std::map<Resource, uint64_t> SwitchPoller::take() {
   const std::lock_guard lock(mutex_);
   return std::exchange(used_, {});
 }
 
-// A switch that has answered and falls silent counts as dead. One that never has may only be out of
-// this host's reach, so its links go by their leases alone.
-void Watcher::watch(NodeId node, const std::vector<Resource>& resources,
-                    const std::stop_token& stop) {
+// A switch that stops answering counts as dead. One that never answered may only be unreachable
+// from this host, so only leases count against its links.
+void SwitchPoller::poll_switch(NodeId node, const std::vector<Resource>& resources,
+                               const std::stop_token& stop) {
   const api::Client client = client_of(cluster_.fabric(), node);
   const std::string subject = fmt::format("switch '{}' ", cluster_.network().name(node));
   std::optional<Sample> last;
   std::optional<bool> was_answering;
-  std::condition_variable_any nap;
+  std::condition_variable_any sleeper;
   while (!stop.stop_requested()) {
     std::map<Resource, uint64_t> used;
     try {
@@ -154,7 +156,7 @@ void Watcher::watch(NodeId node, const std::vector<Resource>& resources,
     }
     std::unique_lock lock(mutex_);
     for (const auto& [resource, amount] : used) used_[resource] = amount;
-    nap.wait_for(lock, stop, kInterval, [] { return false; });
+    sleeper.wait_for(lock, stop, kInterval, [] { return false; });
   }
 }
 

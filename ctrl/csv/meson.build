@@ -1,0 +1,7 @@
+csv = declare_dependency(
+  dependencies: config,
+  link_with: static_library('csv', files('cells.cpp', 'table.cpp'),
+    dependencies: config,
+    override_options: ['optimization=1'],
+  ),
+)
