@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ctrl/config/spelling.hpp"
-#include "ctrl/config/switch_config.hpp"
+#include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/units.hpp"
 
 namespace weir::api {
@@ -26,9 +26,7 @@ wire::Prefix parse_prefix(std::string_view text) {
   return required(wire::parse_prefix(text), text, "an IPv4 prefix, such as 10.1.0.0/16");
 }
 
-wire::Mac parse_mac(std::string_view text) {
-  return required(wire::parse_mac(text), text, "a MAC address, such as 02:00:00:00:00:01");
-}
+wire::Mac parse_mac(std::string_view text) { return config::parse_mac(text); }
 
 uint16_t parse_vlan(std::string_view text) {
   return config::parse_integer(text, 1, config::kMaxVlan);

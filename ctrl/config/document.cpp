@@ -50,17 +50,17 @@ std::string with_plain_spaces(std::string_view text) {
   return plain;
 }
 
-// Anything else could not be printed as JSON and read back.
+// Values must be printable text, so that they can be printed as JSON and read back.
 bool is_text(std::string value) {
   std::erase_if(value, [](char c) { return c == '\n' || c == '\t'; });
   return as_text(value) == value;
 }
 
-// yaml-cpp misreads these, or gives no cause.
+// Refuses tab indents and Markdown fences, which yaml-cpp misreads or rejects without a cause.
 void refuse_foreign_lines(const Document& document, const std::string& text) {
   std::istringstream lines(text);
   uint32_t number = 0;
-  ptrdiff_t brackets = 0;  // Inside them, as in JSON, indentation means nothing.
+  ptrdiff_t brackets = 0;  // Indentation does not matter inside brackets.
   for (std::string line; std::getline(lines, line);) {
     ++number;
     const size_t start = line.find_first_not_of(" \t");
@@ -126,7 +126,7 @@ class Document::Builder : public YAML::EventHandler {
   void OnMapEnd() override { end(); }
 
  private:
-  // A finished node, with what an alias to it would cost.
+  // A finished node, and how much an alias to it would add to the document.
   struct Subtree {
     const Node* node = nullptr;
     uint64_t values = 1;
@@ -137,7 +137,7 @@ class Document::Builder : public YAML::EventHandler {
     Node* node = nullptr;
     YAML::anchor_t anchor = YAML::NullAnchor;
     Subtree subtree;
-    const Node* key = nullptr;  // Of a map: the key whose value comes next.
+    const Node* key = nullptr;  // In a map, the key whose value comes next.
   };
 
   [[noreturn]] void fail(const YAML::Mark& mark, const std::string& cause) const {

@@ -1,8 +1,8 @@
-#include "ctrl/config/dpu_keys.hpp"
-
+// The `dpu` keys of the switch file.
 #include <algorithm>
 #include <set>
 
+#include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "dataplane/base/text.hpp"
@@ -16,27 +16,17 @@ Dpu::Host read_host(const Value& value) {
   if (!value.is_map()) return {value.text()};
   const Fields fields = value.fields({"port", "macs"});
   Dpu::Host host{fields.require("port").text()};
-  if (const auto macs = fields.get("macs")) {
-    for (const Value& mac : macs->items()) host.macs.push_back(mac.parse(parse_mac));
-  }
+  for (const Value& mac : fields.items("macs")) host.macs.push_back(mac.parse(parse_mac));
   return host;
 }
 
-Dpu::Offload read_offload(const Value& value) {
-  try {
-    return parse_bool(value.text()) ? Dpu::Offload::kOn : Dpu::Offload::kOff;
-  } catch (const Error&) {
-    return static_cast<Dpu::Offload>(value.choice({kOffloadNames.begin(), kOffloadNames.end()}));
-  }
-}
-
-// A representor's own address may be its host's too. This one also survives a restart.
+// Derives a stable MAC from the IP address, since a representor's own MAC may equal its host's.
 wire::Mac mac_for(wire::Ipv4 address) {
   const auto byte = [&](int shift) { return static_cast<uint8_t>(address.value >> shift); };
   return {{0x02, 'D', byte(24), byte(16), byte(8), byte(0)}};
 }
 
-// Spells `name` as the port does.
+// Adds the port to the bridge, and gives `name` the port's letter case.
 void join_bridge(std::string& name, SwitchConfig& config, const Setting& setting) {
   const auto port = std::ranges::find(config.ports, lower(name),
                                       [](const Port& each) { return lower(each.name); });
@@ -80,7 +70,8 @@ Dpu read_dpu(const Value& value) {
   const Fields fields = value.fields({"uplink", "hosts", "offload"});
   Dpu dpu{.uplink = fields.require("uplink").text()};
   for (const Value& host : fields.require("hosts").items()) dpu.hosts.push_back(read_host(host));
-  if (const auto offload = fields.get("offload")) dpu.offload = read_offload(*offload);
+  if (const auto offload = fields.get("offload"))
+    dpu.offload = read_auto_on_off<Dpu::Offload>(*offload);
   return dpu;
 }
 

@@ -6,7 +6,6 @@
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
-#include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/base/text.hpp"
 
@@ -124,7 +123,7 @@ void read_roots(const Value& value, Fabric& fabric, Fabric::Job& job) {
   }
 }
 
-// By worker.
+// Returns each worker's number of ranks.
 std::vector<uint32_t> read_ranks(const Fields& fields, size_t workers, Fabric::Job& job) {
   const auto given = fields.get("ranks_per_host");
   std::vector<uint32_t> counts;
@@ -169,11 +168,8 @@ void read_job(const std::string& name, const Value& value, Fabric& fabric) {
     job.shares_memory = memory->choice({"reserved", "shared"}) == 1;
   }
   if (const auto roots = fields.get("root")) read_roots(*roots, fabric, job);
-  if (const auto parts = fields.get("parts")) {
-    for (const Value& part : parts->items()) {
-      if (job.part_bytes.emplace_back(part.parse(parse_bytes)) == 0)
-        part.fail("must be more than 0");
-    }
+  for (const Value& part : fields.items("parts")) {
+    if (job.part_bytes.emplace_back(part.parse(parse_bytes)) == 0) part.fail("must be more than 0");
   }
   fabric.jobs.push_back(std::move(job));
 }
@@ -184,12 +180,10 @@ void read_controller(const Value& value, Fabric::Controller& controller) {
     const auto [address, port] = listen->parse(parse_socket);
     controller.listen = {address, port.value_or(wire::kDefaultUdpPort)};
   }
-  if (const auto tenants = fields.get("tenants")) {
-    std::set<std::string> tokens;
-    for (const auto& [name, tenant] : tenants->named()) {
-      if (!tokens.insert(controller.tenants.emplace_back(read_tenant(name, tenant)).token).second) {
-        tenant.fail("another tenant has the same token");
-      }
+  std::set<std::string> tokens;
+  for (const auto& [name, tenant] : fields.named("tenants")) {
+    if (!tokens.insert(controller.tenants.emplace_back(read_tenant(name, tenant)).token).second) {
+      tenant.fail("another tenant has the same token");
     }
   }
   if (const auto api = fields.get("management")) {
@@ -255,16 +249,12 @@ Fabric parse_fabric(const std::string& file, const std::string& text) {
     fabric.nodes.push_back(read_node(name, node));
   }
   if (fabric.nodes.empty()) nodes.fail("a fabric needs at least one node");
-  if (const auto links = fields.get("links")) {
-    for (const Value& link : links->items()) read_link(link, fabric);
-  }
+  for (const Value& link : fields.items("links")) read_link(link, fabric);
   for (const auto& [name, node] : nodes.named()) {
     const Fabric::NodeId id = fabric.node_id(name);
     if (fabric.nodes[id].role == Role::kDpu) check_dpu(node, fabric, id);
   }
-  if (const auto jobs = fields.get("jobs")) {
-    for (const auto& [name, job] : jobs->named()) read_job(name, job, fabric);
-  }
+  for (const auto& [name, job] : fields.named("jobs")) read_job(name, job, fabric);
   if (const auto controller = fields.get("controller")) {
     read_controller(*controller, fabric.controller);
   }

@@ -27,10 +27,10 @@ struct Fabric {
     uint64_t aggregate_rate_bps = 0;  // 0 for no limit.
     uint32_t gpus = 0;
     uint32_t cpus = 0;
-    bool is_root = false;         // Of any job.
+    bool is_root = false;         // Some job lists the node as a root.
     std::vector<uint32_t> links;  // Indexes into `links`, in the file's order.
     bool sums_own_ranks = false;  // Some job has `ranks_per_host` on it, and no DPU sums them.
-    std::optional<wire::Ipv4> address;  // On each link that gives it no other.
+    std::optional<wire::Ipv4> address;  // The default for all its links.
     std::string management;             // Its switch's Unix socket, or http://HOST:PORT.
 
     bool aggregates() const { return memory_bytes != 0 || is_root || sums_own_ranks; }
@@ -41,7 +41,7 @@ struct Fabric {
     std::array<NodeId, 2> ends{};
     uint64_t rate_bps = 0;  // 0 for no limit.
     uint32_t mtu = 1500;
-    std::array<std::optional<wire::Ipv4>, 2> addresses;  // Of each end.
+    std::array<std::optional<wire::Ipv4>, 2> addresses;  // By end.
     std::array<std::string, 2> ports;                    // As each end's switch names it.
 
     size_t side_of(NodeId node) const { return ends[0] == node ? 0 : 1; }
@@ -51,17 +51,17 @@ struct Fabric {
   struct Job {
     std::string name;
     std::vector<NodeId> workers;  // By rank. A host appears once for each of its ranks.
-    std::vector<NodeId> roots;    // To choose among; empty for any.
+    std::vector<NodeId> roots;    // The candidates; empty for any node.
     std::vector<uint64_t> part_bytes;
-    uint32_t ranks_per_host = 1;  // `workers` has each host that often.
-    bool shares_memory = false;   // It reserves none below its roots.
-    bool is_uneven = false;       // The file counts ranks by host, and `ranks_per_host` is 1.
+    uint32_t ranks_per_host = 1;  // How often `workers` repeats each host.
+    bool shares_memory = false;   // The job reserves no memory below its roots.
+    bool is_uneven = false;       // The file gives a count for each host; `ranks_per_host` is 1.
   };
 
   struct Controller {
     wire::Endpoint listen{.port = wire::kDefaultUdpPort};
     std::vector<jobs::Tenant> tenants;
-    Management management;  // Its token is also the one that the controller shows to switches.
+    Management management;  // The controller also sends this token to the switches.
   };
 
   struct Agents {
@@ -78,7 +78,7 @@ struct Fabric {
   // A node's number in telemetry, where 0 stands for none.
   static uint32_t telemetry_id(NodeId node) { return node + 1; }
 
-  // Each ignores letter case, and throws Error with the nearest name.
+  // Look-ups ignore letter case. The first two throw Error with the nearest name.
   NodeId node_id(std::string_view name) const;
   const Job& job(std::string_view name) const;
   // Null if there is none.

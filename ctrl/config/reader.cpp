@@ -12,7 +12,7 @@ namespace {
 
 using Node = Document::Node;
 
-// So that max_jobs, Max-Jobs and maxJobs are one key.
+// Makes max_jobs, Max-Jobs and maxJobs the same key.
 std::string canonical(std::string_view key) {
   std::string plain = lower(key);
   std::erase_if(plain, [](char c) { return c == '_' || c == '-' || c == ' '; });
@@ -28,7 +28,7 @@ std::optional<size_t> index_of(std::string_view word, const Words& words) {
   return found - words.begin();
 }
 
-// A scalar is not quoted here: where a map was expected, it may be a token.
+// Never quotes a scalar, because one that stands in a map's place may be a secret token.
 std::string describe(const Node& node) {
   if (node.kind == Node::Kind::kList) return "a list";
   if (node.kind == Node::Kind::kMap) return "a map";
@@ -114,7 +114,7 @@ Fields Value::fields(const Words& keys) const {
     at_key.line_ = entry.key->line;
     const auto index = index_of(key, known);
     if (!index) {
-      // What follows a ':' is a value, and may be a token.
+      // Hide what follows a ':', since that value may be a secret token.
       const std::string word = key.substr(0, key.find(':'));
       at_key.fail("unknown key " + quote(word) +
                   (word == key ? suggest(key, known) : "; a ':' needs a space after it"));
@@ -146,9 +146,9 @@ Fields Value::file_fields(Words keys) const {
   return all;
 }
 
-std::vector<std::pair<std::string, Value>> Value::named() const {
+Value::Named Value::named() const {
   if (!is_list()) expect_map();
-  std::vector<std::pair<std::string, Value>> things;
+  Named things;
   std::unordered_map<std::string, uint32_t> lines;
   for (const Node::Entry& entry : node_->entries) {
     Value place = child(entry, "");

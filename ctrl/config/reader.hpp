@@ -1,6 +1,7 @@
 // Strict, typed access to a document. Every error names the file, the line and the setting.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -20,7 +21,7 @@ inline constexpr uint64_t kFileVersion = 1;
 using Words = std::vector<std::string_view>;
 class Fields;
 
-// One place in a document, which must outlive it.
+// A position in a document. The document must outlive it.
 class Value {
  public:
   explicit Value(const Document& document);
@@ -36,7 +37,7 @@ class Value {
   // The index of the value among `words`, in any letter case.
   size_t choice(const Words& words) const;
 
-  // Gives the text to `parser`, and adds this place to its Error.
+  // Runs `parser` on the text, and adds the file, line and setting to any Error.
   template <typename Parser>
   auto parse(Parser parser) const {
     const std::string& written = text();
@@ -58,12 +59,13 @@ class Value {
   Fields fields(const Words& keys) const;
   // The same for a whole file, which also has a version, and "x-" keys to hold anchors.
   Fields file_fields(Words keys) const;
-  // Things with names, which differ by more than letter case: a map from the names, or a list of
-  // maps with the key "name".
-  std::vector<std::pair<std::string, Value>> named() const;
+  // Named entries: a map from the names, or a list of maps with the key "name". Names must differ
+  // by more than letter case.
+  using Named = std::vector<std::pair<std::string, Value>>;
+  Named named() const;
 
-  // The nearest place to a setting, given as keys, names and list indexes. Its errors name the
-  // whole setting.
+  // Finds a setting by its keys, names and list indexes, or else its nearest ancestor. Errors from
+  // the result name the whole setting.
   Value locate(const std::vector<std::string>& steps) const;
 
  private:
@@ -82,6 +84,15 @@ class Fields {
  public:
   std::optional<Value> get(std::string_view key) const;
   Value require(std::string_view key) const;
+  // Value::items() and named() of the key's value. Both are empty if the key is absent.
+  std::vector<Value> items(std::string_view key) const {
+    const auto value = get(key);
+    return value ? value->items() : std::vector<Value>();
+  }
+  Value::Named named(std::string_view key) const {
+    const auto value = get(key);
+    return value ? value->named() : Value::Named();
+  }
 
   // Each leaves the target as it is if the key is absent.
   template <typename Target, typename Parser>
@@ -101,5 +112,17 @@ class Fields {
   Value map_;
   std::vector<std::pair<std::string_view, Value>> values_;
 };
+
+inline constexpr std::array<std::string_view, 3> kAutoOnOff = {"auto", "on", "off"};
+
+// The enum's values must be in the order of kAutoOnOff.
+template <typename Enum>
+Enum read_auto_on_off(const Value& value) {
+  try {
+    return parse_bool(value.text()) ? Enum::kOn : Enum::kOff;
+  } catch (const Error&) {
+    return static_cast<Enum>(value.choice({kAutoOnOff.begin(), kAutoOnOff.end()}));
+  }
+}
 
 }  // namespace weir::config

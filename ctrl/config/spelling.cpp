@@ -14,7 +14,7 @@ constexpr size_t kMaxNameBytes = 63;
 constexpr size_t kMaxQuotedBytes = 120;
 constexpr size_t kMaxNamesListed = 16;
 
-// Edits that turn one word into the other, a swap of neighbours counting as one.
+// Counts the edits that turn one word into the other. Swapping two neighbours is one edit.
 size_t edit_distance(const std::string& a, const std::string& b) {
   std::vector<size_t> older(b.size() + 1);
   std::vector<size_t> old(b.size() + 1);
@@ -49,15 +49,10 @@ std::string lower(std::string_view text) {
 }
 
 std::string quote(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string result = "'";
   for (const char c : text.substr(0, kMaxQuotedBytes)) {
     const auto byte = static_cast<unsigned char>(c);
-    if (byte >= ' ' && byte <= '~') {
-      result += c;
-    } else {
-      result += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
-    }
+    result += byte >= ' ' && byte <= '~' ? std::string(1, c) : fmt::format("\\x{:02x}", byte);
   }
   return result + (text.size() > kMaxQuotedBytes ? "...'" : "'");
 }
@@ -80,7 +75,7 @@ std::string suggest(std::string_view word, const std::vector<std::string_view>& 
   if (valid.size() > kMaxNamesListed) return fmt::format("; the nearest is {}", quote(nearest));
   std::string list;
   for (const std::string_view candidate : valid)
-    list += fmt::format("{}{}", list.empty() ? "" : ", ", candidate);
+    list.append(list.empty() ? "" : ", ").append(candidate);
   return "; expected one of: " + list;
 }
 

@@ -1,4 +1,4 @@
-// Forgiving names: letter case, and hints for typing mistakes.
+// Names in messages: letter case, quoting, and suggestions for typing mistakes.
 #pragma once
 
 #include <string>

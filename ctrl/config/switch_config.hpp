@@ -22,7 +22,7 @@ inline constexpr uint32_t kMaxMtu = 9216;
 inline constexpr uint16_t kDefaultVlan = 1;
 inline constexpr uint16_t kMaxVlan = 4094;
 inline constexpr uint32_t kMaxRoutes = 4096;
-inline constexpr uint32_t kMaxNextHops = 64;  // Of one route.
+inline constexpr uint32_t kMaxNextHops = 64;  // In one route.
 
 // RED marking as DCQCN sets it: none below kmin, rising to pmax at kmax, and all above.
 struct Ecn {
@@ -35,7 +35,7 @@ struct Ecn {
 struct Queue {
   uint64_t rate_bps = 0;     // 0 for the port's own speed.
   uint64_t limit_bytes = 0;  // resolve() replaces 0 with a limit that suits the rate.
-  Ecn ecn;                   // resolve() replaces a kmax of 0, and then kmin too, likewise.
+  Ecn ecn;                   // If kmax is 0, resolve() sets kmin and kmax from the rate.
   bool operator==(const Queue&) const = default;
 };
 
@@ -47,7 +47,7 @@ enum class PortKind : uint8_t {
 };
 
 enum class PortMode : uint8_t {
-  kDefault,   // resolve() replaces it.
+  kDefault,   // resolve() picks one of the others.
   kEndpoint,  // Forwards nothing.
   kBridge,
   kRouted,
@@ -107,12 +107,12 @@ struct Faults {
   uint64_t seed = 1;
 };
 
-// The switch stands between a host and its uplink, and passes on what is not for itself.
+// DPU mode: the switch sits between a host and its uplink, and bridges all other traffic.
 struct Dpu {
   enum class Offload : uint8_t { kAuto, kOn, kOff };
   struct Host {
     std::string port;
-    std::vector<wire::Mac> macs;  // Of the stations behind it, for offload.
+    std::vector<wire::Mac> macs;  // The addresses behind the port, for offload.
   };
 
   std::string uplink;
@@ -155,8 +155,8 @@ std::string default_management_socket(const std::string& switch_name);
 // Whether a port's `device` is a PCI address.
 bool is_pci_address(const std::string& device);
 
-// A resolved config in the file's own terms, with tokens hidden. Either loads again, unless it
-// had a token.
+// Prints a resolved config in the file's format, with tokens hidden. The output loads again, unless
+// it had a token.
 std::string to_yaml(const SwitchConfig& config);
 std::string to_json(const SwitchConfig& config);
 

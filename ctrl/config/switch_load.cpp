@@ -1,13 +1,11 @@
-// Reads the switch file's values. What must hold between them is in switch_resolve.cpp.
+// Reads the switch file's values. switch_resolve.cpp checks them against each other.
 #include <algorithm>
 #include <tuple>
 
-#include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/config/switch_terms.hpp"
-#include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/int/header.hpp"
@@ -56,14 +54,6 @@ void read_cores(const Value& value, SwitchConfig& config) {
     config.cores = config.cpus.size();
   } else {
     config.cores = value.integer<uint32_t>();
-  }
-}
-
-Hugepages read_hugepages(const Value& value) {
-  try {
-    return parse_bool(value.text()) ? Hugepages::kOn : Hugepages::kOff;
-  } catch (const Error&) {
-    return static_cast<Hugepages>(value.choice({kHugepagesNames.begin(), kHugepagesNames.end()}));
   }
 }
 
@@ -146,9 +136,7 @@ void read_bridge(const Value& value, Bridge& bridge) {
   const Fields fields = value.fields({"ageing", "max_macs", "addresses"});
   fields.read("ageing", bridge.ageing, parse_duration);
   fields.read_integer("max_macs", bridge.max_macs);
-  const auto addresses = fields.get("addresses");
-  if (!addresses) return;
-  for (const Value& item : addresses->items()) {
+  for (const Value& item : fields.items("addresses")) {
     BridgeAddress& own = bridge.addresses.emplace_back();
     if (item.is_map()) {
       const Fields parts = item.fields({"address", "vlan"});
@@ -193,21 +181,17 @@ SwitchConfig read_switch(const Value& root) {
   if (const auto name = fields.get("name")) config.name = name->text();
   if (const auto cores = fields.get("cores")) read_cores(*cores, config);
   fields.read_integer("udp_port", config.udp_port, 1);
-  if (const auto hugepages = fields.get("hugepages")) config.hugepages = read_hugepages(*hugepages);
+  if (const auto hugepages = fields.get("hugepages"))
+    config.hugepages = read_auto_on_off<Hugepages>(*hugepages);
   if (const auto policy = fields.get("aggregation")) read_aggregation(*policy, config.aggregation);
-  if (const auto tenants = fields.get("tenants")) {
-    for (const auto& [name, tenant] : tenants->named()) {
-      config.aggregation.tenants.push_back(read_tenant(name, tenant));
-    }
+  for (const auto& [name, tenant] : fields.named("tenants")) {
+    config.aggregation.tenants.push_back(read_tenant(name, tenant));
   }
-  if (const auto ports = fields.get("ports")) {
-    for (const auto& [name, port] : ports->named()) config.ports.push_back(read_port(name, port));
-  }
+  for (const auto& [name, port] : fields.named("ports"))
+    config.ports.push_back(read_port(name, port));
   if (const auto dpu = fields.get("dpu")) config.dpu = read_dpu(*dpu);
   if (const auto bridge = fields.get("bridge")) read_bridge(*bridge, config.bridge);
-  if (const auto routes = fields.get("routes")) {
-    for (const Value& route : routes->items()) config.routes.push_back(read_route(route));
-  }
+  for (const Value& route : fields.items("routes")) config.routes.push_back(read_route(route));
   if (const auto api = fields.get("management")) read_management(*api, config.management);
   if (const auto faults = fields.get("faults")) read_faults(*faults, config.faults);
   if (const auto keys = fields.get("telemetry")) config.telemetry = read_telemetry(*keys);

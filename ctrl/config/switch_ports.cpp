@@ -29,7 +29,7 @@ uint64_t default_kmax_bytes(uint64_t rate_bps, uint32_t mtu) {
 
 std::string device_name(const std::string& device) { return device.substr(0, device.find(',')); }
 
-// What two ports may not share.
+// Names the device or socket that the port uses, which no other port may share.
 std::string identity(const Port& port) {
   switch (port.kind) {
     case PortKind::kMemif:
@@ -47,8 +47,8 @@ std::string identity(const Port& port) {
   // Representors share their parent's address.
   const std::string arguments =
       port.device.find("representor") == std::string::npos ? "" : port.device.substr(name.size());
-  return fmt::format("device {}{}{}", std::ranges::count(name, ':') == 1 ? "0000:" : "",
-                     lower(name), arguments);
+  return (std::ranges::count(name, ':') == 1 ? "device 0000:" : "device ") + lower(name) +
+         arguments;
 }
 
 void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& setting) {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/reader.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "dataplane/wire/net/frame.hpp"
@@ -75,7 +74,7 @@ Json describe(const Dpu& dpu) {
     Json& own = json["hosts"].emplace_back(Json{{"port", host.port}});
     for (const wire::Mac& mac : host.macs) own["macs"].push_back(to_string(mac));
   }
-  json["offload"] = kOffloadNames[static_cast<size_t>(dpu.offload)];
+  json["offload"] = kAutoOnOff[static_cast<size_t>(dpu.offload)];
   return json;
 }
 
@@ -124,7 +123,7 @@ Json describe(const SwitchConfig& config) {
                {"name", config.name},
                {"cores", config.cpus.empty() ? Json(config.cores) : Json(config.cpus)},
                {"udp_port", config.udp_port},
-               {"hugepages", kHugepagesNames[static_cast<size_t>(config.hugepages)]},
+               {"hugepages", kAutoOnOff[static_cast<size_t>(config.hugepages)]},
                {"aggregation", describe(config.aggregation)}};
   for (const jobs::Tenant& tenant : config.aggregation.tenants) {
     json["tenants"][tenant.name] = describe(tenant);

@@ -5,10 +5,8 @@
 #include <bit>
 #include <cstdlib>
 
-#include "ctrl/config/dpu_keys.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
-#include "ctrl/config/telemetry_keys.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
 #include "dataplane/base/text.hpp"
@@ -79,8 +77,8 @@ void resolve_policy(jobs::Policy& policy) {
             {"tenants", tenant->name, "memory"}, too_little);
     const auto first = std::ranges::find(policy.tenants, tenant->token, &jobs::Tenant::token);
     require(first == tenant, setting,
-            fmt::format("{}{}, so their ranks cannot be told apart",
-                        tenant->token.empty() ? "has no token, like " : "has the same token as ",
+            fmt::format("has {} {}, so their ranks cannot be told apart",
+                        tenant->token.empty() ? "no token, like" : "the same token as",
                         quote(first->name)));
   }
 }

@@ -1,4 +1,4 @@
-// What the reader, the checks and the printer of the switch file share.
+// Declarations shared by the files that read, check and print the switch file.
 #pragma once
 
 #include <array>
@@ -11,11 +11,10 @@
 
 namespace weir::config {
 
-// In the order of PortKind, PortMode after kDefault, and Hugepages.
+// In the order of PortKind, and of PortMode after kDefault.
 inline constexpr std::array<std::string_view, 4> kPortKindKeys = {"device", "interface", "memif",
                                                                   "socket"};
 inline constexpr std::array<std::string_view, 3> kPortModeNames = {"endpoint", "bridge", "routed"};
-inline constexpr std::array<std::string_view, 3> kHugepagesNames = {"auto", "on", "off"};
 
 inline constexpr std::string_view kHiddenToken = "<hidden>";
 
@@ -46,7 +45,7 @@ inline void require(bool holds, const Setting& setting, const std::string& other
 void require_name(const std::string& name, const Setting& setting);
 void require_socket_path(const std::string& path, const Setting& setting);
 
-// The fabric file has these too.
+// The fabric file's reader uses these too.
 class Fields;
 class Value;
 wire::Ipv4 parse_address(std::string_view text);
@@ -56,9 +55,15 @@ std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view tex
 std::string read_token(const Fields& fields);
 jobs::Tenant read_tenant(const std::string& name, const Value& value);
 void read_management(const Value& value, Management& management);
+std::vector<telemetry::Watch> read_watchlist(const Value& value);
+
+telemetry::Settings read_telemetry(const Value& value);
+Dpu read_dpu(const Value& value);
 
 // The parts of resolve(), in their order.
+void resolve_dpu(SwitchConfig& config);  // Bridges the DPU's ports.
 void resolve_ports(SwitchConfig& config);
 void check_addresses_and_routes(const SwitchConfig& config);
+void check_telemetry(const SwitchConfig& config);
 
 }  // namespace weir::config

@@ -1,7 +1,7 @@
-#include "ctrl/config/telemetry_keys.hpp"
-
+// The `telemetry` keys of switch and fabric files.
 #include <algorithm>
 
+#include "ctrl/config/reader.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "dataplane/base/text.hpp"
@@ -10,7 +10,7 @@
 namespace weir::config {
 namespace {
 
-constexpr size_t kMaxListed = 256;  // A source goes through its lists for each packet.
+constexpr size_t kMaxListed = 256;  // An INT source scans these lists for each packet.
 constexpr uint32_t kMaxReportRate = 1'000'000;
 
 std::vector<Value> few_items(const Value& value) {

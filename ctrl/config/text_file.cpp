@@ -40,7 +40,8 @@ std::string read_bytes(const std::string& path, size_t max_bytes) {
   return bytes;
 }
 
-// Without a mark, YAML tells wide encodings by the zero bytes of an ASCII first character.
+// Detects UTF-16 and UTF-32 as YAML does: by the byte order mark, or by the zero bytes of an ASCII
+// first character.
 const char* wide_encoding(std::string_view bytes) {
   if (bytes.size() < 4) return nullptr;
   if (bytes.starts_with("\0\0"sv)) return "UTF-32BE";

@@ -111,7 +111,7 @@ Error unknown_unit(std::string_view text, std::string_view unit, std::span<const
 uint64_t scale(std::string_view text, long double number, uint64_t factor) {
   const long double value = std::round(number * static_cast<long double>(factor));
   if (value > kMaxQuantity) throw Error(quote(text) + " is too large");
-  // 0 often means "none" or "no limit", which a small amount must not turn into.
+  // Refuse a small amount that rounds to 0, because 0 often means "none" or "no limit".
   if (value == 0 && number != 0) throw Error(quote(text) + " is too small");
   return static_cast<uint64_t>(value);
 }
@@ -150,7 +150,7 @@ uint64_t parse_rate(std::string_view text) {
   bool in_bytes = remove_suffix(prefix, {"bytes", "byte"});
   if (!in_bytes && !remove_suffix(prefix, {"bits", "bit", "be"}) && remove_suffix(prefix, {"b"})) {
     in_bytes = quantity.unit[prefix.size()] == 'B';
-    // In capitals throughout, the B says nothing.
+    // In an all-capitals unit such as GBPS, the B may mean bits or bytes.
     if (in_bytes && quantity.unit.find('s') == std::string::npos) {
       throw Error(quote(text) + " could be bits or bytes: write the unit like Gbit or GB/s");
     }

@@ -11,7 +11,7 @@ let now = null;
 let before = null;
 let pointed = null;
 
-// A token in the address stays out of the history.
+// Remove the token from the address, so that it stays out of the browser's history.
 const given = new URLSearchParams(location.hash.slice(1)).get("token");
 if (given !== null) {
   sessionStorage.token = given;

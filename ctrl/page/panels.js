@@ -28,7 +28,7 @@ export function jobsTable(now, before, pointed) {
   return table(["Job", "Ranks", "State", "Tree's root", "Share", "Planned", "Rate"], rows, "No jobs");
 }
 
-// A rank has a parent in each tree, and the one that finds it latest speaks for all.
+// A rank has a parent in each tree. Show the greatest lateness that any of them measured.
 export function findStragglers(now) {
   return now.jobs.flatMap((job) => {
     const seen = job.trees

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ctrl/api/values.hpp"
 #include "ctrl/config/spelling.hpp"
@@ -147,14 +148,12 @@ std::string help(std::string_view subject) {
   for (const Command& command : commands()) {
     if (topics.empty() || topics.back() != command.topic) topics.push_back(command.topic);
     if (!wants_all && wanted != command.topic && wanted != first_word(command)) continue;
-    if (heading != command.topic)
-      text += fmt::format("{}{}:\n", text.empty() ? "" : "\n", command.topic);
-    heading = command.topic;
-    const size_t size = command.form.size();
-    text += fmt::format("  {}{}{}\n", command.form,
-                        size < kFormWidth ? std::string(kFormWidth - size, ' ')
-                                          : "\n" + std::string(kFormWidth + 2, ' '),
-                        command.help);
+    if (std::exchange(heading, command.topic) != command.topic) {
+      text.append(text.empty() ? "" : "\n").append(command.topic).append(":\n");
+    }
+    const bool fits = command.form.size() < kFormWidth;
+    if (!fits) text += fmt::format("  {}\n", command.form);
+    text += fmt::format("  {:<{}}{}\n", fits ? command.form : "", kFormWidth, command.help);
     forms += fmt::format("{} ", command.form);
   }
   if (text.empty()) {

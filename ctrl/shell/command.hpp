@@ -15,7 +15,7 @@ using api::Json;
 struct Placeholder {
   std::string_view name;
   std::string_view meaning;
-  std::string_view key;             // Under which it goes into a request's body.
+  std::string_view key;             // The JSON key in a request's body.
   void (*check)(std::string_view);  // Throws config::Error. Null where any word will do.
   enum class Source : uint8_t { kNone, kPorts, kJobs, kFiles } source = Source::kNone;
   bool takes_all = false;
@@ -37,7 +37,7 @@ struct Command {
   std::string_view path;
   Renderer render = nullptr;
   std::string_view body = "{}";
-  std::string_view text_path;  // Gives the text to print, where the switch renders it itself.
+  std::string_view text_path;  // A route that returns text to print as it is.
   Action action = Action::kRequest;
 };
 
@@ -45,7 +45,7 @@ const std::vector<Command>& commands();
 // Null for a keyword.
 const Placeholder* find_placeholder(std::string_view word);
 
-// Of all commands, or of those with this topic or first word. Throws config::Error.
+// Help for all commands, or for those with this topic or first word. Throws config::Error.
 std::string help(std::string_view subject = {});
 
 }  // namespace weir::shell

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "ctrl/http/message.hpp"
+#include "dataplane/base/printable.hpp"
 
 namespace weir::shell {
 namespace {
@@ -14,9 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxLines = 200;
-constexpr size_t kMaxLineBytes = 500;  // Within what the editor holds.
+constexpr size_t kMaxLineBytes = 500;  // Fits the line editor's buffer.
 
-// Empty if there is none. Under sudo -E the folder is another user's, and gets no files of root's.
+// Returns no path if the folder is another user's, as under sudo -E, so that root leaves no files
+// there.
 fs::path history_path() {
   const char* state = std::getenv("XDG_STATE_HOME");
   const char* folder = state != nullptr ? state : std::getenv("HOME");

@@ -23,7 +23,7 @@ constexpr size_t kMaxInputBytes = 64 << 10;
 
 enum class Reading : uint8_t { kByte, kEnd, kStopped };
 
-// One byte at a time, so that nothing is taken that comes after quit.
+// Reads one byte at a time, so that input after `quit` is left for the next reader.
 Reading read_byte(const std::vector<int>& stops, char& byte) {
   std::vector<pollfd> waits = {{STDIN_FILENO, POLLIN}};
   for (const int stop : stops) waits.push_back({stop, POLLIN});
@@ -37,7 +37,8 @@ Reading read_byte(const std::vector<int>& stops, char& byte) {
   }
 }
 
-// While it lives, keys arrive at once and unechoed, Ctrl-C among them.
+// Puts the terminal in raw mode for its lifetime: keys, including Ctrl-C, arrive at once and are
+// not echoed.
 class RawTerminal {
  public:
   RawTerminal() {

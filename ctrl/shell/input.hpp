@@ -9,7 +9,7 @@
 
 namespace weir::shell {
 
-// Returns whether it wants more.
+// Returns false to stop reading.
 using TakeLine = std::function<bool(std::string_view line)>;
 using Complete = std::function<Completion(std::string_view line)>;
 

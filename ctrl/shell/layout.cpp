@@ -1,12 +1,12 @@
 #include "ctrl/shell/layout.hpp"
 
-#include <spdlog/fmt/fmt.h>
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 
-#include "ctrl/http/message.hpp"
+#include "dataplane/base/printable.hpp"
 
 namespace weir::shell {
 namespace {

@@ -14,7 +14,7 @@ namespace weir::shell {
 using api::Json;
 using Format = std::string (*)(const Json& value);
 
-// A list is joined by commas, and nothing is "-".
+// Joins a list with commas, and prints an empty value as "-".
 std::string plain(const Json& value);
 std::string as_size(const Json& bytes);
 std::string as_rate(const Json& bps);

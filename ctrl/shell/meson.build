@@ -12,7 +12,7 @@ shell = declare_dependency(
     ),
     # DPDK 22.11 still calls rdline_new experimental.
     cpp_args: '-DALLOW_EXPERIMENTAL_API',
-    dependencies: [api, dpdk, json, spdlog],
+    dependencies: [api, dpdk, json],
     override_options: ['optimization=0'],
   ),
 )

@@ -17,7 +17,7 @@ namespace {
 using Words = std::vector<std::string>;
 using Pair = std::pair<std::string_view, std::string_view>;
 
-// Text pasted from web pages and documents brings the later ones.
+// The Unicode blanks and quotes come from text pasted from web pages and documents.
 constexpr auto kBlanks = std::to_array<std::string_view>(
     {" ", "\t", "\r", "\n", "\u00a0", "\u200b", "\u202f", "\u3000", "\ufeff"});
 constexpr auto kQuotes =
@@ -64,7 +64,7 @@ std::string as_keyword(std::string_view word) {
   return other == kOtherSpellings.end() ? lowered : std::string(other->second);
 }
 
-std::string complaint_about(const Placeholder& placeholder, const std::string& word) {
+std::string error_in(const Placeholder& placeholder, const std::string& word) {
   try {
     if (placeholder.check != nullptr) placeholder.check(word);
   } catch (const config::Error& error) {
@@ -73,10 +73,10 @@ std::string complaint_about(const Placeholder& placeholder, const std::string& w
   return "";
 }
 
-// How far a line has come through one command's form.
-class Attempt {
+// Matches a line's words against one command's form, as far as they fit.
+class Match {
  public:
-  Attempt(const Command& command, const Words& words) : statement{&command} {
+  Match(const Command& command, const Words& words) : statement{&command} {
     const Words form = split(command.form);
     for (auto item = form.begin(); item != form.end(); ++item) {
       if (item->starts_with('[')) {
@@ -108,7 +108,7 @@ class Attempt {
 
   Statement statement;
   size_t taken = 0;
-  std::string complaint;  // About the word after those taken, if it was a bad value.
+  std::string value_error;  // Why the next word is a bad value, if it is one.
 
  private:
   // Whether the next value is written as two words, as in "100 Gb/s".
@@ -116,7 +116,7 @@ class Attempt {
     const Placeholder* next = required_.empty() ? nullptr : find_placeholder(required_.front());
     if (next == nullptr || next->check == nullptr || std::isdigit(unit[0] & 0xff) != 0)
       return false;
-    return complaint_about(*next, number + " " + unit).empty();
+    return error_in(*next, number + " " + unit).empty();
   }
 
   bool take(const std::string& word) {
@@ -136,9 +136,9 @@ class Attempt {
   bool fits(const std::string& item, const std::string& word) {
     const Placeholder* placeholder = find_placeholder(item);
     if (placeholder == nullptr) return item == as_keyword(word);
-    complaint = complaint_about(*placeholder, word);
-    if (complaint.empty()) statement.arguments.push_back({placeholder, word});
-    return complaint.empty();
+    value_error = error_in(*placeholder, word);
+    if (value_error.empty()) statement.arguments.push_back({placeholder, word});
+    return value_error.empty();
   }
 
   using Option = std::pair<std::string, std::string>;
@@ -147,21 +147,21 @@ class Attempt {
   std::vector<Option> options_;
 };
 
-// Those that take the most words.
-std::vector<Attempt> best_attempts(const Words& words) {
-  std::vector<Attempt> best;
+// Returns the matches that consume the most words.
+std::vector<Match> best_matches(const Words& words) {
+  std::vector<Match> best;
   for (const Command& command : commands()) {
-    Attempt attempt(command, words);
-    if (!best.empty() && attempt.taken > best[0].taken) best.clear();
-    if (best.empty() || attempt.taken == best[0].taken) best.push_back(std::move(attempt));
+    Match match(command, words);
+    if (!best.empty() && match.taken > best[0].taken) best.clear();
+    if (best.empty() || match.taken == best[0].taken) best.push_back(std::move(match));
   }
   return best;
 }
 
-std::set<std::string> expected_by(const std::vector<Attempt>& attempts) {
+std::set<std::string> expected_by(const std::vector<Match>& matches) {
   std::set<std::string> items;
-  for (const Attempt& attempt : attempts) {
-    for (std::string& item : attempt.expected()) items.insert(std::move(item));
+  for (const Match& match : matches) {
+    for (std::string& item : match.expected()) items.insert(std::move(item));
   }
   return items;
 }
@@ -172,11 +172,11 @@ std::string describe(const std::string& item) {
 }
 
 // Starts with testpmd's words for the two kinds of mistake.
-std::string explain(const Words& words, const std::vector<Attempt>& attempts) {
-  const Attempt& first = attempts.front();
-  const std::set<std::string> expected = expected_by(attempts);
-  const std::string kind = attempts.size() == 1 ? "Bad arguments: " : "Command not found: ";
-  if (!first.complaint.empty()) return kind + first.complaint;
+std::string explain(const Words& words, const std::vector<Match>& matches) {
+  const Match& first = matches.front();
+  const std::set<std::string> expected = expected_by(matches);
+  const std::string kind = matches.size() == 1 ? "Bad arguments: " : "Command not found: ";
+  if (!first.value_error.empty()) return kind + first.value_error;
   if (first.taken == words.size()) {
     std::string list;
     for (const std::string& item : expected) list += (list.empty() ? "" : ", ") + describe(item);
@@ -200,10 +200,10 @@ std::string common_start(const std::set<std::string>& words) {
 std::optional<Statement> parse(std::string_view line) {
   const Words words = split(line);
   if (words.empty()) return std::nullopt;
-  const std::vector<Attempt> attempts = best_attempts(words);
-  const auto complete = std::ranges::find_if(attempts, &Attempt::is_complete);
-  if (complete == attempts.end() || complete->taken < words.size()) {
-    throw SyntaxError(explain(words, attempts));
+  const std::vector<Match> matches = best_matches(words);
+  const auto complete = std::ranges::find_if(matches, &Match::is_complete);
+  if (complete == matches.end() || complete->taken < words.size()) {
+    throw SyntaxError(explain(words, matches));
   }
   return complete->statement;
 }
@@ -236,12 +236,12 @@ Completion complete(std::string_view line, const Lookup& lookup) {
   } catch (const SyntaxError&) {
     return {};  // The cursor is within quotes.
   }
-  const std::vector<Attempt> attempts = best_attempts(words);
-  if (attempts[0].taken < words.size()) return {};
+  const std::vector<Match> matches = best_matches(words);
+  if (matches[0].taken < words.size()) return {};
 
   Completion completion;
   std::set<std::string> candidates;
-  for (const std::string& item : expected_by(attempts)) {
+  for (const std::string& item : expected_by(matches)) {
     const Placeholder* placeholder = find_placeholder(item);
     if (placeholder == nullptr) {
       if (item.starts_with(config::lower(begun))) candidates.insert(item);
@@ -259,9 +259,9 @@ Completion complete(std::string_view line, const Lookup& lookup) {
   const auto could_be = [&](const std::string& item) {
     return find_placeholder(item) != nullptr || candidates.contains(item);
   };
-  for (const Attempt& attempt : attempts) {
-    if (!begun.empty() && std::ranges::none_of(attempt.expected(), could_be)) continue;
-    const Command& command = *attempt.statement.command;
+  for (const Match& match : matches) {
+    if (!begun.empty() && std::ranges::none_of(match.expected(), could_be)) continue;
+    const Command& command = *match.statement.command;
     completion.forms.push_back(fmt::format("{}: {}", command.form, command.help));
   }
   return completion;

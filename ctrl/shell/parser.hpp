@@ -1,4 +1,4 @@
-// Matches lines, whole or begun, against the table of commands.
+// Parses and completes lines by the table of commands.
 #pragma once
 
 #include <cstdint>

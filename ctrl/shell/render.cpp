@@ -1,6 +1,6 @@
 #include "ctrl/shell/render.hpp"
 
-#include <spdlog/fmt/fmt.h>
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -17,7 +17,7 @@ std::string port_title(const Json& port) {
 }
 
 // The entry with the same id in an earlier answer's list, or null.
-const Json* counterpart(const Json& entry, const Json& earlier, const char* list) {
+const Json* earlier_entry(const Json& entry, const Json& earlier, const char* list) {
   if (earlier.is_null()) return nullptr;
   for (const Json& other : earlier.at(list)) {
     if (other.at("id") == entry.at("id")) return &other;
@@ -28,7 +28,7 @@ const Json* counterpart(const Json& entry, const Json& earlier, const char* list
 double growth(const Json& now, const Json& before, const char* key) {
   const auto present = now.at(key).get<double>();
   const auto past = before.at(key).get<double>();
-  return present >= past ? present - past : present;  // It was cleared in between.
+  return present >= past ? present - past : present;  // A lower counter was cleared.
 }
 
 std::string throughput(const Json& port, const Json& before, double seconds) {
@@ -46,7 +46,7 @@ std::string nonzero(const char* heading, const Json& counts) {
     if (item.value() != 0)
       text += fmt::format("  {}: {}\n", plain(item.key()), plain(item.value()));
   }
-  return fmt::format("{}:{}{}", heading, text.empty() ? " none\n" : "\n", text);
+  return heading + (text.empty() ? ": none\n" : ":\n" + text);
 }
 
 std::string render_totals(const Json& totals) {
@@ -58,7 +58,7 @@ std::string render_totals(const Json& totals) {
       count(totals, "results_resent"), count(totals, "chunks_requested"));
 }
 
-std::string whereabouts(const Json& rank) {
+std::string describe_awaited(const Json& rank) {
   return fmt::format("  rank {} at {} {}; it has started {} calls and finished {}\n",
                      count(rank, "rank"), plain(rank.at("address")),
                      rank.at("gone").get<bool>()
@@ -76,7 +76,7 @@ std::string render_waiting(const Json& job) {
   text += " to contribute\n";
   for (const Json& rank : job.at("ranks")) {
     if (std::find(awaited.begin(), awaited.end(), rank.at("rank")) != awaited.end()) {
-      text += whereabouts(rank);
+      text += describe_awaited(rank);
     }
   }
   return text;
@@ -105,7 +105,7 @@ std::string render_cores(const Json& answer, const Json& earlier) {
   const Json at_start = {{"busy_seconds", 0}, {"idle_seconds", 0}};
   Json cores = answer.at("cores");
   for (Json& core : cores) {
-    const Json* found = counterpart(core, earlier, "cores");
+    const Json* found = earlier_entry(core, earlier, "cores");
     const Json& before = found != nullptr ? *found : at_start;
     const double busy = growth(core, before, "busy_seconds");
     core["load"] = busy > 0 ? busy / (busy + growth(core, before, "idle_seconds")) : 0;
@@ -178,7 +178,7 @@ std::string render_port_stats(const Json& answer, const Json& earlier) {
         " NIC statistics for " + port_title(port) + " ", count(port, "rx_packets"),
         count(port, "rx_missed"), count(port, "rx_bytes"), count(port, "rx_dropped"),
         count(port, "tx_packets"), count(port, "tx_dropped"), count(port, "tx_bytes"));
-    if (const Json* before = counterpart(port, earlier, "ports")) {
+    if (const Json* before = earlier_entry(port, earlier, "ports")) {
       text += throughput(port, *before, growth(answer, earlier, "uptime_seconds"));
     }
     text += fmt::format("  {:#^76}\n", "");

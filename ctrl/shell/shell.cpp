@@ -21,7 +21,7 @@ constexpr size_t kMaxSteps = 100'000;
 constexpr size_t kMaxLoads = 256;
 constexpr int kMaxDepth = 8;
 
-// The switch has a working folder of its own, and no shell has expanded the word.
+// Expands "~/", since no shell has, and resolves a relative path against `folder`.
 std::string resolve_path(const std::string& word, const fs::path& folder) {
   const char* home = std::getenv("HOME");
   if (word.starts_with("~/") && home != nullptr) return home + word.substr(1);
@@ -40,7 +40,7 @@ std::vector<std::string> files_like(const std::string& begun) {
 }
 
 // The editor takes only ASCII, and completion adds no quotes.
-bool is_awkward(const std::string& word) {
+bool cannot_complete(const std::string& word) {
   return as_text(word, Charset::kAscii) != word || word.find_first_of(" \"'#") != std::string::npos;
 }
 
@@ -170,13 +170,13 @@ std::vector<std::string> Shell::look_up(const Placeholder& placeholder,
       const Json answer = Json::parse(client_.call({"GET", "/v1/" + list}));
       for (const Json& entry : answer.at(list)) {
         const auto name = entry.at("name").get<std::string>();
-        words.push_back(is_awkward(name) ? entry.at("id").dump() : name);
+        words.push_back(cannot_complete(name) ? entry.at("id").dump() : name);
       }
     }
   } catch (const std::exception&) {
     return {};  // Running the command will name the cause.
   }
-  std::erase_if(words, is_awkward);
+  std::erase_if(words, cannot_complete);
   if (placeholder.takes_all) words.emplace_back("all");
   return words;
 }
