@@ -59,8 +59,7 @@ void check_macs(const Dpu& dpu) {
               wire::to_string(mac) + " is not a unicast address");
       require(seen.insert(mac.octets).second, setting, wire::to_string(mac) + " is listed twice");
     }
-    require(seen.size() <= kMaxMacs, setting,
-            fmt::format("more than the limit of {} macs", kMaxMacs));
+    require_at_most(seen.size(), kMaxMacs, setting, "macs");
   }
 }
 

@@ -178,8 +178,7 @@ void resolve_ports(SwitchConfig& config) {
   require(!config.ports.empty(), {"ports"},
           "the switch has no ports; one that needs no NIC or root is 'ports: {udp: {socket: "
           "127.0.0.1}}'");
-  require(config.ports.size() <= kMaxPorts, {"ports"},
-          fmt::format("more than the limit of {} ports", kMaxPorts));
+  require_at_most(config.ports.size(), kMaxPorts, {"ports"}, "ports");
   std::map<std::string, std::string> owners;
   for (Port& port : config.ports) {
     const Setting setting = {"ports", port.name};

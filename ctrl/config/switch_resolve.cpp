@@ -67,8 +67,7 @@ void resolve_policy(jobs::Policy& policy) {
       fmt::format("must be at least {}, for one job", format_bytes(least));
   require(policy.job_memory_bytes >= least, {"aggregation", "job_memory"}, too_little);
 
-  require(policy.tenants.size() <= kMaxTenants, {"tenants"},
-          fmt::format("more than the limit of {} tenants", kMaxTenants));
+  require_at_most(policy.tenants.size(), kMaxTenants, {"tenants"}, "tenants");
   for (auto tenant = policy.tenants.begin(); tenant != policy.tenants.end(); ++tenant) {
     const Setting setting = {"tenants", tenant->name};
     require_name(tenant->name, setting);
@@ -97,6 +96,10 @@ void resolve_management(Management& management, const std::string& name) {
 }
 
 }  // namespace
+
+void require_at_most(size_t count, size_t max, const Setting& setting, std::string_view things) {
+  require(count <= max, setting, fmt::format("more than the limit of {} {}", max, things));
+}
 
 void require_name(const std::string& name, const Setting& setting) {
   try {

@@ -33,8 +33,7 @@ std::vector<OwnAddress> own_addresses(const SwitchConfig& config) {
     if (!port.address) continue;
     all.push_back({*port.address, port.mode == PortMode::kRouted, {"ports", port.name, "address"}});
   }
-  require(config.bridge.addresses.size() <= kMaxVlan, {"bridge", "addresses"},
-          fmt::format("more than the limit of {} addresses", kMaxVlan));
+  require_at_most(config.bridge.addresses.size(), kMaxVlan, {"bridge", "addresses"}, "addresses");
   for (size_t i = 0; i < config.bridge.addresses.size(); ++i) {
     const BridgeAddress& own = config.bridge.addresses[i];
     const Setting setting = {"bridge", "addresses", std::to_string(i)};
@@ -93,8 +92,7 @@ void check_addresses_and_routes(const SwitchConfig& config) {
   const std::vector<OwnAddress> all = own_addresses(config);
   check_addresses(all);
 
-  require(config.routes.size() <= kMaxRoutes, {"routes"},
-          fmt::format("more than the limit of {} routes", kMaxRoutes));
+  require_at_most(config.routes.size(), kMaxRoutes, {"routes"}, "routes");
   std::set<wire::Prefix> known;
   for (const OwnAddress& own : all) {
     if (own.is_routed) known.insert(network_of(own.prefix));

@@ -42,6 +42,8 @@ inline void require(bool holds, const Setting& setting, const std::string& other
   if (!holds) throw SettingError(setting, otherwise);
 }
 
+// `things` is a plural, as in "ports".
+void require_at_most(size_t count, size_t max, const Setting& setting, std::string_view things);
 void require_name(const std::string& name, const Setting& setting);
 void require_socket_path(const std::string& path, const Setting& setting);
 

@@ -1,6 +1,6 @@
 csv = declare_dependency(
   dependencies: config,
-  link_with: static_library('csv', files('cells.cpp', 'table.cpp'),
+  link_with: static_library('csv', 'table.cpp',
     dependencies: config,
     override_options: ['optimization=1'],
   ),

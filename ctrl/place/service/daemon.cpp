@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "ctrl/log/log.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 
@@ -28,16 +29,15 @@ Timing timing_for(const Cluster& cluster, Duration round) {
 }  // namespace
 
 Daemon::Daemon(const Cluster& cluster, AgentId self, const std::filesystem::path& state_folder,
-               Duration round, Log log)
+               Duration round)
     : cluster_(cluster),
       self_(self),
-      log_(std::move(log)),
       clock_offset_(time_of_day() - std::chrono::steady_clock::now()),
       authenticator_(cluster),
       socket_(cluster.endpoint(self)),
       state_(state_folder, cluster, self),
       agent_(cluster, self, timing_for(cluster, round), random_secret(), state_.load(now()), now()),
-      poller_(cluster, self, log_) {
+      poller_(cluster, self) {
   for (AgentId agent = 0; agent < cluster.agents(); ++agent) {
     endpoints_.push_back(cluster.endpoint(agent));
   }
@@ -78,7 +78,8 @@ void Daemon::receive(std::vector<Reply>& replies) {
       const std::string kind = cause->substr(0, cause->find(':'));
       if (Time& last = last_refusals_[kind]; now() - last >= kBetweenRefusals) {
         last = now();
-        log_(fmt::format("dropped a datagram from {}: {}", wire::to_string(path.remote), *cause));
+        log_info(
+            fmt::format("dropped a datagram from {}: {}", wire::to_string(path.remote), *cause));
       }
     } else if (const auto& envelope = std::get<Envelope>(opened); envelope.from == kClient) {
       Jobs answer = agent_.serve(envelope.message, now());
@@ -103,12 +104,13 @@ void Daemon::log_events() {
     if (event.kind == Event::Kind::kFailed) {
       // A waiting job is tried every second, so log only its first failure.
       if (logged_as_waiting_.insert(event.job).second) {
-        log_(subject + "waits: " + event.reason);
+        log_info(subject + "waits: " + event.reason);
       }
       continue;
     }
     logged_as_waiting_.erase(event.job);
-    log_(subject + (event.kind == Event::Kind::kPlaced ? "is placed" : "ends: " + event.reason));
+    log_info(subject +
+             (event.kind == Event::Kind::kPlaced ? "is placed" : "ends: " + event.reason));
   }
 }
 

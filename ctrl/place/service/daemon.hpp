@@ -13,7 +13,7 @@ namespace weir::place {
 class Daemon {
  public:
   Daemon(const Cluster& cluster, AgentId self, const std::filesystem::path& state_folder,
-         Duration round, Log log);
+         Duration round);
 
   std::string describe() const;
   // Returns when `stop` is readable. Throws if saving fails, since no more leases may be granted.
@@ -29,7 +29,6 @@ class Daemon {
 
   const Cluster& cluster_;
   AgentId self_;
-  Log log_;
   // The clock starts at the time of day, so that saved times stay valid, and never steps.
   Duration clock_offset_;
   Authenticator authenticator_;

@@ -6,6 +6,7 @@
 #include "ctrl/api/tree_json.hpp"
 #include "ctrl/http/client.hpp"
 #include "ctrl/http/json.hpp"
+#include "ctrl/log/log.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
 
@@ -107,8 +108,7 @@ std::map<NodeId, std::vector<Resource>> by_switch(const Cluster& cluster, AgentI
 
 }  // namespace
 
-SwitchPoller::SwitchPoller(const Cluster& cluster, AgentId self, Log log)
-    : cluster_(cluster), log_(std::move(log)) {
+SwitchPoller::SwitchPoller(const Cluster& cluster, AgentId self) : cluster_(cluster) {
   for (auto& entry : by_switch(cluster, self)) {
     client_of(cluster.fabric(), entry.first);  // A malformed address must throw on this thread.
     threads_.emplace_back([this, entry](const std::stop_token& stop) {
@@ -137,19 +137,19 @@ void SwitchPoller::poll_switch(NodeId node, const std::vector<Resource>& resourc
       Sample sample = take_sample(client);
       if (!last) last.emplace();
       const bool is_back = std::exchange(was_answering, true) != true;
-      if (is_back) log_(subject + "answers");
+      if (is_back) log_info(subject + "answers");
       for (const Resource resource : resources) {
         const auto use = cluster_.is_link(resource)
                              ? link_use(cluster_, node, resource, *last, sample)
                              : memory_use(cluster_.capacity()[resource], sample.view);
         used[resource] = use.value_or(0);
         if (is_back && !use)
-          log_("no telemetry for " + cluster_.describe(resource) + ": see 'ports'");
+          log_info("no telemetry for " + cluster_.describe(resource) + ": see 'ports'");
       }
       last = std::move(sample);
     } catch (const std::exception& error) {
       if (std::exchange(was_answering, false) != false)
-        log_(subject + "is silent: " + error.what());
+        log_info(subject + "is silent: " + error.what());
       for (const Resource resource : resources) {
         used[resource] = last ? cluster_.capacity()[resource] : 0;
       }

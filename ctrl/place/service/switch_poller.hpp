@@ -1,7 +1,6 @@
 // Asks the switches how much of an agent's links and memory is in use.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -10,12 +9,10 @@
 
 namespace weir::place {
 
-using Log = std::function<void(std::string_view)>;
-
 class SwitchPoller {
  public:
-  // Each switch has its own thread, so one that hangs delays nothing. Those threads call `log`.
-  SwitchPoller(const Cluster& cluster, AgentId self, Log log);
+  // Each switch has its own thread, so one that hangs delays nothing.
+  SwitchPoller(const Cluster& cluster, AgentId self);
 
   // What has been measured since the last call.
   std::map<Resource, uint64_t> take();
@@ -25,7 +22,6 @@ class SwitchPoller {
                    const std::stop_token& stop);
 
   const Cluster& cluster_;
-  Log log_;
   std::mutex mutex_;
   std::map<Resource, uint64_t> used_;
   std::vector<std::jthread> threads_;

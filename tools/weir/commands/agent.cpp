@@ -52,7 +52,7 @@ int run_agent(const AgentOptions& arguments) {
   const place::AgentId self = own_agent(cluster, arguments.host);
   const std::filesystem::path folder =
       arguments.state.empty() ? default_state_folder() : std::filesystem::path(arguments.state);
-  place::Daemon daemon(cluster, self, folder, round, log_info);
+  place::Daemon daemon(cluster, self, folder, round);
   log_info("agent '" + cluster.name(self) + "' is ready: " + daemon.describe());
   notify_service_manager("READY=1");
   daemon.serve(signals.get());
