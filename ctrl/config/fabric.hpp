@@ -31,7 +31,7 @@ struct Fabric {
     std::vector<uint32_t> links;  // Indexes into `links`, in the file's order.
     bool sums_own_ranks = false;  // Some job has `ranks_per_host` on it, and no DPU sums them.
     std::optional<wire::Ipv4> address;  // The default for all its links.
-    std::string management;             // Its switch's Unix socket, or http://HOST:PORT.
+    std::string management;             // The switch's Unix socket, or http://HOST:PORT.
 
     bool aggregates() const { return memory_bytes != 0 || is_root || sums_own_ranks; }
   };

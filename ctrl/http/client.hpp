@@ -19,7 +19,7 @@ class Client {
   // ignored.
   explicit Client(const std::string& address, const std::string& token = "",
                   std::chrono::seconds timeout = std::chrono::seconds(15));
-  // For routes in this process.
+  // Calls routes in this process.
   explicit Client(const Router& router)
       : send_([&router](const Request& request) { return router.handle(request); }) {}
 

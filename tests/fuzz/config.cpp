@@ -23,7 +23,7 @@ namespace {
 
 enum Part : uint8_t { kSwitch, kFabric, kQuantity, kHosts, kParts };
 
-// It would make the parser open whatever file the fuzzer names.
+// The key token_file would make the parser open whatever file the fuzzer names.
 constexpr std::string_view kTokenFile = "token_file";
 
 // The path is good until the next call.

@@ -15,7 +15,7 @@ namespace {
 
 enum Part : uint8_t { kLine, kBegunLine, kRequest, kParts };
 
-// It lasts from one input to the next, since it takes long to start.
+// The switch lasts from one input to the next, since it takes long to start.
 const api::Router& router() {
   static auto* const made = new api::Router(api::switch_routes(*new Switch(
       held_switch(), {}, [](uint16_t id, auto&) { return std::make_unique<HeldPort>(id); })));

@@ -17,7 +17,7 @@ struct TracedJob {
   size_t row = 0;  // From 1, as a spreadsheet counts.
   double runtime_seconds = 0;
   std::optional<double> arrival_seconds;  // All jobs have one, or none has.
-  Demand demand;                          // Its slots, CPUs, GPUs and rate.
+  Demand demand;                          // Only the slots, CPUs, GPUs and rate are set.
 };
 
 struct Trace {

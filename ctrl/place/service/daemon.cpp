@@ -44,6 +44,8 @@ Daemon::Daemon(const Cluster& cluster, AgentId self, const std::filesystem::path
   state_.save(agent_.saved());
 }
 
+Daemon::~Daemon() = default;
+
 std::string Daemon::describe() const {
   return fmt::format("UDP {}, with {} leases and {} jobs in {}",
                      wire::to_string(socket_.endpoint()), agent_.lease_table().leases().size(),

@@ -14,6 +14,9 @@ class Daemon {
  public:
   Daemon(const Cluster& cluster, AgentId self, const std::filesystem::path& state_folder,
          Duration round);
+  // Out of line, or the unoptimised caller's copies of the messages' destructors win at link time
+  // and slow the replay.
+  ~Daemon();
 
   std::string describe() const;
   // Returns when `stop` is readable. Throws if saving fails, since no more leases may be granted.

@@ -36,7 +36,7 @@ inline Demand gpus(uint32_t slots, uint64_t rate_gbit = 2) {
           .memory_bytes = kMiB};
 }
 
-// They are about job "a", with id 9.
+// One message of each type, about job "a", with id 9.
 inline std::vector<Message> one_of_each() {
   using namespace std::chrono_literals;
   const Placement placement{{{0, 2}, {3, 1}}, kGbit, {0}};
