@@ -78,7 +78,8 @@ Response call_peer(const Peer& peer, const Request& request) {
   sent.keep_alive(false);
   sent.prepare_payload();
   connection.expire_after(peer.timeout);
-  connection.write(sent);  // Even if this fails, the server may have sent a refusal.
+  // Even if writing fails, the server may have sent a refusal.
+  std::ignore = connection.write(sent);
 
   http::response_parser<http::string_body> parser;
   parser.body_limit(kMaxAnswerBytes);

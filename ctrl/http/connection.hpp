@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include <boost/asio/generic/stream_protocol.hpp>
@@ -65,10 +66,10 @@ class Connection {
   // peer could lose the answer.
   void drain() {
     ErrorCode ignored;
-    socket_.shutdown(Socket::shutdown_send, ignored);
+    std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
     buffer_.clear();
-    repeat([] { return false; },
-           [&](Done done) { socket_.async_read_some(buffer_.prepare(4096), done); });
+    std::ignore = repeat([] { return false; },
+                         [&](Done done) { socket_.async_read_some(buffer_.prepare(4096), done); });
   }
 
  private:
@@ -84,7 +85,7 @@ class Connection {
     for (io_.restart(); !result;) {
       if (may_wait_ && io_.run_one_until(deadline_) != 0) continue;
       ErrorCode ignored;
-      socket_.cancel(ignored);
+      std::ignore = socket_.cancel(ignored);
       io_.run_one();
     }
     return *result;

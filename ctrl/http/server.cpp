@@ -81,7 +81,7 @@ std::optional<Response> receive_body(Connection& connection,
   if (parser.content_length().value_or(0) <= limit) {
     if (config::lower(header_of(parser.get(), "Expect")) == "100-continue") {
       http::response<http::string_body> proceed(http::status::continue_, 11);
-      connection.write(proceed);
+      std::ignore = connection.write(proceed);  // A failure shows when the body is read.
     }
     parser.body_limit(limit);
     error = connection.read_body(parser);
@@ -105,7 +105,7 @@ void send_response(Connection& connection, Response response, bool with_body) {
   out.prepare_payload();
   if (!with_body) out.body().clear();
   connection.expire_after(kTimeout);
-  connection.write(out);
+  if (connection.write(out)) return;
   connection.expire_after(kLinger);
   connection.drain();
 }
