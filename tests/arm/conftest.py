@@ -73,7 +73,8 @@ def tools():
 @pytest.fixture(scope="session")
 def quick_flags(tools, sysroot):
     """The compiler's own headers are most of the cost of a file, unless they are precompiled."""
-    header = ARM_BUILD / "precompiled.hpp"
+    # Keep it outside the tree, or ccache would give it another path than in the package's build.
+    header = sysroot.parent / "precompiled.hpp"
     header.write_text("".join(f"#include <{name}>\n" for name in COMPILERS_HEADERS.split()))
     compiler = ["/usr/bin/aarch64-linux-gnu-g++", f"--sysroot={sysroot}", *COMMON_FLAGS.split()]
     # The .gch file differs on every build, so ccache hashes this summary instead.
