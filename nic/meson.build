@@ -13,7 +13,7 @@ export_arguments = [
 libweir = shared_library('weir',
   files(
     'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/driver.cpp',
-    'library/quorum_terms.cpp',
+    'library/quorum_params.cpp',
     'library/setup.cpp', 'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
     'library/signals.cpp',
   ),
@@ -45,7 +45,7 @@ ibverbs = dependency('libibverbs', version: '>= 1.11', include_type: 'system',
 if ibverbs.found()
   modules += {'verbs': [
     files('transport/udp.cpp', 'transport/verbs/module.cpp', 'transport/verbs/port.cpp',
-      'transport/verbs/queue_pair.cpp', 'transport/verbs/seat.cpp'),
+      'transport/verbs/queue_pair.cpp', 'transport/verbs/connection.cpp'),
     ibverbs,
   ]}
 endif

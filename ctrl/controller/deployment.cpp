@@ -80,14 +80,15 @@ wire::RankPlan Deployment::plan_for(uint16_t rank) const {
     const wire::Admit terms{.tree = parent.installed.tree,
                             .child = seat.child,
                             .nonce = child.nonce,
-                            .key = tree.key(),
-                            .first_sequence = parent.installation.first_sequence,
+                            .params = {.key = tree.key(),
+                                       .first_sequence = parent.installation.first_sequence,
+                                       .chunk_bytes = job->chunk_bytes,
+                                       .window = tree.recipe.window,
+                                       .lanes = tree.recipe.lanes,
+                                       .reproducible = job->reproducible},
                             .lease_ms = parent.installed.lease_ms,
-                            .window = tree.recipe.window,
-                            .chunk_bytes = static_cast<uint16_t>(job->chunk_bytes),
-                            .lanes = tree.recipe.lanes,
                             .member = child.members.first,
-                            .uses_receipts = tree.recipe.uses_receipts,
+                            .uses_acks = tree.recipe.uses_acks,
                             .max_in_flight = tree.recipe.max_in_flight};
     plan.trees.push_back({terms, seat.endpoint.address, seat.endpoint.port, tree.recipe.share});
   }

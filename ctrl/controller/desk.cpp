@@ -80,12 +80,12 @@ void Desk::answer_join(const Entry& entry, const Rank& rank) {
   if (entry.status.state == State::kFailed) {
     send(rank.path, wire::abort_for(rank.nonce, entry.failure));
   } else if (entry.status.state == State::kWaiting) {
-    send(rank.path, wire::Pending{.nonce = rank.nonce, .roll = entry.status.id});
+    send(rank.path, wire::Pending{.nonce = rank.nonce, .challenge = entry.status.id});
   } else {
     send(rank.path, wire::Admit{.nonce = rank.nonce,
-                                .key = job.key,
+                                .params = {.key = job.key, .chunk_bytes = job.chunk_bytes},
                                 .lease_ms = jobs::in_ms(kLease),
-                                .chunk_bytes = static_cast<uint16_t>(job.chunk_bytes)});
+                                .is_from_controller = true});
   }
 }
 
@@ -114,7 +114,8 @@ void Desk::on_heartbeat(Entry& entry, Rank& rank, const wire::Heartbeat& beat, T
 void Desk::send_page(const Entry& entry, const Rank& rank, const wire::PlanPage& request) {
   const auto plan = entry.plans.find(request.plan);
   if (plan == entry.plans.end()) return;
-  std::vector<wire::PlanPage> pages = wire::to_pages(plan->second->plan_for(rank.number));
+  std::vector<wire::PlanPage> pages =
+      wire::to_pages(plan->second->plan_for(rank.number), wire::kVersion);
   if (request.page >= pages.size()) return;
   wire::PlanPage& page = pages[request.page];
   page.nonce = rank.nonce;

@@ -116,7 +116,7 @@ class Desk final : private jobs::Lobby::Host {
 
   template <typename Message>
   void send(const wire::Path& path, const Message& message) {
-    if (path.remote.port != 0) outlets_.send(path, wire::bytes_of(message));
+    if (path.remote.port != 0) outlets_.send(path, wire::encode(message, wire::kVersion).bytes());
   }
 
   const Fabric& fabric_;

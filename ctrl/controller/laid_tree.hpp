@@ -21,7 +21,7 @@ struct LaidTree {
     uint16_t lanes = 1;
     uint32_t window = 0;
     uint32_t max_in_flight = 0;
-    bool uses_receipts = false;
+    bool uses_acks = false;
   };
 
   struct Seat {

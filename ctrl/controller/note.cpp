@@ -117,7 +117,7 @@ LaidTree read_tree(const json& in, const Job& job, const Survey& survey) {
   in.at("lanes").get_to(recipe.lanes);
   in.at("window").get_to(recipe.window);
   in.at("max_in_flight").get_to(recipe.max_in_flight);
-  in.at("uses_receipts").get_to(recipe.uses_receipts);
+  in.at("uses_receipts").get_to(recipe.uses_acks);
   check_shape(recipe.shape, job);
   LaidTree tree = lay_out(job, std::move(recipe), survey);
   choose_memory(job, tree);
@@ -159,7 +159,7 @@ std::string write_note(const Deployment& deployment, size_t tree, const Fabric& 
                      {"lanes", recipe.lanes},
                      {"window", recipe.window},
                      {"max_in_flight", recipe.max_in_flight},
-                     {"uses_receipts", recipe.uses_receipts}};
+                     {"uses_receipts", recipe.uses_acks}};
   return note.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 

@@ -69,7 +69,7 @@ double drain_seconds(const std::vector<LaidTree>& trees, const Fabric& fabric) {
 void limit_flight(const Job& job, std::vector<LaidTree>& trees, const Survey& survey) {
   const auto is_blind = [&](const LaidTree& tree) {
     // A receipt comes from the first aggregator, and says nothing of the queues beyond it.
-    return tree.recipe.uses_receipts || has_blind_queue(tree.recipe.shape, survey);
+    return tree.recipe.uses_acks || has_blind_queue(tree.recipe.shape, survey);
   };
   if (std::ranges::none_of(trees, is_blind)) return;
   const double seconds = kQueueShare * drain_seconds(trees, survey.fabric());
@@ -89,7 +89,7 @@ class Sizer {
 
   void take_least(LaidTree& tree, bool is_deep) {
     tree.recipe.window = kMinWindow;
-    tree.recipe.uses_receipts = is_deep;
+    tree.recipe.uses_acks = is_deep;
     choose_memory(job_, tree);
     for (LaidTree::Aggregator& each : tree.aggregators) {
       Room& room = rooms_[each.node];
@@ -120,7 +120,7 @@ class Sizer {
       const uint64_t unit = tree.recipe.lanes * buffer_bytes(view(each));
       const uint64_t fits = std::min(rooms_[each.node].bytes, quota_bytes_) / unit;
       each.installation.part_chunks =
-          static_cast<uint32_t>(std::min({chunks, fits, uint64_t{wire::kMaxDeepWindow}}));
+          static_cast<uint32_t>(std::min({chunks, fits, uint64_t{wire::kMaxAckedWindow}}));
       take(each, each.installation.part_chunks * unit);
     }
   }
@@ -128,7 +128,7 @@ class Sizer {
   // False once the window holds `chunks` of a model, or can grow no more.
   bool double_window(LaidTree& tree, uint64_t chunks) {
     const uint32_t window = tree.recipe.window;
-    if (chunks != 0 && window >= std::min<uint64_t>(chunks, wire::kMaxDeepWindow)) return false;
+    if (chunks != 0 && window >= std::min<uint64_t>(chunks, wire::kMaxAckedWindow)) return false;
     uint64_t total = 0;
     for (const LaidTree::Aggregator& each : tree.aggregators) {
       const uint64_t bytes = bytes_for_window(tree, each);
@@ -151,9 +151,9 @@ class Sizer {
   uint64_t bytes_for_window(const LaidTree& tree, const LaidTree::Aggregator& each) const {
     if (each.installation.memory != Memory::kReserved) return 0;
     const aggregate::TreeSpec spec{
-        .window = tree.recipe.window,
-        .lanes = tree.recipe.lanes,
-        .reproducible = job_.reproducible,
+        .params = {.window = tree.recipe.window,
+                   .lanes = tree.recipe.lanes,
+                   .reproducible = job_.reproducible},
         .children = std::vector<aggregate::Child>(each.installation.children.size())};
     return spec.max_buffers() * buffer_bytes(view(each));
   }
@@ -231,7 +231,7 @@ uint32_t fit_chunk(const Job& job, const Survey& survey) {
 void choose_memory(const Job& job, LaidTree& tree) {
   for (LaidTree::Aggregator& each : tree.aggregators) {
     if (!each.parent) continue;
-    if (tree.recipe.uses_receipts) each.installation.memory = Memory::kPart;
+    if (tree.recipe.uses_acks) each.installation.memory = Memory::kPart;
     if (job.spec.shares_memory) each.installation.memory = Memory::kShared;
   }
 }

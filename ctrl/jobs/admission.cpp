@@ -42,10 +42,11 @@ bool Registry::has_seat(const JobName& name, uint16_t rank) const {
 }
 
 bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time now) {
-  aggregate::TreeSpec spec{.key = environment_.random(),
-                           .first_sequence = static_cast<uint32_t>(environment_.random()),
-                           .chunk_bytes = policy_.max_chunk_bytes,
-                           .lanes = lanes_};
+  aggregate::TreeSpec spec{
+      .params = {.key = environment_.random(),
+                 .first_sequence = static_cast<uint32_t>(environment_.random()),
+                 .chunk_bytes = policy_.max_chunk_bytes,
+                 .lanes = lanes_}};
   for (const Claim* claim : gathering.confirmed()) {
     const uint32_t fits = std::min<uint32_t>(
         claim->join.chunk_bytes, wire::chunk_bytes_for_mtu(environment_.mtu(claim->path.port)));
@@ -57,8 +58,8 @@ bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time
                  now);
       return true;
     }
-    spec.chunk_bytes = std::min(spec.chunk_bytes, fits - fits % wire::kChunkMultiple);
-    spec.reproducible = claim->join.reproducible != 0;
+    spec.params.chunk_bytes = std::min(spec.params.chunk_bytes, fits - fits % wire::kChunkMultiple);
+    spec.params.reproducible = claim->join.reproducible != 0;
     spec.add_rank(claim->path);
   }
 
@@ -111,12 +112,12 @@ Installed Registry::install(const Installation& installation, Time now) {
   if (!fault.empty()) throw std::invalid_argument("the tree is faulty: " + fault);
   if (is_draining()) throw std::runtime_error("the switch is draining, and takes no more trees");
 
-  aggregate::TreeSpec spec{.key = installation.key,
-                           .first_sequence = installation.first_sequence,
-                           .chunk_bytes = installation.chunk_bytes,
-                           .window = installation.window,
-                           .lanes = installation.lanes,
-                           .reproducible = installation.reproducible,
+  aggregate::TreeSpec spec{.params = {.key = installation.key,
+                                      .first_sequence = installation.first_sequence,
+                                      .chunk_bytes = installation.chunk_bytes,
+                                      .window = installation.window,
+                                      .lanes = installation.lanes,
+                                      .reproducible = installation.reproducible},
                            .memory = installation.memory,
                            .part_chunks = installation.part_chunks,
                            .ranks = installation.ranks};
@@ -126,7 +127,7 @@ Installed Registry::install(const Installation& installation, Time now) {
   made.name.tenant = &lobby_.anyone();
   // The controller's name for it is text already, in which a byte may have become four.
   made.name.name = as_text(wire::Text<4 * wire::kMaxJobNameBytes>::from(installation.job).str());
-  made.name.run = spec.key;  // Keeps it apart from the jobs of that name that join in band.
+  made.name.run = spec.params.key;  // Keeps it apart from the jobs of that name that join in band.
   for (const Installation::Child& child : installation.children) {
     spec.children.push_back({.members = child.members});
     made.members.push_back({.nonce = child.nonce,
@@ -170,7 +171,8 @@ void Registry::start(Job& job, aggregate::TreeSpec spec, Time now) {
   spec.id = static_cast<uint16_t>(std::ranges::find(job_of_tree_, nullptr) - job_of_tree_.begin());
   job_of_tree_[spec.id] = &job;
   environment_.log(fmt::format("job '{}' started: {} ranks, {}-byte chunks, a window of {}",
-                               job.name.name, spec.members().count, spec.chunk_bytes, spec.window));
+                               job.name.name, spec.members().count, spec.params.chunk_bytes,
+                               spec.params.window));
   job.reservation = std::move(spec);
   ++history_.jobs_admitted;
   publish_if_whole(job, now);
@@ -189,7 +191,7 @@ void Registry::publish_if_whole(Job& job, Time now) {
   }
   job.tree = std::make_unique<aggregate::Tree>(*job.reservation, &ledger_.shared_pool());
   trees_.publish(*job.tree);
-  if (!job.uplink && job.name.run == job.reservation->key) announce_ready(job, now);
+  if (!job.uplink && job.name.run == job.reservation->params.key) announce_ready(job, now);
   tend_uplink(job, true, now);
 }
 

@@ -58,7 +58,7 @@ void Gathering::add(const wire::Join& join, const wire::Path& path, uint64_t new
 bool Gathering::refresh(const wire::Join& join, Time now) {
   Claim& claim = claims_.at(join.nonce);
   claim.heard_at = now;
-  if (claim.confirmed || join.roll != roll_) return false;
+  if (claim.confirmed || join.challenge != roll_) return false;
   claim.confirmed = true;
   ++by_rank_[claim.join.rank].confirmed;
   return ++confirmed_count_ >= claim.join.world;
@@ -126,7 +126,7 @@ std::vector<uint16_t> Gathering::absent(uint16_t world, Time now) const {
 wire::Pending Gathering::pending_for(const wire::Join& join, Time now) const {
   const std::vector<uint16_t> ranks = absent(join.world, now);
   wire::Pending pending{
-      .absent_count = static_cast<uint16_t>(ranks.size()), .nonce = join.nonce, .roll = roll_};
+      .absent_count = static_cast<uint16_t>(ranks.size()), .nonce = join.nonce, .challenge = roll_};
   std::copy_n(ranks.begin(), std::min(ranks.size(), pending.absent.size()), pending.absent.begin());
   return pending;
 }

@@ -49,9 +49,9 @@ std::string find_fault(const Installation& installation, uint32_t max_chunk_byte
                        installation.chunk_bytes, wire::kChunkMultiple, wire::kMinChunkBytes,
                        max_chunk_bytes);
   }
-  if (!std::has_single_bit(installation.window) || installation.window > wire::kMaxDeepWindow) {
+  if (!std::has_single_bit(installation.window) || installation.window > wire::kMaxAckedWindow) {
     return fmt::format("a window of {} is not a power of two up to {}", installation.window,
-                       wire::kMaxDeepWindow);
+                       wire::kMaxAckedWindow);
   }
   if (installation.lanes == 0 || installation.lanes > lanes) {
     return fmt::format("it has {} lanes, and the switch has {}", installation.lanes, lanes);

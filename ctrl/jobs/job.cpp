@@ -19,7 +19,7 @@ void add_lane(const aggregate::Lane& lane, JobView& view) {
   view.slots_open += static_cast<uint32_t>(opened - closed);
   view.slots_held += static_cast<uint32_t>(closed - released);
   view.chunks_closed += closed;
-  view.chunks_passed += counters.passed.get();
+  view.chunks_passed += counters.bypassed.get();
   view.bytes_in += counters.bytes_in.get();
   view.results_resent += counters.results_resent.get();
   view.chunks_requested += counters.chunks_requested.get();
@@ -35,11 +35,11 @@ void Member::hear(const wire::Heartbeat& heartbeat, Time now) {
   heard_at = now;
   latest = heartbeat.latest;
   // Heartbeats may overtake each other.
-  const wire::Standing& news = heartbeat.standing;
-  if (standing.slowest_rank == wire::kEveryRank ||
-      (!wire::precedes(news.calls_started, standing.calls_started) &&
-       !wire::precedes(news.calls_finished, standing.calls_finished))) {
-    standing = news;
+  const wire::Progress& news = heartbeat.progress;
+  if (progress.slowest_rank == wire::kEveryRank ||
+      (!wire::precedes(news.calls_started, progress.calls_started) &&
+       !wire::precedes(news.calls_finished, progress.calls_finished))) {
+    progress = news;
   }
 }
 
@@ -60,13 +60,13 @@ const Member* Job::silent_for(Duration span, Time now) const {
   return quietest;
 }
 
-wire::Standing Job::standing(Time now) const {
-  wire::Standing all;
+wire::Progress Job::standing(Time now) const {
+  wire::Progress all;
   for (const Member& member : members) {
     // One that has moved on to another plan may yet need the ranks that have not.
     const bool has_moved_on = member.presence == Member::Presence::kMovedOn;
     if (member.is_gone() && !has_moved_on) continue;
-    wire::Standing own = member.standing;
+    wire::Progress own = member.progress;
     const uint32_t silent_ms = has_moved_on ? 0 : in_ms(now - member.heard_at);
     if (!member.is_aggregator || own.slowest_rank == wire::kEveryRank) {
       own = {member.rank, member.rank, own.calls_started, own.calls_finished, silent_ms};
@@ -110,12 +110,8 @@ wire::Admit Job::admit_for(const Member& member, Duration lease) const {
   return {.tree = reservation->id,
           .child = child_of(member),
           .nonce = member.nonce,
-          .key = reservation->key,
-          .first_sequence = reservation->first_sequence,
+          .params = reservation->params,
           .lease_ms = in_ms(lease),
-          .window = reservation->window,
-          .chunk_bytes = static_cast<uint16_t>(reservation->chunk_bytes),
-          .lanes = reservation->lanes,
           .member = reservation->children[child_of(member)].members.first};
 }
 
@@ -124,15 +120,15 @@ wire::Status Job::status_for(const Member& member, const wire::Heartbeat& heartb
   if (uplink) {
     status = uplink->status;
     // Old news would blame the wrong rank. Ranks take none to mean that the root is out of reach.
-    if (now - uplink->heard_at >= kParentsNewsLifetime) status.standing = {};
+    if (now - uplink->heard_at >= kParentsNewsLifetime) status.progress = {};
   } else {
-    if (heartbeat.is_lingering != 0 || now >= recent_standing_until) {
+    if (heartbeat.wants_fresh_status != 0 || now >= recent_standing_until) {
       recent_standing = standing(now);
       recent_latest = latest_rank();
       recent_standing_until = now + kStandingLifetime;
     }
     status.is_ready = tree ? 1 : 0;
-    status.standing = recent_standing;
+    status.progress = recent_standing;
     status.latest = recent_latest;
   }
   status.own = lateness_of(member);
@@ -146,13 +142,14 @@ wire::Failure Job::explain(const aggregate::Fault& fault) const {
   if (fault.kind == aggregate::Fault::Kind::kMismatch) {
     return {wire::Cause::kMismatch,
             fmt::format("ranks disagree on call {}: rank {} called {} and rank {} called {}", call,
-                        fault.other_rank, describe(fault.other_call, fault.other_terms), fault.rank,
-                        describe(fault.call, fault.terms))};
+                        fault.other_rank, describe(fault.other_call, fault.other_params),
+                        fault.rank, describe(fault.call, fault.params))};
   }
   const bool left = members[fault.child].presence == Member::Presence::kLeft;
   const std::string what =
       fmt::format("rank {}{}", fault.rank, left ? " left the job" : " died or exited");
-  if (fault.call.is_ballot != 0) return {wire::Cause::kPeer, what + ", but a call needs it"};
+  if (fault.call.kind == wire::CallKind::kSync)
+    return {wire::Cause::kPeer, what + ", but a call needs it"};
   return {wire::Cause::kPeer,
           fmt::format("{}, but call {}, {}, needs it", what, call, describe(fault.call))};
 }
@@ -167,7 +164,7 @@ JobView Job::view(Time now) const {
   view.note = note;
   for (const Member& member : members) {
     view.ranks.push_back({member.rank, member.path, member.is_gone(), now - member.heard_at,
-                          member.standing.calls_started, member.standing.calls_finished,
+                          member.progress.calls_started, member.progress.calls_finished,
                           member.is_aggregator, lateness_of(member)});
     if (member.presence == Member::Presence::kAwaited) view.waiting_for.push_back(member.rank);
   }
@@ -176,18 +173,18 @@ JobView Job::view(Time now) const {
 
   const aggregate::TreeSpec& spec = *reservation;
   view.world = spec.world();
-  view.reproducible = spec.reproducible;
-  view.chunk_bytes = spec.chunk_bytes;
-  view.window = spec.window;
-  view.lanes = spec.lanes;
-  view.slots = 2 * spec.window * spec.lanes;
+  view.reproducible = spec.params.reproducible;
+  view.chunk_bytes = spec.params.chunk_bytes;
+  view.window = spec.params.window;
+  view.lanes = spec.params.lanes;
+  view.slots = 2 * spec.params.window * spec.params.lanes;
   if (!tree) {
     view.state = JobView::State::kForming;
     return view;
   }
   for (const auto& lane : tree->lanes()) add_lane(*lane, view);
   for (const Member& member : members) {
-    const auto lacks_it = [&](const auto& lane) { return lane->is_stuck_on(child_of(member)); };
+    const auto lacks_it = [&](const auto& lane) { return lane->waits_for(child_of(member)); };
     if (std::ranges::any_of(tree->lanes(), lacks_it)) view.waiting_for.push_back(member.rank);
   }
   return view;

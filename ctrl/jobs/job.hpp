@@ -25,7 +25,7 @@ struct Member {
   Time heard_at;
   Presence presence = Presence::kHere;
   bool is_aggregator = false;
-  wire::Standing standing;
+  wire::Progress progress;
   wire::Lateness latest;  // Of the ranks below an aggregator, as it has told.
 
   bool is_here() const { return presence == Presence::kHere; }
@@ -64,7 +64,7 @@ struct Job {
   }
 
   // Of the ranks below that are still in the job.
-  wire::Standing standing(Time now) const;
+  wire::Progress standing(Time now) const;
 
   // What the parent has found counts too: a whole rack may be late.
   wire::Lateness lateness_of(const Member& member) const;
@@ -79,7 +79,7 @@ struct Job {
   JobView view(Time now) const;
 
   // Every child's heartbeat wants them, and they take a look at every child.
-  wire::Standing recent_standing;
+  wire::Progress recent_standing;
   wire::Lateness recent_latest;
   Time recent_standing_until;
 };

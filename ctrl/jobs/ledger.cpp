@@ -51,8 +51,8 @@ std::string Ledger::reserve(const Tenant& tenant, aggregate::TreeSpec& tree) {
   const uint64_t free = policy_.memory_bytes - all_.bytes;
   const uint64_t quota = tenant.memory_bytes == 0 ? free : tenant.memory_bytes - own.bytes;
   const uint64_t allowed = std::min({free / kShareOfFree, quota, policy_.job_memory_bytes});
-  tree.window = policy_.max_window;
-  while (tree.window > kMinWindow && bytes_for(tree) > allowed) tree.window /= 2;
+  tree.params.window = policy_.max_window;
+  while (tree.params.window > kMinWindow && bytes_for(tree) > allowed) tree.params.window /= 2;
 
   const uint64_t bytes = bytes_for(tree);
   if (bytes > policy_.job_memory_bytes) {

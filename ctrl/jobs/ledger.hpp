@@ -6,7 +6,7 @@
 #include <string>
 
 #include "ctrl/jobs/policy.hpp"
-#include "dataplane/aggregate/allowance.hpp"
+#include "dataplane/aggregate/buffer_quota.hpp"
 
 namespace weir::jobs {
 

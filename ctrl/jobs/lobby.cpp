@@ -77,7 +77,7 @@ Verdict Lobby::on_join(const wire::Path& path, const wire::Join& join, Time now)
   }
 
   wire::Pending pending = gathering->second.pending_for(join, now);
-  pending.seat_is_taken = host_.has_seat(name, join.rank) ? 1 : 0;
+  pending.rank_is_taken = host_.has_seat(name, join.rank) ? 1 : 0;
   host_.send_control(path, wire::bytes_of(pending));
   return Verdict::kTaken;
 }

@@ -90,7 +90,7 @@ Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& be
     job->mark_gone(*member, moves_on ? Member::Presence::kMovedOn : Member::Presence::kLeft);
   }
   send(member->path, job->status_for(*member, beat, now));
-  if (beat.is_lingering != 0 || beat.leaving != 0) tend_uplink(*job, true, now);
+  if (beat.wants_fresh_status != 0 || beat.leaving != 0) tend_uplink(*job, true, now);
   remove_if_over(*job);
   return Verdict::kTaken;
 }
@@ -117,7 +117,8 @@ Verdict Registry::on_abort(const wire::Path& path, const wire::Abort& abort, Tim
 
 void Registry::handle(const aggregate::Fault& fault, Time now) {
   Job* job = job_of_tree_[fault.tree];
-  if (job != nullptr && job->reservation->key == fault.key) fail(*job, job->explain(fault), now);
+  if (job != nullptr && job->reservation->params.key == fault.key)
+    fail(*job, job->explain(fault), now);
 }
 
 void Registry::port_closed(uint16_t port, Time /*now*/) {
@@ -152,7 +153,7 @@ void Registry::expire(Job& job, Time now) {
           true},
          now);
   }
-  if (job.tree) job.watch.look(job.tree->lanes().front()->punctuality(), now);
+  if (job.tree) job.watch.look(job.tree->lanes().front()->sampler(), now);
   tend_uplink(job, false, now);
   remove_if_over(job);
 }

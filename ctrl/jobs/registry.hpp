@@ -95,7 +95,7 @@ class Registry final : private Lobby::Host {
 
   template <typename Message>
   void send(const wire::Path& path, const Message& message) {
-    send_control(path, wire::bytes_of(message));
+    send_control(path, wire::encode(message, wire::kVersion).bytes());
   }
 
   const Policy policy_;

@@ -11,7 +11,7 @@ using Reason = wire::Lateness::Cause;
 constexpr Duration kShortestSpell = 200ms;
 constexpr uint64_t kCallsInSpell = 4;
 constexpr size_t kSpells = 5;
-constexpr Duration kLong = aggregate::Punctuality::kLong;
+constexpr Duration kLong = aggregate::StragglerSampler::kLong;
 
 // The lower one, so that half of the children may be late.
 template <typename T>
@@ -43,19 +43,19 @@ struct Excess {
 
 }  // namespace
 
-StragglerWatch::Totals StragglerWatch::read(const aggregate::Punctuality& samples, Time now) {
+StragglerWatch::Totals StragglerWatch::read(const aggregate::StragglerSampler& samples, Time now) {
   Totals totals{now, samples.starts(), samples.streams()};
-  for (const aggregate::Punctuality::Child& child : samples.children()) {
+  for (const aggregate::StragglerSampler::Child& child : samples.children()) {
     totals.start_ns.push_back(child.start_ns.get());
     totals.stream_ns.push_back(child.stream_ns.get());
-    totals.pause_ns.push_back(child.pause_ns.get());
+    totals.idle_ns.push_back(child.idle_ns.get());
     totals.long_starts.push_back(child.long_starts.get());
     totals.long_start_ns.push_back(child.long_start_ns.get());
   }
   return totals;
 }
 
-void StragglerWatch::look(const aggregate::Punctuality& samples, Time now) {
+void StragglerWatch::look(const aggregate::StragglerSampler& samples, Time now) {
   if (before_.starts == 0) before_ = read(samples, now);
   if (now - before_.at < kShortestSpell || samples.starts() - before_.starts < kCallsInSpell)
     return;
@@ -88,7 +88,7 @@ StragglerWatch::Spell StragglerWatch::judge(const Totals& totals) const {
   const uint64_t calls = totals.starts - before_.starts;
   const Duration step = (totals.at - before_.at) / calls;
   const Excess start(totals.start_ns, before_.start_ns, calls);
-  const Excess pause(totals.pause_ns, before_.pause_ns, calls);
+  const Excess pause(totals.idle_ns, before_.idle_ns, calls);
   const Excess stream(totals.stream_ns, before_.stream_ns, totals.streams - before_.streams);
 
   Spell spell(start.of.size());

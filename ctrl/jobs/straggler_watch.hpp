@@ -5,7 +5,7 @@
 #include <deque>
 #include <vector>
 
-#include "dataplane/aggregate/punctuality.hpp"
+#include "dataplane/aggregate/straggler_sampler.hpp"
 #include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::jobs {
@@ -15,7 +15,7 @@ namespace weir::jobs {
 class StragglerWatch {
  public:
   // Call it about ten times a second.
-  void look(const aggregate::Punctuality& samples, Time now);
+  void look(const aggregate::StragglerSampler& samples, Time now);
 
   // `whole` is this aggregator's own lateness, as its parent sees it.
   wire::Lateness of(uint16_t child, const wire::Lateness& whole) const;
@@ -27,13 +27,13 @@ class StragglerWatch {
     uint64_t streams = 0;
     std::vector<uint64_t> start_ns;  // By child.
     std::vector<uint64_t> stream_ns;
-    std::vector<uint64_t> pause_ns;
+    std::vector<uint64_t> idle_ns;
     std::vector<uint64_t> long_starts;
     std::vector<uint64_t> long_start_ns;
   };
   using Spell = std::vector<wire::Lateness>;  // By child.
 
-  static Totals read(const aggregate::Punctuality& samples, Time now);
+  static Totals read(const aggregate::StragglerSampler& samples, Time now);
   Spell judge(const Totals& totals) const;
 
   Totals before_;

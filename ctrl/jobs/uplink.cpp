@@ -31,10 +31,10 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
           true},
          now);
   } else if (job.tree) {
-    send(*uplink.path, wire::Heartbeat{.is_lingering = is_urgent,
+    send(*uplink.path, wire::Heartbeat{.wants_fresh_status = is_urgent,
                                        .leaving = farewell_of(job),
                                        .nonce = uplink.parent.nonce,
-                                       .standing = job.standing(now),
+                                       .progress = job.standing(now),
                                        .tree = job.reservation->id,
                                        .latest = job.latest_rank()});
   } else if (!is_urgent) {

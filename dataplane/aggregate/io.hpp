@@ -21,19 +21,19 @@ struct Buffer {
 
 class SlotMemory {
  public:
-  // An empty buffer if there is none. The last one released should come first: it is in cache.
+  // Returns an empty buffer if none is left. Prefer the last one released, which is in cache.
   virtual Buffer acquire() = 0;
-  // It may be handed out again only once no packet that shares it is still on its way out.
+  // The buffer may be handed out again only once no outgoing packet shares it.
   virtual void release(Buffer buffer) = 0;
 
  protected:
   ~SlotMemory() = default;
 };
 
-// Something that ends a job, found by a lane and put into words by the control plane.
+// An error that ends a job. A lane finds it, and the control plane words it.
 struct Fault {
   enum class Kind : uint8_t {
-    kMismatch,     // `rank` made `call` where `other_rank` made `other_call`, or on other terms.
+    kMismatch,     // `rank` made `call` where `other_rank` made `other_call`, or on other params.
     kChildIsGone,  // A slot waits for `child`, which will send no more.
   };
 
@@ -45,12 +45,12 @@ struct Fault {
   uint64_t key = 0;
   wire::Call call;
   wire::Call other_call;
-  wire::QuorumTerms terms;
-  wire::QuorumTerms other_terms;
+  wire::QuorumParams params;
+  wire::QuorumParams other_params;
 };
 
-// Called only by the core that owns the lane. Any of these may lose what it is given, since the
-// protocol asks again. Packets to one path must leave in the order of the calls.
+// Only the core that owns the lane calls these. The implementation encodes each header, and may
+// lose any packet, since the protocol asks again. Packets to one path must leave in order.
 class LaneIo : public SlotMemory {
  public:
   // Sends the header and the first `bytes` of `payload`, which no longer changes and so can be

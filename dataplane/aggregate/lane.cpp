@@ -1,170 +1,171 @@
 #include "dataplane/aggregate/lane.hpp"
 
-#include <algorithm>
-#include <utility>
+#include "dataplane/aggregate/poll_answer.hpp"
 
 namespace weir::aggregate {
 namespace {
 
-wire::Path to_lane(wire::Path path, uint16_t lane) {
-  path.remote.port += lane;
-  return path;
+// A plain chunk is a whole child's input, with no quorum, no replay and no request for an ACK.
+bool is_plain(const wire::Header& header, Members child) {
+  return !header.has(wire::kReplayed | wire::kHeaderOnly | wire::kAckRequested) &&
+         !header.call.has_quorum() && header.members == child;
 }
-
-// For a lane that has no buffers yet.
-class NoMemory final : public SlotMemory {
-  Buffer acquire() override { return {}; }
-  void release(Buffer /*buffer*/) override {}
-};
 
 }  // namespace
 
-Lane::Lane(const Common& common, uint16_t index, SharedPool* pool)
-    : common_(common),
-      tree_(common.spec),
-      below_(tree_.members()),
-      index_(index),
-      roster_bytes_(wire::roster_bytes(tree_.world())),
-      parent_path_(tree_.parent ? to_lane(tree_.parent->path, index) : wire::Path{}),
-      allowance_(tree_, pool),
-      expected_(tree_.children.size()),
-      passed_end_(tree_.children.size()),
-      keeps_results_(tree_.children.size()),
-      attendance_(index == 0 && !tree_.parent ? tree_.world() : 0),
-      punctuality_(index == 0 ? tree_.children.size() : 0),
-      stuck_on_(tree_.children.size()) {
-  for (const Child& child : tree_.children) {
-    paths_.push_back(to_lane(child.path, child.tree ? index : 0));
-  }
-  const size_t count = size_t{2} * tree_.window;
-  const size_t words = Slot::kSets * MemberSet::words_for(below_);
-  const size_t places = tree_.reproducible ? tree_.children.size() : 0;
-  member_words_.resize(count * words);
-  early_.resize(count * places);
-  slots_.reserve(count);
-  for (size_t i = 0; i < count; ++i) {
-    slots_.emplace_back(below_, &member_words_[i * words],
-                        std::span(early_).subspan(i * places, places));
-  }
-  NoMemory none;
-  restart(0, none);
+Lane::Lane(const Subtree& tree, uint8_t index, SharedPool* pool)
+    : tree_(tree), ring_(tree, index, pool), downlink_(tree, index, ring_) {
+  if (tree.spec.parent) uplink_.emplace(tree, index, ring_, downlink_);
+  if (tree.spec.params.has(wire::kQuorums))
+    direct_.emplace(tree, index, ring_, downlink_, uplink());
 }
 
-Verdict Lane::receive(const wire::Header& header, wire::Bytes body, bool marked, LaneIo& io) {
-  const wire::Type type = header.preamble.type;
-  const bool is_upward = type == wire::Type::kContribution || type == wire::Type::kQuery;
-  if (is_upward ? header.child >= tree_.child_count() : !tree_.parent) return Verdict::kMalformed;
+Verdict Lane::receive(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  const bool is_from_child = wire::goes_up(header.type);
+  if (is_from_child ? header.child >= tree_.spec.child_count() : !uplink_) {
+    return Verdict::kMalformed;
+  }
+  if (header.epoch != ring_.epoch() && !enter_epoch(header, io)) return Verdict::kStaleEpoch;
+  if (header.type != wire::Type::kContribution) [[unlikely]] {
+    return is_from_child ? from_child(header, body, io) : from_parent(header, body, io);
+  }
+  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
+  return is_plain(header, tree_.members_of(header.child)) ? on_plain_chunk(header, body, io)
+                                                          : on_special_chunk(header, body, io);
+}
 
-  if (header.epoch != epoch_) [[unlikely]] {
-    if (header.epoch < epoch_) {
-      if (type == wire::Type::kQuery) send_report({}, header.child, oldest_, wire::kSummons, io);
-      return Verdict::kStaleEpoch;
+Verdict Lane::on_plain_chunk(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+  Slot& slot = ring_.at(header.sequence);
+  if (slot.is_free()) {
+    if (const Verdict verdict = open(header, payload, io); is_drop(verdict)) return verdict;
+  }
+  if (const Verdict verdict = sum(slot, header, payload, io); is_drop(verdict)) return verdict;
+  if (slot.is_bypassed()) {
+    uplink_->bypass(header, payload, io);
+  } else if (slot.is_full()) {
+    complete(header.sequence, 0, io);
+  }
+  return Verdict::kTaken;
+}
+
+[[gnu::noinline]] Verdict Lane::on_special_chunk(const wire::Header& header, wire::Bytes body,
+                                                 LaneIo& io) {
+  const bool is_partial = header.call.is_partial();
+  const uint32_t bitmap_bytes = is_partial ? wire::absent_bitmap_bytes(tree_.spec.world()) : 0;
+  if (!is_allowed(header) || body.size() < bitmap_bytes) return Verdict::kMalformed;
+  const wire::Bytes bitmap = body.first(bitmap_bytes);
+  const wire::Bytes payload = body.subspan(bitmap_bytes);
+
+  Slot& slot = ring_.at(header.sequence);
+  if (slot.is_free()) {
+    if (const Verdict verdict = open(header, payload, io); is_drop(verdict)) return verdict;
+    if (is_partial) direct_->mark_absent(slot, bitmap);
+    if (slot.are_absent(header.members)) return Verdict::kOutOfStep;
+  }
+  if (const Verdict verdict = sum(slot, header, payload, io); is_drop(verdict)) return verdict;
+  if (slot.is_bypassed()) {
+    uplink_->bypass(header, body, io);
+  } else if (slot.is_full()) {
+    if (is_partial && uplink_) slot.prepend(bitmap);
+    complete(header.sequence, header.flags & wire::kAckRequested, io);
+    if (is_partial && !uplink_) direct_->answer_requests(header.sequence, io);
+  } else if (header.has(wire::kAckRequested)) {
+    downlink_.send_ack(header, io);
+  }
+  return Verdict::kTaken;
+}
+
+bool Lane::is_allowed(const wire::Header& header) const {
+  const wire::TreeParams& params = tree_.spec.params;
+  const Members child = tree_.members_of(header.child);
+  if (header.members.count == 0 || !child.contains(header.members) || header.call.is_round()) {
+    return false;
+  }
+  if (header.has(wire::kAckRequested) && !params.has(wire::kAcks)) return false;
+  // A replayed call is never partial. Otherwise an absent rank could get an unwritten buffer.
+  const bool is_replayed = header.has(wire::kReplayed | wire::kHeaderOnly);
+  if (header.call.is_partial() && (!direct_ || params.reproducible || is_replayed)) return false;
+  // A sum in a fixed order needs each child's whole input at once.
+  return header.members == child || !params.reproducible || only_root_sums(header.call);
+}
+
+Verdict Lane::open(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+  if (!tree_.is_valid(header.call)) return Verdict::kMalformed;
+  const wire::Chunk chunk = wire::locate(header.call, tree_.spec.world());
+  if (payload.size() != tree_.bytes_from(header.members, chunk, header.flags)) {
+    return Verdict::kMalformed;
+  }
+  return ring_.open(header, chunk, io);
+}
+
+// Counts the contribution exactly once, in a slot that is not free.
+Verdict Lane::sum(Slot& slot, const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+  if (slot.is_closed() || slot.overlaps(header.members)) [[unlikely]] {
+    return slot.holds_round() ? ring_.refuse(header, io) : Verdict::kDuplicate;
+  }
+  if (header.call != slot.call()) return ring_.refuse(header, io);
+  if (payload.size() != tree_.bytes_from(header.members, slot.chunk(), header.flags)) {
+    return Verdict::kMalformed;
+  }
+  if (!slot.take(header, payload, io)) return Verdict::kNoSlotMemory;
+  ring_.counters.bytes_in.add(payload.size());
+  downlink_.nack_gap(header.child, header.sequence, io);
+  if (slot.sample.kind != Slot::Sample::Kind::kNone &&
+      slot.has_all(tree_.members_of(header.child))) {
+    ring_.sampler.on_arrival(slot, header, io);
+  }
+  return Verdict::kTaken;
+}
+
+// Sends a full slot's sum up with `flags`, or at the root sends it down as the result.
+void Lane::complete(uint32_t sequence, wire::Flags flags, LaneIo& io) {
+  if (uplink_) return uplink_->forward(sequence, flags, io);
+  ring_.at(sequence).close();
+  ring_.on_closed(sequence, io);
+  downlink_.send_results(sequence, wire::kLastArrival, io);
+}
+
+// False if the header's epoch is over. A child that asks about that one is told of the current one.
+bool Lane::enter_epoch(const wire::Header& header, LaneIo& io) {
+  if (header.epoch < ring_.epoch()) {
+    if (header.type == wire::Type::kPoll || header.type == wire::Type::kProbe) {
+      downlink_.send(ring_.header(wire::Type::kNewEpoch, ring_.oldest()), header.child, {}, io);
     }
-    restart(header.epoch, io);
+    return false;
   }
-  if (is_upward && (header.preamble.flags & wire::kDirect) != 0) [[unlikely]] {
-    return from_member(header, body, marked, io);
+  ring_.restart(header.epoch, io);
+  downlink_.restart();
+  if (uplink_) uplink_->restart();
+  return true;
+}
+
+Verdict Lane::from_child(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  if (header.type == wire::Type::kPoll) {
+    return PollAnswer(tree_, ring_, downlink_, uplink(), header, io).send(body);
   }
-  if (type == wire::Type::kContribution) return contribute(header, body, marked, io);
-  if (type == wire::Type::kQuery) return answer(header, body, io);
-  return from_parent(header, body, marked, io);
-}
-
-void Lane::restart(uint32_t epoch, SlotMemory& memory) {
-  release(memory);
-  counters_.closed.set(counters_.opened.get());
-  counters_.released.set(counters_.opened.get());
-  stuck_.store(false, std::memory_order_relaxed);
-  epoch_ = epoch;
-  oldest_ = first_open_ = held_by_all_ = closings_ = tree_.first_sequence;
-  std::ranges::fill(expected_, tree_.first_sequence);
-  std::ranges::fill(passed_end_, tree_.first_sequence);
-  uplink_ = {.next = tree_.first_sequence, .closings_seen = tree_.first_sequence};
-}
-
-void Lane::release(SlotMemory& memory) {
-  for (Slot& each : slots_) {
-    if (each.is_free()) continue;
-    each.release(memory);
-    release_allowance(each);
+  if (!direct_ || !tree_.members_of(header.child).contains(header.members.first)) {
+    return Verdict::kMalformed;
   }
+  return header.type == wire::Type::kProbe ? direct_->on_probe(header, io)
+                                           : direct_->on_request(header, body, io);
 }
 
-void Lane::release_allowance(Slot& slot) {
-  if (std::exchange(slot.notes.has_allowance, false)) allowance_.give_back();
-}
-
-Verdict Lane::check_range(uint32_t sequence) const {
-  if (wire::precedes(sequence, oldest_)) return Verdict::kStaleSequence;
-  const uint32_t distance = sequence - oldest_;
-  // An open slot of a reproducible job may hold a buffer for each child.
-  const bool fits = distance < 2 * tree_.window &&
-                    (!tree_.reproducible || distance < first_open_ - oldest_ + tree_.window);
-  return fits ? Verdict::kTaken : Verdict::kBeyondWindow;
-}
-
-void Lane::note_closed(uint32_t sequence, SlotMemory& memory) {
-  Slot& closed = slot(sequence);
-  closed.notes.closed_as = ++closings_;
-  counters_.closed.add();
-  if (sequence == stuck_sequence_) stuck_.store(false, std::memory_order_relaxed);
-  if (closed.is_settled()) settle(sequence, memory);
-}
-
-// Moves the ring on, and leaves the slot itself as it is.
-void Lane::settle(uint32_t sequence, SlotMemory& memory) {
-  if (sequence == stuck_sequence_) stuck_.store(false, std::memory_order_relaxed);
-  while (first_open_ - oldest_ < slots_.size() && slot(first_open_).is_settled()) ++first_open_;
-  const uint32_t held = slot(sequence).least_progress();
-  release_before(wire::precedes(held, sequence) ? held : sequence, memory);
-}
-
-void Lane::release_before(uint32_t end, SlotMemory& memory) {
-  while (oldest_ != first_open_ && wire::precedes(oldest_, end)) {
-    slot(oldest_).release(memory);
-    release_allowance(slot(oldest_++));
-    counters_.released.add();
+Verdict Lane::from_parent(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  if (header.child != tree_.spec.parent->child) return Verdict::kMalformed;
+  uplink_->on_packet(header, io);
+  switch (header.type) {
+    case wire::Type::kResult:
+      return uplink_->on_result(header, body, io);
+    case wire::Type::kNack:
+      return uplink_->on_nack(header, body, io);
+    case wire::Type::kAck:
+      return uplink_->on_ack(header, io);
+    case wire::Type::kNewEpoch:
+      downlink_.announce_epoch(io);
+      return Verdict::kTaken;
+    default:
+      return direct_ ? direct_->on_reply(header, body, io) : Verdict::kMalformed;
   }
-  if (!tree_.parent) held_by_all_ = oldest_;
-}
-
-wire::Header Lane::header_for(wire::Type type, uint32_t sequence) const {
-  return {.preamble = {.type = type},
-          .tree = tree_.id,
-          .key = tree_.key,
-          .lane = index_,
-          .epoch = epoch_,
-          .sequence = sequence,
-          .progress = closings_};
-}
-
-void Lane::address(wire::Header& header, uint16_t child) const {
-  header.tree = tree_.children[child].tree.value_or(tree_.id);
-  header.child = child;
-}
-
-uint16_t Lane::child_above(uint16_t member) const {
-  const auto is_before = [&](const Child& each) { return each.members.end() <= member; };
-  return static_cast<uint16_t>(std::ranges::partition_point(tree_.children, is_before) -
-                               tree_.children.begin());
-}
-
-uint32_t Lane::bytes_from(Members members, const wire::Chunk& chunk, uint8_t flags) const {
-  if ((flags & wire::kMoot) != 0) return 0;
-  return chunk.is_reduced() || members.contains(common_.members[chunk.source]) ? chunk.bytes : 0;
-}
-
-uint32_t Lane::bytes_to(Members members, const wire::Chunk& chunk, uint8_t flags) const {
-  if ((flags & wire::kMoot) != 0) return 0;
-  if (chunk.destination != wire::kEveryRank) {
-    return members.contains(common_.members[chunk.destination]) ? chunk.bytes : 0;
-  }
-  return !chunk.is_reduced() && members == Members{common_.members[chunk.source], 1} ? 0
-                                                                                     : chunk.bytes;
-}
-
-bool Lane::is_stuck_on(uint16_t child) const {
-  return stuck_.load(std::memory_order_acquire) && stuck_on_[child].load(std::memory_order_relaxed);
 }
 
 }  // namespace weir::aggregate

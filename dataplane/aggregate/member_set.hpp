@@ -13,7 +13,7 @@ class MemberSet {
  public:
   static constexpr size_t words_for(Members below) { return (below.count + 63U) / 64; }
 
-  // The words are zero, and outlive it.
+  // `words` must be zero, and must outlive the set.
   MemberSet(Members below, uint64_t* words) : words_(words), below_(below) {}
 
   uint16_t size() const { return size_; }

@@ -1,8 +1,11 @@
 aggregate = declare_dependency(
   dependencies: [wire, reduce],
   link_with: static_library('aggregate',
-    files('attendance.cpp', 'lane.cpp', 'lane_children.cpp', 'lane_parent.cpp', 'lane_quorum.cpp',
-      'slot.cpp', 'tree_table.cpp'),
+    files(
+      'direct_path.cpp', 'downlink.cpp', 'lane.cpp', 'poll_answer.cpp', 'quorum_estimator.cpp',
+      'quorum_root.cpp', 'slot.cpp', 'slot_ring.cpp', 'tree_table.cpp', 'uplink.cpp',
+      'wait_tracker.cpp',
+    ),
     dependencies: [wire, reduce],
   ),
 )

@@ -6,12 +6,13 @@
 namespace weir::aggregate {
 namespace {
 
-constexpr uint8_t kOverrides = wire::kFinal | wire::kMoot;
-constexpr uint8_t kKeptFlags = wire::kCongested | wire::kResent | kOverrides;
+constexpr wire::Flags kOverrides = wire::kReplayed | wire::kHeaderOnly;
+constexpr wire::Flags kKeptFlags = wire::kCongested | wire::kRetransmitted | kOverrides;
 
 // Other reductions give the same bits in any order.
 bool depends_on_order(const wire::Call& call) {
-  return wire::is_float(call.dtype) && call.op != wire::Op::kMin && call.op != wire::Op::kMax;
+  return wire::is_float(wire::payload_dtype(call)) && call.op != wire::Op::kMin &&
+         call.op != wire::Op::kMax;
 }
 
 void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
@@ -22,74 +23,80 @@ void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
 
 }  // namespace
 
-void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buffer, bool passes) {
+void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buffer,
+                bool is_bypassed) {
   const bool reproducible = !early_.empty();
   state_ = State::kOpen;
+  ring = {};
+  uplink = {};
+  absent_in_job = 0;
+  sample = {};
   call_ = header.call;
   chunk_ = chunk;
   buffer_ = buffer;
-  passes_ = passes;
-  elements_ = chunk_.bytes / wire::element_bytes(call_.dtype);
-  kernel_ = &reduce::kernel(call_.dtype, call_.op, reproducible);
+  is_bypassed_ = is_bypassed;
+  elements_ = chunk_.bytes / wire::element_bytes(wire::payload_dtype(call_));
+  kernel_ = &reduce::kernel(wire::payload_dtype(call_), call_.op, reproducible);
   in_order_ = reproducible && depends_on_order(call_);
   first_child_ = header.child;
-  first_member_ = header.first_member;
-  least_progress_ = header.progress;
+  first_member_ = header.members.first;
+  least_received_ = header.received;
   flags_ = 0;
   telemetry_ = {};
   folded_weight_ = folded_children_ = 0;
 }
 
-void Slot::excuse(Members members) {
-  excused_.insert(members);
+void Slot::mark_absent(Members members) {
+  absent_.insert(members);
   arrived_.insert(members);
 }
 
-bool Slot::hear(const wire::Header& header) {
-  if (heard_.has(header.first_member)) return false;
-  heard_.insert({header.first_member, 1});
-  note_progress(header.progress);
+bool Slot::note_request(const wire::Header& header) {
+  if (requested_.has(header.members.first)) return false;
+  requested_.insert({header.members.first, 1});
+  note_received(header.received);
   return true;
 }
 
-void Slot::note_progress(uint32_t progress) {
-  if (wire::precedes(progress, least_progress_)) least_progress_ = progress;
+void Slot::note_received(uint32_t received) {
+  if (wire::precedes(received, least_received_)) least_received_ = received;
 }
 
-bool Slot::take(const wire::Header& header, wire::Bytes payload, bool marked, SlotMemory& memory) {
-  const bool is_wanted = !passes_ && !payload.empty() && (flags_ & kOverrides) == 0;
+bool Slot::take(const wire::Header& header, wire::Bytes payload, SlotMemory& memory) {
+  const bool is_wanted = !is_bypassed_ && !payload.empty() && (flags_ & kOverrides) == 0;
   if (is_wanted && !store(header, payload, memory)) return false;
-  // An excused member may have opened it.
-  if (arrived_.size() == excused_.size()) first_child_ = header.child;
-  arrived_.insert({header.first_member, header.contributors});
+  // An absent member's request may have opened the slot.
+  if (arrived_.size() == absent_.size()) first_child_ = header.child;
+  arrived_.insert(header.members);
   last_child_ = header.child;
-  flags_ |= (header.preamble.flags & kKeptFlags) | (marked ? wire::kCongested : 0);
+  flags_ |= header.flags & kKeptFlags;
   if (is_full() && (flags_ & kOverrides) != 0) {
-    // Their turn will never come, and the reservation has one buffer for a slot that is full.
+    // A replayed result replaces the sum. Free the buffered early inputs, since a full slot is
+    // budgeted one buffer.
     release_all(early_, memory);
   } else if (is_full() && folded_weight_ != 0) {
-    // The excused count as zeros, so an average still divides by all.
+    // Absent members count as zeros, so an average still divides by all members.
     kernel_->finish(buffer_.data, elements_, below_.count);
   }
   if (wire::is_worse(header.telemetry, telemetry_)) telemetry_ = header.telemetry;
-  note_progress(header.progress);
+  note_received(header.received);
   return true;
 }
 
 bool Slot::store(const wire::Header& header, wire::Bytes payload, SlotMemory& memory) {
-  if (!chunk_.is_reduced() || (header.preamble.flags & wire::kFinal) != 0) {
+  if (!chunk_.is_reduced() || header.has(wire::kReplayed)) {
     std::memcpy(buffer_.data, payload.data(), payload.size());
     return true;
   }
   if (in_order_ && header.child != folded_children_) {
-    // An early one waits in a buffer of its own, with its weight behind it.
+    // Buffer a contribution that comes before its turn, with its weight after the payload.
     Buffer& early = early_[header.child] = memory.acquire();
     if (!early) return false;
     std::memcpy(early.data, payload.data(), payload.size());
-    wire::store(early.data + payload.size(), header.contributors);
+    wire::store(early.data + payload.size(), header.members.count);
     return true;
   }
-  fold(payload.data(), header.contributors);
+  fold(payload.data(), header.members.count);
   while (in_order_ && folded_children_ < early_.size() && early_[folded_children_]) {
     const Buffer next = std::exchange(early_[folded_children_], {});
     fold(next.data, wire::load<uint16_t>(next.data + chunk_.bytes));
@@ -104,17 +111,16 @@ void Slot::fold(const std::byte* input, uint16_t weight) {
   folded_weight_ += weight;
 }
 
-void Slot::prepend(wire::Bytes roster) {
-  std::memmove(buffer_.data + roster.size(), buffer_.data, chunk_.bytes);
-  std::memcpy(buffer_.data, roster.data(), roster.size());
+void Slot::prepend(wire::Bytes bitmap) {
+  std::memmove(buffer_.data + bitmap.size(), buffer_.data, chunk_.bytes);
+  std::memcpy(buffer_.data, bitmap.data(), bitmap.size());
 }
 
-void Slot::close(const wire::Header& header, Buffer result, bool marked, SlotMemory& memory) {
+void Slot::close(const wire::Header& header, Buffer result, SlotMemory& memory) {
   release_buffers(memory);
   buffer_ = result;
   state_ = State::kClosed;
-  flags_ = (flags_ & wire::kResent) | (header.preamble.flags & kKeptFlags) |
-           (marked ? wire::kCongested : 0);
+  flags_ = (flags_ & wire::kRetransmitted) | (header.flags & kKeptFlags);
   telemetry_ = header.telemetry;
 }
 
@@ -126,8 +132,8 @@ void Slot::release_buffers(SlotMemory& memory) {
 void Slot::release(SlotMemory& memory) {
   release_buffers(memory);
   arrived_.clear();
-  excused_.clear();
-  heard_.clear();
+  absent_.clear();
+  requested_.clear();
   state_ = State::kFree;
 }
 

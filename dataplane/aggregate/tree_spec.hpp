@@ -6,26 +6,17 @@
 #include <vector>
 
 #include "dataplane/wire/net/address.hpp"
-#include "dataplane/wire/weir/call.hpp"
+#include "dataplane/wire/weir/header.hpp"
 
 namespace weir::aggregate {
 
-// Consecutive members. A tree numbers its ranks so that those of every subtree are.
-struct Members {
-  uint16_t first = 0;
-  uint16_t count = 1;
-
-  uint32_t end() const { return uint32_t{first} + count; }
-  bool contains(uint16_t member) const { return member >= first && member < end(); }
-  bool contains(Members part) const { return part.first >= first && part.end() <= end(); }
-  bool operator==(const Members&) const = default;
-};
+using wire::Members;
 
 struct Child {
   wire::Path path;
   Members members;
-  // An aggregator's own number for the tree. It has a UDP port for each lane; a rank has one for
-  // all.
+  // Set for an aggregator: its own number for the tree. An aggregator has a UDP port for each lane,
+  // and a rank has one for all lanes.
   std::optional<uint16_t> tree;
 };
 
@@ -44,14 +35,9 @@ enum class Memory : uint8_t {
 
 struct TreeSpec {
   uint16_t id = 0;  // Its place in the tree table.
-  uint64_t key = 0;
-  uint32_t first_sequence = 0;
-  uint32_t chunk_bytes = 0;
-  uint32_t window = 0;  // A power of two.
-  uint16_t lanes = 1;
-  bool reproducible = false;
+  wire::TreeParams params;
   Memory memory = Memory::kReserved;
-  uint32_t part_chunks = 0;     // A lane.
+  uint32_t part_chunks = 0;     // For each lane.
   std::vector<uint16_t> ranks;  // All the job's, by member.
   std::vector<Child> children;  // In the order of their members, with no gaps.
   std::optional<Parent> parent;
@@ -69,12 +55,12 @@ struct TreeSpec {
     ranks.push_back(world());
   }
 
-  // The most that its lanes can hold at once, whatever the children send. In a reproducible job
+  // The most buffers that the lanes hold at once, whatever the children send. In a reproducible job
   // that includes the contributions that came before their turn.
   uint64_t max_buffers() const {
     if (memory != Memory::kReserved)
-      return memory == Memory::kPart ? uint64_t{lanes} * part_chunks : 0;
-    return uint64_t{lanes} * window * (reproducible ? children.size() + 1 : 2);
+      return memory == Memory::kPart ? uint64_t{params.lanes} * part_chunks : 0;
+    return uint64_t{params.lanes} * params.window * (params.reproducible ? children.size() + 1 : 2);
   }
 };
 

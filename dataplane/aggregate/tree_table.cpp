@@ -17,17 +17,20 @@ Verdict TreeTable::receive(uint16_t lane, wire::Bytes datagram, bool marked, Lan
   const auto preamble = wire::load<wire::Preamble>(datagram.data());
   if (preamble.magic != wire::kMagic) return Verdict::kMalformed;
   if (wire::is_control(preamble.type)) return Verdict::kForControl;
-  if (preamble.version != wire::kVersion) return Verdict::kWrongVersion;
-  if (datagram.size() < wire::kHeaderBytes) return Verdict::kMalformed;
+  if (!wire::is_served(preamble.version)) return Verdict::kWrongVersion;
 
-  const auto header = wire::load<wire::Header>(datagram.data());
+  wire::Header header;
+  const auto body = wire::decode(datagram, header);
+  if (!body) return Verdict::kMalformed;
   const Tree* tree =
       header.tree < kCapacity ? trees_[header.tree].load(std::memory_order_acquire) : nullptr;
   if (tree == nullptr) return Verdict::kUnknownJob;
-  const TreeSpec& spec = tree->spec();
-  if (header.key != spec.key) return Verdict::kWrongKey;
-  if (header.lane != lane || lane >= spec.lanes) return Verdict::kWrongLane;
-  return tree->lanes()[lane]->receive(header, datagram.subspan(sizeof header), marked, io);
+  const wire::TreeParams& params = tree->spec().params;
+  if (header.key != params.key) return Verdict::kWrongKey;
+  if (header.version != params.version) return Verdict::kWrongVersion;
+  if (header.lane != lane || lane >= params.lanes) return Verdict::kWrongLane;
+  if (marked) header.flags |= wire::kCongested;
+  return tree->lanes()[lane]->receive(header, *body, io);
 }
 
 }  // namespace weir::aggregate

@@ -9,7 +9,7 @@ namespace weir::aggregate {
 
 enum class Verdict : uint8_t {
   kTaken,
-  kForControl,  // Not a lane's business: hand it to the control plane.
+  kForControl,  // A control message, which the caller hands to the control plane.
   // Drops:
   kMalformed,
   kWrongVersion,

@@ -8,7 +8,7 @@
 namespace weir::forward {
 namespace {
 
-constexpr size_t kTagOffset = offsetof(wire::Header, key);
+constexpr size_t kTagOffset = wire::kKeyOffset;
 static_assert(kTagOffset == offsetof(wire::Heartbeat, nonce) &&
               kTagOffset == offsetof(wire::Status, nonce) &&
               kTagOffset == offsetof(wire::Abort, nonce));

@@ -47,10 +47,11 @@ void Lane::raise(const aggregate::Fault& fault) {
 }
 
 void Lane::send(const wire::Path& path, const wire::Header& header, wire::Bytes body) {
+  body = wire::encode_body(header, body);
   if (roce::Connection* const connection = roce_.connection_for(path, header)) {
     return roce_.send(*connection, header, body);
   }
-  send_copy(path, wire::bytes_of(header), body);
+  send_copy(path, wire::encode(header), body);
 }
 
 void Lane::send_result(const wire::Path& path, const wire::Header& header,
@@ -60,15 +61,16 @@ void Lane::send_result(const wire::Path& path, const wire::Header& header,
   }
   const wire::Bytes result(payload.data, bytes);
   if (send_in_place(path, header, result)) return;
+  const wire::HeaderBytes head = wire::encode(header);
   if (bytes < Pools::kShareFromBytes) {
-    send_copy(path, wire::bytes_of(header), result);
+    send_copy(path, head, result);
     return;
   }
 
   const Port& port = *core_.dataplane.ports[path.port];
   rte_mbuf& slot = Pools::slot_of(payload);
   const bool shares = port.traits().sends_chains && claim_chain(slot, Note::Chain::kPayload);
-  Packet frame = make_frame(path, wire::bytes_of(header), shares ? wire::Bytes() : result);
+  Packet frame = make_frame(path, head, shares ? wire::Bytes() : result);
   if (!frame) return;
   if (shares) chain(*frame, slot, bytes);
 
@@ -76,7 +78,7 @@ void Lane::send_result(const wire::Path& path, const wire::Header& header,
   if (sums_in_software(port)) {
     std::optional<uint16_t>& payload_sum = note_of(slot).payload_sum;
     if (!payload_sum) payload_sum = wire::sum_bytes(result);
-    sum = wire::sum_words(header) + *payload_sum;
+    sum = wire::sum_words(head) + *payload_sum;
   }
   finish_and_send(path, std::move(frame), sum);
 }
@@ -84,7 +86,7 @@ void Lane::send_result(const wire::Path& path, const wire::Header& header,
 // With no mbuf, and while the result is still in the nearest cache.
 bool Lane::send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result) {
   const Port& port = *core_.dataplane.ports[path.port];
-  const auto datagram_bytes = static_cast<uint32_t>(sizeof header + result.size());
+  const auto datagram_bytes = static_cast<uint32_t>(wire::kHeaderBytes + result.size());
   if (has_faults_ || port.traits().tx_checksum != Port::TxChecksum::kNone ||
       wire::kIpUdpBytes + datagram_bytes > port.mtu()) {
     return false;
@@ -92,10 +94,10 @@ bool Lane::send_in_place(const wire::Path& path, const wire::Header& header, wir
   std::byte* const frame =
       core_.reserve(path.port, wire::udp_headers_bytes(path.vlan) + datagram_bytes);
   if (frame == nullptr) return false;
-  wire::store(frame + wire::udp_headers_bytes(path.vlan), header);
+  wire::encode(header, frame + wire::udp_headers_bytes(path.vlan));
   std::byte* const datagram =
       wire::write_udp_headers(frame, path, port.traits().udp_port + core_.id, datagram_bytes);
-  std::copy(result.begin(), result.end(), datagram + sizeof header);
+  std::copy(result.begin(), result.end(), datagram + wire::kHeaderBytes);
   // Last, since it reads the headers back, and their stores have to land first.
   core_.stamp(path.port, {frame, datagram + datagram_bytes});
   return true;

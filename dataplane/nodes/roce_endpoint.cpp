@@ -29,6 +29,11 @@ Drop drop_for(Verdict verdict) {
   }
 }
 
+wire::Header with_mark(wire::Header header) {
+  header.flags |= wire::kCongested;
+  return header;
+}
+
 // GCC 12 makes a slow loop of std::ranges::copy from const bytes.
 std::byte* put(std::byte* to, wire::Bytes bytes) {
   return std::copy(bytes.begin(), bytes.end(), to);
@@ -138,17 +143,16 @@ void RoceEndpoint::send(roce::Connection& connection, const wire::Header& header
 bool RoceEndpoint::post(roce::Connection& connection, const wire::Header& header,
                         const roce::Body& body) {
   touch(connection);
-  wire::Header* const posted = connection.queue_pair.post(header, body);
-  if (posted == nullptr) {
+  // Verbs hide a packet's ECN bits from the rank, so the next result carries the mark as a flag.
+  const bool adds_mark = connection.is_congested && (header.type == wire::Type::kResult ||
+                                                     header.type == wire::Type::kDirectResult);
+  if (!connection.queue_pair.post(
+          adds_mark ? wire::encode(with_mark(header)) : wire::encode(header), body)) {
     core_.count(connection.path.port, Drop::kRoceRingFull);
     return false;
   }
   core_.counters.count(Event::kRoceMessageOut);
-  // Verbs hide a packet's ECN bits from the rank, so its window hears of them this way.
-  if (connection.is_congested && header.preamble.type == wire::Type::kResult) [[unlikely]] {
-    posted->preamble.flags |= wire::kCongested;
-    connection.is_congested = false;
-  }
+  if (adds_mark) connection.is_congested = false;
   return true;
 }
 

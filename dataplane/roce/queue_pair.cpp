@@ -42,13 +42,16 @@ Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now
   return verdict;
 }
 
-wire::Header* QueuePair::post(const wire::Header& header, const Body& body) {
+bool QueuePair::post(const wire::HeaderBytes& header, const Body& body) {
   const size_t bytes = sizeof(wire::RingPrefix) + sizeof header + body.bytes.size();
-  if (has_failed_ || bytes > terms_.slot_bytes) return nullptr;
-  if (requester_.has_room()) return &requester_.post(header, body);
+  if (has_failed_ || bytes > terms_.slot_bytes) return false;
+  if (requester_.has_room()) {
+    requester_.post(header, body);
+    return true;
+  }
   // If a whole ring of messages was lost, only this can tell the peer that its slots are free.
   requester_.post_count();
-  return nullptr;
+  return false;
 }
 
 void QueuePair::fail(Outlet& outlet) {

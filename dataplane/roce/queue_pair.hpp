@@ -21,7 +21,7 @@ class QueuePair {
                   wire::Bytes& message);
   // Returns its copy of the header, which may change until transmit(). Null, and the body is not
   // kept, if there is no room.
-  wire::Header* post(const wire::Header& header, const Body& body);
+  bool post(const wire::HeaderBytes& header, const Body& body);
   // Call it after a burst of the two above, and at the deadline. Returns how many packets it sent
   // again.
   uint32_t transmit(Time now, Outlet& outlet) {

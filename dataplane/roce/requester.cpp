@@ -44,10 +44,10 @@ Requester::Message& Requester::append(uint32_t bytes, const Body& body) {
   return message;
 }
 
-wire::Header& Requester::post(const wire::Header& header, const Body& body) {
+void Requester::post(const wire::HeaderBytes& header, const Body& body) {
   Message& message = append(sizeof(Head) + body.bytes.size(), body);
   ++number_;
-  return message.head.header = header;
+  message.head.header = header;
 }
 
 void Requester::post_count() {
@@ -60,18 +60,20 @@ void Requester::on_read_by_peer(uint32_t number) {
 
 bool Requester::on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& outlet) {
   const uint8_t kind = ack.syndrome & ~wire::kSyndromeCode;
-  const int32_t taken = wire::psn_distance(ack.psn, acknowledged_) + (kind == wire::kAck ? 1 : 0);
+  const int32_t taken =
+      wire::psn_distance(ack.psn, acknowledged_) + (kind == wire::kAckSyndrome ? 1 : 0);
   if (taken < 0 || static_cast<uint32_t>(taken) > sent_end_ - acknowledged_) return true;
-  if (kind != wire::kAck && kind != wire::kNotReady && ack.syndrome != wire::kSequenceError) {
+  if (kind != wire::kAckSyndrome && kind != wire::kNotReady &&
+      ack.syndrome != wire::kSequenceError) {
     return false;
   }
-  if (kind == wire::kAck && taken == 0) return true;
+  if (kind == wire::kAckSyndrome && taken == 0) return true;
 
   advance(acknowledged_ + taken, outlet);
   timeouts_ = 0;
   is_probing_ = kind == wire::kNotReady;
   if (is_probing_) paused_until_ = now + not_ready_wait(ack.syndrome & wire::kSyndromeCode);
-  if (kind != wire::kAck || precedes(psn_, acknowledged_)) rewind();
+  if (kind != wire::kAckSyndrome || precedes(psn_, acknowledged_)) rewind();
   timeout_at_ = psn_ == acknowledged_ ? kNever : now + kTimeout;
   return true;
 }

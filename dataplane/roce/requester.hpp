@@ -21,7 +21,7 @@ class Requester {
   }
   bool is_full() const { return end_ - oldest_ == queue_.size(); }
   // Needs room, and a message that fits a slot. Returns the queue's copy of the header.
-  wire::Header& post(const wire::Header& header, const Body& body);
+  void post(const wire::HeaderBytes& header, const Body& body);
   // Tells the peer the next message's number, unless that is already waiting to leave.
   void post_count();
   void on_read_by_peer(uint32_t number);
@@ -37,7 +37,7 @@ class Requester {
  private:
   struct Head {
     wire::RingPrefix prefix;
-    wire::Header header;
+    wire::HeaderBytes header;
   };
 
   struct Message {

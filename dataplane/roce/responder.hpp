@@ -20,7 +20,7 @@ class Responder {
                   wire::Bytes& message);
   // One ACK stands for all that were asked for since the last.
   void acknowledge(Outlet& outlet) {
-    if (owes_ack_) answer(wire::kAck | wire::kSyndromeCode, expected_ - 1, outlet);
+    if (owes_ack_) answer(wire::kAckSyndrome | wire::kSyndromeCode, expected_ - 1, outlet);
   }
 
  private:

@@ -30,20 +30,20 @@ inline void stamp_roce(const Segment& segment, uint16_t first_port, const wire::
                          segment.source_port() < kFirstPortOfNics;
   const uint32_t start = wire::kIcrcHeadersBytes + wire::extension_bytes(op) +
                          (goes_down ? sizeof(wire::RingPrefix) : 0);
-  const uint32_t field = start + offsetof(wire::Header, telemetry);
-  const uint32_t after = segment.ip_length() - wire::kIcrcBytes - field - sizeof hop;
   const auto address = __builtin_bswap64(wire::load<uint64_t>(ip + wire::kIcrcHeadersBytes));
-  if (segment.end < segment.ip + start + wire::kHeaderBytes || after > wire::kMaxCrcSkip ||
-      after % 4 != 0 || !(goes_down || (address == wire::kLaneAddress && segment.is_whole()))) {
+  if (segment.end < segment.ip + start + wire::kHeaderBytes ||
+      !(goes_down || (address == wire::kLaneAddress && segment.is_whole()))) {
     return;
   }
   const auto preamble = wire::load<wire::Preamble>(ip + start);
-  const auto old = wire::load<wire::Telemetry>(ip + field);
-  if (preamble.magic != wire::kMagic || preamble.version != wire::kVersion ||
-      preamble.type != (goes_down ? wire::Type::kResult : wire::Type::kContribution) ||
-      !wire::is_worse(hop, old)) {
+  const uint32_t field = start + wire::telemetry_offset(preamble);
+  const uint32_t after = segment.ip_length() - wire::kIcrcBytes - field - sizeof hop;
+  if (preamble.magic != wire::kMagic || field == start ||
+      wire::goes_up(preamble.type) == goes_down || after > wire::kMaxCrcSkip || after % 4 != 0) {
     return;
   }
+  const auto old = wire::load<wire::Telemetry>(ip + field);
+  if (!wire::is_worse(hop, old)) return;
   wire::store(ip + field, hop);
 
   // Going down, the ICRC may be shared with other frames, and the prefix takes the difference.

@@ -21,12 +21,9 @@ inline bool is_weirs(const Segment& segment, uint16_t first_port) {
 inline void stamp(const Segment& segment, const wire::Telemetry& hop, bool device_sums) {
   if (segment.end < segment.payload + wire::kHeaderBytes) return;
   std::byte* const header = segment.frame + segment.payload;
-  const auto preamble = wire::load<wire::Preamble>(header);
-  if (preamble.version != wire::kVersion ||
-      (preamble.type != wire::Type::kContribution && preamble.type != wire::Type::kResult)) {
-    return;
-  }
-  std::byte* const field = header + offsetof(wire::Header, telemetry);
+  const size_t offset = wire::telemetry_offset(wire::load<wire::Preamble>(header));
+  if (offset == 0) return;
+  std::byte* const field = header + offset;
   const auto old = wire::load<wire::Telemetry>(field);
   if (!wire::is_worse(hop, old)) return;
   wire::store(field, hop);

@@ -68,10 +68,10 @@ void tell(const QuorumCall* call, weir_turnout* turnout) {
   if (turnout == nullptr) return;
   weir::host::write_sized(
       turnout, turnout->size,
-      weir_turnout{.contributors = call->turnout.contributors,
-                   .counted = call->turnout.is_counted ? 1 : 0,
-                   .quorum = call->turnout.needed,
-                   .grace = std::chrono::duration<double>(call->turnout.grace).count()});
+      weir_turnout{.contributors = call->result.contributors,
+                   .counted = call->result.is_counted ? 1 : 0,
+                   .quorum = call->result.needed,
+                   .grace = std::chrono::duration<double>(call->result.grace).count()});
 }
 
 weir_status run(weir_comm* comm, const Arguments& arguments) {

@@ -1,7 +1,7 @@
 #include "nic/library/arguments.hpp"
 
 #include "dataplane/base/text.hpp"
-#include "nic/library/quorum_terms.hpp"
+#include "nic/library/quorum_params.hpp"
 #include "nic/library/sized.hpp"
 
 namespace weir::host {
@@ -38,13 +38,13 @@ std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments,
   if (arguments.turnout != nullptr) {
     check_size(*arguments.turnout, "turnout->size", "set it to sizeof(weir_turnout)");
   }
-  if (2 * wire::roll_call_bytes(communicator.world()) > communicator.chunk_bytes()) {
+  if (2 * wire::round_bytes(communicator.world()) > communicator.chunk_bytes()) {
     reject(arguments, "a quorum of {} ranks needs chunks of {} bytes, and the job's have {}",
-           communicator.world(), 2 * wire::roll_call_bytes(communicator.world()),
+           communicator.world(), 2 * wire::round_bytes(communicator.world()),
            communicator.chunk_bytes());
   }
   return std::make_shared<QuorumCall>(
-      QuorumCall{.terms = call_quorum(arguments.quorum, communicator.settings())});
+      QuorumCall{.params = call_quorum(arguments.quorum, communicator.settings())});
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ Error to_error(const wire::Failure& failure) {
   }
 }
 
-// The program's signals are for its own threads.
+// Block all signals in our thread, so that the program's own threads get them.
 template <typename Work>
 std::thread start_without_signals(Work work) {
   struct Blocked {
@@ -50,7 +50,7 @@ std::thread start_without_signals(Work work) {
   return std::thread(work);
 }
 
-// Every call asks, and getpid() is a system call.
+// Cache the process id, since every call checks it and getpid() is a system call.
 pid_t own_process() {
   static pid_t process = getpid();
   static const bool follows_forks =
@@ -111,7 +111,7 @@ bool Communicator::is_done(uint64_t ticket) {
 Observations Communicator::observe() {
   Lock lock = lock_if_own();
   wants_signals_ = true;
-  alert_driver();
+  notify_driver();
   await(lock, [&] { return !wants_signals_; });
   return observations_;
 }
@@ -119,7 +119,7 @@ Observations Communicator::observe() {
 void Communicator::abort(const std::string& reason) {
   Lock lock = lock_if_own();
   if (abort_.cause == Cause::kNone) abort_ = {Cause::kAborted, reason};
-  alert_driver();
+  notify_driver();
   await(lock, [&] { return has_failed() || closed_; });
 }
 
@@ -127,7 +127,7 @@ void Communicator::close() {
   if (!thread_.joinable()) return;
   Lock lock(mutex_);
   leaving_ = true;
-  alert_driver();
+  notify_driver();
   await(lock, [&] { return closed_; });
   background_.notify_one();
   lock.unlock();
@@ -143,12 +143,12 @@ uint64_t Communicator::post(const Operation& operation) {
         fmt::format("{} calls are in flight, which is the most; wait for one", kMaxCallsInFlight));
   }
   posted_.push_back(operation);
-  alert_driver();
+  notify_driver();
   return ++started_;
 }
 
-void Communicator::alert_driver() {
-  has_mail_.store(true, std::memory_order_relaxed);
+void Communicator::notify_driver() {
+  has_requests_.store(true, std::memory_order_relaxed);
   if (is_driven_) driver_->wake();
 }
 
@@ -176,7 +176,7 @@ template <typename Condition>
 void Communicator::drive(Lock& lock, Condition is_met) {
   is_driven_ = true;
   Session& session = driver_->session();
-  const auto has_news = [&] {
+  const auto has_changed = [&] {
     return session.calls_finished() != finished_ || session.has_failed() != has_failed() ||
            session.has_joined() != joined_ || session.is_closed() != closed_ ||
            session.is_busy() != is_busy_;
@@ -186,8 +186,8 @@ void Communicator::drive(Lock& lock, Condition is_met) {
     try {
       work();
     } catch (const std::exception& error) {
-      session.fail({Cause::kAborted, error.what()}, std::chrono::steady_clock::now());
-      driver_->stir();
+      session.fail({Cause::kAborted, error.what()}, Clock::now());
+      driver_->mark_busy();
     }
     lock.lock();
     exchange();
@@ -197,7 +197,7 @@ void Communicator::drive(Lock& lock, Condition is_met) {
   unlocked([&] { driver_->catch_up(); });
   while (!is_met()) {
     unlocked([&] {
-      while (!has_news() && !has_mail_.load(std::memory_order_relaxed)) {
+      while (!has_changed() && !has_requests_.load(std::memory_order_relaxed)) {
         driver_->idle();
         driver_->step();
       }
@@ -207,13 +207,13 @@ void Communicator::drive(Lock& lock, Condition is_met) {
   if (waiting_callers_ != 0) callers_.notify_all();
 }
 
-// Hands the mail to the session, and its news to the callers.
+// Hands the callers' requests to the session, and the session's state to the callers.
 void Communicator::exchange() {
   Session& session = driver_->session();
-  if (has_mail_.exchange(false, std::memory_order_relaxed)) {
-    driver_->stir();
+  if (has_requests_.exchange(false, std::memory_order_relaxed)) {
+    driver_->mark_busy();
     if (abort_.cause != Cause::kNone && !session.has_failed()) {
-      session.fail(abort_, std::chrono::steady_clock::now());
+      session.fail(abort_, Clock::now());
       driver_->step();  // The process may be about to exit.
     }
     for (const Operation& operation : posted_) {
@@ -245,7 +245,7 @@ void Communicator::progress() {
       continue;
     }
     drive(lock, [&] { return !has_work(); });
-    const Time soon = std::chrono::steady_clock::now() + wire::kHeartbeatInterval;
+    const Time soon = Clock::now() + wire::kHeartbeatInterval;
     if (!closed_) background_.wait_until(lock, std::min(driver_->deadline(), soon));
   }
 }

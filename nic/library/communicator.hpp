@@ -53,7 +53,7 @@ class Communicator {
 
   Lock lock_if_own();
   uint64_t post(const Operation& operation);
-  void alert_driver();
+  void notify_driver();
   template <typename Condition>
   void await(Lock& lock, Condition is_met);
   template <typename Condition>
@@ -80,14 +80,14 @@ class Communicator {
   uint32_t waiting_callers_ = 0;
 
   // To the driver.
-  std::atomic<bool> has_mail_{false};
+  std::atomic<bool> has_requests_{false};
   std::vector<Operation> posted_;
   uint64_t started_ = 0;
   wire::Failure abort_;
   bool leaving_ = false;
   bool wants_signals_ = false;
 
-  // From it. Only it writes these, so it may read them without the mutex.
+  // From the driver, which alone writes these, and so may read them without the mutex.
   uint64_t finished_ = 0;
   wire::Failure failure_;
   bool joined_ = false;

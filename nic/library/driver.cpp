@@ -19,12 +19,13 @@ constexpr Duration kTimeSlice = std::chrono::milliseconds(2);
 // the processor from one that has work, such as the switch's.
 constexpr Duration kLongCallSlice = std::chrono::microseconds(50);
 constexpr size_t kPacketsOfALongCall = 128;
-constexpr int kSpellsPerSlice = 32;
-constexpr Duration kLongestCrowdedSpell = std::chrono::milliseconds(50);
-// Bursts. A flood of strangers' packets must not keep a thread from its own work.
+constexpr int kSleepsPerSlice = 32;
+constexpr Duration kLongestContention = std::chrono::milliseconds(50);
+// In bursts. A flood of strangers' packets must not keep a thread from its own work.
 constexpr int kMaxCatchUp = 64;
 
-Settings fitted(Settings settings, const Transport& transport) {
+Settings fitted(Settings settings, Transport& transport) {
+  settings.connector = transport.connector();
   for (TreeSettings& tree : settings.trees) {
     const Transport::Limits limits = transport.limits(tree.endpoint);
     tree.nonce = random_secret();
@@ -38,17 +39,17 @@ Settings fitted(Settings settings, const Transport& transport) {
 
 Driver::Driver(const Setup& setup)
     : transport_(open_transport(setup.transport, passed_over_)),
-      now_(std::chrono::steady_clock::now()),
+      now_(Clock::now()),
       session_(fitted(setup.settings, *transport_), now_) {}
 
 void Driver::submit(const Operation& operation) {
-  busy_at_ = std::chrono::steady_clock::now();
+  busy_at_ = Clock::now();
   packets_since_submit_ = 0;
   session_.submit(operation, busy_at_);
 }
 
 void Driver::step() {
-  const Time last_step = std::exchange(now_, std::chrono::steady_clock::now());
+  const Time last_step = std::exchange(now_, Clock::now());
   const size_t packets = transport_->receive(*this);
   packets_since_submit_ += packets;
   is_busy_ = packets != 0;
@@ -66,12 +67,12 @@ void Driver::catch_up() {
 
 void Driver::idle() {
   if (is_busy_) return;
-  if (now_ - busy_at_ < transport_->spin() && now_ >= crowded_until_) {
+  if (now_ - busy_at_ < transport_->spin() && now_ >= contended_until_) {
     sched_yield();
-    const Time back = std::chrono::steady_clock::now();
+    const Time back = Clock::now();
     const Duration away = back - now_;
     if (away > (packets_since_submit_ < kPacketsOfALongCall ? kTimeSlice : kLongCallSlice)) {
-      crowded_until_ = back + std::min(kSpellsPerSlice * away, kLongestCrowdedSpell);
+      contended_until_ = back + std::min(kSleepsPerSlice * away, kLongestContention);
     }
   } else if (deadline_ > now_) {
     check_transport();
@@ -82,7 +83,7 @@ void Driver::idle() {
 void Driver::check_transport() {
   const auto reason = transport_->breakdown();
   if (!reason) return;
-  // The switch's last words, which come before it hangs up, say more.
+  // Read what the switch sent before it hung up, since that may give the true cause.
   while (transport_->receive(*this) != 0) {
   }
   is_broken_ = true;
@@ -98,10 +99,10 @@ std::string Driver::describe() const {
   if (!session_.has_joined()) return text;
   text += fmt::format("; {}-byte chunks", session_.chunk_bytes());
   for (size_t tree = 0; tree < session_.plan().trees.size(); ++tree) {
-    const Membership& seat = session_.plan().trees[tree].membership;
-    const wire::Admit& terms = seat.admit();
-    text += fmt::format("; tree {} at {}, {}{}, window {}", tree, to_string(seat.endpoint()),
-                        terms.lanes, terms.lanes == 1 ? " lane" : " lanes", terms.window);
+    const Membership& membership = session_.plan().trees[tree].membership;
+    const wire::TreeParams& params = membership.admit().params;
+    text += fmt::format("; tree {} at {}, {}{}, window {}", tree, to_string(membership.endpoint()),
+                        params.lanes, params.lanes == 1 ? " lane" : " lanes", params.window);
   }
   return text;
 }

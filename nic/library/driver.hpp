@@ -28,7 +28,7 @@ class Driver final : private Receiver {
   // transport's spin has passed until there is work.
   void idle();
   // The session has changed, so the next step must not wait.
-  void stir() { is_busy_ = true; }
+  void mark_busy() { is_busy_ = true; }
   void wake() { transport_->wake(); }
 
   // When the last step wants the next.
@@ -46,7 +46,7 @@ class Driver final : private Receiver {
   Session session_;
   Time deadline_;
   Time busy_at_;
-  Time crowded_until_;
+  Time contended_until_;
   size_t packets_since_submit_ = 0;
   bool is_busy_ = false;
   bool is_broken_ = false;

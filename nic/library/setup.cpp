@@ -7,7 +7,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/socket/host_port.hpp"
 #include "dataplane/wire/weir/control.hpp"
-#include "nic/library/quorum_terms.hpp"
+#include "nic/library/quorum_params.hpp"
 #include "nic/library/sized.hpp"
 #include "nic/library/variable.hpp"
 #include "nic/transport/error.hpp"

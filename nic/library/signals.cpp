@@ -23,7 +23,7 @@ std::vector<weir_tree_signals> read_signals(const Session& session) {
                    .round_trip_seconds = signals.round_trip_seconds(),
                    .ecn_fraction = signals.marked_share(),
                    .stalls = signals.stalls(),
-                   .failovers = tree.suspicions(),
+                   .failovers = tree.hold_downs(),
                    .node = hop.node,
                    .port = hop.port,
                    .queue_bytes = hop.queue_bytes,

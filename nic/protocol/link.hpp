@@ -1,8 +1,9 @@
-// Where a rank's protocol logic puts its packets: a transport, or the simulator.
+// What a rank's protocol logic needs from a transport, or from the simulator.
 #pragma once
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/net/address.hpp"
@@ -25,15 +26,32 @@ class Link {
   // no room. What it took may still be lost. All that go to one address come from one UDP port.
   virtual size_t send(const wire::Endpoint& to, std::span<const Packet> packets) = 0;
 
-  // Comes before each heartbeat of a seat, for a link that has to connect to the seat's lanes.
-  virtual void prepare(const wire::Endpoint& /*parent*/, const wire::Admit& /*terms*/) {}
-
   bool send_one(const wire::Endpoint& to, const Packet& packet) {
     return send(to, {&packet, 1}) == 1;
   }
 
  protected:
   ~Link() = default;
+};
+
+// The life cycle of a transport's connections to a tree's lanes, for a transport that needs them.
+// Control messages never do. The nonce of the rank's membership names a connection.
+class Connector {
+ public:
+  struct State {
+    enum class Kind : uint8_t { kConnecting, kConnected, kFailed };
+    Kind kind = Kind::kConnecting;
+    std::string failure;
+  };
+
+  // `is_planned` is whether a controller chose this parent, and not the user.
+  virtual void connect(const wire::Endpoint& parent, const wire::Admit& admit, bool is_planned) = 0;
+  // Once it is kConnected, the transport repairs the connection by itself.
+  virtual State state(uint64_t nonce) const = 0;
+  virtual void close(uint64_t nonce) = 0;
+
+ protected:
+  ~Connector() = default;
 };
 
 }  // namespace weir::host

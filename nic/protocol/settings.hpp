@@ -11,6 +11,8 @@
 
 namespace weir::host {
 
+class Connector;
+
 struct TreeSettings {
   wire::Endpoint endpoint;
   uint64_t nonce = 0;  // Random, not 0, and new for every tree of every session.
@@ -29,8 +31,9 @@ struct Settings {
   bool reproducible = false;
   Duration timeout = std::chrono::seconds(60);
   Balance balance = Balance::kTelemetry;
-  wire::QuorumTerms quorum;  // For the calls that have none of their own.
+  wire::QuorumParams quorum;  // For the calls that have none of their own.
   std::vector<TreeSettings> trees;
+  Connector* connector = nullptr;  // Null for a transport that needs no connections.
 };
 
 }  // namespace weir::host

@@ -7,24 +7,24 @@ namespace {
 
 using wire::Cause;
 
-bool has_a_silent_rank(const wire::Standing& job, const StallContext& context) {
+bool has_a_silent_rank(const wire::Progress& job, const StallContext& context) {
   return job.quietest_rank != wire::kEveryRank && job.quietest_rank != context.rank &&
          std::chrono::milliseconds(job.silent_ms) >=
              std::min<Duration>(context.timeout / 2, 8 * wire::kHeartbeatInterval);
 }
 
-std::string explain_wait(const Stall& stall, const wire::Standing& job,
+std::string explain_wait(const Stall& stall, const wire::Progress& job,
                          const StallContext& context) {
   const std::string others =
       stall.rank_count > 1 ? fmt::format(", and for {} more", stall.rank_count - 1) : "";
-  const bool has_standing = job.slowest_rank != wire::kEveryRank;
-  if (has_standing && job.slowest_rank != context.rank &&
+  const bool has_progress = job.slowest_rank != wire::kEveryRank;
+  if (has_progress && job.slowest_rank != context.rank &&
       !wire::precedes(context.call.number, job.calls_started)) {
     return fmt::format("it waits for rank {}, which is alive but has not made the call{}",
                        job.slowest_rank, others);
   }
   if (stall.rank == wire::kEveryRank) return "it waits for a rank under another aggregator";
-  if (!has_standing) return fmt::format("it waits for rank {}{}", stall.rank, others);
+  if (!has_progress) return fmt::format("it waits for rank {}{}", stall.rank, others);
   return fmt::format(
       "it waits for rank {}, which made the call, but whose data path is blocked or has a short "
       "MTU{}",
@@ -49,13 +49,13 @@ std::string explain_path(const Symptom& symptom, const StallContext& context) {
       outward ? rank : far_end, outward ? far_end : rank, context.packet_bytes);
 }
 
-wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standing& job,
+wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Progress& job,
                       const StallContext& context) {
   const std::string preface =
       fmt::format("call {}, {}, timed out after {}: ", context.call.number + 1,
                   describe(context.call), in_seconds(context.timeout));
   const bool waits = symptom && symptom->stall.kind == Stall::Kind::kWaiting;
-  // Word of a silent rank comes from the root, so the way there is open.
+  // Only the root reports a silent rank, so such a report shows that the path to the root works.
   const bool is_cut_off = symptom && symptom->stall.kind == Stall::Kind::kCutOff;
   if ((waits || is_cut_off || !symptom) && has_a_silent_rank(job, context)) {
     return {Cause::kPeer, fmt::format("{}it waits for rank {}, which has been silent for {} (it "

@@ -35,7 +35,7 @@ struct StallContext {
 std::string explain_path(const Symptom& symptom, const StallContext& context);
 
 // There is no symptom if no chunk of the call could be sent.
-wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Standing& job,
+wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Progress& job,
                       const StallContext& context);
 
 }  // namespace weir::host

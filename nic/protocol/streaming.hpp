@@ -13,8 +13,8 @@
 
 namespace weir::host {
 
-// Whole lines go past the caches, so they are not fetched first and push nothing out. Arm's cores
-// do that by themselves when they see such a run of stores.
+// Non-temporal stores neither fetch their lines nor evict others. Arm's cores do the same by
+// themselves when they see a long run of stores.
 inline void copy_past_caches(std::byte* to, wire::Bytes from) {
 #ifdef __SSE2__
   constexpr size_t kLine = 64;

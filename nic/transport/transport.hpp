@@ -32,6 +32,8 @@ class Transport : public Link {
 
   virtual ~Transport() = default;
 
+  // Null for a transport that needs no connections.
+  virtual Connector* connector() { return nullptr; }
   virtual Limits limits(const wire::Endpoint& to) const = 0;
   // Hands over some of what has arrived, and says how much. It never blocks.
   virtual size_t receive(Receiver& receiver) = 0;

@@ -201,9 +201,9 @@ std::vector<Buffer> seeds_with_a_job() {
   const auto& [udp, verbs] = job.ranks;
   const Buffer payload(wire::kMinChunkBytes);
   const auto chunk = [&](const ScriptedRank& rank, uint16_t lane) {
-    return Job::frame_of(rank, wire::bytes_of(rank.header(lane, 0, 0)), payload, lane);
+    return Job::frame_of(rank, wire::encode(rank.header(lane, 0, 0)), payload, lane);
   };
-  const Buffer message = Seed().rest(wire::bytes_of(verbs.header(0, 0, 0))).rest(payload);
+  const Buffer message = Seed().rest(wire::encode(verbs.header(0, 0, 0))).rest(payload);
   wire::RoceHeaders write{.op = wire::RoceOp::kWriteOnlyImmediate,
                           .wants_ack = true,
                           .queue_pair = job.connected.queue_pair,

@@ -138,23 +138,22 @@ bool run(wire::Bytes bytes) {
 }
 
 std::vector<Buffer> plain_frames() {
-  const wire::Header chunk{.preamble = {.type = wire::Type::kContribution}};
+  const wire::Header chunk{.type = wire::Type::kContribution};
   const wire::Path path{.remote = {{1}, wire::kDefaultUdpPort}};
   const Buffer tcp(32, std::byte{0x50});
-  const Buffer result =
-      Seed()
-          .rest(wire::bytes_of(wire::RingPrefix{}))
-          .rest(wire::bytes_of(wire::Header{.preamble = {.type = wire::Type::kResult}}));
+  const Buffer result = Seed()
+                            .rest(wire::bytes_of(wire::RingPrefix{}))
+                            .rest(wire::encode(wire::Header{.type = wire::Type::kResult}));
   const wire::RoceHeaders write{.op = wire::RoceOp::kWriteOnlyImmediate,
                                 .address = wire::kLaneAddress};
   Buffer from_lane = roce_frame(path, write, result);
   wire::store<wire::BigEndian<uint16_t>>(
       &from_lane[wire::udp_headers_bytes(0) - sizeof(wire::UdpHeader)], wire::kDefaultUdpPort);
   mend(from_lane);
-  return {udp_frame(path, 9, wire::bytes_of(chunk)),
+  return {udp_frame(path, 9, wire::encode(chunk)),
           with_ip_byte(udp_frame({.vlan = 5}, 9, tcp), offsetof(wire::Ipv4Header, protocol),
                        wire::kProtocolTcp),
-          roce_frame(path, write, wire::bytes_of(chunk)), from_lane};
+          roce_frame(path, write, wire::encode(chunk)), from_lane};
 }
 
 std::vector<Buffer> seeds() {

@@ -4,6 +4,11 @@
 namespace weir::fuzz {
 namespace {
 
+// Offsets in a contribution.
+constexpr int kReceivedAt = 52;
+constexpr int kIdleAt = 56;
+constexpr int kTelemetryAt = 60;
+
 using wire::Collective;
 using enum Testbed::Step;
 
@@ -25,9 +30,9 @@ std::vector<Buffer> seeds() {
     for (const Collective collective : {Collective::kAllreduce, Collective::kAllgather}) {
       Seed seed = Seed().bytes(options);
       Testbed::add_call(seed, collective, 100);
-      seed.bytes(kLose, 1, kDeliver, 7, kChange, 0, 1, kAdd, offsetof(wire::Header, telemetry), 1);
+      seed.bytes(kLose, 1, kDeliver, 7, kChange, 0, 1, kAdd, kTelemetryAt, 1);
       seed.bytes(kSettle, 0, kWait, 8, kDeliver, 15);
-      made.push_back(seed.bytes(kReplay, 0, 1, kAdd, offsetof(wire::Header, progress), 1));
+      made.push_back(seed.bytes(kReplay, 0, 1, kAdd, kReceivedAt, 1));
     }
     Seed unforged = Seed().bytes(options);
     Testbed::add_call(unforged, Collective::kAllreduce, 100);
@@ -37,7 +42,7 @@ std::vector<Buffer> seeds() {
     Seed late = Seed().bytes(options);
     Testbed::add_call(late, Collective::kAllreduce, 40, 3, true);
     late.bytes(kSettle, 0, kWait, 6, kSettle, 0, kWait, 6, kDeliver, 3);
-    made.push_back(late.bytes(kReplay, 0, 1, kAdd, offsetof(wire::Header, held_by_all), 0));
+    made.push_back(late.bytes(kReplay, 0, 1, kAdd, kIdleAt, 0));
   }
   Seed failover = Seed().bytes(Testbed::kTwoTrees);
   Testbed::add_call(failover, Collective::kAllreduce, 200);

@@ -74,7 +74,7 @@ class Peer final : roce::Outlet {
 
   void post(size_t bytes) {
     Buffer& body = bodies_.emplace_back(bytes);
-    if (queue_pair_.post({}, {body, &body}) == nullptr) bodies_.pop_back();
+    if (!queue_pair_.post({}, {body, &body})) bodies_.pop_back();
   }
 
   void acknowledge(Input& input) {
@@ -135,7 +135,7 @@ std::vector<Buffer> seeds() {
       seed.bytes(kReceiveNext, 0).piece(ip_of(roce_frame({}, headers, Buffer(bytes))));
     };
     write(RoceOp::kWriteOnlyImmediate, 5, 5);
-    made.push_back(seed.bytes(kPost, 100, 1, kWait, 14, kAcknowledge, wire::kAck, 0));
+    made.push_back(seed.bytes(kPost, 100, 1, kWait, 14, kAcknowledge, wire::kAckSyndrome, 0));
     write(RoceOp::kWriteFirst, 2 * kMtu + 8, kMtu);
     write(RoceOp::kWriteMiddle, 0, kMtu);
     write(RoceOp::kWriteLastImmediate, 0, 8);

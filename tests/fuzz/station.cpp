@@ -43,7 +43,7 @@ void Station::send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) 
 }
 
 void Station::send(const wire::Path& path, const wire::Header& header, wire::Bytes body) {
-  send(path, header.lane, Seed().rest(wire::bytes_of(header)).rest(body));
+  send(path, header.lane, Seed().rest(wire::encode(header)).rest(wire::encode_body(header, body)));
 }
 
 void Station::log(std::string_view line) { require_one_line(line); }

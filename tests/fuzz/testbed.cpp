@@ -312,7 +312,7 @@ void Testbed::direct(bool replans) {
                   {.shape = shape_with_root(root),
                    .lanes = Station::kLanes,
                    .window = 4,
-                   .uses_receipts = (options_ & kReceipts) != 0 && !job->reproducible},
+                   .uses_acks = (options_ & kReceipts) != 0 && !job->reproducible},
                   survey_));
       choose_memory(*job, tree);
       for (controller::LaidTree::Aggregator& each : tree.aggregators) {

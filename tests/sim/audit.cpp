@@ -61,7 +61,7 @@ std::vector<Roster> possible_rosters(const Audit::Call& call) {
     }
   }
   std::erase_if(rosters, [&](const Roster& roster) {
-    return std::ranges::count(roster, true) != call.turnout.contributors;
+    return std::ranges::count(roster, true) != call.quorum.contributors;
   });
   return rosters;
 }
@@ -70,29 +70,29 @@ std::vector<Roster> possible_rosters(const Audit::Call& call) {
 
 Audit::Audit(JobPlan& job) : workload_(job.workload) {
   for (RankModel& model : job.ranks) {
-    model.on_quorum = [this, rank = model.settings.rank](size_t step, const host::Turnout& turnout,
-                                                         wire::Bytes result) {
-      note(rank, step, turnout, result);
+    model.on_quorum = [this, rank = model.settings.rank](
+                          size_t step, const host::QuorumResult& quorum, wire::Bytes result) {
+      note(rank, step, quorum, result);
     };
   }
 }
 
-void Audit::note(uint16_t rank, size_t step, const host::Turnout& turnout, wire::Bytes result) {
+void Audit::note(uint16_t rank, size_t step, const host::QuorumResult& quorum, wire::Bytes result) {
   const std::vector<bool> nobody(workload_->world());
   Call& call =
-      calls_.try_emplace(step, Call{turnout, nobody, nobody, {result.begin(), result.end()}})
+      calls_.try_emplace(step, Call{quorum, nobody, nobody, {result.begin(), result.end()}})
           .first->second;
-  call.is_counted[rank] = turnout.is_counted;
+  call.is_counted[rank] = quorum.is_counted;
   call.has_finished[rank] = true;
-  EXPECT_EQ(turnout.contributors, call.turnout.contributors) << "call " << step + 1;
-  EXPECT_EQ(turnout.needed, call.turnout.needed) << "call " << step + 1;
+  EXPECT_EQ(quorum.contributors, call.quorum.contributors) << "call " << step + 1;
+  EXPECT_EQ(quorum.needed, call.quorum.needed) << "call " << step + 1;
   EXPECT_TRUE(std::ranges::equal(result, call.result))
       << "rank " << rank << " has other bits than an earlier rank in call " << step + 1;
 }
 
 size_t Audit::absences() const {
   size_t count = 0;
-  for (const auto& [step, call] : calls_) count += workload_->world() - call.turnout.contributors;
+  for (const auto& [step, call] : calls_) count += workload_->world() - call.quorum.contributors;
   return count;
 }
 
@@ -103,7 +103,7 @@ void Audit::expect_right_results() const {
   std::vector<uint16_t> missed(world);
   for (const auto& [index, call] : calls_) {
     const Workload::Step& step = workload_->steps()[index];
-    ASSERT_GE(call.turnout.contributors, step.quorum.ranks) << "call " << index + 1;
+    ASSERT_GE(call.quorum.contributors, step.quorum.ranks) << "call " << index + 1;
     for (uint16_t rank = 0; rank < world; ++rank) {
       missed[rank] = call.has_finished[rank] && !call.is_counted[rank] ? missed[rank] + 1 : 0;
       ASSERT_LE(missed[rank], step.quorum.max_lag) << "rank " << rank << ", call " << index + 1;
@@ -134,7 +134,7 @@ void Audit::expect_balance() const {
   std::map<uint32_t, uint16_t> in_last_call;  // By tag.
   for (const auto& [index, call] : calls_) {
     ASSERT_EQ(std::ranges::count(call.has_finished, false), 0) << "call " << index + 1;
-    in_last_call[workload_->steps()[index].quorum.tag] = call.turnout.contributors;
+    in_last_call[workload_->steps()[index].quorum.tag] = call.quorum.contributors;
   }
   for (const auto& [tag, count] : in_last_call) {
     ASSERT_EQ(count, workload_->world()) << "inputs of tag " << tag << " were never counted";

@@ -13,7 +13,7 @@ namespace weir::sim {
 class Audit {
  public:
   struct Call {
-    host::Turnout turnout;
+    host::QuorumResult quorum;
     std::vector<bool> is_counted;    // By rank.
     std::vector<bool> has_finished;  // By rank. The others have not said whether they were counted.
     std::vector<std::byte> result;
@@ -33,7 +33,7 @@ class Audit {
   void expect_balance() const;
 
  private:
-  void note(uint16_t rank, size_t step, const host::Turnout& turnout, wire::Bytes result);
+  void note(uint16_t rank, size_t step, const host::QuorumResult& quorum, wire::Bytes result);
 
   std::shared_ptr<const Workload> workload_;
   std::map<size_t, Call> calls_;  // By step.

@@ -19,7 +19,7 @@ constexpr uint16_t kRailRanks = 2;
 // Each switch is behind a link of its own, which limits its tree. Only a test stamps packets.
 class Rails {
  public:
-  // A ballot follows each call.
+  // A sync follows each call.
   Rails(Balance balance, size_t calls, uint32_t mtu = 1500)
       : star_(cluster.network(), kRailRanks, 2, [=] { return LinkModel{.mtu = mtu}; }) {
     for (const Node node : star_.switches) {
@@ -118,10 +118,11 @@ TEST(Balance, AbsurdStampsMoveNothing) {
     Rails rails(Balance::kTelemetry, 4);
     Random random(1);
     rails.from_second().rewrites = [&](Datagram& datagram) {
-      if (!is_data(datagram)) return;
+      const size_t offset =
+          wire::telemetry_offset(wire::load<wire::Preamble>(datagram.bytes.data()));
+      if (offset == 0) return;
       for (size_t at = 0; at < sizeof(wire::Telemetry); ++at) {
-        datagram.bytes[offsetof(wire::Header, telemetry) + at] =
-            static_cast<std::byte>(is_random ? random.next() : 0xff);
+        datagram.bytes[offset + at] = static_cast<std::byte>(is_random ? random.next() : 0xff);
       }
     };
     const auto shares = rails.run([&](size_t call) {

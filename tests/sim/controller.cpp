@@ -70,10 +70,10 @@ void Controller::on_refusal(const jobs::JobName& /*name*/, const jobs::Gathering
 
 void Controller::admit(uint64_t nonce) {
   const wire::Admit terms{.nonce = nonce,
-                          .key = 1,
+                          .params = {.key = 1, .chunk_bytes = chunk_bytes_},
                           .lease_ms = kLeaseMs,
-                          .chunk_bytes = static_cast<uint16_t>(chunk_bytes_)};
-  send_control(seats_.at(nonce).path, wire::bytes_of(terms));
+                          .is_from_controller = true};
+  send_control(seats_.at(nonce).path, wire::encode(terms, wire::kVersion).bytes());
 }
 
 void Controller::replan(Layout layout) {
@@ -94,7 +94,7 @@ void Controller::replan(Layout layout) {
                       plans};
     install(planting, tree.root, 0, std::nullopt);
   }
-  for (auto& [nonce, seat] : seats_) seat.pages = wire::to_pages(plans[seat.rank]);
+  for (auto& [nonce, seat] : seats_) seat.pages = wire::to_pages(plans[seat.rank], wire::kVersion);
 }
 
 void Controller::install(Planting& planting, const Branch& branch, uint16_t first_member,
@@ -122,14 +122,14 @@ void Controller::install(Planting& planting, const Branch& branch, uint16_t firs
     const wire::Admit terms{.tree = installed.tree,
                             .child = index,
                             .nonce = seat.nonce,
-                            .key = own.key,
-                            .first_sequence = own.first_sequence,
+                            .params = {.key = own.key,
+                                       .first_sequence = own.first_sequence,
+                                       .chunk_bytes = own.chunk_bytes,
+                                       .window = own.window,
+                                       .lanes = own.lanes},
                             .lease_ms = installed.lease_ms,
-                            .window = own.window,
-                            .chunk_bytes = static_cast<uint16_t>(own.chunk_bytes),
-                            .lanes = own.lanes,
                             .member = seat.members.first,
-                            .uses_receipts = planting.tree.uses_receipts};
+                            .uses_acks = planting.tree.uses_acks};
     planting.plans[child.rank].trees.push_back(
         {terms, here.address, here.port, planting.tree.share});
   }

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "dataplane/wire/weir/header.hpp"
+#include "tests/sim/packets.hpp"
 #include "tests/sim/scenario.hpp"
 
 namespace weir::sim {
@@ -22,9 +22,9 @@ class Echo {
   static constexpr size_t kPackets = 24;
 
   void hear(const Datagram& datagram, uint16_t rank_port) {
-    if (wire::load<wire::Preamble>(datagram.bytes.data()).type > wire::Type::kResult) return;
+    if (!is_chunk(datagram)) return;
     // Each new process has a higher port.
-    const std::pair era(rank_port, wire::load<wire::Header>(datagram.bytes.data()).epoch);
+    const std::pair era(rank_port, header_of(datagram).epoch);
     if (era > era_) {
       era_ = era;
       const Duration span = std::chrono::microseconds(random_.pick({1, 100, 1000}));
@@ -37,7 +37,7 @@ class Echo {
 
   Network& network_;
   Random random_;
-  std::pair<uint16_t, uint32_t> era_;
+  std::pair<uint16_t, wire::Epoch> era_;
   std::vector<Datagram> heard_;
 };
 

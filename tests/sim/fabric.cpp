@@ -115,7 +115,7 @@ Layout Fabric::random_layout() {
                           .window = random.pick({2U, 4U, 16U, 64U}),
                           .lanes = random.pick<uint16_t>({1, 1, 2, kLanes}),
                           .share = random.pick<uint16_t>({1, 1, 3}),
-                          .uses_receipts = random.chance(0.3)});
+                          .uses_acks = random.chance(0.3)});
   }
   return made;
 }

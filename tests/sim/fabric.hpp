@@ -17,7 +17,7 @@ class Fabric : public Scenario {
     uint32_t trees = 0;  // Or any number up to three.
     uint16_t least_world = 2;
     uint16_t most_world = kMostRanks;
-    uint32_t calls = 0;             // Or any number, often enough for a ballot.
+    uint32_t calls = 0;             // Or any number, often enough for a sync.
     uint32_t large_call_bytes = 0;  // Of one more call: a float sum in place.
     bool is_calm = false;
     // In place of the random calls.

@@ -195,7 +195,7 @@ TEST(Parts, ARankThatIsAheadSendsThemWithoutWaiting) {
     rack.memory = Memory::kPart;
     rack.part_chunks = kChunks;
   }
-  const Layout::Tree tree{.root = racks.root, .window = 4096, .uses_receipts = true};
+  const Layout::Tree tree{.root = racks.root, .window = 4096, .uses_acks = true};
   Workload workload(4, false, Random(2));
   workload.follow(racks.root);
   workload.add({.count = kBytes / 4}, Placement::kInPlace);
@@ -207,7 +207,7 @@ TEST(Parts, ARankThatIsAheadSendsThemWithoutWaiting) {
   EXPECT_GE(Racks::bytes_in(racks.root.children[0]), kBytes * 99 / 100);
   racks.cluster.run_until_exit(ranks);
   expect_success(ranks);
-  // The racks passed nothing on unsummed. The rest is ballots.
+  // The racks passed nothing on unsummed. The rest is syncs.
   EXPECT_LE(Racks::bytes_in(racks.root), 2 * kBytes + 16 * kChunk);
 }
 
@@ -238,8 +238,7 @@ TEST(SharedPool, RanksThatAreAheadDoNotFloodTheRoot) {
   Workload workload(8, false, Random(2));
   for (int call = 0; call < 2; ++call)
     workload.add({.count = kBytes / 4, .dtype = wire::Dtype::kI32});
-  JobPlan job =
-      racks.plan(workload, {{{.root = racks.root, .window = 2048, .uses_receipts = true}}});
+  JobPlan job = racks.plan(workload, {{{.root = racks.root, .window = 2048, .uses_acks = true}}});
   for (size_t rank = 0; rank < 8; ++rank) {
     job.ranks[rank].first_call_delay = rank * 40ms;
     job.ranks[rank].think = 300ms;

@@ -45,7 +45,7 @@ struct Layout {
     uint32_t window = 16;
     uint16_t lanes = 1;
     uint16_t share = 1;
-    bool uses_receipts = false;
+    bool uses_acks = false;
   };
 
   std::vector<Tree> trees;

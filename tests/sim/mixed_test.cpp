@@ -320,7 +320,7 @@ class Ordeal : public Outage {
     }
     uint64_t short_calls = 0;
     for (const auto& [step, call] : run.audit.calls()) {
-      short_calls += call.turnout.contributors < run.ranks.size();
+      short_calls += call.quorum.contributors < run.ranks.size();
     }
     ++tally_["runs"];
     tally_["runs that kept all ranks and a tree"] += is_viable;

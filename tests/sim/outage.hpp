@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "tests/sim/fabric.hpp"
+#include "tests/sim/packets.hpp"
 
 namespace weir::sim {
-
-inline bool is_chunk(const Datagram& datagram) {
-  return wire::load<wire::Preamble>(datagram.bytes.data()).type <= wire::Type::kResult;
-}
 
 class Outage : public Fabric {
  public:

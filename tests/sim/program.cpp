@@ -5,7 +5,7 @@
 namespace weir::sim {
 namespace {
 
-// The last is enough for a ballot.
+// The last is enough for a sync.
 uint32_t random_length(Random& random) { return random.pick({3U, 6U, 6U, 12U, 36U}); }
 
 // A few calls are long enough to go round a small ring of slots several times.
@@ -17,9 +17,9 @@ uint32_t random_chunks(Random& random, uint32_t calls, uint32_t chunk_bytes) {
 
 void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::Call, 2>& tensors,
                     uint32_t calls, uint32_t chunk_bytes, uint32_t others_chunks) {
-  wire::QuorumTerms terms{.max_lag = random.pick<uint16_t>({1, 3, 100}),
-                          .grace_us = random.pick({0U, 200U, 5000U}),
-                          .is_dynamic = random.chance(0.25)};
+  wire::QuorumParams terms{.max_lag = random.pick<uint16_t>({1, 3, 100}),
+                           .grace_us = random.pick({0U, 200U, 5000U}),
+                           .is_dynamic = random.chance(0.25)};
   const auto add = [&](uint32_t tag, uint32_t ranks) {
     terms.tag = tag;
     terms.ranks = static_cast<uint16_t>(ranks);
@@ -73,7 +73,7 @@ void Program::write_with_quorums(Workload& workload, Random random) const {
   for (wire::Call& call : tensors) {
     call.dtype = wire::Dtype{random.below<uint8_t>(wire::kDtypeNames.size())};
     if (wire::is_float(call.dtype) && random.chance(0.5)) call.op = wire::Op::kAvg;
-    const uint32_t chunk = (chunk_bytes_ - wire::roster_bytes(workload.world())) / 8;
+    const uint32_t chunk = (chunk_bytes_ - wire::absent_bitmap_bytes(workload.world())) / 8;
     const uint32_t any = random.below(chunk * random_chunks(random, calls, chunk_bytes_));
     call.count = random.pick({any, any, random.pick({0U, 1U, chunk, chunk + 1})});
   }

@@ -107,8 +107,8 @@ TEST(Quorum, TimesOutWhenOnlyRollsAndBallotsGetThrough) {
     o.launch();
     o.ranks[0]->blocks = [](const Datagram& datagram) {
       if (!is_chunk(datagram)) return false;
-      const wire::Call call = wire::load<wire::Header>(datagram.bytes.data()).call;
-      return call.is_roll_call == 0 && call.is_ballot == 0;
+      const wire::Call call = header_of(datagram).call;
+      return !call.is_round() && call.kind != wire::CallKind::kSync;
     };
     const Time deadline = o.cluster.now() + o.timeout + 5s;
     o.cluster.run_until_exit(o.ranks);

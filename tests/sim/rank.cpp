@@ -118,7 +118,7 @@ void Rank::make_calls() {
                               .receive = memory_.data() + buffers.receive};
     if (step.quorum.ranks != 0 && wrong == model_.wrong_calls.end()) {
       operation.quorum = quorum_calls_[submitted_] = std::make_shared<host::QuorumCall>();
-      operation.quorum->terms = step.quorum;
+      operation.quorum->params = step.quorum;
     }
     EXPECT_EQ(session_->submit(operation, now()), ++submitted_);
     next_call_at_ = now() + random_.up_to(model_.think);
@@ -135,7 +135,7 @@ void Rank::observe() {
     if (const auto call = quorum_calls_.extract(finished_); call && model_.on_quorum) {
       const Workload::Step& step = workload_->steps()[finished_];
       model_.on_quorum(
-          finished_, call.mapped()->turnout,
+          finished_, call.mapped()->result,
           {&memory_[step.buffers[model_.settings.rank].receive], tensor_bytes(step.call)});
     }
     if (model_.compute) next_call_at_ = now() + model_.compute(finished_ + 1);

@@ -30,7 +30,7 @@ struct RankModel {
   std::function<void(size_t step)> on_call;  // Just before each call.
   // In place of `think`: how long it computes after the end of the call before.
   std::function<Duration(size_t step)> compute;
-  std::function<void(size_t step, const host::Turnout&, wire::Bytes result)> on_quorum;
+  std::function<void(size_t step, const host::QuorumResult&, wire::Bytes result)> on_quorum;
 };
 
 class Rank final : host::Link {

@@ -18,14 +18,14 @@ constexpr Duration kStep = 20ms;
 // Eight ranks that compute between calls, under one switch or in two racks.
 class Training : public testing::TestWithParam<bool> {
  protected:
-  void plan(size_t steps, uint64_t chunks, const wire::QuorumTerms& terms = {},
+  void plan(size_t steps, uint64_t chunks, const wire::QuorumParams& terms = {},
             uint32_t window = 64) {
     const SwitchModel model{{.max_chunk_bytes = kStragglerChunk, .max_window = window}};
     Branch root{.aggregator = &cluster.add_switch(star.switches[0], model)};
     Workload workload(kWorld, false, Random(2));
     const wire::Call call{.count = chunks * (kStragglerChunk / 8 - 1), .dtype = wire::Dtype::kI64};
     for (size_t step = 0; step < steps; ++step) {
-      wire::QuorumTerms own = terms;
+      wire::QuorumParams own = terms;
       if (step + 1 == steps && terms.ranks != 0) own.ranks = kWorld;
       workload.add_with_quorum(call, own, false);
     }
@@ -168,10 +168,10 @@ TEST_P(Training, ADynamicQuorumFollowsTheStragglerAndItsRecovery) {
   for (const auto& [step, call] : audit->calls()) {
     SCOPED_TRACE(step);
     if (step < 40 || step >= 100) {
-      EXPECT_EQ(call.turnout.needed, kWorld);
+      EXPECT_EQ(call.quorum.needed, kWorld);
     } else if (step >= 45 && step < 80) {
-      EXPECT_EQ(call.turnout.needed, kWorld - 1);
-      EXPECT_GT(call.turnout.grace, 1ms);
+      EXPECT_EQ(call.quorum.needed, kWorld - 1);
+      EXPECT_GT(call.quorum.grace, 1ms);
     }
   }
 }
@@ -180,7 +180,7 @@ TEST_P(Training, ADynamicQuorumKeepsItsFloor) {
   compute = [this](uint16_t rank, size_t) { return jittered(rank < 3 ? 3 * kStep : kStep); };
   plan(30, 2, {.ranks = 7, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});
   finish();
-  EXPECT_EQ(audit->calls().at(20).turnout.needed, 7);
+  EXPECT_EQ(audit->calls().at(20).quorum.needed, 7);
 }
 
 TEST_P(Training, TheOthersWaitAtTheLagBound) {

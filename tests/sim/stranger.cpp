@@ -15,7 +15,7 @@ std::vector<std::byte> make_up(Random& random) {
     for (size_t at = 0; at < bytes.size(); at += 8) wire::store(&bytes[at], random.next());
   }
   const Type type =
-      random.pick({Type::kContribution, Type::kQuery, Type::kResult, Type::kJoin, Type::kHeartbeat,
+      random.pick({Type::kContribution, Type::kPoll, Type::kResult, Type::kJoin, Type::kHeartbeat,
                    Type::kAbort, Type::kEcho, Type{random.below<uint8_t>(32)}});
   if (type == Type::kJoin) {
     wire::store(bytes.data(), wire::Join{.world = random.pick<uint16_t>({1, 2, 4096, 5000}),
@@ -24,11 +24,11 @@ std::vector<std::byte> make_up(Random& random) {
                                          .job = decltype(wire::Join::job)::from("stranger")});
   } else {
     wire::store(bytes.data(), wire::Preamble{.type = type});
-    wire::store(&bytes[offsetof(wire::Header, tree)], random.below<uint16_t>(3));
-    wire::store(&bytes[offsetof(wire::Header, key)], random.next());
+    wire::store(&bytes[sizeof(wire::Preamble)], random.below<uint16_t>(3));
+    wire::store(&bytes[wire::kKeyOffset], random.next());
   }
-  if (random.chance(0.1)) bytes[random.below(2U)] = std::byte{2};
-  bytes.resize(random.pick({sizeof(wire::Join), wire::kHeaderBytes + sizeof(wire::Query),
+  if (random.chance(0.1)) bytes[random.below(2U)] = std::byte{wire::kVersion + 1};
+  bytes.resize(random.pick({sizeof(wire::Join), wire::kHeaderBytes + sizeof(wire::Poll),
                             random.below(bytes.size()), random.below<size_t>(32)}));
   return bytes;
 }

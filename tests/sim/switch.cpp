@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "tests/sim/packets.hpp"
+
 namespace weir::sim {
 namespace {
 
@@ -15,8 +17,18 @@ wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
   return {address_of(node), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
 }
 
+// Simulated ranks speak the newest version. Every packet that they exchange with a lane must also
+// survive the oldest one, in which only chunks and ACKs carry a congestion mark.
+void expect_translation(wire::Header header) {
+  header.version = wire::kOldestVersion;
+  if (!wire::carries_chunk(header.type) && header.type != wire::Type::kAck) header.flags = 0;
+  wire::Header back;
+  EXPECT_TRUE(wire::decode(wire::encode(header), back) && back == header)
+      << "a packet of type " << static_cast<int>(header.type) << " changed in translation";
+}
+
 uint64_t owner_of(const Datagram& datagram) {
-  const auto header = wire::load<wire::Header>(datagram.bytes.data());
+  const auto header = header_of(datagram);
   return header.key + header.tree;
 }
 
@@ -84,7 +96,10 @@ void Switch::receive(const Datagram& datagram) {
   current_ = &datagram;
   const Verdict verdict = trees_.receive(lane, datagram.bytes, datagram.marked, *this);
   ++verdicts_[static_cast<size_t>(verdict)];
-  if (verdict == Verdict::kTaken) check_memory();
+  if (verdict == Verdict::kTaken) {
+    check_memory();
+    expect_translation(header_of(datagram));
+  }
   if (verdict != Verdict::kForControl) return;
   const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes);
   if (beat && seats_.contains(beat->nonce)) peers_[datagram.from].admitted = true;
@@ -115,7 +130,8 @@ void Switch::send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) {
 }
 
 void Switch::send(const wire::Path& path, const wire::Header& header, wire::Bytes body) {
-  transmit(path, header.lane, wire::bytes_of(header), body);
+  expect_translation(header);
+  transmit(path, header.lane, wire::encode(header), wire::encode_body(header, body));
 }
 
 void Switch::send_result(const wire::Path& path, const wire::Header& header,

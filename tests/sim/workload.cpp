@@ -142,7 +142,7 @@ void Workload::add(wire::Call call, Placement placement) {
   predict(step);
 }
 
-void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumTerms& terms,
+void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumParams& terms,
                                bool in_place) {
   add(call, in_place ? Placement::kInPlace : Placement::kApart);
   fill(last_input_, call, true);

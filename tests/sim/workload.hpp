@@ -41,7 +41,7 @@ class Workload {
 
   struct Step {
     wire::Call call;
-    wire::QuorumTerms quorum;  // With one, the result depends on timing, and the test checks it.
+    wire::QuorumParams quorum;  // With one, the result depends on timing, and the test checks it.
     std::vector<Buffers> buffers;  // By rank.
     std::vector<Memory> outputs;   // By rank.
     std::vector<Region> spent;     // The buffers that no later call uses.
@@ -61,7 +61,7 @@ class Workload {
   // A call that shares a buffer with the one before may shrink to fit it, and change its type.
   void add(wire::Call call, Placement placement = Placement::kApart);
   // Its floats are small and whole, so that their sums are exact however they are carried.
-  void add_with_quorum(const wire::Call& call, const wire::QuorumTerms& terms, bool in_place);
+  void add_with_quorum(const wire::Call& call, const wire::QuorumParams& terms, bool in_place);
   // Of any kind and placement, often at the edge of a chunk of this size.
   void add_random(uint32_t chunk_bytes, uint32_t most_chunks);
 

@@ -24,10 +24,11 @@ class Scrapyard final : public roce::Outlet {
 bool is_sound(const wire::Connect& request, const aggregate::TreeSpec& tree) {
   const bool has_service =
       request.service == wire::Service::kReliable || request.service == wire::Service::kUnreliable;
-  return has_service && request.lane < tree.lanes && request.queue_pair <= wire::kMask24 &&
+  return has_service && request.lane < tree.params.lanes && request.queue_pair <= wire::kMask24 &&
          std::has_single_bit(request.path_mtu) && request.path_mtu >= wire::kMinPathMtu &&
          std::has_single_bit(request.slots) && request.slots <= wire::kMaxRingSlots &&
-         request.slot_bytes >= sizeof(wire::RingPrefix) + wire::kHeaderBytes + tree.chunk_bytes;
+         request.slot_bytes >=
+             sizeof(wire::RingPrefix) + wire::kHeaderBytes + tree.params.chunk_bytes;
 }
 
 uint32_t random_word() { return static_cast<uint32_t>(random_secret()); }
@@ -40,7 +41,7 @@ wire::Connected RoceService::connect(const aggregate::TreeSpec& tree, uint16_t c
   if (!is_sound(request, tree)) return {.answer = Answer::kBadTerms};
 
   Tree& known = find_or_add(tree);
-  const size_t index = size_t{child} * tree.lanes + request.lane;
+  const size_t index = size_t{child} * tree.params.lanes + request.lane;
   Entry& entry = known.entries[index];
   if (entry.connection && request.attempt > entry.attempt) {
     known.published.connections[index] = nullptr;
@@ -64,8 +65,9 @@ RoceService::Tree& RoceService::find_or_add(const aggregate::TreeSpec& spec) {
   const auto [found, is_new] = trees_.try_emplace(spec.id);
   Tree& tree = found->second;
   if (is_new) {
-    tree.entries.resize(spec.children.size() * spec.lanes);
-    tree.published = {spec.lanes, std::vector<std::atomic<roce::Connection*>>(tree.entries.size())};
+    tree.entries.resize(spec.children.size() * spec.params.lanes);
+    tree.published = {spec.params.lanes,
+                      std::vector<std::atomic<roce::Connection*>>(tree.entries.size())};
     table_.by_tree[spec.id] = &tree.published;
   }
   return tree;
@@ -83,7 +85,7 @@ std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& t
       .peer = request.queue_pair,
       .first_psn_in = request.first_psn,
       .key = random_word(),
-      .region_bytes = static_cast<uint32_t>(wire::kHeaderBytes + tree.chunk_bytes),
+      .region_bytes = static_cast<uint32_t>(wire::kHeaderBytes + tree.params.chunk_bytes),
       .first_psn_out = random_word() & wire::kMask24,
       .ring_address = request.ring_address,
       .ring_key = request.ring_key,

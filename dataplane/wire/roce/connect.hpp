@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "dataplane/wire/roce/packet.hpp"
-#include "dataplane/wire/weir/header.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::wire {
 
@@ -17,19 +17,19 @@ namespace weir::wire {
 inline constexpr uint64_t kLaneAddress = 0x5765'6972'526f'4345;
 
 struct RingPrefix {
-  uint32_t number = 0;   // It is written first, so it shows a slot that a stale write has touched.
+  uint32_t number = 0;   // Written first, so that a stale write to the slot shows.
   uint32_t balance = 0;  // Means nothing. Switches choose it to give the packet an ICRC they know.
 };
 
 inline constexpr uint32_t kMaxRingSlots = 1024;
 
-// From a rank that has a seat, by UDP, until it is answered.
+// An admitted rank repeats this by UDP until it is answered.
 struct Connect {
-  static constexpr Type kType{40};
+  static constexpr Type kType = Type::kConnect;
   Preamble preamble{.type = kType};
   uint16_t lane = 0;
   uint16_t path_mtu = 0;  // The most that the rank's port takes.
-  uint64_t nonce = 0;     // Of the seat.
+  uint64_t nonce = 0;     // Of the membership.
   uint32_t attempt = 0;   // A higher one replaces the queue pair.
   uint32_t queue_pair = 0;
   uint32_t first_psn = 0;
@@ -46,7 +46,7 @@ struct Connect {
 struct Connected {
   enum class Answer : uint8_t { kYes, kPortHasNoRoce, kNoQueuePairLeft, kBadTerms };
 
-  static constexpr Type kType{41};
+  static constexpr Type kType = Type::kConnected;
   Preamble preamble{.type = kType};
   uint16_t lane = 0;
   uint16_t path_mtu = 0;

@@ -40,7 +40,7 @@ constexpr bool has_immediate(RoceOp op) {
 }
 
 // An acknowledgement's syndrome. The first two have a credit or timer code in their low five bits.
-inline constexpr uint8_t kAck = 0x00;
+inline constexpr uint8_t kAckSyndrome = 0x00;
 inline constexpr uint8_t kNotReady = 0x20;
 inline constexpr uint8_t kSyndromeCode = 0x1f;
 inline constexpr uint8_t kSequenceError = 0x60;

@@ -9,9 +9,8 @@ namespace weir::wire {
 namespace {
 
 bool fits_quorum(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
-  return call.collective == Collective::kAllreduce && call.is_roll_call != call.has_roster &&
-         roll_call_bytes(world) <= job_chunk_bytes &&
-         call.chunk_bytes + roster_bytes(world) <= job_chunk_bytes;
+  return call.collective == Collective::kAllreduce && round_bytes(world) <= job_chunk_bytes &&
+         call.chunk_bytes + absent_bitmap_bytes(world) <= job_chunk_bytes;
 }
 
 }  // namespace
@@ -23,7 +22,7 @@ uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
 }
 
 uint64_t chunk_count(const Call& call, uint32_t world) {
-  if (call.count == 0 || call.is_roll_call != 0) return 1;
+  if (call.count == 0 || call.is_round()) return 1;
   const uint64_t pieces = (tensor_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
   return is_sharded(call.collective) ? pieces * world : pieces;
 }
@@ -31,16 +30,16 @@ uint64_t chunk_count(const Call& call, uint32_t world) {
 bool is_valid(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
   return static_cast<size_t>(call.collective) < kCollectiveNames.size() &&
          static_cast<size_t>(call.dtype) < kDtypeNames.size() &&
-         static_cast<size_t>(call.op) < kOpNames.size() && call.root < world &&
-         call.count <= kMaxCount && call.chunk_bytes != 0 &&
-         call.chunk_bytes % kChunkMultiple == 0 &&
-         call.chunk_bytes <= call_chunk_bytes(call.dtype, call.op, job_chunk_bytes) &&
+         static_cast<size_t>(call.op) < kOpNames.size() && call.encoding == Encoding::kNative &&
+         call.kind <= CallKind::kPartial && call.root < world && call.count <= kMaxCount &&
+         call.chunk_bytes != 0 && call.chunk_bytes % kChunkMultiple == 0 &&
+         call.chunk_bytes <= call_chunk_bytes(payload_dtype(call), call.op, job_chunk_bytes) &&
          call.chunk < chunk_count(call, world) &&
-         (call.is_roll_call + call.has_roster == 0 || fits_quorum(call, world, job_chunk_bytes));
+         (!call.has_quorum() || fits_quorum(call, world, job_chunk_bytes));
 }
 
 Chunk locate(const Call& call, uint32_t world) {
-  if (call.is_roll_call != 0) return {.bytes = roll_call_bytes(world)};
+  if (call.is_round()) return {.bytes = round_bytes(world)};
   Chunk chunk;
   uint32_t piece = call.chunk;
   uint16_t owner = call.root;
@@ -70,7 +69,7 @@ Chunk locate(const Call& call, uint32_t world) {
 
 std::string describe(const Call& call) {
   const Collective collective = call.collective;
-  if (call.is_ballot != 0) return "a ballot";
+  if (call.kind == CallKind::kSync) return "a sync";
   if (collective == Collective::kBarrier) return "barrier()";
   std::string text = fmt::format("{}(count={}, {}", name(collective), call.count, name(call.dtype));
   if (reduces(collective)) {
@@ -79,21 +78,21 @@ std::string describe(const Call& call) {
   if (has_root(collective)) {
     text += fmt::format(", root={}", call.root);
   }
-  return text + (call.is_roll_call + call.has_roster != 0 ? ", with a quorum)" : ")");
+  return text + (call.has_quorum() ? ", with a quorum)" : ")");
 }
 
-std::string describe(Call call, const QuorumTerms& terms) {
-  if (terms.ranks == 0) return describe(call);
-  call.is_roll_call = 0;
-  return fmt::format("{} with {}", describe(call), describe(terms));
+std::string describe(Call call, const QuorumParams& params) {
+  if (params.ranks == 0) return describe(call);
+  if (call.is_round()) call.kind = CallKind::kPlain;
+  return fmt::format("{} with {}", describe(call), describe(params));
 }
 
-std::string describe(const QuorumTerms& terms) {
-  if (terms.ranks == 0) return "no quorum";
+std::string describe(const QuorumParams& params) {
+  if (params.ranks == 0) return "no quorum";
   return fmt::format("{}{} (grace {:g} ms, lag {}{})",
-                     terms.is_dynamic != 0 ? "a dynamic quorum of at least " : "a quorum of ",
-                     terms.ranks, terms.grace_us / 1e3, terms.max_lag,
-                     terms.tag != 0 ? fmt::format(", tag {}", terms.tag) : "");
+                     params.is_dynamic != 0 ? "a dynamic quorum of at least " : "a quorum of ",
+                     params.ranks, params.grace_us / 1e3, params.max_lag,
+                     params.tag != 0 ? fmt::format(", tag {}", params.tag) : "");
 }
 
 }  // namespace weir::wire

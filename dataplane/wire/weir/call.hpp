@@ -1,4 +1,4 @@
-// One call of a collective, and how it falls into chunks.
+// One call of a collective, and how it is cut into chunks.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,16 @@ inline constexpr uint32_t kChunkMultiple = 8;  // Every element size divides it.
 // The slot buffer that serves chunks of this size, whatever their type and operation.
 constexpr uint32_t slot_bytes(uint32_t chunk_bytes) { return 2 * chunk_bytes; }
 
+enum class CallKind : uint8_t {
+  kPlain,    // A caller's collective, in which every rank takes part.
+  kSync,     // An allreduce in which the ranks agree on shares and plans after the numbered call.
+  kRound,    // Decides which ranks take part in the numbered call: see quorum.hpp.
+  kPartial,  // An allreduce without some ranks. Each contribution starts with their bitmap.
+};
+
+// How the elements of a caller's buffer are represented in a payload.
+enum class Encoding : uint8_t { kNative };
+
 // Every chunk carries its whole call, so no slot can mix ranks that disagree on any part of it.
 struct Call {
   uint64_t count = 0;        // Elements; for allgather and reduce_scatter, those of one rank.
@@ -24,19 +34,22 @@ struct Call {
   uint16_t chunk_bytes = 0;  // The size of every chunk but a tensor's last.
   uint16_t root = 0;
   Collective collective = Collective::kAllreduce;
-  Dtype dtype = Dtype::kF32;
+  Dtype dtype = Dtype::kF32;  // Of the caller's buffers.
   Op op = Op::kSum;
-  uint8_t is_ballot : 1 = 0;     // Not the caller's: the ranks agree on something after this call.
-  uint8_t is_roll_call : 1 = 0;  // It settles who takes part in this call: see quorum.hpp.
-  uint8_t has_roster : 1 = 0;    // Some ranks do not, and each contribution starts by naming them.
-  uint8_t reserved : 5 = 0;
+  Encoding encoding = Encoding::kNative;
+  CallKind kind = CallKind::kPlain;
 
+  bool is_round() const { return kind == CallKind::kRound; }
+  bool is_partial() const { return kind == CallKind::kPartial; }
+  bool has_quorum() const { return is_round() || is_partial(); }
   bool operator==(const Call&) const = default;
 };
-static_assert(sizeof(Call) == 24);
 
-// Far above any real tensor, and low enough that no size overflows.
-inline constexpr uint64_t kMaxCount = uint64_t{1} << 48;
+// The type of a payload's elements. Aggregators use this, and never Call::dtype.
+constexpr Dtype payload_dtype(const Call& call) { return call.dtype; }
+
+// No call of more elements has fewer than 2^32 chunks.
+inline constexpr uint64_t kMaxCount = uint64_t{1} << 45;
 
 constexpr uint64_t tensor_bytes(const Call& call) { return call.count * element_bytes(call.dtype); }
 
@@ -59,7 +72,7 @@ struct Chunk {
 // The chunk size for a call in a job whose chunks may be `job_chunk_bytes` long.
 uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes);
 
-// At least 1: ranks compare even a call that moves nothing.
+// At least 1, so that ranks compare even a call that moves nothing.
 uint64_t chunk_count(const Call& call, uint32_t world);
 
 // Whether a call from the network can be handed to the other functions here, and fits a slot.

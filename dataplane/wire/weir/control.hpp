@@ -12,6 +12,7 @@
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/header.hpp"
 #include "dataplane/wire/weir/quorum.hpp"
+#include "dataplane/wire/weir/tree_params.hpp"
 
 namespace weir::wire {
 
@@ -37,7 +38,7 @@ struct Text {
 
 inline constexpr size_t kMaxJobNameBytes = 128;
 
-// The longest that a rank stays quiet while it joins, and once it is admitted.
+// The longest time between a rank's joins, and between its heartbeats.
 inline constexpr auto kJoinInterval = std::chrono::milliseconds(50);
 inline constexpr auto kHeartbeatInterval = std::chrono::milliseconds(250);
 
@@ -49,21 +50,21 @@ enum class Cause : uint8_t {
   kTimeout,
   kPeer,     // A rank died, left or aborted.
   kSwitch,   // The switch stopped, restarted or went silent.
-  kAborted,  // This rank's own caller aborted. Others see kPeer.
+  kAborted,  // This rank's own caller aborted. Other ranks see kPeer.
 };
 
 struct Failure {
   Cause cause = Cause::kNone;
   std::string reason;
-  bool is_of_tree = false;  // A job with other trees can go on.
+  bool is_of_tree = false;  // Only one tree has failed, so a job with other trees can go on.
 };
 
-// A switch's answer to a packet of a version that it does not speak.
+// The answer to a packet of a version that the receiver does not serve.
 struct WrongVersion {
   static constexpr Type kType = Type::kWrongVersion;
-  Preamble preamble{.type = kType};  // With the switch's version.
-  std::array<uint8_t, 12>
-      quoted{};  // Bytes 4 to 15 of that packet: they end with its nonce or key.
+  Preamble preamble{.type = kType};  // With the receiver's newest version.
+  // Bytes 4 to 15 of that packet, which end with its nonce.
+  std::array<uint8_t, 12> quoted{};
 };
 
 // Either side ends the job, or the switch refuses a join.
@@ -89,76 +90,81 @@ inline Failure failure_in(const Abort& abort) {
   return {is_known ? abort.cause : Cause::kSwitch, abort.reason.str(), abort.is_of_tree != 0};
 }
 
-// A rank asks for its seat, again and again until it is admitted or refused.
+// A rank repeats this request until it is admitted or refused. The preamble has the oldest version
+// that the rank speaks, and answers come in that version until the job is admitted.
 struct Join {
   static constexpr Type kType = Type::kJoin;
   Preamble preamble{.type = kType};
   uint16_t world = 0;
   uint16_t rank = 0;
-  uint64_t nonce = 0;  // Random: tells this claim from any other, and vouches for the answers.
-  uint64_t roll = 0;   // From the last Pending, to show that the rank is alive now.
-  uint64_t run = 0;    // 0 at first. A running job that wants a lost tree back names itself here.
+  uint64_t nonce = 0;      // Random. It names this membership, and authenticates the answers.
+  uint64_t challenge = 0;  // Echoed from the last Pending, to show that the rank is alive now.
+  uint64_t run = 0;        // 0 at first. A running job that rejoins a lost tree names itself here.
   uint16_t chunk_bytes = 0;  // The most that the rank's own link carries.
   uint8_t reproducible = 0;
   uint8_t trees = 1;  // How many switches the rank joins.
   Text<kMaxJobNameBytes> job;
-  uint8_t tree_index = 0;  // This switch's place among them.
-  std::array<uint8_t, 107> reserved{};
-  QuorumTerms quorum;
+  uint8_t tree_index = 0;  // This switch's place among those.
+  uint8_t newest_version = kVersion;
+  uint16_t padding = 0;
+  Features features = kAllFeatures;  // Those that the rank supports.
+  std::array<uint8_t, 100> reserved{};
+  QuorumParams quorum;
   std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
 };
 
-// The job is not complete yet.
+// The answer to a join while the job is not complete.
 struct Pending {
   static constexpr Type kType = Type::kPending;
   Preamble preamble{.type = kType};
   uint16_t absent_count = 0;
-  uint16_t seat_is_taken = 0;  // A running job of this name has this rank already.
+  uint16_t rank_is_taken = 0;  // A running job of this name has this rank already.
   uint64_t nonce = 0;
-  uint64_t roll = 0;
+  uint64_t challenge = 0;
   std::array<uint16_t, 8> absent{};  // The first of the ranks that have not joined.
 };
 
-// A child's terms in one tree. From a controller it has no lanes, and a plan follows: see plan.hpp.
+// A rank's place in one tree. Unlike the other messages, this is the decoded form: its layout
+// differs between versions.
 struct Admit {
   static constexpr Type kType = Type::kAdmit;
-  Preamble preamble{.type = kType};
-  uint16_t tree = 0;
-  uint16_t child = 0;
+  uint16_t tree = 0;   // The parent's number for the tree.
+  uint16_t child = 0;  // The rank's number among the parent's children.
   uint64_t nonce = 0;
-  uint64_t key = 0;
-  uint32_t first_sequence = 0;
+  TreeParams params;
   uint32_t lease_ms = 0;
-  uint32_t window = 0;  // Chunks a lane. A power of two.
-  uint16_t chunk_bytes = 0;
-  uint16_t lanes = 0;
-  uint16_t member = 0;         // The rank's number in the tree.
-  uint16_t uses_receipts = 0;  // Chunks that wait in a slot for other ranks are not in flight.
-  uint32_t max_in_flight = 0;  // A lane; 0 for the window.
+  uint16_t member = 0;         // The rank's number in the whole tree.
+  bool uses_acks = false;      // Chunks that wait in a slot for other ranks are not in flight.
+  uint32_t max_in_flight = 0;  // For each lane; 0 for the window.
+  // A controller has no lanes, and sends a plan of trees next: see plan.hpp.
+  bool is_from_controller = false;
+
+  bool operator==(const Admit&) const = default;
 };
 
-// How some ranks are doing: a heartbeat's sender and all below it, or in a status the whole job.
-struct Standing {
+// How far some ranks have come: in a heartbeat, the sender and all ranks below it; in a status, the
+// whole job.
+struct Progress {
   uint16_t slowest_rank = kEveryRank;
   uint16_t quietest_rank = kEveryRank;
-  uint32_t calls_started = 0;   // By the slowest.
-  uint32_t calls_finished = 0;  // By all.
-  uint32_t silent_ms = 0;       // Of the quietest.
+  uint32_t calls_started = 0;   // By the slowest rank.
+  uint32_t calls_finished = 0;  // By all ranks.
+  uint32_t silent_ms = 0;       // Of the quietest rank.
 };
 
-// A child renews its lease. In a tree that a controller installed, the first one attaches it.
+// A child renews its lease. In a tree that a controller installed, the first heartbeat attaches it.
 struct Heartbeat {
   static constexpr Type kType = Type::kHeartbeat;
   static constexpr uint16_t kLeavesJob = 1;
-  static constexpr uint16_t kLeavesTree = 2;  // For another plan's.
+  static constexpr uint16_t kLeavesTree = 2;  // The child moves to another plan's trees.
 
   Preamble preamble{.type = kType};
-  uint16_t is_lingering = 0;  // It will leave once all have finished its calls, so news is urgent.
+  uint16_t wants_fresh_status = 0;  // The parent must not answer from its cache.
   uint16_t leaving = 0;
   uint64_t nonce = 0;
-  Standing standing;
-  uint32_t plan = 0;        // For a controller: the version in use.
-  uint32_t lost_trees = 0;  // And how many of its trees do not work for this rank.
+  Progress progress;
+  uint32_t plan = 0;        // To a controller: the version in use.
+  uint32_t lost_trees = 0;  // To a controller: how many of that plan's trees do not work.
   uint16_t tree = 0;        // From an aggregator: its own number for the tree.
   std::array<uint8_t, 270> reserved{};
   Lateness latest;  // From an aggregator: the worst of the ranks below it.
@@ -169,9 +175,9 @@ struct Status {
   static constexpr Type kType = Type::kStatus;
   Preamble preamble{.type = kType};
   uint16_t is_ready = 0;   // The tree is whole, up to its root.
-  uint16_t may_leave = 0;  // The child's farewell or abort has arrived.
+  uint16_t may_leave = 0;  // The child's leaving heartbeat or its abort has arrived.
   uint64_t nonce = 0;
-  Standing standing;
+  Progress progress;
   uint32_t plan = 0;  // From a controller: its newest version for this job.
   uint32_t reserved = 0;
   Lateness own;     // The child's.
@@ -188,10 +194,39 @@ struct Echo {
   uint64_t nonce = 0;
 };
 
-// Anyone can send these, so they are padded: no answer is longer than its question.
-static_assert(sizeof(Join) >= sizeof(Abort) && sizeof(Heartbeat) >= sizeof(Abort));
-static_assert(sizeof(Join) <= sizeof(Header) + kMinChunkBytes, "they fit wherever a chunk does");
+inline constexpr size_t kMaxControlBytes = sizeof(Join);
 
+// Anyone can send these two, so they are padded: no answer is longer than its question.
+static_assert(sizeof(Join) >= sizeof(Abort) && sizeof(Heartbeat) >= sizeof(Abort));
+static_assert(kMaxControlBytes <= kHeaderBytes + kMinChunkBytes,
+              "it must fit wherever a chunk does");
+
+// A control message as it travels.
+class ControlDatagram {
+ public:
+  template <typename Layout>
+  explicit ControlDatagram(const Layout& layout) : size_(sizeof layout) {
+    static_assert(sizeof layout <= kMaxControlBytes);
+    std::ranges::copy(bytes_of(layout), bytes_.begin());
+  }
+
+  Bytes bytes() const { return {bytes_.data(), size_}; }
+
+ private:
+  std::array<std::byte, kMaxControlBytes> bytes_{};
+  size_t size_;
+};
+
+// Encodes a message for a peer that speaks `version`.
+template <typename Message>
+ControlDatagram encode(Message message, uint8_t version) {
+  message.preamble.version = version;
+  return ControlDatagram(message);
+}
+ControlDatagram encode(const Join& join, uint8_t version);
+ControlDatagram encode(const Admit& admit, uint8_t version);
+
+// Decodes a message of any version that is served. Its preamble keeps the sender's version.
 template <typename Message>
 std::optional<Message> parse(Bytes datagram) {
   if (datagram.size() < sizeof(Message)) return std::nullopt;
@@ -199,6 +234,13 @@ std::optional<Message> parse(Bytes datagram) {
   if (message.preamble.type != Message::kType) return std::nullopt;
   return message;
 }
+template <>
+std::optional<Join> parse<Join>(Bytes datagram);
+template <>
+std::optional<Admit> parse<Admit>(Bytes datagram);
+
+// Every control message has its nonce in the same place. The datagram must be as long as an Echo.
+inline uint64_t nonce_of(Bytes datagram) { return load<Echo>(datagram.data()).nonce; }
 
 // The token itself never crosses the network.
 void sign(Join& join, std::string_view token);

@@ -1,70 +1,54 @@
-// The header of the packets that lanes handle. docs/protocol.md describes the exchange.
+// The data-plane packets, in decoded form. docs/protocol.md has their layouts and their exchange.
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
+#include <optional>
 
+#include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/call.hpp"
+#include "dataplane/wire/weir/tree_params.hpp"
 
 namespace weir::wire {
 
-inline constexpr uint8_t kMagic = 'W';
-inline constexpr uint8_t kVersion = 1;
+using Flags = uint16_t;
+inline constexpr Flags kCongested = 1 << 0;      // Some hop gave the chunk an ECN mark.
+inline constexpr Flags kRetransmitted = 1 << 1;  // Some hop lost the chunk, and it was sent again.
+inline constexpr Flags kLastArrival = 1 << 2;    // The receiver came last, so it waited for nobody.
+inline constexpr Flags kAckRequested = 1 << 3;
+// After a failover:
+inline constexpr Flags kReplayed = 1 << 4;    // The payload is a result from an earlier epoch.
+inline constexpr Flags kHeaderOnly = 1 << 5;  // No rank needs the chunk's payload.
+// In direct packets:
+inline constexpr Flags kGraceExpired = 1 << 6;     // The sender has waited for the round's grace.
+inline constexpr Flags kCachesResults = 1 << 7;    // The relaying aggregator keeps its results.
+inline constexpr Flags kUseCachedResult = 1 << 8;  // The receiver adds the payload that it kept.
+inline constexpr Flags kKnownFlags = (1 << 9) - 1;
 
-inline constexpr uint32_t kMaxLanes = 64;
-inline constexpr uint32_t kMaxWindow = 1024;
-// A window that holds a whole part of a model, and is clocked by receipts.
-inline constexpr uint32_t kMaxDeepWindow = 1U << 17;
-inline constexpr uint32_t kMaxTrees = 56;  // Of one job.
+// Sequence numbers wrap, so they compare by distance.
+constexpr bool precedes(uint32_t earlier, uint32_t later) {
+  return static_cast<int32_t>(earlier - later) < 0;
+}
 
-enum class Type : uint8_t {
-  // Between a child and a lane. These start with a Header.
-  kContribution = 1,
-  kResult = 2,
-  kQuery = 3,
-  kReport = 4,
-  kReceipt = 5,
-  // Between a rank and the control plane: see control.hpp.
-  kWrongVersion = 16,  // The same in every version.
-  kJoin = 17,
-  kPending = 18,
-  kAdmit = 19,
-  kHeartbeat = 20,
-  kStatus = 21,
-  kAbort = 22,
-  kEcho = 23,
-  kEchoReply = 24,
-  kPlanRequest = 25,
-  kPlanPage = 26,
+// A failover starts a higher epoch. A lane that sees one forgets its slots and starts afresh.
+struct Epoch {
+  uint16_t attempt = 0;
+  uint8_t recovery_tree = 0;  // The label of the tree that carries the epoch's first sync.
+
+  auto operator<=>(const Epoch&) const = default;
 };
 
-constexpr bool is_control(Type type) { return type >= Type::kWrongVersion; }
+// Consecutive members. A tree numbers its ranks so that those of every subtree are consecutive.
+struct Members {
+  uint16_t first = 0;
+  uint16_t count = 1;
 
-// Every packet of every version starts with these four bytes.
-struct Preamble {
-  uint8_t magic = kMagic;
-  uint8_t version = kVersion;
-  Type type{};
-  uint8_t flags = 0;
+  uint32_t end() const { return uint32_t{first} + count; }
+  bool contains(uint16_t member) const { return member >= first && member < end(); }
+  bool contains(Members part) const { return part.first >= first && part.end() <= end(); }
+  bool operator==(const Members&) const = default;
 };
-
-// Flags of a contribution, a result or a receipt.
-inline constexpr uint8_t kCounted = 1;    // The receiver's contribution had arrived.
-inline constexpr uint8_t kCongested = 2;  // On some hop so far, the chunk got an ECN mark.
-inline constexpr uint8_t kResent = 4;     // On some hop, the chunk was lost and sent again.
-inline constexpr uint8_t kClosedIt = 8;   // The receiver contributed last, so it waited for nobody.
-inline constexpr uint8_t kFinal = 16;     // After a failover: the payload is the result itself.
-inline constexpr uint8_t kMoot = 32;      // After a failover: nobody needs the chunk's payload.
-inline constexpr uint8_t kWantsReceipt = 64;
-// Of any packet: it is between the root and `first_member`, in a call that takes a roll.
-inline constexpr uint8_t kDirect = 128;
-// Flags of a direct contribution.
-inline constexpr uint8_t kImpatient = 1;     // The sender's grace is over.
-inline constexpr uint8_t kKeepsResults = 8;  // The aggregator that relays it can add the payload.
-// Flags of a query or a report.
-inline constexpr uint8_t kSummons = 1;  // Ranks that have not entered this epoch are to be told.
-inline constexpr uint8_t kCutOff = 2;   // The sender's parent does not answer.
-inline constexpr uint8_t kPassed = 4;   // Some of the chunks asked about went on unsummed.
 
 // The worst hop that a chunk has met. All zeros when no hop has stamped it.
 struct Telemetry {
@@ -75,43 +59,66 @@ struct Telemetry {
   uint16_t latency_us = 0;
   uint8_t marked = 0;  // The share of packets with an ECN mark, of 255.
   uint8_t stalls = 0;
+
+  bool operator==(const Telemetry&) const = default;
 };
 
-// A packet is held up by the hop that delays it most, or else by the busiest.
+// The worst hop is the one that delays a packet most, or else the busiest.
 constexpr bool is_worse(const Telemetry& hop, const Telemetry& than) {
   if (hop.latency_us != than.latency_us) return hop.latency_us > than.latency_us;
   return than.node == 0 || hop.utilisation > than.utilisation;
 }
 
+// A packet leaves at their defaults the fields that its type does not carry.
 struct Header {
-  Preamble preamble;
+  Type type = Type::kContribution;
+  uint8_t version = kVersion;
+  Flags flags = 0;
   uint16_t tree = 0;   // The receiving aggregator's number for this tree, or else the sender's.
   uint16_t child = 0;  // The sender going up, the receiver going down.
-  uint64_t key = 0;    // Random: both the job's secret and its incarnation.
-  uint32_t lane : 8 = 0;
-  uint32_t epoch : 24 = 0;  // A lane that meets a higher one forgets its slots, and starts afresh.
+  uint64_t key = 0;
+  uint8_t lane = 0;
+  Epoch epoch;
   uint32_t sequence = 0;
-  // In a contribution, the sender holds every result before this sequence number.
-  // Otherwise it is the lane's count of closed slots: current going down, last seen in a query.
-  uint32_t progress = 0;
-  // In a result or a direct report: every rank holds every result before this one. In a receipt:
-  // it speaks for the chunks from this one on. Going up: the pause before the call, in µs.
-  uint32_t held_by_all = 0;
-  // The ranks that a payload stands for. A tree numbers them so that a subtree's are consecutive.
-  uint16_t first_member = 0;
-  uint16_t contributors = 0;
+  // The ranks that the packet is from or for. An ACK and a direct packet name one.
+  Members members;
+
+  // From a child.
+  uint32_t received = 0;  // The sender holds every result before this sequence number.
+  uint32_t idle_us = 0;   // How long the sender was idle before this call.
+
+  // From a lane.
+  uint32_t completions = 0;  // How many slots the lane has closed. A poll echoes the last one seen.
+  uint32_t released = 0;     // The root has released every slot before this sequence number.
+  uint32_t ack_from = 0;     // An ACK covers the chunks from here to `sequence`.
+  uint16_t contributors = 0;  // How many ranks' inputs a result includes.
+
+  bool announce_epoch = false;      // A poll: send kNewEpoch to the ranks that are not in it yet.
+  bool parent_unreachable = false;  // A NACK: the sender's parent does not answer.
+  bool bypassed = false;            // A NACK: some of the polled chunks went up unsummed.
+
   Telemetry telemetry;
   Call call;
-};
-inline constexpr size_t kHeaderBytes = 72;
-static_assert(sizeof(Header) == kHeaderBytes);
 
-// Sequence numbers wrap, so they compare by distance.
-constexpr bool precedes(uint32_t earlier, uint32_t later) {
-  return static_cast<int32_t>(earlier - later) < 0;
+  bool has(Flags any) const { return (flags & any) != 0; }
+  bool operator==(const Header&) const = default;
+};
+
+constexpr bool goes_up(Type type) {
+  return type == Type::kContribution || type == Type::kPoll || type == Type::kDirectRequest ||
+         type == Type::kProbe;
 }
 
-// Chunks by their distance from a header's sequence number.
+// Whether it travels between one rank and the root. The aggregators between them relay it.
+constexpr bool is_direct(Type type) { return type >= Type::kDirectRequest && type <= Type::kWait; }
+
+// Whether it has a call and telemetry.
+constexpr bool carries_chunk(Type type) {
+  return type == Type::kContribution || type == Type::kResult ||
+         (type >= Type::kDirectRequest && type <= Type::kRoundNotice);
+}
+
+// Chunks, by their distance from a header's sequence number.
 class ChunkSet {
  public:
   static constexpr uint32_t kReach = kMaxWindow;
@@ -132,26 +139,48 @@ class ChunkSet {
   std::array<uint64_t, kReach / 64> words_{};
 };
 
-// A child asks what became of chunks whose results it lacks.
-struct Query {
-  uint64_t sent_at = 0;  // The child's clock, for the report to echo.
+// The body of a poll, with which a child asks about chunks whose results it lacks.
+struct Poll {
+  uint64_t sent_at = 0;  // Any increasing value but 0, for the NACK to echo.
   ChunkSet chunks;
 };
 
-// A lane answers a query, or tells a child unasked that it skipped chunks.
-struct Report {
-  uint64_t query_sent_at = 0;         // 0 if unasked.
+// The body of a NACK, which answers a poll or reports a gap. A kWait packet has it too.
+struct Nack {
+  uint64_t poll_sent_at = 0;          // 0 if no poll asked for this NACK.
   uint16_t waiting_for = kEveryRank;  // A rank that the first open chunk lacks, if any.
-  uint16_t waiting_count = 0;         // How many ranks it lacks.
-  uint32_t closed_count = 0;          // How many results may still be on their way.
-  ChunkSet missing;                   // The child is to send these again.
+  uint16_t waiting_count = 0;         // How many ranks that chunk lacks.
+  uint32_t results_in_flight = 0;     // Results that were sent after the child's last packet came.
+  ChunkSet missing;                   // The child must send these again.
 };
+
+// In every version, a header has this length and has its key at this offset.
+inline constexpr size_t kHeaderBytes = 72;
+inline constexpr size_t kKeyOffset = 8;
+using HeaderBytes = std::array<std::byte, kHeaderBytes>;
+
+// Fills in a default `header`, and returns the body. None for a datagram that is not a well-formed
+// data-plane packet of a version that is served.
+std::optional<Bytes> decode(Bytes datagram, Header& header);
+
+// Writes kHeaderBytes, in the header's version.
+void encode(const Header& header, std::byte* to);
+inline HeaderBytes encode(const Header& header) {
+  HeaderBytes bytes;
+  encode(header, bytes.data());
+  return bytes;
+}
+// The bytes that follow that header. A chunk's payload is the same in every version.
+Bytes encode_body(const Header& header, Bytes body);
+
+// Where a switch on the path finds the packet's Telemetry, or 0 if it has none.
+size_t telemetry_offset(const Preamble& preamble);
 
 inline constexpr uint32_t kIpUdpBytes = 28;
 
 // The largest chunk that an IPv4 packet of `mtu` bytes carries, or 0.
 constexpr uint32_t chunk_bytes_for_mtu(uint32_t mtu) {
-  constexpr uint32_t kOverhead = kIpUdpBytes + sizeof(Header);
+  constexpr uint32_t kOverhead = kIpUdpBytes + kHeaderBytes;
   if (mtu < kOverhead) return 0;
   const uint32_t bytes = mtu - kOverhead < kMaxChunkBytes ? mtu - kOverhead : kMaxChunkBytes;
   return bytes - bytes % kChunkMultiple;

@@ -15,21 +15,23 @@ void append(std::vector<std::byte>& text, const T& value) {
   std::ranges::copy(bytes_of(value), std::back_inserter(text));
 }
 
-template <typename T>
-bool take(Bytes& text, std::vector<T>& values, uint32_t count) {
-  if (text.size() < count * sizeof(T)) return false;
-  for (; values.size() < count; text = text.subspan(sizeof(T)))
-    values.push_back(load<T>(text.data()));
-  return true;
-}
+// Follows each tree's Admit.
+struct TreeTail {
+  Ipv4 parent_address;
+  uint16_t parent_port;
+  uint16_t share;
+};
 
 }  // namespace
 
-std::vector<PlanPage> to_pages(const RankPlan& plan) {
+std::vector<PlanPage> to_pages(const RankPlan& plan, uint8_t wire_version) {
   std::vector<std::byte> text;
   append(text, Counts{static_cast<uint32_t>(plan.trees.size()),
                       static_cast<uint32_t>(plan.parts.size())});
-  for (const RankPlan::Tree& tree : plan.trees) append(text, tree);
+  for (const RankPlan::Tree& tree : plan.trees) {
+    std::ranges::copy(encode(tree.admit, wire_version).bytes(), std::back_inserter(text));
+    append(text, TreeTail{tree.parent_address, tree.parent_port, tree.share});
+  }
   for (const RankPlan::Part& part : plan.parts) append(text, part);
 
   constexpr size_t kPageBytes = sizeof(PlanPage::bytes);
@@ -50,15 +52,25 @@ std::optional<RankPlan> from_pages(const std::vector<PlanPage>& pages) {
   const auto counts = load<Counts>(text.data());
   Bytes rest = Bytes(text).subspan(sizeof counts);
 
-  RankPlan plan;
+  const size_t admit_bytes = encode(Admit{}, kVersion).bytes().size();
+  const size_t tree_bytes = admit_bytes + sizeof(TreeTail);
   if (counts.trees == 0 || counts.trees > kMaxTrees || counts.parts > kMaxParts ||
-      !take(rest, plan.trees, counts.trees) || !take(rest, plan.parts, counts.parts)) {
+      rest.size() < counts.trees * tree_bytes + counts.parts * sizeof(RankPlan::Part)) {
     return std::nullopt;
   }
-  const auto is_sound = [&](const RankPlan::Part& part) {
-    return part.tree < counts.trees && part.bytes <= kMaxCount;
-  };
-  if (!std::ranges::all_of(plan.parts, is_sound)) return std::nullopt;
+
+  RankPlan plan;
+  for (; plan.trees.size() < counts.trees; rest = rest.subspan(tree_bytes)) {
+    const auto admit = parse<Admit>(rest);
+    if (!admit) return std::nullopt;
+    const auto tail = load<TreeTail>(&rest[admit_bytes]);
+    plan.trees.push_back({*admit, tail.parent_address, tail.parent_port, tail.share});
+  }
+  for (; plan.parts.size() < counts.parts; rest = rest.subspan(sizeof(RankPlan::Part))) {
+    const auto part = load<RankPlan::Part>(rest.data());
+    if (part.tree >= counts.trees || part.bytes > kMaxCount) return std::nullopt;
+    plan.parts.push_back(part);
+  }
   return plan;
 }
 

@@ -16,7 +16,7 @@ inline constexpr uint32_t kMaxParts = 4096;
 // Every rank of a job gets the same trees, shares and parts, in the same order.
 struct RankPlan {
   struct Tree {
-    Admit terms;  // With the nonce of this rank's seat at its parent.
+    Admit admit;  // With the nonce of this rank's membership at its parent.
     Ipv4 parent_address;
     uint16_t parent_port = 0;
     uint16_t share = 0;  // Relative to the others'.
@@ -39,13 +39,13 @@ struct PlanPage {
   uint16_t page = 0;
   uint16_t pages = 0;
   uint64_t nonce = 0;
-  uint32_t plan = 0;  // Its version. They count up from 1.
+  uint32_t plan = 0;  // The plan's version. A job's first plan is 1.
   std::array<std::byte, 300> bytes{};
 };
 
-// Without their nonce and version.
-std::vector<PlanPage> to_pages(const RankPlan& plan);
-// None unless they hold a plan within the limits.
+// For a rank that speaks `wire_version`. The caller fills in each page's nonce and plan.
+std::vector<PlanPage> to_pages(const RankPlan& plan, uint8_t wire_version);
+// None unless the pages hold a plan within the limits.
 std::optional<RankPlan> from_pages(const std::vector<PlanPage>& pages);
 
 }  // namespace weir::wire

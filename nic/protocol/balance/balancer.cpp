@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "nic/protocol/failover/sync.hpp"
+#include "nic/protocol/balance/cost.hpp"
 
 namespace weir::host {
 namespace {
@@ -16,10 +16,10 @@ constexpr uint64_t kWhole = 1 << 20;
 constexpr uint32_t kProbeDivisor = 64;
 // A few chunks can pass in a shaper's burst, so a small share grows at most by this factor.
 constexpr uint64_t kMostGrowth = 8;
-// In percent of a call's time: a loss that is acted on at once, and one that is put up with.
+// In percent of a call's time: a loss that moves the shares at once, and one that is tolerated.
 constexpr uint64_t kGraveLoss = 25;
 constexpr uint64_t kSlightLoss = 3;
-// Between those, each ballot has this part of a say.
+// For a loss between those two, each sync moves the shares by this fraction.
 constexpr uint64_t kSmoothing = 4;
 
 Shares normalised(const std::vector<uint64_t>& weights) {
@@ -40,8 +40,8 @@ bool loses(const Shares& shares, const Shares& best, uint64_t percent) {
   return false;
 }
 
-uint32_t cost_in(int32_t vote) { return vote <= 0 ? 0 : vote & ~kSawChange; }
-bool saw_change(int32_t vote) { return vote != kUnusable && vote > kSawChange; }
+uint32_t without_flag(int32_t cost) { return cost <= 0 ? 0 : cost & ~kSawChange; }
+bool saw_change(int32_t cost) { return cost != kUnusable && cost > kSawChange; }
 
 uint64_t distance(const Shares& one, const Shares& other) {
   uint64_t sum = 0;
@@ -52,19 +52,19 @@ uint64_t distance(const Shares& one, const Shares& other) {
 
 // A tree may have sped up only because others had finished and left it their links. So a change of
 // pace earns it no more than the share that it has, or that it was planned to have.
-void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> votes, const Shares& shares,
+void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> costs, const Shares& shares,
                  const Shares& planned) {
   uint64_t steady_rate = 0;
   uint64_t left = kWhole;
   for (size_t tree = 0; tree < rates.size(); ++tree) {
-    if (saw_change(votes[tree])) {
+    if (saw_change(costs[tree])) {
       left -= std::min<uint64_t>(left - 1, std::max(shares[tree], planned[tree]));
     } else {
       steady_rate += rates[tree];
     }
   }
   for (size_t tree = 0; tree < rates.size() && steady_rate != 0; ++tree) {
-    if (!saw_change(votes[tree])) continue;
+    if (!saw_change(costs[tree])) continue;
     const uint64_t most = steady_rate * std::max(shares[tree], planned[tree]) / left;
     rates[tree] = std::min(rates[tree], most + 1);
   }
@@ -79,40 +79,40 @@ void Balancer::reset(std::vector<uint32_t> planned) {
 
 size_t Balancer::lead() const { return std::ranges::max_element(shares_) - shares_.begin(); }
 
-void Balancer::apply(std::span<const int32_t> votes, size_t fallback) {
-  votes = votes.first(shares_.size());
+void Balancer::apply(std::span<const int32_t> costs, size_t fallback) {
+  costs = costs.first(shares_.size());
   std::vector<uint64_t> usable(shares_.size());
   bool has_changed = false;
   bool is_measured = false;
   for (size_t tree = 0; tree < shares_.size(); ++tree) {
-    if (votes[tree] != kUnusable) usable[tree] = planned_[tree];
+    if (costs[tree] != kUnusable) usable[tree] = planned_[tree];
     has_changed |= (usable[tree] == 0) != (shares_[tree] == 0);
-    is_measured |= shares_[tree] != 0 && cost_in(votes[tree]) != 0;
+    is_measured |= shares_[tree] != 0 && without_flag(costs[tree]) != 0;
   }
   if (has_changed) {
     if (std::ranges::max(usable) == 0) usable[fallback] = 1;
     shares_ = aim_ = usable_ = normalised(usable);
   } else if (is_measured) {
-    move_towards(equalised(votes), std::ranges::any_of(votes, saw_change));
+    move_towards(equalised(costs), std::ranges::any_of(costs, saw_change));
   }
 }
 
 // The shares with which all trees would finish together.
-Shares Balancer::equalised(std::span<const int32_t> votes) const {
+Shares Balancer::equalised(std::span<const int32_t> costs) const {
   std::vector<uint64_t> rates(shares_.size());
   uint64_t measured = 0;
   for (size_t tree = 0; tree < rates.size(); ++tree) {
-    if (shares_[tree] == 0 || cost_in(votes[tree]) == 0) continue;
-    rates[tree] = (uint64_t{1} << 36) / cost_in(votes[tree]);
+    if (shares_[tree] == 0 || without_flag(costs[tree]) == 0) continue;
+    rates[tree] = (uint64_t{1} << 36) / without_flag(costs[tree]);
     measured += shares_[tree];
   }
-  limit_gains(rates, votes, shares_, usable_);
+  limit_gains(rates, costs, shares_, usable_);
   const Shares even = normalised(rates);
   std::vector<uint64_t> weights(shares_.size());
   for (size_t tree = 0; tree < rates.size(); ++tree) {
     const uint64_t share = shares_[tree];
     if (share == 0) continue;
-    // One that carried too little to be timed gets more, up to its plan, until it can be.
+    // A tree that carried too little to be timed gets more, up to its planned share.
     const uint64_t wanted = even[tree] != 0 ? even[tree] * measured / kWhole
                                             : std::clamp<uint64_t>(usable_[tree], share, 3 * share);
     weights[tree] = std::max<uint64_t>(std::min(wanted, kMostGrowth * share),

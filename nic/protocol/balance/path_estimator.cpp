@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "nic/protocol/failover/sync.hpp"
+#include "nic/protocol/balance/cost.hpp"
 
 namespace weir::host {
 namespace {
@@ -18,13 +18,13 @@ constexpr size_t kLeastLasting = 3;
 // A slice that took this many times the mean holds a pause.
 constexpr double kPause = 4;
 
-int32_t to_vote(double cost_ns) {
+int32_t to_cost(double cost_ns) {
   return static_cast<int32_t>(std::clamp<double>(cost_ns * kCostPerNanosecond, 1, kHighestCost));
 }
 
 }  // namespace
 
-Gauge::Slice& Gauge::Slice::operator+=(const Slice& other) {
+PathEstimator::Slice& PathEstimator::Slice::operator+=(const Slice& other) {
   results += other.results;
   wait_ns += other.wait_ns;
   marked += other.marked;
@@ -36,10 +36,10 @@ Gauge::Slice& Gauge::Slice::operator+=(const Slice& other) {
   return *this;
 }
 
-double Gauge::Slice::cost() const { return std::max(wait_ns, 1.0) / results; }
+double PathEstimator::Slice::cost() const { return std::max(wait_ns, 1.0) / results; }
 
-// Any one sign will do: an ordinary switch stamps nothing, and may mark nothing.
-bool Gauge::Slice::is_more_congested_than(const Slice& other) const {
+// One sign of congestion is enough, since an ordinary switch stamps nothing and may mark nothing.
+bool PathEstimator::Slice::is_more_congested_than(const Slice& other) const {
   const auto exceeds = [&](double Slice::*field, double factor, double margin) {
     return this->*field / results > factor * other.*field / other.results + margin;
   };
@@ -49,7 +49,7 @@ bool Gauge::Slice::is_more_congested_than(const Slice& other) const {
          exceeds(&Slice::hop_latency_us, 2, 2) || exceeds(&Slice::hop_busy, 1, 64);
 }
 
-void Gauge::take(const Reading& reading) {
+void PathEstimator::take(const Reading& reading) {
   const auto wait_ns = static_cast<double>(reading.wait.value_or(Duration()).count());
   // Results that came in one burst share the wait before it.
   if (slices_.empty() || (slices_.back().results >= slice_results_ && wait_ns != 0)) {
@@ -70,25 +70,25 @@ void Gauge::take(const Reading& reading) {
                      .hop_busy = static_cast<double>(reading.hop.utilisation + reading.hop.stalls)};
 }
 
-Gauge::Slice Gauge::sum(size_t first, size_t end) const {
+PathEstimator::Slice PathEstimator::sum(size_t first, size_t end) const {
   Slice total;
   for (size_t at = first; at < end; ++at) total += slices_[at];
   return total;
 }
 
-int32_t Gauge::vote_by_stalls() const {
+int32_t PathEstimator::cost_by_stalls() const {
   const Slice all = sum(0, slices_.size());
-  return all.results < kLeastResults ? 0 : to_vote(all.cost());
+  return all.results < kLeastResults ? 0 : to_cost(all.cost());
 }
 
-int32_t Gauge::vote_by_telemetry() const {
-  if (slices_.size() <= kFirstSteady + 2 * kLeastLasting) return vote_by_stalls();
-  if (const auto cost = cost_since_change()) return kSawChange | to_vote(*cost);
-  return to_vote(cost_without_pause());
+int32_t PathEstimator::cost_by_telemetry() const {
+  if (slices_.size() <= kFirstSteady + 2 * kLeastLasting) return cost_by_stalls();
+  if (const auto cost = cost_since_change()) return kSawChange | to_cost(*cost);
+  return to_cost(cost_without_pause());
 }
 
-// The slice from which on the pace differs most surely from the pace before.
-size_t Gauge::likeliest_change() const {
+// Finds the slice at which a change of pace is most likely.
+size_t PathEstimator::likeliest_change() const {
   const Slice all = sum(kFirstSteady, slices_.size());
   Slice before;
   size_t likeliest = kFirstSteady + 1;
@@ -106,7 +106,7 @@ size_t Gauge::likeliest_change() const {
   return likeliest;
 }
 
-std::optional<double> Gauge::cost_since_change() const {
+std::optional<double> PathEstimator::cost_since_change() const {
   const size_t change = likeliest_change();
   const Slice before = sum(kFirstSteady, change);
   const Slice after = sum(change, slices_.size());
@@ -126,7 +126,7 @@ std::optional<double> Gauge::cost_since_change() const {
 }
 
 // One long wait with no mark or loss is a process that was held up, and will not come again.
-double Gauge::cost_without_pause() const {
+double PathEstimator::cost_without_pause() const {
   Slice all = sum(0, slices_.size());
   const Slice& longest =
       *std::ranges::max_element(slices_.begin() + kFirstSteady, slices_.end(), {}, &Slice::wait_ns);

@@ -1,4 +1,4 @@
-// What one rank sees of one tree between two ballots, and so how it votes on it.
+// Estimates one tree's cost from the results that this rank got between two syncs.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +9,17 @@
 
 namespace weir::host {
 
-// A vote is always a pace that this rank timed itself. Telemetry only decides which stretch of
+// A cost is always a pace that this rank timed itself. Telemetry only decides which run of
 // results stands for the path as it is now, so no lie in it can make a fast tree look slow.
-class Gauge {
+class PathEstimator {
  public:
-  // For a reading with a wait.
+  // The reading must have a wait.
   void take(const Reading& reading);
 
-  // Both give a cost as ballot.hpp has it, or 0 if there were too few results to tell. The first
+  // Both give a cost as cost.hpp defines it, or 0 if there were too few results to tell. The first
   // is the mean wait.
-  int32_t vote_by_stalls() const;
-  int32_t vote_by_telemetry() const;
+  int32_t cost_by_stalls() const;
+  int32_t cost_by_telemetry() const;
 
  private:
   // Sums over consecutive results.
@@ -43,7 +43,7 @@ class Gauge {
   std::optional<double> cost_since_change() const;
   double cost_without_pause() const;
 
-  // When they fill up, neighbours merge, so they always divide the whole time about evenly.
+  // When the slices fill up, neighbours merge, so they always divide the whole time about evenly.
   std::vector<Slice> slices_;
   double slice_results_ = 8;
 };

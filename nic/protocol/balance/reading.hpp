@@ -24,9 +24,9 @@ struct Reading {
 // rank to make the call, and leaves in a longer tree's delay.
 class CallClocks {
  public:
-  // None for a call that shows no pace.
+  // None for a call that is too small to show a pace.
   std::optional<Time> start_of(const wire::Call& call, uint16_t world, Time now) {
-    if (call.is_ballot != 0 || call.is_roll_call != 0) return std::nullopt;
+    if (call.kind == wire::CallKind::kSync || call.is_round()) return std::nullopt;
     Clock& clock = clocks_[call.number % clocks_.size()];
     if (clock.call != call.number) {
       const bool is_large = wire::chunk_count(call, world) >= kLeastChunks;
@@ -43,7 +43,7 @@ class CallClocks {
     std::optional<Time> start;
   };
 
-  std::array<Clock, 64> clocks_;  // More than there are calls between two ballots.
+  std::array<Clock, 64> clocks_;  // More than there are calls between two syncs.
 };
 
 }  // namespace weir::host

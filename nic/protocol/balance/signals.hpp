@@ -7,7 +7,7 @@
 
 namespace weir::host {
 
-// Its means are over the last few hundred results.
+// The means are over the last few hundred results.
 class Signals {
  public:
   // The hop at which results lost most time. Its node is 0 if none has stamped them.

@@ -17,14 +17,14 @@ bool is_whole_model(const wire::Call& call, std::span<const wire::RankPlan::Part
 }  // namespace
 
 void split(const wire::Call& call, uint32_t chunks, const Balancer& balancer,
-           std::span<const wire::RankPlan::Part> parts, std::vector<Stretch>& stretches) {
+           std::span<const wire::RankPlan::Part> parts, std::vector<ChunkRange>& ranges) {
   const std::vector<uint32_t>& shares = balancer.shares();
   const size_t lead = balancer.lead();
-  stretches.clear();
+  ranges.clear();
   uint32_t done = 0;
   const auto extend = [&](size_t tree, uint32_t end) {
     if (end <= done) return;
-    stretches.push_back({tree, done, end});
+    ranges.push_back({tree, done, end});
     done = end;
   };
 

@@ -10,15 +10,15 @@
 
 namespace weir::host {
 
-struct Stretch {
+struct ChunkRange {
   size_t tree = 0;
   uint32_t first_chunk = 0;
   uint32_t end_chunk = 0;
 };
 
-// The first stretch starts with chunk 0 and is the lead tree's, whatever the call, so ranks that
+// The first range starts with chunk 0 and is the lead tree's, whatever the call, so ranks that
 // disagree on a call always meet in one slot.
 void split(const wire::Call& call, uint32_t chunks, const Balancer& balancer,
-           std::span<const wire::RankPlan::Part> parts, std::vector<Stretch>& stretches);
+           std::span<const wire::RankPlan::Part> parts, std::vector<ChunkRange>& ranges);
 
 }  // namespace weir::host

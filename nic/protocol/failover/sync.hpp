@@ -1,56 +1,50 @@
-// How ranks agree: an allreduce of their votes that keeps the highest of each.
+// How ranks agree: a one-chunk allreduce of their proposals, which keeps the highest of each field.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <limits>
 #include <span>
 
-#include "dataplane/wire/weir/header.hpp"
-#include "nic/protocol/operation.hpp"
+#include "dataplane/wire/weir/tree_params.hpp"
+#include "nic/protocol/transfer.hpp"
 
 namespace weir::host {
 
-// A vote on a tree is its cost, 0 for no opinion, or this.
-inline constexpr int32_t kUnusable = std::numeric_limits<int32_t>::max();
-// A cost is the time that a chunk takes.
-inline constexpr int32_t kCostPerNanosecond = 16;
-// Added by a rank that saw the path change and timed only what came after. It outvotes the others.
-inline constexpr int32_t kSawChange = 1 << 30;
-inline constexpr int32_t kHighestCost = kSawChange - 2;
-
-class Ballot {
+class Sync {
  public:
-  Ballot(uint32_t plan, uint32_t offered_plan, uint64_t first_lacking);
-  Ballot(const Ballot&) = delete;
-  Ballot& operator=(const Ballot&) = delete;
+  // `offered_plan` is a newer plan that is ready on this rank, or 0.
+  Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete);
+  Sync(const Sync&) = delete;
+  Sync& operator=(const Sync&) = delete;
 
-  // This rank's votes, and once it is done the outcome.
-  std::span<int32_t> trees() { return votes_.trees; }
-  Operation& start(uint32_t call_number);
+  // This rank's cost of each tree, and once the sync is done the highest of any rank.
+  std::span<int32_t> costs() { return proposal_.costs; }
+  Transfer& start(uint32_t call_number);
 
-  bool is_done() const { return operation_.lacking == 0; }
-  // The plan that all ranks have been offered, or else the newest that any rank uses.
+  bool is_done() const { return transfer_.missing == 0; }
+  // The plan that all ranks have offered, or else the newest that any rank uses.
   uint32_t plan() const {
-    return static_cast<uint32_t>(changes_plan() ? votes_.highest_offer : votes_.plan);
+    return static_cast<uint32_t>(changes_plan() ? proposal_.highest_offer : proposal_.plan);
   }
   bool changes_plan() const;
-  uint64_t first_lacking() const;
+  // The first call for which any rank lacks a result.
+  uint64_t first_incomplete() const;
 
  private:
-  struct Votes {
+  // A negated field yields the lowest value of any rank.
+  struct Proposal {
     int32_t plan;
     int32_t highest_offer;
     int32_t lowest_offer_negated;
-    std::array<int32_t, 2> first_lacking_negated;
+    std::array<int32_t, 2> first_incomplete_negated;
     std::array<int32_t, 3> reserved;
-    std::array<int32_t, wire::kMaxTrees> trees;
+    std::array<int32_t, wire::kMaxTrees> costs;
   };
-  static_assert(sizeof(Votes) == wire::kMinChunkBytes);
+  static_assert(sizeof(Proposal) == wire::kMinChunkBytes);
 
-  Votes votes_;
-  uint64_t own_first_lacking_;
-  Operation operation_;
+  Proposal proposal_;
+  uint64_t own_first_incomplete_;
+  Transfer transfer_;
 };
 
 }  // namespace weir::host

@@ -14,27 +14,32 @@ using wire::Failure;
 
 constexpr Duration kFirstInterval = 1ms;
 // How long a switch may take to answer a first join, however long the rank waits for its peers.
-constexpr Duration kFirstAnswer = 10s;
-constexpr Duration kFarewell = 500ms;
-// The answer to a needless second farewell would find the rank gone, and count as a drop.
-constexpr Duration kFarewellInterval = 20ms;
+constexpr Duration kFirstAnswerTimeout = 10s;
+constexpr Duration kLeaveTimeout = 500ms;
+// The answer to a needless second leaving heartbeat would find the rank gone, and count as a drop.
+constexpr Duration kLeaveInterval = 20ms;
 constexpr uint32_t kUnansweredForDoubt = 3;
-// A process that was paused sees time pass, but has sent nothing for the switch to ignore.
+// Silence needs unanswered messages too, since time also passes for a process that was paused.
 constexpr uint32_t kUnansweredForSilence = 5;
 
-// Nobody who lacks the old nonce can tell the new one.
+// The new nonce is as secret as the old one.
 uint64_t next_nonce(uint64_t nonce) {
   return (nonce * 0x9e3779b97f4a7c15 + 0x632be59bd9b4e019) | uint64_t{1} << 63;
 }
 
 }  // namespace
 
-bool is_usable(const wire::Admit& terms, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes) {
-  const uint32_t most_window = terms.uses_receipts != 0 ? wire::kMaxDeepWindow : wire::kMaxWindow;
-  const bool has_window = std::has_single_bit(terms.window) && terms.window <= most_window;
-  return terms.key != 0 && terms.lease_ms != 0 && terms.chunk_bytes >= least_chunk_bytes &&
-         terms.chunk_bytes <= most_chunk_bytes && terms.lanes <= wire::kMaxLanes &&
-         (terms.lanes == 0 || has_window);
+bool is_usable(const wire::Admit& admit, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes) {
+  const wire::TreeParams& params = admit.params;
+  if (params.key == 0 || admit.lease_ms == 0 || params.chunk_bytes < least_chunk_bytes ||
+      params.chunk_bytes > most_chunk_bytes || (params.features & ~wire::kAllFeatures) != 0) {
+    return false;
+  }
+  const uint32_t most_window = admit.uses_acks ? wire::kMaxAckedWindow : wire::kMaxWindow;
+  return admit.is_from_controller ||
+         (params.lanes != 0 && params.lanes <= wire::kMaxLanes &&
+          std::has_single_bit(params.window) && params.window <= most_window &&
+          (!admit.uses_acks || params.has(wire::kAcks)));
 }
 
 Membership::Membership(const Settings& settings, size_t tree, Time now)
@@ -46,14 +51,17 @@ Membership::Membership(const Settings& settings, size_t tree, Time now)
 }
 
 Membership::Membership(const Settings& settings, const wire::Endpoint& parent,
-                       const wire::Admit& terms, Time now)
-    : settings_(&settings), own_(settings.trees.front()), heard_at_(now), admit_(terms) {
+                       const wire::Admit& admit, Time now)
+    : settings_(&settings), own_(settings.trees.front()), heard_at_(now), admit_(admit) {
   own_.endpoint = parent;
-  own_.nonce = terms.nonce;
+  own_.nonce = admit.nonce;
+  is_planned_ = true;
+  if (settings.connector == nullptr) connection_ = Connection::kReady;
   enter(State::kAdmitted, now);
 }
 
 void Membership::rejoin(uint64_t run, uint32_t chunk_bytes, Time now) {
+  disconnect();
   const uint64_t nonce = next_nonce(own_.nonce);
   *this = Membership(*settings_, tree_, now);
   own_.nonce = nonce;
@@ -78,19 +86,18 @@ Duration Membership::longest_interval() const {
 }
 
 bool Membership::is_ready() const {
-  return has_seat() && is_whole_ &&
+  return is_established() && is_whole_ &&
          (unanswered_ < kUnansweredForDoubt || state_ == State::kLingering);
 }
 
 Channel::Place Membership::place(size_t lane) const {
   const uint32_t allowed = admit_.max_in_flight != 0 ? admit_.max_in_flight : wire::kMaxWindow;
-  return {endpoint(), static_cast<uint16_t>(lane), settings_->rank, settings_->world,
-          std::min(allowed, own_.max_in_flight / admit_.lanes)};
+  return {endpoint(), static_cast<uint8_t>(lane), settings_->rank, settings_->world,
+          std::min(allowed, own_.max_in_flight / admit_.params.lanes)};
 }
 
-// Every control message has its nonce in the same place.
 bool Membership::is_addressee(wire::Bytes datagram) const {
-  return wire::load<wire::Echo>(datagram.data()).nonce == own_.nonce && state_ != State::kClosed;
+  return wire::nonce_of(datagram) == own_.nonce && state_ != State::kClosed;
 }
 
 std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
@@ -117,7 +124,7 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
   } else if (state_ == State::kJoining) {
     if (const auto admit = wire::parse<wire::Admit>(datagram)) return on_admit(*admit, now);
     if (const auto pending = wire::parse<wire::Pending>(datagram)) {
-      if (pending->roll != pending_.roll) send_at_ = now;
+      if (pending->challenge != pending_.challenge) send_at_ = now;
       pending_ = *pending;
     }
   }
@@ -125,14 +132,14 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
 }
 
 std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) {
-  const bool is_from_controller = admit.lanes == 0;
   if (!is_usable(admit, least_chunk_bytes_, own_.max_chunk_bytes) ||
-      (is_from_controller && settings_->trees.size() > 1)) {
+      (admit.is_from_controller && settings_->trees.size() > 1)) {
     return Failure{Cause::kSwitch,
                    fmt::format("{} offered terms that this library cannot use", where())};
   }
   admit_ = admit;
-  is_whole_ = !is_from_controller;
+  is_whole_ = !admit.is_from_controller;
+  if (settings_->connector == nullptr || admit.is_from_controller) connection_ = Connection::kReady;
   enter(State::kAdmitted, now);
   return std::nullopt;
 }
@@ -140,7 +147,7 @@ std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) 
 std::optional<Failure> Membership::silence(Time now) const {
   if (unanswered_ < kUnansweredForSilence) return std::nullopt;
   const std::string span = in_seconds(now - heard_at_);
-  if (state_ == State::kJoining && pending_.roll == 0) {
+  if (state_ == State::kJoining && pending_.challenge == 0) {
     return Failure{Cause::kSwitch, fmt::format("{} did not answer in {}: it is not running, or the "
                                                "path is blocked (try `weir doctor`)",
                                                where(), span)};
@@ -150,11 +157,40 @@ std::optional<Failure> Membership::silence(Time now) const {
                  true};
 }
 
-std::optional<Failure> Membership::check(Time now) const {
+// This runs outside receive(), which may not use the transport.
+std::optional<Failure> Membership::connect(Time now) {
+  Connector& connector = *settings_->connector;
+  if (connection_ == Connection::kNone) connector.connect(endpoint(), admit_, is_planned_);
+  const Connector::State state = connector.state(own_.nonce);
+  using Kind = Connector::State::Kind;
+  connection_ = state.kind == Kind::kConnected ? Connection::kReady : Connection::kConnecting;
+  if (state.kind == Kind::kFailed) return Failure{Cause::kSwitch, state.failure, true};
+  if (state.kind == Kind::kConnected || now - entered_at_ < settings_->timeout) return std::nullopt;
+  return Failure{
+      Cause::kTimeout,
+      fmt::format("{} admitted this rank, but the transport could not connect to it in {}", where(),
+                  in_seconds(settings_->timeout)),
+      true};
+}
+
+void Membership::disconnect() {
+  if (connection_ != Connection::kNone && settings_->connector != nullptr &&
+      !admit_.is_from_controller) {
+    settings_->connector->close(own_.nonce);
+  }
+  connection_ = Connection::kNone;
+}
+
+std::optional<Failure> Membership::check(Time now) {
+  if (is_member() && connection_ != Connection::kReady) {
+    // A rank that has finished its calls has no use for a failure.
+    if (auto failure = connect(now); failure && state_ == State::kAdmitted) return failure;
+  }
   if (state_ != State::kJoining && state_ != State::kAdmitted) return std::nullopt;
   const bool is_joining = state_ == State::kJoining;
-  const Duration patience = is_joining ? kFirstAnswer : std::chrono::milliseconds(admit_.lease_ms);
-  if (now - heard_at_ >= patience) {
+  const Duration limit =
+      is_joining ? kFirstAnswerTimeout : std::chrono::milliseconds(admit_.lease_ms);
+  if (now - heard_at_ >= limit) {
     if (auto failure = silence(now)) return failure;
   }
   if (is_joining && now - entered_at_ >= settings_->timeout) {
@@ -174,10 +210,11 @@ Failure Membership::join_timeout() const {
   if (named != 0) {
     reason += " never joined";
   } else {
-    reason += fmt::format("{}{}", where(),
-                          pending_.roll == 0 ? " did not answer" : " did not hear from every rank");
+    reason +=
+        fmt::format("{}{}", where(),
+                    pending_.challenge == 0 ? " did not answer" : " did not hear from every rank");
   }
-  if (pending_.seat_is_taken != 0) {
+  if (pending_.rank_is_taken != 0) {
     reason += fmt::format(
         "; a running job of this name already has a rank {}, so two processes may claim it",
         settings_->rank);
@@ -189,11 +226,11 @@ void Membership::linger(Time now) {
   if (state_ == State::kAdmitted) enter(State::kLingering, now);
 }
 
-void Membership::leave(uint16_t farewell, Time now) {
-  farewell_ = farewell;
-  if (has_seat()) {
+void Membership::leave(uint16_t how, Time now) {
+  leaving_ = how;
+  if (is_member()) {
     enter(State::kLeaving, now);
-    interval_ = kFarewellInterval;
+    interval_ = kLeaveInterval;
   }
   if (state_ == State::kJoining) close();
 }
@@ -204,37 +241,37 @@ void Membership::abort(const Failure& failure, Time now) {
   enter(State::kAborting, now);
 }
 
-Time Membership::transmit(Link& link, const wire::Heartbeat& news, Time now) {
+Time Membership::transmit(Link& link, const wire::Heartbeat& heartbeat, Time now) {
   const bool is_closing = state_ == State::kLeaving || state_ == State::kAborting;
-  if (is_closing && now - entered_at_ >= kFarewell) state_ = State::kClosed;
+  if (is_closing && now - entered_at_ >= kLeaveTimeout) state_ = State::kClosed;
+  if (!is_member()) disconnect();
   if (state_ == State::kClosed) return kNever;
   if (now < send_at_) return send_at_;
 
   // A message that finds the link full is soon tried again, but counts as unanswered only once.
-  if (!send_message(link, news) && now - send_at_ < interval_) return now + kFirstInterval;
+  if (!send_message(link, heartbeat) && now - send_at_ < interval_) return now + kFirstInterval;
   ++unanswered_;
   send_at_ = now + interval_;
   interval_ = std::min(2 * interval_, longest_interval());
   return send_at_;
 }
 
-bool Membership::send_message(Link& link, wire::Heartbeat news) const {
+bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
   const uint64_t nonce = own_.nonce;
   const auto send = [&](const auto& message) {
     return link.send_one(endpoint(), {wire::bytes_of(message), {}});
   };
   if (state_ == State::kAborting) return send(wire::abort_for(nonce, failure_));
   if (state_ != State::kJoining) {
-    if (has_seat()) link.prepare(endpoint(), admit_);
-    news.is_lingering = state_ == State::kLingering ? 1 : 0;
-    news.leaving = state_ == State::kLeaving ? farewell_ : 0;
-    news.nonce = nonce;
-    return send(news);
+    heartbeat.wants_fresh_status = state_ == State::kLingering ? 1 : 0;
+    heartbeat.leaving = state_ == State::kLeaving ? leaving_ : 0;
+    heartbeat.nonce = nonce;
+    return send(heartbeat);
   }
   wire::Join join{.world = settings_->world,
                   .rank = settings_->rank,
                   .nonce = nonce,
-                  .roll = pending_.roll,
+                  .challenge = pending_.challenge,
                   .run = run_,
                   .chunk_bytes = static_cast<uint16_t>(own_.max_chunk_bytes),
                   .reproducible = settings_->reproducible,

@@ -1,4 +1,4 @@
-// A rank's seat at one switch or at a controller: joining, renewing the lease, and leaving.
+// A rank's membership at one switch or at a controller: joining, renewing the lease, and leaving.
 #pragma once
 
 #include <cstdint>
@@ -12,53 +12,58 @@
 
 namespace weir::host {
 
-// Whether terms from the network are within this library's limits.
-bool is_usable(const wire::Admit& terms, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes);
+// Whether an Admit from the network is within this library's limits.
+bool is_usable(const wire::Admit& admit, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes);
 
 class Membership {
  public:
-  enum class State : uint8_t { kJoining, kAdmitted, kLingering, kLeaving, kAborting, kClosed };
-
-  // The settings must outlive it. The first joins one of their switches; the second takes a seat
-  // that a controller has arranged.
+  // The settings must outlive it. The first joins one of their switches; the second takes a place
+  // that a controller has planned.
   Membership(const Settings& settings, size_t tree, Time now);
-  Membership(const Settings& settings, const wire::Endpoint& parent, const wire::Admit& terms,
+  Membership(const Settings& settings, const wire::Endpoint& parent, const wire::Admit& admit,
              Time now);
 
   bool is_addressee(wire::Bytes datagram) const;
-  // These two give a failure that ends the seat.
+  // These two return a failure that ends the membership.
   std::optional<wire::Failure> receive(wire::Bytes datagram, Time now);
-  std::optional<wire::Failure> check(Time now) const;
+  std::optional<wire::Failure> check(Time now);
   // Sends what is due, and returns when to check and transmit again.
-  Time transmit(Link& link, const wire::Heartbeat& news, Time now);
+  Time transmit(Link& link, const wire::Heartbeat& heartbeat, Time now);
 
-  // Asks for a new seat, for a job that has lost this one.
+  // Joins again, for a running job that has lost this tree.
   void rejoin(uint64_t run, uint32_t chunk_bytes, Time now);
   void linger(Time now);
-  void leave(uint16_t farewell, Time now);
+  void leave(uint16_t how, Time now);
   void abort(const wire::Failure& failure, Time now);
   void close() { state_ = State::kClosed; }
 
-  State state() const { return state_; }
-  bool has_seat() const { return state_ == State::kAdmitted || state_ == State::kLingering; }
-  // The tree is whole, and its switch answers.
+  bool is_closed() const { return state_ == State::kClosed; }
+  bool is_member() const { return state_ == State::kAdmitted || state_ == State::kLingering; }
+  // The rank is a member, and its transport can reach the lanes.
+  bool is_established() const { return is_member() && connection_ == Connection::kReady; }
+  // Also, the tree is whole, and its switch answers.
   bool is_ready() const;
-  // Its switch has had no word from the root for a while.
+  // The switch has not heard from the root for a while.
   bool is_cut_off() const {
-    return status_.is_ready != 0 && status_.standing.slowest_rank == wire::kEveryRank;
+    return status_.is_ready != 0 && status_.progress.slowest_rank == wire::kEveryRank;
   }
   const wire::Endpoint& endpoint() const { return own_.endpoint; }
   const wire::Admit& admit() const { return admit_; }
   const wire::Status& status() const { return status_; }
   Channel::Place place(size_t lane) const;
-  // Gives a failure if the switch has stopped answering, however recently.
+  // A failure if the switch has stopped answering, even if its lease has not run out.
   std::optional<wire::Failure> silence(Time now) const;
 
  private:
+  enum class State : uint8_t { kJoining, kAdmitted, kLingering, kLeaving, kAborting, kClosed };
+  enum class Connection : uint8_t { kNone, kConnecting, kReady };
+
+  std::optional<wire::Failure> connect(Time now);
+  void disconnect();
   void enter(State state, Time now);
   std::optional<wire::Failure> on_admit(const wire::Admit& admit, Time now);
   wire::Failure join_timeout() const;
-  bool send_message(Link& link, wire::Heartbeat news) const;
+  bool send_message(Link& link, wire::Heartbeat heartbeat) const;
   Duration longest_interval() const;
   std::string where() const { return "the switch at " + to_string(endpoint()); }
 
@@ -69,13 +74,15 @@ class Membership {
   uint32_t least_chunk_bytes_ = wire::kMinChunkBytes;
 
   State state_ = State::kJoining;
+  Connection connection_ = Connection::kNone;
+  bool is_planned_ = false;
   Time entered_at_;
   Time heard_at_;
   Time send_at_;
   Duration interval_{};
   uint32_t unanswered_ = 0;
   bool is_whole_ = false;
-  uint16_t farewell_ = 0;
+  uint16_t leaving_ = 0;
 
   wire::Pending pending_;
   wire::Admit admit_;

@@ -1,4 +1,4 @@
-// A rank's part in one tree: its seat at its parent, and a channel for each lane.
+// A rank's part in one tree: its membership at its parent, and a channel for each lane.
 #pragma once
 
 #include <cstdint>
@@ -14,59 +14,58 @@ namespace weir::host {
 
 class Tree {
  public:
-  Tree(Membership seat, uint8_t label, uint32_t share)
-      : membership(std::move(seat)), label_(label), share_(share) {}
+  Tree(Membership own, uint8_t label, uint32_t share)
+      : membership(std::move(own)), label_(label), share_(share) {}
 
-  // Names it among the job's trees, also across plans.
+  // Names the tree among those of the job, also across plans.
   uint8_t label() const { return label_; }
   uint32_t planned_share() const { return share_; }
 
-  // It can carry chunks, as far as this rank knows.
+  // Whether the tree can carry chunks, as far as this rank knows.
   bool is_usable(Time now) const {
-    return membership.is_ready() && !membership.is_cut_off() && now >= suspect_until_;
+    return membership.is_ready() && !membership.is_cut_off() && now >= held_down_until_;
   }
-  // A channel that has seemed dead for longer than any queue on this tree has explained.
+  // A channel that has seemed dead for longer than any false alarm on this tree has lasted.
   const Channel* find_dead(Time now);
-  // Keeps it out of use for a while, and for longer each time in a row.
-  void suspect(Time now);
-  // How often this rank has done that.
-  uint32_t suspicions() const { return suspicions_; }
-  // Its seat is gone.
-  void lose(const wire::Failure& failure, Time now);
-  const std::optional<wire::Failure>& loss() const { return loss_; }
-  // It has a seat again.
-  void regain() { loss_.reset(); }
+  // Keeps the tree out of use for a while, which doubles each time in a row.
+  void hold_down(Time now);
+  uint32_t hold_downs() const { return hold_downs_; }
 
-  // Needs a seat. The chunks are split evenly, and the first goes to lane 0.
-  void enqueue(Operation& operation, uint32_t first_chunk, uint32_t end_chunk, uint32_t epoch,
+  // The rank's membership has ended, and later begins again.
+  void lose(const wire::Failure& failure, Time now);
+  void regain() { loss_.reset(); }
+  const std::optional<wire::Failure>& loss() const { return loss_; }
+
+  // The rank must be a member. The chunks are split evenly, and the first goes to lane 0.
+  void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, wire::Epoch epoch,
                Time now);
   void close_channels();
 
   // For a result that was in flight. `call_start` is from CallClocks.
-  void on_result(const wire::Header& header, bool marked, Duration round_trip,
-                 std::optional<Time> call_start, Time now);
-  // For one of another epoch.
+  void on_result(const wire::Header& header, Duration round_trip, std::optional<Time> call_start,
+                 Time now);
+  // A result of another epoch shows that the tree was slow, and not dead.
   void on_stale_result(Time now);
-  // On what it has carried since the last vote.
-  int32_t vote(Balance balance, Time now);
+  // The tree's cost since the last time that it was taken.
+  int32_t take_cost(Balance balance, Time now);
   const Signals& signals() const { return signals_; }
 
   Membership membership;
   std::vector<Channel> channels;  // Of the current epoch, from its first chunk on.
 
  private:
-  void learn_patience(Time doubted_since, Time now);
+  void on_false_alarm(Time doubted_since, Time now);
 
   uint8_t label_;
   uint32_t share_;
-  Time suspect_until_;
-  Duration suspicion_{};
-  uint32_t suspicions_ = 0;
+  Time held_down_until_;
+  Duration hold_down_time_{};
+  uint32_t hold_downs_ = 0;
   Time doubted_since_ = kNever;
   Time last_epochs_doubt_ = kNever;
-  Duration learnt_grace_{};
-  Time learnt_until_;
-  Gauge gauge_;
+  Duration extra_grace_{};
+  Time extra_grace_until_;
+  PathEstimator estimator_;
   Signals signals_;
   Time last_result_at_;  // Of a large call.
   std::optional<wire::Failure> loss_;

@@ -3,22 +3,25 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <tuple>
 #include <vector>
 
 #include "dataplane/wire/bytes.hpp"
-#include "dataplane/wire/weir/call.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::host {
 
 // There is one sum for each tag and shape of call. Halves are summed in f32, and rounded once.
-class Carry {
+class Residuals {
  public:
   void add(const wire::Call& call, uint32_t tag, const std::byte* input);
-  // The sum with `input`, which may be null, and forgets it. Empty if nothing is carried.
+  // Removes the residual, and returns it plus `input`, which may be null.
+  // Empty if there is no residual.
   std::vector<std::byte> take(const wire::Call& call, uint32_t tag, const std::byte* input);
 
-  size_t size() const { return sums_.size(); }
+  // A failure if there are too many.
+  std::optional<wire::Failure> check() const;
 
  private:
   using Key = std::tuple<uint32_t, uint64_t, wire::Dtype, wire::Op>;
@@ -26,7 +29,7 @@ class Carry {
     return {tag, call.count, call.dtype, call.op};
   }
 
-  std::map<Key, std::vector<std::byte>> sums_;
+  std::map<Key, std::vector<std::byte>> sums_;  // In the kernels' accumulator layout.
 };
 
 }  // namespace weir::host

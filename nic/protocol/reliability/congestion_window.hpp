@@ -5,9 +5,9 @@
 
 namespace weir::host {
 
-// It changes once a round, which is a window's worth of results. ECN marks cut it as in DCTCP.
-// Loss cuts it by the share that was lost, gently while that is small: a rank that halved its
-// window for each stray loss would hold up all the others.
+// The size changes once a round, which is a window's worth of results. ECN marks cut it as in
+// DCTCP. Loss cuts it by the share that was lost, gently while that is small: a rank that halved
+// its window for each stray loss would hold up all the others.
 class CongestionWindow {
  public:
   explicit CongestionWindow(uint32_t limit);

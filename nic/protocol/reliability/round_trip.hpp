@@ -1,4 +1,4 @@
-// The round-trip time to a lane, and from it how long to wait before asking what is wrong.
+// The round-trip time to a lane, and the timeout that follows from it.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 namespace weir::host {
 
 // RFC 6298's estimator. The floor is far below TCP's because a timeout here costs only a small
-// query: no chunk is sent again until the lane says that it is missing.
+// poll: no chunk is sent again until the lane says that it is missing.
 class RoundTrip {
  public:
   void sample(Duration measured) {

@@ -1,7 +1,4 @@
 // The verbs transport: what goes to and from lanes travels by RDMA, and control messages by UDP.
-//
-// A seat counts only once its queue pairs work. Until then the transport holds back the switch's
-// word that the seat is ready, and if they cannot work it refuses the seat in the switch's place.
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -13,18 +10,16 @@
 #include "dataplane/wire/roce/fit.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/udp.hpp"
-#include "nic/transport/verbs/seat.hpp"
+#include "nic/transport/verbs/connection.hpp"
 
 namespace weir::host::verbs {
 namespace {
 
-using State = Seat::State;
-
-constexpr uint32_t kInFlight = 256;  // For each tree. It sets how much memory is locked.
+constexpr uint32_t kInFlight = 256;  // For each tree. This sets how much memory is locked.
 constexpr uint32_t kStepsPerUdp = 16;
-constexpr Duration kUnsettledSleep = std::chrono::milliseconds(5);
+constexpr Duration kConnectingSleep = std::chrono::milliseconds(5);
 
-class VerbsTransport final : public Transport, private Receiver {
+class VerbsTransport final : public Transport, private Connector, private Receiver {
  public:
   explicit VerbsTransport(const TransportRequest& request)
       : settings_(request.verbs),
@@ -40,7 +35,7 @@ class VerbsTransport final : public Transport, private Receiver {
     }
   }
 
-  // A chunk that fills one packet is summed where it arrives, and a longer one is copied first.
+  // Fit each chunk into one packet. The switch sums that where it arrives, and copies a longer one.
   Limits limits(const wire::Endpoint& to) const override {
     const Port* port = port_towards(ports_, to);
     const bool follows_route = port != nullptr;
@@ -52,49 +47,42 @@ class VerbsTransport final : public Transport, private Receiver {
     return {mtu, kInFlight};
   }
 
-  void prepare(const wire::Endpoint& parent, const wire::Admit& terms) override {
-    add_seat(parent, terms, false);
-  }
+  Connector* connector() override { return this; }
 
   size_t send(const wire::Endpoint& to, std::span<const Packet> packets) override {
-    const wire::Bytes head = packets.front().head;
-    if (wire::is_control(wire::load<wire::Preamble>(head.data()).type)) {
-      note_control(to, head);
-      return udp_->send(to, packets);
-    }
-    const auto header = wire::load<wire::Header>(head.data());
-    for (auto& [nonce, held] : seats_) {
-      if (held.seat.terms().key != header.key) continue;
-      return held.seat.state() == State::kWithoutRoce ? udp_->send(to, packets)
-                                                      : held.seat.send(header.lane, packets);
+    wire::Header header;
+    if (!wire::decode(packets.front().head, header)) return udp_->send(to, packets);
+    for (auto& [nonce, entry] : connections_) {
+      Connection& connection = entry.connection;
+      if (connection.admit().params.key != header.key) continue;
+      return connection.state() == Connection::State::kWithoutRoce
+                 ? udp_->send(to, packets)
+                 : connection.send(header.lane, packets);
     }
     return packets.size();
   }
 
   size_t receive(Receiver& receiver) override {
     size_t count = 0;
-    for (auto& [nonce, held] : seats_) count += held.seat.receive(receiver);
+    for (auto& [nonce, entry] : connections_) count += entry.connection.receive(receiver);
     if (count == 0 || ++steps_ % kStepsPerUdp == 0) {
       receiver_ = &receiver;
       count += udp_->receive(*this);
     }
-    for (auto& [nonce, held] : seats_) {
-      if (held.seat.is_unsettled()) held.seat.advance(*udp_, Clock::now());
-      if (!held.is_announced && held.seat.state() != State::kConnecting) {
-        announce(held, receiver);
-        ++count;
-      }
+    for (auto& [nonce, entry] : connections_) {
+      if (entry.connection.is_connecting()) entry.connection.advance(*udp_, Clock::now());
     }
     return count;
   }
 
   void sleep(Duration span) override {
     bool armed_any = false;
-    for (auto& [nonce, held] : seats_) {
-      armed_any |= held.seat.arm();
-      if (held.seat.is_unsettled()) span = std::min(span, kUnsettledSleep);
+    for (auto& [nonce, entry] : connections_) {
+      armed_any |= entry.connection.arm();
+      if (entry.connection.is_connecting()) span = std::min(span, kConnectingSleep);
     }
-    if (armed_any) return;  // What came just before raises no event, so the caller looks again.
+    // A completion from just before the arming raises no event, so the caller must look again.
+    if (armed_any) return;
     udp_->sleep(span);
     for (const Device* device : devices_) QueuePair::disarm_woken(*device);
   }
@@ -107,87 +95,54 @@ class VerbsTransport final : public Transport, private Receiver {
   std::string describe() const override {
     std::string text = fmt::format("{} in traffic class {}", settings_.is_reliable ? "RC" : "UC",
                                    int{settings_.traffic_class});
-    for (const auto& [nonce, held] : seats_) {
-      if (held.is_usable()) text += ", " + held.seat.describe();
+    for (const auto& [nonce, entry] : connections_) {
+      if (entry.is_usable()) text += ", " + entry.connection.describe();
     }
     return text;
   }
 
  private:
-  struct Held {
-    Seat seat;
-    bool was_joined;  // In band. Otherwise a controller planned it.
-    bool is_announced = false;
+  struct Entry {
+    Connection connection;
+    bool is_planned;
 
-    // A plan may lead to an aggregator on a host's sockets, which the user has no say in.
+    // A controller may choose a parent on kernel sockets. The user cannot prevent that, so UDP
+    // serves there.
     bool is_usable() const {
-      return seat.state() == State::kConnected ||
-             (seat.state() == State::kWithoutRoce && !was_joined);
+      return connection.state() == Connection::State::kConnected ||
+             (connection.state() == Connection::State::kWithoutRoce && is_planned);
     }
   };
 
-  void add_seat(const wire::Endpoint& parent, const wire::Admit& terms, bool was_joined) {
-    if (terms.lanes == 0 || seats_.contains(terms.nonce)) return;
+  void connect(const wire::Endpoint& parent, const wire::Admit& admit, bool is_planned) override {
     const Port* const port = port_towards(ports_, parent);
+    const wire::TreeParams& params = admit.params;
     const QueuePair::Shape shape{
         settings_.is_reliable ? wire::Service::kReliable : wire::Service::kUnreliable,
-        settings_.traffic_class, static_cast<uint32_t>(wire::kHeaderBytes + terms.chunk_bytes),
-        std::min(terms.window, kInFlight / terms.lanes)};
-    seats_.emplace(terms.nonce, Held{{port != nullptr ? *port : ports_.front(), shape, parent,
-                                      terms, Clock::now()},
-                                     was_joined});
+        settings_.traffic_class, static_cast<uint32_t>(wire::kHeaderBytes + params.chunk_bytes),
+        std::min(params.window, kInFlight / params.lanes)};
+    const auto added = connections_.emplace(
+        admit.nonce,
+        Entry{{port != nullptr ? *port : ports_.front(), shape, parent, admit, Clock::now()},
+              is_planned});
+    added.first->second.connection.advance(*udp_, Clock::now());
   }
 
-  void note_control(const wire::Endpoint& to, wire::Bytes message) {
-    const uint64_t nonce = wire::load<wire::Echo>(message.data()).nonce;
-    const auto beat = wire::parse<wire::Heartbeat>(message);
-    if (wire::parse<wire::Join>(message)) {
-      joins_[nonce] = to;
-    } else if (wire::parse<wire::Abort>(message) || (beat && beat->leaving != 0)) {
-      joins_.erase(nonce);
-      seats_.erase(nonce);
-    }
+  State state(uint64_t nonce) const override {
+    const Entry& entry = connections_.at(nonce);
+    if (entry.is_usable()) return {State::Kind::kConnected};
+    if (entry.connection.state() == Connection::State::kConnecting) return {};
+    return {State::Kind::kFailed, entry.connection.failure()};
   }
 
+  void close(uint64_t nonce) override { connections_.erase(nonce); }
+
+  // Takes the answers to this transport's own requests, and passes on every other datagram.
   void on_datagram(wire::Bytes datagram, bool marked) override {
-    if (datagram.size() < sizeof(wire::Echo)) return;
-    const auto echo = wire::load<wire::Echo>(datagram.data());
-    if (wire::is_control(echo.preamble.type) && echo.preamble.version == wire::kVersion) {
-      const auto join = joins_.find(echo.nonce);
-      const auto admit = wire::parse<wire::Admit>(datagram);
-      if (admit && join != joins_.end() && admit->lanes <= wire::kMaxLanes) {
-        add_seat(join->second, *admit, true);
-      }
-      const auto held = seats_.find(echo.nonce);
-      if (held != seats_.end() && intercept(held->second, datagram)) return;
-    }
-    receiver_->on_datagram(datagram, marked);
-  }
-
-  bool intercept(Held& held, wire::Bytes message) {
-    if (const auto answer = wire::parse<wire::Connected>(message)) {
-      held.seat.on_answer(*answer);
-      return true;
-    }
-    if (held.is_usable()) return false;
-    if (auto status = wire::parse<wire::Status>(message)) {
-      status->is_ready = 0;
-      receiver_->on_datagram(wire::bytes_of(*status), false);
-      return true;
-    }
-    return wire::parse<wire::Admit>(message).has_value();
-  }
-
-  static void announce(Held& held, Receiver& receiver) {
-    held.is_announced = true;
-    const wire::Admit& terms = held.seat.terms();
-    if (!held.is_usable()) {
-      const wire::Abort refusal =
-          wire::abort_for(terms.nonce, {wire::Cause::kSwitch, held.seat.failure(), true});
-      receiver.on_datagram(wire::bytes_of(refusal), false);
-    } else if (held.was_joined) {
-      receiver.on_datagram(wire::bytes_of(terms), false);
-    }
+    const auto answer = wire::parse<wire::Connected>(datagram);
+    if (!answer) return receiver_->on_datagram(datagram, marked);
+    const auto entry = connections_.find(answer->nonce);
+    if (entry != connections_.end()) entry->second.connection.on_answer(*answer);
   }
 
   const VerbsSettings settings_;
@@ -195,8 +150,7 @@ class VerbsTransport final : public Transport, private Receiver {
   std::set<const Device*> devices_;
   const Descriptor events_;
   const std::unique_ptr<Transport> udp_;
-  std::map<uint64_t, wire::Endpoint> joins_;  // By nonce, as are the seats.
-  std::map<uint64_t, Held> seats_;
+  std::map<uint64_t, Entry> connections_;  // By nonce.
   Receiver* receiver_ = nullptr;
   uint32_t steps_ = 0;
 };

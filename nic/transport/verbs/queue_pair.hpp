@@ -1,5 +1,5 @@
 // A rank's queue pair to one lane, with a registered ring each way. The switch can write only to
-// the inbound ring, never to the caller's memory. wire/roce_connect.hpp describes the messages.
+// the inbound ring, never to the caller's memory. wire/roce/connect.hpp describes the messages.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ class QueuePair {
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
 
-  // Lacks the seat's nonce, lane and attempt.
+  // The caller fills in the nonce, the lane and the attempt.
   wire::Connect request() const;
   void connect(wire::Ipv4 remote, const wire::Connected& answer);
 

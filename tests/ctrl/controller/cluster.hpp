@@ -51,12 +51,11 @@ class ModelSwitches final : public Switches {
     if (node == refusing) throw std::runtime_error("it will not");
     const jobs::Installation tree = api::parse_installation(api::to_body(sent));
     EXPECT_EQ(jobs::find_fault(tree, 1024, 2), "");
-    const aggregate::TreeSpec spec{.window = tree.window,
-                                   .lanes = tree.lanes,
-                                   .reproducible = tree.reproducible,
-                                   .memory = tree.memory,
-                                   .part_chunks = tree.part_chunks,
-                                   .children = std::vector<aggregate::Child>(tree.children.size())};
+    const aggregate::TreeSpec spec{
+        .params = {.window = tree.window, .lanes = tree.lanes, .reproducible = tree.reproducible},
+        .memory = tree.memory,
+        .part_chunks = tree.part_chunks,
+        .children = std::vector<aggregate::Child>(tree.children.size())};
     ++installs;
     const jobs::Installed installed{installs, static_cast<uint16_t>(installs), 10'000};
     held[node].push_back({tree.key, installed, tree.job, !tree.parent,
@@ -188,7 +187,8 @@ class Cluster {
  private:
   void hear(wire::Bytes bytes) {
     ScriptedRank& rank = ranks_.at(wire::load<wire::Echo>(bytes.data()).nonce);
-    if (const auto pending = wire::parse<wire::Pending>(bytes)) rank.join.roll = pending->roll;
+    if (const auto pending = wire::parse<wire::Pending>(bytes))
+      rank.join.challenge = pending->challenge;
     if (const auto abort = wire::parse<wire::Abort>(bytes)) rank.failure = abort->reason.str();
     if (const auto page = wire::parse<wire::PlanPage>(bytes)) rank.pages.push_back(*page);
     if (const auto status = wire::parse<wire::Status>(bytes))

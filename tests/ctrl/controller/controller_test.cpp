@@ -49,9 +49,9 @@ TEST(Controller, RanksGetSeatsInTheSameTreesAndTheirFarewellFreesAll) {
   for (size_t tree = 0; tree < 2; ++tree) {
     std::set<uint16_t> members;
     for (ScriptedRank* rank : ranks) {
-      const wire::Admit terms = cluster.plan_of(*rank).trees.at(tree).terms;
-      EXPECT_EQ(terms.key, first.trees[tree].terms.key);
-      EXPECT_EQ(terms.chunk_bytes, 1024);
+      const wire::Admit terms = cluster.plan_of(*rank).trees.at(tree).admit;
+      EXPECT_EQ(terms.params.key, first.trees[tree].admit.params.key);
+      EXPECT_EQ(terms.params.chunk_bytes, 1024);
       members.insert(terms.member);
     }
     EXPECT_THAT(members, testing::ElementsAre(0, 1, 2));
@@ -68,15 +68,15 @@ TEST(Controller, AFlowIsPinnedBothWaysAndAgainAfterASwitchRestarts) {
   Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3}}", "gpus: 0"));
   cluster.switches.silent = {kSpine0};
   const wire::Admit terms =
-      cluster.plan_of(*cluster.join("job", {"10.0.0.2"})[0]).trees.at(0).terms;
+      cluster.plan_of(*cluster.join("job", {"10.0.0.2"})[0]).trees.at(0).admit;
   cluster.switches.pins.erase(kLeaf1);
   cluster.pass(200ms);
   const wire::Ipv4 rank = address("10.0.0.2");
   const wire::Ipv4 root = address("10.0.1.3");
-  for (const uint64_t tag : {terms.key, terms.nonce}) {
-    EXPECT_THAT(cluster.switches.pins[kLeaf0][terms.key],
+  for (const uint64_t tag : {terms.params.key, terms.nonce}) {
+    EXPECT_THAT(cluster.switches.pins[kLeaf0][terms.params.key],
                 Contains(Pin{rank, root, tag, address("10.1.1.1")}));
-    EXPECT_THAT(cluster.switches.pins[kLeaf1][terms.key],
+    EXPECT_THAT(cluster.switches.pins[kLeaf1][terms.params.key],
                 Contains(Pin{root, rank, tag, address("10.1.1.1")}));
   }
 }
@@ -112,9 +112,10 @@ TEST(Controller, PartsReserveTheirRealBytes) {
   const wire::RankPlan plan = cluster.plan_of(*cluster.join("job", kAcross)[0]);
   ASSERT_EQ(plan.parts.size(), 2);
   for (const wire::RankPlan::Part& part : plan.parts) {
-    const wire::Admit& terms = plan.trees.at(part.tree).terms;
-    EXPECT_TRUE(terms.uses_receipts);
-    EXPECT_GT(uint64_t{terms.window} * terms.lanes * terms.chunk_bytes, part.bytes);
+    const wire::Admit& terms = plan.trees.at(part.tree).admit;
+    EXPECT_TRUE(terms.uses_acks);
+    EXPECT_GT(uint64_t{terms.params.window} * terms.params.lanes * terms.params.chunk_bytes,
+              part.bytes);
   }
   EXPECT_NEAR(cluster.switches.bytes_at(kLeaf0), 3 << 20, 100'000);
 }
@@ -185,7 +186,7 @@ TEST(Controller, ARestartRecoversTheSamePlanAndIgnoresOtherNotes) {
 TEST(Controller, ARestartMendsAJobThatLostATreeMeanwhile) {
   Cluster cluster(leaf_spine());
   ScriptedRank& rank = *cluster.join("job", kAcross)[0];
-  cluster.switches.remove(kLeaf0, cluster.plan_of(rank).trees[0].terms.key);
+  cluster.switches.remove(kLeaf0, cluster.plan_of(rank).trees[0].admit.params.key);
   cluster.restart();
   cluster.pass(3s);
   EXPECT_GT(rank.plan, 1);

@@ -25,9 +25,9 @@ TEST_F(Admission, AllRanksGetTheSameTerms) {
     EXPECT_EQ(std::exchange(own.child, first.child), peer.join.rank);
     EXPECT_EQ(std::exchange(own.member, first.member), peer.join.rank);
     EXPECT_EQ(std::exchange(own.nonce, first.nonce), peer.join.nonce);
-    EXPECT_TRUE(std::ranges::equal(bytes_of(own), bytes_of(first)));
+    EXPECT_EQ(own, first);
   }
-  EXPECT_NE(answer<Admit>(run("other", 1)[0])->key, first.key);
+  EXPECT_NE(answer<Admit>(run("other", 1)[0])->params.key, first.params.key);
 }
 
 TEST_F(Admission, ALostAdmitIsSentAgainButOnlyToItsRank) {
@@ -113,7 +113,7 @@ TEST_F(Admission, ALateClaimToATakenSeatIsToldSoAndHarmsNobody) {
   run("job", 2);
   const Peer late = peers("job", 2)[1];
   pass(3s, {late});
-  EXPECT_EQ(answer<Pending>(late)->seat_is_taken, 1);
+  EXPECT_EQ(answer<Pending>(late)->rank_is_taken, 1);
   EXPECT_EQ(registry->totals().jobs_running, 1U);
 }
 
@@ -183,7 +183,7 @@ TEST_F(Admission, LaterJobsGetSmallerWindows) {
   start({.memory_bytes = 64 * kLeastBytes});
   std::vector<uint16_t> windows;
   while (const auto admit = answer<Admit>(run(fmt::format("{}", windows.size()), 1)[0])) {
-    windows.push_back(admit->window);
+    windows.push_back(admit->params.window);
   }
   EXPECT_EQ(windows.front(), 64);
   EXPECT_EQ(windows.back(), 4);

@@ -79,9 +79,9 @@ TEST_F(Installations, AChildThatNeverAttachesIsNamedAndTheMemoryReturns) {
 TEST_F(Installations, RanksThatHaveMovedToAnotherPlanAreStillWaitedFor) {
   registry->install(root, now);
   beat(children[0]);
-  beat(children[1], {.leaving = wire::Heartbeat::kLeavesTree, .standing = {1, 1, 5, 4}});
-  beat(children[0], {.is_lingering = 1, .standing = {2, 2, 5, 5}});
-  EXPECT_EQ(answer<Status>(children[0])->standing.calls_finished, 4U);
+  beat(children[1], {.leaving = wire::Heartbeat::kLeavesTree, .progress = {1, 1, 5, 4}});
+  beat(children[0], {.wants_fresh_status = 1, .progress = {2, 2, 5, 5}});
+  EXPECT_EQ(answer<Status>(children[0])->progress.calls_finished, 4U);
 }
 
 }  // namespace

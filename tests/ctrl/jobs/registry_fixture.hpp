@@ -68,7 +68,7 @@ class RegistryFixture : public testing::Test, Environment {
 
   // It answers the last roll call that it has heard.
   Verdict join(Peer peer) {
-    if (const auto pending = answer<wire::Pending>(peer)) peer.join.roll = pending->roll;
+    if (const auto pending = answer<wire::Pending>(peer)) peer.join.challenge = pending->challenge;
     wire::sign(peer.join, peer.token);
     return tell(peer, peer.join);
   }

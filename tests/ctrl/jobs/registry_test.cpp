@@ -13,13 +13,13 @@ using wire::Status;
 class RunningJob : public RegistryFixture {
  protected:
   Verdict contribute() {
-    const wire::Header header{.preamble = {.type = wire::Type::kContribution},
-                              .tree = terms.tree,
-                              .key = terms.key,
-                              .sequence = terms.first_sequence,
-                              .contributors = 1,
-                              .call = {.count = 1, .chunk_bytes = terms.chunk_bytes}};
-    return trees.receive(0, aggregate::datagram_of(bytes_of(header), wire::bytes_of(0)), false, io);
+    const wire::Header header{
+        .type = wire::Type::kContribution,
+        .tree = terms.tree,
+        .key = terms.params.key,
+        .sequence = terms.params.first_sequence,
+        .call = {.count = 1, .chunk_bytes = static_cast<uint16_t>(terms.params.chunk_bytes)}};
+    return trees.receive(0, aggregate::datagram_of(encode(header), wire::bytes_of(0)), false, io);
   }
 
   const Peers ranks = run("job", 2);
@@ -69,16 +69,16 @@ TEST_F(RunningJob, OnlyTheFirstToReportAFailureIsCredited) {
 }
 
 wire::Heartbeat having(uint16_t rank, uint32_t started, uint32_t finished) {
-  return {.is_lingering = 1, .standing = {rank, rank, started, finished}};
+  return {.wants_fresh_status = 1, .progress = {rank, rank, started, finished}};
 }
 
 TEST_F(RunningJob, ALingeringRankLearnsWhenTheOthersHaveCaughtUp) {
   beat(ranks[0], having(0, 3, 3));
-  EXPECT_EQ(answer<Status>(ranks[0])->standing.calls_finished, 0U);
+  EXPECT_EQ(answer<Status>(ranks[0])->progress.calls_finished, 0U);
   beat(ranks[1], having(1, 3, 3));
   beat(ranks[1], having(1, 2, 1));
   beat(ranks[0], having(0, 3, 3));
-  EXPECT_EQ(answer<Status>(ranks[0])->standing.calls_finished, 3U);
+  EXPECT_EQ(answer<Status>(ranks[0])->progress.calls_finished, 3U);
   for (const Peer& rank : ranks) beat(rank, {.leaving = wire::Heartbeat::kLeavesJob});
   EXPECT_EQ(answer<Status>(ranks[1])->may_leave, 1);
   EXPECT_TRUE(registry->jobs(now).empty());
@@ -89,7 +89,7 @@ TEST_F(RunningJob, AStatusNamesTheSlowestRankAndTheQuietest) {
   beat(ranks[1], having(1, 7, 7));
   pass(1500ms);
   beat(ranks[0], having(0, 5, 4));
-  const wire::Standing job = answer<Status>(ranks[0])->standing;
+  const wire::Progress job = answer<Status>(ranks[0])->progress;
   EXPECT_EQ(std::pair(job.slowest_rank, job.calls_started), std::pair(uint16_t{0}, 5U));
   EXPECT_EQ(std::pair(job.quietest_rank, job.silent_ms), std::pair(uint16_t{1}, 1500U));
 }
@@ -99,11 +99,11 @@ TEST_F(RunningJob, AFaultOfAnEarlierJobInItsPlaceIsIgnored) {
               .tree = terms.tree,
               .child = 1,
               .rank = 1,
-              .key = ~terms.key};
+              .key = ~terms.params.key};
   registry->port_closed(ranks[1].path().port, now);
   registry->handle(fault, now);
   EXPECT_EQ(registry->totals().jobs_running, 1U);
-  fault.key = terms.key;
+  fault.key = terms.params.key;
   registry->handle(fault, now);
   EXPECT_THAT(refusal(ranks[0]), HasSubstr("rank 1 died or exited, but call 1"));
 }

@@ -31,23 +31,25 @@ std::vector<uint32_t> members(const wire::ChunkSet& set) {
 
 class Lanes : public testing::Test {
  protected:
-  Lanes() { plant(false); }
-  ~Lanes() override { uproot(); }
+  Lanes() { publish(false); }
+  ~Lanes() override { withdraw(); }
 
-  void plant(bool reproducible) {
-    uproot();
+  void publish(bool reproducible) {
+    withdraw();
     TreeSpec spec{.id = 5,
-                  .key = 77,
-                  .first_sequence = kFirst,
-                  .chunk_bytes = wire::kMinChunkBytes,
-                  .window = kWindow,
-                  .lanes = 2,
-                  .reproducible = reproducible};
+                  .params = {.key = 77,
+                             .first_sequence = kFirst,
+                             .chunk_bytes = wire::kMinChunkBytes,
+                             .window = kWindow,
+                             .lanes = 2,
+                             .reproducible = reproducible,
+                             .version = version,
+                             .features = features}};
     for (uint16_t child = 0; child < kChildren; ++child) spec.add_rank({.port = child});
     table.publish(tree.emplace(spec));
   }
 
-  void uproot() {
+  void withdraw() {
     if (!tree) return;
     table.withdraw(*tree);
     for (const auto& lane : tree->lanes()) lane->release(io);
@@ -56,19 +58,18 @@ class Lanes : public testing::Test {
 
   // For the `index`th call, which has one float, from a child that has as few results as it may.
   static Header header(uint16_t child, uint32_t index = 0, Op op = Op::kSum) {
-    return {.preamble = {.type = wire::Type::kContribution},
+    return {.type = wire::Type::kContribution,
             .tree = 5,
             .child = child,
             .key = 77,
             .sequence = kFirst + index,
-            .progress = kFirst + index - std::min(index, kWindow - 1),
-            .first_member = child,
-            .contributors = 1,
+            .members = {child, 1},
+            .received = kFirst + index - std::min(index, kWindow - 1),
             .call = {.count = 1, .number = index, .chunk_bytes = wire::kMinChunkBytes, .op = op}};
   }
 
   Verdict send(const Header& head, float value = 1, bool marked = false) {
-    const Datagram datagram = datagram_of(bytes_of(head), std::as_bytes(std::span(&value, 1)));
+    const Datagram datagram = datagram_of(encode(head), std::as_bytes(std::span(&value, 1)));
     return table.receive(0, datagram, marked, io);
   }
 
@@ -80,30 +81,32 @@ class Lanes : public testing::Test {
     return io.results.back().as<float>();
   }
 
-  wire::Report ask(uint16_t child, const std::vector<uint32_t>& indices, uint32_t closings_seen) {
+  wire::Nack ask(uint16_t child, const std::vector<uint32_t>& indices, uint32_t completions_seen) {
     Header head = header(child);
-    head.preamble.type = wire::Type::kQuery;
-    head.progress = kFirst + closings_seen;
-    wire::Query query{.sent_at = 123};
-    for (const uint32_t index : indices) query.chunks.insert(index);
-    EXPECT_EQ(table.receive(0, datagram_of(bytes_of(head), bytes_of(query)), false, io),
+    head.type = wire::Type::kPoll;
+    head.completions = kFirst + completions_seen;
+    wire::Poll poll{.sent_at = 123};
+    for (const uint32_t index : indices) poll.chunks.insert(index);
+    EXPECT_EQ(table.receive(0, datagram_of(encode(head), bytes_of(poll)), false, io),
               Verdict::kTaken);
-    return io.reports.back().as<wire::Report>();
+    return io.others.back().as<wire::Nack>();
   }
 
+  uint8_t version = wire::kVersion;
+  wire::Features features = wire::kAllFeatures;
   Recorder io;
   TreeTable table;
   std::optional<Tree> tree;
 };
 
-// Or the absent rank would fetch what the slot's buffer last held, for whichever job.
-TEST_F(Lanes, ARosterNeedsAPayload) {
+// Otherwise the absent rank would fetch what the slot's buffer last held, for whichever job.
+TEST_F(Lanes, APartialCallNeedsAPayload) {
   Header head = header(0);
-  head.preamble.flags = wire::kMoot;
-  head.call.has_roster = 1;
+  head.flags = wire::kHeaderOnly;
+  head.call.kind = wire::CallKind::kPartial;
   head.call.chunk_bytes -= sizeof(uint64_t);
-  const uint64_t roster = 0b110;
-  EXPECT_EQ(table.receive(0, datagram_of(bytes_of(head), wire::bytes_of(roster)), false, io),
+  const uint64_t bitmap = 0b110;
+  EXPECT_EQ(table.receive(0, datagram_of(encode(head), wire::bytes_of(bitmap)), false, io),
             Verdict::kMalformed);
   EXPECT_EQ(io.memory.buffers_in_use(), 0U);
 }
@@ -120,23 +123,25 @@ TEST_F(Lanes, TheLastContributionSendsTheSumToEveryChild) {
     EXPECT_EQ(result.path.port, child);
     EXPECT_EQ(result.header.child, child);
     EXPECT_EQ(result.header.contributors, kChildren);
-    EXPECT_EQ(result.header.preamble.flags,
-              wire::kCounted | wire::kCongested | (child == 1 ? wire::kClosedIt : 0));
+    EXPECT_EQ(result.header.flags, wire::kCongested | (child == 1 ? wire::kLastArrival : 0));
   }
 }
 
 TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
   const std::vector<std::pair<Verdict, void (*)(Header&)>> cases = {
-      {Verdict::kMalformed, [](Header& h) { h.preamble.magic = 'X'; }},
-      {Verdict::kMalformed, [](Header& h) { h.preamble.type = wire::Type::kResult; }},
-      {Verdict::kMalformed, [](Header& h) { h.preamble.type = wire::Type::kQuery; }},
+      {Verdict::kMalformed, [](Header& h) { h.flags = wire::kKnownFlags + 1; }},
+      {Verdict::kMalformed, [](Header& h) { h.call.encoding = wire::Encoding{1}; }},
+      {Verdict::kMalformed, [](Header& h) { h.call.kind = wire::CallKind{4}; }},
+      {Verdict::kWrongVersion, [](Header& h) { --h.version; }},
+      {Verdict::kMalformed, [](Header& h) { h.type = wire::Type::kResult; }},
+      {Verdict::kMalformed, [](Header& h) { h.type = wire::Type::kPoll; }},
       {Verdict::kMalformed, [](Header& h) { h.child = kChildren; }},
-      {Verdict::kMalformed, [](Header& h) { h.contributors = 2; }},
-      {Verdict::kMalformed, [](Header& h) { h.first_member = 1; }},
+      {Verdict::kMalformed, [](Header& h) { h.members.count = 2; }},
+      {Verdict::kMalformed, [](Header& h) { h.members.first = 1; }},
       {Verdict::kMalformed, [](Header& h) { h.call.count = 2; }},
       {Verdict::kMalformed, [](Header& h) { h.call.dtype = wire::Dtype{200}; }},
-      {Verdict::kForControl, [](Header& h) { h.preamble.type = wire::Type::kJoin; }},
-      {Verdict::kWrongVersion, [](Header& h) { ++h.preamble.version; }},
+      {Verdict::kForControl, [](Header& h) { h.type = wire::Type::kJoin; }},
+      {Verdict::kWrongVersion, [](Header& h) { ++h.version; }},
       {Verdict::kUnknownJob, [](Header& h) { h.tree = 6; }},
       {Verdict::kUnknownJob, [](Header& h) { h.tree = TreeTable::kCapacity; }},
       {Verdict::kWrongKey, [](Header& h) { h.key ^= uint64_t{1} << 63; }},
@@ -149,21 +154,61 @@ TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
     spoil(head);
     EXPECT_EQ(name(send(head, 100)), name(verdict)) << testing::PrintToString(head);
   }
-  EXPECT_EQ(io.results.size() + io.reports.size() + io.faults.size(), 0U);
+  EXPECT_EQ(io.results.size() + io.others.size() + io.faults.size(), 0U);
   EXPECT_EQ(io.memory.buffers_in_use(), 0U);
+  EXPECT_EQ(complete(0), 3);
+}
+
+TEST_F(Lanes, AWrongMagicIsMalformed) {
+  Datagram datagram = datagram_of(encode(header(0)), wire::bytes_of(0));
+  datagram[0] = std::byte{'X'};
+  EXPECT_EQ(table.receive(0, datagram, false, io), Verdict::kMalformed);
+}
+
+TEST_F(Lanes, ATreeOfTheOldestVersionSpeaksOnlyThat) {
+  version = wire::kOldestVersion;
+  publish(false);
+  EXPECT_EQ(send(header(0)), Verdict::kWrongVersion);
+  for (uint16_t child = 0; child < kChildren; ++child) {
+    Header old = header(child);
+    old.version = version;
+    EXPECT_EQ(send(old, 2), Verdict::kTaken);
+  }
+  EXPECT_EQ(io.results.back().as<float>(), 6);
+  EXPECT_EQ(io.results.back().header.version, version);
+}
+
+TEST_F(Lanes, AFeatureThatTheTreeLacksIsMalformed) {
+  Header wants_ack = header(0);
+  wants_ack.flags = wire::kAckRequested;
+  Header probe = header(0);
+  probe.type = wire::Type::kProbe;
+  Header partial = header(0, 1);
+  partial.call.kind = wire::CallKind::kPartial;
+  partial.call.chunk_bytes -= sizeof(uint64_t);
+  const Datagram partial_chunk =
+      datagram_of(encode(partial), Datagram(sizeof(uint64_t) + sizeof(float)));
+  for (const auto& [offered, verdict] :
+       {std::pair(wire::kAllFeatures, Verdict::kTaken), {0, Verdict::kMalformed}}) {
+    features = offered;
+    publish(false);
+    EXPECT_EQ(send(wants_ack), verdict);
+    EXPECT_EQ(table.receive(0, encode(probe), false, io), verdict);
+    EXPECT_EQ(table.receive(0, partial_chunk, false, io), verdict);
+  }
   EXPECT_EQ(complete(0), 3);
 }
 
 TEST_F(Lanes, ALaneThatTheTreeLacksIsWrong) {
   Header head = header(0);
   head.lane = 2;
-  EXPECT_EQ(table.receive(2, bytes_of(head), false, io), Verdict::kWrongLane);
+  EXPECT_EQ(table.receive(2, encode(head), false, io), Verdict::kWrongLane);
 }
 
 TEST_F(Lanes, EveryOtherLengthIsMalformed) {
-  for (size_t length = 0; length < sizeof(Header) + 16; ++length) {
-    if (length == sizeof(Header) + sizeof(float)) continue;
-    Datagram datagram = datagram_of(bytes_of(header(0)), {});
+  for (size_t length = 0; length < wire::kHeaderBytes + 16; ++length) {
+    if (length == wire::kHeaderBytes + sizeof(float)) continue;
+    Datagram datagram = datagram_of(encode(header(0)), {});
     datagram.resize(length);
     datagram.shrink_to_fit();
     EXPECT_EQ(table.receive(0, datagram, false, io), Verdict::kMalformed) << length;
@@ -193,7 +238,7 @@ TEST_F(Lanes, AResultIsKeptUntilEveryChildHasIt) {
   const auto complete_knowing = [&](uint32_t index, uint32_t held_by_last_child) {
     for (uint16_t child = 0; child < kChildren; ++child) {
       Header head = header(child, index);
-      head.progress = kFirst + (child == 1 ? held_by_last_child : index);
+      head.received = kFirst + (child == 1 ? held_by_last_child : index);
       send(head);
     }
   };
@@ -201,39 +246,39 @@ TEST_F(Lanes, AResultIsKeptUntilEveryChildHasIt) {
   for (uint32_t index = 1; index < kWindow; ++index) complete_knowing(index, 0);
   ask(1, {0}, kWindow);
   EXPECT_EQ(io.results.back().as<float>(), first);
-  EXPECT_EQ(io.results.back().header.preamble.flags, wire::kCounted | wire::kResent);
+  EXPECT_EQ(io.results.back().header.flags, wire::kRetransmitted);
   EXPECT_EQ(io.memory.buffers_in_use(), kWindow);
   complete_knowing(kWindow, kWindow);
   EXPECT_EQ(io.memory.buffers_in_use(), 1U);
 }
 
-TEST_F(Lanes, AQuerySortsChunksIntoMissingWaitingAndClosed) {
+TEST_F(Lanes, APollSortsChunksIntoMissingWaitingAndClosed) {
   complete(0);
   send(header(0, 1));
-  const wire::Report report = ask(0, {0, 1, 2, 900}, 0);
-  EXPECT_EQ(report.query_sent_at, 123U);
-  EXPECT_EQ(report.closed_count, 1U);
+  const wire::Nack report = ask(0, {0, 1, 2, 900}, 0);
+  EXPECT_EQ(report.poll_sent_at, 123U);
+  EXPECT_EQ(report.results_in_flight, 1U);
   EXPECT_EQ(io.results.size(), kChildren) << "a result that may be on its way was sent again";
   EXPECT_EQ(report.waiting_for, 1);
   EXPECT_EQ(report.waiting_count, 2);
   EXPECT_THAT(members(report.missing), ElementsAre(2));
 
   const Lane& lane = *tree->lanes()[0];
-  EXPECT_TRUE(lane.is_stuck_on(2));
-  EXPECT_FALSE(lane.is_stuck_on(0));
+  EXPECT_TRUE(lane.waits_for(2));
+  EXPECT_FALSE(lane.waits_for(0));
   send(header(1, 1));
   send(header(2, 1));
-  EXPECT_FALSE(lane.is_stuck_on(2));
+  EXPECT_FALSE(lane.waits_for(2));
 }
 
 TEST_F(Lanes, AGapIsReportedOnceAndUnasked) {
   send(header(1, 0));
   send(header(1, 3));
   send(header(1, 2));
-  ASSERT_EQ(io.reports.size(), 1U);
-  EXPECT_EQ(io.reports[0].path.port, 1);
-  EXPECT_EQ(io.reports[0].header.sequence, kFirst + 1);
-  EXPECT_THAT(members(io.reports[0].as<wire::Report>().missing), ElementsAre(0, 1));
+  ASSERT_EQ(io.others.size(), 1U);
+  EXPECT_EQ(io.others[0].path.port, 1);
+  EXPECT_EQ(io.others[0].header.sequence, kFirst + 1);
+  EXPECT_THAT(members(io.others[0].as<wire::Nack>().missing), ElementsAre(0, 1));
 }
 
 TEST_F(Lanes, DisagreementRaisesAFaultWithBothCalls) {
@@ -279,7 +324,7 @@ TEST_F(Lanes, AReproducibleSumIgnoresTheOrderOfArrival) {
   constexpr std::array<float, kChildren> kValues = {1e8F, 1, -1e8F};
   std::array<uint16_t, kChildren> order = {0, 1, 2};
   do {
-    plant(true);
+    publish(true);
     for (const uint16_t child : order) send(header(child), kValues[child]);
     EXPECT_EQ(io.results.back().as<uint32_t>(), 0U);
     EXPECT_EQ(io.memory.buffers_in_use(), 1U);
@@ -288,11 +333,11 @@ TEST_F(Lanes, AReproducibleSumIgnoresTheOrderOfArrival) {
 }
 
 TEST_F(Lanes, AResultThatARankHoldsFreesWhatCameBeforeItsTurn) {
-  plant(true);
+  publish(true);
   send(header(2));
   send(header(1));
   Header held = header(0);
-  held.preamble.flags = wire::kFinal;
+  held.flags = wire::kReplayed;
   send(held, 42);
   EXPECT_EQ(io.results.back().as<float>(), 42);
   EXPECT_EQ(io.memory.buffers_in_use(), 1U);
@@ -301,7 +346,7 @@ TEST_F(Lanes, AResultThatARankHoldsFreesWhatCameBeforeItsTurn) {
 TEST_F(Lanes, NanOnAnyRankComesThroughEveryOperation) {
   for (const Op op : {Op::kSum, Op::kAvg, Op::kMin, Op::kMax, Op::kProd}) {
     for (uint16_t carrier = 0; carrier < kChildren; ++carrier) {
-      plant(false);
+      publish(false);
       io.results.clear();
       for (uint16_t child = 0; child < kChildren; ++child) {
         send(header(child, 0, op), child == carrier ? std::numeric_limits<float>::quiet_NaN() : 1);
@@ -315,13 +360,13 @@ TEST_F(Lanes, NanOnAnyRankComesThroughEveryOperation) {
 TEST_F(Lanes, NoSequenceOfPacketsExceedsTheReservation) {
   sim::Random random(1);
   for (int round = 0; round < 200; ++round) {
-    plant(round % 2 == 1);
+    publish(round % 2 == 1);
     uint32_t base = 0;
     for (int packet = 0; packet < 400; ++packet) {
       Header head = header(random.below(kChildren), base + random.below(3 * kWindow));
-      head.progress = kFirst + random.pick({0U, base, static_cast<uint32_t>(random.next())});
+      head.received = kFirst + random.pick({0U, base, static_cast<uint32_t>(random.next())});
       if (send(head) == Verdict::kStaleSequence) ++base;
-      ASSERT_LE(io.memory.buffers_in_use(), tree->spec().max_buffers() / tree->spec().lanes);
+      ASSERT_LE(io.memory.buffers_in_use(), tree->spec().max_buffers() / tree->spec().params.lanes);
     }
   }
   EXPECT_GT(io.results.size(), 1000U);

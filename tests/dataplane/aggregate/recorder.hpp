@@ -38,7 +38,7 @@ class Recorder final : public LaneIo {
     send(path, header, memory.share(payload, bytes));
   }
   void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) override {
-    (header.preamble.type == wire::Type::kResult ? results : reports)
+    (header.type == wire::Type::kResult ? results : others)
         .push_back({path, header, {body.begin(), body.end()}});
   }
   void raise(const Fault& fault) override { faults.push_back(fault); }
@@ -48,7 +48,7 @@ class Recorder final : public LaneIo {
   sim::CheckedMemory memory{wire::slot_bytes(wire::kMinChunkBytes)};
   bool has_memory = true;
   std::vector<Sent> results;
-  std::vector<Sent> reports;
+  std::vector<Sent> others;
   std::vector<Fault> faults;
 };
 

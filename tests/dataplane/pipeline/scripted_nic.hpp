@@ -80,7 +80,7 @@ class ScriptedNic {
                                     .message_bytes = bytes,
                                     .immediate = held};
     wire::store(wire::write_roce_headers(frame, path_, kSourcePort, 0, headers, bytes),
-                rank_.header(0, index, held));
+                wire::encode(rank_.header(0, index, held)));
     return finish(frame, frame + kPayloadAt, payload_.size(), payload_crc_);
   }
   void fill(std::byte* frame) const { std::ranges::copy(payload_, frame + kPayloadAt); }

@@ -54,7 +54,8 @@ class ScriptedRank {
     // A late answer to the port's last client may still come.
     if (datagram.size() < sizeof(wire::Echo)) return;
     if (wire::load<wire::Echo>(datagram.data()).nonce != join_.nonce) return;
-    if (const auto pending = wire::parse<wire::Pending>(datagram)) join_.roll = pending->roll;
+    if (const auto pending = wire::parse<wire::Pending>(datagram))
+      join_.challenge = pending->challenge;
     if (const auto admit = wire::parse<wire::Admit>(datagram)) admit_ = admit;
     if (const auto abort = wire::parse<wire::Abort>(datagram)) {
       throw std::runtime_error(abort->reason.str());
@@ -64,15 +65,14 @@ class ScriptedRank {
   // Of a lane's chunk number `index`, from a rank that holds the lane's first `held` results.
   wire::Header header(uint16_t lane, uint32_t index, uint32_t held) const {
     const wire::Admit admit = admit_.value_or(wire::Admit{});
-    return {.preamble = {.type = wire::Type::kContribution},
+    return {.type = wire::Type::kContribution,
             .tree = admit.tree,
             .child = admit.child,
-            .key = admit.key,
-            .lane = lane,
-            .sequence = admit.first_sequence + index,
-            .progress = admit.first_sequence + held,
-            .first_member = admit.member,
-            .contributors = 1,
+            .key = admit.params.key,
+            .lane = static_cast<uint8_t>(lane),
+            .sequence = admit.params.first_sequence + index,
+            .members = {admit.member, 1},
+            .received = admit.params.first_sequence + held,
             .call = {.count = uint64_t{join_.chunk_bytes} / 4 * kChunks,
                      .chunk = index % kChunks,
                      .chunk_bytes = join_.chunk_bytes}};
@@ -99,19 +99,22 @@ class ScriptedRank {
     return kDatagramOffset + sizeof join_;
   }
   uint32_t write_chunk(std::byte* frame, uint16_t lane, uint32_t index, uint32_t held) const {
-    wire::store(address(frame, lane, wire::kHeaderBytes + join_.chunk_bytes),
-                header(lane, index, held));
+    wire::encode(header(lane, index, held),
+                 address(frame, lane, wire::kHeaderBytes + join_.chunk_bytes));
     return kPayloadOffset + join_.chunk_bytes;
   }
 
   // The same for a frame that write_chunk() has filled before.
   uint32_t renumber(std::byte* frame, uint32_t index, uint32_t held) const {
-    const uint32_t first = admit_ ? admit_->first_sequence : 0;
+    // It patches three fields in place, so that a load generator spends little time here.
+    constexpr size_t kSequenceOffset = 20;
+    constexpr size_t kChunkOffset = 48;
+    constexpr size_t kReceivedOffset = 52;
+    const uint32_t first = admit_ ? admit_->params.first_sequence : 0;
     std::byte* const header = frame + kDatagramOffset;
-    wire::store(header + offsetof(wire::Header, sequence), first + index);
-    wire::store(header + offsetof(wire::Header, progress), first + held);
-    wire::store(header + offsetof(wire::Header, call) + offsetof(wire::Call, chunk),
-                index % kChunks);
+    wire::store(header + kSequenceOffset, first + index);
+    wire::store(header + kReceivedOffset, first + held);
+    wire::store(header + kChunkOffset, index % kChunks);
     return kPayloadOffset + join_.chunk_bytes;
   }
 

@@ -99,7 +99,8 @@ struct Peer final : roce::Outlet {
   }
 
   bool post(wire::Bytes body) {
-    const bool is_taken = queue_pair.post({.sequence = posted}, {body, this}) != nullptr;
+    const bool is_taken =
+        queue_pair.post(wire::encode(wire::Header{.sequence = posted}), {body, this});
     posted += is_taken ? 1 : 0;
     held += is_taken ? 1 : 0;
     return is_taken;

@@ -304,7 +304,9 @@ TEST(QueuePair, RcDeliversEveryMessageOnceAndInOrderOverABadLink) {
     EXPECT_EQ(sender.held, 0);
     for (uint32_t number = 0; number < 60; ++number) {
       const wire::Bytes message = receiver.messages[number];
-      EXPECT_EQ(wire::load<wire::Header>(&message[sizeof(wire::RingPrefix)]).sequence, number);
+      wire::Header header;
+      ASSERT_TRUE(wire::decode(wire::Bytes(message).subspan(sizeof(wire::RingPrefix)), header));
+      EXPECT_EQ(header.sequence, number);
       EXPECT_TRUE(std::ranges::equal(message.subspan(kHeadBytes), body(number)));
     }
   }

@@ -123,10 +123,10 @@ TEST(Header, AChunkFitsTheMtu) {
 TEST(Control, EveryMessageHasItsNonceWhereAnotherVersionLooksForIt) {
   for (const size_t offset :
        {offsetof(Abort, nonce), offsetof(Join, nonce), offsetof(Pending, nonce),
-        offsetof(Admit, nonce), offsetof(Heartbeat, nonce), offsetof(Status, nonce),
-        offsetof(Echo, nonce), offsetof(Header, key)}) {
+        offsetof(Heartbeat, nonce), offsetof(Status, nonce), offsetof(Echo, nonce), kKeyOffset}) {
     EXPECT_EQ(offset + sizeof(uint64_t), sizeof(WrongVersion));
   }
+  EXPECT_EQ(nonce_of(encode(Admit{.nonce = 7}, kVersion).bytes()), 7U);
 }
 
 TEST(Control, ParsingChecksLengthAndType) {

@@ -1,10 +1,11 @@
-// What every rank must work out alike: ballots, the split of a call, and the pages of a plan.
+// What every rank must work out alike: syncs, the split of a call, and the pages of a plan.
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <deque>
 #include <tuple>
 
+#include "nic/protocol/balance/cost.hpp"
 #include "nic/protocol/balance/split.hpp"
 #include "nic/protocol/failover/sync.hpp"
 
@@ -15,17 +16,17 @@ using testing::ElementsAre;
 using wire::RankPlan;
 
 // As a tree does.
-void count(std::deque<Ballot>& ballots) {
+void count(std::deque<Sync>& syncs) {
   for (size_t at = 0; at < wire::kMinChunkBytes; at += sizeof(int32_t)) {
     int32_t highest = INT32_MIN;
-    for (Ballot& each : ballots) {
-      highest = std::max(highest, wire::load<int32_t>(each.start(0).send + at));
+    for (Sync& each : syncs) {
+      highest = std::max(highest, wire::load<int32_t>(each.start(0).operation.send + at));
     }
-    for (Ballot& each : ballots) wire::store(each.start(0).receive + at, highest);
+    for (Sync& each : syncs) wire::store(each.start(0).operation.receive + at, highest);
   }
 }
 
-TEST(Ballot, ChangesThePlanOnlyIfAllAreOfferedTheSame) {
+TEST(Sync, ChangesThePlanOnlyIfAllAreOfferedTheSame) {
   struct Case {
     uint32_t plan_a, offer_a, plan_b, offer_b, outcome;
     bool changes;
@@ -33,32 +34,32 @@ TEST(Ballot, ChangesThePlanOnlyIfAllAreOfferedTheSame) {
   for (const Case& each :
        {Case{1, 2, 1, 2, 2, true}, Case{1, 2, 1, 0, 1, false}, Case{1, 2, 1, 3, 1, false},
         Case{2, 0, 1, 2, 2, false}, Case{2, 3, 1, 3, 3, true}, Case{0, 1, 0, 0, 0, false}}) {
-    std::deque<Ballot> ballots;
-    ballots.emplace_back(each.plan_a, each.offer_a, 0);
-    ballots.emplace_back(each.plan_b, each.offer_b, 0);
-    count(ballots);
-    for (const Ballot& ballot : ballots) {
-      EXPECT_EQ(ballot.plan(), each.outcome);
-      EXPECT_EQ(ballot.changes_plan(), each.changes);
+    std::deque<Sync> syncs;
+    syncs.emplace_back(each.plan_a, each.offer_a, 0);
+    syncs.emplace_back(each.plan_b, each.offer_b, 0);
+    count(syncs);
+    for (const Sync& sync : syncs) {
+      EXPECT_EQ(sync.plan(), each.outcome);
+      EXPECT_EQ(sync.changes_plan(), each.changes);
     }
   }
 }
 
-TEST(Ballot, FindsTheFirstCallThatAnyRankLacksAcrossEveryWrap) {
+TEST(Sync, FindsTheFirstCallThatAnyRankLacksAcrossEveryWrap) {
   for (uint64_t edge = uint64_t{1} << 28; edge <= uint64_t{1} << 33; edge += uint64_t{1} << 28) {
-    std::deque<Ballot> ballots;
-    for (const uint64_t call : {edge + 30, edge - 2, edge}) ballots.emplace_back(1, 0, call);
-    count(ballots);
-    for (const Ballot& ballot : ballots) EXPECT_EQ(ballot.first_lacking(), edge - 2);
+    std::deque<Sync> syncs;
+    for (const uint64_t call : {edge + 30, edge - 2, edge}) syncs.emplace_back(1, 0, call);
+    count(syncs);
+    for (const Sync& sync : syncs) EXPECT_EQ(sync.first_incomplete(), edge - 2);
   }
 }
 
-TEST(Ballot, StartsWithNoOpinionAndLetsOneRankBarATree) {
-  std::deque<Ballot> ballots;
-  ballots.emplace_back(1, 0, 0).trees()[1] = kUnusable;
-  ballots.emplace_back(1, 0, 0).trees()[1] = 500;
-  count(ballots);
-  EXPECT_THAT(ballots[1].trees().first(3), ElementsAre(0, kUnusable, 0));
+TEST(Sync, StartsWithNoOpinionAndLetsOneRankBarATree) {
+  std::deque<Sync> syncs;
+  syncs.emplace_back(1, 0, 0).costs()[1] = kUnusable;
+  syncs.emplace_back(1, 0, 0).costs()[1] = 500;
+  count(syncs);
+  EXPECT_THAT(syncs[1].costs().first(3), ElementsAre(0, kUnusable, 0));
 }
 
 using Span = std::tuple<size_t, uint32_t, uint32_t>;
@@ -67,10 +68,10 @@ using Span = std::tuple<size_t, uint32_t, uint32_t>;
 std::vector<Span> spans(uint64_t bytes, const Balancer& balancer,
                         const std::vector<RankPlan::Part>& parts = {}) {
   const wire::Call call{.count = bytes, .chunk_bytes = 256, .dtype = wire::Dtype::kU8};
-  std::vector<Stretch> stretches;
-  split(call, static_cast<uint32_t>(wire::chunk_count(call, 2)), balancer, parts, stretches);
+  std::vector<ChunkRange> ranges;
+  split(call, static_cast<uint32_t>(wire::chunk_count(call, 2)), balancer, parts, ranges);
   std::vector<Span> made;
-  for (const auto& [tree, first, end] : stretches) made.emplace_back(tree, first, end);
+  for (const auto& [tree, first, end] : ranges) made.emplace_back(tree, first, end);
   return made;
 }
 
@@ -91,31 +92,32 @@ TEST(Split, FollowsThePartsOnlyForTheWholeModel) {
 }
 
 TEST(Split, GivesNothingToATreeThatIsOutOfUse) {
-  Ballot ballot(1, 0, 0);
-  ballot.trees()[0] = kUnusable;
+  Sync sync(1, 0, 0);
+  sync.costs()[0] = kUnusable;
   Balancer balancer;
   balancer.reset({1, 1});
-  balancer.apply(ballot.trees(), 0);
+  balancer.apply(sync.costs(), 0);
   EXPECT_THAT(spans(2048, balancer), ElementsAre(Span{1, 0, 8}));
   EXPECT_THAT(spans(2048, balancer, {{2048, 0}}), ElementsAre(Span{1, 0, 1}, Span{1, 1, 8}));
 }
 
 RankPlan plan_of(size_t trees, size_t parts) {
   RankPlan plan;
-  while (plan.trees.size() < trees) plan.trees.push_back({.terms = {.key = plan.trees.size()}});
+  while (plan.trees.size() < trees)
+    plan.trees.push_back({.admit = {.params = {.key = plan.trees.size()}}});
   while (plan.parts.size() < parts) plan.parts.push_back({plan.parts.size(), trees - 1});
   return plan;
 }
 
 TEST(PlanPages, CarryTheLargestPlan) {
-  const auto plan = from_pages(to_pages(plan_of(wire::kMaxTrees, wire::kMaxParts)));
+  const auto plan = from_pages(to_pages(plan_of(wire::kMaxTrees, wire::kMaxParts), wire::kVersion));
   ASSERT_TRUE(plan);
-  EXPECT_EQ(plan->trees.back().terms.key, wire::kMaxTrees - 1);
+  EXPECT_EQ(plan->trees.back().admit.params.key, wire::kMaxTrees - 1);
   EXPECT_EQ(plan->parts.back().bytes, wire::kMaxParts - 1);
 }
 
 TEST(PlanPages, AreRefusedWhenShortOrBeyondALimit) {
-  std::vector<wire::PlanPage> pages = to_pages(plan_of(3, 100));
+  std::vector<wire::PlanPage> pages = to_pages(plan_of(3, 100), wire::kVersion);
   for (pages.pop_back(); !pages.empty(); pages.pop_back()) EXPECT_FALSE(from_pages(pages));
   EXPECT_FALSE(from_pages(pages));
 
@@ -123,7 +125,7 @@ TEST(PlanPages, AreRefusedWhenShortOrBeyondALimit) {
   astray.parts[0].tree = 2;
   for (const RankPlan& bad :
        {plan_of(0, 0), plan_of(wire::kMaxTrees + 1, 0), plan_of(1, wire::kMaxParts + 1), astray}) {
-    EXPECT_FALSE(from_pages(to_pages(bad)));
+    EXPECT_FALSE(from_pages(to_pages(bad, wire::kVersion)));
   }
 }
 

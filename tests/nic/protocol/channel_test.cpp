@@ -9,39 +9,38 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct QueryLog final : Link {
+struct PollLog final : Link {
   size_t send(const wire::Endpoint& /*to*/, std::span<const Packet> packets) override {
     for (const Packet& packet : packets) {
-      if (wire::load<wire::Preamble>(packet.head.data()).type != wire::Type::kQuery) continue;
-      queries.push_back(wire::load<wire::Query>(packet.body.data()));
+      if (wire::load<wire::Preamble>(packet.head.data()).type != wire::Type::kPoll) continue;
+      polls.push_back(wire::load<wire::Poll>(packet.body.data()));
     }
     return packets.size();
   }
 
-  std::vector<wire::Query> queries;
+  std::vector<wire::Poll> polls;
 };
 
-TEST(Channel, AsksAgainOnceForAllCopiesOfAReport) {
-  Channel channel({.world = 2, .max_in_flight = 4}, {.window = 4}, 0);
+TEST(Channel, PollsAgainOnceForAllCopiesOfANack) {
+  Channel channel({.world = 2, .max_in_flight = 4}, {.params = {.window = 4}}, {});
   float value = 0;
   auto* const bytes = reinterpret_cast<std::byte*>(&value);
-  Operation operation{.call = {.count = 1, .chunk_bytes = 256}, .send = bytes, .receive = bytes};
-  QueryLog link;
+  Transfer transfer{{{.count = 1, .chunk_bytes = 256}, bytes, bytes}};
+  PollLog link;
   Time now{1h};
-  channel.enqueue(operation, 0, 1, now);
+  channel.enqueue(transfer, 0, 1, now);
   now = channel.transmit(link, now);
   channel.transmit(link, now);
-  ASSERT_EQ(link.queries.size(), 1U);
+  ASSERT_EQ(link.polls.size(), 1U);
 
   for (size_t round = 1; round <= 3; ++round) {
-    const wire::Report report{.query_sent_at = link.queries.back().sent_at, .closed_count = 1};
+    const wire::Nack nack{.poll_sent_at = link.polls.back().sent_at, .results_in_flight = 1};
     for (int copy = 0; copy < 3; ++copy) {
       now += 1us;
-      channel.receive({.preamble = {.type = wire::Type::kReport}}, wire::bytes_of(report), false,
-                      now);
+      channel.receive({.type = wire::Type::kNack}, wire::bytes_of(nack), now);
       channel.transmit(link, now);
     }
-    EXPECT_EQ(link.queries.size(), 1 + round);
+    EXPECT_EQ(link.polls.size(), 1 + round);
   }
 }
 

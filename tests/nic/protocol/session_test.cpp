@@ -23,32 +23,30 @@ using wire::Type;
 
 constexpr uint64_t kNonce = 99;
 constexpr uint32_t kFirst = UINT32_MAX;
-constexpr wire::Admit kTerms{.tree = 3,
-                             .child = 1,
-                             .nonce = kNonce,
-                             .key = 77,
-                             .first_sequence = kFirst,
-                             .lease_ms = 10'000,
-                             .window = 4,
-                             .chunk_bytes = 256,
-                             .lanes = 1};
+constexpr wire::Admit kAdmission{
+    .tree = 3,
+    .child = 1,
+    .nonce = kNonce,
+    .params = {.key = 77, .first_sequence = kFirst, .chunk_bytes = 256, .window = 4},
+    .lease_ms = 10'000};
 
 class Sessions : public testing::Test, Link {
  protected:
   Sessions() { restart(); }
 
-  void restart() {
+  void restart(Connector* connector = nullptr) {
     session.emplace(Settings{.job = "job",
                              .world = 2,
                              .rank = 1,
                              .timeout = 30s,
-                             .trees = {{{{0x0a000001}, 4800}, kNonce, 1024}}},
+                             .trees = {{{{0x0a000001}, 4800}, kNonce, 1024}},
+                             .connector = connector},
                     now);
   }
 
   template <typename Message>
   void tell(const Message& message) {
-    session->receive(wire::bytes_of(message), false, now);
+    session->receive(wire::encode(message, wire::kVersion).bytes(), false, now);
   }
 
   // Gives the headers of the packets of this type that were due.
@@ -57,8 +55,8 @@ class Sessions : public testing::Test, Link {
     deadline = session->transmit(*this, now);
     std::vector<Header> headers;
     for (const Datagram& datagram : sent) {
-      const auto header = wire::load<Header>(datagram.data());
-      if (header.preamble.type == type) headers.push_back(header);
+      Header header;
+      if (wire::decode(datagram, header) && header.type == type) headers.push_back(header);
     }
     return headers;
   }
@@ -70,25 +68,26 @@ class Sessions : public testing::Test, Link {
   }
 
   void submit(uint64_t chunks, size_t first_chunk = 0) {
-    if (!session->has_joined()) tell(kTerms);
+    if (!session->has_joined()) tell(kAdmission);
     std::byte* data = &buffer[first_chunk * 256];
     session->submit({{.count = chunks * 64}, data, data}, now);
   }
 
   static Header result_for(Header contribution) {
-    contribution.preamble = {.type = Type::kResult, .flags = wire::kCounted};
+    contribution.type = Type::kResult;
+    contribution.completions = contribution.released = contribution.received;
     return contribution;
   }
 
   void deliver(const Header& result, size_t bytes = 256) {
-    session->receive(datagram_of(bytes_of(result), Datagram(bytes, std::byte{7})), false, now);
+    session->receive(datagram_of(encode(result), Datagram(bytes, std::byte{7})), false, now);
   }
 
-  void report_missing(Header about, uint64_t query_sent_at) {
-    about.preamble.type = Type::kReport;
-    wire::Report report{.query_sent_at = query_sent_at};
-    report.missing.insert(0);
-    session->receive(datagram_of(bytes_of(about), bytes_of(report)), false, now);
+  void nack_missing(Header about, uint64_t poll_sent_at) {
+    about.type = Type::kNack;
+    wire::Nack nack{.poll_sent_at = poll_sent_at};
+    nack.missing.insert(0);
+    session->receive(datagram_of(encode(about), bytes_of(nack)), false, now);
   }
 
   // Gives how long it took.
@@ -120,7 +119,7 @@ class Sessions : public testing::Test, Link {
 };
 
 TEST_F(Sessions, ControlMessagesWithoutItsNonceAreIgnored) {
-  wire::Admit foreign = kTerms;
+  wire::Admit foreign = kAdmission;
   ++foreign.nonce;
   tell(foreign);
   tell(wire::abort_for(kNonce + 1, {Cause::kSwitch, "go away"}));
@@ -129,22 +128,27 @@ TEST_F(Sessions, ControlMessagesWithoutItsNonceAreIgnored) {
 
 TEST_F(Sessions, UnusableTermsAreAnError) {
   for (const auto spoil : std::vector<void (*)(wire::Admit&)>{
-           [](wire::Admit& a) { a.window = 3; }, [](wire::Admit& a) { a.window = 2048; },
-           [](wire::Admit& a) { a.key = 0; }, [](wire::Admit& a) { a.lanes = 65; },
-           [](wire::Admit& a) { a.chunk_bytes = 8; }, [](wire::Admit& a) { a.chunk_bytes = 1032; },
+           [](wire::Admit& a) { a.params.window = 3; },
+           [](wire::Admit& a) { a.params.window = 2048; }, [](wire::Admit& a) { a.params.key = 0; },
+           [](wire::Admit& a) { a.params.lanes = 65; },
+           [](wire::Admit& a) { a.params.chunk_bytes = 8; },
+           [](wire::Admit& a) { a.params.chunk_bytes = 1032; },
+           [](wire::Admit& a) { a.params.lanes = 0; },
+           [](wire::Admit& a) { a.params.features = 1U << 31; },
            [](wire::Admit& a) { a.lease_ms = 0; }}) {
     restart();
-    wire::Admit terms = kTerms;
-    spoil(terms);
-    tell(terms);
+    wire::Admit admit = kAdmission;
+    spoil(admit);
+    tell(admit);
     EXPECT_FALSE(session->has_joined());
     EXPECT_THAT(session->failure().reason, HasSubstr("terms that this library cannot use"));
   }
 }
 
 TEST_F(Sessions, AnotherVersionIsAnErrorThatNamesBoth) {
-  tell(wire::Echo{.preamble = {.version = 9, .type = Type::kWrongVersion}, .nonce = kNonce});
-  EXPECT_THAT(session->failure().reason, testing::ContainsRegex("version 9.*version 1"));
+  const wire::Echo answer{.preamble = {.type = Type::kWrongVersion}, .nonce = kNonce};
+  session->receive(wire::encode(answer, 9).bytes(), false, now);
+  EXPECT_THAT(session->failure().reason, testing::ContainsRegex("version 9.*version 2"));
   EXPECT_TRUE(session->is_closed());
 }
 
@@ -154,7 +158,7 @@ TEST_F(Sessions, ASwitchThatNeverAnswersIsFoundBeforeTheTimeout) {
 }
 
 TEST_F(Sessions, ItsOwnPauseIsNotTheSwitchsSilence) {
-  tell(kTerms);
+  tell(kAdmission);
   transmit();
   now += 20s;
   transmit();
@@ -165,11 +169,13 @@ TEST_F(Sessions, AResultThatDiffersInAnyWayIsIgnored) {
   submit(1);
   const Header right = result_for(transmit().at(0));
   for (const auto spoil : std::vector<void (*)(Header&)>{
-           [](Header& h) { ++h.key; }, [](Header& h) { ++h.epoch; }, [](Header& h) { ++h.child; },
-           [](Header& h) { ++h.lane; }, [](Header& h) { h.sequence += kTerms.window; },
-           [](Header& h) { h.sequence -= kTerms.window; }, [](Header& h) { ++h.call.number; },
-           [](Header& h) { ++h.call.chunk; }, [](Header& h) { h.preamble.flags = 0; },
-           [](Header& h) { ++h.preamble.version; }, [](Header& h) { ++h.preamble.magic; }}) {
+           [](Header& h) { ++h.key; }, [](Header& h) { ++h.epoch.attempt; },
+           [](Header& h) { ++h.child; }, [](Header& h) { ++h.lane; },
+           [](Header& h) { h.sequence += kAdmission.params.window; },
+           [](Header& h) { h.sequence -= kAdmission.params.window; },
+           [](Header& h) { ++h.call.number; }, [](Header& h) { ++h.call.chunk; },
+           [](Header& h) { h.type = Type::kContribution; }, [](Header& h) { ++h.version; },
+           [](Header& h) { --h.version; }}) {
     Header wrong = right;
     spoil(wrong);
     deliver(wrong);
@@ -184,13 +190,13 @@ TEST_F(Sessions, AResultThatDiffersInAnyWayIsIgnored) {
 TEST_F(Sessions, TheWindowWaitsForItsOldestResult) {
   submit(8);
   const std::vector<Header> first = transmit();
-  ASSERT_EQ(first.size(), kTerms.window);
+  ASSERT_EQ(first.size(), kAdmission.params.window);
   deliver(result_for(first[1]));
   EXPECT_THAT(chunks_sent(), IsEmpty());
   deliver(result_for(first[0]));
   const std::vector<Header> next = transmit();
   ASSERT_EQ(next.size(), 2U);
-  EXPECT_EQ(next[1].progress, kFirst + 2);
+  EXPECT_EQ(next[1].received, kFirst + 2);
 }
 
 TEST_F(Sessions, AFullLinkLosesNoChunk) {
@@ -205,14 +211,14 @@ TEST_F(Sessions, ATimeoutOnlyAsksAndAChunkIsSentAgainOnceItIsMissed) {
   submit(2);
   const Header lost = transmit().at(0);
   now = deadline;
-  ASSERT_EQ(transmit(Type::kQuery).size(), 1U);
+  ASSERT_EQ(transmit(Type::kPoll).size(), 1U);
   ASSERT_EQ(sent.size(), 1U);
-  const uint64_t stamp = wire::load<wire::Query>(&sent[0][sizeof(Header)]).sent_at;
+  const uint64_t stamp = wire::load<wire::Poll>(&sent[0][wire::kHeaderBytes]).sent_at;
   now += 1us;
-  report_missing(lost, stamp);
+  nack_missing(lost, stamp);
   EXPECT_THAT(chunks_sent(), ElementsAre(0));
-  report_missing(lost, stamp);
-  report_missing(lost, 0);
+  nack_missing(lost, stamp);
+  nack_missing(lost, 0);
   EXPECT_THAT(chunks_sent(), IsEmpty());
 }
 
@@ -244,12 +250,68 @@ TEST_F(Sessions, AfterAFailureTheBuffersAreLeftAlone) {
 }
 
 TEST_F(Sessions, LeavingEndsInTimeWithNoAnswer) {
-  tell(kTerms);
+  tell(kAdmission);
   session->leave();
   const Time limit = now + 5s;
   for (transmit(); !session->is_closed() && now < limit; transmit()) now = deadline;
   EXPECT_TRUE(session->is_closed());
   EXPECT_FALSE(session->has_failed());
+}
+
+TEST_F(Sessions, AQuorumNeedsItsFeature) {
+  wire::Admit admit = kAdmission;
+  admit.params.features = wire::kAcks;
+  tell(admit);
+  session->submit({{.count = 1}, buffer.data(), buffer.data(), std::make_shared<QuorumCall>()},
+                  now);
+  EXPECT_THAT(session->failure().reason, HasSubstr("does not support quorums"));
+}
+
+class Connections : public Sessions, public Connector {
+ protected:
+  Connections() {
+    restart(this);
+    tell(kAdmission);
+    transmit();
+  }
+
+  Connector::State current;
+  std::vector<uint64_t> open;
+
+ private:
+  void connect(const wire::Endpoint& /*parent*/, const wire::Admit& admit,
+               bool /*is_planned*/) override {
+    open.push_back(admit.nonce);
+  }
+  Connector::State state(uint64_t /*nonce*/) const override { return current; }
+  void close(uint64_t nonce) override { EXPECT_EQ(std::erase(open, nonce), 1U); }
+};
+
+TEST_F(Connections, TheJoinEndsOnlyOnceTheTransportHasConnected) {
+  tell(wire::Status{.is_ready = 1, .nonce = kNonce});
+  transmit();
+  EXPECT_FALSE(session->has_joined());
+  EXPECT_THAT(open, ElementsAre(kNonce));
+  current.kind = Connector::State::Kind::kConnected;
+  transmit();
+  EXPECT_TRUE(session->has_joined());
+
+  session->leave();
+  for (transmit(); !session->is_closed(); transmit()) now = deadline;
+  EXPECT_THAT(open, IsEmpty());
+}
+
+TEST_F(Connections, AFailureIsTheJoinsErrorAndTheSwitchIsTold) {
+  current = {Connector::State::Kind::kFailed, "no queue pair"};
+  transmit();
+  EXPECT_EQ(session->failure().reason, "no queue pair");
+  EXPECT_TRUE(wire::parse<wire::Abort>(sent.at(0)));
+  EXPECT_THAT(open, IsEmpty());
+}
+
+TEST_F(Connections, OneThatNeverCompletesIsNotAHang) {
+  EXPECT_TRUE(wait_for_failure(true) < 31s);
+  EXPECT_THAT(session->failure().reason, HasSubstr("could not connect to it in 30 s"));
 }
 
 // The pages in between are never touched, so they cost nothing.
@@ -265,8 +327,8 @@ TEST(Operation, ReachesBeyondFourGibibytes) {
       memory};
   operation.call.chunk = static_cast<uint32_t>(chunk_count(operation.call, 2) - 1);
   const wire::Chunk last = locate(operation.call, 2);
-  EXPECT_EQ(operation.input_for(last, 1).data(), memory + kPart - 8);
-  operation.deliver(operation.call.chunk, last, 0, wire::bytes_of(uint64_t{42}));
+  EXPECT_EQ(operation.read(last, 1).data(), memory + kPart - 8);
+  operation.write(last, 0, wire::bytes_of(uint64_t{42}));
   EXPECT_EQ(wire::load<uint64_t>(memory + 2 * kPart - 8), 42U);
   munmap(mapped, 2 * kPart);
 }

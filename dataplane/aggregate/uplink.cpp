@@ -1,0 +1,161 @@
+#include "dataplane/aggregate/uplink.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace weir::aggregate {
+
+Uplink::Uplink(const Subtree& tree, uint8_t lane, SlotRing& ring, Downlink& downlink)
+    : tree_(tree),
+      parent_(*tree.spec.parent),
+      ring_(ring),
+      downlink_(downlink),
+      path_(parent_.path) {
+  path_.remote.port += lane;
+  restart();
+}
+
+void Uplink::restart() {
+  const uint32_t first = tree_.spec.params.first_sequence;
+  state_ = {.next = first, .completions_seen = first};
+}
+
+void Uplink::forward(uint32_t sequence, wire::Flags flags, LaneIo& io) {
+  Slot& full = ring_.at(sequence);
+  wire::Header header = ring_.header(wire::Type::kContribution, sequence);
+  header.flags = flags | full.flags();
+  header.tree = parent_.tree;
+  header.child = parent_.child;
+  header.members = tree_.below;
+  header.received = full.least_received();
+  header.idle_us = full.uplink.idle_us;
+  header.telemetry = full.telemetry();
+  header.call = full.call();
+  const uint32_t bitmap_bytes =
+      full.call().is_partial() ? wire::absent_bitmap_bytes(tree_.spec.world()) : 0;
+  io.send_result(path_, header, full.buffer(),
+                 bitmap_bytes + tree_.bytes_from(tree_.below, full.chunk(), full.flags()));
+
+  full.uplink.sent_as = ++state_.sent;
+  full.uplink.awaits_nack = !wire::precedes(sequence, state_.next);
+  if (full.uplink.awaits_nack) state_.next = sequence + 1;
+}
+
+void Uplink::bypass(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  ring_.at(header.sequence).uplink.sent_as = ++state_.sent;
+  downlink_.note_bypassed(header.child, header.sequence);
+  relay(header, body, io);
+}
+
+void Uplink::relay(wire::Header header, wire::Bytes body, LaneIo& io) const {
+  header.tree = parent_.tree;
+  header.child = parent_.child;
+  io.send(path_, header, body);
+}
+
+// A lane has no clock, so `sent_at` holds the TX count. Its echo shows which chunks went up before
+// this poll.
+void Uplink::poll(const wire::Header& childs_poll, const wire::ChunkSet& chunks, LaneIo& io) {
+  wire::Header header = ring_.header(wire::Type::kPoll, childs_poll.sequence);
+  header.announce_epoch = childs_poll.announce_epoch;
+  header.completions = state_.completions_seen;
+  relay(header, wire::bytes_of(wire::Poll{uint64_t{state_.sent} + 1, chunks}), io);
+  ++state_.unanswered;
+}
+
+void Uplink::report_wait(wire::Nack& nack) const {
+  nack.waiting_for = state_.waiting_for;
+  nack.waiting_count = std::max<uint16_t>(state_.waiting_count, 1);
+}
+
+void Uplink::on_packet(const wire::Header& header, LaneIo& io) {
+  state_.unanswered = 0;
+  if (header.completions - state_.completions_seen <= ring_.size()) {
+    state_.completions_seen = header.completions;
+  }
+  if (header.type == wire::Type::kResult || wire::is_direct(header.type)) {
+    ring_.follow_root(header.released, io);
+  }
+}
+
+Verdict Uplink::on_result(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+  const uint32_t sequence = header.sequence;
+  if (const Verdict verdict = ring_.check_range(sequence); is_drop(verdict)) return verdict;
+  Slot& slot = ring_.at(sequence);
+  if (slot.is_free() || header.call != slot.call() || !(slot.is_full() || slot.is_bypassed())) {
+    return Verdict::kOutOfStep;
+  }
+  if (payload.size() != tree_.bytes_to(tree_.below, slot.chunk(), header.flags)) {
+    return Verdict::kMalformed;
+  }
+  // Accept a result again only if we did not keep it, and fetched it for a child that lost it.
+  const bool was_closed = slot.is_closed();
+  const bool is_fetched = header.has(wire::kRetransmitted) && !payload.empty();
+  if (was_closed && (slot.buffer() || !is_fetched)) return Verdict::kDuplicate;
+
+  // Take a new buffer, since an outgoing packet may still share the one with the partial sum.
+  const Buffer result = payload.empty() ? Buffer{} : io.acquire();
+  if (!payload.empty()) {
+    if (!result) return Verdict::kNoSlotMemory;
+    std::memcpy(result.data, payload.data(), payload.size());
+  }
+  slot.close(header, result, io);
+  state_.has_fault_above = false;
+  if (!was_closed) ring_.on_closed(sequence, io);
+  downlink_.send_results(sequence, header.flags & wire::kLastArrival, io);
+  if (tree_.spec.memory != Memory::kReserved) {
+    slot.release_buffers(io);
+    ring_.return_quota(slot);
+  }
+  return Verdict::kTaken;
+}
+
+Verdict Uplink::on_nack(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  if (body.size() != sizeof(wire::Nack)) return Verdict::kMalformed;
+  const auto nack = wire::load<wire::Nack>(body.data());
+  const bool answers_poll = nack.poll_sent_at != 0;
+  const auto sent_before_poll = static_cast<uint32_t>(nack.poll_sent_at - 1);
+
+  wire::Nack recall;  // Only the children can resend what bypassed a slot.
+  nack.missing.for_each([&](uint32_t distance) {
+    const uint32_t sequence = header.sequence + distance;
+    if (is_drop(ring_.check_range(sequence))) return;
+    Slot& lost = ring_.at(sequence);
+    if (lost.is_closed() || !lost.is_full() || lost.are_absent(tree_.below)) return;
+    const bool is_overdue = answers_poll && !wire::precedes(sent_before_poll, lost.uplink.sent_as);
+    if (lost.is_bypassed()) {
+      if (!is_overdue) return;
+      lost.forget_arrivals();
+      lost.uplink.was_recalled = true;
+      recall.missing.insert(distance);
+    } else if (answers_poll ? is_overdue : lost.uplink.awaits_nack) {
+      forward(sequence, wire::kRetransmitted, io);
+    }
+  });
+  for (uint16_t child = 0; child < tree_.spec.child_count() && !recall.missing.empty(); ++child) {
+    downlink_.send(ring_.header(wire::Type::kNack, header.sequence), child, wire::bytes_of(recall),
+                   io);
+  }
+  if (answers_poll) {
+    // A path that carries polls may still lose every sum or result, as with a short MTU. Only a
+    // wait for another rank shows that nothing is wrong.
+    state_.has_fault_above =
+        header.parent_unreachable || !nack.missing.empty() || nack.waiting_count == 0;
+    state_.waiting_for = nack.waiting_for;
+    state_.waiting_count = nack.waiting_count;
+  }
+  return Verdict::kTaken;
+}
+
+// Relay the ACK to the child whose chunk requested it.
+Verdict Uplink::on_ack(const wire::Header& header, LaneIo& io) {
+  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
+  const Slot& slot = ring_.at(header.sequence);
+  const uint16_t member = header.members.first;
+  if (slot.is_free() || !tree_.below.contains(member)) return Verdict::kOutOfStep;
+  downlink_.send(header, slot.is_bypassed() ? tree_.child_above(member) : slot.last_child(), {},
+                 io);
+  return Verdict::kTaken;
+}
+
+}  // namespace weir::aggregate

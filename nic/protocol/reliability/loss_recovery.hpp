@@ -1,0 +1,82 @@
+// Decides which chunks a rank polls for, and which it retransmits.
+#pragma once
+
+#include <cstdint>
+
+#include "dataplane/base/time.hpp"
+#include "nic/protocol/reliability/round_trip.hpp"
+#include "nic/protocol/reliability/send_window.hpp"
+
+namespace weir::host {
+
+// A timeout or a result out of order causes only a poll. A chunk is retransmitted once a NACK says
+// that the lane lacks it, so one rank's loss costs the others almost nothing.
+class LossRecovery {
+ public:
+  explicit LossRecovery(uint32_t first_sequence)
+      : results_end_(first_sequence), completions_seen_(first_sequence) {}
+
+  // The timer.
+  Time idle_since() const { return idle_since_; }
+  Duration timeout() const { return round_trip.timeout(backoff_); }
+  void restart_timer(Time now) { idle_since_ = now; }
+  void reset_backoff() { backoff_ = 0; }
+  void on_timeout(Time now);
+  bool has_timed_out() const { return has_timed_out_; }
+
+  // What arrives.
+  void note_completions(const SendWindow& window, uint32_t completions);
+  void on_result(uint32_t sequence, Time now);
+  // True if the NACK answers one of our polls.
+  bool on_nack(SendWindow& window, uint32_t base, const wire::Nack& nack, Time now);
+
+  // Retransmissions.
+  void mark_lost(Flight& flight) { flight.is_lost = has_losses_ = true; }
+  // `send` takes a sequence number. Both return false when the link is full.
+  template <typename Send>
+  bool retransmit(SendWindow& window, Time now, Send send);
+
+  // Polls.
+  bool has_new_results() const { return has_new_results_; }
+  bool is_overdue(const Flight& flight) const {
+    return wire::precedes(flight.overdue_from, results_end_);
+  }
+  uint32_t results_end() const { return results_end_; }
+  uint32_t completions_seen() const { return completions_seen_; }
+  bool may_need_poll() const { return has_timed_out_ || has_new_results_ || must_poll_again_; }
+  // Its chunks count from the window's oldest, and may be none.
+  wire::Poll make_poll(const SendWindow& window, Time now) const;
+  void on_poll_sent(SendWindow& window, const wire::Poll& poll, Time now);
+  void end_polling() { has_timed_out_ = has_new_results_ = must_poll_again_ = false; }
+
+  RoundTrip round_trip;
+
+ private:
+  uint32_t results_end_;  // One past the highest sequence number with a result.
+  uint32_t completions_seen_;
+  uint32_t backoff_ = 0;  // Timeouts in a row.
+  Time idle_since_;
+  Time polled_again_at_;
+  bool has_timed_out_ = false;
+  bool has_new_results_ = false;
+  bool must_poll_again_ = false;
+  bool has_losses_ = false;
+};
+
+template <typename Send>
+bool LossRecovery::retransmit(SendWindow& window, Time now, Send send) {
+  if (!has_losses_) return true;
+  for (uint32_t sequence = window.oldest(); sequence != window.next(); ++sequence) {
+    Flight& flight = window.at(sequence);
+    if (flight.is_done || !flight.is_lost) continue;
+    if (!send(sequence)) return false;
+    flight.is_lost = false;
+    flight.was_retransmitted = true;
+    flight.sent_at = now;
+    flight.overdue_from = window.next();
+  }
+  has_losses_ = false;
+  return true;
+}
+
+}  // namespace weir::host

@@ -1,0 +1,87 @@
+#include "nic/protocol/watchdog.hpp"
+
+#include <algorithm>
+
+#include "dataplane/base/text.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr Duration kLongestExtraWait = std::chrono::seconds(1);
+
+// A fault on this rank's own path explains more than a wait, and a named rank more than none.
+bool explains_more(const Stall& stall, const Stall& than) {
+  return than.kind == Stall::Kind::kWaiting &&
+         (stall.kind != Stall::Kind::kWaiting || than.rank == wire::kEveryRank);
+}
+
+}  // namespace
+
+std::optional<wire::Failure> Watchdog::check(Time now) const {
+  if (now - calls_.progress_at() < settings_.timeout) return std::nullopt;
+  if (calls_.has_unfinished()) {
+    return now >= deadline(now) ? std::optional(explain_timeout(now)) : std::nullopt;
+  }
+  if (epochs_.has_joined() || !job_.has_controller()) return std::nullopt;
+  return wire::Failure{
+      wire::Cause::kTimeout,
+      fmt::format("the trees that the controller gave job '{}' did not form in {}: "
+                  "a rank or an aggregator cannot reach its parent",
+                  settings_.job, in_seconds(settings_.timeout))};
+}
+
+// A rank that cannot name the cause waits a little longer, so that a rank nearer to the fault
+// reports it first.
+Time Watchdog::deadline(Time now) const {
+  const Time due = calls_.progress_at() + settings_.timeout;
+  if (now < due) return due;
+  const Stall stall = symptom().value_or(Symptom{}).stall;
+  const bool others_are_held_up =
+      wire::precedes(job_.progress().calls_finished, calls_.oldest_unfinished().number);
+  const bool is_vague =
+      stall.kind == Stall::Kind::kWaiting && (stall.rank == wire::kEveryRank || others_are_held_up);
+  return is_vague ? due + std::min(settings_.timeout / 8, kLongestExtraWait) : due;
+}
+
+// Only the oldest call counts, since a later one may lack a rank that the oldest also holds up.
+std::optional<Symptom> Watchdog::symptom() const {
+  std::optional<Symptom> best;
+  for (const Tree& tree : job_.trees().current()->trees) {
+    for (const Channel& channel : tree.channels) {
+      if (!channel.is_waiting_for(calls_.oldest_unfinished().number)) continue;
+      if (!best || explains_more(channel.symptom().stall, best->stall)) best = channel.symptom();
+    }
+  }
+  // The channels of a new epoch know little yet, so prefer the symptom that caused the failover.
+  const bool knows_little =
+      !epochs_.is_running() || !best || best->stall.kind == Stall::Kind::kUnanswered;
+  return knows_little && epochs_.failover_symptom() ? epochs_.failover_symptom() : best;
+}
+
+wire::Failure Watchdog::explain_timeout(Time now) const {
+  if (auto failure = job_.trees().silence(now)) return *failure;
+  // A failover needs every rank, so a silent rank explains more than the fault that began it.
+  wire::Failure of_a_rank = explain(std::nullopt, job_.progress(), context());
+  if (!epochs_.is_running() && of_a_rank.cause == wire::Cause::kPeer) return of_a_rank;
+  return explain(symptom(), job_.progress(), context());
+}
+
+// Ranks that have finished leave after a while, even if this one still seeks a tree that works.
+wire::Failure Watchdog::with_own_symptom(wire::Failure failure) const {
+  const std::optional<Symptom>& own = epochs_.failover_symptom();
+  if (failure.cause == wire::Cause::kPeer && own && own->stall.kind != Stall::Kind::kWaiting &&
+      calls_.has_unfinished()) {
+    failure.reason += "; before that, " + explain_path(*own, context());
+  }
+  return failure;
+}
+
+StallContext Watchdog::context() const {
+  return {.rank = settings_.rank,
+          .call = calls_.oldest_unfinished(),
+          .packet_bytes =
+              static_cast<uint32_t>(job_.chunk_bytes() + wire::kHeaderBytes + wire::kIpUdpBytes),
+          .timeout = settings_.timeout};
+}
+
+}  // namespace weir::host
