@@ -60,7 +60,7 @@ Finding check_lanes(const wire::Endpoint& first, uint32_t lanes) {
           fmt::format("allow UDP ports {} to {} both ways", first.port, first.port + lanes - 1)};
 }
 
-// The largest packet, up to `limit`, that goes there and back. A plain echo is known to.
+// Finds the largest packet, up to `limit`, that is echoed. The smallest must have been answered.
 uint32_t find_path_mtu(const wire::Endpoint& to, uint32_t limit) {
   std::vector<Probe> probes = {{.to = to, .packet_bytes = limit}};
   send_probes(probes, kPatience);

@@ -5,7 +5,7 @@
 
 namespace weir::doctor {
 
-// Whether each lane answers, in which wire version, and up to what size. Takes seconds at most.
+// Checks that each lane answers, in which wire version, and up to what size. It can take seconds.
 Findings check_path(const wire::HostPort& target);
 
 }  // namespace weir::doctor

@@ -21,7 +21,7 @@ namespace {
 
 constexpr int kAttempts = 5;
 
-// A probe's own socket, so that ICMP errors come to the probe that caused them.
+// Each probe has its own socket, so that an ICMP error reaches the probe that caused it.
 class Sender {
  public:
   explicit Sender(Probe& probe)
@@ -29,7 +29,7 @@ class Sender {
         socket_(checked(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
                         "open a socket")),
         datagram_(probe.packet_bytes - wire::kIpUdpBytes) {
-    const int mode = IP_PMTUDISC_PROBE;  // DF, whatever the kernel has learned of the path.
+    const int mode = IP_PMTUDISC_PROBE;  // Set DF, and ignore the kernel's cached path MTU.
     checked(setsockopt(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, &mode, sizeof mode), "set DF");
     const sockaddr_in address{.sin_family = AF_INET,
                               .sin_port = htons(probe.to.port),
@@ -107,7 +107,7 @@ uint32_t number_in(wire::Bytes attribute) {
   return attribute.size() == sizeof(uint32_t) ? wire::load<uint32_t>(attribute.data()) : 0;
 }
 
-// The attributes that `ip route get` shows.
+// Returns the netlink attributes that `ip route get` shows.
 std::vector<std::byte> look_up_route(wire::Ipv4 address, uint32_t flags) {
   struct {
     nlmsghdr header;

@@ -14,21 +14,21 @@ namespace weir::doctor {
 
 struct Probe {
   wire::Endpoint to;
-  uint32_t packet_bytes = wire::kIpUdpBytes + sizeof(wire::Echo);  // Of the IP packet.
+  uint32_t packet_bytes = wire::kIpUdpBytes + sizeof(wire::Echo);  // With IP's header.
 
   bool is_answered = false;
   wire::Echo answer;  // From a switch of another version, only its preamble counts.
   Duration round_trip{};
-  std::error_code error;  // The last that the kernel reported, often from ICMP.
+  std::error_code error;  // The last error that the kernel reported, often from ICMP.
 };
 
-// Sends them all at once with DF set, and again a few times within `patience` while unanswered.
+// Sends all probes at once with DF set, and repeats unanswered ones a few times within `patience`.
 void send_probes(std::vector<Probe>& probes, Duration patience);
 
 struct Egress {
   std::string interface;
   uint32_t interface_mtu = 0;
-  uint32_t route_mtu = 0;  // As configured, not as learned; 0 for none.
+  uint32_t route_mtu = 0;  // The route's configured MTU, not a learned one; 0 for none.
 };
 
 // Throws std::system_error if there is no route.

@@ -33,7 +33,7 @@ Adapter ask_ethtool(const std::string& interface) {
 
   ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
   if (!ask(&driver)) return adapter;
-  // The kernel writes as many as there are by then, which a change of queues can raise.
+  // Leave spare room: the kernel writes every counter, and a change of queues can add some.
   const size_t room = 2 * size_t{driver.n_stats} + 1024;
   std::vector<char> names(sizeof(ethtool_gstrings) + room * ETH_GSTRING_LEN);
   std::vector<char> values(sizeof(ethtool_stats) + room * sizeof(uint64_t));
