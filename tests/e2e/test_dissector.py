@@ -85,9 +85,9 @@ def test_every_kind_of_packet_of_a_real_job(managed, run, dissect, tmp_path):
             assert packet["sequence"] == admit["first_sequence"]
             factor = 6 if packet["type"] == "2" else int(packet["child"]) + 1
             assert first_values(packet) == (0, factor, 2 * factor)
-    assert all(
-        result["flags_counted"] and result["contributors"] == "3" for result in of_type(packets, 2)
-    )
+    assert all(result["contributors"] == "3" for result in of_type(packets, 2))
+    assert any(result["flags_last_arrival"] for result in of_type(packets, 2))
+    assert not all(result["flags_last_arrival"] for result in of_type(packets, 2))
     assert " allreduce i32 sum payload=8192" in summary
 
     def listed(packet, field):
@@ -109,8 +109,30 @@ def test_every_kind_of_packet_of_a_real_job(managed, run, dissect, tmp_path):
     assert of_type(packets, 16)[0]["quoted"] == bytes(range(12)).hex(":")
 
 
+def test_both_wire_versions_are_read(run, dissect, tmp_path):
+    """The same contribution, in the bytes that the codec's own test pins."""
+    start = "02010403 18171615 14131211 05060807 24232221 "
+    telemetry = "62616364 68676665 6a696b6c "
+    forms = [
+        f"57010142 {start}48474645 59000000 32313433 {telemetry}"
+        "76757473 72110000 84838281 94939291 a2a1b2b1 02030400",
+        f"57020100 {start}09003231 3433b2b1 02030400 "
+        f"84838281 76757473 7211a2a1 94939291 48474645 59000000 {telemetry}",
+    ]
+    (tmp_path / "hex").write_text("".join(f"0000 {bytes.fromhex(f).hex(' ')}\n" for f in forms))
+    run("text2pcap", "-u", "5000,4800", tmp_path / "hex", tmp_path / "both.pcapng")
+    old, new = dissect(tmp_path / "both.pcapng")[0]
+    assert (old["version"], new["version"]) == ("1", "2")
+    assert (new["call_count"], new["flags_congested"]) == (str(0x117273747576), True)
+    assert old["progress"] == new["received"] == str(0x45464748)
+    shared = old.keys() & new.keys() - {"version", "flags"}
+    assert {"call_count", "call_chunk", "call_root", "sequence", "telemetry_stalls"} <= shared
+    assert {name: old[name] for name in shared} == {name: new[name] for name in shared}
+
+
 def test_short_and_foreign_packets_break_nothing(run, dissect, tmp_path):
-    whole = [b"W\x01" + bytes([kind]) + b"\xff" * 400 for kind in (*range(6), *range(16, 26))]
+    kinds = (*range(13), *range(16, 27), 40, 41)
+    whole = [b"W" + bytes([version, kind]) + b"\xff" * 400 for version in (1, 2) for kind in kinds]
     payloads = [packet[:size] for packet in whole for size in (4, 5, 17, 71, 73, 210, 403)]
     (tmp_path / "hex").write_text(
         "".join(f"0000 {each.hex(' ')}\n" for each in [*payloads, b"other"])

@@ -39,7 +39,7 @@ def test_a_switch_of_another_version_is_named_with_ours(spawn):
         newer.sendto(b"W\x08\x10\x00" + bytes(12), sender)  # It does not quote the nonce.
         newer.sendto(b"W\x07\x10\x00" + echo[4:16], sender)
         assert doctor.wait() == 1
-    assert "wire version 7, and this machine version 1" in findings_of(doctor)["version"]["message"]
+    assert "wire version 7, and this machine version 2" in findings_of(doctor)["version"]["message"]
 
 
 def test_a_file_that_cannot_run_here_fails(managed, run, tmp_path):

@@ -20,12 +20,12 @@ draw = random.Random(1)
 
 
 def join(name, nonce):
-    fields = struct.pack("<cBBxHHQ16xHxB128s", b"W", 1, JOIN, 4096, 0, nonce, 1400, 1, name)
+    fields = struct.pack("<cBBxHHQ16xHxB128sxB", b"W", 2, JOIN, 4096, 0, nonce, 1400, 1, name, 2)
     return fields.ljust(320, b"\0")  # Unsigned.
 
 
 def wrong_key(tree):
-    fields = struct.pack("<cBBxHH", b"W", 1, CONTRIBUTION, tree, 0) + draw.randbytes(8)
+    fields = struct.pack("<cBBxHH", b"W", 2, CONTRIBUTION, tree, 0) + draw.randbytes(8)
     return fields.ljust(72, b"\0") + b"\x7f" * 1400
 
 
@@ -42,7 +42,7 @@ class Target:
 
     def catch_up(self):
         """An echo follows the batch, so the flood is as fast as the target can take it."""
-        self.send("echoes", struct.pack("<cBBx4xQ", b"W", 1, ECHO, 1))
+        self.send("echoes", struct.pack("<cBBx4xQ", b"W", 2, ECHO, 1))
         kind = None
         while kind != ECHO_REPLY:
             try:

@@ -33,9 +33,9 @@ def stamps_at_h0(lab):
     exact(lab.start_job("all", *bench("256K", 1)))
     sniffer.stop()
     datagrams = [bytes.fromhex(line)[42:] for line in sniffer.stdout.split("\n")[:-1]]
-    results = [data for data in datagrams if data[:3] == b"W\x01\x02" and len(data) > 1000]
+    results = [data for data in datagrams if data[:3] == b"W\x02\x02" and len(data) > 1000]
     assert len(results) > 100
-    return [Stamp(*struct.unpack_from("<HBBIHBB", data, 36)) for data in results]
+    return [Stamp(*struct.unpack_from("<HBBIHBB", data, 60)) for data in results]
 
 
 @pytest.mark.parametrize("watch", [[], [{"protocol": "udp"}]], ids=["alone", "beside INT"])

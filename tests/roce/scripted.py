@@ -22,7 +22,7 @@ HEADER_BYTES = 72
 
 
 def preamble(kind):
-    return bytes([ord("W"), 1, kind, 0])
+    return bytes([ord("W"), 2, kind, 0])
 
 
 class ScriptedRank:
@@ -33,11 +33,12 @@ class ScriptedRank:
         self.psn = 0xFFFFFE
         self._nonce = os.urandom(8)
         self._attempt = self._sequence = 0
-        roll, answer = bytes(8), b"\0\0\0"
+        challenge, answer = bytes(8), b"\0\0\0"
         while answer[2] != ADMIT:
-            join = struct.pack("<HH8s8sQHBB", 1, 0, self._nonce, roll, 0, CHUNK, 0, 1)
-            answer = self._ask((preamble(JOIN) + join + b"scripted").ljust(320, b"\0"))
-            roll = answer[16:24]
+            join = struct.pack("<HH8s8sQHBB", 1, 0, self._nonce, challenge, 0, CHUNK, 0, 1)
+            join += struct.pack("<128sxB", b"scripted", 2)
+            answer = self._ask((preamble(JOIN) + join).ljust(320, b"\0"))
+            challenge = answer[16:24]
         self._tree, self._key, self._first = struct.unpack_from("<H10xQI", answer, 4)
         self.connect()
 
@@ -74,10 +75,12 @@ class ScriptedRank:
     def contribution(self, payload):
         """The next call's only chunk, of bytes."""
         sequence = (self._first + self._sequence) % 2**32
-        place = struct.pack("<HHQIII", self._tree, 0, self._key, self.lane, sequence, sequence)
-        call = struct.pack("<QIIHHBBBB", len(payload), self._sequence, 0, CHUNK // 2, 0, 0, 5, 0, 0)
+        place = struct.pack("<HHQII", self._tree, 0, self._key, self.lane, sequence)
+        members = struct.pack("<HHH", 0, 0, 1)  # After the flags, which are none.
+        sizes = len(payload) | CHUNK // 2 << 48
+        call = struct.pack("<HBBBBIQI", 0, 0, 5, 0, 0, self._sequence, sizes, 0)
         self._sequence += 1
-        return preamble(1) + place + struct.pack("<IHH12x", 0, 0, 1) + call + payload
+        return preamble(1) + place + members + call + struct.pack("<II12x", sequence, 0) + payload
 
     def packet(self, opcode, body, psn, pad=0, **ip):
         header = BTH(opcode=opcode, dqpn=self.peer, psn=psn % 2**24, ackreq=1, padcount=pad)

@@ -22,6 +22,6 @@ endif
 if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
   test('safeguards', find_program('safeguards.py'),
     args: ['--build', meson.project_build_root(), 'duplicate-chunk', 'keep-result', 'replay-result',
-      'carry'],
+      'residual'],
     depends: sim_test, suite: 'sim', timeout: 600)
 endif

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Takes the protocol's safeguards out, one at a time, and checks that the simulator notices.
 
-For each, a patched copy of one source file is compiled in a temporary folder and linked ahead of
-the libraries. The mixed scenario must then end in a wrong result or a hang, on a seed that passes
+For each, one library is compiled with a patched file in a temporary folder, and linked ahead of
+the others. The mixed scenario must then end in a wrong result or a hang, on a seed that passes
 with the safeguard in place.
 """
 
@@ -47,87 +47,87 @@ class Safeguard:
 SAFEGUARDS = (
     Safeguard(
         "duplicate-chunk",
-        "dataplane/aggregate/lane_children.cpp",
-        "target.is_closed() || target.overlaps(members)",
-        "target.is_closed() || target.is_full() || (members.count > 1 && target.overlaps(members))",
+        "dataplane/aggregate/lane.cpp",
+        "slot.is_closed() || slot.overlaps(header.members)",
+        "slot.is_full() || (header.members.count > 1 && slot.overlaps(header.members))",
     ),
     Safeguard(
         "overlapping-sum",
-        "dataplane/aggregate/lane_children.cpp",
-        "target.is_closed() || target.overlaps(members)",
-        "target.is_closed() || target.is_full() || (members.count < 2 && target.overlaps(members))",
+        "dataplane/aggregate/lane.cpp",
+        "slot.is_closed() || slot.overlaps(header.members)",
+        "slot.is_full() || (header.members.count < 2 && slot.overlaps(header.members))",
     ),
     Safeguard(
         "stale-sequence",
-        "dataplane/aggregate/lane.cpp",
+        "dataplane/aggregate/slot_ring.cpp",
         "return Verdict::kStaleSequence;",
         "return Verdict::kTaken;",
     ),
     Safeguard(
         "sequence-wrap",
-        "dataplane/aggregate/lane.cpp",
+        "dataplane/aggregate/slot_ring.cpp",
         "if (wire::precedes(sequence, oldest_))",
         "if (sequence < oldest_)",
     ),
     Safeguard(
         "job-key",
         "dataplane/aggregate/tree_table.cpp",
-        "if (header.key != spec.key) return Verdict::kWrongKey;",
+        "if (header.key != params.key) return Verdict::kWrongKey;",
         "",
     ),
     Safeguard(
         "epoch-at-lane",
         "dataplane/aggregate/lane.cpp",
-        "if (header.epoch != epoch_)",
-        "if (header.epoch > epoch_)",
+        "if (header.epoch != ring_.epoch()",
+        "if (header.epoch > ring_.epoch()",
     ),
     Safeguard(
         "epoch-at-rank",
         "nic/protocol/session.cpp",
-        "if (header.epoch != epoch_)",
-        "if (header.epoch > epoch_)",
+        "if (header.epoch != epochs_.epoch())",
+        "if (header.epoch > epochs_.epoch())",
     ),
     Safeguard(
         "keep-result",
-        "dataplane/aggregate/lane.cpp",
-        "wire::precedes(held, sequence) ? held : sequence",
-        "wire::precedes(held, sequence) ? sequence : held",
+        "dataplane/aggregate/slot_ring.cpp",
+        "wire::precedes(received, sequence) ? received : sequence",
+        "wire::precedes(received, sequence) ? sequence : received",
     ),
     Safeguard(
         "keep-for-absent",
-        "dataplane/aggregate/lane_quorum.cpp",
-        "const bool is_first = target.hear(header);",
-        "auto ahead = header; ahead.progress = sequence; const bool is_first = target.hear(ahead);",
+        "dataplane/aggregate/direct_path.cpp",
+        "const bool is_first = slot.note_request(header);",
+        "auto own = header; own.received = sequence; const bool is_first = slot.note_request(own);",
     ),
     Safeguard(
         "replay-result",
-        "nic/protocol/operation.cpp",
-        "return {{receive + chunk.offset, chunk.bytes}, wire::kFinal};",
-        "return {input_for(chunk, rank)};",
+        "nic/protocol/failover/replay_log.hpp",
+        "return {{operation.receive + chunk.offset, chunk.bytes}, wire::kReplayed};",
+        "return {operation.read(chunk, rank)};",
     ),
     Safeguard(
         "keep-copy",
-        "nic/protocol/failover/call_queue.cpp",
-        "next.keep_copy(rank_, world_);",
+        "nic/protocol/call_queue.cpp",
+        "next.transfer.replay.copy_buffers(next.transfer.operation, rank_, world_);",
         "",
     ),
     Safeguard(
         "buffer-overlap",
-        "nic/protocol/failover/call_queue.cpp",
-        "if (must_wait(next)) return nullptr;",
+        "nic/protocol/call_queue.cpp",
+        "if (must_wait(next.transfer.operation)) return nullptr;",
         "",
     ),
     Safeguard(
-        "carry",
-        "nic/protocol/quorum/quorum_client.cpp",
-        "carry_.add(made.call, missed.terms.tag, made.send);",
+        "residual",
+        "nic/protocol/quorum/proxy_calls.cpp",
+        "residuals_.add(made.call, proxy.params.tag, made.send);",
         "",
     ),
     Safeguard(
-        "roster-stands",
-        "nic/protocol/session_epochs.cpp",
-        "quorums_.on_new_epoch();",
-        "",
+        "outcome-stands",
+        "nic/protocol/failover/epoch_manager.cpp",
+        "rounds_.on_new_epoch();",
+        "rounds_.cancel();",
     ),
     Safeguard(
         "fixed-order",
@@ -143,8 +143,8 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "deadline",
-        "nic/protocol/session.cpp",
-        "const Time due = progress_at_ + settings_.timeout;",
+        "nic/protocol/watchdog.cpp",
+        "const Time due = calls_.progress_at() + settings_.timeout;",
         "const Time due = kNever;",
     ),
 )
@@ -164,15 +164,22 @@ def replace_values(command: list[str], values: dict[str, Path]) -> list[str]:
 
 
 def build_without(safeguard: Safeguard, build: Path, scratch: Path) -> Path:
-    source, compiled, program = scratch / "patched.cpp", scratch / "patched.o", scratch / "sim_test"
-    source.write_text(safeguard.patched())
+    source, compiled, program = scratch / "unit.cpp", scratch / "unit.o", scratch / "sim_test"
+    patched = scratch / safeguard.source
+    patched.parent.mkdir(parents=True)
+    patched.write_text(safeguard.patched())
+    # A library is one unit that includes its sources, so the whole library is compiled again.
+    library = "/".join(Path(safeguard.source).parts[:2])
     entry = next(
         entry
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if (build / entry["file"]).resolve() == TOP / safeguard.source
+        if entry["file"].startswith(f"{library}/")
     )
-    paths = {"-c": source, "-o": compiled, "-MF": scratch / "patched.d"}
-    run_in(build, [*replace_values(shlex.split(entry["command"]), paths), "-O1", "-w"])
+    files = re.findall(rf"{library}/[^>]+", (build / entry["file"]).read_text())
+    source.write_text("".join(f'#include "{file}"\n' for file in files))
+    paths = {"-c": source, "-o": compiled, "-MF": scratch / "unit.d"}
+    command = replace_values(shlex.split(entry["command"]), paths)
+    run_in(build, [*command, "-iquote", str(scratch), "-O1", "-w"])
 
     link = shlex.split(run_in(build, ["ninja", "-t", "commands", "-s", SIMULATOR]))
     link.insert(link.index("-o"), str(compiled))

@@ -1,8 +1,7 @@
--- A Wireshark dissector for Weir's packets. The layouts follow dataplane/wire/weir/header.hpp,
--- control.hpp, quorum.hpp and plan.hpp field by field, so a new field is one new row.
+-- A Wireshark dissector for Weir's packets, of wire versions 1 and 2. The tables follow the layouts
+-- in docs/protocol.md field by field, so a new field is one new row.
 
 local MAGIC = 0x57
-local VERSION = 1
 local EVERY_RANK = 0xffff
 local DEFAULT_PORTS = "4800-4863"
 
@@ -18,25 +17,26 @@ local DTYPES = counted_from_zero { "f32", "f64", "f16", "bf16", "i8", "u8", "i32
 local OPS = counted_from_zero { "sum", "avg", "min", "max", "prod" }
 local CAUSES = counted_from_zero {
   "none", "refused", "mismatch", "timeout", "peer", "switch", "aborted" }
-local FLAGS = {
-  { "counted", "Counted", 1 }, { "congested", "Congested", 2 }, { "resent", "Resent", 4 },
-  { "closed_it", "Closed it", 8 }, { "final", "Final", 16 }, { "moot", "Moot", 32 },
-  { "wants_receipt", "Wants a receipt", 64 }, { "direct", "Direct", 128 } }
-local CALL_FLAGS = {
-  { "ballot", "Ballot", 1 }, { "roll_call", "Roll call", 2 }, { "roster", "Has a roster", 4 } }
+for kind, name in ipairs { "sync", "round", "partial allreduce" } do COLLECTIVES[16 + kind] = name end
+
+local function bits(names)
+  local all = {}
+  for index, name in ipairs(names) do all[index] = { name, (name:gsub("_", " ")), 2 ^ (index - 1) } end
+  return all
+end
 
 -- A row is { filter name, label, bytes }, and is a little-endian number unless `as` says otherwise.
 -- Rows marked `brief` go into the Info column. A row with `rows` is a group of fields.
 local function reserved(bytes) return { "reserved", "Reserved", bytes, as = "bytes" } end
 local NONCE = { "nonce", "Nonce", 8, hex = true }
-local ROLL = { "roll", "Roll", 8, hex = true }
+local CHALLENGE = { "roll", "Challenge", 8, hex = true }
 local KEY = { "key", "Job key", 8, hex = true }
 local TREE = { "tree", "Tree", 2, brief = true }
 local CHILD = { "child", "Child", 2, brief = true }
 local LANES = { "lanes", "Lanes", 2, brief = true }
 local CHUNK_BYTES = { "chunk_bytes", "Chunk bytes", 2 }
 local PLAN = { "plan", "Plan version", 4 }
-local STANDING = { "standing", "Standing", rows = {
+local PROGRESS = { "standing", "Progress", rows = {
   { "slowest_rank", "Slowest rank", 2, is_rank = true },
   { "quietest_rank", "Quietest rank", 2, is_rank = true },
   { "calls_started", "Calls started", 4, brief = true },
@@ -56,36 +56,67 @@ local PAGE = {
   { "page", "Page", 2, brief = true }, { "pages", "Pages", 2 }, NONCE, PLAN,
   { "plan_bytes", "Plan", 300, as = "bytes" } }
 
-local HEADER = { "header", "Header", rows = {
-  TREE, CHILD, KEY,
-  { "lane", "Lane", 1, brief = true },
-  { "epoch", "Epoch", 3 },
-  { "sequence", "Sequence", 4, brief = true },
-  { "progress", "Progress", 4 },
-  { "held_by_all", "Held by all", 4 },
-  { "first_member", "First member", 2 },
-  { "contributors", "Contributors", 2 },
-  { "telemetry", "Telemetry", rows = {
-    { "telemetry.node", "Node", 2 },
-    { "telemetry.port", "Port", 1 },
-    { "telemetry.utilisation", "Utilisation, of 255", 1 },
-    { "telemetry.queue_bytes", "Queue bytes", 4 },
-    { "telemetry.latency_us", "Latency, microseconds", 2 },
-    { "telemetry.marked", "Marked, of 255", 1 },
-    { "telemetry.stalls", "Time stalled, of 255", 1 },
-  } },
-  { "call", "Call", rows = {
-    { "call.count", "Count", 8 },
-    { "call.number", "Number", 4 },
-    { "call.chunk", "Chunk", 4, brief = true },
-    { "call.chunk_bytes", "Chunk bytes", 2 },
-    { "call.root", "Root", 2 },
-    { "call.collective", "Collective", 1, names = COLLECTIVES, brief = true },
-    { "call.dtype", "Element type", 1, names = DTYPES, brief = true },
-    { "call.op", "Operation", 1, names = OPS, brief = true },
-    { "call.flags", "Flags", 1, hex = true, bits = CALL_FLAGS },
-  } },
+local FEATURES = { "features", "Features", 4, hex = true, bits = bits { "quorums", "acks" } }
+local LANE = { "lane", "Lane", 1, brief = true }
+local SEQUENCE = { "sequence", "Sequence", 4, brief = true }
+local FIRST_MEMBER = { "first_member", "First member", 2 }
+local CONTRIBUTORS = { "contributors", "Contributors", 2 }
+local COMPLETIONS = { "completions", "Completions", 4 }
+local RELEASED = { "released", "Released before", 4 }
+local NUMBER = { "call.number", "Call number", 4 }
+local CHUNK = { "call.chunk", "Chunk", 4, brief = true }
+local CALL_CHUNK_BYTES = { "call.chunk_bytes", "Chunk bytes", 2 }
+local ROOT = { "call.root", "Root", 2 }
+local CALL_TYPES = { "call", "Call", rows = {
+  { "call.collective", "Collective", 1, names = COLLECTIVES, brief = true },
+  { "call.dtype", "Element type", 1, names = DTYPES, brief = true },
+  { "call.op", "Operation", 1, names = OPS, brief = true },
 } }
+local TELEMETRY = { "telemetry", "Telemetry", rows = {
+  { "telemetry.node", "Node", 2 },
+  { "telemetry.port", "Port", 1 },
+  { "telemetry.utilisation", "Utilisation, of 255", 1 },
+  { "telemetry.queue_bytes", "Queue bytes", 4 },
+  { "telemetry.latency_us", "Latency, microseconds", 2 },
+  { "telemetry.marked", "Marked, of 255", 1 },
+  { "telemetry.stalls", "Time stalled, of 255", 1 },
+} }
+local COMMON = { "header", "Header", rows = {
+  TREE, CHILD, KEY, LANE, { "epoch", "Epoch", 3, hex = true }, SEQUENCE,
+  { "flags", "Flags", 2, hex = true, bits = bits { "congested", "retransmitted", "last_arrival",
+    "ack_requested", "replayed", "header_only", "grace_expired", "caches_results",
+    "use_cached_result" } },
+  FIRST_MEMBER,
+} }
+local function chunk_header(ranks, first, second)
+  return { COMMON, ranks, ROOT, CALL_TYPES, { "call.encoding", "Encoding", 1 }, NUMBER,
+    { "call.count", "Count", 6 }, CALL_CHUNK_BYTES, CHUNK, first, second, TELEMETRY }
+end
+local UP = chunk_header({ "member_count", "Member count", 2 }, { "received", "Received before", 4 },
+  { "idle_us", "Idle, microseconds", 4 })
+local DOWN = chunk_header(CONTRIBUTORS, COMPLETIONS, RELEASED)
+local SIGNAL = { "signal", "Signal", rows = {
+  COMPLETIONS, RELEASED, { "ack_from", "Acknowledges from", 4 },
+  { "announce_epoch", "Announce the epoch", 1 }, { "parent_unreachable", "Parent unreachable", 1 },
+  { "bypassed", "Bypassed", 1 }, reserved(29),
+} }
+local POLL = { "poll", "Poll", rows = {
+  { "sent_at", "Sent at", 8 },
+  { "chunks", "Lacks the result of", 128, as = "chunks", brief = true },
+} }
+local NACK = { "nack", "NACK", rows = {
+  { "query_sent_at", "Poll sent at", 8 },
+  { "waiting_for", "Waiting for", 2, is_rank = true, brief = true },
+  { "waiting_count", "Ranks awaited", 2 },
+  { "closed_count", "Results in flight", 4 },
+  { "missing", "Send again", 128, as = "chunks", brief = true },
+} }
+local FIRST_SEQUENCE = { "first_sequence", "First sequence", 4 }
+local LEASE = { "lease_ms", "Lease, milliseconds", 4 }
+local WINDOW = { "window", "Window", 4, brief = true }
+local MEMBER = { "member", "Member", 2 }
+local MAX_IN_FLIGHT = { "max_in_flight", "Most in flight", 4 }
+local REPRODUCIBLE = { "reproducible", "Reproducible", 1 }
 
 local PAYLOAD = { "payload", "Payload" }
 local PADDING = { "padding", "Padding" }
@@ -102,34 +133,28 @@ local CONNECTION = { "connect", "Connection", rows = {
 
 -- What follows the preamble, by type. `rest` names whatever follows the rows.
 local MESSAGES = {
-  [1] = { "Contribution", rows = { HEADER }, rest = PAYLOAD },
-  [2] = { "Result", rows = { HEADER }, rest = PAYLOAD },
-  [3] = { "Query", rows = {
-    HEADER,
-    { "sent_at", "Sent at", 8 },
-    { "chunks", "Lacks the result of", 128, as = "chunks", brief = true },
-  } },
-  [4] = { "Report", rows = {
-    HEADER,
-    { "query_sent_at", "Query sent at", 8 },
-    { "waiting_for", "Waiting for", 2, is_rank = true, brief = true },
-    { "waiting_count", "Ranks awaited", 2 },
-    { "closed_count", "Results on their way", 4 },
-    { "missing", "Send again", 128, as = "chunks", brief = true },
-  } },
-  [5] = { "Receipt", rows = { HEADER } },
+  [1] = { "Contribution", rows = UP, rest = PAYLOAD },
+  [2] = { "Result", rows = DOWN, rest = PAYLOAD },
+  [3] = { "Poll", rows = { COMMON, SIGNAL, POLL } },
+  [4] = { "NACK", rows = { COMMON, SIGNAL, NACK } },
+  [5] = { "ACK", rows = { COMMON, SIGNAL } },
+  [6] = { "NewEpoch", rows = { COMMON, SIGNAL } },
+  [7] = { "DirectRequest", rows = UP, rest = PAYLOAD },
+  [8] = { "DirectResult", rows = DOWN, rest = PAYLOAD },
+  [9] = { "RoundNotice", rows = DOWN, rest = PAYLOAD },
+  [10] = { "Probe", rows = { COMMON, SIGNAL } },
+  [11] = { "Wait", rows = { COMMON, SIGNAL, NACK } },
   [16] = { "WrongVersion", in_every_version = true, rows = {
     { "quoted", "Quoted", 12, as = "bytes" },
   } },
   [17] = { "Join", rows = {
     { "world", "World", 2, brief = true },
     { "rank", "Rank", 2, brief = true },
-    NONCE, ROLL, { "run", "Run", 8, hex = true }, CHUNK_BYTES,
-    { "reproducible", "Reproducible", 1 },
+    NONCE, CHALLENGE, { "run", "Run", 8, hex = true }, CHUNK_BYTES, REPRODUCIBLE,
     { "trees", "Trees", 1 },
     { "job", "Job", 128, as = "text", brief = true },
     { "tree_index", "Tree index", 1 },
-    reserved(107),
+    { "newest_version", "Newest version", 1 }, reserved(2), FEATURES, reserved(100),
     { "quorum", "Quorum", rows = {
       { "quorum.ranks", "Ranks", 2 },
       { "quorum.max_lag", "Most calls missed", 2 },
@@ -141,31 +166,26 @@ local MESSAGES = {
   } },
   [18] = { "Pending", rows = {
     { "absent_count", "Ranks absent", 2, brief = true },
-    { "seat_is_taken", "Seat is taken", 2 },
-    NONCE, ROLL,
+    { "seat_is_taken", "Rank is taken", 2 },
+    NONCE, CHALLENGE,
     { "absent", "Absent rank", 16, as = "ranks", count = "absent_count" },
   } },
   [19] = { "Admit", rows = {
-    TREE, CHILD, NONCE, KEY,
-    { "first_sequence", "First sequence", 4 },
-    { "lease_ms", "Lease, milliseconds", 4 },
-    { "window", "Window", 4, brief = true },
-    CHUNK_BYTES, LANES,
-    { "member", "Member", 2 },
-    { "uses_receipts", "Uses receipts", 2 },
-    { "max_in_flight", "Most in flight", 4 },
+    TREE, CHILD, NONCE, KEY, FIRST_SEQUENCE, WINDOW, FEATURES, CHUNK_BYTES, LANES, LEASE,
+    MAX_IN_FLIGHT, MEMBER, REPRODUCIBLE, { "uses_acks", "Uses ACKs", 1 },
+    { "is_from_controller", "Is from a controller", 1 }, reserved(11),
   } },
   [20] = { "Heartbeat", rows = {
-    { "is_lingering", "Is lingering", 2 },
+    { "is_lingering", "Wants a fresh status", 2 },
     { "leaving", "Leaving", 2, brief = true },
-    NONCE, STANDING, PLAN,
+    NONCE, PROGRESS, PLAN,
     { "lost_trees", "Lost trees", 4 },
     TREE, reserved(270), LATEST,
   } },
   [21] = { "Status", rows = {
     { "is_ready", "Is ready", 2 },
     { "may_leave", "May leave", 2, brief = true },
-    NONCE, STANDING, PLAN, reserved(4), lateness("own", "Lateness"), LATEST,
+    NONCE, PROGRESS, PLAN, reserved(4), lateness("own", "Lateness"), LATEST,
   } },
   [22] = { "Abort", rows = {
     { "cause", "Cause", 1, names = CAUSES, brief = true },
@@ -197,15 +217,40 @@ local MESSAGES = {
   } },
 }
 
-local TYPES = {}
-for number, message in pairs(MESSAGES) do TYPES[number] = message[1] end
-
-local PREAMBLE = {
-  { "magic", "Magic", 1, hex = true },
-  { "version", "Version", 1 },
-  { "type", "Type", 1, names = TYPES },
-  { "flags", "Flags", 1, hex = true, bits = FLAGS },
+-- Version 1 differs in its data plane and its Admit.
+local OLD_HEADER = { "header", "Header", rows = {
+  TREE, CHILD, KEY, LANE, { "epoch", "Epoch", 3, hex = true }, SEQUENCE,
+  { "progress", "Progress", 4 }, { "held_by_all", "Held by all", 4 }, FIRST_MEMBER, CONTRIBUTORS,
+  TELEMETRY, { "call.count", "Count", 8 }, NUMBER, CHUNK, CALL_CHUNK_BYTES, ROOT, CALL_TYPES,
+  { "call.flags", "Kind of call", 1, hex = true, bits = bits { "ballot", "roll_call", "roster" } },
+} }
+local OLD_MESSAGES = {
+  [1] = { "Contribution", rows = { OLD_HEADER }, rest = PAYLOAD },
+  [2] = { "Result", rows = { OLD_HEADER }, rest = PAYLOAD },
+  [3] = { "Query", rows = { OLD_HEADER, POLL } },
+  [4] = { "Report", rows = { OLD_HEADER, NACK } },
+  [5] = { "Receipt", rows = { OLD_HEADER } },
+  [19] = { "Admit", rows = {
+    TREE, CHILD, NONCE, KEY, FIRST_SEQUENCE, LEASE, WINDOW, CHUNK_BYTES, LANES, MEMBER,
+    { "uses_receipts", "Uses ACKs", 2 }, MAX_IN_FLIGHT,
+  } },
 }
+for number, message in pairs(MESSAGES) do
+  if number >= 16 then OLD_MESSAGES[number] = OLD_MESSAGES[number] or message end
+end
+
+local function version_of(messages, last_byte)
+  local types = {}
+  for number, message in pairs(messages) do types[number] = message[1] end
+  return { messages = messages, preamble = { { "magic", "Magic", 1, hex = true },
+    { "version", "Version", 1 }, { "type", "Type", 1, names = types }, last_byte } }
+end
+local VERSIONS = {
+  version_of(OLD_MESSAGES, { "flags", "Flags", 1, hex = true, bits = bits { "counted", "congested",
+    "resent", "closed_it", "final", "moot", "wants_receipt", "direct" } }),
+  version_of(MESSAGES, { "extension_words", "Extension words", 1 }),
+}
+local PREAMBLE_BYTES = 4
 
 local weir = Proto("weir", "Weir in-network aggregation")
 local fields = {}
@@ -215,7 +260,7 @@ local function declare_field(row)
   if row.rows then return ProtoField.none(name, label) end
   if row.as == "bytes" or not row[3] then return ProtoField.bytes(name, label) end
   if row.as == "text" then return ProtoField.string(name, label) end
-  local bytes = ({ chunks = 4, ranks = 2 })[row.as or ""] or row[3]
+  local bytes = ({ chunks = 4, ranks = 2 })[row.as or ""] or (row[3] == 6 and 8 or row[3])
   return ProtoField["uint" .. 8 * bytes](name, label, row.hex and base.HEX or base.DEC, row.names)
 end
 
@@ -224,19 +269,27 @@ local function declare(rows)
   local total = 0
   for _, row in ipairs(rows) do
     if row.rows then row[3] = declare(row.rows) end
-    fields[row[1]] = fields[row[1]] or declare_field(row)
-    for _, bit in ipairs(row.bits or {}) do
-      local name = row[1] .. "." .. bit[1]
-      fields[name] = ProtoField.bool("weir." .. name, bit[2], 8, nil, bit[3])
+    if not row.field then
+      row.field = declare_field(row)
+      fields[#fields + 1] = row.field
+      for _, bit in ipairs(row.bits or {}) do
+        local name = "weir." .. row[1] .. "." .. bit[1]
+        bit.field = ProtoField.bool(name, bit[2], 8 * row[3], nil, bit[3])
+        fields[#fields + 1] = bit.field
+      end
     end
     total = total + (row[3] or 0)
   end
   return total
 end
 
-local PREAMBLE_BYTES = declare(PREAMBLE)
 declare { PAYLOAD, PADDING, EXTRA }
-for _, message in pairs(MESSAGES) do message.bytes = PREAMBLE_BYTES + declare(message.rows) end
+for _, version in ipairs(VERSIONS) do
+  declare(version.preamble)
+  for _, message in pairs(version.messages) do
+    message.bytes = PREAMBLE_BYTES + declare(message.rows)
+  end
+end
 weir.fields = fields
 
 local problems = {
@@ -251,11 +304,11 @@ weir.experts = problems
 local show = {}
 
 function show.number(tree, row, range, seen)
-  local item = tree:add_le(fields[row[1]], range)
+  local item = tree:add_le(row.field, range)
   if row[3] > 4 then return nil end
   local value = range:le_uint()
   seen[row[1]] = value
-  for _, bit in ipairs(row.bits or {}) do item:add(fields[row[1] .. "." .. bit[1]], range) end
+  for _, bit in ipairs(row.bits or {}) do item:add_le(bit.field, range) end
   if row.is_rank and value == EVERY_RANK then
     item:append_text(" (nobody)")
     return nil
@@ -263,17 +316,17 @@ function show.number(tree, row, range, seen)
   return row.names and row.names[value] or value
 end
 
-function show.bytes(tree, row, range) tree:add(fields[row[1]], range) end
+function show.bytes(tree, row, range) tree:add(row.field, range) end
 
 function show.text(tree, row, range)
   local text = range:string(ENC_UTF_8):match("^[^\0]*")
-  tree:add(fields[row[1]], range, text)
+  tree:add(row.field, range, text)
   return '"' .. text .. '"'
 end
 
 function show.ranks(tree, row, range, seen)
   for offset = 0, math.min(2 * seen[row.count], row[3]) - 2, 2 do
-    tree:add_le(fields[row[1]], range:range(offset, 2))
+    tree:add_le(row.field, range:range(offset, 2))
   end
 end
 
@@ -285,7 +338,7 @@ function show.chunks(tree, row, range, seen)
     local bits, distance = byte:uint(), 8 * offset
     while bits > 0 do
       if bits % 2 == 1 then
-        tree:add(fields[row[1]], byte, (seen.sequence + distance) % 0x100000000)
+        tree:add(row.field, byte, (seen.sequence + distance) % 0x100000000)
         count = count + 1
       end
       bits, distance = math.floor(bits / 2), distance + 1
@@ -301,7 +354,7 @@ local function dissect(rows, buffer, offset, tree, seen, info)
     if captured <= 0 or (captured < row[3] and not row.rows) then return end
     local range = buffer(offset, captured)
     if row.rows then
-      dissect(row.rows, buffer, offset, tree:add(fields[row[1]], range), seen, info)
+      dissect(row.rows, buffer, offset, tree:add(row.field, range), seen, info)
     else
       local value = show[row.as or "number"](tree, row, range, seen)
       if row.brief and value then
@@ -317,10 +370,9 @@ local function has_magic(buffer)
 end
 
 local function message_in(buffer)
-  local message = MESSAGES[buffer(2, 1):uint()]
-  if message and (message.in_every_version or buffer(1, 1):uint() == VERSION) then
-    return message
-  end
+  local version = VERSIONS[buffer(1, 1):uint()]
+  local message = (version and version.messages or MESSAGES)[buffer(2, 1):uint()]
+  if message and (version or message.in_every_version) then return message end
 end
 
 function weir.dissector(buffer, pinfo, root)
@@ -328,7 +380,7 @@ function weir.dissector(buffer, pinfo, root)
   local message = message_in(buffer)
   local tree = root:add(weir, buffer())
   local seen, info = {}, { message and message[1] or "Unknown" }
-  dissect(PREAMBLE, buffer, 0, tree, seen, info)
+  dissect((VERSIONS[buffer(1, 1):uint()] or VERSIONS[2]).preamble, buffer, 0, tree, seen, info)
   if message then
     dissect(message.rows, buffer, PREAMBLE_BYTES, tree, seen, info)
     local rest = message.rest or EXTRA
