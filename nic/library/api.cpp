@@ -191,7 +191,7 @@ weir_status weir_ibarrier(weir_comm* comm, weir_request** request) {
 }
 
 int weir_test(const weir_request* request) {
-  bool is_done = true;  // Where the question itself fails, so does weir_wait, at once.
+  bool is_done = true;  // Report a request that cannot be tested as done, so that weir_wait gives the error.
   guarded([&] { is_done = required(request, "request").communicator->is_done(request->ticket); });
   return is_done ? 1 : 0;
 }

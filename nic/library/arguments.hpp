@@ -15,7 +15,7 @@ struct Arguments {
   weir_dtype dtype = WEIR_U8;
   weir_op op = WEIR_SUM;
   int root = 0;
-  bool wants_quorum = false;  // Whatever the job has. Then `send` may be null.
+  bool wants_quorum = false;  // True even if the job has no quorum. `send` may then be null.
   const weir_quorum* quorum = nullptr;
   weir_turnout* turnout = nullptr;
 };

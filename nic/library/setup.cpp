@@ -16,7 +16,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kMaxSwitches = wire::kMaxTrees;
-constexpr double kMaxTimeoutSeconds = 1e8;  // Three years, and far from any overflow.
+constexpr double kMaxTimeoutSeconds = 1e8;  // About three years, which is far from any overflow.
 
 struct Launcher {
   const char* rank;
@@ -189,7 +189,7 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
   if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
     setup.transport.verbs = parse_verbs();
   } else if (setup.transport.kind != TransportRequest::Kind::kUdp) {
-    // The port on offer leads to the environment's switch, and to no other.
+    // Use the memif port from the environment only with the environment's switch, to which it leads.
     if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
         setup.transport.kind == TransportRequest::Kind::kDpdk) {
       setup.transport.memif = parse_memif(rank);

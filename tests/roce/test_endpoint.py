@@ -26,7 +26,7 @@ from tests.roce.testbed import Switch
 from tests.support.process import wait_until
 
 PORT = {"k0": {"mode": "endpoint", "address": "10.0.0.1/24"}}
-CONGESTED = 2
+FLAGS_OFFSET, CONGESTED = 24, 1
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_a_mark_draws_a_cnp_and_a_cnp_reaches_the_ranks_window(start, link):
 
     def is_congested(**ip):
         rank.send(*rank.packets(rank.contribution(b"z" * 300), **ip))
-        return rank.result()[3] & CONGESTED != 0
+        return rank.result()[FLAGS_OFFSET] & CONGESTED != 0
 
     assert [is_congested(), is_congested(tos=3), is_congested()] == [False, True, False]
     (notification,) = (frame for frame in rank.heard if frame[42] == CNP)

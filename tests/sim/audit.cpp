@@ -14,7 +14,7 @@ namespace {
 
 namespace reference = reduce::reference;
 using Tensor = std::vector<reference::Bits>;
-using Roster = std::vector<bool>;  // Who was counted.
+using Presence = std::vector<bool>;  // Who was counted.
 
 reference::Bits element_of(const std::byte* tensor, wire::Dtype dtype, size_t at) {
   reference::Bits bits = 0;
@@ -32,14 +32,14 @@ void add_to(Tensor& owed, const wire::Call& call, const std::byte* input) {
 }
 
 // Only a mean of floats rounds, at each aggregator.
-bool gives(const wire::Call& call, const std::vector<Tensor>& owed, const Roster& roster,
+bool gives(const wire::Call& call, const std::vector<Tensor>& owed, const Presence& present,
            wire::Bytes result) {
   const bool rounds = wire::is_float(call.dtype) && call.op == wire::Op::kAvg;
   const std::vector<uint32_t> weights(owed.size(), 1);
   Tensor inputs(owed.size());
   for (size_t at = 0; at < call.count; ++at) {
     for (size_t rank = 0; rank < owed.size(); ++rank)
-      inputs[rank] = roster[rank] ? owed[rank][at] : 0;
+      inputs[rank] = present[rank] ? owed[rank][at] : 0;
     const reference::Bits expected = reference::reduce(call.dtype, call.op, inputs, weights);
     const reference::Bits actual = element_of(result.data(), call.dtype, at);
     if (actual == expected) continue;
@@ -52,18 +52,18 @@ bool gives(const wire::Call& call, const std::vector<Tensor>& owed, const Roster
 }
 
 // Those that agree with what the ranks that finished the call have said.
-std::vector<Roster> possible_rosters(const Audit::Call& call) {
-  std::vector<Roster> rosters = {call.is_counted};
+std::vector<Presence> possible_presences(const Audit::Call& call) {
+  std::vector<Presence> candidates = {call.is_counted};
   for (size_t rank = 0; rank < call.is_counted.size(); ++rank) {
-    for (size_t left = call.has_finished[rank] ? 0 : rosters.size(); left != 0; --left) {
-      rosters.push_back(rosters[left - 1]);
-      rosters.back()[rank] = true;
+    for (size_t left = call.has_finished[rank] ? 0 : candidates.size(); left != 0; --left) {
+      candidates.push_back(candidates[left - 1]);
+      candidates.back()[rank] = true;
     }
   }
-  std::erase_if(rosters, [&](const Roster& roster) {
-    return std::ranges::count(roster, true) != call.quorum.contributors;
+  std::erase_if(candidates, [&](const Presence& present) {
+    return std::ranges::count(present, true) != call.quorum.contributors;
   });
-  return rosters;
+  return candidates;
 }
 
 }  // namespace
@@ -99,7 +99,7 @@ size_t Audit::absences() const {
 void Audit::expect_right_results() const {
   const uint16_t world = workload_->world();
   std::map<uint32_t, std::vector<Tensor>> owed_by_tag;  // And by rank.
-  std::set<uint32_t> uncertain_tags;  // Two rosters gave one result, so what is owed is unknown.
+  std::set<uint32_t> uncertain_tags;  // Two sets of ranks gave one result, so what is owed is unknown.
   std::vector<uint16_t> missed(world);
   for (const auto& [index, call] : calls_) {
     const Workload::Step& step = workload_->steps()[index];
@@ -115,16 +115,16 @@ void Audit::expect_right_results() const {
     for (uint16_t rank = 0; rank < world; ++rank) {
       add_to(owed[rank], step.call, &workload_->initial_memory(rank)[step.buffers[rank].send]);
     }
-    std::vector<Roster> rosters = possible_rosters(call);
-    ASSERT_FALSE(rosters.empty()) << "the ranks disagree on who was in call " << index + 1;
-    std::erase_if(rosters, [&, &result = call.result](const Roster& roster) {
-      return !gives(step.call, owed, roster, result);
+    std::vector<Presence> candidates = possible_presences(call);
+    ASSERT_FALSE(candidates.empty()) << "the ranks disagree on who was in call " << index + 1;
+    std::erase_if(candidates, [&, &result = call.result](const Presence& present) {
+      return !gives(step.call, owed, present, result);
     });
-    ASSERT_FALSE(rosters.empty()) << "the job has a wrong result in call " << index + 1 << ", "
+    ASSERT_FALSE(candidates.empty()) << "the job has a wrong result in call " << index + 1 << ", "
                                   << describe(step.call);
-    if (rosters.size() > 1) uncertain_tags.insert(step.quorum.tag);
+    if (candidates.size() > 1) uncertain_tags.insert(step.quorum.tag);
     for (uint16_t rank = 0; rank < world; ++rank) {
-      if (rosters.front()[rank]) owed[rank].clear();
+      if (candidates.front()[rank]) owed[rank].clear();
     }
   }
 }

@@ -74,7 +74,7 @@ TEST(Failover, ATreeThatReturnsIsUsedAgain) {
     const Scheduler::Action repair = o.break_tree(tree);
     o.cluster.run_for(o.random.pick<Duration>({1s, o.lease + 1s}));
     repair();
-    // A planned tree that has lost a seat comes back only in a new plan.
+    // A planned tree that has lost a child comes back only in a new plan.
     if (o.controller != nullptr) o.controller->replan(o.layout);
     o.cluster.run_for(5s);
     const uint64_t before = o.bytes_at_root(tree);

@@ -228,7 +228,7 @@ TEST(SharedPool, PassesOnWhatDoesNotFitAndCountsItOnce) {
   racks.cluster.expect_nothing_left();
 }
 
-// A rack's receipts must not hide the queue before the root from the ranks that are ahead.
+// A rack's ACKs must not hide the queue before the root from the ranks that are ahead.
 TEST(SharedPool, RanksThatAreAheadDoNotFloodTheRoot) {
   constexpr uint64_t kBytes = uint64_t{2000} * kChunk;
   Racks racks(

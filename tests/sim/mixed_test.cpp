@@ -25,7 +25,7 @@ using Tally = std::map<std::string, uint64_t>;
 constexpr uint32_t kMostTroubles = 4;
 // So many of these in a row stay within the shortest lease and timeout.
 constexpr Duration kBrief = 600ms;
-// For all ranks to have a seat again at a switch that has restarted.
+// For all ranks to be members again at a switch that has restarted.
 constexpr Duration kRejoin = 3s;
 // How long a rank that has finished waits for the others, and how much of that they may need.
 constexpr Duration kLinger = 2s;
@@ -304,7 +304,7 @@ class Ordeal : public Outage {
                      kNever);
     }
     if (run.successor != nullptr) {
-      ASSERT_TRUE(run.successor->joined_at() == kNever) << "a new process took an old one's seat";
+      ASSERT_TRUE(run.successor->joined_at() == kNever) << "a new process took an old one's place";
     }
     if (std::ranges::all_of(run.ranks, &Rank::has_succeeded)) run.audit.expect_balance();
     count(run);

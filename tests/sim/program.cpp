@@ -17,13 +17,13 @@ uint32_t random_chunks(Random& random, uint32_t calls, uint32_t chunk_bytes) {
 
 void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::Call, 2>& tensors,
                     uint32_t calls, uint32_t chunk_bytes, uint32_t others_chunks) {
-  wire::QuorumParams terms{.max_lag = random.pick<uint16_t>({1, 3, 100}),
+  wire::QuorumParams params{.max_lag = random.pick<uint16_t>({1, 3, 100}),
                            .grace_us = random.pick({0U, 200U, 5000U}),
                            .is_dynamic = random.chance(0.25)};
   const auto add = [&](uint32_t tag, uint32_t ranks) {
-    terms.tag = tag;
-    terms.ranks = static_cast<uint16_t>(ranks);
-    workload.add_with_quorum(tensors[tag], terms, random.chance(0.5));
+    params.tag = tag;
+    params.ranks = static_cast<uint16_t>(ranks);
+    workload.add_with_quorum(tensors[tag], params, random.chance(0.5));
   };
   const double others = random.pick({0.0, 0.3});
   for (uint32_t call = 0; call < calls; ++call) {

@@ -18,15 +18,15 @@ constexpr Duration kStep = 20ms;
 // Eight ranks that compute between calls, under one switch or in two racks.
 class Training : public testing::TestWithParam<bool> {
  protected:
-  void plan(size_t steps, uint64_t chunks, const wire::QuorumParams& terms = {},
+  void plan(size_t steps, uint64_t chunks, const wire::QuorumParams& params = {},
             uint32_t window = 64) {
     const SwitchModel model{{.max_chunk_bytes = kStragglerChunk, .max_window = window}};
     Branch root{.aggregator = &cluster.add_switch(star.switches[0], model)};
     Workload workload(kWorld, false, Random(2));
     const wire::Call call{.count = chunks * (kStragglerChunk / 8 - 1), .dtype = wire::Dtype::kI64};
     for (size_t step = 0; step < steps; ++step) {
-      wire::QuorumParams own = terms;
-      if (step + 1 == steps && terms.ranks != 0) own.ranks = kWorld;
+      wire::QuorumParams own = params;
+      if (step + 1 == steps && params.ranks != 0) own.ranks = kWorld;
       workload.add_with_quorum(call, own, false);
     }
     job = cluster.plan("job", std::move(workload), star.hosts);

@@ -142,11 +142,11 @@ void Workload::add(wire::Call call, Placement placement) {
   predict(step);
 }
 
-void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumParams& terms,
+void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumParams& params,
                                bool in_place) {
   add(call, in_place ? Placement::kInPlace : Placement::kApart);
   fill(last_input_, call, true);
-  steps_.back().quorum = terms;
+  steps_.back().quorum = params;
   unpredictable_.push_back(last_output_);
 }
 

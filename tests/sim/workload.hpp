@@ -60,8 +60,8 @@ class Workload {
   void vary_data(uint32_t variant) { variant_ = variant; }
   // A call that shares a buffer with the one before may shrink to fit it, and change its type.
   void add(wire::Call call, Placement placement = Placement::kApart);
-  // Its floats are small and whole, so that their sums are exact however they are carried.
-  void add_with_quorum(const wire::Call& call, const wire::QuorumParams& terms, bool in_place);
+  // Its floats are small and whole, so that their sums are exact in any grouping.
+  void add_with_quorum(const wire::Call& call, const wire::QuorumParams& params, bool in_place);
   // Of any kind and placement, often at the edge of a chunk of this size.
   void add_random(uint32_t chunk_bytes, uint32_t most_chunks);
 

@@ -167,7 +167,7 @@ WEIR_API weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees
 typedef struct weir_turnout {
   size_t size;
   int contributors;
-  int counted; /* If not, this rank is behind, and its input is carried to a later call */
+  int counted; /* If not, this rank is behind, and its input joins a later call */
   int quorum;
   double grace;
 } weir_turnout;

@@ -25,7 +25,7 @@ struct Device {
   std::string name;
   Owned<ibv_context, ibv_close_device> context;
   Owned<ibv_pd, ibv_dealloc_pd> domain;
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> events;  // It never blocks.
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> events;  // Non-blocking.
 };
 
 // An active port, with one of its GIDs for RoCEv2 over IPv4.

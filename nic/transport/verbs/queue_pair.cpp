@@ -20,9 +20,9 @@ namespace {
 constexpr uint32_t kBatch = 32;
 constexpr uint32_t kLeastSlots = 32;
 constexpr uint32_t kSendsPerCompletion = kLeastSlots / 2;
-// 67 ms, seven times. After that the seat connects a new queue pair, so nothing is lost but time.
+// 67 ms, seven times. After that the connection opens a new queue pair, so nothing is lost but time.
 constexpr uint8_t kTimeoutCode = 14;
-constexpr uint8_t kMostRetries = 7;  // For RNR, it means for ever.
+constexpr uint8_t kMostRetries = 7;  // An RNR retry count of 7 means no limit.
 constexpr uint8_t kNotReadyFor640Microseconds = 12;
 constexpr uint32_t kUnansweredForDoubt = 3;
 constexpr Duration kDoubtForDead = std::chrono::milliseconds(400);
@@ -37,7 +37,7 @@ Object* made(Object* object, const std::string& what) {
 
 void QueuePair::Unmap::operator()(std::byte* memory) const { munmap(memory, bytes); }
 
-// The inbound ring is the larger, for the receipts and reports among the results.
+// The inbound ring is the larger, for the ACKs and NACKs among the results.
 QueuePair::QueuePair(const Port& port, const Shape& shape)
     : port_(port),
       shape_(shape),
@@ -157,7 +157,7 @@ void QueuePair::post_receives(uint32_t count) {
   }
 }
 
-// A lane answers every query, but UC reports no errors. And Soft-RoCE takes nothing more once it
+// A lane answers every poll, but UC reports no errors. And Soft-RoCE takes nothing more once it
 // has lost the last packet of a UC write.
 void QueuePair::watch_silence() {
   if (++unanswered_ < kUnansweredForDoubt) return;
@@ -221,7 +221,7 @@ void QueuePair::read_slot(uint32_t number, uint32_t bytes, Receiver& receiver) {
   has_heard_ = true;
   unanswered_ = 0;
   if (wire::precedes(number, read_))
-    return;  // It is late or a duplicate, and its slot not its own.
+    return;  // Skip a late or duplicate message, whose slot now holds another.
   read_ = bytes == 0 ? number : number + 1;
   if (bytes <= sizeof(wire::RingPrefix) || bytes > slot_bytes_) return;
   const std::byte* const slot = inbound_slot(number);

@@ -151,9 +151,9 @@ static void* abort_soon(void* unused) {
   return unused;
 }
 
-static void meet_afterwards(int seat) {
+static void meet_afterwards(int new_rank) {
   weir_comm* pair = NULL;
-  OK(weir_comm_init_rank(&pair, 2, "afterwards", seat, NULL));
+  OK(weir_comm_init_rank(&pair, 2, "afterwards", new_rank, NULL));
   weir_comm_destroy(pair);
 }
 
