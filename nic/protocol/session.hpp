@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "nic/protocol/balance/striper.hpp"
-#include "nic/protocol/call_queue.hpp"
+#include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/failover/epoch_manager.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
+#include "nic/protocol/membership/striper.hpp"
 #include "nic/protocol/quorum/proxy_calls.hpp"
 #include "nic/protocol/quorum/rounds.hpp"
 #include "nic/protocol/watchdog.hpp"

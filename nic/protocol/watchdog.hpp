@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "nic/protocol/call_queue.hpp"
+#include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/failover/epoch_manager.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
-#include "nic/protocol/stall.hpp"
+#include "nic/protocol/reliability/stall.hpp"
 
 namespace weir::host {
 

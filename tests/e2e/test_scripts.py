@@ -111,12 +111,18 @@ def test_tally(run, tmp_path, cases, suite_status, ci, status, last_line):
     ("path", "header", "is_allowed"),
     [
         ("ctrl/jobs/a.cpp", '"dataplane/aggregate/io.hpp"', True),
-        ("dataplane/pipeline/a.cpp", '"ctrl/jobs/policy.hpp"', False),
-        ("dataplane/pipeline/a.cpp", "<rte_mbuf.h>", True),
+        ("dataplane/nodes/a.cpp", '"ctrl/jobs/policy.hpp"', False),
+        ("dataplane/nodes/a.cpp", "<rte_mbuf.h>", True),
         ("dataplane/aggregate/a.cpp", "<rte_mbuf.h>", False),
-        ("nic/a.cpp", '"dataplane/wire/weir/types.hpp"', True),
-        ("nic/a.cpp", '"dataplane/aggregate/io.hpp"', False),
-        ("nic/a.cpp", '"../ctrl/jobs/policy.hpp"', False),
+        ("dataplane/port/a.cpp", '"dataplane/runtime/core.hpp"', False),
+        ("ctrl/jobs/a.cpp", "<rte_mbuf.h>", False),
+        ("ctrl/http/a.cpp", '"ctrl/switch/switch.hpp"', False),
+        ("ctrl/place/service/a.cpp", '"ctrl/controller/controller.hpp"', False),
+        ("ctrl/switch/net/a.cpp", '"ctrl/switch/api/metrics.hpp"', False),
+        ("ctrl/unlisted/a.cpp", "<vector>", False),
+        ("nic/library/a.cpp", '"dataplane/wire/weir/types.hpp"', True),
+        ("nic/library/a.cpp", '"dataplane/port/port.hpp"', False),
+        ("nic/library/a.cpp", '"../ctrl/jobs/policy.hpp"', False),
     ],
 )
 def test_layers(path, header, is_allowed):

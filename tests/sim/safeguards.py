@@ -101,19 +101,19 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "replay-result",
-        "nic/protocol/failover/replay_log.hpp",
+        "nic/protocol/call/replay_log.hpp",
         "return {{operation.receive + chunk.offset, chunk.bytes}, wire::kReplayed};",
         "return {operation.read(chunk, rank)};",
     ),
     Safeguard(
         "keep-copy",
-        "nic/protocol/call_queue.cpp",
+        "nic/protocol/call/call_queue.cpp",
         "next.transfer.replay.copy_buffers(next.transfer.operation, rank_, world_);",
         "",
     ),
     Safeguard(
         "buffer-overlap",
-        "nic/protocol/call_queue.cpp",
+        "nic/protocol/call/call_queue.cpp",
         "if (must_wait(next.transfer.operation)) return nullptr;",
         "",
     ),

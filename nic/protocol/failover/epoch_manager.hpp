@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "nic/protocol/balance/striper.hpp"
-#include "nic/protocol/call_queue.hpp"
+#include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/failover/sync.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
+#include "nic/protocol/membership/striper.hpp"
 #include "nic/protocol/quorum/rounds.hpp"
 
 namespace weir::host {

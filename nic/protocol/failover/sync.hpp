@@ -6,7 +6,7 @@
 #include <span>
 
 #include "dataplane/wire/weir/tree_params.hpp"
-#include "nic/protocol/transfer.hpp"
+#include "nic/protocol/call/transfer.hpp"
 
 namespace weir::host {
 

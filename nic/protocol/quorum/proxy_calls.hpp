@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "dataplane/wire/weir/control.hpp"
-#include "nic/protocol/call_queue.hpp"
+#include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/quorum/rounds.hpp"
 
 namespace weir::host {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dataplane/wire/weir/quorum.hpp"
-#include "nic/protocol/transfer.hpp"
+#include "nic/protocol/call/transfer.hpp"
 
 namespace weir::host {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "nic/protocol/balance/striper.hpp"
+#include "nic/protocol/membership/striper.hpp"
 #include "nic/protocol/quorum/quorum_call.hpp"
 #include "nic/protocol/quorum/residuals.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/weir/header.hpp"
-#include "nic/protocol/stall.hpp"
+#include "nic/protocol/reliability/stall.hpp"
 
 namespace weir::host {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "dataplane/base/time.hpp"
+#include "nic/protocol/call/transfer.hpp"
 #include "nic/protocol/reliability/congestion_window.hpp"
-#include "nic/protocol/transfer.hpp"
 
 namespace weir::host {
 

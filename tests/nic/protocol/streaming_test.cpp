@@ -1,4 +1,4 @@
-#include "nic/protocol/streaming.hpp"
+#include "nic/protocol/call/streaming.hpp"
 
 #include <gtest/gtest.h>
 

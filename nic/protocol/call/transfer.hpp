@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "dataplane/base/time.hpp"
-#include "nic/protocol/failover/replay_log.hpp"
-#include "nic/protocol/operation.hpp"
+#include "nic/protocol/call/operation.hpp"
+#include "nic/protocol/call/replay_log.hpp"
 
 namespace weir::host {
 

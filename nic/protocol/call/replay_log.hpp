@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dataplane/wire/weir/header.hpp"
-#include "nic/protocol/operation.hpp"
+#include "nic/protocol/call/operation.hpp"
 
 namespace weir::host {
 

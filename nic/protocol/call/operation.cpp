@@ -1,9 +1,9 @@
-#include "nic/protocol/operation.hpp"
+#include "nic/protocol/call/operation.hpp"
 
 #include <array>
 
 #include "dataplane/wire/weir/quorum.hpp"
-#include "nic/protocol/streaming.hpp"
+#include "nic/protocol/call/streaming.hpp"
 
 namespace weir::host {
 namespace {

@@ -1,4 +1,4 @@
-#include "nic/protocol/stall.hpp"
+#include "nic/protocol/reliability/stall.hpp"
 
 #include "dataplane/base/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "nic/protocol/call_queue.hpp"
+#include "nic/protocol/call/call_queue.hpp"
 
 #include <algorithm>
 #include <utility>

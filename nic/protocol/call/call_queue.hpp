@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "nic/protocol/transfer.hpp"
+#include "nic/protocol/call/transfer.hpp"
 
 namespace weir::host {
 
