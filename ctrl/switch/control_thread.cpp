@@ -32,7 +32,6 @@ ControlThread::ControlThread(const config::SwitchConfig& config, pipeline::Datap
       jobs_(jobs),
       network_(network),
       ports_(ports),
-      reports_(dataplane, network.neighbours()),
       memif_(config, dataplane, [&jobs](uint16_t port) { jobs.port_closed(port); }),
       thread_(start_dpdk_thread("weir-control", cpus_other_than(config.cpus), [this] { run(); })) {}
 
@@ -87,7 +86,6 @@ bool ControlThread::serve_network() {
   const std::unique_lock lock(network_.mutex(), std::try_to_lock);
   if (!lock) return false;
   network_.poll(Clock::now());
-  reports_.poll(Clock::now());
   if (std::exchange(is_network_tick_due_, false)) network_.advance(Clock::now());
   return true;
 }

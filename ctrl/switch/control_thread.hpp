@@ -9,7 +9,6 @@
 #include "ctrl/switch/manage/job_manager.hpp"
 #include "ctrl/switch/manage/port_manager.hpp"
 #include "ctrl/switch/net/network_service.hpp"
-#include "ctrl/switch/net/report_service.hpp"
 #include "dataplane/socket/doorbell.hpp"
 
 namespace weir::control {
@@ -36,7 +35,6 @@ class ControlThread {
   JobManager& jobs_;
   NetworkService& network_;
   PortManager& ports_;
-  ReportService reports_;
   MemifServer memif_;
   Doorbell drained_;
   bool is_network_tick_due_ = false;

@@ -8,6 +8,7 @@
 
 #include "ctrl/config/switch_config.hpp"
 #include "dataplane/base/time.hpp"
+#include "dataplane/forward/mac_table.hpp"
 #include "dataplane/wire/net/address.hpp"
 
 namespace weir {
@@ -42,7 +43,6 @@ struct PortStats {
 };
 
 struct QueueView {
-  uint16_t port = 0;
   config::Queue config;
   uint64_t depth_bytes = 0;
   uint64_t peak_bytes = 0;
@@ -53,9 +53,8 @@ struct QueueView {
 struct CoreView {
   uint16_t id = 0;  // Also the lane that it owns.
   std::optional<uint32_t> cpu;
-  uint64_t cycles_per_second = 0;
-  uint64_t busy_cycles = 0;
-  uint64_t idle_cycles = 0;  // Polling in vain, or asleep.
+  double busy_seconds = 0;
+  double idle_seconds = 0;  // Polling in vain, or asleep.
   uint64_t sleeps = 0;
   uint64_t packets = 0;  // Received from ports.
   uint64_t steered = 0;  // Received, and then passed to another core.
@@ -76,13 +75,7 @@ struct MemoryView {
   std::vector<PoolView> pools;
 };
 
-struct MacView {
-  uint16_t vlan = 0;
-  wire::Mac mac;
-  uint16_t port = 0;
-  bool is_static = false;
-  Duration age{};  // The time since its last frame.
-};
+using MacView = forward::MacTable::Row;
 
 struct RouteView {
   wire::Prefix to;

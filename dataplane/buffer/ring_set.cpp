@@ -5,23 +5,6 @@
 
 namespace weir::pipeline {
 
-void GatedDoorbell::ring() {
-  // This pairs with the fence in arm(): either the sleeper sees the work, or we see it armed.
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (is_armed_.load(std::memory_order_relaxed) && is_armed_.exchange(false)) doorbell_.ring();
-}
-
-int GatedDoorbell::arm() {
-  is_armed_.store(true, std::memory_order_relaxed);
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  return doorbell_.descriptor();
-}
-
-void GatedDoorbell::disarm(bool was_readable) {
-  is_armed_.store(false, std::memory_order_relaxed);
-  if (was_readable) doorbell_.silence();
-}
-
 RingSet::RingSet(uint16_t senders, uint32_t capacity) {
   const auto bytes = static_cast<size_t>(rte_ring_get_memsize(capacity));
   for (uint16_t sender = 0; sender < senders; ++sender) {

@@ -4,29 +4,14 @@
 #include <rte_ring.h>
 
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <vector>
 
 #include "dataplane/buffer/packet.hpp"
-#include "dataplane/socket/doorbell.hpp"
 
 namespace weir::pipeline {
-
-// A doorbell that costs a system call only if its owner sleeps. The owner arms it, looks for work
-// once more, and then waits on the descriptor.
-class alignas(RTE_CACHE_LINE_SIZE) GatedDoorbell {
- public:
-  void ring();
-  int arm();
-  void disarm(bool was_readable);
-
- private:
-  Doorbell doorbell_;
-  std::atomic<bool> is_armed_{false};
-};
 
 // One receiver's rings, one for each sender. In a shared ring, a descheduled sender would stall the
 // others.

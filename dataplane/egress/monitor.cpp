@@ -5,7 +5,6 @@
 #include <cstring>
 #include <limits>
 
-#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/telemetry/roce_stamp.hpp"
 #include "dataplane/telemetry/stamp.hpp"
 
@@ -36,21 +35,12 @@ Monitor::Monitor(const telemetry::Settings& settings, const Port& port,
       reporter_(reporter),
       port_(port),
       agent_(std::move(agent)),
-      is_sink_(agent_ && agent_->is_sink()),
       stamps_(settings.stamps),
       reports_(settings.collector.has_value()),
       ns_per_cycle_(1e9 / static_cast<double>(rte_get_tsc_hz())),
       interval_(to_cycles(kInterval)),
       stamp_{.node = settings.node, .port = static_cast<uint8_t>(port.id())},
       hop_{.node = stamp_.node, .egress_port = port.id()} {}
-
-Monitor::~Monitor() = default;
-
-bool Monitor::sink_admits(const rte_mbuf& frame) { return agent_->admits(frame); }
-
-void Monitor::report_drop(const rte_mbuf& frame, Drop reason) {
-  reporter_.dropped(frame, reason, frame.port, port_.id());
-}
 
 // A frame from another core may have arrived after this one's round began.
 uint64_t Monitor::nanoseconds(Cycles from, Cycles to) const {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "dataplane/egress/reporter.hpp"
+#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/port/port.hpp"
 #include "dataplane/telemetry/meter.hpp"
 #include "dataplane/wire/int/header.hpp"
@@ -23,8 +23,6 @@ inline void set_arrival(rte_mbuf& frame, uint16_t port, Cycles time) {
 }
 inline Cycles arrival_of(const rte_mbuf& frame) { return wire::load<Cycles>(&frame.hash); }
 
-class IntAgent;
-
 class Monitor {
  public:
   struct QueueState {
@@ -39,14 +37,15 @@ class Monitor {
   Monitor(const telemetry::Settings& settings, const Port& port,
           std::span<const ThreadCounters> all_counters, Reporter& reporter,
           std::unique_ptr<IntAgent> agent);
-  ~Monitor();
 
   bool handles_int() const { return agent_ != nullptr; }
   // Whether frames lose their INT here.
-  bool is_sink() const { return is_sink_; }
+  bool is_sink() const { return agent_ && agent_->is_sink(); }
   // Call it before queueing a frame. It counts the frames that it rejects.
-  bool admits(const rte_mbuf& frame) { return !is_sink_ || sink_admits(frame); }
-  void report_drop(const rte_mbuf& frame, Drop reason);
+  bool admits(const rte_mbuf& frame) { return !is_sink() || agent_->admits(frame); }
+  void report_drop(const rte_mbuf& frame, Drop reason) {
+    reporter_.dropped(frame, reason, frame.port, port_.id());
+  }
   // Stamps frames just before they are offered to the port. The first `seen` were offered before.
   // Returns how many bytes the frames grew by.
   int64_t depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue);
@@ -63,7 +62,6 @@ class Monitor {
   static constexpr uint32_t kShortestStamped = wire::udp_headers_bytes(0) + wire::kHeaderBytes;
 
   void stamp_unqueued(std::span<std::byte> frame, Cycles now, Cycles stalled);
-  bool sink_admits(const rte_mbuf& frame);
   void measure(const QueueState& queue);
   void stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const;
   int64_t trace(std::span<rte_mbuf* const> frames, const QueueState& queue);
@@ -74,7 +72,6 @@ class Monitor {
   Reporter& reporter_;
   const Port& port_;
   const std::unique_ptr<IntAgent> agent_;  // Null if INT is off.
-  const bool is_sink_;
   const bool stamps_;
   const bool reports_;
   const double ns_per_cycle_;

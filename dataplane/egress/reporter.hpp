@@ -8,6 +8,7 @@
 #include "dataplane/buffer/ring_set.hpp"
 #include "dataplane/dpdk/cycles.hpp"
 #include "dataplane/port/counters.hpp"
+#include "dataplane/socket/doorbell.hpp"
 #include "dataplane/telemetry/settings.hpp"
 
 namespace weir::wire {

@@ -81,7 +81,7 @@ Duration MacTable::age(FdbEntry fdb) const {
 std::vector<MacTable::Row> MacTable::rows() const {
   std::vector<Row> rows;
   for (const auto& [mac_key, fdb] : entries_)
-    rows.push_back({vlan_of(mac_key), mac_of(mac_key), fdb, age(fdb)});
+    rows.push_back({vlan_of(mac_key), mac_of(mac_key), fdb.port, fdb.is_static, age(fdb)});
   return rows;
 }
 

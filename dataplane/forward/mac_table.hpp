@@ -21,7 +21,7 @@ class MacTable {
     uint16_t port = 0;
     bool is_known = false;
     bool is_static = false;
-    uint32_t index = 0;  // Its index into the last-seen times.
+    uint32_t index = 0;  // An index into the last-seen times.
 
     bool operator==(const FdbEntry&) const = default;
   };
@@ -29,8 +29,9 @@ class MacTable {
   struct Row {
     uint16_t vlan = 0;
     wire::Mac mac;
-    FdbEntry fdb;
-    Duration age{};
+    uint16_t port = 0;
+    bool is_static = false;
+    Duration age{};  // The time since its last frame.
   };
 
   MacTable(uint32_t capacity, Duration ageing, Rcu& rcu);

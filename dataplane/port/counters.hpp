@@ -22,135 +22,88 @@ class Counter {
   std::atomic<uint64_t> value_{0};
 };
 
-// docs/switch.md explains each.
-enum class Drop : uint8_t {
-  // Counted on the port that the packet came by:
-  kTruncated,
-  kOversize,
-  kSuperFrame,
-  kBadDescriptor,
-  kBadSourceMac,
-  kWrongVlan,
-  kLinkLocal,
-  kSamePort,
-  kNotForUs,
-  kUnknownProtocol,
-  kBadArp,
-  kBadIpHeader,
-  kBadIpChecksum,
-  kBadUdpHeader,
-  kBadUdpChecksum,
-  kFragment,
-  kClosedUdpPort,
-  kMartian,
-  kTtlExceeded,
-  kNoRoute,
-  kNoNeighbour,
-  kFragmentationNeeded,
-  kIcmpRateLimit,
-  kControlBusy,
-  kCoreBusy,
-  kNoBuffer,
-  kBadRoceHeader,
-  kUnknownQueuePair,
-  kBadIcrc,
-  kRoceFailed,
-  kRoceDuplicate,
-  kRoceOutOfSequence,
-  kRoceNotReady,
-  kRoceInvalidRequest,
-  kRoceAccessError,
-  kInjectedLossIn,
-  // Counted on the port that it was to leave by:
-  kInjectedLossOut,
-  kRoceRingFull,
-  kTooBig,
-  kBadInt,
-  kIntProbe,
-  kQueueFull,
-  kLinkDown,
-  kPortStalled,
-  kSendFailed,
-};
+// docs/switch.md explains each reason. Those from kInjectedLossOut on are counted on the egress
+// port, and the others on the ingress port.
+#define WEIR_DROPS(X)                             \
+  X(kTruncated, "truncated")                      \
+  X(kOversize, "oversize")                        \
+  X(kSuperFrame, "super_frame")                   \
+  X(kBadDescriptor, "bad_descriptor")             \
+  X(kBadSourceMac, "bad_source_mac")              \
+  X(kWrongVlan, "wrong_vlan")                     \
+  X(kLinkLocal, "link_local")                     \
+  X(kSamePort, "same_port")                       \
+  X(kNotForUs, "not_for_us")                      \
+  X(kUnknownProtocol, "unknown_protocol")         \
+  X(kBadArp, "bad_arp")                           \
+  X(kBadIpHeader, "bad_ip_header")                \
+  X(kBadIpChecksum, "bad_ip_checksum")            \
+  X(kBadUdpHeader, "bad_udp_header")              \
+  X(kBadUdpChecksum, "bad_udp_checksum")          \
+  X(kFragment, "fragment")                        \
+  X(kClosedUdpPort, "closed_udp_port")            \
+  X(kMartian, "martian")                          \
+  X(kTtlExceeded, "ttl_exceeded")                 \
+  X(kNoRoute, "no_route")                         \
+  X(kNoNeighbour, "no_neighbour")                 \
+  X(kFragmentationNeeded, "fragmentation_needed") \
+  X(kIcmpRateLimit, "icmp_rate_limit")            \
+  X(kControlBusy, "control_busy")                 \
+  X(kCoreBusy, "core_busy")                       \
+  X(kNoBuffer, "no_buffer")                       \
+  X(kBadRoceHeader, "bad_roce_header")            \
+  X(kUnknownQueuePair, "unknown_queue_pair")      \
+  X(kBadIcrc, "bad_icrc")                         \
+  X(kRoceFailed, "roce_failed")                   \
+  X(kRoceDuplicate, "roce_duplicate")             \
+  X(kRoceOutOfSequence, "roce_out_of_sequence")   \
+  X(kRoceNotReady, "roce_not_ready")              \
+  X(kRoceInvalidRequest, "roce_invalid_request")  \
+  X(kRoceAccessError, "roce_access_error")        \
+  X(kInjectedLossIn, "injected_loss_in")          \
+  X(kInjectedLossOut, "injected_loss_out")        \
+  X(kRoceRingFull, "roce_ring_full")              \
+  X(kTooBig, "too_big")                           \
+  X(kBadInt, "bad_int")                           \
+  X(kIntProbe, "int_probe")                       \
+  X(kQueueFull, "queue_full")                     \
+  X(kLinkDown, "link_down")                       \
+  X(kPortStalled, "port_stalled")                 \
+  X(kSendFailed, "send_failed")
 
-inline constexpr auto kDropNames =
-    std::to_array<std::string_view>({"truncated",         "oversize",
-                                     "super_frame",       "bad_descriptor",
-                                     "bad_source_mac",    "wrong_vlan",
-                                     "link_local",        "same_port",
-                                     "not_for_us",        "unknown_protocol",
-                                     "bad_arp",           "bad_ip_header",
-                                     "bad_ip_checksum",   "bad_udp_header",
-                                     "bad_udp_checksum",  "fragment",
-                                     "closed_udp_port",   "martian",
-                                     "ttl_exceeded",      "no_route",
-                                     "no_neighbour",      "fragmentation_needed",
-                                     "icmp_rate_limit",   "control_busy",
-                                     "core_busy",         "no_buffer",
-                                     "bad_roce_header",   "unknown_queue_pair",
-                                     "bad_icrc",          "roce_failed",
-                                     "roce_duplicate",    "roce_out_of_sequence",
-                                     "roce_not_ready",    "roce_invalid_request",
-                                     "roce_access_error", "injected_loss_in",
-                                     "injected_loss_out", "roce_ring_full",
-                                     "too_big",           "bad_int",
-                                     "int_probe",         "queue_full",
-                                     "link_down",         "port_stalled",
-                                     "send_failed"});
-static_assert(kDropNames.size() == static_cast<size_t>(Drop::kSendFailed) + 1);
+#define WEIR_EVENTS(X)                        \
+  X(kSteered, "steered")                      \
+  X(kFlooded, "flooded")                      \
+  X(kRouted, "routed")                        \
+  X(kFragmented, "fragmented")                \
+  X(kChecksumFinished, "checksum_finished")   \
+  X(kMacTableFull, "mac_table_full")          \
+  X(kArpAnswered, "arp_answered")             \
+  X(kIcmpSent, "icmp_sent")                   \
+  X(kIntBegun, "int_begun")                   \
+  X(kIntPushed, "int_pushed")                 \
+  X(kIntEnded, "int_ended")                   \
+  X(kIntNoRoom, "int_no_room")                \
+  X(kIntHopsExceeded, "int_hops_exceeded")    \
+  X(kIntMalformed, "int_malformed")           \
+  X(kReportSent, "report_sent")               \
+  X(kReportSuppressed, "report_suppressed")   \
+  X(kRoceMessageIn, "roce_message_in")        \
+  X(kRoceMessageOut, "roce_message_out")      \
+  X(kRoceResent, "roce_resent")               \
+  X(kCnpSent, "cnp_sent")                     \
+  X(kCnpReceived, "cnp_received")             \
+  X(kInjectedDuplicate, "injected_duplicate") \
+  X(kInjectedReorder, "injected_reorder")
+
+#define WEIR_CONSTANT(constant, name) constant,
+#define WEIR_NAME(constant, name) name,
+enum class Drop : uint8_t { WEIR_DROPS(WEIR_CONSTANT) };
+enum class Event : uint8_t { WEIR_EVENTS(WEIR_CONSTANT) };
+inline constexpr auto kDropNames = std::to_array<std::string_view>({WEIR_DROPS(WEIR_NAME)});
+inline constexpr auto kEventNames = std::to_array<std::string_view>({WEIR_EVENTS(WEIR_NAME)});
 
 constexpr bool is_outbound(Drop drop) { return drop >= Drop::kInjectedLossOut; }
-
-enum class Event : uint8_t {
-  kSteered,
-  kFlooded,
-  kRouted,
-  kFragmented,
-  kChecksumFinished,
-  kMacTableFull,
-  kArpAnswered,
-  kIcmpSent,
-  kIntBegun,
-  kIntPushed,
-  kIntEnded,
-  kIntNoRoom,
-  kIntHopsExceeded,
-  kIntMalformed,
-  kReportSent,
-  kReportSuppressed,
-  kRoceMessageIn,
-  kRoceMessageOut,
-  kRoceResent,
-  kCnpSent,
-  kCnpReceived,
-  kInjectedDuplicate,
-  kInjectedReorder,
-};
-
-inline constexpr auto kEventNames = std::to_array<std::string_view>({"steered",
-                                                                     "flooded",
-                                                                     "routed",
-                                                                     "fragmented",
-                                                                     "checksum_finished",
-                                                                     "mac_table_full",
-                                                                     "arp_answered",
-                                                                     "icmp_sent",
-                                                                     "int_begun",
-                                                                     "int_pushed",
-                                                                     "int_ended",
-                                                                     "int_no_room",
-                                                                     "int_hops_exceeded",
-                                                                     "int_malformed",
-                                                                     "report_sent",
-                                                                     "report_suppressed",
-                                                                     "roce_message_in",
-                                                                     "roce_message_out",
-                                                                     "roce_resent",
-                                                                     "cnp_sent",
-                                                                     "cnp_received",
-                                                                     "injected_duplicate",
-                                                                     "injected_reorder"});
-static_assert(kEventNames.size() == static_cast<size_t>(Event::kInjectedReorder) + 1);
 
 // Aligned for the longest cache line, so that two threads never write to one.
 struct alignas(128) PortCounters {

@@ -9,7 +9,6 @@
 
 #include "dataplane/base/text.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
-#include "dataplane/port/flow_rules.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -37,6 +36,47 @@ rte_eth_dev_info info_of(uint16_t device) {
 bool ignores_mtu(const std::string& driver) {
   return driver == "net_af_packet" || driver == "net_memif" || driver == "net_ring" ||
          driver == "net_null" || driver == "net_pcap";
+}
+
+// Has the NIC deliver one UDP port to one queue. With an address, only packets sent to it match.
+bool steer(uint16_t device, std::optional<wire::Ipv4> address, uint16_t udp_port, uint16_t queue) {
+  rte_flow_item_ipv4 ip{};
+  rte_flow_item_ipv4 ip_mask{};
+  ip.hdr.dst_addr = rte_cpu_to_be_32(address.value_or(wire::Ipv4{}).value);
+  ip_mask.hdr.dst_addr = UINT32_MAX;
+  rte_flow_item_udp udp{};
+  rte_flow_item_udp udp_mask{};
+  udp.hdr.dst_port = rte_cpu_to_be_16(udp_port);
+  udp_mask.hdr.dst_port = UINT16_MAX;
+  const std::array<rte_flow_item, 4> pattern = {{
+      {.type = RTE_FLOW_ITEM_TYPE_ETH},
+      {.type = RTE_FLOW_ITEM_TYPE_IPV4,
+       .spec = address ? &ip : nullptr,
+       .mask = address ? &ip_mask : nullptr},
+      {.type = RTE_FLOW_ITEM_TYPE_UDP, .spec = &udp, .mask = &udp_mask},
+      {.type = RTE_FLOW_ITEM_TYPE_END},
+  }};
+
+  const rte_flow_action_queue target{queue};
+  const std::array<rte_flow_action, 2> actions = {{
+      {.type = RTE_FLOW_ACTION_TYPE_QUEUE, .conf = &target},
+      {.type = RTE_FLOW_ACTION_TYPE_END},
+  }};
+  rte_flow_attr attributes{};
+  attributes.ingress = 1;
+  rte_flow_error error{};
+  return rte_flow_create(device, &attributes, pattern.data(), actions.data(), &error) != nullptr;
+}
+
+// Steers each lane's packets to the lane's core. Leaves no rule behind if the device refuses any.
+bool steer_lanes(uint16_t device, const DeviceSettings& settings, uint16_t queues) {
+  for (uint16_t lane = 0; lane < settings.cores; ++lane) {
+    if (steer(device, settings.address, settings.udp_port + lane, lane % queues)) continue;
+    rte_flow_error error{};
+    rte_flow_flush(device, &error);
+    return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -125,7 +165,7 @@ void DevicePort::start(const DeviceSettings& settings) {
   }
 
   if (traits_.queues == 1 && !is_isolated_) return;
-  if (steer_lanes(device, settings.address, settings.udp_port, settings.cores, traits_.queues)) {
+  if (steer_lanes(device, settings, traits_.queues)) {
     traits_.steering = "flow rules";
   } else if (is_isolated_) {
     throw std::runtime_error(
@@ -186,12 +226,7 @@ void DevicePort::check_link() {
 }
 
 PortStatus DevicePort::status() const {
-  PortStatus status;
-  rte_eth_link link{};
-  if (rte_eth_link_get_nowait(device_.id(), &link) == 0 && enforces_mtu_ &&
-      link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN) {
-    status.speed_bps = uint64_t{link.link_speed} * 1'000'000;
-  }
+  PortStatus status{.speed_bps = enforces_mtu_ ? speed_bps() : 0};
   rte_eth_stats stats{};
   if (rte_eth_stats_get(device_.id(), &stats) == 0) status.missed = stats.imissed + stats.ierrors;
 

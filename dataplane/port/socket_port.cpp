@@ -28,12 +28,11 @@ static_assert(kTxBurst <= SendBatch::kMaxDatagrams);
 Descriptor bind_udp(wire::Endpoint& endpoint) {
   Descriptor udp = open_udp_socket();
   // Only root may go beyond net.core.rmem_max and wmem_max.
-  if (!set_option(udp, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBufferBytes)) {
-    set_option(udp, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes);
-  }
-  if (!set_option(udp, SOL_SOCKET, SO_SNDBUFFORCE, kSocketBufferBytes)) {
-    set_option(udp, SOL_SOCKET, SO_SNDBUF, kSocketBufferBytes);
-  }
+  const auto set_buffer = [&](int name) {
+    return set_option(udp, SOL_SOCKET, name, kSocketBufferBytes);
+  };
+  if (!set_buffer(SO_RCVBUFFORCE)) set_buffer(SO_RCVBUF);
+  if (!set_buffer(SO_SNDBUFFORCE)) set_buffer(SO_SNDBUF);
   set_option(udp, SOL_UDP, UDP_GRO, 1);
   set_option(udp, IPPROTO_IP, IP_RECVTOS, 1);
   set_option(udp, IPPROTO_IP, IP_PKTINFO, static_cast<int>(endpoint.address.value == 0));

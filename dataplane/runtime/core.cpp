@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "dataplane/egress/int_agent.hpp"
 #include "dataplane/runtime/tap.hpp"
 
 namespace weir::pipeline {

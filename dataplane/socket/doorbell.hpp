@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <atomic>
 #include <vector>
 
 #include "dataplane/base/system_call.hpp"
@@ -32,6 +33,30 @@ class Doorbell {
 
  private:
   Descriptor event_ = must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot make an eventfd");
+};
+
+// A doorbell that costs a system call only if its owner sleeps. The owner arms it, looks for work
+// once more, and then waits on the descriptor. It is aligned for the longest cache line.
+class alignas(128) GatedDoorbell {
+ public:
+  void ring() {
+    // This pairs with the fence in arm(): either the sleeper sees the work, or we see it armed.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (is_armed_.load(std::memory_order_relaxed) && is_armed_.exchange(false)) doorbell_.ring();
+  }
+  int arm() {
+    is_armed_.store(true, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return doorbell_.descriptor();
+  }
+  void disarm(bool was_readable) {
+    is_armed_.store(false, std::memory_order_relaxed);
+    if (was_readable) doorbell_.silence();
+  }
+
+ private:
+  Doorbell doorbell_;
+  std::atomic<bool> is_armed_{false};
 };
 
 }  // namespace weir

@@ -4,7 +4,6 @@
 #include "ctrl/switch/daemon/assembly.hpp"
 #include "ctrl/switch/jobs/job_service.hpp"
 #include "ctrl/switch/net/network_service.hpp"
-#include "ctrl/switch/net/report_service.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "tests/dataplane/pipeline/scripted_rank.hpp"
 #include "tests/fuzz/held_port.hpp"
@@ -72,7 +71,6 @@ class Bench {
       }
       jobs_->read_mail(now_);
       network_.poll(now_);
-      reports_.poll(now_);
     } while (std::ranges::any_of(dataplane_.cores, has_messages) ||
              !dataplane_.report_ring.empty());
 
@@ -98,7 +96,6 @@ class Bench {
                               }};
   pipeline::Dataplane& dataplane_ = *assembly_.dataplane;
   control::NetworkService network_{config_, dataplane_, now_};
-  control::ReportService reports_{dataplane_, network_.neighbours()};
   std::optional<control::JobService> jobs_;
   std::deque<pipeline::Worker> workers_;
 };

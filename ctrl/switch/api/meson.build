@@ -3,7 +3,6 @@ switch_api = declare_dependency(
   link_with: static_library('switch_api',
     files(
       'metrics.cpp', 'summary.cpp', 'switch_json.cpp', 'switch_routes.cpp', 'telemetry.cpp',
-      'tree_routes.cpp',
     ),
     dependencies: [api, dpdk, json, log],
     override_options: ['optimization=0'],

@@ -75,13 +75,9 @@ std::string of_switch(Switch& managed) {
 }
 
 std::string of_ports(Switch& managed) {
-  const std::vector<QueueView> queues = managed.statistics().queues();
   Subjects ports;
-  for (const PortView& port : managed.ports().views()) {
-    Json values = describe(port);
-    values.update(describe(managed.statistics().port(port.id)));
-    values.update(describe(queues.at(port.id)));
-    ports.push_back({label("port", port.config.name), std::move(values)});
+  for (const Json& port : describe_ports(managed)) {
+    ports.push_back({label("port", port.at("name").get<std::string>()), port});
   }
   return expose(
       ports, {{"port_up", "link_up", "Whether the link is up."},

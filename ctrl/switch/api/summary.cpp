@@ -51,8 +51,8 @@ std::string summary_json(Switch& running) {
   }
   Json cores = Json::array();
   for (const CoreView& core : running.statistics().cores()) {
-    const double busy = static_cast<double>(core.busy_cycles) / core.cycles_per_second;
-    cores.push_back({{"packets", core.packets}, {"busy_seconds", busy}, {"sleeps", core.sleeps}});
+    cores.push_back(
+        {{"packets", core.packets}, {"busy_seconds", core.busy_seconds}, {"sleeps", core.sleeps}});
   }
   Json totals = describe(running.jobs().totals());
   totals.erase("jobs_running");

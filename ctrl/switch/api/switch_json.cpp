@@ -30,10 +30,6 @@ double seconds(Duration span) {
   return static_cast<double>(std::chrono::floor<std::chrono::microseconds>(span).count()) / 1e6;
 }
 
-const char* name(jobs::JobView::State state) {
-  return std::array{"forming", "running", "failed"}.at(static_cast<size_t>(state));
-}
-
 Json describe(const std::vector<NamedCount>& counts) {
   Json json = Json::object();
   for (const NamedCount& entry : counts) json[as_text(entry.name)] = entry.count;
@@ -81,11 +77,10 @@ Json describe(const QueueView& queue) {
 }
 
 Json describe(const CoreView& core) {
-  const auto hertz = static_cast<double>(std::max<uint64_t>(core.cycles_per_second, 1));
   return {{"id", core.id},
           {"cpu", core.cpu ? Json(*core.cpu) : Json()},
-          {"busy_seconds", static_cast<double>(core.busy_cycles) / hertz},
-          {"idle_seconds", static_cast<double>(core.idle_cycles) / hertz},
+          {"busy_seconds", core.busy_seconds},
+          {"idle_seconds", core.idle_seconds},
           {"sleeps", core.sleeps},
           {"packets", core.packets},
           {"steered", core.steered}};
@@ -146,7 +141,7 @@ Json describe(const jobs::JobView& job) {
   return {{"id", job.id},
           {"name", as_text(job.name)},
           {"tenant", as_text(job.tenant)},
-          {"state", name(job.state)},
+          {"state", std::array{"forming", "running", "failed"}.at(static_cast<size_t>(job.state))},
           {"failure", as_text(job.failure)},
           {"world", job.world},
           {"waiting_for", job.waiting_for},
@@ -179,6 +174,18 @@ Json describe(const jobs::RankView& rank, const Ports& ports) {
           {"straggles", rank.lateness.cause == wire::Lateness::Cause::kNone
                             ? Json()
                             : Json(name(rank.lateness.cause))}};
+}
+
+Json describe_ports(Switch& managed) {
+  const std::vector<QueueView> queues = managed.statistics().queues();
+  Json list = Json::array();
+  for (const PortView& port : managed.ports().views()) {
+    list.push_back({{"id", port.id}, {"name", port.config.name}});
+    list.back().update(describe(port));
+    list.back().update(describe(managed.statistics().port(port.id)));
+    list.back().update(describe(queues.at(port.id)));
+  }
+  return list;
 }
 
 }  // namespace weir::api

@@ -3,17 +3,14 @@
 
 #include <vector>
 
-#include "ctrl/config/switch_config.hpp"
 #include "ctrl/http/json.hpp"
-#include "ctrl/jobs/job_view.hpp"
-#include "ctrl/switch/views.hpp"
+#include "ctrl/switch/switch.hpp"
 
 namespace weir::api {
 
 using Ports = std::vector<config::Port>;
 
 double seconds(Duration span);
-const char* name(jobs::JobView::State state);
 
 Json describe(const std::vector<NamedCount>& counts);
 Json describe(const PortView& port);
@@ -29,5 +26,7 @@ Json describe(const MacView& mac, const Ports& ports);
 // Leaves out the job's ranks.
 Json describe(const jobs::JobView& job);
 Json describe(const jobs::RankView& rank, const Ports& ports);
+// Lists each port with its settings, counters and queue.
+Json describe_ports(Switch& managed);
 
 }  // namespace weir::api

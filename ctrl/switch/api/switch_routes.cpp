@@ -4,15 +4,17 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
+#include <type_traits>
 
+#include "ctrl/api/tree_json.hpp"
 #include "ctrl/api/values.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/units.hpp"
 #include "ctrl/page/page.hpp"
 #include "ctrl/switch/api/metrics.hpp"
 #include "ctrl/switch/api/switch_json.hpp"
-#include "ctrl/switch/api/tree_routes.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
@@ -23,7 +25,27 @@ using jobs::JobView;
 
 std::string verbatim(const std::string& text) { return text; }
 
-Json done() { return Json::object(); }
+// Collects routes whose handlers return JSON. A handler may leave out its arguments, and one that
+// returns nothing answers with an empty object.
+struct JsonRoutes {
+  template <typename Handle>
+  Route& add(const char* method, const char* path, Handle handle) {
+    if constexpr (std::is_invocable_v<Handle>) {
+      return add(method, path, [handle](const Arguments&) { return handle(); });
+    } else {
+      return all.emplace_back(Route{method, path, [handle](const Arguments& call) -> std::string {
+                                      if constexpr (std::is_void_v<decltype(handle(call))>) {
+                                        handle(call);
+                                        return "{}\n";
+                                      } else {
+                                        return to_body(handle(call));
+                                      }
+                                    }});
+    }
+  }
+
+  std::vector<Route> all;
+};
 
 template <typename View, typename... Context>
 Json describe_each(const std::vector<View>& views, const Context&... context) {
@@ -77,64 +99,6 @@ std::vector<JobView> find_jobs(Switch& managed, const std::string& word) {
   return named;
 }
 
-Json get_switch(Switch& managed, const Arguments& /*call*/) {
-  return {{"name", managed.config().name},
-          {"version", WEIR_VERSION},
-          {"api_version", kVersion},
-          {"wire_version", wire::kVersion},
-          {"pid", getpid()},
-          {"uptime_seconds", seconds(managed.uptime())},
-          {"forwarding", managed.ports().is_forwarding()},
-          {"draining", managed.jobs().is_draining()}};
-}
-
-Json patch_switch(Switch& managed, const Arguments& call) {
-  managed.ports().set_forwarding(
-      Fields(call.body, {"forwarding"}).require("forwarding", config::parse_bool));
-  return done();
-}
-
-Json post_drain(Switch& managed, const Arguments& /*call*/) {
-  managed.jobs().drain();
-  return {{"jobs_running", managed.jobs().totals().jobs_running}};
-}
-
-Json get_ports(Switch& managed, const Arguments& call) {
-  const std::vector<PortView> views = managed.ports().views();
-  return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
-}
-
-Json patch_port(Switch& managed, const Arguments& call) {
-  managed.ports().set_mtu(find_port(managed.ports().settings(), call.path[0]),
-                          Fields(call.body, {"mtu"}).require("mtu", parse_mtu));
-  return done();
-}
-
-Json get_stats(Switch& managed, const Arguments& call) {
-  Json json = for_ports(managed, call,
-                        [&](uint16_t id) { return describe(managed.statistics().port(id)); });
-  json["uptime_seconds"] = seconds(managed.uptime());
-  return json;
-}
-
-Json get_xstats(Switch& managed, const Arguments& call) {
-  return for_ports(managed, call, [&](uint16_t id) {
-    return Json{{"xstats", describe(managed.statistics().xstats(id))}};
-  });
-}
-
-Json delete_stats(Switch& managed, const Arguments& call) {
-  return for_ports(managed, call, [&](uint16_t id) {
-    managed.statistics().clear_port(id);
-    return done();
-  });
-}
-
-Json get_queues(Switch& managed, const Arguments& call) {
-  const std::vector<QueueView> views = managed.statistics().queues();
-  return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
-}
-
 // Turns values that equal their defaults back into zeros, so that they follow a new rate.
 config::Queue unresolve(const config::Queue& resolved, uint32_t mtu) {
   for (const bool keeps_ecn : {false, true}) {
@@ -146,6 +110,22 @@ config::Queue unresolve(const config::Queue& resolved, uint32_t mtu) {
     }
   }
   return resolved;
+}
+
+Json get_switch(Switch& managed) {
+  return {{"name", managed.config().name},
+          {"version", WEIR_VERSION},
+          {"api_version", kVersion},
+          {"wire_version", wire::kVersion},
+          {"pid", getpid()},
+          {"uptime_seconds", seconds(managed.uptime())},
+          {"forwarding", managed.ports().is_forwarding()},
+          {"draining", managed.jobs().is_draining()}};
+}
+
+Json get_queues(Switch& managed, const Arguments& call) {
+  const std::vector<QueueView> views = managed.statistics().queues();
+  return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
 }
 
 Json patch_queue(Switch& managed, const Arguments& call) {
@@ -165,86 +145,6 @@ Json patch_queue(Switch& managed, const Arguments& call) {
   return get_queues(managed, call);
 }
 
-Json get_drops(Switch& managed, const Arguments& /*call*/) {
-  return {{"drops", describe(managed.statistics().drops())},
-          {"events", describe(managed.statistics().events())}};
-}
-
-Json delete_drops(Switch& managed, const Arguments& /*call*/) {
-  managed.statistics().clear_drops();
-  return done();
-}
-
-Json get_cores(Switch& managed, const Arguments& /*call*/) {
-  return {{"cores", describe_each(managed.statistics().cores())}};
-}
-
-Json get_core(Switch& managed, const Arguments& call) {
-  const std::vector<CoreView> cores = managed.statistics().cores();
-  const CoreView& core = cores[config::parse_integer(call.path[0], 0, cores.size() - 1)];
-  return {{"cores", Json::array({describe(core)})}};
-}
-
-Json get_memory(Switch& managed, const Arguments& /*call*/) {
-  return describe(managed.statistics().memory());
-}
-
-Json get_macs(Switch& managed, const Arguments& /*call*/) {
-  return {{"macs", describe_each(managed.tables().macs(), managed.ports().settings())}};
-}
-
-Json put_mac(Switch& managed, const Arguments& call) {
-  const std::string port = Fields(call.body, {"port"}).require("port", verbatim);
-  managed.tables().add_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]),
-                           find_port(managed.ports().settings(), port));
-  return done();
-}
-
-Json delete_mac(Switch& managed, const Arguments& call) {
-  managed.tables().delete_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]));
-  return done();
-}
-
-Json delete_macs(Switch& managed, const Arguments& /*call*/) {
-  managed.tables().flush_macs();
-  return done();
-}
-
-Json get_routes(Switch& managed, const Arguments& /*call*/) {
-  return {{"routes", describe_each(managed.tables().routes())}};
-}
-
-Json put_route(Switch& managed, const Arguments& call) {
-  managed.tables().add_route(
-      {parse_prefix(call.path[0]), Fields(call.body, {"via"}).require_list("via", parse_address)});
-  return done();
-}
-
-Json delete_route(Switch& managed, const Arguments& call) {
-  managed.tables().delete_route(parse_prefix(call.path[0]));
-  return done();
-}
-
-Json get_neighbours(Switch& managed, const Arguments& /*call*/) {
-  return {{"neighbours", describe_each(managed.tables().neighbours())}};
-}
-
-Json put_neighbour(Switch& managed, const Arguments& call) {
-  managed.tables().add_neighbour(parse_address(call.path[0]),
-                                 Fields(call.body, {"mac"}).require("mac", parse_mac));
-  return done();
-}
-
-Json delete_neighbour(Switch& managed, const Arguments& call) {
-  managed.tables().delete_neighbour(parse_address(call.path[0]));
-  return done();
-}
-
-Json get_jobs(Switch& managed, const Arguments& /*call*/) {
-  return {{"jobs", describe_each(managed.jobs().views())},
-          {"totals", describe(managed.jobs().totals())}};
-}
-
 Json get_job(Switch& managed, const Arguments& call) {
   const Ports ports = managed.ports().settings();
   const bool is_all = config::lower(call.path[0]) == "all";
@@ -254,39 +154,6 @@ Json get_job(Switch& managed, const Arguments& call) {
     list.back()["ranks"] = describe_each(job.ranks, ports);
   }
   return {{"jobs", std::move(list)}};
-}
-
-// Lists every child of every running job. Within a job, the worst stragglers come first.
-Json get_stragglers(Switch& managed, const Arguments& /*call*/) {
-  const Ports ports = managed.ports().settings();
-  Json list = Json::array();
-  for (JobView& job : managed.jobs().views()) {
-    if (job.state != JobView::State::kRunning) continue;
-    std::ranges::stable_sort(
-        job.ranks, [](const auto& a, const auto& b) { return is_worse(a.lateness, b.lateness); });
-    for (const jobs::RankView& rank : job.ranks) {
-      list.push_back({{"job", job.id}, {"name", as_text(job.name)}});
-      list.back().update(describe(rank, ports));
-    }
-  }
-  return {{"ranks", std::move(list)}};
-}
-
-// Returns everything that the live page shows, in one response.
-Json get_overview(Switch& managed, const Arguments& call) {
-  const std::vector<PortView> views = managed.ports().views();
-  const std::vector<QueueView> queues = managed.statistics().queues();
-  Json json = for_ports(managed, call, [&](uint16_t id) {
-    Json port = describe(views.at(id));
-    port.update(describe(managed.statistics().port(id)));
-    port.update(describe(queues.at(id)));
-    return port;
-  });
-  json.update(get_switch(managed, call));
-  json.update(get_job(managed, {{"all"}}));
-  json["memory"] = describe(managed.statistics().memory());
-  json["drops"] = describe(managed.statistics().drops());
-  return json;
 }
 
 Json delete_job(Switch& managed, const Arguments& call) {
@@ -305,8 +172,20 @@ Json delete_job(Switch& managed, const Arguments& call) {
   return {{"id", found[0].id}};
 }
 
-Json get_capture(Switch& managed, const Arguments& /*call*/) {
-  return describe(managed.captures().view());
+// Lists every child of every running job. Within a job, the worst stragglers come first.
+Json get_stragglers(Switch& managed) {
+  const Ports ports = managed.ports().settings();
+  Json list = Json::array();
+  for (JobView& job : managed.jobs().views()) {
+    if (job.state != JobView::State::kRunning) continue;
+    std::ranges::stable_sort(
+        job.ranks, [](const auto& a, const auto& b) { return is_worse(a.lateness, b.lateness); });
+    for (const jobs::RankView& rank : job.ranks) {
+      list.push_back({{"job", job.id}, {"name", as_text(job.name)}});
+      list.back().update(describe(rank, ports));
+    }
+  }
+  return {{"ranks", std::move(list)}};
 }
 
 Json post_capture(Switch& managed, const Arguments& call) {
@@ -324,61 +203,166 @@ Json post_capture(Switch& managed, const Arguments& call) {
   return describe(managed.captures().view());
 }
 
-Json delete_capture(Switch& managed, const Arguments& /*call*/) {
-  return describe(managed.captures().stop());
+void add_switch_routes(Switch& managed, JsonRoutes& routes) {
+  routes.add("GET", "/v1/switch", [&] { return get_switch(managed); });
+  routes.add("PATCH", "/v1/switch", [&](const Arguments& call) {
+    managed.ports().set_forwarding(
+        Fields(call.body, {"forwarding"}).require("forwarding", config::parse_bool));
+  });
+  routes.add("GET", "/v1/overview", [&] {
+    Json json = {{"ports", describe_ports(managed)}};
+    json.update(get_switch(managed));
+    json.update(get_job(managed, {{"all"}}));
+    json["memory"] = describe(managed.statistics().memory());
+    json["drops"] = describe(managed.statistics().drops());
+    return json;
+  });
+  routes.add("GET", "/v1/capture", [&] { return describe(managed.captures().view()); });
+  // This route is privileged because it creates a file with the switch's rights.
+  routes.add("POST", "/v1/capture", std::bind_front(post_capture, std::ref(managed)))
+      .is_privileged = true;
+  routes.add("DELETE", "/v1/capture", [&] { return describe(managed.captures().stop()); });
+}
+
+void add_port_routes(Switch& managed, JsonRoutes& routes) {
+  for (const char* path : {"/v1/ports", "/v1/ports/*"}) {
+    routes.add("GET", path, [&](const Arguments& call) {
+      const std::vector<PortView> views = managed.ports().views();
+      return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
+    });
+  }
+  routes.add("PATCH", "/v1/ports/*", [&](const Arguments& call) {
+    managed.ports().set_mtu(find_port(managed.ports().settings(), call.path[0]),
+                            Fields(call.body, {"mtu"}).require("mtu", parse_mtu));
+  });
+  routes.add("GET", "/v1/ports/*/queue", std::bind_front(get_queues, std::ref(managed)));
+  routes.add("PATCH", "/v1/ports/*/queue", std::bind_front(patch_queue, std::ref(managed)));
+}
+
+void add_statistics_routes(Switch& managed, JsonRoutes& routes) {
+  control::Statistics& statistics = managed.statistics();
+  routes.add("GET", "/v1/ports/*/stats", [&](const Arguments& call) {
+    Json json =
+        for_ports(managed, call, [&](uint16_t id) { return describe(statistics.port(id)); });
+    json["uptime_seconds"] = seconds(managed.uptime());
+    return json;
+  });
+  routes.add("DELETE", "/v1/ports/*/stats", [&](const Arguments& call) {
+    return for_ports(managed, call, [&](uint16_t id) {
+      statistics.clear_port(id);
+      return Json::object();
+    });
+  });
+  routes.add("GET", "/v1/ports/*/xstats", [&](const Arguments& call) {
+    return for_ports(managed, call, [&](uint16_t id) {
+      return Json{{"xstats", describe(statistics.xstats(id))}};
+    });
+  });
+  routes.add("GET", "/v1/drops", [&] {
+    return Json{{"drops", describe(statistics.drops())}, {"events", describe(statistics.events())}};
+  });
+  routes.add("DELETE", "/v1/drops", [&] { statistics.clear_drops(); });
+  routes.add("GET", "/v1/cores", [&] {
+    return Json{{"cores", describe_each(statistics.cores())}};
+  });
+  routes.add("GET", "/v1/cores/*", [&](const Arguments& call) {
+    const std::vector<CoreView> cores = statistics.cores();
+    const CoreView& core = cores[config::parse_integer(call.path[0], 0, cores.size() - 1)];
+    return Json{{"cores", Json::array({describe(core)})}};
+  });
+  routes.add("GET", "/v1/memory", [&] { return describe(statistics.memory()); });
+}
+
+void add_table_routes(Switch& managed, JsonRoutes& routes) {
+  control::TableManager& tables = managed.tables();
+  routes.add("GET", "/v1/macs", [&] {
+    return Json{{"macs", describe_each(tables.macs(), managed.ports().settings())}};
+  });
+  routes.add("DELETE", "/v1/macs", [&] { tables.flush_macs(); });
+  routes.add("PUT", "/v1/macs/*/*", [&](const Arguments& call) {
+    const std::string port = Fields(call.body, {"port"}).require("port", verbatim);
+    tables.add_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]),
+                   find_port(managed.ports().settings(), port));
+  });
+  routes.add("DELETE", "/v1/macs/*/*", [&](const Arguments& call) {
+    tables.delete_mac(parse_vlan(call.path[0]), parse_mac(call.path[1]));
+  });
+  routes.add("GET", "/v1/routes", [&] { return Json{{"routes", describe_each(tables.routes())}}; });
+  routes.add("PUT", "/v1/routes/**", [&](const Arguments& call) {
+    tables.add_route({parse_prefix(call.path[0]),
+                      Fields(call.body, {"via"}).require_list("via", parse_address)});
+  });
+  routes.add("DELETE", "/v1/routes/**",
+             [&](const Arguments& call) { tables.delete_route(parse_prefix(call.path[0])); });
+  routes.add("GET", "/v1/neighbours", [&] {
+    return Json{{"neighbours", describe_each(tables.neighbours())}};
+  });
+  routes.add("PUT", "/v1/neighbours/*", [&](const Arguments& call) {
+    tables.add_neighbour(parse_address(call.path[0]),
+                         Fields(call.body, {"mac"}).require("mac", parse_mac));
+  });
+  routes.add("DELETE", "/v1/neighbours/*",
+             [&](const Arguments& call) { tables.delete_neighbour(parse_address(call.path[0])); });
+}
+
+void add_job_routes(Switch& managed, JsonRoutes& routes) {
+  control::JobManager& manager = managed.jobs();
+  routes.add("POST", "/v1/drain", [&] {
+    manager.drain();
+    return Json{{"jobs_running", manager.totals().jobs_running}};
+  });
+  routes.add("GET", "/v1/jobs", [&] {
+    return Json{{"jobs", describe_each(manager.views())}, {"totals", describe(manager.totals())}};
+  });
+  routes.add("GET", "/v1/jobs/**", std::bind_front(get_job, std::ref(managed)));
+  routes.add("DELETE", "/v1/jobs/**", std::bind_front(delete_job, std::ref(managed)));
+  routes.add("GET", "/v1/stragglers", [&] { return get_stragglers(managed); });
+}
+
+uint64_t key_in(const Arguments& call) {
+  return config::parse_integer(call.path[0], 1, UINT64_MAX);
+}
+
+// A controller calls these routes. They show jobs' keys, so all are privileged.
+void add_tree_routes(Switch& managed, JsonRoutes& routes) {
+  // This fits a tree with the most ranks, and the controller's note on it.
+  constexpr size_t kMaxTreeBytes = 4 << 20;
+  const auto add = [&](const char* method, const char* path, auto handle) {
+    Route& route = routes.add(method, path, handle);
+    route.is_privileged = true;
+    route.max_body_bytes = kMaxTreeBytes;
+  };
+  control::JobManager& manager = managed.jobs();
+  add("GET", "/v1/aggregator", [&] {
+    AggregatorView view = manager.aggregator();
+    view.pinned = managed.tables().pinned_trees();
+    return view;
+  });
+  add("GET", "/v1/trees", [&] { return manager.trees(); });
+  add("POST", "/v1/trees",
+      [&](const Arguments& call) { return manager.install_tree(parse_installation(call.body)); });
+  add("DELETE", "/v1/trees/*", [&](const Arguments& call) {
+    if (!manager.remove_tree(key_in(call))) throw Error(Status::kNotFound, "no tree has that key");
+  });
+  add("PUT", "/v1/pins/*", [&](const Arguments& call) {
+    managed.tables().set_pins(key_in(call), parse_pins(call.body));
+  });
 }
 
 }  // namespace
 
 std::vector<Route> switch_routes(Switch& managed) {
-  const auto json = [&managed](Json (*handle)(Switch&, const Arguments&)) {
-    return [&managed, handle](const Arguments& call) { return to_body(handle(managed, call)); };
-  };
-  std::vector<Route> routes = {
+  JsonRoutes routes{{
       {"GET", "/metrics", [&](const Arguments&) { return metrics(managed); }, kMetricsType},
-      {"GET", "/v1/switch", json(get_switch)},
-      {"PATCH", "/v1/switch", json(patch_switch)},
-      {"POST", "/v1/drain", json(post_drain)},
       {"GET", "/v1/config", [&](const Arguments&) { return to_json(managed.config()); }},
       {"GET", "/v1/config.yaml", [&](const Arguments&) { return to_yaml(managed.config()); },
        "application/yaml"},
-      {"GET", "/v1/ports", json(get_ports)},
-      {"GET", "/v1/ports/*", json(get_ports)},
-      {"PATCH", "/v1/ports/*", json(patch_port)},
-      {"GET", "/v1/ports/*/stats", json(get_stats)},
-      {"DELETE", "/v1/ports/*/stats", json(delete_stats)},
-      {"GET", "/v1/ports/*/xstats", json(get_xstats)},
-      {"GET", "/v1/ports/*/queue", json(get_queues)},
-      {"PATCH", "/v1/ports/*/queue", json(patch_queue)},
-      {"GET", "/v1/drops", json(get_drops)},
-      {"DELETE", "/v1/drops", json(delete_drops)},
-      {"GET", "/v1/cores", json(get_cores)},
-      {"GET", "/v1/cores/*", json(get_core)},
-      {"GET", "/v1/memory", json(get_memory)},
-      {"GET", "/v1/macs", json(get_macs)},
-      {"DELETE", "/v1/macs", json(delete_macs)},
-      {"PUT", "/v1/macs/*/*", json(put_mac)},
-      {"DELETE", "/v1/macs/*/*", json(delete_mac)},
-      {"GET", "/v1/routes", json(get_routes)},
-      {"PUT", "/v1/routes/**", json(put_route)},
-      {"DELETE", "/v1/routes/**", json(delete_route)},
-      {"GET", "/v1/neighbours", json(get_neighbours)},
-      {"PUT", "/v1/neighbours/*", json(put_neighbour)},
-      {"DELETE", "/v1/neighbours/*", json(delete_neighbour)},
-      {"GET", "/v1/jobs", json(get_jobs)},
-      {"GET", "/v1/jobs/**", json(get_job)},
-      {"DELETE", "/v1/jobs/**", json(delete_job)},
-      {"GET", "/v1/overview", json(get_overview)},
-      {"GET", "/v1/stragglers", json(get_stragglers)},
-      {"GET", "/v1/capture", json(get_capture)},
-      // This route is privileged because it creates a file with the switch's rights.
-      {.method = "POST",
-       .path = "/v1/capture",
-       .handle = json(post_capture),
-       .is_privileged = true},
-      {"DELETE", "/v1/capture", json(delete_capture)},
-  };
-  return with_page(with_tree_routes(managed, std::move(routes)));
+  }};
+  for (const auto add : {add_switch_routes, add_port_routes, add_statistics_routes,
+                         add_table_routes, add_job_routes, add_tree_routes}) {
+    add(managed, routes);
+  }
+  return with_page(std::move(routes.all));
 }
 
 }  // namespace weir::api

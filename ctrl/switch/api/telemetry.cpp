@@ -1,6 +1,7 @@
 #include "ctrl/switch/api/telemetry.hpp"
 
 #include <rte_telemetry.h>
+#include <rte_version.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include <mutex>
 
 #include "ctrl/http/json.hpp"
-#include "dataplane/dpdk/versions.hpp"
 
 namespace weir::api {
 namespace {
@@ -42,7 +42,11 @@ std::mutex source_lock;
 const Router* source = nullptr;
 
 void add_number(rte_tel_data* to, const std::string& key, uint64_t number) {
-  pipeline::add_telemetry_number(to, key.c_str(), number);
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0)
+  rte_tel_data_add_dict_uint(to, key.c_str(), number);
+#else
+  rte_tel_data_add_dict_u64(to, key.c_str(), number);
+#endif
 }
 
 // Telemetry has no booleans or fractions, and its keys and strings are narrower than JSON's.

@@ -15,56 +15,38 @@ JobManager::JobManager(const config::SwitchConfig& config, pipeline::Dataplane& 
 
 JobManager::~JobManager() = default;
 
-void JobManager::poll() {
-  const auto locked = lock();
-  service_->read_mail(Clock::now());
-}
+void JobManager::poll() { locked()->read_mail(Clock::now()); }
 
-void JobManager::expire() {
-  const auto locked = lock();
-  service_->registry().expire(Clock::now());
-}
+void JobManager::expire() { locked()->registry().expire(Clock::now()); }
 
 void JobManager::port_closed(uint16_t port) {
-  const auto locked = lock();
+  const auto guard = lock();
   poll();  // A rank may have sent its leave message just before it disconnected.
   service_->registry().port_closed(port, Clock::now());
 }
 
 void JobManager::abort_all(const std::string& reason) {
-  const auto locked = lock();
-  service_->registry().abort_all(reason, Clock::now());
+  locked()->registry().abort_all(reason, Clock::now());
 }
 
 std::vector<jobs::JobView> JobManager::views() const {
-  const auto locked = lock();
-  return service_->registry().jobs(Clock::now());
+  return locked()->registry().jobs(Clock::now());
 }
 
-jobs::Totals JobManager::totals() const {
-  const auto locked = lock();
-  return service_->registry().totals();
-}
+jobs::Totals JobManager::totals() const { return locked()->registry().totals(); }
 
 void JobManager::abort(uint32_t id, const std::string& reason) {
-  const auto locked = lock();
-  if (!service_->registry().abort(id, reason, Clock::now())) {
+  if (!locked()->registry().abort(id, reason, Clock::now())) {
     throw std::invalid_argument(fmt::format("there is no job {}", id));
   }
 }
 
-void JobManager::drain() {
-  const auto locked = lock();
-  service_->registry().drain();
-}
+void JobManager::drain() { locked()->registry().drain(); }
 
-bool JobManager::is_draining() const {
-  const auto locked = lock();
-  return service_->registry().is_draining();
-}
+bool JobManager::is_draining() const { return locked()->registry().is_draining(); }
 
 AggregatorView JobManager::aggregator() const {
-  const auto locked = lock();
+  const auto guard = lock();
   const jobs::Registry& registry = service_->registry();
   const jobs::Policy& policy = config_.aggregation;
   const jobs::Totals totals = registry.totals();
@@ -88,19 +70,12 @@ AggregatorView JobManager::aggregator() const {
   return view;
 }
 
-std::vector<TreeView> JobManager::trees() const {
-  const auto locked = lock();
-  return service_->trees(Clock::now());
-}
+std::vector<TreeView> JobManager::trees() const { return locked()->trees(Clock::now()); }
 
 jobs::Installed JobManager::install_tree(const jobs::Installation& installation) {
-  const auto locked = lock();
-  return service_->install(installation, Clock::now());
+  return locked()->install(installation, Clock::now());
 }
 
-bool JobManager::remove_tree(uint64_t key) {
-  const auto locked = lock();
-  return service_->uninstall(key, Clock::now());
-}
+bool JobManager::remove_tree(uint64_t key) { return locked()->uninstall(key, Clock::now()); }
 
 }  // namespace weir::control

@@ -47,6 +47,14 @@ class JobManager {
   }
 
  private:
+  // Holds the lock for as long as it exists, which for a temporary is its whole statement.
+  struct Locked {
+    JobService* operator->() const { return service; }
+    std::unique_lock<std::recursive_mutex> guard;
+    JobService* service;
+  };
+  Locked locked() const { return {lock(), service_.get()}; }
+
   const config::SwitchConfig& config_;
   const pipeline::Dataplane& dataplane_;
   mutable std::recursive_mutex mutex_;

@@ -53,7 +53,7 @@ class PortManager {
 
   pipeline::Dataplane& dataplane_;
   const JobManager& jobs_;
-  mutable std::mutex mutex_;  // It is taken before the jobs' lock.
+  mutable std::mutex mutex_;  // Lock order: this, and then the jobs'.
   std::vector<config::Port> settings_;
 };
 

@@ -1,7 +1,6 @@
 #include "ctrl/switch/manage/statistics.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "dataplane/runtime/dataplane.hpp"
 
@@ -27,34 +26,32 @@ uint64_t Statistics::read(const Counter& counter) const {
   return counter.get() - (baseline == baselines_.end() ? 0 : baseline->second);
 }
 
-template <typename Pick>
-uint64_t Statistics::total(uint16_t id, Pick pick) const {
+uint64_t Statistics::total(uint16_t id, Counter PortCounters::*counter) const {
   uint64_t sum = 0;
   for (const ThreadCounters& thread : dataplane_.counters) {
-    sum += read(std::invoke(pick, thread.ports[id]));
+    sum += read(thread.ports[id].*counter);
   }
   return sum;
 }
 
-uint64_t Statistics::dropped(uint16_t id, Drop reason) const {
-  return total(id, [reason](const PortCounters& port) -> const Counter& {
-    return port.drops[static_cast<size_t>(reason)];
-  });
-}
-
-// The pipeline's own reasons come first, in their order.
-std::vector<NamedCount> Statistics::drops_of(uint16_t id) const {
+// Lists the pipeline's own reasons first, in their order, and then the aggregators' verdicts.
+std::vector<NamedCount> Statistics::drops_of(
+    std::span<const std::unique_ptr<pipeline::Port>> ports) const {
   std::vector<NamedCount> drops;
+  const auto add = [&](std::string_view name, auto counters, size_t index) {
+    drops.push_back({std::string(name)});
+    for (const auto& port : ports) {
+      for (const ThreadCounters& thread : dataplane_.counters) {
+        drops.back().count += read((thread.ports[port->id()].*counters)[index]);
+      }
+    }
+  };
   for (size_t index = 0; index < pipeline::kDropNames.size(); ++index) {
-    drops.push_back(
-        {std::string(pipeline::kDropNames[index]), dropped(id, static_cast<Drop>(index))});
+    add(pipeline::kDropNames[index], &PortCounters::drops, index);
   }
   for (size_t index = 0; index < aggregate::kVerdictNames.size(); ++index) {
     if (!aggregate::is_drop(static_cast<aggregate::Verdict>(index))) continue;
-    const auto pick = [index](const PortCounters& port) -> const Counter& {
-      return port.verdicts[index];
-    };
-    drops.push_back({std::string(aggregate::kVerdictNames[index]), total(id, pick)});
+    add(aggregate::kVerdictNames[index], &PortCounters::verdicts, index);
   }
   return drops;
 }
@@ -67,7 +64,7 @@ PortStats Statistics::port(uint16_t id) const {
                   .rx_missed = missed - device_baselines_[id].missed,
                   .tx_packets = total(id, &PortCounters::tx_packets),
                   .tx_bytes = total(id, &PortCounters::tx_bytes)};
-  const std::vector<NamedCount> drops = drops_of(id);
+  const std::vector<NamedCount> drops = drops_of({&dataplane_.ports[id], 1});
   for (size_t index = 0; index < drops.size(); ++index) {
     const bool is_outbound =
         index < pipeline::kDropNames.size() && pipeline::is_outbound(static_cast<Drop>(index));
@@ -86,7 +83,8 @@ std::vector<NamedCount> Statistics::xstats(uint16_t id) const {
     details.push_back(
         {name, count - (baseline == baselines.end() ? 0 : std::min(count, baseline->second))});
   }
-  for (const auto& [name, count] : drops_of(id)) details.push_back({"drop_" + name, count});
+  for (const auto& [name, count] : drops_of({&dataplane_.ports[id], 1}))
+    details.push_back({"drop_" + name, count});
   return details;
 }
 
@@ -95,24 +93,20 @@ std::vector<QueueView> Statistics::queues() const {
   std::vector<QueueView> views;
   for (const config::Port& port : ports_.settings()) {
     const auto id = static_cast<uint16_t>(views.size());
-    views.push_back({.port = id,
-                     .config = port.queue,
-                     .depth_bytes = total(id, &PortCounters::queue_bytes),
-                     .peak_bytes = total(id, &PortCounters::queue_peak_bytes),
-                     .marked = total(id, &PortCounters::marked),
-                     .dropped = dropped(id, Drop::kQueueFull)});
+    views.push_back(
+        {.config = port.queue,
+         .depth_bytes = total(id, &PortCounters::queue_bytes),
+         .peak_bytes = total(id, &PortCounters::queue_peak_bytes),
+         .marked = total(id, &PortCounters::marked),
+         .dropped =
+             drops_of({&dataplane_.ports[id], 1})[static_cast<size_t>(Drop::kQueueFull)].count});
   }
   return views;
 }
 
 std::vector<NamedCount> Statistics::drops() const {
   const std::lock_guard lock(mutex_);
-  std::vector<NamedCount> all = drops_of(0);
-  for (size_t id = 1; id < dataplane_.ports.size(); ++id) {
-    const std::vector<NamedCount> more = drops_of(static_cast<uint16_t>(id));
-    for (size_t index = 0; index < all.size(); ++index) all[index].count += more[index].count;
-  }
-  return all;
+  return drops_of(dataplane_.ports);
 }
 
 std::vector<NamedCount> Statistics::events() const {
@@ -128,17 +122,18 @@ std::vector<NamedCount> Statistics::events() const {
 }
 
 std::vector<CoreView> Statistics::cores() const {
+  const auto hertz = static_cast<double>(rte_get_tsc_hz());
+  const double elapsed = static_cast<double>(rte_rdtsc() - started_at_cycles_) / hertz;
   std::vector<CoreView> views;
   for (uint16_t id = 0; id < dataplane_.settings.cores; ++id) {
     const ThreadCounters& thread = dataplane_.counters[id];
+    const double busy = static_cast<double>(thread.busy_cycles.get()) / hertz;
     CoreView view{.id = id,
-                  .cycles_per_second = rte_get_tsc_hz(),
-                  .busy_cycles = thread.busy_cycles.get(),
+                  .busy_seconds = busy,
+                  .idle_seconds = std::max(elapsed - busy, 0.0),
                   .sleeps = thread.sleeps.get(),
                   .steered = thread.events[static_cast<size_t>(pipeline::Event::kSteered)].get()};
     if (!config_.cpus.empty()) view.cpu = config_.cpus[id];
-    const uint64_t elapsed = rte_rdtsc() - started_at_cycles_;
-    view.idle_cycles = elapsed - std::min(elapsed, view.busy_cycles);
     for (const PortCounters& port : thread.ports) view.packets += port.rx_packets.get();
     views.push_back(view);
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -42,11 +43,9 @@ class Statistics {
   uint64_t read(const pipeline::Counter& counter) const;
   void clear(const pipeline::Counter& counter) { baselines_[&counter] = counter.get(); }
   void clear_drops(const pipeline::PortCounters& port);
-  // Sums, over all threads, the counter that `pick` selects from the port's.
-  template <typename Pick>
-  uint64_t total(uint16_t id, Pick pick) const;
-  uint64_t dropped(uint16_t id, pipeline::Drop reason) const;
-  std::vector<NamedCount> drops_of(uint16_t id) const;
+  // Sums one of a port's counters over all threads.
+  uint64_t total(uint16_t id, pipeline::Counter pipeline::PortCounters::*counter) const;
+  std::vector<NamedCount> drops_of(std::span<const std::unique_ptr<pipeline::Port>> ports) const;
 
   const config::SwitchConfig& config_;
   pipeline::Dataplane& dataplane_;
@@ -54,7 +53,7 @@ class Statistics {
   const JobManager& jobs_;
   const bool has_hugepages_;
   const uint64_t started_at_cycles_;
-  mutable std::mutex mutex_;  // It guards the baselines, and is taken before the ports' lock.
+  mutable std::mutex mutex_;  // Guards the baselines. Lock order: this, and then the ports'.
   std::map<const pipeline::Counter*, uint64_t> baselines_;
   std::vector<DeviceBaseline> device_baselines_;
 };

@@ -11,11 +11,7 @@ namespace weir::control {
 
 std::vector<MacView> TableManager::macs() const {
   const std::lock_guard lock(network_.mutex());
-  std::vector<MacView> views;
-  for (const auto& [vlan, mac, fdb, age] : dataplane_.macs.rows()) {
-    views.push_back({vlan, mac, fdb.port, fdb.is_static, age});
-  }
-  return views;
+  return dataplane_.macs.rows();
 }
 
 void TableManager::add_mac(uint16_t vlan, const wire::Mac& mac, uint16_t port) {

@@ -46,6 +46,7 @@ void NetworkService::poll(Time now) {
       dataplane_.control_counters().count(pipeline::Event::kMacTableFull);
     }
   });
+  reports_.poll(now);
 }
 
 // Parses the frame again, because a memif peer could change it after the core checked it.

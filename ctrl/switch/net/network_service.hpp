@@ -9,6 +9,7 @@
 #include "ctrl/switch/net/neighbours.hpp"
 #include "ctrl/switch/net/path_finder.hpp"
 #include "ctrl/switch/net/pins.hpp"
+#include "ctrl/switch/net/report_service.hpp"
 
 namespace weir::control {
 
@@ -19,6 +20,7 @@ class NetworkService {
 
   std::mutex& mutex() { return mutex_; }
 
+  // Handles the cores' punted frames, new MACs and telemetry reports.
   void poll(Time now);
   // Ages entries, runs ARP's timers and logs link changes. Call it about ten times a second.
   void advance(Time now);
@@ -47,6 +49,7 @@ class NetworkService {
   Neighbours neighbours_;
   PathFinder paths_;
   Pins pins_{dataplane_};
+  ReportService reports_{dataplane_, neighbours_};
   std::vector<PortWatch> watches_;
 };
 
