@@ -1,41 +1,44 @@
-// Where aggregation meets DPDK: datagrams go to their slots, and results become frames.
+// Connects one core's lane of every tree to the pipeline. It hands datagrams to the trees, and
+// sends their output over UDP or RoCE.
 #pragma once
 
 #include <cstdint>
 
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/nodes/roce_endpoint.hpp"
-#include "dataplane/runtime/core.hpp"
-#include "dataplane/runtime/fault_injector.hpp"
+#include "dataplane/nodes/udp_sender.hpp"
 
 namespace weir::pipeline {
 
-class Lane final : private aggregate::LaneIo {
+class Aggregator final : private aggregate::LaneIo {
  public:
-  explicit Lane(Core& core);
+  explicit Aggregator(Core& core)
+      : core_(core),
+        pools_(core.dataplane.pools),
+        faults_(core),
+        udp_(core, faults_),
+        roce_(core, faults_) {}
 
-  // A datagram or RoCE packet for this core's lane.
+  // Takes a datagram or RoCE packet for this core's lane.
   void receive(const Datagram& datagram) {
-    if (has_faults_) [[unlikely]] {
-      receive_with_faults(datagram);
+    if (faults_.is_on()) [[unlikely]] {
+      faults_.receive(datagram, [this](const Datagram& passed) { dispatch(passed); });
     } else {
       dispatch(datagram);
     }
   }
-  // Sends a copy of a datagram from this lane's UDP port.
-  void answer(const wire::Path& path, wire::Bytes datagram) { send_copy(path, datagram, {}); }
+  // Sends the control plane's datagram from this lane's UDP port.
+  void reply(const wire::Path& path, wire::Bytes datagram) { udp_.send(path, datagram, {}); }
 
-  // Lets go of the packets that injected faults have held back long enough.
-  void release_held();
+  // Passes on the packets that fault injection has held back long enough.
+  void release_held() {
+    faults_.release([this](const Datagram& held) { dispatch(held); });
+  }
   // Has the queue pairs send what is due.
   void flush() { roce_.flush(); }
-  Cycles deadline() const {
-    return std::min({inbound_.deadline(), outbound_.deadline(), roce_.deadline()});
-  }
+  Cycles deadline() const { return std::min(faults_.deadline(), roce_.deadline()); }
 
  private:
-  friend class RoceEndpoint;
-
   aggregate::Buffer acquire() override { return pools_.acquire_slot(); }
   void release(aggregate::Buffer buffer) override { Pools::release_slot(buffer); }
   void send_result(const wire::Path& path, const wire::Header& header, aggregate::Buffer payload,
@@ -45,45 +48,19 @@ class Lane final : private aggregate::LaneIo {
   Time now() const override { return Time(to_duration(core_.now)); }
 
   void dispatch(const Datagram& datagram) {
-    if (datagram.is_roce) {
-      roce_.receive(datagram);
-    } else {
+    if (!datagram.is_roce) {
       deliver(datagram);
+    } else if (const auto message = roce_.receive(datagram)) {
+      deliver(*message);
     }
   }
   void deliver(const Datagram& datagram);
-  void transmit(uint16_t port, Packet frame) {
-    if (has_faults_) [[unlikely]] {
-      send_with_faults(port, std::move(frame));
-    } else {
-      core_.transmit(port, std::move(frame));
-    }
-  }
-  bool send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result);
-  void send_copy(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
-  Packet make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
-  void finish_and_send(const wire::Path& path, Packet frame, uint64_t datagram_sum);
-  void receive_with_faults(const Datagram& datagram);
-  void send_with_faults(uint16_t port, Packet frame);
-  void release_inbound();
-  void release_outbound();
 
   Core& core_;
   const Pools& pools_;
-  bool has_faults_;
-  FaultInjector inbound_;
-  FaultInjector outbound_;
+  FaultInjector faults_;
+  UdpSender udp_;
   RoceEndpoint roce_;
 };
-
-// A datagram as it travels between threads.
-inline Note note_for(const Datagram& datagram) {
-  return {datagram.path, datagram.lane, datagram.is_roce ? Errand::kRoce : Errand::kDatagram,
-          datagram.marked};
-}
-inline Datagram datagram_in(rte_mbuf& packet) {
-  const Note& note = note_of(packet);
-  return {note.path, note.lane, note.marked, bytes_of(packet), note.errand == Errand::kRoce};
-}
 
 }  // namespace weir::pipeline

@@ -84,7 +84,7 @@ void Ingress::receive(const Datagram& datagram) {
   if (wire::kIpUdpBytes + datagram.bytes.size() > port.mtu()) {
     counters.count(Drop::kOversize);
   } else if (datagram.lane == core_.id) {
-    lane_.receive(datagram);
+    aggregator_.receive(datagram);
   } else {
     steer(datagram, nullptr);
   }
@@ -301,7 +301,7 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
   if (lane == core_.id) {
     // Prefetch the payload, because the hardware prefetcher restarts slowly in each buffer.
     for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);
-    lane_.receive(datagram);
+    aggregator_.receive(datagram);
   } else {
     steer(datagram, std::move(arrival.frame.packet));
   }

@@ -13,10 +13,10 @@ namespace weir::pipeline {
 
 class Ingress final : public Receiver {
  public:
-  Ingress(Core& core, Lane& lane, Forwarder& forwarder)
+  Ingress(Core& core, Aggregator& aggregator, Forwarder& forwarder)
       : core_(core),
         dataplane_(core.dataplane),
-        lane_(lane),
+        aggregator_(aggregator),
         forwarder_(forwarder),
         macs_(dataplane_.macs) {}
 
@@ -53,7 +53,7 @@ class Ingress final : public Receiver {
 
   Core& core_;
   Dataplane& dataplane_;
-  Lane& lane_;
+  Aggregator& aggregator_;
   Forwarder& forwarder_;
   forward::MacCache macs_;
 };

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "dataplane/nodes/aggregator.hpp"
-
 namespace weir::pipeline {
 namespace {
 
@@ -48,15 +46,16 @@ void write_tail(const wire::Crc& crc, std::byte* end, uint32_t pad, uint32_t sta
   wire::store(end + pad, ~state);
 }
 
-// A result's frames to all children share their payload, and so would need a third segment for the
-// ICRC. Instead each one's `balance` makes the CRC's register 0 where the payload starts. They then
-// all have the same ICRC, which is computed once and kept in the slot, behind the payload.
+// A result's frames to all children share their payload, and would need a third segment for the
+// ICRC. Instead, each frame's `balance` field is set so that the CRC's register is 0 where the
+// payload starts. All frames then have the same ICRC, which is computed once and kept behind the
+// payload.
 void balance(const wire::Crc& crc, const std::byte* ip, std::byte* payload) {
   constexpr int32_t kBack = sizeof(wire::RingPrefix::balance) + wire::kHeaderBytes;
   wire::store(payload - kBack, crc.skip(crc.of_packet({ip, payload}), -kBack));
 }
 
-// The payload, pad and ICRC of such frames.
+// Returns the payload, pad and ICRC that balanced frames share.
 wire::Bytes shared_part(const wire::Crc& crc, rte_mbuf& slot, wire::Bytes payload) {
   const uint32_t pad = wire::pad_for(payload.size());
   if (!std::exchange(note_of(slot).has_icrc, true)) {
@@ -68,40 +67,39 @@ wire::Bytes shared_part(const wire::Crc& crc, rte_mbuf& slot, wire::Bytes payloa
 
 }  // namespace
 
-RoceEndpoint::RoceEndpoint(Core& core, Lane& lane)
+RoceEndpoint::RoceEndpoint(Core& core, FaultInjector& faults)
     : core_(core),
-      lane_(lane),
+      faults_(faults),
       pools_(core.dataplane.pools),
       table_(*core.dataplane.queue_pairs),
-      ns_per_cycle_(1e9 / static_cast<double>(rte_get_tsc_hz())),
-      has_faults_(core.dataplane.settings.faults.any()) {
-  touched_.reserve(roce::Table::kCapacity);
+      ns_per_cycle_(1e9 / static_cast<double>(rte_get_tsc_hz())) {
+  to_flush_.reserve(roce::Table::kCapacity);
   timed_.reserve(roce::Table::kCapacity);
 }
 
-void RoceEndpoint::receive(const Datagram& packet) {
+std::optional<Datagram> RoceEndpoint::receive(const Datagram& packet) {
   const uint16_t port = packet.path.port;
   wire::RocePacket parsed;
-  if (!wire::parse_roce(packet.bytes, parsed)) return core_.count(port, Drop::kBadRoceHeader);
+  if (!wire::parse_roce(packet.bytes, parsed)) return drop(port, Drop::kBadRoceHeader);
   const size_t covered = packet.bytes.size() - wire::kIcrcBytes;
   if (~crc_.of_packet(packet.bytes.first(covered)) !=
       wire::load<uint32_t>(&packet.bytes[covered])) {
-    return core_.count(port, Drop::kBadIcrc);
+    return drop(port, Drop::kBadIcrc);
   }
-  // A memif peer may have changed the number since it chose this core.
+  // Check the lane again, because a memif peer may have changed the number after steering.
   roce::Connection* const connection = roce::Table::lane_of(parsed.queue_pair) == core_.id
                                            ? table_.find(parsed.queue_pair)
                                            : nullptr;
   if (connection == nullptr || connection->peer != packet.path.remote.address) {
-    return core_.count(port, Drop::kUnknownQueuePair);
+    return drop(port, Drop::kUnknownQueuePair);
   }
 
-  if (!connection->is_heard) [[unlikely]] {
+  if (!connection->has_path) [[unlikely]] {
     connection->path = packet.path;
     connection->path.remote.port = wire::kRocePort;
-    connection->is_heard = true;
+    connection->has_path = true;
   }
-  touch(*connection);
+  mark_for_flush(*connection);
   sender_ = connection;
   wire::Bytes message;
   const Verdict verdict =
@@ -109,8 +107,9 @@ void RoceEndpoint::receive(const Datagram& packet) {
   if (verdict == Verdict::kMessage) [[likely]] {
     core_.counters.count(Event::kRoceMessageIn);
     const bool marked = std::exchange(connection->is_marked, false) || packet.marked;
-    lane_.deliver({connection->seat, core_.id, marked, message});
-  } else if (verdict == Verdict::kTaken) {
+    return Datagram{connection->seat, core_.id, marked, message};
+  }
+  if (verdict == Verdict::kTaken) {
     connection->is_marked |= packet.marked && wire::is_write(parsed.op);
   } else if (verdict == Verdict::kNotification) {
     core_.counters.count(Event::kCnpReceived);
@@ -118,6 +117,7 @@ void RoceEndpoint::receive(const Datagram& packet) {
   } else {
     core_.count(port, drop_for(verdict));
   }
+  return std::nullopt;
 }
 
 void RoceEndpoint::send_result(roce::Connection& connection, const wire::Header& header,
@@ -142,7 +142,7 @@ void RoceEndpoint::send(roce::Connection& connection, const wire::Header& header
 
 bool RoceEndpoint::post(roce::Connection& connection, const wire::Header& header,
                         const roce::Body& body) {
-  touch(connection);
+  mark_for_flush(connection);
   // Verbs hide a packet's ECN bits from the rank, so the next result carries the mark as a flag.
   const bool adds_mark = connection.is_congested && (header.type == wire::Type::kResult ||
                                                      header.type == wire::Type::kDirectResult);
@@ -156,8 +156,8 @@ bool RoceEndpoint::post(roce::Connection& connection, const wire::Header& header
   return true;
 }
 
-void RoceEndpoint::touch(roce::Connection& connection) {
-  if (!std::exchange(connection.is_touched, true)) touched_.push_back(connection.number);
+void RoceEndpoint::mark_for_flush(roce::Connection& connection) {
+  if (!std::exchange(connection.awaits_flush, true)) to_flush_.push_back(connection.number);
 }
 
 void RoceEndpoint::transmit() {
@@ -166,21 +166,21 @@ void RoceEndpoint::transmit() {
     for (const uint32_t number : timed_) {
       if (roce::Connection* const connection = table_.find(number)) {
         connection->is_timed = false;
-        touch(*connection);
+        mark_for_flush(*connection);
       }
     }
     timed_.clear();
   }
   const Time time = now();
-  for (const uint32_t number : touched_) {
+  for (const uint32_t number : to_flush_) {
     if (roce::Connection* const connection = table_.find(number)) transmit(*connection, time);
   }
-  touched_.clear();
+  to_flush_.clear();
 }
 
 void RoceEndpoint::transmit(roce::Connection& connection, Time now) {
   sender_ = &connection;
-  connection.is_touched = false;
+  connection.awaits_flush = false;
   if (const uint32_t resent = connection.queue_pair.transmit(now, *this)) {
     core_.counters.count(Event::kRoceResent, resent);
   }
@@ -206,7 +206,7 @@ void RoceEndpoint::send(const wire::RoceHeaders& headers, wire::Bytes head, cons
   if (!is_whole_result) slot = nullptr;
 
   if (std::byte* const room =
-          has_faults_ ? nullptr : core_.reserve(path.port, packet.frame_bytes)) {
+          faults_.is_on() ? nullptr : core_.reserve(path.port, packet.frame_bytes)) {
     write_rest(room, write_start(room, packet), packet, slot);
     core_.stamp(path.port, {room, packet.frame_bytes});
   } else if (slot != nullptr && port.traits().sends_chains &&
@@ -215,13 +215,13 @@ void RoceEndpoint::send(const wire::RoceHeaders& headers, wire::Bytes head, cons
   } else if (Packet frame = pools_.allocate(packet.frame_bytes)) {
     std::byte* const start = bytes_of(*frame).data();
     write_rest(start, write_start(start, packet), packet, slot);
-    lane_.transmit(path.port, std::move(frame));
+    faults_.transmit(path.port, std::move(frame));
   } else {
     core_.count(path.port, Drop::kNoBuffer);
   }
 }
 
-// Up to the end of the packet's head, which it returns.
+// Writes the headers and the packet's head, and returns where they end.
 std::byte* RoceEndpoint::write_start(std::byte* frame, const Outgoing& packet) const {
   const wire::Path& path = sender_->path;
   const uint8_t traffic_class =
@@ -234,7 +234,7 @@ std::byte* RoceEndpoint::write_start(std::byte* frame, const Outgoing& packet) c
   return put(payload, packet.head);
 }
 
-// `slot` is given if the packet has all of its result.
+// Writes the rest of the frame. `slot` is null unless the packet holds a whole result.
 void RoceEndpoint::write_rest(std::byte* frame, std::byte* rest, const Outgoing& packet,
                               rte_mbuf* slot) const {
   const std::byte* const ip = frame + wire::link_bytes(sender_->path.vlan);
@@ -255,7 +255,7 @@ void RoceEndpoint::send_chained(const Outgoing& packet, rte_mbuf& slot) {
   std::byte* const start = bytes_of(*frame).data();
   balance(crc_, start + wire::link_bytes(path.vlan), write_start(start, packet));
   chain(*frame, slot, shared_bytes);
-  lane_.transmit(path.port, std::move(frame));
+  faults_.transmit(path.port, std::move(frame));
 }
 
 }  // namespace weir::pipeline

@@ -1,43 +1,43 @@
-// Where one core's queue pairs meet DPDK: packets become a lane's datagrams, and its answers
-// frames.
+// Connects one core's RoCE queue pairs to the pipeline: it turns packets into datagrams, and
+// datagrams into frames.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "dataplane/aggregate/io.hpp"
+#include "dataplane/nodes/fault_injector.hpp"
 #include "dataplane/roce/table.hpp"
-#include "dataplane/runtime/core.hpp"
 
 namespace weir::pipeline {
 
-class Lane;
-
-// Lets go of what a queue pair was given as a body.
+// Frees the mbuf behind a message's body.
 inline void release_body(const roce::Body& body) {
   rte_pktmbuf_free_seg(static_cast<rte_mbuf*>(body.handle));
 }
 
 class RoceEndpoint final : private roce::Outlet {
  public:
-  RoceEndpoint(Core& core, Lane& lane);
+  RoceEndpoint(Core& core, FaultInjector& faults);
 
-  // Its bytes are a whole IPv4 packet.
-  void receive(const Datagram& packet);
+  // Takes a whole IPv4 packet. Returns the datagram that it completes, if any, which stays valid
+  // until the next call.
+  std::optional<Datagram> receive(const Datagram& packet);
 
-  // The queue pair that stands in for the path, if there is one that works.
+  // Returns the working queue pair that replaces UDP on this path, or null.
   roce::Connection* connection_for(const wire::Path& path, const wire::Header& header) const {
     roce::Connection* const found = table_.find(header, core_.id, path);
-    return found != nullptr && found->is_heard && !found->queue_pair.has_failed() ? found : nullptr;
+    return found != nullptr && found->has_path && !found->queue_pair.has_failed() ? found : nullptr;
   }
-  // As LaneIo's. What they post leaves with the next flush().
+  // These work like LaneIo's. The messages leave with the next flush().
   void send_result(roce::Connection& connection, const wire::Header& header,
                    aggregate::Buffer payload, uint32_t bytes);
   void send(roce::Connection& connection, const wire::Header& header, wire::Bytes body);
 
-  // After each burst, so that one ACK answers all of it, and one is asked for.
+  // Call it after each burst, so that a burst sends one ACK and requests one.
   void flush() {
-    if (!touched_.empty() || core_.now >= deadline_) transmit();
+    if (!to_flush_.empty() || core_.now >= deadline_) transmit();
   }
   Cycles deadline() const { return deadline_; }
 
@@ -53,8 +53,12 @@ class RoceEndpoint final : private roce::Outlet {
             wire::Bytes part) override;
   void release(const roce::Body& body) override { release_body(body); }
 
+  std::nullopt_t drop(uint16_t port, Drop reason) {
+    core_.count(port, reason);
+    return std::nullopt;
+  }
   bool post(roce::Connection& connection, const wire::Header& header, const roce::Body& body);
-  void touch(roce::Connection& connection);
+  void mark_for_flush(roce::Connection& connection);
   void transmit();
   void transmit(roce::Connection& connection, Time now);
   std::byte* write_start(std::byte* frame, const Outgoing& packet) const;
@@ -65,16 +69,15 @@ class RoceEndpoint final : private roce::Outlet {
   }
 
   Core& core_;
-  Lane& lane_;
+  FaultInjector& faults_;
   const Pools& pools_;
   const roce::Table& table_;
   const wire::Crc crc_ = wire::crc();
   const double ns_per_cycle_;
-  const bool has_faults_;
-  roce::Connection* sender_ = nullptr;  // Whose queue pair is at work.
+  roce::Connection* sender_ = nullptr;  // The connection that send() builds frames for.
 
-  // By number, since the control plane may take a connection away between rounds.
-  std::vector<uint32_t> touched_;
+  // These hold queue pair numbers, since the control plane may remove a connection between rounds.
+  std::vector<uint32_t> to_flush_;
   std::vector<uint32_t> timed_;
   Cycles deadline_ = kNoDeadline;  // No later than the first of timed_.
 };

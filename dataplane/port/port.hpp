@@ -35,6 +35,16 @@ struct Datagram {
   bool is_roce = false;  // If set, the bytes are a whole IPv4 packet, for a queue pair.
 };
 
+// These convert a datagram to and from the form in which it passes between threads.
+inline Note note_for(const Datagram& datagram) {
+  return {datagram.path, datagram.lane, datagram.is_roce ? Errand::kRoce : Errand::kDatagram,
+          datagram.marked};
+}
+inline Datagram datagram_in(rte_mbuf& packet) {
+  const Note& note = note_of(packet);
+  return {note.path, note.lane, note.marked, bytes_of(packet), note.errand == Errand::kRoce};
+}
+
 // Takes the packets that a port has polled. Lent bytes stay valid only during the call.
 class Receiver {
  public:

@@ -14,10 +14,10 @@ constexpr Duration kAlphaPeriod = 55us;
 constexpr Duration kCutSpacing = 40us;
 constexpr Duration kRaisePeriod = 300us;
 constexpr uint32_t kFastRaises = 5;
-// As shares of the line's rate: DCQCN's 40 Mbit/s of 40 Gbit/s.
+// These are fractions of the line rate, after DCQCN's step of 40 Mbit/s at 40 Gbit/s.
 constexpr double kStep = 0.001;
 constexpr double kLeast = 0.001;
-// A core that sleeps wakes later than a packet is due, and may make up for so much.
+// A sleeping core wakes after a packet is due, and may catch up by this much.
 constexpr Duration kCatchUp = 200us;
 
 }  // namespace
@@ -38,7 +38,7 @@ void Pacer::on_cnp(Time now) {
   cut_at_ = raised_at_ = now;
 }
 
-// First back to the rate before the cut, and then beyond it in growing steps.
+// Raises the rate back to what it was before the cut, and then beyond that in growing steps.
 void Pacer::recover(Time now) {
   for (; is_limiting() && now - raised_at_ >= kRaisePeriod; raised_at_ += kRaisePeriod) {
     if (++raises_ > kFastRaises) target_ += kStep * line_ * (raises_ - kFastRaises);

@@ -29,7 +29,7 @@ class Pacer {
   double line_;
   double rate_;
   double target_;
-  double alpha_ = 1;  // How steady the CNPs are.
+  double alpha_ = 1;  // DCQCN's estimate of how often CNPs arrive.
   uint32_t raises_ = 0;
   Time cut_at_;
   Time raised_at_;

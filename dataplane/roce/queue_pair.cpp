@@ -30,7 +30,7 @@ Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now
   }
 
   if (marked) notify(now, outlet);
-  // A message calls for an answer, so none is taken while no answer could be queued.
+  // A message needs a reply, so refuse it while the send queue is full.
   const Verdict verdict = responder_.receive(packet, !requester_.is_full(), outlet, message);
   if (verdict == Verdict::kMessage) {
     requester_.on_read_by_peer(packet.immediate);
@@ -49,7 +49,8 @@ bool QueuePair::post(const wire::HeaderBytes& header, const Body& body) {
     requester_.post(header, body);
     return true;
   }
-  // If a whole ring of messages was lost, only this can tell the peer that its slots are free.
+  // Send our message count. If a whole ring of messages was lost, nothing else frees the peer's
+  // slots.
   requester_.post_count();
   return false;
 }

@@ -1,4 +1,4 @@
-// The switch's end of an RC or UC connection. Packets and time in, packets and deadlines out.
+// The switch's end of an RC or UC connection: a state machine with no I/O and no clock.
 #pragma once
 
 #include "dataplane/roce/requester.hpp"
@@ -15,21 +15,20 @@ class QueuePair {
   const Terms& terms() const { return terms_; }
   bool has_failed() const { return has_failed_; }
 
-  // Takes a packet whose ICRC and sender are right. With kMessage, `message` is a datagram that
-  // lasts as long as the packet, or until the next call.
+  // The caller must have checked the packet's ICRC and sender. With kMessage, `message` is a
+  // datagram that lasts as long as the packet, or until the next call.
   Verdict receive(const wire::RocePacket& packet, bool marked, Time now, Outlet& outlet,
                   wire::Bytes& message);
-  // Returns its copy of the header, which may change until transmit(). Null, and the body is not
-  // kept, if there is no room.
+  // Queues a message. Returns false, and does not keep the body, if there is no room.
   bool post(const wire::HeaderBytes& header, const Body& body);
-  // Call it after a burst of the two above, and at the deadline. Returns how many packets it sent
-  // again.
+  // Call it after a burst of receive() and post() calls, and at the deadline. Returns how many
+  // packets it retransmitted.
   uint32_t transmit(Time now, Outlet& outlet) {
     responder_.acknowledge(outlet);
     return requester_.transmit(now, outlet);
   }
   Time deadline() const { return requester_.deadline(); }
-  // Lets go of all bodies, and takes no more packets.
+  // Releases all bodies, and rejects all later packets.
   void fail(Outlet& outlet);
 
  private:

@@ -10,9 +10,10 @@ using namespace std::chrono_literals;
 using wire::precedes;
 using wire::RoceOp;
 
-// Long, since it is seldom what mends a loss: the rank asks sooner, and the answer draws a NAK.
+// The timeout is long because it rarely repairs a loss. The rank polls sooner, and our reply then
+// draws a NAK.
 constexpr Duration kTimeout = 8ms;
-// It never gives up. The rank's lease ends the queue pair, and until then a link may come back.
+// There is no retry limit. The link may come back, and the rank's lease ends the queue pair if not.
 constexpr uint32_t kMostDoublings = 5;
 constexpr uint32_t kPacketsPerAck = 32;
 
@@ -92,7 +93,7 @@ void Requester::rewind() {
 
 uint32_t Requester::transmit(Time now, Outlet& outlet) {
   if (now >= timeout_at_) {
-    // The peer may only be slow, so a whole window is not sent on suspicion.
+    // Retransmit one packet and not the whole window, because the peer may only be slow.
     rewind();
     is_probing_ = true;
     timeouts_ = std::min(timeouts_ + 1, kMostDoublings);

@@ -12,7 +12,7 @@ namespace weir::roce {
 
 class Requester {
  public:
-  // The terms must outlive it.
+  // `terms` must outlive this object.
   explicit Requester(const Terms& terms);
 
   // Whether the send queue has room, and on UC the ring. On RC the peer's RNR NAKs guard the ring.
@@ -20,13 +20,13 @@ class Requester {
     return !is_full() && (terms_.is_reliable() || number_ - read_by_peer_ < terms_.slots);
   }
   bool is_full() const { return end_ - oldest_ == queue_.size(); }
-  // Needs room, and a message that fits a slot. Returns the queue's copy of the header.
+  // The queue must have room, and the message must fit a slot.
   void post(const wire::HeaderBytes& header, const Body& body);
   // Tells the peer the next message's number, unless that is already waiting to leave.
   void post_count();
   void on_read_by_peer(uint32_t number);
 
-  // False if it reports an error that ends the queue pair.
+  // Returns false if the packet reports a fatal error.
   bool on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& outlet);
   void on_cnp(Time now) { pacer_.on_cnp(now); }
   // Sends what is due, and returns how many of those packets had been sent before.
@@ -65,15 +65,15 @@ class Requester {
   uint32_t number_ = 0;
   uint32_t read_by_peer_ = 0;
 
-  // These count on past 24 bits.
-  uint32_t acknowledged_;  // All before it are.
+  // These PSNs do not wrap at 24 bits.
+  uint32_t acknowledged_;  // The first PSN that is not acknowledged.
   uint32_t psn_;           // The next to send.
   uint32_t sent_end_;
   uint32_t posted_end_;
 
   Time timeout_at_ = kNever;
   Time paused_until_;
-  uint32_t timeouts_ = 0;    // In a row.
+  uint32_t timeouts_ = 0;    // Consecutive timeouts.
   bool is_probing_ = false;  // One packet at a time, until the peer takes one.
 };
 

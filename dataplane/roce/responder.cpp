@@ -21,7 +21,7 @@ Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Outlet
   if (notifies && !is_ready) return refuse(Verdict::kNotReady, outlet);
 
   ++expected_;
-  owes_ack_ |= packet.wants_ack && terms_.is_reliable();
+  is_ack_due_ |= packet.wants_ack && terms_.is_reliable();
   wire::Bytes whole = packet.payload;
   if (packet.op == wire::RoceOp::kWriteFirst) {
     written_ = 0;
@@ -53,7 +53,7 @@ Verdict Responder::check_sequence(const wire::RocePacket& packet, Outlet& outlet
   if (ahead > 0)
     return has_sent_nak_ ? Verdict::kOutOfSequence : refuse(Verdict::kOutOfSequence, outlet);
   if (ahead < 0) {
-    owes_ack_ = true;
+    is_ack_due_ = true;
     return Verdict::kDuplicate;
   }
   has_sent_nak_ = false;
@@ -91,9 +91,9 @@ Verdict Responder::refuse(Verdict why, Outlet& outlet) {
   return why;
 }
 
-// A NAK acknowledges all before it, too.
+// A NAK also acknowledges all earlier packets.
 void Responder::answer(uint8_t syndrome, uint32_t psn, Outlet& outlet) {
-  owes_ack_ = false;
+  is_ack_due_ = false;
   outlet.send({.service = terms_.service,
                .op = wire::RoceOp::kAcknowledge,
                .syndrome = syndrome,

@@ -10,17 +10,17 @@ namespace weir::roce {
 
 class Responder {
  public:
-  // The terms must outlive it.
+  // `terms` must outlive this object.
   explicit Responder(const Terms& terms)
       : terms_(terms), region_(terms.region_bytes), expected_(terms.first_psn_in) {}
 
-  // NAKs leave at once. `message` is set with kMessage, and lasts until the next call; that of one
-  // packet is not copied. A write with no immediate is executed, and gives no message.
+  // Sends NAKs at once. With kMessage it sets `message`, which lasts until the next call; a message
+  // of one packet is not copied. A write with no immediate is executed, but yields no message.
   Verdict receive(const wire::RocePacket& packet, bool is_ready, Outlet& outlet,
                   wire::Bytes& message);
-  // One ACK stands for all that were asked for since the last.
+  // Sends one ACK for all that were requested since the last.
   void acknowledge(Outlet& outlet) {
-    if (owes_ack_) answer(wire::kAckSyndrome | wire::kSyndromeCode, expected_ - 1, outlet);
+    if (is_ack_due_) answer(wire::kAckSyndrome | wire::kSyndromeCode, expected_ - 1, outlet);
   }
 
  private:
@@ -35,7 +35,7 @@ class Responder {
   uint32_t messages_ = 0;
   uint32_t written_ = 0;
   uint32_t remaining_ = 0;  // 0 between messages.
-  bool owes_ack_ = false;
+  bool is_ack_due_ = false;
   bool has_sent_nak_ = false;
 };
 

@@ -7,7 +7,7 @@
 namespace weir::roce {
 
 struct Settings {
-  std::optional<uint8_t> dscp;  // Of results and ACKs. With none, each rank's own.
+  std::optional<uint8_t> dscp;  // For results and ACKs. The default is each rank's own.
   uint8_t cnp_dscp = 48;
 };
 

@@ -11,7 +11,7 @@
 
 namespace weir::roce {
 
-// Between one child and one lane.
+// A queue pair between one child and one lane.
 struct Connection {
   explicit Connection(const Terms& terms) : queue_pair(terms) {}
 
@@ -21,17 +21,17 @@ struct Connection {
   wire::Ipv4 peer;
   uint8_t traffic_class = 0;
 
-  // Only for the lane's core.
+  // Only the lane's core uses the rest.
   QueuePair queue_pair;
-  wire::Path path;            // By which the peer's first packet came.
-  bool is_heard = false;      // Until then, nothing is sent to it.
-  bool is_marked = false;     // The message that is coming in.
+  wire::Path path;            // The path of the peer's first packet.
+  bool has_path = false;      // Nothing is sent before that packet.
+  bool is_marked = false;     // The incoming message has an ECN mark.
   bool is_congested = false;  // A CNP has come since the last result.
-  bool is_touched = false;    // It is listed for the next flush.
+  bool awaits_flush = false;  // It is listed for the next flush.
   bool is_timed = false;      // It is listed for its deadline.
 };
 
-// Of one tree, for each child and then each lane.
+// One tree's connections, indexed by child and then by lane.
 struct TreeConnections {
   uint16_t lanes = 0;
   std::vector<std::atomic<Connection*>> connections;
@@ -43,8 +43,8 @@ class Table {
  public:
   static constexpr uint32_t kCapacity = 1 << 14;
 
-  // A number has its place in the table, its lane, and a generation that makes it unlike the last
-  // few at that place. It is never one of InfiniBand's own.
+  // A queue pair number holds a table index, a lane, and a generation that differs from the last
+  // few at that index. It is never one of InfiniBand's reserved numbers.
   static constexpr uint32_t number_for(uint32_t serial, uint16_t lane) {
     return (serial / kCapacity % 14 + 1) << 20 | uint32_t{lane} << 14 | serial % kCapacity;
   }
@@ -56,8 +56,8 @@ class Table {
     return found != nullptr && found->number == number ? found : nullptr;
   }
 
-  // For a datagram that `lane` sends along the path. A header's tree and child may be another
-  // aggregator's numbers, so the path decides.
+  // Finds the connection for a datagram that `lane` sends along the path. The header's tree and
+  // child may be a parent's numbers, so the path must match too.
   Connection* find(const wire::Header& header, uint16_t lane, const wire::Path& path) const {
     const TreeConnections* const tree =
         by_tree[header.tree % by_tree.size()].load(std::memory_order_acquire);

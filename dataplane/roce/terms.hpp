@@ -1,4 +1,4 @@
-// What the two halves of a queue pair share: its terms, its outlet, and what becomes of a packet.
+// Types that both halves of a queue pair use: its parameters, its output, and a packet's verdict.
 #pragma once
 
 #include <cstdint>
@@ -11,12 +11,12 @@ namespace weir::roce {
 struct Terms {
   wire::Service service{};
   uint32_t path_mtu = 0;
-  uint32_t peer = 0;  // Its queue pair.
-  // Of the peer's writes, to the region at wire::kLaneAddress.
+  uint32_t peer = 0;  // The peer's queue pair number.
+  // These describe the peer's writes, to the region at wire::kLaneAddress.
   uint32_t first_psn_in = 0;
   uint32_t key = 0;
   uint32_t region_bytes = 0;
-  // Of the writes to the peer's ring.
+  // These describe our writes, to the peer's ring.
   uint32_t first_psn_out = 0;
   uint64_t ring_address = 0;
   uint32_t ring_key = 0;
@@ -27,7 +27,7 @@ struct Terms {
   bool is_reliable() const { return service == wire::Service::kReliable; }
 };
 
-// The end of a message, which stays where it is until the queue pair lets go of it.
+// A message's payload, which must stay in place until the queue pair releases it.
 struct Body {
   wire::Bytes bytes;
   void* handle = nullptr;  // For the Outlet.
@@ -35,7 +35,8 @@ struct Body {
 
 class Outlet {
  public:
-  // One packet, whose payload is `head` and then `part`, which lies in `body`. It may be lost.
+  // Sends one packet, whose payload is `head` and then `part`, which lies in `body`. It may be
+  // lost.
   virtual void send(const wire::RoceHeaders& headers, wire::Bytes head, const Body& body,
                     wire::Bytes part) = 0;
   virtual void release(const Body& body) = 0;
@@ -46,7 +47,7 @@ class Outlet {
 
 enum class Verdict : uint8_t {
   kTaken,
-  kMessage,  // It completes one.
+  kMessage,  // The packet completes a message.
   kNotification,
   // Drops:
   kWrongService,

@@ -21,7 +21,6 @@
 #include "dataplane/port/counters.hpp"
 #include "dataplane/port/port.hpp"
 #include "dataplane/roce/settings.hpp"
-#include "dataplane/runtime/fault_injector.hpp"
 #include "dataplane/telemetry/settings.hpp"
 
 namespace weir::roce {
@@ -31,6 +30,15 @@ class Table;
 namespace weir::pipeline {
 
 class Tap;
+
+struct FaultSettings {
+  double loss = 0;
+  double duplicate = 0;
+  double reorder = 0;
+  uint64_t seed = 1;
+
+  bool any() const { return loss > 0 || duplicate > 0 || reorder > 0; }
+};
 
 struct Settings {
   uint16_t cores = 1;  // Core n owns lane n.

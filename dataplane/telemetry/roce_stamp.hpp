@@ -13,8 +13,8 @@ inline bool is_roce(const Segment& segment) {
   return segment.is_udp && segment.destination_port() == wire::kRocePort;
 }
 
-// Puts this hop into the first packet of a contribution or result that has met none worse, and
-// leaves all other RoCE traffic alone. A wrong ICRC stays wrong.
+// Records this hop in the first packet of a contribution or result, if it is worse than the hop
+// recorded there. Other RoCE traffic is left alone. A wrong ICRC stays wrong.
 inline void stamp_roce(const Segment& segment, uint16_t first_port, const wire::Telemetry& hop) {
   constexpr uint32_t kLongestStart = wire::kRoceOverheadBytes - wire::kIcrcBytes;
   constexpr uint16_t kFirstPortOfNics = 0xc000;
@@ -46,7 +46,7 @@ inline void stamp_roce(const Segment& segment, uint16_t first_port, const wire::
   if (!wire::is_worse(hop, old)) return;
   wire::store(ip + field, hop);
 
-  // Going down, the ICRC may be shared with other frames, and the prefix takes the difference.
+  // A result's ICRC may be shared with other frames, so its prefix absorbs the change instead.
   const wire::Crc& crc = wire::crc();
   const uint32_t change = crc.update(0, wire::bytes_of(old)) ^ crc.update(0, wire::bytes_of(hop));
   const uint32_t word = goes_down ? start - sizeof(wire::RingPrefix::balance)

@@ -9,7 +9,7 @@
 
 namespace weir::telemetry {
 
-// Whether it is Weir's protocol, to or from a lane of a switch whose first UDP port is given.
+// Returns whether the segment is Weir's protocol, to or from a lane's UDP port.
 inline bool is_weirs(const Segment& segment, uint16_t first_port) {
   const auto is_lane = [&](uint16_t port) { return uint32_t{port} - first_port < wire::kMaxLanes; };
   return segment.is_udp && segment.end >= segment.payload + sizeof(wire::Preamble) &&
@@ -17,7 +17,7 @@ inline bool is_weirs(const Segment& segment, uint16_t first_port) {
          segment.frame[segment.payload] == std::byte{wire::kMagic};
 }
 
-// Puts this hop into a contribution or result that has met none worse.
+// Records this hop in a contribution or result, if it is worse than the hop recorded there.
 inline void stamp(const Segment& segment, const wire::Telemetry& hop, bool device_sums) {
   if (segment.end < segment.payload + wire::kHeaderBytes) return;
   std::byte* const header = segment.frame + segment.payload;

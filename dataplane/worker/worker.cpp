@@ -15,9 +15,9 @@ constexpr Cycles kSilentBackoffs = 8;
 Worker::Worker(Dataplane& dataplane, uint16_t core)
     : core_(dataplane, core),
       inbox_(*dataplane.cores[core]),
-      lane_(core_),
+      aggregator_(core_),
       forwarder_(core_),
-      ingress_(core_, lane_, forwarder_),
+      ingress_(core_, aggregator_, forwarder_),
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
       idler_(dataplane.settings.is_pinned),
@@ -63,12 +63,12 @@ bool Worker::round() {
       if (received == 0) continue;
       work += received;
       peer_is_local |= source.port->traits().peer_is_local;
-      lane_.flush();
+      aggregator_.flush();
       core_.flush();  // Send while the results are still in cache.
     }
   }
-  lane_.release_held();
-  lane_.flush();
+  aggregator_.release_held();
+  aggregator_.flush();
   work += core_.flush();
   core_.ring_doorbells();
 
@@ -106,10 +106,10 @@ void Worker::handle(Packet message) {
       forwarder_.send_on_vlan(note.path.vlan, {std::move(message)});
       break;
     case Errand::kAnswer:
-      lane_.answer(note.path, bytes_of(*message));
+      aggregator_.reply(note.path, bytes_of(*message));
       break;
     default:
-      lane_.receive(datagram_in(*message));
+      aggregator_.receive(datagram_in(*message));
   }
 }
 
@@ -131,7 +131,7 @@ void Worker::sleep() {
   // Poll once more, because a packet that came before the arming signalled nothing.
   if (!round() && !dataplane.is_stopping && is_forwarding == dataplane.is_forwarding) {
     const Duration nap =
-        idler_.next_nap(core_.now, std::min(core_.deadline(), lane_.deadline()), ports_wake);
+        idler_.next_nap(core_.now, std::min(core_.deadline(), aggregator_.deadline()), ports_wake);
     const timespec timeout{0, nap.count()};
     core_.counters.sleeps.add();
     dataplane.rcu.offline(core_.id);

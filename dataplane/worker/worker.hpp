@@ -36,7 +36,7 @@ class Worker {
 
   Core core_;
   CoreInbox& inbox_;
-  Lane lane_;
+  Aggregator aggregator_;
   Forwarder forwarder_;
   Ingress ingress_;
   std::vector<Source> sources_;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "dataplane/port/port.hpp"
-#include "tests/dataplane/pipeline/scripted_rank.hpp"
+#include "tests/ctrl/switch/scripted_rank.hpp"
 
 namespace weir::test {
 

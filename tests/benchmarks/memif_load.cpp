@@ -19,8 +19,8 @@
 #include "dataplane/base/time.hpp"
 #include "dataplane/memif/prefetch.hpp"
 #include "nic/transport/dpdk/device.hpp"
-#include "tests/dataplane/pipeline/int_frame.hpp"
-#include "tests/dataplane/pipeline/scripted_nic.hpp"
+#include "tests/ctrl/switch/int_frame.hpp"
+#include "tests/ctrl/switch/scripted_nic.hpp"
 
 namespace weir::test {
 namespace {

@@ -5,7 +5,7 @@
 #include "ctrl/switch/jobs/job_service.hpp"
 #include "ctrl/switch/net/network_service.hpp"
 #include "dataplane/worker/worker.hpp"
-#include "tests/dataplane/pipeline/scripted_rank.hpp"
+#include "tests/ctrl/switch/scripted_rank.hpp"
 #include "tests/fuzz/held_port.hpp"
 #include "tests/fuzz/mend.hpp"
 

@@ -7,9 +7,9 @@
 
 #include "dataplane/base/text.hpp"
 #include "nic/transport/dpdk/device.hpp"
+#include "tests/ctrl/switch/int_frame.hpp"
 #include "tests/ctrl/switch/rig.hpp"
-#include "tests/dataplane/pipeline/int_frame.hpp"
-#include "tests/dataplane/pipeline/scripted_rank.hpp"
+#include "tests/ctrl/switch/scripted_rank.hpp"
 
 namespace weir::test {
 namespace {
@@ -206,7 +206,7 @@ TEST_F(Memif, AddsItsIntRecordAsItCopiesAFrame) {
   const auto from = connect();
   const auto to = host::open_memif({socket_, 1});
   send(*to, ethernet(mac(9), mac(2)));
-  wait_until("the station", [&] { return !rig->tables().macs().empty(); });
+  wait_until("the MAC", [&] { return !rig->tables().macs().empty(); });
   const auto pass = [&](const Frame& frame) {
     send(*from, frame);
     std::array<host::Device::Frame, host::Device::kBurst> got;

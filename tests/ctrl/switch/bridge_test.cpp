@@ -58,7 +58,7 @@ TEST(Bridge, FloodsWhatAFullTableCannotHold) {
   config.bridge.max_macs = 64;
   Rig rig(config);
   for (int round = 0; round < 5; ++round) {
-    for (uint8_t station = 64; station < 128; ++station) rig.announce(0, mac(station));
+    for (uint8_t source = 64; source < 128; ++source) rig.announce(0, mac(source));
     rig.send(1, ethernet(mac(64), kB));
     EXPECT_EQ(link_of(rig.receive(0)).source, kB);
     EXPECT_EQ(rig->tables().macs().size(), 64);

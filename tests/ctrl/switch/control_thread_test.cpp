@@ -8,7 +8,7 @@
 #include "ctrl/switch/daemon/eal.hpp"
 #include "ctrl/switch/daemon/workers.hpp"
 #include "tests/ctrl/switch/rig.hpp"
-#include "tests/dataplane/pipeline/scripted_rank.hpp"
+#include "tests/ctrl/switch/scripted_rank.hpp"
 
 namespace weir::test {
 namespace {

@@ -136,12 +136,12 @@ void Rig::await_drops(const std::string& reason, uint64_t count) const {
              [&] { return dropped(reason) == count; });
 }
 
-void Rig::announce(uint16_t port, const wire::Mac& station, uint16_t tag) {
+void Rig::announce(uint16_t port, const wire::Mac& source, uint16_t tag) {
   // To a link-local address, so that it goes no further.
-  send(port, ethernet({{0x01, 0x80, 0xc2, 0, 0, 0x0e}}, station, 46, tag));
+  send(port, ethernet({{0x01, 0x80, 0xc2, 0, 0, 0x0e}}, source, 46, tag));
   wait_until("a MAC to be learned", [&] {
     return std::ranges::any_of(switch_->tables().macs(), [&](const MacView& entry) {
-      return entry.mac == station && entry.port == port;
+      return entry.mac == source && entry.port == port;
     });
   });
 }

@@ -37,8 +37,8 @@ class Rig {
   uint64_t dropped(const std::string& reason) const;
   uint64_t counted(const std::string& event) const;
   void await_drops(const std::string& reason, uint64_t count = 1) const;
-  // Has the bridge learn a station.
-  void announce(uint16_t port, const wire::Mac& station, uint16_t tag = 0);
+  // Has the bridge learn a MAC address.
+  void announce(uint16_t port, const wire::Mac& source, uint16_t tag = 0);
 
   // Of the last frame received: where its second segment was, or null.
   const void* shared_part = nullptr;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dataplane/wire/roce/connect.hpp"
-#include "tests/dataplane/pipeline/scripted_rank.hpp"
+#include "tests/ctrl/switch/scripted_rank.hpp"
 
 namespace weir::test {
 

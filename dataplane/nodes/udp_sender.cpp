@@ -1,0 +1,101 @@
+#include "dataplane/nodes/udp_sender.hpp"
+
+#include <algorithm>
+
+#include "dataplane/dpdk/ethdev.hpp"
+#include "dataplane/wire/net/frame.hpp"
+
+namespace weir::pipeline {
+namespace {
+
+bool sums_in_software(const Port& port) {
+  return port.traits().tx_checksum == Port::TxChecksum::kSoftware;
+}
+
+}  // namespace
+
+void UdpSender::send_result(const wire::Path& path, const wire::Header& header,
+                            aggregate::Buffer payload, uint32_t bytes) {
+  const wire::Bytes result(payload.data, bytes);
+  if (send_in_place(path, header, result)) return;
+  const wire::HeaderBytes head = wire::encode(header);
+  if (bytes < Pools::kShareFromBytes) {
+    send(path, head, result);
+    return;
+  }
+
+  const Port& port = *core_.dataplane.ports[path.port];
+  rte_mbuf& slot = Pools::slot_of(payload);
+  const bool shares = port.traits().sends_chains && claim_chain(slot, Note::Chain::kPayload);
+  Packet frame = make_frame(path, head, shares ? wire::Bytes() : result);
+  if (!frame) return;
+  if (shares) chain(*frame, slot, bytes);
+
+  uint64_t sum = 0;
+  if (sums_in_software(port)) {
+    std::optional<uint16_t>& payload_sum = note_of(slot).payload_sum;
+    if (!payload_sum) payload_sum = wire::sum_bytes(result);
+    sum = wire::sum_words(head) + *payload_sum;
+  }
+  finish_and_send(path, std::move(frame), sum);
+}
+
+// Writes the frame straight into the port, with no mbuf, while the result is still in L1 cache.
+bool UdpSender::send_in_place(const wire::Path& path, const wire::Header& header,
+                              wire::Bytes result) {
+  const Port& port = *core_.dataplane.ports[path.port];
+  const auto datagram_bytes = static_cast<uint32_t>(wire::kHeaderBytes + result.size());
+  if (faults_.is_on() || port.traits().tx_checksum != Port::TxChecksum::kNone ||
+      wire::kIpUdpBytes + datagram_bytes > port.mtu()) {
+    return false;
+  }
+  std::byte* const frame =
+      core_.reserve(path.port, wire::udp_headers_bytes(path.vlan) + datagram_bytes);
+  if (frame == nullptr) return false;
+  wire::encode(header, frame + wire::udp_headers_bytes(path.vlan));
+  std::byte* const datagram =
+      wire::write_udp_headers(frame, path, port.traits().udp_port + core_.id, datagram_bytes);
+  std::copy(result.begin(), result.end(), datagram + wire::kHeaderBytes);
+  // Stamp last. Stamping reads the headers back, and would stall on stores that are too recent.
+  core_.stamp(path.port, {frame, datagram + datagram_bytes});
+  return true;
+}
+
+void UdpSender::send(const wire::Path& path, wire::Bytes head, wire::Bytes tail) {
+  Packet frame = make_frame(path, head, tail);
+  if (!frame) return;
+  const wire::Bytes datagram = bytes_of(*frame).subspan(wire::udp_headers_bytes(path.vlan));
+  const bool sums = sums_in_software(*core_.dataplane.ports[path.port]);
+  finish_and_send(path, std::move(frame), sums ? wire::sum_bytes(datagram) : 0);
+}
+
+// Leaves the start of the frame for finish_and_send() to fill in.
+Packet UdpSender::make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail) {
+  const uint32_t start = wire::udp_headers_bytes(path.vlan);
+  Packet frame = pools_.allocate(start + head.size() + tail.size());
+  if (frame) {
+    std::copy(tail.begin(), tail.end(),
+              std::copy(head.begin(), head.end(), bytes_of(*frame).data() + start));
+  } else {
+    core_.count(path.port, Drop::kNoBuffer);
+  }
+  return frame;
+}
+
+void UdpSender::finish_and_send(const wire::Path& path, Packet frame, uint64_t datagram_sum) {
+  const Port& port = *core_.dataplane.ports[path.port];
+  const uint32_t link_bytes = wire::link_bytes(path.vlan);
+  if (frame->pkt_len > link_bytes + port.mtu()) {
+    core_.count(path.port, Drop::kTooBig);
+    return;
+  }
+  wire::write_udp_headers(bytes_of(*frame).data(), path, port.traits().udp_port + core_.id,
+                          frame->pkt_len - wire::udp_headers_bytes(path.vlan),
+                          sums_in_software(port) ? std::optional(datagram_sum) : std::nullopt);
+  if (port.traits().tx_checksum == Port::TxChecksum::kOffload) {
+    dpdk::offload_udp_checksum(*frame, link_bytes);
+  }
+  faults_.transmit(path.port, std::move(frame));
+}
+
+}  // namespace weir::pipeline
