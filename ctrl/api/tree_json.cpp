@@ -16,7 +16,8 @@ using nlohmann::json;
 
 constexpr std::array kMemoryNames = {"reserved", "part", "shared"};
 
-// Each form lists its keys once, for both directions.
+// Each body lists its keys once, for both directions. A third argument makes a key optional, and
+// is the value that its absence means.
 void keys(jobs::Installation::Child& child, auto key) {
   key("nonce", child.nonce);
   key("first_member", child.members.first);
@@ -33,15 +34,21 @@ void keys(jobs::Installation::Parent& parent, auto key) {
   key("child", parent.child);
 }
 
+void keys(wire::TreeParams& params, auto key) {
+  key("key", params.key);
+  key("first_sequence", params.first_sequence);
+  key("chunk_bytes", params.chunk_bytes);
+  key("window", params.window);
+  key("lanes", params.lanes);
+  key("reproducible", params.reproducible);
+  key("wire_version", params.version, kImpliedParams.version);
+  key("features", params.features, kImpliedParams.features);
+}
+
 void keys(jobs::Installation& tree, auto key) {
   key("job", tree.job);
   key("note", tree.note);
-  key("key", tree.key);
-  key("first_sequence", tree.first_sequence);
-  key("chunk_bytes", tree.chunk_bytes);
-  key("window", tree.window);
-  key("lanes", tree.lanes);
-  key("reproducible", tree.reproducible);
+  keys(tree.params, key);
   key("ranks", tree.ranks);
   key("memory", tree.memory);
   key("part_chunks", tree.part_chunks);
@@ -75,6 +82,8 @@ void keys(AggregatorView& view, auto key) {
   key("forwarding", view.is_forwarding);
   key("draining", view.is_draining);
   key("routes", view.routes);
+  key("oldest_wire_version", view.oldest_wire_version, kImpliedParams.version);
+  key("newest_wire_version", view.newest_wire_version, kImpliedParams.version);
   key("udp_port", view.udp_port);
   key("lanes", view.lanes);
   key("max_chunk_bytes", view.max_chunk_bytes);
@@ -120,7 +129,8 @@ json write(T& value) {
     out = json::array();
     for (auto& item : value) out.push_back(write(item));
   } else {
-    keys(value, [&](const char* key, auto& field) { out[key] = write(field); });
+    keys(value,
+         [&](const char* key, auto& field, auto... /*implied*/) { out[key] = write(field); });
   }
   return out;
 }
@@ -142,7 +152,7 @@ void read_word(const json& in, std::string_view key, aggregate::Memory& value) {
   value = static_cast<aggregate::Memory>(index);
 }
 
-// A key that it does not know may be a later release's, and is left alone.
+// Unknown keys are ignored, because they may be a later release's.
 template <typename T>
 void read(const json& in, std::string_view key, T& value) {
   if constexpr (std::same_as<T, bool>) {
@@ -165,8 +175,8 @@ void read(const json& in, std::string_view key, T& value) {
     for (const json& item : in) read(item, key, value.emplace_back());
   } else {
     expect(in.is_object(), key, "a JSON object");
-    static const json absent;
-    keys(value, [&](const char* inner, auto& field) {
+    keys(value, [&](const char* inner, auto& field, auto... implied) {
+      const json absent = json(implied...);
       read(in.contains(inner) ? in.at(inner) : absent, inner, field);
     });
   }

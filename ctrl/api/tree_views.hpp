@@ -10,6 +10,10 @@
 
 namespace weir {
 
+// The first release's bodies and notes name no wire version and no features. They mean these.
+inline constexpr wire::TreeParams kImpliedParams{.version = 1,
+                                                 .features = wire::kQuorums | wire::kAcks};
+
 // Packets with this source, destination and tag go to `via`.
 struct Pin {
   wire::Ipv4 source;
@@ -40,6 +44,8 @@ struct AggregatorView {
   bool is_forwarding = false;
   bool is_draining = false;
   bool routes = false;
+  uint8_t oldest_wire_version = wire::kOldestVersion;
+  uint8_t newest_wire_version = wire::kVersion;
   uint16_t udp_port = 0;
   uint16_t lanes = 0;
   uint32_t max_chunk_bytes = 0;

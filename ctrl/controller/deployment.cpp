@@ -16,8 +16,9 @@ std::vector<NodeId> summing_hosts(const Job& job, const Survey& survey, const Ro
   for (const NodeId worker : job.spec.workers) ++ranks_on[worker];
   std::vector<NodeId> hosts;
   for (const auto& [host, ranks] : ranks_on) {
-    const bool can_sum = job.reproducible ? !survey.fabric().nodes[host].management.empty()
-                                          : survey.obstacle(host).empty() && rooms[host].bytes != 0;
+    const bool can_sum = job.params.reproducible
+                             ? !survey.fabric().nodes[host].management.empty()
+                             : survey.obstacle(host).empty() && rooms[host].bytes != 0;
     if (ranks > 1 && can_sum) hosts.push_back(host);
   }
   return hosts;
@@ -27,8 +28,7 @@ void install_tree(LaidTree& tree, const std::string& note, Switches& switches) {
   for (const auto& [node, pins] : tree.pins) switches.set_pins(node, tree.key(), pins);
   for (LaidTree::Aggregator& each : tree.aggregators) {
     jobs::Installation installation = each.installation;
-    installation.window = tree.recipe.window;
-    installation.lanes = tree.recipe.lanes;
+    installation.params = tree.recipe.params;
     if (each.parent) {
       installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
     } else {
@@ -80,12 +80,7 @@ wire::RankPlan Deployment::plan_for(uint16_t rank) const {
     const wire::Admit terms{.tree = parent.installed.tree,
                             .child = seat.child,
                             .nonce = child.nonce,
-                            .params = {.key = tree.key(),
-                                       .first_sequence = parent.installation.first_sequence,
-                                       .chunk_bytes = job->chunk_bytes,
-                                       .window = tree.recipe.window,
-                                       .lanes = tree.recipe.lanes,
-                                       .reproducible = job->reproducible},
+                            .params = tree.recipe.params,
                             .lease_ms = parent.installed.lease_ms,
                             .member = child.members.first,
                             .uses_acks = tree.recipe.uses_acks,
@@ -132,7 +127,10 @@ Deployment prepare(std::shared_ptr<const Job> job, uint32_t version,
   Deployment made{std::move(job), version, random_secret()};
   const std::vector<NodeId> hosts = summing_hosts(*made.job, survey, rooms);
   for (const plan::Tree& shape : shapes) {
-    made.trees.push_back(lay_out(*made.job, {shape, hosts}, survey));
+    wire::TreeParams params = made.job->params;
+    params.key = random_secret();
+    params.first_sequence = static_cast<uint32_t>(random_secret());
+    made.trees.push_back(lay_out(*made.job, {shape, hosts, params}, survey));
   }
   Rooms left = rooms;
   size_trees(*made.job, made.trees, survey, left, quota_bytes);

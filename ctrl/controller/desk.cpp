@@ -29,8 +29,9 @@ void Desk::receive(const wire::Path& path, wire::Bytes datagram, Time now) {
   if (common.preamble.magic != wire::kMagic || !wire::is_control(common.preamble.type)) return;
 
   const std::lock_guard lock(mutex_);
-  if (common.preamble.version != wire::kVersion) {
-    if (const auto refusal = jobs::answer_wrong_version(datagram)) send(path, *refusal);
+  if (!wire::is_served(common.preamble.version)) {
+    if (const auto refusal = jobs::answer_wrong_version(datagram))
+      send(path, wire::kVersion, *refusal);
   } else if (const auto seat = seats_.find(common.nonce); seat != seats_.end()) {
     const auto [entry, rank] = seat->second;
     rank->path = path;
@@ -47,9 +48,9 @@ void Desk::answer_stranger(const wire::Path& path, wire::Bytes datagram, Time no
     lobby_.on_join(path, *join, now);
   } else if (const auto abort = parse_abort(datagram)) {
     lobby_.on_abort(*abort, now);
-    send(path, wire::Status{.may_leave = 1, .nonce = abort->nonce});
+    send(path, abort->preamble.version, wire::Status{.may_leave = 1, .nonce = abort->nonce});
   } else if (const auto beat = wire::parse<wire::Heartbeat>(datagram); beat && beat->leaving != 0) {
-    send(path, wire::Status{.may_leave = 1, .nonce = beat->nonce});
+    send(path, beat->preamble.version, wire::Status{.may_leave = 1, .nonce = beat->nonce});
   } else if (auto echo = wire::parse<wire::Echo>(datagram)) {
     echo->preamble.type = wire::Type::kEchoReply;
     echo->mtu = static_cast<uint16_t>(config::kMaxMtu);
@@ -68,7 +69,7 @@ void Desk::answer(Entry& entry, Rank& rank, wire::Bytes datagram, Time now) {
   } else if (const auto abort = parse_abort(datagram)) {
     rank.has_left = true;
     if (!entry.status.is_over()) fail(entry, jobs::passed_on(*abort, rank.number), now);
-    send(rank.path, wire::Status{.may_leave = 1, .nonce = rank.nonce});
+    send(rank.path, rank.version, wire::Status{.may_leave = 1, .nonce = rank.nonce});
   } else if (datagram.size() >= sizeof(wire::PlanPage)) {
     const auto request = wire::load<wire::PlanPage>(datagram.data());
     if (request.preamble.type == wire::Type::kPlanRequest) send_page(entry, rank, request);
@@ -78,20 +79,21 @@ void Desk::answer(Entry& entry, Rank& rank, wire::Bytes datagram, Time now) {
 void Desk::answer_join(const Entry& entry, const Rank& rank) {
   const Job& job = *entry.status.job;
   if (entry.status.state == State::kFailed) {
-    send(rank.path, wire::abort_for(rank.nonce, entry.failure));
+    send(rank.path, rank.version, wire::abort_for(rank.nonce, entry.failure));
   } else if (entry.status.state == State::kWaiting) {
-    send(rank.path, wire::Pending{.nonce = rank.nonce, .challenge = entry.status.id});
+    send(rank.path, rank.version, wire::Pending{.nonce = rank.nonce, .challenge = entry.status.id});
   } else {
-    send(rank.path, wire::Admit{.nonce = rank.nonce,
-                                .params = {.key = job.key, .chunk_bytes = job.chunk_bytes},
-                                .lease_ms = jobs::in_ms(kLease),
-                                .is_from_controller = true});
+    send(rank.path, rank.version,
+         wire::Admit{.nonce = rank.nonce,
+                     .params = job.params,
+                     .lease_ms = jobs::in_ms(kLease),
+                     .is_from_controller = true});
   }
 }
 
 void Desk::on_heartbeat(Entry& entry, Rank& rank, const wire::Heartbeat& beat, Time now) {
   if (entry.status.state == State::kFailed)
-    return send(rank.path, wire::abort_for(rank.nonce, entry.failure));
+    return send(rank.path, rank.version, wire::abort_for(rank.nonce, entry.failure));
   // Heartbeats may overtake each other.
   if (beat.plan >= rank.plan) {
     if (rank.lost_trees == 0 || beat.plan != rank.plan) rank.lost_since = now;
@@ -100,7 +102,7 @@ void Desk::on_heartbeat(Entry& entry, Rank& rank, const wire::Heartbeat& beat, T
     rank.lost_trees = beat.lost_trees;
   }
   const bool is_leaving = beat.leaving != 0;
-  send(rank.path,
+  send(rank.path, rank.version,
        wire::Status{.may_leave = is_leaving, .nonce = rank.nonce, .plan = entry.offered()});
   rank.has_left |= is_leaving;
   if (!is_leaving || entry.status.is_over() || !std::ranges::all_of(entry.ranks, &Rank::has_left))
@@ -115,12 +117,12 @@ void Desk::send_page(const Entry& entry, const Rank& rank, const wire::PlanPage&
   const auto plan = entry.plans.find(request.plan);
   if (plan == entry.plans.end()) return;
   std::vector<wire::PlanPage> pages =
-      wire::to_pages(plan->second->plan_for(rank.number), wire::kVersion);
+      wire::to_pages(plan->second->plan_for(rank.number), rank.version);
   if (request.page >= pages.size()) return;
   wire::PlanPage& page = pages[request.page];
   page.nonce = rank.nonce;
   page.plan = request.plan;
-  send(rank.path, page);
+  send(rank.path, rank.version, page);
 }
 
 void Desk::offer(uint32_t id, std::shared_ptr<const Deployment> deployment, Time now) {
@@ -133,9 +135,10 @@ void Desk::offer(uint32_t id, std::shared_ptr<const Deployment> deployment, Time
   const uint32_t version = deployment->version;
   entry.plans[version] = std::move(deployment);
   if (entry.plans.size() > kPlansServed) entry.plans.erase(entry.plans.begin());
-  for (const Rank& rank : entry.ranks) {
+  for (Rank& rank : entry.ranks) {
+    rank.version = entry.status.job->params.version;
     if (was_waiting) answer_join(entry, rank);
-    send(rank.path, wire::Status{.nonce = rank.nonce, .plan = entry.offered()});
+    send(rank.path, rank.version, wire::Status{.nonce = rank.nonce, .plan = entry.offered()});
   }
 }
 
@@ -158,7 +161,7 @@ void Desk::fail(Entry& entry, const wire::Failure& failure, Time now) {
   entry.status.failure = failure.reason;
   entry.plans.clear();
   for (const Rank& rank : entry.ranks) {
-    if (!rank.has_left) send(rank.path, wire::abort_for(rank.nonce, entry.failure));
+    if (!rank.has_left) send(rank.path, rank.version, wire::abort_for(rank.nonce, entry.failure));
   }
 }
 

@@ -72,6 +72,7 @@ class Desk final : private jobs::Lobby::Host {
     uint16_t number = 0;
     wire::Path path;  // With no address until it is heard from.
     Time heard_at;
+    uint8_t version = wire::kVersion;
     bool has_left = false;
     uint32_t plan = 0;
     uint32_t lost_trees = 0;
@@ -115,8 +116,8 @@ class Desk final : private jobs::Lobby::Host {
   void forget(uint32_t id);
 
   template <typename Message>
-  void send(const wire::Path& path, const Message& message) {
-    if (path.remote.port != 0) outlets_.send(path, wire::encode(message, wire::kVersion).bytes());
+  void send(const wire::Path& path, uint8_t version, const Message& message) {
+    if (path.remote.port != 0) outlets_.send(path, wire::encode(message, version).bytes());
   }
 
   const Fabric& fabric_;

@@ -51,7 +51,8 @@ bool Desk::has_seat(const jobs::JobName& name, uint16_t rank) const {
 }
 
 Job Desk::job_of(const jobs::JobName& name, const jobs::Gathering& gathering) const {
-  Job job{.key = random_secret(), .tenant = name.tenant->name, .chunk_bytes = wire::kMaxChunkBytes};
+  Job job{.params = gathering.negotiate(), .tenant = name.tenant->name};
+  job.params.key = random_secret();
   if (const Fabric::Job* listed = fabric_.find_job(name.name)) job.spec = *listed;
   job.spec.name = name.name;
   job.spec.workers.clear();
@@ -71,12 +72,13 @@ Job Desk::job_of(const jobs::JobName& name, const jobs::Gathering& gathering) co
     }
     job.spec.workers.push_back(host->second);
     job.nonces.push_back(join.nonce);
-    job.chunk_bytes = std::min<uint32_t>(job.chunk_bytes, join.chunk_bytes);
-    job.reproducible = join.reproducible != 0;
   }
-  if (job.reproducible) {
+  if (job.params.reproducible) {
     job.spec.part_bytes.clear();
     job.spec.shares_memory = false;
+  }
+  if (!job.spec.part_bytes.empty() && !job.params.has(wire::kAcks)) {
+    throw Refusal("a job with parts needs ACKs, and not all of its ranks support them");
   }
   if (job.spec.part_bytes.size() > wire::kMaxParts) {
     throw Refusal(fmt::format("a job has at most {} parts", wire::kMaxParts));
@@ -131,7 +133,8 @@ void Desk::on_refusal(const jobs::JobName& name, const jobs::Gathering& gatherin
 Desk::Entry& Desk::add(const jobs::Gathering& gathering, Job job, Time now) {
   std::vector<Rank> ranks;
   for (const jobs::Claim* claim : gathering.confirmed()) {
-    ranks.push_back({claim->join.nonce, claim->join.rank, claim->path, now});
+    ranks.push_back(
+        {claim->join.nonce, claim->join.rank, claim->path, now, claim->join.preamble.version});
   }
   return add(gathering.id(), std::make_shared<Job>(std::move(job)), std::move(ranks), now);
 }
@@ -152,7 +155,7 @@ uint32_t Desk::adopt(std::shared_ptr<const Job> job, Time now) {
   const std::lock_guard lock(mutex_);
   std::vector<Rank> ranks;
   for (const uint64_t nonce : job->nonces) {
-    ranks.push_back({nonce, static_cast<uint16_t>(ranks.size()), {}, now});
+    ranks.push_back({nonce, static_cast<uint16_t>(ranks.size()), {}, now, job->params.version});
   }
   Entry& entry = add(next_id_++, std::move(job), std::move(ranks), now);
   entry.status.state = State::kRunning;

@@ -109,10 +109,10 @@ void Director::adopt_strays() {
 
 void Director::adopt(std::vector<Deployment> found) {
   std::map<uint64_t, Charge*> by_key;  // Null for a job that is known already.
-  for (const JobStatus& status : desk_.jobs(clock_())) by_key[status.job->key] = nullptr;
+  for (const JobStatus& status : desk_.jobs(clock_())) by_key[status.job->params.key] = nullptr;
   for (Deployment& each : found) {
     const auto deployment = std::make_shared<const Deployment>(std::move(each));
-    const auto [place, is_new] = by_key.try_emplace(deployment->job->key);
+    const auto [place, is_new] = by_key.try_emplace(deployment->job->params.key);
     if (is_new) {
       const uint32_t id = desk_.adopt(deployment->job, clock_());
       place->second = &charges_[id];
@@ -139,7 +139,7 @@ void Director::follow_jobs() {
     Charge& charge = running[status.id] = known ? std::move(known.mapped()) : Charge{};
     if (status.state == State::kWaiting) {
       auto job = std::make_shared<Job>(*status.job);
-      job->chunk_bytes = fit_chunk(*job, survey_);
+      job->params.chunk_bytes = fit_chunk(*job, survey_);
       charge.job = std::move(job);
     }
     charge.status = std::move(status);

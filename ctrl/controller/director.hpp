@@ -70,9 +70,10 @@ class Director {
   void review_after(Duration delay);
 
   // Giving jobs their trees: director_plans.cpp.
-  std::vector<Charge*> sound_charges();
+  std::vector<Charge*> sound_charges(const Survey& survey);
+  Survey survey_for(const std::vector<Charge*>& charges) const;
   plan::Plan plan_for(const std::vector<Charge*>& kept, const std::vector<Charge*>& needy,
-                      const Rooms& rooms);
+                      const Survey& survey, const Rooms& rooms);
   Rooms rooms_without_dead_trees(const std::vector<Charge*>& needy) const;
   void provide();
   void provide(const std::vector<Charge*>& needy);
@@ -81,7 +82,7 @@ class Director {
   void note_problem(Charge& charge, const std::string& problem);
   void review();
   void move_to_better_trees(const std::vector<Charge*>& charges, const plan::Plan& current,
-                            const plan::Options& options);
+                            const Survey& survey, const plan::Options& options);
 
   Desk& desk_;
   Switches& switches_;

@@ -48,12 +48,18 @@ bool is_worse_than_what_is_left(const std::vector<plan::Tree>& fresh,
 
 }  // namespace
 
+Survey Director::survey_for(const std::vector<Charge*>& charges) const {
+  Survey survey = survey_;
+  for (const Charge* charge : charges) survey.exclude_switches_without(charge->job->params.version);
+  return survey;
+}
+
 // Those whose trees carry traffic, and will go on doing so.
-std::vector<Director::Charge*> Director::sound_charges() {
+std::vector<Director::Charge*> Director::sound_charges(const Survey& survey) {
   std::vector<Charge*> sound;
   for (auto& [id, charge] : charges_) {
     if (charge.need.empty() && !charge.plans.empty() && !charge.status.is_deserted &&
-        charge.plans.back()->damage(survey_).empty()) {
+        charge.plans.back()->damage(survey).empty()) {
       sound.push_back(&charge);
     }
   }
@@ -61,18 +67,18 @@ std::vector<Director::Charge*> Director::sound_charges() {
 }
 
 plan::Plan Director::plan_for(const std::vector<Charge*>& kept, const std::vector<Charge*>& needy,
-                              const Rooms& rooms) {
+                              const Survey& survey, const Rooms& rooms) {
   plan::Options options = options_;
   std::vector<Wish> wishes;
   for (const Charge* charge : kept)
     wishes.push_back({charge->job.get(), charge->plans.back()->shapes()});
   for (const Charge* charge : needy) {
     Wish& wish = wishes.emplace_back(Wish{charge->job.get()});
-    if (wish.job->reproducible) wish.kept = {repeatable_tree(*wish.job, survey_)};
+    if (wish.job->params.reproducible) wish.kept = {repeatable_tree(*wish.job, survey)};
     // Another seed may find a way around a fault that no switch sees.
     if (charge->status.lost_trees != 0) options.seed += charge->blind_repairs + 1;
   }
-  return plan_together(wishes, survey_, rooms, options);
+  return plan_together(wishes, survey, rooms, options);
 }
 
 Rooms Director::rooms_without_dead_trees(const std::vector<Charge*>& needy) const {
@@ -101,11 +107,12 @@ void Director::provide() {
 }
 
 void Director::provide(const std::vector<Charge*>& needy) {
-  const std::vector<Charge*> kept = sound_charges();
+  const Survey survey = survey_for(needy);
+  const std::vector<Charge*> kept = sound_charges(survey);
   Rooms rooms = rooms_without_dead_trees(needy);
   plan::Plan plan;
   try {
-    plan = plan_for(kept, needy, rooms);
+    plan = plan_for(kept, needy, survey, rooms);
   } catch (const std::runtime_error& error) {
     if (needy.size() == 1) return note_problem(*needy.front(), error.what());
     // One job's trouble is not to keep the others waiting.
@@ -140,9 +147,9 @@ void Director::deploy(Charge& charge, const std::vector<plan::Tree>& shapes, Roo
   is_survey_stale_ = true;
   std::shared_ptr<Deployment> deployment;
   try {
-    deployment = std::make_shared<Deployment>(prepare(charge.job, charge.version + 1,
-                                                      worth_installing(shapes), survey_, rooms,
-                                                      quota_left(charge)));
+    deployment = std::make_shared<Deployment>(
+        prepare(charge.job, charge.version + 1, worth_installing(shapes), survey_for({&charge}),
+                rooms, quota_left(charge)));
     for (const LaidTree& tree : deployment->trees) known_roots_.insert(tree.key());
     install(*deployment, switches_, survey_);
   } catch (const std::exception& error) {
@@ -190,7 +197,8 @@ void Director::note_problem(Charge& charge, const std::string& problem) {
 void Director::review() {
   review_at_ = kNever;
   take_survey(true);
-  const std::vector<Charge*> charges = sound_charges();
+  const Survey survey = survey_for(sound_charges(survey_));
+  const std::vector<Charge*> charges = sound_charges(survey);
   if (charges.empty()) return;
   plan::Options options = options_;
   options.progress = [this](const std::string& line) {
@@ -200,10 +208,11 @@ void Director::review() {
     }
   };
   try {
-    const plan::Plan current = plan_for(charges, {}, rooms_in(survey_));
+    const plan::Plan current = plan_for(charges, {}, survey, rooms_in(survey_));
     for (size_t index = 0; index < charges.size(); ++index)
       charges[index]->rated = current.jobs[index].trees;
-    if (options_.method != plan::Method::kEcmp) move_to_better_trees(charges, current, options);
+    if (options_.method != plan::Method::kEcmp)
+      move_to_better_trees(charges, current, survey, options);
   } catch (const Postponed&) {
     review_after(kJobsSettle);
   } catch (const plan::Error& error) {
@@ -213,7 +222,7 @@ void Director::review() {
 }
 
 void Director::move_to_better_trees(const std::vector<Charge*>& charges, const plan::Plan& current,
-                                    const plan::Options& options) {
+                                    const Survey& survey, const plan::Options& options) {
   const auto is_changing = [](const Charge* charge) {
     return charge->status.has_all_ranks &&
            charge->status.oldest_plan < charge->plans.back()->version;
@@ -222,13 +231,13 @@ void Director::move_to_better_trees(const std::vector<Charge*>& charges, const p
   std::vector<Wish> wishes;
   for (const Charge* charge : charges) {
     const bool stays =
-        charge->job->reproducible || !charge->status.has_all_ranks || is_changing(charge);
+        charge->job->params.reproducible || !charge->status.has_all_ranks || is_changing(charge);
     wishes.push_back(
         {charge->job.get(), stays ? charge->plans.back()->shapes() : std::vector<plan::Tree>{}});
   }
   if (std::ranges::any_of(charges, is_changing)) review_after(kBetweenMoves);
   Rooms rooms = rooms_in(survey_);
-  plan::Plan best = plan_together(wishes, survey_, rooms, options);
+  plan::Plan best = plan_together(wishes, survey, rooms, options);
   if (!is_clearly_better(best, current)) return;
 
   // The planners move every job that they may. Put back those whose move gains nothing.
@@ -245,7 +254,7 @@ void Director::move_to_better_trees(const std::vector<Charge*>& charges, const p
       continue;
     std::vector<Wish> tried = wishes;
     tried[index].kept = charges[index]->plans.back()->shapes();
-    plan::Plan plan = plan_together(tried, survey_, rooms, options);
+    plan::Plan plan = plan_together(tried, survey, rooms, options);
     if (plan.total_bps() < least_total || plan.slowest_bps() < least_floor) continue;
     wishes = std::move(tried);
     best = std::move(plan);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ctrl/plan/plan.hpp"
+#include "dataplane/wire/weir/tree_params.hpp"
 
 namespace weir::controller {
 
@@ -18,12 +19,12 @@ using plan::NodeId;
 using Log = std::function<void(std::string_view line)>;
 
 struct Job {
-  uint64_t key = 0;  // Random. It names this run of the job, across a controller's restarts too.
+  // What the ranks agreed on. Its key names this run of the job, also across a controller's
+  // restarts. Each tree adds its own key, first sequence number, window and lanes.
+  wire::TreeParams params;
   std::string tenant;
   Fabric::Job spec;              // With the hosts that the ranks really joined from.
   std::vector<uint64_t> nonces;  // By rank.
-  uint32_t chunk_bytes = 0;
-  bool reproducible = false;
 
   bool reserves_parts() const { return !spec.part_bytes.empty() && !spec.shares_memory; }
 };

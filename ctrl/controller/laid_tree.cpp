@@ -28,26 +28,20 @@ class Builder {
   }
 
   void build() {
-    const uint64_t key = draw();
-    const auto first_sequence = static_cast<uint32_t>(draw());
     tree_.seats.resize(job_.spec.workers.size());
     add_aggregator(senders_at(shape_.root).front(), {});
     for (LaidTree::Aggregator& aggregator : tree_.aggregators) {
       jobs::Installation& installation = aggregator.installation;
       installation.job = job_.spec.name;
-      installation.key = key;
-      installation.first_sequence = first_sequence;
-      installation.chunk_bytes = job_.chunk_bytes;
-      installation.reproducible = job_.reproducible;
       installation.ranks = members_;
     }
   }
 
  private:
   uint64_t draw() {
-    std::vector<uint64_t>& secrets = tree_.recipe.secrets;
-    if (drawn_ == secrets.size()) secrets.push_back(random_secret());
-    return secrets[drawn_++];
+    std::vector<uint64_t>& nonces = tree_.recipe.nonces;
+    if (drawn_ == nonces.size()) nonces.push_back(random_secret());
+    return nonces[drawn_++];
   }
 
   // What leaves the node: one sum, or each of its ranks alone.

@@ -16,10 +16,9 @@ struct LaidTree {
     plan::Tree shape;
     std::vector<NodeId>
         summing_hosts;  // They sum their own ranks, though the shape has them as leaves.
-    std::vector<uint64_t> secrets;  // Its key, its first sequence number, and the seats' nonces.
+    wire::TreeParams params;
+    std::vector<uint64_t> nonces;  // One for each child of each aggregator.
     uint16_t share = 1;
-    uint16_t lanes = 1;
-    uint32_t window = 0;
     uint32_t max_in_flight = 0;
     bool uses_acks = false;
   };
@@ -33,12 +32,12 @@ struct LaidTree {
   struct Aggregator {
     NodeId node = 0;
     std::optional<size_t> parent;
-    jobs::Installation installation;  // Its window, lanes and parent's number come last.
+    jobs::Installation installation;  // Its params and parent's number come last.
     jobs::Installed installed;
     uint64_t memory_bytes = 0;
   };
 
-  uint64_t key() const { return recipe.secrets.front(); }
+  uint64_t key() const { return recipe.params.key; }
 
   Recipe recipe;
   std::vector<Aggregator> aggregators;  // Parents before their children.
@@ -46,7 +45,7 @@ struct LaidTree {
   std::map<NodeId, std::vector<Pin>> pins;
 };
 
-// Draws the secrets that the recipe lacks. Throws plan::Error if the file lacks an address.
+// Draws the nonces that the recipe lacks. Throws plan::Error if the file lacks an address.
 LaidTree lay_out(const Job& job, LaidTree::Recipe recipe, const Survey& survey);
 
 }  // namespace weir::controller

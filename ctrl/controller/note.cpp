@@ -60,7 +60,7 @@ plan::Flow read_flow(const json& in, const Fabric& fabric) {
 }
 
 json write_job(const Job& job, const Fabric& fabric) {
-  return {{"key", job.key},
+  return {{"key", job.params.key},
           {"name", job.spec.name},
           {"tenant", job.tenant},
           {"workers", names_of(job.spec.workers, fabric)},
@@ -68,13 +68,15 @@ json write_job(const Job& job, const Fabric& fabric) {
           {"parts", job.spec.part_bytes},
           {"shares_memory", job.spec.shares_memory},
           {"nonces", job.nonces},
-          {"chunk_bytes", job.chunk_bytes},
-          {"reproducible", job.reproducible}};
+          {"chunk_bytes", job.params.chunk_bytes},
+          {"reproducible", job.params.reproducible},
+          {"wire_version", job.params.version},
+          {"features", job.params.features}};
 }
 
 std::shared_ptr<const Job> read_job(const json& in, const Fabric& fabric) {
   auto job = std::make_shared<Job>();
-  in.at("key").get_to(job->key);
+  in.at("key").get_to(job->params.key);
   in.at("name").get_to(job->spec.name);
   in.at("tenant").get_to(job->tenant);
   job->spec.workers = nodes_in(in.at("workers"), fabric);
@@ -82,10 +84,13 @@ std::shared_ptr<const Job> read_job(const json& in, const Fabric& fabric) {
   in.at("parts").get_to(job->spec.part_bytes);
   in.at("shares_memory").get_to(job->spec.shares_memory);
   in.at("nonces").get_to(job->nonces);
-  in.at("chunk_bytes").get_to(job->chunk_bytes);
-  in.at("reproducible").get_to(job->reproducible);
+  in.at("chunk_bytes").get_to(job->params.chunk_bytes);
+  in.at("reproducible").get_to(job->params.reproducible);
+  job->params.version = in.value("wire_version", kImpliedParams.version);
+  job->params.features = in.value("features", kImpliedParams.features);
+  require(wire::is_served(job->params.version), "its job has a wire version that is not served");
   require(!job->nonces.empty() && job->nonces.size() == job->spec.workers.size() &&
-              job->chunk_bytes >= wire::kMinChunkBytes,
+              job->params.chunk_bytes >= wire::kMinChunkBytes,
           "its job is malformed");
   return job;
 }
@@ -108,14 +113,19 @@ void check_shape(const plan::Tree& shape, const Job& job) {
 LaidTree read_tree(const json& in, const Job& job, const Survey& survey) {
   const Fabric& fabric = survey.fabric();
   LaidTree::Recipe recipe{.shape = {.root = fabric.node_id(in.at("root").get<std::string>())},
-                          .summing_hosts = nodes_in(in.at("summing_hosts"), fabric)};
+                          .summing_hosts = nodes_in(in.at("summing_hosts"), fabric),
+                          .params = job.params};
   for (const json& flow : in.at("flows")) recipe.shape.flows.push_back(read_flow(flow, fabric));
   in.at("parts").get_to(recipe.shape.parts);
   in.at("rate_bps").get_to(recipe.shape.rate_bps);
-  in.at("secrets").get_to(recipe.secrets);
+  const auto secrets = in.at("secrets").get<std::vector<uint64_t>>();
+  require(secrets.size() >= 2, "it has no key");
+  recipe.params.key = secrets[0];
+  recipe.params.first_sequence = static_cast<uint32_t>(secrets[1]);
+  recipe.nonces.assign(secrets.begin() + 2, secrets.end());
   in.at("share").get_to(recipe.share);
-  in.at("lanes").get_to(recipe.lanes);
-  in.at("window").get_to(recipe.window);
+  in.at("lanes").get_to(recipe.params.lanes);
+  in.at("window").get_to(recipe.params.window);
   in.at("max_in_flight").get_to(recipe.max_in_flight);
   in.at("uses_receipts").get_to(recipe.uses_acks);
   check_shape(recipe.shape, job);
@@ -143,6 +153,8 @@ std::string write_note(const Deployment& deployment, size_t tree, const Fabric& 
   const LaidTree::Recipe& recipe = deployment.trees[tree].recipe;
   json flows = json::array();
   for (const plan::Flow& flow : recipe.shape.flows) flows.push_back(write_flow(flow, fabric));
+  std::vector<uint64_t> secrets = {recipe.params.key, recipe.params.first_sequence};
+  secrets.insert(secrets.end(), recipe.nonces.begin(), recipe.nonces.end());
   const json note = {{"version", kNoteVersion},
                      {"job", write_job(*deployment.job, fabric)},
                      {"plan", deployment.version},
@@ -154,10 +166,10 @@ std::string write_note(const Deployment& deployment, size_t tree, const Fabric& 
                      {"parts", recipe.shape.parts},
                      {"rate_bps", recipe.shape.rate_bps},
                      {"summing_hosts", names_of(recipe.summing_hosts, fabric)},
-                     {"secrets", recipe.secrets},
+                     {"secrets", secrets},
                      {"share", recipe.share},
-                     {"lanes", recipe.lanes},
-                     {"window", recipe.window},
+                     {"lanes", recipe.params.lanes},
+                     {"window", recipe.params.window},
                      {"max_in_flight", recipe.max_in_flight},
                      {"uses_receipts", recipe.uses_acks}};
   return note.dump(-1, ' ', false, json::error_handler_t::replace);

@@ -113,7 +113,7 @@ plan::Plan plan_together(const std::vector<Wish>& wishes, const Survey& survey, 
   for (const Wish& wish : wishes) {
     Fabric::Job& spec = fabric.jobs.emplace_back(planned_spec(*wish.job));
     if (wish.kept.empty()) drop_unusable_roots(spec, survey, rooms);
-    const double factor = static_cast<double>(unit) / wish.job->chunk_bytes;
+    const double factor = static_cast<double>(unit) / wish.job->params.chunk_bytes;
     add_kept_memory(fabric, survey, wish, factor);
     const bool is_for_traffic = options.objective == plan::Objective::kTraffic;
     options.jobs.push_back({.max_trees = is_for_traffic ? wire::kMaxTrees : plan::kDefaultTrees,

@@ -38,8 +38,8 @@ Json describe(const LaidTree& tree, const Survey& survey) {
   const LaidTree::Recipe& recipe = tree.recipe;
   Json object = {{"root", survey.name(recipe.shape.root)},
                  {"share", recipe.share / double{UINT16_MAX}},
-                 {"lanes", recipe.lanes},
-                 {"window", recipe.window},
+                 {"lanes", recipe.params.lanes},
+                 {"window", recipe.params.window},
                  {"max_in_flight", recipe.max_in_flight}};
   object.update(describe(recipe.shape, survey));
   for (const LaidTree::Aggregator& each : tree.aggregators) {
@@ -64,8 +64,9 @@ Json describe(const JobStatus& status, const Placement& placement, const Survey&
           {"failure", as_text(status.failure)},
           {"problem", as_text(placement.problem)},
           {"hosts", names_of(job.spec.workers, survey)},
-          {"reproducible", job.reproducible},
-          {"chunk_bytes", job.chunk_bytes},
+          {"reproducible", job.params.reproducible},
+          {"wire_version", job.params.version},
+          {"chunk_bytes", job.params.chunk_bytes},
           {"plan", has_plan ? placement.plans.back()->version : 0},
           {"plan_in_use", status.oldest_plan},
           {"lost_trees", status.lost_trees},

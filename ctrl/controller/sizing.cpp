@@ -33,7 +33,7 @@ uint64_t chunks_of_model(const Job& job, const LaidTree& tree, double share) {
   }
   uint64_t chunks = stretches.empty() ? 0 : kSpareChunks;
   for (const uint64_t bytes : stretches) {
-    chunks += divide_up(bytes, uint64_t{job.chunk_bytes} * tree.recipe.lanes);
+    chunks += divide_up(bytes, uint64_t{job.params.chunk_bytes} * tree.recipe.params.lanes);
   }
   return chunks;
 }
@@ -75,8 +75,8 @@ void limit_flight(const Job& job, std::vector<LaidTree>& trees, const Survey& su
   const double seconds = kQueueShare * drain_seconds(trees, survey.fabric());
   if (std::isinf(seconds)) return;
   for (LaidTree& tree : trees) {
-    const double chunks =
-        tree.recipe.shape.rate_bps / 8 * seconds / job.chunk_bytes / tree.recipe.lanes;
+    const double chunks = tree.recipe.shape.rate_bps / 8 * seconds / job.params.chunk_bytes /
+                          tree.recipe.params.lanes;
     tree.recipe.max_in_flight =
         static_cast<uint32_t>(std::clamp<double>(std::round(chunks), kMinWindow, wire::kMaxWindow));
   }
@@ -88,7 +88,7 @@ class Sizer {
       : job_(job), survey_(survey), rooms_(rooms), quota_bytes_(quota_bytes) {}
 
   void take_least(LaidTree& tree, bool is_deep) {
-    tree.recipe.window = kMinWindow;
+    tree.recipe.params.window = kMinWindow;
     tree.recipe.uses_acks = is_deep;
     choose_memory(job_, tree);
     for (LaidTree::Aggregator& each : tree.aggregators) {
@@ -117,7 +117,7 @@ class Sizer {
   void take_for_parts(LaidTree& tree, uint64_t chunks) {
     for (LaidTree::Aggregator& each : tree.aggregators) {
       if (each.installation.memory != Memory::kPart) continue;
-      const uint64_t unit = tree.recipe.lanes * buffer_bytes(view(each));
+      const uint64_t unit = tree.recipe.params.lanes * buffer_bytes(view(each));
       const uint64_t fits = std::min(rooms_[each.node].bytes, quota_bytes_) / unit;
       each.installation.part_chunks =
           static_cast<uint32_t>(std::min({chunks, fits, uint64_t{wire::kMaxAckedWindow}}));
@@ -127,7 +127,7 @@ class Sizer {
 
   // False once the window holds `chunks` of a model, or can grow no more.
   bool double_window(LaidTree& tree, uint64_t chunks) {
-    const uint32_t window = tree.recipe.window;
+    const uint32_t window = tree.recipe.params.window;
     if (chunks != 0 && window >= std::min<uint64_t>(chunks, wire::kMaxAckedWindow)) return false;
     uint64_t total = 0;
     for (const LaidTree::Aggregator& each : tree.aggregators) {
@@ -139,7 +139,7 @@ class Sizer {
     }
     if (total > quota_bytes_) return false;
     for (LaidTree::Aggregator& each : tree.aggregators) take(each, bytes_for_window(tree, each));
-    tree.recipe.window *= 2;
+    tree.recipe.params.window *= 2;
     return true;
   }
 
@@ -151,9 +151,7 @@ class Sizer {
   uint64_t bytes_for_window(const LaidTree& tree, const LaidTree::Aggregator& each) const {
     if (each.installation.memory != Memory::kReserved) return 0;
     const aggregate::TreeSpec spec{
-        .params = {.window = tree.recipe.window,
-                   .lanes = tree.recipe.lanes,
-                   .reproducible = job_.reproducible},
+        .params = tree.recipe.params,
         .children = std::vector<aggregate::Child>(each.installation.children.size())};
     return spec.max_buffers() * buffer_bytes(view(each));
   }
@@ -205,7 +203,7 @@ uint32_t fit_chunk(const Job& job, const Survey& survey) {
   std::vector<bool> may_use(fabric.nodes.size());
   for (const NodeId worker : job.spec.workers) may_use[worker] = true;
   for (const NodeId root : job.spec.roots) may_use[root] = true;
-  uint32_t bytes = job.chunk_bytes;
+  uint32_t bytes = job.params.chunk_bytes;
   for (NodeId id = 0; id < fabric.nodes.size(); ++id) {
     const Fabric::Node& node = fabric.nodes[id];
     if (node.role != Fabric::Role::kHost || node.memory_bytes != 0) may_use[id] = true;
@@ -245,7 +243,7 @@ void size_trees(const Job& job, std::vector<LaidTree>& trees, const Survey& surv
   for (LaidTree& tree : trees) {
     const double share = tree.recipe.shape.rate_bps / total_bps;
     tree.recipe.share = static_cast<uint16_t>(std::max(1.0, share * UINT16_MAX));
-    tree.recipe.lanes = fewest_lanes(tree, survey);
+    tree.recipe.params.lanes = fewest_lanes(tree, survey);
     chunks.push_back(chunks_of_model(job, tree, share));
     sizer.take_least(tree, chunks.back() != 0);
   }

@@ -18,10 +18,22 @@ const TreeView* Survey::tree(NodeId node, uint64_t key) const {
   return found == trees.end() ? nullptr : &*found;
 }
 
+void Survey::exclude_switches_without(uint8_t wire_version) {
+  for (Sighting& node : nodes_) {
+    if (!node.view) continue;
+    const uint8_t nearest = std::min(std::max(wire_version, node.view->oldest_wire_version),
+                                     node.view->newest_wire_version);
+    if (nearest == wire_version) continue;
+    node.version_conflict = fmt::format("speaks wire version {}, and the job's ranks version {}",
+                                        nearest, wire_version);
+  }
+}
+
 std::string Survey::obstacle(NodeId node) const {
   const std::string subject = fmt::format("switch '{}' ", name(node));
   if (is_silent(node)) return subject + "is silent: " + error(node);
   if (view(node) == nullptr) return subject + "has no 'management' in the fabric file";
+  if (is_excluded(node)) return subject + nodes_[node].version_conflict;
   if (view(node)->is_draining) return subject + "is draining";
   return view(node)->is_forwarding ? "" : subject + "has stopped forwarding";
 }
@@ -49,7 +61,8 @@ bool Survey::is_down(LinkId link) const {
 bool Survey::has_failed(LinkId link) const {
   return is_down(link) || std::ranges::any_of(fabric_->links[link].ends, [&](NodeId end) {
            return fabric_->nodes[end].role == Fabric::Role::kSwitch &&
-                  (view(end) != nullptr ? !view(end)->is_forwarding : is_silent(end));
+                  (view(end) != nullptr ? !view(end)->is_forwarding || is_excluded(end)
+                                        : is_silent(end));
          });
 }
 
@@ -65,7 +78,10 @@ std::vector<std::string> Survey::troubles() const {
   std::vector<std::string> found;
   for (NodeId node = 0; node < nodes_.size(); ++node) {
     if (fabric_->nodes[node].management.empty()) continue;
-    if (std::string trouble = obstacle(node); !trouble.empty()) found.push_back(std::move(trouble));
+    // A refusal quotes the first trouble, so those that waiting cannot cure come first.
+    if (std::string trouble = obstacle(node); !trouble.empty()) {
+      found.insert(is_excluded(node) ? found.begin() : found.end(), std::move(trouble));
+    }
   }
   for (LinkId link = 0; link < fabric_->links.size(); ++link) {
     if (!is_down(link)) continue;

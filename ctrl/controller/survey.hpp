@@ -14,6 +14,7 @@ namespace weir::controller {
 struct Sighting {
   std::shared_ptr<const AggregatorView> view;  // Null for a node that is not managed, or is silent.
   std::string error;                           // Why it is silent.
+  std::string version_conflict;                // Set by Survey::exclude_switches_without().
 };
 
 class Survey {
@@ -28,6 +29,10 @@ class Survey {
     return !view(node) && !fabric_->nodes[node].management.empty();
   }
   const TreeView* tree(NodeId node, uint64_t key) const;
+
+  // From now on, treats the switches that do not serve this wire version as if they had failed.
+  // They could neither sum its packets nor keep them on their pinned paths.
+  void exclude_switches_without(uint8_t wire_version);
 
   // Why new trees cannot aggregate there, or nothing.
   std::string obstacle(NodeId node) const;
@@ -46,6 +51,8 @@ class Survey {
   const AggregatorView::Port* port(NodeId node, LinkId link) const;
 
  private:
+  bool is_excluded(NodeId node) const { return !nodes_[node].version_conflict.empty(); }
+
   const Fabric* fabric_;
   std::vector<Sighting> nodes_;
 };

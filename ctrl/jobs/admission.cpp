@@ -26,9 +26,9 @@ Verdict Registry::on_join(const wire::Path& path, const wire::Join& join, Time n
     return Verdict::kMalformed;
   member->heard_at = now;
   if (job->is_running()) {
-    send(member->path, job->admit_for(*member, policy_.lease));
+    send(member->path, member->version, job->admit_for(*member, policy_.lease));
   } else {
-    send_abort(member->path, member->nonce, job->failure);
+    send(member->path, member->version, wire::abort_for(member->nonce, job->failure));
   }
   return Verdict::kTaken;
 }
@@ -42,11 +42,11 @@ bool Registry::has_seat(const JobName& name, uint16_t rank) const {
 }
 
 bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time now) {
-  aggregate::TreeSpec spec{
-      .params = {.key = environment_.random(),
-                 .first_sequence = static_cast<uint32_t>(environment_.random()),
-                 .chunk_bytes = policy_.max_chunk_bytes,
-                 .lanes = lanes_}};
+  aggregate::TreeSpec spec{.params = gathering.negotiate()};
+  spec.params.key = environment_.random();
+  spec.params.first_sequence = static_cast<uint32_t>(environment_.random());
+  spec.params.chunk_bytes = policy_.max_chunk_bytes;
+  spec.params.lanes = lanes_;
   for (const Claim* claim : gathering.confirmed()) {
     const uint32_t fits = std::min<uint32_t>(
         claim->join.chunk_bytes, wire::chunk_bytes_for_mtu(environment_.mtu(claim->path.port)));
@@ -59,7 +59,6 @@ bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time
       return true;
     }
     spec.params.chunk_bytes = std::min(spec.params.chunk_bytes, fits - fits % wire::kChunkMultiple);
-    spec.params.reproducible = claim->join.reproducible != 0;
     spec.add_rank(claim->path);
   }
 
@@ -76,7 +75,8 @@ bool Registry::on_complete(const JobName& name, const Gathering& gathering, Time
 
   Job& job = add_job(name, gathering, now);
   start(job, std::move(spec), now);
-  for (const Member& member : job.members) send(member.path, job.admit_for(member, policy_.lease));
+  for (const Member& member : job.members)
+    send(member.path, member.version, job.admit_for(member, policy_.lease));
   return true;
 }
 
@@ -112,12 +112,7 @@ Installed Registry::install(const Installation& installation, Time now) {
   if (!fault.empty()) throw std::invalid_argument("the tree is faulty: " + fault);
   if (is_draining()) throw std::runtime_error("the switch is draining, and takes no more trees");
 
-  aggregate::TreeSpec spec{.params = {.key = installation.key,
-                                      .first_sequence = installation.first_sequence,
-                                      .chunk_bytes = installation.chunk_bytes,
-                                      .window = installation.window,
-                                      .lanes = installation.lanes,
-                                      .reproducible = installation.reproducible},
+  aggregate::TreeSpec spec{.params = installation.params,
                            .memory = installation.memory,
                            .part_chunks = installation.part_chunks,
                            .ranks = installation.ranks};
@@ -136,7 +131,8 @@ Installed Registry::install(const Installation& installation, Time now) {
                             .presence = Member::Presence::kAwaited,
                             .is_aggregator = child.is_aggregator});
   }
-  if (installation.parent) made.uplink = {.parent = *installation.parent, .heard_at = now};
+  if (installation.parent)
+    made.uplink = {.parent = *installation.parent, .version = spec.params.version, .heard_at = now};
   const std::string refusal = ledger_.reserve_planned(lobby_.anyone(), spec);
   if (!refusal.empty()) throw std::runtime_error(refusal);
 
@@ -149,7 +145,11 @@ Installed Registry::install(const Installation& installation, Time now) {
 Job& Registry::add_job(const JobName& name, const Gathering& gathering, Time now) {
   Job job{.id = gathering.id(), .name = name};
   for (const Claim* claim : gathering.confirmed()) {
-    job.members.push_back({claim->join.nonce, claim->join.rank, claim->path, now});
+    job.members.push_back({.nonce = claim->join.nonce,
+                           .rank = claim->join.rank,
+                           .path = claim->path,
+                           .heard_at = now,
+                           .version = claim->join.preamble.version});
   }
   return add_job(std::move(job));
 }
@@ -170,6 +170,7 @@ Job& Registry::add_job(Job job) {
 void Registry::start(Job& job, aggregate::TreeSpec spec, Time now) {
   spec.id = static_cast<uint16_t>(std::ranges::find(job_of_tree_, nullptr) - job_of_tree_.begin());
   job_of_tree_[spec.id] = &job;
+  for (Member& member : job.members) member.version = spec.params.version;
   environment_.log(fmt::format("job '{}' started: {} ranks, {}-byte chunks, a window of {}",
                                job.name.name, spec.members().count, spec.params.chunk_bytes,
                                spec.params.window));

@@ -16,7 +16,7 @@ aggregate::Verdict Registry::on_connect(const wire::Path& path, const wire::Conn
   answer.lane = request.lane;
   answer.nonce = request.nonce;
   answer.attempt = request.attempt;
-  send(own, answer);
+  send(own, member->version, answer);
   return aggregate::Verdict::kTaken;
 }
 

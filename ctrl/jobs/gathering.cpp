@@ -40,6 +40,20 @@ std::string conflict_between(const Claim& first, const Claim& second) {
   return {};
 }
 
+std::string version_conflict(const std::vector<const Claim*>& claims) {
+  const wire::Join& older = std::ranges::min(claims, {}, [](const Claim* each) {
+                              return each->join.newest_version;
+                            })->join;
+  const wire::Join& newer = std::ranges::max(claims, {}, [](const Claim* each) {
+                              return each->join.preamble.version;
+                            })->join;
+  if (older.newest_version >= newer.preamble.version) return {};
+  return fmt::format(
+      "ranks disagree on the wire version: rank {} speaks at most version {} and rank {} at least "
+      "version {}; give all ranks the same release of Weir",
+      older.rank, older.newest_version, newer.rank, newer.preamble.version);
+}
+
 }  // namespace
 
 void Gathering::add(const wire::Join& join, const wire::Path& path, uint64_t new_roll, Time now) {
@@ -94,7 +108,7 @@ Gathering::Decision Gathering::decide(Time now) const {
 
   const std::vector<const Claim*> present = confirmed();
   uint16_t world = present.front()->join.world;
-  std::string conflict;
+  std::string conflict = version_conflict(present);
   for (size_t i = 1; i < present.size(); ++i) {
     world = std::max(world, present[i]->join.world);
     if (conflict.empty()) conflict = conflict_between(*present[i - 1], *present[i]);
@@ -112,6 +126,17 @@ std::vector<const Claim*> Gathering::confirmed() const {
   }
   std::ranges::stable_sort(present, {}, [](const Claim* claim) { return claim->join.rank; });
   return present;
+}
+
+wire::TreeParams Gathering::negotiate() const {
+  wire::TreeParams params{.chunk_bytes = wire::kMaxChunkBytes};
+  for (const Claim* claim : confirmed()) {
+    params.chunk_bytes = std::min<uint32_t>(params.chunk_bytes, claim->join.chunk_bytes);
+    params.reproducible = claim->join.reproducible != 0;
+    params.version = std::min(params.version, claim->join.newest_version);
+    params.features &= claim->join.features;
+  }
+  return params;
 }
 
 std::vector<uint16_t> Gathering::absent(uint16_t world, Time now) const {

@@ -49,6 +49,9 @@ class Gathering {
   Decision decide(Time now) const;
   // By rank.
   std::vector<const Claim*> confirmed() const;
+  // What the confirmed ranks agree on: the newest wire version and the features that all of them
+  // have, the largest chunk that all of them carry, and reproducible mode.
+  wire::TreeParams negotiate() const;
   std::vector<uint16_t> absent(uint16_t world, Time now) const;
   wire::Pending pending_for(const wire::Join& join, Time now) const;
 

@@ -39,26 +39,33 @@ std::string fault_in_children(const Installation& tree) {
 }  // namespace
 
 std::string find_fault(const Installation& installation, uint32_t max_chunk_bytes, uint16_t lanes) {
-  if (installation.key == 0) return "it has no key";
+  const wire::TreeParams& params = installation.params;
+  if (params.key == 0) return "it has no key";
+  if (!wire::is_served(params.version)) {
+    return fmt::format("it has wire version {}, and the switch serves versions {} to {}",
+                       params.version, wire::kOldestVersion, wire::kVersion);
+  }
+  if (const wire::Features unknown = params.features & ~wire::kAllFeatures) {
+    return fmt::format("the switch lacks its features {:#x}", unknown);
+  }
   if (installation.note.size() > kMaxNoteBytes)
     return fmt::format("its note is over {} bytes", kMaxNoteBytes);
-  if (installation.chunk_bytes < wire::kMinChunkBytes ||
-      installation.chunk_bytes > max_chunk_bytes ||
-      installation.chunk_bytes % wire::kChunkMultiple != 0) {
+  if (params.chunk_bytes < wire::kMinChunkBytes || params.chunk_bytes > max_chunk_bytes ||
+      params.chunk_bytes % wire::kChunkMultiple != 0) {
     return fmt::format("chunks of {} bytes are not a multiple of {} from {} to {}",
-                       installation.chunk_bytes, wire::kChunkMultiple, wire::kMinChunkBytes,
+                       params.chunk_bytes, wire::kChunkMultiple, wire::kMinChunkBytes,
                        max_chunk_bytes);
   }
-  if (!std::has_single_bit(installation.window) || installation.window > wire::kMaxAckedWindow) {
-    return fmt::format("a window of {} is not a power of two up to {}", installation.window,
+  if (!std::has_single_bit(params.window) || params.window > wire::kMaxAckedWindow) {
+    return fmt::format("a window of {} is not a power of two up to {}", params.window,
                        wire::kMaxAckedWindow);
   }
-  if (installation.lanes == 0 || installation.lanes > lanes) {
-    return fmt::format("it has {} lanes, and the switch has {}", installation.lanes, lanes);
+  if (params.lanes == 0 || params.lanes > lanes) {
+    return fmt::format("it has {} lanes, and the switch has {}", params.lanes, lanes);
   }
   if (!has_each_rank_once(installation.ranks)) return "its ranks are not each of 0 to N-1, once";
   if (installation.memory != aggregate::Memory::kReserved &&
-      (!installation.parent || installation.reproducible)) {
+      (!installation.parent || params.reproducible)) {
     return "a root, and every aggregator of a reproducible job, needs reserved memory";
   }
   return fault_in_children(installation);

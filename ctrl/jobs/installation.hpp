@@ -30,13 +30,7 @@ struct Installation {
   std::string job;
   std::string note;  // The controller's own record, kept for when it restarts.
 
-  // The same on every aggregator of the tree.
-  uint64_t key = 0;
-  uint32_t first_sequence = 0;
-  uint32_t chunk_bytes = 0;
-  uint32_t window = 0;
-  uint16_t lanes = 1;
-  bool reproducible = false;
+  wire::TreeParams params;
   std::vector<uint16_t> ranks;  // By member.
 
   aggregate::Memory memory = aggregate::Memory::kReserved;

@@ -174,6 +174,7 @@ JobView Job::view(Time now) const {
   const aggregate::TreeSpec& spec = *reservation;
   view.world = spec.world();
   view.reproducible = spec.params.reproducible;
+  view.wire_version = spec.params.version;
   view.chunk_bytes = spec.params.chunk_bytes;
   view.window = spec.params.window;
   view.lanes = spec.params.lanes;

@@ -25,6 +25,7 @@ struct Member {
   Time heard_at;
   Presence presence = Presence::kHere;
   bool is_aggregator = false;
+  uint8_t version = wire::kVersion;
   wire::Progress progress;
   wire::Lateness latest;  // Of the ranks below an aggregator, as it has told.
 
@@ -38,6 +39,7 @@ struct Member {
 struct Uplink {
   Installation::Parent parent;
   std::optional<wire::Path> path;
+  uint8_t version = wire::kVersion;
   wire::Status status;
   Time heard_at;
   bool is_released = false;  // The parent needs to hear no more.

@@ -33,6 +33,7 @@ struct JobView {
   std::string failure;
   uint16_t world = 0;
   bool reproducible = false;
+  uint8_t wire_version = 0;  // 0 unless the job holds a tree.
   uint32_t chunk_bytes = 0;
   uint32_t window = 0;
   uint32_t lanes = 0;

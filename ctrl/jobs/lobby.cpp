@@ -18,7 +18,8 @@ constexpr std::string_view kDraining = "the switch is draining, and admits no mo
 
 bool is_well_formed(const wire::Join& join) {
   return join.nonce != 0 && join.world <= wire::kMaxRanks && join.rank < join.world &&
-         join.tree_index < join.trees && join.reproducible <= 1;
+         join.tree_index < join.trees && join.reproducible <= 1 &&
+         join.preamble.version <= join.newest_version;
 }
 
 }  // namespace
@@ -38,8 +39,8 @@ const Tenant* Lobby::tenant_of(const wire::Join& join) const {
 }
 
 void Lobby::turn_away(const wire::Path& path, const wire::Join& join, std::string_view reason) {
-  host_.send_control(
-      path, wire::bytes_of(wire::abort_for(join.nonce, {Cause::kRefused, std::string(reason)})));
+  const wire::Abort abort = wire::abort_for(join.nonce, {Cause::kRefused, std::string(reason)});
+  host_.send_control(path, wire::encode(abort, join.preamble.version).bytes());
 }
 
 Verdict Lobby::on_join(const wire::Path& path, const wire::Join& join, Time now) {
@@ -78,7 +79,7 @@ Verdict Lobby::on_join(const wire::Path& path, const wire::Join& join, Time now)
 
   wire::Pending pending = gathering->second.pending_for(join, now);
   pending.rank_is_taken = host_.has_seat(name, join.rank) ? 1 : 0;
-  host_.send_control(path, wire::bytes_of(pending));
+  host_.send_control(path, wire::encode(pending, join.preamble.version).bytes());
   return Verdict::kTaken;
 }
 

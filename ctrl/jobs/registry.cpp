@@ -32,8 +32,8 @@ Registry::~Registry() {
 Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes datagram, Time now) {
   if (datagram.size() < sizeof(wire::WrongVersion)) return Verdict::kMalformed;
   const auto preamble = wire::load<wire::Preamble>(datagram.data());
-  if (preamble.version != wire::kVersion) {
-    if (const auto answer = answer_wrong_version(datagram)) send(path, *answer);
+  if (!wire::is_served(preamble.version)) {
+    if (const auto answer = answer_wrong_version(datagram)) send(path, wire::kVersion, *answer);
     return Verdict::kWrongVersion;
   }
   if (const auto beat = wire::parse<wire::Heartbeat>(datagram)) {
@@ -61,10 +61,12 @@ void Registry::answer_echo(const wire::Path& path, uint16_t lane, wire::Bytes da
 Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& beat, Time now) {
   const auto seat = seats_.find(beat.nonce);
   if (seat == seats_.end() || seat->second.member == nullptr) {
-    send_abort(
-        path, beat.nonce,
-        {Cause::kSwitch,
-         "the switch no longer knows the job: it restarted, or the job's lease ran out", true});
+    send(path, beat.preamble.version,
+         wire::abort_for(
+             beat.nonce,
+             {Cause::kSwitch,
+              "the switch no longer knows the job: it restarted, or the job's lease ran out",
+              true}));
     return beat.leaving != 0 ? Verdict::kTaken : Verdict::kUnknownJob;
   }
   const auto [job, member] = seat->second;
@@ -75,7 +77,7 @@ Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& be
     member->path = path;
   }
   if (!job->is_running()) {
-    send_abort(member->path, member->nonce, job->failure);
+    send(member->path, member->version, wire::abort_for(member->nonce, job->failure));
     return Verdict::kTaken;
   }
 
@@ -89,7 +91,7 @@ Verdict Registry::on_heartbeat(const wire::Path& path, const wire::Heartbeat& be
     const bool moves_on = beat.leaving == wire::Heartbeat::kLeavesTree;
     job->mark_gone(*member, moves_on ? Member::Presence::kMovedOn : Member::Presence::kLeft);
   }
-  send(member->path, job->status_for(*member, beat, now));
+  send(member->path, member->version, job->status_for(*member, beat, now));
   if (beat.wants_fresh_status != 0 || beat.leaving != 0) tend_uplink(*job, true, now);
   remove_if_over(*job);
   return Verdict::kTaken;
@@ -111,7 +113,7 @@ Verdict Registry::on_abort(const wire::Path& path, const wire::Abort& abort, Tim
     }
     remove_if_over(*job);
   }
-  send(path, wire::Status{.may_leave = 1, .nonce = abort.nonce});
+  send(path, abort.preamble.version, wire::Status{.may_leave = 1, .nonce = abort.nonce});
   return Verdict::kTaken;
 }
 
@@ -186,7 +188,7 @@ void Registry::fail(Job& job, const wire::Failure& failure, Time now) {
   job.failure = failure;
   job.failed_at = now;
   for (const Member& member : job.members) {
-    if (member.is_here()) send_abort(member.path, member.nonce, failure);
+    if (member.is_here()) send(member.path, member.version, wire::abort_for(member.nonce, failure));
   }
   tend_uplink(job, true, now);
 }
@@ -218,10 +220,6 @@ void Registry::remove(Job& job) {
   if (job.uplink) seats_.erase(job.uplink->parent.nonce);
   const uint32_t id = job.id;
   jobs_.erase(id);
-}
-
-void Registry::send_abort(const wire::Path& path, uint64_t nonce, const wire::Failure& failure) {
-  send(path, wire::abort_for(nonce, failure));
 }
 
 std::vector<JobView> Registry::jobs(Time now) const {

@@ -91,11 +91,10 @@ class Registry final : private Lobby::Host {
   void stop_tree(Job& job);
   void remove_if_over(Job& job);
   void remove(Job& job);
-  void send_abort(const wire::Path& path, uint64_t nonce, const wire::Failure& failure);
 
   template <typename Message>
-  void send(const wire::Path& path, const Message& message) {
-    send_control(path, wire::encode(message, wire::kVersion).bytes());
+  void send(const wire::Path& path, uint8_t version, const Message& message) {
+    send_control(path, wire::encode(message, version).bytes());
   }
 
   const Policy policy_;

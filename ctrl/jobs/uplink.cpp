@@ -22,7 +22,8 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
   if (!job.uplink || job.uplink->is_released) return;
   const Uplink& uplink = *job.uplink;
   if (!job.is_running()) {
-    if (uplink.path) send_abort(*uplink.path, uplink.parent.nonce, job.failure);
+    if (uplink.path)
+      send(*uplink.path, uplink.version, wire::abort_for(uplink.parent.nonce, job.failure));
   } else if (now - uplink.heard_at >= policy_.lease) {
     fail(job,
          {wire::Cause::kSwitch,
@@ -31,12 +32,13 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
           true},
          now);
   } else if (job.tree) {
-    send(*uplink.path, wire::Heartbeat{.wants_fresh_status = is_urgent,
-                                       .leaving = farewell_of(job),
-                                       .nonce = uplink.parent.nonce,
-                                       .progress = job.standing(now),
-                                       .tree = job.reservation->id,
-                                       .latest = job.latest_rank()});
+    send(*uplink.path, uplink.version,
+         wire::Heartbeat{.wants_fresh_status = is_urgent,
+                         .leaving = farewell_of(job),
+                         .nonce = uplink.parent.nonce,
+                         .progress = job.standing(now),
+                         .tree = job.reservation->id,
+                         .latest = job.latest_rank()});
   } else if (!is_urgent) {
     publish_if_whole(job, now);
   }
@@ -45,7 +47,8 @@ void Registry::tend_uplink(Job& job, bool is_urgent, Time now) {
 // Unasked, since a child's next heartbeat may be far off, and each level would wait for its own.
 void Registry::announce_ready(Job& job, Time now) {
   for (const Member& member : job.members) {
-    if (member.is_here()) send(member.path, job.status_for(member, {.nonce = member.nonce}, now));
+    if (member.is_here())
+      send(member.path, member.version, job.status_for(member, {.nonce = member.nonce}, now));
   }
 }
 

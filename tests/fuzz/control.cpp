@@ -30,7 +30,7 @@ bool try_note(const std::string& note) {
     is_read = true;
     found.damage(survey);
     for (size_t rank = 0; rank < found.job->nonces.size(); ++rank) {
-      require(wire::from_pages(wire::to_pages(found.plan_for(rank))).has_value(),
+      require(wire::from_pages(wire::to_pages(found.plan_for(rank), wire::kVersion)).has_value(),
               "a rank cannot read a recovered plan");
     }
     const std::string written = write_note(found, 0, survey.fabric());
@@ -72,7 +72,7 @@ void try_installing(const jobs::Installation& tree) {
 
 bool try_tree_body(const std::string& body) {
   const auto tree = parse_twice(body, api::parse_installation);
-  if (tree && tree->window <= kWidestTried) try_installing(*tree);
+  if (tree && tree->params.window <= kWidestTried) try_installing(*tree);
   return tree || parse_twice(body, api::parse_aggregator) || parse_twice(body, api::parse_trees) ||
          parse_twice(body, api::parse_pins) || parse_twice(body, api::parse_installed);
 }

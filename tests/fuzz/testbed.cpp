@@ -301,24 +301,27 @@ void Testbed::direct(bool replans) {
   for (const controller::JobStatus& status : desk_.jobs(now_)) {
     if (status.state != (replans ? State::kRunning : State::kWaiting)) continue;
     auto job = std::make_shared<controller::Job>(*status.job);
-    job->chunk_bytes = wire::kMinChunkBytes;
-    job->spec.shares_memory = (options_ & kSharedMemory) != 0 && !job->reproducible;
+    job->params.chunk_bytes = wire::kMinChunkBytes;
+    job->spec.shares_memory = (options_ & kSharedMemory) != 0 && !job->params.reproducible;
     if (job->spec.workers != std::vector<plan::NodeId>{2, 3, 4}) continue;
     auto made = std::make_shared<controller::Deployment>(
         controller::Deployment{job, deployment_ ? deployment_->version + 1 : 1});
     for (plan::NodeId root = (options_ & kTwoTrees) != 0 ? 0 : 1; root < 2; ++root) {
+      wire::TreeParams params = job->params;
+      params.key = random_secret();
+      params.first_sequence = static_cast<uint32_t>(random_secret());
+      params.window = 4;
+      params.lanes = Station::kLanes;
       controller::LaidTree& tree = made->trees.emplace_back(
           lay_out(*job,
                   {.shape = shape_with_root(root),
-                   .lanes = Station::kLanes,
-                   .window = 4,
-                   .uses_acks = (options_ & kReceipts) != 0 && !job->reproducible},
+                   .params = params,
+                   .uses_acks = (options_ & kReceipts) != 0 && !job->params.reproducible},
                   survey_));
       choose_memory(*job, tree);
       for (controller::LaidTree::Aggregator& each : tree.aggregators) {
         jobs::Installation& installation = each.installation;
-        installation.window = tree.recipe.window;
-        installation.lanes = tree.recipe.lanes;
+        installation.params = params;
         installation.part_chunks = 2;
         if (each.parent) installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
         try {

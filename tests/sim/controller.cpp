@@ -84,12 +84,12 @@ void Controller::replan(Layout layout) {
   for (const Layout::Tree& tree : layout_.trees) {
     Planting planting{tree,
                       {.job = "planned",
-                       .key = random(),
-                       .first_sequence = 0U - random_.below(1U << random_.below(9)),
-                       .chunk_bytes = chunk_bytes_,
-                       .window = tree.window,
-                       .lanes = tree.lanes,
-                       .reproducible = reproducible_,
+                       .params = {.key = random(),
+                                  .first_sequence = 0U - random_.below(1U << random_.below(9)),
+                                  .chunk_bytes = chunk_bytes_,
+                                  .window = tree.window,
+                                  .lanes = tree.lanes,
+                                  .reproducible = reproducible_},
                        .ranks = tree.root.ranks()},
                       plans};
     install(planting, tree.root, 0, std::nullopt);
@@ -122,11 +122,7 @@ void Controller::install(Planting& planting, const Branch& branch, uint16_t firs
     const wire::Admit terms{.tree = installed.tree,
                             .child = index,
                             .nonce = seat.nonce,
-                            .params = {.key = own.key,
-                                       .first_sequence = own.first_sequence,
-                                       .chunk_bytes = own.chunk_bytes,
-                                       .window = own.window,
-                                       .lanes = own.lanes},
+                            .params = own.params,
                             .lease_ms = installed.lease_ms,
                             .member = seat.members.first,
                             .uses_acks = planting.tree.uses_acks};

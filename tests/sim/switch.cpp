@@ -62,7 +62,7 @@ void Switch::kill() {
 jobs::Installed Switch::install(const jobs::Installation& installation) {
   const uint64_t before = registry_->totals().memory_reserved_bytes;
   const jobs::Installed installed = registry_->install(installation, now());
-  reservations_[installation.key + installed.tree] =
+  reservations_[installation.params.key + installed.tree] =
       installation.memory == aggregate::Memory::kShared
           ? model_.policy.memory_bytes
           : registry_->totals().memory_reserved_bytes - before;

@@ -35,12 +35,12 @@ void JobService::send(const wire::Path& path, uint16_t lane, wire::Bytes datagra
 }
 
 jobs::Installed JobService::install(const jobs::Installation& installation, Time now) {
-  if (std::ranges::count(trees(now), installation.key, &TreeView::key) != 0) {
+  if (std::ranges::count(trees(now), installation.params.key, &TreeView::key) != 0) {
     throw std::invalid_argument("a tree with this key is installed already");
   }
   const jobs::Installed installed = registry_.install(installation, now);
   installed_[installed.id] = {
-      .key = installation.key, .installed = installed, .is_root = !installation.parent};
+      .key = installation.params.key, .installed = installed, .is_root = !installation.parent};
   return installed;
 }
 

@@ -33,6 +33,7 @@ class ModelSwitches final : public Switches {
                           .free_bytes = fabric_.nodes[node].memory_bytes,
                           .job_memory_bytes = UINT64_MAX,
                           .trees = held[node]};
+      if (old.contains(node)) view.newest_wire_version = 1;
       for (const TreeView& tree : view.trees) view.free_bytes -= tree.memory_bytes;
       for (const auto& [key, each] : pins[node]) view.pinned.push_back(key);
       sightings[node].view =
@@ -50,15 +51,16 @@ class ModelSwitches final : public Switches {
     const std::lock_guard lock(mutex_);
     if (node == refusing) throw std::runtime_error("it will not");
     const jobs::Installation tree = api::parse_installation(api::to_body(sent));
+    EXPECT_TRUE(tree.params.version == 1 || !old.contains(node));
+    last_installed = tree.params;
     EXPECT_EQ(jobs::find_fault(tree, 1024, 2), "");
-    const aggregate::TreeSpec spec{
-        .params = {.window = tree.window, .lanes = tree.lanes, .reproducible = tree.reproducible},
-        .memory = tree.memory,
-        .part_chunks = tree.part_chunks,
-        .children = std::vector<aggregate::Child>(tree.children.size())};
+    const aggregate::TreeSpec spec{.params = tree.params,
+                                   .memory = tree.memory,
+                                   .part_chunks = tree.part_chunks,
+                                   .children = std::vector<aggregate::Child>(tree.children.size())};
     ++installs;
     const jobs::Installed installed{installs, static_cast<uint16_t>(installs), 10'000};
-    held[node].push_back({tree.key, installed, tree.job, !tree.parent,
+    held[node].push_back({tree.params.key, installed, tree.job, !tree.parent,
                           spec.max_buffers() * wire::slot_bytes(1024), tree.note});
     EXPECT_LE(bytes_at(node), fabric_.nodes[node].memory_bytes);
     return installed;
@@ -91,6 +93,8 @@ class ModelSwitches final : public Switches {
   std::map<NodeId, std::vector<TreeView>> held;
   std::map<NodeId, std::map<uint64_t, std::vector<Pin>>> pins;
   std::set<NodeId> silent;
+  std::set<NodeId> old;  // These serve only wire version 1.
+  wire::TreeParams last_installed;
   std::optional<NodeId> refusing;
   uint32_t installs = 0;
 
@@ -130,16 +134,18 @@ class Cluster {
   }
 
   Ranks join(const std::string& job, const std::vector<std::string>& addresses,
-             bool reproducible = false) {
+             const wire::Join& model = {}) {
     Ranks made;
     for (const std::string& address : addresses) {
       const uint64_t nonce = ranks_.size() + 1;
-      const wire::Join join{.world = static_cast<uint16_t>(addresses.size()),
+      const wire::Join join{.preamble = model.preamble,
+                            .world = static_cast<uint16_t>(addresses.size()),
                             .rank = static_cast<uint16_t>(made.size()),
                             .nonce = nonce,
                             .chunk_bytes = 8192,
-                            .reproducible = reproducible,
-                            .job = decltype(join.job)::from(job)};
+                            .reproducible = model.reproducible,
+                            .job = decltype(join.job)::from(job),
+                            .features = model.features};
       made.push_back(&(ranks_[nonce] = {join, *wire::parse_ipv4(address)}));
     }
     pass(std::chrono::seconds(1));
@@ -164,7 +170,8 @@ class Cluster {
 
   template <typename Message>
   void send(const ScriptedRank& rank, const Message& message) {
-    desk->receive({.remote = {rank.address, 1}}, wire::bytes_of(message), now);
+    desk->receive({.remote = {rank.address, 1}},
+                  wire::encode(message, rank.join.preamble.version).bytes(), now);
   }
 
   std::vector<wire::PlanPage> fetch(ScriptedRank& rank) {
@@ -187,13 +194,15 @@ class Cluster {
  private:
   void hear(wire::Bytes bytes) {
     ScriptedRank& rank = ranks_.at(wire::load<wire::Echo>(bytes.data()).nonce);
+    const auto preamble = wire::load<wire::Preamble>(bytes.data());
+    EXPECT_EQ(preamble.version, rank.join.preamble.version);
     if (const auto pending = wire::parse<wire::Pending>(bytes))
       rank.join.challenge = pending->challenge;
     if (const auto abort = wire::parse<wire::Abort>(bytes)) rank.failure = abort->reason.str();
     if (const auto page = wire::parse<wire::PlanPage>(bytes)) rank.pages.push_back(*page);
     if (const auto status = wire::parse<wire::Status>(bytes))
       rank.plan = std::max(rank.plan, status->plan);
-    rank.is_admitted |= wire::parse<wire::Admit>(bytes).has_value();
+    rank.is_admitted |= preamble.type == wire::Type::kAdmit;
   }
 
   std::map<uint64_t, ScriptedRank> ranks_;  // By nonce.

@@ -196,9 +196,10 @@ TEST(Controller, ARestartMendsAJobThatLostATreeMeanwhile) {
 
 TEST(Controller, AReproducibleJobKeepsItsGroupingOrIsRefused) {
   Cluster cluster(leaf_spine());
-  EXPECT_EQ(cluster.plan_of(*cluster.join("first", kAcross, true)[0]).trees.size(), 1);
+  EXPECT_EQ(cluster.plan_of(*cluster.join("first", kAcross, {.reproducible = 1})[0]).trees.size(),
+            1);
   cluster.switches.silent = {kLeaf0};
-  const auto ranks = cluster.join("second", kAcross, true);
+  const auto ranks = cluster.join("second", kAcross, {.reproducible = 1});
   cluster.pass(6s);
   EXPECT_THAT(ranks[0]->failure, HasSubstr("must keep its grouping, but switch 'leaf0' is silent"));
 }
@@ -219,6 +220,82 @@ TEST(Controller, AnAbortReachesTheOtherRanks) {
   const auto ranks = cluster.join("job", kAcross);
   cluster.send(*ranks[1], wire::abort_for(ranks[1]->join.nonce, {wire::Cause::kAborted, "why"}));
   EXPECT_EQ(ranks[2]->failure, "rank 1 aborted the job: why");
+}
+
+const wire::Join kOldJoin{.preamble = {.version = 1, .type = wire::Type::kJoin}};
+
+// Removes the keys that the first release did not write.
+std::string as_released(std::string json) {
+  for (const char* key :
+       {"oldest_wire_version", "newest_wire_version", "wire_version", "features"}) {
+    const size_t at = json.find(fmt::format("\"{}\":", key));
+    if (at != std::string::npos) json.insert(at + 1, "not_");
+  }
+  return json;
+}
+
+TEST(Controller, OldRanksGetTreesAndPlansOfTheirVersionAlsoAfterARestart) {
+  for (const bool is_released_note : {false, true}) {
+    Cluster cluster(leaf_spine());
+    cluster.switches.old = {kLeaf0};
+    ScriptedRank& rank = *cluster.join("job", kAcross, kOldJoin)[0];
+    ASSERT_TRUE(rank.is_admitted);
+    EXPECT_EQ(cluster.switches.last_installed.version, 1);
+    const std::vector<wire::PlanPage> before = cluster.fetch(rank);
+    const size_t first_admit = 2 * sizeof(uint32_t);
+    EXPECT_EQ(wire::load<wire::Preamble>(&before.at(0).bytes[first_admit]).version, 1);
+    for (auto& [node, trees] : cluster.switches.held) {
+      for (TreeView& tree : trees)
+        tree.note = is_released_note ? as_released(tree.note) : tree.note;
+    }
+    cluster.restart();
+    cluster.pass(1s);
+    EXPECT_TRUE(std::ranges::equal(cluster.fetch(rank), before, {}, &wire::PlanPage::bytes,
+                                   &wire::PlanPage::bytes));
+  }
+}
+
+TEST(Controller, NewRanksArePlannedAroundAnOldSwitchThatOldRanksUse) {
+  Cluster cluster(leaf_spine());
+  cluster.switches.old = {kSpine0};
+  const ScriptedRank& old_rank = *cluster.join("old", kAcross, kOldJoin)[0];
+  ScriptedRank& rank = *cluster.join("new", kAcross)[0];
+  cluster.pass(8s);
+  EXPECT_EQ(old_rank.failure, "");
+  EXPECT_EQ(cluster.plan_of(rank).trees.size(), 1);
+  const auto deployment = cluster.director->placements().at(2).plans.back();
+  for (const LaidTree& tree : deployment->trees) {
+    for (const plan::Flow& flow : tree.recipe.shape.flows) {
+      EXPECT_THAT(flow.path, testing::Not(Contains(kSpine0)));
+    }
+  }
+}
+
+TEST(Controller, NewRanksThatNeedAnOldSwitchAreRefusedWithBothVersions) {
+  Cluster cluster(leaf_spine());
+  cluster.switches.old = {kLeaf1};
+  const auto ranks = cluster.join("job", kAcross);
+  cluster.pass(3s);
+  EXPECT_THAT(ranks[0]->failure,
+              HasSubstr("switch 'leaf1' speaks wire version 1, and the job's ranks version 2"));
+}
+
+TEST(Controller, PartsAreRefusedToRanksWithoutAcks) {
+  Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3, parts: [1MiB]}}"));
+  EXPECT_THAT(cluster.join("job", kAcross, {.features = wire::kQuorums})[0]->failure,
+              HasSubstr("needs ACKs"));
+  EXPECT_TRUE(cluster.join("plain", kAcross, {.features = wire::kQuorums})[0]->is_admitted);
+  EXPECT_EQ(cluster.switches.last_installed.features, wire::kQuorums);
+}
+
+TEST(TreeJson, ABodyWithNoVersionMeansTheFirstRelease) {
+  const jobs::Installation tree{.params = {.features = 0}};
+  EXPECT_EQ(api::parse_installation(api::to_body(tree)).params, tree.params);
+  EXPECT_EQ(api::parse_installation(as_released(api::to_body(tree))).params,
+            (wire::TreeParams{.version = 1, .features = wire::kQuorums | wire::kAcks}));
+  const AggregatorView view = api::parse_aggregator(as_released(api::to_body(AggregatorView{})));
+  EXPECT_EQ(view.oldest_wire_version, 1);
+  EXPECT_EQ(view.newest_wire_version, 1);
 }
 
 TEST(TreeJson, ABadBodyNamesItsKey) {

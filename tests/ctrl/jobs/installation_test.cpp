@@ -19,19 +19,20 @@ class Installations : public RegistryFixture {
   const Peers children = peers("planned", 2);
   const Installation root{
       .job = "planned",
-      .key = 9,
-      .chunk_bytes = wire::kMinChunkBytes,
-      .window = 4,
+      .params = {.key = 9, .chunk_bytes = wire::kMinChunkBytes, .window = 4},
       .ranks = {2, 0, 1},
       .children = {{children[0].join.nonce, {0, 1}}, {children[1].join.nonce, {1, 2}, true}}};
 };
 
 TEST_F(Installations, EachFaultIsNamedAndChangesNothing) {
   const std::vector<std::pair<std::string, std::function<void(Installation&)>>> faults = {
-      {"no key", [](Installation& tree) { tree.key = 0; }},
-      {"chunks of 264", [](Installation& tree) { tree.chunk_bytes = 264; }},
-      {"window of 3", [](Installation& tree) { tree.window = 3; }},
-      {"2 lanes", [](Installation& tree) { tree.lanes = 2; }},
+      {"no key", [](Installation& tree) { tree.params.key = 0; }},
+      {"wire version 3, and the switch serves versions 1 to 2",
+       [](Installation& tree) { tree.params.version = 3; }},
+      {"lacks its features 0x80", [](Installation& tree) { tree.params.features |= 0x80; }},
+      {"chunks of 264", [](Installation& tree) { tree.params.chunk_bytes = 264; }},
+      {"window of 3", [](Installation& tree) { tree.params.window = 3; }},
+      {"2 lanes", [](Installation& tree) { tree.params.lanes = 2; }},
       {"ranks are not", [](Installation& tree) { tree.ranks[1] = 1; }},
       {"ranks are not", [](Installation& tree) { tree.ranks.clear(); }},
       {"reserved memory", [](Installation& tree) { tree.memory = aggregate::Memory::kShared; }},
@@ -64,6 +65,19 @@ TEST_F(Installations, ATreeIsReadyOnceEveryChildHasAttached) {
   EXPECT_EQ(answer<Status>(children[0])->is_ready, 0);
   beat(children[1]);
   EXPECT_EQ(answer<Status>(children[1])->is_ready, 1);
+}
+
+TEST_F(Installations, ChildrenAndParentAreAddressedInTheTreesVersion) {
+  const Peer parent = peers("parent", 1)[0];
+  Installation tree = root;
+  tree.params.version = wire::kOldestVersion;
+  tree.parent = {.endpoint = parent.path().remote, .nonce = parent.join.nonce};
+  registry->install(tree, now);
+  for (const Peer& child : children) beat(child);
+  EXPECT_EQ(answer<Status>(children[0]).value().preamble.version, wire::kOldestVersion);
+  EXPECT_EQ(answer<wire::Heartbeat>(parent).value().preamble.version, wire::kOldestVersion);
+  abort(children[0]);
+  EXPECT_EQ(answer<wire::Abort>(parent).value().preamble.version, wire::kOldestVersion);
 }
 
 TEST_F(Installations, AChildThatNeverAttachesIsNamedAndTheMemoryReturns) {

@@ -53,7 +53,8 @@ class RegistryFixture : public testing::Test, Environment {
 
   template <typename Message>
   Verdict tell(const Peer& peer, const Message& message) {
-    return registry->receive(peer.path(), 0, wire::bytes_of(message), now);
+    return registry->receive(peer.path(), 0,
+                             wire::encode(message, peer.join.preamble.version).bytes(), now);
   }
 
   // The last that the peer was sent, if it is of this kind.
@@ -118,6 +119,10 @@ class RegistryFixture : public testing::Test, Environment {
  private:
   void send(const wire::Path& path, uint16_t /*lane*/, wire::Bytes datagram) override {
     last_sent[path.port].assign(datagram.begin(), datagram.end());
+  }
+  std::optional<wire::Path> path_to(const wire::Endpoint& parent,
+                                    std::optional<wire::Ipv4> /*via*/) override {
+    return wire::Path{.port = parent.port, .remote = parent};
   }
   uint32_t mtu(uint16_t /*port*/) const override { return port_mtu; }
   void synchronize() override {}

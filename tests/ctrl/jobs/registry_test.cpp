@@ -140,7 +140,6 @@ TEST_F(Strangers, AnotherVersionIsToldOursAndNeverAnsweredInALoop) {
   EXPECT_EQ(wire::load<wire::Echo>(&reply).nonce, peer.join.nonce);
 
   last_sent.clear();
-  ++reply.preamble.version;
   tell(peer, reply);
   EXPECT_TRUE(last_sent.empty());
 }
