@@ -20,8 +20,8 @@ RingSet::~RingSet() {
 }
 
 bool RingSet::empty() const {
-  return std::all_of(rings_.begin(), rings_.end(),
-                     [](const Ring& ring) { return rte_ring_empty(ring.get()) != 0; });
+  return std::ranges::all_of(rings_,
+                             [](const Ring& ring) { return rte_ring_empty(ring.get()) != 0; });
 }
 
 }  // namespace weir::pipeline

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "dataplane/telemetry/in_band.hpp"
-#include "dataplane/wire/int/report.hpp"
 
 namespace weir::pipeline {
 namespace {

@@ -10,11 +10,7 @@
 #include "dataplane/port/counters.hpp"
 #include "dataplane/socket/doorbell.hpp"
 #include "dataplane/telemetry/settings.hpp"
-
-namespace weir::wire {
-struct IntHop;
-struct TelemetryReport;
-}  // namespace weir::wire
+#include "dataplane/wire/int/report.hpp"
 
 namespace weir::pipeline {
 

@@ -8,7 +8,7 @@ namespace weir::forward {
 void MacCache::find(std::span<const uint64_t> keys, uint64_t* fdb_entries) {
   if (const uint32_t version = table_.version(); version != version_) {
     version_ = version;
-    std::fill(sets_.begin(), sets_.end(), Set{});
+    std::ranges::fill(sets_, Set{});
   }
 
   // This loop does not branch on what it loads, so that the loads of a whole burst overlap.

@@ -28,8 +28,8 @@ Topology::Topology(std::vector<Attachment> ports, const std::vector<VlanAddress>
   for (const Interface& interface : interfaces_) {
     routed_addresses_.push_back(interface.address.address);
   }
-  std::sort(routed_addresses_.begin(), routed_addresses_.end());
-  std::sort(all_addresses_.begin(), all_addresses_.end());
+  std::ranges::sort(routed_addresses_);
+  std::ranges::sort(all_addresses_);
   if (!all_addresses_.empty() && all_addresses_.front().value == 0) all_addresses_.clear();
 }
 
@@ -37,16 +37,15 @@ bool Topology::is_own(uint16_t id, wire::Ipv4 address) const {
   const Attachment& port = ports_[id];
   if (port.address && port.address->address == address) return true;
   if (port.mode != Mode::kEndpoint) {
-    return std::binary_search(routed_addresses_.begin(), routed_addresses_.end(), address);
+    return std::ranges::binary_search(routed_addresses_, address);
   }
   return !port.address &&
-         (all_addresses_.empty() ||
-          std::binary_search(all_addresses_.begin(), all_addresses_.end(), address));
+         (all_addresses_.empty() || std::ranges::binary_search(all_addresses_, address));
 }
 
 bool Topology::answers_for(uint16_t id, uint16_t vlan, wire::Ipv4 address) const {
   if (ports_[id].mode == Mode::kEndpoint) return is_own(id, address);
-  return std::any_of(interfaces_.begin(), interfaces_.end(), [&](const Interface& interface) {
+  return std::ranges::any_of(interfaces_, [&](const Interface& interface) {
     return is_at(interface, id, vlan) && interface.address.address == address;
   });
 }

@@ -67,7 +67,8 @@ void Forwarder::send_on_port(uint16_t port, uint16_t tag, Transit transit) {
       fits_without_int(port, transit)) {
     core_.transmit(port, std::move(transit.frame));
   } else if (!transit.may_fragment || !fragment(port, transit)) {
-    core_.drop(*transit.frame, port, Drop::kTooBig);
+    core_.count(port, Drop::kTooBig);
+    core_.reporter.dropped(*transit.frame, Drop::kTooBig, core_.arrival_port, port);
   }
 }
 

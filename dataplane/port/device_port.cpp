@@ -26,12 +26,6 @@ std::optional<uint16_t> find_device(const std::string& arguments) {
   return dpdk::match_ethdev(arguments);
 }
 
-rte_eth_dev_info info_of(uint16_t device) {
-  rte_eth_dev_info info{};
-  check(rte_eth_dev_info_get(device, &info), "query the device");
-  return info;
-}
-
 // These drivers carry whatever fits their buffers, but reject an MTU above 1500.
 bool ignores_mtu(const std::string& driver) {
   return driver == "net_af_packet" || driver == "net_memif" || driver == "net_ring" ||
@@ -110,7 +104,8 @@ DevicePort::DevicePort(uint16_t id, Device device, const DeviceSettings& setting
 }
 
 void DevicePort::configure(const DeviceSettings& settings) {
-  const rte_eth_dev_info info = info_of(device_.id());
+  rte_eth_dev_info info{};
+  check(rte_eth_dev_info_get(device_.id(), &info), "query the device");
   traits_.driver = info.driver_name;
   traits_.udp_port = settings.udp_port;
   enforces_mtu_ = !ignores_mtu(traits_.driver);

@@ -63,11 +63,6 @@ void Core::configure_queues() {
   }
 }
 
-void Core::drop(const rte_mbuf& frame, uint16_t port, Drop reason) {
-  count(port, reason);
-  reporter.dropped(frame, reason, arrival_port, port);
-}
-
 void Core::hand_off(uint16_t port, Packet frame) {
   post_to_core(tx_queues_[port].core, {.path = {.port = port}, .errand = Errand::kTransmit},
                std::move(frame));
@@ -131,7 +126,7 @@ void Core::ring_doorbells() {
 }
 
 bool Core::is_backpressured() const {
-  return std::any_of(dataplane.cores.begin(), dataplane.cores.end(), [this](const auto& inbox) {
+  return std::ranges::any_of(dataplane.cores, [this](const auto& inbox) {
     return inbox->rings.backlog(id) > kBackpressureAt;
   });
 }

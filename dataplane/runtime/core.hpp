@@ -23,8 +23,6 @@ class Core {
 
   void begin_round();
   void count(uint16_t port, Drop drop) { counters.ports[port].count(drop); }
-  // Counts and reports a frame that cannot leave by the port.
-  void drop(const rte_mbuf& frame, uint16_t port, Drop reason);
   bool is_int_sink(uint16_t port) const { return tx_queues_[port].queue.is_int_sink(); }
 
   // The frame must fit the port's MTU, not counting INT that a sink will remove.

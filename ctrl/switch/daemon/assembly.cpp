@@ -66,9 +66,10 @@ Pools::Sizes pool_sizes(const config::SwitchConfig& config) {
 EalNeeds eal_needs(const config::SwitchConfig& config, const std::vector<std::string>& arguments) {
   constexpr uint64_t kBaseBytes = 16 << 20;
   constexpr uint64_t kBytesPerMac = 128;
-  const bool routes = !config.bridge.addresses.empty() ||
-                      std::any_of(config.ports.begin(), config.ports.end(),
-                                  [](const auto& port) { return port.mode == PortMode::kRouted; });
+  const bool routes =
+      !config.bridge.addresses.empty() || std::ranges::any_of(config.ports, [](const auto& port) {
+        return port.mode == PortMode::kRouted;
+      });
   EalNeeds needs{.telemetry_prefix = config.management.telemetry ? config.name : "",
                  .hugepages = config.hugepages,
                  .table_bytes = kBaseBytes + kBytesPerMac * config.bridge.max_macs +

@@ -13,6 +13,7 @@ class EswitchOffload;
 class Dataplane;
 class Pools;
 class Port;
+struct PortStatus;
 struct QueueSettings;
 }  // namespace weir::pipeline
 

@@ -59,9 +59,9 @@ ssize_t write_log(void* /*cookie*/, const char* text, size_t bytes) {
 }
 
 bool has_any(const Words& arguments, std::initializer_list<std::string_view> options) {
-  return std::any_of(arguments.begin(), arguments.end(), [&](const std::string& argument) {
-    return std::any_of(options.begin(), options.end(),
-                       [&](std::string_view option) { return argument.starts_with(option); });
+  return std::ranges::any_of(arguments, [&](const std::string& argument) {
+    return std::ranges::any_of(
+        options, [&](std::string_view option) { return argument.starts_with(option); });
   });
 }
 

@@ -15,7 +15,7 @@ namespace weir::control {
 namespace {
 
 // If this many clients have not yet named a port, the oldest is disconnected.
-constexpr size_t kMaxPendingClients = 2 * config::kMaxPorts;
+constexpr ptrdiff_t kMaxPendingClients = 2 * config::kMaxPorts;
 constexpr Duration kLongestDrain = std::chrono::seconds(1);
 
 Descriptor unix_socket() {
@@ -66,8 +66,7 @@ MemifServer::MemifServer(const config::SwitchConfig& config, pipeline::Dataplane
     auto* const memif = dynamic_cast<pipeline::MemifPort*>(port.get());
     if (memif == nullptr) continue;
     const config::Port& settings = config.ports[port->id()];
-    auto listener = std::find_if(listeners_.begin(), listeners_.end(),
-                                 [&](const Listener& one) { return one.path == settings.device; });
+    auto listener = std::ranges::find(listeners_, settings.device, &Listener::path);
     if (listener == listeners_.end()) {
       listener = listeners_.emplace(listener, settings.device);
       watch(listener->socket);
@@ -96,11 +95,11 @@ void MemifServer::serve() {
   for (int count = 0; count < kMostAtOnce && epoll_wait(events_.get(), &event, 1, 0) == 1;
        ++count) {
     const auto is_ready = [&](const auto& owner) { return owner.socket.get() == event.data.fd; };
-    const auto client = std::find_if(clients_.begin(), clients_.end(), is_ready);
+    const auto client = std::ranges::find_if(clients_, is_ready);
     if (client != clients_.end()) {
       read_from(*client);
     } else {
-      accept_client(*std::find_if(listeners_.begin(), listeners_.end(), is_ready));
+      accept_client(*std::ranges::find_if(listeners_, is_ready));
     }
   }
 }
@@ -109,9 +108,8 @@ void MemifServer::accept_client(const Listener& listener) {
   Descriptor socket(accept4(listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!socket) return;
   const auto is_pending = [](const Client& client) { return client.port == nullptr; };
-  if (static_cast<size_t>(std::count_if(clients_.begin(), clients_.end(), is_pending)) >=
-      kMaxPendingClients) {
-    close(*std::find_if(clients_.begin(), clients_.end(), is_pending));
+  if (std::ranges::count_if(clients_, is_pending) >= kMaxPendingClients) {
+    close(*std::ranges::find_if(clients_, is_pending));
   }
   watch(socket);
   send_to(socket, memif::Hello{.name = wire::Text<32>::from("weir"),
@@ -174,9 +172,7 @@ void MemifServer::assign_port(Client& client, const memif::Init& init) {
   if (offered == client.listener->ports.end()) {
     throw std::runtime_error(fmt::format("no port has id {}", id));
   }
-  const auto current = std::find_if(clients_.begin(), clients_.end(), [&](const Client& other) {
-    return other.port == offered->second;
-  });
+  const auto current = std::ranges::find(clients_, offered->second, &Client::port);
   if (current != clients_.end()) {
     // A client that restarts quickly may reconnect before we have read its old socket's hang-up.
     if (!current->is_connected || !memif::has_hung_up(current->socket)) {

@@ -1,14 +1,13 @@
 #include "ctrl/switch/daemon/threads.hpp"
 
-#include <pthread.h>
 #include <rte_lcore.h>
 
-#include <csignal>
 #include <future>
 #include <memory>
 #include <stdexcept>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/eal.hpp"
 
 namespace weir::control {
 namespace {
@@ -39,24 +38,11 @@ std::vector<uint32_t> allowed_cpus() {
   return cpus_in(set);
 }
 
-std::jthread start_thread(const std::string& name, std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
-  const std::unique_ptr<const sigset_t, decltype(restore)> restorer(&before, restore);
-  return std::jthread([name, run = std::move(body)] {
-    pthread_setname_np(pthread_self(), name.c_str());
-    run();
-  });
-}
-
 std::jthread start_dpdk_thread(const std::string& name, std::span<const uint32_t> cpus,
                                std::function<void()> body) {
   auto outcome = std::make_shared<std::promise<std::string>>();
   std::future<std::string> failure = outcome->get_future();
-  std::jthread thread = start_thread(name, [cpus, outcome, run = std::move(body)] {
+  std::jthread thread = dpdk::start_thread(name, [cpus, outcome, run = std::move(body)] {
     const std::string problem = pin_and_register(cpus);
     outcome->set_value(problem);
     if (!problem.empty()) return;

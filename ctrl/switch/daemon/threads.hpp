@@ -15,11 +15,8 @@ namespace weir::control {
 std::vector<uint32_t> cpus_in(const cpu_set_t& set);
 std::vector<uint32_t> allowed_cpus();
 
-// The thread blocks all signals, as do the threads that it starts.
-std::jthread start_thread(const std::string& name, std::function<void()> body);
-
-// Also registers the thread as an lcore, which gives it a cache in each pool. With no `cpus` it
-// keeps the caller's affinity. Throws if either step fails.
+// Starts a thread and registers it as an lcore, which gives it a cache in each pool. With no `cpus`
+// it keeps the caller's affinity. Throws if either step fails.
 std::jthread start_dpdk_thread(const std::string& name, std::span<const uint32_t> cpus,
                                std::function<void()> body);
 

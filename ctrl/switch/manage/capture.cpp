@@ -7,10 +7,10 @@
 #include <cstdio>
 #include <stdexcept>
 
-#include "ctrl/switch/daemon/threads.hpp"
 #include "ctrl/switch/manage/port_manager.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/eal.hpp"
 #include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/runtime/tap.hpp"
 
@@ -57,13 +57,6 @@ constexpr Option kEndOfOptions{};
 
 constexpr size_t padding_after(size_t bytes) { return (4 - bytes % 4) % 4; }
 
-CaptureRequest checked(CaptureRequest request) {
-  if (request.max_packets == 0 || request.max_bytes == 0) {
-    throw std::invalid_argument("a capture's limits must be above 0");
-  }
-  return request;
-}
-
 FILE* create(const std::string& path) {
   // Only the owner may read the file, because the frames hold job keys.
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -106,7 +99,7 @@ class Capture {
 };
 
 Capture::Capture(const CaptureRequest& request, pipeline::Dataplane& dataplane)
-    : request_(checked(request)),
+    : request_(request),
       dataplane_(dataplane),
       tap_(std::make_unique<pipeline::Tap>(
           dataplane.settings.cores, request.port,
@@ -119,7 +112,7 @@ Capture::Capture(const CaptureRequest& request, pipeline::Dataplane& dataplane)
   write_preamble();
   dataplane.tap = tap_.get();
   dataplane.rcu.synchronize();  // Every core now sees the tap.
-  thread_ = start_thread("weir-capture", [this] { run(); });
+  thread_ = dpdk::start_thread("weir-capture", [this] { run(); });
 }
 
 void Capture::stop() {
@@ -210,6 +203,9 @@ void CaptureManager::start(const CaptureRequest& request) {
   if (request.port) port_at(dataplane_, *request.port);
   if (capture_ && capture_->view().running) {
     throw std::invalid_argument(fmt::format("a capture to {} is running", capture_->view().path));
+  }
+  if (request.max_packets == 0 || request.max_bytes == 0) {
+    throw std::invalid_argument("a capture's limits must be above 0");
   }
   capture_ = std::make_unique<Capture>(request, dataplane_);
 }

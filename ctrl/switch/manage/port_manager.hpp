@@ -9,10 +9,6 @@
 #include "ctrl/switch/manage/job_manager.hpp"
 #include "ctrl/switch/views.hpp"
 
-namespace weir::pipeline {
-struct PortStatus;
-}
-
 namespace weir::control {
 
 // Throws std::invalid_argument if there is no such port.

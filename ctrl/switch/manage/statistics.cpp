@@ -21,6 +21,8 @@ Statistics::Statistics(const config::SwitchConfig& config, const Assembly& assem
       started_at_cycles_(rte_rdtsc()),
       device_baselines_(dataplane_.ports.size()) {}
 
+Statistics::~Statistics() = default;
+
 uint64_t Statistics::read(const Counter& counter) const {
   const auto baseline = baselines_.find(&counter);
   return counter.get() - (baseline == baselines_.end() ? 0 : baseline->second);
@@ -79,7 +81,8 @@ std::vector<NamedCount> Statistics::xstats(uint16_t id) const {
   std::vector<NamedCount> details;
   const auto& baselines = device_baselines_[id].counters;
   for (const auto& [name, count] : status.counters) {
-    const auto baseline = baselines.find(name);
+    const auto baseline =
+        std::ranges::find(baselines, name, &std::pair<std::string, uint64_t>::first);
     details.push_back(
         {name, count - (baseline == baselines.end() ? 0 : std::min(count, baseline->second))});
   }
@@ -163,7 +166,7 @@ void Statistics::clear_drops(const PortCounters& port) {
 
 void Statistics::clear_port(uint16_t id) {
   const std::lock_guard lock(mutex_);
-  const pipeline::PortStatus status = ports_.status(id);
+  device_baselines_[id] = ports_.status(id);
   for (ThreadCounters& thread : dataplane_.counters) {
     PortCounters& port = thread.ports[id];
     for (const Counter* counter :
@@ -173,7 +176,6 @@ void Statistics::clear_port(uint16_t id) {
     clear_drops(port);
     port.queue_peak_bytes.set(0);
   }
-  device_baselines_[id] = {status.missed, {status.counters.begin(), status.counters.end()}};
 }
 
 void Statistics::clear_drops() {

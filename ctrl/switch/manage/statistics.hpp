@@ -6,7 +6,6 @@
 #include <map>
 #include <mutex>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "ctrl/switch/manage/port_manager.hpp"
@@ -18,6 +17,7 @@ class Statistics {
  public:
   Statistics(const config::SwitchConfig& config, const Assembly& assembly, const PortManager& ports,
              const JobManager& jobs);
+  ~Statistics();
 
   PortStats port(uint16_t id) const;
   // The driver's own counters, and the port's drops by name.
@@ -35,11 +35,6 @@ class Statistics {
   void clear_drops();
 
  private:
-  struct DeviceBaseline {
-    uint64_t missed = 0;
-    std::map<std::string, uint64_t> counters;
-  };
-
   uint64_t read(const pipeline::Counter& counter) const;
   void clear(const pipeline::Counter& counter) { baselines_[&counter] = counter.get(); }
   void clear_drops(const pipeline::PortCounters& port);
@@ -55,7 +50,7 @@ class Statistics {
   const uint64_t started_at_cycles_;
   mutable std::mutex mutex_;  // Guards the baselines. Lock order: this, and then the ports'.
   std::map<const pipeline::Counter*, uint64_t> baselines_;
-  std::vector<DeviceBaseline> device_baselines_;
+  std::vector<pipeline::PortStatus> device_baselines_;
 };
 
 }  // namespace weir::control

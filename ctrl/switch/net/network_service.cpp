@@ -120,8 +120,7 @@ void NetworkService::watch(const pipeline::Port& port) {
   const auto saw_super_frame = [&](const pipeline::ThreadCounters& thread) {
     return thread.ports[port.id()].drops[static_cast<size_t>(Drop::kSuperFrame)].get() != 0;
   };
-  if (!watch.has_warned &&
-      std::any_of(dataplane_.counters.begin(), dataplane_.counters.end(), saw_super_frame)) {
+  if (!watch.has_warned && std::ranges::any_of(dataplane_.counters, saw_super_frame)) {
     watch.has_warned = true;
     log_warning(fmt::format(
         "port {} drops frames beyond its MTU of {} (super_frame). Give its peer the same MTU, and "
