@@ -14,15 +14,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr size_t kMostNames = 6;
 
-template <typename Thing, typename Name>
-std::string listed(const std::vector<Thing>& things, size_t most, const Name& name) {
-  std::string text;
-  for (size_t place = 0; place < std::min(things.size(), most); ++place) {
-    text += fmt::format("{}{}", place == 0 ? "" : ", ", name(things[place]));
-  }
-  return things.size() > most ? fmt::format("{} and {} more", text, things.size() - most) : text;
-}
-
 std::string rate_and_parts(const Tree& tree) {
   if (tree.parts.empty()) return rate_text(tree.rate_bps);
   return fmt::format("{}, {} {}", rate_text(tree.rate_bps),

@@ -61,8 +61,8 @@ def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
 
 
 def prepare(comparison: Comparison) -> None:
-    steps = {"scripts/install": comparison.packages, "build": comparison.targets}
-    for script, arguments in steps.items():
+    packages = [*comparison.packages, *(["iproute2"] if comparison.uses_lab else [])]
+    for script, arguments in (("scripts/install", packages), ("build", comparison.targets)):
         command = [str(TOP / "tools" / script), *arguments]
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
             raise ComparisonError(f"tools/{script} failed")
@@ -98,7 +98,7 @@ def main() -> int:
     # Unwinding stops the pollers and takes down the labs.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if comparison.needs_root and os.geteuid() != 0:
+        if comparison.uses_lab and os.geteuid() != 0:
             raise ComparisonError(f"{arguments.name} makes network namespaces, which needs root")
         if not arguments.no_build:
             prepare(comparison)

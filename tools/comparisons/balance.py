@@ -42,6 +42,5 @@ COMPARISON = Comparison(
     cases=cases,
     note=rails.NOTE + " The controller does not know of the slow rail. Rates are those of the "
     "median call, and the limit is 2.5. A job has settled once a call is within 10% of that.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -1,5 +1,6 @@
 """Runs the programs that comparisons measure."""
 
+import json
 import os
 import shlex
 import signal
@@ -38,6 +39,15 @@ def output_of(*command: object, env: Mapping[str, str] | None = None, timeout: f
             f"{shlex.join(words)} ended with status {process.returncode}:\n{output}{errors}"
         )
     return output
+
+
+def benchmark_gbps(program: str, pattern: str) -> float:
+    """The rate of the first Google Benchmark whose name matches the pattern."""
+    output = output_of(BUILD / program, f"--benchmark_filter={pattern}", "--benchmark_format=json")
+    result = json.loads(output)["benchmarks"][0]
+    if result.get("error_occurred"):
+        raise ComparisonError(result["error_message"])
+    return float(result["bytes_per_second"]) * 8 / 1e9
 
 
 def build_rank(source: Path, folder: str) -> Path:

@@ -1,22 +1,16 @@
 """How aggregation scales from one core to two."""
 
-import json
 from collections.abc import Generator
 from functools import partial
 
-from tools.comparisons.commands import BUILD, output_of
-from tools.comparisons.model import Case, Comparison, ComparisonError, in_turn
+from tools.comparisons.commands import benchmark_gbps
+from tools.comparisons.model import Case, Comparison, in_turn
 
 BENCHMARK = "tests/benchmarks/slot_benchmark"
 
 
 def input_rate(cores: int, chunk: int) -> float:
-    one = f"--benchmark_filter=^slot_path/cores:{cores}/chunk:{chunk}/"
-    report = json.loads(output_of(BUILD / BENCHMARK, one, "--benchmark_format=json"))
-    result = report["benchmarks"][0]
-    if result.get("error_occurred"):
-        raise ComparisonError(result["error_message"])
-    return float(result["bytes_per_second"]) * 8 / 1e9
+    return benchmark_gbps(BENCHMARK, f"^slot_path/cores:{cores}/chunk:{chunk}/")
 
 
 def cases() -> Generator[Case, None, None]:

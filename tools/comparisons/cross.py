@@ -37,6 +37,6 @@ COMPARISON = Comparison(
     cases=cases,
     note=rails.NOTE + " Every other second, iperf3 takes three quarters of one worker's link on "
     "one rail. Rates are over all calls. The static split is measured once.",
-    packages=["iperf3", "iproute2"],
-    needs_root=True,
+    packages=["iperf3"],
+    uses_lab=True,
 )

@@ -51,6 +51,5 @@ COMPARISON = Comparison(
     target=1.0,
     cases=cases,
     note=rails.NOTE + " The ranks sum in place, and check every value.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -93,6 +93,5 @@ COMPARISON = Comparison(
     target=0.8,
     cases=cases,
     note="A lab on one machine: veth pairs, and a 100 Mbit/s link shaped in a switch's queue.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -1,19 +1,16 @@
 """The reduction kernels against memcpy."""
 
-import json
 from collections.abc import Generator
 from functools import partial
 
-from tools.comparisons.commands import BUILD, output_of
+from tools.comparisons.commands import benchmark_gbps
 from tools.comparisons.model import Case, Comparison, in_turn
 
 BENCHMARK = "tests/benchmarks/kernel_benchmark"
 
 
 def input_rate(kernel: str, slots: int) -> float:
-    as_in_a_frame = f"--benchmark_filter=^{kernel}/offset:[1-9][0-9]*/slots:{slots}$"
-    report = json.loads(output_of(BUILD / BENCHMARK, as_in_a_frame, "--benchmark_format=json"))
-    return float(report["benchmarks"][0]["bytes_per_second"]) * 8 / 1e9
+    return benchmark_gbps(BENCHMARK, f"^{kernel}/offset:[1-9][0-9]*/slots:{slots}$")
 
 
 def cases() -> Generator[Case, None, None]:

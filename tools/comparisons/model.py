@@ -44,7 +44,7 @@ class Comparison:
     packages: Sequence[str] = ()  # Debian's.
     # The Ninja targets to build first.
     targets: Sequence[str] = ("tools/weir/weir", "nic/weir/weir-dpdk.so")
-    needs_root: bool = False
+    uses_lab: bool = False  # A lab needs root and iproute2.
     takes_trace: bool = False
     # The number of seeds, if the rounds are simulations. The report then has means, not medians.
     seeds: int = 0

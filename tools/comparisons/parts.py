@@ -55,6 +55,5 @@ COMPARISON = Comparison(
     note="A lab on one machine, conf/fabrics/parts.yaml. The model has 1.3 MB, and each of three "
     "switches holds a third of it. The workers' starts are spread over the time that the model "
     "takes on one link, and a step includes that wait. The pool is Weir's own, used as ATP does.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

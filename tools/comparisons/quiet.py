@@ -36,6 +36,5 @@ COMPARISON = Comparison(
     target=0.98,
     cases=cases,
     note=rails.NOTE + " Rates are over all calls.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -38,6 +38,5 @@ COMPARISON = Comparison(
     cases=cases,
     note=f"Network namespaces of one machine, on {LINK_MBPS} Mbit/s links: to a Weir switch for "
     "Weir, and to a Linux bridge for Gloo. A ring of 8 sends 1.75 times the bytes of a tree.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -100,6 +100,5 @@ COMPARISON = Comparison(
     "hash seeds, and aggregates wherever its paths meet. Planned rates include headers, which "
     "take 7.5% of a link; measured ones do not. Each call also waits once for the way to the root "
     "and back, which grows when the lab's switches have to wait for a CPU.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -35,6 +35,5 @@ COMPARISON = Comparison(
     cases=cases,
     note="A lab on one machine, conf/fabrics/spare-and-workers.yaml, with equal links. Trees are "
     "rooted on the spare's ports and on the workers; before headers, their limit is 1.19 rings.",
-    packages=["iproute2"],
-    needs_root=True,
+    uses_lab=True,
 )

@@ -32,6 +32,6 @@ COMPARISON = Comparison(
     cases=cases,
     note="The hosts are network namespaces of this machine, on links shaped to 50 Mbit/s so that "
     "links and not CPUs are the limit. Gloo crosses a Linux bridge; both have default settings.",
-    packages=["ethtool", "iproute2"],
-    needs_root=True,
+    packages=["ethtool"],
+    uses_lab=True,
 )

@@ -9,6 +9,7 @@
 #include "ctrl/plan/model/hops.hpp"
 #include "ctrl/plan/model/network.hpp"
 #include "ctrl/plan/planner.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 
@@ -80,5 +81,15 @@ class Problem {
 std::string about(const Job& job);
 std::string rate_text(double bps);
 std::string bytes_text(double bytes);
+
+// As in "a, b, c and 4 more".
+template <typename Thing, typename Name>
+std::string listed(const std::vector<Thing>& things, size_t most, const Name& name) {
+  std::string text;
+  for (size_t place = 0; place < std::min(things.size(), most); ++place) {
+    text += fmt::format("{}{}", place == 0 ? "" : ", ", name(things[place]));
+  }
+  return things.size() > most ? fmt::format("{} and {} more", text, things.size() - most) : text;
+}
 
 }  // namespace weir::plan

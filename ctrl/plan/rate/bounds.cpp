@@ -76,13 +76,9 @@ double RateBounds::total(double floor) {
 
 std::string RateBounds::explain_floor() const {
   constexpr size_t kMostNames = 8;
-  std::string names;
-  for (size_t place = 0; place < std::min(limited_.size(), kMostNames); ++place) {
-    names +=
-        fmt::format("{}'{}'", place == 0 ? "" : ", ", problem_.jobs[limited_[place]].spec->name);
-  }
-  if (limited_.size() > kMostNames)
-    names += fmt::format(" and {} more", limited_.size() - kMostNames);
+  const std::string names = listed(limited_, kMostNames, [&](int job) {
+    return fmt::format("'{}'", problem_.jobs[job].spec->name);
+  });
   return fmt::format("{} hold {} {} to {} at most", limit_,
                      limited_.size() == 1 ? "job" : "the slowest of jobs", names,
                      rate_text(floor_ * problem_.network.unit_bps()));
