@@ -7,6 +7,7 @@ fuzz = executable('fuzz',
   link_args: '-fsanitize=fuzzer',
   dependencies: [bench, collect, controller, host_protocol, pipeline, place, shell, spdlog,
     switch_api],
+  override_options: ['unity=off'],  # Each target has its own run() and seeds().
   build_by_default: with_fuzzers)
 
 # Runs, for about two seconds each.

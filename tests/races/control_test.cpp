@@ -51,11 +51,10 @@ TEST(Switch, ItIsManagedWhileJobsComeAndGo) {
   const api::Client client = client_of(star.socket());
   int round = 0;
   const auto manage = [&] {
-    run_in_shell(client,
-                 {fmt::format("capture start {}", star.folder.path / fmt::format("{}", ++round)),
-                  "port config rate udp 10Gbit", "port config rate rank0 10Gbit", "show slots",
-                  "show port xstats all", "clear port stats all", "port config rate udp 0",
-                  "port config rate rank0 0", "capture stop"});
+    run_in_shell(client, {fmt::format("capture start {}/{}", star.folder.path.string(), ++round),
+                          "port config rate udp 10Gbit", "port config rate rank0 10Gbit",
+                          "show slots", "show port xstats all", "clear port stats all",
+                          "port config rate udp 0", "port config rate rank0 0", "capture stop"});
   };
   const auto jobs_over = [&](const char* transport) {
     return [&, transport] {
@@ -130,7 +129,7 @@ TEST(Switch, ItsTablesChangeWhileFramesFlow) {
     for (int round = 0; round < 5 || count_of("routed") < 100; ++round) {
       managed.tables().set_pins(1, {{{0x0a000002}, {0x0a090001}, 1, {0x0a000102}}});
       run_in_shell(
-          client, {fmt::format("capture start {}", folder.path / fmt::format("{}", round)),
+          client, {fmt::format("capture start {}/{}", folder.path.string(), round),
                    "route add 10.7.0.0/16 via 10.0.1.2", "neighbour add 10.0.1.5 02:00:00:00:00:05",
                    "mac add 02:00:00:00:00:07 vlan 1 port p1", "port config rate p2 10Gbit",
                    "port config mtu p0 1400", "stop", "start",
@@ -145,21 +144,21 @@ TEST(Switch, ItsTablesChangeWhileFramesFlow) {
   EXPECT_GT(count_of("flooded"), 0);
 }
 
+constexpr std::string_view kFabric = R"(version: 1
+nodes:
+  h: {{role: host, address: 127.0.0.1}}
+  s: {{role: switch, address: 127.0.0.2, memory: 16MiB, management: {}}}
+links: [{{ends: [h, s], rate: 10G}}]
+jobs: {{steady: {{workers: [h], root: s}}, brief: {{workers: [h], root: s}}}}
+controller: {{listen: "{}", management: {{socket: {}}}}}
+)";
+
 class RunningController {
  public:
   RunningController(const Star& star, const std::string& listen)
       : socket(star.folder.path / "controller"),
         controller_(
-            config::parse_fabric(
-                "/fabric", fmt::format("{}{}{}{}\", management: {{socket: {}}}}}\n", R"(version: 1
-nodes:
-  h: {role: host, address: 127.0.0.1}
-  s: {role: switch, address: 127.0.0.2, memory: 16MiB, management: )",
-                                       star.socket(), R"(}
-links: [{ends: [h, s], rate: 10G}]
-jobs: {steady: {workers: [h], root: s}, brief: {workers: [h], root: s}}
-controller: {listen: ")",
-                                       listen, socket)),
+            config::parse_fabric("/fabric", fmt::format(kFabric, star.socket(), listen, socket)),
             {}, [](std::string_view) {}),
         thread_([this] { controller_.serve(stop_.get()); }) {}
 

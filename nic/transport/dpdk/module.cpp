@@ -3,6 +3,7 @@
 
 #include "dataplane/base/text.hpp"
 #include "nic/transport/dpdk/udp_stack.hpp"
+#include "nic/transport/error.hpp"
 
 namespace weir::host {
 namespace {
