@@ -18,20 +18,12 @@ inline constexpr wire::TreeParams kImpliedParams{.version = 1,
 struct Pin {
   wire::Ipv4 source;
   wire::Ipv4 destination;
-  uint64_t tag = 0;  // The tree's key, or the nonce of a seat.
+  uint64_t tag = 0;  // The tree's key, or a child's nonce.
   wire::Ipv4 via;
   bool operator==(const Pin&) const = default;
 };
 
-// One that was installed, and has not ended.
-struct TreeView {
-  uint64_t key = 0;
-  jobs::Installed installed;
-  std::string job;
-  bool is_root = false;
-  uint64_t memory_bytes = 0;
-  std::string note;
-};
+using TreeView = jobs::InstalledTree;
 
 struct AggregatorView {
   struct Port {

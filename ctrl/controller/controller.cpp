@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kTick = 100ms;
 constexpr int kBurst = 256;
 
-// Ends a planner's run.
+// Thrown to interrupt a planner when the controller stops.
 struct Stopping {};
 
 config::Management resolved(config::Management management) {
@@ -46,19 +46,20 @@ struct Controller::Parts {
   Parts(Fabric given, plan::Options options, const Log& log)
       : fabric(checked(std::move(given))),
         socket(fabric.controller.listen),
-        desk(fabric,
-             {[this](const wire::Path& path, wire::Bytes bytes) { socket.send(path, bytes); },
-              [this] { wake(); }, log}),
+        rank_server(fabric, {[this](const wire::Path& path, wire::Bytes bytes) {
+                               socket.send(path, bytes);
+                             },
+                             [this] { wake(); }, log}),
         switches(fabric),
-        director(desk, switches, interruptible(std::move(options)), Clock::now, log),
+        reconciler(rank_server, switches, interruptible(std::move(options)), Clock::now, log),
         router(routes()) {
-    director.recover();
+    reconciler.recover();
     server.emplace(api::Listeners(resolved(fabric.controller.management)), router);
-    thread = std::jthread([this, log](const std::stop_token& stop) { direct(stop, log); });
+    thread = std::jthread([this, log](const std::stop_token& stop) { reconcile(stop, log); });
   }
 
   std::vector<api::Route> routes() {
-    std::vector<api::Route> all = controller_routes(desk, director, switches);
+    std::vector<api::Route> all = controller_routes(rank_server, reconciler, switches);
     all.push_back(
         {"GET", "/v1/overview", [this](const auto& /*call*/) { return switches.overviews(); }});
     return api::with_page(std::move(all));
@@ -73,34 +74,34 @@ struct Controller::Parts {
 
   void wake() {
     const std::lock_guard lock(mutex);
-    has_news = true;
+    is_woken = true;
     woken.notify_one();
   }
 
-  void direct(const std::stop_token& stop, const Log& log) {
+  void reconcile(const std::stop_token& stop, const Log& log) {
     while (!stop.stop_requested()) {
       try {
-        director.step();
+        reconciler.step();
       } catch (const Stopping&) {
         return;
       } catch (const std::exception& error) {
         log(error.what());
       }
       std::unique_lock lock(mutex);
-      woken.wait_for(lock, stop, kTick, [this] { return std::exchange(has_news, false); });
+      woken.wait_for(lock, stop, kTick, [this] { return std::exchange(is_woken, false); });
     }
   }
 
   std::mutex mutex;
   std::condition_variable_any woken;
-  bool has_news = false;
+  bool is_woken = false;
   std::atomic<bool> is_stopping{false};
 
   const Fabric fabric;
   UdpSocket socket;
-  Desk desk;
+  RankServer rank_server;
   RemoteSwitches switches;
-  Director director;
+  Reconciler reconciler;
   api::Router router;
   std::optional<api::Server> server;
   std::jthread thread;
@@ -125,11 +126,11 @@ void Controller::serve(int stop_descriptor) {
     for (int count = 0; count < kBurst; ++count) {
       const auto datagram = parts_->socket.receive(path);
       if (!datagram) break;
-      parts_->desk.receive(path, *datagram, Clock::now());
+      parts_->rank_server.receive(path, *datagram, Clock::now());
     }
     if (Clock::now() < next_tick) continue;
     next_tick = Clock::now() + kTick;
-    parts_->desk.expire(Clock::now());
+    parts_->rank_server.expire(Clock::now());
   }
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "ctrl/controller/job.hpp"
+#include "ctrl/controller/job_info.hpp"
 #include "ctrl/plan/planner.hpp"
 #include "dataplane/wire/net/address.hpp"
 
@@ -12,13 +12,13 @@ namespace weir::controller {
 
 class Controller {
  public:
-  // Returns once it has recovered what the switches hold. `options` gives the planners' objective,
-  // method and seed. Any thread may log. Throws with the cause.
+  // Returns once the controller has recovered what the switches hold. `options` gives the planners'
+  // objective, method and seed. Any thread may log. Throws with the cause.
   Controller(Fabric fabric, const plan::Options& options, const Log& log);
   // Running jobs keep their trees.
   ~Controller();
 
-  // With the port that was picked, if any would do.
+  // The address for ranks, with the port that the kernel picked if the file gave 0.
   wire::Endpoint endpoint() const;
   std::string describe_management() const;
 

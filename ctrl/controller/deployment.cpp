@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <future>
 
-#include "ctrl/controller/note.hpp"
+#include "ctrl/controller/recovery.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 
@@ -11,34 +11,35 @@ namespace weir::controller {
 namespace {
 
 // A reproducible job's grouping may not depend on what works today.
-std::vector<NodeId> summing_hosts(const Job& job, const Survey& survey, const Rooms& rooms) {
+std::vector<NodeId> summing_hosts(const JobInfo& job, const FabricState& state,
+                                  const Capacities& free) {
   std::map<NodeId, size_t> ranks_on;
   for (const NodeId worker : job.spec.workers) ++ranks_on[worker];
   std::vector<NodeId> hosts;
   for (const auto& [host, ranks] : ranks_on) {
     const bool can_sum = job.params.reproducible
-                             ? !survey.fabric().nodes[host].management.empty()
-                             : survey.obstacle(host).empty() && rooms[host].bytes != 0;
+                             ? !state.fabric().nodes[host].management.empty()
+                             : state.obstacle(host).empty() && free[host].bytes != 0;
     if (ranks > 1 && can_sum) hosts.push_back(host);
   }
   return hosts;
 }
 
-void install_tree(LaidTree& tree, const std::string& note, Switches& switches) {
+void install_tree(CompiledTree& tree, const std::string& record, Switches& switches) {
   for (const auto& [node, pins] : tree.pins) switches.set_pins(node, tree.key(), pins);
-  for (LaidTree::Aggregator& each : tree.aggregators) {
+  for (CompiledTree::Aggregator& each : tree.aggregators) {
     jobs::Installation installation = each.installation;
-    installation.params = tree.recipe.params;
+    installation.params = tree.inputs.params;
     if (each.parent) {
       installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
     } else {
-      installation.note = note;
+      installation.note = record;
     }
     each.installed = switches.install(each.node, installation);
   }
 }
 
-// Where a switch does not do its part, a lease or the next survey sees to it.
+// Ignores a failed request, because a lease or the next reconciler step makes up for it.
 void try_to(const std::function<void()>& call) {
   try {
     call();
@@ -47,7 +48,7 @@ void try_to(const std::function<void()>& call) {
   }
 }
 
-bool has_pins(const AggregatorView& view, const LaidTree& tree) {
+bool has_pins(const AggregatorView& view, const CompiledTree& tree) {
   return std::ranges::count(view.pinned, tree.key()) != 0;
 }
 
@@ -55,14 +56,14 @@ bool has_pins(const AggregatorView& view, const LaidTree& tree) {
 
 std::vector<plan::Tree> Deployment::shapes() const {
   std::vector<plan::Tree> all;
-  for (const LaidTree& tree : trees) all.push_back(tree.recipe.shape);
+  for (const CompiledTree& tree : trees) all.push_back(tree.inputs.shape);
   return all;
 }
 
 uint64_t Deployment::memory_bytes() const {
   uint64_t bytes = 0;
-  for (const LaidTree& tree : trees) {
-    for (const LaidTree::Aggregator& each : tree.aggregators) bytes += each.memory_bytes;
+  for (const CompiledTree& tree : trees) {
+    for (const CompiledTree::Aggregator& each : tree.aggregators) bytes += each.memory_bytes;
   }
   return bytes;
 }
@@ -70,110 +71,110 @@ uint64_t Deployment::memory_bytes() const {
 wire::RankPlan Deployment::plan_for(uint16_t rank) const {
   wire::RankPlan plan;
   if (job->reserves_parts()) plan.parts.resize(job->spec.part_bytes.size());
-  for (const LaidTree& tree : trees) {
-    for (const uint32_t part : tree.recipe.shape.parts) {
+  for (const CompiledTree& tree : trees) {
+    for (const uint32_t part : tree.inputs.shape.parts) {
       plan.parts.at(part) = {job->spec.part_bytes[part], plan.trees.size()};
     }
-    const LaidTree::Seat& seat = tree.seats[rank];
-    const LaidTree::Aggregator& parent = tree.aggregators[seat.aggregator];
-    const jobs::Installation::Child& child = parent.installation.children[seat.child];
-    const wire::Admit terms{.tree = parent.installed.tree,
-                            .child = seat.child,
+    const CompiledTree::ChildEntry& entry = tree.ranks[rank];
+    const CompiledTree::Aggregator& parent = tree.aggregators[entry.aggregator];
+    const jobs::Installation::Child& child = parent.installation.children[entry.child];
+    const wire::Admit admit{.tree = parent.installed.tree,
+                            .child = entry.child,
                             .nonce = child.nonce,
-                            .params = tree.recipe.params,
+                            .params = tree.inputs.params,
                             .lease_ms = parent.installed.lease_ms,
                             .member = child.members.first,
-                            .uses_acks = tree.recipe.uses_acks,
-                            .max_in_flight = tree.recipe.max_in_flight};
-    plan.trees.push_back({terms, seat.endpoint.address, seat.endpoint.port, tree.recipe.share});
+                            .uses_acks = tree.inputs.uses_acks,
+                            .max_in_flight = tree.inputs.max_in_flight};
+    plan.trees.push_back({admit, entry.endpoint.address, entry.endpoint.port, tree.inputs.share});
   }
   return plan;
 }
 
-std::string Deployment::damage(const Survey& survey) const {
+std::string Deployment::damage(const FabricState& state) const {
   if (!is_whole) return "not all of its trees were found";
-  for (const LaidTree& tree : trees) {
-    for (const plan::Flow& flow : tree.recipe.shape.flows) {
+  for (const CompiledTree& tree : trees) {
+    for (const plan::Flow& flow : tree.inputs.shape.flows) {
       for (size_t hop = 0; hop < flow.links.size(); ++hop) {
-        if (!survey.has_failed(flow.links[hop])) continue;
-        return fmt::format("the link between '{}' and '{}' has failed", survey.name(flow.path[hop]),
-                           survey.name(flow.path[hop + 1]));
+        if (!state.has_failed(flow.links[hop])) continue;
+        return fmt::format("the link between '{}' and '{}' has failed", state.name(flow.path[hop]),
+                           state.name(flow.path[hop + 1]));
       }
     }
-    for (const LaidTree::Aggregator& each : tree.aggregators) {
-      if (std::string obstacle = survey.obstacle(each.node); !obstacle.empty()) return obstacle;
-      if (survey.tree(each.node, tree.key()) == nullptr) {
-        return fmt::format("a tree has ended at '{}'", survey.name(each.node));
+    for (const CompiledTree::Aggregator& each : tree.aggregators) {
+      if (std::string obstacle = state.obstacle(each.node); !obstacle.empty()) return obstacle;
+      if (state.tree(each.node, tree.key()) == nullptr) {
+        return fmt::format("a tree has ended at '{}'", state.name(each.node));
       }
     }
   }
   return {};
 }
 
-bool is_dead(const LaidTree& tree, const Survey& survey) {
-  const auto has_ended = [&](const LaidTree::Aggregator& each) {
-    return survey.view(each.node) != nullptr && survey.tree(each.node, tree.key()) == nullptr;
+bool is_dead(const CompiledTree& tree, const FabricState& state) {
+  const auto has_ended = [&](const CompiledTree::Aggregator& each) {
+    return state.view(each.node) != nullptr && state.tree(each.node, tree.key()) == nullptr;
   };
   const auto is_cut = [&](const plan::Flow& flow) {
-    return std::ranges::any_of(flow.links, [&](LinkId link) { return survey.is_down(link); });
+    return std::ranges::any_of(flow.links, [&](LinkId link) { return state.is_down(link); });
   };
   return std::ranges::any_of(tree.aggregators, has_ended) ||
-         std::ranges::any_of(tree.recipe.shape.flows, is_cut);
+         std::ranges::any_of(tree.inputs.shape.flows, is_cut);
 }
 
-Deployment prepare(std::shared_ptr<const Job> job, uint32_t version,
-                   const std::vector<plan::Tree>& shapes, const Survey& survey, Rooms& rooms,
-                   uint64_t quota_bytes) {
+Deployment prepare(std::shared_ptr<const JobInfo> job, uint32_t version,
+                   const std::vector<plan::Tree>& shapes, const FabricState& state,
+                   Capacities& free, uint64_t quota_bytes) {
   Deployment made{std::move(job), version, random_secret()};
-  const std::vector<NodeId> hosts = summing_hosts(*made.job, survey, rooms);
+  const std::vector<NodeId> hosts = summing_hosts(*made.job, state, free);
   for (const plan::Tree& shape : shapes) {
     wire::TreeParams params = made.job->params;
     params.key = random_secret();
     params.first_sequence = static_cast<uint32_t>(random_secret());
-    made.trees.push_back(lay_out(*made.job, {shape, hosts, params}, survey));
+    made.trees.push_back(compile_tree(*made.job, {shape, hosts, params}, state));
   }
-  Rooms left = rooms;
-  size_trees(*made.job, made.trees, survey, left, quota_bytes);
-  rooms = std::move(left);
+  Capacities left = free;
+  size_trees(*made.job, made.trees, state, left, quota_bytes);
+  free = std::move(left);
   return made;
 }
 
-void install(Deployment& deployment, Switches& switches, const Survey& survey) {
+void install(Deployment& deployment, Switches& switches, const FabricState& state) {
   try {
-    std::vector<std::future<void>> tasks;  // Each waits for its thread when it goes.
+    std::vector<std::future<void>> tasks;  // A future's destructor waits for its thread.
     for (size_t index = 0; index < deployment.trees.size(); ++index) {
       tasks.push_back(
           std::async(std::launch::async, install_tree, std::ref(deployment.trees[index]),
-                     write_note(deployment, index, survey.fabric()), std::ref(switches)));
+                     write_record(deployment, index, state.fabric()), std::ref(switches)));
     }
     for (std::future<void>& task : tasks) task.get();
   } catch (const std::exception&) {
-    const Survey after = switches.fresh_survey();
-    for (const LaidTree& tree : deployment.trees) remove(tree, switches, after);
+    const FabricState after = switches.fresh_state();
+    for (const CompiledTree& tree : deployment.trees) remove(tree, switches, after);
     throw;
   }
 }
 
-void remove(const LaidTree& tree, Switches& switches, const Survey& survey) {
+void remove(const CompiledTree& tree, Switches& switches, const FabricState& state) {
   std::vector<std::future<void>> tasks;  // One for each switch, so that timeouts do not add up.
-  for (const LaidTree::Aggregator& each : tree.aggregators) {
-    if (survey.tree(each.node, tree.key()) == nullptr) continue;
+  for (const CompiledTree::Aggregator& each : tree.aggregators) {
+    if (state.tree(each.node, tree.key()) == nullptr) continue;
     tasks.push_back(
         std::async(std::launch::async, try_to, [&] { switches.remove(each.node, tree.key()); }));
   }
   for (const auto& entry : tree.pins) {
     const NodeId node = entry.first;
-    if (survey.view(node) == nullptr || !has_pins(*survey.view(node), tree)) continue;
+    if (state.view(node) == nullptr || !has_pins(*state.view(node), tree)) continue;
     tasks.push_back(std::async(std::launch::async, try_to,
                                [&, node] { switches.set_pins(node, tree.key(), {}); }));
   }
 }
 
-void restore_pins(const Deployment& deployment, Switches& switches, const Survey& survey) {
-  for (const LaidTree& tree : deployment.trees) {
+void restore_pins(const Deployment& deployment, Switches& switches, const FabricState& state) {
+  for (const CompiledTree& tree : deployment.trees) {
     for (const auto& entry : tree.pins) {
-      const AggregatorView* const view = survey.view(entry.first);
-      if (view == nullptr || has_pins(*view, tree) || is_dead(tree, survey)) continue;
+      const AggregatorView* const view = state.view(entry.first);
+      if (view == nullptr || has_pins(*view, tree) || is_dead(tree, state)) continue;
       try_to([&] { switches.set_pins(entry.first, tree.key(), entry.second); });
     }
   }

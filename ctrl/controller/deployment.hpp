@@ -13,32 +13,32 @@
 namespace weir::controller {
 
 struct Deployment {
-  std::shared_ptr<const Job> job;
+  std::shared_ptr<const JobInfo> job;
   uint32_t version = 0;
-  uint64_t stamp = 0;  // Random: an attempt that failed may have had the same version.
-  std::vector<LaidTree> trees;
-  bool is_whole = true;  // False if it was recovered with something missing.
+  uint64_t stamp = 0;  // Random. It tells this plan from a failed attempt of the same version.
+  std::vector<CompiledTree> trees;
+  bool is_whole = true;  // False if the plan was recovered with something missing.
 
   std::vector<plan::Tree> shapes() const;
   uint64_t memory_bytes() const;
   wire::RankPlan plan_for(uint16_t rank) const;
-  // Why the job needs other trees, or nothing.
-  std::string damage(const Survey& survey) const;
+  // Says why the job needs other trees, or nothing.
+  std::string damage(const FabricState& state) const;
 };
 
-// A switch has said that the tree cannot work. A silent one may well go on summing.
-bool is_dead(const LaidTree& tree, const Survey& survey);
+// Whether a switch's report shows that the tree cannot work. A silent switch may still be summing.
+bool is_dead(const CompiledTree& tree, const FabricState& state);
 
-// Lays the shapes out and sizes them. Throws plan::Error.
-Deployment prepare(std::shared_ptr<const Job> job, uint32_t version,
-                   const std::vector<plan::Tree>& shapes, const Survey& survey, Rooms& rooms,
-                   uint64_t quota_bytes);
+// Compiles the shapes and sizes them. Throws plan::Error.
+Deployment prepare(std::shared_ptr<const JobInfo> job, uint32_t version,
+                   const std::vector<plan::Tree>& shapes, const FabricState& state,
+                   Capacities& free, uint64_t quota_bytes);
 
-// On all switches, or it takes back what it did and throws.
-void install(Deployment& deployment, Switches& switches, const Survey& survey);
-// As far as the switches answer. What is left goes when its lease ends.
-void remove(const LaidTree& tree, Switches& switches, const Survey& survey);
-// For switches that have restarted.
-void restore_pins(const Deployment& deployment, Switches& switches, const Survey& survey);
+// Installs the trees on all their switches. On any failure, it removes them again and throws.
+void install(Deployment& deployment, Switches& switches, const FabricState& state);
+// Removes the tree from the switches that answer. The others drop it when its lease ends.
+void remove(const CompiledTree& tree, Switches& switches, const FabricState& state);
+// Sets the pins again on switches that have restarted.
+void restore_pins(const Deployment& deployment, Switches& switches, const FabricState& state);
 
 }  // namespace weir::controller

@@ -1,7 +1,6 @@
-// Puts the controller's questions to the planners.
+// Calls the planners on the fabric as it is now.
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "ctrl/controller/sizing.hpp"
@@ -9,21 +8,18 @@
 
 namespace weir::controller {
 
-struct Wish {
-  const Job* job = nullptr;
-  std::vector<plan::Tree> kept;  // With none, it wants new trees.
+struct Demand {
+  const JobInfo* job = nullptr;
+  std::vector<plan::Tree> kept;  // Empty if the job needs new trees.
 };
 
-// Plans the jobs together, on what works of the fabric and in the memory that `rooms` has free.
+// Plans the jobs together, on what works of the fabric and in the memory that `free` has free.
 // `options` gives the objective, method, seed and progress. Throws plan::Error.
-plan::Plan plan_together(const std::vector<Wish>& wishes, const Survey& survey, const Rooms& rooms,
-                         plan::Options options);
+plan::Plan plan_together(const std::vector<Demand>& demands, const FabricState& state,
+                         const Capacities& free, plan::Options options);
 
 // A reproducible job's one tree. Its grouping depends on the job and the fabric file alone; only
 // its paths avoid what has failed. Throws plan::Error if today's fabric cannot carry it.
-plan::Tree repeatable_tree(const Job& job, const Survey& survey);
-
-// Whether the jobs gain enough to change trees for it. As in planning, the slowest comes first.
-bool is_clearly_better(const plan::Plan& plan, const plan::Plan& than);
+plan::Tree reproducible_tree(const JobInfo& job, const FabricState& state);
 
 }  // namespace weir::controller

@@ -19,7 +19,7 @@ constexpr auto kTimeout = 2s;
 }  // namespace
 
 RemoteSwitches::RemoteSwitches(const Fabric& fabric)
-    : fabric_(fabric), sightings_(fabric.nodes.size()) {
+    : fabric_(fabric), reports_(fabric.nodes.size()) {
   for (NodeId node = 0; node < fabric.nodes.size(); ++node) {
     const std::string& address = fabric.nodes[node].management;
     if (address.empty()) continue;
@@ -38,37 +38,37 @@ void RemoteSwitches::watch(NodeId node, const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const uint64_t round = round_;
     lock.unlock();
-    Sighting sighting;
+    SwitchReport report;
     try {
-      sighting.view = std::make_shared<AggregatorView>(
+      report.view = std::make_shared<AggregatorView>(
           api::parse_aggregator(remote.client.call({"GET", "/v1/aggregator"})));
     } catch (const std::exception& error) {
-      sighting.error = error.what();
+      report.error = error.what();
     }
     lock.lock();
-    sightings_[node] = std::move(sighting);
+    reports_[node] = std::move(report);
     remote.round_answered = round;
     answered_.notify_all();
     asked_.wait_for(lock, stop, kPollInterval, [&] { return round_ != round; });
   }
 }
 
-Survey RemoteSwitches::survey() {
+FabricState RemoteSwitches::state() {
   const std::lock_guard lock(mutex_);
-  return {fabric_, sightings_};
+  return {fabric_, reports_};
 }
 
-Survey RemoteSwitches::fresh_survey() {
+FabricState RemoteSwitches::fresh_state() {
   std::unique_lock lock(mutex_);
   const uint64_t round = ++round_;
   asked_.notify_all();
   answered_.wait(lock, [&] {
     return std::ranges::all_of(remotes_, [&](const auto& entry) {
       const uint64_t answered = entry.second.round_answered;
-      return answered >= round || (answered != 0 && !sightings_[entry.first].view);
+      return answered >= round || (answered != 0 && !reports_[entry.first].view);
     });
   });
-  return {fabric_, sightings_};
+  return {fabric_, reports_};
 }
 
 std::string RemoteSwitches::call(NodeId node, const api::Request& request) const {
@@ -97,14 +97,14 @@ void RemoteSwitches::set_pins(NodeId node, uint64_t key, const std::vector<Pin>&
 }
 
 std::string RemoteSwitches::overviews() {
-  const Survey known = survey();
+  const FabricState known = state();
   api::Json all = api::Json::object();
   for (const auto& [node, remote] : remotes_) {
     if (known.is_silent(node)) continue;
     try {
       all[known.name(node)] = api::Json::parse(remote.client.call({"GET", "/v1/overview"}));
     } catch (const std::exception&) {
-      continue;  // Its watcher will find it silent, and say why.
+      continue;  // The switch's polling thread will report it as silent, with the reason.
     }
   }
   return api::to_body(api::Json{{"switches", std::move(all)}});

@@ -11,20 +11,20 @@
 
 namespace weir::controller {
 
-// Each has a thread that polls it, so one that hangs holds up no other.
+// Each switch has a thread that polls it, so that one that hangs holds up no other.
 class RemoteSwitches final : public Switches {
  public:
-  // The fabric must outlive it. Throws std::invalid_argument for a malformed endpoint.
+  // The fabric must outlive this. Throws std::invalid_argument for a malformed endpoint.
   explicit RemoteSwitches(const Fabric& fabric);
 
-  Survey survey() override;
-  Survey fresh_survey() override;
+  FabricState state() override;
+  FabricState fresh_state() override;
   std::vector<TreeView> trees(NodeId node) override;
   jobs::Installed install(NodeId node, const jobs::Installation& installation) override;
   void remove(NodeId node, uint64_t key) override;
   void set_pins(NodeId node, uint64_t key, const std::vector<Pin>& pins) override;
 
-  // Those of the switches that answer, as a JSON object by their names.
+  // The overviews of the switches that answer, as a JSON object by their names.
   std::string overviews();
 
  private:
@@ -42,7 +42,7 @@ class RemoteSwitches final : public Switches {
   std::condition_variable answered_;
   uint64_t round_ = 1;
   std::map<NodeId, Remote> remotes_;
-  std::vector<Sighting> sightings_;  // By node.
+  std::vector<SwitchReport> reports_;  // By node.
   std::vector<std::jthread> watchers_;
 };
 

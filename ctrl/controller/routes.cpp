@@ -17,36 +17,36 @@ using api::Json;
 constexpr std::array kStateNames = {"waiting", "running", "finished", "failed"};
 
 struct Sources {
-  Desk& desk;
-  const Director& director;
+  RankServer& rank_server;
+  const Reconciler& reconciler;
   Switches& switches;
 };
 
-Json names_of(const std::vector<NodeId>& nodes, const Survey& survey) {
+Json names_of(const std::vector<NodeId>& nodes, const FabricState& state) {
   Json names = Json::array();
-  for (const NodeId node : nodes) names.push_back(survey.name(node));
+  for (const NodeId node : nodes) names.push_back(state.name(node));
   return names;
 }
 
-Json describe(const plan::Tree& tree, const Survey& survey) {
+Json describe(const plan::Tree& tree, const FabricState& state) {
   Json flows = Json::array();
-  for (const plan::Flow& flow : tree.flows) flows.push_back(names_of(flow.path, survey));
+  for (const plan::Flow& flow : tree.flows) flows.push_back(names_of(flow.path, state));
   return {{"rate_bps", tree.rate_bps}, {"parts", tree.parts}, {"flows", flows}};
 }
 
-Json describe(const LaidTree& tree, const Survey& survey) {
-  const LaidTree::Recipe& recipe = tree.recipe;
-  Json object = {{"root", survey.name(recipe.shape.root)},
-                 {"share", recipe.share / double{UINT16_MAX}},
-                 {"lanes", recipe.params.lanes},
-                 {"window", recipe.params.window},
-                 {"max_in_flight", recipe.max_in_flight}};
-  object.update(describe(recipe.shape, survey));
-  for (const LaidTree::Aggregator& each : tree.aggregators) {
+Json describe(const CompiledTree& tree, const FabricState& state) {
+  const CompiledTree::Inputs& inputs = tree.inputs;
+  Json object = {{"root", state.name(inputs.shape.root)},
+                 {"share", inputs.share / double{UINT16_MAX}},
+                 {"lanes", inputs.params.lanes},
+                 {"window", inputs.params.window},
+                 {"max_in_flight", inputs.max_in_flight}};
+  object.update(describe(inputs.shape, state));
+  for (const CompiledTree::Aggregator& each : tree.aggregators) {
     object["aggregators"].push_back(
-        {{"node", survey.name(each.node)},
+        {{"node", state.name(each.node)},
          {"id", each.installed.id},
-         {"parent", each.parent ? Json(survey.name(tree.aggregators[*each.parent].node)) : Json()},
+         {"parent", each.parent ? Json(state.name(tree.aggregators[*each.parent].node)) : Json()},
          {"children", each.installation.children.size()},
          {"memory", api::name(each.installation.memory)},
          {"memory_bytes", each.memory_bytes}});
@@ -54,34 +54,34 @@ Json describe(const LaidTree& tree, const Survey& survey) {
   return object;
 }
 
-Json describe(const JobStatus& status, const Placement& placement, const Survey& survey) {
-  const Job& job = *status.job;
-  const bool has_plan = !placement.plans.empty();
+Json describe(const JobStatus& status, const ManagedJob& managed, const FabricState& state) {
+  const JobInfo& job = *status.job;
+  const bool has_plan = !managed.plans.empty();
   return {{"id", status.id},
           {"name", as_text(job.spec.name)},
           {"tenant", job.tenant},
           {"state", kStateNames.at(static_cast<size_t>(status.state))},
           {"failure", as_text(status.failure)},
-          {"problem", as_text(placement.problem)},
-          {"hosts", names_of(job.spec.workers, survey)},
+          {"problem", as_text(managed.problem)},
+          {"hosts", names_of(job.spec.workers, state)},
           {"reproducible", job.params.reproducible},
           {"wire_version", job.params.version},
           {"chunk_bytes", job.params.chunk_bytes},
-          {"plan", has_plan ? placement.plans.back()->version : 0},
+          {"plan", has_plan ? managed.newest().version : 0},
           {"plan_in_use", status.oldest_plan},
           {"lost_trees", status.lost_trees},
-          {"rate_bps", plan::JobPlan{placement.rated}.rate_bps()},
-          {"memory_bytes", has_plan ? placement.plans.back()->memory_bytes() : 0}};
+          {"rate_bps", plan::JobPlan{managed.rated}.rate_bps()},
+          {"memory_bytes", has_plan ? managed.newest().memory_bytes() : 0}};
 }
 
 Json get_jobs(const Sources& sources, const api::Arguments& /*call*/) {
-  const Survey survey = sources.switches.survey();
-  std::map<uint32_t, Placement> placements = sources.director.placements();
+  const FabricState state = sources.switches.state();
+  std::map<uint32_t, ManagedJob> all_managed = sources.reconciler.snapshot();
   Json list = Json::array();
-  for (const JobStatus& status : sources.desk.jobs(Clock::now())) {
-    list.push_back(describe(status, placements[status.id], survey));
+  for (const JobStatus& status : sources.rank_server.jobs(Clock::now())) {
+    list.push_back(describe(status, all_managed[status.id], state));
   }
-  for (const jobs::JobView& job : sources.desk.forming(Clock::now())) {
+  for (const jobs::JobView& job : sources.rank_server.forming(Clock::now())) {
     list.push_back({{"id", job.id},
                     {"name", as_text(job.name)},
                     {"tenant", job.tenant},
@@ -99,22 +99,22 @@ Json delete_job(const Sources& sources, const api::Arguments& call) {
       });
   const wire::Failure failure{wire::Cause::kSwitch,
                               "the controller's operator aborted the job" + reason.value_or("")};
-  if (!sources.desk.end(id, failure, Clock::now())) {
+  if (!sources.rank_server.end(id, failure, Clock::now())) {
     throw api::Error(api::Status::kNotFound, fmt::format("there is no job {} to abort", id));
   }
   return {{"id", id}};
 }
 
 Json get_trees(const Sources& sources, const api::Arguments& /*call*/) {
-  const Survey survey = sources.switches.survey();
+  const FabricState state = sources.switches.state();
   Json list = Json::array();
-  for (const auto& [id, placement] : sources.director.placements()) {
-    for (const auto& deployment : placement.plans) {
-      for (const LaidTree& tree : deployment->trees) {
-        list.push_back({{"job", as_text(placement.job->spec.name)},
+  for (const auto& [id, managed] : sources.reconciler.snapshot()) {
+    for (const auto& deployment : managed.plans) {
+      for (const CompiledTree& tree : deployment->trees) {
+        list.push_back({{"job", as_text(managed.info->spec.name)},
                         {"job_id", id},
                         {"plan", deployment->version}});
-        list.back().update(describe(tree, survey));
+        list.back().update(describe(tree, state));
       }
     }
   }
@@ -122,28 +122,28 @@ Json get_trees(const Sources& sources, const api::Arguments& /*call*/) {
 }
 
 Json get_plan(const Sources& sources, const api::Arguments& /*call*/) {
-  const Survey survey = sources.switches.survey();
+  const FabricState state = sources.switches.state();
   Json all = Json::object();
-  for (const auto& [id, placement] : sources.director.placements()) {
-    std::string name = as_text(placement.job->spec.name);
+  for (const auto& [id, managed] : sources.reconciler.snapshot()) {
+    std::string name = as_text(managed.info->spec.name);
     if (all.contains(name)) name += fmt::format("#{}", id);
-    for (const plan::Tree& tree : placement.rated)
-      all[name]["trees"].push_back(describe(tree, survey));
+    for (const plan::Tree& tree : managed.rated)
+      all[name]["trees"].push_back(describe(tree, state));
   }
   return {{"version", config::kFileVersion}, {"jobs", all}};
 }
 
 Json get_fabric(const Sources& sources, const api::Arguments& /*call*/) {
-  const Survey survey = sources.switches.survey();
-  const Fabric& fabric = survey.fabric();
+  const FabricState state = sources.switches.state();
+  const Fabric& fabric = state.fabric();
   Json nodes = Json::array();
   for (NodeId id = 0; id < fabric.nodes.size(); ++id) {
-    Json node = {{"name", survey.name(id)}, {"role", to_string(fabric.nodes[id].role)}};
+    Json node = {{"name", state.name(id)}, {"role", to_string(fabric.nodes[id].role)}};
     if (!fabric.nodes[id].management.empty()) {
-      node["answers"] = !survey.is_silent(id);
-      node["problem"] = as_text(survey.obstacle(id));
+      node["answers"] = !state.is_silent(id);
+      node["problem"] = as_text(state.obstacle(id));
     }
-    if (const AggregatorView* view = survey.view(id)) {
+    if (const AggregatorView* view = state.view(id)) {
       node["free_bytes"] = view->free_bytes;
       node["trees"] = view->trees.size();
     }
@@ -154,22 +154,22 @@ Json get_fabric(const Sources& sources, const api::Arguments& /*call*/) {
     const Fabric::Link& link = fabric.links[id];
     Json ports = Json::array();
     for (const NodeId end : link.ends) {
-      const AggregatorView::Port* const port = survey.port(end, id);
+      const AggregatorView::Port* const port = state.port(end, id);
       ports.push_back(port != nullptr ? Json(port->name) : Json());
     }
-    links.push_back({{"ends", names_of({link.ends[0], link.ends[1]}, survey)},
+    links.push_back({{"ends", names_of({link.ends[0], link.ends[1]}, state)},
                      {"ports", ports},
                      {"rate_bps", link.rate_bps},
-                     {"up", !survey.has_failed(id)}});
+                     {"up", !state.has_failed(id)}});
   }
   return {{"nodes", nodes}, {"links", links}};
 }
 
 }  // namespace
 
-std::vector<api::Route> controller_routes(Desk& desk, const Director& director,
+std::vector<api::Route> controller_routes(RankServer& rank_server, const Reconciler& reconciler,
                                           Switches& switches) {
-  const auto route = [sources = Sources{desk, director, switches}](auto handle) {
+  const auto route = [sources = Sources{rank_server, reconciler, switches}](auto handle) {
     return [sources, handle](const api::Arguments& call) {
       return api::to_body(handle(sources, call));
     };

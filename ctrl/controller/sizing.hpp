@@ -4,31 +4,29 @@
 #include <cstdint>
 #include <vector>
 
-#include "ctrl/controller/laid_tree.hpp"
+#include "ctrl/controller/compiled_tree.hpp"
 
 namespace weir::controller {
 
-inline constexpr uint32_t kMinWindow = 4;
-
-// What new trees can have at a node.
-struct Room {
+// What is free for new trees at a node.
+struct Capacity {
   uint64_t bytes = 0;
   uint32_t trees = 0;
 };
-using Rooms = std::vector<Room>;  // By node.
+using Capacities = std::vector<Capacity>;  // By node.
 
-Rooms rooms_in(const Survey& survey);
+Capacities free_capacities(const FabricState& state);
 uint64_t buffer_bytes(const AggregatorView& view);
 
 // The largest chunk that fits the ranks, and every link and aggregator that the job may ever use.
-uint32_t fit_chunk(const Job& job, const Survey& survey);
+uint32_t fit_chunk(const JobInfo& job, const FabricState& state);
 
-// Gives each aggregator the kind of memory that the job and the recipe call for.
-void choose_memory(const Job& job, LaidTree& tree);
+// Gives each aggregator the kind of memory that the job and the tree's inputs call for.
+void choose_memory(const JobInfo& job, CompiledTree& tree);
 
-// Settles lanes, shares, windows and memory, and takes the memory out of `rooms`. All the trees
+// Chooses lanes, shares, windows and memory, and takes the memory out of `free`. All the trees
 // together take at most `quota_bytes`. Throws plan::Error where even the least does not fit.
-void size_trees(const Job& job, std::vector<LaidTree>& trees, const Survey& survey, Rooms& rooms,
-                uint64_t quota_bytes);
+void size_trees(const JobInfo& job, std::vector<CompiledTree>& trees, const FabricState& state,
+                Capacities& free, uint64_t quota_bytes);
 
 }  // namespace weir::controller

@@ -4,17 +4,17 @@
 #include <cstdint>
 #include <vector>
 
-#include "ctrl/controller/survey.hpp"
+#include "ctrl/controller/fabric_state.hpp"
 
 namespace weir::controller {
 
-// Any thread may call. A call to one switch ends soon, and throws if it was refused or unanswered.
+// Any thread may call. A request to a switch has a timeout, and throws if it fails.
 class Switches {
  public:
-  // What is known now.
-  virtual Survey survey() = 0;
-  // Asks anew, and waits for those that answered last time.
-  virtual Survey fresh_survey() = 0;
+  // Returns the switches' last answers, without waiting.
+  virtual FabricState state() = 0;
+  // Asks all switches again, and waits for those that answered last time.
+  virtual FabricState fresh_state() = 0;
 
   virtual std::vector<TreeView> trees(NodeId node) = 0;
   virtual jobs::Installed install(NodeId node, const jobs::Installation& installation) = 0;

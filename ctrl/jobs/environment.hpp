@@ -3,27 +3,25 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
+#include "ctrl/jobs/control_io.hpp"
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/aggregate/tree_spec.hpp"
 #include "dataplane/wire/roce/connect.hpp"
 
 namespace weir::jobs {
 
-class Environment {
+class Environment : public ControlIo {
  public:
-  // Sends a copy of the datagram from UDP port `lane` of the switch. It may be lost.
-  virtual void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) = 0;
-  // The way to a parent aggregator, by way of `via` if there is one. None while it is not known,
-  // as before ARP has an answer; the registry asks again.
+  // Finds the path to a parent aggregator, through the next hop `via` if there is one. Returns
+  // nothing while the path is unknown, as before ARP has an answer; the registry asks again.
   virtual std::optional<wire::Path> path_to(const wire::Endpoint& /*parent*/,
                                             std::optional<wire::Ipv4> /*via*/) {
     return std::nullopt;
   }
-  // Gives a rank a queue pair to one lane of the tree, until disconnect() takes all of the tree's.
+  // Gives a rank a queue pair to one lane of the tree. disconnect() destroys all of a tree's.
   virtual wire::Connected connect(const aggregate::TreeSpec& /*tree*/, uint16_t /*child*/,
-                                  const wire::Path& /*seat*/, const wire::Connect& /*request*/) {
+                                  const wire::Path& /*path*/, const wire::Connect& /*request*/) {
     return {.answer = wire::Connected::Answer::kPortHasNoRoce};
   }
   virtual void disconnect(uint16_t /*tree*/) {}
@@ -33,10 +31,6 @@ class Environment {
   virtual void synchronize() = 0;
   // Takes back the buffers of a withdrawn tree, on the registry's thread.
   virtual aggregate::SlotMemory& slot_memory() = 0;
-  // Unpredictable, and never 0.
-  virtual uint64_t random() = 0;
-  // A job started, ended or was refused.
-  virtual void log(std::string_view line) = 0;
 
  protected:
   ~Environment() = default;

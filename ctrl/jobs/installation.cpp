@@ -27,7 +27,7 @@ std::string fault_in_children(const Installation& tree) {
     const bool is_sized = child.is_aggregator ? child.members.count >= 1 : child.members.count == 1;
     if (child.members.first != next || !is_sized)
       return "its children's members are not consecutive";
-    if (!nonces.insert(child.nonce).second) return "each seat needs a nonce of its own";
+    if (!nonces.insert(child.nonce).second) return "each child needs a nonce of its own";
     next = child.members.end();
   }
   if (tree.parent ? next > tree.ranks.size() : next != tree.ranks.size()) {

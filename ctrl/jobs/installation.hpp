@@ -10,7 +10,7 @@
 
 namespace weir::jobs {
 
-// Each child has a seat, named by a random nonce, and attaches with its first heartbeat. An
+// Each child is named by a random nonce, and attaches with its first heartbeat. An
 // aggregator attaches to its own parent once all its children have.
 struct Installation {
   struct Child {
@@ -20,15 +20,15 @@ struct Installation {
   };
 
   struct Parent {
-    wire::Endpoint endpoint;        // Its lane 0.
+    wire::Endpoint endpoint;        // The parent's lane 0.
     std::optional<wire::Ipv4> via;  // The next hop, where the plan pins one.
-    uint64_t nonce = 0;             // Of this aggregator's seat there.
-    uint16_t tree = 0;              // From that aggregator's Installed.
+    uint64_t nonce = 0;             // Names this aggregator at the parent.
+    uint16_t tree = 0;              // From the parent's Installed.
     uint16_t child = 0;
   };
 
   std::string job;
-  std::string note;  // The controller's own record, kept for when it restarts.
+  std::string note;  // The controller's recovery record. The switch only stores it.
 
   wire::TreeParams params;
   std::vector<uint16_t> ranks;  // By member.
@@ -41,11 +41,21 @@ struct Installation {
 
 struct Installed {
   uint32_t id = 0;    // As in JobView.
-  uint16_t tree = 0;  // For its children's packets.
+  uint16_t tree = 0;  // The number in its children's packets.
   uint32_t lease_ms = 0;
 };
 
-// Says what is wrong with it, or nothing.
+// An installed tree that has not ended.
+struct InstalledTree {
+  uint64_t key = 0;
+  Installed installed;
+  std::string job;
+  bool is_root = false;
+  uint64_t memory_bytes = 0;
+  std::string note;
+};
+
+// Says what is wrong with the installation, or nothing.
 std::string find_fault(const Installation& installation, uint32_t max_chunk_bytes, uint16_t lanes);
 
 }  // namespace weir::jobs

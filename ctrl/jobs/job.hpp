@@ -1,91 +1,105 @@
-// A job's tree at this switch: running, or failed and remembered so that each child learns why.
+// The life cycle of a job whose ranks have all joined, at a switch or at a controller.
 #pragma once
 
+#include <compare>
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "ctrl/jobs/installation.hpp"
-#include "ctrl/jobs/lobby.hpp"
-#include "ctrl/jobs/straggler_watch.hpp"
-#include "dataplane/aggregate/tree.hpp"
-#include "dataplane/wire/weir/control.hpp"
+#include "ctrl/jobs/control_io.hpp"
+#include "ctrl/jobs/policy.hpp"
 
 namespace weir::jobs {
 
-// A child: a rank, or an aggregator with ranks below it.
-struct Member {
-  enum class Presence : uint8_t { kAwaited, kHere, kMovedOn, kLeft, kDisconnected };
+// A peer that is silent this long counts as dead when a new run of its job needs its place.
+inline constexpr Duration kPresumedDead = 4 * wire::kHeartbeatInterval;
+
+struct JobName {
+  const Tenant* tenant = nullptr;
+  std::string name;
+  uint8_t tree_index = 0;  // A job may reach one switch at several addresses.
+  uint64_t run = 0;        // Set by a running job that rejoins a lost tree.
+
+  auto operator<=>(const JobName&) const = default;
+};
+
+// One child's place in a job. A child is a rank, or an aggregator with ranks below it.
+struct Membership {
+  enum class State : uint8_t { kAwaited, kActive, kMovedOn, kLeft, kDisconnected };
 
   uint64_t nonce = 0;
-  uint16_t rank = 0;  // Its first.
-  wire::Path path;
+  uint16_t rank = 0;  // For an aggregator, the first rank below it.
+  wire::Path path;    // Unknown while the child is awaited.
   Time heard_at;
-  Presence presence = Presence::kHere;
+  uint8_t version = wire::kVersion;  // Its join's until the job starts, and then the job's.
+  State state = State::kActive;
   bool is_aggregator = false;
-  uint8_t version = wire::kVersion;
-  wire::Progress progress;
-  wire::Lateness latest;  // Of the ranks below an aggregator, as it has told.
 
-  bool is_here() const { return presence == Presence::kHere; }
-  bool is_gone() const { return presence > Presence::kHere; }
-  void hear(const wire::Heartbeat& heartbeat, Time now);
+  bool is_awaited() const { return state == State::kAwaited; }
+  bool is_active() const { return state == State::kActive; }
+  bool is_gone() const { return state > State::kActive; }
   std::string describe() const;
+  // The reason to give when its lease has run out.
+  std::string describe_silence(Duration lease) const;
 };
 
-// This aggregator as its parent's child.
-struct Uplink {
-  Installation::Parent parent;
-  std::optional<wire::Path> path;
-  uint8_t version = wire::kVersion;
-  wire::Status status;
-  Time heard_at;
-  bool is_released = false;  // The parent needs to hear no more.
-};
+// A job that has ended is kept for a while, so that each child can learn why.
+class Job {
+ public:
+  enum class State : uint8_t { kWaiting, kRunning, kFinished, kFailed };
 
-struct Job {
-  uint32_t id = 0;
-  JobName name;
-  std::string note;
-  std::vector<Member> members;  // By child, in a job that was admitted.
-  std::optional<Uplink> uplink;
-  std::optional<aggregate::TreeSpec> reservation;  // While it runs.
-  std::unique_ptr<aggregate::Tree> tree;           // Once every child has attached, too.
-  wire::Failure failure;
-  Time failed_at;
-  StragglerWatch watch;
+  Job(ControlIo& io, uint32_t id, JobName name, std::vector<Membership> children, Time now)
+      : io_(io), children_(std::move(children)), id_(id), name_(std::move(name)), since_(now) {}
+  Job(Job&&) = default;
+  virtual ~Job() = default;
 
-  bool is_running() const { return reservation.has_value(); }
-  bool is_deserted() const;
+  uint32_t id() const { return id_; }
+  const JobName& name() const { return name_; }
+  State state() const { return state_; }
+  Time since() const { return since_; }  // When it entered that state.
+  bool is_running() const { return state_ == State::kRunning; }
+  bool is_over() const { return state_ >= State::kFinished; }
+  const wire::Failure& failure() const { return failure_; }
+  std::vector<Membership>& children() { return children_; }
+  const std::vector<Membership>& children() const { return children_; }
+
+  bool have_all_left() const;
   // The child that has been silent longest, if that is at least `span`.
-  const Member* silent_for(Duration span, Time now) const;
-  uint16_t child_of(const Member& member) const {
-    return static_cast<uint16_t>(&member - members.data());
+  const Membership* silent_for(Duration span, Time now) const;
+
+  void finish(Time now);
+  // Tells the children why the job ends. A job that still waits counts as refused.
+  virtual void fail(const wire::Failure& failure, Time now);
+  void on_abort(Membership& child, const wire::Abort& abort, Time now);
+
+ protected:
+  void start(uint8_t version, Time now);
+  uint16_t index_of(const Membership& child) const {
+    return static_cast<uint16_t>(&child - children_.data());
+  }
+  template <typename Message>
+  void send(const Membership& child, const Message& message) const {
+    io_.send_message(child.path, child.version, message);
+  }
+  void send_failure(const Membership& child) const {
+    send(child, wire::abort_for(child.nonce, failure_));
   }
 
-  // Of the ranks below that are still in the job.
-  wire::Progress standing(Time now) const;
-
-  // What the parent has found counts too: a whole rack may be late.
-  wire::Lateness lateness_of(const Member& member) const;
-  wire::Lateness latest_rank() const;
-
-  // These need a running job.
-  void mark_gone(Member& member, Member::Presence how) const;
-  wire::Admit admit_for(const Member& member, Duration lease) const;
-  wire::Status status_for(const Member& member, const wire::Heartbeat& heartbeat, Time now);
-  wire::Failure explain(const aggregate::Fault& fault) const;
-
-  JobView view(Time now) const;
-
-  // Every child's heartbeat wants them, and they take a look at every child.
-  wire::Progress recent_standing;
-  wire::Lateness recent_latest;
-  Time recent_standing_until;
+ private:
+  ControlIo& io_;
+  std::vector<Membership> children_;
+  uint32_t id_;
+  JobName name_;
+  State state_ = State::kWaiting;
+  Time since_;
+  wire::Failure failure_;
 };
 
-uint32_t in_ms(Duration span);
+// The failure that the other ranks are told when `rank` aborts.
+wire::Failure failure_from(uint16_t rank, const wire::Abort& abort);
+
+inline uint32_t in_ms(Duration span) {
+  return static_cast<uint32_t>(std::chrono::duration_cast<std::chrono::milliseconds>(span).count());
+}
 
 }  // namespace weir::jobs

@@ -15,11 +15,11 @@ namespace weir::jobs {
 struct RankView {
   uint16_t rank = 0;
   wire::Path path;
-  bool gone = false;  // It left, or its port went down.
+  bool gone = false;  // The rank left, or its port went down.
   Duration silent_for{};
   uint32_t calls_started = 0;
   uint32_t calls_finished = 0;
-  bool is_aggregator = false;  // Then `rank` is the first of those below it.
+  bool is_aggregator = false;  // If set, `rank` is the first rank below it.
   wire::Lateness lateness;
 };
 
@@ -44,10 +44,9 @@ struct JobView {
   uint64_t bytes_in = 0;      // Payload counted into slots.
   uint64_t chunks_closed = 0;
   uint64_t results_resent = 0;
-  uint64_t chunks_requested = 0;  // That children were told to send again.
-  uint64_t chunks_passed = 0;     // To the parent, unsummed.
+  uint64_t chunks_requested = 0;  // Chunks that NACKs asked children for.
+  uint64_t chunks_passed = 0;     // Sent to the parent unsummed.
   std::optional<wire::Endpoint> parent;
-  std::string note;             // Of the controller that installed it.
   std::vector<RankView> ranks;  // Its children.
   // Forming: the ranks that have not joined. Running: those that a stuck collective waits for.
   std::vector<uint16_t> waiting_for;
@@ -59,7 +58,7 @@ struct Totals {
   uint64_t jobs_failed = 0;
   uint32_t jobs_running = 0;
   uint64_t memory_reserved_bytes = 0;
-  // Of all jobs, those that have ended too.
+  // The traffic of all jobs, including those that have ended.
   uint64_t bytes_in = 0;
   uint64_t chunks_closed = 0;
   uint64_t results_resent = 0;

@@ -2,8 +2,9 @@ jobs = declare_dependency(
   dependencies: aggregate,
   link_with: static_library('jobs',
     files(
-      'admission.cpp', 'connection.cpp', 'gathering.cpp', 'installation.cpp', 'job.cpp',
-      'ledger.cpp', 'lobby.cpp', 'ration.cpp', 'registry.cpp', 'straggler_watch.cpp', 'uplink.cpp',
+      'admission.cpp', 'control_io.cpp', 'installation.cpp', 'job.cpp', 'local_job.cpp',
+      'pending_job.cpp', 'progress_tracker.cpp', 'registry.cpp', 'rendezvous.cpp',
+      'straggler_detector.cpp', 'tree_store.cpp',
     ),
     dependencies: aggregate,
   ),

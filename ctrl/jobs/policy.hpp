@@ -1,4 +1,4 @@
-// Whom a switch admits, and to how much.
+// Which jobs a switch admits, and how much memory they get.
 #pragma once
 
 #include <chrono>
@@ -11,7 +11,7 @@
 
 namespace weir::jobs {
 
-// Those who know one token. Each tenant has its own job names.
+// The users who share one token. Each tenant has its own job names.
 struct Tenant {
   std::string name;
   std::string token;          // Empty for the ranks that bring none.

@@ -1,6 +1,6 @@
 // The messages with which ranks join, stay and leave; and what a controller and a switch exchange.
 #include "ctrl/api/tree_json.hpp"
-#include "ctrl/controller/note.hpp"
+#include "ctrl/controller/recovery.hpp"
 #include "dataplane/wire/roce/connect.hpp"
 #include "tests/fuzz/testbed.hpp"
 
@@ -10,7 +10,7 @@ namespace {
 using enum Testbed::Step;
 
 // The others are scripts.
-enum Part : uint8_t { kNote = 6, kTreeBody, kParts };
+enum Part : uint8_t { kRecord = 6, kTreeBody, kParts };
 constexpr uint32_t kWidestTried = 1024;  // A wider window only takes longer.
 
 bool try_script(Input& script) {
@@ -21,21 +21,22 @@ bool try_script(Input& script) {
   return testbed.finish();
 }
 
-bool try_note(const std::string& note) {
-  static const controller::Survey survey = Testbed(0, true).survey();
+bool try_record(const std::string& record) {
+  static const controller::FabricState state = Testbed(0, true).state();
   const auto ignore = [](std::string_view) {};
   bool is_read = false;
-  for (const controller::Deployment& found : read_notes({note}, survey, ignore)) {
+  for (const controller::Deployment& found : read_records({record}, state, ignore)) {
     if (found.trees.empty()) continue;
     is_read = true;
-    found.damage(survey);
+    found.damage(state);
     for (size_t rank = 0; rank < found.job->nonces.size(); ++rank) {
       require(wire::from_pages(wire::to_pages(found.plan_for(rank), wire::kVersion)).has_value(),
               "a rank cannot read a recovered plan");
     }
-    const std::string written = write_note(found, 0, survey.fabric());
-    require(write_note(read_notes({written}, survey, ignore).at(0), 0, survey.fabric()) == written,
-            "a note does not read as it was written");
+    const std::string written = write_record(found, 0, state.fabric());
+    require(
+        write_record(read_records({written}, state, ignore).at(0), 0, state.fabric()) == written,
+        "a recovery record does not read as it was written");
   }
   return is_read;
 }
@@ -56,7 +57,7 @@ auto parse_twice(const std::string& body, Parse parse) -> std::optional<decltype
 void try_installing(const jobs::Installation& tree) {
   Testbed testbed(Testbed::kPlanned, true);
   try {
-    testbed.station(0).registry().install(tree, testbed.now());
+    testbed.switch_at(0).registry().install(tree, testbed.now());
   } catch (const std::invalid_argument&) {
     return;
   } catch (const std::runtime_error&) {
@@ -64,10 +65,10 @@ void try_installing(const jobs::Installation& tree) {
   }
   for (const jobs::Installation::Child& child : tree.children) {
     const wire::Heartbeat attachment{.nonce = child.nonce};
-    testbed.station(0).receive(
+    testbed.switch_at(0).receive(
         {.to = {.port = wire::kDefaultUdpPort}, .bytes = Seed().rest(wire::bytes_of(attachment))});
   }
-  testbed.station(0).registry().jobs(testbed.now());
+  testbed.switch_at(0).registry().jobs(testbed.now());
 }
 
 bool try_tree_body(const std::string& body) {
@@ -80,7 +81,7 @@ bool try_tree_body(const std::string& body) {
 bool run(wire::Bytes bytes) {
   Input input(bytes);
   const uint32_t part = input.below(kParts);
-  if (part == kNote) return try_note(as_string(input.rest()));
+  if (part == kRecord) return try_record(as_string(input.rest()));
   return part == kTreeBody ? try_tree_body(as_string(input.rest())) : try_script(input);
 }
 
@@ -97,7 +98,7 @@ std::vector<Buffer> text_seeds() {
     bodies.push_back(api::to_body(each.installation));
   }
   std::vector<Buffer> made = {
-      Seed().bytes(kNote).rest(as_bytes(write_note(deployment, 0, testbed.survey().fabric())))};
+      Seed().bytes(kRecord).rest(as_bytes(write_record(deployment, 0, testbed.state().fabric())))};
   for (const std::string& body : bodies)
     made.push_back(Seed().bytes(kTreeBody).rest(as_bytes(body)));
   return made;
@@ -114,7 +115,7 @@ std::vector<Buffer> seeds() {
           Seed().bytes(0, options | formed, kWait, 10, kDeliver, 4, kChange, 0, 1, kAdd, 6, 0);
       seed.bytes(kSettle, 0, kWait, 4, kDeliver, 9, kReplay, 2, 1, kAdd, 20, 0);
       Testbed::add_call(seed, wire::Collective::kAllreduce, 4);
-      made.push_back(seed.bytes(kMishap, Testbed::kReplan, kWait, 11, kSettle, 0));
+      made.push_back(seed.bytes(kEvent, Testbed::kReplan, kWait, 11, kSettle, 0));
     }
   }
   const auto add_stranger = [&](const auto& message) {

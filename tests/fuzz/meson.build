@@ -1,8 +1,8 @@
 # Only Clang has libFuzzer. Without it the targets are still known to lint, and are not built.
 fuzz = executable('fuzz',
   files('auction.cpp', 'config.cpp', 'control.cpp', 'frames.cpp', 'held_port.cpp', 'int.cpp',
-    'main.cpp', 'mend.cpp', 'packets.cpp', 'roce.cpp', 'shell.cpp', 'station.cpp', 'testbed.cpp',
-    'traces.cpp'),
+    'main.cpp', 'mend.cpp', 'packets.cpp', 'roce.cpp', 'shell.cpp', 'test_switch.cpp',
+    'testbed.cpp', 'traces.cpp'),
   cpp_args: conf_folder,
   link_args: '-fsanitize=fuzzer',
   dependencies: [bench, collect, controller, host_protocol, pipeline, place, shell, spdlog,

@@ -46,7 +46,8 @@ plan::Tree shape_with_root(plan::NodeId root) {
   return {root, {{{2, 0}, {0}}, {{3, 0}, {1}}, {{4, 1}, {2}}, {{1 - root, root}, {3}}}};
 }
 
-// It differs between calls and between chunks, and the sum of all ranks' bytes never carries.
+// The pattern differs between calls and between chunks, and the sum of all ranks' bytes never
+// carries.
 Buffer pattern(size_t size, size_t call, size_t weight) {
   Buffer bytes(size);
   for (size_t at = 0; at < size; ++at) {
@@ -84,12 +85,13 @@ void Testbed::Rank::make(const Call& made, Time now) {
 Testbed::Testbed(uint8_t options, bool changes_control)
     : options_(options),
       changes_control_(changes_control),
-      survey_(fabric((options & kToken) != 0), std::vector<controller::Sighting>(5)),
-      desk_(survey_.fabric(), {[this](const wire::Path& path, wire::Bytes bytes) {
-                                 wire_.push_back({kController, path.remote, Seed().rest(bytes)});
-                               },
-                               [] {}, require_one_line}) {
-  for (size_t index = 0; index < stations_.size(); ++index) suffer(kRestart, index);
+      state_(fabric((options & kToken) != 0), std::vector<controller::SwitchReport>(5)),
+      rank_server_(state_.fabric(),
+                   {[this](const wire::Path& path, wire::Bytes bytes) {
+                      wire_.push_back({kController, path.remote, Seed().rest(bytes)});
+                    },
+                    [] {}, require_one_line}) {
+  for (size_t index = 0; index < switches_.size(); ++index) inject(kRestart, index);
   for (uint16_t rank = 0; rank < kWorld; ++rank) {
     host::Settings settings{.job = "job",
                             .token = std::string((options & kToken) != 0 ? kSecret : ""),
@@ -149,8 +151,8 @@ void Testbed::take_step(Input& script) {
     case kCall:
       call(script);
       return make_calls(choice);
-    case kMishap:
-      return suffer(static_cast<Mishap>(choice % kMishaps), choice / kMishaps);
+    case kEvent:
+      return inject(static_cast<Event>(choice % kEvents), choice / kEvents);
     default:
       return send_as_stranger(choice, script.piece());
   }
@@ -160,10 +162,10 @@ void Testbed::deliver(const Datagram& datagram) {
   if (may_change(datagram)) history_.push_back(datagram);
   // A copy has no spare capacity, in which ASan would miss a read.
   const Datagram exact = datagram;  // NOLINT(performance-unnecessary-copy-initialization)
-  for (size_t index = 0; index < stations_.size(); ++index) {
-    if (exact.to.address == kServers[index].address) stations_[index]->receive(exact);
+  for (size_t index = 0; index < switches_.size(); ++index) {
+    if (exact.to.address == kServers[index].address) switches_[index]->receive(exact);
   }
-  if (exact.to == kController) desk_.receive({.remote = exact.from}, exact.bytes, now_);
+  if (exact.to == kController) rank_server_.receive({.remote = exact.from}, exact.bytes, now_);
   for (Rank& rank : ranks_) {
     if (exact.to != rank.endpoint) continue;
     rank.session.receive(exact.bytes, exact.marked, now_);
@@ -217,7 +219,7 @@ void Testbed::add_call(Seed& script, Collective collective, uint8_t count, uint8
                wire::Dtype::kI32, wire::Op::kSum, count);
 }
 
-// Only what libweir's checks of arguments would let through.
+// Makes only calls that libweir's checks of arguments would let through.
 void Testbed::call(Input& script) {
   const uint32_t kind = script.below(wire::kCollectiveNames.size() + 1);
   const bool wants_quorum = kind == wire::kCollectiveNames.size();
@@ -245,10 +247,10 @@ void Testbed::make_calls(uint8_t ranks) {
   }
 }
 
-void Testbed::suffer(Mishap mishap, uint8_t whom) {
-  const size_t index = whom % stations_.size();
+void Testbed::inject(Event event, uint8_t whom) {
+  const size_t index = whom % switches_.size();
   const auto rank = [&]() -> Rank& { return *std::next(ranks_.begin(), whom % kWorld); };
-  switch (mishap) {
+  switch (event) {
     case kLeave:
       if (!rank().takes_calls()) return;
       rank().is_leaving = true;
@@ -256,19 +258,19 @@ void Testbed::suffer(Mishap mishap, uint8_t whom) {
     case kAbort:
       return rank().session.fail({wire::Cause::kAborted, "oops"}, now_);
     case kRestart:
-      stations_[index].emplace(kServers[index].address, survey_.fabric().controller.tenants, wire_,
+      switches_[index].emplace(kServers[index].address, state_.fabric().controller.tenants, wire_,
                                now_);
       return;
     case kNoMemory:
-      stations_[index]->has_memory ^= true;
+      switches_[index]->has_memory ^= true;
       return;
     case kReplan:
-      return direct(true);
+      return reconcile(true);
     case kDrain:
-      return stations_[index]->registry().drain();
+      return switches_[index]->registry().drain();
     default:
-      stations_[index]->registry().jobs(now_);
-      desk_.forming(now_);
+      switches_[index]->registry().jobs(now_);
+      rank_server_.forming(now_);
   }
 }
 
@@ -289,18 +291,18 @@ void Testbed::send_as_stranger(uint8_t whom, Buffer bytes) {
 
 void Testbed::pass(Duration span) {
   now_ += span;
-  for (auto& each : stations_) each->registry().expire(now_);
-  desk_.expire(now_);
-  direct(false);
+  for (auto& each : switches_) each->registry().expire(now_);
+  rank_server_.expire(now_);
+  reconcile(false);
   for (Rank& rank : ranks_) rank.session.transmit(rank, now_);
 }
 
-// In the director's place, whose planners and threads would take most of the time.
-void Testbed::direct(bool replans) {
+// Stands in for the reconciler, whose planners and threads would take most of the time.
+void Testbed::reconcile(bool replans) {
   using State = controller::JobStatus::State;
-  for (const controller::JobStatus& status : desk_.jobs(now_)) {
+  for (const controller::JobStatus& status : rank_server_.jobs(now_)) {
     if (status.state != (replans ? State::kRunning : State::kWaiting)) continue;
-    auto job = std::make_shared<controller::Job>(*status.job);
+    auto job = std::make_shared<controller::JobInfo>(*status.job);
     job->params.chunk_bytes = wire::kMinChunkBytes;
     job->spec.shares_memory = (options_ & kSharedMemory) != 0 && !job->params.reproducible;
     if (job->spec.workers != std::vector<plan::NodeId>{2, 3, 4}) continue;
@@ -311,28 +313,28 @@ void Testbed::direct(bool replans) {
       params.key = random_secret();
       params.first_sequence = static_cast<uint32_t>(random_secret());
       params.window = 4;
-      params.lanes = Station::kLanes;
-      controller::LaidTree& tree = made->trees.emplace_back(
-          lay_out(*job,
-                  {.shape = shape_with_root(root),
-                   .params = params,
-                   .uses_acks = (options_ & kReceipts) != 0 && !job->params.reproducible},
-                  survey_));
+      params.lanes = TestSwitch::kLanes;
+      controller::CompiledTree& tree = made->trees.emplace_back(
+          compile_tree(*job,
+                       {.shape = shape_with_root(root),
+                        .params = params,
+                        .uses_acks = (options_ & kAcks) != 0 && !job->params.reproducible},
+                       state_));
       choose_memory(*job, tree);
-      for (controller::LaidTree::Aggregator& each : tree.aggregators) {
+      for (controller::CompiledTree::Aggregator& each : tree.aggregators) {
         jobs::Installation& installation = each.installation;
         installation.params = params;
         installation.part_chunks = 2;
         if (each.parent) installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
         try {
-          each.installed = stations_[each.node]->registry().install(installation, now_);
+          each.installed = switches_[each.node]->registry().install(installation, now_);
         } catch (const std::runtime_error&) {
-          return;  // It is full or draining.
+          return;  // The switch is full or draining.
         }
       }
     }
     deployment_ = made;
-    desk_.offer(status.id, made, now_);
+    rank_server_.offer(status.id, made, now_);
   }
 }
 
@@ -359,9 +361,9 @@ bool Testbed::finish() {
   ranks_.clear();
   for (int lease = 0; lease < 3; ++lease) {
     now_ += jobs::Policy{}.lease;
-    for (auto& each : stations_) each->registry().expire(now_);
+    for (auto& each : switches_) each->registry().expire(now_);
   }
-  for (const auto& each : stations_) each->require_empty();
+  for (const auto& each : switches_) each->require_empty();
   return has_finished;
 }
 

@@ -1,25 +1,25 @@
-// Three real ranks, two switches and a controller's desk, with the fuzzer on the wire between them.
-// Its input is a script: it delivers, loses, changes and replays what they send.
+// Three real ranks, two switches and a rank server, with the fuzzer on the wire between them.
+// The fuzzer's input is a script: it delivers, loses, changes and replays what they send.
 #pragma once
 
 #include <list>
 
 #include "ctrl/controller/deployment.hpp"
-#include "ctrl/controller/desk.hpp"
+#include "ctrl/controller/rank_server.hpp"
 #include "nic/protocol/session.hpp"
-#include "tests/fuzz/station.hpp"
+#include "tests/fuzz/test_switch.hpp"
 
 namespace weir::fuzz {
 
 class Testbed {
  public:
   // Bits of a script's first byte.
-  static constexpr uint8_t kPlanned = 1;  // By a controller, with one switch below the other.
+  static constexpr uint8_t kPlanned = 1;  // A controller puts one switch below the other.
   static constexpr uint8_t kTwoTrees = 2;
   static constexpr uint8_t kReproducible = 4;
   static constexpr uint8_t kToken = 8;
   static constexpr uint8_t kSharedMemory = 16;
-  static constexpr uint8_t kReceipts = 32;
+  static constexpr uint8_t kAcks = 32;
 
   enum Step : uint8_t {
     kDeliver,
@@ -30,22 +30,22 @@ class Testbed {
     kReplay,
     kWait,
     kCall,
-    kMishap,
+    kEvent,
     kStranger,
     kSteps,
   };
-  enum Mishap : uint8_t { kLeave, kAbort, kRestart, kNoMemory, kReplan, kDrain, kLook, kMishaps };
+  enum Event : uint8_t { kLeave, kAbort, kRestart, kNoMemory, kReplan, kDrain, kLook, kEvents };
 
   // The script changes either control messages or the packets of lanes.
   Testbed(uint8_t options, bool changes_control);
 
   void form_job();
   void play(Input& script);
-  // No call may hang and no memory stay. True if some call has finished.
+  // Checks that no call hangs and no memory stays reserved. Returns true if some call has finished.
   bool finish();
 
-  Station& station(size_t index) { return *stations_[index]; }
-  const controller::Survey& survey() const { return survey_; }
+  TestSwitch& switch_at(size_t index) { return *switches_[index]; }
+  const controller::FabricState& state() const { return state_; }
   const controller::Deployment& deployment() const { return *deployment_; }
   Time now() const { return now_; }
 
@@ -80,20 +80,20 @@ class Testbed {
   void change(Datagram& datagram, Input& script);
   void call(Input& script);
   void make_calls(uint8_t ranks);
-  void suffer(Mishap mishap, uint8_t whom);
+  void inject(Event event, uint8_t whom);
   void send_as_stranger(uint8_t whom, Buffer bytes);
   void pass(Duration span);
-  void direct(bool replans);
+  void reconcile(bool replans);
   void check_sums(const Rank& rank) const;
 
   const uint8_t options_;
   const bool changes_control_;
-  const controller::Survey survey_;
+  const controller::FabricState state_;
   Time now_{std::chrono::hours(1)};
   Wire wire_;
   std::vector<Datagram> history_;
-  std::array<std::optional<Station>, 2> stations_;
-  controller::Desk desk_;
+  std::array<std::optional<TestSwitch>, 2> switches_;
+  controller::RankServer rank_server_;
   std::shared_ptr<controller::Deployment> deployment_;
   std::list<Rank> ranks_;
   std::vector<Call> calls_;

@@ -6,32 +6,32 @@
 #include <string>
 #include <vector>
 
-#include "ctrl/jobs/lobby.hpp"
+#include "ctrl/jobs/rendezvous.hpp"
 #include "tests/sim/layout.hpp"
 #include "tests/sim/switch.hpp"
 
 namespace weir::sim {
 
-class Controller final : jobs::Lobby::Host {
+class Controller final : jobs::Rendezvous::Owner, jobs::ControlIo {
  public:
   Controller(Network& network, Node node, uint32_t chunk_bytes, Layout first, Random random);
 
   const wire::Endpoint& endpoint() const { return endpoint_; }
-  // Installs the trees as the job's next plan. Before it has formed, they replace its first.
+  // Installs the trees as the job's next plan. Before the job forms, they replace its first.
   void replan(Layout layout);
   uint32_t version() const { return version_; }
 
   bool is_silent = false;
 
  private:
-  struct Seat {
+  struct Joiner {
     uint16_t rank = 0;
     wire::Path path;
     std::vector<wire::PlanPage> pages;
   };
 
   // What the aggregators of one tree share while it is being installed.
-  struct Planting {
+  struct TreeInstall {
     const Layout::Tree& tree;
     jobs::Installation common;
     std::vector<wire::RankPlan>& plans;  // By rank.
@@ -40,17 +40,16 @@ class Controller final : jobs::Lobby::Host {
   void receive(const Datagram& datagram);
   void tick();
   void admit(uint64_t nonce);
-  void install(Planting& planting, const Branch& branch, uint16_t first_member,
+  void install(TreeInstall& shared, const Branch& branch, uint16_t first_member,
                std::optional<jobs::Installation::Parent> parent);
   Time now() const { return network_.scheduler().now(); }
 
-  bool on_complete(const jobs::JobName& name, const jobs::Gathering& gathering, Time now) override;
-  void on_refusal(const jobs::JobName& name, const jobs::Gathering& gathering,
-                  const wire::Failure& failure, Time now) override;
-  bool has_seat(const jobs::JobName& /*name*/, uint16_t /*rank*/) const override { return false; }
-  void send_control(const wire::Path& path, wire::Bytes datagram) override;
+  bool on_complete(const jobs::PendingJob& pending, Time now) override;
+  void on_refusal(const jobs::PendingJob& pending, const wire::Failure& failure, Time now) override;
+  bool is_rank_taken(const jobs::JobName& /*name*/, uint16_t /*rank*/) override { return false; }
+  void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
   uint64_t random() override { return random_.next() | 1; }
-  uint32_t new_job_id() override { return 1; }
+  void log(std::string_view /*line*/) override {}
 
   Network& network_;
   const wire::Endpoint endpoint_;
@@ -58,8 +57,8 @@ class Controller final : jobs::Lobby::Host {
   Layout layout_;
   Random random_;
   const std::vector<jobs::Tenant> no_tenants_;
-  jobs::Lobby lobby_{no_tenants_, *this};
-  std::map<uint64_t, Seat> seats_;  // By nonce.
+  jobs::Rendezvous rendezvous_{no_tenants_, *this, *this};
+  std::map<uint64_t, Joiner> joiners_;  // By nonce.
   bool reproducible_ = false;
   uint32_t version_ = 0;
 };

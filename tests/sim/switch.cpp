@@ -66,7 +66,7 @@ jobs::Installed Switch::install(const jobs::Installation& installation) {
       installation.memory == aggregate::Memory::kShared
           ? model_.policy.memory_bytes
           : registry_->totals().memory_reserved_bytes - before;
-  for (const auto& child : installation.children) seats_.insert(child.nonce);
+  for (const auto& child : installation.children) installed_nonces_.insert(child.nonce);
   return installed;
 }
 
@@ -102,7 +102,7 @@ void Switch::receive(const Datagram& datagram) {
   }
   if (verdict != Verdict::kForControl) return;
   const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes);
-  if (beat && seats_.contains(beat->nonce)) peers_[datagram.from].admitted = true;
+  if (beat && installed_nonces_.contains(beat->nonce)) peers_[datagram.from].admitted = true;
 
   network_.scheduler().after(model_.control_delay, [this, lane, datagram] {
     if (!is_up()) return;

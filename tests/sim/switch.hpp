@@ -22,17 +22,17 @@ struct SwitchModel {
   double memory_shortage = 0;  // Every free buffer is still in a transmit queue.
 };
 
-// It has one port for each node that talks to it.
+// The switch has one port for each node that talks to it.
 class Switch final : jobs::Environment, aggregate::LaneIo {
  public:
   Switch(Network& network, Node node, SwitchModel model, Random random);
   ~Switch();
 
-  // The process dies without a word, and starts with no memory of it.
+  // The process dies without telling anyone, and starts again with no state.
   void kill();
   void start();
   jobs::Installed install(const jobs::Installation& installation);
-  // As when a memif peer dies.
+  // Closes the peer's port, as when a memif peer dies.
   void close_port(Node peer);
 
   Node node() const { return node_; }
@@ -85,7 +85,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
 
   const Datagram* current_ = nullptr;          // What a lane is working on.
   std::map<uint64_t, uint64_t> reservations_;  // By a tree's key and number.
-  std::set<uint64_t> seats_;                   // The nonces of installed trees.
+  std::set<uint64_t> installed_nonces_;        // Of the installed trees' children.
   std::map<wire::Endpoint, Peer> peers_;
   std::array<uint64_t, aggregate::kVerdictNames.size()> verdicts_{};
 };

@@ -38,10 +38,7 @@ jobs::Installed JobService::install(const jobs::Installation& installation, Time
   if (std::ranges::count(trees(now), installation.params.key, &TreeView::key) != 0) {
     throw std::invalid_argument("a tree with this key is installed already");
   }
-  const jobs::Installed installed = registry_.install(installation, now);
-  installed_[installed.id] = {
-      .key = installation.params.key, .installed = installed, .is_root = !installation.parent};
-  return installed;
+  return registry_.install(installation, now);
 }
 
 bool JobService::uninstall(uint64_t key, Time now) {
@@ -49,22 +46,6 @@ bool JobService::uninstall(uint64_t key, Time now) {
     if (tree.key == key) return registry_.uninstall(tree.installed.id, now);
   }
   return false;
-}
-
-std::vector<TreeView> JobService::trees(Time now) {
-  std::map<uint32_t, TreeView> living;
-  std::vector<TreeView> views;
-  for (jobs::JobView& job : registry_.jobs(now)) {
-    const auto found = installed_.find(job.id);
-    if (found == installed_.end() || job.state == jobs::JobView::State::kFailed) continue;
-    living.insert(*found);
-    TreeView& view = views.emplace_back(found->second);
-    view.job = std::move(job.name);
-    view.memory_bytes = job.memory_bytes;
-    view.note = std::move(job.note);
-  }
-  installed_ = std::move(living);
-  return views;
 }
 
 std::optional<wire::Path> JobService::path_to(const wire::Endpoint& parent,

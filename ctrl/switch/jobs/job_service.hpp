@@ -1,7 +1,6 @@
 // The job registry, connected to a dataplane.
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "ctrl/api/tree_views.hpp"
@@ -17,21 +16,21 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
   JobService(const jobs::Policy& policy, pipeline::Dataplane& dataplane, PathFinder& paths);
 
   jobs::Registry& registry() { return registry_; }
-  // Gives the registry all that the cores have left for it.
+  // Gives the registry the messages and faults that the cores have queued for it.
   void read_mail(Time now);
 
   // A controller names its trees by their keys, which unlike ids mean the same after a restart.
   jobs::Installed install(const jobs::Installation& installation, Time now);
   bool uninstall(uint64_t key, Time now);
-  std::vector<TreeView> trees(Time now);
+  std::vector<TreeView> trees(Time /*now*/) { return registry_.installed_trees(); }
 
  private:
   void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
   std::optional<wire::Path> path_to(const wire::Endpoint& parent,
                                     std::optional<wire::Ipv4> via) override;
-  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& seat,
+  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& path,
                           const wire::Connect& request) override {
-    return roce_.connect(tree, child, seat, request);
+    return roce_.connect(tree, child, path, request);
   }
   void disconnect(uint16_t tree) override { roce_.disconnect(tree); }
   uint32_t mtu(uint16_t port) const override { return dataplane_.ports[port]->mtu(); }
@@ -47,7 +46,6 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
   PathFinder& paths_;
   RoceService roce_{dataplane_};
   jobs::Registry registry_;
-  std::map<uint32_t, TreeView> installed_;  // By id. trees() drops those that have ended.
 };
 
 }  // namespace weir::control

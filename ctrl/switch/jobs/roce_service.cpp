@@ -14,14 +14,14 @@ using Answer = wire::Connected::Answer;
 
 constexpr uint64_t kAssumedLineRate = 100'000'000'000;
 
-// For a queue pair that no core has any more.
-class Scrapyard final : public roce::Outlet {
+// Frees the unsent messages of a queue pair that no core uses any more.
+class Discarder final : public roce::Outlet {
   void send(const wire::RoceHeaders& /*headers*/, wire::Bytes /*head*/, const roce::Body& /*body*/,
             wire::Bytes /*part*/) override {}
   void release(const roce::Body& body) override { pipeline::release_body(body); }
 };
 
-bool is_sound(const wire::Connect& request, const aggregate::TreeSpec& tree) {
+bool is_valid(const wire::Connect& request, const aggregate::TreeSpec& tree) {
   const bool has_service =
       request.service == wire::Service::kReliable || request.service == wire::Service::kUnreliable;
   return has_service && request.lane < tree.params.lanes && request.queue_pair <= wire::kMask24 &&
@@ -36,20 +36,20 @@ uint32_t random_word() { return static_cast<uint32_t>(random_secret()); }
 }  // namespace
 
 wire::Connected RoceService::connect(const aggregate::TreeSpec& tree, uint16_t child,
-                                     const wire::Path& seat, const wire::Connect& request) {
-  if (!dataplane_.ports[seat.port]->traits().takes_roce) return {.answer = Answer::kPortHasNoRoce};
-  if (!is_sound(request, tree)) return {.answer = Answer::kBadTerms};
+                                     const wire::Path& path, const wire::Connect& request) {
+  if (!dataplane_.ports[path.port]->traits().takes_roce) return {.answer = Answer::kPortHasNoRoce};
+  if (!is_valid(request, tree)) return {.answer = Answer::kBadTerms};
 
-  Tree& known = find_or_add(tree);
+  TreeEntries& known = find_or_add(tree);
   const size_t index = size_t{child} * tree.params.lanes + request.lane;
   Entry& entry = known.entries[index];
   if (entry.connection && request.attempt > entry.attempt) {
     known.published.connections[index] = nullptr;
-    retire({&entry, 1});
+    destroy({&entry, 1});
   }
   if (!entry.connection) {
     if (count_ == roce::Table::kCapacity) return {.answer = Answer::kNoQueuePairLeft};
-    entry = {make(tree, seat, request), request.attempt};
+    entry = {make(tree, path, request), request.attempt};
     ++count_;
     table_.by_place[entry.connection->number % roce::Table::kCapacity] = entry.connection.get();
     known.published.connections[index] = entry.connection.get();
@@ -61,9 +61,9 @@ wire::Connected RoceService::connect(const aggregate::TreeSpec& tree, uint16_t c
           .key = terms.key};
 }
 
-RoceService::Tree& RoceService::find_or_add(const aggregate::TreeSpec& spec) {
+RoceService::TreeEntries& RoceService::find_or_add(const aggregate::TreeSpec& spec) {
   const auto [found, is_new] = trees_.try_emplace(spec.id);
-  Tree& tree = found->second;
+  TreeEntries& tree = found->second;
   if (is_new) {
     tree.entries.resize(spec.children.size() * spec.params.lanes);
     tree.published = {spec.params.lanes,
@@ -74,10 +74,10 @@ RoceService::Tree& RoceService::find_or_add(const aggregate::TreeSpec& spec) {
 }
 
 std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& tree,
-                                                    const wire::Path& seat,
+                                                    const wire::Path& path,
                                                     const wire::Connect& request) {
-  const pipeline::Port& port = *dataplane_.ports[seat.port];
-  uint64_t line_rate = (*dataplane_.queues.load())[seat.port].rate_bps;
+  const pipeline::Port& port = *dataplane_.ports[path.port];
+  uint64_t line_rate = (*dataplane_.queues.load())[path.port].rate_bps;
   if (line_rate == 0) line_rate = port.speed_bps() != 0 ? port.speed_bps() : kAssumedLineRate;
   const roce::Terms terms{
       .service = request.service,
@@ -96,7 +96,7 @@ std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& t
   while (table_.by_place[serial_ % roce::Table::kCapacity] != nullptr) ++serial_;
   auto connection = std::make_unique<roce::Connection>(terms);
   connection->number = roce::Table::number_for(serial_++, request.lane);
-  connection->seat = seat;
+  connection->seat = path;
   connection->peer = {request.address};
   const uint8_t dscp = dataplane_.settings.roce.dscp.value_or(request.traffic_class >> 2);
   connection->traffic_class = dscp << 2 | wire::kEcnCapable;
@@ -107,19 +107,19 @@ void RoceService::disconnect(uint16_t tree) {
   const auto found = trees_.find(tree);
   if (found == trees_.end()) return;
   table_.by_tree[tree] = nullptr;
-  retire(found->second.entries);
+  destroy(found->second.entries);
   trees_.erase(found);
 }
 
-void RoceService::retire(std::span<Entry> entries) {
+void RoceService::destroy(std::span<Entry> entries) {
   for (const auto& [connection, attempt] : entries) {
     if (connection) table_.by_place[connection->number % roce::Table::kCapacity] = nullptr;
   }
   dataplane_.rcu.synchronize();
-  Scrapyard scrapyard;
+  Discarder discarder;
   for (auto& [connection, attempt] : entries) {
     if (!connection) continue;
-    connection->queue_pair.fail(scrapyard);
+    connection->queue_pair.fail(discarder);
     connection.reset();
     --count_;
   }

@@ -17,8 +17,8 @@ class RoceService {
   explicit RoceService(pipeline::Dataplane& dataplane)
       : dataplane_(dataplane), table_(*dataplane.queue_pairs) {}
 
-  // The same request gets the same answer.
-  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& seat,
+  // A repeated request gets the same answer.
+  wire::Connected connect(const aggregate::TreeSpec& tree, uint16_t child, const wire::Path& path,
                           const wire::Connect& request);
   void disconnect(uint16_t tree);
 
@@ -28,20 +28,20 @@ class RoceService {
     uint32_t attempt = 0;
   };
 
-  struct Tree {
+  struct TreeEntries {
     roce::TreeConnections published;
     std::vector<Entry> entries;  // In the same order.
   };
 
-  Tree& find_or_add(const aggregate::TreeSpec& spec);
-  std::unique_ptr<roce::Connection> make(const aggregate::TreeSpec& tree, const wire::Path& seat,
+  TreeEntries& find_or_add(const aggregate::TreeSpec& spec);
+  std::unique_ptr<roce::Connection> make(const aggregate::TreeSpec& tree, const wire::Path& path,
                                          const wire::Connect& request);
-  // Those that no tree leads to any more.
-  void retire(std::span<Entry> entries);
+  // Destroys queue pairs that the caller has unlinked from their tree.
+  void destroy(std::span<Entry> entries);
 
   pipeline::Dataplane& dataplane_;
   roce::Table& table_;
-  std::map<uint16_t, Tree> trees_;
+  std::map<uint16_t, TreeEntries> trees_;
   uint32_t count_ = 0;
   uint32_t serial_ = 0;
 };

@@ -1,4 +1,4 @@
-// A controller's desk and director between scripted ranks and modelled switches, in virtual time.
+// A rank server and a reconciler between scripted ranks and modelled switches, in virtual time.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -8,20 +8,20 @@
 #include <set>
 
 #include "ctrl/api/tree_json.hpp"
-#include "ctrl/controller/director.hpp"
+#include "ctrl/controller/reconciler.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::controller {
 
-// They hold a tree to the registry's own rules, after its way through the API's JSON.
+// Each tree passes through the API's JSON, and must then meet the registry's own rules.
 class ModelSwitches final : public Switches {
  public:
   explicit ModelSwitches(const Fabric& fabric) : fabric_(fabric) {}
 
-  Survey survey() override {
+  FabricState state() override {
     const std::lock_guard lock(mutex_);
-    std::vector<Sighting> sightings(fabric_.nodes.size());
-    for (NodeId node = 0; node < sightings.size(); ++node) {
+    std::vector<SwitchReport> reports(fabric_.nodes.size());
+    for (NodeId node = 0; node < reports.size(); ++node) {
       if (fabric_.nodes[node].management.empty() || silent.contains(node)) continue;
       AggregatorView view{.is_forwarding = true,
                           .routes = true,
@@ -36,13 +36,13 @@ class ModelSwitches final : public Switches {
       if (old.contains(node)) view.newest_wire_version = 1;
       for (const TreeView& tree : view.trees) view.free_bytes -= tree.memory_bytes;
       for (const auto& [key, each] : pins[node]) view.pinned.push_back(key);
-      sightings[node].view =
+      reports[node].view =
           std::make_shared<AggregatorView>(api::parse_aggregator(api::to_body(view)));
     }
-    return {fabric_, sightings};
+    return {fabric_, reports};
   }
 
-  Survey fresh_survey() override { return survey(); }
+  FabricState fresh_state() override { return state(); }
   std::vector<TreeView> trees(NodeId node) override {
     return api::parse_trees(api::to_body(held[node]));
   }
@@ -103,7 +103,7 @@ class ModelSwitches final : public Switches {
   std::mutex mutex_;
 };
 
-// It takes up each plan as soon as it is offered.
+// A rank that takes up each plan as soon as it is offered.
 struct ScriptedRank {
   wire::Join join;
   wire::Ipv4 address;
@@ -125,12 +125,12 @@ class Cluster {
 
   void restart() {
     const Log log = [](std::string_view) {};
-    director.reset();
-    desk.emplace(fabric,
-                 Desk::Outlets{[this](auto&, wire::Bytes bytes) { hear(bytes); }, [] {}, log});
-    director.emplace(
-        *desk, switches, plan::Options{}, [this] { return now; }, log);
-    director->recover();
+    reconciler.reset();
+    rank_server.emplace(fabric, RankServer::Callbacks{
+                                    [this](auto&, wire::Bytes bytes) { hear(bytes); }, [] {}, log});
+    reconciler.emplace(
+        *rank_server, switches, plan::Options{}, [this] { return now; }, log);
+    reconciler->recover();
   }
 
   Ranks join(const std::string& job, const std::vector<std::string>& addresses,
@@ -163,15 +163,15 @@ class Cluster {
           send(rank, wire::Join(rank.join));
         }
       }
-      desk->expire(now);
-      director->step();
+      rank_server->expire(now);
+      reconciler->step();
     }
   }
 
   template <typename Message>
   void send(const ScriptedRank& rank, const Message& message) {
-    desk->receive({.remote = {rank.address, 1}},
-                  wire::encode(message, rank.join.preamble.version).bytes(), now);
+    rank_server->receive({.remote = {rank.address, 1}},
+                         wire::encode(message, rank.join.preamble.version).bytes(), now);
   }
 
   std::vector<wire::PlanPage> fetch(ScriptedRank& rank) {
@@ -188,8 +188,8 @@ class Cluster {
   const Fabric fabric;
   Time now{std::chrono::hours(1)};
   ModelSwitches switches{fabric};
-  std::optional<Desk> desk;
-  std::optional<Director> director;
+  std::optional<RankServer> rank_server;
+  std::optional<Reconciler> reconciler;
 
  private:
   void hear(wire::Bytes bytes) {

@@ -41,7 +41,7 @@ const std::vector<std::string> kAcross = {"10.0.0.2", "10.0.1.2", "10.0.0.3"};
 
 wire::Ipv4 address(const char* text) { return *wire::parse_ipv4(text); }
 
-TEST(Controller, RanksGetSeatsInTheSameTreesAndTheirFarewellFreesAll) {
+TEST(Controller, RanksGetTheSameTreesAndTheirLeavingFreesAll) {
   Cluster cluster(leaf_spine());
   const auto ranks = cluster.join("job", kAcross);
   const wire::RankPlan first = cluster.plan_of(*ranks[0]);
@@ -49,10 +49,10 @@ TEST(Controller, RanksGetSeatsInTheSameTreesAndTheirFarewellFreesAll) {
   for (size_t tree = 0; tree < 2; ++tree) {
     std::set<uint16_t> members;
     for (ScriptedRank* rank : ranks) {
-      const wire::Admit terms = cluster.plan_of(*rank).trees.at(tree).admit;
-      EXPECT_EQ(terms.params.key, first.trees[tree].admit.params.key);
-      EXPECT_EQ(terms.params.chunk_bytes, 1024);
-      members.insert(terms.member);
+      const wire::Admit admit = cluster.plan_of(*rank).trees.at(tree).admit;
+      EXPECT_EQ(admit.params.key, first.trees[tree].admit.params.key);
+      EXPECT_EQ(admit.params.chunk_bytes, 1024);
+      members.insert(admit.member);
     }
     EXPECT_THAT(members, testing::ElementsAre(0, 1, 2));
   }
@@ -67,16 +67,16 @@ TEST(Controller, RanksGetSeatsInTheSameTreesAndTheirFarewellFreesAll) {
 TEST(Controller, AFlowIsPinnedBothWaysAndAgainAfterASwitchRestarts) {
   Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3}}", "gpus: 0"));
   cluster.switches.silent = {kSpine0};
-  const wire::Admit terms =
+  const wire::Admit admit =
       cluster.plan_of(*cluster.join("job", {"10.0.0.2"})[0]).trees.at(0).admit;
   cluster.switches.pins.erase(kLeaf1);
   cluster.pass(200ms);
   const wire::Ipv4 rank = address("10.0.0.2");
   const wire::Ipv4 root = address("10.0.1.3");
-  for (const uint64_t tag : {terms.params.key, terms.nonce}) {
-    EXPECT_THAT(cluster.switches.pins[kLeaf0][terms.params.key],
+  for (const uint64_t tag : {admit.params.key, admit.nonce}) {
+    EXPECT_THAT(cluster.switches.pins[kLeaf0][admit.params.key],
                 Contains(Pin{rank, root, tag, address("10.1.1.1")}));
-    EXPECT_THAT(cluster.switches.pins[kLeaf1][terms.params.key],
+    EXPECT_THAT(cluster.switches.pins[kLeaf1][admit.params.key],
                 Contains(Pin{root, rank, tag, address("10.1.1.1")}));
   }
 }
@@ -112,9 +112,9 @@ TEST(Controller, PartsReserveTheirRealBytes) {
   const wire::RankPlan plan = cluster.plan_of(*cluster.join("job", kAcross)[0]);
   ASSERT_EQ(plan.parts.size(), 2);
   for (const wire::RankPlan::Part& part : plan.parts) {
-    const wire::Admit& terms = plan.trees.at(part.tree).admit;
-    EXPECT_TRUE(terms.uses_acks);
-    EXPECT_GT(uint64_t{terms.params.window} * terms.params.lanes * terms.params.chunk_bytes,
+    const wire::Admit& admit = plan.trees.at(part.tree).admit;
+    EXPECT_TRUE(admit.uses_acks);
+    EXPECT_GT(uint64_t{admit.params.window} * admit.params.lanes * admit.params.chunk_bytes,
               part.bytes);
   }
   EXPECT_NEAR(cluster.switches.bytes_at(kLeaf0), 3 << 20, 100'000);
@@ -165,7 +165,7 @@ TEST(Controller, PartsAreNotGivenUpForTreesThatHaveNoMemory) {
   EXPECT_EQ(rank.plan, 1);
 }
 
-TEST(Controller, ARestartRecoversTheSamePlanAndIgnoresOtherNotes) {
+TEST(Controller, ARestartRecoversTheSamePlanAndIgnoresOtherRecords) {
   Cluster cluster(leaf_spine());
   ScriptedRank& rank = *cluster.join("job", kAcross)[1];
   const std::vector<wire::PlanPage> before = cluster.fetch(rank);
@@ -177,13 +177,13 @@ TEST(Controller, ARestartRecoversTheSamePlanAndIgnoresOtherNotes) {
   }
   cluster.restart();
   cluster.pass(5s);
-  EXPECT_EQ(cluster.desk->jobs(cluster.now).size(), 1);
+  EXPECT_EQ(cluster.rank_server->jobs(cluster.now).size(), 1);
   EXPECT_EQ(cluster.switches.installs, installs);
   EXPECT_TRUE(std::ranges::equal(cluster.fetch(rank), before, {}, &wire::PlanPage::bytes,
                                  &wire::PlanPage::bytes));
 }
 
-TEST(Controller, ARestartMendsAJobThatLostATreeMeanwhile) {
+TEST(Controller, ARestartRepairsAJobThatLostATreeMeanwhile) {
   Cluster cluster(leaf_spine());
   ScriptedRank& rank = *cluster.join("job", kAcross)[0];
   cluster.switches.remove(kLeaf0, cluster.plan_of(rank).trees[0].admit.params.key);
@@ -235,7 +235,7 @@ std::string as_released(std::string json) {
 }
 
 TEST(Controller, OldRanksGetTreesAndPlansOfTheirVersionAlsoAfterARestart) {
-  for (const bool is_released_note : {false, true}) {
+  for (const bool is_released_record : {false, true}) {
     Cluster cluster(leaf_spine());
     cluster.switches.old = {kLeaf0};
     ScriptedRank& rank = *cluster.join("job", kAcross, kOldJoin)[0];
@@ -246,7 +246,7 @@ TEST(Controller, OldRanksGetTreesAndPlansOfTheirVersionAlsoAfterARestart) {
     EXPECT_EQ(wire::load<wire::Preamble>(&before.at(0).bytes[first_admit]).version, 1);
     for (auto& [node, trees] : cluster.switches.held) {
       for (TreeView& tree : trees)
-        tree.note = is_released_note ? as_released(tree.note) : tree.note;
+        tree.note = is_released_record ? as_released(tree.note) : tree.note;
     }
     cluster.restart();
     cluster.pass(1s);
@@ -263,9 +263,9 @@ TEST(Controller, NewRanksArePlannedAroundAnOldSwitchThatOldRanksUse) {
   cluster.pass(8s);
   EXPECT_EQ(old_rank.failure, "");
   EXPECT_EQ(cluster.plan_of(rank).trees.size(), 1);
-  const auto deployment = cluster.director->placements().at(2).plans.back();
-  for (const LaidTree& tree : deployment->trees) {
-    for (const plan::Flow& flow : tree.recipe.shape.flows) {
+  const auto deployment = cluster.reconciler->snapshot().at(2).plans.back();
+  for (const CompiledTree& tree : deployment->trees) {
+    for (const plan::Flow& flow : tree.inputs.shape.flows) {
       EXPECT_THAT(flow.path, testing::Not(Contains(kSpine0)));
     }
   }

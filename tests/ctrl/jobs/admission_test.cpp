@@ -1,4 +1,4 @@
-// Roll calls, conflicts, tokens, quotas and limits.
+// Challenges, conflicts, tokens, quotas and limits.
 #include "dataplane/base/text.hpp"
 #include "tests/ctrl/jobs/registry_fixture.hpp"
 
@@ -14,9 +14,9 @@ using wire::Pending;
 // Two windows of four slots.
 constexpr uint64_t kLeastBytes = 8 * wire::slot_bytes(wire::kMinChunkBytes);
 
-using Admission = RegistryFixture;
+using Joining = RegistryFixture;
 
-TEST_F(Admission, AllRanksGetTheSameTerms) {
+TEST_F(Joining, AllRanksGetTheSameParams) {
   const Peers all = run("job", 3);
   ASSERT_TRUE(are_admitted(all));
   const Admit first = *answer<Admit>(all[0]);
@@ -30,7 +30,7 @@ TEST_F(Admission, AllRanksGetTheSameTerms) {
   EXPECT_NE(answer<Admit>(run("other", 1)[0])->params.key, first.params.key);
 }
 
-TEST_F(Admission, ALostAdmitIsSentAgainButOnlyToItsRank) {
+TEST_F(Joining, ALostAdmitIsSentAgainButOnlyToItsRank) {
   const Peers all = run("job", 2);
   const Peer eavesdropper = peers("job", 1)[0];
   last_sent.clear();
@@ -39,16 +39,16 @@ TEST_F(Admission, ALostAdmitIsSentAgainButOnlyToItsRank) {
   EXPECT_FALSE(last_sent.contains(eavesdropper.path().port));
 }
 
-TEST_F(Admission, TheAbsentAreNamed) {
+TEST_F(Joining, TheAbsentAreNamed) {
   const Peers all = peers("job", 12);
-  gather({all[0], all[2]});
+  join_all({all[0], all[2]});
   EXPECT_EQ(answer<Pending>(all[0])->absent_count, 10);
   EXPECT_THAT(answer<Pending>(all[0])->absent, ElementsAre(1, 3, 4, 5, 6, 7, 8, 9));
   EXPECT_EQ(registry->jobs(now).at(0).waiting_for.size(), 10U);
 }
 
-TEST_F(Admission, ADeadRunNeitherJoinsNorBlocksTheNext) {
-  gather({peers("job", 2)[0]});
+TEST_F(Joining, ADeadRunNeitherJoinsNorBlocksTheNext) {
+  join_all({peers("job", 2)[0]});
   const Peers next = peers("job", 2);
   pass(500ms, {next[1]});
   EXPECT_TRUE(answer<Pending>(next[1]));
@@ -56,17 +56,17 @@ TEST_F(Admission, ADeadRunNeitherJoinsNorBlocksTheNext) {
   EXPECT_TRUE(are_admitted(next));
 }
 
-TEST_F(Admission, ADeadRunsLastWordDoesNotEndTheNext) {
+TEST_F(Joining, ADeadRunsAbortDoesNotEndTheNext) {
   const Peer dead = peers("job", 2)[0];
   const Peers next = peers("job", 2);
   join(dead);
-  gather({next[1]});
+  join_all({next[1]});
   abort(dead);
   pass(500ms, next);
   EXPECT_TRUE(are_admitted(next));
 }
 
-TEST_F(Admission, ARankThatNeverAnswersIsNamedAndCannotBlockItsSuccessor) {
+TEST_F(Joining, ARankThatNeverAnswersIsNamedAndCannotBlockItsSuccessor) {
   const Peers all = peers("job", 2);
   const Peer deaf = peers("job", 2)[1];
   const auto pass_with_the_deaf = [&](const Peers& others) {
@@ -82,14 +82,14 @@ TEST_F(Admission, ARankThatNeverAnswersIsNamedAndCannotBlockItsSuccessor) {
   EXPECT_TRUE(are_admitted(all));
 }
 
-TEST_F(Admission, ARankThatGivesUpTellsThoseWhoWait) {
+TEST_F(Joining, ARankThatGivesUpTellsThoseWhoWait) {
   const Peers all = peers("job", 3);
-  gather({all[0], all[1]});
+  join_all({all[0], all[1]});
   abort(all[1]);
   EXPECT_EQ(refusal(all[0]), "rank 1 aborted the job: oops");
 }
 
-TEST_F(Admission, ConflictsShowBothValuesToAll) {
+TEST_F(Joining, ConflictsShowBothValuesToAll) {
   const std::vector<std::pair<std::string, void (*)(wire::Join&)>> cases = {
       {"two processes claim rank 0", [](wire::Join& j) { j.rank = 0; }},
       {"world size: rank 0 has 2 and rank 1 has 3", [](wire::Join& j) { j.world = 3; }},
@@ -109,7 +109,7 @@ TEST_F(Admission, ConflictsShowBothValuesToAll) {
   EXPECT_EQ(registry->totals().jobs_refused, cases.size());
 }
 
-TEST_F(Admission, ALateClaimToATakenSeatIsToldSoAndHarmsNobody) {
+TEST_F(Joining, ALateJoinForATakenRankIsToldSoAndHarmsNobody) {
   run("job", 2);
   const Peer late = peers("job", 2)[1];
   pass(3s, {late});
@@ -117,7 +117,7 @@ TEST_F(Admission, ALateClaimToATakenSeatIsToldSoAndHarmsNobody) {
   EXPECT_EQ(registry->totals().jobs_running, 1U);
 }
 
-TEST_F(Admission, MalformedJoinsLeaveNoTrace) {
+TEST_F(Joining, MalformedJoinsLeaveNoTrace) {
   for (const auto spoil : std::vector<void (*)(wire::Join&)>{
            [](wire::Join& j) { j.nonce = 0; }, [](wire::Join& j) { j.rank = 2; },
            [](wire::Join& j) { j.world = 0; }, [](wire::Join& j) { j.world = wire::kMaxRanks + 1; },
@@ -130,12 +130,12 @@ TEST_F(Admission, MalformedJoinsLeaveNoTrace) {
   EXPECT_TRUE(registry->jobs(now).empty());
 }
 
-TEST_F(Admission, AShortMtuIsRefusedByName) {
+TEST_F(Joining, AShortMtuIsRefusedByName) {
   port_mtu = 300;
   EXPECT_THAT(refusal(run("job", 2)[1]), HasSubstr("MTU between rank 0 and the switch leaves 200"));
 }
 
-TEST_F(Admission, ATokenIsNeededWhereTenantsAreSet) {
+TEST_F(Joining, ATokenIsNeededWhereTenantsAreSet) {
   start({.tenants = {{"red", "red token"}}});
   const Peer none = peers("job", 1)[0];
   const Peer wrong = peers("job", 1, "blue token")[0];
@@ -147,7 +147,7 @@ TEST_F(Admission, ATokenIsNeededWhereTenantsAreSet) {
   EXPECT_TRUE(are_admitted(run("job", 1, "red token")));
 }
 
-TEST_F(Admission, TenantsCannotFillEachOthersSeats) {
+TEST_F(Joining, TenantsCannotJoinEachOthersJobs) {
   start({.tenants = {{"red", "r"}, {"blue", "b"}}});
   const Peers mixed = {peers("job", 2, "r")[0], peers("job", 2, "b")[1]};
   pass(3s, mixed);
@@ -155,7 +155,7 @@ TEST_F(Admission, TenantsCannotFillEachOthersSeats) {
   EXPECT_EQ(registry->jobs(now).size(), 2U);
 }
 
-TEST_F(Admission, EachQuotaRefusesByNameUntilThereIsRoom) {
+TEST_F(Joining, EachQuotaRefusesByNameUntilThereIsRoom) {
   const std::vector<std::pair<std::string, Policy>> cases = {
       {"its max_jobs", {.max_jobs = 1}},
       {"the switch is full: the job needs at least 4 KiB", {.memory_bytes = kLeastBytes}},
@@ -171,15 +171,15 @@ TEST_F(Admission, EachQuotaRefusesByNameUntilThereIsRoom) {
   }
 }
 
-TEST_F(Admission, AReproducibleJobNeedsMemoryForEachRank) {
+TEST_F(Joining, AReproducibleJobNeedsMemoryForEachRank) {
   start({.job_memory_bytes = kLeastBytes});
   Peers all = peers("job", 3);
   for (Peer& peer : all) peer.join.reproducible = 1;
-  gather(all);
+  join_all(all);
   EXPECT_THAT(refusal(all[0]), HasSubstr("needs at least 8 KiB of slot memory, and job_memory"));
 }
 
-TEST_F(Admission, LaterJobsGetSmallerWindows) {
+TEST_F(Joining, LaterJobsGetSmallerWindows) {
   start({.memory_bytes = 64 * kLeastBytes});
   std::vector<uint16_t> windows;
   while (const auto admit = answer<Admit>(run(fmt::format("{}", windows.size()), 1)[0])) {
@@ -191,7 +191,7 @@ TEST_F(Admission, LaterJobsGetSmallerWindows) {
   EXPECT_EQ(registry->totals().memory_reserved_bytes, 64 * kLeastBytes);
 }
 
-TEST_F(Admission, ANewRunTakesTheRoomOfADeadNamesakeButNotOfALiveOne) {
+TEST_F(Joining, ANewRunTakesTheRoomOfADeadRunButNotOfALiveOne) {
   start({.max_jobs = 1});
   const Peers old = run("job", 1);
   const Peers rival = peers("job", 1);
@@ -205,7 +205,7 @@ TEST_F(Admission, ANewRunTakesTheRoomOfADeadNamesakeButNotOfALiveOne) {
   EXPECT_TRUE(are_admitted(successor));
 }
 
-TEST_F(Admission, ADrainingSwitchKeepsItsJobsAndTakesNoMore) {
+TEST_F(Joining, ADrainingSwitchKeepsItsJobsAndTakesNoMore) {
   const Peers running = run("running", 1);
   const Peer forming = peers("forming", 2)[0];
   join(forming);
@@ -221,12 +221,12 @@ TEST_F(Admission, ADrainingSwitchKeepsItsJobsAndTakesNoMore) {
 
 class Flood : public RegistryFixture {
  protected:
-  static constexpr uint32_t kClaims = 4 * wire::kMaxRanks;
+  static constexpr uint32_t kRequests = 4 * wire::kMaxRanks;
 
   // How many joins are taken, of more than fit.
   uint32_t flood(bool has_one_name, uint32_t addresses) {
     uint32_t taken = 0;
-    for (uint32_t i = 0; i < (has_one_name ? kClaims : 256) + 10; ++i) {
+    for (uint32_t i = 0; i < (has_one_name ? kRequests : 256) + 10; ++i) {
       Peer peer = peers(fmt::format("{}", has_one_name ? 0 : i), 2)[0];
       peer.address.value = 1 + i % addresses;
       const Verdict verdict = join(peer);
@@ -239,7 +239,7 @@ class Flood : public RegistryFixture {
 
 TEST_F(Flood, FromManyAddressesIsBoundedAndPasses) {
   for (const bool has_one_name : {false, true, false}) {
-    EXPECT_EQ(flood(has_one_name, UINT32_MAX), has_one_name ? kClaims : 256);
+    EXPECT_EQ(flood(has_one_name, UINT32_MAX), has_one_name ? kRequests : 256);
     pass(3s);
     EXPECT_TRUE(registry->jobs(now).empty());
   }
@@ -248,7 +248,7 @@ TEST_F(Flood, FromManyAddressesIsBoundedAndPasses) {
 
 TEST_F(Flood, FromOneAddressLeavesHalfForTheOthers) {
   for (const bool has_one_name : {false, true, false}) {
-    EXPECT_EQ(flood(has_one_name, 1), (has_one_name ? kClaims : 256) / 2);
+    EXPECT_EQ(flood(has_one_name, 1), (has_one_name ? kRequests : 256) / 2);
     EXPECT_TRUE(are_admitted(run("job", 2)));
     pass(3s);
   }
@@ -257,7 +257,7 @@ TEST_F(Flood, FromOneAddressLeavesHalfForTheOthers) {
 TEST_F(Flood, FromForgedAddressesLeavesHalfForOtherTenants) {
   start({.tenants = {{.name = "guests"}, {.name = "team", .token = "secret"}}});
   for (const bool has_one_name : {false, true}) {
-    EXPECT_EQ(flood(has_one_name, UINT32_MAX), (has_one_name ? kClaims : 256) / 2);
+    EXPECT_EQ(flood(has_one_name, UINT32_MAX), (has_one_name ? kRequests : 256) / 2);
     EXPECT_TRUE(are_admitted(run("job", 2, "secret")));
     pass(3s);
   }
@@ -265,7 +265,7 @@ TEST_F(Flood, FromForgedAddressesLeavesHalfForOtherTenants) {
   EXPECT_TRUE(are_admitted(run("guest", 2)));
 }
 
-TEST_F(Admission, AFloodOfFailedJobsIsBounded) {
+TEST_F(Joining, AFloodOfFailedJobsIsBounded) {
   for (int i = 0; i < 600; ++i) abort(run(fmt::format("{}", i), 2)[0]);
   EXPECT_EQ(registry->totals().jobs_failed, 600U);
   EXPECT_LE(registry->jobs(now).size(), 256U);

@@ -17,7 +17,7 @@ class RegistryFixture : public testing::Test, Environment {
  protected:
   using Verdict = aggregate::Verdict;
 
-  // Its nonce is also its UDP port and its port on the switch.
+  // A peer's nonce is also its UDP port and its port on the switch.
   struct Peer {
     wire::Join join;
     std::string token;
@@ -57,7 +57,7 @@ class RegistryFixture : public testing::Test, Environment {
                              wire::encode(message, peer.join.preamble.version).bytes(), now);
   }
 
-  // The last that the peer was sent, if it is of this kind.
+  // The last message that the peer was sent, if it has this type.
   template <typename Message>
   std::optional<Message> answer(const Peer& peer) {
     return wire::parse<Message>(last_sent[peer.path().port]);
@@ -67,15 +67,15 @@ class RegistryFixture : public testing::Test, Environment {
     return answer<wire::Abort>(peer).value_or(wire::Abort{}).reason.str();
   }
 
-  // It answers the last roll call that it has heard.
+  // The peer echoes the last challenge that it has heard.
   Verdict join(Peer peer) {
     if (const auto pending = answer<wire::Pending>(peer)) peer.join.challenge = pending->challenge;
     wire::sign(peer.join, peer.token);
     return tell(peer, peer.join);
   }
 
-  // Often enough for all to come, to hear the roll call, and to answer it.
-  void gather(const Peers& all) {
+  // Three rounds let every peer join, hear the last challenge, and echo it.
+  void join_all(const Peers& all) {
     for (int round = 0; round < 3; ++round) {
       for (const Peer& peer : all) join(peer);
     }
@@ -83,7 +83,7 @@ class RegistryFixture : public testing::Test, Environment {
 
   Peers run(const std::string& job, uint16_t world, const std::string& token = "") {
     Peers all = peers(job, world, token);
-    gather(all);
+    join_all(all);
     return all;
   }
 
@@ -100,7 +100,7 @@ class RegistryFixture : public testing::Test, Environment {
     return tell(peer, wire::abort_for(peer.join.nonce, failure));
   }
 
-  // Meanwhile the `joining` peers keep asking.
+  // Advances time, while the `joining` peers repeat their joins.
   void pass(Duration span, const Peers& joining = {}) {
     for (const Time end = now + span; now < end;) {
       now += wire::kJoinInterval;

@@ -15,15 +15,15 @@ class RunningJob : public RegistryFixture {
   Verdict contribute() {
     const wire::Header header{
         .type = wire::Type::kContribution,
-        .tree = terms.tree,
-        .key = terms.params.key,
-        .sequence = terms.params.first_sequence,
-        .call = {.count = 1, .chunk_bytes = static_cast<uint16_t>(terms.params.chunk_bytes)}};
+        .tree = admit.tree,
+        .key = admit.params.key,
+        .sequence = admit.params.first_sequence,
+        .call = {.count = 1, .chunk_bytes = static_cast<uint16_t>(admit.params.chunk_bytes)}};
     return trees.receive(0, aggregate::datagram_of(encode(header), wire::bytes_of(0)), false, io);
   }
 
   const Peers ranks = run("job", 2);
-  const wire::Admit terms = *answer<wire::Admit>(ranks[0]);
+  const wire::Admit admit = *answer<wire::Admit>(ranks[0]);
 };
 
 TEST_F(RunningJob, ASilentRankEndsItAndItsMemoryReturns) {
@@ -96,14 +96,14 @@ TEST_F(RunningJob, AStatusNamesTheSlowestRankAndTheQuietest) {
 
 TEST_F(RunningJob, AFaultOfAnEarlierJobInItsPlaceIsIgnored) {
   Fault fault{.kind = Fault::Kind::kChildIsGone,
-              .tree = terms.tree,
+              .tree = admit.tree,
               .child = 1,
               .rank = 1,
-              .key = ~terms.params.key};
+              .key = ~admit.params.key};
   registry->port_closed(ranks[1].path().port, now);
   registry->handle(fault, now);
   EXPECT_EQ(registry->totals().jobs_running, 1U);
-  fault.key = terms.params.key;
+  fault.key = admit.params.key;
   registry->handle(fault, now);
   EXPECT_THAT(refusal(ranks[0]), HasSubstr("rank 1 died or exited, but call 1"));
 }

@@ -27,7 +27,7 @@ TEST_F(Versions, AJobOfOldRanksIsServedInTheirVersion) {
   const Peers all = old_peers("job", 2, "secret");
   join(all[0]);
   EXPECT_EQ(heard(all[0]), std::pair(Type::kPending, 1));
-  gather(all);
+  join_all(all);
   EXPECT_EQ(heard(all[0]), std::pair(Type::kAdmit, 1));
   EXPECT_EQ(registry->jobs(now).at(0).wire_version, 1);
   beat(all[0]);
@@ -53,7 +53,7 @@ TEST_F(Versions, AnOldStrangerIsAnsweredInItsVersion) {
 TEST_F(Versions, RanksWithNoneInCommonAreRefusedEachInItsOwn) {
   Peers all = peers("job", 3);
   all[1].join.preamble.version = 1;
-  gather(all);
+  join_all(all);
   for (const Peer& peer : all) {
     EXPECT_EQ(heard(peer), std::pair(Type::kAbort, int{peer.join.preamble.version}));
     EXPECT_THAT(refusal(peer),
@@ -66,7 +66,7 @@ TEST_F(Versions, AJobGetsTheNewestVersionAndTheFeaturesThatAllHave) {
   for (Peer& peer : all) peer.join.newest_version = wire::kVersion + 1;
   all[0].join.features = UINT32_MAX;
   all[1].join.features = ~wire::kQuorums;
-  gather(all);
+  join_all(all);
   EXPECT_EQ(answer<wire::Admit>(all[0]).value().params.features, wire::kAcks);
   EXPECT_EQ(registry->jobs(now).at(0).wire_version, wire::kVersion);
 }

@@ -1,0 +1,118 @@
+#include "ctrl/controller/rank_server.hpp"
+
+#include <algorithm>
+
+#include "dataplane/base/text.hpp"
+
+namespace weir::controller {
+
+constexpr uint32_t kMaxJobs = 4096;
+
+void RankServer::receive(const wire::Path& path, wire::Bytes datagram, Time now) {
+  if (datagram.size() < sizeof(wire::Echo)) return;
+  const auto preamble = wire::load<wire::Preamble>(datagram.data());
+  if (preamble.magic != wire::kMagic || !wire::is_control(preamble.type)) return;
+
+  const std::lock_guard lock(mutex_);
+  if (!wire::is_served(preamble.version)) return answer_wrong_version(path, datagram);
+  if (const auto [job, rank] = jobs_.find_nonce(wire::nonce_of(datagram)); job != nullptr) {
+    rank->path = path;
+    rank->heard_at = now;
+    if (job->receive(*rank, datagram, now)) callbacks_.wake_reconciler();
+  } else {
+    from_stranger(path, datagram, now);
+  }
+  if (const auto abort = jobs::parse_abort(datagram)) acknowledge_leave(path, *abort);
+}
+
+// Never answer with an abort: the sender's job may be running on trees that we have not found yet.
+void RankServer::from_stranger(const wire::Path& path, wire::Bytes datagram, Time now) {
+  if (const auto join = wire::parse<wire::Join>(datagram)) {
+    rendezvous_.on_join(path, *join, now);
+  } else if (const auto abort = jobs::parse_abort(datagram)) {
+    rendezvous_.on_abort(*abort, now);
+  } else if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
+    if (heartbeat->leaving != 0) acknowledge_leave(path, *heartbeat);
+  } else if (wire::parse<wire::Echo>(datagram)) {
+    answer_echo(path, 0, datagram, config::kMaxMtu, 1);
+  }
+}
+
+bool RankServer::on_complete(const jobs::PendingJob& pending, Time now) {
+  const auto info = std::make_shared<JobInfo>();
+  std::string refusal = resolver_.resolve(pending, *info);
+  if (refusal.empty()) {
+    for (ServedJob* run : jobs_.runs_of(pending.name())) {
+      const JobStatus status = run->status(now);
+      if (!status.has_no_ranks || status.job->spec.workers != info->spec.workers) continue;
+      run->fail(
+          {wire::Cause::kPeer, "its ranks went silent, and a new run of the job took its place"},
+          now);
+    }
+    refusal = jobs_.count_live() < kMaxJobs
+                  ? jobs_.quota_refusal(*pending.name().tenant)
+                  : fmt::format("the controller is full, at {} jobs", kMaxJobs);
+  }
+  if (refusal.empty()) {
+    jobs_.add(pending.to_job(*this, now), info);
+    callbacks_.wake_reconciler();
+  } else {
+    on_refusal(pending, {wire::Cause::kRefused, refusal}, now);
+  }
+  return true;
+}
+
+void RankServer::on_refusal(const jobs::PendingJob& pending, const wire::Failure& failure,
+                            Time now) {
+  const JobInfo info{.tenant = pending.name().tenant->name, .spec = {.name = pending.name().name}};
+  jobs_.add(pending.to_job(*this, now), std::make_shared<JobInfo>(info)).fail(failure, now);
+}
+
+uint32_t RankServer::adopt(const std::shared_ptr<const JobInfo>& info, Time now) {
+  const std::lock_guard lock(mutex_);
+  std::vector<jobs::Membership> ranks;
+  for (const uint64_t nonce : info->nonces)
+    ranks.push_back({nonce, static_cast<uint16_t>(ranks.size()), {}, now});
+  // The job's tenant may have been removed from the fabric file since.
+  const auto tenant = std::ranges::find(tenants_, info->tenant, &jobs::Tenant::name);
+  const jobs::JobName name{tenant != tenants_.end() ? &*tenant : &rendezvous_.default_tenant(),
+                           info->spec.name};
+  ServedJob& job = jobs_.add({*this, rendezvous_.new_job_id(), name, std::move(ranks), now}, info);
+  job.resume(now);
+  return job.id();
+}
+
+void RankServer::offer(uint32_t id, std::shared_ptr<const Deployment> deployment, Time now) {
+  const std::lock_guard lock(mutex_);
+  ServedJob* const job = jobs_.find(id);
+  if (job != nullptr && !job->is_over()) job->offer(std::move(deployment), now);
+}
+
+bool RankServer::end(uint32_t id, const wire::Failure& failure, Time now) {
+  const std::lock_guard lock(mutex_);
+  ServedJob* const job = jobs_.find(id);
+  if (job == nullptr) return rendezvous_.refuse(id, failure, now);
+  if (job->is_over()) return false;
+  job->fail(failure, now);
+  return true;
+}
+
+void RankServer::expire(Time now) {
+  const std::lock_guard lock(mutex_);
+  rendezvous_.expire(now);
+  jobs_.expire(kLease, now);
+}
+
+std::vector<JobStatus> RankServer::jobs(Time now) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<JobStatus> all;
+  for (const auto& [id, job] : jobs_) all.push_back(job.status(now));
+  return all;
+}
+
+std::vector<jobs::JobView> RankServer::forming(Time now) const {
+  const std::lock_guard lock(mutex_);
+  return rendezvous_.views(now);
+}
+
+}  // namespace weir::controller

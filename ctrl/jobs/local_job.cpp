@@ -1,0 +1,331 @@
+#include "ctrl/jobs/local_job.hpp"
+
+#include <algorithm>
+
+#include "dataplane/base/text.hpp"
+
+namespace weir::jobs {
+namespace {
+
+using aggregate::Verdict;
+using wire::Cause;
+
+constexpr Duration kParentStatusLifetime = std::chrono::seconds(1);
+
+void add_lane(const aggregate::Lane& lane, JobView& view) {
+  // Read the later stages first, so that no count seems to overtake the one that it follows.
+  const aggregate::LaneCounters& counters = lane.counters();
+  const uint64_t released = counters.released.get();
+  const uint64_t closed = std::max(released, counters.closed.get());
+  const uint64_t opened = std::max(closed, counters.opened.get());
+  view.slots_open += static_cast<uint32_t>(opened - closed);
+  view.slots_held += static_cast<uint32_t>(closed - released);
+  view.chunks_closed += closed;
+  view.chunks_passed += counters.bypassed.get();
+  view.bytes_in += counters.bytes_in.get();
+  view.results_resent += counters.results_resent.get();
+  view.chunks_requested += counters.chunks_requested.get();
+}
+
+wire::Failure explain(const aggregate::Fault& fault, const std::vector<Membership>& children) {
+  const uint32_t call = fault.call.number + 1;
+  if (fault.kind == aggregate::Fault::Kind::kMismatch) {
+    return {Cause::kMismatch,
+            fmt::format("ranks disagree on call {}: rank {} called {} and rank {} called {}", call,
+                        fault.other_rank, describe(fault.other_call, fault.other_params),
+                        fault.rank, describe(fault.call, fault.params))};
+  }
+  const bool left = children[fault.child].state == Membership::State::kLeft;
+  const std::string which = fault.call.kind == wire::CallKind::kSync
+                                ? "a call"
+                                : fmt::format("call {}, {},", call, describe(fault.call));
+  return {Cause::kPeer, fmt::format("rank {} {}, but {} needs it", fault.rank,
+                                    left ? "left the job" : "died or exited", which)};
+}
+
+// An aggregator leaves its parent once all its children have left.
+uint16_t leaving_of(const Job& job) {
+  if (!job.have_all_left()) return 0;
+  const bool has_moved_on =
+      std::ranges::count(job.children(), Membership::State::kMovedOn, &Membership::state) != 0;
+  return has_moved_on ? wire::Heartbeat::kLeavesTree : wire::Heartbeat::kLeavesJob;
+}
+
+}  // namespace
+
+void LocalJob::run(aggregate::TreeSpec spec, Time now) {
+  context_.environment.log(fmt::format("job '{}' started: {} ranks, {}-byte chunks, a window of {}",
+                                       name().name, spec.members().count, spec.params.chunk_bytes,
+                                       spec.params.window));
+  start(spec.params.version, now);
+  spec_ = std::move(spec);
+  ++context_.history.jobs_admitted;
+  publish_if_attached(now);
+  for (const Membership& child : children()) {
+    if (child.is_active()) send_admit(child);
+  }
+}
+
+void LocalJob::run(aggregate::TreeSpec spec, const Installation& installation, Time now) {
+  note_ = installation.note;
+  if (installation.parent) link_ = {*installation.parent, spec.params.version, now};
+  run(std::move(spec), now);
+}
+
+void LocalJob::fail(const wire::Failure& failure, Time now) {
+  ++(is_running() ? context_.history.jobs_failed : context_.history.jobs_refused);
+  release_tree();
+  Job::fail(failure, now);
+  update_parent(true, now);
+}
+
+void LocalJob::release_tree() {
+  if (!spec_) return;
+  context_.environment.disconnect(spec_->id);
+  if (tree_) {
+    context_.trees.withdraw(*tree_);
+    add_traffic_to(context_.history);
+    for (const auto& lane : tree_->lanes()) lane->release(context_.environment.slot_memory());
+    tree_.reset();
+  }
+  context_.trees.release(*name().tenant, *spec_);
+  spec_.reset();
+}
+
+Verdict LocalJob::from_child(Membership& child, const wire::Path& path, wire::Bytes datagram,
+                             Time now) {
+  if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
+    on_heartbeat(child, path, *heartbeat, now);
+  } else if (wire::parse<wire::Join>(datagram) && !child.is_awaited()) {
+    child.heard_at = now;
+    is_running() ? send_admit(child) : send_failure(child);
+  } else if (const auto abort = parse_abort(datagram)) {
+    on_abort(child, *abort, now);
+  } else if (const auto status = wire::parse<wire::Status>(datagram)) {
+    // An aggregator acknowledges our abort with a status.
+    if (is_over() && status->may_leave != 0) child.state = Membership::State::kLeft;
+  } else if (const auto request = wire::parse<wire::Connect>(datagram)) {
+    return on_connect(child, path, *request);
+  } else {
+    return Verdict::kMalformed;
+  }
+  return Verdict::kTaken;
+}
+
+Verdict LocalJob::from_parent(wire::Bytes datagram, Time now) {
+  if (const auto abort = parse_abort(datagram)) {
+    link_->is_released = true;
+    if (is_running()) fail(wire::failure_in(*abort), now);
+    return Verdict::kTaken;
+  }
+  const auto status = wire::parse<wire::Status>(datagram);
+  if (!status) return Verdict::kMalformed;
+  if (status->may_leave != 0) {
+    link_->is_released = true;
+    return Verdict::kTaken;
+  }
+  link_->heard_at = now;
+  const bool was_ready = link_->status.is_ready != 0;
+  // A tree never stops being ready, so a status that denies it has been overtaken.
+  if (was_ready && status->is_ready == 0) return Verdict::kTaken;
+  link_->status = *status;
+  progress_.set_own_lateness(status->own);
+  if (!was_ready && status->is_ready != 0 && is_running()) announce_ready(now);
+  return Verdict::kTaken;
+}
+
+void LocalJob::on_heartbeat(Membership& child, const wire::Path& path,
+                            const wire::Heartbeat& heartbeat, Time now) {
+  child.heard_at = now;
+  progress_.record(index_of(child), heartbeat);
+  const bool attaches = child.is_awaited();
+  if (attaches) {
+    child.state = Membership::State::kActive;
+    child.path = path;
+  }
+  if (!is_running()) return send_failure(child);
+
+  if (attaches) {
+    aggregate::Child& entry = spec_->children[index_of(child)];
+    entry.path = path;
+    if (child.is_aggregator) entry.tree = heartbeat.tree;
+    publish_if_attached(now);
+  }
+  if (heartbeat.leaving == wire::Heartbeat::kLeavesTree) {
+    child.state = Membership::State::kMovedOn;
+  } else if (heartbeat.leaving != 0) {
+    mark_gone(child, Membership::State::kLeft);
+  }
+  send_status(child, heartbeat, now);
+  if (heartbeat.wants_fresh_status != 0 || heartbeat.leaving != 0) update_parent(true, now);
+}
+
+Verdict LocalJob::on_connect(const Membership& child, const wire::Path& path,
+                             const wire::Connect& request) {
+  if (child.is_aggregator) return Verdict::kMalformed;
+  if (!is_running()) return Verdict::kUnknownJob;
+  // In an installed tree, the request may overtake the heartbeat that attaches the rank.
+  const wire::Path& own = child.is_awaited() ? path : child.path;
+  wire::Connected answer = context_.environment.connect(*spec_, index_of(child), own, request);
+  answer.lane = request.lane;
+  answer.nonce = request.nonce;
+  answer.attempt = request.attempt;
+  context_.environment.send_message(own, child.version, answer);
+  return Verdict::kTaken;
+}
+
+void LocalJob::on_fault(const aggregate::Fault& fault, Time now) {
+  if (spec_ && spec_->id == fault.tree && spec_->params.key == fault.key)
+    fail(explain(fault, children()), now);
+}
+
+void LocalJob::on_port_closed(uint16_t port) {
+  for (Membership& child : children()) {
+    if (is_running() && child.is_active() && child.path.port == port)
+      mark_gone(child, Membership::State::kDisconnected);
+  }
+}
+
+void LocalJob::mark_gone(Membership& child, Membership::State how) {
+  child.state = how;
+  if (tree_) tree_->mark_gone(index_of(child));
+}
+
+void LocalJob::tick(Time now) {
+  const Duration lease = context_.policy.lease;
+  if (const Membership* silent = is_running() ? silent_for(lease, now) : nullptr) {
+    fail({silent->is_aggregator ? Cause::kSwitch : Cause::kPeer, silent->describe_silence(lease),
+          true},
+         now);
+  }
+  if (tree_) progress_.sample(tree_->lanes().front()->sampler(), now);
+  update_parent(false, now);
+}
+
+void LocalJob::send_admit(const Membership& child) const {
+  send(child, wire::Admit{.tree = spec_->id,
+                          .child = index_of(child),
+                          .nonce = child.nonce,
+                          .params = spec_->params,
+                          .lease_ms = in_ms(context_.policy.lease),
+                          .member = spec_->children[index_of(child)].members.first});
+}
+
+void LocalJob::send_status(const Membership& child, const wire::Heartbeat& heartbeat, Time now) {
+  wire::Status status =
+      link_ ? link_->status : progress_.status(heartbeat.wants_fresh_status != 0, now);
+  if (!link_) status.is_ready = tree_ ? 1 : 0;
+  // Stale progress would blame the wrong rank. Ranks read none as a root that is out of reach.
+  if (link_ && now - link_->heard_at >= kParentStatusLifetime) status.progress = {};
+  status.own = progress_.lateness_of(index_of(child));
+  status.may_leave = heartbeat.leaving != 0 ? 1 : 0;
+  status.nonce = child.nonce;
+  send(child, status);
+}
+
+void LocalJob::publish_if_attached(Time now) {
+  if (link_ && !link_->path) {
+    link_->path = context_.environment.path_to(link_->parent.endpoint, link_->parent.via);
+    if (!link_->path) return;
+  }
+  if (!std::ranges::all_of(children(), &Membership::is_active)) return;
+  if (link_) {
+    spec_->parent = {*link_->path, link_->parent.tree, link_->parent.child};
+    link_->heard_at = now;
+  }
+  tree_ = context_.trees.publish(*spec_);
+  if (note_ && !link_) announce_ready(now);
+  update_parent(true, now);
+}
+
+// Tell the children at once. Otherwise each level of the tree would wait for its next heartbeat.
+void LocalJob::announce_ready(Time now) {
+  for (const Membership& child : children()) {
+    if (child.is_active()) send_status(child, {}, now);
+  }
+}
+
+void LocalJob::update_parent(bool is_urgent, Time now) {
+  if (!link_ || link_->is_released) return;
+  const auto send_up = [&](const auto& message) {
+    if (link_->path) context_.environment.send_message(*link_->path, link_->version, message);
+  };
+  if (!is_running()) {
+    send_up(wire::abort_for(link_->parent.nonce, failure()));
+  } else if (now - link_->heard_at >= context_.policy.lease) {
+    fail({Cause::kSwitch,
+          fmt::format("the aggregator at {} has been silent for {}: it stopped or is cut off",
+                      to_string(link_->parent.endpoint), in_seconds(context_.policy.lease)),
+          true},
+         now);
+  } else if (tree_) {
+    send_up(wire::Heartbeat{.wants_fresh_status = is_urgent,
+                            .leaving = leaving_of(*this),
+                            .nonce = link_->parent.nonce,
+                            .progress = progress_.summary(now),
+                            .tree = spec_->id,
+                            .latest = progress_.latest_rank()});
+  } else if (!is_urgent) {
+    publish_if_attached(now);
+  }
+}
+
+bool LocalJob::can_be_forgotten() const {
+  return have_all_left() && (!link_ || !link_->path || link_->is_released);
+}
+
+JobView LocalJob::view(Time now) const {
+  JobView view{.id = id(),
+               .name = name().name,
+               .tenant = name().tenant->name,
+               .state = JobView::State::kFailed,
+               .failure = failure().reason,
+               .world = static_cast<uint16_t>(children().size())};
+  for (const Membership& child : children()) {
+    const uint16_t index = index_of(child);
+    const wire::Progress& progress = progress_.progress_of(index);
+    view.ranks.push_back({child.rank, child.path, child.is_gone(), now - child.heard_at,
+                          progress.calls_started, progress.calls_finished, child.is_aggregator,
+                          progress_.lateness_of(index)});
+    const auto waits = [&](const auto& lane) { return lane->waits_for(index); };
+    if (tree_ ? std::ranges::any_of(tree_->lanes(), waits) : child.is_awaited()) {
+      view.waiting_for.push_back(child.rank);
+    }
+  }
+  if (link_) view.parent = link_->parent.endpoint;
+  if (!spec_) return view;
+
+  const wire::TreeParams& params = spec_->params;
+  view.state = tree_ ? JobView::State::kRunning : JobView::State::kForming;
+  view.world = spec_->world();
+  view.reproducible = params.reproducible;
+  view.wire_version = params.version;
+  view.chunk_bytes = params.chunk_bytes;
+  view.window = params.window;
+  view.lanes = params.lanes;
+  view.memory_bytes = context_.trees.bytes_for(*spec_);
+  view.slots = 2 * params.window * params.lanes;
+  if (!tree_) return view;
+  for (const auto& lane : tree_->lanes()) add_lane(*lane, view);
+  return view;
+}
+
+void LocalJob::add_traffic_to(Totals& totals) const {
+  const JobView own = view({});
+  totals.bytes_in += own.bytes_in;
+  totals.chunks_closed += own.chunks_closed;
+  totals.results_resent += own.results_resent;
+  totals.chunks_requested += own.chunks_requested;
+}
+
+std::optional<InstalledTree> LocalJob::installed_tree() const {
+  if (!note_ || !spec_) return std::nullopt;
+  return InstalledTree{spec_->params.key,
+                       {id(), spec_->id, in_ms(context_.policy.lease)},
+                       name().name,
+                       !link_,
+                       context_.trees.bytes_for(*spec_),
+                       *note_};
+}
+
+}  // namespace weir::jobs

@@ -1,0 +1,39 @@
+// How large a job's windows may grow at one aggregator. Switches and controllers use the same rule.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "dataplane/aggregate/tree_spec.hpp"
+
+namespace weir::jobs {
+
+// Every tree starts with this window, which then doubles for as long as the budget allows.
+inline constexpr uint32_t kMinWindow = 4;
+
+// The slot memory that a tree reserves. Every buffer of a switch fits its largest chunk.
+inline uint64_t memory_for(const aggregate::TreeSpec& tree, uint32_t max_chunk_bytes) {
+  return tree.max_buffers() * wire::slot_bytes(max_chunk_bytes);
+}
+
+class WindowBudget {
+ public:
+  WindowBudget(uint64_t free_bytes, uint64_t job_memory_bytes, uint32_t max_window)
+      : left_(std::min(free_bytes / kShareOfFree, job_memory_bytes)), max_window_(max_window) {}
+
+  // `bytes` is what the window takes now, and so what doubling it would add.
+  bool allows_doubling(uint32_t window, uint64_t bytes) const {
+    return window < max_window_ && bytes <= left_;
+  }
+  // The least window is granted even if it exceeds the budget.
+  void spend(uint64_t bytes) { left_ -= std::min(left_, bytes); }
+
+ private:
+  // A job gets a quarter of what is free, so that later jobs and plans get less and not nothing.
+  static constexpr uint64_t kShareOfFree = 4;
+
+  uint64_t left_;
+  uint32_t max_window_;
+};
+
+}  // namespace weir::jobs
