@@ -77,7 +77,7 @@ void Testbed::Rank::make(const Call& made, Time now) {
   host::Operation operation{made.call, input.data(), output.data()};
   if (made.has_quorum) {
     operation.quorum = std::make_shared<host::QuorumCall>();
-    operation.quorum->terms = {.ranks = 2, .max_lag = 2, .grace_us = 1000};
+    operation.quorum->params = {.ranks = 2, .max_lag = 2, .grace_us = 1000};
   }
   session.submit(std::move(operation), now);
 }
@@ -275,16 +275,16 @@ void Testbed::inject(Event event, uint8_t whom) {
 }
 
 void Testbed::send_as_stranger(uint8_t whom, Buffer bytes) {
-  constexpr wire::Endpoint kStranger{{kFirstHost}, 9};
+  constexpr wire::Endpoint kSender{{kFirstHost}, 9};
   const size_t before = wire_.size();
   const size_t asked = bytes.size();
   const wire::Endpoint to =
       whom % 4 < kServers.size() ? kServers[whom % 4] : ranks_.front().endpoint;
   is_forged_ = true;
-  deliver({kStranger, to, std::move(bytes)});
+  deliver({kSender, to, std::move(bytes)});
   size_t answered = 0;
   for (const Datagram& answer : std::ranges::subrange(wire_.begin() + before, wire_.end())) {
-    if (answer.to == kStranger) answered += answer.bytes.size();
+    if (answer.to == kSender) answered += answer.bytes.size();
   }
   require(answered <= asked, "a stranger got more bytes than it sent");
 }
