@@ -4,16 +4,39 @@
 #include <cstdint>
 #include <string_view>
 
-#include "dataplane/wire/net/address.hpp"
+#include "ctrl/config/spelling.hpp"
+#include "ctrl/config/switch_terms.hpp"
+#include "ctrl/config/units.hpp"
 
 namespace weir::api {
 
-wire::Ipv4 parse_address(std::string_view text);
-wire::Prefix parse_prefix(std::string_view text);  // Also "default".
-wire::Mac parse_mac(std::string_view text);
-uint16_t parse_vlan(std::string_view text);
-uint32_t parse_mtu(std::string_view text);
-uint32_t parse_snap_bytes(std::string_view text);
-uint64_t parse_count(std::string_view text);
+using config::parse_mac;
+
+inline wire::Ipv4 parse_address(std::string_view text) {
+  if (const auto address = wire::parse_ipv4(text)) return *address;
+  throw config::Error(config::quote(text) + " is not an IPv4 address, such as 10.0.0.1");
+}
+
+inline wire::Prefix parse_prefix(std::string_view text) {
+  if (config::lower(text) == "default") return {.length = 0};
+  if (const auto prefix = wire::parse_prefix(text)) return *prefix;
+  throw config::Error(config::quote(text) + " is not an IPv4 prefix, such as 10.1.0.0/16");
+}
+
+inline uint16_t parse_vlan(std::string_view text) {
+  return config::parse_integer(text, 1, config::kMaxVlan);
+}
+
+inline uint32_t parse_mtu(std::string_view text) {
+  return config::parse_integer(text, config::kMinMtu, config::kMaxMtu);
+}
+
+inline uint32_t parse_snap_bytes(std::string_view text) {
+  return config::parse_integer(text, 0, UINT32_MAX);
+}
+
+inline uint64_t parse_count(std::string_view text) {
+  return config::parse_integer(text, 1, INT64_MAX);
+}
 
 }  // namespace weir::api

@@ -175,8 +175,9 @@ class Document::Builder : public YAML::EventHandler {
     if (open_.empty()) {
       if (child.node->kind == Kind::kNull) return;
       if (document_.root_ != nullptr) {
-        document_.fail(child.node->line, "a second document starts here, and a file holds one; " +
-                                             std::string("look for a '---' or a wrong indent"));
+        document_.fail(child.node->line,
+                       "a second document starts here, and a file holds one; "
+                       "look for a '---' or a wrong indent");
       }
       document_.root_ = child.node;
       return;

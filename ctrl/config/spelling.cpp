@@ -1,11 +1,12 @@
 #include "ctrl/config/spelling.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "ctrl/config/error.hpp"
-#include "dataplane/base/text.hpp"
 
 namespace weir::config {
 namespace {
@@ -73,10 +74,7 @@ std::string suggest(std::string_view word, const std::vector<std::string_view>& 
     return fmt::format("; did you mean {}?", quote(nearest));
   }
   if (valid.size() > kMaxNamesListed) return fmt::format("; the nearest is {}", quote(nearest));
-  std::string list;
-  for (const std::string_view candidate : valid)
-    list.append(list.empty() ? "" : ", ").append(candidate);
-  return "; expected one of: " + list;
+  return fmt::format("; expected one of: {}", fmt::join(valid, ", "));
 }
 
 void check_name(std::string_view name) {

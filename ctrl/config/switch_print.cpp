@@ -104,7 +104,7 @@ Json describe(const telemetry::Watch& watch) {
 Json describe(const telemetry::IntSettings& settings) {
   Json json = {{"dscp", settings.signal.dscp}, {"max_hops", settings.max_hops}};
   if (settings.signal.udp_port != 0) json["udp_port"] = settings.signal.udp_port;
-  for (const std::string& port : settings.edge_ports) json["edge_ports"].push_back(port);
+  if (!settings.edge_ports.empty()) json["edge_ports"] = settings.edge_ports;
   for (const wire::Prefix& sink : settings.sinks) json["sinks"].push_back(to_string(sink));
   for (const telemetry::Watch& watch : settings.watchlist) json["watch"].push_back(describe(watch));
   return json;

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -9,7 +10,6 @@
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
-#include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
 namespace weir::config {
@@ -96,6 +96,11 @@ void resolve_management(Management& management, const std::string& name) {
 }
 
 }  // namespace
+
+SettingError::SettingError(Setting where, std::string why)
+    : Error(fmt::format("{}: {}", fmt::join(where, "."), why)),
+      setting(std::move(where)),
+      cause(std::move(why)) {}
 
 void require_at_most(size_t count, size_t max, const Setting& setting, std::string_view things) {
   require(count <= max, setting, fmt::format("more than the limit of {} {}", max, things));

@@ -24,18 +24,10 @@ using Setting = std::vector<std::string>;
 // An error from resolve(), for which the reader can find the line.
 class SettingError : public Error {
  public:
-  SettingError(Setting where, std::string why)
-      : Error(dotted(where) + ": " + why), setting(std::move(where)), cause(std::move(why)) {}
+  SettingError(Setting where, std::string why);
 
   Setting setting;
   std::string cause;
-
- private:
-  static std::string dotted(const Setting& steps) {
-    std::string text;
-    for (const std::string& step : steps) text += (text.empty() ? "" : ".") + step;
-    return text;
-  }
 };
 
 inline void require(bool holds, const Setting& setting, const std::string& otherwise) {

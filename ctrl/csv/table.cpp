@@ -44,7 +44,33 @@ class RowReader {
   RowReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
 
   // The next row's cells, unquoted and trimmed. False at the end of the text.
-  bool next(std::vector<std::string>& cells);
+  bool next(std::vector<std::string>& cells) {
+    if (rest_.empty()) return false;
+    ++row_;
+    cells.assign(1, "");
+    bool is_blank = true;  // A quote opens a quoted cell only while this holds.
+    while (!rest_.empty()) {
+      const char c = rest_.front();
+      rest_.remove_prefix(1);
+      if (is_quoted_) {
+        is_quoted_ = c != '"' || rest_.starts_with('"');
+        if (is_quoted_) cells.back() += c;
+        if (is_quoted_ && c == '"') rest_.remove_prefix(1);
+      } else if (c == '\n') {
+        break;
+      } else if (c == separator_) {
+        cells.emplace_back();
+        is_blank = true;
+      } else {
+        is_quoted_ = c == '"' && is_blank;
+        is_blank &= c == ' ';
+        if (!is_quoted_) cells.back() += c;
+      }
+    }
+    for (std::string& cell : cells) cell = trimmed(cell);
+    return true;
+  }
+
   size_t row() const { return row_; }  // The last row's number, from 1.
   bool ends_in_quotes() const { return is_quoted_; }
 
@@ -54,33 +80,6 @@ class RowReader {
   size_t row_ = 0;
   bool is_quoted_ = false;
 };
-
-bool RowReader::next(std::vector<std::string>& cells) {
-  if (rest_.empty()) return false;
-  ++row_;
-  cells.assign(1, "");
-  bool is_blank = true;  // A quote opens a quoted cell only while this holds.
-  while (!rest_.empty()) {
-    const char c = rest_.front();
-    rest_.remove_prefix(1);
-    if (is_quoted_) {
-      is_quoted_ = c != '"' || rest_.starts_with('"');
-      if (is_quoted_) cells.back() += c;
-      if (is_quoted_ && c == '"') rest_.remove_prefix(1);
-    } else if (c == '\n') {
-      break;
-    } else if (c == separator_) {
-      cells.emplace_back();
-      is_blank = true;
-    } else {
-      is_quoted_ = c == '"' && is_blank;
-      is_blank &= c == ' ';
-      if (!is_quoted_) cells.back() += c;
-    }
-  }
-  for (std::string& cell : cells) cell = trimmed(cell);
-  return true;
-}
 
 // Parses a finite number with this decimal mark. The other mark, a space or an apostrophe may
 // separate thousands.

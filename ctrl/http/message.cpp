@@ -23,11 +23,8 @@ std::string cause_of(const Response& response) {
 std::string escape(std::string_view segment) {
   std::string escaped;
   for (const unsigned char c : segment) {
-    if (std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_') {
-      escaped += static_cast<char>(c);
-    } else {
-      escaped += "%" + in_hex(c);
-    }
+    const bool is_plain = std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
+    escaped += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
   }
   return escaped;
 }

@@ -39,59 +39,52 @@ bool is_same_secret(std::string_view one, std::string_view other) {
   return crypto_verify_32(hash(one).data(), hash(other).data()) == 0;
 }
 
-std::optional<Response> check_token(const Incoming& request, const std::string& token) {
+void refuse_if(bool holds, Status status, const std::string& cause) {
+  if (holds) throw Error(status, cause);
+}
+
+void check_token(const Incoming& request, const std::string& token) {
   constexpr std::string_view kBearer = "bearer ";
   const std::string given = header_of(request, "Authorization");
-  if (!config::lower(given).starts_with(kBearer)) {
-    return error_response(Status::kUnauthorized, "a management token is needed, as a bearer token");
-  }
-  if (is_same_secret(std::string_view(given).substr(kBearer.size()), token)) return std::nullopt;
-  return error_response(Status::kUnauthorized, "the management token is wrong");
+  refuse_if(!config::lower(given).starts_with(kBearer), Status::kUnauthorized,
+            "a management token is needed, as a bearer token");
+  refuse_if(!is_same_secret(std::string_view(given).substr(kBearer.size()), token),
+            Status::kUnauthorized, "the management token is wrong");
 }
 
 // Without a token, this check keeps web pages in a local browser from calling the API.
-std::optional<Response> check_origin(const Incoming& request) {
+void check_origin(const Incoming& request) {
   const std::string host = config::lower(header_of(request, "Host"));
   const std::string name = host.substr(0, host.rfind(':'));
   const auto address = wire::parse_ipv4(name);
-  if (name != "localhost" && name != "[::1]" && !(address && address->value >> 24 == 127)) {
-    return error_response(Status::kForbidden,
-                          "with no token, the Host must be loopback, not " + config::quote(host));
-  }
+  refuse_if(name != "localhost" && name != "[::1]" && !(address && address->value >> 24 == 127),
+            Status::kForbidden,
+            "with no token, the Host must be loopback, not " + config::quote(host));
   const std::string origin = config::lower(header_of(request, "Origin"));
-  if (request.count("Origin") == 0 || origin == "http://" + host) return std::nullopt;
-  return error_response(Status::kForbidden,
-                        "with no token, requests from " + config::quote(origin) + " are refused");
+  refuse_if(request.count("Origin") != 0 && origin != "http://" + host, Status::kForbidden,
+            "with no token, requests from " + config::quote(origin) + " are refused");
 }
 
-std::optional<Response> check_body_type(const Incoming& request) {
-  if (header_of(request, "Content-Type").starts_with("multipart/form-data")) {
-    return error_response(Status::kWrongType, "the body must be JSON, not a form");
-  }
+void check_body_type(const Incoming& request) {
+  refuse_if(header_of(request, "Content-Type").starts_with("multipart/form-data"),
+            Status::kWrongType, "the body must be JSON, not a form");
   const std::string encoding = config::lower(header_of(request, "Content-Encoding"));
-  if (encoding.empty() || encoding == "identity") return std::nullopt;
-  return error_response(Status::kWrongType, "the body must be JSON, and not compressed");
+  refuse_if(!encoding.empty() && encoding != "identity", Status::kWrongType,
+            "the body must be JSON, and not compressed");
 }
 
-// Returns the refusal if the body is too large or does not arrive.
-std::optional<Response> receive_body(Connection& connection,
-                                     http::request_parser<http::string_body>& parser,
-                                     size_t limit) {
-  ErrorCode error = http::error::body_limit;
-  if (parser.content_length().value_or(0) <= limit) {
-    if (config::lower(header_of(parser.get(), "Expect")) == "100-continue") {
-      http::response<http::string_body> proceed(http::status::continue_, 11);
-      std::ignore = connection.write(proceed);  // A failure shows when the body is read.
-    }
-    parser.body_limit(limit);
-    error = connection.read_body(parser);
+void receive_body(Connection& connection, http::request_parser<http::string_body>& parser,
+                  size_t limit) {
+  const std::string too_large = fmt::format("the body is over the limit of {} bytes", limit);
+  refuse_if(parser.content_length().value_or(0) > limit, Status::kTooLarge, too_large);
+  if (config::lower(header_of(parser.get(), "Expect")) == "100-continue") {
+    http::response<http::string_body> proceed(http::status::continue_, 11);
+    std::ignore = connection.write(proceed);  // A failure shows when the body is read.
   }
-  if (!error) return std::nullopt;
-  if (error != http::error::body_limit) {
-    return error_response(Status::kBadRequest, "the body is incomplete");
-  }
-  return error_response(Status::kTooLarge,
-                        fmt::format("the body is over the limit of {} bytes", limit));
+  parser.body_limit(limit);
+  const ErrorCode error = connection.read_body(parser);
+  refuse_if(error == http::error::body_limit, Status::kTooLarge, too_large);
+  refuse_if(error.failed(), Status::kBadRequest, "the body is incomplete");
 }
 
 void send_response(Connection& connection, Response response, bool with_body) {
@@ -173,15 +166,17 @@ class Server::Worker {
     const std::string method =
         request.method() == http::verb::head ? "GET" : std::string(request.method_string());
     const bool is_anonymous = token_ != nullptr && token_->empty();
-    std::optional<Response> refusal;
-    if (token_ != nullptr && !router_.is_public(target)) {
-      refusal = is_anonymous ? check_origin(request) : check_token(request, *token_);
+    try {
+      if (token_ != nullptr && !router_.is_public(target)) {
+        is_anonymous ? check_origin(request) : check_token(request, *token_);
+      }
+      if (method != "GET" && !parser.is_done()) {
+        check_body_type(request);
+        receive_body(connection, parser, router_.max_body_bytes(target));
+      }
+    } catch (const Error& refusal) {
+      return error_response(refusal.status(), refusal.what());
     }
-    if (method != "GET" && !parser.is_done()) {
-      if (!refusal) refusal = check_body_type(request);
-      if (!refusal) refusal = receive_body(connection, parser, router_.max_body_bytes(target));
-    }
-    if (refusal) return *refusal;
     return router_.handle({method, target, std::move(request.body())},
                           is_anonymous ? Caller::kAnonymous : Caller::kTrusted);
   }

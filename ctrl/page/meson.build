@@ -6,10 +6,7 @@ configure_file(input: 'files.hpp.in', output: 'files.hpp', configuration: {'FILE
 
 page = declare_dependency(
   dependencies: http,
-  link_with: static_library('page',
-    files(
-      'page.cpp',
-    ),
+  link_with: static_library('page', 'page.cpp',
     dependencies: http,
     override_options: ['optimization=0'],
   ),

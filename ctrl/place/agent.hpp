@@ -37,7 +37,7 @@ class Agent {
   const ResourceView& view() const { return view_; }
 
  private:
-  void receive_bids(AgentId from, const Bids& heard);
+  void receive_bids(AgentId from, const Bids& received);
   std::list<Auction>::iterator auction_of(AgentId origin);
   void run_own_auctions(Time now);
   Time closing_time() const;

@@ -1,8 +1,7 @@
 #include "ctrl/place/print.hpp"
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
-
-#include "dataplane/base/text.hpp"
 
 namespace weir::place {
 namespace {
@@ -44,10 +43,10 @@ constexpr auto kMetrics = std::to_array<Metric>({
 std::string_view name_of(Policy policy) { return kPolicyNames[static_cast<size_t>(policy)]; }
 std::string_view name_of(Weights weights) { return kWeightsNames[static_cast<size_t>(weights)]; }
 
-std::string joined(const auto& items, const auto& text_of) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ", ") + text_of(item);
-  return text;
+std::vector<std::string> aggregator_names(const Cluster& cluster, const Placement& placement) {
+  std::vector<std::string> names;
+  for (const NodeId node : placement.aggregators) names.push_back(cluster.network().name(node));
+  return names;
 }
 
 std::string address_of(const Cluster& cluster, const Share& share) {
@@ -72,16 +71,17 @@ std::string job_text(const Cluster& cluster, const JobView& job) {
                        job.reason.empty() ? "" : ": " + job.reason);
   }
   const Placement& placement = job.placement;
-  std::string text = fmt::format("{}: placed for {} on ", job.name, time_text(job.left));
-  text += joined(placement.shares, [&](const Share& share) {
-    return fmt::format("{} x{}", cluster.name(share.agent), share.slots);
-  });
+  std::vector<std::string> hosts;
+  for (const Share& share : placement.shares) {
+    hosts.push_back(fmt::format("{} x{}", cluster.name(share.agent), share.slots));
+  }
+  std::string text =
+      fmt::format("{}: placed for {} on {}", job.name, time_text(job.left), fmt::join(hosts, ", "));
   if (placement.shares.size() > 1 && placement.rate_bps != 0) {
     text += fmt::format(", with {}", bps_text(placement.rate_bps));
   }
   if (!placement.aggregators.empty()) {
-    text += " and memory on " + joined(placement.aggregators,
-                                       [&](NodeId node) { return cluster.network().name(node); });
+    text += fmt::format(" and memory on {}", fmt::join(aggregator_names(cluster, placement), ", "));
   }
   return text + '\n';
 }
@@ -107,12 +107,6 @@ std::string torchrun_arguments(const Cluster& cluster, const JobView& job, size_
       "--nnodes {} --node-rank {} --nproc-per-node {} --master-addr {} --master-port {}",
       shares.size(), host, shares[host].slots, address_of(cluster, shares[0]),
       kFirstMasterPort + job.id % kMasterPorts);
-}
-
-Json aggregator_names(const Cluster& cluster, const Placement& placement) {
-  Json names = Json::array();
-  for (const NodeId node : placement.aggregators) names.push_back(cluster.network().name(node));
-  return names;
 }
 
 Json job_json(const Cluster& cluster, const JobView& job) {
@@ -185,10 +179,9 @@ std::string print(const Cluster& cluster, const JobView& job, Format format) {
   std::string text;
   for (size_t host = 0; host < job.placement.shares.size(); ++host) {
     const Share& share = job.placement.shares[host];
-    text += address_of(cluster, share) + ' ';
-    text += format == Format::kHostfile ? fmt::format("slots={}", share.slots)
-                                        : torchrun_arguments(cluster, job, host);
-    text += '\n';
+    text += fmt::format("{} {}\n", address_of(cluster, share),
+                        format == Format::kHostfile ? fmt::format("slots={}", share.slots)
+                                                    : torchrun_arguments(cluster, job, host));
   }
   return text;
 }

@@ -3,23 +3,32 @@
 #include <cmdline_parse.h>
 #include <cmdline_rdline.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <filesystem>
+#include <fstream>
 #include <memory>
 #include <optional>
 #include <utility>
 
-#include "ctrl/shell/history.hpp"
+#include "dataplane/base/printable.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::shell {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr const char* kPrompt = "weir> ";
 constexpr size_t kMaxInputBytes = 64 << 10;
+constexpr size_t kHistoryLines = 200;
+constexpr size_t kMaxHistoryLineBytes = 500;  // Fits the line editor's buffer.
 
 enum class Reading : uint8_t { kByte, kEnd, kStopped };
 
@@ -57,11 +66,55 @@ class RawTerminal {
   termios original_{};
 };
 
+// Returns no path if the folder is another user's, as under sudo -E, so that root leaves no files
+// there.
+fs::path history_path() {
+  const char* state = std::getenv("XDG_STATE_HOME");
+  const char* folder = state != nullptr ? state : std::getenv("HOME");
+  struct stat status {};
+  if (folder == nullptr || stat(folder, &status) != 0 || status.st_uid != geteuid()) return {};
+  return fs::path(folder) / (state != nullptr ? "weir" : ".local/state/weir") / "history";
+}
+
+// The last lines typed, kept in a file where that can be written.
+class History {
+ public:
+  History() : path_(history_path()) {
+    std::ifstream file(path_);
+    size_t count = 0;
+    for (std::string line; std::getline(file, line); ++count) {
+      if (line.size() > kMaxHistoryLineBytes || as_text(line, Charset::kAscii) != line) continue;
+      lines_.push_back(line);
+      if (lines_.size() > kHistoryLines) lines_.pop_front();
+    }
+    if (count <= 2 * kHistoryLines) return;
+    std::ofstream trimmed(path_);
+    for (const std::string& line : lines_) trimmed << line << '\n';
+  }
+
+  // Returns false for a blank line or a repeat, which is left out.
+  bool add(const std::string& line) {
+    const bool is_blank = line.find_first_not_of(' ') == std::string::npos;
+    if (is_blank || (!lines_.empty() && lines_.back() == line)) return false;
+    lines_.push_back(line);
+    std::error_code ignored;
+    fs::create_directories(path_.parent_path(), ignored);
+    std::ofstream(path_, std::ios::app) << line << '\n';
+    return true;
+  }
+
+  const std::deque<std::string>& lines() const { return lines_; }
+
+ private:
+  fs::path path_;
+  std::deque<std::string> lines_;
+};
+
 class Editor {
  public:
-  Editor(const std::vector<int>& stops, const Complete& complete)
+  Editor(const std::vector<int>& stops, const Lookup& lookup)
       : stops_(stops),
-        complete_(complete),
+        lookup_(lookup),
         rdline_(rdline_new(on_output, on_line, on_completion, this), rdline_free) {
     if (!rdline_) throw std::bad_alloc();
     for (const std::string& line : history_.lines())
@@ -101,7 +154,7 @@ class Editor {
   static int on_completion(rdline* source, const char* text, char* out, unsigned size, int* state) {
     Editor& editor = of(source);
     if (*state <= 0) {
-      Completion completion = editor.complete_(text);
+      Completion completion = complete(text, editor.lookup_);
       if (*state == 0 && !completion.addition.empty()) {
         std::snprintf(out, size, "%s", completion.addition.c_str());
         return CMDLINE_PARSE_COMPLETED_BUFFER;
@@ -116,7 +169,7 @@ class Editor {
   }
 
   const std::vector<int>& stops_;
-  const Complete& complete_;
+  const Lookup& lookup_;
   // The prompt stays in sight when results are sent to a file.
   FILE* screen_ = isatty(STDOUT_FILENO) != 0 ? stdout : stderr;
   RawTerminal terminal_;
@@ -146,8 +199,8 @@ void read_lines(const std::vector<int>& stops, const TakeLine& take) {
   if (reading == Reading::kEnd) take(line);
 }
 
-void edit_lines(const std::vector<int>& stops, const TakeLine& take, const Complete& complete) {
-  Editor editor(stops, complete);
+void edit_lines(const std::vector<int>& stops, const TakeLine& take, const Lookup& lookup) {
+  Editor editor(stops, lookup);
   while (const std::optional<std::string> line = editor.next_line()) {
     if (!take(*line)) return;
   }

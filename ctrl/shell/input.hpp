@@ -11,11 +11,10 @@ namespace weir::shell {
 
 // Returns false to stop reading.
 using TakeLine = std::function<bool(std::string_view line)>;
-using Complete = std::function<Completion(std::string_view line)>;
 
 // From a pipe or file.
 void read_lines(const std::vector<int>& stops, const TakeLine& take);
 // From a terminal, with the editor of DPDK's cmdline library.
-void edit_lines(const std::vector<int>& stops, const TakeLine& take, const Complete& complete);
+void edit_lines(const std::vector<int>& stops, const TakeLine& take, const Lookup& lookup);
 
 }  // namespace weir::shell

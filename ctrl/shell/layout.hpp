@@ -1,11 +1,9 @@
 // Text for people: tables and quantities.
 #pragma once
 
-#include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "ctrl/http/json.hpp"
 

@@ -3,7 +3,6 @@ shell = declare_dependency(
   link_with: static_library('shell',
     files(
       'command.cpp',
-      'history.cpp',
       'input.cpp',
       'layout.cpp',
       'parser.cpp',

@@ -1,7 +1,6 @@
 // Parses and completes lines by the table of commands.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <stdexcept>

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cstdlib>
+#include <functional>
 #include <iostream>
 #include <sstream>
 
@@ -66,8 +67,6 @@ Outcome Shell::run(Plan plan) {
   }
 }
 
-Outcome Shell::run_line(std::string_view line) { return run_lines({std::string(line)}); }
-
 Outcome Shell::run_lines(const std::vector<std::string>& lines) {
   return run([&](Steps& steps) {
     for (const std::string& text : lines) {
@@ -84,7 +83,7 @@ Outcome Shell::run_file(const std::string& path) {
 Outcome Shell::run_input(const std::vector<int>& stops) {
   Outcome first_failure = Outcome::kDone;
   const auto take = [&](std::string_view line) {
-    const Outcome outcome = run_line(line);
+    const Outcome outcome = run_lines({std::string(line)});
     if (first_failure == Outcome::kDone) first_failure = outcome;
     return !has_quit_;
   };
@@ -92,10 +91,7 @@ Outcome Shell::run_input(const std::vector<int>& stops) {
     read_lines(stops, take);
     return first_failure;
   }
-  const Lookup lookup = [this](const Placeholder& placeholder, const std::string& begun) {
-    return look_up(placeholder, begun);
-  };
-  edit_lines(stops, take, [&](std::string_view line) { return complete(line, lookup); });
+  edit_lines(stops, take, std::bind_front(&Shell::look_up, this));
   return Outcome::kDone;
 }
 

@@ -23,7 +23,6 @@ class Shell {
   // With `json`, each command prints the API's answer on one line.
   explicit Shell(api::Client client, bool json = false) : client_(std::move(client)), json_(json) {}
 
-  Outcome run_line(std::string_view line);
   // These run nothing unless every line parses, and stop at the first that fails.
   Outcome run_lines(const std::vector<std::string>& lines);
   Outcome run_file(const std::string& path);
@@ -31,8 +30,6 @@ class Shell {
   // Takes commands from standard input until its end, quit, or one of the `stops` turns readable.
   // A terminal gets a prompt and editing. Otherwise the outcome is that of the first failure.
   Outcome run_input(const std::vector<int>& stops = {});
-
-  bool has_quit() const { return has_quit_; }
 
  private:
   struct Step {

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
-#include <optional>
 
 #include "ctrl/config/switch_config.hpp"
 #include "ctrl/config/text_file.hpp"
