@@ -1,7 +1,6 @@
 #include "ctrl/http/listener.hpp"
 
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "dataplane/base/system_call.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 
 namespace weir::api {
 namespace {
@@ -101,16 +101,10 @@ UnixListener::~UnixListener() {
 TcpListener::TcpListener(wire::Endpoint endpoint)
     : endpoint_(endpoint), socket_(checked(socket(AF_INET, kSocketFlags, 0), "open a socket")) {
   const std::string action = "listen for management on " + wire::to_string(endpoint);
-  const int on = 1;
-  checked(setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), action);
-  sockaddr_in address{.sin_family = AF_INET,
-                      .sin_port = htons(endpoint.port),
-                      .sin_addr = {htonl(endpoint.address.value)}};
-  socklen_t size = sizeof address;
-  checked(bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), size), action);
+  if (!set_option(socket_, SOL_SOCKET, SO_REUSEADDR, 1) || !bind_socket(socket_, endpoint_)) {
+    checked(-1, action);
+  }
   checked(listen(socket_.get(), kBacklog), action);
-  checked(getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&address), &size), action);
-  endpoint_.port = ntohs(address.sin_port);
 }
 
 Listeners::Listeners(const config::Management& management) : token(management.token) {
