@@ -60,7 +60,7 @@ void ControlThread::run() {
     if (should_stop_) return;
     auto timeout = std::chrono::ceil<std::chrono::milliseconds>(next_tick - Clock::now());
     if (has_network_work()) timeout = is_network_locked ? kLockRetry : 0ms;
-    if (!dataplane_.job_mail.empty()) timeout = 0ms;
+    if (!dataplane_.job_ring.empty()) timeout = 0ms;
     poll(waits.data(), waits.size(), static_cast<int>(std::clamp(timeout, 0ms, kTick).count()));
     dataplane_.control_doorbell.disarm(waits[0].revents != 0);
 

@@ -29,13 +29,13 @@ inline wire::Bytes tail_of(const rte_mbuf& frame) {
   return frame.next == nullptr ? wire::Bytes() : bytes_of(*frame.next);
 }
 
-enum class Errand : uint8_t {
+enum class MessageType : uint8_t {
   // To a core:
   kTransmit,    // A frame for the queue of path.port.
   kSendOnPort,  // A frame of the switch's own for path.port, which may need fragmenting.
   kSendOnVlan,  // A frame of the switch's own for path.vlan of the bridge.
   kRoce,        // An IPv4 packet that came along the path, for a queue pair of the core's lane.
-  kAnswer,      // A datagram to send along the path, from the core's lane.
+  kReply,       // A datagram to send along the path, from the core's lane.
   // To a core or the control plane:
   kDatagram,  // A datagram that came along the path, for `lane`.
   // To the control plane:
@@ -44,14 +44,14 @@ enum class Errand : uint8_t {
   kLearn,  // path.remote_mac is behind path.port, in path.vlan.
 };
 
-struct Note {
+struct Metadata {
   // The part of a slot that frames chain to. An mbuf has only one length, so the first frame
   // decides, and a frame that needs the other part takes a copy.
   enum class Chain : uint8_t { kNone, kPayload, kWithIcrc };
 
   wire::Path path;
   uint16_t lane = 0;
-  Errand errand{};
+  MessageType type{};
   bool marked = false;
   std::optional<uint16_t> payload_sum;  // The cached checksum of a slot's result.
   bool has_icrc = false;                // Whether an ICRC follows a slot's result.
@@ -59,15 +59,15 @@ struct Note {
 };
 
 // The metadata takes a whole cache line, which keeps the data after it aligned.
-inline constexpr uint16_t kNoteBytes = RTE_CACHE_LINE_SIZE;
-static_assert(sizeof(Note) <= kNoteBytes);
+inline constexpr uint16_t kMetadataBytes = RTE_CACHE_LINE_SIZE;
+static_assert(sizeof(Metadata) <= kMetadataBytes);
 
 // Only packets from the switch's own pools have metadata.
-inline Note& note_of(rte_mbuf& packet) { return *reinterpret_cast<Note*>(&packet + 1); }
+inline Metadata& metadata_of(rte_mbuf& packet) { return *reinterpret_cast<Metadata*>(&packet + 1); }
 
-inline bool claim_chain(rte_mbuf& slot, Note::Chain wanted) {
-  Note::Chain& chain = note_of(slot).chain;
-  if (chain == Note::Chain::kNone) chain = wanted;
+inline bool claim_chain(rte_mbuf& slot, Metadata::Chain wanted) {
+  Metadata::Chain& chain = metadata_of(slot).chain;
+  if (chain == Metadata::Chain::kNone) chain = wanted;
   return chain == wanted;
 }
 

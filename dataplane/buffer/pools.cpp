@@ -15,7 +15,7 @@ constexpr size_t kHugepageBytes = size_t{2} << 20;
 constexpr uint32_t kReserveBuffers = 256;
 
 uint32_t element_bytes(uint32_t buffer_bytes) {
-  return sizeof(rte_mbuf) + kNoteBytes + RTE_PKTMBUF_HEADROOM + buffer_bytes;
+  return sizeof(rte_mbuf) + kMetadataBytes + RTE_PKTMBUF_HEADROOM + buffer_bytes;
 }
 
 // The stride is an odd number of cache lines, so that buffers start in all sets of a cache.
@@ -66,7 +66,7 @@ Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes,
            MemoryPlacement placement)
     : pool_(rte_mempool_create_empty(
                 name.c_str(), buffers,
-                placement.on_heap ? element_bytes(buffer_bytes) : sizeof(rte_mbuf) + kNoteBytes,
+                placement.on_heap ? element_bytes(buffer_bytes) : sizeof(rte_mbuf) + kMetadataBytes,
                 buffers < kStrandedPerThread ? 0 : kCacheSize, sizeof(rte_pktmbuf_pool_private),
                 placement.numa_node, placement.on_heap ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG),
             &rte_mempool_free) {
@@ -84,7 +84,7 @@ Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes,
   }
   rte_pktmbuf_pool_private layout{
       .mbuf_data_room_size = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + buffer_bytes),
-      .mbuf_priv_size = kNoteBytes};
+      .mbuf_priv_size = kMetadataBytes};
   rte_pktmbuf_pool_init(get(), &layout);
   const int result = placement.on_heap ? populate_from_heap(*pool_)
                                        : populate_with_ordinary_memory(*pool_, buffer_bytes);

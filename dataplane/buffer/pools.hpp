@@ -77,10 +77,10 @@ class Pools {
     rte_mbuf* const slot = rte_mbuf_raw_alloc(slots.get());
     if (slot == nullptr) return {};
     slot->data_off = 0;
-    Note& note = note_of(*slot);
-    note.payload_sum.reset();
-    note.has_icrc = false;
-    note.chain = Note::Chain::kNone;
+    Metadata& metadata = metadata_of(*slot);
+    metadata.payload_sum.reset();
+    metadata.has_icrc = false;
+    metadata.chain = Metadata::Chain::kNone;
     return {static_cast<std::byte*>(slot->buf_addr), slot};
   }
   static rte_mbuf& slot_of(aggregate::Buffer buffer) {

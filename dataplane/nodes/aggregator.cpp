@@ -7,14 +7,14 @@ void Aggregator::deliver(const Datagram& datagram) {
       core_.dataplane.trees.receive(core_.id, datagram.bytes, datagram.marked, *this);
   core_.counters.ports[datagram.path.port].count(verdict);
   if (verdict == aggregate::Verdict::kForControl) {
-    core_.post_to_control(note_for(datagram), pools_.copy(datagram.bytes));
+    core_.post_to_control(metadata_for(datagram), pools_.copy(datagram.bytes));
   }
 }
 
 void Aggregator::raise(const aggregate::Fault& fault) {
   Packet message = pools_.allocate(sizeof fault);
   if (message) wire::store(bytes_of(*message).data(), fault);
-  core_.post_to_control({.errand = Errand::kFault}, std::move(message));
+  core_.post_to_control({.type = MessageType::kFault}, std::move(message));
 }
 
 void Aggregator::send(const wire::Path& path, const wire::Header& header, wire::Bytes body) {

@@ -12,7 +12,7 @@ void FaultInjector::transmit_with_faults(uint16_t port, Packet frame) {
     core_.count(port, Drop::kInjectedLossOut);
   } else if (decision.held) {
     core_.counters.count(Event::kInjectedReorder);
-    note_of(*frame).path.port = port;
+    metadata_of(*frame).path.port = port;
     outbound_.hold(std::move(frame), core_.now);
   } else {
     core_.transmit(port, std::move(frame));
@@ -22,7 +22,7 @@ void FaultInjector::transmit_with_faults(uint16_t port, Packet frame) {
 
 void FaultInjector::release_outbound() {
   outbound_.release(core_.now, [this](Packet held) {
-    const uint16_t port = note_of(*held).path.port;
+    const uint16_t port = metadata_of(*held).path.port;
     core_.transmit(port, std::move(held));
   });
 }

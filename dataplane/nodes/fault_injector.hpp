@@ -93,7 +93,7 @@ class FaultInjector {
       core_.count(datagram.path.port, Drop::kInjectedLossIn);
     } else if (Packet copy = decision.held ? core_.dataplane.pools.copy(datagram.bytes) : nullptr) {
       core_.counters.count(Event::kInjectedReorder);
-      note_of(*copy) = note_for(datagram);
+      metadata_of(*copy) = metadata_for(datagram);
       inbound_.hold(std::move(copy), core_.now);
     } else {
       deliver(datagram);

@@ -191,7 +191,7 @@ void Ingress::learn(uint16_t port, uint64_t source_key, bool is_known) {
   const wire::Path path{.port = port,
                         .vlan = forward::MacTable::vlan_of(source_key),
                         .remote_mac = forward::MacTable::mac_of(source_key)};
-  core_.post_to_control({.path = path, .errand = Errand::kLearn}, dataplane_.pools.allocate(0));
+  core_.post_to_control({.path = path, .type = MessageType::kLearn}, dataplane_.pools.allocate(0));
 }
 
 void Ingress::bridge(const Arrival& arrival, FdbEntry destination) {
@@ -331,14 +331,14 @@ void Ingress::steer(const Datagram& datagram, Packet holder) {
   } else {
     holder = dataplane_.pools.copy(datagram.bytes);
   }
-  core_.post_to_core(datagram.lane, note_for(datagram), std::move(holder));
+  core_.post_to_core(datagram.lane, metadata_for(datagram), std::move(holder));
 }
 
 void Ingress::punt(const Arrival& arrival, Packet frame) {
   if (frame)
     strip_int(dataplane_.settings.telemetry,
               *frame);  // ICMP must quote the packet that its sender knows.
-  core_.post_to_control({.path = {arrival.port.id(), arrival.vlan}, .errand = Errand::kPunt},
+  core_.post_to_control({.path = {arrival.port.id(), arrival.vlan}, .type = MessageType::kPunt},
                         std::move(frame));
 }
 

@@ -58,7 +58,7 @@ void balance(const wire::Crc& crc, const std::byte* ip, std::byte* payload) {
 // Returns the payload, pad and ICRC that balanced frames share.
 wire::Bytes shared_part(const wire::Crc& crc, rte_mbuf& slot, wire::Bytes payload) {
   const uint32_t pad = wire::pad_for(payload.size());
-  if (!std::exchange(note_of(slot).has_icrc, true)) {
+  if (!std::exchange(metadata_of(slot).has_icrc, true)) {
     write_tail(crc, static_cast<std::byte*>(slot.buf_addr) + payload.size(), pad,
                crc.update(0, payload));
   }
@@ -107,7 +107,7 @@ std::optional<Datagram> RoceEndpoint::receive(const Datagram& packet) {
   if (verdict == Verdict::kMessage) [[likely]] {
     core_.counters.count(Event::kRoceMessageIn);
     const bool marked = std::exchange(connection->is_marked, false) || packet.marked;
-    return Datagram{connection->seat, core_.id, marked, message};
+    return Datagram{connection->udp_path, core_.id, marked, message};
   }
   if (verdict == Verdict::kTaken) {
     connection->is_marked |= packet.marked && wire::is_write(parsed.op);
@@ -210,7 +210,7 @@ void RoceEndpoint::send(const wire::RoceHeaders& headers, wire::Bytes head, cons
     write_rest(room, write_start(room, packet), packet, slot);
     core_.stamp(path.port, {room, packet.frame_bytes});
   } else if (slot != nullptr && port.traits().sends_chains &&
-             claim_chain(*slot, Note::Chain::kWithIcrc)) {
+             claim_chain(*slot, Metadata::Chain::kWithIcrc)) {
     send_chained(packet, *slot);
   } else if (Packet frame = pools_.allocate(packet.frame_bytes)) {
     std::byte* const start = bytes_of(*frame).data();

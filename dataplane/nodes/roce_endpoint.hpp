@@ -17,7 +17,7 @@ inline void release_body(const roce::Body& body) {
   rte_pktmbuf_free_seg(static_cast<rte_mbuf*>(body.handle));
 }
 
-class RoceEndpoint final : private roce::Outlet {
+class RoceEndpoint final : private roce::Output {
  public:
   RoceEndpoint(Core& core, FaultInjector& faults);
 

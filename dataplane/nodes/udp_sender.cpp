@@ -26,14 +26,14 @@ void UdpSender::send_result(const wire::Path& path, const wire::Header& header,
 
   const Port& port = *core_.dataplane.ports[path.port];
   rte_mbuf& slot = Pools::slot_of(payload);
-  const bool shares = port.traits().sends_chains && claim_chain(slot, Note::Chain::kPayload);
+  const bool shares = port.traits().sends_chains && claim_chain(slot, Metadata::Chain::kPayload);
   Packet frame = make_frame(path, head, shares ? wire::Bytes() : result);
   if (!frame) return;
   if (shares) chain(*frame, slot, bytes);
 
   uint64_t sum = 0;
   if (sums_in_software(port)) {
-    std::optional<uint16_t>& payload_sum = note_of(slot).payload_sum;
+    std::optional<uint16_t>& payload_sum = metadata_of(slot).payload_sum;
     if (!payload_sum) payload_sum = wire::sum_bytes(result);
     sum = wire::sum_words(head) + *payload_sum;
   }

@@ -36,13 +36,14 @@ struct Datagram {
 };
 
 // These convert a datagram to and from the form in which it passes between threads.
-inline Note note_for(const Datagram& datagram) {
-  return {datagram.path, datagram.lane, datagram.is_roce ? Errand::kRoce : Errand::kDatagram,
-          datagram.marked};
+inline Metadata metadata_for(const Datagram& datagram) {
+  return {datagram.path, datagram.lane,
+          datagram.is_roce ? MessageType::kRoce : MessageType::kDatagram, datagram.marked};
 }
 inline Datagram datagram_in(rte_mbuf& packet) {
-  const Note& note = note_of(packet);
-  return {note.path, note.lane, note.marked, bytes_of(packet), note.errand == Errand::kRoce};
+  const Metadata& metadata = metadata_of(packet);
+  return {metadata.path, metadata.lane, metadata.marked, bytes_of(packet),
+          metadata.type == MessageType::kRoce};
 }
 
 // Takes the packets that a port has polled. Lent bytes stay valid only during the call.

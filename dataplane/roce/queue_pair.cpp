@@ -10,10 +10,10 @@ bool is_response(wire::RoceOp op) { return op >= wire::RoceOp{0x0d} && op <= wir
 
 }  // namespace
 
-Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now, Outlet& outlet,
+Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now, Output& output,
                            wire::Bytes& message) {
   if (has_failed_) return Verdict::kFailed;
-  if (packet.service != terms_.service) {
+  if (packet.service != params_.service) {
     if (packet.service != wire::Service::kNotification || packet.op != wire::RoceOp::kCnp) {
       return Verdict::kWrongService;
     }
@@ -21,30 +21,30 @@ Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now
     return Verdict::kNotification;
   }
   if (is_response(packet.op)) {
-    if (packet.op != wire::RoceOp::kAcknowledge || !terms_.is_reliable()) {
+    if (packet.op != wire::RoceOp::kAcknowledge || !params_.is_reliable()) {
       return Verdict::kWrongService;
     }
-    if (requester_.on_acknowledge(packet, now, outlet)) return Verdict::kTaken;
-    fail(outlet);
+    if (requester_.on_acknowledge(packet, now, output)) return Verdict::kTaken;
+    fail(output);
     return Verdict::kFailed;
   }
 
-  if (marked) notify(now, outlet);
+  if (marked) notify(now, output);
   // A message needs a reply, so refuse it while the send queue is full.
-  const Verdict verdict = responder_.receive(packet, !requester_.is_full(), outlet, message);
+  const Verdict verdict = responder_.receive(packet, !requester_.is_full(), output, message);
   if (verdict == Verdict::kMessage) {
     requester_.on_read_by_peer(packet.immediate);
     if (!message.empty()) return verdict;
     requester_.post_count();
     return Verdict::kTaken;
   }
-  if (verdict >= Verdict::kInvalidRequest && terms_.is_reliable()) fail(outlet);
+  if (verdict >= Verdict::kInvalidRequest && params_.is_reliable()) fail(output);
   return verdict;
 }
 
 bool QueuePair::post(const wire::HeaderBytes& header, const Body& body) {
   const size_t bytes = sizeof(wire::RingPrefix) + sizeof header + body.bytes.size();
-  if (has_failed_ || bytes > terms_.slot_bytes) return false;
+  if (has_failed_ || bytes > params_.slot_bytes) return false;
   if (requester_.has_room()) {
     requester_.post(header, body);
     return true;
@@ -55,18 +55,18 @@ bool QueuePair::post(const wire::HeaderBytes& header, const Body& body) {
   return false;
 }
 
-void QueuePair::fail(Outlet& outlet) {
+void QueuePair::fail(Output& output) {
   has_failed_ = true;
-  requester_.release(outlet);
+  requester_.release(output);
 }
 
-void QueuePair::notify(Time now, Outlet& outlet) {
+void QueuePair::notify(Time now, Output& output) {
   static constexpr std::array<std::byte, wire::kCnpPayloadBytes> kReserved{};
   if (now < next_cnp_at_) return;
   next_cnp_at_ = now + kCnpSpacing;
-  outlet.send({.service = wire::Service::kNotification,
+  output.send({.service = wire::Service::kNotification,
                .op = wire::RoceOp::kCnp,
-               .queue_pair = terms_.peer},
+               .queue_pair = params_.peer},
               kReserved, {}, {});
 }
 

@@ -8,33 +8,34 @@ namespace weir::roce {
 
 class QueuePair {
  public:
-  explicit QueuePair(const Terms& terms) : terms_(terms), responder_(terms_), requester_(terms_) {}
+  explicit QueuePair(const Params& params)
+      : params_(params), responder_(params_), requester_(params_) {}
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
 
-  const Terms& terms() const { return terms_; }
+  const Params& params() const { return params_; }
   bool has_failed() const { return has_failed_; }
 
   // The caller must have checked the packet's ICRC and sender. With kMessage, `message` is a
   // datagram that lasts as long as the packet, or until the next call.
-  Verdict receive(const wire::RocePacket& packet, bool marked, Time now, Outlet& outlet,
+  Verdict receive(const wire::RocePacket& packet, bool marked, Time now, Output& output,
                   wire::Bytes& message);
   // Queues a message. Returns false, and does not keep the body, if there is no room.
   bool post(const wire::HeaderBytes& header, const Body& body);
   // Call it after a burst of receive() and post() calls, and at the deadline. Returns how many
   // packets it retransmitted.
-  uint32_t transmit(Time now, Outlet& outlet) {
-    responder_.acknowledge(outlet);
-    return requester_.transmit(now, outlet);
+  uint32_t transmit(Time now, Output& output) {
+    responder_.acknowledge(output);
+    return requester_.transmit(now, output);
   }
   Time deadline() const { return requester_.deadline(); }
   // Releases all bodies, and rejects all later packets.
-  void fail(Outlet& outlet);
+  void fail(Output& output);
 
  private:
-  void notify(Time now, Outlet& outlet);
+  void notify(Time now, Output& output);
 
-  const Terms terms_;
+  const Params params_;
   Responder responder_;
   Requester requester_;
   Time next_cnp_at_;

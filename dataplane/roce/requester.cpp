@@ -25,12 +25,12 @@ Duration not_ready_wait(uint32_t code) {
 
 }  // namespace
 
-Requester::Requester(const Terms& terms)
-    : terms_(terms),
-      mtu_bits_(std::countr_zero(terms.path_mtu)),
-      pacer_(terms.line_rate_bps),
-      queue_(terms.slots),
-      acknowledged_(terms.first_psn_out),
+Requester::Requester(const Params& params)
+    : params_(params),
+      mtu_bits_(std::countr_zero(params.path_mtu)),
+      pacer_(params.line_rate_bps),
+      queue_(params.slots),
+      acknowledged_(params.first_psn_out),
       psn_(acknowledged_),
       sent_end_(acknowledged_),
       posted_end_(acknowledged_) {}
@@ -59,7 +59,7 @@ void Requester::on_read_by_peer(uint32_t number) {
   if (number - read_by_peer_ <= number_ - read_by_peer_) read_by_peer_ = number;
 }
 
-bool Requester::on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& outlet) {
+bool Requester::on_acknowledge(const wire::RoceHeaders& ack, Time now, Output& output) {
   const uint8_t kind = ack.syndrome & ~wire::kSyndromeCode;
   const int32_t taken =
       wire::psn_distance(ack.psn, acknowledged_) + (kind == wire::kAckSyndrome ? 1 : 0);
@@ -70,7 +70,7 @@ bool Requester::on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& o
   }
   if (kind == wire::kAckSyndrome && taken == 0) return true;
 
-  advance(acknowledged_ + taken, outlet);
+  advance(acknowledged_ + taken, output);
   timeouts_ = 0;
   is_probing_ = kind == wire::kNotReady;
   if (is_probing_) paused_until_ = now + not_ready_wait(ack.syndrome & wire::kSyndromeCode);
@@ -79,10 +79,10 @@ bool Requester::on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& o
   return true;
 }
 
-void Requester::advance(uint32_t psn, Outlet& outlet) {
+void Requester::advance(uint32_t psn, Output& output) {
   acknowledged_ = psn;
   for (; oldest_ != end_ && !precedes(psn, at(oldest_).end_psn); ++oldest_) {
-    if (at(oldest_).body.handle != nullptr) outlet.release(at(oldest_).body);
+    if (at(oldest_).body.handle != nullptr) output.release(at(oldest_).body);
   }
 }
 
@@ -91,7 +91,7 @@ void Requester::rewind() {
   next_ = oldest_;
 }
 
-uint32_t Requester::transmit(Time now, Outlet& outlet) {
+uint32_t Requester::transmit(Time now, Output& output) {
   if (now >= timeout_at_) {
     // Retransmit one packet and not the whole window, because the peer may only be slow.
     rewind();
@@ -106,21 +106,21 @@ uint32_t Requester::transmit(Time now, Outlet& outlet) {
     } else {
       ++resent;
     }
-    send_packet(now, outlet);
+    send_packet(now, output);
   }
-  if (!terms_.is_reliable()) {
-    advance(psn_, outlet);
+  if (!params_.is_reliable()) {
+    advance(psn_, output);
   } else if (timeout_at_ == kNever && psn_ != acknowledged_) {
     timeout_at_ = now + kTimeout * (1 << timeouts_);
   }
   return resent;
 }
 
-void Requester::send_packet(Time now, Outlet& outlet) {
+void Requester::send_packet(Time now, Output& output) {
   const Message& message = at(next_);
   const uint32_t psn = psn_++;
   const uint32_t offset = (psn - message.first_psn) << mtu_bits_;
-  const uint32_t bytes = std::min(message.bytes - offset, terms_.path_mtu);
+  const uint32_t bytes = std::min(message.bytes - offset, params_.path_mtu);
   const bool is_last = psn_ == message.end_psn;
   if (is_last) ++next_;
   pacer_.on_sent(bytes + wire::kRoceOverheadBytes, now);
@@ -128,32 +128,32 @@ void Requester::send_packet(Time now, Outlet& outlet) {
   const uint32_t number = message.head.prefix.number;
   const bool pauses = !may_send() || now < pacer_.due();
   wire::RoceHeaders headers{
-      .service = terms_.service,
+      .service = params_.service,
       .op = is_last ? RoceOp::kWriteLastImmediate : RoceOp::kWriteMiddle,
-      .wants_ack = terms_.is_reliable() && (pauses || psn % kPacketsPerAck == 0),
-      .queue_pair = terms_.peer,
+      .wants_ack = params_.is_reliable() && (pauses || psn % kPacketsPerAck == 0),
+      .queue_pair = params_.peer,
       .psn = psn & wire::kMask24,
-      .address = terms_.ring_address + uint64_t{number & (terms_.slots - 1)} * terms_.slot_bytes,
-      .key = terms_.ring_key,
+      .address = params_.ring_address + uint64_t{number & (params_.slots - 1)} * params_.slot_bytes,
+      .key = params_.ring_key,
       .message_bytes = message.bytes,
       .immediate = number};
   if (offset != 0) {
-    outlet.send(headers, {}, message.body,
+    output.send(headers, {}, message.body,
                 message.body.bytes.subspan(offset - sizeof(Head), bytes));
     return;
   }
   static_assert(sizeof(Head) <= wire::kMinPathMtu && sizeof(Head) % 4 == 0);
   headers.op = is_last ? RoceOp::kWriteOnlyImmediate : RoceOp::kWriteFirst;
   const wire::Bytes head = bytes == 0 ? wire::Bytes() : wire::bytes_of(message.head);
-  outlet.send(headers, head, message.body, message.body.bytes.first(bytes - head.size()));
+  output.send(headers, head, message.body, message.body.bytes.first(bytes - head.size()));
 }
 
 Time Requester::deadline() const {
   return may_send() ? std::min(timeout_at_, std::max(paused_until_, pacer_.due())) : timeout_at_;
 }
 
-void Requester::release(Outlet& outlet) {
-  advance(posted_end_, outlet);
+void Requester::release(Output& output) {
+  advance(posted_end_, output);
   rewind();
   sent_end_ = psn_;
   timeout_at_ = kNever;

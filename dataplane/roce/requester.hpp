@@ -6,18 +6,18 @@
 #include <vector>
 
 #include "dataplane/roce/pacer.hpp"
-#include "dataplane/roce/terms.hpp"
+#include "dataplane/roce/types.hpp"
 
 namespace weir::roce {
 
 class Requester {
  public:
-  // `terms` must outlive this object.
-  explicit Requester(const Terms& terms);
+  // `params` must outlive this object.
+  explicit Requester(const Params& params);
 
   // Whether the send queue has room, and on UC the ring. On RC the peer's RNR NAKs guard the ring.
   bool has_room() const {
-    return !is_full() && (terms_.is_reliable() || number_ - read_by_peer_ < terms_.slots);
+    return !is_full() && (params_.is_reliable() || number_ - read_by_peer_ < params_.slots);
   }
   bool is_full() const { return end_ - oldest_ == queue_.size(); }
   // The queue must have room, and the message must fit a slot.
@@ -27,12 +27,12 @@ class Requester {
   void on_read_by_peer(uint32_t number);
 
   // Returns false if the packet reports a fatal error.
-  bool on_acknowledge(const wire::RoceHeaders& ack, Time now, Outlet& outlet);
+  bool on_acknowledge(const wire::RoceHeaders& ack, Time now, Output& output);
   void on_cnp(Time now) { pacer_.on_cnp(now); }
   // Sends what is due, and returns how many of those packets had been sent before.
-  uint32_t transmit(Time now, Outlet& outlet);
+  uint32_t transmit(Time now, Output& output);
   Time deadline() const;
-  void release(Outlet& outlet);
+  void release(Output& output);
 
  private:
   struct Head {
@@ -51,11 +51,11 @@ class Requester {
   Message& at(uint32_t index) { return queue_[index & (queue_.size() - 1)]; }
   Message& append(uint32_t bytes, const Body& body);
   bool may_send() const { return next_ != end_ && !(is_probing_ && psn_ != acknowledged_); }
-  void send_packet(Time now, Outlet& outlet);
-  void advance(uint32_t psn, Outlet& outlet);
+  void send_packet(Time now, Output& output);
+  void advance(uint32_t psn, Output& output);
   void rewind();
 
-  const Terms& terms_;
+  const Params& params_;
   const int mtu_bits_;
   Pacer pacer_;
   std::vector<Message> queue_;

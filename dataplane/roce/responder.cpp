@@ -9,19 +9,19 @@ constexpr uint8_t kRetryIn160Microseconds = 8;
 
 }  // namespace
 
-Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Outlet& outlet,
+Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Output& output,
                            wire::Bytes& message) {
-  if (const Verdict verdict = check_sequence(packet, outlet); verdict != Verdict::kTaken) {
+  if (const Verdict verdict = check_sequence(packet, output); verdict != Verdict::kTaken) {
     return verdict;
   }
   if (const Verdict verdict = check_request(packet); verdict != Verdict::kTaken) {
-    return refuse(verdict, outlet);
+    return refuse(verdict, output);
   }
   const bool notifies = wire::has_immediate(packet.op);
-  if (notifies && !is_ready) return refuse(Verdict::kNotReady, outlet);
+  if (notifies && !is_ready) return refuse(Verdict::kNotReady, output);
 
   ++expected_;
-  is_ack_due_ |= packet.wants_ack && terms_.is_reliable();
+  is_ack_due_ |= packet.wants_ack && params_.is_reliable();
   wire::Bytes whole = packet.payload;
   if (packet.op == wire::RoceOp::kWriteFirst) {
     written_ = 0;
@@ -39,19 +39,19 @@ Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Outlet
   return Verdict::kMessage;
 }
 
-Verdict Responder::check_sequence(const wire::RocePacket& packet, Outlet& outlet) {
+Verdict Responder::check_sequence(const wire::RocePacket& packet, Output& output) {
   const int32_t ahead = wire::psn_distance(packet.psn, expected_);
-  if (!terms_.is_reliable()) {
+  if (!params_.is_reliable()) {
     if (wire::starts_write(packet.op)) {
       expected_ = packet.psn;
       remaining_ = 0;
     } else if (ahead != 0 || remaining_ == 0) {
-      return refuse(Verdict::kOutOfSequence, outlet);
+      return refuse(Verdict::kOutOfSequence, output);
     }
     return Verdict::kTaken;
   }
   if (ahead > 0)
-    return has_sent_nak_ ? Verdict::kOutOfSequence : refuse(Verdict::kOutOfSequence, outlet);
+    return has_sent_nak_ ? Verdict::kOutOfSequence : refuse(Verdict::kOutOfSequence, output);
   if (ahead < 0) {
     is_ack_due_ = true;
     return Verdict::kDuplicate;
@@ -67,18 +67,18 @@ Verdict Responder::check_request(const wire::RocePacket& packet) const {
   const size_t bytes = packet.payload.size();
   const uint32_t left = starts ? packet.message_bytes : remaining_;
   const bool has_right_length = wire::ends_write(packet.op)
-                                    ? bytes == left && bytes <= terms_.path_mtu
-                                    : bytes == terms_.path_mtu && bytes < left;
+                                    ? bytes == left && bytes <= params_.path_mtu
+                                    : bytes == params_.path_mtu && bytes < left;
   if (!has_right_length || packet.pad != wire::pad_for(bytes)) return Verdict::kInvalidRequest;
 
   if (!starts || left == 0) return Verdict::kTaken;
   const uint64_t offset = packet.address - wire::kLaneAddress;
   const bool is_within = offset < region_.size() && left <= region_.size() - offset;
-  return packet.key == terms_.key && is_within ? Verdict::kTaken : Verdict::kAccessError;
+  return packet.key == params_.key && is_within ? Verdict::kTaken : Verdict::kAccessError;
 }
 
-Verdict Responder::refuse(Verdict why, Outlet& outlet) {
-  if (!terms_.is_reliable()) {
+Verdict Responder::refuse(Verdict why, Output& output) {
+  if (!params_.is_reliable()) {
     remaining_ = 0;
     return why;
   }
@@ -87,17 +87,17 @@ Verdict Responder::refuse(Verdict why, Outlet& outlet) {
   if (why == Verdict::kInvalidRequest) syndrome = wire::kInvalidRequest;
   if (why == Verdict::kAccessError) syndrome = wire::kAccessError;
   has_sent_nak_ = true;
-  answer(syndrome, expected_, outlet);
+  answer(syndrome, expected_, output);
   return why;
 }
 
 // A NAK also acknowledges all earlier packets.
-void Responder::answer(uint8_t syndrome, uint32_t psn, Outlet& outlet) {
+void Responder::answer(uint8_t syndrome, uint32_t psn, Output& output) {
   is_ack_due_ = false;
-  outlet.send({.service = terms_.service,
+  output.send({.service = params_.service,
                .op = wire::RoceOp::kAcknowledge,
                .syndrome = syndrome,
-               .queue_pair = terms_.peer,
+               .queue_pair = params_.peer,
                .psn = psn & wire::kMask24,
                .msn = messages_ & wire::kMask24},
               {}, {}, {});

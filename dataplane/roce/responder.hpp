@@ -4,32 +4,32 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataplane/roce/terms.hpp"
+#include "dataplane/roce/types.hpp"
 
 namespace weir::roce {
 
 class Responder {
  public:
-  // `terms` must outlive this object.
-  explicit Responder(const Terms& terms)
-      : terms_(terms), region_(terms.region_bytes), expected_(terms.first_psn_in) {}
+  // `params` must outlive this object.
+  explicit Responder(const Params& params)
+      : params_(params), region_(params.region_bytes), expected_(params.first_psn_in) {}
 
   // Sends NAKs at once. With kMessage it sets `message`, which lasts until the next call; a message
   // of one packet is not copied. A write with no immediate is executed, but yields no message.
-  Verdict receive(const wire::RocePacket& packet, bool is_ready, Outlet& outlet,
+  Verdict receive(const wire::RocePacket& packet, bool is_ready, Output& output,
                   wire::Bytes& message);
   // Sends one ACK for all that were requested since the last.
-  void acknowledge(Outlet& outlet) {
-    if (is_ack_due_) answer(wire::kAckSyndrome | wire::kSyndromeCode, expected_ - 1, outlet);
+  void acknowledge(Output& output) {
+    if (is_ack_due_) answer(wire::kAckSyndrome | wire::kSyndromeCode, expected_ - 1, output);
   }
 
  private:
-  Verdict check_sequence(const wire::RocePacket& packet, Outlet& outlet);
+  Verdict check_sequence(const wire::RocePacket& packet, Output& output);
   Verdict check_request(const wire::RocePacket& packet) const;
-  Verdict refuse(Verdict why, Outlet& outlet);
-  void answer(uint8_t syndrome, uint32_t psn, Outlet& outlet);
+  Verdict refuse(Verdict why, Output& output);
+  void answer(uint8_t syndrome, uint32_t psn, Output& output);
 
-  const Terms& terms_;
+  const Params& params_;
   std::vector<std::byte> region_;  // Where a message of several packets is put together.
   uint32_t expected_;
   uint32_t messages_ = 0;

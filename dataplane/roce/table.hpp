@@ -13,11 +13,11 @@ namespace weir::roce {
 
 // A queue pair between one child and one lane.
 struct Connection {
-  explicit Connection(const Terms& terms) : queue_pair(terms) {}
+  explicit Connection(const Params& params) : queue_pair(params) {}
 
   // Fixed before it is published.
   uint32_t number = 0;
-  wire::Path seat;  // The child's path for UDP.
+  wire::Path udp_path;  // The child's path for UDP.
   wire::Ipv4 peer;
   uint8_t traffic_class = 0;
 
@@ -52,7 +52,7 @@ class Table {
   static_assert(wire::kMaxLanes <= 64);
 
   Connection* find(uint32_t number) const {
-    Connection* const found = by_place[number % kCapacity].load(std::memory_order_acquire);
+    Connection* const found = by_index[number % kCapacity].load(std::memory_order_acquire);
     return found != nullptr && found->number == number ? found : nullptr;
   }
 
@@ -67,10 +67,10 @@ class Table {
     const size_t index = size_t{header.child} * tree->lanes + lane;
     if (lane >= tree->lanes || index >= tree->connections.size()) return nullptr;
     Connection* const found = tree->connections[index].load(std::memory_order_acquire);
-    return found != nullptr && found->seat.remote == path.remote ? found : nullptr;
+    return found != nullptr && found->udp_path.remote == path.remote ? found : nullptr;
   }
 
-  std::array<std::atomic<Connection*>, kCapacity> by_place{};
+  std::array<std::atomic<Connection*>, kCapacity> by_index{};
   std::array<std::atomic<TreeConnections*>, aggregate::TreeTable::kCapacity> by_tree{};
 };
 

@@ -64,7 +64,7 @@ void Core::configure_queues() {
 }
 
 void Core::hand_off(uint16_t port, Packet frame) {
-  post_to_core(tx_queues_[port].core, {.path = {.port = port}, .errand = Errand::kTransmit},
+  post_to_core(tx_queues_[port].core, {.path = {.port = port}, .type = MessageType::kTransmit},
                std::move(frame));
 }
 
@@ -91,30 +91,32 @@ Cycles Core::deadline() const {
   return first;
 }
 
-bool Core::attach(const Note& note, const Packet& packet) {
+bool Core::attach(const Metadata& metadata, const Packet& packet) {
   if (packet) {
-    note_of(*packet) = note;
+    metadata_of(*packet) = metadata;
   } else {
-    count(note.path.port, Drop::kNoBuffer);
+    count(metadata.path.port, Drop::kNoBuffer);
   }
   return packet != nullptr;
 }
 
-void Core::post_to_core(uint16_t core, const Note& note, Packet packet) {
-  if (!attach(note, packet)) return;
+void Core::post_to_core(uint16_t core, const Metadata& metadata, Packet packet) {
+  if (!attach(metadata, packet)) return;
   if (!dataplane.cores[core]->rings.post(id, std::move(packet))) {
-    count(note.path.port, Drop::kCoreBusy);
+    count(metadata.path.port, Drop::kCoreBusy);
   }
   cores_to_wake_ |= uint64_t{1} << core;
 }
 
-void Core::post_to_control(const Note& note, Packet packet) {
-  if (!attach(note, packet)) return;
-  const bool is_for_jobs = note.errand == Errand::kDatagram || note.errand == Errand::kFault;
-  RingSet& rings = is_for_jobs ? dataplane.job_mail : dataplane.network_ring;
+void Core::post_to_control(const Metadata& metadata, Packet packet) {
+  if (!attach(metadata, packet)) return;
+  const bool is_for_jobs =
+      metadata.type == MessageType::kDatagram || metadata.type == MessageType::kFault;
+  RingSet& rings = is_for_jobs ? dataplane.job_ring : dataplane.network_ring;
   const bool is_posted = !is_low(*packet->pool) && rings.post(id, std::move(packet));
   // A lost learn message is not a drop, because its frame is still forwarded.
-  if (!is_posted && note.errand != Errand::kLearn) count(note.path.port, Drop::kControlBusy);
+  if (!is_posted && metadata.type != MessageType::kLearn)
+    count(metadata.path.port, Drop::kControlBusy);
   wake_control_ = true;
 }
 

@@ -66,8 +66,8 @@ class Core {
   Cycles deadline() const;
 
   // A null packet counts as a `no_buffer` drop. Drops are counted on the metadata's port.
-  void post_to_core(uint16_t core, const Note& note, Packet packet);
-  void post_to_control(const Note& note, Packet packet);
+  void post_to_core(uint16_t core, const Metadata& metadata, Packet packet);
+  void post_to_control(const Metadata& metadata, Packet packet);
   void ring_doorbells();
   // Returns whether another core is so far behind that this one should stop reading its ports.
   bool is_backpressured() const;
@@ -88,7 +88,7 @@ class Core {
   void hand_off(uint16_t port, Packet frame);
   void record(uint16_t port, const rte_mbuf& frame);
   void configure_queues();
-  bool attach(const Note& note, const Packet& packet);
+  bool attach(const Metadata& metadata, const Packet& packet);
 
   std::vector<TxQueue> tx_queues_;  // By port.
   std::vector<uint16_t> waiting_;   // The ports whose queues hold frames.

@@ -27,7 +27,7 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
       queue_pairs(std::make_shared<roce::Table>()),
       macs(settings.max_macs, settings.mac_ageing, rcu),
       neighbours(rcu),
-      job_mail(settings.cores, kJobRingSize),
+      job_ring(settings.cores, kJobRingSize),
       network_ring(settings.cores, kNetworkRingSize),
       report_ring(settings.cores + 1, kReportRingSize),
       counters(settings.cores + 1),
@@ -69,14 +69,14 @@ void Dataplane::await_round() {
   }
 }
 
-void Dataplane::post(uint16_t core, const Note& note, Packet packet) {
+void Dataplane::post(uint16_t core, const Metadata& metadata, Packet packet) {
   const std::lock_guard lock(post_mutex_);
-  PortCounters& port = control_counters().ports[note.path.port];
+  PortCounters& port = control_counters().ports[metadata.path.port];
   if (!packet) {
     port.count(Drop::kNoBuffer);
     return;
   }
-  note_of(*packet) = note;
+  metadata_of(*packet) = metadata;
   // The control plane's sender index follows those of the cores.
   if (!cores[core]->rings.post(settings.cores, std::move(packet))) port.count(Drop::kCoreBusy);
   cores[core]->doorbell.ring();

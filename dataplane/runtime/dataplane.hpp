@@ -81,7 +81,7 @@ class Dataplane {
   // Returns once every core has completed a whole round over its rings, ports and queues.
   void await_round();
   // A null packet counts as a `no_buffer` drop. Drops are counted on the metadata's port.
-  void post(uint16_t core, const Note& note, Packet packet);
+  void post(uint16_t core, const Metadata& metadata, Packet packet);
   // Each of these counters still has one writer at a time: the verdicts are written under the jobs'
   // lock, post()'s drops under its own, and the rest under the network's.
   ThreadCounters& control_counters() { return counters.back(); }
@@ -109,7 +109,7 @@ class Dataplane {
   std::vector<std::unique_ptr<CoreInbox>> cores;
   GatedDoorbell control_doorbell;
   // Jobs have their own ring, so that a storm of ARP or new MACs cannot delay them.
-  RingSet job_mail;
+  RingSet job_ring;
   RingSet network_ring;
   RingSet report_ring;  // The control plane writes to it too.
 

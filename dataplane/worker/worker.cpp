@@ -94,19 +94,19 @@ inline uint32_t Worker::poll(Source& source) {
 }
 
 void Worker::handle(Packet message) {
-  const Note note = note_of(*message);
-  switch (note.errand) {
-    case Errand::kTransmit:
-      core_.enqueue(note.path.port, std::move(message));
+  const Metadata metadata = metadata_of(*message);
+  switch (metadata.type) {
+    case MessageType::kTransmit:
+      core_.enqueue(metadata.path.port, std::move(message));
       break;
-    case Errand::kSendOnPort:
-      forwarder_.send_on_port(note.path.port, note.path.vlan, {std::move(message)});
+    case MessageType::kSendOnPort:
+      forwarder_.send_on_port(metadata.path.port, metadata.path.vlan, {std::move(message)});
       break;
-    case Errand::kSendOnVlan:
-      forwarder_.send_on_vlan(note.path.vlan, {std::move(message)});
+    case MessageType::kSendOnVlan:
+      forwarder_.send_on_vlan(metadata.path.vlan, {std::move(message)});
       break;
-    case Errand::kAnswer:
-      aggregator_.reply(note.path, bytes_of(*message));
+    case MessageType::kReply:
+      aggregator_.reply(metadata.path, bytes_of(*message));
       break;
     default:
       aggregator_.receive(datagram_in(*message));

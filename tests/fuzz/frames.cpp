@@ -69,7 +69,7 @@ class Bench {
         dataplane_.is_stopping = false;  // Its first poll sets this, so it makes one round.
         worker.run();
       }
-      jobs_->read_mail(now_);
+      jobs_->poll(now_);
       network_.poll(now_);
     } while (std::ranges::any_of(dataplane_.cores, has_messages) ||
              !dataplane_.report_ring.empty());

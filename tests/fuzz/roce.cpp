@@ -17,7 +17,7 @@ constexpr uint32_t kKey = 0xabc;
 
 wire::Bytes ip_of(const Buffer& frame) { return wire::Bytes(frame).subspan(wire::link_bytes(0)); }
 
-class Peer final : roce::Outlet {
+class Peer final : roce::Output {
  public:
   explicit Peer(bool is_reliable)
       : queue_pair_({.service = is_reliable ? wire::Service::kReliable : wire::Service::kUnreliable,
@@ -66,7 +66,7 @@ class Peer final : roce::Outlet {
     const roce::Verdict verdict = queue_pair_.receive(parsed, marked, now_, *this, message);
     if (verdict <= roce::Verdict::kMessage && wire::is_write(parsed.op)) next_psn_ = parsed.psn + 1;
     if (verdict != roce::Verdict::kMessage) return;
-    require(message.size() <= queue_pair_.terms().region_bytes, "a message outgrew its region");
+    require(message.size() <= queue_pair_.params().region_bytes, "a message outgrew its region");
     require(std::ranges::equal(message.last(parsed.payload.size()), parsed.payload),
             "a message does not end with its last packet");
     has_message = true;
@@ -96,8 +96,8 @@ class Peer final : roce::Outlet {
             "a packet does not read as it was written");
     require(payload.size() <= kMtu, "a packet is longer than the path's MTU");
     if (!wire::is_write(headers.op)) return;
-    const roce::Terms& terms = queue_pair_.terms();
-    require(headers.address + headers.message_bytes <= uint64_t{terms.slots} * terms.slot_bytes,
+    const roce::Params& params = queue_pair_.params();
+    require(headers.address + headers.message_bytes <= uint64_t{params.slots} * params.slot_bytes,
             "a write is outside the peer's ring");
     last_sent_psn_ = headers.psn;
   }

@@ -9,7 +9,7 @@
 
 namespace weir::control {
 
-using pipeline::Errand;
+using pipeline::MessageType;
 
 JobService::JobService(const jobs::Policy& policy, pipeline::Dataplane& dataplane,
                        PathFinder& paths)
@@ -17,21 +17,22 @@ JobService::JobService(const jobs::Policy& policy, pipeline::Dataplane& dataplan
       paths_(paths),
       registry_(policy, dataplane.settings.cores, dataplane.trees, *this) {}
 
-void JobService::read_mail(Time now) {
-  dataplane_.job_mail.drain([&](pipeline::Packet mail) {
-    const pipeline::Note& note = pipeline::note_of(*mail);
-    const wire::Bytes bytes = pipeline::bytes_of(*mail);
-    if (note.errand == Errand::kFault) {
+void JobService::poll(Time now) {
+  dataplane_.job_ring.drain([&](pipeline::Packet message) {
+    const pipeline::Metadata& metadata = pipeline::metadata_of(*message);
+    const wire::Bytes bytes = pipeline::bytes_of(*message);
+    if (metadata.type == MessageType::kFault) {
       registry_.handle(wire::load<aggregate::Fault>(bytes.data()), now);
     } else {
-      dataplane_.control_counters().ports[note.path.port].count(
-          registry_.receive(note.path, note.lane, bytes, now));
+      dataplane_.control_counters().ports[metadata.path.port].count(
+          registry_.receive(metadata.path, metadata.lane, bytes, now));
     }
   });
 }
 
 void JobService::send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) {
-  dataplane_.post(lane, {.path = path, .errand = Errand::kAnswer}, dataplane_.pools.copy(datagram));
+  dataplane_.post(lane, {.path = path, .type = MessageType::kReply},
+                  dataplane_.pools.copy(datagram));
 }
 
 jobs::Installed JobService::install(const jobs::Installation& installation, Time now) {

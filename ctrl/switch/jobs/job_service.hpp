@@ -17,7 +17,7 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
 
   jobs::Registry& registry() { return registry_; }
   // Gives the registry the messages and faults that the cores have queued for it.
-  void read_mail(Time now);
+  void poll(Time now);
 
   // A controller names its trees by their keys, which unlike ids mean the same after a restart.
   jobs::Installed install(const jobs::Installation& installation, Time now);

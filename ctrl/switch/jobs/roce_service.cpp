@@ -15,7 +15,7 @@ using Answer = wire::Connected::Answer;
 constexpr uint64_t kAssumedLineRate = 100'000'000'000;
 
 // Frees the unsent messages of a queue pair that no core uses any more.
-class Discarder final : public roce::Outlet {
+class Discarder final : public roce::Output {
   void send(const wire::RoceHeaders& /*headers*/, wire::Bytes /*head*/, const roce::Body& /*body*/,
             wire::Bytes /*part*/) override {}
   void release(const roce::Body& body) override { pipeline::release_body(body); }
@@ -51,14 +51,14 @@ wire::Connected RoceService::connect(const aggregate::TreeSpec& tree, uint16_t c
     if (count_ == roce::Table::kCapacity) return {.answer = Answer::kNoQueuePairLeft};
     entry = {make(tree, path, request), request.attempt};
     ++count_;
-    table_.by_place[entry.connection->number % roce::Table::kCapacity] = entry.connection.get();
+    table_.by_index[entry.connection->number % roce::Table::kCapacity] = entry.connection.get();
     known.published.connections[index] = entry.connection.get();
   }
-  const roce::Terms& terms = entry.connection->queue_pair.terms();
-  return {.path_mtu = static_cast<uint16_t>(terms.path_mtu),
+  const roce::Params& params = entry.connection->queue_pair.params();
+  return {.path_mtu = static_cast<uint16_t>(params.path_mtu),
           .queue_pair = entry.connection->number,
-          .first_psn = terms.first_psn_out,
-          .key = terms.key};
+          .first_psn = params.first_psn_out,
+          .key = params.key};
 }
 
 RoceService::TreeEntries& RoceService::find_or_add(const aggregate::TreeSpec& spec) {
@@ -79,7 +79,7 @@ std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& t
   const pipeline::Port& port = *dataplane_.ports[path.port];
   uint64_t line_rate = (*dataplane_.queues.load())[path.port].rate_bps;
   if (line_rate == 0) line_rate = port.speed_bps() != 0 ? port.speed_bps() : kAssumedLineRate;
-  const roce::Terms terms{
+  const roce::Params params{
       .service = request.service,
       .path_mtu = std::min<uint32_t>(request.path_mtu, wire::path_mtu_within(port.mtu())),
       .peer = request.queue_pair,
@@ -93,10 +93,10 @@ std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& t
       .slots = request.slots,
       .line_rate_bps = line_rate};
 
-  while (table_.by_place[serial_ % roce::Table::kCapacity] != nullptr) ++serial_;
-  auto connection = std::make_unique<roce::Connection>(terms);
+  while (table_.by_index[serial_ % roce::Table::kCapacity] != nullptr) ++serial_;
+  auto connection = std::make_unique<roce::Connection>(params);
   connection->number = roce::Table::number_for(serial_++, request.lane);
-  connection->seat = path;
+  connection->udp_path = path;
   connection->peer = {request.address};
   const uint8_t dscp = dataplane_.settings.roce.dscp.value_or(request.traffic_class >> 2);
   connection->traffic_class = dscp << 2 | wire::kEcnCapable;
@@ -113,7 +113,7 @@ void RoceService::disconnect(uint16_t tree) {
 
 void RoceService::destroy(std::span<Entry> entries) {
   for (const auto& [connection, attempt] : entries) {
-    if (connection) table_.by_place[connection->number % roce::Table::kCapacity] = nullptr;
+    if (connection) table_.by_index[connection->number % roce::Table::kCapacity] = nullptr;
   }
   dataplane_.rcu.synchronize();
   Discarder discarder;

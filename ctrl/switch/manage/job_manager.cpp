@@ -15,7 +15,7 @@ JobManager::JobManager(const config::SwitchConfig& config, pipeline::Dataplane& 
 
 JobManager::~JobManager() = default;
 
-void JobManager::poll() { locked()->read_mail(Clock::now()); }
+void JobManager::poll() { locked()->poll(Clock::now()); }
 
 void JobManager::expire() { locked()->registry().expire(Clock::now()); }
 

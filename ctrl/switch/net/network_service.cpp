@@ -38,9 +38,9 @@ void NetworkService::set_route(const config::Route& route) {
 
 void NetworkService::poll(Time now) {
   dataplane_.network_ring.drain([&](pipeline::Packet message) {
-    const pipeline::Note note = pipeline::note_of(*message);
-    const wire::Path& path = note.path;
-    if (note.errand != pipeline::Errand::kLearn) {
+    const pipeline::Metadata metadata = pipeline::metadata_of(*message);
+    const wire::Path& path = metadata.path;
+    if (metadata.type != pipeline::MessageType::kLearn) {
       handle({std::move(message), path.port, path.vlan}, now);
     } else if (!dataplane_.macs.add(path.vlan, path.remote_mac, path.port, false)) {
       dataplane_.control_counters().count(pipeline::Event::kMacTableFull);

@@ -61,7 +61,7 @@ std::optional<wire::Path> PathFinder::from_endpoint(uint16_t id, const wire::End
   if (is_new) {
     const wire::Arp request{.sender_mac = own, .sender = port.address->address, .target = hop};
     dataplane_.post(dataplane_.home_core(id),
-                    {.path = {.port = id}, .errand = pipeline::Errand::kSendOnPort},
+                    {.path = {.port = id}, .type = pipeline::MessageType::kSendOnPort},
                     dataplane_.pools.copy(wire::arp_frame(request)));
   }
   if (!peer->second.mac) return std::nullopt;

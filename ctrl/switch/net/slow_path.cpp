@@ -7,8 +7,8 @@
 namespace weir::control {
 
 using pipeline::Drop;
-using pipeline::Errand;
 using pipeline::Event;
+using pipeline::MessageType;
 
 bool SlowPath::TokenBucket::spend(Time now) {
   paid_until = std::max(paid_until, now - interval * burst);
@@ -63,15 +63,16 @@ void SlowPath::send_icmp(const Punt& punt, const std::vector<std::byte>& packet)
 
 void SlowPath::send_back(const Punt& punt, pipeline::Packet frame) {
   dataplane_.post(dataplane_.home_core(punt.port),
-                  {.path = {punt.port, punt.link.vlan}, .errand = Errand::kSendOnPort},
+                  {.path = {punt.port, punt.link.vlan}, .type = MessageType::kSendOnPort},
                   std::move(frame));
 }
 
 void SlowPath::send(const forward::Interface& interface, pipeline::Packet frame) {
-  dataplane_.post(dataplane_.home_core(interface.port),
-                  {.path = {interface.port, interface.vlan},
-                   .errand = interface.vlan == 0 ? Errand::kSendOnPort : Errand::kSendOnVlan},
-                  std::move(frame));
+  dataplane_.post(
+      dataplane_.home_core(interface.port),
+      {.path = {interface.port, interface.vlan},
+       .type = interface.vlan == 0 ? MessageType::kSendOnPort : MessageType::kSendOnVlan},
+      std::move(frame));
 }
 
 void SlowPath::route(Punt punt, const forward::Interface& interface, const wire::Mac& neighbour,

@@ -22,7 +22,7 @@ inline Buffer counting(size_t size, uint32_t from = 0) {
 }
 
 // Both directions start just before the PSN wraps.
-inline roce::Terms terms_for(wire::Service service) {
+inline roce::Params params_for(wire::Service service) {
   return {.service = service,
           .path_mtu = kMtu,
           .peer = 77,
@@ -56,8 +56,8 @@ struct Sent {
   Buffer frame;
 };
 
-struct Peer final : roce::Outlet {
-  explicit Peer(const roce::Terms& terms) : queue_pair(terms) {}
+struct Peer final : roce::Output {
+  explicit Peer(const roce::Params& params) : queue_pair(params) {}
 
   void send(const wire::RoceHeaders& headers, wire::Bytes head, const roce::Body& /*body*/,
             wire::Bytes part) override {
@@ -73,12 +73,12 @@ struct Peer final : roce::Outlet {
   }
 
   wire::RoceHeaders headers(wire::RoceOp op, uint32_t psn, uint32_t message_bytes = 0) const {
-    return {.service = queue_pair.terms().service,
+    return {.service = queue_pair.params().service,
             .op = op,
             .wants_ack = wire::ends_write(op),
             .psn = psn,
             .address = wire::kLaneAddress,
-            .key = queue_pair.terms().key,
+            .key = queue_pair.params().key,
             .message_bytes = message_bytes};
   }
 

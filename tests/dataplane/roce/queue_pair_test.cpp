@@ -32,7 +32,7 @@ Numbers psns(Peer& peer) {
 }
 
 TEST(Responder, JoinsAMessageAcrossTheWrapAndAcknowledgesABurstOnce) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   const std::vector<Buffer> messages = {counting(2 * kMtu + 5), counting(kMtu, 9)};
   for (const Sent& packet : peer.packets_of(messages[0], kLastPsn)) peer.give(packet);
   peer.give(peer.packets_of(messages[1], 2)[0]);
@@ -44,7 +44,7 @@ TEST(Responder, JoinsAMessageAcrossTheWrapAndAcknowledgesABurstOnce) {
 }
 
 TEST(Responder, AcknowledgesInTheMiddleOfAMessageIfAsked) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   wire::RoceHeaders first = peer.headers(kWriteFirst, kLastPsn, 600);
   first.wants_ack = true;
   peer.give({first, counting(kMtu)});
@@ -53,7 +53,7 @@ TEST(Responder, AcknowledgesInTheMiddleOfAMessageIfAsked) {
 }
 
 TEST(Responder, NaksAGapOnceAndExecutesNoDuplicate) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   const auto packets = peer.packets_of(counting(3 * kMtu + 1), kLastPsn);
   peer.give(packets[0]);
   EXPECT_EQ(peer.give(packets[2]), Verdict::kOutOfSequence);
@@ -71,7 +71,7 @@ TEST(Responder, NaksAGapOnceAndExecutesNoDuplicate) {
 }
 
 TEST(Responder, IsNotReadyWhileItsSendQueueIsFull) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   while (peer.post({})) peer.flush();
   const auto packets = peer.packets_of(counting(kMtu + 1), kLastPsn);
   EXPECT_EQ(peer.give(packets[0]), Verdict::kTaken);
@@ -84,7 +84,7 @@ TEST(Responder, IsNotReadyWhileItsSendQueueIsFull) {
 }
 
 TEST(Responder, AnswersAnEmptyWriteWhateverItsKey) {
-  Peer peer(terms_for(Service::kUnreliable));
+  Peer peer(params_for(Service::kUnreliable));
   peer.post({});
   peer.flush();
   wire::RoceHeaders probe = peer.headers(kWriteOnlyImmediate, 5);
@@ -126,7 +126,7 @@ TEST(Responder, RefusesABadRequestAndOnRcFails) {
   for (const Service service : {Service::kReliable, Service::kUnreliable}) {
     for (const Case& bad : cases) {
       SCOPED_TRACE(&bad - cases.data());
-      Peer peer(terms_for(service));
+      Peer peer(params_for(service));
       const uint32_t psn = bad.follows_first ? 0 : kLastPsn;
       if (bad.follows_first) peer.give(peer.packets_of(counting(600), kLastPsn)[0]);
       wire::RoceHeaders headers = peer.headers(bad.op, psn, bad.message_bytes);
@@ -144,7 +144,7 @@ TEST(Responder, RefusesABadRequestAndOnRcFails) {
 }
 
 TEST(Responder, OnUcAGapCostsItsMessageAndNoOther) {
-  Peer peer(terms_for(Service::kUnreliable));
+  Peer peer(params_for(Service::kUnreliable));
   const auto broken = peer.packets_of(counting(3 * kMtu), kLastPsn);
   for (const size_t index : {0, 2, 1, 2}) peer.give(broken[index]);
   peer.give(broken[0]);
@@ -155,7 +155,7 @@ TEST(Responder, OnUcAGapCostsItsMessageAndNoOther) {
 }
 
 TEST(Responder, AnswersMarksWithACnpEvery50Microseconds) {
-  Peer peer(terms_for(Service::kUnreliable));
+  Peer peer(params_for(Service::kUnreliable));
   for (uint32_t psn = 0; psn < 12; ++psn, peer.now += 10us) {
     peer.give(peer.packets_of(counting(8), psn)[0], psn != 0);
   }
@@ -166,7 +166,7 @@ TEST(Responder, AnswersMarksWithACnpEvery50Microseconds) {
 }
 
 TEST(Requester, WritesEachMessageToItsSlotAndHoldsItUntilItIsAcknowledged) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   const Buffer body = counting(2 * kMtu + 1);
   peer.post({});
   peer.post(body);
@@ -193,7 +193,7 @@ TEST(Requester, WritesEachMessageToItsSlotAndHoldsItUntilItIsAcknowledged) {
 }
 
 TEST(Requester, GoesBackOnANakWaitsOnAnRnrNakAndProbesAfterATimeout) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   const Buffer body = counting(3 * kMtu);
   peer.post(body);
   peer.flush();
@@ -223,7 +223,7 @@ TEST(Requester, GoesBackOnANakWaitsOnAnRnrNakAndProbesAfterATimeout) {
 }
 
 TEST(Requester, OnUcOverwritesNoSlotThatThePeerMayStillRead) {
-  Peer peer(terms_for(Service::kUnreliable));
+  Peer peer(params_for(Service::kUnreliable));
   while (peer.post({})) peer.flush();
   EXPECT_EQ(peer.posted, 4);
   EXPECT_EQ(peer.held, 0);
@@ -260,7 +260,7 @@ double rate_over(Peer& peer, Duration span, Duration cnp_spacing = 1h) {
 }
 
 TEST(Requester, HalvesItsRateOnEachCnpAndRecoversWithoutThem) {
-  Peer peer(terms_for(Service::kReliable));
+  Peer peer(params_for(Service::kReliable));
   EXPECT_NEAR(rate_over(peer, 1ms), 1, 0.02);
   rate_over(peer, 20us, 15us);
   EXPECT_NEAR(rate_over(peer, 250us), 0.5, 0.03);
@@ -275,12 +275,12 @@ TEST(QueuePair, RcDeliversEveryMessageOnceAndInOrderOverABadLink) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    roce::Terms terms = terms_for(Service::kReliable);
-    terms.ring_address = wire::kLaneAddress;
-    terms.ring_key = terms.key;
-    terms.region_bytes = terms.slots * terms.slot_bytes;
-    Peer sender(terms);
-    Peer receiver(terms);
+    roce::Params params = params_for(Service::kReliable);
+    params.ring_address = wire::kLaneAddress;
+    params.ring_key = params.key;
+    params.region_bytes = params.slots * params.slot_bytes;
+    Peer sender(params);
+    Peer receiver(params);
     const auto carry = [&](Peer& from, Peer& to) {
       std::vector<Sent> packets = from.flush();
       if (packets.size() > 1 && random() % 8 == 0) std::swap(packets.front(), packets.back());

@@ -8,7 +8,7 @@
 
 namespace weir::roce {
 
-struct Terms {
+struct Params {
   wire::Service service{};
   uint32_t path_mtu = 0;
   uint32_t peer = 0;  // The peer's queue pair number.
@@ -30,10 +30,10 @@ struct Terms {
 // A message's payload, which must stay in place until the queue pair releases it.
 struct Body {
   wire::Bytes bytes;
-  void* handle = nullptr;  // For the Outlet.
+  void* handle = nullptr;  // For the Output.
 };
 
-class Outlet {
+class Output {
  public:
   // Sends one packet, whose payload is `head` and then `part`, which lies in `body`. It may be
   // lost.
@@ -42,7 +42,7 @@ class Outlet {
   virtual void release(const Body& body) = 0;
 
  protected:
-  ~Outlet() = default;
+  ~Output() = default;
 };
 
 enum class Verdict : uint8_t {
