@@ -9,7 +9,7 @@ plan_print = static_library('plan_print', 'print.cpp',
 
 plan = declare_dependency(
   dependencies: config,
-  link_with: static_library('plan',
+  link_with: [static_library('plan',
     files(
       'dpus.cpp', 'model/cuts.cpp', 'model/fair_share.cpp', 'model/hops.cpp', 'model/network.cpp',
       'model/problem.cpp', 'model/tree_editor.cpp', 'plan.cpp', 'planner.cpp', 'rate/bounds.cpp',
@@ -19,8 +19,7 @@ plan = declare_dependency(
       'traffic/exact.cpp', 'traffic/parts.cpp', 'traffic/relaxation.cpp', 'traffic/roots.cpp',
       'traffic/rounding.cpp', 'validate.cpp',
     ),
-    link_whole: plan_print,
     dependencies: [cbc, config, tbb],
     override_options: ['optimization=2'],
-  ),
+  ), plan_print],
 )

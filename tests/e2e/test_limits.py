@@ -8,33 +8,34 @@ from tests.support.tree import TOP
 SOURCES = """
 dataplane/wire/weir/call.hpp kMaxRanks
 dataplane/wire/weir/control.hpp kMaxJobNameBytes
-dataplane/wire/weir/header.hpp kMaxTrees
+dataplane/wire/weir/tree_params.hpp kMaxTrees
 nic/library/communicator.hpp kMaxCallsInFlight
 nic/python/weir/_driver.py _MAX_IN_FLIGHT
 dataplane/wire/weir/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes
 dataplane/wire/weir/control.hpp Text<
-nic/protocol/session_epochs.cpp kMaxFailovers
-nic/protocol/quorum/quorum_client.cpp kMaxCarried
-ctrl/jobs/lobby.cpp kMaxGatherings kMaxClaims kMaxListed
-ctrl/jobs/admission.cpp kMaxFailedJobs
+nic/protocol/failover/epoch_manager.cpp kMaxFailovers
+nic/protocol/quorum/residuals.cpp kMaxResiduals
+ctrl/jobs/rendezvous.cpp kMaxPendingJobs kMaxJoinRequests kMaxListed
+ctrl/jobs/job_table.hpp kMaxEndedJobs
 ctrl/config/switch_config.hpp kMaxPorts
-dataplane/wire/weir/header.hpp kMaxLanes
+dataplane/wire/weir/tree_params.hpp kMaxLanes
 ctrl/config/switch_resolve.cpp kMaxTenants
 ctrl/config/telemetry_keys.cpp kMaxListed
 ctrl/config/dpu_keys.cpp kMaxMacs
 ctrl/config/switch_config.hpp kMaxRoutes kMaxNextHops
 dataplane/forward/neighbour_table.hpp kCapacity
 ctrl/switch/net/neighbours.cpp kMaxHeldForOne kMaxHeld
-ctrl/switch/net/responder.hpp errors_{std::chrono::milliseconds( echoes_{std::chrono::microseconds(
-dataplane/runtime/egress_queue.hpp kMaxFrames
-dataplane/runtime/dataplane.cpp kJobMail kCoreMail
+ctrl/switch/net/slow_path.hpp errors_{std::chrono::milliseconds( echoes_{std::chrono::microseconds(
+dataplane/egress/egress_queue.hpp kMaxFrames
+dataplane/runtime/dataplane.cpp kJobRingSize kCoreRingSize
 ctrl/switch/net/pins.hpp kCapacity
 dataplane/roce/table.hpp kCapacity
-dataplane/port/memif/link.hpp kMaxRingLog2
-ctrl/controller/desk_joins.cpp kMaxJobs kMaxEndedJobs
+dataplane/memif/link.hpp kMaxRingLog2
+ctrl/controller/rank_server.cpp kMaxJobs
+ctrl/jobs/job_table.hpp kMaxEndedJobs
 dataplane/wire/weir/plan.hpp kMaxParts
 ctrl/plan/planner.hpp kDefaultTrees
-dataplane/wire/weir/header.hpp kMaxTrees
+dataplane/wire/weir/tree_params.hpp kMaxTrees
 ctrl/plan/planner.hpp kMaxTrees
 ctrl/plan/model/hops.cpp kMostSwitches
 ctrl/place/cluster.hpp kMaxAgents
@@ -42,17 +43,18 @@ ctrl/place/job.hpp kMaxSlots
 ctrl/place/state.hpp kMaxJobs
 ctrl/place/replay/trace.hpp kMaxTraceJobs kMaxTraceBytes
 ctrl/http/router.hpp kMaxBodyBytes
-ctrl/switch/api/tree_routes.cpp kMaxTreeBytes
+ctrl/switch/api/switch_routes.cpp kMaxTreeBytes
 ctrl/http/server.cpp kTimeout kThreadsPerListener
+ctrl/http/client.cpp kMaxAnswerBytes
 ctrl/shell/shell.cpp kMaxScriptBytes kMaxSteps kMaxLoads kMaxDepth
-tools/weir/collect/board.hpp kCapacity
+tools/weir/collect/summary.hpp kCapacity
 ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues
 ctrl/config/spelling.cpp kMaxNameBytes
 tools/weir/bench/step_times.cpp kMaxRows kMaxBytes
 tools/weir/commands/run.cpp kMaxRanks
 tools/weir/lab/layout.hpp kMaxNodes
 tools/weir/lab/layout.cpp kMaxSegments kMaxAddresses
-tools/weir/lab/site.cpp kMaxLabNameBytes
+tools/weir/lab/state_directory.cpp kMaxLabNameBytes
 """
 
 
@@ -71,8 +73,8 @@ def value_of(path, word):
 def documented():
     table = (TOP / "docs/limits.md").read_text().partition("## Limits")[2]
     for subject, cell in re.findall(r"^\| (.*?) \|(.*?)\|", table, re.MULTILINE):
-        for power, digits, unit in re.findall(r"(2\^)?(\d+(?:,\d{3})*)( [KM]iB)?", cell):
-            number = int(digits.replace(",", "")) << {"": 0, " KiB": 10, " MiB": 20}[unit]
+        for power, digits, unit in re.findall(r"(2\^)?(\d+(?:,\d{3})*)( [KMG]iB)?", cell):
+            number = int(digits.replace(",", "")) << {"": 0, " KiB": 10, " MiB": 20, " GiB": 30}[unit]
             yield subject, 2**number if power else number
 
 

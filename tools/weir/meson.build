@@ -23,18 +23,31 @@ command = declare_dependency(
   ),
 )
 
-weir = executable('weir',
+command_dependencies = [bench, collect, command, controller, doctor, dpu, lab, launch, place, shell,
+  spdlog, switch_api]
+
+commands = static_library('commands',
   files(
     'commands/agent.cpp', 'commands/bench.cpp', 'commands/bench_steps.cpp', 'commands/cli.cpp',
     'commands/collect.cpp', 'commands/controller.cpp', 'commands/doctor.cpp', 'commands/dpu.cpp',
     'commands/lab.cpp', 'commands/place.cpp', 'commands/plan.cpp', 'commands/planner_choice.cpp',
     'commands/run.cpp', 'commands/service.cpp', 'commands/submit.cpp', 'commands/switch.cpp',
-    'main.cpp',
     'bench/report.cpp',  # Its JSON would be slow to compile with the optimised benchmarks.
   ),
-  dependencies: [bench, collect, command, controller, doctor, dpu, lab, launch, place, shell, spdlog,
-    switch_api],
+  dependencies: command_dependencies,
   override_options: ['optimization=0'],
+)
+
+# The linker keeps the first copy of each inline function, so the optimised libraries go first.
+optimised = []
+foreach library : [pipeline, aggregate, forward, roce, telemetry, socket, wire, bench, plan]
+  optimised += library.as_link_whole()
+endforeach
+
+weir = executable('weir', 'main.cpp',
+  link_whole: place_core,
+  link_with: commands,
+  dependencies: [optimised, command_dependencies],
   install: true,
 )
 

@@ -146,6 +146,7 @@ Json describe(const jobs::JobView& job) {
           {"world", job.world},
           {"waiting_for", job.waiting_for},
           {"reproducible", job.reproducible},
+          {"wire_version", job.wire_version},
           {"chunk_bytes", job.chunk_bytes},
           {"window", job.window},
           {"lanes", job.lanes},
