@@ -1,4 +1,4 @@
-// Contributions, results, queries, reports and receipts, in a job that is running.
+// Contributions, results, polls, NACKs and ACKs, in a job that is running.
 #include "tests/fuzz/testbed.hpp"
 
 namespace weir::fuzz {

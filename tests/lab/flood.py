@@ -14,7 +14,7 @@ import time
 
 LEAST_ROUNDS, MOST_ROUNDS, MOST_SECONDS = 10_000, 400_000, 100
 BATCH = 16  # Rounds.
-HELD_NAMES = 512  # More than a lobby takes. They are asked for again, so they never expire.
+HELD_NAMES = 512  # More than the rendezvous takes. They are asked for again, so they never expire.
 CONTRIBUTION, JOIN, PENDING, ABORT, ECHO, ECHO_REPLY = 1, 17, 18, 22, 23, 24
 draw = random.Random(1)
 

@@ -12,7 +12,7 @@ from tests.support.process import wait_until
 
 FLOODER = "h2"
 TENANTS = {"team": {"token": "only-the-team-knows"}}
-# The lobby's tables, and buffers that are touched for the first time. If the flood's names were
+# The rendezvous tables, and buffers that are touched for the first time. If the flood's names were
 # all kept, they would take over 150 MiB.
 MOST_GROWTH = 40 << 20
 
