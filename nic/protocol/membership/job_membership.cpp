@@ -42,7 +42,7 @@ std::optional<wire::Failure> JobMembership::receive(Tree& tree, wire::Bytes data
   const auto status = wire::parse<wire::Status>(datagram);
   if (status && status->is_ready != 0 && !tree.membership.is_cut_off())
     progress_ = status->progress;
-  if (tree.membership.is_established()) tree.regain();
+  regain_if_established(tree);
   if (!is_admitted()) admit_if_complete();
   return std::nullopt;
 }
@@ -75,6 +75,13 @@ std::optional<wire::Failure> JobMembership::on_failure(Tree& tree, const wire::F
   return std::nullopt;
 }
 
+// A switch that has restarted may offer fewer features than before.
+void JobMembership::regain_if_established(Tree& tree) {
+  if (!tree.membership.is_established()) return;
+  tree.regain();
+  features_ &= tree.membership.admit().params.features;
+}
+
 void JobMembership::admit_if_complete() {
   const std::vector<Tree>& trees = trees_.current()->trees;
   const auto is_established = [](const Tree& tree) { return tree.membership.is_established(); };
@@ -83,7 +90,6 @@ void JobMembership::admit_if_complete() {
   chunk_bytes_ = wire::kMaxChunkBytes;
   for (const Tree& tree : trees) {
     chunk_bytes_ = std::min(chunk_bytes_, tree.membership.admit().params.chunk_bytes);
-    features_ &= tree.membership.admit().params.features;
   }
   if (!trees.front().membership.admit().is_from_controller) return;
   controller_ = trees.front().membership;
@@ -96,7 +102,7 @@ std::optional<wire::Failure> JobMembership::check(Time now) {
   trees_.for_each([&](Tree& tree) {
     if (fatal) return;
     if (const auto failure = tree.membership.check(now)) fatal = on_failure(tree, *failure, now);
-    if (tree.membership.is_established()) tree.regain();
+    regain_if_established(tree);
   });
   if (fatal) return fatal;
   if (!is_admitted()) admit_if_complete();

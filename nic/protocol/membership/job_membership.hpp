@@ -43,6 +43,7 @@ class JobMembership {
   std::optional<wire::Failure> receive(Tree& tree, wire::Bytes datagram, Time now);
   std::optional<wire::Failure> on_page(const wire::PlanPage& page, Time now);
   std::optional<wire::Failure> on_failure(Tree& tree, const wire::Failure& failure, Time now);
+  void regain_if_established(Tree& tree);
   void admit_if_complete();
   void rejoin(Time now);
 

@@ -140,7 +140,9 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
   // Takes the answers to this transport's own requests, and passes on every other datagram.
   void on_datagram(wire::Bytes datagram, bool marked) override {
     const auto answer = wire::parse<wire::Connected>(datagram);
-    if (!answer) return receiver_->on_datagram(datagram, marked);
+    if (!answer || answer->preamble.version != wire::kVersion) {
+      return receiver_->on_datagram(datagram, marked);
+    }
     const auto entry = connections_.find(answer->nonce);
     if (entry != connections_.end()) entry->second.connection.on_answer(*answer);
   }
