@@ -77,7 +77,7 @@ Response call_peer(const Peer& peer, const Request& request) {
   if (!peer.token.empty()) sent.set("Authorization", "Bearer " + peer.token);
   sent.keep_alive(false);
   sent.prepare_payload();
-  connection.expire_after(peer.timeout);
+  connection.expire_after_silence(peer.timeout);
   // Even if writing fails, the server may have sent a refusal.
   std::ignore = connection.write(sent);
 

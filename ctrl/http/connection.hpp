@@ -35,6 +35,8 @@ class Connection {
 
   Socket& socket() { return socket_; }
   void expire_after(Duration timeout) { deadline_ = Clock::now() + timeout; }
+  // From now on, each read or write that makes progress starts the timeout again.
+  void expire_after_silence(Duration timeout) { expire_after(*(silence_ = timeout)); }
   // From now on a call does only what needs no waiting.
   void stop_waiting() { may_wait_ = false; }
 
@@ -96,6 +98,7 @@ class Connection {
     ErrorCode error;
     while (!error && !is_finished()) {
       error = Clock::now() < deadline_ ? wait(start) : asio::error::timed_out;
+      if (!error && silence_) expire_after(*silence_);
     }
     return error;
   }
@@ -104,6 +107,7 @@ class Connection {
   Socket socket_;
   boost::beast::flat_buffer buffer_{kMaxHeaderBytes};
   Time deadline_;
+  std::optional<Duration> silence_;
   bool may_wait_ = true;
 };
 

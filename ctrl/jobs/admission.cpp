@@ -99,7 +99,7 @@ Installed Admission::install(const Installation& installation, Time now) {
                         .state = Membership::State::kAwaited,
                         .is_aggregator = child.is_aggregator});
   }
-  const Tenant& tenant = rendezvous_.default_tenant();
+  const Tenant& tenant = Rendezvous::default_tenant();
   std::string refusal = count_refusal(tenant);
   if (refusal.empty()) refusal = context_.trees.reserve_planned(tenant, spec);
   if (!refusal.empty()) throw std::runtime_error(refusal);

@@ -31,8 +31,14 @@ Rendezvous::Rendezvous(const std::vector<Tenant>& tenants, ControlIo& io, Owner&
       job_limiter_(kMaxPendingJobs, tenants.size() > 1),
       request_limiter_(kMaxJoinRequests, tenants.size() > 1) {}
 
+// Static, since jobs point to it until they are destroyed.
+const Tenant& Rendezvous::default_tenant() {
+  static const Tenant tenant{.name = "default"};
+  return tenant;
+}
+
 const Tenant* Rendezvous::tenant_of(const wire::Join& join) const {
-  if (tenants_.empty()) return &default_tenant_;
+  if (tenants_.empty()) return &default_tenant();
   for (const Tenant& tenant : tenants_) {
     if (wire::is_signed_by(join, tenant.token)) return &tenant;
   }

@@ -43,7 +43,7 @@ class Rendezvous {
   std::vector<JobView> views(Time now) const;
   uint32_t new_job_id() { return next_id_++; }
   // Every job's tenant where none are configured.
-  const Tenant& default_tenant() const { return default_tenant_; }
+  static const Tenant& default_tenant();
 
  private:
   using PendingJobs = std::map<JobName, PendingJob>;
@@ -60,7 +60,6 @@ class Rendezvous {
   void forget_request(uint64_t nonce);
 
   const std::vector<Tenant>& tenants_;
-  const Tenant default_tenant_{.name = "default"};
   ControlIo& io_;
   Owner& owner_;
   PendingJobs jobs_;

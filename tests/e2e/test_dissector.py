@@ -88,7 +88,7 @@ def test_every_kind_of_packet_of_a_real_job(managed, run, dissect, tmp_path):
     assert all(result["contributors"] == "3" for result in of_type(packets, 2))
     assert any(result["flags_last_arrival"] for result in of_type(packets, 2))
     assert not all(result["flags_last_arrival"] for result in of_type(packets, 2))
-    assert " allreduce i32 sum payload=8192" in summary
+    assert " allreduce i32 sum chunk=0 payload=8192" in summary
 
     def listed(packet, field):
         values = packet.get(field, [])

@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <future>
 #include <thread>
@@ -115,6 +118,26 @@ TEST(Client, GivesUpOnAServerThatNeverAnswers) {
                 }),
                 ThrowsMessage<std::runtime_error>(HasSubstr("was silent for 1 s")));
   }
+}
+
+TEST(Client, WaitsForAnAnswerThatKeepsComing) {
+  const Listeners listeners(both_sockets());
+  const std::jthread server([&] {
+    pollfd waiting{listeners.local->descriptor(), POLLIN, 0};
+    poll(&waiting, 1, 10'000);
+    const Descriptor peer(accept(waiting.fd, nullptr, nullptr));
+    std::array<char, 1024> request{};
+    recv(peer.get(), request.data(), request.size(), 0);
+    const std::string head = std::string("HTTP/1.1 200 OK\r\nContent-Length: 25\r\n") +
+                             kVersionHeader + ": " + std::to_string(kVersion) + "\r\n\r\n";
+    send(peer.get(), head.data(), head.size(), MSG_NOSIGNAL);
+    for (int byte = 0; byte < 25; ++byte) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      send(peer.get(), "x", 1, MSG_NOSIGNAL);
+    }
+  });
+  const Client client(listeners.local->path(), "", std::chrono::seconds(2));
+  EXPECT_EQ(client.call({"GET", "/"}), std::string(25, 'x'));
 }
 
 TEST(UnixListener, LeavesASuccessorsSocketAlone) {
