@@ -191,7 +191,8 @@ weir_status weir_ibarrier(weir_comm* comm, weir_request** request) {
 }
 
 int weir_test(const weir_request* request) {
-  bool is_done = true;  // Report a request that cannot be tested as done, so that weir_wait gives the error.
+  // A request that cannot be tested counts as done, so that weir_wait gives the error.
+  bool is_done = true;
   guarded([&] { is_done = required(request, "request").communicator->is_done(request->ticket); });
   return is_done ? 1 : 0;
 }

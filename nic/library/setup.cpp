@@ -189,7 +189,7 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
   if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
     setup.transport.verbs = parse_verbs();
   } else if (setup.transport.kind != TransportRequest::Kind::kUdp) {
-    // Use the memif port from the environment only with the environment's switch, to which it leads.
+    // The environment's memif port leads only to the environment's switch.
     if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
         setup.transport.kind == TransportRequest::Kind::kDpdk) {
       setup.transport.memif = parse_memif(rank);

@@ -74,7 +74,9 @@ def documented():
     table = (TOP / "docs/limits.md").read_text().partition("## Limits")[2]
     for subject, cell in re.findall(r"^\| (.*?) \|(.*?)\|", table, re.MULTILINE):
         for power, digits, unit in re.findall(r"(2\^)?(\d+(?:,\d{3})*)( [KMG]iB)?", cell):
-            number = int(digits.replace(",", "")) << {"": 0, " KiB": 10, " MiB": 20, " GiB": 30}[unit]
+            number = (
+                int(digits.replace(",", "")) << {"": 0, " KiB": 10, " MiB": 20, " GiB": 30}[unit]
+            )
             yield subject, 2**number if power else number
 
 

@@ -99,7 +99,8 @@ size_t Audit::absences() const {
 void Audit::expect_right_results() const {
   const uint16_t world = workload_->world();
   std::map<uint32_t, std::vector<Tensor>> owed_by_tag;  // And by rank.
-  std::set<uint32_t> uncertain_tags;  // Two sets of ranks gave one result, so what is owed is unknown.
+  // Two sets of ranks gave one result, so what is owed is unknown.
+  std::set<uint32_t> uncertain_tags;
   std::vector<uint16_t> missed(world);
   for (const auto& [index, call] : calls_) {
     const Workload::Step& step = workload_->steps()[index];
@@ -120,8 +121,8 @@ void Audit::expect_right_results() const {
     std::erase_if(candidates, [&, &result = call.result](const Presence& present) {
       return !gives(step.call, owed, present, result);
     });
-    ASSERT_FALSE(candidates.empty()) << "the job has a wrong result in call " << index + 1 << ", "
-                                  << describe(step.call);
+    ASSERT_FALSE(candidates.empty())
+        << "the job has a wrong result in call " << index + 1 << ", " << describe(step.call);
     if (candidates.size() > 1) uncertain_tags.insert(step.quorum.tag);
     for (uint16_t rank = 0; rank < world; ++rank) {
       if (candidates.front()[rank]) owed[rank].clear();

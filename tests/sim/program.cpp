@@ -18,8 +18,8 @@ uint32_t random_chunks(Random& random, uint32_t calls, uint32_t chunk_bytes) {
 void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::Call, 2>& tensors,
                     uint32_t calls, uint32_t chunk_bytes, uint32_t others_chunks) {
   wire::QuorumParams params{.max_lag = random.pick<uint16_t>({1, 3, 100}),
-                           .grace_us = random.pick({0U, 200U, 5000U}),
-                           .is_dynamic = random.chance(0.25)};
+                            .grace_us = random.pick({0U, 200U, 5000U}),
+                            .is_dynamic = random.chance(0.25)};
   const auto add = [&](uint32_t tag, uint32_t ranks) {
     params.tag = tag;
     params.ranks = static_cast<uint16_t>(ranks);

@@ -20,7 +20,7 @@ namespace {
 constexpr uint32_t kBatch = 32;
 constexpr uint32_t kLeastSlots = 32;
 constexpr uint32_t kSendsPerCompletion = kLeastSlots / 2;
-// 67 ms, seven times. After that the connection opens a new queue pair, so nothing is lost but time.
+// 67 ms, seven times. After that the connection opens a new queue pair, which costs only time.
 constexpr uint8_t kTimeoutCode = 14;
 constexpr uint8_t kMostRetries = 7;  // An RNR retry count of 7 means no limit.
 constexpr uint8_t kNotReadyFor640Microseconds = 12;
