@@ -12,7 +12,7 @@
 namespace weir::pipeline {
 namespace {
 
-constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0) + wire::kHeaderBytes;
+constexpr uint32_t kPayloadOffset = wire::udp_headers_bytes(0) + wire::kHeaderBytes;
 
 // Reads each field once, so that what was checked is what is used.
 memif::Buffer snapshot(const volatile memif::Buffer& shared) {
@@ -135,8 +135,8 @@ uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& c
     if (const std::byte* data = link->locate(buffer.region, buffer.offset, buffer.bytes)) {
       frames[count++].bytes = {data, buffer.bytes};
       rte_prefetch0(data);
-      if (buffer.bytes >= kHeadersBytes) rte_prefetch0(data + RTE_CACHE_LINE_SIZE);
-      rte_prefetch0(data + std::min(buffer.bytes, kHeadersBytes) - 1);
+      if (buffer.bytes >= kPayloadOffset) rte_prefetch0(data + RTE_CACHE_LINE_SIZE);
+      rte_prefetch0(data + std::min(buffer.bytes, kPayloadOffset) - 1);
     } else {
       counters.count(Drop::kBadDescriptor);
     }
@@ -184,12 +184,12 @@ std::byte* MemifPort::reserve(uint16_t /*queue*/, uint32_t bytes) {
   if (static_cast<uint16_t>(ring.room_end - ring.tail) > 2 * kAhead) {
     memif::prefetch_to_write(&ring.buffer(ring.tail + 2 * kAhead));
     const memif::Buffer later = snapshot(ring.buffer(ring.tail + kAhead));
-    if (const std::byte* start = link->locate(later.region, later.offset, kHeadersBytes)) {
+    if (const std::byte* start = link->locate(later.region, later.offset, kPayloadOffset)) {
       memif::prefetch_to_write(start);
-      memif::prefetch_to_write(start + std::min(bytes, kHeadersBytes) - 1);
+      memif::prefetch_to_write(start + std::min(bytes, kPayloadOffset) - 1);
     }
   }
-  for (uint32_t at = kHeadersBytes; at < bytes; at += RTE_CACHE_LINE_SIZE)
+  for (uint32_t at = kPayloadOffset; at < bytes; at += RTE_CACHE_LINE_SIZE)
     memif::prefetch_to_write(room + at);
   shared.flags = 0;
   shared.bytes = bytes;

@@ -26,7 +26,7 @@ std::vector<Buffer> seeds() {
   std::vector<Buffer> made;
   for (const int options : {0, int{Testbed::kTwoTrees}, kPlanned | Testbed::kReproducible,
                             kPlanned | Testbed::kTwoTrees, kPlanned | Testbed::kSharedMemory,
-                            kPlanned | Testbed::kReceipts}) {
+                            kPlanned | Testbed::kAcks}) {
     for (const Collective collective : {Collective::kAllreduce, Collective::kAllgather}) {
       Seed seed = Seed().bytes(options);
       Testbed::add_call(seed, collective, 100);
@@ -46,7 +46,7 @@ std::vector<Buffer> seeds() {
   }
   Seed failover = Seed().bytes(Testbed::kTwoTrees);
   Testbed::add_call(failover, Collective::kAllreduce, 200);
-  failover.bytes(kDeliver, 15, kMishap, Testbed::kRestart, kWait, 12, kSettle, 0, kWait, 10);
+  failover.bytes(kDeliver, 15, kEvent, Testbed::kRestart, kWait, 12, kSettle, 0, kWait, 10);
   made.push_back(failover.bytes(kDeliver, 7, kReplay, 0, 0));
   return made;
 }

@@ -58,7 +58,7 @@ def test_messages_of_one_packet_and_of_several_come_back(start, link, service, r
         rank.send(*rank.packets(rank.contribution(payload)))
         result = rank.result()
         assert result[HEADER_BYTES:] == payload
-        assert result[36:38] == (7).to_bytes(2, "little"), "the hop's stamp"
+        assert result[60:62] == (7).to_bytes(2, "little"), "the hop's stamp"
     assert switch.counters()["steered"] > 0
 
     fields = [

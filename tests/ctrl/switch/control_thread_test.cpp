@@ -75,6 +75,7 @@ TEST(ControlThread, AdmitsJobsAndEndsLeasesWhileManagementHoldsTheOtherLocks) {
     wait_until("the lease to end", [&] { return jobs.totals().jobs_running == 0; });
   });
   port.may_return.count_down();
+  port_request.wait();
 }
 
 }  // namespace
