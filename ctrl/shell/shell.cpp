@@ -156,13 +156,12 @@ std::string Shell::execute(const Statement& statement) {
 
 std::vector<std::string> Shell::look_up(const Placeholder& placeholder,
                                         const std::string& begun) const {
-  using Source = Placeholder::Source;
   std::vector<std::string> words;
   try {
-    if (placeholder.source == Source::kFiles) {
+    if (placeholder.source == Placeholder::Source::kFiles) {
       words = files_like(begun);
-    } else if (placeholder.source != Source::kNone) {
-      const std::string list = placeholder.source == Source::kPorts ? "ports" : "jobs";
+    } else if (placeholder.source != Placeholder::Source::kNone) {
+      const std::string list = placeholder.source == Placeholder::Source::kPorts ? "ports" : "jobs";
       const Json answer = Json::parse(client_.call({"GET", "/v1/" + list}));
       for (const Json& entry : answer.at(list)) {
         const auto name = entry.at("name").get<std::string>();

@@ -41,7 +41,7 @@ commands = static_library('commands',
 # The linker keeps the first copy of each inline function, so the optimised libraries go first.
 optimised = []
 foreach library : [pipeline, aggregate, forward, roce, telemetry, socket, wire, bench, plan]
-  optimised += library.as_link_whole()
+  optimised += library.as_link_whole().partial_dependency(link_args: true, links: true)
 endforeach
 
 weir = executable('weir', 'main.cpp',
