@@ -9,7 +9,7 @@ SlotRing::SlotRing(const Subtree& tree, uint8_t lane, SharedPool* pool)
       sampler(lane == 0 ? tree.spec.children.size() : 0),
       tree_(tree),
       params_(tree.spec.params),
-      lane_(lane),
+      template_{.version = params_.version, .key = params_.key, .lane = lane},
       mask_(2 * params_.window - 1),
       quota_(tree.spec, pool),
       oldest_(params_.first_sequence),
@@ -126,7 +126,7 @@ void SlotRing::restart(wire::Epoch epoch, SlotMemory& memory) {
   counters.closed.set(counters.opened.get());
   counters.released.set(counters.opened.get());
   waits.reset();
-  epoch_ = epoch;
+  template_.epoch = epoch;
   oldest_ = first_open_ = released_by_root_ = completions_ = params_.first_sequence;
 }
 
@@ -139,12 +139,10 @@ void SlotRing::clear(SlotMemory& memory) {
 }
 
 wire::Header SlotRing::header(wire::Type type, uint32_t sequence) const {
-  return {.type = type,
-          .version = params_.version,
-          .key = params_.key,
-          .lane = lane_,
-          .epoch = epoch_,
-          .sequence = sequence};
+  wire::Header header = template_;
+  header.type = type;
+  header.sequence = sequence;
+  return header;
 }
 
 }  // namespace weir::aggregate

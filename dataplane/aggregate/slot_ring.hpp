@@ -26,7 +26,7 @@ class SlotRing {
 
   Slot& at(uint32_t sequence) { return slots_[sequence & mask_]; }
   size_t size() const { return slots_.size(); }
-  wire::Epoch epoch() const { return epoch_; }
+  wire::Epoch epoch() const { return template_.epoch; }
   uint32_t oldest() const { return oldest_; }
   uint32_t first_open() const { return first_open_; }
   // The root's oldest(), as last heard.
@@ -62,11 +62,10 @@ class SlotRing {
 
   const Subtree& tree_;
   const wire::TreeParams& params_;
-  const uint8_t lane_;
+  wire::Header template_;  // With the current epoch.
   const uint32_t mask_;
   BufferQuota quota_;
 
-  wire::Epoch epoch_;
   uint32_t oldest_;
   uint32_t first_open_;
   uint32_t released_by_root_;

@@ -19,7 +19,7 @@ Verdict TreeTable::receive(uint16_t lane, wire::Bytes datagram, bool marked, Lan
   if (wire::is_control(preamble.type)) return Verdict::kForControl;
   if (!wire::is_served(preamble.version)) return Verdict::kWrongVersion;
 
-  wire::Header header;
+  wire::Header header = blank_header_;
   const auto body = wire::decode(datagram, header);
   if (!body) return Verdict::kMalformed;
   const Tree* tree =

@@ -26,6 +26,8 @@ class TreeTable {
   Verdict receive(uint16_t lane, wire::Bytes datagram, bool marked, LaneIo& io) const;
 
  private:
+  // Copying this is faster than the string instruction with which GCC would clear a new header.
+  const wire::Header blank_header_;
   std::array<std::atomic<Tree*>, kCapacity> trees_{};
 };
 

@@ -18,24 +18,22 @@ void UdpSender::send_result(const wire::Path& path, const wire::Header& header,
                             aggregate::Buffer payload, uint32_t bytes) {
   const wire::Bytes result(payload.data, bytes);
   if (send_in_place(path, header, result)) return;
-  const wire::HeaderBytes head = wire::encode(header);
-  if (bytes < Pools::kShareFromBytes) {
-    send(path, head, result);
-    return;
-  }
+  if (bytes < Pools::kShareFromBytes) return send(path, wire::encode(header), result);
 
   const Port& port = *core_.dataplane.ports[path.port];
   rte_mbuf& slot = Pools::slot_of(payload);
   const bool shares = port.traits().sends_chains && claim_chain(slot, Metadata::Chain::kPayload);
-  Packet frame = make_frame(path, head, shares ? wire::Bytes() : result);
+  Packet frame = make_frame(path, wire::kHeaderBytes, shares ? wire::Bytes() : result);
   if (!frame) return;
+  std::byte* const head = bytes_of(*frame).data() + wire::udp_headers_bytes(path.vlan);
+  wire::encode(header, head);
   if (shares) chain(*frame, slot, bytes);
 
   uint64_t sum = 0;
   if (sums_in_software(port)) {
     std::optional<uint16_t>& payload_sum = metadata_of(slot).payload_sum;
     if (!payload_sum) payload_sum = wire::sum_bytes(result);
-    sum = wire::sum_words(head) + *payload_sum;
+    sum = wire::sum_bytes({head, wire::kHeaderBytes}) + *payload_sum;
   }
   finish_and_send(path, std::move(frame), sum);
 }
@@ -62,20 +60,20 @@ bool UdpSender::send_in_place(const wire::Path& path, const wire::Header& header
 }
 
 void UdpSender::send(const wire::Path& path, wire::Bytes head, wire::Bytes tail) {
-  Packet frame = make_frame(path, head, tail);
+  Packet frame = make_frame(path, head.size(), tail);
   if (!frame) return;
-  const wire::Bytes datagram = bytes_of(*frame).subspan(wire::udp_headers_bytes(path.vlan));
+  const std::span datagram = bytes_of(*frame).subspan(wire::udp_headers_bytes(path.vlan));
+  std::copy(head.begin(), head.end(), datagram.data());
   const bool sums = sums_in_software(*core_.dataplane.ports[path.port]);
   finish_and_send(path, std::move(frame), sums ? wire::sum_bytes(datagram) : 0);
 }
 
-// Leaves the start of the frame for finish_and_send() to fill in.
-Packet UdpSender::make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail) {
-  const uint32_t start = wire::udp_headers_bytes(path.vlan);
-  Packet frame = pools_.allocate(start + head.size() + tail.size());
+// The caller fills in the datagram's head, and finish_and_send() the headers before it.
+Packet UdpSender::make_frame(const wire::Path& path, size_t head_bytes, wire::Bytes tail) {
+  const uint32_t start = wire::udp_headers_bytes(path.vlan) + head_bytes;
+  Packet frame = pools_.allocate(start + tail.size());
   if (frame) {
-    std::copy(tail.begin(), tail.end(),
-              std::copy(head.begin(), head.end(), bytes_of(*frame).data() + start));
+    std::copy(tail.begin(), tail.end(), bytes_of(*frame).data() + start);
   } else {
     core_.count(path.port, Drop::kNoBuffer);
   }

@@ -21,7 +21,7 @@ class UdpSender {
 
  private:
   bool send_in_place(const wire::Path& path, const wire::Header& header, wire::Bytes result);
-  Packet make_frame(const wire::Path& path, wire::Bytes head, wire::Bytes tail);
+  Packet make_frame(const wire::Path& path, size_t head_bytes, wire::Bytes tail);
   void finish_and_send(const wire::Path& path, Packet frame, uint64_t datagram_sum);
 
   Core& core_;

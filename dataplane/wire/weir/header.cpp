@@ -1,15 +1,24 @@
 #include "dataplane/wire/weir/header.hpp"
 
+#include <bit>
 #include <cstddef>
+#include <cstring>
+#include <new>
 
 #include "dataplane/wire/weir/version1.hpp"
 
 namespace weir::wire {
 namespace {
 
+// These three are read and written in the packet itself. A copy on the stack would be filled by
+// narrow stores and moved by wide loads, which stalls the processor.
+
 // The start of every header.
-struct Common {
-  Preamble preamble;
+struct [[gnu::packed, gnu::may_alias]] Common {
+  uint8_t magic;
+  uint8_t version;
+  Type type;
+  uint8_t extension_words;
   uint16_t tree;
   uint16_t child;
   uint64_t key;
@@ -20,7 +29,7 @@ struct Common {
 };
 
 // The rest of a header that carries a chunk.
-struct ChunkTail {
+struct [[gnu::packed, gnu::may_alias]] ChunkTail {
   Flags flags;
   uint16_t first_member;
   uint16_t count_of_ranks;  // Going up, the members; going down, the contributors.
@@ -33,12 +42,13 @@ struct ChunkTail {
   uint64_t count_and_chunk_bytes;
   uint32_t chunk;
   // Going up: `received` and `idle_us`. Going down: `completions` and `released`.
-  std::array<uint32_t, 2> state;
-  Telemetry telemetry;
+  uint32_t first_state;
+  uint32_t second_state;
+  std::array<std::byte, sizeof(Telemetry)> telemetry;
 };
 
 // The rest of any other header.
-struct SignalTail {
+struct [[gnu::packed, gnu::may_alias]] SignalTail {
   Flags flags;
   uint16_t first_member;
   uint32_t completions;
@@ -61,31 +71,32 @@ static_assert(kMaxCount >> kCountBits == 0);
 constexpr uint8_t kKindBase = 16;
 
 bool decode_tail(const ChunkTail& tail, Header& header) {
-  if (tail.call_type == kKindBase) return false;
-  const bool is_callers = tail.call_type < kKindBase;
+  const uint8_t call_type = tail.call_type;
+  if (call_type == kKindBase) return false;
+  const bool is_callers = call_type < kKindBase;
   header.flags = tail.flags;
   header.members.first = tail.first_member;
   if (goes_up(header.type)) {
     header.members.count = tail.count_of_ranks;
-    header.received = tail.state[0];
-    header.idle_us = tail.state[1];
+    header.received = tail.first_state;
+    header.idle_us = tail.second_state;
   } else {
     header.contributors = tail.count_of_ranks;
-    header.completions = tail.state[0];
-    header.released = tail.state[1];
+    header.completions = tail.first_state;
+    header.released = tail.second_state;
   }
-  header.telemetry = tail.telemetry;
+  std::memcpy(static_cast<void*>(&header.telemetry), &tail.telemetry, sizeof tail.telemetry);
   header.call = {
       .count = tail.count_and_chunk_bytes & ((uint64_t{1} << kCountBits) - 1),
       .number = tail.call_number,
       .chunk = tail.chunk,
       .chunk_bytes = static_cast<uint16_t>(tail.count_and_chunk_bytes >> kCountBits),
       .root = tail.root,
-      .collective = is_callers ? Collective{tail.call_type} : Collective::kAllreduce,
+      .collective = is_callers ? Collective{call_type} : Collective::kAllreduce,
       .dtype = tail.dtype,
       .op = tail.op,
       .encoding = tail.encoding,
-      .kind = is_callers ? CallKind::kPlain : static_cast<CallKind>(tail.call_type - kKindBase)};
+      .kind = is_callers ? CallKind::kPlain : static_cast<CallKind>(call_type - kKindBase)};
   return true;
 }
 
@@ -101,48 +112,48 @@ bool decode_tail(const SignalTail& tail, Header& header) {
   return header.type >= Type::kPoll && header.type <= Type::kWait;
 }
 
-ChunkTail chunk_tail(const Header& header) {
+void encode_chunk_tail(const Header& header, std::byte* to) {
   const Call& call = header.call;
   const bool is_up = goes_up(header.type);
-  return {.flags = header.flags,
-          .first_member = header.members.first,
-          .count_of_ranks = is_up ? header.members.count : header.contributors,
-          .root = call.root,
-          .call_type = static_cast<uint8_t>(call.kind == CallKind::kPlain
-                                                ? static_cast<int>(call.collective)
-                                                : kKindBase + static_cast<int>(call.kind)),
-          .dtype = call.dtype,
-          .op = call.op,
-          .encoding = call.encoding,
-          .call_number = call.number,
-          .count_and_chunk_bytes = call.count | uint64_t{call.chunk_bytes} << kCountBits,
-          .chunk = call.chunk,
-          .state = {is_up ? header.received : header.completions,
-                    is_up ? header.idle_us : header.released},
-          .telemetry = header.telemetry};
+  new (to) ChunkTail{.flags = header.flags,
+                     .first_member = header.members.first,
+                     .count_of_ranks = is_up ? header.members.count : header.contributors,
+                     .root = call.root,
+                     .call_type = static_cast<uint8_t>(
+                         call.kind == CallKind::kPlain ? static_cast<int>(call.collective)
+                                                       : kKindBase + static_cast<int>(call.kind)),
+                     .dtype = call.dtype,
+                     .op = call.op,
+                     .encoding = call.encoding,
+                     .call_number = call.number,
+                     .count_and_chunk_bytes = call.count | uint64_t{call.chunk_bytes} << kCountBits,
+                     .chunk = call.chunk,
+                     .first_state = is_up ? header.received : header.completions,
+                     .second_state = is_up ? header.idle_us : header.released,
+                     .telemetry = std::bit_cast<decltype(ChunkTail::telemetry)>(header.telemetry)};
 }
 
-SignalTail signal_tail(const Header& header) {
-  return {.flags = header.flags,
-          .first_member = header.members.first,
-          .completions = header.completions,
-          .released = header.released,
-          .ack_from = header.ack_from,
-          .announce_epoch = header.announce_epoch,
-          .parent_unreachable = header.parent_unreachable,
-          .bypassed = header.bypassed};
+void encode_signal_tail(const Header& header, std::byte* to) {
+  new (to) SignalTail{.flags = header.flags,
+                      .first_member = header.members.first,
+                      .completions = header.completions,
+                      .released = header.released,
+                      .ack_from = header.ack_from,
+                      .announce_epoch = header.announce_epoch,
+                      .parent_unreachable = header.parent_unreachable,
+                      .bypassed = header.bypassed};
 }
 
 }  // namespace
 
 std::optional<Bytes> decode(Bytes datagram, Header& header) {
   if (datagram.size() < kHeaderBytes) return std::nullopt;
-  const auto common = load<Common>(datagram.data());
-  if (common.preamble.magic != kMagic) return std::nullopt;
-  if (common.preamble.version != kVersion) [[unlikely]] {
-    return common.preamble.version == v1::kVersion ? v1::decode(datagram, header) : std::nullopt;
+  const auto& common = *reinterpret_cast<const Common*>(datagram.data());
+  if (common.magic != kMagic) return std::nullopt;
+  if (common.version != kVersion) [[unlikely]] {
+    return common.version == v1::kVersion ? v1::decode(datagram, header) : std::nullopt;
   }
-  header.type = common.preamble.type;
+  header.type = common.type;
   header.tree = common.tree;
   header.child = common.child;
   header.key = common.key;
@@ -151,10 +162,11 @@ std::optional<Bytes> decode(Bytes datagram, Header& header) {
   header.sequence = common.sequence;
 
   const std::byte* const tail = &datagram[sizeof common];
-  const bool is_valid = carries_chunk(header.type) ? decode_tail(load<ChunkTail>(tail), header)
-                                                   : decode_tail(load<SignalTail>(tail), header);
+  const bool is_valid = carries_chunk(header.type)
+                            ? decode_tail(*reinterpret_cast<const ChunkTail*>(tail), header)
+                            : decode_tail(*reinterpret_cast<const SignalTail*>(tail), header);
   // A receiver may skip an extension that it does not know, but a flag may change what it must do.
-  const size_t body_offset = kHeaderBytes + size_t{4} * common.preamble.extension_words;
+  const size_t body_offset = kHeaderBytes + size_t{4} * common.extension_words;
   if (!is_valid || header.flags > kKnownFlags || datagram.size() < body_offset) return std::nullopt;
   return datagram.subspan(body_offset);
 }
@@ -163,18 +175,21 @@ void encode(const Header& header, std::byte* to) {
   if (header.version == v1::kVersion) [[unlikely]] {
     return v1::encode(header, to);
   }
-  store(to, Common{.preamble = {.version = header.version, .type = header.type},
-                   .tree = header.tree,
-                   .child = header.child,
-                   .key = header.key,
-                   .lane = header.lane,
-                   .recovery_tree = header.epoch.recovery_tree,
-                   .attempt = header.epoch.attempt,
-                   .sequence = header.sequence});
+  new (to) Common{.magic = kMagic,
+                  .version = header.version,
+                  .type = header.type,
+                  .extension_words = 0,
+                  .tree = header.tree,
+                  .child = header.child,
+                  .key = header.key,
+                  .lane = header.lane,
+                  .recovery_tree = header.epoch.recovery_tree,
+                  .attempt = header.epoch.attempt,
+                  .sequence = header.sequence};
   if (carries_chunk(header.type)) {
-    store(to + sizeof(Common), chunk_tail(header));
+    encode_chunk_tail(header, to + sizeof(Common));
   } else {
-    store(to + sizeof(Common), signal_tail(header));
+    encode_signal_tail(header, to + sizeof(Common));
   }
 }
 
