@@ -189,7 +189,7 @@ def test_other_text_is_true(block, run, tmp_path):
     elif block.text.startswith("weir "):
         check_weir(shlex.split(re.sub(r"[][]", "", block.text)), block)
     else:
-        assert "──" in block.text, "it is no message, synopsis or drawing"
+        assert re.search(r"──|[+|]--", block.text), "it is no message, synopsis or drawing"
 
 
 def anchors_of(page):
