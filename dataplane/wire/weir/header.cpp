@@ -5,6 +5,7 @@
 #include <cstring>
 #include <new>
 
+#include "dataplane/wire/weir/run.hpp"
 #include "dataplane/wire/weir/version1.hpp"
 
 namespace weir::wire {
@@ -61,6 +62,8 @@ struct [[gnu::packed, gnu::may_alias]] SignalTail {
 };
 
 static_assert(offsetof(Common, key) == kKeyOffset);
+static_assert(offsetof(Common, sequence) == kSequenceOffset);
+static_assert(sizeof(Common) + offsetof(ChunkTail, chunk) == kChunkOffset);
 static_assert(sizeof(Common) + sizeof(ChunkTail) == kHeaderBytes);
 static_assert(sizeof(Common) + sizeof(SignalTail) == kHeaderBytes);
 
