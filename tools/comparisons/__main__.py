@@ -1,7 +1,8 @@
-"""Runs Weir and a peer in turn, and prints the medians. A ratio above 1 means Weir is better."""
+"""Runs Weir and a peer in paired rounds. A ratio above 1 means that Weir is better."""
 
 import argparse
 import json
+import math
 import os
 import pkgutil
 import signal
@@ -12,13 +13,14 @@ from dataclasses import asdict
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from statistics import mean, median
 
 from tools.comparisons.commands import TOP
 from tools.comparisons.model import Comparison, ComparisonError
 from tools.comparisons.report import Report, as_text, describe_hardware, summarise
+from tools.comparisons.rounds import counted_rounds, timed_rounds
 
 FEWEST_ROUNDS = 3
+SECONDS = 30
 
 
 def find_comparisons() -> dict[str, Comparison]:
@@ -41,11 +43,18 @@ def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
     )
     parser.add_argument("name", metavar="NAME", choices=comparisons, help="one of those below")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--rounds", type=int, metavar="N", help="runs of each side (3)")
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument(
+        "--seconds", type=float, metavar="S", help=f"the time for each case's rounds ({SECONDS})"
+    )
+    length.add_argument("--rounds", type=int, metavar="N", help="exactly so many rounds")
     parser.add_argument(
         "--trace", type=Path, metavar="FILE", help="jobs for placement, or step times for trace"
     )
-    parser.add_argument("--main", action="store_true", help="only the case that gives the ratio")
+    parser.add_argument("--main", action="store_true", help="only the first case")
+    parser.add_argument(
+        "--case", default="", metavar="TEXT", help="only cases with TEXT in the name"
+    )
     parser.add_argument("--no-build", action="store_true", help="install and build nothing")
     arguments = parser.parse_args()
     chosen = comparisons[arguments.name]
@@ -53,10 +62,12 @@ def parse_arguments(comparisons: dict[str, Comparison]) -> argparse.Namespace:
         parser.error(f"{arguments.name} {'needs' if chosen.takes_trace else 'takes no'} --trace")
     if arguments.trace is not None:
         arguments.trace = os.environ.get("CALLED_FROM", "") / arguments.trace
-    if arguments.rounds is None:
-        arguments.rounds = chosen.seeds or FEWEST_ROUNDS
-    if arguments.rounds < FEWEST_ROUNDS:
+    if arguments.seconds is not None and not 0 < arguments.seconds < math.inf:
+        parser.error("--seconds must be a number above 0")
+    if arguments.rounds is not None and arguments.rounds < FEWEST_ROUNDS:
         parser.error(f"--rounds must be at least {FEWEST_ROUNDS}")
+    if arguments.rounds is None and arguments.seconds is None:
+        arguments.rounds = chosen.seeds
     return arguments
 
 
@@ -70,21 +81,27 @@ def prepare(comparison: Comparison) -> None:
 
 def measure(comparison: Comparison, arguments: argparse.Namespace) -> Report:
     results = []
-    average = mean if comparison.seeds else median
     with closing(comparison.cases(*filter(None, [arguments.trace]))) as cases:
-        for case in islice(cases, 1 if arguments.main else None):
+        chosen = (case for case in cases if arguments.case in case.name)
+        for case in islice(chosen, 1 if arguments.main else None):
             print(f"compare: measuring {case.name}", file=sys.stderr)
-            rounds = [case.measure() for _ in range(arguments.rounds)]
-            results.append(summarise(case, rounds, average))
+            if arguments.rounds:
+                rounds = counted_rounds(case, arguments.rounds)
+            else:
+                rounds = timed_rounds(case, arguments.seconds or SECONDS)
+            results.append(summarise(case, rounds))
+    if not results:
+        raise ComparisonError(f"no case of {arguments.name} has '{arguments.case}' in its name")
+    verdicts = [each.meets_target for each in results if each.target is not None]
     return Report(
         name=arguments.name,
         summary=comparison.summary,
         peer=comparison.peer,
         ratio=results[0].ratio,
-        target=comparison.target,
-        meets_target=None if comparison.target is None else results[0].ratio >= comparison.target,
-        rounds=arguments.rounds,
-        average=average.__name__,
+        interval=results[0].interval,
+        target=results[0].target,
+        rounds=len(results[0].weir_runs),
+        meets_target=all(verdicts) if verdicts else None,
         hardware=describe_hardware(),
         note=comparison.note,
         cases=results,

@@ -5,9 +5,9 @@ import json
 from collections.abc import Generator, Iterator
 from functools import partial
 
-from tools.comparisons.commands import TOP, WEIR
-from tools.comparisons.model import Case, Comparison, ComparisonError, Round
-from tools.comparisons.pytorch import output_of_ranks
+from tools.comparisons.commands import TOP, WEIR, output_of
+from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
+from tools.comparisons.pytorch import environment, python
 
 RANKS = 8
 POINT = 0.01
@@ -16,7 +16,8 @@ POINT = 0.01
 def train(seed: int, *options: object) -> list[tuple[float, float]]:
     """The seconds since the start and the held-out accuracy, after each step."""
     example = [TOP / "examples/digits_quorum.py", "--json", "--seed", seed, *options]
-    run = json.loads(output_of_ranks([WEIR, "run", "-n", RANKS], *example).splitlines()[-1])
+    output = output_of(WEIR, "run", "-n", RANKS, "--", python(), *example, env=environment())
+    run = json.loads(output.splitlines()[-1])
     if not run["replicas_identical"]:
         raise ComparisonError("the replicas differ")
     return [(seconds, accuracy) for seconds, accuracy in run["steps"]]
@@ -30,9 +31,11 @@ def seconds_to(goal: float, steps: list[tuple[float, float]]) -> float:
     raise ComparisonError(f"a run never got from an accuracy of {best:.3f} to {goal:.3f}")
 
 
-def measure(seeds: Iterator[int]) -> Round:
+def measure(seeds: Iterator[int], order: Order) -> Round:
     seed = next(seeds)
-    quorum, synchronous = train(seed, "--quorum", RANKS - 1), train(seed)
+    quorum, synchronous = order.run(
+        partial(train, seed, "--quorum", RANKS - 1), partial(train, seed)
+    )
     final, final_synchronous = quorum[-1][1], synchronous[-1][1]
     figures = {
         "final accuracy, %": 100 * final,
@@ -45,13 +48,12 @@ def measure(seeds: Iterator[int]) -> Round:
 
 def cases() -> Generator[Case, None, None]:
     name = f"{RANKS} ranks, one 3 times slower, a seed for each run"
-    yield Case(name, "s", partial(measure, itertools.count()), more_is_better=False)
+    yield Case(name, "s", partial(measure, itertools.count()), target=2.0, more_is_better=False)
 
 
 COMPARISON = Comparison(
     summary="Time to the synchronous run's final accuracy less one point, with one slow rank",
     peer="synchronous",
-    target=2.0,
     cases=cases,
     note="examples/digits_quorum.py on one machine, with virtual ports and a quorum of 7. Ranks "
     "sleep 50 ms in each step, and the slow one 150 ms. The peer is plain DDP on Weir.",

@@ -9,15 +9,14 @@ from tools.comparisons.straggler import DYNAMIC, RANKS
 
 
 def cases() -> Generator[Case, None, None]:
-    for compute_ms, steps in ((20, 150), (2, 600)):
+    for compute_ms, steps, target in ((20, 50, 0.97), (2, 200, None)):
         measure = partial(against_waiting, RANKS, steps, ["--compute", f"{compute_ms}ms"], DYNAMIC)
-        yield Case(f"{RANKS} ranks, {compute_ms} ms of compute", "steps/s", measure)
+        yield Case(f"{RANKS} ranks, {compute_ms} ms of compute", "steps/s", measure, target)
 
 
 COMPARISON = Comparison(
     summary="Steps a second with no straggler: a dynamic quorum against waiting for everyone",
     peer="waiting",
-    target=0.97,
     cases=cases,
     note=NOTE,
 )

@@ -5,15 +5,19 @@ import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tools.comparisons.model import ComparisonError
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
 WEIR = BUILD / "tools/weir/weir"
+RANKS = Path(__file__).with_name("ranks")
 
 
 def output_of(*command: object, env: Mapping[str, str] | None = None, timeout: float = 600) -> str:
@@ -41,21 +45,65 @@ def output_of(*command: object, env: Mapping[str, str] | None = None, timeout: f
     return output
 
 
+@dataclass(frozen=True)
+class Background:
+    process: subprocess.Popen[str]
+    log: Path
+
+    def failure(self) -> ComparisonError:
+        """The error to raise when the command has stopped answering."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(15)  # A launcher gives its other ranks time to report.
+        return ComparisonError(f"{self.process.args!r} failed:\n{self.log.read_text()}")
+
+
+@contextmanager
+def in_background(*command: object, env: Mapping[str, str] | None = None) -> Iterator[Background]:
+    """Runs a command until the block ends."""
+    with (
+        TemporaryDirectory() as folder,
+        Path(folder, "log").open("w") as log,
+        subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            text=True,
+            env={**os.environ, **(env or {})},
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            yield Background(process, Path(log.name))
+        finally:
+            _stop(process)
+
+
+def cpu_seconds(pid: int) -> float:
+    """The user and system time of all of a process's threads, without the rounding of /proc."""
+    return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
+
+
 def benchmark_gbps(program: str, pattern: str) -> float:
     """The rate of the first Google Benchmark whose name matches the pattern."""
-    output = output_of(BUILD / program, f"--benchmark_filter={pattern}", "--benchmark_format=json")
+    options = [f"--benchmark_filter={pattern}", "--benchmark_min_time=0.1"]
+    output = output_of(BUILD / program, *options, "--benchmark_format=json")
     result = json.loads(output)["benchmarks"][0]
     if result.get("error_occurred"):
         raise ComparisonError(result["error_message"])
     return float(result["bytes_per_second"]) * 8 / 1e9
 
 
-def build_rank(source: Path, folder: str) -> Path:
-    """Compiles a C program against the library in the build folder."""
-    program = Path(folder, source.stem)
-    library = ["-I", TOP / "nic/include", "-L", BUILD / "nic", f"-Wl,-rpath,{BUILD / 'nic'}"]
-    output_of("cc", "-O2", source, "-o", program, *library, "-lweir")
-    return program
+@contextmanager
+def compiled(source: str, *options: object, compiler: str = "cc") -> Iterator[Path]:
+    """A C program of the folder ranks/. It may use the library in the build folder."""
+    library = ["-L", BUILD / "nic", f"-Wl,-rpath,{BUILD / 'nic'}"]
+    with TemporaryDirectory() as folder:
+        program = Path(folder, Path(source).stem)
+        linked = [*library, "-Wl,--as-needed", "-lweir"]
+        headers = ["-I", TOP, "-I", TOP / "nic/include"]
+        output_of(compiler, "-O2", *options, *headers, RANKS / source, "-o", program, *linked)
+        yield program
 
 
 def _stop(process: subprocess.Popen[str]) -> None:

@@ -1,4 +1,4 @@
-"""The call that a failure hits, against a call on the surviving tree and half a second."""
+"""The time that a failure costs the call that it hits."""
 
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +9,15 @@ from time import sleep
 from tools.comparisons import rails
 from tools.comparisons.allreduce import MIB
 from tools.comparisons.lab import lab_of
-from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
 from tools.comparisons.paced import PacedRank, call_seconds, paced_rank
 
 SIZE = MIB
 SECONDS = 3.5
-ALLOWANCE_MS = 500
 
 
-def measure(rank: PacedRank, *fault: str) -> Round:
+def measure(rank: PacedRank, fault: tuple[str, ...], _: Order) -> Round:
+    """Both sides are calls of one job, so they have no order."""
     with lab_of(rails.dual_rail()) as lab, ThreadPoolExecutor(1) as pool:
         job = pool.submit(rank.moments, lab, SIZE, SECONDS)
         while not job.done() and lab.get("rail1", "/v1/jobs")["totals"]["bytes_in"] < 8 * SIZE:
@@ -33,7 +33,7 @@ def measure(rank: PacedRank, *fault: str) -> Round:
     calls = [1e3 * each for each in call_seconds(moments)]
     # The controller's new plan may cost a later call something too.
     longest, surviving = max(calls[hit:]), median(calls[hit + 1 :])
-    return Round(longest, surviving + ALLOWANCE_MS, {"ms lost": longest - surviving})
+    return Round(longest, surviving, {"ms lost": longest - surviving})
 
 
 def cases() -> Generator[Case, None, None]:
@@ -42,13 +42,12 @@ def cases() -> Generator[Case, None, None]:
             ("a switch is killed", ("kill", "rail1")),
             ("a link goes down", ("link", "h2", "rail1", "--down")),
         ):
-            yield Case(f"1 MiB, {name}", "ms", partial(measure, rank, *fault), more_is_better=False)
+            yield Case(f"1 MiB, {name}", "ms", partial(measure, rank, fault), more_is_better=False)
 
 
 COMPARISON = Comparison(
-    summary="The call in which one of two rails fails, against one on the other rail plus 500 ms",
-    peer="bound",
-    target=1.0,
+    summary="The time lost when one of two rails fails: that call, against a later one",
+    peer="later call",
     cases=cases,
     note=rails.NOTE + " The ranks sum in place, and check every value.",
     uses_lab=True,

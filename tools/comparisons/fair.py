@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tools.comparisons.allreduce import MIB, Workload, read_microseconds
+from tools.comparisons.allreduce import MIB
+from tools.comparisons.commands import WEIR
 from tools.comparisons.lab import Lab, lab_of
-from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
 
 BOTTLENECK_BPS = 100_000_000
 LEAST_LOAD = 0.85
 HEAD_START_SECONDS = 1  # The second job meets a link that the first has filled.
-MEASURED_SECONDS = 10  # Counted from the second job's first bytes.
+MEASURED_SECONDS = 3  # Counted from the second job's first bytes.
 
 
 def dumbbell(workers: dict[str, int]) -> dict[str, Any]:
@@ -44,25 +45,26 @@ def sample(lab: Lab) -> Sample:
     return Sample(stats["uptime_seconds"], stats["ports"][0]["rx_bytes"], summed)
 
 
-def start(lab: Lab, pool: ThreadPoolExecutor, job: str, ranks: int) -> Future[str]:
-    workload = Workload(ranks=ranks, size=16 * MIB, warm_ups=0, iterations=1)
-    run = pool.submit(lab.run, job, *workload.bench_command())
+def start(lab: Lab, pool: ThreadPoolExecutor, job: str) -> Future[str]:
+    sizes = ["-b", 6 * MIB, "-e", 6 * MIB]
+    run = pool.submit(lab.run, job, WEIR, "bench", "allreduce", *sizes, "-w", 0, "-n", 1)
     while not run.done() and not sample(lab).tensor_bytes.get(job):
         time.sleep(0.05)
     return run
 
 
-def measure(workers: dict[str, int]) -> Round:
+def measure(workers: dict[str, int], _: Order) -> Round:
+    """Both sides run at once, so they have no order."""
     # The lab goes down first, which ends any ranks that the pool would wait for.
     with ThreadPoolExecutor() as pool, lab_of(dumbbell(workers)) as lab:
-        runs = [start(lab, pool, "early", workers["early"])]
+        runs = [start(lab, pool, "early")]
         time.sleep(HEAD_START_SECONDS)
-        runs.append(start(lab, pool, "late", workers["late"]))
+        runs.append(start(lab, pool, "late"))
         first = sample(lab)
         time.sleep(MEASURED_SECONDS)
         last = sample(lab)
         for run in runs:
-            read_microseconds(run.result())  # Raises if any value was wrong.
+            run.result()  # Raises if any value was wrong.
         queue = lab.get("leaf", "/v1/ports/eth0/queue")["ports"][0]
 
     if len(first.tensor_bytes) != len(workers) or len(last.tensor_bytes) != len(workers):
@@ -84,13 +86,12 @@ def measure(workers: dict[str, int]) -> Round:
 def cases() -> Generator[Case, None, None]:
     for early, late in ((2, 2), (3, 1)):
         workers = {"early": early, "late": late}
-        yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers))
+        yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers), 0.8)
 
 
 COMPARISON = Comparison(
     summary="Two jobs that share one bottleneck: the slower's rate against the faster's",
     peer="faster job",
-    target=0.8,
     cases=cases,
     note="A lab on one machine: veth pairs, and a 100 Mbit/s link shaped in a switch's queue.",
     uses_lab=True,

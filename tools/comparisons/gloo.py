@@ -5,34 +5,30 @@ from functools import partial
 
 from tools.comparisons.allreduce import KIB, MIB, Workload
 from tools.comparisons.commands import WEIR
-from tools.comparisons.model import Case, Comparison, Round
-from tools.comparisons.pytorch import seconds_of_each
+from tools.comparisons.model import Case, Comparison, in_turn
+from tools.comparisons.pytorch import torch_ranks
 
-WORKLOADS = [
-    Workload(ranks=4, size=64 * MIB, warm_ups=2, iterations=10),
-    Workload(ranks=4, size=MIB, warm_ups=20, iterations=200),
-    Workload(ranks=4, size=KIB, warm_ups=50, iterations=300),
-]
-
-
-def measure(workload: Workload) -> Round:
-    launcher = [WEIR, "run", "-n", workload.ranks]
-    counts = [workload.size, workload.warm_ups, workload.iterations]
-    weir, gloo = (1e6 * seconds for seconds in seconds_of_each(launcher, "allreduce", *counts))
-    rate = workload.gigabytes_per_second
-    return Round(rate(weir), rate(gloo), {"Weir us": weir, "Gloo us": gloo})
+RANKS = 4
+LARGE = Workload(RANKS, 64 * MIB, calls=1)
+WORKLOADS = [LARGE, Workload(RANKS, MIB, calls=32), Workload(RANKS, KIB, calls=32)]
 
 
 def cases() -> Generator[Case, None, None]:
-    for workload in WORKLOADS:
-        yield Case(str(workload), "GB/s", partial(measure, workload))
+    launcher = [WEIR, "run", "-n", RANKS, "--"]
+    for transport, name in (("dpdk", "shared memory"), ("udp", "UDP")):
+        with torch_ranks(RANKS, launcher, {"WEIR_TRANSPORT": transport}) as ranks:
+            for workload in WORKLOADS:
+                weir = partial(workload.microseconds, ranks, "weir", "allreduce")
+                gloo = partial(workload.microseconds, ranks, "gloo", "allreduce")
+                target = 3.0 if (transport, workload) == ("dpdk", LARGE) else None
+                measure = in_turn(weir, gloo)
+                yield Case(f"{workload}, {name}", "µs", measure, target, more_is_better=False)
 
 
 COMPARISON = Comparison(
     summary="dist.all_reduce of f32 on one machine, against Gloo",
     peer="Gloo",
-    target=3.0,
     cases=cases,
-    note="Weir's ranks and switch share the same CPUs, and talk through virtual ports; Gloo uses "
-    "TCP over loopback. Each time includes the barrier after the call.",
+    note="Gloo uses TCP over loopback, so only Weir's UDP cases are like for like. Weir's ranks "
+    "and switch share the same CPUs.",
 )

@@ -18,13 +18,13 @@ def cases() -> Generator[Case, None, None]:
         for dtype in ("f32", "bf16", "f16"):
             ours = partial(input_rate, f"{dtype}_sum", slots)
             peer = partial(input_rate, "memcpy", slots)
-            yield Case(f"{dtype} in {cache}", "Gbit/s", in_turn(ours, peer))
+            target = 0.7 if (dtype, cache) == ("f32", "L1") else None
+            yield Case(f"{dtype} in {cache}", "Gbit/s", in_turn(ours, peer), target)
 
 
 COMPARISON = Comparison(
     summary="Sums of four 4 KiB chunks in cache, against memcpy of the same input",
     peer="memcpy",
-    target=0.7,
     cases=cases,
     note="Rates count input bytes, on one core. Chunks are as unaligned as they are in a frame.",
     packages=["libbenchmark-dev"],

@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -39,13 +39,26 @@ class Lab:
     name: str
     status: Mapping[str, Any]
 
+    def launcher(self, job: str) -> list[object]:
+        """The start of a command that runs a rank on each of the job's workers."""
+        return ["env", "WEIR_SWITCH=", WEIR, "lab", "run", job, "--name", self.name, "--"]
+
     def run(self, job: str, *command: object, env: Mapping[str, str] | None = None) -> str:
         """The standard output of the job's ranks."""
-        ours = {"WEIR_SWITCH": "", **(env or {})}
-        return output_of(WEIR, "lab", "run", job, "--name", self.name, "--", *command, env=ours)
+        return output_of(*self.launcher(job), *command, env=env)
+
+    def on(self, node: str) -> list[object]:
+        """The start of a command that runs on the node."""
+        return [WEIR, "lab", "exec", node, "--name", self.name, "--"]
 
     def exec(self, node: str, *command: object) -> str:
-        return output_of(WEIR, "lab", "exec", node, "--name", self.name, "--", *command)
+        return output_of(*self.on(node), *command)
+
+    def use_cubic(self, hosts: Iterable[str]) -> None:
+        """Selects CUBIC, Linux's usual default, since a ring is slower under BBR."""
+        for host in hosts:
+            route = self.exec(host, "ip", "route", "show", "dev", "eth0").split()
+            self.exec(host, "ip", "route", "change", *route, "dev", "eth0", "congctl", "cubic")
 
     def change(self, *words: object) -> None:
         """Runs `weir lab link` or `weir lab kill`."""
@@ -61,15 +74,8 @@ class Lab:
     def new_controller(self, *arguments: object) -> Iterator[None]:
         """Runs a controller in place of the lab's."""
         output_of(WEIR, "lab", "kill", "controller", "--name", self.name)
-        place = [WEIR, "lab", "exec", "controller", "--name", self.name, "--"]
-        command = [
-            *place,
-            WEIR,
-            "controller",
-            "-c",
-            self.status["controller"]["config"],
-            *arguments,
-        ]
+        config = self.status["controller"]["config"]
+        command = [*self.on("controller"), WEIR, "controller", "-c", config, *arguments]
         with Popen([str(word) for word in command], stderr=PIPE, text=True) as process:
             try:
                 if not any("is ready" in line for line in process.stderr or ()):
@@ -80,7 +86,7 @@ class Lab:
 
 
 @contextmanager
-def lab_of(fabric: Path | Mapping[str, Any]) -> Iterator[Lab]:
+def lab_of(fabric: Path | Mapping[str, Any], *options: object) -> Iterator[Lab]:
     """`fabric` is a fabric file, or what one would hold."""
     name = f"compare-{os.getpid()}-{next(_numbers)}"
     try:
@@ -89,7 +95,7 @@ def lab_of(fabric: Path | Mapping[str, Any]) -> Iterator[Lab]:
                 json.dump(fabric, file)
                 file.flush()
                 fabric = Path(file.name)
-            status = output_of(WEIR, "lab", "up", fabric, "--name", name, "--json")
+            status = output_of(WEIR, "lab", "up", fabric, "--name", name, "--json", *options)
         yield Lab(name, json.loads(status))
     finally:
         output_of(WEIR, "lab", "down", "--name", name)

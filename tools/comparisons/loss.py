@@ -3,26 +3,35 @@
 from collections.abc import Generator
 from functools import partial
 
-from tools.comparisons.allreduce import MIB, Workload, weir_microseconds
+from tools.comparisons.allreduce import MIB, Workload
+from tools.comparisons.commands import WEIR, compiled
+from tools.comparisons.driven import driven
 from tools.comparisons.model import Case, Comparison, in_turn
 
-
-def goodput(workload: Workload, loss: float) -> float:
-    return workload.gigabytes_per_second(weir_microseconds(workload, ["--loss", loss]))
+RANKS = 4
+LARGE = Workload(RANKS, 64 * MIB, calls=1)
+SMALL = Workload(RANKS, MIB, calls=100)
 
 
 def cases() -> Generator[Case, None, None]:
-    large = Workload(ranks=4, size=64 * MIB, warm_ups=2, iterations=10)
-    small = Workload(ranks=4, size=MIB, warm_ups=20, iterations=300)
-    for workload, loss in ((large, 0.01), (large, 0.001), (large, 0.05), (small, 0.01)):
-        measure = in_turn(partial(goodput, workload, loss), partial(goodput, workload, 0))
-        yield Case(f"{workload}, {loss:.1%} loss", "GB/s", measure)
+    run = [WEIR, "run", "-n", RANKS]
+    with compiled("sum_rank.c") as rank, driven(RANKS, *run, "--", rank) as sound:
+        for workload, loss, target in (
+            (LARGE, 0.01, 0.7),
+            (LARGE, 0.001, None),
+            (LARGE, 0.05, None),
+            (SMALL, 0.01, None),
+        ):
+            with driven(RANKS, *run, "--loss", loss, "--", rank) as lossy:
+                rate = workload.gigabytes
+                measure = in_turn(partial(rate, lossy), partial(rate, sound))
+                yield Case(f"{workload}, {loss:.1%} loss", "GB/s", measure, target)
 
 
 COMPARISON = Comparison(
     summary="Allreduce goodput at 1% loss each way, against goodput at none",
     peer="no loss",
-    target=0.7,
     cases=cases,
-    note="One machine, with virtual ports; the switch drops packets at random.",
+    note="One machine, over memif; the switch drops packets at random. The CPUs are the limit, so "
+    "other ranks fill the time for which one waits. On a network, the wait would show.",
 )

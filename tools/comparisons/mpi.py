@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from tools.comparisons.allreduce import KIB, MIB, Workload, read_microseconds, weir_microseconds
-from tools.comparisons.commands import output_of
-from tools.comparisons.model import Case, Comparison, Round
+from tools.comparisons.allreduce import KIB, MIB, Workload
+from tools.comparisons.commands import WEIR, compiled
+from tools.comparisons.driven import driven
+from tools.comparisons.model import Case, Comparison, in_turn
 
+MAIN = Workload(4, 64 * MIB, calls=2)
 WORKLOADS = [
-    Workload(ranks=4, size=64 * MIB, warm_ups=2, iterations=10),
-    Workload(ranks=8, size=64 * MIB, warm_ups=2, iterations=5),
-    Workload(ranks=4, size=MIB, warm_ups=20, iterations=300),
-    Workload(ranks=4, size=KIB, warm_ups=200, iterations=5000),
+    MAIN,
+    Workload(4, MIB, calls=100),
+    Workload(4, KIB, calls=3000),
+    Workload(8, 64 * MIB, calls=1),
+    Workload(2, 64 * MIB, calls=2),
+    Workload(2, KIB, calls=3000),
 ]
 
 
@@ -27,30 +32,29 @@ def mpirun(ranks: int) -> list[object]:
     return ["mpirun.openmpi", "-n", ranks, "--oversubscribe", *options]
 
 
-def mpi_microseconds(program: Path, workload: Workload) -> float:
-    counts = [workload.size, workload.warm_ups, workload.iterations]
-    return read_microseconds(output_of(*mpirun(workload.ranks), program, *counts))
-
-
-def measure(program: Path, workload: Workload) -> Round:
-    weir, peer = weir_microseconds(workload), mpi_microseconds(program, workload)
-    rate = workload.gigabytes_per_second
-    return Round(rate(weir), rate(peer), {"Weir us": weir, "Open MPI us": peer})
+def compiled_for_mpi(source: str) -> AbstractContextManager[Path]:
+    return compiled(source, "-DWITH_MPI", compiler="mpicc.openmpi")
 
 
 def cases(workloads: Sequence[Workload] = WORKLOADS) -> Generator[Case, None, None]:
-    with TemporaryDirectory() as folder:
-        program = Path(folder, "mpi_allreduce")
-        output_of("mpicc.openmpi", "-O2", Path(__file__).with_name("mpi_peer.c"), "-o", program)
-        for workload in workloads:
-            yield Case(str(workload), "GB/s", partial(measure, program, workload))
+    with compiled("sum_rank.c") as own, compiled_for_mpi("sum_rank.c") as peers:
+        for count, group in groupby(workloads, lambda workload: workload.ranks):
+            with (
+                driven(count, WEIR, "run", "-n", count, "--", own) as weir,
+                driven(count, *mpirun(count), peers) as mpi,
+            ):
+                for workload in group:
+                    time = workload.microseconds
+                    measure = in_turn(partial(time, weir), partial(time, mpi))
+                    target = 2.0 if workload is MAIN else None
+                    yield Case(str(workload), "µs", measure, target, more_is_better=False)
 
 
 COMPARISON = Comparison(
     summary="Allreduce of f32 on one machine, against Open MPI over shared memory",
     peer="Open MPI",
-    target=2.0,
     cases=cases,
-    note="Weir's ranks and switch share the same CPUs, and talk through virtual ports.",
+    note="Weir's ranks and switch share the same CPUs, and talk through virtual ports. With more "
+    "ranks than CPUs, Open MPI has to yield, which is not how it is meant to run.",
     packages=["libopenmpi-dev", "openmpi-bin"],
 )

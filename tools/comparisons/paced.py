@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from tools.comparisons.commands import build_rank
+from tools.comparisons.commands import compiled
 from tools.comparisons.lab import Lab
 
 
@@ -42,6 +41,5 @@ def call_seconds(moments: list[Moment]) -> list[float]:
 
 @contextmanager
 def paced_rank() -> Iterator[PacedRank]:
-    source = Path(__file__).with_name("ranks") / "paced_rank.c"
-    with TemporaryDirectory() as folder:
-        yield PacedRank(build_rank(source, folder))
+    with compiled("paced_rank.c") as program:
+        yield PacedRank(program)

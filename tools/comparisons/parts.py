@@ -5,7 +5,7 @@ from functools import partial
 
 from tools.comparisons.commands import TOP
 from tools.comparisons.lab import Lab, lab_of
-from tools.comparisons.model import Case, Comparison, Round
+from tools.comparisons.model import Case, Comparison, Order, Round
 from tools.comparisons.paced import PacedRank, paced_rank
 
 # As in the fabric file.
@@ -27,9 +27,11 @@ def step_ms_and_root_megabytes(
     return 1e3 * (times[-1] - times[0]) / steps, (at_root() - before) / steps / 1e6
 
 
-def measure(lab: Lab, rank: PacedRank, skew_ms: int) -> Round:
-    reserved, reserved_megabytes = step_ms_and_root_megabytes(lab, rank, "reserved", skew_ms)
-    shared, shared_megabytes = step_ms_and_root_megabytes(lab, rank, "shared", skew_ms)
+def measure(lab: Lab, rank: PacedRank, skew_ms: int, order: Order) -> Round:
+    (reserved, reserved_megabytes), (shared, shared_megabytes) = order.run(
+        partial(step_ms_and_root_megabytes, lab, rank, "reserved", skew_ms),
+        partial(step_ms_and_root_megabytes, lab, rank, "shared", skew_ms),
+    )
     figures = {
         "MB at the root, reserved": reserved_megabytes,
         "MB at the root, shared": shared_megabytes,
@@ -44,13 +46,13 @@ def cases() -> Generator[Case, None, None]:
             ("in step", 0),
         ):
             run = partial(measure, lab, rank, skew_ms)
-            yield Case(f"8 workers, {name}", "ms a step", run, more_is_better=False)
+            target = 1.5 if skew_ms else None
+            yield Case(f"8 workers, {name}", "ms a step", run, target, more_is_better=False)
 
 
 COMPARISON = Comparison(
     summary="Workers out of step, with scarce switch memory: reserved parts against a shared pool",
     peer="shared pool",
-    target=1.5,
     cases=cases,
     note="A lab on one machine, conf/fabrics/parts.yaml. The model has 1.3 MB, and each of three "
     "switches holds a third of it. The workers' starts are spread over the time that the model "

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tools.comparisons.commands import WEIR, output_of
-from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
 
 SEEDS = 5
 SPINES = 2
@@ -84,7 +84,8 @@ class Replays:
             self._runs[side, seed] = self._pool.submit(replay, fabric, self._trace, side, seed)
         return self._runs[side, seed]
 
-    def measure(self, pair: tuple[Side, Side], seeds: Iterator[int]) -> Round:
+    def measure(self, pair: tuple[Side, Side], seeds: Iterator[int], _: Order) -> Round:
+        """The order of two simulations has no bearing on their results."""
         seed = next(seeds)
         ours, peer = [run.result() for run in [self.start(side, seed) for side in pair]]
         if ours["completed"] != peer["completed"]:
@@ -102,17 +103,18 @@ class Replays:
         return Round(ours["mean_completion_seconds"], peer["mean_completion_seconds"], figures)
 
 
-def time_large_auction(folder: Path) -> Round:
+def time_large_auction(folder: Path, order: Order) -> Round:
     """The whole program's time, for one job that needs 16 hosts."""
     fabric, trace = folder / "large.json", folder / "one.csv"
     fabric.write_text(json.dumps(leaf_spine(40, 25, 25)))
     trace.write_text("runtime,inst_num,plan_cpu,plan_gpu,net_read\n100,16,600,800,5\n")
-    seconds = []
-    for side in (OURS, BLIND):
+
+    def seconds(side: Side) -> float:
         start = time.monotonic()
         replay(fabric, trace, side, 1)
-        seconds.append(time.monotonic() - start)
-    return Round(seconds[0], seconds[1])
+        return time.monotonic() - start
+
+    return Round(*order.run(partial(seconds, OURS), partial(seconds, BLIND)))
 
 
 def cases(trace: Path) -> Generator[Case, None, None]:
@@ -126,7 +128,8 @@ def cases(trace: Path) -> Generator[Case, None, None]:
                 for side in pair:
                     replays.start(side, seed)
             measure = partial(replays.measure, pair, count(1))
-            yield Case(name, "s", measure, more_is_better=False)
+            target = 1.25 if pair == (OURS, BLIND) else None
+            yield Case(name, "s", measure, target, more_is_better=False)
         large = partial(time_large_auction, folder)
         yield Case("One auction of 1000 agents", "real s", large, more_is_better=False)
 
@@ -134,7 +137,6 @@ def cases(trace: Path) -> Generator[Case, None, None]:
 COMPARISON = Comparison(
     summary="Jobs' mean completion time on a trace, against a bandwidth-blind auction",
     peer="blind",
-    target=1.25,
     cases=cases,
     note="A simulation of 100 hosts on a leaf-spine, oversubscribed 4 to 1; each run is a seed. "
     "Both sides use packing, and have the same queue, reservations and aggregators. "

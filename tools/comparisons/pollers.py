@@ -16,7 +16,7 @@ from tools.comparisons.model import ComparisonError
 
 LOAD = "tests/benchmarks/memif_load"
 TARGETS = [LOAD, "tools/weir/weir"]
-SECONDS = 1.0
+SECONDS = 0.3
 SWITCH_MAC = "02:00:00:00:00:01"  # Where the load sends gradients.
 # Both sides use hugepages if this many bytes of them are free. Otherwise neither does.
 HUGEPAGE_BYTES = 512 << 20

@@ -1,12 +1,12 @@
 """Runs the ranks of the comparisons that use PyTorch."""
 
-import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
-from pathlib import Path
 
-from tools.comparisons.commands import BUILD, TOP, output_of
+from tools.comparisons.commands import BUILD, RANKS, TOP, output_of
+from tools.comparisons.driven import Ranks, driven
 
 
 @cache
@@ -14,25 +14,20 @@ def python() -> str:
     return output_of(TOP / "tools/scripts/pytorch", "newest", timeout=3600).strip()
 
 
-def output_of_ranks(launcher: Sequence[object], script: object, *arguments: object) -> str:
+def environment() -> dict[str, str]:
     libraries = filter(None, [str(BUILD / "nic"), os.environ.get("LD_LIBRARY_PATH")])
-    environment = {
+    return {
         "PYTHONPATH": str(TOP / "nic/python"),
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "OMP_NUM_THREADS": "1",  # As torchrun sets it.
         "WEIR_FALLBACK": "",
         "PYTHONDONTWRITEBYTECODE": "",  # Keep bytecode, or each rank compiles PyTorch again.
     }
-    return output_of(*launcher, "--", python(), script, *arguments, env=environment)
 
 
-def seconds_of(backends: str, launcher: Sequence[object], *arguments: object) -> dict[str, float]:
-    """What one repetition of a workload of torch_rank.py takes with each backend."""
-    module = Path(__file__).with_name("ranks") / "torch_rank.py"
-    output = output_of_ranks(launcher, module, backends, *arguments)
-    return dict(json.loads(output.splitlines()[-1]))
-
-
-def seconds_of_each(launcher: Sequence[object], *arguments: object) -> tuple[float, float]:
-    seconds = seconds_of("weir,gloo", launcher, *arguments)
-    return seconds["weir"], seconds["gloo"]
+def torch_ranks(
+    count: int, launcher: Sequence[object], env: Mapping[str, str] | None = None
+) -> AbstractContextManager[Ranks]:
+    """Ranks of ranks/torch_rank.py."""
+    script = RANKS / "torch_rank.py"
+    return driven(count, *launcher, python(), script, env={**environment(), **(env or {})})

@@ -6,16 +6,18 @@ from functools import partial
 from tools.comparisons import rails
 from tools.comparisons.allreduce import MIB
 from tools.comparisons.lab import Lab, lab_of
-from tools.comparisons.model import Case, Comparison, Round
+from tools.comparisons.model import Case, Comparison, Order, Round
 from tools.comparisons.paced import PacedRank, paced_rank
 
 SIZE = 2 * MIB
-SECONDS = 5
+SECONDS = 2
 
 
-def measure(stamped: Lab, plain: Lab, rank: PacedRank) -> Round:
-    balanced = rank.moments(stamped, SIZE, SECONDS, "telemetry")
-    static = rank.moments(plain, SIZE, SECONDS, "static")
+def measure(stamped: Lab, plain: Lab, rank: PacedRank, order: Order) -> Round:
+    balanced, static = order.run(
+        partial(rank.moments, stamped, SIZE, SECONDS, "telemetry"),
+        partial(rank.moments, plain, SIZE, SECONDS, "static"),
+    )
     moved = sum(each.shares != balanced[0].shares for each in balanced) / len(balanced)
     figures = {"% of calls off the plan's shares": 100 * moved}
     return Round(rails.megabits(SIZE, balanced), rails.megabits(SIZE, static), figures)
@@ -27,13 +29,13 @@ def cases() -> Generator[Case, None, None]:
         lab_of(rails.dual_rail()) as stamped,
         lab_of(rails.dual_rail(stamps=False)) as plain,
     ):
-        yield Case("2 MiB, two equal rails", "Mbit/s", partial(measure, stamped, plain, rank))
+        run = partial(measure, stamped, plain, rank)
+        yield Case("2 MiB, two equal rails", "Mbit/s", run, target=0.98)
 
 
 COMPARISON = Comparison(
     summary="Allreduce on two sound rails, against the static split with telemetry off",
     peer="static",
-    target=0.98,
     cases=cases,
     note=rails.NOTE + " Rates are over all calls.",
     uses_lab=True,

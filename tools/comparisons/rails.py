@@ -1,13 +1,12 @@
 """Labs in which every worker is on two rails, and the job has a tree on each."""
 
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 from typing import Any
 
-from tools.comparisons.commands import WEIR
+from tools.comparisons.commands import in_background
 from tools.comparisons.lab import Lab
 from tools.comparisons.model import ComparisonError
 from tools.comparisons.paced import Moment
@@ -62,15 +61,13 @@ def cross_traffic(lab: Lab, *options: object) -> Iterator[list[tuple[float, floa
         except ComparisonError as error:
             failures.append(error)
 
-    server = [str(WEIR), "lab", "exec", "stranger", "--name", lab.name, "--", "iperf3", "--server"]
     sender = Thread(target=come_and_go)
-    with subprocess.Popen(server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with in_background(*lab.on("stranger"), "iperf3", "--server"):
         sender.start()
         try:
             yield bursts
         finally:
             stop.set()
             sender.join()
-            process.terminate()
     if failures:
         raise failures[0]

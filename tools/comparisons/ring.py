@@ -3,20 +3,19 @@
 from collections.abc import Generator
 from functools import partial
 
-from tools.comparisons.allreduce import MIB, Workload, read_microseconds
-from tools.comparisons.lab import Lab
-from tools.comparisons.model import Case, Comparison, Round
-from tools.comparisons.stars import HOSTS, LINK_MBPS, switched_and_bridged, torch_seconds
+from tools.comparisons.allreduce import MIB, Workload
+from tools.comparisons.commands import compiled
+from tools.comparisons.driven import Ranks, driven
+from tools.comparisons.model import Case, Comparison, Order, Round
+from tools.comparisons.pytorch import torch_ranks
+from tools.comparisons.stars import HOSTS, LINK_MBPS, switched_and_bridged
 
-WORKLOAD = Workload(ranks=len(HOSTS), size=16 * MIB, warm_ups=1, iterations=2)
+WORKLOAD = Workload(ranks=len(HOSTS), size=16 * MIB, calls=1)
 
 
-def measure(switched: Lab, bridged: Lab) -> Round:
-    megabits = 8 * WORKLOAD.size / 1e6
-    weir = megabits * 1e6 / read_microseconds(switched.run("all", *WORKLOAD.bench_command()))
-    counts = [WORKLOAD.size, WORKLOAD.warm_ups, WORKLOAD.iterations]
-    gloo = megabits / torch_seconds("gloo", bridged, "allreduce", *counts)
-
+def measure(tree: Ranks, ring: Ranks, order: Order) -> Round:
+    rate = WORKLOAD.megabits
+    weir, gloo = order.run(partial(rate, tree), partial(rate, ring, "gloo", "allreduce"))
     ring_factor = 2 * (WORKLOAD.ranks - 1) / WORKLOAD.ranks
     figures = {
         "Weir payload % of link": 100 * weir / LINK_MBPS,
@@ -27,14 +26,18 @@ def measure(switched: Lab, bridged: Lab) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    with switched_and_bridged() as (switched, bridged):
-        yield Case(str(WORKLOAD), "Mbit/s", partial(measure, switched, bridged))
+    with (
+        compiled("sum_rank.c") as rank,
+        switched_and_bridged() as (switched, bridged),
+        driven(len(HOSTS), *switched.launcher("all"), rank) as tree,
+        torch_ranks(len(HOSTS), bridged.launcher("all")) as ring,
+    ):
+        yield Case(str(WORKLOAD), "Mbit/s", partial(measure, tree, ring), target=1.6)
 
 
 COMPARISON = Comparison(
     summary="Allreduce of f32 among lab hosts on shaped links, against Gloo's ring",
     peer="Gloo",
-    target=1.6,
     cases=cases,
     note=f"Network namespaces of one machine, on {LINK_MBPS} Mbit/s links: to a Weir switch for "
     "Weir, and to a Linux bridge for Gloo. A ring of 8 sends 1.75 times the bytes of a tree.",

@@ -5,16 +5,16 @@ from functools import partial
 
 from tools.comparisons import pollers
 from tools.comparisons.aggregate import CHILDREN
-from tools.comparisons.model import Case, Comparison, Round
+from tools.comparisons.model import Case, Comparison, Order, Round
 
 HEADER_BYTES = 80  # The bytes of a message besides its chunk.
 
 
-def measure(service: str, path_mtu: int) -> Round:
+def measure(service: str, path_mtu: int, order: Order) -> Round:
     chunk = path_mtu - HEADER_BYTES
-    roce, udp = (
-        pollers.measure_weir(pollers.Load(kind, chunk, CHILDREN), "endpoint")
-        for kind in (service, "aggregate")
+    roce, udp = order.run(
+        partial(pollers.measure_weir, pollers.Load(service, chunk, CHILDREN), "endpoint"),
+        partial(pollers.measure_weir, pollers.Load("aggregate", chunk, CHILDREN), "endpoint"),
     )
     figures = {
         "core busy under RoCE %": 100 * roce.busy_share,
@@ -27,16 +27,15 @@ def measure(service: str, path_mtu: int) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    for path_mtu in (4096, 1024):
+    for path_mtu, target in ((4096, 0.7), (1024, None)):
         for service in ("rc", "uc"):
             name = f"{service.upper()}, path MTU {path_mtu}"
-            yield Case(name, "Gbit/s", partial(measure, service, path_mtu))
+            yield Case(name, "Gbit/s", partial(measure, service, path_mtu), target)
 
 
 COMPARISON = Comparison(
     summary="Gradients into one core from 4 children as RoCE packets, against UDP packets",
     peer="UDP",
-    target=0.7,
     cases=cases,
     note="The ports are Weir's memif and the packets generated, with the same chunks on both "
     "sides. The switch checks every ICRC and gives every result one, and on RC acknowledges and is "

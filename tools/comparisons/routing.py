@@ -6,18 +6,16 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
-from statistics import mean
+from itertools import count
 from typing import Any
 
 from tools.comparisons.lab import Lab, lab_of
-from tools.comparisons.model import Case, Comparison, ComparisonError, Round
+from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
 from tools.comparisons.paced import PacedRank, paced_rank
 
 WIDTH = 4  # Leaves, spines, hosts on a leaf, and jobs.
 SIZE = 400_000
 SECONDS = 3.5
-SEEDS_A_ROUND = 3
 
 
 def leaf_spine() -> dict[str, Any]:
@@ -75,29 +73,29 @@ def run_jobs(lab: Lab, rank: PacedRank, method: str, seed: int) -> Outcome:
     return Outcome(measured, planned)
 
 
-def measure(lab: Lab, rank: PacedRank, seeds: Iterator[int]) -> Round:
-    routed = run_jobs(lab, rank, "fast", 1)
-    hashed = [run_jobs(lab, rank, "ecmp", seed) for seed in islice(seeds, SEEDS_A_ROUND)]
+def measure(lab: Lab, rank: PacedRank, seeds: Iterator[int], order: Order) -> Round:
+    run = partial(run_jobs, lab, rank)
+    routed, hashed = order.run(partial(run, "fast", 1), partial(run, "ecmp", next(seeds)))
     figures = {
         "planned Mbit/s": sum(routed.planned),
         "worst job's % from its plan": routed.worst_miss_percent(),
-        "ECMP's planned Mbit/s": mean(sum(each.planned) for each in hashed),
+        "ECMP's planned Mbit/s": sum(hashed.planned),
     }
-    return Round(sum(routed.measured), mean(sum(each.measured) for each in hashed), figures)
+    return Round(sum(routed.measured), sum(hashed.measured), figures)
 
 
 def cases() -> Generator[Case, None, None]:
     with paced_rank() as rank, lab_of(leaf_spine()) as lab:
-        yield Case("4 jobs, 4 leaves, 4 spines", "Mbit/s", partial(measure, lab, rank, count(1)))
+        run = partial(measure, lab, rank, count(1))
+        yield Case("4 jobs, 4 leaves, 4 spines", "Mbit/s", run, target=1.3)
 
 
 COMPARISON = Comparison(
     summary="The total rate of several jobs on a leaf-spine, against ECMP",
     peer="ECMP",
-    target=1.3,
     cases=cases,
-    note="A lab on one machine, with equal links. Each of ECMP's runs is the mean over three new "
-    "hash seeds, and aggregates wherever its paths meet. Planned rates include headers, which "
+    note="A lab on one machine, with equal links. Each of ECMP's runs has a new hash "
+    "seed, and aggregates wherever its paths meet. Planned rates include headers, which "
     "take 7.5% of a link; measured ones do not. Each call also waits once for the way to the root "
     "and back, which grows when the lab's switches have to wait for a CPU.",
     uses_lab=True,

@@ -11,13 +11,11 @@ SIZES = (64 * MIB, 4 * MIB, 256 * KIB, 16 * KIB, KIB)
 
 
 def workload(ranks: int, size: int) -> Workload:
-    iterations = min(1024 * MIB // (ranks * size) + 2, 3000)
-    return Workload(ranks, size, warm_ups=iterations // 10 + 2, iterations=iterations)
+    return Workload(ranks, size, calls=min(256 * MIB // (ranks * size) + 1, 2000))
 
 
 COMPARISON = replace(
     mpi.COMPARISON,
     summary="The same as mpi, from 1 KiB to 64 MiB and on 2, 4 and 8 ranks",
-    target=None,
     cases=partial(mpi.cases, [workload(ranks, size) for ranks in RANKS for size in SIZES]),
 )

@@ -3,20 +3,20 @@
 from collections.abc import Generator
 from functools import partial
 
-from tools.comparisons.allreduce import MIB
-from tools.comparisons.commands import TOP, WEIR
-from tools.comparisons.lab import Lab, lab_of
-from tools.comparisons.model import Case, Comparison, Round
-from tools.comparisons.pytorch import python, seconds_of_each
-from tools.comparisons.stars import use_cubic
+from tools.comparisons.allreduce import MIB, Workload
+from tools.comparisons.commands import TOP
+from tools.comparisons.driven import Ranks
+from tools.comparisons.lab import lab_of
+from tools.comparisons.model import Case, Comparison, Order, Round
+from tools.comparisons.pytorch import python, torch_ranks
 
-SIZE = 4 * MIB
+WORKLOAD = Workload(ranks=8, size=4 * MIB, calls=1)
 LINK_MEGABITS = 25  # As in the fabric file.
 
 
-def measure(lab: Lab) -> Round:
-    launcher = [WEIR, "lab", "run", "all", "--name", lab.name]
-    weir, gloo = (8e-6 * SIZE / each for each in seconds_of_each(launcher, "allreduce", SIZE, 1, 2))
+def measure(ranks: Ranks, order: Order) -> Round:
+    rate = partial(WORKLOAD.megabits, ranks)
+    weir, gloo = order.run(partial(rate, "weir", "allreduce"), partial(rate, "gloo", "allreduce"))
     shares = {"Weir % of a link": weir, "Gloo % of a link": gloo}
     return Round(weir, gloo, {name: 100 * rate / LINK_MEGABITS for name, rate in shares.items()})
 
@@ -24,14 +24,15 @@ def measure(lab: Lab) -> Round:
 def cases() -> Generator[Case, None, None]:
     python()  # Install PyTorch, if need be, before any lab is up.
     with lab_of(TOP / "conf/fabrics/spare-and-workers.yaml") as lab:
-        use_cubic(lab)
-        yield Case("4 MiB, 8 workers, two spare ports", "Mbit/s", partial(measure, lab))
+        lab.use_cubic(lab.status["jobs"]["all"]["workers"])
+        with torch_ranks(WORKLOAD.ranks, lab.launcher("all")) as ranks:
+            name = "4 MiB, 8 workers, two spare ports"
+            yield Case(name, "Mbit/s", partial(measure, ranks), target=1.1)
 
 
 COMPARISON = Comparison(
     summary="dist.all_reduce behind a plain bridge with a two-port spare server, against Gloo",
     peer="Gloo",
-    target=1.1,
     cases=cases,
     note="A lab on one machine, conf/fabrics/spare-and-workers.yaml, with equal links. Trees are "
     "rooted on the spare's ports and on the workers; before headers, their limit is 1.19 rings.",

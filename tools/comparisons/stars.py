@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tools.comparisons.commands import WEIR
 from tools.comparisons.lab import Lab, lab_of
-from tools.comparisons.pytorch import python, seconds_of
+from tools.comparisons.pytorch import python
 
 HOSTS = [f"h{rank}" for rank in range(8)]
 JOB_SIZES = (8, 4, 2)
@@ -29,13 +28,6 @@ def star(centre: dict[str, str], **servers: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def use_cubic(lab: Lab) -> None:
-    """Selects CUBIC, Linux's usual default, since a ring is slower under BBR."""
-    for host in HOSTS:
-        route = lab.exec(host, "ip", "route", "show", "dev", "eth0").split()
-        lab.exec(host, "ip", "route", "change", *route, "dev", "eth0", "congctl", "cubic")
-
-
 @contextmanager
 def switched_and_bridged() -> Iterator[tuple[Lab, Lab]]:
     """TCP is slower through a switch that shares its CPUs with the ranks, so Gloo gets a bridge."""
@@ -44,10 +36,5 @@ def switched_and_bridged() -> Iterator[tuple[Lab, Lab]]:
         lab_of(star(SWITCH)) as switched,
         lab_of(star(BRIDGE)) as bridged,
     ):
-        use_cubic(bridged)
+        bridged.use_cubic(HOSTS)
         yield switched, bridged
-
-
-def torch_seconds(backend: str, lab: Lab, *arguments: object, job: str = "all") -> float:
-    launcher = [WEIR, "lab", "run", job, "--name", lab.name]
-    return seconds_of(backend, launcher, *arguments)[backend]

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tools.comparisons.commands import WEIR, output_of
-from tools.comparisons.model import ComparisonError, Round
+from tools.comparisons.model import ComparisonError, Order, Round
 
 GRADIENTS = "256KiB"
 NOTE = (
@@ -24,9 +25,10 @@ def _emulate(ranks: int, steps: int, options: Sequence[object]) -> dict[str, Any
 
 
 def against_waiting(
-    ranks: int, steps: int, pace: Sequence[object], policy: Sequence[object]
+    ranks: int, steps: int, pace: Sequence[object], policy: Sequence[object], order: Order
 ) -> Round:
-    lenient, waiting = _emulate(ranks, steps, [*pace, *policy]), _emulate(ranks, steps, pace)
+    run = partial(_emulate, ranks, steps)
+    lenient, waiting = order.run(partial(run, [*pace, *policy]), partial(run, pace))
     figures = {
         "limit": lenient["best_steps_per_second"] / lenient["waiting_steps_per_second"],
         "ratio of inputs/s": lenient["inputs_per_second"] / waiting["inputs_per_second"],

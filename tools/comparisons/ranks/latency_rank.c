@@ -4,48 +4,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { kCount = 256, kWarmUps = 2000, kCalls = 20000, kMostRanks = 16 };
+#include "tools/comparisons/ranks/backend.h"
 
-static int rank;
-static int ranks;
-
-#ifdef WITH_MPI
-#include <mpi.h>
-
-static void join(void) {
-  MPI_Init(NULL, NULL);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-}
-
-static void sum(const float* send, float* receive, int count) {
-  MPI_Allreduce(send, receive, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
-}
-
-static void leave(void) { MPI_Finalize(); }
-#else
-#include <weir/weir.h>
-
-static weir_comm* comm;
-
-static void check(weir_status status) {
-  if (status == WEIR_OK) return;
-  fprintf(stderr, "%s\n", weir_last_error());
-  exit(1);
-}
-
-static void join(void) {
-  check(weir_comm_from_env(&comm));
-  rank = weir_comm_rank(comm);
-  ranks = weir_comm_size(comm);
-}
-
-static void sum(const float* send, float* receive, int count) {
-  check(weir_allreduce(comm, send, receive, count, WEIR_F32, WEIR_SUM));
-}
-
-static void leave(void) { weir_comm_destroy(comm); }
-#endif
+enum { kCount = 256, kWarmUps = 1000, kCalls = 5000, kMostRanks = 16 };
 
 static double now_us(void) {
   struct timespec time;

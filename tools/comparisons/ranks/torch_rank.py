@@ -1,11 +1,13 @@
-"""One rank of a comparison with Gloo. It runs the same code on each backend in turn.
+"""A driven rank of the comparisons with Gloo. It runs the same code on either backend.
 
-Usage: torch_rank.py BACKEND[,BACKEND] allreduce|train BYTES WARM_UPS REPETITIONS
+Usage: torch_rank.py SOCKET
+Its work is: weir|gloo allreduce|train BYTES
 """
 
-import json
+import socket
 import sys
 import time
+from functools import cache
 
 import torch
 import torch.distributed as dist
@@ -16,64 +18,85 @@ WIDTH = 256
 BATCH = 32
 
 
-def time_allreduce(group: dist.ProcessGroup, size: int, warm_ups: int, repetitions: int) -> float:
-    pattern = (torch.arange(size // 4) % 1021).float()
-    ranks = group.size()
-    tensor = torch.empty_like(pattern)
-    seconds = 0.0
-    for repetition in range(-warm_ups, repetitions):
-        torch.mul(pattern, group.rank() + 1, out=tensor)
-        dist.barrier(group)
-        started = time.perf_counter()
-        dist.all_reduce(tensor, group=group)
-        dist.barrier(group)  # Wait, or checking would take the core from a rank still timed.
-        seconds += time.perf_counter() - started if repetition >= 0 else 0
-        if not torch.equal(tensor.div_(ranks * (ranks + 1) // 2), pattern):
+class Allreduce:
+    """Sums one tensor in place. With 2, 4 or 8 ranks, the values stay exact for 32 calls."""
+
+    def __init__(self, group: dist.ProcessGroup, size: int) -> None:
+        self._group = group
+        self._pattern = (torch.arange(size // 4) % 1021).float()
+        self._tensor = torch.empty_like(self._pattern)
+        self._calls = 0
+
+    def prepare(self) -> None:
+        torch.mul(self._pattern, self._group.rank() + 1, out=self._tensor)
+        self._calls = 0
+
+    def call(self) -> None:
+        dist.all_reduce(self._tensor, group=self._group)
+        self._calls += 1
+
+    def check(self) -> None:
+        ranks = self._group.size()
+        factor = (ranks + 1) / 2 * ranks**self._calls
+        if not torch.equal(self._tensor.div_(factor), self._pattern):
             sys.exit("the sum is wrong")
-    return seconds / repetitions
 
 
-def time_training(group: dist.ProcessGroup, size: int, warm_ups: int, repetitions: int) -> float:
-    """A perceptron with `size` bytes of weights, under DDP's default settings."""
-    torch.manual_seed(0)
-    depth = size // (4 * WIDTH * WIDTH)
-    layers = (layer for _ in range(depth) for layer in (nn.Linear(WIDTH, WIDTH), nn.Tanh()))
-    model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers), process_group=group)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    torch.manual_seed(1 + group.rank())
+class Training:
+    """Steps of a perceptron with `size` bytes of weights, under DDP's default settings."""
 
-    def train(steps: int) -> float:
-        for _ in range(steps):
-            batch = torch.randn(BATCH, WIDTH)
-            optimizer.zero_grad()
-            nn.functional.mse_loss(model(batch), batch).backward()
-            optimizer.step()
-        dist.barrier(group)
-        return time.perf_counter()
+    def __init__(self, group: dist.ProcessGroup, size: int) -> None:
+        torch.manual_seed(0)
+        depth = size // (4 * WIDTH * WIDTH)
+        layers = (layer for _ in range(depth) for layer in (nn.Linear(WIDTH, WIDTH), nn.Tanh()))
+        model = nn.Sequential(*layers)
+        self._model = nn.parallel.DistributedDataParallel(model, process_group=group)
+        self._optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        torch.manual_seed(1 + group.rank())
 
-    started = train(warm_ups)
-    seconds = train(repetitions) - started
-    sums = [None] * group.size()
-    weights = nn.utils.parameters_to_vector(model.parameters())
-    dist.all_gather_object(sums, weights.view(torch.int32).sum().item())
-    if len(set(sums)) != 1:
-        sys.exit("the replicas differ")
-    return seconds / repetitions
+    def prepare(self) -> None:
+        pass
+
+    def call(self) -> None:
+        batch = torch.randn(BATCH, WIDTH)
+        self._optimizer.zero_grad()
+        nn.functional.mse_loss(self._model(batch), batch).backward()
+        self._optimizer.step()
+
+    def check(self) -> None:
+        sums = [None] * dist.get_world_size()
+        weights = nn.utils.parameters_to_vector(self._model.parameters())
+        dist.all_gather_object(sums, weights.view(torch.int32).sum().item())
+        if len(set(sums)) != 1:
+            sys.exit("the replicas differ")
+
+
+@cache
+def group_of(backend: str) -> dist.ProcessGroup:
+    return dist.new_group(backend=backend)
+
+
+@cache
+def work_of(backend: str, kind: str, size: str) -> Allreduce | Training:
+    return (Training if kind == "train" else Allreduce)(group_of(backend), int(size))
 
 
 def main() -> None:
-    workload = {"allreduce": time_allreduce, "train": time_training}[sys.argv[2]]
     dist.init_process_group("gloo")
-    seconds = {}
-    for backend in sys.argv[1].split(","):
-        group = dist.new_group(backend=backend)
-        slowest = torch.tensor(workload(group, *map(int, sys.argv[3:])))
-        dist.destroy_process_group(group)
-        dist.all_reduce(slowest, dist.ReduceOp.MAX)
-        seconds[backend] = slowest.item()
-    if dist.get_rank() == 0:
-        print(json.dumps(seconds))
-    dist.barrier()  # Gloo can abort the process if it exits straight after a call on tensors.
+    with socket.socket(socket.AF_UNIX) as control:
+        control.connect(sys.argv[1])
+        for line in control.makefile():
+            verb, *words = line.split()
+            start = time.monotonic()
+            if verb == "prepare":
+                work = work_of(*words)
+                work.prepare()
+            elif verb == "run":
+                for _ in range(int(words[0])):
+                    work.call()
+            else:
+                work.check()
+            control.sendall(f"{start} {time.monotonic()}\n".encode())
     dist.destroy_process_group()
 
 
