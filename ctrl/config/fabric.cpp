@@ -29,6 +29,14 @@ uint64_t parse_positive_rate(std::string_view text) {
   return rate;
 }
 
+Duration parse_delay(std::string_view text) {
+  const Duration delay = parse_duration(text);
+  if (delay >= std::chrono::seconds(1)) {
+    throw Error("must be less than 1s; a bare number is seconds, so write the unit, as in 10ms");
+  }
+  return delay;
+}
+
 Fabric::NodeId read_node_id(const Value& value, const Fabric& fabric) {
   return value.parse([&](std::string_view name) { return fabric.node_id(name); });
 }
@@ -72,7 +80,8 @@ Fabric::Node read_node(const std::string& name, const Value& value) {
 }
 
 void read_link(const Value& value, Fabric& fabric) {
-  const Fields fields = value.fields({"ends", "rate", "mtu", "addresses", "ports"});
+  const Fields fields =
+      value.fields({"ends", "rate", "mtu", "delay", "jitter", "addresses", "ports"});
   const Value both = fields.require("ends");
   const std::vector<Value> ends = both.items();
   if (ends.size() != 2)
@@ -81,6 +90,13 @@ void read_link(const Value& value, Fabric& fabric) {
   if (link.ends[0] == link.ends[1]) both.fail("joins " + quote(ends[0].text()) + " to itself");
   fields.read("rate", link.rate_bps, parse_positive_rate);
   fields.read_integer("mtu", link.mtu, kMinMtu, kMaxMtu);
+  fields.read("delay", link.delay, parse_delay);
+  fields.read("jitter", link.jitter, parse_delay);
+  if (link.jitter > link.delay) {
+    fields.require("jitter").fail(
+        fmt::format("a frame takes 'delay' give or take this, so it needs a 'delay' of at least {}",
+                    format_duration(link.jitter)));
+  }
   read_for_ends(fields, "addresses", link.addresses, parse_address);
   read_for_ends(fields, "ports", link.ports, [](const std::string& name) { return name; });
   for (const Fabric::NodeId end : link.ends) fabric.nodes[end].links.push_back(fabric.links.size());

@@ -11,6 +11,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/config/switch_config.hpp"
+#include "dataplane/base/time.hpp"
 #include "dataplane/telemetry/settings.hpp"
 
 namespace weir::config {
@@ -43,6 +44,9 @@ struct Fabric {
     uint32_t mtu = 1500;
     std::array<std::optional<wire::Ipv4>, 2> addresses;  // By end.
     std::array<std::string, 2> ports;                    // As each end's switch names it.
+    // Only the lab reads these. A frame takes `delay`, give or take at most `jitter`.
+    Duration delay{};
+    Duration jitter{};
 
     size_t side_of(NodeId node) const { return ends[0] == node ? 0 : 1; }
     NodeId other_end(NodeId node) const { return ends[0] == node ? ends[1] : ends[0]; }

@@ -53,6 +53,14 @@ def exact(process):
     return report
 
 
+def traces(lab):
+    return [*Path("/run").glob(f"*-{lab.name}"), *Path("/run/netns").glob(f"*.{lab.name}.*")]
+
+
+def is_running(pid):
+    return Path(f"/proc/{pid}/ns/net").exists()
+
+
 def resident_bytes(pid):
     return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 

@@ -8,16 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.fabrics import bench, exact, received, star
+from tests.lab.fabrics import bench, exact, is_running, received, star, traces
 from tests.support.process import wait_until
-
-
-def traces(lab):
-    return [*Path("/run").glob(f"*-{lab.name}"), *Path("/run/netns").glob(f"*.{lab.name}.*")]
-
-
-def is_running(pid):
-    return Path(f"/proc/{pid}/ns/net").exists()
 
 
 def switch_pid(lab, node="s0"):

@@ -8,6 +8,7 @@
 namespace weir::config {
 namespace {
 
+using namespace std::chrono_literals;
 using testing::_;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -23,7 +24,7 @@ nodes:
 TEST(FabricFile, ReadsEveryKey) {
   const Fabric fabric = parse_fabric("f", fmt::format("{}{}", kNodes, R"(links:
   - {ends: [h0, leaf0], rate: 100G}
-  - {ends: [H1, Leaf0], mtu: 9000}
+  - {ends: [H1, Leaf0], mtu: 9000, delay: 10ms, jitter: 500 us}
 jobs:
   resnet: {workers: [h0, h0], root: h1, parts: [15MB, 1KiB]}
   bert: {workers: h1, root: [leaf0, h1]}
@@ -35,8 +36,9 @@ jobs:
                                                   ElementsAre(0), false, _, ""));
   EXPECT_TRUE(fabric.nodes[2].aggregates());
   EXPECT_FALSE(fabric.nodes[3].aggregates());
-  EXPECT_THAT(fabric.links[0], testing::FieldsAre(ElementsAre(1, 0), 100'000'000'000, 1500, _, _));
-  EXPECT_THAT(fabric.links[1], testing::FieldsAre(ElementsAre(2, 0), 0, 9000, _, _));
+  EXPECT_THAT(fabric.links[0],
+              testing::FieldsAre(ElementsAre(1, 0), 100'000'000'000, 1500, _, _, 0ms, 0ms));
+  EXPECT_THAT(fabric.links[1], testing::FieldsAre(ElementsAre(2, 0), 0, 9000, _, _, 10ms, 500us));
   EXPECT_THAT(fabric.job("ResNet"),
               testing::FieldsAre("resnet", ElementsAre(1, 1), ElementsAre(2),
                                  ElementsAre(15'000'000, 1024), 1, false, false));
@@ -76,6 +78,11 @@ TEST(FabricFile, MistakesNameTheLine) {
       {"links: [{ends: [h0]}]", "a link has 2 ends"},
       {"links: [{ends: [h0, H0]}]", "to itself"},
       {"links: [{ends: [h0, h1], rate: 0}]", "must be more than 0"},
+      {"links: [{ends: [h0, h1], delay: 10}]", "a bare number is seconds"},
+      {"links: [{ends: [h0, h1], delay: -1ms}]", "delay: '-1ms'"},
+      {"links: [{ends: [h0, h1], delay: 5Mbit}]", "unit"},
+      {"links: [{ends: [h0, h1], jitter: 2ms}]", "needs a 'delay' of at least 2ms"},
+      {"links: [{ends: [h0, h1], delay: 1ms, jitter: 2ms}]", "jitter: a frame takes 'delay'"},
       {"links: [{ends: [h0, h1], addresses: 10.0.0.1}]", "one for each end"},
       {"controller: {management: {listen: 'localhost:9480'}}", "needs a 'token'"},
       {"jobs: {j: {workers: []}}", "at least one worker"},

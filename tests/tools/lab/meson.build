@@ -1,5 +1,5 @@
 test('layout',
-  executable('layout_test', 'layout_test.cpp',
+  executable('layout_test', 'delay_line_test.cpp', 'layout_test.cpp',
     cpp_args: conf_folder,
     dependencies: [gtest, lab],
     override_options: ['optimization=0']),

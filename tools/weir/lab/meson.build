@@ -1,5 +1,5 @@
-# Only the routes of a large fabric take time to compute, and JSON compiles much faster unoptimised.
-lab_layout = static_library('lab_layout', 'layout.cpp',
+# Only a large fabric's routes and delayed frames take time, and JSON compiles faster unoptimised.
+lab_layout = static_library('lab_layout', 'delayed_link.cpp', 'layout.cpp',
   dependencies: config,
   override_options: ['optimization=1'],
 )

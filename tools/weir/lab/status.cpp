@@ -54,6 +54,8 @@ Json describe_link(const Lab& lab, uint32_t index) {
   const LinkState current = lab.link_state(index);
   json["rate_bps"] = current.rate_bps != 0 ? Json(current.rate_bps) : Json();
   json["mtu"] = link.mtu;
+  json["delay_ns"] = link.delay.count();
+  json["jitter_ns"] = link.jitter.count();
   json["up"] = current.up;
   return json;
 }
@@ -102,6 +104,14 @@ std::string process_text(const Json& process) {
   return process["pid"].is_null() ? "dead" : "pid " + process["pid"].dump();
 }
 
+std::string delay_text(const Json& link) {
+  const Duration delay(link["delay_ns"].get<int64_t>());
+  const Duration jitter(link["jitter_ns"].get<int64_t>());
+  if (delay == Duration::zero()) return "-";
+  return config::format_duration(delay) +
+         (jitter == Duration::zero() ? "" : " +/- " + config::format_duration(jitter));
+}
+
 std::string aligned(const Table& table) {
   std::vector<size_t> widths(table.front().size());
   for (const auto& row : table) {
@@ -133,12 +143,12 @@ std::string status_text(const Lab& lab) {
     nodes.push_back(
         {controller["name"], "-", "controller", process_text(controller), controller["address"]});
   }
-  Table links = {{"LINK", "INTERFACES", "RATE", "MTU", "STATE"}};
+  Table links = {{"LINK", "INTERFACES", "RATE", "MTU", "STATE", "DELAY"}};
   for (const Json& link : status["links"]) {
     const Json& rate = link["rate_bps"];
     links.push_back({words(link["ends"]), words(link["interfaces"]),
                      rate.is_null() ? "-" : config::format_rate(rate), link["mtu"].dump(),
-                     link["up"].get<bool>() ? "up" : "down"});
+                     link["up"].get<bool>() ? "up" : "down", delay_text(link)});
   }
   Table jobs = {{"JOB", "SWITCHES", "WORKERS"}};
   for (const auto& [name, job] : status["jobs"].items()) {

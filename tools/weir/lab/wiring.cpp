@@ -16,6 +16,7 @@
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
+#include "tools/weir/lab/delayed_link.hpp"
 #include "tools/weir/lab/namespaces.hpp"
 
 namespace weir::lab {
@@ -25,6 +26,8 @@ using Role = Fabric::Role;
 using wire::to_string;
 
 constexpr uint32_t kFirstTable = 1000;
+// A TAP holds this many frames while the process that carries them waits for a CPU.
+constexpr uint32_t kTapFrames = 16384;
 
 // With offloads, a veth passes on frames of up to 64 KiB with no checksum, which only another
 // kernel stack accepts. Ping would work through a switch, but TCP and UDP would not.
@@ -35,7 +38,7 @@ void disable_offloads(const std::string& interface) {
     ifreq request{};
     interface.copy(request.ifr_name, IFNAMSIZ - 1);
     request.ifr_data = reinterpret_cast<char*>(&off);
-    checked(ioctl(control.get(), SIOCETHTOOL, &request), "turn off a veth's offloads");
+    checked(ioctl(control.get(), SIOCETHTOOL, &request), "turn off a link's offloads");
   }
 }
 
@@ -102,12 +105,32 @@ void Wiring::add_links(NodeId id) const {
   for (const Layout::Interface& interface : layout_.interfaces(id)) {
     const Fabric::Link& link = layout_.fabric().links[interface.link];
     if (link.ends[0] != id) continue;
+    if (link.delay != Duration::zero()) {
+      add_delayed_link(interface.link);
+      continue;
+    }
     script += fmt::format("link add name {} mtu {} type veth peer name {} mtu {} netns {}\n",
                           interface.name, link.mtu,
                           layout_.interface_on(link.ends[1], interface.link).name, link.mtu,
                           namespace_name(lab_, layout_.node(link.ends[1]).name));
   }
   run_script("ip", script, path(id));
+}
+
+void Wiring::add_delayed_link(uint32_t index) const {
+  const Fabric::Link& link = layout_.fabric().links[index];
+  std::array<Descriptor, 2> taps;
+  for (const NodeId end : link.ends) {
+    const std::string& name = layout_.interface_on(end, index).name;
+    within(path(end), [&] { taps[link.side_of(end)] = open_tap(name); });
+    run_script("ip", fmt::format("link set {} mtu {} txqueuelen {}\n", name, link.mtu, kTapFrames),
+               path(end));
+  }
+  // In a namespace of its own, the process ends with the lab and outlives the death of a node.
+  // No node's name starts with '_'.
+  const std::string home = fmt::format("_link{}", index);
+  run_script("ip", fmt::format("netns add {}\n", namespace_name(lab_, home)));
+  within(namespace_path(lab_, home), [&] { start_carrying(taps, link); });
 }
 
 void Wiring::tune_kernel(NodeId id) const {

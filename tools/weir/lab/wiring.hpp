@@ -1,4 +1,4 @@
-// The kernel's side of a lab: veth pairs, bridges, addresses, routes and shapers.
+// The kernel's side of a lab: links, bridges, addresses, routes and shapers.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,7 @@ class Wiring {
 
  private:
   std::string path(NodeId id) const;
+  void add_delayed_link(uint32_t index) const;
   void tune_kernel(NodeId id) const;
   std::string bring_up(NodeId id, const Layout::Interface& interface) const;
   std::string shape(const Layout::Interface& interface, uint64_t rate_bps) const;
