@@ -1,13 +1,16 @@
 #include "dataplane/aggregate/downlink.hpp"
 
 #include <algorithm>
+#include <new>
+#include <utility>
 
 namespace weir::aggregate {
 
-Downlink::Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring) : tree_(tree), ring_(ring) {
+Downlink::Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring)
+    : tree_(tree), ring_(ring), children_(tree.spec.children.size()) {
   for (const Child& child : tree.spec.children) {
-    children_.push_back({.path = child.path, .tree = child.tree.value_or(tree.spec.id)});
-    if (child.tree) children_.back().path.remote.port += lane;
+    recipients_.push_back({child.path, child.tree.value_or(tree.spec.id)});
+    if (child.tree) recipients_.back().path.remote.port += lane;
   }
   restart();
 }
@@ -16,6 +19,13 @@ void Downlink::restart() {
   for (ChildState& child : children_) {
     child.expected = child.bypassed_end = tree_.spec.params.first_sequence;
   }
+}
+
+void Downlink::follow_port(uint16_t child, const wire::Endpoint& source) {
+  wire::Endpoint& remote = recipients_[child].path.remote;
+  if (source.port == remote.port || source.address != remote.address) return;
+  const bool may_move = tree_.spec.params.version > 1 && !tree_.spec.children[child].tree;
+  if (may_move) remote.port = source.port;
 }
 
 wire::Header Downlink::result_header(wire::Type type, uint32_t sequence) {
@@ -29,62 +39,80 @@ wire::Header Downlink::result_header(wire::Type type, uint32_t sequence) {
   return header;
 }
 
-void Downlink::send_results(uint32_t sequence, wire::Flags flags, LaneIo& io) {
-  wire::Header header = result_header(wire::Type::kResult, sequence);
-  const Slot& closed = ring_.at(sequence);
-  for (uint16_t child = 0; child < tree_.spec.child_count(); ++child) {
-    if (closed.are_absent(tree_.members_of(child))) continue;
-    send_result(header, child, child == closed.last_child() ? flags : 0, io);
+void Downlink::queue_result(uint32_t sequence, wire::Flags flags, LaneIo& io) {
+  const uint32_t bytes = wire::kHeaderBytes + ResultBatch::payload_bytes(ring_.at(sequence));
+  if (queued_bytes_ + bytes > ResultBatch::kMaxBytes) flush(io);
+  queued_[queued_count_++] = {sequence, ring_.completions(), flags};
+  queued_bytes_ += bytes;
+  const bool is_full =
+      queued_count_ == queued_.size() || queued_bytes_ + bytes > ResultBatch::kMaxBytes;
+  if (is_full) flush(io);
+}
+
+void Downlink::send_queued(LaneIo& io) {
+  // Most batches are short, so only the results in use are constructed.
+  union Results {
+    Results() {}
+    std::array<ResultBatch::Result, ResultBatch::kMaxResults> all;
+  } results;
+  size_t count = 0;
+  for (const auto& [sequence, completions, flags] :
+       std::span(queued_).first(std::exchange(queued_count_, 0))) {
+    // Children that claim a result before they have it get its slot released.
+    if (wire::precedes(sequence, ring_.oldest())) continue;
+    auto* const result = new (&results.all[count++]) ResultBatch::Result{
+        result_header(wire::Type::kResult, sequence), &ring_.at(sequence), flags};
+    result->header.completions = completions;
+  }
+  queued_bytes_ = 0;
+  ResultBatch batch(tree_, recipients_, std::span(results.all).first(count));
+  io.send_results(batch);
+
+  if (tree_.spec.memory == Memory::kReserved) return;
+  for (const ResultBatch::Result& result : std::span(results.all).first(count)) {
+    Slot& passed = ring_.at(result.header.sequence);
+    passed.release_buffers(io);
+    ring_.return_quota(passed);
   }
 }
 
 bool Downlink::resend_result(uint32_t sequence, uint16_t child, LaneIo& io) {
+  flush(io);
   const Slot& closed = ring_.at(sequence);
   const uint32_t bytes = tree_.bytes_to(tree_.members_of(child), closed.chunk(), closed.flags());
   if (!closed.buffer() && bytes != 0) return false;
   wire::Header header = result_header(wire::Type::kResult, sequence);
-  send_result(header, child, wire::kRetransmitted, io);
+  header.tree = recipients_[child].tree;
+  header.child = child;
+  header.flags = wire::kRetransmitted | closed.flags();
+  io.send_result(recipients_[child].path, header, closed.buffer(), bytes);
   ring_.counters.results_resent.add();
   return true;
-}
-
-void Downlink::send_result(wire::Header& header, uint16_t child, wire::Flags flags, LaneIo& io) {
-  const Slot& closed = ring_.at(header.sequence);
-  header.tree = children_[child].tree;
-  header.child = child;
-  header.flags = flags | closed.flags();
-  io.send_result(children_[child].path, header, closed.buffer(),
-                 tree_.bytes_to(tree_.members_of(child), closed.chunk(), closed.flags()));
 }
 
 // A child aggregator that has the result gets only the header, so no payload crosses a link twice.
 void Downlink::send_direct(wire::Type type, uint32_t sequence, uint16_t member, wire::Flags flags,
                            LaneIo& io) {
+  flush(io);
   const Slot& closed = ring_.at(sequence);
   const uint16_t child = tree_.child_above(member);
   const bool is_cached =
       children_[child].caches_results && !closed.are_absent(tree_.members_of(child));
   wire::Header header = result_header(type, sequence);
-  header.tree = children_[child].tree;
+  header.tree = recipients_[child].tree;
   header.child = child;
   header.flags = flags | closed.flags() | (is_cached ? wire::kUseCachedResult : 0);
   header.members.first = member;
-  io.send_result(children_[child].path, header, closed.buffer(),
+  io.send_result(recipients_[child].path, header, closed.buffer(),
                  is_cached ? 0 : closed.chunk().bytes);
 }
 
-void Downlink::nack_gap(uint16_t child, uint32_t sequence, LaneIo& io) {
-  const uint32_t expected = children_[child].expected;
-  if (wire::precedes(sequence, expected)) return;
-  children_[child].expected = sequence + 1;
-  if (sequence == expected) [[likely]] {
-    return;
-  }
+void Downlink::send_nack(uint16_t child, uint32_t first, uint32_t end, LaneIo& io) {
   wire::Nack nack;
-  const uint32_t skipped = std::min(sequence - expected, wire::ChunkSet::kReach);
+  const uint32_t skipped = std::min(end - first, wire::ChunkSet::kReach);
   for (uint32_t distance = 0; distance < skipped; ++distance) nack.missing.insert(distance);
   ring_.counters.chunks_requested.add(skipped);
-  send(ring_.header(wire::Type::kNack, expected), child, wire::bytes_of(nack), io);
+  send(ring_.header(wire::Type::kNack, first), child, wire::bytes_of(nack), io);
 }
 
 // From the start of the ring, or 0 if the ring has moved past it.
@@ -115,11 +143,12 @@ void Downlink::announce_epoch(LaneIo& io) {
   }
 }
 
-void Downlink::send(wire::Header header, uint16_t child, wire::Bytes body, LaneIo& io) const {
-  header.tree = children_[child].tree;
+void Downlink::send(wire::Header header, uint16_t child, wire::Bytes body, LaneIo& io) {
+  flush(io);
+  header.tree = recipients_[child].tree;
   header.child = child;
   header.completions = ring_.completions();
-  io.send(children_[child].path, header, body);
+  io.send(recipients_[child].path, header, body);
 }
 
 }  // namespace weir::aggregate

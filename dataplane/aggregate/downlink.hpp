@@ -1,20 +1,31 @@
 // What a lane sends to its children: results, NACKs, ACKs and epoch announcements.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
+#include "dataplane/aggregate/result_batch.hpp"
 #include "dataplane/aggregate/slot_ring.hpp"
 
 namespace weir::aggregate {
 
+// Results wait for flush(), so that each child gets them in a train. Any other packet for a child
+// flushes them first, so a child never hears of a result that has not left.
 class Downlink {
  public:
   Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring);
   void restart();
 
-  // Sends a closed slot's result to each child that contributed. The last one also gets `flags`.
-  void send_results(uint32_t sequence, wire::Flags flags, LaneIo& io);
+  // A rank may send each lane from another UDP port, and gets the lane's packets there. Only the
+  // port moves, so the key does not let anyone turn results on another host.
+  void follow_port(uint16_t child, const wire::Endpoint& source);
+
+  // Queues a closed slot's result for each child that contributed. The last one also gets `flags`.
+  void queue_result(uint32_t sequence, wire::Flags flags, LaneIo& io);
+  void flush(LaneIo& io) {
+    if (queued_count_ != 0) send_queued(io);
+  }
   // False if only the parent has kept the result.
   bool resend_result(uint32_t sequence, uint16_t child, LaneIo& io);
   // Sends a closed slot's result to one member that asked the root for it.
@@ -23,7 +34,12 @@ class Downlink {
   void set_caches_results(uint16_t child, bool caches) { children_[child].caches_results = caches; }
 
   // Children send in order, so a gap is a loss. Reporting it at once saves the child a round trip.
-  void nack_gap(uint16_t child, uint32_t sequence, LaneIo& io);
+  void nack_gap(uint16_t child, uint32_t sequence, LaneIo& io) {
+    const uint32_t expected = children_[child].expected;
+    if (wire::precedes(sequence, expected)) return;
+    children_[child].expected = sequence + 1;
+    if (sequence != expected) send_nack(child, expected, sequence, io);
+  }
   uint32_t expected_from(uint16_t child) const { return children_[child].expected; }
 
   // An ACK must not cover a chunk that bypassed its slot, since that may still be in a queue.
@@ -34,24 +50,33 @@ class Downlink {
   void announce_epoch(LaneIo& io);
 
   // Addresses the header to the child, adds the completion count, and sends it.
-  void send(wire::Header header, uint16_t child, wire::Bytes body, LaneIo& io) const;
+  void send(wire::Header header, uint16_t child, wire::Bytes body, LaneIo& io);
 
  private:
   struct ChildState {
-    wire::Path path;  // To its port for this lane.
-    uint16_t tree = 0;
     bool caches_results = false;
     uint32_t expected = 0;      // The sequence number after its highest.
     uint32_t bypassed_end = 0;  // The one after its highest that bypassed a slot.
   };
 
+  struct Queued {
+    uint32_t sequence = 0;
+    uint32_t completions = 0;  // A later count would make the results behind this one seem lost.
+    wire::Flags flags = 0;
+  };
+
   wire::Header result_header(wire::Type type, uint32_t sequence);
-  void send_result(wire::Header& header, uint16_t child, wire::Flags flags, LaneIo& io);
+  void send_queued(LaneIo& io);
+  void send_nack(uint16_t child, uint32_t first, uint32_t end, LaneIo& io);
   uint32_t bypassed_distance(uint16_t child) const;
 
   const Subtree& tree_;
   SlotRing& ring_;
+  std::vector<Recipient> recipients_;  // By child.
   std::vector<ChildState> children_;
+  uint32_t queued_count_ = 0;
+  uint32_t queued_bytes_ = 0;
+  std::array<Queued, ResultBatch::kMaxResults> queued_;
 };
 
 }  // namespace weir::aggregate

@@ -11,6 +11,8 @@
 
 namespace weir::aggregate {
 
+class ResultBatch;
+
 // The memory of one slot: wire::slot_bytes() of the largest chunk that the switch admits.
 struct Buffer {
   std::byte* data = nullptr;
@@ -57,6 +59,8 @@ class LaneIo : public SlotMemory {
   // shared. `bytes` may be 0, and otherwise is the same for all sends of one buffer.
   virtual void send_result(const wire::Path& path, const wire::Header& header, Buffer payload,
                            uint32_t bytes) = 0;
+  // Sends every child its results. Unless it is overridden, it calls send_result() for each.
+  virtual void send_results(ResultBatch& batch);
   // Sends the header and a copy of `body`.
   virtual void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) = 0;
   virtual void raise(const Fault& fault) = 0;

@@ -3,15 +3,6 @@
 #include "dataplane/aggregate/poll_answer.hpp"
 
 namespace weir::aggregate {
-namespace {
-
-// A plain chunk is a whole child's input, with no quorum, no replay and no request for an ACK.
-bool is_plain(const wire::Header& header, Members child) {
-  return !header.has(wire::kReplayed | wire::kHeaderOnly | wire::kAckRequested) &&
-         !header.call.has_quorum() && header.members == child;
-}
-
-}  // namespace
 
 Lane::Lane(const Subtree& tree, uint8_t index, SharedPool* pool)
     : tree_(tree), ring_(tree, index, pool), downlink_(tree, index, ring_) {
@@ -20,21 +11,28 @@ Lane::Lane(const Subtree& tree, uint8_t index, SharedPool* pool)
     direct_.emplace(tree, index, ring_, downlink_, uplink());
 }
 
-Verdict Lane::receive(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+Verdict Lane::receive(const wire::Endpoint& source, const wire::Header& header, wire::Bytes body,
+                      LaneIo& io) {
   const bool is_from_child = wire::goes_up(header.type);
   if (is_from_child ? header.child >= tree_.spec.child_count() : !uplink_) {
     return Verdict::kMalformed;
   }
+  if (is_from_child) downlink_.follow_port(header.child, source);
   if (header.epoch != ring_.epoch() && !enter_epoch(header, io)) return Verdict::kStaleEpoch;
   if (header.type != wire::Type::kContribution) [[unlikely]] {
     return is_from_child ? from_child(header, body, io) : from_parent(header, body, io);
   }
-  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
-  return is_plain(header, tree_.members_of(header.child)) ? on_plain_chunk(header, body, io)
-                                                          : on_special_chunk(header, body, io);
+  return is_plain(header) ? receive_plain(header, body, io) : on_special_chunk(header, body, io);
 }
 
-Verdict Lane::on_plain_chunk(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+bool Lane::is_plain(const wire::Header& header) const {
+  return header.type == wire::Type::kContribution &&
+         !header.has(wire::kReplayed | wire::kHeaderOnly | wire::kAckRequested) &&
+         !header.call.has_quorum() && header.members == tree_.members_of(header.child);
+}
+
+Verdict Lane::receive_plain(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
   Slot& slot = ring_.at(header.sequence);
   if (slot.is_free()) {
     if (const Verdict verdict = open(header, payload, io); is_drop(verdict)) return verdict;
@@ -50,6 +48,7 @@ Verdict Lane::on_plain_chunk(const wire::Header& header, wire::Bytes payload, La
 
 [[gnu::noinline]] Verdict Lane::on_special_chunk(const wire::Header& header, wire::Bytes body,
                                                  LaneIo& io) {
+  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
   const bool is_partial = header.call.is_partial();
   const uint32_t bitmap_bytes = is_partial ? wire::absent_bitmap_bytes(tree_.spec.world()) : 0;
   if (!is_allowed(header) || body.size() < bitmap_bytes) return Verdict::kMalformed;
@@ -122,7 +121,7 @@ void Lane::complete(uint32_t sequence, wire::Flags flags, LaneIo& io) {
   if (uplink_) return uplink_->forward(sequence, flags, io);
   ring_.at(sequence).close();
   ring_.on_closed(sequence, io);
-  downlink_.send_results(sequence, wire::kLastArrival, io);
+  downlink_.queue_result(sequence, wire::kLastArrival, io);
 }
 
 // False if the header's epoch is over. A child that asks about that one is told of the current one.
@@ -133,6 +132,7 @@ bool Lane::enter_epoch(const wire::Header& header, LaneIo& io) {
     }
     return false;
   }
+  downlink_.flush(io);
   ring_.restart(header.epoch, io);
   downlink_.restart();
   if (uplink_) uplink_->restart();

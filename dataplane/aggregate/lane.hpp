@@ -19,8 +19,17 @@ class alignas(128) Lane {
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
 
-  // For the owning core. The header must have the tree's key and this lane's number.
-  Verdict receive(const wire::Header& header, wire::Bytes body, LaneIo& io);
+  // The owning core calls these four. The header must have the tree's key and this lane's number.
+  Verdict receive(const wire::Endpoint& source, const wire::Header& header, wire::Bytes body,
+                  LaneIo& io);
+  // A plain chunk is a whole child's input, with no quorum, no replay and no request for an ACK.
+  // The header must be one that receive() has taken.
+  bool is_plain(const wire::Header& header) const;
+  // The same as receive(), for a chunk that differs from the lane's last packet, a plain one, only
+  // in its sequence number, chunk number and payload.
+  Verdict receive_plain(const wire::Header& header, wire::Bytes payload, LaneIo& io);
+  // Results wait for flush(), unless there is a whole batch of them.
+  void flush(LaneIo& io) { downlink_.flush(io); }
 
   // Frees the slots' buffers, once no core can reach the lane.
   void release(SlotMemory& memory) { ring_.clear(memory); }
@@ -31,7 +40,6 @@ class alignas(128) Lane {
   bool waits_for(uint16_t child) const { return ring_.waits.waits_for(child); }
 
  private:
-  Verdict on_plain_chunk(const wire::Header& header, wire::Bytes payload, LaneIo& io);
   Verdict on_special_chunk(const wire::Header& header, wire::Bytes body, LaneIo& io);
   bool is_allowed(const wire::Header& header) const;
   Verdict open(const wire::Header& header, wire::Bytes payload, LaneIo& io);

@@ -1,4 +1,4 @@
-// The trees that a switch serves, and the entry point for their packets.
+// The trees that a switch serves.
 #pragma once
 
 #include <array>
@@ -10,6 +10,7 @@
 
 namespace weir::aggregate {
 
+class Lane;
 class Tree;
 
 // The control plane writes and every core reads. A tree that was withdrawn stays valid until the
@@ -21,13 +22,13 @@ class TreeTable {
   void publish(Tree& tree);
   void withdraw(const Tree& tree);
 
-  // Handles the payload of a UDP datagram that came to `lane`'s port, on the core that owns that
-  // lane. `marked` is whether it arrived with ECN's congestion mark. The datagram is not kept.
-  Verdict receive(uint16_t lane, wire::Bytes datagram, bool marked, LaneIo& io) const;
+  // Finds the lane for a header that came to `lane`'s UDP port, or says why there is none.
+  Verdict find(uint16_t lane, const wire::Header& header, Lane*& found) const;
+  // Handles one datagram, and sends its results at once. See Intake, which handles many.
+  Verdict receive(uint16_t lane, const wire::Endpoint& source, wire::Bytes datagram, bool marked,
+                  LaneIo& io) const;
 
  private:
-  // Copying this is faster than the string instruction with which GCC would clear a new header.
-  const wire::Header blank_header_;
   std::array<std::atomic<Tree*>, kCapacity> trees_{};
 };
 

@@ -90,6 +90,7 @@ Verdict Uplink::on_result(const wire::Header& header, wire::Bytes payload, LaneI
   }
   // Accept a result again only if we did not keep it, and fetched it for a child that lost it.
   const bool was_closed = slot.is_closed();
+  if (was_closed) downlink_.flush(io);  // A slot must not change while its result is queued.
   const bool is_fetched = header.has(wire::kRetransmitted) && !payload.empty();
   if (was_closed && (slot.buffer() || !is_fetched)) return Verdict::kDuplicate;
 
@@ -102,11 +103,7 @@ Verdict Uplink::on_result(const wire::Header& header, wire::Bytes payload, LaneI
   slot.close(header, result, io);
   state_.has_fault_above = false;
   if (!was_closed) ring_.on_closed(sequence, io);
-  downlink_.send_results(sequence, header.flags & wire::kLastArrival, io);
-  if (tree_.spec.memory != Memory::kReserved) {
-    slot.release_buffers(io);
-    ring_.return_quota(slot);
-  }
+  downlink_.queue_result(sequence, header.flags & wire::kLastArrival, io);
   return Verdict::kTaken;
 }
 

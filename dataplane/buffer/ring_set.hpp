@@ -31,24 +31,32 @@ class RingSet {
   uint32_t backlog(uint16_t sender) const { return rte_ring_count(rings_[sender].get()); }
   bool empty() const;
 
-  // Passes on the packets that were queued when the call began, and returns their number.
+  // Passes on the packets that were queued when the call began, and returns their number. It calls
+  // take(sender, burst), which owns the burst's packets.
   template <typename Take>
-  uint32_t drain(Take take) {
+  uint32_t drain_bursts(Take take) {
     uint32_t total = 0;
-    for (const Ring& ring : rings_) {
-      for (uint32_t left = rte_ring_count(ring.get()); left != 0;) {
-        std::array<void*, 32> burst;
-        const uint32_t count = rte_ring_sc_dequeue_burst(
-            ring.get(), burst.data(), std::min<uint32_t>(left, burst.size()), nullptr);
+    for (size_t sender = 0; sender < rings_.size(); ++sender) {
+      rte_ring* const ring = rings_[sender].get();
+      for (uint32_t left = rte_ring_count(ring); left != 0;) {
+        std::array<rte_mbuf*, 32> burst;
+        const uint32_t count =
+            rte_ring_sc_dequeue_burst(ring, reinterpret_cast<void**>(burst.data()),
+                                      std::min<uint32_t>(left, burst.size()), nullptr);
         for (uint32_t index = 0; index < count; ++index) rte_prefetch0(burst[index]);
-        for (uint32_t index = 0; index < count; ++index) {
-          take(Packet(static_cast<rte_mbuf*>(burst[index])));
-        }
+        take(static_cast<uint16_t>(sender), std::span(burst).first(count));
         left -= count;
         total += count;
       }
     }
     return total;
+  }
+  // The same, but calls take(packet).
+  template <typename Take>
+  uint32_t drain(Take take) {
+    return drain_bursts([&](uint16_t /*sender*/, std::span<rte_mbuf*> burst) {
+      for (rte_mbuf* const packet : burst) take(Packet(packet));
+    });
   }
 
  private:

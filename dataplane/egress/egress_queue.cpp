@@ -110,6 +110,16 @@ uint32_t EgressQueue::transmit(uint32_t count, Cycles now) {
   return taken;
 }
 
+uint32_t EgressQueue::send_datagrams(const wire::Path& path,
+                                     std::span<const wire::Bytes> datagrams) {
+  const uint32_t taken = port_.send_datagrams(queue_, path, datagrams, counters_);
+  uint64_t bytes = uint64_t{taken} * wire::udp_headers_bytes(0);
+  for (const wire::Bytes datagram : datagrams.first(taken)) bytes += datagram.size();
+  counters_.tx_packets.add(taken);
+  counters_.tx_bytes.add(bytes);
+  return taken;
+}
+
 uint32_t EgressQueue::flush(Cycles now) {
   if (std::exchange(has_reserved_, false)) port_.publish(queue_);
   if (end_ == 0) return 0;

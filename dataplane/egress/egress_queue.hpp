@@ -61,6 +61,18 @@ class EgressQueue {
   void stamp(std::span<std::byte> frame, Cycles now) {
     if (monitor_) monitor_->depart_at_once(frame, now, stalled_);
   }
+  // Returns whether datagrams can go straight to the port. It first sends the frames before them.
+  bool takes_datagrams(Cycles now) {
+    if (!port_.traits().sends_datagrams || !is_clear()) return false;
+    if (size() != 0) flush(now);
+    return size() == 0;
+  }
+  // Returns how many of them the port took.
+  uint32_t send_datagrams(const wire::Path& path, std::span<const wire::Bytes> datagrams);
+  // Returns this hop's stamp for a packet that does not queue, or null if stamps are off.
+  const wire::Telemetry* unqueued_stamp(Cycles now) {
+    return monitor_ ? monitor_->unqueued_stamp(now, stalled_) : nullptr;
+  }
   // Sends what the rate allows and the port takes, and returns how many frames that was.
   uint32_t flush(Cycles now);
 

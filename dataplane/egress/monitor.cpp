@@ -75,8 +75,7 @@ void Monitor::measure(const QueueState& queue) {
 }
 
 void Monitor::stamp_unqueued(std::span<std::byte> frame, Cycles now, Cycles stalled) {
-  if (!stamps_) return;
-  if (now >= next_measurement_) measure({.now = now, .stalled = stalled});
+  if (unqueued_stamp(now, stalled) == nullptr) return;
   const auto segment = telemetry::find_segment(frame);
   if (segment && telemetry::is_weirs(*segment, port_.traits().udp_port)) {
     telemetry::stamp(*segment, stamp_, false);

@@ -53,6 +53,12 @@ class Monitor {
   void depart_at_once(std::span<std::byte> frame, Cycles now, Cycles stalled) {
     if (frame.size() >= kShortestStamped) stamp_unqueued(frame, now, stalled);
   }
+  // Returns the stamp for a packet that bypasses the queue, or null if stamps are off.
+  const wire::Telemetry* unqueued_stamp(Cycles now, Cycles stalled) {
+    if (!stamps_) return nullptr;
+    if (now >= next_measurement_) measure({.now = now, .stalled = stalled});
+    return &stamp_;
+  }
   // Copies a lent frame straight into the port, adding this hop's INT record, and returns its new
   // length. Returns 0, and writes nothing, if the frame needs a source's or sink's work.
   uint32_t pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, uint16_t arrival_port,

@@ -4,8 +4,9 @@
 
 #include <cstdint>
 
-#include "dataplane/aggregate/io.hpp"
+#include "dataplane/aggregate/intake.hpp"
 #include "dataplane/nodes/roce_endpoint.hpp"
+#include "dataplane/nodes/train_sender.hpp"
 #include "dataplane/nodes/udp_sender.hpp"
 
 namespace weir::pipeline {
@@ -15,7 +16,9 @@ class Aggregator final : private aggregate::LaneIo {
   explicit Aggregator(Core& core)
       : core_(core),
         pools_(core.dataplane.pools),
+        intake_(core.dataplane.trees, core.id, *this),
         faults_(core),
+        trains_(core),
         udp_(core, faults_),
         roce_(core, faults_) {}
 
@@ -34,8 +37,11 @@ class Aggregator final : private aggregate::LaneIo {
   void release_held() {
     faults_.release([this](const Datagram& held) { dispatch(held); });
   }
-  // Has the queue pairs send what is due.
-  void flush() { roce_.flush(); }
+  // Sends the burst's results, and what the queue pairs have due. Each round must end with it.
+  void flush() {
+    intake_.flush();
+    roce_.flush();
+  }
   Cycles deadline() const { return std::min(faults_.deadline(), roce_.deadline()); }
 
  private:
@@ -43,6 +49,7 @@ class Aggregator final : private aggregate::LaneIo {
   void release(aggregate::Buffer buffer) override { Pools::release_slot(buffer); }
   void send_result(const wire::Path& path, const wire::Header& header, aggregate::Buffer payload,
                    uint32_t bytes) override;
+  void send_results(aggregate::ResultBatch& batch) override;
   void send(const wire::Path& path, const wire::Header& header, wire::Bytes body) override;
   void raise(const aggregate::Fault& fault) override;
   Time now() const override { return Time(to_duration(core_.now)); }
@@ -58,7 +65,9 @@ class Aggregator final : private aggregate::LaneIo {
 
   Core& core_;
   const Pools& pools_;
+  aggregate::Intake intake_;
   FaultInjector faults_;
+  TrainSender trains_;
   UdpSender udp_;
   RoceEndpoint roce_;
 };

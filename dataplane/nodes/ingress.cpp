@@ -6,6 +6,7 @@
 #include "dataplane/egress/int_agent.hpp"
 #include "dataplane/forward/ipv4.hpp"
 #include "dataplane/runtime/tap.hpp"
+#include "dataplane/socket/udp_batch.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -44,7 +45,7 @@ Drop drop_for(wire::Ipv4Status status) {
 
 }  // namespace
 
-void Ingress::receive(uint16_t port, std::span<Frame> frames) {
+void Ingress::receive(uint16_t port, std::span<Frame> frames, bool is_backlogged) {
   uint64_t bytes = 0;
   for (const Frame& frame : frames) bytes += frame.bytes.size();
   PortCounters& counters = core_.counters.ports[port];
@@ -55,6 +56,7 @@ void Ingress::receive(uint16_t port, std::span<Frame> frames) {
   }
 
   core_.arrival_port = port;
+  is_backlogged_ = is_backlogged;
   if (dataplane_.topology.port(port).mode == forward::Mode::kBridge) {
     receive_on_bridge(*dataplane_.ports[port], frames);
   } else {
@@ -63,31 +65,35 @@ void Ingress::receive(uint16_t port, std::span<Frame> frames) {
   core_.arrival_port = kNoPort;
 }
 
-void Ingress::receive(const Datagram& datagram) {
-  const wire::Path& path = datagram.path;
-  const Port& port = *dataplane_.ports[path.port];
-  constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0);
-  PortCounters& counters = core_.counters.ports[path.port];
-  counters.rx_packets.add();
-  counters.rx_bytes.add(kHeadersBytes + datagram.bytes.size());
-  if (core_.tap != nullptr) [[unlikely]] {
-    const wire::Path reverse{
-        .local_address = path.remote.address,
-        .remote = {path.local_address,
-                   static_cast<uint16_t>(port.traits().udp_port + datagram.lane)}};
-    std::array<std::byte, kHeadersBytes> headers{};
-    wire::write_udp_headers(headers.data(), reverse, path.remote.port,
-                            static_cast<uint32_t>(datagram.bytes.size()));
-    core_.tap->record(core_.id, path.port, true, headers, datagram.bytes);
-  }
-
-  if (wire::kIpUdpBytes + datagram.bytes.size() > port.mtu()) {
-    counters.count(Drop::kOversize);
-  } else if (datagram.lane == core_.id) {
+// A socket's train is for the core that polls it.
+void Ingress::receive(const Datagram& train, size_t segment_bytes, bool is_backlogged) {
+  PortCounters& counters = core_.counters.ports[train.path.port];
+  const uint32_t mtu = dataplane_.ports[train.path.port]->mtu();
+  Datagram datagram = train;
+  datagram.marked |= is_backlogged;
+  uint64_t count = 0;
+  for_each_datagram(train.bytes, segment_bytes, [&](wire::Bytes bytes) {
+    ++count;
+    datagram.bytes = bytes;
+    if (core_.tap != nullptr) record(datagram);
+    if (wire::kIpUdpBytes + bytes.size() > mtu) return counters.count(Drop::kOversize);
     aggregator_.receive(datagram);
-  } else {
-    steer(datagram, nullptr);
-  }
+  });
+  counters.rx_packets.add(count);
+  counters.rx_bytes.add(count * wire::udp_headers_bytes(0) + train.bytes.size());
+  if (is_backlogged) core_.counters.count(Event::kBacklogMarked, count);
+}
+
+[[gnu::cold]] void Ingress::record(const Datagram& datagram) {
+  const wire::Path& path = datagram.path;
+  const uint16_t first_port = dataplane_.ports[path.port]->traits().udp_port;
+  const wire::Path reverse{
+      .local_address = path.remote.address,
+      .remote = {path.local_address, static_cast<uint16_t>(first_port + datagram.lane)}};
+  std::array<std::byte, wire::udp_headers_bytes(0)> headers{};
+  wire::write_udp_headers(headers.data(), reverse, path.remote.port,
+                          static_cast<uint32_t>(datagram.bytes.size()));
+  core_.tap->record(core_.id, path.port, true, headers, datagram.bytes);
 }
 
 inline bool Ingress::admit(const Port& port, wire::Bytes frame, wire::Framing link) {
@@ -295,9 +301,10 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
                                    .local_address = {packet.header.destination},
                                    .remote = {{packet.header.source}, udp.source_port}},
                           .lane = lane,
-                          .marked = packet.header.is_marked(),
+                          .marked = packet.header.is_marked() || is_backlogged_,
                           .bytes = bytes,
                           .is_roce = is_roce};
+  if (is_backlogged_) core_.counters.count(Event::kBacklogMarked);
   if (lane == core_.id) {
     // Prefetch the payload, because the hardware prefetcher restarts slowly in each buffer.
     for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);

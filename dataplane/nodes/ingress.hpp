@@ -20,8 +20,8 @@ class Ingress final : public Receiver {
         forwarder_(forwarder),
         macs_(dataplane_.macs) {}
 
-  void receive(uint16_t port, std::span<Frame> frames) override;
-  void receive(const Datagram& datagram) override;
+  void receive(uint16_t port, std::span<Frame> frames, bool is_backlogged) override;
+  void receive(const Datagram& train, size_t segment_bytes, bool is_backlogged) override;
 
  private:
   struct Arrival {
@@ -47,6 +47,7 @@ class Ingress final : public Receiver {
                uint16_t lane, wire::Bytes bytes, bool is_roce);
   bool has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet);
   void finish_checksum(const Arrival& arrival);
+  void record(const Datagram& datagram);
   void steer(const Datagram& datagram, Packet holder);
   void punt(const Arrival& arrival, Packet frame);
   void drop(const Arrival& arrival, Drop reason) { core_.count(arrival.port.id(), reason); }
@@ -56,6 +57,7 @@ class Ingress final : public Receiver {
   Aggregator& aggregator_;
   Forwarder& forwarder_;
   forward::MacCache macs_;
+  bool is_backlogged_ = false;  // Of the current burst.
 };
 
 }  // namespace weir::pipeline

@@ -73,6 +73,7 @@ class Counter {
 
 #define WEIR_EVENTS(X)                        \
   X(kSteered, "steered")                      \
+  X(kBacklogMarked, "backlog_marked")         \
   X(kFlooded, "flooded")                      \
   X(kRouted, "routed")                        \
   X(kFragmented, "fragmented")                \

@@ -192,7 +192,7 @@ uint32_t DevicePort::poll(uint16_t queue, Receiver& receiver, PortCounters& coun
     rte_prefetch0(frames[count].bytes.data());
     frames[count++].packet = std::move(packet);
   }
-  receiver.receive(id(), std::span(frames).first(count));
+  receiver.receive(id(), std::span(frames).first(count), false);
   return received;
 }
 

@@ -97,6 +97,7 @@ MemifPort::MemifPort(uint16_t id, uint32_t mtu, const wire::Mac& mac, uint16_t u
 
 void MemifPort::attach(memif::Link& link) {
   link.inbound.header->flags = memif::Ring::Header::kPolling;
+  backlog_ = aggregate::Backlog(link.inbound.mask + 1U);
   link_.store(&link, std::memory_order_release);
   set_up(true);
 }
@@ -141,7 +142,8 @@ uint32_t MemifPort::poll(uint16_t /*queue*/, Receiver& receiver, PortCounters& c
       counters.count(Drop::kBadDescriptor);
     }
   }
-  receiver.receive(id(), std::span(frames).first(count));
+  const auto taken = static_cast<uint16_t>(position - ring.tail);
+  receiver.receive(id(), std::span(frames).first(count), backlog_.marks(taken, available - taken));
   ring.tail = position;
   ring.header->tail.store(position, std::memory_order_release);
   return count;

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "dataplane/aggregate/backlog.hpp"
 #include "dataplane/memif/link.hpp"
 #include "dataplane/port/port.hpp"
 
@@ -32,6 +33,7 @@ class MemifPort final : public Port {
  private:
   const Pools& pools_;
   std::atomic<memif::Link*> link_{nullptr};
+  aggregate::Backlog backlog_{0};  // Of the inbound ring.
 };
 
 }  // namespace weir::pipeline

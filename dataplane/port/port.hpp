@@ -49,8 +49,11 @@ inline Datagram datagram_in(rte_mbuf& packet) {
 // Takes the packets that a port has polled. Lent bytes stay valid only during the call.
 class Receiver {
  public:
-  virtual void receive(uint16_t port, std::span<Frame> frames) = 0;  // At most kRxBurst.
-  virtual void receive(const Datagram& datagram) = 0;
+  // At most kRxBurst frames. With `is_backlogged`, which aggregate::Backlog decides, they count as
+  // if they had come with ECN's congestion mark.
+  virtual void receive(uint16_t port, std::span<Frame> frames, bool is_backlogged) = 0;
+  // The bytes are a train of datagrams, as for_each_datagram() splits it.
+  virtual void receive(const Datagram& train, size_t segment_bytes, bool is_backlogged) = 0;
 
  protected:
   ~Receiver() = default;
@@ -76,10 +79,11 @@ class Port {
     TxChecksum tx_checksum = TxChecksum::kNone;
     bool rx_checksum_offload = false;
     bool sends_chains = true;
-    bool takes_roce = true;      // RoCE needs whole frames, since the ICRC covers the IP header.
-    bool lends_room = false;     // The port implements reserve().
-    bool wakes = false;          // arm() gives a descriptor.
-    bool peer_is_local = false;  // The peer answers within microseconds, so spinning pays.
+    bool takes_roce = true;        // RoCE needs whole frames, since the ICRC covers the IP header.
+    bool lends_room = false;       // The port implements reserve().
+    bool sends_datagrams = false;  // The port implements send_datagrams().
+    bool wakes = false;            // arm() gives a descriptor.
+    bool peer_is_local = false;    // The peer answers within microseconds, so spinning pays.
     // The kernel is between the port and the wire. It may leave checksums unfinished, and merges
     // segments and fragments into frames beyond the MTU.
     bool behind_kernel = false;
@@ -106,6 +110,12 @@ class Port {
   // null if no single buffer is free and large enough. publish() sends the reserved frames.
   virtual std::byte* reserve(uint16_t /*queue*/, uint32_t /*bytes*/) { return nullptr; }
   virtual void publish(uint16_t /*queue*/) {}
+  // Like transmit(), for a port that needs no frames. The datagrams leave from the queue's lane.
+  virtual uint32_t send_datagrams(uint16_t /*queue*/, const wire::Path& /*path*/,
+                                  std::span<const wire::Bytes> /*datagrams*/,
+                                  PortCounters& /*counters*/) {
+    return 0;
+  }
   // Call it before sleeping. Returns a descriptor that the next packet makes readable, or -1.
   virtual int arm(uint16_t /*queue*/) { return -1; }
   virtual void disarm(uint16_t /*queue*/, bool /*was_readable*/) {}

@@ -18,9 +18,10 @@ namespace {
 constexpr int kSocketBufferBytes = 32 << 20;
 constexpr int kBindAttempts = 64;
 
-// A core receives few messages at once, since each may hold many datagrams, and all should stay in
-// cache until they are summed.
-constexpr size_t kReceiveMessages = 8;
+constexpr size_t kReceiveMessages = 16;
+// A poll ends after this much, so that a busy socket does not hold up the core's other work.
+constexpr size_t kPollBytes = 256 << 10;
+constexpr size_t kPollMessages = 64;
 
 static_assert(kTxBurst <= SendBatch::kMaxDatagrams);
 
@@ -55,6 +56,13 @@ std::vector<Descriptor> bind_lanes(wire::Endpoint& first, uint16_t lanes) {
       throw_errno("cannot listen on UDP " + wire::to_string(next));
     }
   }
+}
+
+std::array<uint32_t, SK_MEMINFO_VARS> memory_of(const Descriptor& udp) {
+  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t bytes = sizeof memory;
+  getsockopt(udp.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &bytes);
+  return memory;
 }
 
 struct UdpFrameHeaders {
@@ -99,22 +107,61 @@ SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t
              .queues = lanes,
              .udp_port = first.port,
              .takes_roce = false,
+             .sends_datagrams = true,
              .wakes = true,
              .peer_is_local = address_.value >> 24 == IN_LOOPBACKNET};
-  for (uint16_t lane = 0; lane < lanes; ++lane) received_.emplace_back(kReceiveMessages);
+  for (const Descriptor& udp : sockets_) {
+    rx_queues_.push_back(
+        {ReceiveBatch(kReceiveMessages), aggregate::Backlog(memory_of(udp)[SK_MEMINFO_RCVBUF])});
+  }
 }
 
 uint32_t SocketPort::poll(uint16_t queue, Receiver& receiver, PortCounters& /*counters*/) {
-  uint32_t count = 0;
-  received_[queue].receive(sockets_[queue], [&](const auto& source, wire::Bytes bytes) {
+  RxQueue& rx = rx_queues_[queue];
+  size_t messages = 0;
+  size_t bytes = 0;
+  const auto take = [&](const auto& source, wire::Bytes train, size_t segment_bytes) {
     const wire::Ipv4 local = address_.value != 0 ? address_ : source.to;
-    receiver.receive({{.port = id(), .local_address = local, .remote = source.from},
-                      queue,
-                      source.marked,
-                      bytes});
-    ++count;
+    const wire::Path path{.port = id(), .local_address = local, .remote = source.from};
+    receiver.receive({path, queue, source.marked, train}, segment_bytes, rx.is_backlogged);
+    bytes += train.size();
+  };
+  do {
+    messages += rx.batch.receive_trains(sockets_[queue], take);
+  } while (rx.batch.was_full() && bytes < kPollBytes && messages < kPollMessages);
+  const uint32_t waiting =
+      rx.batch.was_full() ? memory_of(sockets_[queue])[SK_MEMINFO_RMEM_ALLOC] : 0;
+  rx.is_backlogged = rx.backlog.marks(bytes, waiting);
+  return messages;
+}
+
+// `fill` adds datagrams to a batch. Returns how many were sent or dropped, which is 0 only if the
+// socket is full.
+template <typename Fill>
+uint32_t SocketPort::send(const Descriptor& socket, PortCounters& counters, Fill fill) {
+  while (true) {
+    SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
+    fill(batch);
+    if (const size_t sent = batch.send(socket)) return sent;
+    if (errno == EAGAIN || errno == ENOBUFS) return 0;
+
+    const uint32_t failed = batch.first_run();
+    if (failed == 1 || (errno != EINVAL && errno != EIO && errno != EMSGSIZE)) {
+      counters.count(Drop::kSendFailed, failed);
+      return failed;
+    }
+    uses_gso_.store(false, std::memory_order_relaxed);
+  }
+}
+
+uint32_t SocketPort::send_datagrams(uint16_t queue, const wire::Path& path,
+                                    std::span<const wire::Bytes> datagrams,
+                                    PortCounters& counters) {
+  const SendBatch::Flow flow{path.remote, address_.value == 0 ? path.local_address : wire::Ipv4(),
+                             wire::kEcnCapable};
+  return send(sockets_[queue], counters, [&](SendBatch& batch) {
+    for (const wire::Bytes datagram : datagrams) batch.add(flow, datagram, {});
   });
-  return count;
 }
 
 uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
@@ -130,37 +177,22 @@ uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
   return taken;
 }
 
-// Returns how many frames were sent or dropped, which is 0 only if the socket is full.
 uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters) {
-  SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
   const uint16_t source_port = headers_of(frames.front()).udp.source_port;
-  for (const rte_mbuf* const frame : frames) {
-    const auto [link, ip, udp] = headers_of(frame);
-    if (udp.source_port != source_port) break;
-    const wire::Ipv4 from{address_.value == 0 ? uint32_t{ip.source} : 0};
-    batch.add({{{ip.destination}, udp.destination_port}, from, ip.traffic_class},
-              bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
-  }
-  if (const size_t sent = batch.send(sockets_[source_port - traits_.udp_port])) return sent;
-  if (errno == EAGAIN || errno == ENOBUFS) return 0;
-
-  const uint32_t failed = batch.first_run();
-  if (failed > 1 && (errno == EINVAL || errno == EIO || errno == EMSGSIZE)) {
-    uses_gso_.store(false, std::memory_order_relaxed);
-    return send_from_one_lane(frames, counters);
-  }
-  counters.count(Drop::kSendFailed, failed);
-  return failed;
+  return send(sockets_[source_port - traits_.udp_port], counters, [&](SendBatch& batch) {
+    for (const rte_mbuf* const frame : frames) {
+      const auto [link, ip, udp] = headers_of(frame);
+      if (udp.source_port != source_port) break;
+      const wire::Ipv4 from{address_.value == 0 ? uint32_t{ip.source} : 0};
+      batch.add({{{ip.destination}, udp.destination_port}, from, ip.traffic_class},
+                bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
+    }
+  });
 }
 
 PortStatus SocketPort::status() const {
   PortStatus status;
-  for (const Descriptor& udp : sockets_) {
-    std::array<uint32_t, SK_MEMINFO_VARS> memory{};
-    socklen_t bytes = sizeof memory;
-    getsockopt(udp.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &bytes);
-    status.missed += memory[SK_MEMINFO_DROPS];
-  }
+  for (const Descriptor& udp : sockets_) status.missed += memory_of(udp)[SK_MEMINFO_DROPS];
   return status;
 }
 

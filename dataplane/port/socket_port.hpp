@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "dataplane/aggregate/backlog.hpp"
 #include "dataplane/port/port.hpp"
 #include "dataplane/socket/udp_batch.hpp"
 
@@ -17,15 +18,25 @@ class SocketPort final : public Port {
 
   uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) override;
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
+  uint32_t send_datagrams(uint16_t queue, const wire::Path& path,
+                          std::span<const wire::Bytes> datagrams, PortCounters& counters) override;
   int arm(uint16_t queue) override { return sockets_[queue].get(); }
   PortStatus status() const override;
 
  private:
+  struct alignas(128) RxQueue {
+    ReceiveBatch batch;
+    aggregate::Backlog backlog;
+    bool is_backlogged = false;
+  };
+
+  template <typename Fill>
+  uint32_t send(const Descriptor& socket, PortCounters& counters, Fill fill);
   uint32_t send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters);
 
   wire::Ipv4 address_;
   std::vector<Descriptor> sockets_;
-  std::vector<ReceiveBatch> received_;
+  std::vector<RxQueue> rx_queues_;
   std::atomic<bool> uses_gso_{true};  // Cleared if the kernel refuses GSO.
 };
 

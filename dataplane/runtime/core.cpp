@@ -10,8 +10,6 @@ namespace {
 
 static_assert(wire::kMaxLanes <= 64, "a mask has a bit for each core");
 
-constexpr uint32_t kBackpressureAt = 256;
-
 }  // namespace
 
 Core::Core(Dataplane& shared, uint16_t number)

@@ -11,6 +11,9 @@ namespace weir::pipeline {
 
 class Core {
  public:
+  // A core stops reading its ports while more than this waits in its ring to another core.
+  static constexpr uint32_t kBackpressureAt = 256;
+
   Core(Dataplane& shared, uint16_t number);
 
   Dataplane& dataplane;
@@ -40,6 +43,11 @@ class Core {
     std::byte* const room = tx.core == id && tap == nullptr ? tx.queue.reserve(bytes) : nullptr;
     if (room != nullptr) await_flush(port);
     return room;
+  }
+  // Returns the port's queue if datagrams can pass it with no frames, or else null.
+  EgressQueue* queue_for_datagrams(uint16_t port) {
+    TxQueue& tx = tx_queues_[port];
+    return tx.core == id && tap == nullptr && tx.queue.takes_datagrams(now) ? &tx.queue : nullptr;
   }
   // Copies a lent frame straight into the port when INT is on. Returns false if it has to be
   // queued.

@@ -8,6 +8,8 @@ namespace weir {
 namespace {
 
 constexpr size_t kMaxGsoBytes = 65000;
+constexpr size_t kStagedBelowBytes = 4096;
+constexpr size_t kReadBytes = 128 << 10;
 
 template <typename Value>
 void append_option(msghdr& message, int level, int type, const Value& value) {
@@ -20,26 +22,47 @@ void append_option(msghdr& message, int level, int type, const Value& value) {
 }  // namespace
 
 void SendBatch::add(const Flow& flow, wire::Bytes head, wire::Bytes tail) {
-  iovec* const pieces = &pieces_[2 * datagram_count_++];
-  pieces[0] = {const_cast<std::byte*>(head.data()), head.size()};
-  pieces[1] = {const_cast<std::byte*>(tail.data()), tail.size()};
   const size_t bytes = head.size() + tail.size();
   if (bytes != 0 && bytes <= std::min(segment_bytes_, room_bytes_) && flow == flow_) {
-    msghdr& last = headers_[message_count_ - 1].msg_hdr;
-    if (last.msg_iovlen == 2) {
-      append_option(last, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(segment_bytes_));
+    if (++messages_[message_count_ - 1].datagrams == 2) {
+      append_option(headers_[message_count_ - 1].msg_hdr, SOL_UDP, UDP_SEGMENT,
+                    static_cast<uint16_t>(segment_bytes_));
     }
-    last.msg_iovlen += 2;
     room_bytes_ = bytes == segment_bytes_ ? room_bytes_ - bytes : 0;
-    return;
+  } else {
+    begin_message(flow, bytes);
   }
+  if (bytes < kStagedBelowBytes && bytes <= staging_.size()) {
+    std::copy(tail.begin(), tail.end(), std::copy(head.begin(), head.end(), staging_.data()));
+    append(staging_.first(bytes));
+    staging_ = staging_.subspan(bytes);
+  } else {
+    append(head);
+    append(tail);
+  }
+}
 
+inline void SendBatch::append(wire::Bytes piece) {
+  if (piece.empty()) return;
+  msghdr& message = headers_[message_count_ - 1].msg_hdr;
+  if (message.msg_iovlen != 0) {
+    iovec& last = pieces_[piece_count_ - 1];
+    if (static_cast<std::byte*>(last.iov_base) + last.iov_len == piece.data()) {
+      last.iov_len += piece.size();
+      return;
+    }
+  }
+  pieces_[piece_count_++] = {const_cast<std::byte*>(piece.data()), piece.size()};
+  ++message.msg_iovlen;
+}
+
+void SendBatch::begin_message(const Flow& flow, size_t segment_bytes) {
   flow_ = flow;
-  segment_bytes_ = bytes;
-  room_bytes_ = uses_gso_ ? kMaxGsoBytes - std::min(bytes, kMaxGsoBytes) : 0;
-  Message& message = messages_[message_count_] = {socket_address(flow.to)};
+  segment_bytes_ = segment_bytes;
+  room_bytes_ = uses_gso_ ? kMaxGsoBytes - std::min(segment_bytes, kMaxGsoBytes) : 0;
+  Message& message = messages_[message_count_] = {.to = socket_address(flow.to), .datagrams = 1};
   msghdr& header = headers_[message_count_++].msg_hdr;
-  header = {&message.to, sizeof message.to, pieces, 2, &message.ancillary};
+  header = {&message.to, sizeof message.to, &pieces_[piece_count_], 0, &message.ancillary};
   if (flow.traffic_class != 0) append_option(header, IPPROTO_IP, IP_TOS, int{flow.traffic_class});
   if (flow.from.value != 0) {
     append_option(header, IPPROTO_IP, IP_PKTINFO,
@@ -50,13 +73,27 @@ void SendBatch::add(const Flow& flow, wire::Bytes head, wire::Bytes tail) {
 size_t SendBatch::send(const Descriptor& socket) {
   const int sent = sendmmsg(socket.get(), headers_.data(), message_count_, 0);
   size_t taken = 0;
-  for (int index = 0; index < sent; ++index) taken += headers_[index].msg_hdr.msg_iovlen / 2;
+  for (int index = 0; index < sent; ++index) taken += messages_[index].datagrams;
   return taken;
 }
 
 ReceiveBatch::ReceiveBatch(size_t messages)
-    : messages_(std::make_unique_for_overwrite<Message[]>(messages)), headers_(messages) {
+    : messages_(std::make_unique_for_overwrite<Message[]>(messages)),
+      headers_(messages),
+      wanted_(messages) {
   for (size_t index = 0; index < messages; ++index) prepare(index);
+}
+
+size_t ReceiveBatch::read(const Descriptor& socket) {
+  const auto count = static_cast<size_t>(
+      std::max(recvmmsg(socket.get(), headers_.data(), wanted_, 0, nullptr), 0));
+  was_full_ = count == wanted_;
+  size_t longest = 0;
+  for (size_t index = 0; index < count; ++index) {
+    longest = std::max<size_t>(longest, headers_[index].msg_len);
+  }
+  if (longest != 0) wanted_ = std::min(kReadBytes / longest, headers_.size());
+  return count;
 }
 
 void ReceiveBatch::prepare(size_t index) {

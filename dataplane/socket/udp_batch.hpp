@@ -25,7 +25,7 @@ struct alignas(cmsghdr) Ancillary {
   std::array<std::byte, 2 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(in_pktinfo))> bytes;
 };
 
-// Gathers datagrams for one sendmmsg call. It copies no payload.
+// Gathers datagrams for one sendmmsg call.
 class SendBatch {
  public:
   static constexpr size_t kMaxDatagrams = 64;  // Also the most segments that GSO takes.
@@ -37,25 +37,38 @@ class SendBatch {
     bool operator==(const Flow&) const = default;
   };
 
+  // The kernel takes one contiguous train faster than two short pieces for each datagram, even if
+  // they have to be copied together first. This is room for that, which a sender reuses.
+  struct alignas(64) Staging {
+    std::array<std::byte, kMaxDatagrams * 1536> bytes;
+  };
+
   // With GSO, a run of equally long datagrams of one flow becomes one message. The last may be
   // shorter.
-  explicit SendBatch(bool uses_gso) : uses_gso_(uses_gso) {}
+  explicit SendBatch(bool uses_gso, Staging* staging = nullptr)
+      : uses_gso_(uses_gso),
+        staging_(staging != nullptr ? staging->bytes : std::span<std::byte>()) {}
 
   // The datagram is `head` and then `tail`. Both must stay valid until send().
   void add(const Flow& flow, wire::Bytes head, wire::Bytes tail);
   // Call it once. Returns how many datagrams the kernel took. If none, errno says why.
   size_t send(const Descriptor& socket);
   // The number of datagrams in the first message, which is the one that errno is about.
-  size_t first_run() const { return headers_[0].msg_hdr.msg_iovlen / 2; }
+  size_t first_run() const { return messages_[0].datagrams; }
 
  private:
   struct Message {
     sockaddr_in to;
     Ancillary ancillary;
+    size_t datagrams;
   };
 
+  void begin_message(const Flow& flow, size_t segment_bytes);
+  void append(wire::Bytes piece);
+
   bool uses_gso_;
-  size_t datagram_count_ = 0;
+  std::span<std::byte> staging_;  // What is left of it.
+  size_t piece_count_ = 0;
   size_t message_count_ = 0;
   // These describe the last message.
   Flow flow_;
@@ -67,7 +80,19 @@ class SendBatch {
   std::array<Message, kMaxDatagrams> messages_;
 };
 
-// Buffers for one recvmmsg call.
+// A train is datagrams of `segment_bytes` each, end to end. The last may be shorter, and an empty
+// train is one empty datagram.
+template <typename Visit>
+void for_each_datagram(wire::Bytes train, size_t segment_bytes, Visit visit) {
+  do {
+    const wire::Bytes datagram = train.first(std::min(segment_bytes, train.size()));
+    train = train.subspan(datagram.size());
+    visit(datagram);
+  } while (!train.empty());
+}
+
+// Buffers for one recvmmsg call. It asks for few messages while they are long, so that they are
+// still in cache when they are handled.
 class ReceiveBatch {
  public:
   struct Source {
@@ -78,23 +103,29 @@ class ReceiveBatch {
 
   explicit ReceiveBatch(size_t messages);
 
-  // Calls take(source, bytes) for each datagram, and returns how many messages held them. The bytes
+  // Calls take(source, train, segment_bytes) for each message, and returns their number. The bytes
   // stay valid until the next call.
   template <typename Take>
-  size_t receive(const Descriptor& socket, Take take) {
-    const int count = recvmmsg(socket.get(), headers_.data(), headers_.size(), 0, nullptr);
-    for (int index = 0; index < count; ++index) {
-      wire::Bytes rest(messages_[index].data.data(), headers_[index].msg_len);
-      size_t segment_bytes = rest.size();
+  size_t receive_trains(const Descriptor& socket, Take take) {
+    const size_t count = read(socket);
+    for (size_t index = 0; index < count; ++index) {
+      const wire::Bytes train(messages_[index].data.data(), headers_[index].msg_len);
+      size_t segment_bytes = train.size();
       const Source source = parse(index, segment_bytes);
-      do {
-        const wire::Bytes datagram = rest.first(std::min(segment_bytes, rest.size()));
-        rest = rest.subspan(datagram.size());
-        take(source, datagram);
-      } while (!rest.empty());
+      take(source, train, segment_bytes);
     }
-    return std::max(count, 0);
+    return count;
   }
+  // The same, but calls take(source, bytes) for each datagram.
+  template <typename Take>
+  size_t receive(const Descriptor& socket, Take take) {
+    return receive_trains(
+        socket, [&](const Source& source, wire::Bytes train, size_t segment_bytes) {
+          for_each_datagram(train, segment_bytes, [&](wire::Bytes each) { take(source, each); });
+        });
+  }
+  // Whether the last call got all that it asked for, so that more may be waiting.
+  bool was_full() const { return was_full_; }
 
  private:
   struct Message {
@@ -104,12 +135,15 @@ class ReceiveBatch {
     iovec whole;
   };
 
+  size_t read(const Descriptor& socket);
   void prepare(size_t index);
   // Sets `segment_bytes` if GRO coalesced the message, and prepares its header for the next call.
   Source parse(size_t index, size_t& segment_bytes);
 
   std::unique_ptr<Message[]> messages_;
   std::vector<mmsghdr> headers_;
+  size_t wanted_;
+  bool was_full_ = false;
 };
 
 }  // namespace weir

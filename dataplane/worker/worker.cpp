@@ -18,6 +18,7 @@ Worker::Worker(Dataplane& dataplane, uint16_t core)
       aggregator_(core_),
       forwarder_(core_),
       ingress_(core_, aggregator_, forwarder_),
+      ring_backlogs_(dataplane.settings.cores + 1, aggregate::Backlog(2 * Core::kBackpressureAt)),
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
       idler_(dataplane.settings.is_pinned),
@@ -53,7 +54,7 @@ void Worker::run() {
 bool Worker::round() {
   Dataplane& dataplane = core_.dataplane;
   core_.begin_round();
-  uint32_t work = inbox_.rings.drain([this](Packet message) { handle(std::move(message)); });
+  uint32_t work = drain_rings();
   bool peer_is_local = false;
 
   is_backpressured_ = dataplane.settings.cores > 1 && core_.is_backpressured();
@@ -93,7 +94,15 @@ inline uint32_t Worker::poll(Source& source) {
   return received;
 }
 
-void Worker::handle(Packet message) {
+inline uint32_t Worker::drain_rings() {
+  return inbox_.rings.drain_bursts([this](uint16_t sender, std::span<rte_mbuf*> burst) {
+    const bool is_backlogged =
+        ring_backlogs_[sender].marks(burst.size(), inbox_.rings.backlog(sender));
+    for (rte_mbuf* const message : burst) handle(Packet(message), is_backlogged);
+  });
+}
+
+void Worker::handle(Packet message, bool is_backlogged) {
   const Metadata metadata = metadata_of(*message);
   switch (metadata.type) {
     case MessageType::kTransmit:
@@ -109,6 +118,9 @@ void Worker::handle(Packet message) {
       aggregator_.reply(metadata.path, bytes_of(*message));
       break;
     default:
+      if (is_backlogged && !std::exchange(metadata_of(*message).marked, true)) {
+        core_.counters.count(Event::kBacklogMarked);
+      }
       aggregator_.receive(datagram_in(*message));
   }
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "dataplane/aggregate/backlog.hpp"
 #include "dataplane/nodes/ingress.hpp"
 #include "dataplane/worker/idler.hpp"
 
@@ -31,7 +32,8 @@ class Worker {
   static std::vector<Source> sources_of(const Dataplane& dataplane, uint16_t core);
   bool round();
   uint32_t poll(Source& source);
-  void handle(Packet message);
+  uint32_t drain_rings();
+  void handle(Packet message, bool is_backlogged);
   void sleep();
 
   Core core_;
@@ -39,6 +41,8 @@ class Worker {
   Aggregator aggregator_;
   Forwarder forwarder_;
   Ingress ingress_;
+  // By sender. They mark from half the depth at which the sender stops receiving for all lanes.
+  std::vector<aggregate::Backlog> ring_backlogs_;
   std::vector<Source> sources_;
   std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.
   Idler idler_;

@@ -74,13 +74,15 @@ class Socket {
 
  private:
   Descriptor socket_ = open_udp_socket();
+  std::unique_ptr<SendBatch::Staging> staging_ =
+      std::make_unique_for_overwrite<SendBatch::Staging>();
   bool uses_gso_ = false;
   bool is_full_ = false;
 };
 
 size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets) {
   packets = packets.first(std::min(packets.size(), SendBatch::kMaxDatagrams));
-  SendBatch batch(uses_gso_);
+  SendBatch batch(uses_gso_, staging_.get());
   for (const auto& [head, body] : packets) batch.add({to}, head, body);
   size_t taken = batch.send(socket_);
   if (taken == 0 && !packets.empty() && errno != EAGAIN) {

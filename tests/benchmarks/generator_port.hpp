@@ -52,7 +52,7 @@ class GeneratorPort final : public pipeline::Port {
                                         ? ranks_[rank].write_chunk(start, queue, chunk, held)
                                         : ranks_[rank].renumber(start, chunk, held)};
     }
-    receiver.receive(id(), frames);
+    receiver.receive(id(), frames, false);
     return frames.size();
   }
 
@@ -101,7 +101,7 @@ class GeneratorPort final : public pipeline::Port {
     for (const ScriptedRank& rank : ranks_) {
       std::array<std::byte, kDatagramOffset + sizeof(wire::Join)> bytes{};
       pipeline::Frame join{{bytes.data(), rank.write_join(bytes.data())}};
-      receiver.receive(id(), {&join, 1});
+      receiver.receive(id(), {&join, 1}, false);
     }
     return kRanks;
   }

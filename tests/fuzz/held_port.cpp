@@ -57,7 +57,7 @@ uint32_t HeldPort::poll(uint16_t /*queue*/, pipeline::Receiver& receiver,
   on_poll();
   if (waiting.bytes.empty()) return 0;
   pipeline::Frame frame = std::exchange(waiting, {});
-  receiver.receive(id(), {&frame, 1});
+  receiver.receive(id(), {&frame, 1}, false);
   return 1;
 }
 

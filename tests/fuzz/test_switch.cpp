@@ -24,7 +24,7 @@ TestSwitch::TestSwitch(wire::Ipv4 address, const std::vector<jobs::Tenant>& tena
 void TestSwitch::receive(const Datagram& datagram) {
   const auto lane = static_cast<uint16_t>(datagram.to.port - wire::kDefaultUdpPort);
   if (lane >= kLanes) return;
-  if (trees_.receive(lane, datagram.bytes, datagram.marked, *this) ==
+  if (trees_.receive(lane, datagram.from, datagram.bytes, datagram.marked, *this) ==
       aggregate::Verdict::kForControl) {
     registry_.receive({.remote = datagram.from}, lane, datagram.bytes, now_);
   }

@@ -94,7 +94,8 @@ void Switch::receive(const Datagram& datagram) {
   peers_[datagram.from].credit_bytes += static_cast<int64_t>(datagram.bytes.size());
   const auto lane = static_cast<uint16_t>(datagram.to.port - wire::kDefaultUdpPort);
   current_ = &datagram;
-  const Verdict verdict = trees_.receive(lane, datagram.bytes, datagram.marked, *this);
+  const Verdict verdict =
+      trees_.receive(lane, datagram.from, datagram.bytes, datagram.marked, *this);
   ++verdicts_[static_cast<size_t>(verdict)];
   if (verdict == Verdict::kTaken) {
     check_memory();

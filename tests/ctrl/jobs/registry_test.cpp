@@ -19,7 +19,8 @@ class RunningJob : public RegistryFixture {
         .key = admit.params.key,
         .sequence = admit.params.first_sequence,
         .call = {.count = 1, .chunk_bytes = static_cast<uint16_t>(admit.params.chunk_bytes)}};
-    return trees.receive(0, aggregate::datagram_of(encode(header), wire::bytes_of(0)), false, io);
+    return trees.receive(0, {}, aggregate::datagram_of(encode(header), wire::bytes_of(0)), false,
+                         io);
   }
 
   const Peers ranks = run("job", 2);

@@ -28,7 +28,7 @@ class HangingPort final : public pipeline::Port {
     if (!should_join.exchange(false)) return 0;
     std::array<std::byte, 1500> bytes{};
     pipeline::Frame join{{bytes.data(), rank_.write_join(bytes.data())}};
-    receiver.receive(id(), {&join, 1});
+    receiver.receive(id(), {&join, 1}, false);
     return 1;
   }
 

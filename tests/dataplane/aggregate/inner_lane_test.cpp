@@ -30,7 +30,10 @@ class InnerLanes : public testing::Test {
   Verdict send(Members members, float value, wire::Flags flags = 0) {
     Header head = header(Type::kContribution, members);
     head.flags = flags;
-    return tree.lanes()[0]->receive(head, std::as_bytes(std::span(&value, 1)), io);
+    Lane& lane = *tree.lanes()[0];
+    const Verdict verdict = lane.receive({}, head, std::as_bytes(std::span(&value, 1)), io);
+    lane.flush(io);
+    return verdict;
   }
 
   // Gives the NACK that the child is sent.
@@ -38,7 +41,7 @@ class InnerLanes : public testing::Test {
     wire::Poll poll{.sent_at = 1};
     poll.chunks.insert(0);
     io.others.clear();
-    tree.lanes()[0]->receive(header(Type::kPoll, {member}), bytes_of(poll), io);
+    tree.lanes()[0]->receive({}, header(Type::kPoll, {member}), bytes_of(poll), io);
     return io.others.at(0);
   }
 

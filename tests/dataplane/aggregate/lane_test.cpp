@@ -22,6 +22,7 @@ using wire::Op;
 constexpr uint16_t kChildren = 3;
 constexpr uint32_t kWindow = 4;
 constexpr uint32_t kFirst = UINT32_MAX - 2;  // Every test crosses the wrap.
+constexpr wire::Endpoint kJoinedFrom{{0x0a000002}, 40000};
 
 std::vector<uint32_t> members(const wire::ChunkSet& set) {
   std::vector<uint32_t> distances;
@@ -45,7 +46,8 @@ class Lanes : public testing::Test {
                              .reproducible = reproducible,
                              .version = version,
                              .features = features}};
-    for (uint16_t child = 0; child < kChildren; ++child) spec.add_rank({.port = child});
+    for (uint16_t child = 0; child < kChildren; ++child)
+      spec.add_rank({.port = child, .remote = kJoinedFrom});
     table.publish(tree.emplace(spec));
   }
 
@@ -70,7 +72,7 @@ class Lanes : public testing::Test {
 
   Verdict send(const Header& head, float value = 1, bool marked = false) {
     const Datagram datagram = datagram_of(encode(head), std::as_bytes(std::span(&value, 1)));
-    return table.receive(0, datagram, marked, io);
+    return table.receive(arrival_lane, source, datagram, marked, io);
   }
 
   // Gives the sum that every child was sent.
@@ -87,13 +89,15 @@ class Lanes : public testing::Test {
     head.completions = kFirst + completions_seen;
     wire::Poll poll{.sent_at = 123};
     for (const uint32_t index : indices) poll.chunks.insert(index);
-    EXPECT_EQ(table.receive(0, datagram_of(encode(head), bytes_of(poll)), false, io),
+    EXPECT_EQ(table.receive(0, {}, datagram_of(encode(head), bytes_of(poll)), false, io),
               Verdict::kTaken);
     return io.others.back().as<wire::Nack>();
   }
 
   uint8_t version = wire::kVersion;
   wire::Features features = wire::kAllFeatures;
+  uint16_t arrival_lane = 0;
+  wire::Endpoint source = kJoinedFrom;
   Recorder io;
   TreeTable table;
   std::optional<Tree> tree;
@@ -106,7 +110,7 @@ TEST_F(Lanes, APartialCallNeedsAPayload) {
   head.call.kind = wire::CallKind::kPartial;
   head.call.chunk_bytes -= sizeof(uint64_t);
   const uint64_t bitmap = 0b110;
-  EXPECT_EQ(table.receive(0, datagram_of(encode(head), wire::bytes_of(bitmap)), false, io),
+  EXPECT_EQ(table.receive(0, {}, datagram_of(encode(head), wire::bytes_of(bitmap)), false, io),
             Verdict::kMalformed);
   EXPECT_EQ(io.memory.buffers_in_use(), 0U);
 }
@@ -159,15 +163,49 @@ TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
   EXPECT_EQ(complete(0), 3);
 }
 
+TEST_F(Lanes, EachLaneAnswersARankAtThePortThatItLastUsed) {
+  source.port = 40001;
+  complete(0);
+  EXPECT_EQ(io.results.back().path.remote, source);
+
+  arrival_lane = 1;
+  for (uint16_t child = 0; child < kChildren; ++child) {
+    Header head = header(child);
+    head.lane = 1;
+    source.port = 41000 + child;
+    send(head);
+  }
+  for (uint16_t child = 0; child < kChildren; ++child) {
+    const wire::Path path{.port = child, .remote = {source.address, uint16_t(41000 + child)}};
+    EXPECT_EQ(io.results.at(kChildren + child).path, path);
+  }
+  ask(0, {0}, 0);  // On lane 0, from an address that teaches it nothing.
+  EXPECT_EQ(io.others.back().path.remote.port, 40001);
+}
+
+TEST_F(Lanes, OnlyTheJoinedAddressWithTheKeyMovesAPort) {
+  source.port = 40001;
+  Header stranger = header(2);
+  ++stranger.key;
+  EXPECT_EQ(send(stranger), Verdict::kWrongKey);
+  ask(2, {0}, 0);
+  EXPECT_EQ(io.others.back().path.remote, kJoinedFrom);
+
+  ++source.address.value;
+  complete(0);
+  for (const Recorder::Sent& result : io.results) EXPECT_EQ(result.path.remote, kJoinedFrom);
+}
+
 TEST_F(Lanes, AWrongMagicIsMalformed) {
   Datagram datagram = datagram_of(encode(header(0)), wire::bytes_of(0));
   datagram[0] = std::byte{'X'};
-  EXPECT_EQ(table.receive(0, datagram, false, io), Verdict::kMalformed);
+  EXPECT_EQ(table.receive(0, {}, datagram, false, io), Verdict::kMalformed);
 }
 
 TEST_F(Lanes, ATreeOfTheOldestVersionSpeaksOnlyThat) {
   version = wire::kOldestVersion;
   publish(false);
+  source.port = 40001;
   EXPECT_EQ(send(header(0)), Verdict::kWrongVersion);
   for (uint16_t child = 0; child < kChildren; ++child) {
     Header old = header(child);
@@ -176,6 +214,7 @@ TEST_F(Lanes, ATreeOfTheOldestVersionSpeaksOnlyThat) {
   }
   EXPECT_EQ(io.results.back().as<float>(), 6);
   EXPECT_EQ(io.results.back().header.version, version);
+  EXPECT_EQ(io.results.back().path.remote, kJoinedFrom);
 }
 
 TEST_F(Lanes, AFeatureThatTheTreeLacksIsMalformed) {
@@ -193,8 +232,8 @@ TEST_F(Lanes, AFeatureThatTheTreeLacksIsMalformed) {
     features = offered;
     publish(false);
     EXPECT_EQ(send(wants_ack), verdict);
-    EXPECT_EQ(table.receive(0, encode(probe), false, io), verdict);
-    EXPECT_EQ(table.receive(0, partial_chunk, false, io), verdict);
+    EXPECT_EQ(table.receive(0, {}, encode(probe), false, io), verdict);
+    EXPECT_EQ(table.receive(0, {}, partial_chunk, false, io), verdict);
   }
   EXPECT_EQ(complete(0), 3);
 }
@@ -202,7 +241,7 @@ TEST_F(Lanes, AFeatureThatTheTreeLacksIsMalformed) {
 TEST_F(Lanes, ALaneThatTheTreeLacksIsWrong) {
   Header head = header(0);
   head.lane = 2;
-  EXPECT_EQ(table.receive(2, encode(head), false, io), Verdict::kWrongLane);
+  EXPECT_EQ(table.receive(2, {}, encode(head), false, io), Verdict::kWrongLane);
 }
 
 TEST_F(Lanes, EveryOtherLengthIsMalformed) {
@@ -211,7 +250,7 @@ TEST_F(Lanes, EveryOtherLengthIsMalformed) {
     Datagram datagram = datagram_of(encode(header(0)), {});
     datagram.resize(length);
     datagram.shrink_to_fit();
-    EXPECT_EQ(table.receive(0, datagram, false, io), Verdict::kMalformed) << length;
+    EXPECT_EQ(table.receive(0, {}, datagram, false, io), Verdict::kMalformed) << length;
   }
 }
 

@@ -1,0 +1,47 @@
+// The entry point for one core's datagrams.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "dataplane/aggregate/tree_table.hpp"
+
+namespace weir::aggregate {
+
+// A run is consecutive plain chunks of one call from one child. Only its first header is decoded,
+// looked up and checked. Each later one is compared with the bytes that it must have.
+class Intake {
+ public:
+  Intake(const TreeTable& trees, uint16_t lane, LaneIo& io) : trees_(trees), lane_(lane), io_(io) {}
+
+  // Handles the payload of a UDP datagram that came to the lane's port. `marked` is whether it
+  // arrived with ECN's congestion mark. The datagram is not kept.
+  Verdict receive(const wire::Endpoint& source, wire::Bytes datagram, bool marked);
+  // Sends the results that wait. Call it after each burst, and before a tree can be freed.
+  void flush();
+
+ private:
+  struct Run {
+    Lane* lane = nullptr;  // Null if there is no run.
+    wire::Endpoint source;
+    bool marked = false;
+    uint32_t length = 0;
+    wire::HeaderBytes first{};
+  };
+
+  bool continues_run(const wire::Endpoint& source, wire::Bytes datagram, bool marked) const;
+  Verdict start_run(const wire::Endpoint& source, wire::Bytes datagram, bool marked);
+  void await_flush(Lane& lane);
+
+  const TreeTable& trees_;
+  const uint16_t lane_;
+  LaneIo& io_;
+  // Copying this is faster than the string instruction with which GCC would clear a new header.
+  const wire::Header blank_header_;
+  wire::Header header_;  // The last datagram's.
+  Run run_;
+  size_t waiting_count_ = 0;
+  std::array<Lane*, 8> waiting_{};  // The lanes that may have results to flush.
+};
+
+}  // namespace weir::aggregate

@@ -1,0 +1,155 @@
+// Datagrams in bursts, against the same datagrams one at a time.
+#include "dataplane/aggregate/intake.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <tuple>
+
+#include "dataplane/aggregate/tree.hpp"
+#include "tests/dataplane/aggregate/recorder.hpp"
+#include "tests/sim/random.hpp"
+
+namespace weir::aggregate {
+namespace {
+
+constexpr uint16_t kRanks = 3;
+constexpr uint32_t kRunWindow = 128;
+constexpr uint32_t kStart = UINT32_MAX - 50;
+constexpr uint32_t kChunksInCall = 100;
+
+// One aggregator with `trees` jobs.
+struct Server {
+  explicit Server(uint16_t count) {
+    for (uint16_t id = 0; id < count; ++id) {
+      TreeSpec spec{.id = id,
+                    .params = {.key = 77,
+                               .first_sequence = kStart,
+                               .chunk_bytes = wire::kMinChunkBytes,
+                               .window = kRunWindow}};
+      for (uint16_t rank = 0; rank < kRanks; ++rank) {
+        spec.add_rank({.port = static_cast<uint16_t>(id * kRanks + rank)});
+      }
+      table.publish(*trees.emplace_back(std::make_unique<Tree>(spec)));
+    }
+  }
+
+  // What each child got, in order. A batch may tell it of releases a little sooner.
+  auto results_by_child() const {
+    std::map<uint16_t, std::vector<std::pair<wire::Header, Datagram>>> results;
+    for (Recorder::Sent result : io.results) {
+      result.header.released = 0;
+      results[result.path.port].emplace_back(result.header, result.body);
+    }
+    return results;
+  }
+
+  Recorder io;
+  TreeTable table;
+  std::vector<std::unique_ptr<Tree>> trees;
+  Intake intake{table, 0, io};
+};
+
+Datagram chunk_of(uint16_t tree, uint16_t rank, uint32_t index, uint32_t held) {
+  const wire::Header header{.tree = tree,
+                            .child = rank,
+                            .key = 77,
+                            .sequence = kStart + index,
+                            .members = {rank, 1},
+                            .received = kStart + held,
+                            .call = {.count = kChunksInCall * wire::kMinChunkBytes / 4,
+                                     .number = index / kChunksInCall,
+                                     .chunk = index % kChunksInCall,
+                                     .chunk_bytes = wire::kMinChunkBytes,
+                                     .dtype = wire::Dtype::kI32}};
+  const std::vector<uint32_t> values(wire::kMinChunkBytes / 4, index + rank);
+  return datagram_of(encode(header), std::as_bytes(std::span(values)));
+}
+
+TEST(Intake, ResultsWaitForTheFlushAndReachEachChildTogether) {
+  Server server(1);
+  for (uint16_t rank = 0; rank < kRanks; ++rank) {
+    for (uint32_t index = 0; index < 10; ++index) {
+      EXPECT_EQ(server.intake.receive({}, chunk_of(0, rank, index, 0), false), Verdict::kTaken);
+    }
+  }
+  EXPECT_TRUE(server.io.results.empty());
+  server.intake.flush();
+  ASSERT_EQ(server.io.results.size(), 10U * kRanks);
+  for (uint32_t at = 0; at < 10U * kRanks; ++at) {
+    const Recorder::Sent& result = server.io.results[at];
+    EXPECT_EQ(std::tuple(result.path.port, result.header.sequence, result.as<uint32_t>()),
+              std::tuple(at / 10, kStart + at % 10, kRanks * (at % 10) + 3));
+  }
+}
+
+TEST(Intake, AResultLeavesBeforeANackThatCountsIt) {
+  Server server(1);
+  for (uint16_t rank = 0; rank < kRanks; ++rank) {
+    server.intake.receive({}, chunk_of(0, rank, 0, 0), false);
+  }
+  server.intake.receive({}, chunk_of(0, 2, 2, 0), false);
+  EXPECT_EQ(server.io.others.size(), 1U);
+  EXPECT_EQ(server.io.results.size(), kRanks);
+}
+
+TEST(Intake, ChildrenThatClaimAQueuedResultGetNoReleasedBuffer) {
+  Server server(1);
+  for (uint16_t rank = 0; rank < kRanks; ++rank) {
+    for (uint32_t index = 0; index < 4; ++index) {
+      server.intake.receive({}, chunk_of(0, rank, index, 100), false);
+    }
+  }
+  server.intake.flush();
+  ASSERT_EQ(server.io.results.size(), kRanks);
+  EXPECT_EQ(server.io.results[0].header.sequence, kStart + 3);
+}
+
+TEST(Intake, NoBitOfAHeaderEscapesTheChecksByFollowingARun) {
+  for (size_t bit = 0; bit < 8 * wire::kHeaderBytes; ++bit) {
+    Server bursts(1);
+    Server singles(1);
+    for (uint16_t rank = 0; rank < kRanks; ++rank) {
+      for (uint32_t index = 0; index < 3; ++index) {
+        Datagram datagram = chunk_of(0, rank, index, 0);
+        if (rank == 1 && index == 1) datagram[bit / 8] ^= std::byte{1} << bit % 8;
+        ASSERT_EQ(bursts.intake.receive({}, datagram, false),
+                  singles.table.receive(0, {}, datagram, false, singles.io))
+            << bit;
+      }
+    }
+    bursts.intake.flush();
+    ASSERT_TRUE(bursts.results_by_child() == singles.results_by_child()) << bit;
+  }
+}
+
+TEST(Intake, BurstsOfManyJobsGiveWhatSingleDatagramsGive) {
+  constexpr uint16_t kTrees = 10;
+  sim::Random random(1);
+  Server bursts(kTrees);
+  Server singles(kTrees);
+  std::array<std::array<uint32_t, kRanks>, kTrees> next{};
+  std::array<uint32_t, kTrees> held{};
+  for (int train = 0; train < 400; ++train) {
+    const auto tree = static_cast<uint16_t>(random.below(kTrees));
+    const auto rank = static_cast<uint16_t>(random.below(kRanks));
+    uint32_t& index = next[tree][rank];
+    index -= std::min(index, random.below(3U));  // Duplicates.
+    const uint32_t end = std::min(index + random.below(90U), held[tree] + kRunWindow);
+    for (; index < end; ++index) {
+      const Datagram datagram = chunk_of(tree, rank, index, held[tree]);
+      const bool marked = random.chance(0.02);
+      ASSERT_EQ(bursts.intake.receive({}, datagram, marked),
+                singles.table.receive(0, {}, datagram, marked, singles.io));
+    }
+    if (!random.chance(0.05)) continue;
+    bursts.intake.flush();
+    for (uint16_t each = 0; each < kTrees; ++each) held[each] = std::ranges::min(next[each]);
+  }
+  bursts.intake.flush();
+  EXPECT_GT(bursts.io.results.size(), 2000U);
+  EXPECT_TRUE(bursts.results_by_child() == singles.results_by_child());
+}
+
+}  // namespace
+}  // namespace weir::aggregate
