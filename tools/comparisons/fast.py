@@ -14,14 +14,14 @@ RATES: dict[int, list[float | None]] = {1500: [4, 1, 2.5, None], 9000: [4, None]
 
 
 def shape(lab: Lab, gigabits: float | None) -> None:
+    """Shapes each host's link both ways, with a queue deep enough that TCP loses nothing."""
+    burst_bytes = int(250_000 * (gigabits or 0))  # 2 ms of tokens, as on any link of the lab.
+    bucket = ["rate", f"{gigabits}gbit", "burst", burst_bytes, "latency", "15ms"]
+    verb, qdisc = ("replace", ["tbf", *bucket]) if gigabits else ("delete", [])
     for link in lab.status["links"]:
-        if "server" in link["ends"]:
-            continue
-        if gigabits:
-            lab.change("link", *link["ends"], "--rate", f"{gigabits}Gbit")
-        else:
+        if "server" not in link["ends"]:
             for node, interface in zip(link["ends"], link["interfaces"], strict=True):
-                lab.exec(node, "tc", "qdisc", "delete", "dev", interface, "root")
+                lab.exec(node, "tc", "qdisc", verb, "dev", interface, "root", *qdisc)
 
 
 def measure(ranks: Ranks, order: Order) -> Round:

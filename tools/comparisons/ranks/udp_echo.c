@@ -13,7 +13,7 @@ enum {
   kDatagramBytes = 1472,              // The most that fits an MTU of 1500.
   kTrainBytes = 44 * kDatagramBytes,  // The most that one GSO send takes.
   kWindowBytes = 12 * kTrainBytes,    // Of each client.
-  kBatch = 4,                         // Trains for each call of the server.
+  kBatch = 16,  // Trains for each call of the server. Fewer cost it more CPU time.
 };
 
 static int udp;
