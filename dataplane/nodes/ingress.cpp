@@ -338,7 +338,7 @@ void Ingress::steer(const Datagram& datagram, Packet holder) {
   } else {
     holder = dataplane_.pools.copy(datagram.bytes);
   }
-  core_.post_to_core(datagram.lane, metadata_for(datagram), std::move(holder));
+  core_.steer(metadata_for(datagram), std::move(holder));
 }
 
 void Ingress::punt(const Arrival& arrival, Packet frame) {

@@ -9,6 +9,7 @@
 
 #include "dataplane/base/text.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
+#include "dataplane/port/flow_rules.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -26,51 +27,15 @@ std::optional<uint16_t> find_device(const std::string& arguments) {
   return dpdk::match_ethdev(arguments);
 }
 
+// A full ring of these drivers makes its sender wait, and loses nothing.
+bool holds_sender_back(const std::string& driver) {
+  return driver == "net_memif" || driver == "net_ring" || driver == "net_null" ||
+         driver == "net_pcap";
+}
+
 // These drivers carry whatever fits their buffers, but reject an MTU above 1500.
 bool ignores_mtu(const std::string& driver) {
-  return driver == "net_af_packet" || driver == "net_memif" || driver == "net_ring" ||
-         driver == "net_null" || driver == "net_pcap";
-}
-
-// Has the NIC deliver one UDP port to one queue. With an address, only packets sent to it match.
-bool steer(uint16_t device, std::optional<wire::Ipv4> address, uint16_t udp_port, uint16_t queue) {
-  rte_flow_item_ipv4 ip{};
-  rte_flow_item_ipv4 ip_mask{};
-  ip.hdr.dst_addr = rte_cpu_to_be_32(address.value_or(wire::Ipv4{}).value);
-  ip_mask.hdr.dst_addr = UINT32_MAX;
-  rte_flow_item_udp udp{};
-  rte_flow_item_udp udp_mask{};
-  udp.hdr.dst_port = rte_cpu_to_be_16(udp_port);
-  udp_mask.hdr.dst_port = UINT16_MAX;
-  const std::array<rte_flow_item, 4> pattern = {{
-      {.type = RTE_FLOW_ITEM_TYPE_ETH},
-      {.type = RTE_FLOW_ITEM_TYPE_IPV4,
-       .spec = address ? &ip : nullptr,
-       .mask = address ? &ip_mask : nullptr},
-      {.type = RTE_FLOW_ITEM_TYPE_UDP, .spec = &udp, .mask = &udp_mask},
-      {.type = RTE_FLOW_ITEM_TYPE_END},
-  }};
-
-  const rte_flow_action_queue target{queue};
-  const std::array<rte_flow_action, 2> actions = {{
-      {.type = RTE_FLOW_ACTION_TYPE_QUEUE, .conf = &target},
-      {.type = RTE_FLOW_ACTION_TYPE_END},
-  }};
-  rte_flow_attr attributes{};
-  attributes.ingress = 1;
-  rte_flow_error error{};
-  return rte_flow_create(device, &attributes, pattern.data(), actions.data(), &error) != nullptr;
-}
-
-// Steers each lane's packets to the lane's core. Leaves no rule behind if the device refuses any.
-bool steer_lanes(uint16_t device, const DeviceSettings& settings, uint16_t queues) {
-  for (uint16_t lane = 0; lane < settings.cores; ++lane) {
-    if (steer(device, settings.address, settings.udp_port + lane, lane % queues)) continue;
-    rte_flow_error error{};
-    rte_flow_flush(device, &error);
-    return false;
-  }
-  return true;
+  return driver == "net_af_packet" || holds_sender_back(driver);
 }
 
 }  // namespace
@@ -112,6 +77,7 @@ void DevicePort::configure(const DeviceSettings& settings) {
   traits_.max_mtu = enforces_mtu_ ? std::min<uint32_t>(info.max_mtu, kMaxMtu) : kMaxMtu;
   traits_.behind_kernel = traits_.driver == "net_af_packet" || traits_.driver == "net_af_xdp" ||
                           traits_.driver == "net_tap";
+  traits_.holds_sender_back = holds_sender_back(traits_.driver);
   // A client of the memif driver may bring fewer rings than it is offered.
   const bool has_queues = std::min(info.max_rx_queues, info.max_tx_queues) >= settings.cores &&
                           traits_.driver != "net_memif";
@@ -152,6 +118,9 @@ void DevicePort::start(const DeviceSettings& settings) {
     check(result, fmt::format("{} the device", step));
   };
   const auto started = dpdk::start_ethdev(device, traits_.queues, pools_.frames.get(), check_step);
+  for (uint16_t queue = 0; queue < traits_.queues; ++queue) {
+    rx_queues_.emplace_back(device, queue, started.rx_descriptors, !traits_.holds_sender_back);
+  }
   traits_.mac = settings.mac.value_or(started.mac);
   if (settings.is_bridged || settings.mac) {
     // A device with no MAC filter does not support this call, and does not need it.
@@ -160,8 +129,11 @@ void DevicePort::start(const DeviceSettings& settings) {
   }
 
   if (traits_.queues == 1 && !is_isolated_) return;
-  if (steer_lanes(device, settings, traits_.queues)) {
-    traits_.steering = "flow rules";
+  const LaneRules rules{device, settings.cores, traits_.queues, settings.address};
+  if (rules.steer_udp(settings.udp_port)) {
+    // An isolated port leaves RoCE's UDP port to the kernel.
+    traits_.steering =
+        is_isolated_ || rules.steer_roce() ? "flow rules" : "flow rules, and software for RoCE";
   } else if (is_isolated_) {
     throw std::runtime_error(
         "the device refuses the flow rules that share it with the kernel: give the port a mac of "
@@ -170,14 +142,14 @@ void DevicePort::start(const DeviceSettings& settings) {
 }
 
 uint32_t DevicePort::poll(uint16_t queue, Receiver& receiver, PortCounters& counters) {
-  std::array<rte_mbuf*, kRxBurst> burst;
-  const uint16_t received = rte_eth_rx_burst(device_.id(), queue, burst.data(), kRxBurst);
-  if (received == 0) return 0;
+  RxQueue& rx = rx_queues_[queue];
+  const std::span burst = rx.receive();
+  if (burst.empty()) return 0;
   if (!is_up()) set_up(true);  // Do not wait for check_link(), since the frame may need a reply.
 
   std::array<Frame, kRxBurst> frames;
   size_t count = 0;
-  for (rte_mbuf* const mbuf : std::span(burst).first(received)) {
+  for (rte_mbuf* const mbuf : burst) {
     Packet packet(mbuf);
     // The pipeline needs one segment, with room for metadata and a VLAN tag before it.
     if (mbuf->nb_segs != 1 || mbuf->pool != pools_.frames.get()) [[unlikely]] {
@@ -192,8 +164,8 @@ uint32_t DevicePort::poll(uint16_t queue, Receiver& receiver, PortCounters& coun
     rte_prefetch0(frames[count].bytes.data());
     frames[count++].packet = std::move(packet);
   }
-  receiver.receive(id(), std::span(frames).first(count), false);
-  return received;
+  receiver.receive(id(), std::span(frames).first(count), rx.is_backlogged());
+  return burst.size();
 }
 
 uint32_t DevicePort::transmit(uint16_t queue, std::span<rte_mbuf*> frames,

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "dataplane/port/port.hpp"
+#include "dataplane/port/rx_queue.hpp"
 
 namespace weir::pipeline {
 
@@ -54,6 +56,7 @@ class DevicePort : public Port {
 
   Device device_;
   const Pools& pools_;
+  std::vector<RxQueue> rx_queues_;
   bool is_isolated_ = false;
   bool enforces_mtu_ = false;
 };

@@ -91,7 +91,8 @@ MemifPort::MemifPort(uint16_t id, uint32_t mtu, const wire::Mac& mac, uint16_t u
              .udp_port = udp_port,
              .lends_room = true,
              .wakes = true,
-             .peer_is_local = true};
+             .peer_is_local = true,
+             .holds_sender_back = true};
   set_up(false);
 }
 

@@ -84,6 +84,8 @@ class Port {
     bool sends_datagrams = false;  // The port implements send_datagrams().
     bool wakes = false;            // arm() gives a descriptor.
     bool peer_is_local = false;    // The peer answers within microseconds, so spinning pays.
+    // A peer waits while the port is not polled, so a core may stop polling and lose nothing.
+    bool holds_sender_back = false;
     // The kernel is between the port and the wire. It may leave checksums unfinished, and merges
     // segments and fragments into frames beyond the MTU.
     bool behind_kernel = false;

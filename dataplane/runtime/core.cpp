@@ -62,8 +62,13 @@ void Core::configure_queues() {
 }
 
 void Core::hand_off(uint16_t port, Packet frame) {
-  post_to_core(tx_queues_[port].core, {.path = {.port = port}, .type = MessageType::kTransmit},
-               std::move(frame));
+  const uint16_t core = tx_queues_[port].core;
+  post_to_core(core, dataplane.cores[core]->rings,
+               {.path = {.port = port}, .type = MessageType::kTransmit}, std::move(frame));
+}
+
+void Core::steer(const Metadata& metadata, Packet packet) {
+  post_to_core(metadata.lane, dataplane.cores[metadata.lane]->steered, metadata, std::move(packet));
 }
 
 void Core::record(uint16_t port, const rte_mbuf& frame) {
@@ -98,12 +103,13 @@ bool Core::attach(const Metadata& metadata, const Packet& packet) {
   return packet != nullptr;
 }
 
-void Core::post_to_core(uint16_t core, const Metadata& metadata, Packet packet) {
+void Core::post_to_core(uint16_t core, RingSet& rings, const Metadata& metadata, Packet packet) {
   if (!attach(metadata, packet)) return;
-  if (!dataplane.cores[core]->rings.post(id, std::move(packet))) {
-    count(metadata.path.port, Drop::kCoreBusy);
-  }
+  // A core that is behind must not get the buffers that the others need for receiving.
+  const bool hoards = rings.backlog(id) > kFarBehind && is_low(*packet->pool);
+  if (hoards || !rings.post(id, std::move(packet))) count(metadata.path.port, Drop::kCoreBusy);
   cores_to_wake_ |= uint64_t{1} << core;
+  posted_to_ |= uint64_t{1} << core;
 }
 
 void Core::post_to_control(const Metadata& metadata, Packet packet) {
@@ -125,10 +131,16 @@ void Core::ring_doorbells() {
   if (std::exchange(wake_control_, false)) dataplane.control_doorbell.ring();
 }
 
-bool Core::is_backpressured() const {
-  return std::ranges::any_of(dataplane.cores, [this](const auto& inbox) {
-    return inbox->rings.backlog(id) > kBackpressureAt;
-  });
+uint64_t Core::far_behind(uint64_t cores) const {
+  uint64_t behind = 0;
+  for (; cores != 0; cores &= cores - 1) {
+    const int core = std::countr_zero(cores);
+    const CoreInbox& inbox = *dataplane.cores[core];
+    if (inbox.rings.backlog(id) + inbox.steered.backlog(id) > kFarBehind) {
+      behind |= uint64_t{1} << core;
+    }
+  }
+  return behind;
 }
 
 }  // namespace weir::pipeline

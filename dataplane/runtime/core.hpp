@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "dataplane/egress/reporter.hpp"
@@ -11,8 +12,8 @@ namespace weir::pipeline {
 
 class Core {
  public:
-  // A core stops reading its ports while more than this waits in its ring to another core.
-  static constexpr uint32_t kBackpressureAt = 256;
+  // A core is far behind another while more than this many of the other's packets wait for it.
+  static constexpr uint32_t kFarBehind = 256;
 
   Core(Dataplane& shared, uint16_t number);
 
@@ -74,11 +75,13 @@ class Core {
   Cycles deadline() const;
 
   // A null packet counts as a `no_buffer` drop. Drops are counted on the metadata's port.
-  void post_to_core(uint16_t core, const Metadata& metadata, Packet packet);
+  void steer(const Metadata& metadata, Packet packet);  // To the core of the metadata's lane.
   void post_to_control(const Metadata& metadata, Packet packet);
   void ring_doorbells();
-  // Returns whether another core is so far behind that this one should stop reading its ports.
-  bool is_backpressured() const;
+  // These take and return a bit for each core. The first returns the cores that this one has posted
+  // to since the last call, and the second those of `cores` that are far behind with its packets.
+  uint64_t take_posted_to() { return std::exchange(posted_to_, 0); }
+  uint64_t far_behind(uint64_t cores) const;
 
  private:
   struct TxQueue {
@@ -96,12 +99,14 @@ class Core {
   void hand_off(uint16_t port, Packet frame);
   void record(uint16_t port, const rte_mbuf& frame);
   void configure_queues();
+  void post_to_core(uint16_t core, RingSet& rings, const Metadata& metadata, Packet packet);
   bool attach(const Metadata& metadata, const Packet& packet);
 
   std::vector<TxQueue> tx_queues_;  // By port.
   std::vector<uint16_t> waiting_;   // The ports whose queues hold frames.
   uint32_t queues_version_ = 0;
   uint64_t cores_to_wake_ = 0;
+  uint64_t posted_to_ = 0;
   bool wake_control_ = false;
 };
 

@@ -15,7 +15,8 @@ constexpr uint32_t kReportRingSize = 256;
 
 }  // namespace
 
-CoreInbox::CoreInbox(uint16_t senders) : rings(senders, kCoreRingSize) {}
+CoreInbox::CoreInbox(uint16_t cores)
+    : rings(cores + 1, kCoreRingSize), steered(cores, kSteeredRingSize) {}
 
 Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::unique_ptr<Port>> opened,
                      forward::Topology layout)
@@ -35,7 +36,7 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
   if (!topology.interfaces().empty()) routes.emplace(rcu);
   queues = owned_queues_.get();
   for (uint16_t core = 0; core < settings.cores; ++core) {
-    cores.push_back(std::make_unique<CoreInbox>(settings.cores + 1));
+    cores.push_back(std::make_unique<CoreInbox>(settings.cores));
   }
   for (ThreadCounters& thread : counters) thread.ports = std::vector<PortCounters>(ports.size());
 }

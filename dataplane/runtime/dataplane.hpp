@@ -53,10 +53,13 @@ struct Settings {
 
 // How other threads reach one core.
 struct CoreInbox {
-  explicit CoreInbox(uint16_t senders);
+  static constexpr uint32_t kSteeredRingSize = 1024;
+
+  explicit CoreInbox(uint16_t cores);
 
   GatedDoorbell doorbell;
-  RingSet rings;
+  RingSet rings;    // From each core, and then from the control plane.
+  RingSet steered;  // Packets for this core's lane that another core received.
   alignas(RTE_CACHE_LINE_SIZE) std::atomic<uint64_t> rounds{0};
 };
 

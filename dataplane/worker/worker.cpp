@@ -18,7 +18,7 @@ Worker::Worker(Dataplane& dataplane, uint16_t core)
       aggregator_(core_),
       forwarder_(core_),
       ingress_(core_, aggregator_, forwarder_),
-      ring_backlogs_(dataplane.settings.cores + 1, aggregate::Backlog(2 * Core::kBackpressureAt)),
+      ring_backlogs_(dataplane.settings.cores, aggregate::Backlog(2 * Core::kFarBehind)),
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
       idler_(dataplane.settings.is_pinned),
@@ -54,11 +54,12 @@ void Worker::run() {
 bool Worker::round() {
   Dataplane& dataplane = core_.dataplane;
   core_.begin_round();
-  uint32_t work = drain_rings();
+  uint32_t work = inbox_.rings.drain([this](Packet message) { handle(std::move(message)); });
+  if (dataplane.settings.cores > 1) work += take_steered();
   bool peer_is_local = false;
 
-  is_backpressured_ = dataplane.settings.cores > 1 && core_.is_backpressured();
-  if (!is_backpressured_ && dataplane.is_forwarding.load(std::memory_order_relaxed)) {
+  is_backpressured_ = false;
+  if (dataplane.is_forwarding.load(std::memory_order_relaxed)) {
     for (Source& source : sources_) {
       const uint32_t received = poll(source);
       if (received == 0) continue;
@@ -84,9 +85,17 @@ bool Worker::round() {
 
 inline uint32_t Worker::poll(Source& source) {
   if (core_.now < source.skipped_until) return 0;
+  // A port that can hold its sender back waits for the cores that it feeds. Any other would lose
+  // packets for all cores while it waited, so it goes on, and only the full ring drops.
+  if (source.waits_for != 0 && (source.waits_for = core_.far_behind(source.waits_for)) != 0) {
+    is_backpressured_ = true;
+    return 0;
+  }
   Port& port = *source.port;
+  core_.take_posted_to();
   const uint32_t received = port.poll(source.queue, ingress_, core_.counters.ports[port.id()]);
   if (received != 0) {
+    if (port.traits().holds_sender_back) source.waits_for = core_.take_posted_to();
     source.received_at = received_at_ = core_.now;
   } else if (source.is_costly && received_at_ > source.received_at + kSilentBackoffs * backoff_) {
     source.skipped_until = received_at_ + backoff_;
@@ -94,15 +103,20 @@ inline uint32_t Worker::poll(Source& source) {
   return received;
 }
 
-inline uint32_t Worker::drain_rings() {
-  return inbox_.rings.drain_bursts([this](uint16_t sender, std::span<rte_mbuf*> burst) {
+inline uint32_t Worker::take_steered() {
+  return inbox_.steered.drain_bursts([this](uint16_t sender, std::span<rte_mbuf*> burst) {
     const bool is_backlogged =
-        ring_backlogs_[sender].marks(burst.size(), inbox_.rings.backlog(sender));
-    for (rte_mbuf* const message : burst) handle(Packet(message), is_backlogged);
+        ring_backlogs_[sender].marks(burst.size(), inbox_.steered.backlog(sender));
+    if (is_backlogged) core_.counters.count(Event::kBacklogMarked, burst.size());
+    for (rte_mbuf* const packet : burst) {
+      metadata_of(*packet).marked |= is_backlogged;
+      aggregator_.receive(datagram_in(*packet));
+    }
+    rte_pktmbuf_free_bulk(burst.data(), burst.size());
   });
 }
 
-void Worker::handle(Packet message, bool is_backlogged) {
+void Worker::handle(Packet message) {
   const Metadata metadata = metadata_of(*message);
   switch (metadata.type) {
     case MessageType::kTransmit:
@@ -114,14 +128,8 @@ void Worker::handle(Packet message, bool is_backlogged) {
     case MessageType::kSendOnVlan:
       forwarder_.send_on_vlan(metadata.path.vlan, {std::move(message)});
       break;
-    case MessageType::kReply:
-      aggregator_.reply(metadata.path, bytes_of(*message));
-      break;
     default:
-      if (is_backlogged && !std::exchange(metadata_of(*message).marked, true)) {
-        core_.counters.count(Event::kBacklogMarked);
-      }
-      aggregator_.receive(datagram_in(*message));
+      aggregator_.reply(metadata.path, bytes_of(*message));
   }
 }
 

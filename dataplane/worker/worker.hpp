@@ -27,13 +27,14 @@ class Worker {
     bool is_costly = false;  // Even an empty poll is a system call.
     Cycles received_at = 0;
     Cycles skipped_until = 0;
+    uint64_t waits_for = 0;  // The cores that must catch up before the next poll.
   };
 
   static std::vector<Source> sources_of(const Dataplane& dataplane, uint16_t core);
   bool round();
   uint32_t poll(Source& source);
-  uint32_t drain_rings();
-  void handle(Packet message, bool is_backlogged);
+  uint32_t take_steered();
+  void handle(Packet message);
   void sleep();
 
   Core core_;
@@ -41,7 +42,7 @@ class Worker {
   Aggregator aggregator_;
   Forwarder forwarder_;
   Ingress ingress_;
-  // By sender. They mark from half the depth at which the sender stops receiving for all lanes.
+  // By sender. They mark from half the depth at which a sender may stop polling a port.
   std::vector<aggregate::Backlog> ring_backlogs_;
   std::vector<Source> sources_;
   std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.

@@ -63,7 +63,9 @@ class Bench {
 
  private:
   std::vector<Buffer> settle() {
-    const auto has_messages = [](const auto& inbox) { return !inbox->rings.empty(); };
+    const auto has_messages = [](const auto& inbox) {
+      return !inbox->rings.empty() || !inbox->steered.empty();
+    };
     do {
       for (pipeline::Worker& worker : workers_) {
         dataplane_.is_stopping = false;  // Its first poll sets this, so it makes one round.

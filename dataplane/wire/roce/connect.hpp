@@ -16,6 +16,11 @@ namespace weir::wire {
 // "WeirRoCE". No process has such an address, so switches on the way can tell whose packet it is.
 inline constexpr uint64_t kLaneAddress = 0x5765'6972'526f'4345;
 
+// A rank gives its queue pair to a lane this flow label. Most drivers make the UDP source port from
+// it, as ibv_flow_label_to_udp_sport() does, and a switch's NIC can steer by that port.
+constexpr uint32_t flow_label_for(uint16_t lane) { return 0x12c0 + lane; }
+constexpr uint16_t source_port_for(uint16_t lane) { return 0xc000 | flow_label_for(lane); }
+
 struct RingPrefix {
   uint32_t number = 0;   // Written first, so that a stale write to the slot shows.
   uint32_t balance = 0;  // Means nothing. Switches choose it to give the packet an ICRC they know.

@@ -120,6 +120,7 @@ void QueuePair::connect(wire::Ipv4 remote, const wire::Connected& answer) {
           .rq_psn = answer.first_psn,
           .dest_qp_num = answer.queue_pair,
           .ah_attr = {.grh = {.dgid = gid_of(remote),
+                              .flow_label = wire::flow_label_for(answer.lane),
                               .sgid_index = port_.gid_index,
                               .hop_limit = wire::Ipv4Header::kFreshTtl,
                               .traffic_class = traffic_class},

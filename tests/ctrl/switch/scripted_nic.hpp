@@ -18,8 +18,13 @@ class ScriptedNic {
   static constexpr uint32_t kPayloadAt = kDatagramAt + wire::kHeaderBytes;
 
   // The rank must outlive it.
-  ScriptedNic(const ScriptedRank& rank, wire::Service service)
-      : rank_(rank), service_(service), path_(rank.path(0)), payload_(rank.join().chunk_bytes) {
+  ScriptedNic(const ScriptedRank& rank, wire::Service service, uint16_t lane = 0)
+      : source_port(wire::source_port_for(lane)),
+        rank_(rank),
+        service_(service),
+        lane_(lane),
+        path_(rank.path(0)),
+        payload_(rank.join().chunk_bytes) {
     path_.remote.port = wire::kRocePort;
     fill_payload(payload_.data(), payload_.size(), rank.join().rank);
     payload_crc_ = wire::crc().update(0, payload_);
@@ -50,7 +55,8 @@ class ScriptedNic {
 
   // These write the start of a frame, and return its length.
   uint32_t write_connect(std::byte* frame) const {
-    const wire::Connect request{.path_mtu = wire::kMaxPathMtu,
+    const wire::Connect request{.lane = lane_,
+                                .path_mtu = wire::kMaxPathMtu,
                                 .nonce = rank_.join().nonce,
                                 .address = path_.local_address.value,
                                 .slot_bytes = wire::kMaxPathMtu,
@@ -64,7 +70,7 @@ class ScriptedNic {
     owes_ack_ = false;
     const wire::RoceHeaders headers{
         .op = wire::RoceOp::kAcknowledge, .queue_pair = answer_->queue_pair, .psn = expected_ - 1};
-    return finish(frame, wire::write_roce_headers(frame, path_, kSourcePort, 0, headers, 0), 0, 0);
+    return finish(frame, wire::write_roce_headers(frame, path_, source_port, 0, headers, 0), 0, 0);
   }
 
   // Into a frame that fill() has been given before.
@@ -79,15 +85,15 @@ class ScriptedNic {
                                     .key = answer_->key,
                                     .message_bytes = bytes,
                                     .immediate = held};
-    wire::store(wire::write_roce_headers(frame, path_, kSourcePort, 0, headers, bytes),
-                wire::encode(rank_.header(0, index, held)));
+    wire::store(wire::write_roce_headers(frame, path_, source_port, 0, headers, bytes),
+                wire::encode(rank_.header(lane_, index, held)));
     return finish(frame, frame + kPayloadAt, payload_.size(), payload_crc_);
   }
   void fill(std::byte* frame) const { std::ranges::copy(payload_, frame + kPayloadAt); }
 
- private:
-  static constexpr uint16_t kSourcePort = 50000;
+  uint16_t source_port;
 
+ private:
   static uint32_t finish(std::byte* frame, std::byte* rest, uint32_t bytes, uint32_t rests_crc) {
     const wire::Crc& crc = wire::crc();
     const uint32_t state = crc.of_packet({frame + wire::link_bytes(0), rest});
@@ -97,6 +103,7 @@ class ScriptedNic {
 
   const ScriptedRank& rank_;
   wire::Service service_;
+  uint16_t lane_;
   wire::Path path_;
   std::vector<std::byte> payload_;
   uint32_t payload_crc_ = 0;

@@ -1,0 +1,186 @@
+// A running switch on a NIC with finite rings: steering, and congestion signals from a slow core.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <thread>
+
+#include "dataplane/dpdk/ethdev.hpp"
+#include "tests/ctrl/switch/nic_bench.hpp"
+
+namespace weir::test {
+namespace {
+
+using wire::Service;
+
+constexpr uint32_t kRing = dpdk::kDescriptors;
+
+// Has one chunk summed on each lane, and returns how many packets crossed between cores.
+uint64_t sum_on_each_lane(NicBench& bench, uint16_t lanes) {
+  const uint64_t before = bench.rig.counted("steered");
+  for (uint16_t lane = 0; lane < lanes; ++lane) {
+    bench.nic.deliver(NicBench::chunk(bench.ranks[0], lane, 0));
+    EXPECT_TRUE(is_sum_of(1, bench.result()));
+  }
+  return bench.rig.counted("steered") - before;
+}
+
+uint64_t sum_by_roce(NicBench& bench, ScriptedNic& peer, uint32_t index) {
+  const uint64_t before = bench.rig.counted("steered");
+  bench.nic.deliver(NicBench::chunk(peer, index));
+  EXPECT_TRUE(is_sum_of(1, bench.result(&peer)));
+  return bench.rig.counted("steered") - before;
+}
+
+TEST(Nic, FlowRulesBringUdpAndRoceToTheLanesCore) {
+  NicBench bench({.model = {.has_rss = false}, .cores = 3});
+  EXPECT_EQ(bench.rig->ports().views()[0].steering, "flow rules");
+  EXPECT_EQ(sum_on_each_lane(bench, 3), 0);
+  for (uint16_t lane = 0; lane < 3; ++lane) {
+    ScriptedNic peer = bench.connect(0, Service::kUnreliable, lane);
+    EXPECT_EQ(sum_by_roce(bench, peer, 1), 0);
+  }
+}
+
+TEST(Nic, RoceWithoutItsFlowLabelCrossesCores) {
+  NicBench bench({.cores = 2});
+  ScriptedNic peer = bench.connect(0, Service::kReliable, 1);
+  peer.source_port = 50000;
+  EXPECT_EQ(sum_by_roce(bench, peer, 0), 1);
+}
+
+TEST(Nic, KeepsTheRulesForUdpIfThoseForRoceAreRefused) {
+  NicBench bench({.model = {.flow_rules = 2, .has_rss = false}, .cores = 2});
+  EXPECT_EQ(bench.rig->ports().views()[0].steering, "flow rules, and software for RoCE");
+  EXPECT_EQ(sum_on_each_lane(bench, 2), 0);
+  ScriptedNic peer = bench.connect(0, Service::kUnreliable, 1);
+  EXPECT_EQ(sum_by_roce(bench, peer, 1), 1);
+}
+
+TEST(Nic, LeavesNoRuleIfALaneCannotHaveOne) {
+  NicBench bench({.model = {.flow_rules = 1}, .cores = 2});
+  EXPECT_EQ(bench.rig->ports().views()[0].steering, "RSS and software");
+  EXPECT_EQ(bench.nic.flow_rules(), 0);
+  EXPECT_EQ(sum_on_each_lane(bench, 2), 1);
+}
+
+TEST(Nic, AStalledCoreLosesOnlyItsOwnLanesPackets) {
+  constexpr uint32_t kSent = 2 * kRing;
+  NicBench bench({.model = {.flow_rules = 0, .has_rss = false}, .cores = 2});
+  std::atomic<bool> is_stalled = false;
+  // Leaving this scope, also by an exception, lets the core go on.
+  const auto stall = std::make_shared<int>();
+  bench.nic.before_rx_burst([&is_stalled, alive = std::weak_ptr(stall)](uint16_t queue) {
+    if (queue != 1 || alive.expired()) return;
+    is_stalled = true;
+    while (!alive.expired()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+  wait_until("core 1 to stall", [&] { return is_stalled.load(); });
+
+  for (uint32_t index = 0; index < kSent; ++index) {
+    bench.nic.deliver(NicBench::chunk(bench.ranks[0], 1, index));
+    wait_until("room", [&] { return bench.nic.rx_waiting(0) < kRing / 2; });
+  }
+  bench.nic.deliver(NicBench::chunk(bench.ranks[0], 0, 0));
+  EXPECT_TRUE(is_sum_of(1, bench.result()));
+  EXPECT_EQ(bench.nic.missed(), 0);
+  EXPECT_GE(bench.rig.dropped("core_busy"), kSent - kRing);
+  EXPECT_LT(bench.rig.dropped("core_busy"), kSent);
+}
+
+// A sender whose rate is a multiple of the core's, because it runs between the core's RX bursts.
+class PacedSender {
+ public:
+  struct Seen {
+    uint32_t results = 0;
+    uint32_t marked = 0;
+    uint32_t cnps = 0;
+    uint32_t queue_at_first_mark = 0;
+    bool was_last_marked = false;
+  };
+
+  // It sends `first` chunks at once. Then for every four results it sends `before_mark` chunks,
+  // and after the first mark `after_mark`.
+  struct Pace {
+    uint32_t first = 0;
+    uint32_t before_mark = 0;
+    uint32_t after_mark = 0;
+  };
+
+  static Seen run(const NicModel& model, bool uses_roce, const Pace& pace) {
+    PacedSender sender(pace);
+    NicBench bench({.model = model});
+    std::optional<ScriptedNic> peer;
+    if (uses_roce) peer.emplace(bench.connect(0, Service::kUnreliable));
+    bench.nic.before_rx_burst([&](uint16_t) { sender.step(bench, peer); });
+    wait_until("the queue to empty", [&] { return sender.is_done_ || bench.nic.missed() != 0; });
+    bench.nic.before_rx_burst({});
+    bench.settle();
+    EXPECT_EQ(bench.nic.missed(), 0);
+    EXPECT_EQ(bench.rig.counted("backlog_marked"), sender.seen_.marked);
+    return sender.seen_;
+  }
+
+ private:
+  explicit PacedSender(const Pace& pace) : pace_(pace), quarters_(4 * pace.first) {}
+
+  void step(NicBench& bench, const std::optional<ScriptedNic>& peer) {
+    while (const auto frame = bench.nic.take()) hear(*frame, peer.has_value());
+    std::vector<Frame> frames;
+    for (; quarters_ >= 4; quarters_ -= 4, ++sent_) {
+      frames.push_back(peer ? NicBench::chunk(*peer, sent_)
+                            : NicBench::chunk(bench.ranks[0], 0, sent_));
+    }
+    bench.nic.deliver(frames);
+    is_done_ = seen_.results == sent_;
+  }
+
+  void hear(const Frame& frame, bool is_roce) {
+    wire::Bytes datagram = wire::Bytes(frame).subspan(kDatagramOffset);
+    if (wire::RocePacket packet; is_roce && wire::parse_roce(body_of(frame), packet)) {
+      seen_.cnps += packet.service == Service::kNotification ? 1 : 0;
+      datagram = packet.payload.subspan(sizeof(wire::RingPrefix));
+    }
+    wire::Header header;
+    if (!wire::decode(datagram, header) || header.type != wire::Type::kResult) return;
+    ++seen_.results;
+    seen_.was_last_marked = header.has(wire::kCongested);
+    if (seen_.was_last_marked && seen_.marked++ == 0) {
+      seen_.queue_at_first_mark = sent_ - seen_.results;
+    }
+    quarters_ += seen_.marked == 0 ? pace_.before_mark : pace_.after_mark;
+  }
+
+  const Pace pace_;
+  uint32_t quarters_;  // Of chunks that are due.
+  uint32_t sent_ = 0;
+  Seen seen_;
+  std::atomic<bool> is_done_ = false;
+};
+
+// Whether the device counts its descriptors, and whether the rank uses RoCE.
+class SlowCore : public testing::TestWithParam<std::tuple<bool, bool>> {
+ protected:
+  static bool uses_roce() { return std::get<1>(GetParam()); }
+  static PacedSender::Seen run(const PacedSender::Pace& pace) {
+    return PacedSender::run({.counts_rx_descriptors = std::get<0>(GetParam())}, uses_roce(), pace);
+  }
+};
+
+TEST_P(SlowCore, SignalsCongestionBeforeItsRingOverflows) {
+  const PacedSender::Seen seen = run({.first = 128, .before_mark = 5, .after_mark = 3});
+  EXPECT_GT(seen.queue_at_first_mark, kRing / 4);
+  EXPECT_LT(seen.queue_at_first_mark, kRing / 2);
+  EXPECT_FALSE(seen.was_last_marked);
+  EXPECT_EQ(seen.cnps != 0, uses_roce());
+}
+
+TEST_P(SlowCore, SignalsNothingForALongQueueThatDrains) {
+  const PacedSender::Seen seen = run({.first = 600});
+  EXPECT_EQ(seen.results, 600);
+  EXPECT_EQ(seen.marked + seen.cnps, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Nic, SlowCore, testing::Combine(testing::Bool(), testing::Bool()));
+
+}  // namespace
+}  // namespace weir::test

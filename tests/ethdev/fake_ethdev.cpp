@@ -1,0 +1,236 @@
+#include "tests/ethdev/fake_ethdev.hpp"
+
+#include <rte_ethdev.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <type_traits>
+
+#include "tests/ethdev/flow_table.hpp"
+#include "tests/ethdev/rings.hpp"
+
+namespace weir::test {
+
+struct FakeEthdev::State {
+  struct Queue {
+    State* nic = nullptr;
+    uint16_t number = 0;
+    RxRing rx;
+    TxRing tx;
+  };
+
+  NicModel model;
+  std::string name;
+
+  std::mutex mutex;  // Guards the rest.
+  std::deque<Queue> queues;
+  std::vector<void*> queue_pointers;  // What DPDK passes to the burst functions.
+  bool uses_rss = false;
+  FlowTable rules;
+  uint64_t missed = 0;
+  std::function<void(uint16_t)> before_rx_burst;
+};
+
+namespace {
+
+using State = FakeEthdev::State;
+
+// By name. Only the test's thread makes and destroys devices, and only while none is open.
+std::map<std::string, State*> fakes;
+
+State* find_fake(uint16_t port) {
+  std::array<char, RTE_ETH_NAME_MAX_LEN> name{};
+  if (fakes.empty() || rte_eth_dev_get_name_by_port(port, name.data()) != 0) return nullptr;
+  const auto found = fakes.find(name.data());
+  return found == fakes.end() ? nullptr : found->second;
+}
+
+uint16_t rx_burst(void* data, rte_mbuf** frames, uint16_t count) {
+  auto& queue = *static_cast<State::Queue*>(data);
+  std::unique_lock lock(queue.nic->mutex);
+  if (const auto hook = queue.nic->before_rx_burst) {
+    lock.unlock();
+    hook(queue.number);
+    lock.lock();
+  }
+  return queue.rx.read({frames, count});
+}
+
+uint16_t tx_burst(void* data, rte_mbuf** frames, uint16_t count) {
+  auto& queue = *static_cast<State::Queue*>(data);
+  const std::lock_guard lock(queue.nic->mutex);
+  return queue.tx.write({frames, count});
+}
+
+// DPDK's releases differ in the type that this returns.
+std::invoke_result_t<eth_rx_queue_count_t, void*> rx_queue_count(void* data) {
+  auto& queue = *static_cast<State::Queue*>(data);
+  const std::lock_guard lock(queue.nic->mutex);
+  return queue.rx.waiting();
+}
+
+}  // namespace
+
+FakeEthdev::FakeEthdev(const NicModel& model) : state_(std::make_unique<State>()) {
+  static int made = 0;
+  state_->model = model;
+  state_->name = "net_null_fake" + std::to_string(made++);
+  fakes[state_->name] = state_.get();
+}
+
+FakeEthdev::~FakeEthdev() { fakes.erase(state_->name); }
+
+const std::string& FakeEthdev::device() const { return state_->name; }
+
+void FakeEthdev::deliver(std::span<const Frame> frames) {
+  State& nic = *state_;
+  const std::lock_guard lock(nic.mutex);
+  if (nic.queues.empty()) return;
+  for (const Frame& frame : frames) {
+    uint16_t queue = 0;
+    if (const auto flow = Flow::of(frame)) {
+      queue =
+          nic.rules.queue_for(*flow).value_or(nic.uses_rss ? flow->hash() % nic.queues.size() : 0);
+    }
+    if (!nic.queues[queue].rx.write(frame)) ++nic.missed;
+  }
+}
+
+std::optional<FakeEthdev::Frame> FakeEthdev::take() {
+  const std::lock_guard lock(state_->mutex);
+  for (State::Queue& queue : state_->queues) {
+    if (auto frame = queue.tx.send()) return frame;
+  }
+  return std::nullopt;
+}
+
+size_t FakeEthdev::flow_rules() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->rules.size();
+}
+
+uint64_t FakeEthdev::missed() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->missed;
+}
+
+size_t FakeEthdev::rx_waiting(uint16_t queue) const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->queues.at(queue).rx.waiting();
+}
+
+void FakeEthdev::before_rx_burst(std::function<void(uint16_t)> hook) {
+  const std::lock_guard lock(state_->mutex);
+  state_->before_rx_burst = std::move(hook);
+}
+
+// Declares DPDK's own function as __real_NAME, and begins the one that takes its place.
+#define WEIR_WRAP(result, name)            \
+  extern "C" decltype(name) __real_##name; \
+  extern "C" decltype(name) __wrap_##name; \
+  extern "C" result __wrap_##name
+
+// NOLINTBEGIN(readability-identifier-naming): the linker's names.
+WEIR_WRAP(int, rte_eth_dev_info_get)(uint16_t port, rte_eth_dev_info* info) {
+  const int result = __real_rte_eth_dev_info_get(port, info);
+  if (const State* const nic = find_fake(port)) {
+    info->driver_name = nic->model.driver;
+    info->max_rx_queues = info->max_tx_queues = nic->model.queues;
+    info->tx_offload_capa = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+    if (!nic->model.has_rss) info->flow_type_rss_offloads = 0;
+  }
+  return result;
+}
+
+WEIR_WRAP(int, rte_eth_dev_configure)
+(uint16_t port, uint16_t rx_queues, uint16_t tx_queues, const rte_eth_conf* conf) {
+  State* const nic = find_fake(port);
+  if (nic == nullptr) return __real_rte_eth_dev_configure(port, rx_queues, tx_queues, conf);
+  if (rx_queues != tx_queues || rx_queues > nic->model.queues) return -EINVAL;
+  const std::lock_guard lock(nic->mutex);
+  nic->uses_rss = conf->rxmode.mq_mode == RTE_ETH_MQ_RX_RSS;
+  nic->queues.clear();
+  nic->queue_pointers.clear();
+  for (uint16_t number = 0; number < rx_queues; ++number) {
+    nic->queue_pointers.push_back(&nic->queues.emplace_back(State::Queue{nic, number}));
+  }
+  const rte_eth_conf plain{};
+  return __real_rte_eth_dev_configure(port, rx_queues, tx_queues, &plain);
+}
+
+WEIR_WRAP(int, rte_eth_rx_queue_setup)
+(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned node, const rte_eth_rxconf* conf,
+ rte_mempool* pool) {
+  const int result = __real_rte_eth_rx_queue_setup(port, queue, descriptors, node, conf, pool);
+  State* const nic = find_fake(port);
+  if (result != 0 || nic == nullptr) return result;
+  const std::lock_guard lock(nic->mutex);
+  return nic->queues[queue].rx.set_up(descriptors, *pool) ? 0 : -ENOMEM;
+}
+
+WEIR_WRAP(int, rte_eth_tx_queue_setup)
+(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned node, const rte_eth_txconf* conf) {
+  const int result = __real_rte_eth_tx_queue_setup(port, queue, descriptors, node, conf);
+  State* const nic = find_fake(port);
+  if (result != 0 || nic == nullptr) return result;
+  const std::lock_guard lock(nic->mutex);
+  nic->queues[queue].tx.set_up(descriptors);
+  return 0;
+}
+
+WEIR_WRAP(int, rte_eth_dev_start)(uint16_t port) {
+  const int result = __real_rte_eth_dev_start(port);
+  State* const nic = find_fake(port);
+  if (result != 0 || nic == nullptr) return result;
+  auto& calls = rte_eth_fp_ops[port];
+  calls.rx_pkt_burst = rx_burst;
+  calls.tx_pkt_burst = tx_burst;
+  if (nic->model.counts_rx_descriptors) calls.rx_queue_count = rx_queue_count;
+  calls.rxq.data = calls.txq.data = nic->queue_pointers.data();
+  return 0;
+}
+
+WEIR_WRAP(int, rte_eth_dev_stop)(uint16_t port) {
+  if (State* const nic = find_fake(port)) {
+    const std::lock_guard lock(nic->mutex);
+    nic->queues.clear();
+    nic->rules.clear();
+  }
+  return __real_rte_eth_dev_stop(port);
+}
+
+WEIR_WRAP(int, rte_eth_stats_get)(uint16_t port, rte_eth_stats* stats) {
+  const int result = __real_rte_eth_stats_get(port, stats);
+  if (State* const nic = find_fake(port)) {
+    const std::lock_guard lock(nic->mutex);
+    stats->imissed = nic->missed;
+  }
+  return result;
+}
+
+WEIR_WRAP(rte_flow*, rte_flow_create)
+(uint16_t port, const rte_flow_attr* attributes, const rte_flow_item* pattern,
+ const rte_flow_action* actions, rte_flow_error* error) {
+  State* const nic = find_fake(port);
+  if (nic == nullptr) return __real_rte_flow_create(port, attributes, pattern, actions, error);
+  const std::lock_guard lock(nic->mutex);
+  rte_flow* const flow = nic->rules.size() < nic->model.flow_rules
+                             ? nic->rules.add(*attributes, pattern, actions, nic->queues.size())
+                             : nullptr;
+  if (flow == nullptr) {
+    rte_flow_error_set(error, ENOTSUP, RTE_FLOW_ERROR_TYPE_UNSPECIFIED, nullptr, "rule refused");
+  }
+  return flow;
+}
+
+WEIR_WRAP(int, rte_flow_flush)(uint16_t port, rte_flow_error* error) {
+  State* const nic = find_fake(port);
+  if (nic == nullptr) return __real_rte_flow_flush(port, error);
+  const std::lock_guard lock(nic->mutex);
+  nic->rules.clear();
+  return 0;
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace weir::test
