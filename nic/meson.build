@@ -10,12 +10,13 @@ export_arguments = [
   '-Wl,-z,nodelete',  # A progress thread may still be running in it.
 ]
 
+driver_sources = files('library/channel_thread.cpp', 'library/driver.cpp', 'library/idler.cpp')
 libweir = shared_library('weir',
+  driver_sources,
   files(
-    'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/driver.cpp',
-    'library/quorum_params.cpp',
-    'library/setup.cpp', 'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
-    'library/signals.cpp',
+    'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/exit.cpp',
+    'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
+    'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
   ),
   include_directories: public_include,
   dependencies: [host_protocol, socket, threads, cpp.find_library('dl', required: false)],

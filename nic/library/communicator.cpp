@@ -3,11 +3,12 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 #include <utility>
 
 #include "dataplane/base/text.hpp"
+#include "nic/library/exit.hpp"
+#include "nic/library/thread.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -35,21 +36,6 @@ Error to_error(const wire::Failure& failure) {
   }
 }
 
-// Block all signals in our thread, so that the program's own threads get them.
-template <typename Work>
-std::thread start_without_signals(Work work) {
-  struct Blocked {
-    Blocked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_BLOCK, &all, &before);
-    }
-    ~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-  } const blocked;
-  return std::thread(work);
-}
-
 // Cache the process id, since every call checks it and getpid() is a system call.
 pid_t own_process() {
   static pid_t process = getpid();
@@ -64,7 +50,7 @@ Communicator::Communicator(const Setup& setup)
     : process_(own_process()),
       settings_(setup.settings),
       debug_(setup.debug),
-      driver_(std::make_unique<Driver>(setup)) {
+      driver_(std::make_unique<Driver>(setup.settings, open_transports(setup.transport))) {
   transport_name_ = driver_->transport().name();
   Lock lock(mutex_);
   drive(lock, [&] { return joined_ || closed_; });
@@ -72,7 +58,8 @@ Communicator::Communicator(const Setup& setup)
   // A failure after the join, however soon, is the first call's to report.
   if (!joined_) throw to_error(failure_);
   chunk_bytes_ = driver_->session().chunk_bytes();
-  thread_ = start_without_signals([this] { progress(); });
+  thread_ = start_thread("weir-progress", [this] { progress(); });
+  leave_at_exit(this);
 }
 
 Communicator::~Communicator() { close(); }
@@ -94,7 +81,7 @@ void Communicator::run(const Operation& operation) {
 uint64_t Communicator::start(const Operation& operation) {
   const Lock lock = lock_if_own();
   const uint64_t ticket = post(operation);
-  if (!is_driven_) background_.notify_one();
+  if (!is_driven()) background_.notify_one();
   return ticket;
 }
 
@@ -125,6 +112,7 @@ void Communicator::abort(const std::string& reason) {
 
 void Communicator::close() {
   if (!thread_.joinable()) return;
+  cancel_leave_at_exit(this);
   Lock lock(mutex_);
   leaving_ = true;
   notify_driver();
@@ -135,8 +123,22 @@ void Communicator::close() {
   driver_.reset();
 }
 
+void Communicator::leave_if_idle() {
+  // A signal handler may call exit() on a thread that holds the mutex or drives.
+  Lock lock(mutex_, std::defer_lock);
+  for (const Time end = Clock::now() + kWatchInterval; !lock.try_lock();) {
+    if (Clock::now() > end) return;
+    std::this_thread::yield();
+  }
+  if (finished_ < started_ || has_failed() || driving_thread_ == std::this_thread::get_id()) return;
+  leaving_ = true;
+  notify_driver();
+  await(lock, [&] { return closed_; });
+}
+
 uint64_t Communicator::post(const Operation& operation) {
   if (has_failed()) throw to_error(failure_);
+  if (leaving_) throw Error(WEIR_ERR_ARGUMENT, "the communicator has left its job");
   if (started_ - finished_ >= kMaxCallsInFlight) {
     throw Error(
         WEIR_ERR_ARGUMENT,
@@ -149,7 +151,7 @@ uint64_t Communicator::post(const Operation& operation) {
 
 void Communicator::notify_driver() {
   has_requests_.store(true, std::memory_order_relaxed);
-  if (is_driven_) driver_->wake();
+  if (is_driven()) driver_->wake();
 }
 
 void Communicator::finish(Lock& lock, uint64_t ticket) {
@@ -160,7 +162,7 @@ void Communicator::finish(Lock& lock, uint64_t ticket) {
 template <typename Condition>
 void Communicator::await(Lock& lock, Condition is_met) {
   while (!is_met()) {
-    if (is_driven_) {
+    if (is_driven()) {
       ++waiting_callers_;
       callers_.wait(lock);
       --waiting_callers_;
@@ -174,7 +176,7 @@ void Communicator::await(Lock& lock, Condition is_met) {
 // Takes at least one step, and holds the lock whenever it tests the condition.
 template <typename Condition>
 void Communicator::drive(Lock& lock, Condition is_met) {
-  is_driven_ = true;
+  driving_thread_ = std::this_thread::get_id();
   Session& session = driver_->session();
   const auto has_changed = [&] {
     return session.calls_finished() != finished_ || session.has_failed() != has_failed() ||
@@ -203,7 +205,7 @@ void Communicator::drive(Lock& lock, Condition is_met) {
       }
     });
   }
-  is_driven_ = false;
+  driving_thread_ = {};
   if (waiting_callers_ != 0) callers_.notify_all();
 }
 
@@ -237,10 +239,9 @@ void Communicator::exchange() {
 }
 
 void Communicator::progress() {
-  pthread_setname_np(pthread_self(), "weir-progress");
   Lock lock(mutex_);
   while (!closed_) {
-    if (is_driven_) {
+    if (is_driven()) {
       background_.wait_for(lock, kWatchInterval);
       continue;
     }

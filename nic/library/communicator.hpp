@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "nic/library/driver.hpp"
+#include "nic/library/setup.hpp"
 #include "nic/library/signals.hpp"
 
 namespace weir::host {
@@ -39,6 +40,8 @@ class Communicator {
   void abort(const std::string& reason);
   // Finishes the calls in flight and leaves the job. Tickets stay valid.
   void close();
+  // Leaves the job unless a call is in flight. Other threads may still use the communicator.
+  void leave_if_idle();
 
   // In a forked child, there is no progress thread and the sockets are the parent's.
   bool is_inherited() const;
@@ -61,6 +64,7 @@ class Communicator {
   void exchange();
   void finish(Lock& lock, uint64_t ticket);
   void progress();
+  bool is_driven() const { return driving_thread_ != std::thread::id(); }
   bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
   bool has_work() const {
     return has_failed() || leaving_ ? !closed_ : finished_ < started_ || is_busy_;
@@ -76,7 +80,7 @@ class Communicator {
   std::mutex mutex_;
   std::condition_variable callers_;
   std::condition_variable background_;
-  bool is_driven_ = false;
+  std::thread::id driving_thread_;
   uint32_t waiting_callers_ = 0;
 
   // To the driver.

@@ -1,19 +1,23 @@
-// A session on a real transport and a real clock.
+// A session on real transports and a real clock.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 
-#include "nic/library/setup.hpp"
+#include "nic/library/thread_connector.hpp"
 #include "nic/protocol/session.hpp"
-#include "nic/transport/transport.hpp"
+#include "nic/transport/open.hpp"
 
 namespace weir::host {
 
-// One thread at a time, except for wake().
+// One thread at a time, except for wake(). That thread runs the session and drives the first
+// transport. Each other transport gets a thread of its own.
 class Driver final : private Receiver {
  public:
-  explicit Driver(const Setup& setup);
+  // The settings' trees need only their endpoints.
+  Driver(Settings settings, Transports transports);
+  ~Driver();
 
   Session& session() { return session_; }
   void submit(const Operation& operation);
@@ -29,25 +33,24 @@ class Driver final : private Receiver {
   void idle();
   // The session has changed, so the next step must not wait.
   void mark_busy() { is_busy_ = true; }
-  void wake() { transport_->wake(); }
+  void wake() { idler_.notify(); }
 
   // When the last step wants the next.
   Time deadline() const { return deadline_; }
 
  private:
-  void on_datagram(wire::Bytes datagram, bool marked) override {
-    session_.receive(datagram, marked, now_);
-  }
+  void on_burst(std::span<const Arrival> burst) override { session_.receive(burst, now_); }
+  Settings start_threads(Settings settings, Transports& transports);
   void check_transport();
 
   std::string passed_over_;
   const std::unique_ptr<Transport> transport_;
+  Idler idler_{*transport_};
+  std::deque<ChannelThread> threads_;
+  ThreadConnector connector_{*transport_, threads_};
   Time now_;
   Session session_;
   Time deadline_;
-  Time busy_at_;
-  Time contended_until_;
-  size_t packets_since_submit_ = 0;
   bool is_busy_ = false;
   bool is_broken_ = false;
 };

@@ -4,7 +4,7 @@
 
 #include "nic/library/sized.hpp"
 #include "nic/library/variable.hpp"
-#include "nic/protocol/quorum/quorum_call.hpp"
+#include "nic/protocol/call/quorum_call.hpp"
 
 namespace weir::host {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <stdexcept>
 
 #include "dataplane/base/text.hpp"
@@ -16,6 +17,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kMaxSwitches = wire::kMaxTrees;
+constexpr long kMaxThreads = 64;
 constexpr double kMaxTimeoutSeconds = 1e8;  // About three years, which is far from any overflow.
 
 struct Launcher {
@@ -33,7 +35,7 @@ constexpr std::array<Launcher, 4> kLaunchers = {{
 }};
 
 // Weir's own variable, or else that of the launcher which started this process.
-Variable own_or_launchers(const char* own, const char* Launcher::*field) {
+Variable own_or_launchers(const char* own, const char* Launcher::* field) {
   Variable variable(own);
   if (variable) return variable;
   for (const Launcher& launcher : kLaunchers) {
@@ -143,6 +145,17 @@ Duration parse_timeout(double seconds) {
       std::chrono::duration<double>(std::min(seconds, kMaxTimeoutSeconds)));
 }
 
+uint32_t parse_threads(long option) {
+  if (option < 0 || option > kMaxThreads) {
+    throw Error(WEIR_ERR_ARGUMENT,
+                fmt::format("options->threads is {}, not from 1 to {}", option, kMaxThreads));
+  }
+  const Variable variable("WEIR_THREADS");
+  return static_cast<uint32_t>(option != 0 ? option
+                               : variable  ? variable.integer(1, kMaxThreads)
+                                           : 1);
+}
+
 }  // namespace
 
 Identity identity_from_environment() {
@@ -159,7 +172,8 @@ Identity identity_from_environment() {
 }
 
 Setup make_setup(Identity identity, const char* job, const weir_options* given) {
-  const weir_options options = read_sized(given, "options", "WEIR_OPTIONS_INIT");
+  const weir_options options =
+      read_sized(given, "options", "WEIR_OPTIONS_INIT", offsetof(weir_options, threads));
   const auto [world, rank] = identity;
   if (world < 1 || world > wire::kMaxRanks) {
     throw Error(WEIR_ERR_ARGUMENT,
@@ -185,6 +199,7 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
                     .balance = parse_balance(Variable("WEIR_BALANCE"))};
   setup.settings.quorum = job_quorum(options.quorum, setup.settings);
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
+  setup.transport.threads = parse_threads(options.threads);
   setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", options.switches));
   if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
     setup.transport.verbs = parse_verbs();

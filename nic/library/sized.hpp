@@ -1,4 +1,4 @@
-// The C API's structs start with their own size, which is larger in a program built for a later
+// The C API's structs start with their own size, which differs in a program built for another
 // release. These throw Error.
 #pragma once
 
@@ -13,25 +13,31 @@
 namespace weir::host {
 
 template <typename Struct>
-void check_size(const Struct& given, std::string_view field, std::string_view advice) {
+void check_size(const Struct& given, std::string_view field, std::string_view advice,
+                size_t least = sizeof(Struct)) {
   constexpr size_t kMostBytes = 4096;
-  if (given.size < sizeof given || given.size > kMostBytes) {
+  if (given.size < least || given.size > kMostBytes) {
     throw Error(WEIR_ERR_ARGUMENT, fmt::format("{} is {}; {}", field, given.size, advice));
   }
 }
 
-// All zeros for null.
+// All zeros for null, and for the fields that were added after the first `least` bytes, if the
+// caller's struct lacks them.
 template <typename Struct>
-Struct read_sized(const Struct* given, std::string_view name, std::string_view initialiser) {
-  if (given == nullptr) return {};
+Struct read_sized(const Struct* given, std::string_view name, std::string_view initialiser,
+                  size_t least = sizeof(Struct)) {
+  Struct known{};
+  if (given == nullptr) return known;
   check_size(*given, fmt::format("{}->size", name),
-             fmt::format("start from {}, which sets it", initialiser));
+             fmt::format("start from {}, which sets it", initialiser), least);
   const wire::Bytes all(reinterpret_cast<const std::byte*>(given), given->size);
+  const size_t known_bytes = std::min(all.size(), sizeof known);
   const auto is_set = [](std::byte each) { return each != std::byte{0}; };
-  if (std::ranges::any_of(all.subspan(sizeof *given), is_set)) {
+  if (std::ranges::any_of(all.subspan(known_bytes), is_set)) {
     throw Error(WEIR_ERR_ARGUMENT, "an option is set that is newer than libweir " WEIR_VERSION);
   }
-  return *given;
+  std::memcpy(&known, given, known_bytes);
+  return known;
 }
 
 // Into `size` bytes, which have been checked.

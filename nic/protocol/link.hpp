@@ -7,17 +7,27 @@
 
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/net/address.hpp"
-
-namespace weir::wire {
-struct Admit;
-}
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::host {
+
+// The lanes of a plan's trees are dealt to a rank's threads in turn.
+constexpr size_t thread_of(size_t tree, size_t lanes, size_t lane, size_t threads) {
+  return (tree * lanes + lane) % threads;
+}
 
 // One datagram: `head`, then `body`.
 struct Packet {
   wire::Bytes head;
   wire::Bytes body;
+};
+
+// One datagram that has arrived. A transport that holds a chunk's payload apart from its header
+// gives it as `payload`. Otherwise `bytes` has all.
+struct Arrival {
+  wire::Bytes bytes;
+  wire::Bytes payload;
+  bool is_marked = false;  // By ECN.
 };
 
 class Link {
@@ -44,8 +54,16 @@ class Connector {
     std::string failure;
   };
 
-  // `is_planned` is whether a controller chose this parent, and not the user.
-  virtual void connect(const wire::Endpoint& parent, const wire::Admit& admit, bool is_planned) = 0;
+  struct Request {
+    wire::Endpoint parent;
+    wire::Admit admit;
+    bool is_planned = false;  // A controller chose this parent, and not the user.
+    uint8_t tree = 0;         // Its index in its plan.
+    // A bit for each lane to connect. The others are served by other threads' transports.
+    uint64_t lanes = UINT64_MAX;
+  };
+
+  virtual void connect(const Request& request) = 0;
   // Once it is kConnected, the transport repairs the connection by itself.
   virtual State state(uint64_t nonce) const = 0;
   virtual void close(uint64_t nonce) = 0;

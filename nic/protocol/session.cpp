@@ -33,25 +33,28 @@ uint64_t Session::submit(Operation operation, Time now) {
 // Finishes what is complete, and starts what may follow.
 void Session::advance(Time now) {
   const uint64_t finished = calls_.finished();
-  epochs_.finish_sync_if_done(now);
   rounds_.finish_if_done(epochs_.epoch(), now);
   fail_if(epochs_.watch(now), now);
   for (;;) {
     calls_.finish_complete();
     if (proxies_.is_active()) fail_if(proxies_.serve(chunk_bytes(), now), now);
-    Transfer* next = epochs_.is_running() && !rounds_.is_open() ? calls_.start_next() : nullptr;
-    if (next == nullptr) break;
+    const uint64_t before = calls_.finished();
+    Transfer* next = !rounds_.is_open() && epochs_.advance(now) ? calls_.start_next() : nullptr;
+    // A sync's outcome may have finished a call, which may be a proxy.
+    if (next == nullptr && calls_.finished() == before) break;
+    if (next == nullptr) continue;
+    epochs_.on_call(next->operation);
     if (next->operation.quorum) {
       rounds_.start(*next, epochs_.epoch(), now);
     } else {
       striper_.start(*next, epochs_.epoch(), now);
     }
   }
-  epochs_.start_sync_if_due(now);
   if (calls_.finished() != finished) calls_.note_progress(now);
 }
 
 Time Session::transmit(Link& link, Time now) {
+  read_report(now);
   fail_if(job_.check(now), now);
   note_admission(now);
   fail_if(residuals_.check(), now);
@@ -64,34 +67,52 @@ Time Session::transmit(Link& link, Time now) {
   const wire::Progress own{settings_.rank, settings_.rank, static_cast<uint32_t>(calls_made_),
                            finished};
   Time deadline = job_.transmit(link, own, now);
-  deadline = std::min(deadline, transmit_chunks(link, now));
   if (calls_.has_unfinished()) {
     // The symptom may have changed since the check, and moved the deadline into the past.
     deadline = std::min(deadline, std::max(watchdog_.deadline(now), now + Duration(1)));
   } else if (is_listening() && epochs_.is_running()) {
-    deadline = std::min(deadline, rounds_.listen(link, calls_.progress_at(), now));
+    deadline = std::min(deadline, rounds_.listen(calls_.progress_at(), now));
   }
   if (job_.can_fail_over() && !job_.is_ending())
     deadline = std::min(deadline, now + kListenInterval);
-  return deadline;
+  return std::min(deadline, job_.trees().groups.own().transmit(link, now));
 }
 
-Time Session::transmit_chunks(Link& link, Time now) {
-  Time deadline = kNever;
-  const auto transmit_on = [&](Tree& tree) {
-    for (Channel& channel : tree.channels)
-      deadline = std::min(deadline, channel.transmit(link, now));
-  };
-  if (epochs_.is_running()) {
-    for (Tree& tree : job_.trees().current()->trees) transmit_on(tree);
-  } else if (Tree* tree = epochs_.recovery_tree()) {
-    transmit_on(*tree);
+void Session::receive(std::span<const Arrival> burst, Time now) {
+  job_.trees().groups.own().receive(burst, now);
+  read_report(now);
+}
+
+void Session::read_report(Time now) {
+  TreeSet& trees = job_.trees();
+  Report& report = trees.groups.collect();
+  for (const Report::Run& run : report.runs) {
+    const auto call_start = striper_.clocks.start_of(run.call, settings_.world, run.at);
+    trees.with_channels(run.set).on_results(run, call_start);
+    if (run.is_progress) calls_.note_progress(now);
   }
-  is_busy_ = deadline != kNever;
-  return deadline;
+  report.runs.clear();
+  if (!report.is_urgent()) return;
+
+  for (const Report::Doubt& doubt : report.doubts) {
+    trees.with_channels(doubt.set).channels.on_doubt(doubt);
+  }
+  report.doubts.clear();
+  bool ends_transfer = false;
+  for (const auto& [set, transfer, chunks, flags] : report.completions) {
+    trees.with_channels(set).channels.on_completion();
+    transfer->last_result_flags = flags;
+    transfer->pending -= chunks;
+    ends_transfer |= transfer->pending == 0;
+  }
+  report.completions.clear();
+  // What follows may close channels, which changes the report.
+  const auto others = std::exchange(report.others, {});
+  if (ends_transfer) advance(now);
+  for (const wire::Bytes datagram : others) on_other(datagram, now);
 }
 
-void Session::receive(wire::Bytes datagram, bool marked, Time now) {
+void Session::on_other(wire::Bytes datagram, Time now) {
   if (datagram.size() < sizeof(wire::WrongVersion)) return;
   const auto preamble = wire::load<wire::Preamble>(datagram.data());
   if (preamble.magic != wire::kMagic) return;
@@ -103,32 +124,19 @@ void Session::receive(wire::Bytes datagram, bool marked, Time now) {
     return;
   }
   wire::Header header;
-  const auto body = wire::decode(datagram, header);
-  if (!body || header.version != wire::kVersion) return;
-  if (marked && wire::carries_chunk(header.type)) header.flags |= wire::kCongested;
-  on_data(header, *body, now);
+  if (const auto body = wire::decode(datagram, header)) on_data(header, *body, now);
 }
 
 void Session::on_data(const wire::Header& header, wire::Bytes body, Time now) {
   Tree* tree = job_.trees().with_key(header.key);
   if (tree == nullptr || job_.is_ending()) return;
-  if (header.epoch != epochs_.epoch()) [[unlikely]] {
+  if (header.epoch != epochs_.epoch()) {
     if (wire::carries_chunk(header.type)) tree->on_stale_result(now);
     if (header.epoch > epochs_.epoch()) epochs_.on_higher_epoch(header.epoch, now);
-    return;
-  }
-  if (header.type == wire::Type::kRoundNotice) [[unlikely]] {
+  } else if (header.type == wire::Type::kRoundNotice) {
     const bool may_follow = epochs_.is_running() && !is_leaving_;
     if (may_follow && proxies_.on_notice(header, body, chunk_bytes(), now)) advance(now);
-    return;
   }
-  if (header.lane >= tree->channels.size()) return;
-  const Channel::Outcome outcome = tree->channels[header.lane].receive(header, body, now);
-  if (!outcome.is_result) return;
-  tree->on_result(header, outcome.round_trip,
-                  striper_.clocks.start_of(header.call, settings_.world, now), now);
-  if (outcome.is_progress) calls_.note_progress(now);
-  if (outcome.may_end_call) advance(now);
 }
 
 void Session::note_admission(Time now) {
@@ -144,7 +152,6 @@ void Session::fail(const wire::Failure& failure, Time now) {
   calls_.clear();
   proxies_.clear();
   rounds_.cancel();
-  epochs_.cancel_sync();
 }
 
 void Session::abandon(const wire::Failure& failure, Time now) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "nic/protocol/call/call_queue.hpp"
@@ -27,9 +28,13 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  // `marked` is whether the datagram came with ECN's congestion mark.
-  void receive(wire::Bytes datagram, bool marked, Time now);
-  // Call it after anything else here, and again by the time that it returns.
+  void receive(std::span<const Arrival> burst, Time now);
+  void receive(wire::Bytes datagram, bool is_marked, Time now) {
+    const Arrival arrival{.bytes = datagram, .is_marked = is_marked};
+    receive({&arrival, 1}, now);
+  }
+  // Call it after anything else here, when a remote group has urgent news, and by the time that it
+  // returns.
   Time transmit(Link& link, Time now);
 
   // The session must have joined, and must not have failed or begun to leave. The call is done once
@@ -47,7 +52,7 @@ class Session {
   // The session has left or failed, and has nothing more to tell any switch.
   bool is_closed() const { return job_.is_closed(); }
   // Chunks are in flight, perhaps only for the sake of other ranks.
-  bool is_busy() const { return is_busy_; }
+  bool is_busy() const { return job_.trees().is_busy(); }
   // The session should be driven often between calls too, since one may start without its caller.
   bool is_listening() const { return rounds_.may_skip_ranks() && !is_leaving_ && !has_failed(); }
   const wire::Failure& failure() const { return failure_; }
@@ -61,10 +66,11 @@ class Session {
   uint32_t failovers() const { return epochs_.failovers(); }
 
  private:
+  void read_report(Time now);
+  void on_other(wire::Bytes datagram, Time now);
   void on_data(const wire::Header& header, wire::Bytes body, Time now);
   void note_admission(Time now);
   void advance(Time now);
-  Time transmit_chunks(Link& link, Time now);
   void fail_if(const std::optional<wire::Failure>& failure, Time now) {
     if (failure) fail(*failure, now);
   }
@@ -81,7 +87,6 @@ class Session {
 
   uint64_t calls_made_ = 0;
   bool is_admitted_ = false;
-  bool is_busy_ = false;
   bool is_leaving_ = false;
   wire::Failure failure_;
 };

@@ -12,16 +12,28 @@
 namespace weir::host {
 
 class Connector;
+class RemoteGroup;
 
 struct TreeSettings {
   wire::Endpoint endpoint;
   uint64_t nonce = 0;  // Random, not 0, and new for every tree of every session.
   uint32_t max_chunk_bytes = wire::kMaxChunkBytes;
   uint32_t max_in_flight = 256;  // How many packets the transport can receive without dropping.
+  // Whether that many may only wait to be received, while more are on their way.
+  bool may_fill_path = false;
+  uint32_t train_bytes = 0;  // How much the transport sends at the cost of one packet, if more.
 };
 
 // What decides each tree's share of a call.
 enum class Balance : uint8_t { kTelemetry, kStall, kStatic };
+
+// These are part of the protocol, so all ranks must have the same. The simulator shrinks them, to
+// meet many syncs in a short job.
+struct SyncRules {
+  uint64_t bytes = uint64_t{1} << 20;  // A sync follows so many bytes or calls, times its spacing.
+  uint64_t calls = 32;
+  uint64_t most_copied_bytes = uint64_t{48} << 20;  // Of the calls that have finished.
+};
 
 struct Settings {
   std::string job;
@@ -34,6 +46,8 @@ struct Settings {
   wire::QuorumParams quorum;  // For the calls that have none of their own.
   std::vector<TreeSettings> trees;
   Connector* connector = nullptr;  // Null for a transport that needs no connections.
+  SyncRules sync;
+  std::vector<RemoteGroup*> remote_groups;  // One for each thread but the session's own.
 };
 
 }  // namespace weir::host

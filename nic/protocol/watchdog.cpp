@@ -47,9 +47,8 @@ Time Watchdog::deadline(Time now) const {
 std::optional<Symptom> Watchdog::symptom() const {
   std::optional<Symptom> best;
   for (const Tree& tree : job_.trees().current()->trees) {
-    for (const Channel& channel : tree.channels) {
-      if (!channel.is_waiting_for(calls_.oldest_unfinished().number)) continue;
-      if (!best || explains_more(channel.symptom().stall, best->stall)) best = channel.symptom();
+    for (const Symptom& each : tree.channels.symptoms_of_call(calls_.oldest_unfinished().number)) {
+      if (!best || explains_more(each.stall, best->stall)) best = each;
     }
   }
   // The channels of a new epoch know little yet, so prefer the symptom that caused the failover.

@@ -47,8 +47,6 @@ std::unique_ptr<Transport> open_module(std::string_view name, const TransportReq
   return std::unique_ptr<Transport>(module->open(request, reason));
 }
 
-}  // namespace
-
 std::unique_ptr<Transport> open_transport(const TransportRequest& request,
                                           std::string& passed_over) {
   using Kind = TransportRequest::Kind;
@@ -64,6 +62,22 @@ std::unique_ptr<Transport> open_transport(const TransportRequest& request,
       throw Error(WEIR_ERR_TRANSPORT, "the dpdk transport cannot start: " + passed_over);
   }
   return open_udp(request.switches);
+}
+
+}  // namespace
+
+Transports open_transports(TransportRequest request) {
+  using Kind = TransportRequest::Kind;
+  Transports transports;
+  for (request.thread = 0; request.thread < request.threads; ++request.thread) {
+    transports.by_thread.push_back(open_transport(request, transports.passed_over));
+    // The other threads get the same kind as the first.
+    if (request.kind == Kind::kAny) {
+      const bool is_udp = std::string_view(transports.by_thread.front()->name()) == "udp";
+      request.kind = is_udp ? Kind::kUdp : Kind::kDpdk;
+    }
+  }
+  return transports;
 }
 
 }  // namespace weir::host

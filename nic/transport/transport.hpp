@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,14 @@ namespace weir::host {
 
 class Receiver {
  public:
-  // The datagram lasts only for the call, which must not use the transport.
-  virtual void on_datagram(wire::Bytes datagram, bool marked) = 0;
+  // The bytes last only for the call, which must not use the transport. The longer a burst, the
+  // longer the runs that the protocol finds in it.
+  virtual void on_burst(std::span<const Arrival> burst) = 0;
+
+  void on_datagram(wire::Bytes datagram, bool is_marked) {
+    const Arrival arrival{.bytes = datagram, .is_marked = is_marked};
+    on_burst({&arrival, 1});
+  }
 
  protected:
   ~Receiver() = default;
@@ -28,6 +35,9 @@ class Transport : public Link {
   struct Limits {
     uint32_t mtu = 0;
     uint32_t receive_packets = 0;  // How many of that size can wait to be received.
+    // Whether more may be on their way. Not where each needs a place of its own when it is sent.
+    bool may_fill_path = false;
+    uint32_t train_bytes = 0;  // How much one send may carry at about the cost of one packet.
   };
 
   virtual ~Transport() = default;
@@ -84,6 +94,9 @@ struct TransportRequest {
   std::optional<MemifAddress> memif;
   std::optional<EthdevAddress> ethdev;
   VerbsSettings verbs;
+  // Each of a communicator's threads has a transport, with sockets or queues of its own.
+  uint32_t thread = 0;
+  uint32_t threads = 1;
 };
 
 // What a transport's module exports, as weir_transport_module. It must come from the same build as

@@ -17,6 +17,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kReceiveMessages = 16;
+constexpr uint32_t kTrainBytes = 65000;
 constexpr int kReceiveBufferBytes = 8 << 20;
 
 uint32_t get_option(const Descriptor& socket, int level, int option) {
@@ -55,7 +56,8 @@ class Socket {
   Transport::Limits limits(uint32_t mtu) const {
     // The kernel charges a packet about twice its size.
     const uint32_t packet_bytes = wire::chunk_bytes_for_mtu(mtu) + 512;
-    return {mtu, get_option(socket_, SOL_SOCKET, SO_RCVBUF) / (2 * packet_bytes)};
+    return {mtu, get_option(socket_, SOL_SOCKET, SO_RCVBUF) / (2 * packet_bytes), true,
+            uses_gso_ ? kTrainBytes : 0};
   }
 
   pollfd interest() const {
@@ -66,10 +68,13 @@ class Socket {
 
   bool uses_gso() const { return uses_gso_; }
   size_t send(const wire::Endpoint& to, std::span<const Packet> packets);
-  size_t receive(ReceiveBatch& batch, Receiver& receiver) {
-    return batch.receive(socket_, [&](const ReceiveBatch::Source& source, wire::Bytes datagram) {
-      if (!datagram.empty()) receiver.on_datagram(datagram, source.marked);
+  size_t receive(ReceiveBatch& batch, std::vector<Arrival>& burst, Receiver& receiver) {
+    burst.clear();
+    batch.receive(socket_, [&](const ReceiveBatch::Source& source, wire::Bytes datagram) {
+      burst.push_back({.bytes = datagram, .is_marked = source.marked});
     });
+    if (!burst.empty()) receiver.on_burst(burst);
+    return burst.size();
   }
 
  private:
@@ -108,13 +113,13 @@ class UdpTransport final : public Transport {
   }
 
   size_t receive(Receiver& receiver) override {
-    if (sockets_.size() == 1) return sockets_.begin()->second.receive(received_, receiver);
+    if (sockets_.size() == 1) return sockets_.begin()->second.receive(received_, burst_, receiver);
     watch();
     if (poll(watched_.data(), watched_.size(), 0) <= 0) return 0;
     size_t count = 0;
     auto ready = watched_.begin();
     for (auto& [address, socket] : sockets_) {
-      if (((ready++)->revents & POLLIN) != 0) count += socket.receive(received_, receiver);
+      if (((ready++)->revents & POLLIN) != 0) count += socket.receive(received_, burst_, receiver);
     }
     return count;
   }
@@ -147,6 +152,7 @@ class UdpTransport final : public Transport {
   const int other_descriptor_;
   std::map<wire::Ipv4, Socket> sockets_;
   ReceiveBatch received_{kReceiveMessages};
+  std::vector<Arrival> burst_;
   std::vector<pollfd> watched_;
   Doorbell doorbell_;
 };

@@ -16,7 +16,10 @@ memif_client = declare_dependency(
 executable('memif_load', 'memif_load.cpp', dependencies: [memif_client, wire],
   build_by_default: with_tests)
 
-foreach name, libraries : {'kernel': [reduce], 'slot': [pipeline, switch]}
+driver = declare_dependency(sources: driver_sources, include_directories: public_include,
+  dependencies: [host_protocol, threads])
+
+foreach name, libraries : {'kernel': [reduce], 'rank': [driver], 'slot': [pipeline, switch]}
   program = executable(name + '_benchmark', name + '_benchmark.cpp',
     dependencies: [google_benchmark, libraries], build_by_default: with_tests)
   # Ninja builds every registered benchmark by default.

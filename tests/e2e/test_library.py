@@ -46,6 +46,23 @@ def test_exact_sums_under_loss_duplication_and_reordering(check, transport):
     assert re.search(r"injected_loss_out\D+[1-9]", counters)
 
 
+@pytest.mark.parametrize("case", ["values.edges", "values.in_background", "conduct.aborted"])
+def test_lanes_and_trees_on_several_threads(managed, spawn, programs, case):
+    faults = {"loss": "2%", "duplicate": "2%", "reorder": "5%"}
+    switches = [managed(cores=cores, faults=faults).start() for cores in (2, 1)]
+    program, name = case.split(".")
+    env = {"WEIR_SWITCH": ",".join(each.address for each in switches), "WEIR_WORLD_SIZE": 3}
+    ranks = [
+        spawn(programs[program], name, env=env | {"WEIR_RANK": rank, "WEIR_THREADS": rank + 1})
+        for rank in range(3)
+    ]
+    assert [rank.wait() for rank in ranks] == [0] * 3, ranks
+
+
+def test_the_option_for_threads(check):
+    check("conduct.threads", 2, "udp")
+
+
 def test_a_tensor_beyond_4_gib_in_bounded_memory(check):
     available = re.search(r"MemAvailable:\s+(\d+) kB", Path("/proc/meminfo").read_text())
     if int(available[1]) < 10 << 20:
@@ -75,6 +92,7 @@ def test_calls_progress_in_the_background(check, transport):
         ("several_communicators", 4),
         ("forked_child", 2),
         ("process_is_untouched", 2),
+        ("exit_without_destroy", 3),
         ("aborted", 3),
     ],
 )
@@ -146,6 +164,7 @@ def test_it_exports_only_its_api_and_needs_no_dpdk(run):
         ({"WEIR_SWITCH": "127.0.0.1:70000"}, "'70000' is not a whole number from 1 to 65535"),
         ({"WEIR_SWITCH": "127.0.1"}, "'127.0.1' is not an IPv4 address"),
         ({"WEIR_RANK": None}, "WEIR_RANK is not set"),
+        ({"WEIR_THREADS": 0}, "WEIR_THREADS is '0'"),
         ({"WEIR_RANK": 2}, "WEIR_RANK is '2'"),
         ({"WEIR_RANK": None, "SLURM_PROCID": 5, "SLURM_NTASKS": 2}, "SLURM_PROCID is '5'"),
         ({"WEIR_WORLD_SIZE": "two"}, "WEIR_WORLD_SIZE is 'two'"),

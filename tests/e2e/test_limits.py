@@ -9,6 +9,7 @@ SOURCES = """
 dataplane/wire/weir/call.hpp kMaxRanks
 dataplane/wire/weir/control.hpp kMaxJobNameBytes
 dataplane/wire/weir/tree_params.hpp kMaxTrees
+nic/library/setup.cpp kMaxThreads
 nic/library/communicator.hpp kMaxCallsInFlight
 nic/python/weir/_driver.py _MAX_IN_FLIGHT
 dataplane/wire/weir/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes

@@ -1,6 +1,7 @@
 // libweir's threads: its callers' and its own.
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <latch>
 #include <thread>
 
@@ -14,20 +15,33 @@ using testing::Each;
 
 constexpr size_t kCount = 10'000;
 
-class Library : public testing::TestWithParam<const char*> {
+struct Way {
+  const char* transport;
+  int threads;
+};
+
+class Library : public testing::TestWithParam<Way> {
  protected:
-  Comm join(int rank, const std::string& job = "job") { return star.join(job, rank, GetParam()); }
+  Library() { setenv("WEIR_THREADS", std::to_string(GetParam().threads).c_str(), 1); }
+  ~Library() override { unsetenv("WEIR_THREADS"); }
+
+  Comm join(int rank, const std::string& job = "job") {
+    return star.join(job, rank, GetParam().transport);
+  }
 
   Star star;
 };
 
-INSTANTIATE_TEST_SUITE_P(Transports, Library, testing::Values("udp", "dpdk"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Transports, Library,
+                         testing::Values(Way{"udp", 1}, Way{"udp", 2}, Way{"dpdk", 1}),
+                         [](const auto& test) {
+                           return fmt::format("{}{}", test.param.transport, test.param.threads);
+                         });
 
 TEST_P(Library, SeveralThreadsCallWhileAnotherObserves) {
   on_each_rank([&](int rank) {
     const Comm comm = join(rank);
-    EXPECT_STREQ(comm.transport(), GetParam());
+    EXPECT_STREQ(comm.transport(), GetParam().transport);
     // The calls are all alike, so any order matches.
     const auto calls = [&] {
       for (int call = 0; call < 5; ++call) sum(comm);
@@ -37,9 +51,7 @@ TEST_P(Library, SeveralThreadsCallWhileAnotherObserves) {
           EXPECT_EQ(comm.signals().size(), 1);
           comm.lateness();
         },
-        [&] {
-          together({calls, calls, calls});
-        });
+        [&] { together({calls, calls, calls}); });
   });
 }
 

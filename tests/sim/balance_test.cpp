@@ -19,7 +19,7 @@ constexpr uint16_t kRailRanks = 2;
 // Each switch is behind a link of its own, which limits its tree. Only a test stamps packets.
 class Rails {
  public:
-  // A sync follows each call.
+  // A sync follows each call, and its outcome applies to the second call after that one.
   Rails(Balance balance, size_t calls, uint32_t mtu = 1500)
       : star_(cluster.network(), kRailRanks, 2, [=] { return LinkModel{.mtu = mtu}; }) {
     for (const Node node : star_.switches) {
@@ -70,20 +70,21 @@ class Rails {
 
 TEST(Balance, LeavesASlowTreeAndComesBack) {
   for (const Balance balance : {Balance::kTelemetry, Balance::kStall, Balance::kStatic}) {
-    Rails rails(balance, 6);
+    Rails rails(balance, 8);
     const auto shares = rails.run([&](size_t call) {
       rails.second().bits_per_second = call == 1 || call == 2 ? kRate / 4 : kRate;
     });
     const auto slowed = DoubleNear(balance == Balance::kStatic ? 0.5 : 0.2, 0.02);
-    EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, slowed, slowed, 0.5, 0.5));
+    EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, 0.5, slowed, slowed, 0.5,
+                                             DoubleNear(0.5, 0.03), 0.5));
   }
 }
 
 TEST(Balance, RanksInDifferentModesStillAgree) {
-  Rails rails(Balance::kTelemetry, 2);
+  Rails rails(Balance::kTelemetry, 3);
   rails.job.ranks[1].settings.balance = Balance::kStatic;
   rails.second().bits_per_second = kRate / 4;
-  EXPECT_NEAR(rails.run([](size_t) {})[1], 0.2, 0.02);
+  EXPECT_NEAR(rails.run([](size_t) {})[2], 0.2, 0.02);
 }
 
 TEST(Balance, StaysPutOnAQuietFabricWithSomeLoss) {
@@ -95,11 +96,11 @@ TEST(Balance, StaysPutOnAQuietFabricWithSomeLoss) {
 // The hop neither stamps nor marks, so only the round trip shows it.
 TEST(Balance, TelemetryJudgesACallByItsEnd) {
   const auto next_share = [](Balance balance) {
-    Rails rails(balance, 2);
+    Rails rails(balance, 3);
     return rails.run([&](size_t call) {
       if (call != 0) return;
       rails.cluster.scheduler().after(6ms, [&] { rails.second().bits_per_second = kRate / 4; });
-    })[1];
+    })[2];
   };
   EXPECT_NEAR(next_share(Balance::kTelemetry), 0.2, 0.03);
   EXPECT_GT(next_share(Balance::kStall), 0.3);
@@ -109,7 +110,7 @@ TEST(Balance, ATreeWithTooFewChunksToTimeGetsItsShareBack) {
   Rails rails(Balance::kTelemetry, 10, 9000);
   const auto shares = rails.run(
       [&](size_t call) { rails.second().bits_per_second = call < 2 ? kRate / 100 : kRate; });
-  EXPECT_LT(shares[1], 0.02);
+  EXPECT_LT(shares[2], 0.02);
   EXPECT_EQ(shares.back(), 0.5);
 }
 
@@ -140,8 +141,8 @@ TEST(Balance, ATreeRecoversFromFalseMarks) {
   const auto shares = rails.run([&](size_t call) {
     rails.second().rewrites = [=](Datagram& datagram) { datagram.marked = call < 3; };
   });
-  EXPECT_LT(shares[3], 0.3);
-  EXPECT_GT(shares[3], 0.01);
+  EXPECT_LT(shares[4], 0.3);
+  EXPECT_GT(shares[4], 0.01);
   EXPECT_NEAR(shares.back(), 0.5, 0.03);
 }
 

@@ -46,7 +46,7 @@ TEST(Failover, ASecondTreeBreaksDuringTheRecovery) {
   });
 }
 
-TEST(Failover, ATreeBreaksDuringABallot) {
+TEST(Failover, ATreeBreaksDuringASync) {
   for_each_outage(25, {.calls = 36}, [](Outage& o) {
     o.run_into_call(31);
     o.run_until_any([](const Rank* rank) { return rank->calls_finished() >= 32; }, 60s);

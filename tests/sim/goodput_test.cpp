@@ -53,6 +53,71 @@ TEST(Goodput, FillsTheLinkAndSurvivesOnePercentLossEachWay) {
   }
 }
 
+struct FastRun {
+  double bits_per_second;
+  double loss;
+};
+
+// Eight ranks keep eight calls of 1 MiB in flight on two trees, with a round trip of 20 us. Each
+// rank has a link to each switch. The rate leaves out the first calls, in which the windows open.
+FastRun run_fast(double bits_per_second, Duration packet_time) {
+  constexpr uint16_t kWorld = 8;
+  constexpr size_t kWarmUp = 8;
+  constexpr size_t kCalls = 24;
+  constexpr uint64_t kCallBytes = 1 << 20;
+  Cluster cluster(Random(1));
+  Network& network = cluster.network();
+  std::vector<Node> hosts(kWorld);
+  std::ranges::generate(hosts, [&] { return network.add_node(); });
+  for (int tree = 0; tree < 2; ++tree) {
+    const Node node = network.add_node();
+    for (const Node host : hosts) {
+      network.connect(host, node, {.bits_per_second = bits_per_second / 2, .delay = 10us});
+    }
+    cluster.add_switch(node, {.packet_time = packet_time});
+  }
+  Workload workload(kWorld, false, Random(1));
+  for (size_t call = 0; call < kWarmUp + kCalls; ++call) {
+    workload.add({.count = kCallBytes / 8, .dtype = wire::Dtype::kI64}, Placement::kInPlace);
+  }
+  JobPlan job = cluster.plan("job", std::move(workload), hosts);
+  Time start;
+  job.ranks[0].on_call = [&](size_t step) {
+    if (step == kWarmUp + 7) start = cluster.now();  // The last call of the warm-up has just ended.
+  };
+  for (RankModel& rank : job.ranks) {
+    rank.depth = 8;
+    for (host::TreeSettings& tree : rank.settings.trees) tree.may_fill_path = true;
+  }
+  const Ranks ranks = cluster.launch(job);
+  cluster.run_until_exit(ranks);
+  expect_success(ranks);
+
+  double lost = 0;
+  for (const Switch& each : cluster.switches()) lost += static_cast<double>(each.ring_overflows());
+  constexpr uint64_t kPackets = kWorld * (kWarmUp + kCalls) * kCallBytes / wire::kMaxChunkBytes;
+  const FastRun run{8 * kCalls * kCallBytes / seconds(ranks[0]->outcome_at() - start),
+                    lost / kPackets};
+  std::cout << bits_per_second / 1e9 << " Gbit/s, " << packet_time.count()
+            << " ns a packet: " << run.bits_per_second / 1e9 << " Gbit/s, " << run.loss
+            << " lost\n";
+  return run;
+}
+
+TEST(Goodput, SyncsLeaveFastLinksFull) {
+  for (const double rate : {100e9, 400e9})
+    EXPECT_GT(run_fast(rate, {}).bits_per_second, 0.9 * rate);
+}
+
+TEST(Goodput, ACoreThatIsTheLimitStaysBusyAndLosesLittle) {
+  for (const Duration packet_time : {150ns, 1000ns}) {
+    const double limit = 2 * 8.0 * wire::kMaxChunkBytes / (8 * seconds(packet_time));
+    const FastRun run = run_fast(400e9, packet_time);
+    EXPECT_GT(run.bits_per_second, 0.9 * limit);
+    EXPECT_LT(run.loss, 0.001);
+  }
+}
+
 struct Sharing {
   double fairness;  // The slower job's rate over the faster's.
   double fullness;  // The bottleneck's share that carried chunks which were counted.

@@ -8,7 +8,7 @@ sim_test = executable('sim_test',
   files('../dataplane/reduce/reference.cpp', 'audit.cpp', 'cluster.cpp', 'controller.cpp', 'fabric.cpp',
     'failover_test.cpp', 'failures_test.cpp', 'goodput_test.cpp', 'hierarchy_test.cpp', 'link.cpp',
     'mixed_test.cpp', 'network.cpp', 'program.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
-    'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp',
+    'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'thread.cpp',
     'workload.cpp', 'balance_test.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])
 

@@ -27,9 +27,6 @@ constexpr uint32_t kMostTroubles = 4;
 constexpr Duration kBrief = 600ms;
 // For all ranks to be members again at a switch that has restarted.
 constexpr Duration kRejoin = 3s;
-// How long a rank that has finished waits for the others, and how much of that they may need.
-constexpr Duration kLinger = 2s;
-constexpr Duration kRecovery = 1500ms;
 
 // One run of the job, and what befell it.
 struct Run {
@@ -42,8 +39,7 @@ struct Run {
   bool was_killed = false;    // All of it, to be started again.
   bool lost_a_tree = false;   // Not just for a brief cut.
   bool lost_every_tree = false;
-  std::vector<Time> upsets;  // When troubles began and ended.
-  std::string story;         // Of those, for whoever debugs the seed.
+  std::string story;  // Of its troubles, for whoever debugs the seed.
 };
 
 std::string name_of(const Rank& rank) { return fmt::format("rank {}", rank.model().settings.rank); }
@@ -99,7 +95,6 @@ class Ordeal : public Outage {
 
   template <typename... Parts>
   void tell(fmt::format_string<Parts...> event, Parts&&... parts) {
-    run().upsets.push_back(cluster.now());
     run().story += fmt::format("\n  {}: {}", clock(cluster.now()),
                                fmt::format(event, std::forward<Parts>(parts)...));
   }
@@ -271,20 +266,6 @@ class Ordeal : public Outage {
     for (Rank* rank : ranks) rank->kill();
   }
 
-  // Some rank finished and left, while trouble still kept the others from recovering with it.
-  bool outlasted_a_rank(const Run& run, Time failed_at) {
-    // Very late copies of a dead tree's answers make it seem slow for as long as they come.
-    const LinkModel& link = uplink(star.hosts[0]).model;
-    const Duration needed = kRecovery + (run.lost_a_tree && link.ghost != 0 ? link.ghost_span : 0s);
-    return std::ranges::any_of(run.ranks, [&](const Rank* rank) {
-      if (!rank->has_succeeded()) return false;
-      const Time left_at = rank->outcome_at() + kLinger;
-      const auto is_too_late = [&](Time upset) { return upset > left_at - needed; };
-      return left_at <= failed_at &&
-             (run.victim != nullptr || std::ranges::any_of(run.upsets, is_too_late));
-    });
-  }
-
   // Each rank has checked its results as it got them, but for those of quorum calls.
   void judge(const Run& run) {
     SCOPED_TRACE(fmt::format("{} ranks on {}{} trees{}", run.ranks.size(), trees_.size(),
@@ -292,7 +273,7 @@ class Ordeal : public Outage {
     run.audit.expect_right_results();
     for (Rank* rank : run.ranks) {
       if (!rank->has_failed()) continue;
-      const bool may_blame_trees = run.lost_every_tree || outlasted_a_rank(run, rank->outcome_at());
+      const bool may_blame_trees = run.lost_every_tree;
       const Cause cause = rank->failure().cause;
       SCOPED_TRACE(fmt::format("{} failed at {}: {}", name_of(*rank), clock(rank->outcome_at()),
                                rank->failure().reason));
@@ -330,7 +311,6 @@ class Ordeal : public Outage {
         has_finished && failovers != 0 && short_calls != 0;
     const bool has_failed = std::ranges::any_of(run.ranks, &Rank::has_failed);
     tally_["runs that failed"] += has_failed;
-    tally_["runs that failed because a rank had finished and left"] += has_failed && is_viable;
     tally_["calls closed short"] += short_calls;
   }
 
@@ -361,7 +341,6 @@ void expect_a_real_mix(Tally tally) {
                                     {"runs that finished after a failover and a short call", 8},
                                     {"runs that kept all ranks and a tree", 60},
                                     {"switches restarted mid-call", 25}};
-  EXPECT_LE(100 * tally["runs that failed because a rank had finished and left"], tally["seeds"]);
   EXPECT_GE(tally["seeds with a call of 1 MiB"], tally["seeds"] / 1000);
   for (const auto& [what, least] : least_in_100_seeds) {
     EXPECT_GE(100 * tally[what], least * tally["seeds"]) << what;

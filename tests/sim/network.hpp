@@ -33,6 +33,11 @@ class Network {
   void bind(wire::Endpoint endpoint, Receiver receiver);
   // Binds a port that the node has never used.
   wire::Endpoint bind_any(Node node, Receiver receiver);
+  // For checks: names a process that has several ports by its first.
+  void add_to_process(wire::Endpoint port, wire::Endpoint first) { processes_[port] = first; }
+  wire::Endpoint process_of(wire::Endpoint port) const {
+    return processes_.contains(port) ? processes_.at(port) : port;
+  }
   void send(Datagram datagram);
 
   Scheduler& scheduler() { return scheduler_; }
@@ -53,6 +58,7 @@ class Network {
   std::vector<std::vector<Edge>> edges_;    // By node.
   std::vector<std::vector<Edge>> towards_;  // By destination, then by node.
   std::map<wire::Endpoint, Receiver> receivers_;
+  std::map<wire::Endpoint, wire::Endpoint> processes_;
   uint16_t next_port_ = 32768;
 };
 

@@ -98,7 +98,7 @@ TEST(Quorum, TreesBreakSwitchesRestartAndRanksFreeze) {
 }
 
 // Every failover succeeds and replays the round, which must not put the deadline off.
-TEST(Quorum, TimesOutWhenOnlyRollsAndBallotsGetThrough) {
+TEST(Quorum, TimesOutWhenOnlyRoundsAndSyncsGetThrough) {
   const auto add_calls = [](Fabric& /*fabric*/, Workload& workload) {
     workload.add_with_quorum({.count = 100, .dtype = wire::Dtype::kI64}, {workload.world(), 4, 100},
                              false);

@@ -8,23 +8,29 @@
 namespace weir::sim {
 namespace {
 
-constexpr size_t kSocketBufferPackets = 64;
 constexpr std::byte kPoison{0x5a};
+
+ThreadModel thread_model(const RankModel& rank) {
+  return {rank.host, rank.latency, rank.transmit_queue_bytes};
+}
 
 }  // namespace
 
 Rank::Rank(Network& network, RankModel model, std::shared_ptr<const Workload> workload,
            Random random)
-    : network_(network),
+    : Thread(network, thread_model(model), random.fork(), blocks),
       model_(std::move(model)),
       workload_(std::move(workload)),
       random_(random),
-      endpoint_(network.bind_any(model_.host, [this](const Datagram& got) { receive(got); })),
       memory_(workload_->initial_memory(model_.settings.rank)) {
-  network_.scheduler().after(model_.start_delay, [this] {
+  Thread& own = *this;
+  while (threads_.size() + 1 < model_.threads)
+    threads_.emplace_back(network, thread_model(model_), random_.fork(), blocks, own);
+  network.scheduler().after(model_.start_delay, [this] {
     if (exited_) return;
     host::Settings settings = model_.settings;
     for (host::TreeSettings& tree : settings.trees) tree.nonce = random_.next() | 1;
+    for (GroupThread& thread : threads_) settings.remote_groups.push_back(&thread);
     session_.emplace(std::move(settings), now());
     wake_by(now());
   });
@@ -36,12 +42,14 @@ void Rank::kill() {
   exit();
 }
 
+void Rank::stop() {
+  Thread::stop();
+  for (GroupThread& thread : threads_) thread.stop();
+}
+
 void Rank::resume() {
-  stopped_ = false;
-  wake_by(now());
-  // A real process may look at its clock before or after it looks at its socket.
-  if (random_.chance(0.5)) run();
-  for (const Datagram& datagram : std::exchange(unread_, {})) receive(datagram);
+  for (GroupThread& thread : threads_) thread.resume();
+  Thread::resume();
 }
 
 void Rank::abort(const std::string& reason) {
@@ -51,46 +59,16 @@ void Rank::abort(const std::string& reason) {
   wake_by(now());
 }
 
-size_t Rank::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
-  const sim::Link& link = network_.first_link(model_.host, node_of(to.address));
-  size_t taken = 0;
-  for (; taken < packets.size(); ++taken) {
-    const uint64_t backlog = link.backlog_bytes(now());
-    if (backlog > model_.transmit_queue_bytes) {
-      wake_by(now() + link.time_to_send(backlog - model_.transmit_queue_bytes / 2) + Duration(1));
-      break;
-    }
-    const host::Packet& packet = packets[taken];
-    Datagram datagram{endpoint_, to, {packet.head.begin(), packet.head.end()}};
-    datagram.bytes.insert(datagram.bytes.end(), packet.body.begin(), packet.body.end());
-    if (!blocks || !blocks(datagram)) network_.send(std::move(datagram));
-  }
-  return taken;
-}
-
-void Rank::receive(const Datagram& datagram) {
+void Rank::on_burst(std::span<const host::Arrival> burst) {
   if (!session_) return;
-  if (stopped_) {
-    if (unread_.size() < kSocketBufferPackets) unread_.push_back(datagram);
-    return;
-  }
-  session_->receive(datagram.bytes, datagram.marked, now());
+  session_->receive(burst, now());
   observe();
-  wake_by(now() + random_.up_to(model_.latency));
-}
-
-void Rank::wake_by(Time time) {
-  if (time >= wake_at_) return;
-  wake_at_ = time;
-  network_.scheduler().at(time, [this, time] {
-    if (wake_at_ != time) return;
-    wake_at_ = kNever;
-    run();
-  });
 }
 
 void Rank::run() {
-  if (!session_ || stopped_) return;
+  if (!session_) return;
+  session_->receive({}, now());  // Reads the other threads' reports.
+  observe();
   if (session_->has_joined() && !has_failed()) make_calls();
   const Time deadline = session_->transmit(*this, now());
   observe();
@@ -177,6 +155,8 @@ void Rank::exit() {
   workload_->check_rest_is_untouched(rank, memory_);
   failovers_ = failovers();
   exited_ = true;
+  end();
+  for (GroupThread& thread : threads_) thread.end();
   session_.reset();
 }
 

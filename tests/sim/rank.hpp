@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,7 +10,7 @@
 #include <vector>
 
 #include "nic/protocol/session.hpp"
-#include "tests/sim/network.hpp"
+#include "tests/sim/thread.hpp"
 #include "tests/sim/workload.hpp"
 
 namespace weir::sim {
@@ -19,7 +20,8 @@ struct RankModel {
   host::Settings settings;
 
   Duration start_delay{};
-  Duration first_call_delay{};               // Once it has joined.
+  Duration first_call_delay{};  // Once it has joined.
+  uint32_t threads = 1;
   uint32_t depth = 1;                        // Calls in flight.
   Duration think{};                          // The most between two calls.
   Duration latency{};                        // The most between a packet and the reaction to it.
@@ -33,13 +35,13 @@ struct RankModel {
   std::function<void(size_t step, const host::QuorumResult&, wire::Bytes result)> on_quorum;
 };
 
-class Rank final : host::Link {
+class Rank final : Thread {
  public:
   Rank(Network& network, RankModel model, std::shared_ptr<const Workload> workload, Random random);
 
   // As the signals do.
   void kill();
-  void stop() { stopped_ = true; }
+  void stop();
   void resume();
   // As its caller does.
   void abort(const std::string& reason);
@@ -62,35 +64,28 @@ class Rank final : host::Link {
   std::function<bool(const Datagram&)> blocks;  // A firewall on what it sends, if set.
 
  private:
-  size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
-  void receive(const Datagram& datagram);
-  void wake_by(Time time);
-  void run();
+  void on_burst(std::span<const host::Arrival> burst) override;
+  void run() override;
   void make_calls();
   void observe();
   void poison_spent_buffers();
   void exit();
   size_t call_count() const { return std::min(model_.calls, workload_->steps().size()); }
-  Time now() const { return network_.scheduler().now(); }
 
-  Network& network_;
   const RankModel model_;
   const std::shared_ptr<const Workload> workload_;
   Random random_;
-  const wire::Endpoint endpoint_;
+  std::deque<GroupThread> threads_;
   Workload::Memory memory_;
   Workload::Memory memory_at_failure_;
   Workload::Memory unpoisoned_;  // Where `memory_` has poison, what it held before.
   std::optional<host::Session> session_;
 
   std::map<size_t, std::shared_ptr<host::QuorumCall>> quorum_calls_;  // By step.
-  std::vector<Datagram> unread_;                                      // While it is stopped.
-  Time wake_at_ = kNever;
   Time next_call_at_;
   size_t submitted_ = 0;
   size_t finished_ = 0;
   uint32_t failovers_ = 0;  // At its exit.
-  bool stopped_ = false;
   bool killed_ = false;
   bool exited_ = false;
   wire::Failure failure_;

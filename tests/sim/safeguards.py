@@ -83,9 +83,9 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "epoch-at-rank",
-        "nic/protocol/session.cpp",
-        "if (header.epoch != epochs_.epoch())",
-        "if (header.epoch > epochs_.epoch())",
+        "nic/protocol/reliability/channel_group.cpp",
+        "header.epoch != target->epoch()",
+        "header.epoch > target->epoch()",
     ),
     Safeguard(
         "keep-result",
@@ -101,20 +101,20 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "replay-result",
-        "nic/protocol/call/replay_log.hpp",
-        "return {{operation.receive + chunk.offset, chunk.bytes}, wire::kReplayed};",
-        "return {operation.read(chunk, rank)};",
+        "nic/protocol/call/replay_log.cpp",
+        "return operation.call.collective == wire::Collective::kAllreduce;",
+        "return false;",
     ),
     Safeguard(
         "keep-copy",
         "nic/protocol/call/call_queue.cpp",
-        "next.transfer.replay.copy_buffers(next.transfer.operation, rank_, world_);",
+        "next.transfer.replay.detach(operation, rank_, world_);",
         "",
     ),
     Safeguard(
         "buffer-overlap",
         "nic/protocol/call/call_queue.cpp",
-        "if (must_wait(next.transfer.operation)) return nullptr;",
+        "if (must_wait(next.operation)) return nullptr;",
         "",
     ),
     Safeguard(
@@ -138,8 +138,8 @@ SAFEGUARDS = (
     Safeguard(
         "dead-tree",
         "nic/protocol/membership/tree.cpp",
-        "now - doubted_since_ >= grace ? &*dead : nullptr",
-        "nullptr",
+        "return now - doubted_since_ >= grace;",
+        "return false;",
     ),
     Safeguard(
         "deadline",

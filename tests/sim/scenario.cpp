@@ -96,7 +96,9 @@ Scenario::Scenario(Random seeded, const Options& options)
                       .mtu = random.pick({1500U, 9000U}),
                       .control_delay = random.pick<Duration>({1us, 50us, 1ms}),
                       .fault_loss = random.pick({0.0, 0.3}),
-                      .memory_shortage = random.pick({0.0, 0.0, 0.05})};
+                      .memory_shortage = random.pick({0.0, 0.0, 0.05}),
+                      .packet_time = random.pick<Duration>({0ns, 0ns, 0ns, 300ns}),
+                      .ring_packets = random.pick({64U, 1024U})};
     if (options.adjust_switch) options.adjust_switch(model);
     cluster.add_switch(node, model);
   }
@@ -117,8 +119,15 @@ JobPlan Scenario::with_habits(const std::string& name, Workload workload) {
   JobPlan job = cluster.plan(name, std::move(workload), star.hosts);
   const Duration stagger = random.pick<Duration>({0s, 2ms, 500ms});
   const auto think = random.pick<Duration>({0s, 0s, 100us, 20ms});
+  const host::SyncRules usual;
+  const host::SyncRules sync{.bytes = random.pick<uint64_t>({2'000, 30'000, usual.bytes}),
+                             .calls = random.pick<uint64_t>({1, 3, usual.calls}),
+                             .most_copied_bytes = random.pick<uint64_t>(
+                                 {10'000, usual.most_copied_bytes, usual.most_copied_bytes})};
   for (RankModel& rank : job.ranks) {
     rank.settings.timeout = timeout;
+    rank.settings.sync = sync;
+    rank.threads = random.pick({1U, 1U, 2U, 3U});
     rank.start_delay = random.up_to(stagger);
     rank.depth = random.pick({1U, 2U, 16U});
     rank.think = think;
@@ -127,6 +136,8 @@ JobPlan Scenario::with_habits(const std::string& name, Workload workload) {
     for (host::TreeSettings& tree : rank.settings.trees) {
       tree.max_chunk_bytes = rank.settings.rank == 0 ? chunk_bytes : wire::kMaxChunkBytes;
       tree.max_in_flight = random.pick({1U, 16U, 256U, 4096U});
+      tree.may_fill_path = random.chance(0.5);
+      tree.train_bytes = random.pick({0U, 65'000U});
     }
   }
   return job;

@@ -12,6 +12,7 @@ namespace {
 using aggregate::Verdict;
 
 constexpr Duration kExpiryTick = std::chrono::milliseconds(100);
+constexpr size_t kBurst = 32;
 
 wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
   return {address_of(node), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
@@ -41,7 +42,9 @@ Switch::Switch(Network& network, Node node, SwitchModel model, Random random)
       random_(random),
       memory_(wire::slot_bytes(model_.policy.max_chunk_bytes)) {
   for (uint16_t lane = 0; lane < model_.lanes; ++lane) {
-    network_.bind(lane_endpoint(node_, lane), [this](const Datagram& got) { receive(got); });
+    Core& core = cores_.emplace_back(Core{aggregate::Backlog(model_.ring_packets)});
+    network_.bind(lane_endpoint(node_, lane),
+                  [this, &core](const Datagram& got) { arrive(core, got); });
   }
   start();
   network_.scheduler().after(random_.up_to(kExpiryTick), [this] { tick(); });
@@ -89,9 +92,36 @@ void Switch::tick() {
   network_.scheduler().after(kExpiryTick, [this] { tick(); });
 }
 
+void Switch::arrive(Core& core, const Datagram& datagram) {
+  if (model_.packet_time == Duration()) return receive(datagram);
+  if (core.ring.size() == model_.ring_packets) {
+    ++ring_overflows_;
+    return;
+  }
+  core.ring.push_back(datagram);
+  if (!core.is_busy) take_burst(core);
+}
+
+// What a burst causes leaves when the core has worked through it.
+void Switch::take_burst(Core& core) {
+  core.is_busy = !core.ring.empty();
+  if (!core.is_busy) return;
+  const auto count = static_cast<int>(std::min(core.ring.size(), kBurst));
+  const auto end = core.ring.begin() + count;
+  std::vector<Datagram> burst(std::move_iterator(core.ring.begin()), std::move_iterator(end));
+  core.ring.erase(core.ring.begin(), end);
+  const bool is_marked = core.backlog.marks(burst.size(), core.ring.size());
+  for (Datagram& datagram : burst) datagram.marked |= is_marked;
+  network_.scheduler().after(count * model_.packet_time, [this, &core, taken = std::move(burst)] {
+    for (const Datagram& datagram : taken) receive(datagram);
+    take_burst(core);
+  });
+}
+
 void Switch::receive(const Datagram& datagram) {
   if (!is_up()) return;
-  peers_[datagram.from].credit_bytes += static_cast<int64_t>(datagram.bytes.size());
+  peers_[network_.process_of(datagram.from)].credit_bytes +=
+      static_cast<int64_t>(datagram.bytes.size());
   const auto lane = static_cast<uint16_t>(datagram.to.port - wire::kDefaultUdpPort);
   current_ = &datagram;
   const Verdict verdict =
@@ -103,7 +133,8 @@ void Switch::receive(const Datagram& datagram) {
   }
   if (verdict != Verdict::kForControl) return;
   const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes);
-  if (beat && installed_nonces_.contains(beat->nonce)) peers_[datagram.from].admitted = true;
+  if (beat && installed_nonces_.contains(beat->nonce))
+    peers_[network_.process_of(datagram.from)].admitted = true;
 
   network_.scheduler().after(model_.control_delay, [this, lane, datagram] {
     if (!is_up()) return;
@@ -117,7 +148,7 @@ void Switch::receive(const Datagram& datagram) {
 void Switch::transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body) {
   Datagram datagram{lane_endpoint(node_, lane), path.remote, {head.begin(), head.end()}};
   datagram.bytes.insert(datagram.bytes.end(), body.begin(), body.end());
-  Peer& peer = peers_[path.remote];
+  Peer& peer = peers_[network_.process_of(path.remote)];
   peer.credit_bytes -= static_cast<int64_t>(datagram.bytes.size());
   const bool is_aggregator = uint32_t{path.remote.port} - wire::kDefaultUdpPort < wire::kMaxLanes;
   EXPECT_TRUE(peer.admitted || is_aggregator || peer.credit_bytes >= 0)
@@ -164,7 +195,8 @@ aggregate::Buffer Switch::acquire() {
 // Between packets: a result from the parent borrows one buffer more while it passes.
 void Switch::check_memory() {
   const uint64_t owner = owner_of(*current_);
-  if (!reservations_.contains(owner)) reservations_[owner] = reservation_for(current_->from);
+  if (!reservations_.contains(owner))
+    reservations_[owner] = reservation_for(network_.process_of(current_->from));
   EXPECT_LE(memory_.bytes_held_by(owner), reservations_[owner]) << "a job exceeds its reservation";
   EXPECT_LE(buffers_in_use() * wire::slot_bytes(model_.policy.max_chunk_bytes),
             model_.policy.memory_bytes);

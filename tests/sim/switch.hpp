@@ -3,11 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <set>
 
 #include "ctrl/jobs/registry.hpp"
+#include "dataplane/aggregate/backlog.hpp"
 #include "tests/sim/checked_memory.hpp"
 #include "tests/sim/network.hpp"
 
@@ -20,6 +22,8 @@ struct SwitchModel {
   Duration control_delay = std::chrono::microseconds(50);  // From a lane to the registry.
   double fault_loss = 0;                                   // The ring to the registry is full.
   double memory_shortage = 0;  // Every free buffer is still in a transmit queue.
+  Duration packet_time{};      // What a packet costs its lane's core. With 0, the core is no limit.
+  uint32_t ring_packets = 1024;  // Each core's receive ring.
 };
 
 // The switch has one port for each node that talks to it.
@@ -44,6 +48,8 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
     return verdicts_[static_cast<size_t>(verdict)];
   }
 
+  uint64_t ring_overflows() const { return ring_overflows_; }
+
   bool knows_every_path = false;
 
  private:
@@ -52,6 +58,14 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
     bool admitted = false;
   };
 
+  struct Core {
+    aggregate::Backlog backlog;
+    std::deque<Datagram> ring;
+    bool is_busy = false;
+  };
+
+  void arrive(Core& core, const Datagram& datagram);
+  void take_burst(Core& core);
   void receive(const Datagram& datagram);
   void tick();
   void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
@@ -82,6 +96,8 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   CheckedMemory memory_;
   aggregate::TreeTable trees_;
   std::unique_ptr<jobs::Registry> registry_;
+  std::deque<Core> cores_;
+  uint64_t ring_overflows_ = 0;
 
   const Datagram* current_ = nullptr;          // What a lane is working on.
   std::map<uint64_t, uint64_t> reservations_;  // By a tree's key and number.

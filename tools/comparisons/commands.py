@@ -84,14 +84,18 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
 
 
-def benchmark_gbps(program: str, pattern: str) -> float:
-    """The rate of the first Google Benchmark whose name matches the pattern."""
+def benchmark_figures(program: str, pattern: str) -> dict[str, float]:
+    """The counters of the first Google Benchmark whose name matches, and its rate as "gbps"."""
     options = [f"--benchmark_filter={pattern}", "--benchmark_min_time=0.1"]
     output = output_of(BUILD / program, *options, "--benchmark_format=json")
     result = json.loads(output)["benchmarks"][0]
     if result.get("error_occurred"):
         raise ComparisonError(result["error_message"])
-    return float(result["bytes_per_second"]) * 8 / 1e9
+    return {**result, "gbps": float(result["bytes_per_second"]) * 8 / 1e9}
+
+
+def benchmark_gbps(program: str, pattern: str) -> float:
+    return benchmark_figures(program, pattern)["gbps"]
 
 
 @contextmanager

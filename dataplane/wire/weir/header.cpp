@@ -63,6 +63,7 @@ struct [[gnu::packed, gnu::may_alias]] SignalTail {
 
 static_assert(offsetof(Common, key) == kKeyOffset);
 static_assert(offsetof(Common, sequence) == kSequenceOffset);
+static_assert(sizeof(Common) + offsetof(ChunkTail, flags) == kFlagsOffset);
 static_assert(sizeof(Common) + offsetof(ChunkTail, chunk) == kChunkOffset);
 static_assert(sizeof(Common) + sizeof(ChunkTail) == kHeaderBytes);
 static_assert(sizeof(Common) + sizeof(SignalTail) == kHeaderBytes);

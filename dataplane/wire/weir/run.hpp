@@ -10,6 +10,7 @@
 namespace weir::wire {
 
 inline constexpr size_t kSequenceOffset = 20;
+inline constexpr size_t kFlagsOffset = 24;
 inline constexpr size_t kChunkOffset = 48;
 
 // Whether `other` is `distance` packets after `first` in a run. The fields after the chunk's number
@@ -29,6 +30,10 @@ inline void encode_in_run(const std::byte* first, uint32_t distance, std::byte* 
   std::memcpy(to, first, kHeaderBytes);
   store(to + kSequenceOffset, load<uint32_t>(first + kSequenceOffset) + distance);
   store(to + kChunkOffset, load<uint32_t>(first + kChunkOffset) + distance);
+}
+
+inline void add_flags(std::byte* header, Flags flags) {
+  store(header + kFlagsOffset, static_cast<Flags>(load<Flags>(header + kFlagsOffset) | flags));
 }
 
 }  // namespace weir::wire

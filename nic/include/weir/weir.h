@@ -66,8 +66,7 @@ typedef struct weir_quorum {
   double grace; /* WEIR_QUORUM_GRACE: the seconds that a quorum waits for the other ranks */
 } weir_quorum;
 
-#define WEIR_QUORUM_INIT \
-  { sizeof(weir_quorum), 0, 0, 0, 0, 0 }
+#define WEIR_QUORUM_INIT {sizeof(weir_quorum), 0, 0, 0, 0, 0}
 #define WEIR_ALL_RANKS (-1)
 
 /* Start from WEIR_OPTIONS_INIT. A field left at 0 is read from its environment variable. */
@@ -79,10 +78,10 @@ typedef struct weir_options {
   double timeout;            /* WEIR_TIMEOUT: the seconds that a call may go without progress */
   long reproducible;         /* WEIR_REPRODUCIBLE: 1 for on, -1 for off */
   const weir_quorum* quorum; /* With one, every allreduce that can be a quorum call is one */
+  long threads;              /* WEIR_THREADS: how many threads move the data */
 } weir_options;
 
-#define WEIR_OPTIONS_INIT \
-  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL }
+#define WEIR_OPTIONS_INIT {sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0}
 
 /* Both return once every rank has joined. `job` and `options` may be NULL. */
 WEIR_API weir_status weir_comm_from_env(weir_comm** comm);

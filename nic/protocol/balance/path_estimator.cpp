@@ -40,7 +40,7 @@ double PathEstimator::Slice::cost() const { return std::max(wait_ns, 1.0) / resu
 
 // One sign of congestion is enough, since an ordinary switch stamps nothing and may mark nothing.
 bool PathEstimator::Slice::is_more_congested_than(const Slice& other) const {
-  const auto exceeds = [&](double Slice::*field, double factor, double margin) {
+  const auto exceeds = [&](double Slice::* field, double factor, double margin) {
     return this->*field / results > factor * other.*field / other.results + margin;
   };
   const bool is_longer = timed >= kLeastResults && other.timed >= kLeastResults &&
@@ -60,14 +60,15 @@ void PathEstimator::take(const Reading& reading) {
     }
     slices_.emplace_back();
   }
-  slices_.back() += {.results = 1,
+  const double count = reading.results;
+  slices_.back() += {.results = count,
                      .wait_ns = wait_ns,
-                     .marked = reading.is_marked ? 1.0 : 0.0,
-                     .lost = reading.was_lost ? 1.0 : 0.0,
-                     .timed = reading.round_trip != Duration() ? 1.0 : 0.0,
-                     .round_trip_ns = static_cast<double>(reading.round_trip.count()),
-                     .hop_latency_us = static_cast<double>(reading.hop.latency_us),
-                     .hop_busy = static_cast<double>(reading.hop.utilisation + reading.hop.stalls)};
+                     .marked = reading.is_marked ? count : 0,
+                     .lost = reading.was_lost ? count : 0,
+                     .timed = reading.round_trip != Duration() ? count : 0,
+                     .round_trip_ns = count * static_cast<double>(reading.round_trip.count()),
+                     .hop_latency_us = count * reading.hop.latency_us,
+                     .hop_busy = count * (reading.hop.utilisation + reading.hop.stalls)};
 }
 
 PathEstimator::Slice PathEstimator::sum(size_t first, size_t end) const {

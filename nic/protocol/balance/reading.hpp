@@ -1,4 +1,4 @@
-// What one result says about the tree that it came by.
+// What a run of results says about the tree that it came by.
 #pragma once
 
 #include <array>
@@ -11,10 +11,11 @@
 namespace weir::host {
 
 struct Reading {
-  // How long the rank waited for it. None in a call that is too small to show a pace.
+  uint32_t results = 1;
+  // How long the rank waited for them. None in a call that is too small to show a pace.
   std::optional<Duration> wait;
-  Duration round_trip{};  // 0 if it may have waited for another rank.
-  uint32_t bytes = 0;
+  Duration round_trip{};   // 0 if they may have waited for another rank.
+  uint32_t bytes = 0;      // Of each.
   bool is_marked = false;  // On any rank's way up, or on this one's way down.
   bool was_lost = false;
   wire::Telemetry hop;
@@ -43,7 +44,7 @@ class CallClocks {
     std::optional<Time> start;
   };
 
-  std::array<Clock, 64> clocks_;  // More than there are calls between two syncs.
+  std::array<Clock, 64> clocks_;  // By call number.
 };
 
 }  // namespace weir::host

@@ -11,21 +11,26 @@ constexpr uint64_t kWaitsInAStall = 64;
 }  // namespace
 
 void Signals::take(const Reading& reading) {
-  if (results_ == kMostResults) fade();
-  ++results_;
-  if (reading.is_marked) ++marked_;
+  if (results_ >= kMostResults) fade();
+  const uint64_t count = reading.results;
+  results_ += count;
+  if (reading.is_marked) marked_ += count;
   if (reading.round_trip > Duration()) {
-    ++timed_;
-    round_trip_ns_ += reading.round_trip.count();
+    timed_ += count;
+    round_trip_ns_ += count * reading.round_trip.count();
   }
   const auto wait_ns = static_cast<uint64_t>(reading.wait.value_or(Duration()).count());
-  if (reading.was_lost || (wait_ns != 0 && is_stall(wait_ns))) ++stalls_;
-  if (reading.wait) {
-    ++waits_;
-    wait_ns_ += wait_ns;
-    bytes_ += reading.bytes;
+  if (reading.was_lost) {
+    stalls_ += count;
+  } else if (wait_ns != 0 && is_stall(wait_ns / count)) {
+    ++stalls_;
   }
-  take(reading.hop);
+  if (reading.wait) {
+    waits_ += count;
+    wait_ns_ += wait_ns;
+    bytes_ += count * reading.bytes;
+  }
+  take(reading.hop, count);
 }
 
 bool Signals::is_stall(uint64_t wait_ns) const {
@@ -34,8 +39,8 @@ bool Signals::is_stall(uint64_t wait_ns) const {
 }
 
 // Boyer and Moore's majority vote, weighted by delay.
-void Signals::take(const wire::Telemetry& stamp) {
-  const uint64_t weight = stamp.latency_us + 1U;
+void Signals::take(const wire::Telemetry& stamp, uint64_t count) {
+  const uint64_t weight = count * (stamp.latency_us + 1U);
   if (stamp.node == hop_.node && stamp.port == hop_.port) {
     hop_.lead += weight;
   } else if (weight <= hop_.lead) {
@@ -44,10 +49,10 @@ void Signals::take(const wire::Telemetry& stamp) {
   } else {
     hop_ = {stamp.node, stamp.port, weight - hop_.lead};
   }
-  ++hop_.stamps;
-  hop_.queue_bytes += stamp.queue_bytes;
-  hop_.latency_us += stamp.latency_us;
-  hop_.utilisation += stamp.utilisation;
+  hop_.stamps += count;
+  hop_.queue_bytes += count * stamp.queue_bytes;
+  hop_.latency_us += count * stamp.latency_us;
+  hop_.utilisation += count * stamp.utilisation;
 }
 
 void Signals::fade() {

@@ -43,7 +43,7 @@ class Signals {
     return count == 0 ? 0 : static_cast<double>(sum) / static_cast<double>(count);
   }
   bool is_stall(uint64_t wait_ns) const;
-  void take(const wire::Telemetry& stamp);
+  void take(const wire::Telemetry& stamp, uint64_t count);
   void fade();
 
   Hop hop_;

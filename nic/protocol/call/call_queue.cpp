@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "nic/protocol/call/quorum_call.hpp"
+
 namespace weir::host {
 namespace {
-
-// These bound the copies, and make a sync's round trip small beside the calls before it.
-constexpr uint64_t kBytesPerSync = uint64_t{1} << 20;
-constexpr size_t kCallsPerSync = 32;
 
 // A quorum round's outcome counts as one more result.
 uint64_t results_of(const Operation& operation, uint16_t world) {
@@ -22,7 +20,6 @@ void CallQueue::submit(Operation operation, uint32_t job_chunk_bytes, Time now) 
   operation.call.number = static_cast<uint32_t>(submitted());
   operation.call.chunk_bytes = operation.chunk_bytes_in(job_chunk_bytes, world_);
   Transfer& transfer = calls_.emplace_back(Entry{{std::move(operation)}}).transfer;
-  transfer.missing = results_of(transfer.operation, world_);
   if (can_fail_over_) transfer.replay.enable(wire::chunk_count(transfer.call(), world_));
 }
 
@@ -42,60 +39,76 @@ bool CallQueue::must_wait(const Operation& operation) const {
 }
 
 Transfer* CallQueue::start_next() {
-  if (started_ == calls_.size() || is_blocked_by_sync()) return nullptr;
-  Entry& next = calls_[started_];
-  if (must_wait(next.transfer.operation)) return nullptr;
+  if (!has_unstarted()) return nullptr;
+  Transfer& next = calls_[started_].transfer;
+  if (must_wait(next.operation)) return nullptr;
   ++started_;
-  const wire::Call& call = next.transfer.call();
-  next.transfer.pending = results_of(next.transfer.operation, world_);
-  bytes_since_sync_ += tensor_bytes(call) * (is_sharded(call.collective) ? world_ : 1);
-  next.ends_with_sync =
-      can_fail_over_ && (bytes_since_sync_ >= kBytesPerSync || started_ >= kCallsPerSync);
-  return &next.transfer;
+  next.pending = results_of(next.operation, world_);
+  return &next;
 }
 
 void CallQueue::finish_complete() {
-  while (finished_ - dropped_ < started_) {
+  while (finished_ < started()) {
     Entry& next = calls_[finished_ - dropped_];
-    if (next.transfer.missing != 0 || next.ends_with_sync) return;
-    if (can_fail_over_) {
-      next.transfer.replay.copy_buffers(next.transfer.operation, rank_, world_);
-      ++finished_;
-    } else {
-      drop(1);
+    if (next.transfer.pending != 0 || !next.may_copy) return;
+    if (!can_fail_over_) {
+      drop_oldest();
+      continue;
     }
+    const Operation& operation = next.transfer.operation;
+    next.transfer.replay.detach(operation, rank_, world_);
+    if (operation.quorum) operation.quorum->input = std::vector<std::byte>();
+    ++finished_;
   }
 }
 
-const Transfer* CallQueue::awaits_sync() const {
-  if (!is_blocked_by_sync()) return nullptr;
-  for (size_t index = started_; index != 0; --index) {
-    if (calls_[index - 1].transfer.pending != 0) return nullptr;
+bool CallQueue::reserve_copy(uint64_t bytes, uint64_t limit) {
+  Entry& entry = calls_[started_ - 1];
+  entry.may_copy = reserved_bytes_ + bytes <= limit;
+  entry.reserved_bytes = bytes;
+  reserved_bytes_ += bytes;
+  return entry.may_copy;
+}
+
+uint64_t CallQueue::first_pending() const {
+  size_t index = 0;
+  while (index != started_ && calls_[index].transfer.pending == 0) ++index;
+  return dropped_ + index;
+}
+
+uint64_t CallQueue::backlog_bytes() const {
+  uint64_t bytes = 0;
+  for (size_t index = finished_ - dropped_; index + 1 < calls_.size(); ++index) {
+    bytes += total_bytes(calls_[index].transfer.call(), world_);
   }
-  return &calls_[started_ - 1].transfer;
+  return bytes;
 }
 
 uint64_t CallQueue::first_incomplete() const {
-  const auto is_incomplete = [](const Entry& entry) { return entry.transfer.missing != 0; };
+  const auto is_incomplete = [](const Entry& entry) {
+    const auto& quorum = entry.transfer.operation.quorum;
+    return !entry.transfer.replay.holds_all() || (quorum && !quorum->is_decided);
+  };
   return dropped_ + (std::ranges::find_if(calls_, is_incomplete) - calls_.begin());
 }
 
-void CallQueue::restart_from(uint64_t call) {
-  drop(std::clamp(call, dropped_, first_incomplete()) - dropped_);
+void CallQueue::drop_before(uint64_t call) {
+  while (dropped_ < call) drop_oldest();
 }
 
-void CallQueue::drop(size_t count) {
-  for (size_t index = 0; index < count; ++index) calls_.pop_front();
-  dropped_ += count;
-  finished_ = std::max(finished_, dropped_);
-  started_ -= std::min(started_, count);
-  bytes_since_sync_ = 0;
+void CallQueue::drop_oldest() {
+  if (started_ != 0) {
+    --started_;
+    reserved_bytes_ -= calls_.front().reserved_bytes;
+  }
+  calls_.pop_front();
+  finished_ = std::max(finished_, ++dropped_);
 }
 
 void CallQueue::clear() {
   calls_.clear();
   dropped_ = finished_;
-  started_ = 0;
+  stop();
 }
 
 }  // namespace weir::host

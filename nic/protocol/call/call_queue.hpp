@@ -8,9 +8,8 @@
 
 namespace weir::host {
 
-// In a job that can fail over, some calls end with a sync, which shows that every rank holds all
-// results so far. A large call always does, and so needs no copy. The small calls between two syncs
-// finish at once, and keep a copy from which they can be replayed for other ranks.
+// A call finishes as soon as this rank has its results. In a job that can fail over, it then stays
+// here with a copy of what other ranks may lack, until a sync shows that they have that too.
 class CallQueue {
  public:
   CallQueue(uint16_t rank, uint16_t world) : rank_(rank), world_(world) {}
@@ -23,14 +22,22 @@ class CallQueue {
   // Finishes, in order, the calls that have all their results.
   void finish_complete();
 
-  // The call whose sync is due, if any.
-  const Transfer* awaits_sync() const;
-  void on_sync() { drop(started_); }
+  bool has_unstarted() const { return started_ != calls_.size(); }
+  uint64_t started() const { return dropped_ + started_; }
+  // The first call that has not had all its results in this epoch.
+  uint64_t first_pending() const;
+  // The bytes of the calls that have not finished, leaving out the newest.
+  uint64_t backlog_bytes() const;
+
+  // Gives the most that the call just started may have to copy. False if that passes the limit
+  // for all calls' copies. The call then makes none, and finishes only with drop_before().
+  bool reserve_copy(uint64_t bytes, uint64_t limit);
+  // For calls that every rank has completed.
+  void drop_before(uint64_t call);
 
   // A new epoch replays every call from the first for which any rank lacks a result.
   uint64_t first_incomplete() const;
-  void stop() { started_ = 0; }
-  void restart_from(uint64_t call);
+  void stop() { started_ = reserved_bytes_ = 0; }
   void clear();
 
   uint64_t finished() const { return finished_; }
@@ -47,12 +54,12 @@ class CallQueue {
  private:
   struct Entry {
     Transfer transfer;
-    bool ends_with_sync = false;
+    uint64_t reserved_bytes = 0;
+    bool may_copy = true;
   };
 
   bool must_wait(const Operation& operation) const;
-  bool is_blocked_by_sync() const { return started_ != 0 && calls_[started_ - 1].ends_with_sync; }
-  void drop(size_t count);
+  void drop_oldest();
 
   const uint16_t rank_;
   const uint16_t world_;
@@ -60,8 +67,8 @@ class CallQueue {
   std::deque<Entry> calls_;
   uint64_t dropped_ = 0;
   uint64_t finished_ = 0;
-  size_t started_ = 0;  // Of calls_, in this epoch.
-  uint64_t bytes_since_sync_ = 0;
+  size_t started_ = 0;           // Of calls_, in this epoch.
+  uint64_t reserved_bytes_ = 0;  // Of those.
   Time progress_at_;
 };
 

@@ -14,6 +14,11 @@ constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
 // A result of this size bypasses the cache, which could not keep it until the call ends.
 constexpr uint64_t kStreamFromBytes = uint64_t{8} << 20;
 
+// An in-place call uses ordinary stores, since sending the chunk has just cached its lines.
+bool bypasses_caches(const Operation& operation) {
+  return operation.send != operation.receive && tensor_bytes(operation.call) >= kStreamFromBytes;
+}
+
 }  // namespace
 
 uint16_t Operation::chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const {
@@ -47,12 +52,15 @@ void Operation::write(const wire::Chunk& chunk, uint16_t rank, wire::Bytes resul
   const uint64_t part = call.collective == Collective::kAllgather ? chunk.source : 0;
   std::byte* to = receive + part * tensor_bytes(call) + chunk.offset;
   if (to == result.data()) return;
-  // An in-place call uses ordinary stores, since sending the chunk has just cached its lines.
-  if (tensor_bytes(call) >= kStreamFromBytes && send != receive) {
+  if (bypasses_caches(*this)) {
     copy_past_caches(to, result);
   } else {
     std::memcpy(to, result.data(), result.size());
   }
+}
+
+void Operation::end_writes() const {
+  if (bypasses_caches(*this)) fence_copies_past_caches();
 }
 
 bool overlap(wire::Bytes first, wire::Bytes second) {

@@ -24,9 +24,15 @@ struct Operation {
   wire::Bytes output(uint16_t rank, uint16_t world) const;
 
   wire::Bytes read(const wire::Chunk& chunk, uint16_t rank) const;
-  // `result` has chunk.bytes_to(rank) bytes.
+  // `result` has chunk.bytes_to(rank) bytes. After a run of these, call end_writes().
   void write(const wire::Chunk& chunk, uint16_t rank, wire::Bytes result) const;
+  void end_writes() const;
 };
+
+// The bytes of all of a call's chunks.
+inline uint64_t total_bytes(const wire::Call& call, uint16_t world) {
+  return tensor_bytes(call) * (is_sharded(call.collective) ? world : 1);
+}
 
 bool overlap(wire::Bytes first, wire::Bytes second);
 

@@ -1,7 +1,9 @@
 // What a rank keeps of one call, so that it can replay the call after a failover.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "dataplane/wire/weir/header.hpp"
@@ -22,38 +24,34 @@ class ReplayLog {
   bool is_enabled() const { return !holders_.empty(); }
 
   bool holds(uint32_t chunk) const { return is_enabled() && holders_[chunk] != Holders::kNotHere; }
+  bool holds_all() const { return std::ranges::count(holders_, Holders::kNotHere) == 0; }
   void on_held(uint32_t chunk) {
     if (is_enabled()) holders_[chunk] = Holders::kThisRank;
   }
-  void on_held_by_all(uint32_t chunk) { holders_[chunk] = Holders::kAllRanks; }
+  void on_held_by_all(uint32_t first_chunk, uint32_t count) {
+    if (is_enabled()) std::fill_n(holders_.begin() + first_chunk, count, Holders::kAllRanks);
+  }
 
   // What the rank sends for a chunk whose result it holds.
   Contribution replay(const Operation& operation, uint32_t index, const wire::Chunk& chunk,
-                      uint16_t rank) const {
-    if (holders_[index] == Holders::kAllRanks || chunk.destination == rank) {
-      return {{}, wire::kHeaderOnly};
-    }
-    if (operation.call.collective == wire::Collective::kAllreduce) {
-      return {{operation.receive + chunk.offset, chunk.bytes}, wire::kReplayed};
-    }
-    // The input will do: a copied chunk never differs, and a sum for one rank reaches no other.
-    return {operation.read(chunk, rank)};
-  }
+                      uint16_t rank) const;
 
-  // Points a finished call at a copy, so that the caller gets its buffers back.
-  void copy_buffers(Operation& operation, uint16_t rank, uint16_t world) {
-    const bool is_allreduce = operation.call.collective == wire::Collective::kAllreduce;
-    const wire::Bytes needed =
-        is_allreduce ? operation.output(rank, world) : operation.input(rank, world);
-    copy_.assign(needed.begin(), needed.end());
-    operation.send = operation.receive = copy_.data();
-  }
+  // Copies what another rank may still need, so that the caller gets its buffers back.
+  void detach(const Operation& operation, uint16_t rank, uint16_t world);
 
  private:
   enum class Holders : uint8_t { kNotHere, kThisRank, kAllRanks };
 
+  // Consecutive chunks in the copy, each of the call's chunk size.
+  struct Extent {
+    uint32_t first_chunk;
+    uint32_t end_chunk;
+    size_t offset;
+  };
+
   std::vector<Holders> holders_;  // Who is known to hold each chunk's result.
-  std::vector<std::byte> copy_;
+  std::vector<Extent> extents_;
+  std::unique_ptr<std::byte[]> copy_;
 };
 
 }  // namespace weir::host

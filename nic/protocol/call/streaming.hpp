@@ -27,9 +27,15 @@ inline void copy_past_caches(std::byte* to, wire::Bytes from) {
                      _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[at])));
   }
   std::memcpy(to + end, from.data() + end, from.size() - end);
-  _mm_sfence();
 #else
   std::memcpy(to, from.data(), from.size());
+#endif
+}
+
+// Makes such copies visible to other threads. It is slow, so one serves many copies.
+inline void fence_copies_past_caches() {
+#ifdef __SSE2__
+  _mm_sfence();
 #endif
 }
 

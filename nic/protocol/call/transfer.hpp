@@ -16,10 +16,11 @@ struct QuorumRole {
   Time grace_ends_at = kNever;
 };
 
+// While a channel has a range of its chunks, that channel's thread reads the operation and the
+// role, and writes the range's results and its part of the log. The rest is the session's.
 struct Transfer {
   Operation operation;
   uint64_t pending = 0;  // Results that this epoch has yet to bring.
-  uint64_t missing = 0;  // Results that no epoch has brought.
   wire::Flags last_result_flags = 0;
   ReplayLog replay;
   QuorumRole role;

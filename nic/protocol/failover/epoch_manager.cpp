@@ -17,12 +17,12 @@ constexpr uint32_t kMaxFailovers = 0xffff;
 
 EpochManager::EpochManager(const Settings& settings, JobMembership& job, CallQueue& calls,
                            Striper& striper, QuorumRounds& rounds)
-    : settings_(settings),
-      job_(job),
+    : job_(job),
       trees_(job.trees()),
       calls_(calls),
       striper_(striper),
-      rounds_(rounds) {}
+      rounds_(rounds),
+      agreement_(settings, trees_, calls, striper) {}
 
 void EpochManager::on_admission() {
   if (job_.can_fail_over()) calls_.allow_failover();
@@ -40,8 +40,8 @@ std::optional<wire::Failure> EpochManager::watch(Time now) {
   if (!job_.can_fail_over() || !job_.is_admitted() || job_.is_ending()) return std::nullopt;
   for (size_t index = 0; is_running() && index < striper_.balancer.shares().size(); ++index) {
     Tree& tree = trees_.current()->trees[index];
-    if (const Channel* dead = tree.find_dead(now)) {
-      failover_symptom_ = dead->symptom();
+    if (tree.is_dead(now)) {
+      failover_symptom_ = tree.channels.symptom_of_dead();
       tree.hold_down(now);
       fence(now);
     }
@@ -61,11 +61,13 @@ std::optional<wire::Failure> EpochManager::watch(Time now) {
   return std::nullopt;
 }
 
-// Whether this rank is still a member of every tree that has a share.
+// Whether this rank is still a member of every tree that has a share, or had chunks.
 bool EpochManager::has_all_memberships() const {
   const std::vector<uint32_t>& shares = striper_.balancer.shares();
   for (size_t index = 0; index < shares.size(); ++index) {
-    if (shares[index] != 0 && !trees_.current()->trees[index].membership.is_member()) return false;
+    const Tree& tree = trees_.current()->trees[index];
+    if (tree.has_lost_chunks() || (shares[index] != 0 && !tree.membership.is_member()))
+      return false;
   }
   return true;
 }
@@ -73,7 +75,7 @@ bool EpochManager::has_all_memberships() const {
 // The rank takes no more results of the old epoch, so what it holds stays as it is.
 void EpochManager::fence(Time retry_at) {
   trees_.close_channels();
-  sync_.reset();
+  agreement_.cancel();
   calls_.stop();
   rounds_.on_new_epoch();
   if (is_running()) state_ = State::kRecovering;
@@ -87,59 +89,38 @@ void EpochManager::enter(wire::Epoch epoch, Time now) {
       std::clamp(recovery_timeout_ * 3 / 2, kFirstRecoveryTimeout, kLongestRecoveryTimeout);
   fence(now + recovery_timeout_);
   epoch_ = epoch;
-  if (Tree* tree = recovery_tree()) {
-    striper_.clocks = {};
-    start_sync(*tree, 0, now);
-    tree->channels.front().announce_epoch();
+  if (Tree* tree = trees_.with_label(epoch_.recovery_tree)) {
+    agreement_.open_epoch(*tree, epoch_, state_ == State::kRecovering, now);
   }
 }
 
-void EpochManager::start_sync_if_due(Time now) {
-  if (const Transfer* last = sync_ ? nullptr : calls_.awaits_sync()) {
-    start_sync(striper_.lead(), last->call().number, now);
+bool EpochManager::advance(Time now) {
+  if (job_.is_ending()) return false;
+  if (!job_.can_fail_over()) return is_running();
+  for (;;) {
+    // A rank that may be skipped must be ready for a round that starts without its caller.
+    switch (agreement_.advance(epoch_, rounds_.may_skip_ranks(), now)) {
+      case Agreement::Step::kGo:
+        return is_running();
+      case Agreement::Step::kWait:
+        return false;
+      case Agreement::Step::kApplied:
+        on_outcome(now);
+        break;
+      case Agreement::Step::kNoPlan:
+        fence(now + kRetryDelay);
+        return false;
+    }
   }
 }
 
-void EpochManager::start_sync(Tree& tree, uint32_t call_number, Time now) {
-  sync_.emplace(trees_.version(), trees_.offer(now, state_ == State::kRecovering),
-                calls_.first_incomplete());
-  if (Plan* plan = trees_.current()) {
-    const Balance balance =
-        is_running() && plan->parts.empty() ? settings_.balance : Balance::kStatic;
-    std::ranges::transform(plan->trees, sync_->costs().begin(),
-                           [&](Tree& each) { return each.take_cost(balance, now); });
-  }
-  tree.enqueue(sync_->start(call_number), 0, 1, epoch_, now);
-}
-
-// Every rank does the same with the outcome. A rank that cannot use it starts a new epoch.
-void EpochManager::finish_sync_if_done(Time now) {
-  if (!sync_ || !sync_->is_done()) return;
+void EpochManager::on_outcome(Time now) {
   const bool opens_epoch = !is_running();
-  if (opens_epoch) {
-    calls_.restart_from(sync_->first_incomplete());
-  } else {
-    calls_.on_sync();
-  }
-  if (!trees_.adopt(sync_->plan(), now)) return fence(now + kRetryDelay);
-  Plan& plan = *trees_.current();
-  for (Tree& tree : plan.trees) {
-    for (Channel& channel : tree.channels) channel.forget_done();
-  }
-
-  if (opens_epoch || sync_->changes_plan()) striper_.reset_shares();
-  if (!sync_->changes_plan()) {
-    // If no tree is usable on every rank, take the one that has just carried this sync.
-    const size_t recovery = index_in_plan(epoch_.recovery_tree);
-    const bool is_in_plan = opens_epoch && recovery < plan.trees.size();
-    striper_.balancer.apply(sync_->costs(), is_in_plan ? recovery : striper_.balancer.lead());
-  }
   if (!opens_epoch) failover_symptom_.reset();
-  sync_.reset();
   recovery_timeout_ = {};
   if (!has_joined()) first_attempt_ = epoch_.attempt;
   state_ = State::kRunning;
-  if (opens_epoch && !has_all_memberships()) fence(now + kRetryDelay);
+  if (!has_all_memberships()) fence(opens_epoch ? now + kRetryDelay : now);
 }
 
 }  // namespace weir::host

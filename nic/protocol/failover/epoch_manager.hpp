@@ -1,11 +1,11 @@
-// A job's epochs and syncs: how its ranks agree on trees, and how they fail over.
+// A job's epochs: how its ranks fail over.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "nic/protocol/call/call_queue.hpp"
-#include "nic/protocol/failover/sync.hpp"
+#include "nic/protocol/failover/agreement.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
 #include "nic/protocol/membership/striper.hpp"
 #include "nic/protocol/quorum/rounds.hpp"
@@ -31,8 +31,6 @@ class EpochManager {
   wire::Epoch epoch() const { return epoch_; }
   // How many epochs have been tried since the job first ran.
   uint32_t failovers() const { return has_joined() ? epoch_.attempt - first_attempt_ : 0; }
-  // Null if this rank lacks the tree that the epoch names.
-  Tree* recovery_tree() { return trees_.with_label(epoch_.recovery_tree); }
   // The symptom of the channel that caused a failover, until the job has recovered and synced.
   const std::optional<Symptom>& failover_symptom() const { return failover_symptom_; }
 
@@ -42,29 +40,32 @@ class EpochManager {
   // Fences the epoch if a tree is dead, and tries the next one when that is due.
   std::optional<wire::Failure> watch(Time now);
 
-  void start_sync_if_due(Time now);
-  void finish_sync_if_done(Time now);
-  void cancel_sync() { sync_.reset(); }
+  // Applies a sync's outcome and starts the next sync, where those are due. Says whether a call may
+  // start.
+  bool advance(Time now);
+  // For a call that is about to be handed to the channels.
+  void on_call(const Operation& operation) {
+    if (job_.can_fail_over()) agreement_.on_call(operation);
+  }
 
  private:
   bool has_all_memberships() const;
   void fence(Time retry_at);
   void enter(wire::Epoch epoch, Time now);
-  void start_sync(Tree& tree, uint32_t call_number, Time now);
+  void on_outcome(Time now);
 
-  const Settings& settings_;
   JobMembership& job_;
   TreeSet& trees_;
   CallQueue& calls_;
   Striper& striper_;
   QuorumRounds& rounds_;
+  Agreement agreement_;
 
   State state_ = State::kJoining;
   wire::Epoch epoch_;
   uint16_t first_attempt_ = 0;
   Time retry_at_;
   Duration recovery_timeout_{};
-  std::optional<Sync> sync_;
   std::optional<Symptom> failover_symptom_;
 };
 

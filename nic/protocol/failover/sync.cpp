@@ -13,13 +13,15 @@ int32_t on_scale(uint64_t call, size_t scale) {
 
 }  // namespace
 
-Sync::Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete)
+Sync::Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete, uint32_t spacing)
     : proposal_{.plan = static_cast<int32_t>(plan),
                 .highest_offer = static_cast<int32_t>(offered_plan),
                 .lowest_offer_negated = -static_cast<int32_t>(offered_plan),
                 .first_incomplete_negated = {-on_scale(first_incomplete, 0),
-                                             -on_scale(first_incomplete, 1)}},
-      own_first_incomplete_(first_incomplete) {
+                                             -on_scale(first_incomplete, 1)},
+                .spacing = static_cast<int32_t>(spacing)},
+      own_first_incomplete_(first_incomplete),
+      own_spacing_(spacing) {
   auto* const bytes = reinterpret_cast<std::byte*>(&proposal_);
   transfer_ = {.operation = {.call = {.count = sizeof proposal_ / sizeof(int32_t),
                                       .chunk_bytes = sizeof proposal_,
@@ -28,8 +30,7 @@ Sync::Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete)
                                       .kind = wire::CallKind::kSync},
                              .send = bytes,
                              .receive = bytes},
-               .pending = 1,
-               .missing = 1};
+               .pending = 1};
 }
 
 Transfer& Sync::start(uint32_t call_number) {
@@ -40,6 +41,10 @@ Transfer& Sync::start(uint32_t call_number) {
 bool Sync::changes_plan() const {
   return proposal_.highest_offer > proposal_.plan &&
          int64_t{proposal_.highest_offer} + proposal_.lowest_offer_negated == 0;
+}
+
+uint32_t Sync::spacing() const {
+  return is_done() ? static_cast<uint32_t>(proposal_.spacing) : own_spacing_;
 }
 
 uint64_t Sync::first_incomplete() const {

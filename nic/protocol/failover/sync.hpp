@@ -13,7 +13,7 @@ namespace weir::host {
 class Sync {
  public:
   // `offered_plan` is a newer plan that is ready on this rank, or 0.
-  Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete);
+  Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete, uint32_t spacing = 1);
   Sync(const Sync&) = delete;
   Sync& operator=(const Sync&) = delete;
 
@@ -21,7 +21,7 @@ class Sync {
   std::span<int32_t> costs() { return proposal_.costs; }
   Transfer& start(uint32_t call_number);
 
-  bool is_done() const { return transfer_.missing == 0; }
+  bool is_done() const { return transfer_.pending == 0; }
   // The plan that all ranks have offered, or else the newest that any rank uses.
   uint32_t plan() const {
     return static_cast<uint32_t>(changes_plan() ? proposal_.highest_offer : proposal_.plan);
@@ -29,6 +29,9 @@ class Sync {
   bool changes_plan() const;
   // The first call for which any rank lacks a result.
   uint64_t first_incomplete() const;
+  // How far off the next sync is: see SyncSchedule. Until this one is done, it is the rank's own
+  // proposal, which is the least that the outcome can be.
+  uint32_t spacing() const;
 
  private:
   // A negated field yields the lowest value of any rank.
@@ -37,13 +40,15 @@ class Sync {
     int32_t highest_offer;
     int32_t lowest_offer_negated;
     std::array<int32_t, 2> first_incomplete_negated;
-    std::array<int32_t, 3> reserved;
+    int32_t spacing;
+    std::array<int32_t, 2> reserved;
     std::array<int32_t, wire::kMaxTrees> costs;
   };
   static_assert(sizeof(Proposal) == wire::kMinChunkBytes);
 
   Proposal proposal_;
   uint64_t own_first_incomplete_;
+  uint32_t own_spacing_;
   Transfer transfer_;
 };
 

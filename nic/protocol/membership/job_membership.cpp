@@ -7,7 +7,6 @@
 namespace weir::host {
 namespace {
 
-constexpr Duration kLinger = std::chrono::seconds(2);
 constexpr Duration kRejoinInterval = std::chrono::milliseconds(500);
 // How long a job with no tree left waits for its controller to send more.
 constexpr Duration kPlanTimeout = std::chrono::seconds(10);
@@ -147,8 +146,7 @@ void JobMembership::leave(uint32_t calls_finished, Time now) {
                             !wire::precedes(progress_.calls_finished, calls_finished);
   bool is_member = false;
   for_each_membership([&](const Membership& each) { is_member |= each.is_member(); });
-  is_ending_ =
-      all_are_done || !is_member || now - leaving_since_ >= std::min(kLinger, settings_.timeout);
+  is_ending_ = all_are_done || !is_member || now - leaving_since_ >= settings_.timeout;
   for_each_membership([&](Membership& membership) {
     if (is_ending_) {
       membership.leave(wire::Heartbeat::kLeavesJob, now);

@@ -30,7 +30,8 @@ class JobMembership {
   // The whole job's progress, as a switch last reported it.
   const wire::Progress& progress() const { return progress_; }
 
-  // Leaves once every rank has finished this many calls, or time is up.
+  // Leaves once every rank has finished this many calls, or the job has ended, or after the
+  // timeout.
   void leave(uint32_t calls_finished, Time now);
   void abort(const wire::Failure& failure, Time now);
   void close();

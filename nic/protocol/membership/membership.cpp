@@ -50,9 +50,13 @@ Membership::Membership(const Settings& settings, size_t tree, Time now)
   enter(State::kJoining, now);
 }
 
-Membership::Membership(const Settings& settings, const wire::Endpoint& parent,
+Membership::Membership(const Settings& settings, size_t tree, const wire::Endpoint& parent,
                        const wire::Admit& admit, Time now)
-    : settings_(&settings), own_(settings.trees.front()), heard_at_(now), admit_(admit) {
+    : settings_(&settings),
+      own_(settings.trees.front()),
+      tree_(static_cast<uint8_t>(tree)),
+      heard_at_(now),
+      admit_(admit) {
   own_.endpoint = parent;
   own_.nonce = admit.nonce;
   is_planned_ = true;
@@ -92,8 +96,13 @@ bool Membership::is_ready() const {
 
 Channel::Place Membership::place(size_t lane) const {
   const uint32_t allowed = admit_.max_in_flight != 0 ? admit_.max_in_flight : wire::kMaxWindow;
-  return {endpoint(), static_cast<uint8_t>(lane), settings_->rank, settings_->world,
-          std::min(allowed, own_.max_in_flight / admit_.params.lanes)};
+  const uint32_t queued = own_.max_in_flight / admit_.params.lanes;
+  return {.aggregator = endpoint(),
+          .lane = static_cast<uint8_t>(lane),
+          .rank = settings_->rank,
+          .world = settings_->world,
+          .limits = {queued, own_.may_fill_path ? allowed : std::min(allowed, queued)},
+          .train_bytes = own_.train_bytes};
 }
 
 bool Membership::is_addressee(wire::Bytes datagram) const {
@@ -160,7 +169,7 @@ std::optional<Failure> Membership::silence(Time now) const {
 // This runs outside receive(), which may not use the transport.
 std::optional<Failure> Membership::connect(Time now) {
   Connector& connector = *settings_->connector;
-  if (connection_ == Connection::kNone) connector.connect(endpoint(), admit_, is_planned_);
+  if (connection_ == Connection::kNone) connector.connect({endpoint(), admit_, is_planned_, tree_});
   const Connector::State state = connector.state(own_.nonce);
   using Kind = Connector::State::Kind;
   connection_ = state.kind == Kind::kConnected ? Connection::kReady : Connection::kConnecting;
@@ -186,12 +195,14 @@ std::optional<Failure> Membership::check(Time now) {
     // A rank that has finished its calls has no use for a failure.
     if (auto failure = connect(now); failure && state_ == State::kAdmitted) return failure;
   }
-  if (state_ != State::kJoining && state_ != State::kAdmitted) return std::nullopt;
+  if (state_ != State::kJoining && !is_member()) return std::nullopt;
   const bool is_joining = state_ == State::kJoining;
   const Duration limit =
       is_joining ? kFirstAnswerTimeout : std::chrono::milliseconds(admit_.lease_ms);
   if (now - heard_at_ >= limit) {
-    if (auto failure = silence(now)) return failure;
+    auto failure = silence(now);
+    if (failure && state_ != State::kLingering) return failure;
+    if (failure) close();
   }
   if (is_joining && now - entered_at_ >= settings_->timeout) {
     return silence(now).value_or(join_timeout());

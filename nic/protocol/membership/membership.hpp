@@ -20,8 +20,8 @@ class Membership {
   // The settings must outlive it. The first joins one of their switches; the second takes a place
   // that a controller has planned.
   Membership(const Settings& settings, size_t tree, Time now);
-  Membership(const Settings& settings, const wire::Endpoint& parent, const wire::Admit& admit,
-             Time now);
+  Membership(const Settings& settings, size_t tree, const wire::Endpoint& parent,
+             const wire::Admit& admit, Time now);
 
   bool is_addressee(wire::Bytes datagram) const;
   // These two return a failure that ends the membership.
@@ -47,6 +47,7 @@ class Membership {
   bool is_cut_off() const {
     return status_.is_ready != 0 && status_.progress.slowest_rank == wire::kEveryRank;
   }
+  uint8_t tree() const { return tree_; }  // Its index in its plan.
   const wire::Endpoint& endpoint() const { return own_.endpoint; }
   const wire::Admit& admit() const { return admit_; }
   const wire::Status& status() const { return status_; }

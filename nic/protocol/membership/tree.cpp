@@ -17,17 +17,15 @@ constexpr Duration kGraceMemory = std::chrono::seconds(30);
 
 }  // namespace
 
-const Channel* Tree::find_dead(Time now) {
-  const auto dead =
-      std::ranges::find_if(channels, [&](const Channel& each) { return each.seems_dead(now); });
-  if (dead == channels.end()) {
+bool Tree::is_dead(Time now) {
+  if (!channels.seem_dead()) {
     if (doubted_since_ != kNever) on_false_alarm(doubted_since_, now);
     doubted_since_ = kNever;
-    return nullptr;
+    return false;
   }
   if (doubted_since_ == kNever) doubted_since_ = now;
   const Duration grace = kGrace + (now < extra_grace_until_ ? extra_grace_ : Duration());
-  return now - doubted_since_ >= grace ? &*dead : nullptr;
+  return now - doubted_since_ >= grace;
 }
 
 // The tree seemed dead and was not, so wait longer the next time.
@@ -43,7 +41,8 @@ void Tree::on_stale_result(Time now) {
 }
 
 void Tree::close_channels() {
-  channels.clear();
+  channels.close();
+  has_lost_chunks_ = false;
   if (doubted_since_ != kNever) last_epochs_doubt_ = std::exchange(doubted_since_, kNever);
 }
 
@@ -56,35 +55,30 @@ void Tree::hold_down(Time now) {
 
 void Tree::lose(const wire::Failure& failure, Time now) {
   if (!loss_) loss_ = failure;
+  const bool loses_chunks = has_lost_chunks_ || channels.is_busy();
   close_channels();
+  has_lost_chunks_ = loses_chunks;
   membership.abort({failure.cause, failure.reason, true}, now);
 }
 
 void Tree::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, wire::Epoch epoch,
                    Time now) {
-  const uint16_t lanes = membership.admit().params.lanes;
-  while (channels.size() < lanes)
-    channels.emplace_back(membership.place(channels.size()), membership.admit(), epoch);
-  const uint64_t count = end_chunk - first_chunk;
-  const auto boundary = [&](uint64_t lane) {
-    return first_chunk + static_cast<uint32_t>((count * lane + lanes - 1) / lanes);
-  };
-  for (uint16_t lane = 0; lane < lanes; ++lane) {
-    channels[lane].enqueue(transfer, boundary(lane), boundary(lane + 1), now);
-  }
+  if (!channels.is_open()) channels.open(membership, epoch);
+  channels.enqueue(transfer, first_chunk, end_chunk, now);
 }
 
-void Tree::on_result(const wire::Header& header, Duration round_trip,
-                     std::optional<Time> call_start, Time now) {
-  Reading reading{.round_trip = round_trip,
-                  .bytes = header.call.chunk_bytes,
-                  .is_marked = header.has(wire::kCongested),
-                  .was_lost = header.has(wire::kRetransmitted),
-                  .hop = header.telemetry};
+void Tree::on_results(const Report::Run& run, std::optional<Time> call_start) {
+  Reading reading{.results = run.results,
+                  .round_trip = run.round_trip,
+                  .bytes = run.call.chunk_bytes,
+                  .is_marked = (run.flags & wire::kCongested) != 0,
+                  .was_lost = (run.flags & wire::kRetransmitted) != 0,
+                  .hop = run.hop};
   if (call_start) {
-    const Time since = std::max(std::exchange(last_result_at_, now), *call_start);
-    if (header.has(wire::kHeaderOnly)) return;  // Without a payload it shows no pace.
-    reading.wait = std::max(now - since, Duration());
+    const Time since = std::max(last_result_at_, *call_start);
+    last_result_at_ = std::max(last_result_at_, run.at);
+    if ((run.flags & wire::kHeaderOnly) != 0) return;  // Without a payload they show no pace.
+    reading.wait = std::max(run.at - since, Duration());
     estimator_.take(reading);
   }
   signals_.take(reading);

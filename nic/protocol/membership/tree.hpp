@@ -3,19 +3,18 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "nic/protocol/balance/path_estimator.hpp"
 #include "nic/protocol/balance/signals.hpp"
 #include "nic/protocol/membership/membership.hpp"
-#include "nic/protocol/reliability/channel.hpp"
+#include "nic/protocol/membership/tree_channels.hpp"
 
 namespace weir::host {
 
 class Tree {
  public:
-  Tree(Membership own, uint8_t label, uint32_t share)
-      : membership(std::move(own)), label_(label), share_(share) {}
+  Tree(Membership own, Groups& groups, uint8_t label, uint32_t share)
+      : membership(std::move(own)), channels(groups), label_(label), share_(share) {}
 
   // Names the tree among those of the job, also across plans.
   uint8_t label() const { return label_; }
@@ -25,8 +24,8 @@ class Tree {
   bool is_usable(Time now) const {
     return membership.is_ready() && !membership.is_cut_off() && now >= held_down_until_;
   }
-  // A channel that has seemed dead for longer than any false alarm on this tree has lasted.
-  const Channel* find_dead(Time now);
+  // Whether a channel has seemed dead for longer than any false alarm on this tree has lasted.
+  bool is_dead(Time now);
   // Keeps the tree out of use for a while, which doubles each time in a row.
   void hold_down(Time now);
   uint32_t hold_downs() const { return hold_downs_; }
@@ -36,14 +35,15 @@ class Tree {
   void regain() { loss_.reset(); }
   const std::optional<wire::Failure>& loss() const { return loss_; }
 
-  // The rank must be a member. The chunks are split evenly, and the first goes to lane 0.
+  // The rank must be a member.
   void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, wire::Epoch epoch,
                Time now);
   void close_channels();
+  // Whether the tree was lost with chunks in flight, since the channels were last closed.
+  bool has_lost_chunks() const { return has_lost_chunks_; }
 
-  // For a result that was in flight. `call_start` is from CallClocks.
-  void on_result(const wire::Header& header, Duration round_trip, std::optional<Time> call_start,
-                 Time now);
+  // `call_start` is from CallClocks.
+  void on_results(const Report::Run& run, std::optional<Time> call_start);
   // A result of another epoch shows that the tree was slow, and not dead.
   void on_stale_result(Time now);
   // The tree's cost since the last time that it was taken.
@@ -51,7 +51,7 @@ class Tree {
   const Signals& signals() const { return signals_; }
 
   Membership membership;
-  std::vector<Channel> channels;  // Of the current epoch, from its first chunk on.
+  TreeChannels channels;
 
  private:
   void on_false_alarm(Time doubted_since, Time now);
@@ -69,6 +69,7 @@ class Tree {
   Signals signals_;
   Time last_result_at_;  // Of a large call.
   std::optional<wire::Failure> loss_;
+  bool has_lost_chunks_ = false;
 };
 
 }  // namespace weir::host

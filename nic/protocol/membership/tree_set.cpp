@@ -25,10 +25,11 @@ wire::Failure no_tree_left(const std::vector<wire::Failure>& losses) {
 
 }  // namespace
 
-TreeSet::TreeSet(const Settings& settings, Time now) : settings_(settings) {
+TreeSet::TreeSet(const Settings& settings, Time now)
+    : groups(settings.remote_groups), settings_(settings) {
   Plan& plan = plans_[version_];
   for (size_t index = 0; index < settings.trees.size(); ++index) {
-    plan.trees.emplace_back(Membership(settings, index, now), label_of(version_, index), 1);
+    plan.trees.emplace_back(Membership(settings, index, now), groups, label_of(version_, index), 1);
   }
 }
 
@@ -45,9 +46,10 @@ void TreeSet::clear() {
 void TreeSet::add(uint32_t version, const wire::RankPlan& plan, Time now) {
   Plan& added = plans_[version] = {.parts = plan.parts, .known_since = now};
   for (const wire::RankPlan::Tree& tree : plan.trees) {
-    const Membership membership(settings_, {tree.parent_address, tree.parent_port}, tree.admit,
-                                now);
-    added.trees.emplace_back(membership, label_of(version, added.trees.size()), tree.share);
+    const size_t index = added.trees.size();
+    const Membership membership(settings_, index, {tree.parent_address, tree.parent_port},
+                                tree.admit, now);
+    added.trees.emplace_back(membership, groups, label_of(version, index), tree.share);
   }
   if (plans_.size() > kMaxPlans) drop(plans_.upper_bound(version_), now);
 }
@@ -71,6 +73,7 @@ bool TreeSet::adopt(uint32_t version, Time now) {
 
 void TreeSet::drop(std::map<uint32_t, Plan>::iterator plan, Time now) {
   for (Tree& tree : plan->second.trees) {
+    tree.close_channels();
     tree.membership.leave(wire::Heartbeat::kLeavesTree, now);
     leaving.push_back(tree.membership);
   }
@@ -84,6 +87,20 @@ Tree* TreeSet::with_key(uint64_t key) {
     }
   }
   return nullptr;
+}
+
+Tree& TreeSet::with_channels(SetId set) {
+  Tree* found = nullptr;
+  for_each([&](Tree& tree) {
+    if (tree.channels.set() == set) found = &tree;
+  });
+  return *found;
+}
+
+bool TreeSet::is_busy() const {
+  return std::ranges::any_of(plans_, [](const auto& entry) {
+    return std::ranges::any_of(entry.second.trees, &TreeChannels::is_busy, &Tree::channels);
+  });
 }
 
 Tree* TreeSet::with_label(uint8_t label) {

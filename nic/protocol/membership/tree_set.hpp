@@ -50,6 +50,10 @@ class TreeSet {
   // The next tree after that label, in a circle. Usable trees come first.
   Tree* next_recovery_tree(uint8_t label, Time now);
 
+  // The tree that an item of a report is about.
+  Tree& with_channels(SetId set);
+  // Whether any channel has chunks to send or in flight.
+  bool is_busy() const;
   void close_channels();
   // Whether there are plans, and every tree of every plan is lost.
   bool are_all_lost() const;
@@ -66,6 +70,7 @@ class TreeSet {
 
   // The memberships of dropped plans, until their parents have confirmed that the rank has left.
   std::vector<Membership> leaving;
+  Groups groups;
 
  private:
   void drop(std::map<uint32_t, Plan>::iterator plan, Time now);

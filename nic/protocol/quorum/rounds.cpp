@@ -70,7 +70,6 @@ void QuorumRounds::finish_if_done(wire::Epoch epoch, Time now) {
 void QuorumRounds::decide(Transfer& transfer) {
   Operation& operation = transfer.operation;
   QuorumCall& call = *operation.quorum;
-  --transfer.missing;
   last_outcome_ = wire::load<wire::QuorumRound>(call.round_bytes.data());
   longest_absence_ = 0;
   for (uint16_t rank = 0; rank < world_; ++rank) {
@@ -92,14 +91,13 @@ void QuorumRounds::decide(Transfer& transfer) {
 
 void QuorumRounds::add_residual(Operation& operation) {
   QuorumCall& call = *operation.quorum;
-  call.buffer = residuals_.take(operation.call, call.params.tag, operation.send);
-  if (!call.buffer.empty()) operation.send = call.buffer.data();
+  call.input = residuals_.take(operation.call, call.params.tag, operation.send);
+  if (!call.input.empty()) operation.send = call.input.data();
 }
 
-Time QuorumRounds::listen(Link& link, Time idle_since, Time now) {
-  std::vector<Channel>& channels = striper_.lead().channels;
-  if (now - std::max(probed_at_, idle_since) >= kProbeInterval && !channels.empty()) {
-    channels.front().probe(link);
+Time QuorumRounds::listen(Time idle_since, Time now) {
+  if (now - std::max(probed_at_, idle_since) >= kProbeInterval) {
+    striper_.lead().channels.probe(now);
     probed_at_ = now;
   }
   return now + std::clamp((now - finished_at_) / 64, kShortestListen, kProbeInterval);

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "nic/protocol/call/quorum_call.hpp"
 #include "nic/protocol/membership/striper.hpp"
-#include "nic/protocol/quorum/quorum_call.hpp"
 #include "nic/protocol/quorum/residuals.hpp"
 
 namespace weir::host {
@@ -33,7 +33,7 @@ class QuorumRounds {
   // Whether the next call is likely to go on without a rank that is late.
   bool may_skip_ranks() const { return may_skip_ranks_; }
   // Between calls, probes the root in case a notice was lost. Returns when to look again.
-  Time listen(Link& link, Time idle_since, Time now);
+  Time listen(Time idle_since, Time now);
 
  private:
   bool needs_everyone(const QuorumCall& call) const { return call.result.needed == world_; }

@@ -18,13 +18,14 @@ class AckTracker {
     return sequence % kChunksPerAck == 0 || is_last;
   }
 
-  void on_ack(SendWindow& window, uint32_t first, uint32_t end, bool is_congested) {
+  void on_ack(SendWindow& window, uint32_t first, uint32_t end, bool is_congested, Time now) {
     if (wire::precedes(acked_end_, first)) {
       // There is a hole before the range, so walk back until a chunk that has had its ACK.
-      while (window.on_ack(end - 1, is_congested) && wire::precedes(first, end - 1)) --end;
+      while (window.on_ack(end - 1, is_congested, now) && wire::precedes(first, end - 1)) --end;
       return;
     }
-    for (; wire::precedes(acked_end_, end); ++acked_end_) window.on_ack(acked_end_, is_congested);
+    for (; wire::precedes(acked_end_, end); ++acked_end_)
+      window.on_ack(acked_end_, is_congested, now);
   }
 
   void on_result(const SendWindow& window) {
@@ -33,7 +34,9 @@ class AckTracker {
 
   // An answer to a poll of all chunks that lists none as missing acknowledges them all.
   void on_full_poll(const SendWindow& window) { polled_end_ = window.next(); }
-  void on_nothing_missing(SendWindow& window) { on_ack(window, acked_end_, polled_end_, false); }
+  void on_nothing_missing(SendWindow& window, Time now) {
+    on_ack(window, acked_end_, polled_end_, false, now);
+  }
 
  private:
   static constexpr uint32_t kChunksPerAck = 8;

@@ -2,17 +2,26 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
+
+#include "dataplane/wire/weir/run.hpp"
 
 namespace weir::host {
 namespace {
 
 // A full link wakes its owner when it has room; this is only a backstop.
 constexpr Duration kFullLinkRetry = std::chrono::milliseconds(2);
+constexpr uint32_t kBurstWithoutTrains = 32;
+
+bool is_sync(const Transfer& transfer) { return transfer.call().kind == wire::CallKind::kSync; }
 
 }  // namespace
 
-Channel::Channel(Place place, const wire::Admit& admit, wire::Epoch epoch)
-    : place_(place),
+Channel::Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch epoch,
+                 Report& report)
+    : report_(report),
+      set_(set),
+      place_(place),
       lane_{place.aggregator.address, static_cast<uint16_t>(place.aggregator.port + place.lane)},
       may_probe_(admit.params.has(wire::kQuorums)),
       template_{.tree = admit.tree,
@@ -22,40 +31,49 @@ Channel::Channel(Place place, const wire::Admit& admit, wire::Epoch epoch)
                 .epoch = epoch,
                 .members = {admit.member, 1}},
       head_bytes_(wire::kHeaderBytes + wire::absent_bitmap_bytes(place.world)),
-      heads_(kBurst * head_bytes_),
-      window_(admit.params, place.max_in_flight),
+      train_(std::clamp<uint32_t>(
+          place.train_bytes / (wire::kHeaderBytes + admit.params.chunk_bytes), 1, kLongestBurst)),
+      burst_(std::max(train_, kBurstWithoutTrains / train_ * train_)),
+      heads_(burst_ * head_bytes_),
+      window_(admit.params, place.limits),
       recovery_(admit.params.first_sequence) {
   if (admit.uses_acks) acks_.emplace(admit.params.first_sequence);
 }
 
-void Channel::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, Time now) {
-  if (first_chunk == end_chunk) return;
-  if (!has_work()) {
+void Channel::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t count, Time now) {
+  if (ranges_.empty()) {
     const Time since = recovery_.idle_since();
     idle_us_ = since == Time() ? 0 : wire::to_microseconds(now - since);
-    idle_before_call_ = transfer.call().number;
     recovery_.restart_timer(now);
   }
-  queue_.push_back({&transfer, first_chunk, end_chunk});
+  // A sync may go ahead of the call that ends the idle time.
+  if (ranges_.empty() || (ranges_.size() == 1 && is_sync(*ranges_.front().transfer))) {
+    idle_before_call_ = transfer.call().number;
+  }
+  const auto first_sequence = static_cast<uint32_t>(window_.next() + queued_);
+  ranges_.push_back({&transfer, first_chunk, count, first_sequence, count});
+  queued_ += count;
 }
 
 bool Channel::is_waiting_for(uint32_t call_number) const {
-  if (window_.is_empty() && (queue_.empty() || window_.room() != 0)) return false;
-  const Transfer& oldest =
-      *(window_.is_empty() ? queue_.front().transfer : window_.at(window_.oldest()).transfer);
-  return oldest.call().kind == wire::CallKind::kSync ||
-         !wire::precedes(call_number, oldest.call().number);
+  if (ranges_.empty() || (window_.is_empty() && window_.room() != 0)) return false;
+  const Transfer& oldest = *ranges_.front().transfer;
+  return is_sync(oldest) || !wire::precedes(call_number, oldest.call().number);
 }
 
 Time Channel::transmit(Link& link, Time now) {
-  if (!has_work()) return kNever;
+  if (std::exchange(must_probe_, false)) probe(link);
+  if (ranges_.empty()) return kNever;
   if (now >= timeout_at()) {
     recovery_.on_timeout(now);
     liveness_.on_timeout(now);
   }
+  report_doubt(now);
   if (direct_.any()) direct_.mark_repeats(window_, recovery_, now);
   const auto resend = [&](uint32_t sequence) {
-    return link.send_one(lane_, make_packet(sequence, 0, 0, now));
+    Packet packet;
+    make_run(*window_.at(sequence).range, sequence, {&packet, 1}, heads_.data(), now);
+    return link.send_one(lane_, packet);
   };
   const bool has_room =
       recovery_.retransmit(window_, now, resend) && poll(link, now) && send_new(link, now);
@@ -63,67 +81,92 @@ Time Channel::transmit(Link& link, Time now) {
   return has_room ? due : std::min(due, now + kFullLinkRetry);
 }
 
+// The channel seems dead when nothing gets through, and not because some rank is late.
+void Channel::report_doubt(Time now) {
+  const bool seems_dead = liveness_.seems_dead(recovery_.round_trip.expected(), now);
+  if (std::exchange(seems_dead_, seems_dead) != seems_dead) {
+    report_.doubts.push_back({set_, lane(), seems_dead});
+  }
+}
+
 bool Channel::send_new(Link& link, Time now) {
-  while (!queue_.empty() && window_.room() != 0) {
-    Range& range = queue_.front();
-    Transfer& transfer = *range.transfer;
-    const uint32_t room = window_.room();
-    const uint32_t count = std::min({kBurst, range.end - range.next, room});
-    // Every epoch repeats a round with its payload, so a round never becomes header-only.
-    const bool is_logged = transfer.replay.is_enabled() && !transfer.call().is_round();
-    std::array<Packet, kBurst> packets;
-    for (uint32_t i = 0; i < count; ++i) {
-      const uint32_t sequence = window_.next() + i;
-      window_.at(sequence) = {.transfer = &transfer,
-                              .chunk = range.next + i,
-                              .overdue_from = sequence + 1,
-                              .sent_at = now,
-                              .is_logged = is_logged,
-                              .is_direct = transfer.role.is_direct};
-      const bool wants_ack = acks_ && AckTracker::should_request(sequence, i + 1 == room);
-      packets[i] = make_packet(sequence, i, wants_ack ? wire::kAckRequested : 0, now);
+  const auto queued = static_cast<uint32_t>(std::min<uint64_t>(queued_, UINT32_MAX));
+  uint32_t left = window_.sendable(queued, train_);
+  if (left == 0) return true;
+  const bool fills_window = left < queued || left == window_.room();
+  std::array<Packet, kLongestBurst> packets;
+  while (left != 0) {
+    const uint32_t count = std::min(left, burst_);
+    left -= count;
+    for (size_t made = 0, index = ranges_sent_; made != count; ++index) {
+      const Range& range = ranges_[index];
+      const auto sequence = static_cast<uint32_t>(window_.next() + made);
+      const size_t length = std::min<size_t>(count - made, range.end_sequence() - sequence);
+      make_run(range, sequence, {&packets[made], length}, &heads_[made * head_bytes_], now);
+      for (size_t i = made; acks_ && !range.transfer->role.is_direct && i < made + length; ++i) {
+        const bool is_last = fills_window && left == 0 && i + 1 == count;
+        if (AckTracker::should_request(static_cast<uint32_t>(window_.next() + i), is_last)) {
+          wire::add_flags(&heads_[i * head_bytes_], wire::kAckRequested);
+        }
+      }
+      made += length;
     }
     const auto sent = static_cast<uint32_t>(link.send(lane_, {packets.data(), count}));
-    window_.on_sent(sent);
-    if (transfer.role.is_direct) direct_.on_sent(sent, transfer.role, now);
-    range.next += sent;
-    if (range.next == range.end) queue_.pop_front();
+    on_sent(sent, now);
     if (sent < count) return false;
   }
   return true;
 }
 
-Packet Channel::make_packet(uint32_t sequence, uint32_t place_in_burst, wire::Flags flags,
-                            Time now) {
-  const Flight& flight = window_.at(sequence);
-  const Transfer& transfer = *flight.transfer;
+void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> packets,
+                       std::byte* heads, Time now) const {
+  const Transfer& transfer = *range.transfer;
+  const QuorumRole& role = transfer.role;
   wire::Header header = template_;
-  header.flags = flags;
   header.sequence = sequence;
   header.received = window_.oldest();
-  header.call = flight.call();
+  header.call = range.call_at(sequence);
   header.idle_us = header.call.number == idle_before_call_ ? idle_us_ : 0;
-  if (flight.is_direct) [[unlikely]] {
+  if (role.is_direct) [[unlikely]] {
     header.type = wire::Type::kDirectRequest;
-    header.flags = now >= transfer.role.grace_ends_at ? wire::kGraceExpired : 0;
+    header.flags = now >= role.grace_ends_at ? wire::kGraceExpired : 0;
   }
+  const wire::HeaderBytes first = wire::encode(header);
+  const bool only_asks = role.is_direct && header.call.is_partial();  // The rank is absent.
 
-  const wire::Chunk chunk = wire::locate(header.call, place_.world);
-  wire::Bytes payload;
-  if (flight.is_direct && header.call.is_partial()) {
-    // An absent rank only asks for the result.
-  } else if (transfer.replay.holds(flight.chunk)) {
-    const auto replayed =
-        transfer.replay.replay(transfer.operation, flight.chunk, chunk, place_.rank);
-    payload = replayed.payload;
-    header.flags |= replayed.flags;
-  } else {
-    payload = transfer.operation.read(chunk, place_.rank);
+  wire::Call& call = header.call;
+  for (uint32_t i = 0; i < packets.size(); ++i, ++call.chunk) {
+    std::byte* const head = heads + i * head_bytes_;
+    wire::encode_in_run(first.data(), i, head);
+    packets[i] = {{head, std::ranges::copy(role.absent_bitmap, head + wire::kHeaderBytes).out}};
+    if (only_asks) continue;
+    const wire::Chunk chunk = wire::locate(call, place_.world);
+    if (transfer.replay.holds(call.chunk)) [[unlikely]] {
+      const auto replayed =
+          transfer.replay.replay(transfer.operation, call.chunk, chunk, place_.rank);
+      packets[i].body = replayed.payload;
+      wire::add_flags(head, replayed.flags);
+    } else {
+      packets[i].body = transfer.operation.read(chunk, place_.rank);
+    }
   }
-  std::byte* const head = &heads_[place_in_burst * head_bytes_];
-  wire::encode(header, head);
-  return {{head, std::ranges::copy(transfer.role.absent_bitmap, head + wire::kHeaderBytes).out},
-          payload};
+}
+
+void Channel::on_sent(uint32_t count, Time now) {
+  queued_ -= count;
+  while (count != 0) {
+    Range& range = ranges_[ranges_sent_];
+    const QuorumRole& role = range.transfer->role;
+    const uint32_t first = window_.next();
+    const uint32_t length = std::min(count, range.end_sequence() - first);
+    for (uint32_t sequence = first; sequence != first + length; ++sequence) {
+      window_.at(sequence) = {&range, now, sequence + 1, role.is_direct};
+    }
+    window_.on_sent(length);
+    if (role.is_direct) direct_.on_sent(length, role, now);
+    if (window_.next() == range.end_sequence()) ++ranges_sent_;
+    count -= length;
+  }
 }
 
 bool Channel::poll(Link& link, Time now) {
@@ -158,54 +201,111 @@ bool Channel::send_signal(Link& link, const wire::Header& header, wire::Bytes bo
   return link.send_one(lane_, {head, body});
 }
 
-Channel::Outcome Channel::receive(const wire::Header& header, wire::Bytes body, Time now) {
-  if (header.child != template_.child) return {};
+void Channel::on_results(const wire::Header& header, std::span<const Arrival> run,
+                         size_t body_offset, Time now) {
+  if (header.child != template_.child) return;
   recovery_.note_completions(window_, header.completions);
-  if (header.type == wire::Type::kResult || header.type == wire::Type::kDirectResult) {
-    return on_result(header, body, now);
+  // The run may start with duplicates.
+  wire::Header first = header;
+  for (; !window_.is_in_flight(first.sequence); ++first.sequence, ++first.call.chunk) {
+    run = run.subspan(1);
+    if (run.empty()) return;
   }
-  on_signal(header, body, now);
-  return {};
-}
+  Range& range = *window_.at(first.sequence).range;
+  if (first.call != range.call_at(first.sequence)) return;
+  const uint32_t in_flight =
+      std::min(range.end_sequence() - first.sequence, window_.next() - first.sequence);
+  const std::span rest = run.subspan(std::min<size_t>(run.size(), in_flight));
+  const Tally tally = store_results(range, first, run.first(run.size() - rest.size()), body_offset);
+  if (tally.results == 0) return;
 
-Channel::Outcome Channel::on_result(const wire::Header& header, wire::Bytes payload, Time now) {
-  if (!window_.is_in_flight(header.sequence)) return {};
-  Flight& flight = window_.at(header.sequence);
-  Transfer& transfer = *flight.transfer;
-  if (header.call != flight.call()) return {};
-  const bool is_new = !transfer.replay.holds(flight.chunk);
-  if (is_new) {
-    const wire::Chunk chunk = wire::locate(header.call, place_.world);
-    if (payload.size() != chunk.bytes_to(place_.rank)) return {};
-    transfer.operation.write(chunk, place_.rank, payload);
-    transfer.replay.on_held(flight.chunk);
-    --transfer.missing;
-  }
-  --transfer.pending;
-  transfer.last_result_flags = header.flags;
-
-  window_.on_result(flight);
+  const Flight last = window_.at(tally.last_sequence);
+  window_.on_results(tally.unacked);
   window_.on_released(header.released);
-  recovery_.on_result(header.sequence, now);
+  recovery_.on_result(tally.last_sequence, now);
   liveness_.on_result();
+  if (seems_dead_) report_doubt(now);
   if (acks_) acks_->on_result(window_);
-  if (flight.is_direct) direct_.on_result();
+  if (last.is_direct) direct_.on_results(tally.results);
   announces_epoch_ = false;
 
-  const bool is_timed = header.has(wire::kLastArrival) && !flight.was_retransmitted;
-  if (is_timed) recovery_.round_trip.sample(now - flight.sent_at);
-  if (header.has(wire::kRetransmitted)) window_.congestion.on_loss();
+  const Duration round_trip = now - last.sent_at;
+  const bool is_timed = header.has(wire::kLastArrival) && !last.was_retransmitted;
+  if (is_timed) recovery_.round_trip.sample(round_trip);
+  if (!last.was_retransmitted) window_.congestion.on_round_trip(round_trip);
+  if (header.has(wire::kRetransmitted)) window_.congestion.on_losses(tally.results, now);
   const bool is_congested = header.has(wire::kCongested);
-  if (!flight.is_acked || is_congested) window_.congestion.on_result(is_congested);
-  return {.is_result = true,
-          .is_progress = is_new && header.call.kind != wire::CallKind::kSync,
-          .may_end_call = transfer.pending == 0 || (is_new && transfer.missing == 0),
-          .round_trip = is_timed ? now - flight.sent_at : Duration()};
+  window_.congestion.on_results(is_congested ? tally.results : tally.unacked, is_congested, now);
+
+  report_.runs.push_back({.set = set_,
+                          .at = now,
+                          .call = first.call,
+                          .results = tally.results,
+                          .flags = header.flags,
+                          .hop = header.telemetry,
+                          .round_trip = is_timed ? round_trip : Duration(),
+                          .is_progress = tally.fresh != 0 && !is_sync(*range.transfer)});
+  range.pending -= tally.results;
+  if (range.pending == 0) complete(range, header.flags);
+  // Two ranges of one call may follow each other.
+  if (rest.empty()) return;
+  first.sequence += in_flight;
+  first.call.chunk += in_flight;
+  on_results(first, rest, body_offset, now);
+}
+
+Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
+                                      std::span<const Arrival> run, size_t body_offset) {
+  Transfer& transfer = *range.transfer;
+  wire::Call call = header.call;
+  Tally tally;
+  for (uint32_t i = 0; i < run.size(); ++i, ++call.chunk) {
+    Flight& flight = window_.at(header.sequence + i);
+    if (flight.is_done) continue;
+    if (!transfer.replay.holds(call.chunk)) {
+      const wire::Bytes payload =
+          run[i].payload.empty() ? run[i].bytes.subspan(body_offset) : run[i].payload;
+      const wire::Chunk chunk = wire::locate(call, place_.world);
+      if (payload.size() != chunk.bytes_to(place_.rank)) continue;
+      transfer.operation.write(chunk, place_.rank, payload);
+      transfer.replay.on_held(call.chunk);
+      ++tally.fresh;
+    }
+    flight.is_done = true;
+    ++tally.results;
+    if (!flight.is_acked) ++tally.unacked;
+    tally.last_sequence = header.sequence + i;
+  }
+  transfer.operation.end_writes();
+  return tally;
+}
+
+void Channel::complete(const Range& range, wire::Flags flags) {
+  log_released(range);
+  report_.completions.push_back({set_, range.transfer, range.count, flags});
+  for (; !ranges_.empty() && ranges_.front().pending == 0; --ranges_sent_) ranges_.pop_front();
+}
+
+void Channel::close() const {
+  // Only the first range can have released chunks, since it lacks a result.
+  if (!ranges_.empty()) log_released(ranges_.front());
+}
+
+// A later epoch need not carry the payloads of the results that all ranks hold. But every epoch
+// repeats a round with its payload.
+void Channel::log_released(const Range& range) const {
+  const uint32_t released = window_.released() - range.first_sequence;
+  if (range.transfer->call().is_round() ||
+      released > std::min(range.count, window_.next() - range.first_sequence))
+    return;
+  range.transfer->replay.on_held_by_all(range.first_chunk, released);
 }
 
 void Channel::on_signal(const wire::Header& header, wire::Bytes body, Time now) {
+  if (header.child != template_.child) return;
+  recovery_.note_completions(window_, header.completions);
   if (header.type == wire::Type::kAck && acks_ && window_.is_in_flight(header.sequence)) {
-    acks_->on_ack(window_, header.ack_from, header.sequence + 1, header.has(wire::kCongested));
+    acks_->on_ack(window_, header.ack_from, header.sequence + 1, header.has(wire::kCongested), now);
     recovery_.restart_timer(now);
     liveness_.on_ack();
   }
@@ -219,7 +319,7 @@ void Channel::on_signal(const wire::Header& header, wire::Bytes body, Time now) 
              recovery_.on_nack(window_, header.sequence, nack, now)) {
     // A chunk that bypassed its slot may still be in a queue, so this cannot acknowledge it.
     if (liveness_.on_answer(header, nack) && acks_ && !header.bypassed) {
-      acks_->on_nothing_missing(window_);
+      acks_->on_nothing_missing(window_, now);
     }
   }
 }

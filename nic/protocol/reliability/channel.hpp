@@ -14,6 +14,7 @@
 #include "nic/protocol/reliability/direct_requests.hpp"
 #include "nic/protocol/reliability/liveness.hpp"
 #include "nic/protocol/reliability/loss_recovery.hpp"
+#include "nic/protocol/reliability/report.hpp"
 #include "nic/protocol/reliability/send_window.hpp"
 
 namespace weir::host {
@@ -25,68 +26,83 @@ class Channel {
     uint8_t lane = 0;
     uint16_t rank = 0;
     uint16_t world = 0;
-    uint32_t max_in_flight = 0;
+    CongestionWindow::Limits limits;
+    uint32_t train_bytes = 0;
   };
 
-  struct Outcome {
-    bool is_result = false;    // The packet was the result of a chunk in flight.
-    bool is_progress = false;  // The result is a caller's, and the rank did not hold it before.
-    bool may_end_call = false;
-    Duration round_trip{};  // 0 unless the result waited for no other rank.
-  };
+  // The report must outlive it.
+  Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch epoch, Report& report);
 
-  Channel(Place place, const wire::Admit& admit, wire::Epoch epoch);
+  SetId set() const { return set_; }
+  uint64_t key() const { return template_.key; }
+  uint8_t lane() const { return place_.lane; }
+  wire::Epoch epoch() const { return template_.epoch; }
 
-  // While the channel is in use, the transfer must live until it has no pending result. One with a
-  // replay log must live until forget_done().
-  void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, Time now);
-  void forget_done() { window_.forget_done(); }
+  // The transfer must live until the range's completion is reported, or until close().
+  void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t count, Time now);
   // Until the first result, polls ask the lane to tell the other ranks of this epoch.
   void announce_epoch() { announces_epoch_ = true; }
+  // Asks the root whether its ring has moved on, or a call has started without this rank.
+  void request_probe() { must_probe_ = true; }
+  // Leaves in the transfers' logs what a later epoch needs to know.
+  void close() const;
 
-  // For a packet of its own key, lane and epoch.
-  Outcome receive(const wire::Header& header, wire::Bytes body, Time now);
+  // Both take packets of its own key, lane and epoch. `header` is that of the run's first, with the
+  // lane's state from its last. Each payload starts at `body_offset`, unless it lies apart.
+  void on_results(const wire::Header& header, std::span<const Arrival> run, size_t body_offset,
+                  Time now);
+  void on_signal(const wire::Header& header, wire::Bytes body, Time now);
   // Sends all that is due, and returns when more may be.
   Time transmit(Link& link, Time now);
-  // Asks the root whether its ring has moved on, or a call has started without this rank.
-  bool probe(Link& link);
 
   // Whether it waits for a sync, or for a chunk of this call or an earlier one.
   bool is_waiting_for(uint32_t call_number) const;
-  // Nothing gets through, and not because some rank is late.
-  bool seems_dead(Time now) const {
-    return liveness_.seems_dead(recovery_.round_trip.expected(), now);
-  }
   Symptom symptom() const { return {liveness_.stall(), place_.aggregator, place_.lane}; }
 
  private:
-  static constexpr uint32_t kBurst = 32;
+  static constexpr uint32_t kLongestBurst = 64;
 
-  struct Range {
-    Transfer* transfer;
-    uint32_t next;
-    uint32_t end;
+  // What a run brought.
+  struct Tally {
+    uint32_t results = 0;
+    uint32_t unacked = 0;
+    uint32_t fresh = 0;  // The rank did not hold these.
+    uint32_t last_sequence = 0;
   };
 
-  bool has_work() const { return !window_.is_empty() || !queue_.empty(); }
   Time timeout_at() const { return recovery_.idle_since() + liveness_.limit(recovery_.timeout()); }
 
-  Outcome on_result(const wire::Header& header, wire::Bytes payload, Time now);
-  void on_signal(const wire::Header& header, wire::Bytes body, Time now);
+  Tally store_results(Range& range, const wire::Header& header, std::span<const Arrival> run,
+                      size_t body_offset);
+  void complete(const Range& range, wire::Flags flags);
+  void log_released(const Range& range) const;
+  void report_doubt(Time now);
 
   // These return false when the link is full.
   bool send_new(Link& link, Time now);
   bool poll(Link& link, Time now);
+  bool probe(Link& link);
   bool send_signal(Link& link, const wire::Header& header, wire::Bytes body) const;
-  Packet make_packet(uint32_t sequence, uint32_t place_in_burst, wire::Flags flags, Time now);
 
+  void make_run(const Range& range, uint32_t sequence, std::span<Packet> packets, std::byte* heads,
+                Time now) const;
+  void on_sent(uint32_t count, Time now);
+
+  Report& report_;
+  SetId set_;
   Place place_;
   wire::Endpoint lane_;
   bool may_probe_;
   wire::Header template_;
-  size_t head_bytes_;             // A header and an absent bitmap.
+  size_t head_bytes_;  // A header and an absent bitmap.
+  uint32_t train_;     // In packets. It is 1 on a link that has no trains.
+  uint32_t burst_;
   std::vector<std::byte> heads_;  // For one burst.
-  std::deque<Range> queue_;       // The chunks that are not sent yet.
+  std::deque<Range> ranges_;      // From the first that lacks a result.
+  size_t ranges_sent_ = 0;        // How many of them are sent in full.
+  uint64_t queued_ = 0;           // The chunks that are not sent yet.
+  bool must_probe_ = false;
+  bool seems_dead_ = false;
   bool announces_epoch_ = false;
   // The idle time before one call, from which the lane tells slow compute from a slow path.
   uint32_t idle_before_call_ = 0;

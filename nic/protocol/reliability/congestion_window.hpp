@@ -1,7 +1,10 @@
 // How many chunks a rank keeps in flight to one lane.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+
+#include "dataplane/base/time.hpp"
 
 namespace weir::host {
 
@@ -10,23 +13,35 @@ namespace weir::host {
 // its window for each stray loss would hold up all the others.
 class CongestionWindow {
  public:
-  explicit CongestionWindow(uint32_t limit);
+  // The size stays within `queued` plus the path's rate times its delay, and within `most`.
+  struct Limits {
+    uint32_t queued = 0;
+    uint32_t most = 0;
+  };
+
+  explicit CongestionWindow(Limits limits);
 
   uint32_t size() const { return static_cast<uint32_t>(size_); }
 
-  void on_result(bool marked);
-  void on_loss();
+  void on_results(uint32_t count, bool marked, Time now);
+  void on_losses(uint32_t count, Time now);
+  // A wait for another rank only lengthens a round trip, so any will do.
+  void on_round_trip(Duration measured) { delay_ = std::min(delay_, measured); }
 
  private:
-  void end_round();
+  void end_round(Time now);
+  double limit() const;
 
-  double limit_;
+  Limits limits_;
+  double on_path_ = 0;  // Rate times delay, in chunks.
   double size_;
   double marked_average_ = 1;
   bool slow_start_ = true;
   uint32_t results_ = 0;
   uint32_t marks_ = 0;
   uint32_t losses_ = 0;
+  Time round_began_at_;
+  Duration delay_ = Duration::max();  // The shortest round trip.
 };
 
 }  // namespace weir::host

@@ -19,7 +19,7 @@ class DirectRequests {
     in_flight_ += count;
     grace_ends_at_ = role.grace_ends_at > now ? role.grace_ends_at : kNever;
   }
-  void on_result() { --in_flight_; }
+  void on_results(uint32_t count) { in_flight_ -= count; }
 
   // Needs a request in flight.
   void mark_repeats(SendWindow& window, LossRecovery& recovery, Time now) {

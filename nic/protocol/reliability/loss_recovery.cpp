@@ -43,7 +43,7 @@ bool LossRecovery::on_nack(SendWindow& window, uint32_t base, const wire::Nack& 
     if (flight.is_lost || is_stale) return;
     mark_lost(flight);
     --budget;
-    window.congestion.on_loss();
+    window.congestion.on_losses(1, now);
   });
   if (!answers_poll) return false;
 

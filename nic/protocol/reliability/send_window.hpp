@@ -11,45 +11,53 @@
 
 namespace weir::host {
 
+// Consecutive chunks of one call on one lane, which take consecutive sequence numbers.
+struct Range {
+  Transfer* transfer = nullptr;
+  uint32_t first_chunk = 0;
+  uint32_t count = 0;
+  uint32_t first_sequence = 0;
+  uint32_t pending = 0;  // Its chunks that have no result.
+
+  uint32_t end_sequence() const { return first_sequence + count; }
+  wire::Call call_at(uint32_t sequence) const {
+    wire::Call call = transfer->call();
+    call.chunk = first_chunk + (sequence - first_sequence);
+    return call;
+  }
+};
+
 // One chunk, from its first transmission until its result.
 struct Flight {
-  Transfer* transfer = nullptr;
-  uint32_t chunk = 0;
+  Range* range = nullptr;
+  Time sent_at;
   // A result from this sequence number on was caused after our last packet about this chunk. Its
   // arrival shows that this chunk's result is overdue.
   uint32_t overdue_from = 0;
-  Time sent_at;
-  bool is_logged = false;  // In its transfer's replay log.
-  bool is_direct = false;
-  bool is_acked = false;  // It has reached a slot, and so loads no link.
-  bool is_done = false;
-  bool is_lost = false;  // It is to be retransmitted.
-  bool was_retransmitted = false;
-  bool was_polled = false;
-
-  wire::Call call() const {
-    wire::Call own = transfer->call();
-    own.chunk = chunk;
-    return own;
-  }
+  bool is_direct : 1 = false;
+  bool is_acked : 1 = false;  // It has reached a slot, and so loads no link.
+  bool is_done : 1 = false;
+  bool is_lost : 1 = false;  // It is to be retransmitted.
+  bool was_retransmitted : 1 = false;
+  bool was_polled : 1 = false;
 };
 
 //   ... all ranks hold these | this rank holds these | in flight or done | not sent yet ...
 //                         released                 oldest               next
 class SendWindow {
  public:
-  SendWindow(const wire::TreeParams& params, uint32_t max_in_flight)
-      : congestion(std::min(max_in_flight, params.window)),
+  SendWindow(const wire::TreeParams& params, CongestionWindow::Limits limits)
+      : congestion({limits.queued, std::min(limits.most, params.window)}),
         span_(params.window),
-        flights_(size_t{2} * span_),
+        flights_(span_),
         oldest_(params.first_sequence),
         next_(oldest_),
-        released_(oldest_),
-        logged_(oldest_) {}
+        released_(oldest_) {}
 
-  Flight& at(uint32_t sequence) { return flights_[sequence & (2 * span_ - 1)]; }
-  const Flight& at(uint32_t sequence) const { return flights_[sequence & (2 * span_ - 1)]; }
+  Flight& at(uint32_t sequence) { return flights_[sequence & (span_ - 1)]; }
+  const Flight& at(uint32_t sequence) const { return flights_[sequence & (span_ - 1)]; }
   uint32_t span() const { return span_; }
+  uint32_t released() const { return released_; }
   uint32_t oldest() const { return oldest_; }
   uint32_t next() const { return next_; }
   bool is_empty() const { return oldest_ == next_; }
@@ -63,6 +71,16 @@ class SendWindow {
                      span_ - (next_ - oldest_), 2 * span_ - (next_ - released_)});
   }
 
+  // How many of the `queued` chunks to send now. A train costs about as much as a packet, so the
+  // rest of one waits while enough results are on their way to make room for it.
+  uint32_t sendable(uint32_t queued, uint32_t train) const {
+    const uint32_t most = room();
+    if (queued <= most) return queued;
+    const uint32_t unit = std::clamp(congestion.size() / 3, 1U, train);
+    const uint32_t whole = most - most % unit;
+    return unacked_ + whole >= 2 * unit ? whole : most;
+  }
+
   // The caller has filled in that many flights from next().
   void on_sent(uint32_t count) {
     next_ += count;
@@ -70,33 +88,27 @@ class SendWindow {
   }
 
   // False unless the chunk was in flight, with no ACK so far.
-  bool on_ack(uint32_t sequence, bool is_congested) {
+  bool on_ack(uint32_t sequence, bool is_congested, Time now) {
     if (!is_in_flight(sequence) || at(sequence).is_acked) return false;
     at(sequence).is_acked = true;
     --unacked_;
-    congestion.on_result(is_congested);
+    congestion.on_results(1, is_congested, now);
     return true;
   }
 
-  void on_result(Flight& flight) {
-    flight.is_done = true;
-    if (!flight.is_acked) --unacked_;
+  // The caller has marked some flights as done, of which so many had no ACK.
+  void on_results(uint32_t unacked) {
+    unacked_ -= unacked;
     while (oldest_ != next_ && at(oldest_).is_done) ++oldest_;
   }
 
   // Takes the root's release watermark, and says whether that is news. All ranks hold the results
-  // before it, so a later epoch need not carry their payloads.
+  // before it.
   bool on_released(uint32_t end) {
     if (!wire::precedes(released_, end)) return false;
     released_ = wire::precedes(oldest_, end) ? oldest_ : end;
-    for (; logged_ != oldest_ && wire::precedes(logged_, end); ++logged_) {
-      const Flight& done = at(logged_);
-      if (done.is_logged) done.transfer->replay.on_held_by_all(done.chunk);
-    }
     return true;
   }
-  // With nothing in flight: the transfers of the finished chunks may now be destroyed.
-  void forget_done() { logged_ = oldest_; }
 
   CongestionWindow congestion;
 
@@ -106,7 +118,6 @@ class SendWindow {
   uint32_t oldest_;
   uint32_t next_;
   uint32_t released_;
-  uint32_t logged_;  // The replay logs know that all ranks hold the results before this.
   uint32_t unacked_ = 0;
 };
 

@@ -59,6 +59,7 @@ class Communicator:
         timeout: float | None = None,
         reproducible: bool | None = None,
         quorum: Quorum | None = None,
+        threads: int | None = None,
     ) -> None:
         """Returns once every rank has joined. The environment supplies arguments that are None."""
         self._adopt(
@@ -72,6 +73,7 @@ class Communicator:
                 timeout=timeout,
                 reproducible=reproducible,
                 quorum=quorum,
+                threads=threads,
             )
         )
 

@@ -82,11 +82,14 @@ class Driver:
         timeout: float | None = None,
         reproducible: bool | None = None,
         quorum: Quorum | None = None,
+        threads: int | None = None,
         watch: Callable[[], None] | None = None,
     ) -> "Driver":
         """`watch` is called now and then until all ranks are there, and may raise to give up."""
         if timeout is not None and not timeout > 0:
             raise ArgumentError(f"timeout must be above 0 seconds, not {timeout}")
+        if threads is not None and checked_int("threads", threads) < 1:
+            raise ArgumentError(f"threads must be at least 1, not {threads}")
         options = Options(
             size=ctypes.sizeof(Options),
             switches=_text("switches", switches),
@@ -95,6 +98,7 @@ class Driver:
             timeout=timeout or 0,
             reproducible=0 if reproducible is None else 1 if reproducible else -1,
             quorum=ctypes.pointer(raw_quorum(quorum)),
+            threads=threads or 0,
         )
         place = (checked_int("size", size), _text("job", job), checked_int("rank", rank))
         return cls._join(lib.weir_comm_init_rank, (*place, options), watch)

@@ -54,6 +54,7 @@ class Options(ctypes.Structure):
         ("timeout", c_double),
         ("reproducible", c_long),
         ("quorum", POINTER(RawQuorum)),
+        ("threads", c_long),
     )
 
 

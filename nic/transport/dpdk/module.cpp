@@ -20,6 +20,8 @@ class OpenStacks {
     if (stacks->process_ != getpid()) {
       throw Error(WEIR_ERR_TRANSPORT, "its device belongs to the process that forked this one");
     }
+    if (request.threads != 1)
+      throw Error(WEIR_ERR_TRANSPORT, "its device has one queue, so WEIR_THREADS must be 1");
     const std::lock_guard lock(stacks->mutex_);
     if (request.ethdev) return stacks->on_ethdev(*request.ethdev);
     if (request.memif) return stacks->on_memif(*request.memif);

@@ -26,6 +26,8 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
         ports_(find_ports(settings_)),
         events_(epoll_create1(EPOLL_CLOEXEC)),
         udp_(open_udp(request.switches, events_.get())) {
+    if (request.threads != 1)
+      throw Error(WEIR_ERR_TRANSPORT, "it runs on one thread, so WEIR_THREADS must be 1");
     for (const Port& port : ports_) {
       epoll_event interest{.events = EPOLLIN};
       if (devices_.insert(port.device.get()).second &&
@@ -114,7 +116,8 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
     }
   };
 
-  void connect(const wire::Endpoint& parent, const wire::Admit& admit, bool is_planned) override {
+  void connect(const Request& request) override {
+    const auto& [parent, admit, is_planned, tree, lanes] = request;
     const Port* const port = port_towards(ports_, parent);
     const wire::TreeParams& params = admit.params;
     const QueuePair::Shape shape{
@@ -138,13 +141,15 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
   void close(uint64_t nonce) override { connections_.erase(nonce); }
 
   // Takes the answers to this transport's own requests, and passes on every other datagram.
-  void on_datagram(wire::Bytes datagram, bool marked) override {
-    const auto answer = wire::parse<wire::Connected>(datagram);
-    if (!answer || answer->preamble.version != wire::kVersion) {
-      return receiver_->on_datagram(datagram, marked);
+  void on_burst(std::span<const Arrival> burst) override {
+    for (const Arrival& arrival : burst) {
+      const auto answer = wire::parse<wire::Connected>(arrival.bytes);
+      if (!answer || answer->preamble.version != wire::kVersion) {
+        receiver_->on_burst({&arrival, 1});
+      } else if (const auto entry = connections_.find(answer->nonce); entry != connections_.end()) {
+        entry->second.connection.on_answer(*answer);
+      }
     }
-    const auto entry = connections_.find(answer->nonce);
-    if (entry != connections_.end()) entry->second.connection.on_answer(*answer);
   }
 
   const VerbsSettings settings_;

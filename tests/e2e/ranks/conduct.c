@@ -173,6 +173,37 @@ static void aborted(void) {
   FAILS(weir_barrier(comm), WEIR_ERR_PEER, "rank 0 aborted the job: out of patience");
 }
 
+/* The first rank exits with its communicator open, and must leave the job as if it had destroyed
+ * it. */
+static void exit_without_destroy(void) {
+  sum_indexes(comm, 1 << 20);
+  if (rank == 0) {
+    printf("rank 0 passed on %s\n", weir_comm_transport(comm));
+    exit(0);
+  }
+  FAILS(weir_barrier(comm), WEIR_ERR_PEER, "rank 0 left");
+}
+
+static void threads(void) {
+  const int before = count_entries("/proc/self/task");
+  weir_comm* group = NULL;
+  weir_options options = WEIR_OPTIONS_INIT;
+  options.threads = 65;
+  FAILS(weir_comm_init_rank(&group, world, "threads", rank, &options), WEIR_ERR_ARGUMENT,
+        "options->threads is 65");
+  options.threads = 3;
+  OK(weir_comm_init_rank(&group, world, "threads", rank, &options));
+  EXPECT(count_entries("/proc/self/task") == before + 3);
+  sum_indexes(group, 1 << 20);
+  weir_comm_destroy(group);
+
+  /* A struct of the first release ends before the field. */
+  options.size = offsetof(weir_options, threads);
+  options.threads = 65;
+  OK(weir_comm_init_rank(&group, world, "older", rank, &options));
+  weir_comm_destroy(group);
+}
+
 int main(int argc, char** argv) {
   const struct test_case cases[] = {{"bad_arguments", bad_arguments},
                                     {"signals", signals},
@@ -180,6 +211,8 @@ int main(int argc, char** argv) {
                                     {"several_communicators", several_communicators},
                                     {"forked_child", forked_child},
                                     {"process_is_untouched", process_is_untouched},
+                                    {"exit_without_destroy", exit_without_destroy},
+                                    {"threads", threads},
                                     {"aborted", aborted}};
   return run_case(argc, argv, cases, COUNT_OF(cases));
 }

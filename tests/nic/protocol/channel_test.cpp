@@ -22,7 +22,8 @@ struct PollLog final : Link {
 };
 
 TEST(Channel, PollsAgainOnceForAllCopiesOfANack) {
-  Channel channel({.world = 2, .max_in_flight = 4}, {.params = {.window = 4}}, {});
+  Report report;
+  Channel channel(1, {.world = 2, .limits = {4, 4}}, {.params = {.window = 4}}, {}, report);
   float value = 0;
   auto* const bytes = reinterpret_cast<std::byte*>(&value);
   Transfer transfer{{{.count = 1, .chunk_bytes = 256}, bytes, bytes}};
@@ -37,7 +38,7 @@ TEST(Channel, PollsAgainOnceForAllCopiesOfANack) {
     const wire::Nack nack{.poll_sent_at = link.polls.back().sent_at, .results_in_flight = 1};
     for (int copy = 0; copy < 3; ++copy) {
       now += 1us;
-      channel.receive({.type = wire::Type::kNack}, wire::bytes_of(nack), now);
+      channel.on_signal({.type = wire::Type::kNack}, wire::bytes_of(nack), now);
       channel.transmit(link, now);
     }
     EXPECT_EQ(link.polls.size(), 1 + round);

@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
+#include <array>
+#include <deque>
 #include <optional>
 
 #include "tests/dataplane/aggregate/recorder.hpp"
@@ -249,13 +251,53 @@ TEST_F(Sessions, AfterAFailureTheBuffersAreLeftAlone) {
   EXPECT_EQ(buffer, Datagram(4096));
 }
 
-TEST_F(Sessions, LeavingEndsInTimeWithNoAnswer) {
-  tell(kAdmission);
-  session->leave();
-  const Time limit = now + 5s;
-  for (transmit(); !session->is_closed() && now < limit; transmit()) now = deadline;
-  EXPECT_TRUE(session->is_closed());
-  EXPECT_FALSE(session->has_failed());
+TEST_F(Sessions, LeavingWaitsForTheOtherRanksUntilTheTimeoutOrASilentLease) {
+  const auto time_to_leave = [&](Duration others_take, bool switch_answers) {
+    restart();
+    submit(1);
+    deliver(result_for(transmit().at(0)));
+    session->leave();
+    const Time start = now;
+    for (transmit(); !session->is_closed() && now < start + 1h; transmit()) {
+      now = deadline;
+      const wire::Progress progress{.slowest_rank = 0,
+                                    .calls_finished = now - start >= others_take};
+      if (switch_answers) tell(wire::Status{.is_ready = 1, .nonce = kNonce, .progress = progress});
+    }
+    EXPECT_FALSE(session->has_failed());
+    return std::chrono::floor<std::chrono::seconds>(now - start).count();
+  };
+  EXPECT_EQ(time_to_leave(0s, true), 0);
+  EXPECT_EQ(time_to_leave(20s, true), 20);
+  EXPECT_EQ(time_to_leave(1h, true), 30);
+  EXPECT_EQ(time_to_leave(1h, false), 10);
+}
+
+TEST_F(Sessions, ABurstIsTakenWhateverItsRunsAre) {
+  submit(3);
+  submit(1, 3);
+  const std::vector<Header> up = transmit();
+  ASSERT_EQ(up.size(), 4U);
+  const auto deliver_burst = [&](const std::vector<std::pair<size_t, size_t>>& places_and_sizes) {
+    std::deque<Datagram> datagrams;
+    std::vector<Arrival> burst;
+    for (const auto& [place, bytes] : places_and_sizes) {
+      const Datagram payload(bytes, static_cast<std::byte>(place + 1));
+      burst.push_back(
+          {datagrams.emplace_back(datagram_of(encode(result_for(up[place])), payload))});
+    }
+    session->receive(burst, now);
+  };
+  // The second result is too short, and the last belongs to another call.
+  deliver_burst({{0, 256}, {1, 248}, {2, 256}, {3, 256}});
+  EXPECT_EQ(session->calls_finished(), 0U);
+  EXPECT_EQ(buffer[256], std::byte{0});
+  // The run starts and ends with a duplicate.
+  buffer[0] = buffer[512] = std::byte{9};
+  deliver_burst({{0, 256}, {1, 256}, {2, 256}});
+  EXPECT_EQ(session->calls_finished(), 2U);
+  EXPECT_THAT((std::array{buffer[0], buffer[256], buffer[512], buffer[513], buffer[1023]}),
+              ElementsAre(std::byte{9}, std::byte{2}, std::byte{9}, std::byte{3}, std::byte{4}));
 }
 
 TEST_F(Sessions, AQuorumNeedsItsFeature) {
@@ -279,10 +321,7 @@ class Connections : public Sessions, public Connector {
   std::vector<uint64_t> open;
 
  private:
-  void connect(const wire::Endpoint& /*parent*/, const wire::Admit& admit,
-               bool /*is_planned*/) override {
-    open.push_back(admit.nonce);
-  }
+  void connect(const Request& request) override { open.push_back(request.admit.nonce); }
   Connector::State state(uint64_t /*nonce*/) const override { return current; }
   void close(uint64_t nonce) override { EXPECT_EQ(std::erase(open, nonce), 1U); }
 };

@@ -3,6 +3,7 @@
 
 #include "nic/protocol/reliability/congestion_window.hpp"
 #include "nic/protocol/reliability/round_trip.hpp"
+#include "nic/protocol/reliability/send_window.hpp"
 
 namespace weir::host {
 namespace {
@@ -14,14 +15,14 @@ constexpr uint32_t kLimit = 256;
 // Of every hundred results, so many are marked and so many follow a loss.
 uint32_t after(CongestionWindow& window, int hundreds, int marked, int lost) {
   for (int i = 0; i < 100 * hundreds; ++i) {
-    if (i % 100 < lost) window.on_loss();
-    window.on_result(i % 100 < marked);
+    if (i % 100 < lost) window.on_losses(1, {});
+    window.on_results(1, i % 100 < marked, {});
   }
   return window.size();
 }
 
 TEST(CongestionWindow, OpensQuicklyToItsLimit) {
-  CongestionWindow window(kLimit);
+  CongestionWindow window({kLimit, kLimit});
   EXPECT_LE(window.size(), 32U);
   EXPECT_EQ(after(window, 3, 0, 0), kLimit);
   EXPECT_EQ(after(window, 100, 0, 0), kLimit);
@@ -30,7 +31,7 @@ TEST(CongestionWindow, OpensQuicklyToItsLimit) {
 TEST(CongestionWindow, ShrinksTheMoreTheMoreIsMarked) {
   uint32_t previous = kLimit;
   for (const int marked : {5, 20, 100}) {
-    CongestionWindow window(kLimit);
+    CongestionWindow window({kLimit, kLimit});
     const uint32_t size = after(window, 200, marked, 0);
     EXPECT_LT(size, previous) << marked;
     previous = size;
@@ -39,20 +40,51 @@ TEST(CongestionWindow, ShrinksTheMoreTheMoreIsMarked) {
 }
 
 TEST(CongestionWindow, ShrinksForHeavyLossAndLittleForAStrayOne) {
-  CongestionWindow light(kLimit);
+  CongestionWindow light({kLimit, kLimit});
   EXPECT_GT(after(light, 200, 0, 1), kLimit / 2);
-  CongestionWindow heavy(kLimit);
+  CongestionWindow heavy({kLimit, kLimit});
   after(heavy, 3, 0, 0);
   EXPECT_LT(after(heavy, 10, 0, 20), kLimit / 4);
 }
 
 TEST(CongestionWindow, NeverClosesAndOpensAgain) {
-  CongestionWindow window(kLimit);
-  for (int i = 0; i < 10'000; ++i) window.on_loss();
+  CongestionWindow window({kLimit, kLimit});
+  for (int i = 0; i < 10'000; ++i) window.on_losses(1, {});
   EXPECT_GE(window.size(), 1U);
   EXPECT_LE(window.size(), 4U);
   EXPECT_EQ(after(window, 1000, 0, 0), kLimit);
-  EXPECT_GE(CongestionWindow(0).size(), 1U);
+  EXPECT_GE(CongestionWindow({}).size(), 1U);
+}
+
+TEST(CongestionWindow, ItsLimitFollowsThePathsRateAndDelay) {
+  constexpr uint32_t kQueued = 40;
+  // The path carries a chunk every microsecond.
+  const auto settled_size = [](Duration delay, uint32_t most) {
+    CongestionWindow window({kQueued, most});
+    window.on_round_trip(delay);
+    Time now{1h};
+    for (int round = 0; round < 100; ++round) {
+      now += std::max<Duration>(delay, window.size() * 1us);
+      window.on_results(window.size(), false, now);
+    }
+    return window.size();
+  };
+  EXPECT_NEAR(settled_size(10us, 1024), kQueued + 10, 1);
+  EXPECT_NEAR(settled_size(500us, 1024), kQueued + 500, 1);
+  EXPECT_EQ(settled_size(500us, 100), 100U);
+}
+
+TEST(SendWindow, KeepsTrainsWholeButNeverWaitsWithLittleInFlight) {
+  SendWindow window({.window = 256}, {100, 100});
+  for (int round = 0; round < 4; ++round) window.congestion.on_results(100, false, {});
+  EXPECT_EQ(window.sendable(1000, 30), 90U);
+  EXPECT_EQ(window.sendable(1000, 1), 100U);
+  window.on_sent(90);
+  EXPECT_EQ(window.sendable(1000, 30), 0U);
+  EXPECT_EQ(window.sendable(7, 30), 7U);
+
+  SendWindow narrow({.window = 2}, {100, 100});
+  EXPECT_EQ(narrow.sendable(1000, 30), 2U);
 }
 
 TEST(RoundTrip, TheTimeoutFollowsThePathAndBacksOffToACeiling) {

@@ -26,8 +26,8 @@ struct QuorumCall {
 
   Transfer round;
   std::vector<std::byte> round_bytes;  // This rank's request, and then the round's outcome.
-  // The input plus its residual. In a proxy call, the result.
-  std::vector<std::byte> buffer;
+  std::vector<std::byte> input;        // The caller's plus its residual, if there is one.
+  std::vector<std::byte> output;       // Of a proxy call.
   bool is_decided = false;
   Time noticed_at;  // Of a proxy call.
 
@@ -39,7 +39,6 @@ struct QuorumCall {
     call.kind = wire::CallKind::kRound;
     round_bytes.assign(bytes.begin(), bytes.end());
     round = {.operation = {call, round_bytes.data(), round_bytes.data()},
-             .missing = 1,
              .role = {.is_direct = true}};
     round.replay.enable(1);
   }

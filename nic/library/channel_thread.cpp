@@ -1,0 +1,126 @@
+#include "nic/library/channel_thread.hpp"
+
+#include <utility>
+
+#include "nic/library/thread.hpp"
+
+namespace weir::host {
+namespace {
+
+// Runs only feed estimates and the watchdog, so they wake the session only once they pile up.
+constexpr size_t kMostQuietRuns = 1024;
+
+}  // namespace
+
+ChannelThread::ChannelThread(std::unique_ptr<Transport> transport, Idler& session)
+    : transport_(std::move(transport)),
+      session_(session),
+      thread_(start_thread("weir-channels", [this] { run(); })) {}
+
+ChannelThread::~ChannelThread() {
+  std::unique_lock lock(mutex_);
+  must_end_ = true;
+  lock.unlock();
+  idler_.notify();
+  thread_.join();
+}
+
+void ChannelThread::post(const Order& order) {
+  std::unique_lock lock(mutex_);
+  orders_.push_back(order);
+  lock.unlock();
+  idler_.notify();
+}
+
+void ChannelThread::visit(const std::function<void(ChannelGroup&)>& work) {
+  std::unique_lock lock(mutex_);
+  visitor_ = &work;
+  lock.unlock();
+  idler_.notify();
+  lock.lock();
+  visited_.wait(lock, [&] { return visitor_ == nullptr; });
+  if (visitors_failure_) std::rethrow_exception(std::exchange(visitors_failure_, nullptr));
+}
+
+void ChannelThread::collect(Report& report) {
+  if (!has_report_.load(std::memory_order_acquire)) return;
+  const std::lock_guard lock(mutex_);
+  report.take(report_);
+  has_report_.store(false, std::memory_order_relaxed);
+}
+
+void ChannelThread::rethrow_failure() {
+  if (has_failure_.load(std::memory_order_relaxed) && has_failure_.exchange(false)) {
+    std::rethrow_exception(failure_);
+  }
+}
+
+// After a failure the thread still serves visits, since the session closes its channels with them.
+void ChannelThread::run() {
+  for (;;) {
+    try {
+      now_ = Clock::now();
+      if (idler_.take_notification() && !read_mail()) return;
+      is_broken_ ? idler_.sleep(kNever, now_) : step();
+    } catch (const std::exception&) {
+      if (std::exchange(is_broken_, true)) continue;
+      failure_ = std::current_exception();
+      has_failure_ = true;
+      session_.notify();
+      idler_.notify();
+    }
+  }
+}
+
+bool ChannelThread::read_mail() {
+  std::unique_lock lock(mutex_);
+  if (must_end_) return false;
+  taken_.clear();
+  taken_.swap(orders_);
+  const auto* const visitor = visitor_;
+  lock.unlock();
+
+  if (!taken_.empty() && !is_broken_) {
+    idler_.on_call(now_);
+    for (const Order& order : taken_) group_.execute(order, now_);
+  }
+  if (visitor == nullptr) return true;
+  std::exception_ptr failure;
+  try {
+    (*visitor)(group_);
+    publish();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  visitor_ = nullptr;
+  visitors_failure_ = failure;
+  visited_.notify_one();
+  return true;
+}
+
+void ChannelThread::step() {
+  const size_t packets = transport_->receive(*this);
+  idler_.on_packets(packets, now_);
+  // Report before sending, so that a finished call does not wait for the next one's packets.
+  publish();
+  const Time deadline = group_.transmit(*transport_, now_);
+  publish();
+  if (packets != 0 || idler_.yield(now_)) return;
+  // The session's own transport reports a breakdown. Until then this one has nothing to wait for.
+  if (transport_->breakdown()) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  idler_.sleep(deadline, now_);
+}
+
+void ChannelThread::publish() {
+  if (group_.report.is_empty()) return;
+  const bool is_urgent = group_.report.is_urgent();
+  std::unique_lock lock(mutex_);
+  report_.take(group_.report);
+  has_report_.store(true, std::memory_order_release);
+  const bool is_long = report_.runs.size() > kMostQuietRuns;
+  lock.unlock();
+  if (is_urgent || is_long) session_.notify();
+}
+
+}  // namespace weir::host

@@ -1,0 +1,69 @@
+#include "nic/protocol/membership/tree_channels.hpp"
+
+#include <bit>
+
+namespace weir::host {
+
+void TreeChannels::open(const Membership& membership, wire::Epoch epoch) {
+  set_ = groups_->new_set();
+  tree_ = membership.tree();
+  lanes_ = static_cast<uint8_t>(membership.admit().params.lanes);
+  for (size_t lane = 0; lane < lanes_; ++lane) {
+    groups_->visit(thread_of_lane(lane), [&](ChannelGroup& group) {
+      group.open(set_, membership.place(lane), membership.admit(), epoch);
+    });
+  }
+}
+
+void TreeChannels::close() {
+  if (is_open()) groups_->close(set_);
+  *this = TreeChannels(*groups_);
+}
+
+void TreeChannels::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, Time now) {
+  const uint64_t count = end_chunk - first_chunk;
+  const auto boundary = [&](uint64_t lane) {
+    return first_chunk + static_cast<uint32_t>((count * lane + lanes_ - 1) / lanes_);
+  };
+  for (uint8_t lane = 0; lane < lanes_; ++lane) {
+    const uint32_t chunks = boundary(lane + 1) - boundary(lane);
+    if (chunks == 0) continue;
+    ++ranges_;
+    post({.lane = lane, .transfer = &transfer, .first_chunk = boundary(lane), .chunks = chunks},
+         now);
+  }
+}
+
+void TreeChannels::post(Order order, Time now) {
+  order.set = set_;
+  groups_->post(thread_of_lane(order.lane), order, now);
+}
+
+void TreeChannels::on_doubt(const Report::Doubt& doubt) {
+  const uint64_t bit = uint64_t{1} << doubt.lane;
+  doubted_lanes_ = doubt.seems_dead ? doubted_lanes_ | bit : doubted_lanes_ & ~bit;
+}
+
+void TreeChannels::visit(uint8_t lane, const std::function<void(const Channel&)>& work) const {
+  groups_->visit(thread_of_lane(lane),
+                 [&](ChannelGroup& group) { work(group.channel(set_, lane)); });
+}
+
+Symptom TreeChannels::symptom_of_dead() const {
+  Symptom symptom;
+  visit(static_cast<uint8_t>(std::countr_zero(doubted_lanes_)),
+        [&](const Channel& channel) { symptom = channel.symptom(); });
+  return symptom;
+}
+
+std::vector<Symptom> TreeChannels::symptoms_of_call(uint32_t call_number) const {
+  std::vector<Symptom> symptoms;
+  for (uint8_t lane = 0; lane < lanes_; ++lane) {
+    visit(lane, [&](const Channel& channel) {
+      if (channel.is_waiting_for(call_number)) symptoms.push_back(channel.symptom());
+    });
+  }
+  return symptoms;
+}
+
+}  // namespace weir::host

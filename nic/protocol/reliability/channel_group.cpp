@@ -1,0 +1,116 @@
+#include "nic/protocol/reliability/channel_group.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/weir/run.hpp"
+
+namespace weir::host {
+namespace {
+
+// Past this many, datagrams for a session that does not read them count as lost.
+constexpr size_t kMostOthers = 256;
+
+bool is_result(wire::Type type) {
+  return type == wire::Type::kResult || type == wire::Type::kDirectResult;
+}
+
+size_t length_of_run(std::span<const Arrival> burst, size_t body_offset) {
+  const Arrival& first = burst.front();
+  uint32_t length = 1;
+  for (; length < burst.size(); ++length) {
+    const Arrival& next = burst[length];
+    if (next.bytes.size() < body_offset || next.is_marked != first.is_marked ||
+        !wire::continues_run(first.bytes.data(), next.bytes.data(), length)) {
+      break;
+    }
+  }
+  return length;
+}
+
+}  // namespace
+
+void ChannelGroup::open(SetId set, const Channel::Place& place, const wire::Admit& admit,
+                        wire::Epoch epoch) {
+  channels_.push_back(std::make_unique<Channel>(set, place, admit, epoch, report));
+}
+
+void ChannelGroup::close(SetId set) {
+  for (const auto& each : channels_) {
+    if (each->set() == set) each->close();
+  }
+  std::erase_if(channels_, [&](const auto& each) { return each->set() == set; });
+}
+
+Channel& ChannelGroup::channel(SetId set, uint8_t lane) {
+  return **std::ranges::find_if(
+      channels_, [&](const auto& each) { return each->set() == set && each->lane() == lane; });
+}
+
+Channel* ChannelGroup::addressee(const wire::Header& header) {
+  for (const auto& each : channels_) {
+    if (each->key() == header.key && each->lane() == header.lane) return each.get();
+  }
+  return nullptr;
+}
+
+void ChannelGroup::execute(const Order& order, Time now) {
+  Channel& target = channel(order.set, order.lane);
+  switch (order.kind) {
+    case Order::Kind::kEnqueue:
+      return target.enqueue(*order.transfer, order.first_chunk, order.chunks, now);
+    case Order::Kind::kAnnounceEpoch:
+      return target.announce_epoch();
+    case Order::Kind::kProbe:
+      return target.request_probe();
+  }
+}
+
+void ChannelGroup::receive(std::span<const Arrival> burst, Time now) {
+  while (!burst.empty()) burst = burst.subspan(receive_run(burst, now));
+}
+
+size_t ChannelGroup::receive_run(std::span<const Arrival> burst, Time now) {
+  const Arrival& first = burst.front();
+  wire::Header header;
+  const auto body = wire::decode(first.bytes, header);
+  if (body && header.version != wire::kVersion) return 1;
+  Channel* target = body ? addressee(header) : nullptr;
+  if (target == nullptr || header.epoch != target->epoch() ||
+      header.type == wire::Type::kRoundNotice) [[unlikely]] {
+    // The session needs only the header of a result.
+    const size_t bytes =
+        body && is_result(header.type) ? first.bytes.size() - body->size() : first.bytes.size();
+    if (report.others.size() < kMostOthers) {
+      report.others.emplace_back(first.bytes.data(), first.bytes.data() + bytes);
+    }
+    return 1;
+  }
+  if (!is_result(header.type)) {
+    target->on_signal(header, *body, now);
+    return 1;
+  }
+
+  const size_t body_offset = first.bytes.size() - body->size();
+  const std::span run = burst.first(length_of_run(burst, body_offset));
+  if (wire::Header last; run.size() > 1 && wire::decode(run.back().bytes, last)) {
+    header.completions = last.completions;
+    header.released = last.released;
+    header.telemetry = last.telemetry;
+  }
+  if (first.is_marked) header.flags |= wire::kCongested;
+  target->on_results(header, run, body_offset, now);
+  return run.size();
+}
+
+// The channels take turns to go first, so that none keeps a full link to itself.
+Time ChannelGroup::transmit(Link& link, Time now) {
+  Time deadline = kNever;
+  if (++first_to_transmit_ >= channels_.size()) first_to_transmit_ = 0;
+  const std::span all(channels_);
+  for (const std::span part : {all.subspan(first_to_transmit_), all.first(first_to_transmit_)}) {
+    for (const auto& each : part) deadline = std::min(deadline, each->transmit(link, now));
+  }
+  return deadline;
+}
+
+}  // namespace weir::host

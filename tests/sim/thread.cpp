@@ -1,0 +1,94 @@
+#include "tests/sim/thread.hpp"
+
+#include <gtest/gtest.h>
+
+#include <utility>
+
+namespace weir::sim {
+namespace {
+
+constexpr size_t kPacketsKeptWhileStopped = 64;
+
+}  // namespace
+
+Thread::Thread(Network& network, ThreadModel model, Random random,
+               const std::function<bool(const Datagram&)>& blocks)
+    : network_(network),
+      model_(model),
+      random_(random),
+      blocks_(blocks),
+      endpoint_(network.bind_any(model.host, [this](const Datagram& got) { receive(got); })) {}
+
+void Thread::resume() {
+  is_stopped_ = false;
+  wake_by(now());
+  // A real process may look at its clock before or after it looks at its socket.
+  if (!has_ended_ && random_.chance(0.5)) run();
+}
+
+size_t Thread::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
+  const sim::Link& link = network_.first_link(model_.host, node_of(to.address));
+  size_t taken = 0;
+  for (; taken < packets.size(); ++taken) {
+    const uint64_t backlog = link.backlog_bytes(now());
+    if (backlog > model_.transmit_queue_bytes) {
+      wake_by(now() + link.time_to_send(backlog - model_.transmit_queue_bytes / 2) + Duration(1));
+      break;
+    }
+    const host::Packet& packet = packets[taken];
+    Datagram datagram{endpoint_, to, {packet.head.begin(), packet.head.end()}};
+    datagram.bytes.insert(datagram.bytes.end(), packet.body.begin(), packet.body.end());
+    if (!blocks_ || !blocks_(datagram)) network_.send(std::move(datagram));
+  }
+  return taken;
+}
+
+void Thread::receive(const Datagram& datagram) {
+  if (has_ended_ || (is_stopped_ && unread_.size() >= kPacketsKeptWhileStopped)) return;
+  unread_.push_back(datagram);
+  wake_soon();
+}
+
+void Thread::read() {
+  std::vector<host::Arrival> burst;
+  burst.reserve(unread_.size());
+  for (const Datagram& each : unread_) burst.push_back({each.bytes, {}, each.marked});
+  if (!burst.empty()) on_burst(burst);
+  unread_.clear();
+}
+
+void Thread::wake_by(Time time) {
+  if (time >= wake_at_) return;
+  wake_at_ = time;
+  network_.scheduler().at(time, [this, time] {
+    if (wake_at_ != time) return;
+    wake_at_ = kNever;
+    if (is_stopped_ || has_ended_) return;
+    read();
+    run();
+  });
+}
+
+void GroupThread::post(const host::Order& order) {
+  orders_.push_back(order);
+  wake_soon();
+}
+
+void GroupThread::visit(const std::function<void(host::ChannelGroup&)>& work) {
+  take_orders();
+  work(group_);
+}
+
+void GroupThread::take_orders() {
+  for (const host::Order& order : std::exchange(orders_, {})) group_.execute(order, now());
+}
+
+void GroupThread::run() {
+  take_orders();
+  const Time deadline = group_.transmit(*this, now());
+  ASSERT_GT(deadline, now()) << "a thread would spin";
+  wake_by(deadline);
+  if (group_.report.is_urgent()) session_.wake_soon();
+}
+
+}  // namespace weir::sim

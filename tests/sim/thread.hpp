@@ -1,0 +1,74 @@
+// One of a rank's threads: a UDP port, and a loop that runs a little after each cause.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "nic/protocol/reliability/channel_group.hpp"
+#include "tests/sim/network.hpp"
+
+namespace weir::sim {
+
+struct ThreadModel {
+  Node host = 0;
+  Duration latency{};                 // The most between a cause and the reaction to it.
+  uint64_t transmit_queue_bytes = 0;  // With more than this queued, the link is full.
+};
+
+class Thread : public host::Link {
+ public:
+  Thread(Network& network, ThreadModel model, Random random,
+         const std::function<bool(const Datagram&)>& blocks);
+  virtual ~Thread() = default;
+
+  wire::Endpoint endpoint() const { return endpoint_; }
+  void stop() { is_stopped_ = true; }
+  void resume();
+  void end() { has_ended_ = true; }
+  void wake_by(Time time);
+  void wake_soon() { wake_by(now() + random_.up_to(model_.latency)); }
+
+ protected:
+  virtual void on_burst(std::span<const host::Arrival> burst) = 0;
+  virtual void run() = 0;
+  Time now() const { return network_.scheduler().now(); }
+
+ private:
+  size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
+  void receive(const Datagram& datagram);
+  void read();
+
+  Network& network_;
+  const ThreadModel model_;
+  Random random_;
+  const std::function<bool(const Datagram&)>& blocks_;
+  const wire::Endpoint endpoint_;
+  std::vector<Datagram> unread_;
+  Time wake_at_ = kNever;
+  bool is_stopped_ = false;
+  bool has_ended_ = false;
+};
+
+// A thread other than the session's. Orders and reports are as late as any reaction.
+class GroupThread final : public Thread, public host::RemoteGroup {
+ public:
+  GroupThread(Network& network, ThreadModel model, Random random,
+              const std::function<bool(const Datagram&)>& blocks, Thread& session)
+      : Thread(network, model, random, blocks), session_(session) {
+    network.add_to_process(endpoint(), session.endpoint());
+  }
+
+ private:
+  void post(const host::Order& order) override;
+  void visit(const std::function<void(host::ChannelGroup&)>& work) override;
+  void collect(host::Report& report) override { report.take(group_.report); }
+  void on_burst(std::span<const host::Arrival> burst) override { group_.receive(burst, now()); }
+  void run() override;
+  void take_orders();
+
+  Thread& session_;
+  host::ChannelGroup group_;
+  std::vector<host::Order> orders_;
+};
+
+}  // namespace weir::sim
