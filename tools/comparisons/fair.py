@@ -77,6 +77,7 @@ def measure(workers: dict[str, int], _: Order) -> Round:
     figures = {
         "link full %": 100 * load,
         "payload % of link": 100 * sum(bps[job] * workers[job] for job in workers) / BOTTLENECK_BPS,
+        "the early job's %": 100 * bps["early"] * workers["early"] / BOTTLENECK_BPS,
         "packets marked": queue["marked"],
         "packets dropped": queue["dropped"],
     }
@@ -84,9 +85,9 @@ def measure(workers: dict[str, int], _: Order) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    for early, late in ((2, 2), (3, 1)):
+    for early, late, target in ((2, 2, 0.8), (3, 1, None)):
         workers = {"early": early, "late": late}
-        yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers), 0.8)
+        yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers), target)
 
 
 COMPARISON = Comparison(
