@@ -17,7 +17,7 @@ if with_switch
     'egress/egress_queue.cpp', 'egress/int_agent.cpp', 'egress/monitor.cpp', 'egress/reporter.cpp',
     'runtime/core.cpp', 'runtime/dataplane.cpp', 'runtime/tap.cpp',
     'nodes/aggregator.cpp', 'nodes/fault_injector.cpp', 'nodes/forwarder.cpp', 'nodes/ingress.cpp',
-    'nodes/roce_endpoint.cpp', 'nodes/train_sender.cpp', 'nodes/udp_sender.cpp',
+    'nodes/roce_endpoint.cpp', 'nodes/roce_framer.cpp', 'nodes/train_sender.cpp', 'nodes/udp_sender.cpp',
     'worker/idler.cpp', 'worker/worker.cpp',
   )
   pipeline = declare_dependency(

@@ -9,12 +9,13 @@
 
 namespace weir::aggregate {
 
-Verdict Intake::receive(const wire::Endpoint& source, wire::Bytes datagram, bool marked) {
-  if (!continues_run(source, datagram, marked)) return start_run(source, datagram, marked);
+Verdict Intake::receive(const wire::Endpoint& source, const Payload& datagram, bool marked) {
+  if (!continues_run(source, datagram.first, marked)) return start_run(source, datagram, marked);
   ++run_.length;
   ++header_.sequence;
   ++header_.call.chunk;
-  return run_.lane->receive_plain(header_, datagram.subspan(wire::kHeaderBytes), io_);
+  return run_.lane->receive_plain(header_,
+                                  datagram.from(datagram.first.subspan(wire::kHeaderBytes)), io_);
 }
 
 inline bool Intake::continues_run(const wire::Endpoint& source, wire::Bytes datagram,
@@ -26,8 +27,9 @@ inline bool Intake::continues_run(const wire::Endpoint& source, wire::Bytes data
          std::memcmp(&run_.first[kRest], &datagram[kRest], wire::kHeaderBytes - kRest) == 0;
 }
 
-Verdict Intake::start_run(const wire::Endpoint& source, wire::Bytes datagram, bool marked) {
+Verdict Intake::start_run(const wire::Endpoint& source, const Payload& parts, bool marked) {
   run_.lane = nullptr;
+  const wire::Bytes datagram = parts.first;
   if (datagram.size() < sizeof(wire::Preamble)) return Verdict::kMalformed;
   const auto preamble = wire::load<wire::Preamble>(datagram.data());
   if (preamble.magic != wire::kMagic) return Verdict::kMalformed;
@@ -41,7 +43,7 @@ Verdict Intake::start_run(const wire::Endpoint& source, wire::Bytes datagram, bo
   if (const Verdict verdict = trees_.find(lane_, header_, lane); is_drop(verdict)) return verdict;
   if (marked) header_.flags |= wire::kCongested;
   await_flush(*lane);
-  const Verdict verdict = lane->receive(source, header_, *body, io_);
+  const Verdict verdict = lane->receive(source, header_, parts.from(*body), io_);
 
   if (verdict == Verdict::kTaken && header_.version == wire::kVersion &&
       body->size() + wire::kHeaderBytes == datagram.size() && lane->is_plain(header_)) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "dataplane/aggregate/payload.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
 
 namespace weir::aggregate {
@@ -16,7 +17,8 @@ class Intake {
 
   // Handles the payload of a UDP datagram that came to the lane's port. `marked` is whether it
   // arrived with ECN's congestion mark. The datagram is not kept.
-  Verdict receive(const wire::Endpoint& source, wire::Bytes datagram, bool marked);
+  // It may also be a RoCE message, whose first part has the whole header.
+  Verdict receive(const wire::Endpoint& source, const Payload& datagram, bool marked);
   // Sends the results that wait. Call it after each burst, and before a tree can be freed.
   void flush();
 
@@ -30,7 +32,7 @@ class Intake {
   };
 
   bool continues_run(const wire::Endpoint& source, wire::Bytes datagram, bool marked) const;
-  Verdict start_run(const wire::Endpoint& source, wire::Bytes datagram, bool marked);
+  Verdict start_run(const wire::Endpoint& source, const Payload& parts, bool marked);
   void await_flush(Lane& lane);
 
   const TreeTable& trees_;

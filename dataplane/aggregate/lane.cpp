@@ -11,18 +11,23 @@ Lane::Lane(const Subtree& tree, uint8_t index, SharedPool* pool)
     direct_.emplace(tree, index, ring_, downlink_, uplink());
 }
 
-Verdict Lane::receive(const wire::Endpoint& source, const wire::Header& header, wire::Bytes body,
+Verdict Lane::receive(const wire::Endpoint& source, const wire::Header& header, const Payload& body,
                       LaneIo& io) {
   const bool is_from_child = wire::goes_up(header.type);
   if (is_from_child ? header.child >= tree_.spec.child_count() : !uplink_) {
     return Verdict::kMalformed;
   }
+  if (!body.rest.empty() && !(is_plain(header) && body.has_whole_elements())) [[unlikely]] {
+    if (body.size() > wire::kMaxChunkBytes) return Verdict::kMalformed;
+    return body.with_copy([&](wire::Bytes copy) { return receive(source, header, copy, io); });
+  }
   if (is_from_child) downlink_.follow_port(header.child, source);
   if (header.epoch != ring_.epoch() && !enter_epoch(header, io)) return Verdict::kStaleEpoch;
   if (header.type != wire::Type::kContribution) [[unlikely]] {
-    return is_from_child ? from_child(header, body, io) : from_parent(header, body, io);
+    return is_from_child ? from_child(header, body.first, io) : from_parent(header, body.first, io);
   }
-  return is_plain(header) ? receive_plain(header, body, io) : on_special_chunk(header, body, io);
+  return is_plain(header) ? receive_plain(header, body, io)
+                          : on_special_chunk(header, body.first, io);
 }
 
 bool Lane::is_plain(const wire::Header& header) const {
@@ -31,15 +36,17 @@ bool Lane::is_plain(const wire::Header& header) const {
          !header.call.has_quorum() && header.members == tree_.members_of(header.child);
 }
 
-Verdict Lane::receive_plain(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+Verdict Lane::receive_plain(const wire::Header& header, const Payload& payload, LaneIo& io) {
   if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
   Slot& slot = ring_.at(header.sequence);
   if (slot.is_free()) {
     if (const Verdict verdict = open(header, payload, io); is_drop(verdict)) return verdict;
   }
   if (const Verdict verdict = sum(slot, header, payload, io); is_drop(verdict)) return verdict;
-  if (slot.is_bypassed()) {
-    uplink_->bypass(header, payload, io);
+  if (slot.is_bypassed() && payload.rest.empty()) {
+    uplink_->bypass(header, payload.first, io);
+  } else if (slot.is_bypassed()) {
+    payload.with_copy([&](wire::Bytes copy) { uplink_->bypass(header, copy, io); });
   } else if (slot.is_full()) {
     complete(header.sequence, 0, io);
   }
@@ -88,7 +95,7 @@ bool Lane::is_allowed(const wire::Header& header) const {
   return header.members == child || !params.reproducible || only_root_sums(header.call);
 }
 
-Verdict Lane::open(const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+Verdict Lane::open(const wire::Header& header, const Payload& payload, LaneIo& io) {
   if (!tree_.is_valid(header.call)) return Verdict::kMalformed;
   const wire::Chunk chunk = wire::locate(header.call, tree_.spec.world());
   if (payload.size() != tree_.bytes_from(header.members, chunk, header.flags)) {
@@ -98,7 +105,7 @@ Verdict Lane::open(const wire::Header& header, wire::Bytes payload, LaneIo& io) 
 }
 
 // Counts the contribution exactly once, in a slot that is not free.
-Verdict Lane::sum(Slot& slot, const wire::Header& header, wire::Bytes payload, LaneIo& io) {
+Verdict Lane::sum(Slot& slot, const wire::Header& header, const Payload& payload, LaneIo& io) {
   if (slot.is_closed() || slot.overlaps(header.members)) [[unlikely]] {
     return slot.holds_round() ? ring_.refuse(header, io) : Verdict::kDuplicate;
   }

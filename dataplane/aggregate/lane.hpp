@@ -20,14 +20,14 @@ class alignas(128) Lane {
   Lane& operator=(const Lane&) = delete;
 
   // The owning core calls these four. The header must have the tree's key and this lane's number.
-  Verdict receive(const wire::Endpoint& source, const wire::Header& header, wire::Bytes body,
+  Verdict receive(const wire::Endpoint& source, const wire::Header& header, const Payload& body,
                   LaneIo& io);
   // A plain chunk is a whole child's input, with no quorum, no replay and no request for an ACK.
   // The header must be one that receive() has taken.
   bool is_plain(const wire::Header& header) const;
   // The same as receive(), for a chunk that differs from the lane's last packet, a plain one, only
   // in its sequence number, chunk number and payload.
-  Verdict receive_plain(const wire::Header& header, wire::Bytes payload, LaneIo& io);
+  Verdict receive_plain(const wire::Header& header, const Payload& payload, LaneIo& io);
   // Results wait for flush(), unless there is a whole batch of them.
   void flush(LaneIo& io) { downlink_.flush(io); }
 
@@ -42,8 +42,8 @@ class alignas(128) Lane {
  private:
   Verdict on_special_chunk(const wire::Header& header, wire::Bytes body, LaneIo& io);
   bool is_allowed(const wire::Header& header) const;
-  Verdict open(const wire::Header& header, wire::Bytes payload, LaneIo& io);
-  Verdict sum(Slot& slot, const wire::Header& header, wire::Bytes payload, LaneIo& io);
+  Verdict open(const wire::Header& header, const Payload& payload, LaneIo& io);
+  Verdict sum(Slot& slot, const wire::Header& header, const Payload& payload, LaneIo& io);
   void complete(uint32_t sequence, wire::Flags flags, LaneIo& io);
 
   bool enter_epoch(const wire::Header& header, LaneIo& io);

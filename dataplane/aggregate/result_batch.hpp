@@ -34,6 +34,7 @@ class ResultBatch {
   size_t size() const { return results_.size(); }
   uint16_t child_count() const { return static_cast<uint16_t>(children_.size()); }
   const wire::Path& path(uint16_t child) const { return children_[child].path; }
+  uint16_t tree(uint16_t child) const { return children_[child].tree; }
 
   Buffer buffer(size_t index) const { return results_[index].slot->buffer(); }
   // A child gets either this whole payload or none.

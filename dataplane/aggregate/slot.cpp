@@ -1,5 +1,6 @@
 #include "dataplane/aggregate/slot.hpp"
 
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -35,7 +36,8 @@ void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buf
   chunk_ = chunk;
   buffer_ = buffer;
   is_bypassed_ = is_bypassed;
-  elements_ = chunk_.bytes / wire::element_bytes(wire::payload_dtype(call_));
+  element_shift_ = std::countr_zero(wire::element_bytes(wire::payload_dtype(call_)));
+  elements_ = chunk_.bytes >> element_shift_;
   kernel_ = &reduce::kernel(wire::payload_dtype(call_), call_.op, reproducible);
   in_order_ = reproducible && depends_on_order(call_);
   first_child_ = header.child;
@@ -62,8 +64,8 @@ void Slot::note_received(uint32_t received) {
   if (wire::precedes(received, least_received_)) least_received_ = received;
 }
 
-bool Slot::take(const wire::Header& header, wire::Bytes payload, SlotMemory& memory) {
-  const bool is_wanted = !is_bypassed_ && !payload.empty() && (flags_ & kOverrides) == 0;
+bool Slot::take(const wire::Header& header, const Payload& payload, SlotMemory& memory) {
+  const bool is_wanted = !is_bypassed_ && payload.size() != 0 && (flags_ & kOverrides) == 0;
   if (is_wanted && !store(header, payload, memory)) return false;
   // An absent member's request may have opened the slot.
   if (arrived_.size() == absent_.size()) first_child_ = header.child;
@@ -83,30 +85,48 @@ bool Slot::take(const wire::Header& header, wire::Bytes payload, SlotMemory& mem
   return true;
 }
 
-bool Slot::store(const wire::Header& header, wire::Bytes payload, SlotMemory& memory) {
+bool Slot::store(const wire::Header& header, const Payload& payload, SlotMemory& memory) {
   if (!chunk_.is_reduced() || header.has(wire::kReplayed)) {
-    std::memcpy(buffer_.data, payload.data(), payload.size());
+    payload.copy_to(buffer_.data);
     return true;
   }
   if (in_order_ && header.child != folded_children_) {
     // Buffer a contribution that comes before its turn, with its weight after the payload.
     Buffer& early = early_[header.child] = memory.acquire();
     if (!early) return false;
-    std::memcpy(early.data, payload.data(), payload.size());
-    wire::store(early.data + payload.size(), header.members.count);
+    wire::store(payload.copy_to(early.data), header.members.count);
     return true;
   }
-  fold(payload.data(), header.members.count);
+  fold(payload, header.members.count);
   while (in_order_ && folded_children_ < early_.size() && early_[folded_children_]) {
     const Buffer next = std::exchange(early_[folded_children_], {});
-    fold(next.data, wire::load<uint16_t>(next.data + chunk_.bytes));
+    fold(wire::Bytes(next.data, chunk_.bytes), wire::load<uint16_t>(next.data + chunk_.bytes));
     memory.release(next);
   }
   return true;
 }
 
-void Slot::fold(const std::byte* input, uint16_t weight) {
-  (folded_weight_ == 0 ? kernel_->start : kernel_->fold)(buffer_.data, input, elements_, weight);
+inline void Slot::fold_part(std::byte* sums, wire::Bytes part, uint16_t weight,
+                            std::span<reduce::IcrcJob>* jobs) const {
+  const bool is_first = folded_weight_ == 0;
+  const size_t count = part.size() >> element_shift_;
+  if (jobs == nullptr || jobs->empty() || kernel_->fold_with_icrc == nullptr) {
+    return (is_first ? kernel_->start : kernel_->fold)(sums, part.data(), count, weight);
+  }
+  reduce::IcrcJob& job = jobs->front();
+  *jobs = jobs->subspan(1);
+  (is_first ? kernel_->start_with_icrc : kernel_->fold_with_icrc)(sums, part.data(), count, weight,
+                                                                  job);
+}
+
+inline void Slot::fold(const Payload& input, uint16_t weight) {
+  fold_part(buffer_.data, input.first, weight, input.icrc_jobs);
+  size_t offset = input.first.size();
+  for (const wire::Bytes part : input.rest) {
+    const size_t sum_bytes = wire::accumulator_bytes(wire::payload_dtype(call_), call_.op);
+    fold_part(buffer_.data + (offset >> element_shift_) * sum_bytes, part, weight, input.icrc_jobs);
+    offset += part.size();
+  }
   ++folded_children_;
   folded_weight_ += weight;
 }

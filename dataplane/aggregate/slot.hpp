@@ -6,7 +6,7 @@
 
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/aggregate/member_set.hpp"
-#include "dataplane/reduce/kernel.hpp"
+#include "dataplane/aggregate/payload.hpp"
 
 namespace weir::aggregate {
 
@@ -88,7 +88,7 @@ class Slot {
   // Records an absent member's request. False if it has asked before.
   bool note_request(const wire::Header& header);
   // Counts members that have not arrived yet. With no memory it returns false and counts nothing.
-  bool take(const wire::Header& header, wire::Bytes payload, SlotMemory& memory);
+  bool take(const wire::Header& header, const Payload& payload, SlotMemory& memory);
   // Lets the children send again what bypassed this slot.
   void forget_arrivals() { arrived_.assign(absent_); }
   // Puts the absent bitmap before the sum, for the way up.
@@ -115,13 +115,16 @@ class Slot {
     return absent_.size() == 0 ? 0 : absent_.count(members);
   }
   void note_received(uint32_t received);
-  bool store(const wire::Header& header, wire::Bytes payload, SlotMemory& memory);
-  void fold(const std::byte* input, uint16_t weight);
+  bool store(const wire::Header& header, const Payload& payload, SlotMemory& memory);
+  void fold(const Payload& input, uint16_t weight);
+  void fold_part(std::byte* sums, wire::Bytes part, uint16_t weight,
+                 std::span<reduce::IcrcJob>* jobs) const;
 
   Members below_;
   State state_ = State::kFree;
   bool is_bypassed_ = false;
   bool in_order_ = false;
+  uint8_t element_shift_ = 0;  // The base-2 logarithm of an element's size.
   wire::Flags flags_ = 0;
   uint16_t folded_weight_ = 0;
   uint16_t folded_children_ = 0;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "dataplane/aggregate/intake.hpp"
+#include "dataplane/nodes/icrc_checker.hpp"
 #include "dataplane/nodes/roce_endpoint.hpp"
 #include "dataplane/nodes/train_sender.hpp"
 #include "dataplane/nodes/udp_sender.hpp"
@@ -30,6 +31,10 @@ class Aggregator final : private aggregate::LaneIo {
       dispatch(datagram);
     }
   }
+  // Takes at most kRxBurst RoCE packets, which is faster than one at a time.
+  void receive_roce(std::span<const Datagram> packets);
+  // Takes and frees at most kRxBurst packets that another core received.
+  void receive_steered(std::span<rte_mbuf*> burst, bool is_backlogged);
   // Sends the control plane's datagram from this lane's UDP port.
   void reply(const wire::Path& path, wire::Bytes datagram) { udp_.send(path, datagram, {}); }
 
@@ -56,12 +61,13 @@ class Aggregator final : private aggregate::LaneIo {
 
   void dispatch(const Datagram& datagram) {
     if (!datagram.is_roce) {
-      deliver(datagram);
-    } else if (const auto message = roce_.receive(datagram)) {
-      deliver(*message);
+      deliver(datagram.path, datagram.bytes, datagram.marked);
+    } else {
+      dispatch_roce({&datagram, 1});
     }
   }
-  void deliver(const Datagram& datagram);
+  void dispatch_roce(std::span<const Datagram> packets);
+  void deliver(const wire::Path& path, const aggregate::Payload& datagram, bool marked);
 
   Core& core_;
   const Pools& pools_;
@@ -70,6 +76,7 @@ class Aggregator final : private aggregate::LaneIo {
   TrainSender trains_;
   UdpSender udp_;
   RoceEndpoint roce_;
+  IcrcChecker icrcs_;
 };
 
 }  // namespace weir::pipeline

@@ -1,6 +1,7 @@
 #include "dataplane/nodes/ingress.hpp"
 
 #include <array>
+#include <new>
 
 #include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/egress/int_agent.hpp"
@@ -62,6 +63,7 @@ void Ingress::receive(uint16_t port, std::span<Frame> frames, bool is_backlogged
   } else {
     receive_off_bridge(*dataplane_.ports[port], frames);
   }
+  if (roce_count_ != 0) aggregator_.receive_roce({roce_.data(), std::exchange(roce_count_, 0)});
   core_.arrival_port = kNoPort;
 }
 
@@ -281,31 +283,37 @@ void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& 
 // An INT source on the path may have picked a rank's RoCE packet. Strip the INT to restore its
 // ICRC.
 [[gnu::cold]] void Ingress::receive_without_int(const Arrival& arrival) {
-  Frame frame{.packet = arrival.frame.take(dataplane_.pools)};
+  Frame& frame = arrival.frame;
+  frame.packet = frame.take(dataplane_.pools);
   if (!frame.packet) return drop(arrival, Drop::kNoBuffer);
   strip_int(dataplane_.settings.telemetry, *frame.packet);
   frame.bytes = bytes_of(*frame.packet);
   if (int_bytes(dataplane_.settings.telemetry, frame.bytes) != 0)
     return drop(arrival, Drop::kBadInt);
-  receive_ipv4({arrival.port, frame, arrival.link, arrival.vlan});
+  receive_ipv4(arrival);
 }
 
 inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& packet,
                              const wire::UdpHeader& udp, uint16_t lane, wire::Bytes bytes,
                              bool is_roce) {
   const std::byte* const frame = arrival.frame.bytes.data();
-  const Datagram datagram{.path = {.port = arrival.port.id(),
-                                   .vlan = arrival.link.vlan,
-                                   .local_mac = wire::load<wire::Mac>(frame),
-                                   .remote_mac = wire::load<wire::Mac>(frame + sizeof(wire::Mac)),
-                                   .local_address = {packet.header.destination},
-                                   .remote = {{packet.header.source}, udp.source_port}},
-                          .lane = lane,
-                          .marked = packet.header.is_marked() || is_backlogged_,
-                          .bytes = bytes,
-                          .is_roce = is_roce};
+  // Build it in place, since copying it would stall on stores that are too recent.
+  const Datagram& datagram = *new (&roce_[roce_count_]) Datagram{
+      .path = {.port = arrival.port.id(),
+               .vlan = arrival.link.vlan,
+               .local_mac = wire::load<wire::Mac>(frame),
+               .remote_mac = wire::load<wire::Mac>(frame + sizeof(wire::Mac)),
+               .local_address = {packet.header.destination},
+               .remote = {{packet.header.source}, udp.source_port}},
+      .lane = lane,
+      .marked = packet.header.is_marked() || is_backlogged_,
+      .bytes = bytes,
+      .is_roce = is_roce,
+      .holder = arrival.frame.packet.get()};
   if (is_backlogged_) core_.counters.count(Event::kBacklogMarked);
-  if (lane == core_.id) {
+  if (lane == core_.id && is_roce) {
+    ++roce_count_;
+  } else if (lane == core_.id) {
     // Prefetch the payload, because the hardware prefetcher restarts slowly in each buffer.
     for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);
     aggregator_.receive(datagram);

@@ -2,6 +2,7 @@
 // control plane.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -57,6 +58,9 @@ class Ingress final : public Receiver {
   Aggregator& aggregator_;
   Forwarder& forwarder_;
   forward::MacCache macs_;
+  // The burst's RoCE packets for this core, which go on together, and then the current datagram.
+  std::array<Datagram, kRxBurst> roce_;
+  size_t roce_count_ = 0;
   bool is_backlogged_ = false;  // Of the current burst.
 };
 

@@ -1,14 +1,13 @@
 // Connects one core's RoCE queue pairs to the pipeline: it turns packets into datagrams, and
-// datagrams into frames.
+// datagrams into packets.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "dataplane/aggregate/io.hpp"
-#include "dataplane/nodes/fault_injector.hpp"
-#include "dataplane/roce/table.hpp"
+#include "dataplane/aggregate/result_batch.hpp"
+#include "dataplane/nodes/roce_framer.hpp"
 
 namespace weir::pipeline {
 
@@ -19,17 +18,29 @@ inline void release_body(const roce::Body& body) {
 
 class RoceEndpoint final : private roce::Output {
  public:
+  struct Message {
+    roce::Connection* connection = nullptr;
+    roce::Message parts;
+    bool marked = false;
+  };
+
   RoceEndpoint(Core& core, FaultInjector& faults);
 
-  // Takes a whole IPv4 packet. Returns the datagram that it completes, if any, which stays valid
-  // until the next call.
-  std::optional<Datagram> receive(const Datagram& packet);
+  // Takes a whole IPv4 packet, and whether its ICRC is right. Returns the message that it
+  // completes, if any, which the caller must release before the packet goes.
+  std::optional<Message> receive(const Datagram& packet, bool is_intact);
+  void release(const Message& message) { message.connection->queue_pair.release_message(*this); }
 
   // Returns the working queue pair that replaces UDP on this path, or null.
-  roce::Connection* connection_for(const wire::Path& path, const wire::Header& header) const {
-    roce::Connection* const found = table_.find(header, core_.id, path);
+  roce::Connection* connection_for(const wire::Path& path, uint16_t tree, uint16_t child) const {
+    roce::Connection* const found = table_.find(tree, child, core_.id, path);
     return found != nullptr && found->has_path && !found->queue_pair.has_failed() ? found : nullptr;
   }
+  // Sends a child's results of a batch, between begin_batch() and end_batch(). Returns false if the
+  // child has no working queue pair.
+  bool send_results(aggregate::ResultBatch& batch, uint16_t child);
+  void begin_batch() { framer_.begin_batch(); }
+  void end_batch() { framer_.end_batch(); }
   // These work like LaneIo's. The messages leave with the next flush().
   void send_result(roce::Connection& connection, const wire::Header& header,
                    aggregate::Buffer payload, uint32_t bytes);
@@ -42,15 +53,11 @@ class RoceEndpoint final : private roce::Output {
   Cycles deadline() const { return deadline_; }
 
  private:
-  struct Outgoing {
-    const wire::RoceHeaders& headers;
-    wire::Bytes head;
-    wire::Bytes part;
-    uint32_t frame_bytes;
-  };
-
   void send(const wire::RoceHeaders& headers, wire::Bytes head, const roce::Body& body,
-            wire::Bytes part) override;
+            wire::Bytes part) override {
+    framer_.send({*sender_, headers, head, body, part});
+  }
+  void* hold() override;
   void release(const roce::Body& body) override { release_body(body); }
 
   std::nullopt_t drop(uint16_t port, Drop reason) {
@@ -61,20 +68,17 @@ class RoceEndpoint final : private roce::Output {
   void mark_for_flush(roce::Connection& connection);
   void transmit();
   void transmit(roce::Connection& connection, Time now);
-  std::byte* write_start(std::byte* frame, const Outgoing& packet) const;
-  void write_rest(std::byte* frame, std::byte* rest, const Outgoing& packet, rte_mbuf* slot) const;
-  void send_chained(const Outgoing& packet, rte_mbuf& slot);
   Time now() const {
     return Time(Duration(static_cast<int64_t>(static_cast<double>(core_.now) * ns_per_cycle_)));
   }
 
   Core& core_;
-  FaultInjector& faults_;
+  RoceFramer framer_;
   const Pools& pools_;
   const roce::Table& table_;
-  const wire::Crc crc_ = wire::crc();
   const double ns_per_cycle_;
   roce::Connection* sender_ = nullptr;  // The connection that send() builds frames for.
+  rte_mbuf* arriving_ = nullptr;        // Has the packet that is being received, unless it is lent.
 
   // These hold queue pair numbers, since the control plane may remove a connection between rounds.
   std::vector<uint32_t> to_flush_;

@@ -91,6 +91,7 @@ class Counter {
   X(kReportSuppressed, "report_suppressed")   \
   X(kRoceMessageIn, "roce_message_in")        \
   X(kRoceMessageOut, "roce_message_out")      \
+  X(kRocePacketCopied, "roce_packet_copied")  \
   X(kRoceResent, "roce_resent")               \
   X(kCnpSent, "cnp_sent")                     \
   X(kCnpReceived, "cnp_received")             \

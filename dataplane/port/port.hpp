@@ -32,7 +32,8 @@ struct Datagram {
   uint16_t lane = 0;
   bool marked = false;
   wire::Bytes bytes;
-  bool is_roce = false;  // If set, the bytes are a whole IPv4 packet, for a queue pair.
+  bool is_roce = false;        // If set, the bytes are a whole IPv4 packet, for a queue pair.
+  rte_mbuf* holder = nullptr;  // Of a RoCE packet's bytes, unless they are lent.
 };
 
 // These convert a datagram to and from the form in which it passes between threads.
@@ -42,8 +43,12 @@ inline Metadata metadata_for(const Datagram& datagram) {
 }
 inline Datagram datagram_in(rte_mbuf& packet) {
   const Metadata& metadata = metadata_of(packet);
-  return {metadata.path, metadata.lane, metadata.marked, bytes_of(packet),
-          metadata.type == MessageType::kRoce};
+  return {metadata.path,
+          metadata.lane,
+          metadata.marked,
+          bytes_of(packet),
+          metadata.type == MessageType::kRoce,
+          &packet};
 }
 
 // Takes the packets that a port has polled. Lent bytes stay valid only during the call.

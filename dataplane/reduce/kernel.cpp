@@ -3,6 +3,7 @@
 #include <array>
 
 #include "dataplane/reduce/block.hpp"
+#include "dataplane/wire/roce/icrc_parts.hpp"
 
 // Only AVX-512, AVX2, NEON and the baseline: the other targets add nothing that a reduction uses,
 // and each costs seconds to compile. Highway keeps a target's bit from release to release, but
@@ -21,32 +22,13 @@
 // It must come first.
 #include <hwy/highway.h>
 
-#include "dataplane/reduce/rules-inl.hpp"
+#include "dataplane/reduce/steps-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::reduce::HWY_NAMESPACE {
 namespace {
 
 using wire::Op;
-
-template <class Rule, bool kFirst>
-void step(std::byte* HWY_RESTRICT accumulator, const std::byte* HWY_RESTRICT input, size_t count,
-          uint32_t weight) {
-  constexpr Shape kShape = Rule::kShape;
-  static_assert(kShape.elements * kShape.accumulator_bytes <= kMaxBlockBytes);
-  const size_t whole = count - count % kShape.elements;
-#pragma GCC unroll 4
-  for (size_t i = 0; i < whole; i += kShape.elements) {
-    std::byte* const sums = accumulator + i * kShape.accumulator_bytes;
-    const std::byte* const values = input + i * kShape.element_bytes;
-    if constexpr (kFirst) {
-      Rule::start(sums, values, weight);
-    } else {
-      Rule::fold(sums, values, weight);
-    }
-  }
-  if (whole < count) step_tail(step<Rule, kFirst>, Rule::kShape, accumulator, input, count, weight);
-}
 
 template <class Rule, bool kCanonical>
 void finish(std::byte* accumulator, size_t count, uint32_t total_weight) {
@@ -76,12 +58,18 @@ constexpr Kernel kernel_of() {
 using Row = std::array<Kernel, wire::kOpNames.size()>;
 using Table = std::array<Row, wire::kDtypeNames.size()>;
 
-template <class Format, class Mean, bool kCanonical>
+template <class Format, class Mean, bool kCanonical, bool kWithIcrc>
 constexpr Row float_row() {
-  return {kernel_of<VectorRule<Format, Op::kSum>, kCanonical>(), kernel_of<Mean, kCanonical>(),
-          kernel_of<VectorRule<Format, Op::kMin>, kCanonical>(),
-          kernel_of<VectorRule<Format, Op::kMax>, kCanonical>(),
-          kernel_of<VectorRule<Format, Op::kProd>, kCanonical>()};
+  using Sum = VectorRule<Format, Op::kSum>;
+  Row row = {kernel_of<Sum, kCanonical>(), kernel_of<Mean, kCanonical>(),
+             kernel_of<VectorRule<Format, Op::kMin>, kCanonical>(),
+             kernel_of<VectorRule<Format, Op::kMax>, kCanonical>(),
+             kernel_of<VectorRule<Format, Op::kProd>, kCanonical>()};
+  if constexpr (kWithIcrc) {
+    add_icrc<Sum>(row[static_cast<size_t>(Op::kSum)]);
+    add_icrc<Mean>(row[static_cast<size_t>(Op::kAvg)]);
+  }
+  return row;
 }
 
 // Sums and products wrap, which is the same with or without a sign.
@@ -98,12 +86,12 @@ constexpr Row integer_row() {
 }
 
 // In the order of wire::Dtype.
-template <bool kCanonical>
+template <bool kCanonical, bool kWithIcrc>
 constexpr Table kTable = {
-    float_row<Native<float>, VectorRule<F32AsF64, Op::kAvg>, kCanonical>(),
-    float_row<Native<double>, ElementRule<F64Mean>, kCanonical>(),
-    float_row<F16AsF32, VectorRule<F16AsF32, Op::kAvg>, kCanonical>(),
-    float_row<Bf16AsF32, VectorRule<Bf16AsF32, Op::kAvg>, kCanonical>(),
+    float_row<Native<float>, VectorRule<F32AsF64, Op::kAvg>, kCanonical, kWithIcrc>(),
+    float_row<Native<double>, ElementRule<F64Mean>, kCanonical, false>(),
+    float_row<F16AsF32, VectorRule<F16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
+    float_row<Bf16AsF32, VectorRule<Bf16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
     integer_row<int8_t, int32_t>(),
     integer_row<uint8_t, int32_t>(),
     integer_row<int32_t, int64_t>(),
@@ -111,7 +99,9 @@ constexpr Table kTable = {
 };
 
 const Kernel* find_kernel(wire::Dtype dtype, Op op, bool reproducible) {
-  const Table& table = reproducible ? kTable<true> : kTable<false>;
+  const Table& table = can_compute_icrc()
+                           ? (reproducible ? kTable<true, true> : kTable<false, true>)
+                           : (reproducible ? kTable<true, false> : kTable<false, false>);
   return &table[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
 }
 

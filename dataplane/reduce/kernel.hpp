@@ -5,22 +5,40 @@
 #include <cstdint>
 #include <string_view>
 
+#include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/types.hpp"
 
 namespace weir::reduce {
 
-// One type and operation. An accumulator holds wire::accumulator_bytes() for each element, in a
-// layout of the kernel's own. No pointer need be aligned, and no byte beyond `count` elements is
-// touched. An input must not overlap the accumulator. `weight` is how many ranks an input stands
-// for; only an average uses it, and its weights total at most 4096.
+// The ICRC of a RoCE packet, to be computed in the same loop as the sum of an earlier one. The sum
+// waits for memory and the CRC for the multiplier, so together they take little longer than either.
+struct IcrcJob {
+  static constexpr size_t kLeastBytes = 152;
+
+  wire::Bytes covered;  // All of the IPv4 packet but its ICRC.
+  // The packet after it, which the loop fetches into the cache. Any address will do.
+  const std::byte* upcoming = nullptr;
+  uint32_t state = 0;  // The result, as from wire::Crc::of_packet.
+};
+
+// One type and operation. An accumulator holds wire::accumulator_bytes() for each element in
+// turn, in a form of the kernel's own. No pointer need be aligned, and no byte beyond `count`
+// elements is touched. An input must not overlap the accumulator. `weight` is how many ranks an
+// input stands for; only an average uses it, and its weights total at most 4096.
 struct Kernel {
   using Step = void (*)(std::byte* accumulator, const std::byte* input, size_t count,
                         uint32_t weight);
+  using StepWithIcrc = void (*)(std::byte* accumulator, const std::byte* input, size_t count,
+                                uint32_t weight, IcrcJob& job);
   using Finish = void (*)(std::byte* accumulator, size_t count, uint32_t total_weight);
 
   Step start;     // Takes the first input.
   Step fold;      // Takes each later one.
   Finish finish;  // Leaves the result, in the input's type, at the accumulator's start.
+  // These give the same bits, and also do a job of kLeastBytes or more. They are null except for
+  // the sums and averages of gradients, on x86 with VPCLMULQDQ.
+  StepWithIcrc start_with_icrc = nullptr;
+  StepWithIcrc fold_with_icrc = nullptr;
 };
 
 // A reproducible kernel gives one canonical NaN, so the same inputs in the same order give the same

@@ -6,10 +6,9 @@ if get_option('b_sanitize') == 'none'
 endif
 
 reduce = declare_dependency(
-  include_directories: root_include,
+  dependencies: wire,
   link_with: static_library('reduce', files('block.cpp', 'kernel.cpp'),
-    include_directories: root_include,
-    dependencies: highway,
+    dependencies: [highway, wire],
     cpp_args: reduce_arguments,
   ),
 )

@@ -10,8 +10,8 @@ bool is_response(wire::RoceOp op) { return op >= wire::RoceOp{0x0d} && op <= wir
 
 }  // namespace
 
-Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now, Output& output,
-                           wire::Bytes& message) {
+[[gnu::flatten]] Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now,
+                                            Output& output, Message& message) {
   if (has_failed_) return Verdict::kFailed;
   if (packet.service != params_.service) {
     if (packet.service != wire::Service::kNotification || packet.op != wire::RoceOp::kCnp) {
@@ -34,7 +34,7 @@ Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now
   const Verdict verdict = responder_.receive(packet, !requester_.is_full(), output, message);
   if (verdict == Verdict::kMessage) {
     requester_.on_read_by_peer(packet.immediate);
-    if (!message.empty()) return verdict;
+    if (!message.front().empty()) return verdict;
     requester_.post_count();
     return Verdict::kTaken;
   }
@@ -42,8 +42,8 @@ Verdict QueuePair::receive(const wire::RocePacket& packet, bool marked, Time now
   return verdict;
 }
 
-bool QueuePair::post(const wire::HeaderBytes& header, const Body& body) {
-  const size_t bytes = sizeof(wire::RingPrefix) + sizeof header + body.bytes.size();
+bool QueuePair::post(const wire::Header& header, const Body& body) {
+  const size_t bytes = sizeof(Head) + body.bytes.size();
   if (has_failed_ || bytes > params_.slot_bytes) return false;
   if (requester_.has_room()) {
     requester_.post(header, body);
@@ -57,6 +57,7 @@ bool QueuePair::post(const wire::HeaderBytes& header, const Body& body) {
 
 void QueuePair::fail(Output& output) {
   has_failed_ = true;
+  responder_.release(output);
   requester_.release(output);
 }
 

@@ -17,11 +17,12 @@ class QueuePair {
   bool has_failed() const { return has_failed_; }
 
   // The caller must have checked the packet's ICRC and sender. With kMessage, `message` is a
-  // datagram that lasts as long as the packet, or until the next call.
+  // datagram that lasts as long as the packet, and until release_message() or the next call.
   Verdict receive(const wire::RocePacket& packet, bool marked, Time now, Output& output,
-                  wire::Bytes& message);
+                  Message& message);
+  void release_message(Output& output) { responder_.release(output); }
   // Queues a message. Returns false, and does not keep the body, if there is no room.
-  bool post(const wire::HeaderBytes& header, const Body& body);
+  bool post(const wire::Header& header, const Body& body);
   // Call it after a burst of receive() and post() calls, and at the deadline. Returns how many
   // packets it retransmitted.
   uint32_t transmit(Time now, Output& output) {

@@ -35,8 +35,8 @@ Requester::Requester(const Params& params)
       sent_end_(acknowledged_),
       posted_end_(acknowledged_) {}
 
-Requester::Message& Requester::append(uint32_t bytes, const Body& body) {
-  Message& message = at(end_++);
+Requester::Posted& Requester::append(uint32_t bytes, const Body& body) {
+  Posted& message = at(end_++);
   message.head.prefix.number = number_;
   message.body = body;
   message.bytes = bytes;
@@ -45,10 +45,10 @@ Requester::Message& Requester::append(uint32_t bytes, const Body& body) {
   return message;
 }
 
-void Requester::post(const wire::HeaderBytes& header, const Body& body) {
-  Message& message = append(sizeof(Head) + body.bytes.size(), body);
+void Requester::post(const wire::Header& header, const Body& body) {
+  Posted& message = append(sizeof(Head) + body.bytes.size(), body);
   ++number_;
-  message.head.header = header;
+  wire::encode(header, message.head.header.data());
 }
 
 void Requester::post_count() {
@@ -91,7 +91,7 @@ void Requester::rewind() {
   next_ = oldest_;
 }
 
-uint32_t Requester::transmit(Time now, Output& output) {
+[[gnu::flatten]] uint32_t Requester::transmit(Time now, Output& output) {
   if (now >= timeout_at_) {
     // Retransmit one packet and not the whole window, because the peer may only be slow.
     rewind();
@@ -117,7 +117,7 @@ uint32_t Requester::transmit(Time now, Output& output) {
 }
 
 void Requester::send_packet(Time now, Output& output) {
-  const Message& message = at(next_);
+  const Posted& message = at(next_);
   const uint32_t psn = psn_++;
   const uint32_t offset = (psn - message.first_psn) << mtu_bits_;
   const uint32_t bytes = std::min(message.bytes - offset, params_.path_mtu);

@@ -21,7 +21,7 @@ class Requester {
   }
   bool is_full() const { return end_ - oldest_ == queue_.size(); }
   // The queue must have room, and the message must fit a slot.
-  void post(const wire::HeaderBytes& header, const Body& body);
+  void post(const wire::Header& header, const Body& body);
   // Tells the peer the next message's number, unless that is already waiting to leave.
   void post_count();
   void on_read_by_peer(uint32_t number);
@@ -35,12 +35,7 @@ class Requester {
   void release(Output& output);
 
  private:
-  struct Head {
-    wire::RingPrefix prefix;
-    wire::HeaderBytes header;
-  };
-
-  struct Message {
+  struct Posted {
     Head head;
     Body body;
     uint32_t bytes = 0;
@@ -48,8 +43,8 @@ class Requester {
     uint32_t end_psn = 0;
   };
 
-  Message& at(uint32_t index) { return queue_[index & (queue_.size() - 1)]; }
-  Message& append(uint32_t bytes, const Body& body);
+  Posted& at(uint32_t index) { return queue_[index & (queue_.size() - 1)]; }
+  Posted& append(uint32_t bytes, const Body& body);
   bool may_send() const { return next_ != end_ && !(is_probing_ && psn_ != acknowledged_); }
   void send_packet(Time now, Output& output);
   void advance(uint32_t psn, Output& output);
@@ -58,7 +53,7 @@ class Requester {
   const Params& params_;
   const int mtu_bits_;
   Pacer pacer_;
-  std::vector<Message> queue_;
+  std::vector<Posted> queue_;
   uint32_t oldest_ = 0;
   uint32_t next_ = 0;  // The message that has psn_.
   uint32_t end_ = 0;

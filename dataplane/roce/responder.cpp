@@ -1,7 +1,5 @@
 #include "dataplane/roce/responder.hpp"
 
-#include <algorithm>
-
 namespace weir::roce {
 namespace {
 
@@ -10,7 +8,7 @@ constexpr uint8_t kRetryIn160Microseconds = 8;
 }  // namespace
 
 Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Output& output,
-                           wire::Bytes& message) {
+                           Message& message) {
   if (const Verdict verdict = check_sequence(packet, output); verdict != Verdict::kTaken) {
     return verdict;
   }
@@ -22,20 +20,21 @@ Verdict Responder::receive(const wire::RocePacket& packet, bool is_ready, Output
 
   ++expected_;
   is_ack_due_ |= packet.wants_ack && params_.is_reliable();
-  wire::Bytes whole = packet.payload;
-  if (packet.op == wire::RoceOp::kWriteFirst) {
-    written_ = 0;
+  if (wire::starts_write(packet.op)) {
+    reassembly_.clear(output);
     remaining_ = packet.message_bytes;
   }
+  remaining_ -= packet.payload.size();
   if (remaining_ != 0) {
-    std::copy(packet.payload.begin(), packet.payload.end(), &region_[written_]);
-    written_ += packet.payload.size();
-    remaining_ -= packet.payload.size();
-    whole = wire::Bytes(region_).first(written_);
+    reassembly_.add(packet.payload, output);
+    return Verdict::kTaken;
   }
-  if (remaining_ == 0) ++messages_;
-  if (!notifies) return Verdict::kTaken;
-  message = whole;
+  ++messages_;
+  if (!notifies) {
+    release(output);
+    return Verdict::kTaken;
+  }
+  message = reassembly_.finish(packet.payload);
   return Verdict::kMessage;
 }
 
@@ -73,13 +72,13 @@ Verdict Responder::check_request(const wire::RocePacket& packet) const {
 
   if (!starts || left == 0) return Verdict::kTaken;
   const uint64_t offset = packet.address - wire::kLaneAddress;
-  const bool is_within = offset < region_.size() && left <= region_.size() - offset;
+  const bool is_within = offset < params_.region_bytes && left <= params_.region_bytes - offset;
   return packet.key == params_.key && is_within ? Verdict::kTaken : Verdict::kAccessError;
 }
 
 Verdict Responder::refuse(Verdict why, Output& output) {
   if (!params_.is_reliable()) {
-    remaining_ = 0;
+    release(output);
     return why;
   }
   uint8_t syndrome = wire::kSequenceError;

@@ -20,6 +20,7 @@ struct Connection {
   wire::Path udp_path;  // The child's path for UDP.
   wire::Ipv4 peer;
   uint8_t traffic_class = 0;
+  bool holds_packets = false;  // It may keep receive buffers until their message ends.
 
   // Only the lane's core uses the rest.
   QueuePair queue_pair;
@@ -56,15 +57,15 @@ class Table {
     return found != nullptr && found->number == number ? found : nullptr;
   }
 
-  // Finds the connection for a datagram that `lane` sends along the path. The header's tree and
+  // Finds the connection for a datagram that `lane` sends along the path. The datagram's tree and
   // child may be a parent's numbers, so the path must match too.
-  Connection* find(const wire::Header& header, uint16_t lane, const wire::Path& path) const {
+  Connection* find(uint16_t tree_id, uint16_t child, uint16_t lane, const wire::Path& path) const {
     const TreeConnections* const tree =
-        by_tree[header.tree % by_tree.size()].load(std::memory_order_acquire);
+        by_tree[tree_id % by_tree.size()].load(std::memory_order_acquire);
     if (tree == nullptr) [[likely]] {
       return nullptr;
     }
-    const size_t index = size_t{header.child} * tree->lanes + lane;
+    const size_t index = size_t{child} * tree->lanes + lane;
     if (lane >= tree->lanes || index >= tree->connections.size()) return nullptr;
     Connection* const found = tree->connections[index].load(std::memory_order_acquire);
     return found != nullptr && found->udp_path.remote == path.remote ? found : nullptr;

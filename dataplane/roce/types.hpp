@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/roce/connect.hpp"
@@ -25,6 +26,17 @@ struct Params {
   uint64_t line_rate_bps = 0;
 
   bool is_reliable() const { return service == wire::Service::kReliable; }
+  // How many packets of the longest message come before its last.
+  uint32_t packets_to_hold() const { return (region_bytes - 1) / path_mtu; }
+};
+
+// An incoming message, as the payloads of its packets. All but the last have the path MTU.
+using Message = std::span<const wire::Bytes>;
+
+// The start of an outgoing message.
+struct Head {
+  wire::RingPrefix prefix;
+  wire::HeaderBytes header;
 };
 
 // A message's payload, which must stay in place until the queue pair releases it.
@@ -39,6 +51,9 @@ class Output {
   // lost.
   virtual void send(const wire::RoceHeaders& headers, wire::Bytes head, const Body& body,
                     wire::Bytes part) = 0;
+  // Keeps the packet that is being received in place, until its handle is released as a body's.
+  // Returns null if it cannot.
+  virtual void* hold() { return nullptr; }
   virtual void release(const Body& body) = 0;
 
  protected:

@@ -63,6 +63,10 @@ class Core {
   void stamp(uint16_t port, std::span<std::byte> frame) {
     tx_queues_[port].queue.stamp(frame, now);
   }
+  // Returns the stamp for a frame in reserved room, or null if stamps are off.
+  const wire::Telemetry* unqueued_stamp(uint16_t port) {
+    return tx_queues_[port].queue.unqueued_stamp(now);
+  }
   // Queues a frame on this core, such as one that another core handed off.
   void enqueue(uint16_t port, Packet frame) {
     const rte_mbuf* const queued = tx_queues_[port].queue.push(std::move(frame), now);

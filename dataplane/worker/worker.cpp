@@ -108,11 +108,7 @@ inline uint32_t Worker::take_steered() {
     const bool is_backlogged =
         ring_backlogs_[sender].marks(burst.size(), inbox_.steered.backlog(sender));
     if (is_backlogged) core_.counters.count(Event::kBacklogMarked, burst.size());
-    for (rte_mbuf* const packet : burst) {
-      metadata_of(*packet).marked |= is_backlogged;
-      aggregator_.receive(datagram_in(*packet));
-    }
-    rte_pktmbuf_free_bulk(burst.data(), burst.size());
+    aggregator_.receive_steered(burst, is_backlogged);
   });
 }
 

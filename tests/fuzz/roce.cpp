@@ -55,19 +55,22 @@ class Peer final : roce::Output {
   bool has_message = false;
 
  private:
-  void receive(const Buffer& packet, bool marked, bool is_next) {
+  void receive(Buffer packet, bool marked, bool is_next) {
     wire::RocePacket parsed;
     if (!wire::parse_roce(packet, parsed)) return;
     for (const wire::Crc& crc : wire::available_crcs()) {
       require(crc.of_packet(packet) == wire::crc().of_packet(packet), "two CRCs disagree");
     }
     if (is_next) parsed.psn = next_psn_ & wire::kMask24;
-    wire::Bytes message;
+    roce::Message message;
+    arriving_ = marked ? nullptr : &packet;  // So that some packets cannot be held.
     const roce::Verdict verdict = queue_pair_.receive(parsed, marked, now_, *this, message);
     if (verdict <= roce::Verdict::kMessage && wire::is_write(parsed.op)) next_psn_ = parsed.psn + 1;
     if (verdict != roce::Verdict::kMessage) return;
-    require(message.size() <= queue_pair_.params().region_bytes, "a message outgrew its region");
-    require(std::ranges::equal(message.last(parsed.payload.size()), parsed.payload),
+    Seed joined;
+    for (const wire::Bytes part : message) joined.rest(part);
+    require(joined.size() <= queue_pair_.params().region_bytes, "a message outgrew its region");
+    require(std::ranges::equal(message.back(), parsed.payload),
             "a message does not end with its last packet");
     has_message = true;
   }
@@ -80,7 +83,7 @@ class Peer final : roce::Output {
   void acknowledge(Input& input) {
     const uint8_t syndrome = input.byte();
     const uint32_t psn = last_sent_psn_ - input.take<int8_t>();
-    wire::Bytes message;
+    roce::Message message;
     queue_pair_.receive(
         {{.op = RoceOp::kAcknowledge, .syndrome = syndrome, .psn = psn & wire::kMask24}}, false,
         now_, *this, message);
@@ -102,13 +105,18 @@ class Peer final : roce::Output {
     last_sent_psn_ = headers.psn;
   }
 
+  void* hold() override {
+    return arriving_ == nullptr ? nullptr : &bodies_.emplace_back(std::move(*arriving_));
+  }
+
   void release(const roce::Body& body) override {
     require(bodies_.remove_if([&](const Buffer& each) { return &each == body.handle; }) == 1,
             "a body was released twice");
   }
 
   roce::QueuePair queue_pair_;
-  std::list<Buffer> bodies_;
+  std::list<Buffer> bodies_;  // Also the packets that it holds.
+  Buffer* arriving_ = nullptr;
   Time now_{std::chrono::seconds(1)};
   uint32_t next_psn_ = kFirstPsn;
   uint32_t last_sent_psn_ = kFirstPsn;

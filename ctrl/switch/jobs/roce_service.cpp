@@ -100,6 +100,9 @@ std::unique_ptr<roce::Connection> RoceService::make(const aggregate::TreeSpec& t
   connection->peer = {request.address};
   const uint8_t dscp = dataplane_.settings.roce.dscp.value_or(request.traffic_class >> 2);
   connection->traffic_class = dscp << 2 | wire::kEcnCapable;
+  uint32_t& held = held_packets_[request.lane];
+  connection->holds_packets = held + params.packets_to_hold() <= roce::kHeldPacketsPerLane;
+  if (connection->holds_packets) held += params.packets_to_hold();
   return connection;
 }
 
@@ -120,6 +123,10 @@ void RoceService::destroy(std::span<Entry> entries) {
   for (auto& [connection, attempt] : entries) {
     if (!connection) continue;
     connection->queue_pair.fail(discarder);
+    if (connection->holds_packets) {
+      held_packets_[roce::Table::lane_of(connection->number)] -=
+          connection->queue_pair.params().packets_to_hold();
+    }
     connection.reset();
     --count_;
   }

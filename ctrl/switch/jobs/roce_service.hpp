@@ -1,6 +1,7 @@
 // Makes the queue pairs that ranks ask for, hands them to the cores, and takes them back.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -42,6 +43,8 @@ class RoceService {
   pipeline::Dataplane& dataplane_;
   roce::Table& table_;
   std::map<uint16_t, TreeEntries> trees_;
+  // By lane, how many receive buffers its queue pairs may hold. Later ones copy instead.
+  std::array<uint32_t, wire::kMaxLanes> held_packets_{};
   uint32_t count_ = 0;
   uint32_t serial_ = 0;
 };

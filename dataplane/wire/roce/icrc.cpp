@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <vector>
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#elif defined(__aarch64__)
+#include "dataplane/wire/roce/icrc_parts.hpp"
+
+#ifdef __aarch64__
 #include <arm_acle.h>
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
@@ -16,20 +16,7 @@
 namespace weir::wire {
 namespace {
 
-// Polynomials are bit-reversed, as the register is: the top bit is x^0.
-constexpr uint32_t kPolynomial = 0xedb88320;
-constexpr uint32_t kOne = 0x80000000;
-
-constexpr uint32_t times_x(uint32_t value, uint32_t times) {
-  for (; times != 0; --times) value = value >> 1 ^ (-(value & 1) & kPolynomial);
-  return value;
-}
-
-constexpr uint32_t over_x(uint32_t value, uint32_t times) {
-  for (; times != 0; --times)
-    value = (value & kOne) != 0 ? (value ^ kPolynomial) << 1 | 1 : value << 1;
-  return value;
-}
+using namespace icrc_parts;
 
 // What skipping each number of 32-bit words multiplies by.
 constexpr auto kSkips = [] {
@@ -41,12 +28,6 @@ constexpr auto kSkips = [] {
 }();
 
 int64_t factor_to_skip(int32_t zeros) { return int64_t{kSkips[(zeros - kMinCrcSkip) >> 2]} << 1; }
-
-// The register after the eight bytes of ones that stand for InfiniBand's local route header.
-constexpr uint32_t kAfterRouteHeader = 0xdebb20e3;
-// For each 8 bytes of the headers: TOS; TTL and checksum; UDP's checksum; FECN and BECN.
-constexpr std::array<uint64_t, kIcrcHeadersBytes / 8> kMasks = {0xff00, 0xffff00ff, 0, 0xffff0000,
-                                                                0xff};
 
 // Slicing by 8.
 constexpr auto kTables = [] {
@@ -91,38 +72,22 @@ uint32_t of_packet_by_words(Bytes start) {
   return kUpdate(state, start.subspan(kIcrcHeadersBytes));
 }
 
+template <auto kUpdate>
+uint32_t copy_then_update(std::byte* to, Bytes bytes) {
+  std::copy(bytes.begin(), bytes.end(), to);
+  return kUpdate(0, bytes);
+}
+
+// A way that makes its last two functions of the first three.
+template <auto kOfPacket, auto kUpdate, auto kSkip>
+Crc way(std::string_view name) {
+  const auto balance = [](const std::byte* packet) {
+    return kSkip(kOfPacket({packet, kBalancedBytes}), -kBalanceBack);
+  };
+  return {name, kOfPacket, kUpdate, kSkip, copy_then_update<kUpdate>, balance};
+}
+
 #ifdef __x86_64__
-
-// Folding, from Intel's "Fast CRC Computation for Generic Polynomials Using PCLMULQDQ Instruction".
-#define WEIR_CLMUL gnu::target("pclmul,sse4.1")
-#define WEIR_WIDE_CLMUL gnu::target("pclmul,avx2,vpclmulqdq")
-
-constexpr int64_t factor_of(uint32_t power) { return int64_t{times_x(kOne, power)} << 1; }
-
-// What moves 16 bytes forward by so many.
-template <uint32_t kBytes>
-[[WEIR_CLMUL]] __m128i distance() {
-  constexpr int64_t kHigh = factor_of(8 * kBytes - 32);
-  constexpr int64_t kLow = factor_of(8 * kBytes + 32);
-  return _mm_set_epi64x(kHigh, kLow);
-}
-
-[[WEIR_CLMUL]] inline __m128i fold(__m128i earlier, __m128i by, __m128i later) {
-  return _mm_clmulepi64_si128(earlier, by, 0x00) ^ later ^ _mm_clmulepi64_si128(earlier, by, 0x11);
-}
-
-[[WEIR_WIDE_CLMUL]] inline __m256i fold(__m256i earlier, __m256i by, __m256i later) {
-  return _mm256_clmulepi64_epi128(earlier, by, 0x00) ^ later ^
-         _mm256_clmulepi64_epi128(earlier, by, 0x11);
-}
-
-inline __m128i load_16(const void* from) {
-  return _mm_loadu_si128(static_cast<const __m128i*>(from));
-}
-
-[[WEIR_WIDE_CLMUL]] inline __m256i load_32(const void* from) {
-  return _mm256_loadu_si256(static_cast<const __m256i*>(from));
-}
 
 // Barrett's reduction of 64 bits.
 [[WEIR_CLMUL]] inline uint32_t remainder_of(__m128i value) {
@@ -170,51 +135,36 @@ inline __m128i load_16(const void* from) {
   return finish(sum, rest);
 }
 
-template <uint32_t kBytes>
-[[WEIR_WIDE_CLMUL]] __m256i wide_distance() {
-  return _mm256_broadcastsi128_si256(distance<kBytes>());
+[[WEIR_WIDE_CLMUL, gnu::always_inline]] inline uint32_t finish(__m256i sum, Bytes rest) {
+  for (; rest.size() >= 32; rest = rest.subspan(32)) {
+    sum = fold(sum, wide_distance<32>(), load_32(rest.data()));
+  }
+  return finish(fold(_mm256_castsi256_si128(sum), distance<16>(), _mm256_extracti128_si256(sum, 1)),
+                rest);
 }
 
 [[WEIR_WIDE_CLMUL]] uint32_t fold_wide(__m128i sum, Bytes rest) {
   constexpr size_t kFetchAhead = 512;
   if (rest.size() < 16) return finish(sum, rest);
-  __m256i first = _mm256_set_m128i(load_16(rest.data()), sum);
-  rest = rest.subspan(16);
-  if (rest.size() >= 96) {
-    __m256i second = load_32(&rest[0]);
-    __m256i third = load_32(&rest[32]);
-    __m256i fourth = load_32(&rest[64]);
-    const __m256i by = wide_distance<128>();
-    for (rest = rest.subspan(96); rest.size() >= 128; rest = rest.subspan(128)) {
-      // So few rounds fit in the processor's window that it would not fetch ahead by itself.
-      if (rest.size() > kFetchAhead + 64) {
-        __builtin_prefetch(&rest[kFetchAhead]);
-        __builtin_prefetch(&rest[kFetchAhead + 64]);
-      }
-      first = fold(first, by, load_32(&rest[0]));
-      second = fold(second, by, load_32(&rest[32]));
-      third = fold(third, by, load_32(&rest[64]));
-      fourth = fold(fourth, by, load_32(&rest[96]));
+  if (rest.size() < WideFold::kFirstBytes) {
+    return finish(_mm256_set_m128i(load_16(rest.data()), sum), rest.subspan(16));
+  }
+  WideFold wide(sum, rest.data());
+  for (rest = rest.subspan(WideFold::kFirstBytes); rest.size() >= WideFold::kStepBytes;
+       rest = rest.subspan(WideFold::kStepBytes)) {
+    // So few rounds fit in the processor's window that it would not fetch ahead by itself.
+    if (rest.size() > kFetchAhead + 64) {
+      __builtin_prefetch(&rest[kFetchAhead]);
+      __builtin_prefetch(&rest[kFetchAhead + 64]);
     }
-    first = fold(first, wide_distance<96>(),
-                 fold(second, wide_distance<64>(), fold(third, wide_distance<32>(), fourth)));
+    wide.step(rest.data());
   }
-  for (; rest.size() >= 32; rest = rest.subspan(32)) {
-    first = fold(first, wide_distance<32>(), load_32(rest.data()));
-  }
-  return finish(
-      fold(_mm256_castsi256_si128(first), distance<16>(), _mm256_extracti128_si256(first, 1)),
-      rest);
+  return finish(wide.joined(), rest);
 }
 
 template <auto kFold>
 [[WEIR_CLMUL]] uint32_t of_packet_by_folding(Bytes start) {
-  const auto first = (load<uint64_t>(start.data()) | kMasks[0]) ^ kAfterRouteHeader;
-  const __m128i second = load_16(&start[8]) | load_16(&kMasks[1]);
-  const __m128i third = load_16(&start[24]) | load_16(&kMasks[3]);
-  return kFold(fold(_mm_set_epi64x(static_cast<int64_t>(first), 0), distance<32>(),
-                    fold(second, distance<16>(), third)),
-               start.subspan(kIcrcHeadersBytes));
+  return kFold(fold_headers(start.data()), start.subspan(kIcrcHeadersBytes));
 }
 
 template <auto kFold>
@@ -229,14 +179,62 @@ uint32_t update_by_folding(uint32_t state, Bytes bytes) {
                                            _mm_cvtsi64_si128(factor_to_skip(zeros)), 0));
 }
 
+[[WEIR_WIDE_CLMUL]] inline void copy_step(std::byte* to, Bytes bytes, size_t at) {
+  for (const size_t end = at + WideFold::kStepBytes; at != end; at += 32) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), load_32(&bytes[at]));
+  }
+}
+
+// The multiplications run while the stores wait for their cache lines.
+[[WEIR_WIDE_CLMUL]] uint32_t copy_wide(std::byte* to, Bytes bytes) {
+  constexpr size_t kStep = WideFold::kStepBytes;
+  if (bytes.size() < kStep) return copy_then_update<update_by_folding<fold_wide>>(to, bytes);
+  WideFold wide(load_16(bytes.data()), &bytes[16]);
+  copy_step(to, bytes, 0);
+  size_t at = kStep;
+  for (; at + kStep <= bytes.size(); at += kStep) {
+    wide.step(&bytes[at]);
+    copy_step(to, bytes, at);
+  }
+  copy_step(to, bytes, bytes.size() - kStep);
+  return finish(wide.joined(), bytes.subspan(at));
+}
+
+// What moves the 16 bytes at an offset to where balance() wants the register.
+template <int32_t kOffset>
+[[WEIR_WIDE_CLMUL]] __m128i to_balance() {
+  return distance<kBalancedBytes - kBalanceBack - 16 - kOffset>();
+}
+
+template <int32_t kOffset>
+[[WEIR_WIDE_CLMUL]] __m256i fold_to_balance(__m256i bytes, __m256i sum) {
+  return fold(bytes, _mm256_set_m128i(to_balance<kOffset + 16>(), to_balance<kOffset>()), sum);
+}
+
+// Every block has factors of its own, so no multiplication waits for another.
+[[WEIR_WIDE_CLMUL]] uint32_t balance_wide(const std::byte* packet) {
+  static_assert(kBalancedBytes == 128 + 12);
+  const __m256i first =
+      (load_32(packet) | load_32(kMasks.data())) ^ _mm256_set_epi64x(0, 0, 0, kAfterRouteHeader);
+  __m256i sum = fold_to_balance<0>(first, _mm256_setzero_si256());
+  sum = fold_to_balance<32>(load_32(packet + 32) | _mm256_set_epi64x(0, 0, 0, kMasks[4]), sum);
+  sum = fold_to_balance<64>(load_32(packet + 64), sum);
+  sum = fold_to_balance<96>(load_32(packet + 96), sum);
+  const __m128i last = load_16(packet + 124) & _mm_set_epi32(-1, -1, -1, 0);
+  return finish(
+      fold(last, to_balance<124>(), _mm256_castsi256_si128(sum) ^ _mm256_extracti128_si256(sum, 1)),
+      {});
+}
+
 void add_accelerated(std::vector<Crc>& crcs) {
   if (!__builtin_cpu_supports("pclmul") || !__builtin_cpu_supports("sse4.1")) return;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq")) {
+  if (WideFold::is_supported()) {
     crcs.push_back({"vpclmulqdq", of_packet_by_folding<fold_wide>, update_by_folding<fold_wide>,
-                    skip_by_clmul});
+                    skip_by_clmul, copy_wide, balance_wide});
   }
-  crcs.push_back({"pclmulqdq", of_packet_by_folding<fold_narrow>, update_by_folding<fold_narrow>,
-                  skip_by_clmul});
+  crcs.push_back(
+      way<of_packet_by_folding<fold_narrow>, update_by_folding<fold_narrow>, skip_by_clmul>(
+          "pclmulqdq"));
 }
 
 #elif defined(__aarch64__)
@@ -276,7 +274,7 @@ void add_accelerated(std::vector<Crc>& crcs) {
 
 void add_accelerated(std::vector<Crc>& crcs) {
   if ((getauxval(AT_HWCAP) & HWCAP_CRC32) == 0) return;
-  crcs.push_back({"crc32", of_packet_by_crc32, update_by_crc32, skip_by_shifts});
+  crcs.push_back(way<of_packet_by_crc32, update_by_crc32, skip_by_shifts>("crc32"));
 }
 
 #else
@@ -287,12 +285,19 @@ void add_accelerated(std::vector<Crc>& /*crcs*/) {}
 
 }  // namespace
 
+#ifdef __x86_64__
+[[WEIR_WIDE_CLMUL]] uint32_t icrc_parts::finish_wide(__m256i sum, Bytes rest) {
+  return finish(sum, rest);
+}
+#endif
+
 std::span<const Crc> available_crcs() {
   static const std::vector<Crc> crcs = [] {
     std::vector<Crc> found;
     add_accelerated(found);
-    found.push_back({"tables", of_packet_by_words<step_by_tables, update_by_tables>,
-                     update_by_tables, skip_by_shifts});
+    found.push_back(
+        way<of_packet_by_words<step_by_tables, update_by_tables>, update_by_tables, skip_by_shifts>(
+            "tables"));
     return found;
   }();
   return crcs;

@@ -17,6 +17,9 @@ inline constexpr uint32_t kIcrcHeadersBytes = 40;
 inline constexpr uint32_t kIcrcBytes = 4;
 inline constexpr uint32_t kMaxCrcSkip = 4096 + 64;
 inline constexpr int32_t kMinCrcSkip = -256;
+// Crc::balance works on this many bytes, with the word that it chooses this far before their end.
+inline constexpr int32_t kBalancedBytes = 140;
+inline constexpr int32_t kBalanceBack = 76;
 
 // One processor's way. Each function gives the CRC's raw register, and the ICRC is its complement.
 // A register is linear: that of A and then B is skip(that of A, B's size) ^ update(0, B).
@@ -27,6 +30,10 @@ struct Crc {
   uint32_t (*update)(uint32_t state, Bytes bytes);
   // Over zeros, or back over them: a multiple of 4, from kMinCrcSkip to kMaxCrcSkip.
   uint32_t (*skip)(uint32_t state, int32_t zeros);
+  // Copies the bytes, and gives update(0, bytes).
+  uint32_t (*copy)(std::byte* to, Bytes bytes);
+  // What to XOR into that word of a packet, so that the register is 0 after kBalancedBytes.
+  uint32_t (*balance)(const std::byte* packet);
 };
 
 // Those that this processor runs, the fastest first.

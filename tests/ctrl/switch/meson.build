@@ -8,7 +8,7 @@ if ring_driver.found() and vdev_bus.found()
   test('switch',
     executable('switch_test',
       files('aggregation_test.cpp', 'bridge_test.cpp', 'control_thread_test.cpp', 'dpu_test.cpp',
-        'nic_test.cpp', 'rig.cpp', 'router_test.cpp', 'socket_test.cpp'),
+        'nic_test.cpp', 'rig.cpp', 'roce_test.cpp', 'router_test.cpp', 'socket_test.cpp'),
       dependencies: [fake_ethdev, gtest, memif_client, pipeline, ring_driver, switch, vdev_bus],
       override_options: ['optimization=0'],
     ),

@@ -42,8 +42,9 @@ class NicBench {
     });
   }
 
-  ScriptedNic connect(uint16_t rank, wire::Service service, uint16_t lane = 0) {
-    ScriptedNic peer(ranks[rank], service, lane);
+  ScriptedNic connect(uint16_t rank, wire::Service service, uint16_t lane = 0,
+                      uint16_t path_mtu = wire::kMaxPathMtu) {
+    ScriptedNic peer(ranks[rank], service, lane, path_mtu);
     nic.deliver(written([&](std::byte* to) { return peer.write_connect(to); }));
     while (!peer.is_connected()) peer.hear(receive());
     return peer;

@@ -1,5 +1,5 @@
-// The least of a RoCE NIC for a scripted rank: one queue pair, whose messages each fill one packet.
-// It does not send again, so its path must lose nothing.
+// The least of a RoCE NIC for a scripted rank: one queue pair. It does not send again, so its
+// path must lose nothing.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +18,13 @@ class ScriptedNic {
   static constexpr uint32_t kPayloadAt = kDatagramAt + wire::kHeaderBytes;
 
   // The rank must outlive it.
-  ScriptedNic(const ScriptedRank& rank, wire::Service service, uint16_t lane = 0)
+  ScriptedNic(const ScriptedRank& rank, wire::Service service, uint16_t lane = 0,
+              uint16_t path_mtu = wire::kMaxPathMtu)
       : source_port(wire::source_port_for(lane)),
         rank_(rank),
         service_(service),
         lane_(lane),
+        path_mtu_(path_mtu),
         path_(rank.path(0)),
         payload_(rank.join().chunk_bytes) {
     path_.remote.port = wire::kRocePort;
@@ -56,10 +58,10 @@ class ScriptedNic {
   // These write the start of a frame, and return its length.
   uint32_t write_connect(std::byte* frame) const {
     const wire::Connect request{.lane = lane_,
-                                .path_mtu = wire::kMaxPathMtu,
+                                .path_mtu = path_mtu_,
                                 .nonce = rank_.join().nonce,
                                 .address = path_.local_address.value,
-                                .slot_bytes = wire::kMaxPathMtu,
+                                .slot_bytes = 2 * wire::kMaxChunkBytes,
                                 .slots = 512,
                                 .service = service_};
     wire::store(rank_.address(frame, 0, sizeof request), request);
@@ -91,6 +93,34 @@ class ScriptedNic {
   }
   void fill(std::byte* frame) const { std::ranges::copy(payload_, frame + kPayloadAt); }
 
+  // The frames of a chunk that may need several packets, the first of which has `psn`.
+  std::vector<std::vector<std::byte>> packets(uint32_t index, uint32_t psn) const {
+    using enum wire::RoceOp;
+    const wire::HeaderBytes header = wire::encode(rank_.header(lane_, index, 0));
+    std::vector<std::byte> message(header.size() + payload_.size());
+    std::ranges::copy(payload_, std::ranges::copy(header, message.begin()).out);
+    std::vector<std::vector<std::byte>> frames;
+    for (size_t at = 0; at < message.size(); at += path_mtu_) {
+      const auto bytes = static_cast<uint32_t>(std::min<size_t>(message.size() - at, path_mtu_));
+      const bool is_last = at + bytes == message.size();
+      const wire::RoceOp later = is_last ? kWriteLastImmediate : kWriteMiddle;
+      const wire::RoceOp first = is_last ? kWriteOnlyImmediate : kWriteFirst;
+      const wire::RoceHeaders headers{.service = service_,
+                                      .op = at == 0 ? first : later,
+                                      .queue_pair = answer_->queue_pair,
+                                      .psn = psn++,
+                                      .address = wire::kLaneAddress,
+                                      .key = answer_->key,
+                                      .message_bytes = static_cast<uint32_t>(message.size())};
+      auto& frame =
+          frames.emplace_back(wire::link_bytes(0) + wire::roce_packet_bytes(headers.op, bytes));
+      std::byte* const payload =
+          wire::write_roce_headers(frame.data(), path_, source_port, 0, headers, bytes);
+      finish(frame.data(), std::copy_n(&message[at], bytes, payload), 0, 0);
+    }
+    return frames;
+  }
+
   uint16_t source_port;
 
  private:
@@ -104,6 +134,7 @@ class ScriptedNic {
   const ScriptedRank& rank_;
   wire::Service service_;
   uint16_t lane_;
+  uint16_t path_mtu_;
   wire::Path path_;
   std::vector<std::byte> payload_;
   uint32_t payload_crc_ = 0;

@@ -31,7 +31,8 @@ class InnerLanes : public testing::Test {
     Header head = header(Type::kContribution, members);
     head.flags = flags;
     Lane& lane = *tree.lanes()[0];
-    const Verdict verdict = lane.receive({}, head, std::as_bytes(std::span(&value, 1)), io);
+    const Verdict verdict =
+        lane.receive({}, head, wire::Bytes(std::as_bytes(std::span(&value, 1))), io);
     lane.flush(io);
     return verdict;
   }

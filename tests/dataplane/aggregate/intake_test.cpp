@@ -70,7 +70,8 @@ TEST(Intake, ResultsWaitForTheFlushAndReachEachChildTogether) {
   Server server(1);
   for (uint16_t rank = 0; rank < kRanks; ++rank) {
     for (uint32_t index = 0; index < 10; ++index) {
-      EXPECT_EQ(server.intake.receive({}, chunk_of(0, rank, index, 0), false), Verdict::kTaken);
+      EXPECT_EQ(server.intake.receive({}, wire::Bytes(chunk_of(0, rank, index, 0)), false),
+                Verdict::kTaken);
     }
   }
   EXPECT_TRUE(server.io.results.empty());
@@ -83,12 +84,64 @@ TEST(Intake, ResultsWaitForTheFlushAndReachEachChildTogether) {
   }
 }
 
+// What a lane sends after each rank's chunk, which comes whole or in parts of `part_bytes`.
+std::vector<Datagram> output_for(TreeSpec spec, wire::Header header, size_t part_bytes) {
+  spec.params.chunk_bytes = wire::kMinChunkBytes;
+  spec.params.window = 4;
+  for (uint16_t rank = 0; rank < kRanks; ++rank) spec.add_rank({.port = rank});
+  Tree tree(spec);
+  Recorder io;
+  TreeTable table;
+  table.publish(tree);
+  Intake intake(table, 0, io);
+  header.call.count = 200 / wire::element_bytes(header.call.dtype);
+  header.call.chunk_bytes =
+      wire::call_chunk_bytes(header.call.dtype, header.call.op, wire::kMinChunkBytes);
+  for (const uint16_t rank : {2, 0, 1}) {
+    header.child = header.members.first = rank;
+    Datagram payload(200);
+    for (size_t at = 0; at < payload.size(); ++at)
+      payload[at] = static_cast<std::byte>((at + rank * 29) % 61);
+    const Datagram whole = datagram_of(encode(header), payload);
+    // Each part has memory of its own, so that no read runs on into the next.
+    std::vector<Datagram> packets;
+    for (size_t at = 0; at < whole.size(); at += part_bytes) {
+      packets.emplace_back(whole.begin() + at,
+                           whole.begin() + std::min(at + part_bytes, whole.size()));
+    }
+    const std::vector<wire::Bytes> parts(packets.begin(), packets.end());
+    EXPECT_EQ(intake.receive({}, {parts, nullptr}, false), Verdict::kTaken);
+  }
+  intake.flush();
+  std::vector<Datagram> bodies;
+  for (const auto& sent : {io.results, io.others}) {
+    for (const Recorder::Sent& each : sent) bodies.push_back(each.body);
+  }
+  tree.lanes()[0]->release(io);
+  return bodies;
+}
+
+TEST(Intake, AChunkInPartsGivesTheSameBitsAsAWholeOne) {
+  const TreeSpec bypasses{.memory = Memory::kPart, .parent = Parent{}};
+  for (const TreeSpec& spec : {TreeSpec{}, TreeSpec{.params = {.reproducible = true}}, bypasses}) {
+    for (const auto dtype : {wire::Dtype::kF32, wire::Dtype::kF64, wire::Dtype::kBf16}) {
+      for (const wire::Flags flags : {wire::Flags{0}, wire::kAckRequested}) {
+        const wire::Header header{.flags = flags, .call = {.dtype = dtype, .op = wire::Op::kAvg}};
+        const std::vector<Datagram> whole = output_for(spec, header, 2048);
+        ASSERT_GE(whole.size(), kRanks);
+        ASSERT_EQ(whole.front().size(), 200);
+        EXPECT_EQ(output_for(spec, header, 96), whole);
+      }
+    }
+  }
+}
+
 TEST(Intake, AResultLeavesBeforeANackThatCountsIt) {
   Server server(1);
   for (uint16_t rank = 0; rank < kRanks; ++rank) {
-    server.intake.receive({}, chunk_of(0, rank, 0, 0), false);
+    server.intake.receive({}, wire::Bytes(chunk_of(0, rank, 0, 0)), false);
   }
-  server.intake.receive({}, chunk_of(0, 2, 2, 0), false);
+  server.intake.receive({}, wire::Bytes(chunk_of(0, 2, 2, 0)), false);
   EXPECT_EQ(server.io.others.size(), 1U);
   EXPECT_EQ(server.io.results.size(), kRanks);
 }
@@ -97,7 +150,7 @@ TEST(Intake, ChildrenThatClaimAQueuedResultGetNoReleasedBuffer) {
   Server server(1);
   for (uint16_t rank = 0; rank < kRanks; ++rank) {
     for (uint32_t index = 0; index < 4; ++index) {
-      server.intake.receive({}, chunk_of(0, rank, index, 100), false);
+      server.intake.receive({}, wire::Bytes(chunk_of(0, rank, index, 100)), false);
     }
   }
   server.intake.flush();
@@ -113,7 +166,7 @@ TEST(Intake, NoBitOfAHeaderEscapesTheChecksByFollowingARun) {
       for (uint32_t index = 0; index < 3; ++index) {
         Datagram datagram = chunk_of(0, rank, index, 0);
         if (rank == 1 && index == 1) datagram[bit / 8] ^= std::byte{1} << bit % 8;
-        ASSERT_EQ(bursts.intake.receive({}, datagram, false),
+        ASSERT_EQ(bursts.intake.receive({}, wire::Bytes(datagram), false),
                   singles.table.receive(0, {}, datagram, false, singles.io))
             << bit;
       }
@@ -139,7 +192,7 @@ TEST(Intake, BurstsOfManyJobsGiveWhatSingleDatagramsGive) {
     for (; index < end; ++index) {
       const Datagram datagram = chunk_of(tree, rank, index, held[tree]);
       const bool marked = random.chance(0.02);
-      ASSERT_EQ(bursts.intake.receive({}, datagram, marked),
+      ASSERT_EQ(bursts.intake.receive({}, wire::Bytes(datagram), marked),
                 singles.table.receive(0, {}, datagram, marked, singles.io));
     }
     if (!random.chance(0.05)) continue;

@@ -12,6 +12,7 @@
 #include <set>
 #include <vector>
 
+#include "dataplane/wire/roce/icrc.hpp"
 #include "tests/dataplane/reduce/reference.hpp"
 
 namespace weir::reduce {
@@ -203,6 +204,51 @@ TEST_P(KernelTest, AverageIsWeightedAndIntegersTruncateTowardZero) {
     const Bits minus_one = all_ones(dtype);
     EXPECT_EQ(run(dtype, Op::kAvg, false, {{1, minus_one}, {2, minus_one - 1}}, {1, 1}),
               (Tensor{1, minus_one}));
+  }
+}
+
+// Each buffer ends where its allocation does, so that ASan sees a read beyond it.
+void expect_same_with_icrc(Dtype dtype, Op op, size_t count, size_t packet_bytes) {
+  std::mt19937_64 random(count + packet_bytes);
+  const auto noise = [&](size_t size) {
+    std::vector<std::byte> bytes(size);
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+    return bytes;
+  };
+  const Kernel& chosen = kernel(dtype, op, true);
+  const size_t bytes = count * wire::element_bytes(dtype);
+  std::vector<std::byte> apart = noise(count * wire::accumulator_bytes(dtype, op));
+  std::vector<std::byte> together = apart;
+  for (const bool is_first : {true, false}) {
+    const std::vector<std::byte> input = noise(bytes);
+    const std::vector<std::byte> packet = noise(packet_bytes);
+    IcrcJob job{packet};
+    (is_first ? chosen.start : chosen.fold)(apart.data(), input.data(), count, 3);
+    (is_first ? chosen.start_with_icrc : chosen.fold_with_icrc)(together.data(), input.data(),
+                                                                count, 3, job);
+    EXPECT_EQ(job.state, wire::available_crcs().back().of_packet(packet));
+  }
+  chosen.finish(apart.data(), count, 6);
+  chosen.finish(together.data(), count, 6);
+  apart.resize(bytes);
+  together.resize(bytes);
+  EXPECT_EQ(apart, together);
+}
+
+TEST_P(KernelTest, GivesTheSameBitsWhileItComputesAnIcrc) {
+  const bool is_wide = instruction_set().starts_with("AVX") && wire::crc().name == "vpclmulqdq";
+  for (const Dtype dtype : {Dtype::kF32, Dtype::kF16, Dtype::kBf16}) {
+    for (const Op op : {Op::kSum, Op::kAvg}) {
+      ASSERT_EQ(kernel(dtype, op, false).fold_with_icrc != nullptr, is_wide);
+      if (!is_wide) continue;
+      for (const size_t count : {0, 1, 31, 32, 64, 65, 236, 1004}) {
+        for (const size_t packet_bytes : {152, 153, 279, 280, 1076, 4148}) {
+          SCOPED_TRACE(testing::Message()
+                       << wire::name(dtype) << ", " << count << ", " << packet_bytes);
+          expect_same_with_icrc(dtype, op, count, packet_bytes);
+        }
+      }
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <list>
 #include <utility>
 #include <vector>
 
@@ -63,12 +64,30 @@ struct Peer final : roce::Output {
             wire::Bytes part) override {
     inbox.emplace_back(headers, head, part);
   }
-  void release(const roce::Body& /*body*/) override { --held; }
+  void* hold() override {
+    return can_hold ? &held_packets.emplace_back(std::move(arriving)) : nullptr;
+  }
+  void release(const roce::Body& body) override {
+    if (held_packets.remove_if([&](const Sent& each) { return &each == body.handle; }) == 0) --held;
+  }
 
+  // The packet's memory is overwritten afterwards, unless the queue pair holds it.
   roce::Verdict give(const Sent& packet, bool marked = false) {
-    wire::Bytes message;
-    const roce::Verdict verdict = queue_pair.receive(packet.parsed(), marked, now, *this, message);
-    if (verdict == roce::Verdict::kMessage) messages.emplace_back(message.begin(), message.end());
+    arriving = packet;
+    roce::Message message;
+    const roce::Verdict verdict =
+        queue_pair.receive(arriving.parsed(), marked, now, *this, message);
+    if (verdict == roce::Verdict::kMessage) {
+      Buffer& joined = messages.emplace_back();
+      for (const wire::Bytes part : message) {
+        joined.insert(joined.end(), part.begin(), part.end());
+        parts_in_place += std::ranges::count(held_packets, part.data(), [](const Sent& each) {
+          return each.parsed().payload.data();
+        });
+      }
+      queue_pair.release_message(*this);
+    }
+    std::ranges::fill(arriving.frame, std::byte{0xee});
     return verdict;
   }
 
@@ -99,8 +118,7 @@ struct Peer final : roce::Output {
   }
 
   bool post(wire::Bytes body) {
-    const bool is_taken =
-        queue_pair.post(wire::encode(wire::Header{.sequence = posted}), {body, this});
+    const bool is_taken = queue_pair.post({.sequence = posted}, {body, this});
     posted += is_taken ? 1 : 0;
     held += is_taken ? 1 : 0;
     return is_taken;
@@ -119,7 +137,11 @@ struct Peer final : roce::Output {
   std::vector<Buffer> messages;
   uint32_t posted = 0;
   uint32_t resent = 0;
-  int held = 0;
+  int held = 0;  // Bodies.
+  bool can_hold = true;
+  Sent arriving{{}, {}};
+  std::list<Sent> held_packets;
+  size_t parts_in_place = 0;
 };
 
 }  // namespace weir::test

@@ -43,6 +43,34 @@ TEST(Responder, JoinsAMessageAcrossTheWrapAndAcknowledgesABurstOnce) {
   EXPECT_EQ(answers(peer), Numbers{});
 }
 
+TEST(Responder, LeavesAMessageInThePacketsThatItCanHoldAndCopiesTheRest) {
+  Peer peer(params_for(Service::kReliable));
+  const Buffer message = counting(peer.queue_pair.params().region_bytes);
+  for (const Sent& packet : peer.packets_of(message, kLastPsn)) {
+    peer.give(packet);
+    peer.can_hold = !peer.can_hold;
+  }
+  EXPECT_EQ(peer.messages, std::vector<Buffer>{message});
+  EXPECT_EQ(peer.parts_in_place, 2);
+  EXPECT_TRUE(peer.held_packets.empty());
+}
+
+TEST(Responder, ReleasesThePacketsOfAMessageThatNeverEnds) {
+  Peer peer(params_for(Service::kUnreliable));
+  const auto packets = peer.packets_of(counting(3 * kMtu + 1), 0);
+  peer.give(packets[0]);
+  peer.give(packets[1]);
+  EXPECT_EQ(peer.held_packets.size(), 2);
+  peer.give(packets[0]);
+  EXPECT_EQ(peer.held_packets.size(), 1) << "a new message replaces it";
+  peer.give(packets[2]);
+  EXPECT_EQ(peer.held_packets.size(), 0) << "a gap ends it";
+  peer.give(packets[0]);
+  peer.queue_pair.fail(peer);
+  EXPECT_EQ(peer.held_packets.size(), 0);
+  EXPECT_TRUE(peer.messages.empty());
+}
+
 TEST(Responder, AcknowledgesInTheMiddleOfAMessageIfAsked) {
   Peer peer(params_for(Service::kReliable));
   wire::RoceHeaders first = peer.headers(kWriteFirst, kLastPsn, 600);

@@ -45,6 +45,9 @@ TEST(Icrc, EveryWayIsEthernetsCrcAtAnySizeAndAlignment) {
       const Bytes part = Bytes(bytes).last(size);
       const auto state = static_cast<uint32_t>(size * 0x9e3779b9);
       ASSERT_EQ(way.update(state, part), reference(state, part)) << way.name << ", " << size;
+      Buffer copy(size);
+      ASSERT_EQ(way.copy(copy.data(), part), reference(0, part)) << way.name << ", " << size;
+      ASSERT_TRUE(std::ranges::equal(copy, part));
     }
   }
 }
@@ -70,6 +73,16 @@ TEST(Icrc, EveryWaySkipsZerosAndBack) {
       ASSERT_EQ(way.skip(expected, -zeros), 0x89abcdef) << way.name << ", " << zeros;
     }
     expected = reference(expected, Buffer(4));
+  }
+}
+
+TEST(Icrc, EveryWayBalancesAPacketsStartToZero) {
+  for (const Crc& way : available_crcs()) {
+    Buffer start = noise(kBalancedBytes);
+    std::byte* const word = &start[kBalancedBytes - kBalanceBack];
+    ASSERT_NE(way.of_packet(start), 0);
+    store(word, load<uint32_t>(word) ^ way.balance(start.data()));
+    EXPECT_EQ(way.of_packet(start), 0) << way.name;
   }
 }
 
