@@ -4,6 +4,7 @@ if with_switch
   subdir('dpu')
 endif
 
+dl = cpp.find_library('dl', required: false)
 exports = files('exports.map')
 export_arguments = [
   '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
@@ -19,7 +20,7 @@ libweir = shared_library('weir',
     'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
   ),
   include_directories: public_include,
-  dependencies: [host_protocol, socket, threads, cpp.find_library('dl', required: false)],
+  dependencies: [host_protocol, socket, threads, dl],
   link_args: export_arguments,
   link_depends: exports,
   version: meson.project_version(),
@@ -46,8 +47,9 @@ ibverbs = dependency('libibverbs', version: '>= 1.11', include_type: 'system',
 if ibverbs.found()
   modules += {'verbs': [
     files('transport/udp.cpp', 'transport/verbs/module.cpp', 'transport/verbs/port.cpp',
-      'transport/verbs/queue_pair.cpp', 'transport/verbs/connection.cpp'),
-    ibverbs,
+      'transport/verbs/queue_pair.cpp', 'transport/verbs/connection.cpp',
+      'transport/verbs/regions.cpp'),
+    [ibverbs, dl],
   ]}
 endif
 subdir('weir')

@@ -170,7 +170,10 @@ Verdict LocalJob::on_connect(const Membership& child, const wire::Path& path,
   answer.lane = request.lane;
   answer.nonce = request.nonce;
   answer.attempt = request.attempt;
-  context_.environment.send_message(own, child.version, answer);
+  // Each of a rank's threads connects its own lanes, from a UDP port of its own.
+  wire::Path back = own;
+  if (path.remote.address == own.remote.address) back.remote.port = path.remote.port;
+  context_.environment.send_message(back, child.version, answer);
   return Verdict::kTaken;
 }
 

@@ -123,6 +123,23 @@ const char* weir_comm_transport(const weir_comm* comm) {
   return comm != nullptr ? comm->communicator->transport_name() : nullptr;
 }
 
+weir_status weir_comm_register(weir_comm* comm, const void* buffer, size_t bytes) {
+  return guarded([&] {
+    Communicator& communicator = *required(comm, "comm").communicator;
+    const std::byte& start = required(static_cast<const std::byte*>(buffer), "buffer");
+    if (bytes == 0 || bytes > UINTPTR_MAX - reinterpret_cast<uintptr_t>(buffer)) {
+      throw Error(WEIR_ERR_ARGUMENT, "no buffer has " + std::to_string(bytes) + " bytes");
+    }
+    communicator.register_buffer({&start, bytes});
+  });
+}
+
+weir_status weir_comm_deregister(weir_comm* comm, const void* buffer) {
+  return guarded([&] {
+    required(comm, "comm").communicator->deregister_buffer(static_cast<const std::byte*>(buffer));
+  });
+}
+
 void weir_comm_abort(weir_comm* comm, const char* reason) {
   if (comm == nullptr) return;
   guarded([&] { comm->communicator->abort(reason != nullptr ? reason : "no reason was given"); });

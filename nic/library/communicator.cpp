@@ -103,6 +103,35 @@ Observations Communicator::observe() {
   return observations_;
 }
 
+void Communicator::register_buffer(wire::Bytes buffer) {
+  Lock lock = lock_if_own();
+  on_driver(lock, [&] {
+    if (has_failed()) throw to_error(failure_);
+    registrations_.add(buffer, *driver_);
+  });
+}
+
+void Communicator::deregister_buffer(const std::byte* start) {
+  Lock lock = lock_if_own();
+  await(lock, [this, last = started_] { return finished_ >= last || has_failed(); });
+  on_driver(lock, [&] { registrations_.remove(start, *driver_); });
+}
+
+void Communicator::on_driver(Lock& lock, std::function<void()> work) {
+  std::future<void> outcome = tasks_.emplace_back(std::move(work)).get_future();
+  notify_driver();
+  await(lock, [&] { return outcome.wait_for(Duration()) == std::future_status::ready; });
+  outcome.get();
+}
+
+void Communicator::run_tasks(Lock& lock) {
+  auto tasks = std::exchange(tasks_, {});
+  lock.unlock();
+  for (auto& task : tasks) task();
+  lock.lock();
+  callers_.notify_all();
+}
+
 void Communicator::abort(const std::string& reason) {
   Lock lock = lock_if_own();
   if (abort_.cause == Cause::kNone) abort_ = {Cause::kAborted, reason};
@@ -193,6 +222,7 @@ void Communicator::drive(Lock& lock, Condition is_met) {
     }
     lock.lock();
     exchange();
+    if (!tasks_.empty()) run_tasks(lock);
   };
 
   exchange();
@@ -232,6 +262,7 @@ void Communicator::exchange() {
   is_busy_ = session.is_busy();
   is_listening_ = session.is_listening();
   if (session.has_failed() && !has_failed()) {
+    registrations_.take_from_devices(*driver_);
     failure_ = session.failure();
     if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.c_str());
   }

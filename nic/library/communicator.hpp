@@ -6,6 +6,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "nic/library/driver.hpp"
+#include "nic/library/registrations.hpp"
 #include "nic/library/setup.hpp"
 #include "nic/library/signals.hpp"
 
@@ -35,6 +37,10 @@ class Communicator {
   void wait(uint64_t ticket);
   bool is_done(uint64_t ticket);
   Observations observe();
+
+  void register_buffer(wire::Bytes buffer);
+  // Waits for the calls in flight first.
+  void deregister_buffer(const std::byte* start);
 
   // Returns once the callers' buffers are free.
   void abort(const std::string& reason);
@@ -62,6 +68,9 @@ class Communicator {
   template <typename Condition>
   void drive(Lock& lock, Condition is_met);
   void exchange();
+  // Has the thread that drives do the work, outside the mutex, and throws what that throws.
+  void on_driver(Lock& lock, std::function<void()> work);
+  void run_tasks(Lock& lock);
   void finish(Lock& lock, uint64_t ticket);
   void progress();
   bool is_driven() const { return driving_thread_ != std::thread::id(); }
@@ -76,6 +85,7 @@ class Communicator {
   uint32_t chunk_bytes_ = 0;
   const char* transport_name_ = nullptr;
   std::unique_ptr<Driver> driver_;
+  Registrations registrations_;  // The driver's.
 
   std::mutex mutex_;
   std::condition_variable callers_;
@@ -86,6 +96,7 @@ class Communicator {
   // To the driver.
   std::atomic<bool> has_requests_{false};
   std::vector<Operation> posted_;
+  std::vector<std::packaged_task<void()>> tasks_;
   uint64_t started_ = 0;
   wire::Failure abort_;
   bool leaving_ = false;

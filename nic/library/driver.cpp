@@ -29,6 +29,7 @@ Settings Driver::start_threads(Settings settings, Transports& transports) {
     tree.max_chunk_bytes = wire::chunk_bytes_for_mtu(limits.mtu);
     tree.max_in_flight = limits.receive_packets;
     tree.may_fill_path = limits.may_fill_path;
+    tree.max_in_lane = limits.lane_packets;
     tree.train_bytes = limits.train_bytes;
   }
   for (auto& transport : std::span(transports.by_thread).subspan(1)) {
@@ -42,6 +43,26 @@ void Driver::submit(const Operation& operation) {
   const Time now = Clock::now();
   idler_.on_call(now);
   session_.submit(operation, now);
+}
+
+void Driver::for_each_transport(const std::function<void(Transport&)>& work) {
+  work(*transport_);
+  for (ChannelThread& thread : threads_) {
+    thread.visit([&](ChannelGroup& /*group*/) { work(thread.transport()); });
+  }
+}
+
+void Driver::register_buffer(wire::Bytes buffer) {
+  try {
+    for_each_transport([&](Transport& transport) { transport.register_buffer(buffer); });
+  } catch (const std::exception&) {
+    deregister_buffer(buffer);
+    throw;
+  }
+}
+
+void Driver::deregister_buffer(wire::Bytes buffer) {
+  for_each_transport([&](Transport& transport) { transport.deregister_buffer(buffer); });
 }
 
 void Driver::step() {

@@ -24,6 +24,10 @@ class Driver final : private Receiver {
   const Transport& transport() const { return *transport_; }
   std::string describe() const;
 
+  // These act on every thread's transport. If the first throws, it has registered nothing.
+  void register_buffer(wire::Bytes buffer);
+  void deregister_buffer(wire::Bytes buffer);
+
   // Receives a burst and sends what is due. It never blocks.
   void step();
   // Steps until nothing more has arrived.
@@ -42,6 +46,7 @@ class Driver final : private Receiver {
   void on_burst(std::span<const Arrival> burst) override { session_.receive(burst, now_); }
   Settings start_threads(Settings settings, Transports& transports);
   void check_transport();
+  void for_each_transport(const std::function<void(Transport&)>& work);
 
   std::string passed_over_;
   const std::unique_ptr<Transport> transport_;

@@ -20,6 +20,9 @@ constexpr size_t thread_of(size_t tree, size_t lanes, size_t lane, size_t thread
 struct Packet {
   wire::Bytes head;
   wire::Bytes body;
+  // The body is the rank's input. No lane will use a later read of it that finds it changed, unless
+  // the job has failed. So if the caller has registered it, a device may read it after send().
+  bool is_input = false;
 };
 
 // One datagram that has arrived. A transport that holds a chunk's payload apart from its header

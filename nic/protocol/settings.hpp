@@ -21,6 +21,7 @@ struct TreeSettings {
   uint32_t max_in_flight = 256;  // How many packets the transport can receive without dropping.
   // Whether that many may only wait to be received, while more are on their way.
   bool may_fill_path = false;
+  uint32_t max_in_lane = UINT32_MAX;  // How many of those one lane's queue holds.
   uint32_t train_bytes = 0;  // How much the transport sends at the cost of one packet, if more.
 };
 

@@ -38,6 +38,7 @@ class Transport : public Link {
     // Whether more may be on their way. Not where each needs a place of its own when it is sent.
     bool may_fill_path = false;
     uint32_t train_bytes = 0;  // How much one send may carry at about the cost of one packet.
+    uint32_t lane_packets = UINT32_MAX;  // If each lane has a queue, the most that one can hold.
   };
 
   virtual ~Transport() = default;
@@ -54,6 +55,12 @@ class Transport : public Link {
   virtual Duration spin() const = 0;
   // Why nothing will ever get through again, once that is certain.
   virtual std::optional<std::string> breakdown() const = 0;
+
+  // Lets a device send straight from the caller's buffer, which overlaps no other. It throws Error
+  // if the device refuses. A transport that copies anyway has nothing to do.
+  virtual void register_buffer(wire::Bytes /*buffer*/) {}
+  // Afterwards no device reads the buffer, which need not have been registered.
+  virtual void deregister_buffer(wire::Bytes /*buffer*/) {}
 
   virtual const char* name() const = 0;
   virtual std::string describe() const = 0;

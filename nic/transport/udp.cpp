@@ -88,7 +88,7 @@ class Socket {
 size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets) {
   packets = packets.first(std::min(packets.size(), SendBatch::kMaxDatagrams));
   SendBatch batch(uses_gso_, staging_.get());
-  for (const auto& [head, body] : packets) batch.add({to}, head, body);
+  for (const auto& [head, body, is_input] : packets) batch.add({to}, head, body);
   size_t taken = batch.send(socket_);
   if (taken == 0 && !packets.empty() && errno != EAGAIN) {
     if ((errno == EIO || errno == EINVAL) && batch.first_run() > 1) {

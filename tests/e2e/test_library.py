@@ -142,6 +142,11 @@ def test_signals_during_a_call_and_after_a_failure(check):
     check("conduct.signals", 1)
 
 
+@pytest.mark.parametrize("transport", ["udp", "dpdk"])
+def test_registration(check, transport):
+    check("conduct.registration", 1, transport)
+
+
 def test_the_cpp_layer(run, compile_c):
     job = run("weir", "run", "-n", 2, "--", compile_c(RANKS / "wrapper.cpp"))
     assert job.stdout == "1: broadcast: root is 7, and the ranks are 0 to 1\n"

@@ -62,7 +62,7 @@ Testbed::Rank::Rank(const host::Settings& settings, Wire& wire, Time now)
     : endpoint{{kFirstHost + settings.rank}, 1}, out(wire), session(settings, now) {}
 
 size_t Testbed::Rank::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
-  for (const auto& [head, body] : packets)
+  for (const auto& [head, body, is_input] : packets)
     out.push_back({endpoint, to, Seed().rest(head).rest(body)});
   return packets.size();
 }

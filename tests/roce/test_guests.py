@@ -90,6 +90,26 @@ def test_a_mixed_job_is_exact_with_loss_and_messages_of_two_packets(
 
 
 @pytest.mark.parametrize("service", ["rc", "uc"])
+def test_two_threads_send_from_a_registered_buffer(guests, switch_on, compile_c, service):
+    hosts = guests(mtu=9000)
+    ports = {name: {"mtu": 9000} for name in ("a0", "b0")}
+    bridge = {"addresses": [f"{SWITCH}/24"]}
+    switch = switch_on(ports, bridge=bridge, cores=2, **PATIENT)
+    program = compile_c(TOP / "tests/roce/registered.c")
+    env = {"WEIR_IB_QP_TYPE": service, "WEIR_THREADS": 2}
+    ranks = [host.spawn(program, env=settings(n, 2, **env)) for n, host in enumerate(hosts)]
+    finish(ranks)
+    chunk = 8112 if service == "rc" else 4016
+    assert f"2 threads; {chunk}-byte chunks" in ranks[0].output
+    counters = switch.counters()
+    assert counters["roce_message_in"] > 2 * 5 * (4 << 15) // chunk
+    assert counters["roce_packet_copied"] == counters["bad_icrc"] == 0
+    seen = [frame for frame in hosts[0].frames() if frame[12:14] == b"\x08\x00"]
+    assert all(frames.is_roce(frame) for frame in seen if len(frame) > 400), "data went by UDP"
+    assert all(map(frames.has_right_icrc, filter(frames.is_from_a_lane, seen)))
+
+
+@pytest.mark.parametrize("service", ["rc", "uc"])
 def test_a_quorum_goes_on_without_a_late_rank(guests, switch_on, compile_c, service):
     hosts = guests()
     switch_on("a0 b0", faults={"loss": "1%"}, **PATIENT)

@@ -66,7 +66,8 @@ typedef struct weir_quorum {
   double grace; /* WEIR_QUORUM_GRACE: the seconds that a quorum waits for the other ranks */
 } weir_quorum;
 
-#define WEIR_QUORUM_INIT {sizeof(weir_quorum), 0, 0, 0, 0, 0}
+#define WEIR_QUORUM_INIT \
+  { sizeof(weir_quorum), 0, 0, 0, 0, 0 }
 #define WEIR_ALL_RANKS (-1)
 
 /* Start from WEIR_OPTIONS_INIT. A field left at 0 is read from its environment variable. */
@@ -81,7 +82,8 @@ typedef struct weir_options {
   long threads;              /* WEIR_THREADS: how many threads move the data */
 } weir_options;
 
-#define WEIR_OPTIONS_INIT {sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0}
+#define WEIR_OPTIONS_INIT \
+  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0 }
 
 /* Both return once every rank has joined. `job` and `options` may be NULL. */
 WEIR_API weir_status weir_comm_from_env(weir_comm** comm);
@@ -99,6 +101,13 @@ WEIR_API void weir_comm_abort(weir_comm* comm, const char* reason);
 /* Finishes the calls in flight, lingers while other ranks finish theirs, and frees the
  * communicator. Its requests can still be waited for. In a forked child it does nothing. */
 WEIR_API void weir_comm_destroy(weir_comm* comm);
+
+/* Lets the verbs transport send from this memory with no copy. Other transports accept it, and copy
+ * as before. It involves no other rank. The memory must stay mapped until it is deregistered or the
+ * communicator is destroyed. Registered buffers may not overlap. A failure changes nothing. */
+WEIR_API weir_status weir_comm_register(weir_comm* comm, const void* buffer, size_t bytes);
+/* Waits for the calls in flight first. It also works on a broken communicator. */
+WEIR_API weir_status weir_comm_deregister(weir_comm* comm, const void* buffer);
 
 /* These block. `send` may equal `recv`; for allgather and reduce_scatter, in place means that the
  * short buffer is this rank's part of the long one. Buffers need no alignment. Off the root,

@@ -60,6 +60,23 @@ class Request {
   std::unique_ptr<weir_request, Wait> request_;
 };
 
+// A registered buffer. Destroy it before its communicator, and before its memory is freed.
+class Registration {
+ public:
+  Registration(weir_comm* comm, const void* buffer, std::size_t bytes) {
+    check(weir_comm_register(comm, buffer, bytes));
+    buffer_ = Owner(buffer, Deregister{comm});
+  }
+
+ private:
+  struct Deregister {
+    weir_comm* comm;
+    void operator()(const void* buffer) const { weir_comm_deregister(comm, buffer); }
+  };
+  using Owner = std::unique_ptr<const void, Deregister>;
+  Owner buffer_;
+};
+
 class Comm {
  public:
   static Comm from_env() {
@@ -79,6 +96,11 @@ class Comm {
   int size() const noexcept { return weir_comm_size(get()); }
   const char* transport() const noexcept { return weir_comm_transport(get()); }
   void abort(const char* reason = nullptr) const noexcept { weir_comm_abort(get(), reason); }
+
+  template <typename T>
+  Registration register_buffer(const T* buffer, std::size_t count) const {
+    return Registration(get(), buffer, count * sizeof(T));
+  }
 
   std::vector<weir_tree_signals> signals() const {
     std::vector<weir_tree_signals> trees(WEIR_MAX_TREES);

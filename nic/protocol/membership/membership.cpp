@@ -96,7 +96,7 @@ bool Membership::is_ready() const {
 
 Channel::Place Membership::place(size_t lane) const {
   const uint32_t allowed = admit_.max_in_flight != 0 ? admit_.max_in_flight : wire::kMaxWindow;
-  const uint32_t queued = own_.max_in_flight / admit_.params.lanes;
+  const uint32_t queued = std::min(own_.max_in_flight / admit_.params.lanes, own_.max_in_lane);
   return {.aggregator = endpoint(),
           .lane = static_cast<uint8_t>(lane),
           .rank = settings_->rank,

@@ -148,6 +148,7 @@ void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> 
       wire::add_flags(head, replayed.flags);
     } else {
       packets[i].body = transfer.operation.read(chunk, place_.rank);
+      packets[i].is_input = !role.is_direct;
     }
   }
 }

@@ -64,6 +64,10 @@ class Buffer:
         self.address = _address(self._dense)
 
     @property
+    def is_copy(self) -> bool:
+        return self._dense is not self._view
+
+    @property
     def dtype(self) -> str | None:
         """Weir's name for the elements' type, if it has one."""
         if self.format in ("i", "l", "q", "n"):
@@ -75,7 +79,7 @@ class Buffer:
         return _COMPLEX_FORMATS.get(self.format)
 
     def write_back(self) -> None:
-        if self._dense is not self._view:
+        if self.is_copy:
             raw = _PyBuffer()
             _get(self._view, raw, _FULL_READ_ONLY)
             try:

@@ -121,6 +121,20 @@ class Communicator:
         """Fails every call in flight and all later ones, on every rank."""
         self._driver.abort(reason)
 
+    def register(self, buffer: Any) -> None:
+        """Lets the verbs transport send from the buffer, or any part of it, with no copy.
+
+        The communicator keeps the buffer alive until it is deregistered or the communicator closes.
+        Like `deregister`, this involves no other rank, but waits for the calls in flight.
+        """
+        held = Buffer("buffer", buffer, writable=False)
+        if held.is_copy:
+            raise ArgumentError("only a contiguous buffer can be registered")
+        self._driver.register(held)
+
+    def deregister(self, buffer: Any) -> None:
+        self._driver.deregister(Buffer("buffer", buffer, writable=False).address)
+
     def signals(self) -> list[TreeSignals]:
         """This rank's recent measurements of each of the job's trees. The call is local."""
         return self._driver.signals()

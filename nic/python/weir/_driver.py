@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
+from weir._buffer import Buffer
 from weir._errors import ArgumentError, Error
 from weir._library import Options, checked_int, failure, lib
 from weir._quorum import Lateness, Quorum, raw_quorum, read_lateness
@@ -62,6 +63,7 @@ class Driver:
         self._is_closing = False
         self._queue: queue.SimpleQueue[tuple[int | None, Callback] | None] = queue.SimpleQueue()
         self._started = self._finished = 0
+        self._registered: dict[int | None, Buffer] = {}  # Keeps their memory in place.
         self._thread = threading.Thread(target=self._serve, name="weir-completion", daemon=True)
         self._thread.start()
 
@@ -178,6 +180,32 @@ class Driver:
             while not future.done() and self._complete_one():
                 pass
 
+    def register(self, buffer: Buffer) -> None:
+        def register(handle: ctypes.c_void_p | None) -> None:
+            if error := failure(lib.weir_comm_register(handle, buffer.address, buffer.nbytes)):
+                raise error
+            self._registered[buffer.address] = buffer
+
+        self._after_calls(register)
+
+    def deregister(self, address: int | None) -> None:
+        def deregister(handle: ctypes.c_void_p | None) -> None:
+            if error := failure(lib.weir_comm_deregister(handle, address)):
+                raise error
+            del self._registered[address]
+
+        self._after_calls(deregister)
+
+    def _after_calls(self, work: Callable[[ctypes.c_void_p | None], None]) -> None:
+        """Has the completion thread do the work, so that Ctrl-C cannot cut it short."""
+        future: Future[None] = running_future()
+        self.check_usable()
+        with self._lock:
+            self.check_usable()
+            self.post(lambda error: settle(future, error, lambda: work(self._handle)))
+        self.finish_if_nested(future)
+        future.result()
+
     def signals(self) -> list[TreeSignals]:
         return self._read(read_signals)
 
@@ -230,6 +258,7 @@ class Driver:
         with self._lock:
             handle, self._handle = self._handle, None
         lib.weir_comm_destroy(handle)
+        self._registered.clear()
 
     def _complete_one(self) -> bool:
         item = self._queue.get()

@@ -87,7 +87,7 @@ size_t UdpStack::send(const Socket& socket, const wire::Endpoint& to,
   const size_t count = device_->reserve({frames.data(), std::min(packets.size(), frames.size())});
   constexpr uint32_t kHeadersBytes = wire::udp_headers_bytes(0);
   for (size_t i = 0; i < count; ++i) {
-    const auto& [head, body] = packets[i];
+    const auto& [head, body, is_input] = packets[i];
     std::byte* const datagram = frames[i] + kHeadersBytes;
     const auto bytes = static_cast<uint32_t>(head.size() + body.size());
     std::memcpy(datagram, head.data(), head.size());

@@ -18,13 +18,14 @@ constexpr Duration kConnectTimeout = 8s;
 }  // namespace
 
 Connection::Connection(const Port& port, const QueuePair::Shape& shape,
-                       const wire::Endpoint& parent, const wire::Admit& admit, Time now)
+                       const Connector::Request& request, Time now)
     : port_(port),
       shape_(shape),
-      parent_(parent),
-      admit_(admit),
+      parent_(request.parent),
+      admit_(request.admit),
+      served_lanes_(request.lanes),
       give_up_at_(now + kConnectTimeout),
-      lanes_(admit.params.lanes) {}
+      lanes_(admit_.params.lanes) {}
 
 std::string Connection::describe() const {
   if (state_ != State::kConnected) return "UDP to " + to_string(parent_);
@@ -86,6 +87,7 @@ void Connection::advance(Link& udp, Time now) {
 }
 
 bool Connection::advance(uint16_t index, Link& udp, Time now) {
+  if ((served_lanes_ >> index & 1) == 0) return true;
   Lane& lane = lanes_[index];
   if (lane.queue_pair && lane.queue_pair->failure() != nullptr) lane.queue_pair.reset();
   if (lane.queue_pair && lane.queue_pair->has_heard()) return true;

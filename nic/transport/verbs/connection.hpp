@@ -1,5 +1,5 @@
-// A rank's queue pairs in one tree. The connection opens one to each lane, proves that RoCE gets
-// there and back, and replaces any that fails.
+// A rank's queue pairs in one tree. The connection opens one to each lane that its thread serves,
+// proves that RoCE gets there and back, and replaces any that fails.
 #pragma once
 
 #include <memory>
@@ -21,8 +21,8 @@ class Connection {
   };
 
   // The port must outlive it.
-  Connection(const Port& port, const QueuePair::Shape& shape, const wire::Endpoint& parent,
-             const wire::Admit& admit, Time now);
+  Connection(const Port& port, const QueuePair::Shape& shape, const Connector::Request& request,
+             Time now);
 
   State state() const { return state_; }
   const std::string& failure() const { return failure_; }
@@ -58,6 +58,7 @@ class Connection {
   const QueuePair::Shape shape_;
   const wire::Endpoint parent_;
   const wire::Admit admit_;
+  const uint64_t served_lanes_;  // A bit for each.
   const Time give_up_at_;
   std::vector<Lane> lanes_;
   State state_ = State::kConnecting;

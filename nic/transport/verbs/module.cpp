@@ -1,7 +1,9 @@
 // The verbs transport: what goes to and from lanes travels by RDMA, and control messages by UDP.
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <set>
 
@@ -15,19 +17,25 @@
 namespace weir::host::verbs {
 namespace {
 
-constexpr uint32_t kInFlight = 256;  // For each tree. This sets how much memory is locked.
 constexpr uint32_t kStepsPerUdp = 16;
 constexpr Duration kConnectingSleep = std::chrono::milliseconds(5);
+
+// How much memory one tree's rings may lock. Half of the process's limit is left for other uses.
+uint64_t ring_budget(size_t trees) {
+  constexpr uint64_t kMostBytes = 12 << 20;
+  rlimit locked{};
+  getrlimit(RLIMIT_MEMLOCK, &locked);
+  return std::min<uint64_t>(kMostBytes, locked.rlim_cur / 2 / std::max<size_t>(trees, 1));
+}
 
 class VerbsTransport final : public Transport, private Connector, private Receiver {
  public:
   explicit VerbsTransport(const TransportRequest& request)
       : settings_(request.verbs),
+        ring_budget_(ring_budget(request.switches.size())),
         ports_(find_ports(settings_)),
         events_(epoll_create1(EPOLL_CLOEXEC)),
         udp_(open_udp(request.switches, events_.get())) {
-    if (request.threads != 1)
-      throw Error(WEIR_ERR_TRANSPORT, "it runs on one thread, so WEIR_THREADS must be 1");
     for (const Port& port : ports_) {
       epoll_event interest{.events = EPOLLIN};
       if (devices_.insert(port.device.get()).second &&
@@ -37,16 +45,30 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
     }
   }
 
-  // Fit each chunk into one packet. The switch sums that where it arrives, and copies a longer one.
+  // A message fills whole packets. On RC it takes as many as the route's MTU has room for, since
+  // the same chunks may also travel by UDP. On UC it takes one, since a loss there costs all of it.
   Limits limits(const wire::Endpoint& to) const override {
+    constexpr uint32_t kOverhead = sizeof(wire::RingPrefix) + wire::kHeaderBytes;
     const Port* port = port_towards(ports_, to);
-    const bool follows_route = port != nullptr;
-    if (!follows_route) port = &*std::ranges::min_element(ports_, {}, &Port::path_mtu);
-    const uint32_t datagram_bytes = std::max<uint32_t>(port->path_mtu - sizeof(wire::RingPrefix),
-                                                       wire::kHeaderBytes + wire::kMinChunkBytes);
-    uint32_t mtu = wire::kIpUdpBytes + datagram_bytes;
-    if (follows_route) mtu = std::min(mtu, wire::mtu_with_room_for_roce(udp_->limits(to).mtu));
-    return {mtu, kInFlight};
+    uint32_t route_chunk = wire::kMaxChunkBytes;
+    uint32_t packets = 1;
+    if (port == nullptr) {
+      port = &*std::ranges::min_element(ports_, {}, &Port::path_mtu);
+    } else {
+      route_chunk = wire::chunk_bytes_for_mtu(wire::mtu_with_room_for_roce(udp_->limits(to).mtu));
+      if (settings_.is_reliable) packets = std::max((route_chunk + kOverhead) / port->path_mtu, 1U);
+    }
+    const uint32_t datagram_bytes =
+        wire::kHeaderBytes +
+        std::min(std::max(packets * port->path_mtu - kOverhead, wire::kMinChunkBytes), route_chunk);
+    // A controller's trees may leave by any port.
+    uint32_t lane_packets = UINT32_MAX;
+    for (const Device* device : devices_) {
+      lane_packets = std::min(lane_packets, QueuePair::most_in_flight(*device));
+    }
+    return {.mtu = wire::kIpUdpBytes + datagram_bytes,
+            .receive_packets = in_flight(datagram_bytes),
+            .lane_packets = lane_packets};
   }
 
   Connector* connector() override { return this; }
@@ -89,6 +111,14 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
     for (const Device* device : devices_) QueuePair::disarm_woken(*device);
   }
 
+  void register_buffer(wire::Bytes buffer) override {
+    for (Device* device : used_devices_) device->regions.add(*device->domain, buffer);
+  }
+  // A repeated chunk may still wait to be read. Its queue pair then fails, and is replaced.
+  void deregister_buffer(wire::Bytes buffer) override {
+    for (Device* device : used_devices_) device->regions.remove(buffer.data());
+  }
+
   void wake() override { udp_->wake(); }
   Duration spin() const override { return std::chrono::microseconds(100); }
   std::optional<std::string> breakdown() const override { return std::nullopt; }
@@ -116,18 +146,26 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
     }
   };
 
+  // For one tree, over all its lanes.
+  uint32_t in_flight(uint32_t datagram_bytes) const {
+    return std::bit_floor(std::max<uint64_t>(ring_budget_ / QueuePair::locked_bytes(datagram_bytes),
+                                             wire::kMaxLanes));
+  }
+
   void connect(const Request& request) override {
-    const auto& [parent, admit, is_planned, tree, lanes] = request;
-    const Port* const port = port_towards(ports_, parent);
-    const wire::TreeParams& params = admit.params;
+    const wire::Admit& admit = request.admit;
+    const Port* port = port_towards(ports_, request.parent);
+    if (port == nullptr) port = &ports_.front();
+    if (request.lanes != 0) used_devices_.insert(port->device.get());
+    const uint32_t datagram_bytes = wire::kHeaderBytes + admit.params.chunk_bytes;
     const QueuePair::Shape shape{
         settings_.is_reliable ? wire::Service::kReliable : wire::Service::kUnreliable,
-        settings_.traffic_class, static_cast<uint32_t>(wire::kHeaderBytes + params.chunk_bytes),
-        std::min(params.window, kInFlight / params.lanes)};
+        settings_.traffic_class, datagram_bytes,
+        std::min({admit.params.window, admit.max_in_flight != 0 ? admit.max_in_flight : UINT32_MAX,
+                  in_flight(datagram_bytes) / admit.params.lanes,
+                  QueuePair::most_in_flight(*port->device)})};
     const auto added = connections_.emplace(
-        admit.nonce,
-        Entry{{port != nullptr ? *port : ports_.front(), shape, parent, admit, Clock::now()},
-              is_planned});
+        admit.nonce, Entry{{*port, shape, request, Clock::now()}, request.is_planned});
     added.first->second.connection.advance(*udp_, Clock::now());
   }
 
@@ -153,8 +191,10 @@ class VerbsTransport final : public Transport, private Connector, private Receiv
   }
 
   const VerbsSettings settings_;
+  const uint64_t ring_budget_;
   const std::vector<Port> ports_;
   std::set<const Device*> devices_;
+  std::set<Device*> used_devices_;  // Those that have had a connection.
   const Descriptor events_;
   const std::unique_ptr<Transport> udp_;
   std::map<uint64_t, Entry> connections_;  // By nonce.

@@ -60,7 +60,8 @@ Device::Device(ibv_device& device)
     : name(ibv_get_device_name(&device)), context(ibv_open_device(&device)) {
   if (context) domain.reset(ibv_alloc_pd(context.get()));
   if (domain) events.reset(ibv_create_comp_channel(context.get()));
-  if (!events || fcntl(events->fd, F_SETFL, O_NONBLOCK) != 0) {
+  if (events) errno = ibv_query_device(context.get(), &limits);
+  if (!events || errno != 0 || fcntl(events->fd, F_SETFL, O_NONBLOCK) != 0) {
     throw Error::from_errno(WEIR_ERR_TRANSPORT, name + " cannot be opened");
   }
 }
@@ -85,9 +86,7 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
     }
     try {
       const auto device = std::make_shared<Device>(*each);
-      ibv_device_attr attributes{};
-      ibv_query_device(device->context.get(), &attributes);
-      for (int number = 1; number <= attributes.phys_port_cnt; ++number) {
+      for (int number = 1; number <= device->limits.phys_port_cnt; ++number) {
         note(fmt::format("{}:{} {}", device->name, number,
                          is_allowed(settings, device->name, number)
                              ? add_gids(device, number, settings.gid_index, ports)

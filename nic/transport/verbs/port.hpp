@@ -8,15 +8,9 @@
 #include <vector>
 
 #include "nic/transport/transport.hpp"
+#include "nic/transport/verbs/regions.hpp"
 
 namespace weir::host::verbs {
-
-template <typename Object, auto kDestroy>
-struct Destroy {
-  void operator()(Object* object) const { kDestroy(object); }
-};
-template <typename Object, auto kDestroy>
-using Owned = std::unique_ptr<Object, Destroy<Object, kDestroy>>;
 
 // An open device. It outlives its queue pairs.
 struct Device {
@@ -26,6 +20,8 @@ struct Device {
   Owned<ibv_context, ibv_close_device> context;
   Owned<ibv_pd, ibv_dealloc_pd> domain;
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> events;  // Non-blocking.
+  ibv_device_attr limits{};
+  Regions regions;
 };
 
 // An active port, with one of its GIDs for RoCEv2 over IPv4.

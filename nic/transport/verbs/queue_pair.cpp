@@ -26,6 +26,12 @@ constexpr uint8_t kMostRetries = 7;  // An RNR retry count of 7 means no limit.
 constexpr uint8_t kNotReadyFor640Microseconds = 12;
 constexpr uint32_t kUnansweredForDoubt = 3;
 constexpr Duration kDoubtForDead = std::chrono::milliseconds(400);
+// A shorter body is not worth a second read by the device.
+constexpr size_t kLeastUncopiedBytes = 256;
+
+uint32_t slot_bytes_for(uint32_t datagram_bytes) {
+  return (sizeof(wire::RingPrefix) + datagram_bytes + 63) / 64 * 64;
+}
 
 template <typename Object>
 Object* made(Object* object, const std::string& what) {
@@ -37,17 +43,26 @@ Object* made(Object* object, const std::string& what) {
 
 void QueuePair::Unmap::operator()(std::byte* memory) const { munmap(memory, bytes); }
 
+uint32_t QueuePair::most_in_flight(const Device& device) {
+  return std::bit_floor(std::min<uint32_t>({wire::kMaxRingSlots / 2,
+                                            static_cast<uint32_t>(device.limits.max_qp_wr) / 2,
+                                            static_cast<uint32_t>(device.limits.max_cqe) / 3}));
+}
+
+uint32_t QueuePair::locked_bytes(uint32_t datagram_bytes) {
+  return 3 * slot_bytes_for(datagram_bytes);
+}
+
 // The inbound ring is the larger, for the ACKs and NACKs among the results.
 QueuePair::QueuePair(const Port& port, const Shape& shape)
     : port_(port),
       shape_(shape),
-      slot_bytes_((sizeof(wire::RingPrefix) + shape.datagram_bytes + 63) / 64 * 64),
-      outbound_slots_(
-          std::clamp(std::bit_ceil(shape.in_flight), kLeastSlots, wire::kMaxRingSlots / 2)),
+      slot_bytes_(slot_bytes_for(shape.datagram_bytes)),
+      outbound_slots_(std::max(std::bit_ceil(shape.in_flight), kLeastSlots)),
       inbound_slots_(2 * outbound_slots_),
       first_psn_(random_secret() & wire::kMask24),
       memory_(nullptr, {size_t{inbound_slots_ + outbound_slots_} * slot_bytes_}),
-      copy_(slot_bytes_) {
+      copies_(shape.service == wire::Service::kUnreliable ? kBatch * slot_bytes_ : 0) {
   register_rings();
   const Device& device = *port.device;
   completions_.reset(made(ibv_create_cq(device.context.get(), inbound_slots_ + outbound_slots_,
@@ -58,7 +73,7 @@ QueuePair::QueuePair(const Port& port, const Shape& shape)
       .recv_cq = completions_.get(),
       .cap = {.max_send_wr = outbound_slots_,
               .max_recv_wr = inbound_slots_,
-              .max_send_sge = 1,
+              .max_send_sge = 2,
               .max_recv_sge = 1},
       .qp_type = shape.service == wire::Service::kReliable ? IBV_QPT_RC : IBV_QPT_UC};
   queue_pair_.reset(
@@ -167,25 +182,41 @@ void QueuePair::watch_silence() {
   if (now - doubted_since_ > kDoubtForDead) failure_ = "nothing comes back";
 }
 
+int QueuePair::gather(const Packet& packet, std::byte* slot, ibv_sge* pieces) const {
+  const auto& [head, body, is_input] = packet;
+  if (head.size() + body.size() > slot_bytes_) {
+    throw Error(WEIR_ERR_TRANSPORT, "a datagram is beyond a ring's slot");
+  }
+  const auto piece = [](wire::Bytes bytes, uint32_t key) {
+    return ibv_sge{reinterpret_cast<uintptr_t>(bytes.data()), static_cast<uint32_t>(bytes.size()),
+                   key};
+  };
+  std::byte* const after_head = std::copy(head.begin(), head.end(), slot);
+  if (is_input && body.size() >= kLeastUncopiedBytes) {
+    if (const auto key = port_.device->regions.key_for(body)) {
+      pieces[0] = piece({slot, after_head}, outbound_->lkey);
+      pieces[1] = piece(body, *key);
+      return 2;
+    }
+  }
+  pieces[0] = piece({slot, std::copy(body.begin(), body.end(), after_head)}, outbound_->lkey);
+  return pieces[0].length == 0 ? 0 : 1;
+}
+
 size_t QueuePair::send(std::span<const Packet> packets) {
   const size_t count =
       std::min<size_t>({packets.size(), kBatch, outbound_slots_ - (sent_ - completed_)});
   if (count == 0 || failure_ != nullptr) return 0;
   if (shape_.service == wire::Service::kUnreliable) watch_silence();
-  std::array<ibv_sge, kBatch> pieces;
+  std::array<ibv_sge, 2 * kBatch> pieces;
   std::array<ibv_send_wr, kBatch> requests;
   for (size_t index = 0; index < count; ++index) {
-    const auto& [head, body] = packets[index];
-    const auto bytes = static_cast<uint32_t>(head.size() + body.size());
-    if (bytes > slot_bytes_) throw Error(WEIR_ERR_TRANSPORT, "a datagram is beyond a ring's slot");
-    std::byte* const slot = outbound_slot(sent_++);
-    std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), slot));
-    pieces[index] = {reinterpret_cast<uintptr_t>(slot), bytes, outbound_->lkey};
+    const int piece_count = gather(packets[index], outbound_slot(sent_++), &pieces[2 * index]);
     ibv_send_wr& request = requests[index];
     request = {.wr_id = sent_,
                .next = index + 1 == count ? nullptr : &requests[index + 1],
-               .sg_list = &pieces[index],
-               .num_sge = bytes == 0 ? 0 : 1,
+               .sg_list = &pieces[2 * index],
+               .num_sge = piece_count,
                .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
                .send_flags = sent_ % kSendsPerCompletion == 0 ? unsigned{IBV_SEND_SIGNALED} : 0};
     request.imm_data = htonl(read_);
@@ -204,37 +235,42 @@ size_t QueuePair::receive(Receiver& receiver) {
   if (count < 0) failure_ = "its completions cannot be read";
   if (count <= 0) return 0;
   uint32_t received = 0;
+  std::array<Arrival, kBatch> burst;
+  size_t arrivals = 0;
   for (const ibv_wc& completion : std::span(completions).first(count)) {
     if (completion.status != IBV_WC_SUCCESS) {
       if (failure_ == nullptr) failure_ = ibv_wc_status_str(completion.status);
     } else if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
       ++received;
-      read_slot(ntohl(completion.imm_data), completion.byte_len, receiver);
+      burst[arrivals].bytes = read_slot(ntohl(completion.imm_data), completion.byte_len, arrivals);
+      if (!burst[arrivals].bytes.empty()) ++arrivals;
     } else {
       completed_ = static_cast<uint32_t>(completion.wr_id);
     }
   }
+  // On RC, the switch cannot write to these slots again until their receives are posted.
+  if (arrivals != 0) receiver.on_burst({burst.data(), arrivals});
   if (failure_ == nullptr) post_receives(received);
   return count;
 }
 
-void QueuePair::read_slot(uint32_t number, uint32_t bytes, Receiver& receiver) {
+wire::Bytes QueuePair::read_slot(uint32_t number, uint32_t bytes, size_t index) {
   has_heard_ = true;
   unanswered_ = 0;
-  if (wire::precedes(number, read_))
-    return;  // Skip a late or duplicate message, whose slot now holds another.
+  // Skip a late or duplicate message, whose slot now holds another.
+  if (wire::precedes(number, read_)) return {};
   read_ = bytes == 0 ? number : number + 1;
-  if (bytes <= sizeof(wire::RingPrefix) || bytes > slot_bytes_) return;
+  if (bytes <= sizeof(wire::RingPrefix) || bytes > slot_bytes_) return {};
   const std::byte* const slot = inbound_slot(number);
-  wire::Bytes datagram(slot + sizeof(wire::RingPrefix), slot + bytes);
-  if (shape_.service == wire::Service::kUnreliable) {
-    // UC executes a write however late it comes. One that reaches this slot changes its prefix
-    // first, so a copy is whole if the prefix is still right after it.
-    datagram = {copy_.data(), std::copy(datagram.begin(), datagram.end(), copy_.data())};
-    std::atomic_thread_fence(std::memory_order_acquire);
-    if (reinterpret_cast<const volatile wire::RingPrefix*>(slot)->number != number) return;
-  }
-  receiver.on_datagram(datagram, false);
+  const wire::Bytes datagram(slot + sizeof(wire::RingPrefix), slot + bytes);
+  if (shape_.service == wire::Service::kReliable) return datagram;
+  // UC executes a write however late it comes. One that reaches this slot changes its prefix
+  // first, so a copy is whole if the prefix is still right after it.
+  std::byte* const start = &copies_[index * slot_bytes_];
+  const wire::Bytes copy(start, std::copy(datagram.begin(), datagram.end(), start));
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return reinterpret_cast<const volatile wire::RingPrefix*>(slot)->number == number ? copy
+                                                                                    : wire::Bytes();
 }
 
 bool QueuePair::arm() {

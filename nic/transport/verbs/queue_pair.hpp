@@ -20,6 +20,11 @@ class QueuePair {
     uint32_t in_flight = 0;  // Chunks.
   };
 
+  // The most chunks in flight that one queue pair on the device has room for.
+  static uint32_t most_in_flight(const Device& device);
+  // The memory that its rings lock for each chunk in flight.
+  static uint32_t locked_bytes(uint32_t datagram_bytes);
+
   // Throws Error, as does connect(). The port must outlive it.
   QueuePair(const Port& port, const Shape& shape);
   QueuePair(const QueuePair&) = delete;
@@ -61,7 +66,10 @@ class QueuePair {
   void modify(ibv_qp_attr attributes, int mask, const std::string& what);
   void watch_silence();
   void post_receives(uint32_t count);
-  void read_slot(uint32_t number, uint32_t bytes, Receiver& receiver);
+  // Fills in one or two pieces, and returns how many there are.
+  int gather(const Packet& packet, std::byte* slot, ibv_sge* pieces) const;
+  // Returns the message's datagram, or nothing. On UC that is a copy, the `index`th of its burst.
+  wire::Bytes read_slot(uint32_t number, uint32_t bytes, size_t index);
 
   const Port& port_;
   const Shape shape_;
@@ -75,7 +83,7 @@ class QueuePair {
   Owned<ibv_mr, ibv_dereg_mr> outbound_;
   Owned<ibv_cq, ibv_destroy_cq> completions_;
   Owned<ibv_qp, ibv_destroy_qp> queue_pair_;
-  std::vector<std::byte> copy_;
+  std::vector<std::byte> copies_;
 
   uint32_t remote_key_ = 0;
   uint32_t path_mtu_ = 0;

@@ -48,6 +48,34 @@ static void bad_arguments(void) {
   sum_indexes(comm, 1000);
 }
 
+static void registration(void) {
+  enum { kCount = 1 << 18, kMost = 1024 };
+  static int32_t data[kCount];
+  static char small[kMost];
+  FAILS(weir_comm_register(NULL, data, 4), WEIR_ERR_ARGUMENT, "comm is null");
+  FAILS(weir_comm_register(comm, NULL, 4), WEIR_ERR_ARGUMENT, "buffer is null");
+  FAILS(weir_comm_register(comm, data, 0), WEIR_ERR_ARGUMENT, "0 bytes");
+  FAILS(weir_comm_register(comm, data, SIZE_MAX), WEIR_ERR_ARGUMENT, "no buffer has");
+  FAILS(weir_comm_deregister(comm, data), WEIR_ERR_ARGUMENT, "no registered buffer");
+  OK(weir_comm_register(comm, data, sizeof data));
+  FAILS(weir_comm_register(comm, data + kCount - 1, 4), WEIR_ERR_ARGUMENT, "overlaps");
+  FAILS(weir_comm_deregister(comm, data + 1), WEIR_ERR_ARGUMENT, "no registered buffer");
+
+  weir_request* request = NULL;
+  for (int i = 0; i < kCount; ++i) data[i] = i;
+  OK(weir_iallreduce(comm, data, data, kCount, WEIR_I32, WEIR_SUM, &request));
+  OK(weir_comm_deregister(comm, data));
+  EXPECT(weir_test(request));
+  OK(weir_wait(request));
+  for (int i = 0; i < kCount; ++i) EXPECT(data[i] == i * world);
+
+  for (int i = 0; i < kMost; ++i) OK(weir_comm_register(comm, small + i, 1));
+  FAILS(weir_comm_register(comm, data, 4), WEIR_ERR_ARGUMENT, "which is the most");
+  weir_comm_abort(comm, "the test says so");
+  OK(weir_comm_deregister(comm, small));
+  FAILS(weir_comm_register(comm, small, 1), WEIR_ERR_ABORTED, "the test says so");
+}
+
 static void signals(void) {
   struct {
     weir_tree_signals known;
@@ -207,6 +235,7 @@ static void threads(void) {
 int main(int argc, char** argv) {
   const struct test_case cases[] = {{"bad_arguments", bad_arguments},
                                     {"signals", signals},
+                                    {"registration", registration},
                                     {"cycles", cycles},
                                     {"several_communicators", several_communicators},
                                     {"forked_child", forked_child},

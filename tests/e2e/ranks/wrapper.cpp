@@ -12,6 +12,8 @@ int main() {
   got[3].resize(4);
   got[4].resize(1);
 
+  { const weir::Registration ended = comm.register_buffer(own.data(), own.size()); }
+  const weir::Registration registered = comm.register_buffer(own.data(), own.size());
   weir::Request first = comm.iallreduce(own.data(), got[0].data(), 2, WEIR_PROD);
   comm.broadcast(own.data(), got[1].data(), 2, 1);
   comm.ireduce(own.data(), got[2].data(), 2, WEIR_SUM, 0).wait();

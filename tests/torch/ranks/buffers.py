@@ -42,6 +42,25 @@ def check_every_type_and_operation():
         assert np.array_equal(own, expected if RANK == 1 else values(dtype, SIZE * length))
 
 
+def check_registration():
+    data = bytearray(8000)
+    COMM.register(data)
+    with raises(BufferError):
+        data.clear()
+    with raises(weir.ArgumentError, "overlaps"):
+        COMM.register(memoryview(data)[8:])
+    with raises(weir.ArgumentError, "contiguous"):
+        COMM.register(np.ones(8)[::2])
+    part = np.frombuffer(data, np.int32)[100:]
+    part[:] = 1
+    future = COMM.iallreduce(part)
+    COMM.deregister(data)
+    assert future.done()
+    assert (part == SIZE).all()
+    with raises(weir.ArgumentError, "no registered buffer"):
+        COMM.deregister(data)
+
+
 def check_averages_bf16_and_complex():
     assert COMM.allreduce(np.array(2.0 * RANK), op="avg") == SIZE - 1
     assert COMM.allreduce(np.array([1 + 2j])) == SIZE * (1 + 2j)

@@ -14,7 +14,7 @@ namespace {
 
 const std::string kDevices = "/sys/class/infiniband";
 // Enough for the rings of four trees at the largest MTU.
-constexpr uint64_t kEnoughLockedBytes = 16 << 20;
+constexpr uint64_t kEnoughLockedBytes = 24 << 20;
 
 // The counters of mlx5, followed by those of Soft-RoCE.
 constexpr std::array kLossCounters = {
@@ -104,8 +104,8 @@ Finding check_locked_memory(const Machine& machine) {
     return {Level::kOk, "memlock", "this process may lock any amount of memory"};
   }
   const uint64_t bytes = std::strtoull(limit.c_str(), nullptr, 10);
-  const std::string message =
-      fmt::format("a rank may lock {} KiB, and needs about 3 MiB for each tree", bytes >> 10);
+  const std::string message = fmt::format(
+      "a rank may lock {} KiB, and its window is full from 24 MiB for each tree", bytes >> 10);
   if (bytes >= kEnoughLockedBytes) return {Level::kOk, "memlock", message};
   return {Level::kWarning, "memlock", message,
           "set memlock to unlimited in /etc/security/limits.conf, or give a container --ulimit "
