@@ -11,7 +11,7 @@ if with_switch
   # These folders are layers, lowest first. They are one library so that calls between them inline.
   pipeline_sources = files(
     'memif/link.cpp',
-    'buffer/pools.cpp', 'buffer/ring_set.cpp',
+    'buffer/pools.cpp', 'buffer/ring_set.cpp', 'buffer/slot_allocator.cpp',
     'port/device_port.cpp', 'port/eswitch_offload.cpp', 'port/flow_rules.cpp', 'port/rx_queue.cpp',
     'port/interface_port.cpp', 'port/memif_port.cpp', 'port/socket_port.cpp',
     'egress/egress_queue.cpp', 'egress/int_agent.cpp', 'egress/monitor.cpp', 'egress/reporter.cpp',

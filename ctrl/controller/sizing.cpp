@@ -116,7 +116,7 @@ class Sizer {
   void take_for_parts(CompiledTree& tree, uint64_t chunks) {
     for (CompiledTree::Aggregator& each : tree.aggregators) {
       if (each.installation.memory != Memory::kPart) continue;
-      const uint64_t unit = tree.inputs.params.lanes * buffer_bytes(view(each));
+      const uint64_t unit = tree.inputs.params.lanes * charge_for_buffer(each);
       const uint64_t fits = std::min(free_[each.node].bytes, quota_bytes_) / unit;
       each.installation.part_chunks =
           static_cast<uint32_t>(std::min({chunks, fits, uint64_t{wire::kMaxAckedWindow}}));
@@ -152,7 +152,14 @@ class Sizer {
     const aggregate::TreeSpec spec{
         .params = tree.inputs.params,
         .children = std::vector<aggregate::Child>(each.installation.children.size())};
-    return jobs::memory_for(spec, std::max(view(each).max_chunk_bytes, wire::kMinChunkBytes));
+    return spec.max_buffers() * charge_for_buffer(each);
+  }
+
+  // A switch of wire version 1 has no size classes.
+  uint64_t charge_for_buffer(const CompiledTree::Aggregator& each) const {
+    if (view(each).newest_wire_version == 1) return buffer_bytes(view(each));
+    const uint32_t largest = std::max(view(each).max_chunk_bytes, wire::kMinChunkBytes);
+    return aggregate::SizeClass(job_.params.chunk_bytes, largest).buffer_bytes;
   }
 
   void take(CompiledTree::Aggregator& each, uint64_t bytes) {

@@ -18,8 +18,7 @@ TreeStore::TreeStore(const Policy& policy, aggregate::TreeTable& table, Environm
     : policy_(policy),
       table_(table),
       environment_(environment),
-      shared_pool_(
-          static_cast<int64_t>(policy.memory_bytes / wire::slot_bytes(policy.max_chunk_bytes))) {}
+      shared_pool_{static_cast<int64_t>(policy.memory_bytes), policy.max_chunk_bytes} {}
 
 uint64_t TreeStore::bytes_for(const aggregate::TreeSpec& spec) const {
   return memory_for(spec, policy_.max_chunk_bytes);
@@ -55,7 +54,7 @@ std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec
   }
   spec.id = static_cast<uint16_t>(std::ranges::find(is_id_taken_, false) - is_id_taken_.begin());
   is_id_taken_.at(spec.id) = true;
-  shared_pool_ -= static_cast<int64_t>(spec.max_buffers());
+  shared_pool_.free_bytes -= static_cast<int64_t>(bytes);
   reserved_bytes_ += bytes;
   bytes_by_tenant_[&tenant] += bytes;
   return {};
@@ -63,7 +62,7 @@ std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec
 
 void TreeStore::release(const Tenant& tenant, const aggregate::TreeSpec& spec) {
   is_id_taken_[spec.id] = false;
-  shared_pool_ += static_cast<int64_t>(spec.max_buffers());
+  shared_pool_.free_bytes += static_cast<int64_t>(bytes_for(spec));
   reserved_bytes_ -= bytes_for(spec);
   bytes_by_tenant_[&tenant] -= bytes_for(spec);
 }

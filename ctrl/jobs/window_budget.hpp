@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "dataplane/aggregate/size_class.hpp"
 #include "dataplane/aggregate/tree_spec.hpp"
 
 namespace weir::jobs {
@@ -11,9 +12,10 @@ namespace weir::jobs {
 // Every tree starts with this window, which then doubles for as long as the budget allows.
 inline constexpr uint32_t kMinWindow = 4;
 
-// The slot memory that a tree reserves. Every buffer of a switch fits its largest chunk.
+// The slot memory that a tree reserves.
 inline uint64_t memory_for(const aggregate::TreeSpec& tree, uint32_t max_chunk_bytes) {
-  return tree.max_buffers() * wire::slot_bytes(max_chunk_bytes);
+  return tree.max_buffers() *
+         aggregate::SizeClass(tree.params.chunk_bytes, max_chunk_bytes).buffer_bytes;
 }
 
 class WindowBudget {

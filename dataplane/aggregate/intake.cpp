@@ -42,6 +42,7 @@ Verdict Intake::start_run(const wire::Endpoint& source, const Payload& parts, bo
   Lane* lane = nullptr;
   if (const Verdict verdict = trees_.find(lane_, header_, lane); is_drop(verdict)) return verdict;
   if (marked) header_.flags |= wire::kCongested;
+  tree_ = &lane->tree();
   await_flush(*lane);
   const Verdict verdict = lane->receive(source, header_, parts.from(*body), io_);
 

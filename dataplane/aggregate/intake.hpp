@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "dataplane/aggregate/payload.hpp"
+#include "dataplane/aggregate/tree_spec.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
 
 namespace weir::aggregate {
@@ -21,6 +22,8 @@ class Intake {
   Verdict receive(const wire::Endpoint& source, const Payload& datagram, bool marked);
   // Sends the results that wait. Call it after each burst, and before a tree can be freed.
   void flush();
+  // During receive(), the tree that it is for.
+  const TreeSpec& tree() const { return *tree_; }
 
  private:
   struct Run {
@@ -41,6 +44,7 @@ class Intake {
   // Copying this is faster than the string instruction with which GCC would clear a new header.
   const wire::Header blank_header_;
   wire::Header header_;  // The last datagram's.
+  const TreeSpec* tree_ = nullptr;
   Run run_;
   size_t waiting_count_ = 0;
   std::array<Lane*, 8> waiting_{};  // The lanes that may have results to flush.

@@ -13,7 +13,7 @@ namespace weir::aggregate {
 
 class ResultBatch;
 
-// The memory of one slot: wire::slot_bytes() of the largest chunk that the switch admits.
+// The memory of one slot: wire::slot_bytes() of its tree's chunk size.
 struct Buffer {
   std::byte* data = nullptr;
   void* handle = nullptr;  // For its SlotMemory.

@@ -34,7 +34,8 @@ class alignas(128) Lane {
   // Frees the slots' buffers, once no core can reach the lane.
   void release(SlotMemory& memory) { ring_.clear(memory); }
 
-  // Any thread may call these three.
+  // Any thread may call these four.
+  const TreeSpec& tree() const { return tree_.spec; }
   const LaneCounters& counters() const { return ring_.counters; }
   const StragglerSampler& sampler() const { return ring_.sampler; }
   bool waits_for(uint16_t child) const { return ring_.waits.waits_for(child); }

@@ -18,9 +18,9 @@ struct Recipient {
 // A view of closed slots, in the order in which they closed. It lasts for one call of LaneIo.
 class ResultBatch {
  public:
-  // As much as the kernel takes in one GSO train, headers included.
-  static constexpr uint32_t kMaxResults = 64;
-  static constexpr uint32_t kMaxBytes = 65000;
+  // Four of the kernel's GSO trains, headers included, so that a child is woken once for them all.
+  static constexpr uint32_t kMaxResults = 256;
+  static constexpr uint32_t kMaxBytes = 4 * 65000;
 
   struct Result {
     wire::Header header;

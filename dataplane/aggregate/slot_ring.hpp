@@ -11,6 +11,7 @@
 #include "dataplane/aggregate/subtree.hpp"
 #include "dataplane/aggregate/verdict.hpp"
 #include "dataplane/aggregate/wait_tracker.hpp"
+#include "dataplane/base/prefetch.hpp"
 
 namespace weir::aggregate {
 
@@ -25,6 +26,12 @@ class SlotRing {
   SlotRing(const Subtree& tree, uint8_t lane, SharedPool* pool);
 
   Slot& at(uint32_t sequence) { return slots_[sequence & mask_]; }
+  // Chunks come in order, and a slot has seldom stayed in cache since the last child's.
+  void prefetch_after(uint32_t sequence) {
+    prefetch(&at(sequence + 2), sizeof(Slot));
+    const Slot& next = at(sequence + 1);
+    if (next.buffer()) prefetch(next.buffer().data, next.chunk().bytes);
+  }
   size_t size() const { return slots_.size(); }
   wire::Epoch epoch() const { return template_.epoch; }
   uint32_t oldest() const { return oldest_; }

@@ -7,10 +7,12 @@ namespace weir::aggregate {
 
 void TreeTable::publish(Tree& tree) {
   trees_[tree.spec().id].store(&tree, std::memory_order_release);
+  ++count_;
 }
 
 void TreeTable::withdraw(const Tree& tree) {
   trees_[tree.spec().id].store(nullptr, std::memory_order_release);
+  --count_;
 }
 
 Verdict TreeTable::find(uint16_t lane, const wire::Header& header, Lane*& found) const {

@@ -21,6 +21,7 @@ class TreeTable {
 
   void publish(Tree& tree);
   void withdraw(const Tree& tree);
+  bool empty() const { return count_.load(std::memory_order_relaxed) == 0; }
 
   // Finds the lane for a header that came to `lane`'s UDP port, or says why there is none.
   Verdict find(uint16_t lane, const wire::Header& header, Lane*& found) const;
@@ -30,6 +31,7 @@ class TreeTable {
 
  private:
   std::array<std::atomic<Tree*>, kCapacity> trees_{};
+  std::atomic<uint32_t> count_{0};
 };
 
 }  // namespace weir::aggregate

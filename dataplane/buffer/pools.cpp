@@ -54,6 +54,10 @@ int populate_with_ordinary_memory(rte_mempool& pool, uint32_t buffer_bytes) {
   return 0;
 }
 
+std::string name_of(const std::string& kind, size_t index) {
+  return index == 0 ? kind : fmt::format("{}-{}", kind, index);
+}
+
 int populate_from_heap(rte_mempool& pool) {
   const int result = rte_mempool_populate_default(&pool);
   if (result >= 0) rte_mempool_obj_iter(&pool, rte_pktmbuf_init, nullptr);
@@ -76,8 +80,8 @@ Pool::Pool(const std::string& name, uint32_t buffers, uint32_t buffer_bytes,
                                          rte_strerror(error)));
   };
   if (!pool_) fail(rte_errno);
-  // Prefer the stack driver, which hands out the buffer freed last, while it is still in cache.
-  if (rte_mempool_set_ops_byname(get(), "stack", nullptr) != 0 &&
+  // Prefer the lock-free stack, which hands out the buffer freed last, while it is still in cache.
+  if (rte_mempool_set_ops_byname(get(), "lf_stack", nullptr) != 0 &&
       rte_mempool_set_ops_byname(get(), "ring_mp_mc", nullptr) != 0) {
     throw std::runtime_error(
         "DPDK has no mempool driver: install librte-mempool-stack or librte-mempool-ring");
@@ -105,10 +109,10 @@ uint64_t Pools::Sizes::footprint() const {
          Pool::footprint(slots, slot_bytes);
 }
 
-Pools::Pools(const Sizes& sizes, MemoryPlacement placement)
-    : small("small", sizes.small, kSmallBytes, placement),
-      frames("frames", sizes.frames, kFrameBytes, placement),
-      slots("slots", sizes.slots, sizes.slot_bytes, placement) {}
+Pools::Pools(const Sizes& sizes, MemoryPlacement placement, size_t index)
+    : small(name_of("small", index), sizes.small, kSmallBytes, placement),
+      frames(name_of("frames", index), sizes.frames, kFrameBytes, placement),
+      slots(name_of("slots", index), sizes.slots, sizes.slot_bytes, placement) {}
 
 Packet Pools::copy(const rte_mbuf& original) const {
   Packet packet = allocate(original.pkt_len);

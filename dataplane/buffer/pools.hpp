@@ -1,10 +1,9 @@
-// All the packet and slot memory of a switch, fixed when it starts.
+// A switch's packet and slot memory on one NUMA node, fixed when it starts.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "dataplane/aggregate/io.hpp"
 #include "dataplane/buffer/packet.hpp"
 
 namespace weir::pipeline {
@@ -57,7 +56,8 @@ class Pools {
     uint64_t footprint() const;
   };
 
-  Pools(const Sizes& sizes, MemoryPlacement placement);
+  // `index` counts the switch's nodes, and keeps the names of their pools apart.
+  Pools(const Sizes& sizes, MemoryPlacement placement, size_t index = 0);
 
   // Returns one segment, or null if the pool is empty or `bytes` exceeds kFrameBytes.
   Packet allocate(size_t bytes) const {
@@ -72,25 +72,9 @@ class Pools {
   // The copy has one segment, and no metadata.
   Packet copy(const rte_mbuf& original) const;
 
-  // A slot's buffer is an mbuf with no headroom, so that results can chain to it.
-  aggregate::Buffer acquire_slot() const {
-    rte_mbuf* const slot = rte_mbuf_raw_alloc(slots.get());
-    if (slot == nullptr) return {};
-    slot->data_off = 0;
-    Metadata& metadata = metadata_of(*slot);
-    metadata.payload_sum.reset();
-    metadata.has_icrc = false;
-    metadata.chain = Metadata::Chain::kNone;
-    return {static_cast<std::byte*>(slot->buf_addr), slot};
-  }
-  static rte_mbuf& slot_of(aggregate::Buffer buffer) {
-    return *static_cast<rte_mbuf*>(buffer.handle);
-  }
-  static void release_slot(aggregate::Buffer buffer) { rte_pktmbuf_free_seg(&slot_of(buffer)); }
-
   const Pool small;  // Headers, short frames and messages.
   const Pool frames;
-  const Pool slots;
+  const Pool slots;  // The blocks of SlotAllocator.
 };
 
 }  // namespace weir::pipeline

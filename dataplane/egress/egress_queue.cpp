@@ -92,7 +92,7 @@ uint32_t EgressQueue::frames_due(Cycles now) const {
 
 uint32_t EgressQueue::transmit(uint32_t count, Cycles now) {
   const std::span<rte_mbuf*> burst(&(*frames_)[head_], count);
-  if (monitor_) {
+  if (std::exchange(stamped_, 0) < count && monitor_) {
     const Monitor::QueueState state{now, settings_.rate_bps, standing_bytes_, stalled_,
                                     standing_bytes_ > settings_.kmin_bytes};
     bytes_ += static_cast<uint64_t>(monitor_->depart(burst, offered_, state));
@@ -110,13 +110,14 @@ uint32_t EgressQueue::transmit(uint32_t count, Cycles now) {
   return taken;
 }
 
-uint32_t EgressQueue::send_datagrams(const wire::Path& path,
-                                     std::span<const wire::Bytes> datagrams) {
-  const uint32_t taken = port_.send_datagrams(queue_, path, datagrams, counters_);
-  uint64_t bytes = uint64_t{taken} * wire::udp_headers_bytes(0);
-  for (const wire::Bytes datagram : datagrams.first(taken)) bytes += datagram.size();
+uint32_t EgressQueue::send_trains(const wire::Path& path, std::span<const Train> trains) {
+  const uint32_t taken = port_.send_trains(queue_, path, trains);
   counters_.tx_packets.add(taken);
-  counters_.tx_bytes.add(bytes);
+  for (uint32_t left = taken; left != 0; trains = trains.subspan(1)) {
+    const auto& [bytes, datagrams] = trains.front();
+    counters_.tx_bytes.add(bytes.size() + size_t{datagrams} * wire::udp_headers_bytes(0));
+    left -= datagrams;
+  }
   return taken;
 }
 
@@ -154,7 +155,7 @@ uint32_t EgressQueue::flush(Cycles now) {
 void EgressQueue::free_all() {
   while (head_ < end_) rte_pktmbuf_free((*frames_)[head_++]);
   bytes_ = 0;
-  offered_ = 0;
+  offered_ = stamped_ = 0;
 }
 
 void EgressQueue::discard(Drop reason) {

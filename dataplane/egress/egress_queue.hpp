@@ -41,6 +41,16 @@ class EgressQueue {
     }
     return push_behind_others(std::move(frame), now);
   }
+  // Whether a frame would leave with the next burst, so that its sender can stamp it.
+  bool is_idle(uint32_t bytes) const {
+    return stamped_ == size() && size() < kTxBurst && is_clear() && !handles_int_ &&
+           bytes_ + bytes <= settings_.limit_bytes;
+  }
+  // Takes a frame that has the unqueued_stamp(), while is_idle().
+  void push_stamped(Packet frame) {
+    append(std::move(frame));
+    ++stamped_;
+  }
   // Returns room in the port's own ring if the frame need not queue, or else null. flush() sends
   // it.
   std::byte* reserve(uint32_t bytes) {
@@ -61,14 +71,14 @@ class EgressQueue {
   void stamp(std::span<std::byte> frame, Cycles now) {
     if (monitor_) monitor_->depart_at_once(frame, now, stalled_);
   }
-  // Returns whether datagrams can go straight to the port. It first sends the frames before them.
-  bool takes_datagrams(Cycles now) {
-    if (!port_.traits().sends_datagrams || !is_clear()) return false;
+  // Returns whether trains can go straight to the port. It first sends the frames before them.
+  bool takes_trains(Cycles now) {
+    if (!port_.traits().sends_trains || !is_clear()) return false;
     if (size() != 0) flush(now);
     return size() == 0;
   }
-  // Returns how many of them the port took.
-  uint32_t send_datagrams(const wire::Path& path, std::span<const wire::Bytes> datagrams);
+  // Returns how many datagrams the port took.
+  uint32_t send_trains(const wire::Path& path, std::span<const Train> trains);
   // Returns this hop's stamp for a packet that does not queue, or null if stamps are off.
   const wire::Telemetry* unqueued_stamp(Cycles now) {
     return monitor_ ? monitor_->unqueued_stamp(now, stalled_) : nullptr;
@@ -117,6 +127,7 @@ class EgressQueue {
   uint32_t head_ = 0;
   uint32_t end_ = 0;
   uint32_t offered_ = 0;  // How many frames at the head the port has refused before.
+  uint32_t stamped_ = 0;  // How many frames at the head came stamped, and were not offered yet.
   uint64_t bytes_ = 0;
   // The backlog after the last flush. ECN uses it, so a passing burst is not marked.
   uint64_t standing_bytes_ = 0;

@@ -68,10 +68,13 @@ void Aggregator::send_results(aggregate::ResultBatch& batch) {
   roce_.begin_batch();
   for (uint16_t child = 0; child < batch.child_count(); ++child) {
     if (roce_.send_results(batch, child)) continue;
-    const auto send_frame = [&](size_t index, const wire::Header& header, uint32_t bytes) {
-      send_result(batch.path(child), header, batch.buffer(index), bytes);
+    const size_t first = faults_.is_on() ? 0 : trains_.send(batch, child);
+    if (first == batch.size()) continue;
+    UdpSender::Run run(udp_, batch.path(child));
+    const auto send_frame = [&](size_t index, wire::Header& header, uint32_t bytes) {
+      run.send_result(header, batch.buffer(index), bytes);
     };
-    batch.for_child(child, send_frame, faults_.is_on() ? 0 : trains_.send(batch, child));
+    batch.for_child(child, send_frame, first);
   }
   roce_.end_batch();
 }

@@ -16,7 +16,7 @@ class Aggregator final : private aggregate::LaneIo {
  public:
   explicit Aggregator(Core& core)
       : core_(core),
-        pools_(core.dataplane.pools),
+        pools_(core.pools),
         intake_(core.dataplane.trees, core.id, *this),
         faults_(core),
         trains_(core),
@@ -50,8 +50,8 @@ class Aggregator final : private aggregate::LaneIo {
   Cycles deadline() const { return std::min(faults_.deadline(), roce_.deadline()); }
 
  private:
-  aggregate::Buffer acquire() override { return pools_.acquire_slot(); }
-  void release(aggregate::Buffer buffer) override { Pools::release_slot(buffer); }
+  aggregate::Buffer acquire() override { return core_.slots.acquire(intake_.tree()); }
+  void release(aggregate::Buffer buffer) override { core_.slots.release(buffer); }
   void send_result(const wire::Path& path, const wire::Header& header, aggregate::Buffer payload,
                    uint32_t bytes) override;
   void send_results(aggregate::ResultBatch& batch) override;

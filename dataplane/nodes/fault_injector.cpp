@@ -4,7 +4,7 @@ namespace weir::pipeline {
 
 void FaultInjector::transmit_with_faults(uint16_t port, Packet frame) {
   const FaultModel::Decision decision = outbound_.decide();
-  if (Packet copy = decision.duplicated ? core_.dataplane.pools.copy(*frame) : nullptr) {
+  if (Packet copy = decision.duplicated ? core_.pools.copy(*frame) : nullptr) {
     core_.counters.count(Event::kInjectedDuplicate);
     core_.transmit(port, std::move(copy));
   }

@@ -91,7 +91,7 @@ class FaultInjector {
     }
     if (decision.lost) {
       core_.count(datagram.path.port, Drop::kInjectedLossIn);
-    } else if (Packet copy = decision.held ? core_.dataplane.pools.copy(datagram.bytes) : nullptr) {
+    } else if (Packet copy = decision.held ? core_.pools.copy(datagram.bytes) : nullptr) {
       core_.counters.count(Event::kInjectedReorder);
       metadata_of(*copy) = metadata_for(datagram);
       inbound_.hold(std::move(copy), core_.now);

@@ -47,7 +47,7 @@ void Forwarder::flood(uint16_t vlan, const Transit& transit) {
   core_.counters.count(Event::kFlooded);
   for (const uint16_t port : dataplane_.topology.members(vlan)) {
     if (port == transit.from || !dataplane_.ports[port]->is_up()) continue;
-    Packet copy = dataplane_.pools.copy(*transit.frame);
+    Packet copy = core_.pools.copy(*transit.frame);
     if (!copy) {
       core_.count(port, Drop::kNoBuffer);
       continue;
@@ -98,7 +98,7 @@ bool Forwarder::fragment(uint16_t port, const Transit& transit) {
   core_.counters.count(Event::kFragmented);
   for (forward::Fragments fragments(packet, dataplane_.ports[port]->mtu()); !fragments.empty();) {
     const wire::Ipv4Packet part = fragments.next();
-    Packet piece = dataplane_.pools.allocate(size_t{link->bytes} + part.header.length);
+    Packet piece = core_.pools.allocate(size_t{link->bytes} + part.header.length);
     if (!piece) {
       core_.count(port, Drop::kNoBuffer);
       break;
@@ -126,7 +126,7 @@ bool Forwarder::route(uint16_t port, Frame& frame, wire::Framing link,
       return false;
   }
 
-  Packet routed = frame.take(dataplane_.pools);
+  Packet routed = frame.take(core_.pools);
   if (!routed) {
     core_.count(port, Drop::kNoBuffer);
     return true;

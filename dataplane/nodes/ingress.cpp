@@ -3,6 +3,7 @@
 #include <array>
 #include <new>
 
+#include "dataplane/base/prefetch.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/egress/int_agent.hpp"
 #include "dataplane/forward/ipv4.hpp"
@@ -31,6 +32,33 @@ bool is_reassembled(wire::Bytes frame, wire::Framing link) {
   return link.type == wire::kEtherTypeIpv4 &&
          wire::parse_ipv4_packet(frame.subspan(link.bytes), packet) == wire::Ipv4Status::kGood &&
          packet.header.may_fragment() && packet.header.protocol != wire::kProtocolTcp;
+}
+
+// Whether a frame of UDP would be parsed and checked exactly as an earlier one was, with `link`.
+// Only the IP id may differ, if the IP checksum makes up for that, and the UDP checksum.
+bool has_same_headers(wire::Bytes earlier, wire::Bytes frame, wire::Framing link) {
+  if (frame.size() != earlier.size() || frame.size() < link.bytes + wire::kIpUdpBytes) return false;
+  const auto difference = [&]<typename Word>(size_t at, Word /*width*/) -> uint64_t {
+    return wire::load<Word>(&earlier[at]) ^ wire::load<Word>(&frame[at]);
+  };
+  const size_t ip = link.bytes;
+  const auto id_and_checksum = [ip](wire::Bytes bytes) {
+    return wire::fold(uint64_t{wire::load<uint16_t>(&bytes[ip + 4])} +
+                      wire::load<uint16_t>(&bytes[ip + 10]));
+  };
+  return (difference(0, uint64_t{}) | difference(8, uint64_t{}) | difference(ip, uint32_t{}) |
+          difference(ip - 4, uint32_t{}) | difference(ip + 6, uint32_t{}) |
+          difference(ip + 12, uint64_t{}) | difference(ip + 18, uint64_t{})) == 0 &&
+         id_and_checksum(earlier) == id_and_checksum(frame);
+}
+
+// Returns the frames at the front that have the first one's headers.
+std::span<Frame> run_at(std::span<Frame> frames, wire::Framing link) {
+  size_t count = 1;
+  while (count < frames.size() && has_same_headers(frames[0].bytes, frames[count].bytes, link)) {
+    ++count;
+  }
+  return frames.first(count);
 }
 
 Drop drop_for(wire::Ipv4Status status) {
@@ -121,7 +149,8 @@ inline bool Ingress::admit(const Port& port, wire::Bytes frame, wire::Framing li
 void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
   const uint64_t own_mac = wire::to_integer(dataplane_.topology.own_mac(port.id()));
   const uint64_t broadcast = wire::to_integer(wire::kBroadcastMac);
-  for (Frame& frame : frames) {
+  for (size_t next = 0; next < frames.size(); ++next) {
+    Frame& frame = frames[next];
     const wire::Framing link = wire::parse_framing(frame.bytes);
     if (!admit(port, frame.bytes, link)) continue;
     const Arrival arrival{port, frame, link};
@@ -130,7 +159,9 @@ void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
       drop(arrival, Drop::kWrongVlan);
     } else if (destination == own_mac ||
                (link.type == wire::kEtherTypeArp && destination == broadcast)) {
-      receive_own(arrival);
+      const std::span run = run_at(frames.subspan(next), link);
+      next += run.size() - 1;
+      receive_run(arrival, run.subspan(1));
     } else {
       drop(arrival, Drop::kNotForUs);
     }
@@ -141,13 +172,17 @@ void Ingress::receive_off_bridge(const Port& port, std::span<Frame> frames) {
 void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
   using forward::MacTable;
   std::array<Frame*, kRxBurst> admitted;
+  std::array<uint8_t, kRxBurst> followers;  // Only the frames for the switch itself have any.
   std::array<uint64_t, size_t{2} * kRxBurst> keys;
   std::array<uint64_t, size_t{2} * kRxBurst> fdb_entries;
   const uint16_t id = port.id();
   const forward::Attachment& attachment = dataplane_.topology.port(id);
 
+  const uint64_t own_mac = wire::to_integer(dataplane_.topology.bridge_mac());
+
   size_t count = 0;
-  for (Frame& frame : frames) {
+  for (size_t next = 0; next < frames.size(); ++next) {
+    Frame& frame = frames[next];
     const wire::Bytes bytes = frame.bytes;
     const wire::Framing link = wire::parse_framing(bytes);
     if (!admit(port, bytes, link)) continue;
@@ -158,11 +193,15 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
     }
     keys[2 * count] = MacTable::key(vlan, wire::source_of(bytes));
     keys[2 * count + 1] = MacTable::key(vlan, wire::destination_of(bytes));
+    if (keys[2 * count + 1] == MacTable::key(vlan, own_mac) &&
+        dataplane_.topology.has_address_in(vlan)) {
+      followers[count] = static_cast<uint8_t>(run_at(frames.subspan(next), link).size() - 1);
+      next += followers[count];
+    }
     admitted[count++] = &frame;
   }
   macs_.find(std::span(keys).first(2 * count), fdb_entries.data());
 
-  const uint64_t own_mac = wire::to_integer(dataplane_.topology.bridge_mac());
   const bool needs_no_repair = !port.traits().behind_kernel;
   for (size_t index = 0; index < count; ++index) {
     const auto source = std::bit_cast<FdbEntry>(fdb_entries[2 * index]);
@@ -184,7 +223,7 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
         bridge({port, frame, link, vlan}, destination);
       }
     } else if (dataplane_.topology.has_address_in(vlan)) {
-      receive_own({port, frame, link, vlan});
+      receive_run({port, frame, link, vlan}, {&frame + 1, followers[index]});
     } else {
       core_.count(id, Drop::kNotForUs);
     }
@@ -199,7 +238,7 @@ void Ingress::learn(uint16_t port, uint64_t source_key, bool is_known) {
   const wire::Path path{.port = port,
                         .vlan = forward::MacTable::vlan_of(source_key),
                         .remote_mac = forward::MacTable::mac_of(source_key)};
-  core_.post_to_control({.path = path, .type = MessageType::kLearn}, dataplane_.pools.allocate(0));
+  core_.post_to_control({.path = path, .type = MessageType::kLearn}, core_.pools.allocate(0));
 }
 
 void Ingress::bridge(const Arrival& arrival, FdbEntry destination) {
@@ -208,22 +247,52 @@ void Ingress::bridge(const Arrival& arrival, FdbEntry destination) {
     if (is_link_local(mac) && !dataplane_.topology.is_transparent())
       return drop(arrival, Drop::kLinkLocal);
     if (link.type == wire::kEtherTypeArp && dataplane_.topology.has_address_in(arrival.vlan)) {
-      punt(arrival, dataplane_.pools.copy(arrival.frame.bytes));
+      punt(arrival, core_.pools.copy(arrival.frame.bytes));
     }
   }
   finish_checksum(arrival);
   const bool was_reassembled = arrival.frame.bytes.size() > link.bytes + arrival.port.mtu();
-  Packet frame = arrival.frame.take(dataplane_.pools);
+  Packet frame = arrival.frame.take(core_.pools);
   if (!frame) return drop(arrival, Drop::kNoBuffer);
   forwarder_.bridge(arrival.vlan, destination,
                     {std::move(frame), link.bytes, link.vlan, arrival.port.id(), was_reassembled});
+}
+
+// If the first frame went to this core's lane, its followers skip the parsing and the lookups.
+void Ingress::receive_run(const Arrival& first, std::span<Frame> followers) {
+  const uint32_t start = first.link.bytes + wire::kIpUdpBytes;
+  const size_t size = first.frame.bytes.size();
+  const std::byte* const expected = first.frame.bytes.data() + start;
+  delivered_ = nullptr;
+  receive_own(first);
+  if (followers.empty()) return;
+  // The first frame must have had neither IP options nor INT.
+  const bool is_for_lane = delivered_ != nullptr && delivered_->bytes.data() == expected &&
+                           first.frame.bytes.size() == size;
+  Datagram datagram = is_for_lane ? *delivered_ : Datagram();
+  for (Frame& frame : followers) {
+    if (is_for_lane && (wire::load<uint16_t>(&frame.bytes[start - sizeof(uint16_t)]) == 0 ||
+                        (frame.packet && dpdk::has_verified_checksum(*frame.packet)))) {
+      datagram.bytes = {frame.bytes.data() + start, datagram.bytes.size()};
+      datagram.holder = frame.packet.get();
+      if (is_backlogged_) core_.counters.count(Event::kBacklogMarked);
+      deliver(datagram);
+    } else {
+      receive_own({first.port, frame, first.link, first.vlan});
+    }
+  }
+}
+
+inline void Ingress::deliver(const Datagram& datagram) {
+  prefetch(datagram.bytes.data(), datagram.bytes.size());
+  aggregator_.receive(datagram);
 }
 
 inline void Ingress::receive_own(const Arrival& arrival) {
   if (arrival.link.type == wire::kEtherTypeIpv4) {
     receive_ipv4(arrival);
   } else if (arrival.link.type == wire::kEtherTypeArp) {
-    punt(arrival, arrival.frame.take(dataplane_.pools));
+    punt(arrival, arrival.frame.take(core_.pools));
   } else {
     drop(arrival, Drop::kUnknownProtocol);
   }
@@ -250,7 +319,7 @@ void Ingress::receive_ipv4(const Arrival& arrival) {
     finish_checksum(arrival);
     if (forwarder_.route(port, arrival.frame, arrival.link, packet)) return;
   }
-  punt(arrival, arrival.frame.take(dataplane_.pools));
+  punt(arrival, arrival.frame.take(core_.pools));
 }
 
 inline void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet) {
@@ -271,7 +340,7 @@ void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& 
     return receive_without_int(arrival);
   }
   if (udp.destination_port != wire::kRocePort) {
-    return punt(arrival, arrival.frame.take(dataplane_.pools));
+    return punt(arrival, arrival.frame.take(core_.pools));
   }
   const wire::Bytes whole = arrival.frame.bytes.subspan(arrival.link.bytes, packet.header.length);
   if (!wire::has_transport_header(whole)) return drop(arrival, Drop::kBadRoceHeader);
@@ -284,7 +353,7 @@ void Ingress::receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& 
 // ICRC.
 [[gnu::cold]] void Ingress::receive_without_int(const Arrival& arrival) {
   Frame& frame = arrival.frame;
-  frame.packet = frame.take(dataplane_.pools);
+  frame.packet = frame.take(core_.pools);
   if (!frame.packet) return drop(arrival, Drop::kNoBuffer);
   strip_int(dataplane_.settings.telemetry, *frame.packet);
   frame.bytes = bytes_of(*frame.packet);
@@ -314,9 +383,8 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
   if (lane == core_.id && is_roce) {
     ++roce_count_;
   } else if (lane == core_.id) {
-    // Prefetch the payload, because the hardware prefetcher restarts slowly in each buffer.
-    for (size_t at = 0; at < bytes.size(); at += RTE_CACHE_LINE_SIZE) rte_prefetch0(&bytes[at]);
-    aggregator_.receive(datagram);
+    deliver(datagram);
+    delivered_ = &datagram;
   } else {
     steer(datagram, std::move(arrival.frame.packet));
   }
@@ -344,7 +412,7 @@ void Ingress::steer(const Datagram& datagram, Packet holder) {
     holder->data_off += static_cast<uint16_t>(datagram.bytes.data() - bytes_of(*holder).data());
     holder->pkt_len = holder->data_len = static_cast<uint16_t>(datagram.bytes.size());
   } else {
-    holder = dataplane_.pools.copy(datagram.bytes);
+    holder = core_.pools.copy(datagram.bytes);
   }
   core_.steer(metadata_for(datagram), std::move(holder));
 }

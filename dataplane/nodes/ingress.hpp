@@ -38,6 +38,8 @@ class Ingress final : public Receiver {
   void receive_on_bridge(const Port& port, std::span<Frame> frames);
   void learn(uint16_t port, uint64_t source_key, bool is_known);
   void bridge(const Arrival& arrival, forward::MacTable::FdbEntry destination);
+  void receive_run(const Arrival& first, std::span<Frame> followers);
+  void deliver(const Datagram& datagram);
   void receive_own(const Arrival& arrival);
   void receive_ipv4(const Arrival& arrival);
   void receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet);
@@ -61,6 +63,8 @@ class Ingress final : public Receiver {
   // The burst's RoCE packets for this core, which go on together, and then the current datagram.
   std::array<Datagram, kRxBurst> roce_;
   size_t roce_count_ = 0;
+  const Datagram* delivered_ =
+      nullptr;                  // Set when a frame's UDP datagram goes to this core's lane.
   bool is_backlogged_ = false;  // Of the current burst.
 };
 

@@ -37,7 +37,7 @@ wire::Header with_mark(wire::Header header) {
 RoceEndpoint::RoceEndpoint(Core& core, FaultInjector& faults)
     : core_(core),
       framer_(core, faults),
-      pools_(core.dataplane.pools),
+      pools_(core.pools),
       table_(*core.dataplane.queue_pairs),
       ns_per_cycle_(1e9 / static_cast<double>(rte_get_tsc_hz())) {
   to_flush_.reserve(roce::Table::kCapacity);
@@ -96,7 +96,7 @@ bool RoceEndpoint::send_results(aggregate::ResultBatch& batch, uint16_t child) {
 
 void RoceEndpoint::send_result(roce::Connection& connection, const wire::Header& header,
                                aggregate::Buffer payload, uint32_t bytes) {
-  rte_mbuf* const slot = bytes == 0 ? nullptr : &Pools::slot_of(payload);
+  rte_mbuf* const slot = bytes == 0 ? nullptr : &SlotAllocator::mbuf_of(payload);
   if (post(connection, header, {{payload.data, bytes}, slot}) && slot != nullptr) {
     rte_mbuf_refcnt_update(slot, 1);
   }

@@ -21,7 +21,7 @@ class RoceFramer {
   };
 
   RoceFramer(Core& core, FaultInjector& faults)
-      : core_(core), faults_(faults), pools_(core.dataplane.pools) {}
+      : core_(core), faults_(faults), pools_(core.pools) {}
 
   void send(const Outgoing& packet);
 

@@ -24,8 +24,7 @@ class TrainSender {
 
  private:
   static constexpr size_t kMaxResults = aggregate::ResultBatch::kMaxResults;
-  static_assert(kMaxResults <= kTxBurst);
-  struct alignas(64) Train {
+  struct alignas(64) Layout {
     std::array<std::byte, aggregate::ResultBatch::kMaxBytes> bytes;
   };
 
@@ -34,7 +33,8 @@ class TrainSender {
   Core& core_;
   bool is_laid_out_ = false;
   std::array<std::byte*, kMaxResults> places_{};  // Of the headers, by result.
-  std::unique_ptr<Train> train_ = std::make_unique_for_overwrite<Train>();
+  std::array<Train, kMaxResults> trains_;         // One child's.
+  std::unique_ptr<Layout> layout_ = std::make_unique_for_overwrite<Layout>();
 };
 
 }  // namespace weir::pipeline

@@ -21,7 +21,7 @@ void UdpSender::send_result(const wire::Path& path, const wire::Header& header,
   if (bytes < Pools::kShareFromBytes) return send(path, wire::encode(header), result);
 
   const Port& port = *core_.dataplane.ports[path.port];
-  rte_mbuf& slot = Pools::slot_of(payload);
+  rte_mbuf& slot = SlotAllocator::mbuf_of(payload);
   const bool shares = port.traits().sends_chains && claim_chain(slot, Metadata::Chain::kPayload);
   Packet frame = make_frame(path, wire::kHeaderBytes, shares ? wire::Bytes() : result);
   if (!frame) return;
@@ -36,6 +36,44 @@ void UdpSender::send_result(const wire::Path& path, const wire::Header& header,
     sum = wire::sum_bytes({head, wire::kHeaderBytes}) + *payload_sum;
   }
   finish_and_send(path, std::move(frame), sum);
+}
+
+UdpSender::Run::Run(UdpSender& sender, const wire::Path& path)
+    : sender_(sender), path_(path), port_(*sender.core_.dataplane.ports[path.port]) {
+  const Port::Traits& traits = port_.traits();
+  if (sender.faults_.is_on() || traits.lends_room || !traits.sends_chains ||
+      sums_in_software(port_)) {
+    return;
+  }
+  queue_ = sender.core_.own_queue(path.port);
+  if (queue_ != nullptr) hop_ = queue_->unqueued_stamp(sender.core_.now);
+}
+
+void UdpSender::Run::send_result(wire::Header& header, aggregate::Buffer payload, uint32_t bytes) {
+  Core& core = sender_.core_;
+  const uint32_t start = wire::udp_headers_bytes(path_.vlan);
+  const uint32_t datagram_bytes = wire::kHeaderBytes + bytes;
+  if (queue_ == nullptr || bytes < Pools::kShareFromBytes ||
+      wire::kIpUdpBytes + datagram_bytes > port_.mtu() ||
+      !queue_->is_idle(start + datagram_bytes) ||
+      !claim_chain(SlotAllocator::mbuf_of(payload), Metadata::Chain::kPayload)) {
+    return sender_.send_result(path_, header, payload, bytes);
+  }
+  Packet frame = sender_.pools_.small.allocate(start + wire::kHeaderBytes);
+  if (!frame) return core.count(path_.port, Drop::kNoBuffer);
+  if (std::exchange(payload_bytes_, bytes) != bytes) {
+    wire::write_udp_headers(headers_.data(), path_, port_.traits().udp_port + core.id,
+                            datagram_bytes);
+  }
+  wire::store(bytes_of(*frame).data(), headers_);
+  if (hop_ != nullptr && wire::is_worse(*hop_, header.telemetry)) header.telemetry = *hop_;
+  wire::encode(header, bytes_of(*frame).data() + start);
+  chain(*frame, SlotAllocator::mbuf_of(payload), bytes);
+  if (port_.traits().tx_checksum == Port::TxChecksum::kOffload) {
+    dpdk::offload_udp_checksum(*frame, wire::link_bytes(path_.vlan));
+  }
+  set_arrival(*frame, core.arrival_port, core.now);
+  queue_->push_stamped(std::move(frame));
 }
 
 // Writes the frame straight into the port, with no mbuf, while the result is still in L1 cache.

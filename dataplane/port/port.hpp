@@ -10,6 +10,7 @@
 
 #include "dataplane/buffer/pools.hpp"
 #include "dataplane/port/counters.hpp"
+#include "dataplane/socket/udp_batch.hpp"
 
 namespace weir::pipeline {
 
@@ -84,11 +85,11 @@ class Port {
     TxChecksum tx_checksum = TxChecksum::kNone;
     bool rx_checksum_offload = false;
     bool sends_chains = true;
-    bool takes_roce = true;        // RoCE needs whole frames, since the ICRC covers the IP header.
-    bool lends_room = false;       // The port implements reserve().
-    bool sends_datagrams = false;  // The port implements send_datagrams().
-    bool wakes = false;            // arm() gives a descriptor.
-    bool peer_is_local = false;    // The peer answers within microseconds, so spinning pays.
+    bool takes_roce = true;      // RoCE needs whole frames, since the ICRC covers the IP header.
+    bool lends_room = false;     // The port implements reserve().
+    bool sends_trains = false;   // The port implements send_trains().
+    bool wakes = false;          // arm() gives a descriptor.
+    bool peer_is_local = false;  // The peer answers within microseconds, so spinning pays.
     // A peer waits while the port is not polled, so a core may stop polling and lose nothing.
     bool holds_sender_back = false;
     // The kernel is between the port and the wire. It may leave checksums unfinished, and merges
@@ -117,10 +118,10 @@ class Port {
   // null if no single buffer is free and large enough. publish() sends the reserved frames.
   virtual std::byte* reserve(uint16_t /*queue*/, uint32_t /*bytes*/) { return nullptr; }
   virtual void publish(uint16_t /*queue*/) {}
-  // Like transmit(), for a port that needs no frames. The datagrams leave from the queue's lane.
-  virtual uint32_t send_datagrams(uint16_t /*queue*/, const wire::Path& /*path*/,
-                                  std::span<const wire::Bytes> /*datagrams*/,
-                                  PortCounters& /*counters*/) {
+  // Sends trains from the queue's lane, and returns how many datagrams left. The
+  // rest, whatever kept them, must go to transmit() as frames.
+  virtual uint32_t send_trains(uint16_t /*queue*/, const wire::Path& /*path*/,
+                               std::span<const Train> /*trains*/) {
     return 0;
   }
   // Call it before sleeping. Returns a descriptor that the next packet makes readable, or -1.

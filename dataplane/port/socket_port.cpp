@@ -20,7 +20,7 @@ constexpr int kBindAttempts = 64;
 
 constexpr size_t kReceiveMessages = 16;
 // A poll ends after this much, so that a busy socket does not hold up the core's other work.
-constexpr size_t kPollBytes = 256 << 10;
+constexpr size_t kPollBytes = 1 << 20;
 constexpr size_t kPollMessages = 64;
 
 static_assert(kTxBurst <= SendBatch::kMaxDatagrams);
@@ -107,12 +107,13 @@ SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t
              .queues = lanes,
              .udp_port = first.port,
              .takes_roce = false,
-             .sends_datagrams = true,
+             .sends_trains = true,
              .wakes = true,
              .peer_is_local = address_.value >> 24 == IN_LOOPBACKNET};
   for (const Descriptor& udp : sockets_) {
-    rx_queues_.push_back(
-        {ReceiveBatch(kReceiveMessages), aggregate::Backlog(memory_of(udp)[SK_MEMINFO_RCVBUF])});
+    const size_t capacity = memory_of(udp)[SK_MEMINFO_RCVBUF];
+    rx_queues_.push_back({ReceiveBatch(kReceiveMessages), aggregate::Backlog(capacity),
+                          std::min(kPollBytes, capacity / 8)});
   }
 }
 
@@ -128,40 +129,30 @@ uint32_t SocketPort::poll(uint16_t queue, Receiver& receiver, PortCounters& /*co
   };
   do {
     messages += rx.batch.receive_trains(sockets_[queue], take);
-  } while (rx.batch.was_full() && bytes < kPollBytes && messages < kPollMessages);
+  } while (rx.batch.was_full() && bytes < rx.poll_bytes && messages < kPollMessages);
   const uint32_t waiting =
       rx.batch.was_full() ? memory_of(sockets_[queue])[SK_MEMINFO_RMEM_ALLOC] : 0;
   rx.is_backlogged = rx.backlog.marks(bytes, waiting);
   return messages;
 }
 
-// `fill` adds datagrams to a batch. Returns how many were sent or dropped, which is 0 only if the
-// socket is full.
-template <typename Fill>
-uint32_t SocketPort::send(const Descriptor& socket, PortCounters& counters, Fill fill) {
-  while (true) {
-    SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
-    fill(batch);
-    if (const size_t sent = batch.send(socket)) return sent;
-    if (errno == EAGAIN || errno == ENOBUFS) return 0;
-
-    const uint32_t failed = batch.first_run();
-    if (failed == 1 || (errno != EINVAL && errno != EIO && errno != EMSGSIZE)) {
-      counters.count(Drop::kSendFailed, failed);
-      return failed;
-    }
-    uses_gso_.store(false, std::memory_order_relaxed);
-  }
-}
-
-uint32_t SocketPort::send_datagrams(uint16_t queue, const wire::Path& path,
-                                    std::span<const wire::Bytes> datagrams,
-                                    PortCounters& counters) {
+uint32_t SocketPort::send_trains(uint16_t queue, const wire::Path& path,
+                                 std::span<const Train> trains) {
+  if (!uses_gso_.load(std::memory_order_relaxed)) return 0;
   const SendBatch::Flow flow{path.remote, address_.value == 0 ? path.local_address : wire::Ipv4(),
                              wire::kEcnCapable};
-  return send(sockets_[queue], counters, [&](SendBatch& batch) {
-    for (const wire::Bytes datagram : datagrams) batch.add(flow, datagram, {});
-  });
+  uint32_t sent = 0;
+  for (uint32_t offered = 0; sent == offered && !trains.empty();) {
+    const std::span some = trains.first(std::min(trains.size(), SendBatch::kMaxDatagrams));
+    trains = trains.subspan(some.size());
+    SendBatch batch(true);
+    for (const Train& train : some) {
+      batch.add(flow, train);
+      offered += train.datagrams;
+    }
+    sent += batch.send(sockets_[queue]);
+  }
+  return sent;
 }
 
 uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
@@ -177,17 +168,27 @@ uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
   return taken;
 }
 
+// Returns how many frames were sent or dropped, which is 0 only if the socket is full.
 uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters) {
+  SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
   const uint16_t source_port = headers_of(frames.front()).udp.source_port;
-  return send(sockets_[source_port - traits_.udp_port], counters, [&](SendBatch& batch) {
-    for (const rte_mbuf* const frame : frames) {
-      const auto [link, ip, udp] = headers_of(frame);
-      if (udp.source_port != source_port) break;
-      const wire::Ipv4 from{address_.value == 0 ? uint32_t{ip.source} : 0};
-      batch.add({{{ip.destination}, udp.destination_port}, from, ip.traffic_class},
-                bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
-    }
-  });
+  for (const rte_mbuf* const frame : frames) {
+    const auto [link, ip, udp] = headers_of(frame);
+    if (udp.source_port != source_port) break;
+    const wire::Ipv4 from{address_.value == 0 ? uint32_t{ip.source} : 0};
+    batch.add({{{ip.destination}, udp.destination_port}, from, ip.traffic_class},
+              bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
+  }
+  if (const size_t sent = batch.send(sockets_[source_port - traits_.udp_port])) return sent;
+  if (errno == EAGAIN || errno == ENOBUFS) return 0;
+
+  const uint32_t failed = batch.first_run();
+  if (failed > 1 && (errno == EINVAL || errno == EIO || errno == EMSGSIZE)) {
+    uses_gso_.store(false, std::memory_order_relaxed);
+    return send_from_one_lane(frames, counters);
+  }
+  counters.count(Drop::kSendFailed, failed);
+  return failed;
 }
 
 PortStatus SocketPort::status() const {

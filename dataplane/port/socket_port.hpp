@@ -18,8 +18,8 @@ class SocketPort final : public Port {
 
   uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) override;
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
-  uint32_t send_datagrams(uint16_t queue, const wire::Path& path,
-                          std::span<const wire::Bytes> datagrams, PortCounters& counters) override;
+  uint32_t send_trains(uint16_t queue, const wire::Path& path,
+                       std::span<const Train> trains) override;
   int arm(uint16_t queue) override { return sockets_[queue].get(); }
   PortStatus status() const override;
 
@@ -27,11 +27,10 @@ class SocketPort final : public Port {
   struct alignas(128) RxQueue {
     ReceiveBatch batch;
     aggregate::Backlog backlog;
+    size_t poll_bytes = 0;  // Little enough that the backlog is judged in time.
     bool is_backlogged = false;
   };
 
-  template <typename Fill>
-  uint32_t send(const Descriptor& socket, PortCounters& counters, Fill fill);
   uint32_t send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters);
 
   wire::Ipv4 address_;

@@ -15,6 +15,8 @@ static_assert(wire::kMaxLanes <= 64, "a mask has a bit for each core");
 Core::Core(Dataplane& shared, uint16_t number)
     : dataplane(shared),
       id(number),
+      pools(*shared.nodes[shared.settings.node_of_core[number]]),
+      slots(*shared.slots[number]),
       counters(shared.counters[number]),
       reporter(shared.reporter_for(number)) {
   tx_queues_.reserve(dataplane.ports.size());
@@ -44,6 +46,7 @@ std::unique_ptr<Monitor> Core::make_monitor(const Port& port) {
 
 void Core::begin_round() {
   now = rte_rdtsc();
+  slots.reclaim();
   tap = dataplane.tap.load(std::memory_order_acquire);
   if (dataplane.queues_version.load(std::memory_order_relaxed) != queues_version_) {
     configure_queues();

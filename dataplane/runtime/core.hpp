@@ -19,6 +19,8 @@ class Core {
 
   Dataplane& dataplane;
   const uint16_t id;
+  const Pools& pools;  // Of its NUMA node.
+  SlotAllocator& slots;
   ThreadCounters& counters;
   Cycles now = 0;                   // When the round began.
   Tap* tap = nullptr;               // Valid for the round.
@@ -45,10 +47,12 @@ class Core {
     if (room != nullptr) await_flush(port);
     return room;
   }
-  // Returns the port's queue if datagrams can pass it with no frames, or else null.
-  EgressQueue* queue_for_datagrams(uint16_t port) {
-    TxQueue& tx = tx_queues_[port];
-    return tx.core == id && tap == nullptr && tx.queue.takes_datagrams(now) ? &tx.queue : nullptr;
+  // Returns the port's queue if this core sends on it and no capture runs, or else null. The next
+  // flush() includes it.
+  EgressQueue* own_queue(uint16_t port) {
+    if (tx_queues_[port].core != id || tap != nullptr) return nullptr;
+    await_flush(port);
+    return &tx_queues_[port].queue;
   }
   // Copies a lent frame straight into the port when INT is on. Returns false if it has to be
   // queued.

@@ -18,10 +18,11 @@ constexpr uint32_t kReportRingSize = 256;
 CoreInbox::CoreInbox(uint16_t cores)
     : rings(cores + 1, kCoreRingSize), steered(cores, kSteeredRingSize) {}
 
-Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::unique_ptr<Port>> opened,
-                     forward::Topology layout)
+Dataplane::Dataplane(Settings fixed, std::span<const std::unique_ptr<Pools>> memory,
+                     std::vector<std::unique_ptr<Port>> opened, forward::Topology layout)
     : settings(std::move(fixed)),
-      pools(memory),
+      nodes(memory),
+      pools(*nodes[settings.node_of_core[0]]),
       ports(std::move(opened)),
       topology(std::move(layout)),
       rcu(settings.cores),
@@ -36,6 +37,11 @@ Dataplane::Dataplane(Settings fixed, const Pools& memory, std::vector<std::uniqu
   if (!topology.interfaces().empty()) routes.emplace(rcu);
   queues = owned_queues_.get();
   for (uint16_t core = 0; core < settings.cores; ++core) {
+    // Trees need not use all lanes, so a core may also need the blocks of other nodes.
+    std::vector<const Pool*> blocks;
+    for (const auto& node : nodes) blocks.push_back(&node->slots);
+    std::swap(blocks.front(), blocks[settings.node_of_core[core]]);
+    slots.push_back(std::make_unique<SlotAllocator>(std::move(blocks), settings.max_chunk_bytes));
     cores.push_back(std::make_unique<CoreInbox>(settings.cores));
   }
   for (ThreadCounters& thread : counters) thread.ports = std::vector<PortCounters>(ports.size());

@@ -6,10 +6,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "dataplane/aggregate/tree_table.hpp"
 #include "dataplane/buffer/ring_set.hpp"
+#include "dataplane/buffer/slot_allocator.hpp"
 #include "dataplane/egress/egress_queue.hpp"
 #include "dataplane/egress/reporter.hpp"
 #include "dataplane/forward/mac_table.hpp"
@@ -43,6 +45,8 @@ struct FaultSettings {
 struct Settings {
   uint16_t cores = 1;  // Core n owns lane n.
   bool is_pinned = false;
+  std::vector<size_t> node_of_core;  // An index into Dataplane::nodes.
+  uint32_t max_chunk_bytes = 0;
   uint32_t max_macs = 0;
   Duration mac_ageing{};
   FaultSettings faults;
@@ -65,8 +69,8 @@ struct CoreInbox {
 
 class Dataplane {
  public:
-  Dataplane(Settings fixed, const Pools& memory, std::vector<std::unique_ptr<Port>> opened,
-            forward::Topology layout);
+  Dataplane(Settings fixed, std::span<const std::unique_ptr<Pools>> memory,
+            std::vector<std::unique_ptr<Port>> opened, forward::Topology layout);
 
   // Returns the core that polls the port if it has one queue, and that shapes its traffic.
   uint16_t home_core(uint16_t port) const { return port % settings.cores; }
@@ -90,7 +94,9 @@ class Dataplane {
   ThreadCounters& control_counters() { return counters.back(); }
 
   const Settings settings;
-  const Pools& pools;
+  const std::span<const std::unique_ptr<Pools>> nodes;  // The pools of each NUMA node in use.
+  const Pools& pools;                                   // The control plane's.
+  std::vector<std::unique_ptr<SlotAllocator>> slots;    // By core.
   const std::vector<std::unique_ptr<Port>> ports;
   const forward::Topology topology;
 

@@ -7,7 +7,6 @@
 namespace weir {
 namespace {
 
-constexpr size_t kMaxGsoBytes = 65000;
 constexpr size_t kStagedBelowBytes = 4096;
 constexpr size_t kReadBytes = 128 << 10;
 
@@ -24,10 +23,7 @@ void append_option(msghdr& message, int level, int type, const Value& value) {
 void SendBatch::add(const Flow& flow, wire::Bytes head, wire::Bytes tail) {
   const size_t bytes = head.size() + tail.size();
   if (bytes != 0 && bytes <= std::min(segment_bytes_, room_bytes_) && flow == flow_) {
-    if (++messages_[message_count_ - 1].datagrams == 2) {
-      append_option(headers_[message_count_ - 1].msg_hdr, SOL_UDP, UDP_SEGMENT,
-                    static_cast<uint16_t>(segment_bytes_));
-    }
+    if (++messages_[message_count_ - 1].datagrams == 2) append_segment_size();
     room_bytes_ = bytes == segment_bytes_ ? room_bytes_ - bytes : 0;
   } else {
     begin_message(flow, bytes);
@@ -40,6 +36,19 @@ void SendBatch::add(const Flow& flow, wire::Bytes head, wire::Bytes tail) {
     append(head);
     append(tail);
   }
+}
+
+void SendBatch::add(const Flow& flow, const Train& train) {
+  begin_message(flow, train.bytes.size() / train.datagrams);
+  append(train.bytes);
+  messages_[message_count_ - 1].datagrams = train.datagrams;
+  if (train.datagrams > 1) append_segment_size();
+  room_bytes_ = 0;
+}
+
+void SendBatch::append_segment_size() {
+  append_option(headers_[message_count_ - 1].msg_hdr, SOL_UDP, UDP_SEGMENT,
+                static_cast<uint16_t>(segment_bytes_));
 }
 
 inline void SendBatch::append(wire::Bytes piece) {
@@ -59,7 +68,7 @@ inline void SendBatch::append(wire::Bytes piece) {
 void SendBatch::begin_message(const Flow& flow, size_t segment_bytes) {
   flow_ = flow;
   segment_bytes_ = segment_bytes;
-  room_bytes_ = uses_gso_ ? kMaxGsoBytes - std::min(segment_bytes, kMaxGsoBytes) : 0;
+  room_bytes_ = uses_gso_ ? Train::kMaxBytes - std::min(segment_bytes, Train::kMaxBytes) : 0;
   Message& message = messages_[message_count_] = {.to = socket_address(flow.to), .datagrams = 1};
   msghdr& header = headers_[message_count_++].msg_hdr;
   header = {&message.to, sizeof message.to, &pieces_[piece_count_], 0, &message.ancillary};

@@ -25,10 +25,19 @@ struct alignas(cmsghdr) Ancillary {
   std::array<std::byte, 2 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(in_pktinfo))> bytes;
 };
 
+// Equally long datagrams, end to end, that the kernel can take as one GSO message.
+struct Train {
+  static constexpr size_t kMaxBytes = 65000;
+  static constexpr size_t kMaxDatagrams = 64;
+
+  wire::Bytes bytes;
+  uint32_t datagrams = 0;
+};
+
 // Gathers datagrams for one sendmmsg call.
 class SendBatch {
  public:
-  static constexpr size_t kMaxDatagrams = 64;  // Also the most segments that GSO takes.
+  static constexpr size_t kMaxDatagrams = Train::kMaxDatagrams;  // Or as many trains.
 
   struct Flow {
     wire::Endpoint to;
@@ -51,6 +60,8 @@ class SendBatch {
 
   // The datagram is `head` and then `tail`. Both must stay valid until send().
   void add(const Flow& flow, wire::Bytes head, wire::Bytes tail);
+  // Adds a message of its own. Only a batch that uses GSO takes trains.
+  void add(const Flow& flow, const Train& train);
   // Call it once. Returns how many datagrams the kernel took. If none, errno says why.
   size_t send(const Descriptor& socket);
   // The number of datagrams in the first message, which is the one that errno is about.
@@ -64,6 +75,7 @@ class SendBatch {
   };
 
   void begin_message(const Flow& flow, size_t segment_bytes);
+  void append_segment_size();
   void append(wire::Bytes piece);
 
   bool uses_gso_;

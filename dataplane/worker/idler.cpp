@@ -29,11 +29,11 @@ Idler::Idler(bool is_pinned)
       longest_spin_(to_cycles(is_pinned ? kPinnedSpin : kSharedSpin)),
       nap_(kShortestNap) {}
 
-void Idler::worked(Cycles start, Cycles end, bool peer_is_local) {
+void Idler::worked(Cycles spin, Cycles end, bool peer_is_local) {
   nap_ = kShortestNap;
   // On a shared CPU, remote traffic extends the spin only by the time that it took to process.
   // Light load then costs little, and heavy load keeps the core awake.
-  const Cycles earned = is_pinned_ || peer_is_local ? longest_spin_ : end - start;
+  const Cycles earned = is_pinned_ || peer_is_local ? longest_spin_ : spin;
   spin_until_ = std::min(std::max(spin_until_, end) + earned, end + longest_spin_);
 }
 

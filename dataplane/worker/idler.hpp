@@ -11,8 +11,8 @@ class Idler {
  public:
   explicit Idler(bool is_pinned);
 
-  // Records that the round from `start` to `end` found work.
-  void worked(Cycles start, Cycles end, bool peer_is_local);
+  // Records that a round found work, which earns a shared CPU `spin` after the round's `end`.
+  void worked(Cycles spin, Cycles end, bool peer_is_local);
 
   bool should_spin(Cycles now) const { return now < spin_until_; }
   // Pauses between two polls. An unpinned core yields its CPU.

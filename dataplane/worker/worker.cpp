@@ -22,6 +22,9 @@ Worker::Worker(Dataplane& dataplane, uint16_t core)
       sources_(sources_of(dataplane, core)),
       wake_ups_(sources_.size() + 1),
       idler_(dataplane.settings.is_pinned),
+      spins_for_jobs_(dataplane.settings.is_pinned &&
+                      std::ranges::any_of(dataplane.ports,
+                                          [](const auto& port) { return !port->traits().wakes; })),
       backoff_(to_cycles(kBackoff)) {}
 
 std::vector<Worker::Source> Worker::sources_of(const Dataplane& dataplane, uint16_t core) {
@@ -42,7 +45,8 @@ void Worker::run() {
   dataplane.rcu.online(core_.id);
   while (!dataplane.is_stopping.load(std::memory_order_relaxed)) {
     if (round()) continue;
-    if (is_backpressured_ || idler_.should_spin(core_.now)) {
+    if (is_backpressured_ || idler_.should_spin(core_.now) ||
+        (spins_for_jobs_ && !dataplane.trees.empty() && dataplane.is_forwarding)) {
       idler_.relax();
     } else {
       sleep();
@@ -56,6 +60,7 @@ bool Worker::round() {
   core_.begin_round();
   uint32_t work = inbox_.rings.drain([this](Packet message) { handle(std::move(message)); });
   if (dataplane.settings.cores > 1) work += take_steered();
+  uint32_t from_sockets = 0;
   bool peer_is_local = false;
 
   is_backpressured_ = false;
@@ -64,6 +69,7 @@ bool Worker::round() {
       const uint32_t received = poll(source);
       if (received == 0) continue;
       work += received;
+      if (source.is_costly) from_sockets += received;
       peer_is_local |= source.port->traits().peer_is_local;
       aggregator_.flush();
       core_.flush();  // Send while the results are still in cache.
@@ -79,7 +85,8 @@ bool Worker::round() {
   if (work == 0) return false;
   const Cycles end = rte_rdtsc();
   core_.counters.busy_cycles.add(end - core_.now);
-  idler_.worked(core_.now, end, peer_is_local);
+  // Polling a socket costs a shared CPU more than being woken by it.
+  idler_.worked(work == from_sockets ? 0 : end - core_.now, end, peer_is_local);
   return true;
 }
 
@@ -135,10 +142,11 @@ void Worker::sleep() {
   bool ports_wake = true;
   for (size_t index = 0; index < sources_.size(); ++index) {
     Port* const port = sources_[index].port;
-    // Right after work, a remote port does not wake the core. As with a NIC's interrupt moderation,
-    // a steady stream is then taken in batches.
+    // Right after work, a remote interface does not wake the core. As with a NIC's interrupt
+    // moderation, a steady stream is then taken in batches. A socket's come in batches anyway.
     const bool wakes =
-        port->traits().wakes && (port->traits().peer_is_local || !idler_.has_just_worked());
+        port->traits().wakes &&
+        (port->traits().peer_is_local || sources_[index].is_costly || !idler_.has_just_worked());
     ports_wake &= wakes;
     wake_ups_[index] = {is_forwarding && wakes ? port->arm(sources_[index].queue) : -1, POLLIN, 0};
   }

@@ -47,6 +47,8 @@ class Worker {
   std::vector<Source> sources_;
   std::vector<pollfd> wake_ups_;  // One for each source, then the doorbell's.
   Idler idler_;
+  // A device cannot wake a core, and a job's first burst would overflow its ring during a nap.
+  const bool spins_for_jobs_;
   const Cycles backoff_;
   Cycles received_at_ = 0;
   bool is_backpressured_ = false;

@@ -20,17 +20,16 @@ bool starts_with(wire::Bytes bytes, wire::Bytes start) {
 
 }  // namespace
 
-aggregate::Buffer CheckedMemory::acquire(uint64_t owner) {
-  if (free_.empty()) {
-    free_.push_back(&blocks_.emplace_back());
-    blocks_.back().bytes.assign(buffer_bytes_ + kGuardBytes, kPoison);
-  }
+aggregate::Buffer CheckedMemory::acquire(uint64_t owner, uint32_t bytes) {
+  if (free_.empty()) free_.push_back(&blocks_.emplace_back());
   Block& block = *free_.back();
   free_.pop_back();
+  block.bytes.resize(bytes + kGuardBytes, kPoison);
   EXPECT_TRUE(is_poison(block.bytes)) << "a slot buffer was written after its release";
   block.in_use = true;
   block.owner = owner;
-  ++held_[owner];
+  held_[owner] += bytes;
+  bytes_in_use_ += bytes;
   return {block.bytes.data(), &block};
 }
 
@@ -42,7 +41,8 @@ void CheckedMemory::release(aggregate::Buffer buffer) {
   std::memset(block.bytes.data(), static_cast<int>(kPoison), block.bytes.size());
   block.shared.clear();
   block.in_use = false;
-  --held_[block.owner];
+  held_[block.owner] -= block.bytes.size() - kGuardBytes;
+  bytes_in_use_ -= block.bytes.size() - kGuardBytes;
   free_.push_back(&block);
 }
 

@@ -12,15 +12,14 @@ namespace weir::sim {
 
 class CheckedMemory {
  public:
-  explicit CheckedMemory(uint32_t buffer_bytes) : buffer_bytes_(buffer_bytes) {}
-
   // The buffer counts against `owner`, and starts out full of poison.
-  aggregate::Buffer acquire(uint64_t owner);
+  aggregate::Buffer acquire(uint64_t owner, uint32_t bytes);
   void release(aggregate::Buffer buffer);
   // The start of a buffer, for a packet. It must stay as it is until the buffer is released.
   wire::Bytes share(aggregate::Buffer buffer, uint32_t bytes);
 
-  uint64_t bytes_held_by(uint64_t owner) { return held_[owner] * buffer_bytes_; }
+  uint64_t bytes_held_by(uint64_t owner) { return held_[owner]; }
+  uint64_t bytes_in_use() const { return bytes_in_use_; }
   size_t buffers_in_use() const { return blocks_.size() - free_.size(); }
 
  private:
@@ -31,7 +30,7 @@ class CheckedMemory {
     bool in_use = false;
   };
 
-  const uint32_t buffer_bytes_;
+  uint64_t bytes_in_use_ = 0;
   std::deque<Block> blocks_;
   std::vector<Block*> free_;
   std::map<uint64_t, uint64_t> held_;

@@ -36,11 +36,7 @@ uint64_t owner_of(const Datagram& datagram) {
 }  // namespace
 
 Switch::Switch(Network& network, Node node, SwitchModel model, Random random)
-    : network_(network),
-      node_(node),
-      model_(std::move(model)),
-      random_(random),
-      memory_(wire::slot_bytes(model_.policy.max_chunk_bytes)) {
+    : network_(network), node_(node), model_(std::move(model)), random_(random) {
   for (uint16_t lane = 0; lane < model_.lanes; ++lane) {
     Core& core = cores_.emplace_back(Core{aggregate::Backlog(model_.ring_packets)});
     network_.bind(lane_endpoint(node_, lane),
@@ -189,7 +185,11 @@ uint64_t Switch::reservation_for(wire::Endpoint rank) const {
 
 aggregate::Buffer Switch::acquire() {
   if (random_.chance(model_.memory_shortage)) return {};
-  return memory_.acquire(owner_of(*current_));
+  const wire::Header header = header_of(*current_);
+  aggregate::Lane* lane = nullptr;
+  trees_.find(header.lane, header, lane);
+  const aggregate::SizeClass size(lane->tree().params.chunk_bytes, model_.policy.max_chunk_bytes);
+  return memory_.acquire(owner_of(*current_), size.buffer_bytes);
 }
 
 // Between packets: a result from the parent borrows one buffer more while it passes.
@@ -198,8 +198,7 @@ void Switch::check_memory() {
   if (!reservations_.contains(owner))
     reservations_[owner] = reservation_for(network_.process_of(current_->from));
   EXPECT_LE(memory_.bytes_held_by(owner), reservations_[owner]) << "a job exceeds its reservation";
-  EXPECT_LE(buffers_in_use() * wire::slot_bytes(model_.policy.max_chunk_bytes),
-            model_.policy.memory_bytes);
+  EXPECT_LE(memory_.bytes_in_use(), model_.policy.memory_bytes);
 }
 
 void Switch::raise(const aggregate::Fault& fault) {

@@ -10,6 +10,7 @@
 
 #include "ctrl/log/log.hpp"
 #include "ctrl/switch/daemon/eal.hpp"
+#include "ctrl/switch/daemon/memory_layout.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
@@ -35,34 +36,6 @@ bool is_hardware(const config::Port& port) {
          (config::is_pci_address(port.device) || port.device.starts_with("auxiliary:"));
 }
 
-// All queues share the pools, so they cannot all be full of short frames at once.
-Pools::Sizes pool_sizes(const config::SwitchConfig& config) {
-  const uint32_t stranded = (config.cores + 1) * pipeline::Pool::kStrandedPerThread;
-  const uint32_t between_cores = config.cores == 1 ? 0 : 512 * config.cores;
-  const jobs::Policy& policy = config.aggregation;
-  Pools::Sizes sizes{.small = 8192 + stranded + between_cores,
-                     .frames = 1024 + stranded + between_cores,
-                     .slot_bytes = wire::slot_bytes(policy.max_chunk_bytes)};
-  // A result may still be on its way out when its slot is next needed.
-  uint32_t leaving = 512;
-  for (const config::Port& port : config.ports) {
-    sizes.small += 512;
-    if (port.kind == PortKind::kDevice) {
-      const uint32_t descriptors = dpdk::kDescriptors * config.cores;
-      sizes.small += descriptors;
-      sizes.frames += 2 * descriptors;
-      leaving += descriptors / 2;
-    }
-    if (port.mode != PortMode::kEndpoint) {
-      sizes.frames +=
-          static_cast<uint32_t>(std::min<uint64_t>(port.queue.limit_bytes / port.mtu, 1024));
-    }
-  }
-  const auto reserved = static_cast<uint32_t>(policy.memory_bytes / sizes.slot_bytes);
-  sizes.slots = reserved == 0 ? 1 : reserved + stranded + leaving;
-  return sizes;
-}
-
 EalNeeds eal_needs(const config::SwitchConfig& config, const std::vector<std::string>& arguments) {
   constexpr uint64_t kBaseBytes = 16 << 20;
   constexpr uint64_t kBytesPerMac = 128;
@@ -74,12 +47,32 @@ EalNeeds eal_needs(const config::SwitchConfig& config, const std::vector<std::st
                  .hugepages = config.hugepages,
                  .table_bytes = kBaseBytes + kBytesPerMac * config.bridge.max_macs +
                                 (routes ? forward::RouteTable::kHeapBytes : 0),
-                 .pool_bytes = pool_sizes(config).footprint(),
+                 .pool_bytes = MemoryLayout(config).nodes[0].sizes.footprint(),
                  .arguments = arguments};
   for (const config::Port& port : config.ports) {
     if (is_hardware(port)) needs.hardware.push_back(port.device);
   }
   return needs;
+}
+
+// Ordinary memory lands on the node of the core that first touches it.
+std::vector<std::unique_ptr<Pools>> make_pools(const MemoryLayout& layout, bool on_heap) {
+  std::vector<std::unique_ptr<Pools>> pools;
+  for (const MemoryLayout::Node& node : layout.nodes) {
+    const auto make = [&](int numa_node) {
+      return std::make_unique<Pools>(node.sizes, pipeline::MemoryPlacement{on_heap, numa_node},
+                                     pools.size());
+    };
+    const int wanted = on_heap ? node.numa_node : SOCKET_ID_ANY;
+    try {
+      pools.push_back(make(wanted));
+    } catch (const std::runtime_error& error) {
+      if (wanted == SOCKET_ID_ANY) throw;
+      pools.push_back(make(SOCKET_ID_ANY));
+      log_warning(fmt::format("NUMA node {} uses another's memory: {}", wanted, error.what()));
+    }
+  }
+  return pools;
 }
 
 // Adds the port's name and DPDK's own words to a failure.
@@ -183,10 +176,12 @@ forward::Topology topology_of(const config::SwitchConfig& config,
   return {std::move(attachments), addresses, config.dpu.has_value()};
 }
 
-pipeline::Settings settings_of(const config::SwitchConfig& config) {
+pipeline::Settings settings_of(const config::SwitchConfig& config, const MemoryLayout& layout) {
   const auto& [loss, duplicate, reorder, seed] = config.faults;
   pipeline::Settings settings{.cores = static_cast<uint16_t>(config.cores),
                               .is_pinned = !config.cpus.empty(),
+                              .node_of_core = layout.node_of_core,
+                              .max_chunk_bytes = config.aggregation.max_chunk_bytes,
                               .max_macs = config.bridge.max_macs,
                               .mac_ageing = config.bridge.ageing,
                               .faults = {loss, duplicate, reorder, seed},
@@ -254,30 +249,30 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
     config = config::resolve(config);
   }
 
-  // Open the devices first, so that the pools can be on the first NIC's NUMA node.
+  // Open the devices first, so that there can be pools on the NICs' NUMA nodes.
   std::map<uint16_t, pipeline::Device> devices;
-  std::optional<int> nic_node;
+  std::map<uint16_t, int> nic_nodes;
   for (size_t id = 0; id < config.ports.size(); ++id) {
     const config::Port& port = config.ports[id];
     if (port.kind != PortKind::kDevice) continue;
     pipeline::Device device = for_port(port, [&] { return pipeline::Device(port.device); });
-    if (is_hardware(port) && !nic_node) nic_node = rte_eth_dev_socket_id(device.id());
+    if (is_hardware(port)) nic_nodes.emplace(id, rte_eth_dev_socket_id(device.id()));
     devices.emplace(id, std::move(device));
   }
+  std::vector<int> core_nodes(config.cpus.size());
+  std::ranges::transform(config.cpus, core_nodes.begin(), numa_node_of);
+  const MemoryLayout layout(config, core_nodes, nic_nodes);
   try {
-    pools = std::make_unique<Pools>(
-        pool_sizes(config),
-        pipeline::MemoryPlacement{has_hugepages || nic_node, nic_node.value_or(SOCKET_ID_ANY)});
+    pools = make_pools(layout, has_hugepages || !nic_nodes.empty());
   } catch (const std::runtime_error& error) {
     // Another process may have taken the hugepages since they were counted.
-    if (!has_hugepages || nic_node || config.hugepages == config::Hugepages::kOn) {
-      throw std::runtime_error(fmt::format(
-          "{}: lower aggregation's memory, or free more on that NUMA node", error.what()));
+    if (!has_hugepages || !nic_nodes.empty() || config.hugepages == config::Hugepages::kOn) {
+      throw std::runtime_error(
+          fmt::format("{}: lower aggregation's memory, or free more", error.what()));
     }
     log_info(fmt::format("running on ordinary memory: in hugepages, {}", error.what()));
     has_hugepages = false;
-    pools =
-        std::make_unique<Pools>(pool_sizes(config), pipeline::MemoryPlacement{.on_heap = false});
+    pools = make_pools(layout, false);
   }
 
   std::vector<std::unique_ptr<pipeline::Port>> ports(config.ports.size());
@@ -287,14 +282,15 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
       if ((port.kind == PortKind::kSocket) != sockets) continue;
       const auto id = static_cast<uint16_t>(index);
       ports[id] = for_port(port, [&] {
-        return make_port ? make_port(id, *pools) : open_port(config, id, devices, *pools);
+        const Pools& own = *pools[layout.node_of_port[id]];
+        return make_port ? make_port(id, own) : open_port(config, id, devices, own);
       });
       if (sockets) port.socket_port = ports[id]->traits().udp_port;
     }
   }
   forward::Topology topology = topology_of(config, ports);
-  dataplane = std::make_unique<pipeline::Dataplane>(settings_of(config), *pools, std::move(ports),
-                                                    std::move(topology));
+  dataplane = std::make_unique<pipeline::Dataplane>(settings_of(config, layout), pools,
+                                                    std::move(ports), std::move(topology));
   offload = start_offload(config, *dataplane);
 }
 

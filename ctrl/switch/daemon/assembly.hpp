@@ -31,7 +31,7 @@ struct Assembly {
   ~Assembly();
 
   bool has_hugepages = false;
-  std::unique_ptr<pipeline::Pools> pools;
+  std::vector<std::unique_ptr<pipeline::Pools>> pools;  // By NUMA node in use.
   std::unique_ptr<pipeline::Dataplane> dataplane;
   std::unique_ptr<pipeline::EswitchOffload> offload;
 };

@@ -39,8 +39,10 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
   uint64_t random() override;
   void log(std::string_view line) override;
 
-  aggregate::Buffer acquire() override { return dataplane_.pools.acquire_slot(); }
-  void release(aggregate::Buffer buffer) override { pipeline::Pools::release_slot(buffer); }
+  aggregate::Buffer acquire() override { return {}; }  // Only cores open slots.
+  void release(aggregate::Buffer buffer) override {
+    pipeline::SlotAllocator::release_from_afar(buffer);
+  }
 
   pipeline::Dataplane& dataplane_;
   PathFinder& paths_;

@@ -150,13 +150,15 @@ MemoryView Statistics::memory() const {
             static_cast<uint32_t>(rte_pktmbuf_data_room_size(mempool) - RTE_PKTMBUF_HEADROOM),
             mempool->size, rte_mempool_in_use_count(mempool)};
   };
-  const pipeline::Pools& pools = dataplane_.pools;
-  const PoolView slots = view_of(pools.slots);
-  return {.hugepages = has_hugepages_,
-          .slot_bytes = config_.aggregation.memory_bytes,
-          .slot_bytes_reserved = jobs_.totals().memory_reserved_bytes,
-          .slot_bytes_in_use = uint64_t{slots.in_use} * slots.buffer_bytes,
-          .pools = {view_of(pools.small), view_of(pools.frames), slots}};
+  MemoryView view{.hugepages = has_hugepages_,
+                  .slot_bytes = config_.aggregation.memory_bytes,
+                  .slot_bytes_reserved = jobs_.totals().memory_reserved_bytes};
+  for (const auto& slots : dataplane_.slots) view.slot_bytes_in_use += slots->bytes_in_use();
+  for (const auto& node : dataplane_.nodes) {
+    view.pools.insert(view.pools.end(),
+                      {view_of(node->small), view_of(node->frames), view_of(node->slots)});
+  }
+  return view;
 }
 
 void Statistics::clear_drops(const PortCounters& port) {

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <thread>
 
+#include "ctrl/switch/daemon/threads.hpp"
 #include "dataplane/base/text.hpp"
 #include "nic/transport/dpdk/device.hpp"
 #include "tests/ctrl/switch/int_frame.hpp"
@@ -38,8 +40,9 @@ bool is_result(const Frame& frame, uint32_t world) {
 // Two ranks, each on a ring device of its own.
 class Pair {
  public:
-  explicit Pair(uint32_t cores = 1, uint16_t queues = 1)
+  explicit Pair(uint32_t cores = 1, uint16_t queues = 1, std::vector<uint32_t> cpus = {})
       : rig({.cores = cores,
+             .cpus = std::move(cpus),
              .aggregation = {.lease = std::chrono::hours(1)},
              .ports = {{.mtu = 9000}, {.mtu = 9000}},
              .bridge = {.addresses = {{1, {kSwitchAddress, 24}}}}},
@@ -99,6 +102,44 @@ TEST(Aggregation, DropsAFlippedBitAndTakesTheChunkAgain) {
   pair.rig.await_drops("bad_udp_checksum", 3);
   pair.rig.send(0, good);
   EXPECT_TRUE(is_result(pair.result(1), 2));
+}
+
+TEST(Aggregation, AFrameBehindOneLikeItIsCheckedAsIfItCameAlone) {
+  Pair pair;
+  const auto unsummed = [&](uint32_t index) {
+    Frame frame = chunk_of(pair.ranks[0], 0, index);
+    wire::store(&frame[kDatagramOffset - 2], uint16_t{0});
+    return frame;
+  };
+  const auto reaching_the_lane = [&](size_t spoilt, bool in_one_burst) {
+    pair.rig->statistics().clear_drops();
+    Frame second = unsummed(0);
+    second[spoilt] ^= std::byte{0x04};
+    pair.rig->ports().set_forwarding(!in_one_burst);
+    pair.rig.send(0, unsummed(0));
+    if (!in_one_burst) pair.rig.is_quiet(0);
+    pair.rig.send(0, second);
+    pair.rig->ports().set_forwarding(true);
+    pair.rig.is_quiet(0);
+    return pair.rig.dropped("duplicate");
+  };
+  pair.rig.send(0, unsummed(0));
+  pair.rig.is_quiet(0);
+  for (size_t at = 0; at < kDatagramOffset; ++at) {
+    EXPECT_EQ(reaching_the_lane(at, true), reaching_the_lane(at, false)) << at;
+  }
+  EXPECT_EQ(reaching_the_lane(kPayloadOffset, true), 2);
+}
+
+TEST(Aggregation, APinnedCoreWithADeviceSleepsOnlyWhileNoJobRuns) {
+  Pair pair(1, 1, {control::allowed_cpus().back()});
+  const auto sleeps = [&] { return pair.rig->statistics().cores().at(0).sleeps; };
+  pair.rig->await_progress();
+  const uint64_t before = sleeps();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_EQ(sleeps(), before);
+  pair.rig->jobs().abort(pair.rig->jobs().views().at(0).id, "the test says so");
+  wait_until("a sleep", [&] { return sleeps() > before; });
 }
 
 TEST(Aggregation, SteersInSoftwareWithOneQueueOrNoFlowRules) {

@@ -55,8 +55,10 @@ void wait_until(const std::string& what, const std::function<bool()>& condition)
   }
 }
 
+void Rig::start_dpdk() { test_pool(); }
+
 Rig::Rig(config::SwitchConfig config, uint16_t queues) : wires_(config.ports.size()) {
-  test_pool();
+  start_dpdk();
   for (size_t id = 0; id < config.ports.size(); ++id) {
     config::Port& port = config.ports[id];
     port.name = fmt::format("p{}", id);

@@ -21,6 +21,8 @@ class Rig {
  public:
   static constexpr uint32_t kRingFrames = 64;
 
+  static void start_dpdk();
+
   // Each port of kind kDevice gets a ring device with `queues` queues, and a MAC if it has none.
   explicit Rig(config::SwitchConfig config, uint16_t queues = 1);
   ~Rig();

@@ -41,11 +41,12 @@ class Peer {
 class Sockets : public testing::Test {
  protected:
   void start(const config::Queue& queue) {
-    rig.emplace(config::SwitchConfig{.aggregation = {.lease = std::chrono::hours(1)},
-                                     .ports = {{.kind = config::PortKind::kSocket,
-                                                .socket_address = kLoopback,
-                                                .socket_port = 0,
-                                                .queue = queue}}});
+    rig.emplace(config::SwitchConfig{
+        .aggregation = {.job_memory_bytes = 4 << 20, .lease = std::chrono::hours(1)},
+        .ports = {{.kind = config::PortKind::kSocket,
+                   .socket_address = kLoopback,
+                   .socket_port = 0,
+                   .queue = queue}}});
     port = (*rig)->config().ports[0].socket_port.value();
     std::array<Peer, 2> joining;
     wait_until("admission", [&] {
@@ -100,6 +101,12 @@ TEST_F(Sockets, ATrainOfChunksIsAnsweredByOneTrainAtThePortThatSentIt) {
   send_trains();
   EXPECT_EQ(expect_results(0), 1);
   EXPECT_EQ(expect_results(1), 1);
+}
+
+TEST_F(Sockets, AJobIsChargedForItsOwnChunkSize) {
+  start({});
+  EXPECT_EQ(ranks[0].admit()->params.window, 512);  // It would be 128 with the largest chunks.
+  EXPECT_EQ((*rig)->statistics().memory().slot_bytes_reserved, 2 * 512 * (16384 / 5));
 }
 
 TEST_F(Sockets, ResultsStillQueueForAShapedPort) {

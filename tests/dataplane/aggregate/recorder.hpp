@@ -31,7 +31,9 @@ class Recorder final : public LaneIo {
     }
   };
 
-  Buffer acquire() override { return has_memory ? memory.acquire(0) : Buffer{}; }
+  Buffer acquire() override {
+    return has_memory ? memory.acquire(0, wire::slot_bytes(wire::kMinChunkBytes)) : Buffer{};
+  }
   void release(Buffer buffer) override { memory.release(buffer); }
   void send_result(const wire::Path& path, const wire::Header& header, Buffer payload,
                    uint32_t bytes) override {
@@ -45,7 +47,7 @@ class Recorder final : public LaneIo {
   Time now() const override { return time; }
 
   Time time;
-  sim::CheckedMemory memory{wire::slot_bytes(wire::kMinChunkBytes)};
+  sim::CheckedMemory memory;
   bool has_memory = true;
   std::vector<Sent> results;
   std::vector<Sent> others;
