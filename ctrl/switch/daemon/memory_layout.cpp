@@ -6,7 +6,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/buffer/slot_allocator.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
-#include "dataplane/roce/reassembly.hpp"
+#include "dataplane/roce/settings.hpp"
 
 namespace weir::control {
 namespace {
