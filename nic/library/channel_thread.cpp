@@ -106,7 +106,7 @@ void ChannelThread::step() {
   publish();
   const Time deadline = group_.transmit(*transport_, now_);
   publish();
-  if (packets != 0 || idler_.yield(now_)) return;
+  if (packets != 0 || idler_.nap(group_.slack()) || idler_.yield(now_)) return;
   // The session's own transport reports a breakdown. Until then this one has nothing to wait for.
   if (transport_->breakdown()) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
   idler_.sleep(deadline, now_);

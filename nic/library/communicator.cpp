@@ -202,6 +202,20 @@ void Communicator::await(Lock& lock, Condition is_met) {
   }
 }
 
+// Whatever goes wrong in there ends the job, which also takes the callers' buffers from all
+// threads.
+template <typename Work>
+void Communicator::unlocked(Lock& lock, Work work) noexcept {
+  lock.unlock();
+  try {
+    work();
+  } catch (const std::exception& error) {
+    driver_->session().fail({Cause::kAborted, error.what()}, Clock::now());
+    driver_->mark_busy();
+  }
+  lock.lock();
+}
+
 // Takes at least one step, and holds the lock whenever it tests the condition.
 template <typename Condition>
 void Communicator::drive(Lock& lock, Condition is_met) {
@@ -212,49 +226,50 @@ void Communicator::drive(Lock& lock, Condition is_met) {
            session.has_joined() != joined_ || session.is_closed() != closed_ ||
            session.is_busy() != is_busy_;
   };
-  const auto unlocked = [&](auto work) {
-    lock.unlock();
-    try {
-      work();
-    } catch (const std::exception& error) {
-      session.fail({Cause::kAborted, error.what()}, Clock::now());
-      driver_->mark_busy();
-    }
-    lock.lock();
-    exchange();
-    if (!tasks_.empty()) run_tasks(lock);
-  };
 
-  exchange();
-  unlocked([&] { driver_->catch_up(); });
+  exchange(lock);
+  unlocked(lock, [&] { driver_->catch_up(); });
+  exchange(lock);
   while (!is_met()) {
-    unlocked([&] {
+    unlocked(lock, [&] {
       while (!has_changed() && !has_requests_.load(std::memory_order_relaxed)) {
         driver_->idle();
         driver_->step();
       }
     });
+    exchange(lock);
   }
   driving_thread_ = {};
   if (waiting_callers_ != 0) callers_.notify_all();
 }
 
 // Hands the callers' requests to the session, and the session's state to the callers.
-void Communicator::exchange() {
+void Communicator::exchange(Lock& lock) {
   Session& session = driver_->session();
   if (has_requests_.exchange(false, std::memory_order_relaxed)) {
-    driver_->mark_busy();
-    if (abort_.cause != Cause::kNone && !session.has_failed()) {
-      session.fail(abort_, Clock::now());
-      driver_->step();  // The process may be about to exit.
+    taken_.swap(posted_);
+    const wire::Failure abort = abort_;
+    const bool leaves = leaving_;
+    const bool observes = wants_signals_;
+    Observations seen;
+    unlocked(lock, [&] {
+      driver_->mark_busy();
+      if (abort.cause != Cause::kNone && !session.has_failed()) {
+        session.fail(abort, Clock::now());
+        driver_->step();  // The process may be about to exit.
+      }
+      for (const Operation& operation : taken_) {
+        if (!session.has_failed()) driver_->submit(operation);
+      }
+      if (leaves) session.leave();
+      if (observes) seen = {read_signals(session), read_lateness(session)};
+    });
+    taken_.clear();
+    if (observes) {
+      observations_ = std::move(seen);
+      wants_signals_ = false;
     }
-    for (const Operation& operation : posted_) {
-      if (!session.has_failed()) driver_->submit(operation);
-    }
-    posted_.clear();
-    if (leaving_) session.leave();
-    if (std::exchange(wants_signals_, false))
-      observations_ = {read_signals(session), read_lateness(session)};
+    if (!tasks_.empty()) run_tasks(lock);
   }
   finished_ = session.calls_finished();
   joined_ = session.has_joined();
@@ -262,7 +277,7 @@ void Communicator::exchange() {
   is_busy_ = session.is_busy();
   is_listening_ = session.is_listening();
   if (session.has_failed() && !has_failed()) {
-    registrations_.take_from_devices(*driver_);
+    unlocked(lock, [&] { registrations_.take_from_devices(*driver_); });
     failure_ = session.failure();
     if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.c_str());
   }

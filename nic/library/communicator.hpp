@@ -67,10 +67,12 @@ class Communicator {
   void await(Lock& lock, Condition is_met);
   template <typename Condition>
   void drive(Lock& lock, Condition is_met);
-  void exchange();
   // Has the thread that drives do the work, outside the mutex, and throws what that throws.
   void on_driver(Lock& lock, std::function<void()> work);
   void run_tasks(Lock& lock);
+  template <typename Work>
+  void unlocked(Lock& lock, Work work) noexcept;
+  void exchange(Lock& lock);
   void finish(Lock& lock, uint64_t ticket);
   void progress();
   bool is_driven() const { return driving_thread_ != std::thread::id(); }
@@ -86,6 +88,7 @@ class Communicator {
   const char* transport_name_ = nullptr;
   std::unique_ptr<Driver> driver_;
   Registrations registrations_;  // The driver's.
+  std::vector<Operation> taken_;  // The driving thread's, kept for its memory.
 
   std::mutex mutex_;
   std::condition_variable callers_;

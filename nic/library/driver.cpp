@@ -85,7 +85,7 @@ void Driver::catch_up() {
 }
 
 void Driver::idle() {
-  if (is_busy_ || idler_.yield(now_) || deadline_ <= now_) return;
+  if (is_busy_ || idler_.nap(session_.slack()) || idler_.yield(now_) || deadline_ <= now_) return;
   check_transport();
   if (!is_broken_) idler_.sleep(deadline_, now_);
 }

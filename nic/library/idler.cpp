@@ -3,11 +3,13 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace weir::host {
 namespace {
 
 constexpr Duration kLongestSleep = std::chrono::seconds(1);
+constexpr Duration kLongestNap = std::chrono::milliseconds(1);
 // A yield that takes this long has lost a whole time slice to a thread that computes. A sleeper
 // would have been woken at once, so for a while the thread sleeps.
 constexpr Duration kTimeSlice = std::chrono::milliseconds(2);
@@ -19,6 +21,13 @@ constexpr int kSleepsPerSlice = 32;
 constexpr Duration kLongestContention = std::chrono::milliseconds(50);
 
 }  // namespace
+
+bool Idler::nap(Duration slack) {
+  slack = std::min(slack, kLongestNap);
+  if (slack <= transport_.spin() || has_napped_) return false;
+  std::this_thread::sleep_for(slack);
+  return has_napped_ = true;
+}
 
 bool Idler::yield(Time now) {
   if (now - busy_at_ >= transport_.spin() || now < contended_until_) return false;

@@ -19,9 +19,14 @@ class Idler {
   }
   void on_packets(size_t packets, Time now) {
     packets_since_call_ += packets;
-    if (packets != 0) busy_at_ = now;
+    if (packets == 0) return;
+    busy_at_ = now;
+    has_napped_ = false;
   }
 
+  // Sleeps through the next few packets, if there is enough slack. As with a NIC's interrupt
+  // moderation, one wake-up then serves them all.
+  bool nap(Duration slack);
   // After a poll that found nothing, yields for a moment while polling still pays. False once the
   // thread should sleep.
   bool yield(Time now);
@@ -39,6 +44,7 @@ class Idler {
   Time busy_at_;
   Time contended_until_;
   size_t packets_since_call_ = 0;
+  bool has_napped_ = false;  // Since the last packet.
   std::atomic<bool> is_notified_{false};
   std::atomic<bool> is_asleep_{false};
 };

@@ -53,6 +53,8 @@ class Session {
   bool is_closed() const { return job_.is_closed(); }
   // Chunks are in flight, perhaps only for the sake of other ranks.
   bool is_busy() const { return job_.trees().is_busy(); }
+  // How long results may lie unread at no cost.
+  Duration slack() const { return job_.trees().groups.own().slack(); }
   // The session should be driven often between calls too, since one may start without its caller.
   bool is_listening() const { return rounds_.may_skip_ranks() && !is_leaving_ && !has_failed(); }
   const wire::Failure& failure() const { return failure_; }

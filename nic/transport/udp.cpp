@@ -27,6 +27,17 @@ uint32_t get_option(const Descriptor& socket, int level, int option) {
   return static_cast<uint32_t>(value);
 }
 
+// Payloads mostly follow each other in the caller's buffer, and the processor's own prefetcher
+// stops at the end of each page. A prefetch never faults.
+void prefetch_next_page(wire::Bytes payload) {
+  constexpr uintptr_t kPage = 4096;
+  constexpr uintptr_t kLine = 64;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(payload.data()) + kPage;
+  for (uintptr_t at = 0; at < std::min(payload.size(), kPage / 2); at += kLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
+  }
+}
+
 uint32_t route_mtu(const wire::Endpoint& remote) {
   const Descriptor probe = open_udp_socket();
   const sockaddr_in address = socket_address(remote);
@@ -71,7 +82,7 @@ class Socket {
   size_t receive(ReceiveBatch& batch, std::vector<Arrival>& burst, Receiver& receiver) {
     burst.clear();
     batch.receive(socket_, [&](const ReceiveBatch::Source& source, wire::Bytes datagram) {
-      burst.push_back({.bytes = datagram, .is_marked = source.marked});
+      burst.emplace_back() = {.bytes = datagram, .is_marked = source.marked};
     });
     if (!burst.empty()) receiver.on_burst(burst);
     return burst.size();
@@ -88,7 +99,10 @@ class Socket {
 size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets) {
   packets = packets.first(std::min(packets.size(), SendBatch::kMaxDatagrams));
   SendBatch batch(uses_gso_, staging_.get());
-  for (const auto& [head, body, is_input] : packets) batch.add({to}, head, body);
+  for (const auto& [head, body, is_input] : packets) {
+    prefetch_next_page(body);
+    batch.add({to}, head, body);
+  }
   size_t taken = batch.send(socket_);
   if (taken == 0 && !packets.empty() && errno != EAGAIN) {
     if ((errno == EIO || errno == EINVAL) && batch.first_run() > 1) {

@@ -59,6 +59,13 @@ def test_lanes_and_trees_on_several_threads(managed, spawn, programs, case):
     assert [rank.wait() for rank in ranks] == [0] * 3, ranks
 
 
+@pytest.mark.parametrize("case", ["copies_stay_bounded", "out_of_memory"])
+def test_the_memory_of_a_job_that_can_fail_over(managed, run, programs, case):
+    switches = ",".join(managed().start().address for _ in range(2))
+    env = {"WEIR_SWITCH": switches, "WEIR_WORLD_SIZE": 1, "WEIR_RANK": 0}
+    assert "passed" in run(programs["conduct"], case, env=env).stdout
+
+
 def test_the_option_for_threads(check):
     check("conduct.threads", 2, "udp")
 

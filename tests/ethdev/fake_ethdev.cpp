@@ -224,6 +224,13 @@ WEIR_WRAP(rte_flow*, rte_flow_create)
   return flow;
 }
 
+WEIR_WRAP(int, rte_flow_destroy)(uint16_t port, rte_flow* flow, rte_flow_error* error) {
+  State* const nic = find_fake(port);
+  if (nic == nullptr) return __real_rte_flow_destroy(port, flow, error);
+  const std::lock_guard lock(nic->mutex);
+  return nic->rules.remove(flow) ? 0 : -ENOENT;
+}
+
 WEIR_WRAP(int, rte_flow_flush)(uint16_t port, rte_flow_error* error) {
   State* const nic = find_fake(port);
   if (nic == nullptr) return __real_rte_flow_flush(port, error);

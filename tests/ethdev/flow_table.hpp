@@ -62,6 +62,10 @@ class FlowTable {
                     static_cast<const rte_flow_action_queue*>(actions->conf)->index};
     return rule.queue < queues ? reinterpret_cast<rte_flow*>(&rules_.emplace_back(rule)) : nullptr;
   }
+  bool remove(const rte_flow* flow) {
+    return rules_.remove_if(
+               [&](const Rule& rule) { return static_cast<const void*>(&rule) == flow; }) != 0;
+  }
   void clear() { rules_.clear(); }
   size_t size() const { return rules_.size(); }
 

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "dataplane/wire/weir/quorum.hpp"
-#include "nic/protocol/call/streaming.hpp"
 
 namespace weir::host {
 namespace {
@@ -11,13 +10,6 @@ namespace {
 using wire::Collective;
 
 constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
-// A result of this size bypasses the cache, which could not keep it until the call ends.
-constexpr uint64_t kStreamFromBytes = uint64_t{8} << 20;
-
-// An in-place call uses ordinary stores, since sending the chunk has just cached its lines.
-bool bypasses_caches(const Operation& operation) {
-  return operation.send != operation.receive && tensor_bytes(operation.call) >= kStreamFromBytes;
-}
 
 }  // namespace
 
@@ -38,30 +30,7 @@ wire::Bytes Operation::output(uint16_t rank, uint16_t world) const {
   return {receive, tensor_bytes(call) * (call.collective == Collective::kAllgather ? world : 1)};
 }
 
-wire::Bytes Operation::read(const wire::Chunk& chunk, uint16_t rank) const {
-  if (chunk.bytes_from(rank) == 0) return {};
-  if (send == nullptr) return {kZeros.data(), chunk.bytes};
-  const uint64_t part = call.collective == Collective::kReduceScatter ? chunk.destination : 0;
-  return {send + part * tensor_bytes(call) + chunk.offset, chunk.bytes};
-}
-
-void Operation::write(const wire::Chunk& chunk, uint16_t rank, wire::Bytes result) const {
-  // The switch does not send back what this rank alone supplied.
-  if (chunk.source == rank) result = read(chunk, rank);
-  if (result.empty()) return;
-  const uint64_t part = call.collective == Collective::kAllgather ? chunk.source : 0;
-  std::byte* to = receive + part * tensor_bytes(call) + chunk.offset;
-  if (to == result.data()) return;
-  if (bypasses_caches(*this)) {
-    copy_past_caches(to, result);
-  } else {
-    std::memcpy(to, result.data(), result.size());
-  }
-}
-
-void Operation::end_writes() const {
-  if (bypasses_caches(*this)) fence_copies_past_caches();
-}
+wire::Bytes Operation::zeros() { return kZeros; }
 
 bool overlap(wire::Bytes first, wire::Bytes second) {
   const auto a = reinterpret_cast<uintptr_t>(first.data());

@@ -23,10 +23,20 @@ struct Operation {
   wire::Bytes input(uint16_t rank, uint16_t world) const;
   wire::Bytes output(uint16_t rank, uint16_t world) const;
 
-  wire::Bytes read(const wire::Chunk& chunk, uint16_t rank) const;
-  // `result` has chunk.bytes_to(rank) bytes. After a run of these, call end_writes().
-  void write(const wire::Chunk& chunk, uint16_t rank, wire::Bytes result) const;
-  void end_writes() const;
+  wire::Bytes read(const wire::Chunk& chunk, uint16_t rank) const {
+    if (chunk.bytes_from(rank) == 0) return {};
+    if (send == nullptr) return zeros().first(chunk.bytes);
+    if (call.collective != wire::Collective::kReduceScatter)
+      return {send + chunk.offset, chunk.bytes};
+    return {send + chunk.destination * tensor_bytes(call) + chunk.offset, chunk.bytes};
+  }
+  std::byte* place_of_result(const wire::Chunk& chunk) const {
+    if (call.collective != wire::Collective::kAllgather) return receive + chunk.offset;
+    return receive + chunk.source * tensor_bytes(call) + chunk.offset;
+  }
+
+  // Enough for any chunk.
+  static wire::Bytes zeros();
 };
 
 // The bytes of all of a call's chunks.

@@ -1,11 +1,10 @@
 // A copy to memory that nobody will read soon.
 #pragma once
 
-#ifdef __SSE2__
+#ifdef __x86_64__
 #include <emmintrin.h>
 #endif
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -16,25 +15,31 @@ namespace weir::host {
 // Non-temporal stores neither fetch their lines nor evict others. Arm's cores do the same by
 // themselves when they see a long run of stores.
 inline void copy_past_caches(std::byte* to, wire::Bytes from) {
-#ifdef __SSE2__
-  constexpr size_t kLine = 64;
-  const size_t head = std::min(-reinterpret_cast<uintptr_t>(to) % kLine, from.size());
-  const size_t end = head + (from.size() - head) / kLine * kLine;
-  std::memcpy(to, from.data(), head);
+#ifdef __x86_64__
+  // Ordinary stores at either end would fetch the lines that consecutive chunks share.
+  using Word = long long;
+  const auto address = reinterpret_cast<uintptr_t>(to);
+  if ((address | from.size()) % sizeof(Word) == 0 && !from.empty()) {
+    const auto stream_word = [&](size_t at) {
+      _mm_stream_si64(reinterpret_cast<Word*>(to + at), wire::load<Word>(&from[at]));
+    };
+    size_t at = address % sizeof(__m128i);
+    if (at != 0) stream_word(0);
 #pragma GCC unroll 4
-  for (size_t at = head; at < end; at += sizeof(__m128i)) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
-                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[at])));
+    for (; at + sizeof(__m128i) <= from.size(); at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[at])));
+    }
+    if (at != from.size()) stream_word(at);
+    return;
   }
-  std::memcpy(to + end, from.data() + end, from.size() - end);
-#else
-  std::memcpy(to, from.data(), from.size());
 #endif
+  std::memcpy(to, from.data(), from.size());
 }
 
 // Makes such copies visible to other threads. It is slow, so one serves many copies.
 inline void fence_copies_past_caches() {
-#ifdef __SSE2__
+#ifdef __x86_64__
   _mm_sfence();
 #endif
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dataplane/wire/weir/run.hpp"
+#include "nic/protocol/call/run.hpp"
 
 namespace weir::host {
 namespace {
@@ -59,6 +60,13 @@ bool Channel::is_waiting_for(uint32_t call_number) const {
   if (ranges_.empty() || (window_.is_empty() && window_.room() != 0)) return false;
   const Transfer& oldest = *ranges_.front().transfer;
   return is_sync(oldest) || !wire::precedes(call_number, oldest.call().number);
+}
+
+Duration Channel::slack() const {
+  if (ranges_.empty()) return Duration::max();
+  const uint32_t in_flight = window_.unacked();
+  const bool is_ending = ranges_.front().pending <= in_flight / 2;
+  return queued_ == 0 || is_ending ? Duration() : window_.congestion.queued_time(in_flight) / 2;
 }
 
 Time Channel::transmit(Link& link, Time now) {
@@ -134,16 +142,16 @@ void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> 
   const wire::HeaderBytes first = wire::encode(header);
   const bool only_asks = role.is_direct && header.call.is_partial();  // The rank is absent.
 
-  wire::Call& call = header.call;
-  for (uint32_t i = 0; i < packets.size(); ++i, ++call.chunk) {
+  ChunkCursor cursor(header.call, place_.world);
+  for (uint32_t i = 0; i < packets.size(); ++i, cursor.advance()) {
     std::byte* const head = heads + i * head_bytes_;
     wire::encode_in_run(first.data(), i, head);
     packets[i] = {{head, std::ranges::copy(role.absent_bitmap, head + wire::kHeaderBytes).out}};
     if (only_asks) continue;
-    const wire::Chunk chunk = wire::locate(call, place_.world);
-    if (transfer.replay.holds(call.chunk)) [[unlikely]] {
+    const wire::Chunk& chunk = cursor.chunk();
+    if (transfer.replay.holds(cursor.index())) [[unlikely]] {
       const auto replayed =
-          transfer.replay.replay(transfer.operation, call.chunk, chunk, place_.rank);
+          transfer.replay.replay(transfer.operation, cursor.index(), chunk, place_.rank);
       packets[i].body = replayed.payload;
       wire::add_flags(head, replayed.flags);
     } else {
@@ -258,18 +266,20 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
 Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
                                       std::span<const Arrival> run, size_t body_offset) {
   Transfer& transfer = *range.transfer;
-  wire::Call call = header.call;
+  const ResultWriter writer(transfer.operation, place_.rank,
+                            uint64_t{window_.congestion.size()} * header.call.chunk_bytes);
+  ChunkCursor cursor(header.call, place_.world);
   Tally tally;
-  for (uint32_t i = 0; i < run.size(); ++i, ++call.chunk) {
+  for (uint32_t i = 0; i < run.size(); ++i, cursor.advance()) {
     Flight& flight = window_.at(header.sequence + i);
     if (flight.is_done) continue;
-    if (!transfer.replay.holds(call.chunk)) {
+    if (!transfer.replay.holds(cursor.index())) {
       const wire::Bytes payload =
           run[i].payload.empty() ? run[i].bytes.subspan(body_offset) : run[i].payload;
-      const wire::Chunk chunk = wire::locate(call, place_.world);
+      const wire::Chunk& chunk = cursor.chunk();
       if (payload.size() != chunk.bytes_to(place_.rank)) continue;
-      transfer.operation.write(chunk, place_.rank, payload);
-      transfer.replay.on_held(call.chunk);
+      writer.write(chunk, payload);
+      transfer.replay.on_held(cursor.index());
       ++tally.fresh;
     }
     flight.is_done = true;
@@ -277,7 +287,6 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
     if (!flight.is_acked) ++tally.unacked;
     tally.last_sequence = header.sequence + i;
   }
-  transfer.operation.end_writes();
   return tally;
 }
 

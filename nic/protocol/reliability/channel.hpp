@@ -54,6 +54,9 @@ class Channel {
   void on_signal(const wire::Header& header, wire::Bytes body, Time now);
   // Sends all that is due, and returns when more may be.
   Time transmit(Link& link, Time now);
+  // How long results may lie unread at no cost. While the window is full, queues on the path keep
+  // the links busy. The end of a call has no slack.
+  Duration slack() const;
 
   // Whether it waits for a sync, or for a chunk of this call or an earlier one.
   bool is_waiting_for(uint32_t call_number) const;

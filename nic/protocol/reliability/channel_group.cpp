@@ -7,9 +7,6 @@
 namespace weir::host {
 namespace {
 
-// Past this many, datagrams for a session that does not read them count as lost.
-constexpr size_t kMostOthers = 256;
-
 bool is_result(wire::Type type) {
   return type == wire::Type::kResult || type == wire::Type::kDirectResult;
 }
@@ -80,9 +77,7 @@ size_t ChannelGroup::receive_run(std::span<const Arrival> burst, Time now) {
     // The session needs only the header of a result.
     const size_t bytes =
         body && is_result(header.type) ? first.bytes.size() - body->size() : first.bytes.size();
-    if (report.others.size() < kMostOthers) {
-      report.others.emplace_back(first.bytes.data(), first.bytes.data() + bytes);
-    }
+    report.add_other(first.bytes.first(bytes));
     return 1;
   }
   if (!is_result(header.type)) {
@@ -100,6 +95,12 @@ size_t ChannelGroup::receive_run(std::span<const Arrival> burst, Time now) {
   if (first.is_marked) header.flags |= wire::kCongested;
   target->on_results(header, run, body_offset, now);
   return run.size();
+}
+
+Duration ChannelGroup::slack() const {
+  Duration least = Duration::max();
+  for (const auto& each : channels_) least = std::min(least, each->slack());
+  return least == Duration::max() ? Duration() : least;
 }
 
 // The channels take turns to go first, so that none keeps a full link to itself.

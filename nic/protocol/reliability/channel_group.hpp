@@ -39,6 +39,8 @@ class ChannelGroup {
   void receive(std::span<const Arrival> burst, Time now);
   // Sends all that is due, and returns when more may be.
   Time transmit(Link& link, Time now);
+  // The least of the channels' slack, or none if all are idle.
+  Duration slack() const;
 
   Report report;
 

@@ -5,6 +5,8 @@
 namespace weir::host {
 namespace {
 
+using Seconds = std::chrono::duration<double>;
+
 constexpr double kInitial = 16;
 constexpr double kLeast = 2;
 constexpr double kMarkGain = 1.0 / 16;
@@ -18,8 +20,17 @@ constexpr double kRateMemory = 7.0 / 8;
 CongestionWindow::CongestionWindow(Limits limits)
     : limits_(limits), size_(std::min(kInitial, limit())) {}
 
+double CongestionWindow::on_path() const { return rate_ * Seconds(delay_).count(); }
+
+// The round trips alone would count a wait for a late rank, and the rate alone a pause of this one.
+Duration CongestionWindow::queued_time(uint32_t in_flight) const {
+  if (rate_ == 0 || (slow_start_ && size_ < limit())) return {};
+  const Seconds by_rate(std::max(0.0, in_flight - on_path()) / rate_);
+  return std::chrono::duration_cast<Duration>(std::min<Seconds>(by_rate, queueing_));
+}
+
 double CongestionWindow::limit() const {
-  return std::max(kLeast, std::min<double>(limits_.queued + on_path_, limits_.most));
+  return std::max(kLeast, std::min<double>(limits_.queued + on_path(), limits_.most));
 }
 
 void CongestionWindow::on_results(uint32_t count, bool marked, Time now) {
@@ -36,8 +47,7 @@ void CongestionWindow::on_losses(uint32_t count, Time now) {
 void CongestionWindow::end_round(Time now) {
   if (delay_ != Duration::max()) {
     const auto lasted = std::max({now - round_began_at_, delay_, Duration(1)});
-    const double on_path = results_ * (std::chrono::duration<double>(delay_) / lasted);
-    on_path_ = std::max(on_path, kRateMemory * on_path_);
+    rate_ = std::max(results_ / Seconds(lasted).count(), kRateMemory * rate_);
   }
   round_began_at_ = now;
 

@@ -26,14 +26,20 @@ class CongestionWindow {
   void on_results(uint32_t count, bool marked, Time now);
   void on_losses(uint32_t count, Time now);
   // A wait for another rank only lengthens a round trip, so any will do.
-  void on_round_trip(Duration measured) { delay_ = std::min(delay_, measured); }
+  void on_round_trip(Duration measured) {
+    delay_ = std::min(delay_, measured);
+    queueing_ += (measured - delay_ - queueing_) / 4;
+  }
+  // For how long queues on the path would keep it busy, with so many chunks in flight.
+  Duration queued_time(uint32_t in_flight) const;
 
  private:
   void end_round(Time now);
   double limit() const;
+  double on_path() const;
 
   Limits limits_;
-  double on_path_ = 0;  // Rate times delay, in chunks.
+  double rate_ = 0;  // The highest of late, in chunks a second.
   double size_;
   double marked_average_ = 1;
   bool slow_start_ = true;
@@ -42,6 +48,7 @@ class CongestionWindow {
   uint32_t losses_ = 0;
   Time round_began_at_;
   Duration delay_ = Duration::max();  // The shortest round trip.
+  Duration queueing_{};               // The mean of the rest.
 };
 
 }  // namespace weir::host

@@ -17,6 +17,7 @@ class Groups {
   size_t size() const { return remote_.size() + 1; }
   SetId new_set() { return ++last_set_; }
   ChannelGroup& own() { return own_; }
+  const ChannelGroup& own() const { return own_; }
 
   void post(size_t thread, const Order& order, Time now) {
     thread == 0 ? own_.execute(order, now) : remote_[thread - 1]->post(order);

@@ -4,6 +4,18 @@
 #include <iterator>
 
 namespace weir::host {
+namespace {
+
+constexpr size_t kMostOthers = 256;
+constexpr size_t kLongestOther = wire::kHeaderBytes + wire::kMaxChunkBytes;
+
+}  // namespace
+
+void Report::add_other(wire::Bytes datagram) {
+  if (others.size() < kMostOthers && datagram.size() <= kLongestOther) {
+    others.emplace_back(datagram.begin(), datagram.end());
+  }
+}
 
 void Report::take(Report& other) {
   const auto append = [](auto& to, auto& from) {
@@ -14,6 +26,7 @@ void Report::take(Report& other) {
   append(completions, other.completions);
   append(doubts, other.doubts);
   append(others, other.others);
+  others.resize(std::min(others.size(), kMostOthers));
 }
 
 void Report::forget(SetId set) {

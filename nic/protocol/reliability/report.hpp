@@ -42,6 +42,8 @@ struct Report {
 
   bool is_urgent() const { return !completions.empty() || !doubts.empty() || !others.empty(); }
   bool is_empty() const { return runs.empty() && !is_urgent(); }
+  // Past a limit, datagrams for a session that does not read them count as lost.
+  void add_other(wire::Bytes datagram);
   // Appends the other's items, and leaves it empty.
   void take(Report& other);
   void forget(SetId set);

@@ -60,6 +60,7 @@ class SendWindow {
   uint32_t released() const { return released_; }
   uint32_t oldest() const { return oldest_; }
   uint32_t next() const { return next_; }
+  uint32_t unacked() const { return unacked_; }
   bool is_empty() const { return oldest_ == next_; }
   bool is_in_flight(uint32_t sequence) const {
     return sequence - oldest_ < next_ - oldest_ && !at(sequence).is_done;

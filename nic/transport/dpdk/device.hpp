@@ -1,4 +1,4 @@
-// An Ethernet port of this process: a memif ring or a DPDK device.
+// An Ethernet port of this process: a memif ring, or one pair of a DPDK device's queues.
 #pragma once
 
 #include <poll.h>
@@ -23,6 +23,7 @@ class Device {
     wire::Mac mac;
     uint32_t mtu = 0;
     uint32_t receive_packets = 0;
+    bool may_fill_path = false;    // As in Transport::Limits.
     bool can_corrupt = true;       // Whether frames need UDP checksums at all.
     bool fills_checksums = false;  // Whether it computes them for the frames that it sends.
     std::string description;
@@ -51,6 +52,10 @@ class Device {
   virtual Duration prepare_sleep(std::vector<pollfd>& watched) = 0;
   virtual void finish_sleep() = 0;
 
+  // Has the datagrams for this UDP port come to this queue, for as long as the result lives. All
+  // else comes to the first queue. Any thread may call it. Throws Error.
+  virtual std::shared_ptr<void> steer(uint16_t /*udp_port*/) { return nullptr; }
+
   virtual std::optional<std::string> breakdown() const = 0;
 };
 
@@ -59,6 +64,6 @@ inline constexpr uint16_t kMemifSlots = 256;
 // Both throw Error. `depth` is the number of buffers in each direction: a power of two up to
 // kMemifSlots.
 std::unique_ptr<Device> open_memif(const MemifAddress& address, uint16_t depth = kMemifSlots);
-std::unique_ptr<Device> open_ethdev(const EthdevAddress& address);
+std::vector<std::unique_ptr<Device>> open_ethdev(const EthdevAddress& address, uint16_t queues);
 
 }  // namespace weir::host

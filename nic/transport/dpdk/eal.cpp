@@ -20,7 +20,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kLogBytes = 400;
-constexpr unsigned kMemoryMib = 64;
+constexpr unsigned kMemoryMib = 32;  // For DPDK itself, and again for each queue.
 
 struct Log {
   std::mutex mutex;
@@ -43,13 +43,13 @@ ssize_t keep(void* /*cookie*/, const char* text, size_t size) {
 
 bool is_virtual(const std::string& device) { return device.starts_with("net_"); }
 
-std::vector<std::string> eal_arguments(const EthdevAddress& address) {
+std::vector<std::string> eal_arguments(const EthdevAddress& address, uint16_t queues) {
   std::vector<std::string> arguments = {"weir", "--no-telemetry", "--log-level=*:warning",
                                         fmt::format("--file-prefix=weir-host-{}", getuid())};
   // A virtual device does no DMA, so it needs neither hugepages nor privileges.
   if (is_virtual(address.device)) {
-    arguments.insert(arguments.end(),
-                     {"--no-pci", "--no-huge", "--no-shconf", "-m", std::to_string(kMemoryMib)});
+    arguments.insert(arguments.end(), {"--no-pci", "--no-huge", "--no-shconf", "-m",
+                                       std::to_string((queues + 1U) * kMemoryMib)});
   } else {
     arguments.insert(arguments.end(), {"--in-memory", "-a", address.device});
   }
@@ -61,11 +61,11 @@ std::vector<std::string> eal_arguments(const EthdevAddress& address) {
 
 }  // namespace
 
-void start_eal(const EthdevAddress& address) {
+void start_eal(const EthdevAddress& address, uint16_t queues) {
   static const int error = [&] {
     FILE* stream = fopencookie(nullptr, "w", {.write = keep});
     if (stream != nullptr) rte_openlog_stream(stream);
-    return dpdk::init_eal(eal_arguments(address));
+    return dpdk::init_eal(eal_arguments(address, queues));
   }();
   // EALREADY: the program uses DPDK itself, and has started it.
   if (error != 0 && error != EALREADY) {

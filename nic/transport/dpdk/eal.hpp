@@ -9,7 +9,7 @@ namespace weir::host {
 
 // Starts DPDK once and probes the device. It prints nothing, and leaves the caller's CPU affinity
 // and signal handlers alone. Throws Error.
-void start_eal(const EthdevAddress& address);
+void start_eal(const EthdevAddress& address, uint16_t queues);
 
 // Returns DPDK's last log lines, for an error message.
 std::string eal_log();

@@ -11,6 +11,12 @@ namespace {
 // With deeper rings, the buffers of a machine's ranks leave the cache before they are reused.
 constexpr uint16_t kMemifDepth = 64;
 
+std::shared_ptr<UdpStack::Interface> make_interface(wire::Prefix address,
+                                                    std::optional<wire::Ipv4> gateway,
+                                                    uint16_t queues) {
+  return std::shared_ptr<UdpStack::Interface>(new UdpStack::Interface{address, gateway, queues});
+}
+
 // The devices that this process has open. Never destroyed, since progress threads may outlive
 // static destructors.
 class OpenStacks {
@@ -20,27 +26,39 @@ class OpenStacks {
     if (stacks->process_ != getpid()) {
       throw Error(WEIR_ERR_TRANSPORT, "its device belongs to the process that forked this one");
     }
-    if (request.threads != 1)
-      throw Error(WEIR_ERR_TRANSPORT, "its device has one queue, so WEIR_THREADS must be 1");
     const std::lock_guard lock(stacks->mutex_);
-    if (request.ethdev) return stacks->on_ethdev(*request.ethdev);
+    if (request.ethdev) return stacks->on_ethdev(*request.ethdev, request);
+    if (request.memif && request.threads != 1)
+      throw Error(WEIR_ERR_TRANSPORT, "a memif port has one queue, so WEIR_THREADS must be 1");
     if (request.memif) return stacks->on_memif(*request.memif);
     throw Error(WEIR_ERR_TRANSPORT, "it has no device; set WEIR_DPDK_DEVICE or WEIR_MEMIF");
   }
 
  private:
   // A NIC stays up between communicators, since its link can take seconds to return.
-  std::shared_ptr<UdpStack> on_ethdev(const EthdevAddress& address) {
-    if (!ethdev_) {
-      ethdev_ = std::make_shared<UdpStack>(open_ethdev(address), address.address, address.gateway);
+  std::shared_ptr<UdpStack> on_ethdev(const EthdevAddress& address,
+                                      const TransportRequest& request) {
+    if (queues_.empty()) {
+      const auto count = static_cast<uint16_t>(request.threads);
+      const auto interface = make_interface(address.address, address.gateway, count);
+      for (auto& device : open_ethdev(address, count)) {
+        queues_.push_back(std::make_shared<UdpStack>(std::move(device), interface,
+                                                     static_cast<uint16_t>(queues_.size())));
+      }
       ethdev_address_ = address;
     } else if (address != ethdev_address_) {
       throw Error(
           WEIR_ERR_TRANSPORT,
           fmt::format("this process has started '{}' with other settings, which cannot change",
                       ethdev_address_.device));
+    } else if (request.threads > queues_.size()) {
+      throw Error(
+          WEIR_ERR_TRANSPORT,
+          fmt::format(
+              "this process has started '{}' for {} threads, so no communicator can have more",
+              address.device, queues_.size()));
     }
-    return ethdev_;
+    return queues_[request.thread];
   }
 
   std::shared_ptr<UdpStack> on_memif(const MemifAddress& address) {
@@ -50,15 +68,15 @@ class OpenStacks {
       // The link is point-to-point, so any address will do, and every peer is on-link.
       constexpr uint32_t kLinkLocal = 0xa9fe0100;
       const wire::Prefix everything{{kLinkLocal + address.id % 0xfe00}, 0};
-      known = stack =
-          std::make_shared<UdpStack>(open_memif(address, kMemifDepth), everything, std::nullopt);
+      known = stack = std::make_shared<UdpStack>(open_memif(address, kMemifDepth),
+                                                 make_interface(everything, std::nullopt, 1), 0);
     }
     return stack;
   }
 
   const pid_t process_ = getpid();
   std::mutex mutex_;
-  std::shared_ptr<UdpStack> ethdev_;
+  std::vector<std::shared_ptr<UdpStack>> queues_;  // Of the NIC.
   EthdevAddress ethdev_address_;
   std::map<std::pair<std::string, uint32_t>, std::weak_ptr<UdpStack>> memifs_;
 };
@@ -78,7 +96,8 @@ class DpdkTransport final : public Transport {
 
   Limits limits(const wire::Endpoint& /*to*/) const override {
     const Device::Facts& facts = stack_->device().facts();
-    return {facts.mtu, facts.receive_packets / static_cast<uint32_t>(switches_.size())};
+    return {facts.mtu, facts.receive_packets / static_cast<uint32_t>(switches_.size()),
+            facts.may_fill_path};
   }
 
   size_t receive(Receiver& receiver) override { return stack_->receive(socket_, receiver); }

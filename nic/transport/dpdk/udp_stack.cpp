@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
@@ -11,26 +12,31 @@
 namespace weir::host {
 namespace {
 
-constexpr Duration kArpInterval = std::chrono::milliseconds(50);
 constexpr size_t kMaxQueued = 1024;
 constexpr uint16_t kFirstEphemeralPort = 49152;
+constexpr uint32_t kEphemeralPorts = 16384;
 
 }  // namespace
 
-UdpStack::UdpStack(std::unique_ptr<Device> device, wire::Prefix address,
-                   std::optional<wire::Ipv4> gateway)
-    : device_(std::move(device)), address_(address), gateway_(gateway) {}
+UdpStack::UdpStack(std::unique_ptr<Device> device, std::shared_ptr<Interface> interface,
+                   uint16_t queue)
+    : device_(std::move(device)), interface_(std::move(interface)), queue_(queue) {}
 
+// Each queue has its own part of the ports.
 void UdpStack::attach(Socket& socket) {
+  const uint32_t ports = kEphemeralPorts / interface_->queues;
   const std::lock_guard lock(mutex_);
-  if (sockets_.size() >= kFirstEphemeralPort / 8) {
+  if (sockets_.size() >= ports * 3 / 8) {
     throw Error(WEIR_ERR_SYSTEM, fmt::format("this process has {} communicators", sockets_.size()));
   }
   do {
-    socket.port = static_cast<uint16_t>(random_secret() | kFirstEphemeralPort);
-  } while (!sockets_.emplace(socket.port, &socket).second);
+    socket.port =
+        static_cast<uint16_t>(kFirstEphemeralPort + queue_ * ports + random_secret() % ports);
+  } while (sockets_.contains(socket.port));
+  socket.steering = device_->steer(socket.port);
+  sockets_.emplace(socket.port, &socket);
   // A switch that was replaced since the last job may have another MAC address.
-  for (auto& [hop, neighbour] : neighbours_) neighbour.asked_at = {};
+  interface_->neighbours.refresh();
 }
 
 void UdpStack::detach(const Socket& socket) {
@@ -39,23 +45,20 @@ void UdpStack::detach(const Socket& socket) {
 }
 
 wire::Ipv4 UdpStack::next_hop(wire::Ipv4 destination) const {
-  if (address_.contains(destination)) return destination;
-  if (gateway_) return *gateway_;
+  if (interface_->address.contains(destination)) return destination;
+  if (interface_->gateway) return *interface_->gateway;
   throw Error(WEIR_ERR_ARGUMENT,
               fmt::format("the switch at {} is outside {}, and WEIR_DPDK_GATEWAY is not set",
-                          to_string(destination), to_string(address_)));
+                          to_string(destination), to_string(interface_->address)));
 }
 
 const wire::Mac* UdpStack::resolve(wire::Ipv4 hop) {
-  Neighbour& neighbour = neighbours_[hop];
-  if (!neighbour.mac || neighbour.asked_at == Time()) {
-    const Time now = std::chrono::steady_clock::now();
-    if (now - neighbour.asked_at >= kArpInterval) {
-      neighbour.asked_at = now;
-      send_arp({.sender_mac = device_->facts().mac, .sender = address(), .target = hop});
-    }
-  }
-  return neighbour.mac ? &*neighbour.mac : nullptr;
+  const uint64_t version = interface_->neighbours.version();
+  if (std::exchange(macs_version_, version) != version) macs_.clear();
+  if (const auto known = macs_.find(hop); known != macs_.end()) return &known->second;
+  const auto [mac, must_ask] = interface_->neighbours.find(hop, Clock::now());
+  if (must_ask) send_arp({.sender_mac = device_->facts().mac, .sender = address(), .target = hop});
+  return mac ? &(macs_[hop] = *mac) : nullptr;
 }
 
 void UdpStack::send_arp(const wire::Arp& arp) {
@@ -67,9 +70,7 @@ void UdpStack::send_arp(const wire::Arp& arp) {
 }
 
 void UdpStack::on_arp(const wire::Arp& arp) {
-  if (const auto known = neighbours_.find(arp.sender); known != neighbours_.end()) {
-    known->second.mac = arp.sender_mac;
-  }
+  interface_->neighbours.learn(arp.sender, arp.sender_mac);
   if (!arp.is_reply && arp.target == address()) send_arp(arp_reply(arp, device_->facts().mac));
 }
 
@@ -107,38 +108,39 @@ size_t UdpStack::receive(Socket& socket, Receiver& receiver) {
   socket.queue.clear();
 
   std::array<Device::Frame, Device::kBurst> frames;
+  std::array<Arrival, Device::kBurst> burst;
+  size_t own = 0;
   const size_t count = device_->receive(frames);
   for (const Device::Frame& frame : std::span(frames).first(count)) {
     const auto link = wire::parse_link(frame.bytes);
     if (!link || link->vlan != 0) continue;
     const wire::Bytes rest = frame.bytes.subspan(link->bytes);
     if (link->type == wire::kEtherTypeIpv4) {
-      on_ipv4(rest, frame.is_verified, socket, receiver);
+      if (const auto arrival = on_ipv4(rest, frame.is_verified, socket)) burst[own++] = *arrival;
     } else if (link->type == wire::kEtherTypeArp) {
       if (const auto arp = wire::parse_arp(rest)) on_arp(*arp);
     }
   }
+  if (own != 0) receiver.on_burst({burst.data(), own});
   device_->release();
   return waiting + count;
 }
 
-void UdpStack::on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket,
-                       Receiver& receiver) {
+std::optional<Arrival> UdpStack::on_ipv4(wire::Bytes bytes, bool is_verified,
+                                         const Socket& socket) {
   wire::Ipv4Packet packet;
-  if (wire::parse_ipv4_packet(bytes, packet) != wire::Ipv4Status::kGood) return;
+  if (wire::parse_ipv4_packet(bytes, packet) != wire::Ipv4Status::kGood) return std::nullopt;
   const auto udp = wire::parse_udp(packet);
-  if (!udp || packet.header.destination != address().value) return;
-  if (!is_verified && udp->checksum != 0 && !wire::has_intact_payload(packet)) return;
+  if (!udp || packet.header.destination != address().value) return std::nullopt;
+  if (!is_verified && udp->checksum != 0 && !wire::has_intact_payload(packet)) return std::nullopt;
 
   const wire::Bytes datagram = packet.payload.subspan(sizeof *udp);
-  if (udp->destination_port == socket.port) {
-    receiver.on_datagram(datagram, packet.header.is_marked());
-    return;
-  }
+  if (udp->destination_port == socket.port) return Arrival{datagram, {}, packet.header.is_marked()};
   const auto other = sockets_.find(udp->destination_port);
-  if (other == sockets_.end() || other->second->queue.size() >= kMaxQueued) return;
+  if (other == sockets_.end() || other->second->queue.size() >= kMaxQueued) return std::nullopt;
   if (other->second->queue.empty()) other->second->doorbell.ring();
   other->second->queue.push_back({{datagram.begin(), datagram.end()}, packet.header.is_marked()});
+  return std::nullopt;
 }
 
 void UdpStack::sleep(Socket& socket, std::vector<pollfd>& watched, Duration span) {

@@ -1,4 +1,4 @@
-// A minimal ARP, IPv4 and UDP stack on a device, which all of a process's communicators share.
+// A minimal ARP, IPv4 and UDP stack on one queue of a device.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,12 @@
 #include "dataplane/socket/doorbell.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "nic/transport/dpdk/device.hpp"
+#include "nic/transport/dpdk/neighbours.hpp"
 
 namespace weir::host {
 
-// Any thread may call.
+// Any thread may call. A communicator's threads each have a stack, so only other communicators of
+// the process ever contend for its mutex.
 class UdpStack {
  public:
   // One communicator's UDP port.
@@ -25,11 +27,20 @@ class UdpStack {
     };
 
     uint16_t port = 0;
+    std::shared_ptr<void> steering;
     Doorbell doorbell;
     std::deque<Waiting> queue;  // Datagrams that other sockets' threads received for this one.
   };
 
-  UdpStack(std::unique_ptr<Device> device, wire::Prefix address, std::optional<wire::Ipv4> gateway);
+  // What the stacks of one device share.
+  struct Interface {
+    wire::Prefix address;
+    std::optional<wire::Ipv4> gateway;
+    uint16_t queues = 1;
+    Neighbours neighbours;
+  };
+
+  UdpStack(std::unique_ptr<Device> device, std::shared_ptr<Interface> interface, uint16_t queue);
 
   void attach(Socket& socket);
   void detach(const Socket& socket);
@@ -42,26 +53,23 @@ class UdpStack {
   // Throws Error if the destination is off-link and there is no gateway.
   wire::Ipv4 next_hop(wire::Ipv4 destination) const;
   const Device& device() const { return *device_; }
-  wire::Ipv4 address() const { return address_.address; }
+  wire::Ipv4 address() const { return interface_->address.address; }
 
  private:
-  struct Neighbour {
-    std::optional<wire::Mac> mac;
-    Time asked_at;
-  };
-
   const wire::Mac* resolve(wire::Ipv4 hop);
   void on_arp(const wire::Arp& arp);
   void send_arp(const wire::Arp& arp);
-  void on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket, Receiver& receiver);
+  // Returns the datagram if it is for this socket.
+  std::optional<Arrival> on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket);
 
   const std::unique_ptr<Device> device_;
-  const wire::Prefix address_;
-  const std::optional<wire::Ipv4> gateway_;
+  const std::shared_ptr<Interface> interface_;
+  const uint16_t queue_;
 
   std::mutex mutex_;
   std::map<uint16_t, Socket*> sockets_;
-  std::map<wire::Ipv4, Neighbour> neighbours_;  // Only next hops that we have sent to.
+  std::map<wire::Ipv4, wire::Mac> macs_;  // A copy of some of the neighbours.
+  uint64_t macs_version_ = 0;
 };
 
 }  // namespace weir::host

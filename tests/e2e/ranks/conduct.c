@@ -6,6 +6,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -212,6 +214,31 @@ static void exit_without_destroy(void) {
   FAILS(weir_barrier(comm), WEIR_ERR_PEER, "rank 0 left");
 }
 
+/* These two are for a job that can fail over, and so keeps a log and copies of its calls. */
+static void copies_stay_bounded(void) {
+  enum { kCalls = 64, kBytes = 4 << 20 };
+  char* data = calloc(kCalls, kBytes);
+  weir_request* requests[kCalls];
+  for (size_t i = 0; i < kCalls; ++i) {
+    char* own = data + i * kBytes;
+    OK(weir_iallreduce(comm, own, own, kBytes, WEIR_U8, WEIR_SUM, &requests[i]));
+  }
+  for (size_t i = 0; i < kCalls; ++i) OK(weir_wait(requests[i]));
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  EXPECT(usage.ru_maxrss * 1024 - (long)kCalls * kBytes < 128 << 20);
+  free(data);
+}
+
+static void out_of_memory(void) {
+  const size_t bytes = (size_t)1 << 42;
+  void* data = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  EXPECT(data != MAP_FAILED);
+  const struct rlimit limit = {bytes, bytes};
+  EXPECT(setrlimit(RLIMIT_AS, &limit) == 0);
+  FAILS(weir_allreduce(comm, data, data, bytes, WEIR_U8, WEIR_SUM), WEIR_ERR_ABORTED, "alloc");
+}
+
 static void threads(void) {
   const int before = count_entries("/proc/self/task");
   weir_comm* group = NULL;
@@ -241,6 +268,8 @@ int main(int argc, char** argv) {
                                     {"forked_child", forked_child},
                                     {"process_is_untouched", process_is_untouched},
                                     {"exit_without_destroy", exit_without_destroy},
+                                    {"copies_stay_bounded", copies_stay_bounded},
+                                    {"out_of_memory", out_of_memory},
                                     {"threads", threads},
                                     {"aborted", aborted}};
   return run_case(argc, argv, cases, COUNT_OF(cases));

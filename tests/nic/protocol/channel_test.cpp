@@ -45,5 +45,16 @@ TEST(Channel, PollsAgainOnceForAllCopiesOfANack) {
   }
 }
 
+TEST(Report, HoldsOnlySoManyStrayDatagrams) {
+  Report mailbox;
+  const std::vector<std::byte> stray(8000);
+  for (int burst = 0; burst < 10; ++burst) {
+    Report own;
+    for (int i = 0; i < 100; ++i) own.add_other(stray);
+    mailbox.take(own);
+  }
+  EXPECT_EQ(mailbox.others.size(), 256U);
+}
+
 }  // namespace
 }  // namespace weir::host

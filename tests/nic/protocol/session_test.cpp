@@ -8,6 +8,7 @@
 #include <deque>
 #include <optional>
 
+#include "nic/protocol/call/run.hpp"
 #include "tests/dataplane/aggregate/recorder.hpp"
 
 namespace weir::host {
@@ -367,7 +368,7 @@ TEST(Operation, ReachesBeyondFourGibibytes) {
   operation.call.chunk = static_cast<uint32_t>(chunk_count(operation.call, 2) - 1);
   const wire::Chunk last = locate(operation.call, 2);
   EXPECT_EQ(operation.read(last, 1).data(), memory + kPart - 8);
-  operation.write(last, 0, wire::bytes_of(uint64_t{42}));
+  ResultWriter(operation, 0, 0).write(last, wire::bytes_of(uint64_t{42}));
   EXPECT_EQ(wire::load<uint64_t>(memory + 2 * kPart - 8), 42U);
   munmap(mapped, 2 * kPart);
 }

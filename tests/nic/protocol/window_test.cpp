@@ -74,6 +74,26 @@ TEST(CongestionWindow, ItsLimitFollowsThePathsRateAndDelay) {
   EXPECT_EQ(settled_size(500us, 100), 100U);
 }
 
+TEST(CongestionWindow, OnlyAQueueCountsAsQueuedTime) {
+  // The path carries a chunk every microsecond, and has a delay of 100 us.
+  const auto queued_us = [](uint32_t size, Duration last_wait) {
+    CongestionWindow window({size, size});
+    window.on_round_trip(100us);
+    Time now{1h};
+    for (int round = 0; round < 50; ++round) {
+      const Duration lasted = std::max<Duration>(100us, size * 1us);
+      window.on_round_trip(lasted);
+      window.on_results(size, false, now += lasted);
+    }
+    if (last_wait != 0s) window.on_round_trip(last_wait);
+    return window.queued_time(size) / 1us;
+  };
+  EXPECT_NEAR(queued_us(500, 0s), 400, 1);
+  EXPECT_EQ(queued_us(50, 0s), 0);
+  EXPECT_NEAR(queued_us(500, 1s), 400, 1);
+  EXPECT_EQ(queued_us(50, 1s), 0);
+}
+
 TEST(SendWindow, KeepsTrainsWholeButNeverWaitsWithLittleInFlight) {
   SendWindow window({.window = 256}, {100, 100});
   for (int round = 0; round < 4; ++round) window.congestion.on_results(100, false, {});

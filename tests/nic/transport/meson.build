@@ -1,0 +1,7 @@
+if 'dpdk' in modules
+  test('dpdk_transport',
+    executable('dpdk_transport_test', 'dpdk_test.cpp', dpdk_transport_sources,
+      include_directories: public_include,
+      dependencies: [dpdk, fake_ethdev, gtest, socket, wire], override_options: ['optimization=0']),
+    suite: 'unit')
+endif
