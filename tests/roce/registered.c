@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,7 +44,9 @@ static long pinned_kib(void) {
   char line[256];
   long kib = -1;
   FILE* const status = fopen("/proc/self/status", "r");
-  while (fgets(line, sizeof line, status) != NULL) sscanf(line, "VmPin: %ld", &kib);
+  while (fgets(line, sizeof line, status) != NULL) {
+    if (strncmp(line, "VmPin:", 6) == 0) kib = strtol(line + 6, NULL, 10);
+  }
   fclose(status);
   return kib;
 }
