@@ -42,7 +42,7 @@ Verdict Lane::receive_plain(const wire::Header& header, const Payload& payload, 
   if (slot.is_free()) {
     if (const Verdict verdict = open(header, payload, io); is_drop(verdict)) return verdict;
   }
-  ring_.prefetch_after(header.sequence);
+  ring_.prefetch_after(header.sequence, slot.job_for(payload));
   if (const Verdict verdict = sum(slot, header, payload, io); is_drop(verdict)) return verdict;
   if (slot.is_bypassed() && payload.rest.empty()) {
     uplink_->bypass(header, payload.first, io);

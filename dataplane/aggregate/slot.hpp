@@ -81,6 +81,12 @@ class Slot {
   // The sum of a full slot, or the result of a closed one. Empty where there is no payload.
   Buffer buffer() const { return buffer_; }
 
+  // The ICRC job that summing this payload would do first, or null.
+  reduce::IcrcJob* job_for(const Payload& payload) const {
+    const bool has_job = payload.icrc_jobs != nullptr && !payload.icrc_jobs->empty();
+    return has_job && kernel_->fold_with_icrc != nullptr ? payload.icrc_jobs->data() : nullptr;
+  }
+
   // Gives a free slot the header's call, which must be valid, and room for its payload.
   void open(const wire::Header& header, const wire::Chunk& chunk, Buffer buffer, bool is_bypassed);
   // Must come before any payload.

@@ -27,10 +27,14 @@ class SlotRing {
 
   Slot& at(uint32_t sequence) { return slots_[sequence & mask_]; }
   // Chunks come in order, and a slot has seldom stayed in cache since the last child's.
-  void prefetch_after(uint32_t sequence) {
+  void prefetch_after(uint32_t sequence, reduce::IcrcJob* job) {
     prefetch(&at(sequence + 2), sizeof(Slot));
     const Slot& next = at(sequence + 1);
-    if (next.buffer()) prefetch(next.buffer().data, next.chunk().bytes);
+    if (job != nullptr) {
+      job->next_sums = next.buffer().data;  // Its loop has time to spare for fetching them.
+    } else if (next.buffer()) {
+      prefetch(next.buffer().data, next.chunk().bytes);
+    }
   }
   size_t size() const { return slots_.size(); }
   wire::Epoch epoch() const { return template_.epoch; }

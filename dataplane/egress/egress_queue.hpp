@@ -79,9 +79,10 @@ class EgressQueue {
   }
   // Returns how many datagrams the port took.
   uint32_t send_trains(const wire::Path& path, std::span<const Train> trains);
-  // Returns this hop's stamp for a packet that does not queue, or null if stamps are off.
+  // Returns this hop's stamp for a packet that does not queue, or null if stamps are off or the
+  // port is shaped. Every packet queues there, and the stamp must be of the shaped rate.
   const wire::Telemetry* unqueued_stamp(Cycles now) {
-    return monitor_ ? monitor_->unqueued_stamp(now, stalled_) : nullptr;
+    return monitor_ && !is_shaped() ? monitor_->unqueued_stamp(now, stalled_) : nullptr;
   }
   // Sends what the rate allows and the port takes, and returns how many frames that was.
   uint32_t flush(Cycles now);

@@ -61,6 +61,12 @@ std::span<Frame> run_at(std::span<Frame> frames, wire::Framing link) {
   return frames.first(count);
 }
 
+// Whether the UDP checksum, which ends at `udp_end`, is absent or the device has verified it.
+bool needs_no_checksum(const Frame& frame, uint32_t udp_end) {
+  return wire::load<uint16_t>(&frame.bytes[udp_end - sizeof(uint16_t)]) == 0 ||
+         (frame.packet && dpdk::has_verified_checksum(*frame.packet));
+}
+
 Drop drop_for(wire::Ipv4Status status) {
   switch (status) {
     case wire::Ipv4Status::kTruncated:
@@ -260,26 +266,28 @@ void Ingress::bridge(const Arrival& arrival, FdbEntry destination) {
 
 // If the first frame went to this core's lane, its followers skip the parsing and the lookups.
 void Ingress::receive_run(const Arrival& first, std::span<Frame> followers) {
-  const uint32_t start = first.link.bytes + wire::kIpUdpBytes;
-  const size_t size = first.frame.bytes.size();
-  const std::byte* const expected = first.frame.bytes.data() + start;
+  const uint32_t udp_end = first.link.bytes + wire::kIpUdpBytes;
+  const wire::Bytes whole = first.frame.bytes;
   delivered_ = nullptr;
   receive_own(first);
   if (followers.empty()) return;
+  Datagram datagram = delivered_ != nullptr ? *delivered_ : Datagram();
+  const uint32_t start = datagram.is_roce ? first.link.bytes : udp_end;
   // The first frame must have had neither IP options nor INT.
-  const bool is_for_lane = delivered_ != nullptr && delivered_->bytes.data() == expected &&
-                           first.frame.bytes.size() == size;
-  Datagram datagram = is_for_lane ? *delivered_ : Datagram();
+  const bool is_for_lane =
+      datagram.bytes.data() == whole.data() + start && first.frame.bytes.size() == whole.size();
   for (Frame& frame : followers) {
-    if (is_for_lane && (wire::load<uint16_t>(&frame.bytes[start - sizeof(uint16_t)]) == 0 ||
-                        (frame.packet && dpdk::has_verified_checksum(*frame.packet)))) {
-      datagram.bytes = {frame.bytes.data() + start, datagram.bytes.size()};
-      datagram.holder = frame.packet.get();
-      if (is_backlogged_) core_.counters.count(Event::kBacklogMarked);
-      deliver(datagram);
-    } else {
+    const wire::Bytes bytes(frame.bytes.data() + start, datagram.bytes.size());
+    if (!is_for_lane || !needs_no_checksum(frame, udp_end) ||
+        (datagram.is_roce && roce::Table::lane_of(wire::queue_pair_of(bytes)) != core_.id)) {
       receive_own({first.port, frame, first.link, first.vlan});
+      continue;
     }
+    if (is_backlogged_) core_.counters.count(Event::kBacklogMarked);
+    Datagram& next = datagram.is_roce ? roce_[roce_count_++] = datagram : datagram;
+    next.bytes = bytes;
+    next.holder = frame.packet.get();
+    if (!datagram.is_roce) deliver(next);
   }
 }
 
@@ -380,13 +388,12 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
       .is_roce = is_roce,
       .holder = arrival.frame.packet.get()};
   if (is_backlogged_) core_.counters.count(Event::kBacklogMarked);
-  if (lane == core_.id && is_roce) {
+  if (lane != core_.id) return steer(datagram, std::move(arrival.frame.packet));
+  delivered_ = &datagram;
+  if (is_roce) {
     ++roce_count_;
-  } else if (lane == core_.id) {
-    deliver(datagram);
-    delivered_ = &datagram;
   } else {
-    steer(datagram, std::move(arrival.frame.packet));
+    deliver(datagram);
   }
 }
 

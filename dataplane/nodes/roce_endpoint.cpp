@@ -27,11 +27,6 @@ Drop drop_for(Verdict verdict) {
   }
 }
 
-wire::Header with_mark(wire::Header header) {
-  header.flags |= wire::kCongested;
-  return header;
-}
-
 }  // namespace
 
 RoceEndpoint::RoceEndpoint(Core& core, FaultInjector& faults)
@@ -87,41 +82,51 @@ std::optional<RoceEndpoint::Message> RoceEndpoint::receive(const Datagram& packe
 bool RoceEndpoint::send_results(aggregate::ResultBatch& batch, uint16_t child) {
   roce::Connection* const connection = connection_for(batch.path(child), batch.tree(child), child);
   if (connection == nullptr) return false;
-  batch.for_child(child, [&](size_t index, const wire::Header& header, uint32_t bytes) {
-    send_result(*connection, header, batch.buffer(index), bytes);
+  const wire::Telemetry* const hop = core_.unqueued_stamp(connection->path.port);
+  batch.for_child(child, [&](size_t index, wire::Header& header, uint32_t bytes) {
+    post_result(*connection, header, hop, batch.buffer(index), bytes);
   });
   transmit(*connection, now());
   return true;
 }
 
-void RoceEndpoint::send_result(roce::Connection& connection, const wire::Header& header,
+void RoceEndpoint::send_result(roce::Connection& connection, wire::Header header,
                                aggregate::Buffer payload, uint32_t bytes) {
-  rte_mbuf* const slot = bytes == 0 ? nullptr : &SlotAllocator::mbuf_of(payload);
-  if (post(connection, header, {{payload.data, bytes}, slot}) && slot != nullptr) {
-    rte_mbuf_refcnt_update(slot, 1);
-  }
+  mark_for_flush(connection);
+  post_result(connection, header, core_.unqueued_stamp(connection.path.port), payload, bytes);
 }
 
-void RoceEndpoint::send(roce::Connection& connection, const wire::Header& header,
-                        wire::Bytes body) {
+void RoceEndpoint::send(roce::Connection& connection, wire::Header header, wire::Bytes body) {
+  mark_for_flush(connection);
+  const wire::Telemetry* const hop = core_.unqueued_stamp(connection.path.port);
   if (body.empty()) {
-    post(connection, header, {});
+    post(connection, header, hop, {});
     return;
   }
   Packet copy = pools_.copy(body);
   if (!copy || is_low(*copy->pool)) return core_.count(connection.path.port, Drop::kNoBuffer);
   const roce::Body kept{bytes_of(*copy), copy.release()};
-  if (!post(connection, header, kept)) release_body(kept);
+  if (!post(connection, header, hop, kept)) release_body(kept);
 }
 
-bool RoceEndpoint::post(roce::Connection& connection, const wire::Header& header,
-                        const roce::Body& body) {
-  mark_for_flush(connection);
+[[gnu::flatten]] void RoceEndpoint::post_result(roce::Connection& connection, wire::Header& header,
+                                                const wire::Telemetry* hop,
+                                                aggregate::Buffer payload, uint32_t bytes) {
+  rte_mbuf* const slot = bytes == 0 ? nullptr : &SlotAllocator::mbuf_of(payload);
+  if (post(connection, header, hop, {{payload.data, bytes}, slot}) && slot != nullptr) {
+    rte_mbuf_refcnt_update(slot, 1);
+  }
+}
+
+bool RoceEndpoint::post(roce::Connection& connection, wire::Header& header,
+                        const wire::Telemetry* hop, const roce::Body& body) {
+  // A stamp in a finished frame costs a change to its ICRC. Now only a frame that queues needs one.
+  if (hop != nullptr && wire::is_worse(*hop, header.telemetry)) header.telemetry = *hop;
   // Verbs hide a packet's ECN bits from the rank, so the next result carries the mark as a flag.
   const bool adds_mark = connection.is_congested && (header.type == wire::Type::kResult ||
                                                      header.type == wire::Type::kDirectResult);
-  roce::QueuePair& queue_pair = connection.queue_pair;
-  if (!(adds_mark ? queue_pair.post(with_mark(header), body) : queue_pair.post(header, body))) {
+  if (adds_mark) header.flags |= wire::kCongested;
+  if (!connection.queue_pair.post(header, body)) {
     core_.count(connection.path.port, Drop::kRoceRingFull);
     return false;
   }

@@ -42,9 +42,9 @@ class RoceEndpoint final : private roce::Output {
   void begin_batch() { framer_.begin_batch(); }
   void end_batch() { framer_.end_batch(); }
   // These work like LaneIo's. The messages leave with the next flush().
-  void send_result(roce::Connection& connection, const wire::Header& header,
-                   aggregate::Buffer payload, uint32_t bytes);
-  void send(roce::Connection& connection, const wire::Header& header, wire::Bytes body);
+  void send_result(roce::Connection& connection, wire::Header header, aggregate::Buffer payload,
+                   uint32_t bytes);
+  void send(roce::Connection& connection, wire::Header header, wire::Bytes body);
 
   // Call it after each burst, so that a burst sends one ACK and requests one.
   void flush() {
@@ -64,7 +64,11 @@ class RoceEndpoint final : private roce::Output {
     core_.count(port, reason);
     return std::nullopt;
   }
-  bool post(roce::Connection& connection, const wire::Header& header, const roce::Body& body);
+  // These may change the header's flags and telemetry. `hop` is the port's stamp, or null.
+  void post_result(roce::Connection& connection, wire::Header& header, const wire::Telemetry* hop,
+                   aggregate::Buffer payload, uint32_t bytes);
+  bool post(roce::Connection& connection, wire::Header& header, const wire::Telemetry* hop,
+            const roce::Body& body);
   void mark_for_flush(roce::Connection& connection);
   void transmit();
   void transmit(roce::Connection& connection, Time now);

@@ -82,9 +82,7 @@ void RoceFramer::send(const Outgoing& packet) {
 [[gnu::noinline, gnu::flatten]] void RoceFramer::write_in_place(std::byte* room,
                                                                 const Outgoing& packet,
                                                                 rte_mbuf* slot) {
-  std::byte* const rest = write_start(room, packet);
-  stamp(rest - packet.head.size(), packet);
-  write_rest(room, rest, packet, slot);
+  write_rest(room, write_start(room, packet), packet, slot);
 }
 
 [[gnu::noinline]] void RoceFramer::send_copy(const Outgoing& packet, uint32_t frame_bytes,
@@ -112,18 +110,6 @@ inline std::byte* RoceFramer::write_start(std::byte* frame, const Outgoing& pack
     return payload + sizeof(roce::Head);
   }
   return put(payload, packet.head);
-}
-
-// Stamps a frame that will not queue. Doing so before its ICRC saves mending that.
-inline void RoceFramer::stamp(std::byte* head, const Outgoing& packet) {
-  constexpr size_t kHeader = sizeof(wire::RingPrefix);
-  if (packet.head.size() != sizeof(roce::Head)) return;
-  const wire::Telemetry* const hop = core_.unqueued_stamp(packet.connection.path.port);
-  const size_t field = wire::telemetry_offset(wire::load<wire::Preamble>(&packet.head[kHeader]));
-  if (hop != nullptr && field != 0 &&
-      wire::is_worse(*hop, wire::load<wire::Telemetry>(&packet.head[kHeader + field]))) {
-    wire::store(head + kHeader + field, *hop);
-  }
 }
 
 // Writes the rest of the frame. `slot` is null unless the packet holds a whole result.

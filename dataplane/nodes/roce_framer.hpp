@@ -39,7 +39,6 @@ class RoceFramer {
 
   std::byte* write_start(std::byte* frame, const Outgoing& packet) const;
   void write_rest(std::byte* frame, std::byte* rest, const Outgoing& packet, rte_mbuf* slot);
-  void stamp(std::byte* head, const Outgoing& packet);
   void send_chained(const Outgoing& packet, uint32_t frame_bytes, rte_mbuf& slot);
   void write_in_place(std::byte* room, const Outgoing& packet, rte_mbuf* slot);
   void send_copy(const Outgoing& packet, uint32_t frame_bytes, rte_mbuf* slot);

@@ -16,8 +16,10 @@ struct IcrcJob {
   static constexpr size_t kLeastBytes = 152;
 
   wire::Bytes covered;  // All of the IPv4 packet but its ICRC.
-  // The packet after it, which the loop fetches into the cache. Any address will do.
+  // The loop fetches these into the cache: the packet after that one, and the accumulator of the
+  // next sum if it is known. Any address will do.
   const std::byte* upcoming = nullptr;
+  const std::byte* next_sums = nullptr;
   uint32_t state = 0;  // The result, as from wire::Crc::of_packet.
 };
 

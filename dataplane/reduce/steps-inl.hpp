@@ -71,12 +71,16 @@ template <class Rule, bool kFirst>
   const wire::Bytes rest = job.covered.subspan(IcrcJob::kLeastBytes);
   const std::byte* const upcoming = job.upcoming;
   const size_t steps = std::min(count / kStepElements, rest.size() / kStepBytes);
+  // The CRC fills the processor's window, so it would not reach the sums' misses early enough.
+  const uintptr_t sums_ahead =
+      job.next_sums == nullptr
+          ? 4 * kSumBytes
+          : reinterpret_cast<uintptr_t>(job.next_sums) - reinterpret_cast<uintptr_t>(accumulator);
   size_t at = 0;
   for (; at < steps * kStepBytes; at += kStepBytes) {
     fetch(upcoming, IcrcJob::kLeastBytes + at);
     fetch(upcoming, IcrcJob::kLeastBytes + at + 64);
-    // The CRC fills the processor's window, so it would not reach the sums' misses early enough.
-    for (size_t line = 0; line < kSumBytes; line += 64) fetch(accumulator, 4 * kSumBytes + line);
+    for (size_t line = 0; line < kSumBytes; line += 64) fetch(accumulator, sums_ahead + line);
     crc.step(&rest[at]);
 #pragma GCC unroll 8
     for (size_t i = 0; i < kStepElements; i += kShape.elements) {

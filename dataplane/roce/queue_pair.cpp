@@ -42,7 +42,7 @@ bool is_response(wire::RoceOp op) { return op >= wire::RoceOp{0x0d} && op <= wir
   return verdict;
 }
 
-bool QueuePair::post(const wire::Header& header, const Body& body) {
+[[gnu::flatten]] bool QueuePair::post(const wire::Header& header, const Body& body) {
   const size_t bytes = sizeof(Head) + body.bytes.size();
   if (has_failed_ || bytes > params_.slot_bytes) return false;
   if (requester_.has_room()) {

@@ -67,7 +67,7 @@ class Core {
   void stamp(uint16_t port, std::span<std::byte> frame) {
     tx_queues_[port].queue.stamp(frame, now);
   }
-  // Returns the stamp for a frame in reserved room, or null if stamps are off.
+  // Returns the stamp for a frame that does not queue, if it gets one.
   const wire::Telemetry* unqueued_stamp(uint16_t port) {
     return tx_queues_[port].queue.unqueued_stamp(now);
   }

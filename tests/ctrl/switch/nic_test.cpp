@@ -48,6 +48,18 @@ TEST(Nic, RoceWithoutItsFlowLabelCrossesCores) {
   EXPECT_EQ(sum_by_roce(bench, peer, 0), 1);
 }
 
+TEST(Nic, RocePacketsWithTheSameHeadersReachTheirOwnLanes) {
+  NicBench bench({.cores = 2});
+  const ScriptedNic first = bench.connect(0, Service::kUnreliable, 0);
+  ScriptedNic second = bench.connect(0, Service::kUnreliable, 1);
+  second.source_port = first.source_port;
+  const uint64_t before = bench.rig.counted("steered");
+  bench.nic.deliver(std::vector{NicBench::chunk(first, 0), NicBench::chunk(second, 0),
+                                NicBench::chunk(first, 1)});
+  wait_until("three results", [&] { return bench.rig.counted("roce_message_out") == 3; });
+  EXPECT_EQ(bench.rig.counted("steered") - before, 1);
+}
+
 TEST(Nic, KeepsTheRulesForUdpIfThoseForRoceAreRefused) {
   NicBench bench({.model = {.flow_rules = 2, .has_rss = false}, .cores = 2});
   EXPECT_EQ(bench.rig->ports().views()[0].steering, "flow rules, and software for RoCE");
