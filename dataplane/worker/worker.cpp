@@ -94,7 +94,8 @@ inline uint32_t Worker::poll(Source& source) {
   if (core_.now < source.skipped_until) return 0;
   // A port that can hold its sender back waits for the cores that it feeds. Any other would lose
   // packets for all cores while it waited, so it goes on, and only the full ring drops.
-  if (source.waits_for != 0 && (source.waits_for = core_.far_behind(source.waits_for)) != 0) {
+  if (source.waits_for != 0) source.waits_for = core_.far_behind(source.waits_for);
+  if (source.waits_for != 0) {
     is_backpressured_ = true;
     return 0;
   }
