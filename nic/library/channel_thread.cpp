@@ -9,6 +9,8 @@ namespace {
 
 // Runs only feed estimates and the watchdog, so they wake the session only once they pile up.
 constexpr size_t kMostQuietRuns = 1024;
+// Each report moves cache lines between two threads, so a busy thread saves its runs up this long.
+constexpr Duration kQuietInterval = std::chrono::microseconds(100);
 
 }  // namespace
 
@@ -103,9 +105,10 @@ void ChannelThread::step() {
   const size_t packets = transport_->receive(*this);
   idler_.on_packets(packets, now_);
   // Report before sending, so that a finished call does not wait for the next one's packets.
-  publish();
+  if (group_.report.is_urgent()) publish();
   const Time deadline = group_.transmit(*transport_, now_);
-  publish();
+  if (packets == 0 || group_.report.is_urgent() || now_ - published_at_ >= kQuietInterval)
+    publish();
   if (packets != 0 || idler_.nap(group_.slack()) || idler_.yield(now_)) return;
   // The session's own transport reports a breakdown. Until then this one has nothing to wait for.
   if (transport_->breakdown()) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -114,6 +117,7 @@ void ChannelThread::step() {
 
 void ChannelThread::publish() {
   if (group_.report.is_empty()) return;
+  published_at_ = now_;
   const bool is_urgent = group_.report.is_urgent();
   std::unique_lock lock(mutex_);
   report_.take(group_.report);

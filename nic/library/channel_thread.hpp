@@ -46,6 +46,7 @@ class ChannelThread final : public RemoteGroup, private Receiver {
   ChannelGroup group_;
   std::vector<Order> taken_;
   Time now_;
+  Time published_at_;
   bool is_broken_ = false;
 
   // The mailboxes, on cache lines of their own.

@@ -4,17 +4,20 @@
 #include <numeric>
 
 #include "nic/library/driver.hpp"
+#include "nic/protocol/call/streaming.hpp"
 #include "tests/benchmarks/reflector.hpp"
 
 namespace weir::host {
 namespace {
 
-constexpr size_t kElements = (32 << 20) / sizeof(uint32_t);
+size_t elements_of(const benchmark::State& state) {
+  return (state.range(1) << 20) / sizeof(uint32_t);
+}
 
 // Makes blocking calls out of place, so that each result is copied to the caller's buffer.
 void rank(benchmark::State& state) {
   const wire::TreeParams params{
-      .key = 1, .chunk_bytes = static_cast<uint32_t>(state.range(1)), .window = 1024, .lanes = 2};
+      .key = 1, .chunk_bytes = static_cast<uint32_t>(state.range(2)), .window = 1024, .lanes = 2};
   Transports transports;
   std::vector<const Reflector*> reflectors;
   for (int64_t thread = 0; thread < state.range(0); ++thread) {
@@ -26,10 +29,10 @@ void rank(benchmark::State& state) {
     return std::transform_reduce(reflectors.begin(), reflectors.end(), Duration(), std::plus(),
                                  std::mem_fn(&Reflector::spent));
   };
-  std::vector<uint32_t> input(kElements);
-  std::vector<uint32_t> output(kElements);
+  std::vector<uint32_t> input(elements_of(state));
+  std::vector<uint32_t> output(elements_of(state));
   std::iota(input.begin(), input.end(), 1);
-  const Operation call{.call = {.count = kElements},
+  const Operation call{.call = {.count = elements_of(state)},
                        .send = reinterpret_cast<const std::byte*>(input.data()),
                        .receive = reinterpret_cast<std::byte*>(output.data())};
 
@@ -58,7 +61,24 @@ void rank(benchmark::State& state) {
   state.counters["reflector"] = (spent() - spent_before) / threads_time;
 }
 
-BENCHMARK(rank)->ArgNames({"threads", "chunk"})->ArgsProduct({{1, 2}, {1400, 8192}})->UseRealTime();
+// The rank's one copy with nothing else, which shows how far this machine's memory lets it scale.
+void copy(benchmark::State& state) {
+  const size_t bytes = (state.range(0) << 20) / state.threads();
+  const std::vector<std::byte> from(bytes, std::byte{1});
+  std::vector<std::byte> to(bytes);
+  for ([[maybe_unused]] const auto iteration : state) {
+    copy_past_caches(to.data(), from);
+    fence_copies_past_caches();
+    benchmark::DoNotOptimize(to.data());
+  }
+  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(bytes));
+}
+
+BENCHMARK(rank)
+    ->ArgNames({"threads", "MiB", "chunk"})
+    ->ArgsProduct({{1, 2}, {32, 4}, {1400, 8192}})
+    ->UseRealTime();
+BENCHMARK(copy)->ArgName("MiB")->Arg(32)->Threads(1)->Threads(2)->UseRealTime();
 
 }  // namespace
 }  // namespace weir::host
