@@ -18,14 +18,22 @@ from tools.comparisons.hosts import THROUGH_A_SERVER
 Cases = list[dict[str, Any]]
 
 
+def draw_ratios(axes: Axes, cases: dict[str, dict[str, Any]], style: str, label: str) -> None:
+    """`cases` are by their place on the x axis."""
+    below = [case["ratio"] - case["interval"][0] for case in cases.values()]
+    above = [case["interval"][1] - case["ratio"] for case in cases.values()]
+    ratios = [case["ratio"] for case in cases.values()]
+    axes.errorbar(list(cases), ratios, [below, above], fmt=style, capsize=3, label=label)
+
+
 def draw_sizes(axes: Axes, cases: Cases) -> None:
-    lines: dict[str, dict[str, float]] = {}
+    lines: dict[str, dict[str, Any]] = {}
     for case in reversed(cases):
         size, ranks = case["name"].split(", ")
-        lines.setdefault(ranks, {})[size] = case["ratio"]
-    for ranks, ratios in sorted(lines.items()):
-        axes.plot(list(ratios), list(ratios.values()), marker="o", label=ranks)
-    axes.set(title="One machine", ylabel="Weir's speed over Open MPI's")
+        lines.setdefault(ranks, {})[size] = case
+    for ranks, by_size in sorted(lines.items()):
+        draw_ratios(axes, by_size, "o-", ranks)
+    axes.set(title="One machine with 2 CPUs", ylabel="Weir's speed over Open MPI's")
     shade_losses(axes, "Open MPI wins")
 
 
@@ -33,9 +41,9 @@ def draw_hosts(axes: Axes, cases: Cases) -> None:
     cases = cases[::-1]
     names = [case["name"] for case in cases]
     served = [case["figures"][THROUGH_A_SERVER] / case["peer"] for case in cases]
-    axes.plot(names, [case["ratio"] for case in cases], "o-C4", label="through a switch")
+    draw_ratios(axes, {case["name"]: case for case in cases}, "o-C4", "through a switch")
     axes.plot(names, served, "s-C5", label=THROUGH_A_SERVER)
-    axes.set(title="Equal links", ylabel="Weir's speed over that of Gloo's ring")
+    axes.set(title="Equal links of 50 Mbit/s", ylabel="Weir's speed over that of Gloo's ring")
     shade_losses(axes, "The ring wins")
 
 
