@@ -107,6 +107,11 @@ def test_two_threads_send_from_a_registered_buffer(guests, switch_on, compile_c,
     seen = [frame for frame in hosts[0].frames() if frame[12:14] == b"\x08\x00"]
     assert all(frames.is_roce(frame) for frame in seen if len(frame) > 400), "data went by UDP"
     assert all(map(frames.has_right_icrc, filter(frames.is_from_a_lane, seen)))
+    sent = [frame for frame in seen if frames.is_roce(frame) and not frames.is_from_a_lane(frame)]
+    lane_and_port = {
+        (int.from_bytes(frame[47:50]) >> 14 & 63, int.from_bytes(frame[34:36])) for frame in sent
+    }
+    assert lane_and_port == {(0, 53952), (1, 53953)}, "the flow labels set the source ports"
 
 
 @pytest.mark.parametrize("service", ["rc", "uc"])
