@@ -70,26 +70,28 @@ void measure(const std::vector<Stream>& streams, Duration span, Step step) {
     for (const Stream& stream : streams) frames += stream.received;
     return frames;
   };
-  const Time begin = Clock::now();
-  while (Clock::now() < begin + kWarmUp) step();
-
-  const uint64_t before = total();
-  const Time start = Clock::now();
-  Time now = start;
-  Duration idle{};
-  while (now < start + span) {
-    const bool worked = step();
-    const Time earlier = std::exchange(now, Clock::now());
-    if (!worked) idle += now - earlier;
-  }
   const auto seconds = [](Duration time) { return std::chrono::duration<double>(time).count(); };
-  std::cout << R"({"frames_per_second": )"
-            << static_cast<double>(total() - before) / seconds(now - start) << R"(, "idle_share": )"
-            << seconds(idle) / seconds(now - start) << R"(, "seconds": )" << seconds(now - begin)
-            << "}\n"
-            << std::flush;
-  // DPDK's memif server can crash when a client goes, so this one stays until its input ends.
-  std::cin.get();
+  // Each line of input asks for one more span. The load stays until its input ends, since DPDK's
+  // memif server can crash when a client goes.
+  Duration warm_up = kWarmUp;
+  do {
+    const Time warm = Clock::now() + std::exchange(warm_up, 10ms);
+    while (Clock::now() < warm) step();
+
+    const uint64_t before = total();
+    const Time start = Clock::now();
+    Time now = start;
+    Duration idle{};
+    while (now < start + span) {
+      const bool worked = step();
+      const Time earlier = std::exchange(now, Clock::now());
+      if (!worked) idle += now - earlier;
+    }
+    std::cout << R"({"frames_per_second": )"
+              << static_cast<double>(total() - before) / seconds(now - start)
+              << R"(, "idle_share": )" << seconds(idle) / seconds(now - start) << "}\n"
+              << std::flush;
+  } while (std::cin.get() == '\n');
 }
 
 void join(std::vector<Stream>& streams, std::vector<ScriptedRank>& ranks) {

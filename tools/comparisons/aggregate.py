@@ -14,9 +14,10 @@ def measure(chunk: int, dpdk_driver: bool, order: Order) -> Round:
     gradients = pollers.Load("aggregate", chunk, CHILDREN)
     reflected = pollers.Load("reflect", chunk, CHILDREN)
     mode = "bridge" if dpdk_driver else "endpoint"  # The default of each kind of port.
-    weir, peer = order.run(
-        partial(pollers.measure_weir, gradients, mode, dpdk_driver=dpdk_driver),
-        partial(pollers.measure_testpmd, reflected, "loop", HEADER_BYTES + chunk),
+    weir, peer = pollers.interleave(
+        pollers.weir_switch(gradients, mode, dpdk_driver=dpdk_driver),
+        pollers.testpmd(reflected, "loop", HEADER_BYTES + chunk),
+        order,
     )
     ours, theirs = (one.frames_per_second * chunk * 8 / 1e9 for one in (weir, peer))
     return Round(ours, theirs, pollers.evidence(weir, peer))

@@ -11,9 +11,10 @@ STATIONS = 2048
 
 def measure(dpdk_driver: bool, order: Order) -> Round:
     load = pollers.Load("forward", STATIONS, ports=2)
-    weir, peer = order.run(
-        partial(pollers.measure_weir, load, "bridge", dpdk_driver=dpdk_driver),
-        partial(pollers.measure_testpmd, load, "paired", frame_bytes=64),
+    weir, peer = pollers.interleave(
+        pollers.weir_switch(load, "bridge", dpdk_driver=dpdk_driver),
+        pollers.testpmd(load, "paired", frame_bytes=64),
+        order,
     )
     ours, theirs = weir.frames_per_second / 1e6, peer.frames_per_second / 1e6
     return Round(ours, theirs, pollers.evidence(weir, peer))

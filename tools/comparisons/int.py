@@ -15,9 +15,11 @@ OFF = {"stamp": "off"}
 def measure(
     load: Load, plain: Load, telemetry: dict[str, str], dpdk_driver: bool, order: Order
 ) -> Round:
-    run = partial(pollers.measure_weir, mode="bridge", dpdk_driver=dpdk_driver)
-    on, off = order.run(partial(run, load, telemetry=telemetry), partial(run, plain, telemetry=OFF))
-    figures = {"core busy % on": 100 * on.busy_share, "off": 100 * off.busy_share}
+    switch = partial(pollers.weir_switch, mode="bridge", dpdk_driver=dpdk_driver)
+    on, off = pollers.interleave(
+        switch(load, telemetry=telemetry), switch(plain, telemetry=OFF), order
+    )
+    figures = pollers.evidence(on, off)
     return Round(on.frames_per_second / 1e6, off.frames_per_second / 1e6, figures)
 
 

@@ -5,18 +5,20 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from tools.comparisons.commands import BUILD, WEIR
-from tools.comparisons.model import ComparisonError
+from tools.comparisons.model import ComparisonError, Order
 
 LOAD = "tests/benchmarks/memif_load"
 TARGETS = [LOAD, "tools/weir/weir"]
-SECONDS = 0.3
+SPAN_SECONDS = 0.03
+SPANS = 12  # Of each side in a round.
 SWITCH_MAC = "02:00:00:00:00:01"  # Where the load sends gradients.
 # Both sides use hugepages if this many bytes of them are free. Otherwise neither does.
 HUGEPAGE_BYTES = 512 << 20
@@ -33,7 +35,10 @@ class Load:
 class Outcome:
     frames_per_second: float
     load_idle_share: float
-    busy_share: float = 0  # The share of its time that Weir's core was busy.
+
+
+# Gives a function that measures one span. Between spans, the server is stopped.
+Poller = AbstractContextManager[Callable[[], Outcome]]
 
 
 def has_hugepages() -> bool:
@@ -59,8 +64,8 @@ def _cpus() -> tuple[int, int]:
 
 
 @contextmanager
-def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[None]:
-    """Runs a server, with its output in the folder's `out` and `err`."""
+def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[int]:
+    """Runs a server, with its output in the folder's `out` and `err`, and gives its id."""
     out, err = folder / "out", folder / "err"
     with out.open("w") as stdout, err.open("w") as stderr:
         process = subprocess.Popen(
@@ -76,8 +81,9 @@ def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[No
             if process.poll() is not None or time.monotonic() > deadline:
                 raise ComparisonError(f"{command[0]} did not start:\n{output}")
             time.sleep(0.02)
-        yield
+        yield process.pid
     finally:
+        process.send_signal(signal.SIGCONT)
         process.send_signal(signal.SIGINT)
         try:
             process.communicate(timeout=20)
@@ -85,22 +91,56 @@ def _running(command: Sequence[object], ready: str, folder: Path) -> Iterator[No
             process.kill()
 
 
-def _offer(load: Load, socket: Path, afterwards: ExitStack) -> dict[str, float]:
+def _offer(load: Load, socket: Path, server: int, afterwards: ExitStack) -> Callable[[], Outcome]:
     """The load stays connected until `afterwards` closes, so that the server can stop first."""
-    words = ["taskset", "-c", _cpus()[0], BUILD / LOAD, load.mode, socket, SECONDS, load.number]
+    words = [
+        "taskset",
+        "-c",
+        _cpus()[0],
+        BUILD / LOAD,
+        load.mode,
+        socket,
+        SPAN_SECONDS,
+        load.number,
+    ]
     pipe = subprocess.PIPE
     process = subprocess.Popen([str(word) for word in words], stdin=pipe, stdout=pipe, text=True)
     afterwards.enter_context(process)
-    line = process.stdout.readline() if process.stdout else ""
-    if not line:
-        raise ComparisonError(f"the load ended with status {process.wait()}")
-    figures: dict[str, float] = json.loads(line)
-    return figures
+
+    def await_span() -> Outcome:
+        line = process.stdout.readline() if process.stdout else ""
+        if not line:
+            raise ComparisonError(f"the load ended with status {process.wait()}")
+        os.kill(server, signal.SIGSTOP)  # It would poll on the CPU that the other side needs.
+        figures = json.loads(line)
+        return Outcome(figures["frames_per_second"], figures["idle_share"])
+
+    def span() -> Outcome:
+        os.kill(server, signal.SIGCONT)
+        print(file=process.stdin, flush=True)
+        return await_span()
+
+    await_span()
+    return span
 
 
-def measure_weir(
+def interleave(weir: Poller, peer: Poller, order: Order) -> tuple[Outcome, Outcome]:
+    """One round. A poller takes long to start, so both start first and then take short turns."""
+    with weir as ours, peer as theirs:
+        orders = [order, Order(not order.weir_first)] * (SPANS // 2)
+        own, peers = zip(*(each.run(ours, theirs) for each in orders), strict=True)
+    return _mean(own), _mean(peers)
+
+
+def _mean(spans: Sequence[Outcome]) -> Outcome:
+    rate = fmean(span.frames_per_second for span in spans)
+    return Outcome(rate, fmean(span.load_idle_share for span in spans))
+
+
+@contextmanager
+def weir_switch(
     load: Load, mode: str, *, dpdk_driver: bool = False, telemetry: dict[str, str] | None = None
-) -> Outcome:
+) -> Iterator[Callable[[], Outcome]]:
     """With `dpdk_driver`, the ports are testpmd's, in place of the switch's own memif server."""
     with TemporaryDirectory(prefix="weir-") as name, ExitStack() as afterwards:
         folder = Path(name)
@@ -124,13 +164,12 @@ def measure_weir(
         if mode == "bridge":
             config["bridge"] = {"addresses": ["10.0.0.1/24"]}
         (folder / "switch.json").write_text(json.dumps(config))
-        with _running([WEIR, "switch", "-c", folder / "switch.json", "--json"], "ready", folder):
-            figures = _offer(load, socket, afterwards)
-        busy = json.loads((folder / "out").read_text())["cores"][0]["busy_seconds"]
-    return Outcome(figures["frames_per_second"], figures["idle_share"], busy / figures["seconds"])
+        with _running([WEIR, "switch", "-c", folder / "switch.json"], "ready", folder) as server:
+            yield _offer(load, socket, server, afterwards)
 
 
-def measure_testpmd(load: Load, topology: str, frame_bytes: int) -> Outcome:
+@contextmanager
+def testpmd(load: Load, topology: str, frame_bytes: int) -> Iterator[Callable[[], Outcome]]:
     with TemporaryDirectory(prefix="weir-") as name, ExitStack() as afterwards:
         folder = Path(name)
         socket = folder / "memif"
@@ -145,15 +184,13 @@ def measure_testpmd(load: Load, topology: str, frame_bytes: int) -> Outcome:
         ]
         options += [f"--mbuf-size={max(2176, frame_bytes + 256)}", "--disable-link-check"]
         command = ["stdbuf", "-oL", "dpdk-testpmd", *eal, "--", *options]
-        with _running(command, "Press enter to exit", folder):
-            figures = _offer(load, socket, afterwards)
-    return Outcome(figures["frames_per_second"], figures["idle_share"])
+        with _running(command, "Press enter to exit", folder) as server:
+            yield _offer(load, socket, server, afterwards)
 
 
 def evidence(weir: Outcome, peer: Outcome) -> dict[str, float]:
     """Shows that the measured core was the bottleneck, and not the load's."""
     return {
-        "Weir's core busy %": 100 * weir.busy_share,
         "load idle under Weir %": 100 * weir.load_idle_share,
-        "load idle under testpmd %": 100 * peer.load_idle_share,
+        "load idle under the peer %": 100 * peer.load_idle_share,
     }

@@ -12,18 +12,13 @@ HEADER_BYTES = 80  # The bytes of a message besides its chunk.
 
 def measure(service: str, path_mtu: int, order: Order) -> Round:
     chunk = path_mtu - HEADER_BYTES
-    roce, udp = order.run(
-        partial(pollers.measure_weir, pollers.Load(service, chunk, CHILDREN), "endpoint"),
-        partial(pollers.measure_weir, pollers.Load("aggregate", chunk, CHILDREN), "endpoint"),
+    roce, udp = pollers.interleave(
+        pollers.weir_switch(pollers.Load(service, chunk, CHILDREN), "endpoint"),
+        pollers.weir_switch(pollers.Load("aggregate", chunk, CHILDREN), "endpoint"),
+        order,
     )
-    figures = {
-        "core busy under RoCE %": 100 * roce.busy_share,
-        "core busy under UDP %": 100 * udp.busy_share,
-        "load idle under RoCE %": 100 * roce.load_idle_share,
-        "load idle under UDP %": 100 * udp.load_idle_share,
-    }
     ours, theirs = (one.frames_per_second * chunk * 8 / 1e9 for one in (roce, udp))
-    return Round(ours, theirs, figures)
+    return Round(ours, theirs, pollers.evidence(roce, udp))
 
 
 def cases() -> Generator[Case, None, None]:
