@@ -85,9 +85,9 @@ def measure(workers: dict[str, int], _: Order) -> Round:
 
 
 def cases() -> Generator[Case, None, None]:
-    for early, late, target in ((2, 2, 0.8), (3, 1, None)):
+    for early, late in ((2, 2), (3, 1)):
         workers = {"early": early, "late": late}
-        yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers), target)
+        yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers), 0.8)
 
 
 COMPARISON = Comparison(

@@ -10,7 +10,7 @@ from tools.comparisons.model import Case, Comparison, Order, Round
 from tools.comparisons.pytorch import python, torch_ranks
 
 # By MTU, the rates of the hosts' links in Gbit/s. None is unshaped.
-RATES: dict[int, list[float | None]] = {1500: [4, 1, 2.5, None], 9000: [4, None]}
+RATES: dict[int, list[float | None]] = {1500: [4, 1, 2.5, 5, 6, None], 9000: [4, None]}
 
 
 def shape(lab: Lab, gigabits: float | None) -> None:
