@@ -28,6 +28,8 @@ class Liveness {
 
   void on_timeout(Time now) {
     if (timeouts_++ == 0) first_timeout_at_ = now;
+    // The lane's last word may have been about a passing fault, and then its silence says more.
+    if (++unanswered_ == kTimeoutsForSilence && stall_.kind != Stall::Kind::kWaiting) stall_ = {};
   }
   void on_ack() { timeouts_ = 0; }
   void on_result() {
@@ -41,6 +43,7 @@ class Liveness {
 
   // For the answer to a poll. True if it says only that the lane waits for another rank.
   bool on_answer(const wire::Header& header, const wire::Nack& nack) {
+    unanswered_ = 0;
     if (!nack.missing.empty()) {
       stall_ = {Stall::Kind::kChunksLost};
     } else if (header.parent_unreachable) {
@@ -59,9 +62,11 @@ class Liveness {
 
  private:
   static constexpr uint32_t kTimeoutsForDead = 4;
+  static constexpr uint32_t kTimeoutsForSilence = 5;
   static constexpr Duration kTimeForDead = std::chrono::milliseconds(200);
 
-  uint32_t timeouts_ = 0;  // Since the last sign of life.
+  uint32_t timeouts_ = 0;    // Since the last sign of life.
+  uint32_t unanswered_ = 0;  // Since the last answer to a poll.
   Time first_timeout_at_;
   Stall stall_;
 };
