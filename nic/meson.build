@@ -16,7 +16,7 @@ libweir = shared_library('weir',
   driver_sources,
   files(
     'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/exit.cpp',
-    'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
+    'library/launcher.cpp', 'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
     'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
   ),
   include_directories: public_include,

@@ -1,7 +1,6 @@
 #include "nic/library/setup.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <stdexcept>
 
@@ -19,30 +18,6 @@ namespace {
 constexpr size_t kMaxSwitches = wire::kMaxTrees;
 constexpr long kMaxThreads = 64;
 constexpr double kMaxTimeoutSeconds = 1e8;  // About three years, which is far from any overflow.
-
-struct Launcher {
-  const char* rank;
-  const char* world;
-  const char* local_rank;
-};
-
-// Innermost first: torchrun may run under srun.
-constexpr std::array<Launcher, 4> kLaunchers = {{
-    {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"},
-}};
-
-// Weir's own variable, or else that of the launcher which started this process.
-Variable own_or_launchers(const char* own, const char* Launcher::* field) {
-  Variable variable(own);
-  if (variable) return variable;
-  for (const Launcher& launcher : kLaunchers) {
-    if (Variable(launcher.rank) && Variable(launcher.world)) return Variable(launcher.*field);
-  }
-  return variable;
-}
 
 std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
   if (!variable) {
@@ -85,10 +60,8 @@ std::optional<MemifAddress> parse_memif(long rank) {
   long id = rank;
   if (mark != std::string::npos) {
     id = variable.integer(std::string_view(text).substr(mark + 1), 0, UINT32_MAX);
-  } else if (const Variable local = own_or_launchers("LOCAL_RANK", &Launcher::local_rank)) {
-    id = local.integer(0, UINT32_MAX);
-  } else if (const Variable global = own_or_launchers("WEIR_RANK", &Launcher::rank)) {
-    id = global.integer(0, UINT32_MAX);
+  } else if (const Variable place = place_on_host()) {
+    id = place.integer(0, UINT32_MAX);
   }
   return MemifAddress{text.substr(0, mark), static_cast<uint32_t>(id)};
 }
@@ -158,23 +131,10 @@ uint32_t parse_threads(long option) {
 
 }  // namespace
 
-Identity identity_from_environment() {
-  const Variable world = own_or_launchers("WEIR_WORLD_SIZE", &Launcher::world);
-  const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
-  if (!world || !rank) {
-    throw Error(
-        WEIR_ERR_ARGUMENT,
-        fmt::format("{} is not set; set it, or start under `weir run`, torchrun, mpirun or srun",
-                    (world ? rank : world).name()));
-  }
-  const long size = world.integer(1, wire::kMaxRanks);
-  return {size, rank.integer(0, size - 1)};
-}
-
-Setup make_setup(Identity identity, const char* job, const weir_options* given) {
+Setup make_setup(const Identity& identity, const char* job, const weir_options* given) {
   const weir_options options =
       read_sized(given, "options", "WEIR_OPTIONS_INIT", offsetof(weir_options, threads));
-  const auto [world, rank] = identity;
+  const auto& [world, rank, default_job] = identity;
   if (world < 1 || world > wire::kMaxRanks) {
     throw Error(WEIR_ERR_ARGUMENT,
                 fmt::format("size is {}, not from 1 to {}", world, wire::kMaxRanks));
@@ -188,7 +148,7 @@ Setup make_setup(Identity identity, const char* job, const weir_options* given) 
   }
 
   Setup setup{.debug = Variable("WEIR_DEBUG").flag()};
-  setup.settings = {.job = name ? name.text() : "default",
+  setup.settings = {.job = name ? name.text() : default_job,
                     .token = Variable("WEIR_TOKEN", options.token).text(),
                     .world = static_cast<uint16_t>(world),
                     .rank = static_cast<uint16_t>(rank),

@@ -6,15 +6,11 @@
 #include <optional>
 #include <string>
 
+#include "nic/library/launcher.hpp"
 #include "nic/protocol/settings.hpp"
 #include "nic/transport/transport.hpp"
 
 namespace weir::host {
-
-struct Identity {
-  long world = 0;
-  long rank = 0;
-};
 
 struct Setup {
   Settings settings;  // Its trees have only their endpoints.
@@ -22,8 +18,7 @@ struct Setup {
   bool debug = false;
 };
 
-// Both throw Error, which names the argument or variable at fault.
-Identity identity_from_environment();
-Setup make_setup(Identity identity, const char* job, const weir_options* given);
+// Throws Error, which names the argument or variable at fault.
+Setup make_setup(const Identity& identity, const char* job, const weir_options* given);
 
 }  // namespace weir::host

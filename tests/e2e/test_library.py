@@ -66,6 +66,27 @@ def test_the_memory_of_a_job_that_can_fail_over(managed, run, programs, case):
     assert "passed" in run(programs["conduct"], case, env=env).stdout
 
 
+SLURM = {"SLURM_PROCID": 0, "SLURM_NTASKS": 1, "SLURM_JOB_ID": 7, "SLURM_STEP_ID": 2}
+TORCHRUN = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "head", "MASTER_PORT": 29500}
+OPEN_MPI = {"OMPI_COMM_WORLD_RANK": 0, "OMPI_COMM_WORLD_SIZE": 1, "PMIX_NAMESPACE": "run@1"}
+
+
+def test_a_job_takes_its_name_from_the_launcher_that_gave_the_rank(managed, run):
+    env = {"WEIR_SWITCH": managed().start().address, "WEIR_DEBUG": 1}
+    for launcher, name in [
+        (SLURM, "slurm-7.2"),
+        (SLURM | OPEN_MPI, "mpi-run@1"),
+        (SLURM | {"PMI_RANK": 0, "PMI_SIZE": 1}, "mpi-7"),
+        (SLURM | TORCHRUN | {"TORCHELASTIC_RUN_ID": "none"}, "torchrun-none-29500-head"),
+        (TORCHRUN | {"TORCHELASTIC_RUN_ID": "x" * 200}, "torchrun-" + "x" * 119),
+        (TORCHRUN, "default"),
+        (SLURM | {"WEIR_RANK": 0}, "default"),
+        (SLURM | {"WEIR_JOB": "mine"}, "mine"),
+    ]:
+        job = run("weir", "bench", "barrier", "-n", 1, env=env | launcher)
+        assert f"in job '{name}'" in job.stderr
+
+
 def test_the_option_for_threads(check):
     check("conduct.threads", 2, "udp")
 
