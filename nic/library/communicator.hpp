@@ -87,7 +87,7 @@ class Communicator {
   uint32_t chunk_bytes_ = 0;
   const char* transport_name_ = nullptr;
   std::unique_ptr<Driver> driver_;
-  Registrations registrations_;  // The driver's.
+  Registrations registrations_;   // The driver's.
   std::vector<Operation> taken_;  // The driving thread's, kept for its memory.
 
   std::mutex mutex_;

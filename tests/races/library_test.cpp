@@ -51,7 +51,9 @@ TEST_P(Library, SeveralThreadsCallWhileAnotherObserves) {
           EXPECT_EQ(comm.signals().size(), 1);
           comm.lateness();
         },
-        [&] { together({calls, calls, calls}); });
+        [&] {
+          together({calls, calls, calls});
+        });
   });
 }
 

@@ -40,7 +40,7 @@ double PathEstimator::Slice::cost() const { return std::max(wait_ns, 1.0) / resu
 
 // One sign of congestion is enough, since an ordinary switch stamps nothing and may mark nothing.
 bool PathEstimator::Slice::is_more_congested_than(const Slice& other) const {
-  const auto exceeds = [&](double Slice::* field, double factor, double margin) {
+  const auto exceeds = [&](double Slice::*field, double factor, double margin) {
     return this->*field / results > factor * other.*field / other.results + margin;
   };
   const bool is_longer = timed >= kLeastResults && other.timed >= kLeastResults &&
