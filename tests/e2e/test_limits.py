@@ -11,6 +11,7 @@ dataplane/wire/weir/control.hpp kMaxJobNameBytes
 dataplane/wire/weir/tree_params.hpp kMaxTrees
 nic/library/setup.cpp kMaxThreads
 nic/library/communicator.hpp kMaxCallsInFlight
+nic/library/registrations.hpp kMaxBuffers
 nic/python/weir/_driver.py _MAX_IN_FLIGHT
 dataplane/wire/weir/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes
 dataplane/wire/weir/control.hpp Text<
@@ -28,9 +29,12 @@ dataplane/forward/neighbour_table.hpp kCapacity
 ctrl/switch/net/neighbours.cpp kMaxHeldForOne kMaxHeld
 ctrl/switch/net/slow_path.hpp errors_{std::chrono::milliseconds( echoes_{std::chrono::microseconds(
 dataplane/egress/egress_queue.hpp kMaxFrames
-dataplane/runtime/dataplane.cpp kJobRingSize kCoreRingSize
+dataplane/runtime/dataplane.cpp kJobRingSize
+dataplane/runtime/dataplane.hpp kSteeredRingSize
+dataplane/runtime/dataplane.cpp kCoreRingSize
 ctrl/switch/net/pins.hpp kCapacity
 dataplane/roce/table.hpp kCapacity
+dataplane/roce/settings.hpp kHeldPacketsPerLane
 dataplane/memif/link.hpp kMaxRingLog2
 ctrl/controller/rank_server.cpp kMaxJobs
 ctrl/jobs/job_table.hpp kMaxEndedJobs
@@ -55,6 +59,8 @@ tools/weir/bench/step_times.cpp kMaxRows kMaxBytes
 tools/weir/commands/run.cpp kMaxRanks
 tools/weir/lab/layout.hpp kMaxNodes
 tools/weir/lab/layout.cpp kMaxSegments kMaxAddresses
+ctrl/config/fabric.cpp std::chrono::seconds(
+tools/weir/lab/delay_line.hpp kMaxBytes
 tools/weir/lab/state_directory.cpp kMaxLabNameBytes
 """
 
