@@ -11,12 +11,6 @@ namespace {
 // With deeper rings, the buffers of a machine's ranks leave the cache before they are reused.
 constexpr uint16_t kMemifDepth = 64;
 
-std::shared_ptr<UdpStack::Interface> make_interface(wire::Prefix address,
-                                                    std::optional<wire::Ipv4> gateway,
-                                                    uint16_t queues) {
-  return std::shared_ptr<UdpStack::Interface>(new UdpStack::Interface{address, gateway, queues});
-}
-
 // The devices that this process has open. Never destroyed, since progress threads may outlive
 // static destructors.
 class OpenStacks {
@@ -40,7 +34,8 @@ class OpenStacks {
                                       const TransportRequest& request) {
     if (queues_.empty()) {
       const auto count = static_cast<uint16_t>(request.threads);
-      const auto interface = make_interface(address.address, address.gateway, count);
+      const auto interface =
+          std::make_shared<UdpStack::Interface>(address.address, address.gateway, count);
       for (auto& device : open_ethdev(address, count)) {
         queues_.push_back(std::make_shared<UdpStack>(std::move(device), interface,
                                                      static_cast<uint16_t>(queues_.size())));
@@ -68,8 +63,9 @@ class OpenStacks {
       // The link is point-to-point, so any address will do, and every peer is on-link.
       constexpr uint32_t kLinkLocal = 0xa9fe0100;
       const wire::Prefix everything{{kLinkLocal + address.id % 0xfe00}, 0};
-      known = stack = std::make_shared<UdpStack>(open_memif(address, kMemifDepth),
-                                                 make_interface(everything, std::nullopt, 1), 0);
+      known = stack = std::make_shared<UdpStack>(
+          open_memif(address, kMemifDepth),
+          std::make_shared<UdpStack::Interface>(everything, std::nullopt, 1), 0);
     }
     return stack;
   }

@@ -34,9 +34,12 @@ class UdpStack {
 
   // What the stacks of one device share.
   struct Interface {
+    Interface(wire::Prefix own, std::optional<wire::Ipv4> router, uint16_t count)
+        : address(own), gateway(router), queues(count) {}
+
     wire::Prefix address;
     std::optional<wire::Ipv4> gateway;
-    uint16_t queues = 1;
+    uint16_t queues;
     Neighbours neighbours;
   };
 

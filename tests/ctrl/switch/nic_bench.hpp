@@ -50,6 +50,10 @@ class NicBench {
     return peer;
   }
 
+  void acknowledge(ScriptedNic& peer) {
+    if (peer.owes_ack()) nic.deliver(written([&](std::byte* to) { return peer.write_ack(to); }));
+  }
+
   // A lane's chunk number `index`.
   static Frame chunk(const ScriptedRank& rank, uint16_t lane, uint32_t index) {
     return written([&](std::byte* to) {

@@ -35,6 +35,14 @@ class ScriptedNic {
   bool is_connected() const { return answer_.has_value(); }
   bool owes_ack() const { return owes_ack_; }
 
+  // Whether it is the next packet of a write, and not one that was sent again.
+  bool accept(const wire::RocePacket& packet) {
+    owes_ack_ |= packet.wants_ack;
+    if (!wire::is_write(packet.op) || wire::psn_distance(packet.psn, expected_) != 0) return false;
+    ++expected_;
+    return true;
+  }
+
   // Takes a frame from the switch, and gives the payload if it is the next result.
   wire::Bytes hear(wire::Bytes frame) {
     const auto udp = wire::load<wire::UdpHeader>(&frame[kDatagramOffset - sizeof(wire::UdpHeader)]);
@@ -48,9 +56,7 @@ class ScriptedNic {
         packet.syndrome > wire::kSyndromeCode) {
       throw std::runtime_error("the switch sent a NAK or a bad packet");
     }
-    owes_ack_ |= packet.wants_ack;
-    if (!wire::is_write(packet.op) || wire::psn_distance(packet.psn, expected_) != 0) return {};
-    ++expected_;
+    if (!accept(packet)) return {};
     if (packet.payload.size() < payload_.size()) throw std::runtime_error("a result was lost");
     return packet.payload.last(payload_.size());
   }
