@@ -234,7 +234,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(by_name)}; or all")
     parser.add_argument("--build", type=Path, default=TOP / "build", help="with the tests built")
-    parser.add_argument("--seeds", type=int, default=5000, help="the most to try for each")
+    parser.add_argument("--seeds", type=int, default=20_000, help="the most to try for each")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     if unknown := [name for name in arguments.names if name not in by_name]:
