@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "dataplane/base/prefetch.hpp"
 #include "dataplane/socket/doorbell.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 #include "dataplane/wire/net/frame.hpp"
@@ -17,7 +18,6 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kReceiveMessages = 16;
-constexpr uint32_t kTrainBytes = 65000;
 constexpr int kReceiveBufferBytes = 8 << 20;
 
 uint32_t get_option(const Descriptor& socket, int level, int option) {
@@ -31,11 +31,8 @@ uint32_t get_option(const Descriptor& socket, int level, int option) {
 // stops at the end of each page. A prefetch never faults.
 void prefetch_next_page(wire::Bytes payload) {
   constexpr uintptr_t kPage = 4096;
-  constexpr uintptr_t kLine = 64;
   const uintptr_t ahead = reinterpret_cast<uintptr_t>(payload.data()) + kPage;
-  for (uintptr_t at = 0; at < std::min(payload.size(), kPage / 2); at += kLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
-  }
+  prefetch(reinterpret_cast<const void*>(ahead), std::min(payload.size(), kPage / 2));
 }
 
 uint32_t route_mtu(const wire::Endpoint& remote) {
@@ -68,7 +65,7 @@ class Socket {
     // The kernel charges a packet about twice its size.
     const uint32_t packet_bytes = wire::chunk_bytes_for_mtu(mtu) + 512;
     return {mtu, get_option(socket_, SOL_SOCKET, SO_RCVBUF) / (2 * packet_bytes), true,
-            uses_gso_ ? kTrainBytes : 0};
+            uses_gso_ ? uint32_t{Train::kMaxBytes} : 0};
   }
 
   pollfd interest() const {
