@@ -138,7 +138,6 @@ uint32_t SocketPort::poll(uint16_t queue, Receiver& receiver, PortCounters& /*co
 
 uint32_t SocketPort::send_trains(uint16_t queue, const wire::Path& path,
                                  std::span<const Train> trains) {
-  if (!uses_gso_.load(std::memory_order_relaxed)) return 0;
   const SendBatch::Flow flow{path.remote, address_.value == 0 ? path.local_address : wire::Ipv4(),
                              wire::kEcnCapable};
   uint32_t sent = 0;
@@ -160,7 +159,7 @@ uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
   group_by_peer(frames);
   uint32_t taken = 0;
   while (taken < frames.size()) {
-    const uint32_t more = send_from_one_lane(frames.subspan(taken), counters);
+    const uint32_t more = send_from_one_lane(frames.subspan(taken), true, counters);
     if (more == 0) break;
     taken += more;
   }
@@ -169,8 +168,9 @@ uint32_t SocketPort::transmit(uint16_t /*queue*/, std::span<rte_mbuf*> frames,
 }
 
 // Returns how many frames were sent or dropped, which is 0 only if the socket is full.
-uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters) {
-  SendBatch batch(uses_gso_.load(std::memory_order_relaxed));
+uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, bool uses_gso,
+                                        PortCounters& counters) {
+  SendBatch batch(uses_gso);
   const uint16_t source_port = headers_of(frames.front()).udp.source_port;
   for (const rte_mbuf* const frame : frames) {
     const auto [link, ip, udp] = headers_of(frame);
@@ -180,19 +180,27 @@ uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, PortCounter
               bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
   }
   if (const size_t sent = batch.send(sockets_[source_port - traits_.udp_port])) return sent;
-  if (errno == EAGAIN || errno == ENOBUFS) return 0;
+  if (errno == EAGAIN) return 0;
 
+  // Any other error is about one peer, whose frames must not hold up the rest.
   const uint32_t failed = batch.first_run();
-  if (failed > 1 && (errno == EINVAL || errno == EIO || errno == EMSGSIZE)) {
-    uses_gso_.store(false, std::memory_order_relaxed);
-    return send_from_one_lane(frames, counters);
+  if (batch.was_gso_refused()) {
+    gso_refused_.fetch_add(1, std::memory_order_relaxed);
+    return send_from_one_lane(frames.first(failed), false, counters);
   }
   counters.count(Drop::kSendFailed, failed);
   return failed;
 }
 
+// The sockets stay bound while their address is gone, and work again when it is back.
+void SocketPort::check_link() {
+  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  wire::Endpoint own{address_};
+  set_up(!probe || bind_socket(probe, own) || errno != EADDRNOTAVAIL);
+}
+
 PortStatus SocketPort::status() const {
-  PortStatus status;
+  PortStatus status{.counters = {{"tx_gso_refused", gso_refused_.load()}}};
   for (const Descriptor& udp : sockets_) status.missed += memory_of(udp)[SK_MEMINFO_DROPS];
   return status;
 }

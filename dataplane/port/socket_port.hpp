@@ -21,6 +21,7 @@ class SocketPort final : public Port {
   uint32_t send_trains(uint16_t queue, const wire::Path& path,
                        std::span<const Train> trains) override;
   int arm(uint16_t queue) override { return sockets_[queue].get(); }
+  void check_link() override;
   PortStatus status() const override;
 
  private:
@@ -31,12 +32,12 @@ class SocketPort final : public Port {
     bool is_backlogged = false;
   };
 
-  uint32_t send_from_one_lane(std::span<rte_mbuf*> frames, PortCounters& counters);
+  uint32_t send_from_one_lane(std::span<rte_mbuf*> frames, bool uses_gso, PortCounters& counters);
 
   wire::Ipv4 address_;
   std::vector<Descriptor> sockets_;
   std::vector<RxQueue> rx_queues_;
-  std::atomic<bool> uses_gso_{true};  // Cleared if the kernel refuses GSO.
+  std::atomic<uint64_t> gso_refused_{0};  // Trains that left as single datagrams.
 };
 
 }  // namespace weir::pipeline

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -66,6 +67,11 @@ class SendBatch {
   size_t send(const Descriptor& socket);
   // The number of datagrams in the first message, which is the one that errno is about.
   size_t first_run() const { return messages_[0].datagrams; }
+  // After a send() that took nothing: whether that run may still go as single datagrams. The cause
+  // lies in one route, such as a smaller MTU or a device that cannot segment, and may pass.
+  bool was_gso_refused() const {
+    return first_run() > 1 && (errno == EINVAL || errno == EIO || errno == EMSGSIZE);
+  }
 
  private:
   struct Message {

@@ -75,7 +75,7 @@ class Socket {
   void forget_fullness() { is_full_ = false; }
 
   bool uses_gso() const { return uses_gso_; }
-  size_t send(const wire::Endpoint& to, std::span<const Packet> packets);
+  size_t send(const wire::Endpoint& to, std::span<const Packet> packets, bool may_use_gso = true);
   size_t receive(ReceiveBatch& batch, std::vector<Arrival>& burst, Receiver& receiver) {
     burst.clear();
     batch.receive(socket_, [&](const ReceiveBatch::Source& source, wire::Bytes datagram) {
@@ -93,20 +93,17 @@ class Socket {
   bool is_full_ = false;
 };
 
-size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets) {
+size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets, bool may_use_gso) {
   packets = packets.first(std::min(packets.size(), SendBatch::kMaxDatagrams));
-  SendBatch batch(uses_gso_, staging_.get());
+  SendBatch batch(uses_gso_ && may_use_gso, staging_.get());
   for (const auto& [head, body, is_input] : packets) {
     prefetch_next_page(body);
     batch.add({to}, head, body);
   }
   size_t taken = batch.send(socket_);
   if (taken == 0 && !packets.empty() && errno != EAGAIN) {
-    if ((errno == EIO || errno == EINVAL) && batch.first_run() > 1) {
-      uses_gso_ = false;  // The device cannot segment.
-    } else {
-      taken = packets.size();  // A lost route or a filter counts as packet loss.
-    }
+    if (batch.was_gso_refused()) return send(to, packets, false);
+    taken = packets.size();  // A lost route or a filter counts as packet loss.
   }
   is_full_ = taken < packets.size();
   return taken;
