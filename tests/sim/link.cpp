@@ -45,7 +45,8 @@ std::vector<Time> Link::carry(Datagram& datagram, Time now) {
   ++counters_.packets;
   counters_.busy += sending;
 
-  const Time due = idle_at_ + model.delay;
+  Time due = idle_at_ + model.delay;
+  if (model.jitter != Duration()) due += random_.up_to(model.jitter);
   std::vector<Time> arrivals;
   if (!random_.chance(model.loss)) {
     const bool is_held = random_.chance(model.reorder);

@@ -24,6 +24,7 @@ bool is_data(const Datagram& datagram);
 struct LinkModel {
   double bits_per_second = 100e9;
   Duration delay = std::chrono::microseconds(2);
+  Duration jitter{};  // Each packet takes up to this much longer, and so may be overtaken.
   uint64_t queue_bytes = uint64_t{16} << 20;
   uint64_t mark_bytes = UINT64_MAX;  // A packet that finds more than this queued is marked.
   uint32_t mtu = 9000;

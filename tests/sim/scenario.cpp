@@ -36,7 +36,8 @@ Star random_star(Network& network, Random& random, const Scenario::Options& opti
   if (options.is_calm) {
     return {network, Scenario::kMostRanks, switches, [] { return LinkModel{.loss = 0.001}; }};
   }
-  const LinkModel weather{.loss = random.pick({0.0, 0.0, 0.002, 0.01, 0.05}),
+  const LinkModel weather{.jitter = random.pick<Duration>({0s, 0s, 0s, 5us, 200us, 2ms}),
+                          .loss = random.pick({0.0, 0.0, 0.002, 0.01, 0.05}),
                           .duplicate = random.pick({0.0, 0.0, 0.02, 0.2}),
                           .reorder = random.pick({0.0, 0.0, 0.05, 0.5}),
                           .reorder_span = random.pick<Duration>({10us, 200us, 3ms}),
