@@ -8,7 +8,8 @@ namespace weir::aggregate {
 namespace {
 
 constexpr wire::Flags kOverrides = wire::kReplayed | wire::kHeaderOnly;
-constexpr wire::Flags kKeptFlags = wire::kCongested | wire::kRetransmitted | kOverrides;
+constexpr wire::Flags kKeptFlags =
+    wire::kCongested | wire::kRetransmitted | wire::kRepaired | kOverrides;
 
 // Other reductions give the same bits in any order.
 bool depends_on_order(const wire::Call& call) {

@@ -73,7 +73,7 @@ class Slot {
   uint16_t first_child() const { return first_child_; }
   uint16_t first_member() const { return first_member_; }
   uint16_t last_child() const { return last_child_; }
-  // Of kCongested, kRetransmitted, kReplayed and kHeaderOnly.
+  // Of kCongested, kRetransmitted, kRepaired, kReplayed and kHeaderOnly.
   wire::Flags flags() const { return flags_; }
   const wire::Telemetry& telemetry() const { return telemetry_; }
   // Every rank that has arrived holds all results before this sequence number.

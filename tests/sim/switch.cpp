@@ -19,9 +19,10 @@ wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
 }
 
 // Simulated ranks speak the newest version. Every packet that they exchange with a lane must also
-// survive the oldest one, in which only chunks and ACKs carry a congestion mark.
+// survive the oldest one, which lacks kRepaired, and in which only chunks and ACKs carry a mark.
 void expect_translation(wire::Header header) {
   header.version = wire::kOldestVersion;
+  header.flags &= ~wire::kRepaired;
   if (!wire::carries_chunk(header.type) && header.type != wire::Type::kAck) header.flags = 0;
   wire::Header back;
   EXPECT_TRUE(wire::decode(wire::encode(header), back) && back == header)

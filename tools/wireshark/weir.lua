@@ -85,7 +85,7 @@ local COMMON = { "header", "Header", rows = {
   TREE, CHILD, KEY, LANE, { "epoch", "Epoch", 3, hex = true }, SEQUENCE,
   { "flags", "Flags", 2, hex = true, bits = bits { "congested", "retransmitted", "last_arrival",
     "ack_requested", "replayed", "header_only", "grace_expired", "caches_results",
-    "use_cached_result" } },
+    "use_cached_result", "repaired" } },
   FIRST_MEMBER,
 } }
 local function chunk_header(ranks, first, second)

@@ -24,7 +24,10 @@ inline constexpr Flags kHeaderOnly = 1 << 5;  // No rank needs the chunk's paylo
 inline constexpr Flags kGraceExpired = 1 << 6;     // The sender has waited for the round's grace.
 inline constexpr Flags kCachesResults = 1 << 7;    // The relaying aggregator keeps its results.
 inline constexpr Flags kUseCachedResult = 1 << 8;  // The receiver adds the payload that it kept.
-inline constexpr Flags kKnownFlags = (1 << 9) - 1;
+// A contribution that its sender has sent before, and any sum or result that includes one. It tells
+// a repaired loss from a packet that was only late. Version 1 lacks it.
+inline constexpr Flags kRepaired = 1 << 9;
+inline constexpr Flags kKnownFlags = (1 << 10) - 1;
 
 // Sequence numbers wrap, so they compare by distance.
 constexpr bool precedes(uint32_t earlier, uint32_t later) {
