@@ -42,7 +42,8 @@ struct Outcome {
 //
 // After the first failure, the others get SIGTERM and then SIGKILL, each after the grace period.
 // SIGINT, SIGTERM and SIGHUP are passed on, with SIGKILL after the grace period or a second signal.
-// If this process dies, even by SIGKILL, they are all killed.
+// If this process dies, even by SIGKILL, they are all killed. While it is stopped, as by Ctrl-Z,
+// they are all stopped.
 //
 // Throws std::runtime_error if a program cannot be run. The caller may have other threads, but only
 // one of them may be in here.

@@ -1,6 +1,5 @@
 #include "tools/weir/launch/subreaper.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -12,9 +11,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <csignal>
-#include <string_view>
+
+#include "tools/weir/launch/job_control.hpp"
+#include "tools/weir/launch/process_table.hpp"
 
 namespace weir::launch {
 namespace {
@@ -59,23 +59,12 @@ void reap(std::span<pid_t> pids) {
 // Returns true if it killed any child. waitid() tells which processes are children, and a child's
 // id cannot pass to another process before it is reaped.
 bool kill_children() {
-  const int folder = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   bool killed = false;
-  alignas(dirent64) std::array<char, 8192> entries{};
-  for (ssize_t size = 0; (size = getdents64(folder, entries.data(), entries.size())) > 0;) {
-    for (ssize_t offset = 0; offset < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(&entries[offset]);
-      offset += entry->d_reclen;
-      const std::string_view name = entry->d_name;
-      pid_t pid = 0;
-      std::from_chars(name.begin(), name.end(), pid);
-      siginfo_t info{};
-      if (pid > 0 && waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
-        killed |= kill(pid, SIGKILL) == 0;
-      }
-    }
-  }
-  close(folder);
+  for_each_process([&](pid_t pid) {
+    siginfo_t info{};
+    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+      killed |= kill(pid, SIGKILL) == 0;
+  });
   return killed;
 }
 
@@ -100,6 +89,7 @@ void run_subreaper(const std::deque<Executable>& ranks, std::span<pid_t> pids, i
   fcntl(kLauncher, F_SETFD, FD_CLOEXEC);
   closefrom(kLauncher + 1);
 
+  JobControl job_control(getppid());
   sigset_t child;
   sigemptyset(&child);
   sigaddset(&child, SIGCHLD);
@@ -108,7 +98,8 @@ void run_subreaper(const std::deque<Executable>& ranks, std::span<pid_t> pids, i
 
   std::array<pollfd, 2> events = {{{kLauncher, POLLIN, 0}, {exits, POLLIN, 0}}};
   while (exits >= 0) {
-    poll(events.data(), events.size(), -1);
+    poll(events.data(), events.size(), JobControl::kIntervalMs);
+    job_control.follow();
     signalfd_siginfo info{};
     if (read(exits, &info, sizeof info) > 0) reap(pids);
     if (events[0].revents == 0) continue;
