@@ -1,5 +1,6 @@
 """`weir run` and `weir bench`, as commands."""
 
+import json
 import os
 import re
 import shutil
@@ -100,6 +101,57 @@ def test_ctrl_c_leaves_nothing_behind(spawn, runtime_dir):
     assert list(runtime_dir.iterdir()) == []
 
 
+def bench_rows(run, line):
+    job = run("weir", "run", "-n", 3, "--", "weir", "bench", *line.split(), "--json")
+    return [row for table in job.stdout.splitlines() for row in json.loads(table)["results"]]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "all_reduce_perf -b 8 -e 64 -f 2 -g 1 -t 1 -p 1 -y 0 -G 0 -C 0 -S 0",
+        "reduce -e 8 -x 0 -D 0 -V 16 -M 0 -I 0 -K 0 -z 2 -m 2",
+        "all -b 1K -e 9K -f 3 -n 2 -m 5 -u 3 -R 1 -a 0 -T 100",
+        "allgather -e 1K -n 2 -m 3 -z 1 -a 2",
+        "reduce_scatter -b 1K -e 4K -f 4 -n 2 -m 3 -z 3 -a 3",
+    ],
+)
+def test_lines_from_nccl_tests_run(run, line):
+    for row in bench_rows(run, line):
+        for place in (row["in_place"], row["out_of_place"]):
+            assert place["wrong"] == 0
+            assert place["time_us"] > 0
+
+
+def test_cycles_roots_and_a_run_that_only_checks(run):
+    rows = bench_rows(run, "broadcast -e 1K -r all -N 2 -n 0 -w 0")
+    assert [row["root"] for row in rows] == [0, 0, 1, 1, 2, 2]
+    assert {(row["in_place"]["time_us"], row["in_place"]["wrong"]) for row in rows} == {(None, 0)}
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def test_all_that_the_ranks_started_stops_and_resumes_with_the_launcher(spawn):
+    script = "setsid sleep 300 & echo pids $$ $!; exec weir bench allreduce -e 1K -N 0"
+    job = spawn("weir", "run", "-n", 2, "--", "sh", "-c", script)
+    job.wait_for("out-of-place")
+    pids = [pid for pair in re.findall(r"pids (\d+) (\d+)", job.stdout) for pid in pair]
+    assert len(pids) == 4
+    for _ in range(2):
+        job.send_signal(signal.SIGSTOP)
+        wait_until(lambda: {state_of(pid) for pid in pids} == {"T"}, "all to stop")
+        printed = len(job.stdout)
+        job.send_signal(signal.SIGCONT)
+        wait_until(lambda: "T" not in {state_of(pid) for pid in pids}, "all to resume")
+        wait_until(lambda mark=printed + 500: len(job.stdout) > mark, "more rows")
+    job.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state_of(pids[0]) == "T", "a rank to stop")
+    job.send_signal(signal.SIGKILL)
+    wait_until(lambda: not any(Path("/proc", pid).exists() for pid in pids), "all to end")
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
@@ -110,7 +162,13 @@ def test_ctrl_c_leaves_nothing_behind(spawn, runtime_dir):
         ("bench allreduce -b 2M -e 1M", "above -e"),
         ("bench allreduce -b lots", "-b"),
         ("bench allreduce -d quad", "'quad' is no type"),
-        ("bench allreduce -n 0", "-n must be at least 1"),
+        ("bench allreduce -n -1", "-n must be at least 0"),
+        ("bench allreduce -g 8", "-g cannot be '8': a process is one rank"),
+        ("bench allreduce --cudagraph=2", "no CUDA graphs"),
+        ("bench allreduce -J out.json", "--json"),
+        ("bench allreduce -R 2", "symmetric memory"),
+        ("bench allreduce -z 4", "-z must be at most 3"),
+        ("bench allreduce --compute 1ms -m 2", "take no -m"),
     ],
 )
 def test_a_wrong_call(run, call, words):

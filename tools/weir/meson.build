@@ -28,8 +28,8 @@ command_dependencies = [bench, collect, command, controller, doctor, dpu, lab, l
 
 commands = static_library('commands',
   files(
-    'commands/agent.cpp', 'commands/bench.cpp', 'commands/bench_steps.cpp', 'commands/cli.cpp',
-    'commands/collect.cpp', 'commands/controller.cpp', 'commands/doctor.cpp', 'commands/dpu.cpp',
+    'commands/agent.cpp', 'commands/bench.cpp', 'commands/bench_nccl.cpp', 'commands/bench_steps.cpp',
+    'commands/cli.cpp', 'commands/collect.cpp', 'commands/controller.cpp', 'commands/doctor.cpp', 'commands/dpu.cpp',
     'commands/lab.cpp', 'commands/place.cpp', 'commands/plan.cpp', 'commands/planner_choice.cpp',
     'commands/run.cpp', 'commands/service.cpp', 'commands/submit.cpp', 'commands/switch.cpp',
     'bench/report.cpp',  # Its JSON would be slow to compile with the optimised benchmarks.

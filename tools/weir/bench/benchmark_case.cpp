@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <utility>
 
 namespace weir::bench {
 namespace {
@@ -24,8 +25,12 @@ BenchmarkCase::BenchmarkCase(const Comm& comm, const Workload& workload, uint64_
       workload_(workload),
       own_(Pattern::input(workload.dtype, workload.op, comm.rank())),
       reduced_(Pattern::reduced(workload.dtype, workload.op, comm.size())),
-      first_(max_bytes),
-      second_(max_bytes) {
+      first_(max_bytes + workload.offset_elements * element_bytes(workload.dtype)),
+      second_(first_.size()) {
+  if (workload.registers && !first_.empty()) {
+    registrations_.push_back(comm.register_buffer(first_.data(), first_.size()));
+    registrations_.push_back(comm.register_buffer(second_.data(), second_.size()));
+  }
   for (int rank = 0; rank < comm.size(); ++rank) {
     if (workload.collective == Collective::kAllgather || rank == workload.root) {
       inputs_.push_back(Pattern::input(workload.dtype, workload.op, rank));
@@ -42,40 +47,81 @@ Row BenchmarkCase::run(uint64_t bytes) {
   return row;
 }
 
-BenchmarkCase::Buffers BenchmarkCase::lay_out(uint64_t count, bool in_place) {
+std::vector<BenchmarkCase::Buffers> BenchmarkCase::lay_out(uint64_t count, bool in_place) {
   const size_t part = count * element_bytes(workload_.dtype);
   const bool is_sharded = wire::is_sharded(workload_.collective);
-  const auto whole = std::span(first_).first(is_sharded ? part * comm_.size() : part);
-  const auto own = in_place ? whole.subspan(is_sharded ? part * comm_.rank() : 0, part)
-                            : std::span(second_).first(part);
-  if (workload_.collective == Collective::kAllgather) return {own, whole, count};
-  return {whole, own, count};
+  const size_t bytes = is_sharded ? part * comm_.size() : part;
+  std::vector<Buffers> places;
+  for (size_t at = workload_.offset_elements * element_bytes(workload_.dtype);
+       at + bytes <= first_.size() && std::ssize(places) < workload_.group; at += bytes) {
+    const auto whole = std::span(first_).subspan(at, bytes);
+    const auto own = in_place ? whole.subspan(is_sharded ? part * comm_.rank() : 0, part)
+                              : std::span(second_).subspan(at, part);
+    const bool gathers = workload_.collective == Collective::kAllgather;
+    places.push_back({gathers ? own : whole, gathers ? whole : own, count});
+  }
+  return places;
 }
 
-Measurement BenchmarkCase::measure(const Buffers& buffers, bool in_place) {
-  prepare(buffers, ++phase_);
+Measurement BenchmarkCase::measure(const std::vector<Buffers>& places, bool in_place) {
+  const Buffers& buffers = places.front();
+  ++phase_;
+  for (const Buffers& place : places) prepare(place, phase_);
   for (int64_t i = 0; i < workload_.warmups; ++i) call(buffers);
   comm_.barrier();
-  const auto start = std::chrono::steady_clock::now();
-  for (int64_t i = 0; i < workload_.iterations; ++i) call(buffers);
-  const std::chrono::duration<double, std::micro> spent = std::chrono::steady_clock::now() - start;
+  const double own_time_us = time_calls_us(places);
 
   // In place, each call took the previous result as its input, so only fresh calls can be checked.
-  uint64_t wrong = in_place || workload_.checks == 0 ? 0 : count_wrong(buffers, phase_);
+  uint64_t wrong = 0;
+  if (!in_place && workload_.checks != 0 && workload_.iterations != 0) {
+    for (const Buffers& place : places) wrong += count_wrong(place, phase_);
+  }
   for (int64_t i = 0; i < workload_.checks; ++i) {
     prepare(buffers, ++phase_);
     call(buffers);
     wrong += count_wrong(buffers, phase_);
   }
 
-  std::array<double, 2> totals = {spent.count(), static_cast<double>(wrong)};
-  comm_.allreduce(totals.data(), totals.data(), totals.size());
-  const double time_us = totals[0] / comm_.size() / static_cast<double>(workload_.iterations);
+  auto total = static_cast<double>(wrong);
+  comm_.allreduce(&total, &total, 1);
+  // The total comes from an allreduce too, so keep this rank's own count in case that is wrong.
+  wrong = std::max(wrong, static_cast<uint64_t>(total));
+  if (workload_.iterations == 0) return {.wrong = wrong};
+  const double time_us = over_ranks(own_time_us) / static_cast<double>(workload_.iterations) /
+                         static_cast<double>(workload_.group);
   const auto bytes = static_cast<double>(std::max(buffers.send.size(), buffers.receive.size()));
   const double rate = bytes / time_us / 1000;
-  // The total comes from an allreduce too, so keep this rank's own count in case that is wrong.
-  return {time_us, rate, rate * bus_factor(workload_.collective, comm_.size()),
-          std::max(wrong, static_cast<uint64_t>(totals[1]))};
+  return {time_us, rate, rate * bus_factor(workload_.collective, comm_.size()), wrong};
+}
+
+double BenchmarkCase::time_calls_us(const std::vector<Buffers>& places) const {
+  using Clock = std::chrono::steady_clock;
+  const Blocking blocking = workload_.blocking;
+  const bool overlaps = workload_.group > 1 && (blocking == Blocking::kWaitForGroup ||
+                                                blocking == Blocking::kBarrierAfterGroup);
+  std::vector<Request> requests;
+  Clock::time_point start = Clock::now();
+  for (int64_t iteration = 0; iteration < workload_.iterations; ++iteration) {
+    for (size_t index = 0; std::cmp_less(index, workload_.group); ++index) {
+      requests.push_back(call(places[index % places.size()], overlaps));
+      if (blocking == Blocking::kBarrierAfterCall) comm_.barrier();
+    }
+    for (Request& request : requests) request.wait();
+    requests.clear();
+    if (blocking == Blocking::kBarrierAfterGroup) {
+      const Clock::time_point before = Clock::now();
+      comm_.barrier();
+      start += Clock::now() - before;
+    }
+  }
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+double BenchmarkCase::over_ranks(double time_us) const {
+  constexpr std::array kOps = {WEIR_SUM, WEIR_AVG, WEIR_MIN, WEIR_MAX};
+  if (workload_.average == Average::kRankZero && comm_.rank() != 0) time_us = 0;
+  comm_.allreduce(&time_us, &time_us, 1, kOps.at(static_cast<size_t>(workload_.average)));
+  return time_us;
 }
 
 void BenchmarkCase::prepare(const Buffers& buffers, uint64_t phase) const {
@@ -83,11 +129,11 @@ void BenchmarkCase::prepare(const Buffers& buffers, uint64_t phase) const {
   own_.fill(buffers.send, phase);
 }
 
-void BenchmarkCase::call(const Buffers& buffers) const {
+Request BenchmarkCase::call(const Buffers& buffers, bool may_overlap) const {
   weir_request* request = nullptr;
   const auto either = [&](auto blocking, auto non_blocking, auto... arguments) {
-    check(workload_.non_blocking ? non_blocking(comm_.get(), arguments..., &request)
-                                 : blocking(comm_.get(), arguments...));
+    check(workload_.non_blocking || may_overlap ? non_blocking(comm_.get(), arguments..., &request)
+                                                : blocking(comm_.get(), arguments...));
   };
   const auto on_buffers = [&](auto blocking, auto non_blocking, auto... arguments) {
     either(blocking, non_blocking, buffers.send.data(), buffers.receive.data(), buffers.count,
@@ -114,7 +160,9 @@ void BenchmarkCase::call(const Buffers& buffers) const {
       either(weir_barrier, weir_ibarrier);
       break;
   }
-  Request(request).wait();
+  Request started(request);
+  if (!may_overlap) started.wait();
+  return started;
 }
 
 uint64_t BenchmarkCase::count_wrong(const Buffers& buffers, uint64_t phase) const {

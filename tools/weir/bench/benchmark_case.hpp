@@ -12,6 +12,16 @@
 
 namespace weir::bench {
 
+// What follows each call or group of calls, by the values of nccl-tests' -z.
+enum class Blocking : uint8_t {
+  kWaitForGroup,
+  kBarrierAfterCall,
+  kWaitForCall,
+  kBarrierAfterGroup
+};
+// Whose time is reported, by the values of its -a.
+enum class Average : uint8_t { kRankZero, kMean, kLeast, kMost };
+
 struct Workload {
   wire::Collective collective{};
   wire::Dtype dtype{};
@@ -21,9 +31,14 @@ struct Workload {
   int64_t iterations = 1;
   int64_t checks = 1;
   bool non_blocking = false;
+  int64_t group = 1;  // The calls of one iteration.
+  Blocking blocking{};
+  Average average = Average::kMean;
+  int64_t offset_elements = 0;  // Of the buffers from their aligned start.
+  bool registers = false;
 };
 
-// The figures of one size, over all ranks.
+// The figures of one size, over all ranks. With no timed calls, the time and the rates are 0.
 struct Measurement {
   double time_us = 0;
   double algorithm_gb_per_s = 0;
@@ -52,10 +67,15 @@ class BenchmarkCase {
     uint64_t count = 0;
   };
 
-  Buffers lay_out(uint64_t count, bool in_place);
-  Measurement measure(const Buffers& buffers, bool in_place);
+  // As in nccl-tests, the calls of a group take turns among the places that the largest size
+  // leaves.
+  std::vector<Buffers> lay_out(uint64_t count, bool in_place);
+  Measurement measure(const std::vector<Buffers>& places, bool in_place);
+  double time_calls_us(const std::vector<Buffers>& places) const;
+  double over_ranks(double time_us) const;
   void prepare(const Buffers& buffers, uint64_t phase) const;
-  void call(const Buffers& buffers) const;
+  // Returns a request that has ended, unless `may_overlap`.
+  Request call(const Buffers& buffers, bool may_overlap = false) const;
   uint64_t count_wrong(const Buffers& buffers, uint64_t phase) const;
   const Pattern& input_of(int rank) const { return inputs_[inputs_.size() == 1 ? 0 : rank]; }
 
@@ -66,6 +86,7 @@ class BenchmarkCase {
   std::vector<Pattern> inputs_;  // Every rank's for allgather, else the root's.
   std::vector<std::byte> first_;
   std::vector<std::byte> second_;
+  std::vector<Registration> registrations_;
   uint64_t phase_ = 0;  // Shifts the pattern for each check, so a stale result fails.
 };
 

@@ -26,11 +26,12 @@ std::string_view op_name(const Workload& workload) {
 
 std::string cells(const Measurement& measured, bool is_checked) {
   const double time = measured.time_us;
+  const std::string wrong = is_checked ? std::to_string(measured.wrong) : "N/A";
+  if (time == 0) return fmt::format(kRight, "N/A", "N/A", "N/A", wrong);
   const int decimals = time >= 10000 ? 0 : time >= 100 ? 1 : 2;
   return fmt::format(kRight, fmt::format("{:.{}f}", time, decimals),
                      fmt::format("{:.2f}", measured.algorithm_gb_per_s),
-                     fmt::format("{:.2f}", measured.bus_gb_per_s),
-                     is_checked ? std::to_string(measured.wrong) : "N/A");
+                     fmt::format("{:.2f}", measured.bus_gb_per_s), wrong);
 }
 
 nlohmann::ordered_json as_json(const Measurement& measured, bool is_checked) {
@@ -38,6 +39,8 @@ nlohmann::ordered_json as_json(const Measurement& measured, bool is_checked) {
                                    {"algbw_gbps", measured.algorithm_gb_per_s},
                                    {"busbw_gbps", measured.bus_gb_per_s},
                                    {"wrong", nullptr}};
+  if (measured.time_us == 0)
+    object["time_us"] = object["algbw_gbps"] = object["busbw_gbps"] = nullptr;
   if (is_checked) object["wrong"] = measured.wrong;
   return object;
 }
@@ -77,8 +80,10 @@ std::string table_foot(const std::vector<Row>& rows) {
   const std::string verdict = rows.front().workload.checks == 0
                                   ? "not checked"
                                   : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED");
-  return fmt::format("# Out of bounds values : {}\n# Avg bus bandwidth    : {:.4g}\n#\n", verdict,
-                     bus / static_cast<double>(2 * rows.size()));
+  return fmt::format("# Out of bounds values : {}\n# Avg bus bandwidth    : {}\n#\n", verdict,
+                     rows.front().workload.iterations == 0
+                         ? "N/A"
+                         : fmt::format("{:.4g}", bus / static_cast<double>(2 * rows.size())));
 }
 
 std::string to_json(const Comm& comm, const std::vector<Row>& rows) {
@@ -89,6 +94,7 @@ std::string to_json(const Comm& comm, const std::vector<Row>& rows) {
                        {"count", row.count},
                        {"type", type_name(row.workload)},
                        {"op", op_name(row.workload)},
+                       {"root", wire::has_root(row.workload.collective) ? row.workload.root : -1},
                        {"out_of_place", as_json(row.out_of_place, is_checked)},
                        {"in_place", as_json(row.in_place, is_checked)}});
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 #include <memory>
 
@@ -6,6 +7,7 @@
 #include "ctrl/config/units.hpp"
 #include "dataplane/base/text.hpp"
 #include "tools/weir/bench/report.hpp"
+#include "tools/weir/commands/bench_nccl.hpp"
 #include "tools/weir/commands/bench_steps.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/commands/parse_option.hpp"
@@ -14,6 +16,8 @@ namespace weir::tools {
 namespace {
 
 constexpr size_t kMaxSizes = 100000;
+constexpr int64_t kMaxGroup = 4096;  // The calls that a communicator has in flight.
+constexpr int64_t kMaxOffset = 1 << 20;
 
 // The defaults are those of nccl-tests.
 struct BenchOptions {
@@ -27,14 +31,24 @@ struct BenchOptions {
   int64_t checks = 1;
   std::string type = "float";
   std::string op = "sum";
-  int64_t root = 0;
+  std::string root = "0";
+  int64_t group = 1;
+  int64_t cycles = 1;
+  int64_t blocking = 0;
+  int64_t average = 1;
+  int64_t registers = 0;
+  int64_t offset_elements = 0;
+  int64_t parallel_init = 0;
+  int64_t timeout_seconds = 0;
   bool non_blocking = false;
   bool json = false;
   StepOptions steps;
+  NcclOnlyOptions nccl_only;
 };
 
-// Lets all_reduce match allreduce.
+// Lets all_reduce and all_reduce_perf match allreduce.
 std::string without_punctuation(std::string_view word) {
+  if (word.ends_with("_perf")) word = word.substr(0, word.rfind('_'));
   std::string plain(word);
   std::erase_if(plain, [](char c) { return c == '_' || c == '-'; });
   return plain;
@@ -81,6 +95,46 @@ std::vector<uint64_t> sizes_of(const BenchOptions& options) {
   return sizes;
 }
 
+void check_ranges(const BenchOptions& options) {
+  const auto check = [](const char* name, int64_t value, int64_t min, int64_t max = INT64_MAX) {
+    if (value < min) throw UsageError(fmt::format("{} must be at least {}", name, min));
+    if (value > max) throw UsageError(fmt::format("{} must be at most {}", name, max));
+  };
+  check("-n", options.iterations, 0);
+  check("-w", options.warmups, 0);
+  check("-c", options.checks, 0);
+  check("-m", options.group, 1, kMaxGroup);
+  check("-N", options.cycles, 0);
+  check("-z", options.blocking, 0, 3);
+  check("-a", options.average, 0, 3);
+  if (options.registers == 2) throw UsageError("-R cannot be 2: symmetric memory is a GPU's");
+  check("-R", options.registers, 0, 1);
+  check("-u", options.offset_elements, 0, kMaxOffset);
+  check("-p", options.parallel_init, 0, 1);
+  check("-T", options.timeout_seconds, 0);
+  if (options.cycles == 0 && options.json) throw UsageError("-N 0 never ends, so it has no --json");
+}
+
+// Returns -1 for every rank in turn.
+int root_of(const BenchOptions& options) {
+  if (options.root == "all" || options.root == "-1") return -1;
+  return parse_option("-r", options.root, [](const std::string& text) {
+    return static_cast<int>(config::parse_integer(text, 0, INT32_MAX));
+  });
+}
+
+std::vector<bench::Workload> with_each_root(const std::vector<bench::Workload>& workloads,
+                                            int ranks) {
+  std::vector<bench::Workload> all;
+  for (bench::Workload workload : workloads) {
+    const bool takes_turns = workload.root < 0 && wire::has_root(workload.collective);
+    workload.root = std::max(workload.root, 0);
+    all.push_back(workload);
+    while (takes_turns && ++workload.root < ranks) all.push_back(workload);
+  }
+  return all;
+}
+
 std::vector<bench::Workload> workloads_of(const BenchOptions& options,
                                           wire::Collective collective) {
   auto types = choose<wire::Dtype>(options.type, "type", bench::kNcclTypeNames, wire::kDtypeNames);
@@ -90,8 +144,11 @@ std::vector<bench::Workload> workloads_of(const BenchOptions& options,
   std::vector<bench::Workload> workloads;
   for (const wire::Dtype dtype : types) {
     for (const wire::Op op : ops) {
-      workloads.push_back({collective, dtype, op, static_cast<int>(options.root), options.warmups,
-                           options.iterations, options.checks, options.non_blocking});
+      workloads.push_back({collective, dtype, op, root_of(options), options.warmups,
+                           options.iterations, options.checks, options.non_blocking, options.group,
+                           static_cast<bench::Blocking>(options.blocking),
+                           static_cast<bench::Average>(options.average), options.offset_elements,
+                           options.registers != 0});
     }
   }
   return workloads;
@@ -102,14 +159,18 @@ void print(const Comm& comm, const std::string& text) {
 }
 
 uint64_t run_table(const Comm& comm, const std::vector<bench::Workload>& workloads,
-                   const std::vector<uint64_t>& sizes, bool json) {
+                   const std::vector<uint64_t>& sizes, int64_t cycles, bool json) {
   if (!json) print(comm, bench::table_head(comm, workloads.front()));
   std::vector<bench::Row> rows;
   for (const bench::Workload& workload : workloads) {
     bench::BenchmarkCase benchmark(comm, workload, sizes.back());
-    for (const uint64_t size : sizes) {
-      rows.push_back(benchmark.run(size));
-      if (!json) print(comm, bench::table_row(rows.back()));
+    // An endless run keeps only its last cycle, and ends at a wrong value.
+    for (int64_t cycle = 0; cycles == 0 ? bench::count_wrong(rows) == 0 : cycle < cycles; ++cycle) {
+      if (cycles == 0) rows.clear();
+      for (const uint64_t size : sizes) {
+        rows.push_back(benchmark.run(size));
+        if (!json) print(comm, bench::table_row(rows.back()));
+      }
     }
   }
   print(comm, json ? bench::to_json(comm, rows) : bench::table_foot(rows));
@@ -136,8 +197,8 @@ uint64_t run_steps(const Comm& comm, const bench::Training& training,
 }
 
 int run_bench(const BenchOptions& options) {
-  if (options.iterations < 1) throw UsageError("-n must be at least 1");
-  if (options.warmups < 0 || options.checks < 0) throw UsageError("-w and -c cannot be negative");
+  options.nccl_only.check();
+  check_ranges(options);
   const std::vector<uint64_t> sizes = sizes_of(options);
   std::vector<std::vector<bench::Workload>> tables;
   for (const auto collective : choose<wire::Collective>(
@@ -152,13 +213,20 @@ int run_bench(const BenchOptions& options) {
         first.op != wire::Op::kSum || first.non_blocking) {
       throw UsageError("delays and quorums go with a blocking allreduce that sums floats");
     }
+    if (options.iterations == 0 || options.cycles != 1 || first.group != 1 ||
+        options.blocking != 0 || options.average != 1 || first.registers ||
+        first.offset_elements != 0) {
+      throw UsageError("delays and quorums need -n above 0, and take no -m, -N, -z, -a, -R or -u");
+    }
     training->warmups = options.warmups;
     training->steps = options.iterations;
     tables.clear();
   }
 
+  if (options.timeout_seconds != 0)
+    setenv("WEIR_TIMEOUT", std::to_string(options.timeout_seconds).c_str(), 1);
   const Comm comm = Comm::from_env();
-  if (options.root < 0 || options.root >= comm.size()) {
+  if (root_of(options) >= comm.size()) {
     throw UsageError(
         fmt::format("-r is {}, and the ranks are 0 to {}", options.root, comm.size() - 1));
   }
@@ -168,7 +236,8 @@ int run_bench(const BenchOptions& options) {
     for (const auto& workloads : tables) {
       const bool is_barrier = workloads.front().collective == wire::Collective::kBarrier;
       wrong +=
-          run_table(comm, workloads, is_barrier ? std::vector<uint64_t>{0} : sizes, options.json);
+          run_table(comm, with_each_root(workloads, comm.size()),
+                    is_barrier ? std::vector<uint64_t>{0} : sizes, options.cycles, options.json);
     }
   } catch (const std::bad_alloc&) {
     throw std::runtime_error(fmt::format("no memory for two buffers of {} bytes", sizes.back()));
@@ -200,7 +269,25 @@ Command bench_command() {
               {"-d,--datatype", "TYPE",
                "float, double, half, bfloat16, int8, uint8, int32, int64 or all", &options->type},
               {"-o,--op", "OP", "sum, avg, min, max, prod or all", &options->op},
-              {"-r,--root", "RANK", "The root of broadcast and reduce", &options->root},
+              {"-r,--root", "RANK", "The root of broadcast and reduce, or all", &options->root},
+              {"-m,--agg_iters", "N", "Calls that each timed iteration starts together",
+               &options->group},
+              {"-N,--run_cycles", "N", "How often to go through the sizes; 0 for ever",
+               &options->cycles},
+              {"-z,--blocking", "MODE",
+               "1: a barrier after each call; 2: wait for each of -m; 3: an untimed barrier after "
+               "each iteration",
+               &options->blocking},
+              {"-a,--average", "MODE",
+               "Whose time to show: 0 rank 0's, 1 the mean, 2 the least, 3 the most",
+               &options->average},
+              {"-R,--local_register", "0|1", "Register the buffers", &options->registers},
+              {"-u,--unalign", "N", "Start the buffers so many elements later",
+               &options->offset_elements},
+              {"-T,--timeout", "SECONDS", "For each call, as WEIR_TIMEOUT",
+               &options->timeout_seconds},
+              {"-p,--parallel_init", "0|1", "Either; a process has one rank to start",
+               &options->parallel_init},
               {"--non-blocking", "", "Start each call and then wait for it",
                &options->non_blocking},
               {"--json", "", "Print JSON in place of the table", &options->json},
@@ -208,6 +295,7 @@ Command bench_command() {
       .run = [options](const auto& /*trailing*/) { return run_bench(*options); },
   };
   std::ranges::copy(options_for(options->steps), std::back_inserter(command.options));
+  std::ranges::copy(options->nccl_only.options(), std::back_inserter(command.options));
   return command;
 }
 
