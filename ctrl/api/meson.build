@@ -1,6 +1,6 @@
 api = declare_dependency(
   dependencies: [http, page],
-  link_with: static_library('api', 'tree_json.cpp',
+  link_with: static_library('api', 'reference.cpp', 'tree_json.cpp',
     dependencies: [http, json, page],
     override_options: ['optimization=0'],
   ),

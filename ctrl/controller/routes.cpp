@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "ctrl/api/reference.hpp"
 #include "ctrl/api/tree_json.hpp"
 #include "ctrl/config/reader.hpp"
 #include "ctrl/http/json.hpp"
@@ -91,8 +92,22 @@ Json get_jobs(const Sources& sources, const api::Arguments& /*call*/) {
   return {{"jobs", list}};
 }
 
+uint32_t find_live_job(RankServer& server, const std::string& word) {
+  std::vector<api::Candidate> live;
+  for (const JobStatus& status : server.jobs(Clock::now())) {
+    if (status.state < JobStatus::State::kFinished)
+      live.push_back({status.id, status.job->spec.name});
+  }
+  for (const jobs::JobView& job : server.forming(Clock::now())) live.push_back({job.id, job.name});
+  const std::vector<uint32_t> ids = api::resolve_reference("job", word, live);
+  if (ids.empty()) {
+    throw api::Error(api::Status::kNotFound, fmt::format("there is no job {} to abort", word));
+  }
+  return api::only_job(ids);
+}
+
 Json delete_job(const Sources& sources, const api::Arguments& call) {
-  const auto id = static_cast<uint32_t>(config::parse_integer(call.path[0], 1, UINT32_MAX));
+  const uint32_t id = find_live_job(sources.rank_server, call.path[0]);
   const auto reason =
       api::Fields(call.body, {"reason"}).find("reason", [](const std::string& text) {
         return ": " + as_text(text);

@@ -89,6 +89,35 @@ def test_show_job_says_whom_it_waits_for(managed):
     job.finish()
 
 
+def test_a_word_with_two_meanings_aborts_nothing(managed):
+    switch = managed().start()
+    first = switch.start_job("other", world=1).joined()
+    number = switch.jobs()[0]["id"]
+    named = switch.start_job(number, world=1).joined()
+    prefixed = switch.start_job(f"id:{number}", world=1).joined()
+    refusal = switch.do(f"job abort {number}", status=1)
+    assert f"give id:0{number} for 'other', or name:{number} for" in refusal
+    assert switch.request("DELETE", f"/v1/jobs/id:{number}").status == 409
+    assert switch.request("GET", f"/v1/jobs/{number}").status == 409
+    assert len(switch.jobs()) == 3
+
+    for word, job in (
+        (f"id:0{number}", first),
+        (f"name:id:{number}", prefixed),
+        (f"name:{number}", named),
+    ):
+        job.sum().tell("l")
+        switch.do(f"job abort {word}")
+        all_say(job, "operator aborted the job")
+
+
+def test_a_port_may_be_named_like_the_number_of_another(managed):
+    switch = managed(ports={name: {"socket": "127.0.0.1:0"} for name in ("1", "B", "2")}).start()
+    assert "give id:1 for 'b', or name:1" in switch.do("port config mtu 1 2000", status=1)
+    switch.do("port config mtu name:1 3000", "port config mtu id:1 4000", "port config mtu 2 5000")
+    assert [port["mtu"] for port in switch.get("/v1/ports")["ports"]] == [3000, 4000, 5000]
+
+
 def test_aborting_a_job_tells_its_ranks_and_no_others(managed):
     switch = managed().start()
     kept = switch.start_job("kept").joined()

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <type_traits>
 
+#include "ctrl/api/reference.hpp"
 #include "ctrl/api/tree_json.hpp"
 #include "ctrl/api/values.hpp"
 #include "ctrl/config/spelling.hpp"
@@ -54,16 +55,15 @@ Json describe_each(const std::vector<View>& views, const Context&... context) {
   return list;
 }
 
-// A name wins over a number.
 uint16_t find_port(const Ports& ports, const std::string& word) {
   std::vector<std::string_view> names;
+  std::vector<Candidate> candidates;
   for (const config::Port& port : ports) {
-    if (config::lower(port.name) == config::lower(word)) return names.size();
+    candidates.push_back({static_cast<uint32_t>(names.size()), config::lower(port.name)});
     names.emplace_back(port.name);
   }
-  for (size_t id = 0; id < ports.size(); ++id) {
-    if (std::to_string(id) == word) return id;
-  }
+  const std::vector<uint32_t> ids = resolve_reference("port", config::lower(word), candidates);
+  if (!ids.empty()) return ids[0];
   if (config::lower(word) == "all")
     throw Error(Status::kBadRequest, "this takes one port, not all");
   throw Error(Status::kNotFound,
@@ -88,15 +88,14 @@ Json for_ports(Switch& managed, const Arguments& call, Describe describe_port) {
   return {{"ports", std::move(list)}};
 }
 
-// A number wins over a name, since names can repeat.
 std::vector<JobView> find_jobs(Switch& managed, const std::string& word) {
-  std::vector<JobView> named;
-  for (JobView& job : managed.jobs().views()) {
-    if (std::to_string(job.id) == word) return {job};
-    if (as_text(job.name) == as_text(word)) named.push_back(std::move(job));
-  }
-  if (named.empty()) throw Error(Status::kNotFound, "there is no job '" + word + "'");
-  return named;
+  std::vector<JobView> found = managed.jobs().views();
+  std::vector<Candidate> candidates;
+  for (const JobView& job : found) candidates.push_back({job.id, job.name});
+  const std::vector<uint32_t> ids = resolve_reference("job", word, candidates);
+  if (ids.empty()) throw Error(Status::kNotFound, "there is no job '" + word + "'");
+  std::erase_if(found, [&](const JobView& job) { return std::ranges::count(ids, job.id) == 0; });
+  return found;
 }
 
 // Turns values that equal their defaults back into zeros, so that they follow a new rate.
@@ -158,18 +157,15 @@ Json get_job(Switch& managed, const Arguments& call) {
 
 Json delete_job(Switch& managed, const Arguments& call) {
   const std::string reason = Fields(call.body, {"reason"}).find("reason", verbatim).value_or("");
-  std::vector<JobView> found = find_jobs(managed, call.path[0]);
-  std::erase_if(found, [](const JobView& job) { return job.state == JobView::State::kFailed; });
-  if (found.empty()) throw Error(Status::kConflict, "that job has already failed");
-  if (found.size() > 1) {
-    std::string ids;
-    for (const JobView& job : found) ids += fmt::format("{}{}", ids.empty() ? "" : ", ", job.id);
-    throw Error(Status::kConflict,
-                "several jobs have that name; give one of their numbers: " + ids);
+  std::vector<uint32_t> live;
+  for (const JobView& job : find_jobs(managed, call.path[0])) {
+    if (job.state != JobView::State::kFailed) live.push_back(job.id);
   }
-  managed.jobs().abort(found[0].id, "the switch's operator aborted the job" +
-                                        (reason.empty() ? "" : ": " + as_text(reason)));
-  return {{"id", found[0].id}};
+  if (live.empty()) throw Error(Status::kConflict, "that job has already failed");
+  const uint32_t id = only_job(live);
+  managed.jobs().abort(
+      id, "the switch's operator aborted the job" + (reason.empty() ? "" : ": " + as_text(reason)));
+  return {{"id", id}};
 }
 
 // Lists every child of every running job. Within a job, the worst stragglers come first.

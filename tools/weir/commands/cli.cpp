@@ -9,6 +9,7 @@
 #include "ctrl/config/text_file.hpp"
 #include "ctrl/http/listener.hpp"
 #include "ctrl/shell/shell.hpp"
+#include "dataplane/base/text.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/launch/interrupts.hpp"
 
@@ -56,9 +57,13 @@ std::string only_running_switch() {
 std::string find_switch(std::string target) {
   if (target.empty()) target = from_environment("WEIR_MANAGEMENT");
   if (target.empty()) return only_running_switch();
-  if (target.find('/') != std::string::npos || fs::is_socket(target)) return target;
-  if (target.find(':') != std::string::npos) return "http://" + target;
-  return config::default_management_socket(target);
+  if (target.find('/') != std::string::npos) return target;
+  std::string named = config::default_management_socket(target);
+  if (!fs::is_socket(target))
+    return target.find(':') != std::string::npos ? "http://" + target : named;
+  std::error_code ignored;
+  if (!fs::is_socket(named, ignored)) return target;
+  throw UsageError(fmt::format("'{}' is ambiguous: give ./{} or {}", target, target, named));
 }
 
 std::string find_token(const std::string& file) {
