@@ -7,6 +7,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "ctrl/config/json_screen.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::api {
@@ -14,6 +15,8 @@ namespace {
 
 using nlohmann::json;
 
+constexpr size_t kMaxBodyValues = 200'000;
+constexpr size_t kMaxPinValues = 600'000;  // A switch's whole table, at nine for each pin.
 constexpr std::array kMemoryNames = {"reserved", "part", "shared"};
 
 // Each body lists its keys once, for both directions. A third argument makes a key optional, and
@@ -188,8 +191,8 @@ std::string body_of(T value) {
 }
 
 template <typename T>
-T parse(const std::string& body, T value = {}) {
-  read(json::parse(body, nullptr, false), "the body", value);
+T parse(const std::string& body, T value = {}, size_t max_values = kMaxBodyValues) {
+  read(json::parse(config::screen_json(body, max_values), nullptr, false), "the body", value);
   return value;
 }
 
@@ -211,7 +214,7 @@ jobs::Installation parse_installation(const std::string& body) {
 jobs::Installed parse_installed(const std::string& body) { return parse<jobs::Installed>(body); }
 AggregatorView parse_aggregator(const std::string& body) { return parse<AggregatorView>(body); }
 std::vector<Pin> parse_pins(const std::string& body) {
-  return parse(body, List<Pin>{"pins"}).items;
+  return parse(body, List<Pin>{"pins"}, kMaxPinValues).items;
 }
 
 std::vector<TreeView> parse_trees(const std::string& body) {

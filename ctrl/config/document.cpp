@@ -11,6 +11,7 @@
 
 #include "ctrl/config/error.hpp"
 #include "ctrl/config/spelling.hpp"
+#include "ctrl/config/yaml_screen.hpp"
 #include "dataplane/base/printable.hpp"
 #include "dataplane/base/text.hpp"
 
@@ -18,23 +19,6 @@ namespace weir::config {
 namespace {
 
 using Kind = Document::Node::Kind;
-
-std::string too_deep() {
-  return fmt::format("nested deeper than the limit of {} levels", kMaxDepth);
-}
-
-// yaml-cpp scans a whole run of opening brackets before it reports the first, at a cost of seconds
-// and gigabytes. The slack is for brackets in comments and strings.
-void refuse_bracket_runs(const Document& document, const std::string& text) {
-  constexpr uint32_t kMaxOpen = 32 * kMaxDepth;
-  uint32_t line = 1;
-  uint32_t open = 0;
-  for (const char c : text) {
-    if (c == '\n') ++line;
-    if ((c == ']' || c == '}') && open > 0) --open;
-    if ((c == '[' || c == '{') && ++open > kMaxOpen) document.fail(line, too_deep());
-  }
-}
 
 // Text pasted from a web page has no-break spaces. Those inside a word stay.
 std::string with_plain_spaces(std::string_view text) {
@@ -94,22 +78,20 @@ class Document::Builder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& text) override {
     Node& node = create(Kind::kScalar, mark);
-    if (text.size() > kMaxScalarBytes) {
-      document_.fail(node.line, fmt::format("a value is longer than the limit of {} bytes: {}...",
-                                            kMaxScalarBytes, quote(text.substr(0, 20))));
-    }
+    if (text.size() > kMaxScalarBytes) fail(mark, too_long(text));
     if (!is_text(text)) {
       document_.fail(node.line, quote(text) + " has a control character, or is not UTF-8");
     }
     node.text = text;
-    finish({&node}, anchor);
+    count({.values = 0, .bytes = text.size()}, mark);
+    finish({.node = &node, .bytes = text.size()}, anchor);
   }
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) fail(mark, "an alias refers to a value that contains it");
     if (open_.size() + found->second.depth > kMaxDepth) fail(mark, too_deep());
-    count(found->second.values, mark);
+    count(found->second, mark);
     finish(found->second, YAML::NullAnchor);
   }
 
@@ -131,6 +113,7 @@ class Document::Builder : public YAML::EventHandler {
     const Node* node = nullptr;
     uint64_t values = 1;
     uint32_t depth = 0;
+    size_t bytes = 0;
   };
 
   struct Open {
@@ -144,16 +127,18 @@ class Document::Builder : public YAML::EventHandler {
     document_.fail(mark.line + 1, cause);
   }
 
-  void count(uint64_t values, const YAML::Mark& mark) {
-    values_ += values;
-    if (values_ > kMaxValues) {
-      fail(mark,
-           fmt::format("more than the limit of {} values, with aliases expanded", kMaxValues));
+  void count(const Subtree& added, const YAML::Mark& mark) {
+    values_ += added.values;
+    bytes_ += added.bytes;
+    if (values_ > kMaxValues) fail(mark, too_many_values());
+    if (bytes_ > kMaxExpandedBytes) {
+      fail(mark, fmt::format("more than the limit of {} MiB of text, with aliases expanded",
+                             kMaxExpandedBytes >> 20));
     }
   }
 
   Node& create(Kind kind, const YAML::Mark& mark) {
-    count(1, mark);
+    count({.values = 1}, mark);
     return document_.nodes_.emplace_back(Node{kind, static_cast<uint32_t>(mark.line + 1)});
   }
 
@@ -184,6 +169,7 @@ class Document::Builder : public YAML::EventHandler {
     }
     Open& parent = open_.back();
     parent.subtree.values += child.values;
+    parent.subtree.bytes += child.bytes;
     parent.subtree.depth = std::max(parent.subtree.depth, child.depth + 1);
     if (parent.node->kind == Kind::kMap && parent.key == nullptr) {
       if (child.node->kind != Kind::kScalar) {
@@ -213,13 +199,16 @@ class Document::Builder : public YAML::EventHandler {
   std::vector<Open> open_;
   std::unordered_map<YAML::anchor_t, Subtree> anchors_;
   uint64_t values_ = 0;
+  size_t bytes_ = 0;
 };
 
-Document::Document(std::string file, const std::string& text) : file_(std::move(file)) {
-  refuse_bracket_runs(*this, text);
+Document::Document(std::string file, const std::string& text, std::span<const ListLimit> lists)
+    : file_(std::move(file)) {
   refuse_foreign_lines(*this, text);
+  std::string plain = with_plain_spaces(text);
+  screen_yaml(*this, plain, lists);
   // yaml-cpp accepts an unclosed quote if the input ends with a line end.
-  std::istringstream input(with_plain_spaces(text) + "\n#");
+  std::istringstream input(std::move(plain) + "\n#");
   Builder builder(*this);
   try {
     YAML::Parser parser(input);

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace weir::config {
@@ -12,6 +14,13 @@ inline constexpr size_t kMaxFileBytes = size_t{8} << 20;
 inline constexpr uint32_t kMaxDepth = 32;
 inline constexpr uint64_t kMaxValues = 1'000'000;  // Keys and values, with aliases expanded.
 inline constexpr size_t kMaxScalarBytes = 4096;
+inline constexpr size_t kMaxExpandedBytes = size_t{32} << 20;  // Of all keys and values.
+
+// The most entries that a list or map may have under a key, at any depth.
+struct ListLimit {
+  std::string_view key;
+  size_t max = 0;
+};
 
 class Document {
  public:
@@ -29,8 +38,9 @@ class Document {
     std::vector<Entry> entries;
   };
 
-  // `text` is as read_text() gives it. Throws Error.
-  Document(std::string file, const std::string& text);
+  // `text` is as read_text() gives it. Throws Error. `lists` only speeds up the refusal of far too
+  // long ones, so their readers must still check them.
+  Document(std::string file, const std::string& text, std::span<const ListLimit> lists = {});
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 

@@ -10,8 +10,6 @@
 namespace weir::config {
 namespace {
 
-constexpr size_t kMaxMacs = 256;  // Each takes a flow rule for every other port.
-
 Dpu::Host read_host(const Value& value) {
   if (!value.is_map()) return {value.text()};
   const Fields fields = value.fields({"port", "macs"});

@@ -14,6 +14,8 @@ namespace {
 
 using Role = Fabric::Role;
 
+constexpr size_t kMaxFabricRanks = 4'000'000;  // Of all jobs.
+
 constexpr std::array<std::string_view, 4> kRoleNames = {"host", "switch", "bridge", "dpu"};
 
 template <typename Thing>
@@ -270,7 +272,14 @@ Fabric parse_fabric(const std::string& file, const std::string& text) {
     const Fabric::NodeId id = fabric.node_id(name);
     if (fabric.nodes[id].role == Role::kDpu) check_dpu(node, fabric, id);
   }
-  for (const auto& [name, job] : fields.named("jobs")) read_job(name, job, fabric);
+  size_t ranks = 0;
+  for (const auto& [name, job] : fields.named("jobs")) {
+    read_job(name, job, fabric);
+    ranks += fabric.jobs.back().workers.size();
+    if (ranks > kMaxFabricRanks) {
+      job.fail(fmt::format("the jobs have more than the limit of {} ranks", kMaxFabricRanks));
+    }
+  }
   if (const auto controller = fields.get("controller")) {
     read_controller(*controller, fabric.controller);
   }

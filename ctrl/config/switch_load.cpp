@@ -9,11 +9,24 @@
 #include "ctrl/config/text_file.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/int/header.hpp"
+#include "dataplane/wire/weir/tree_params.hpp"
 
 namespace weir::config {
 namespace {
 
 constexpr uint32_t kMaxCpu = 1023;
+constexpr auto kListLimits = std::to_array<ListLimit>({{"ports", kMaxPorts},
+                                                       {"cores", wire::kMaxLanes},
+                                                       {"tenants", kMaxTenants},
+                                                       {"routes", kMaxRoutes},
+                                                       {"via", kMaxNextHops},
+                                                       {"addresses", kMaxVlan},
+                                                       {"vlans", kMaxVlan},
+                                                       {"hosts", kMaxPorts},
+                                                       {"macs", kMaxMacs},
+                                                       {"edge_ports", kMaxListed},
+                                                       {"sinks", kMaxListed},
+                                                       {"watch", kMaxListed}});
 
 wire::Prefix parse_own_address(std::string_view text) {
   const auto prefix = wire::parse_prefix(text);
@@ -184,11 +197,15 @@ SwitchConfig read_switch(const Value& root) {
   if (const auto hugepages = fields.get("hugepages"))
     config.hugepages = read_auto_on_off<Hugepages>(*hugepages);
   if (const auto policy = fields.get("aggregation")) read_aggregation(*policy, config.aggregation);
-  for (const auto& [name, tenant] : fields.named("tenants")) {
+  // Count these before reading them, since an entry may stand for a file or for 4094 VLANs.
+  const Value::Named tenants = fields.named("tenants");
+  const Value::Named ports = fields.named("ports");
+  require_at_most(tenants.size(), kMaxTenants, {"tenants"}, "tenants");
+  require_at_most(ports.size(), kMaxPorts, {"ports"}, "ports");
+  for (const auto& [name, tenant] : tenants) {
     config.aggregation.tenants.push_back(read_tenant(name, tenant));
   }
-  for (const auto& [name, port] : fields.named("ports"))
-    config.ports.push_back(read_port(name, port));
+  for (const auto& [name, port] : ports) config.ports.push_back(read_port(name, port));
   if (const auto dpu = fields.get("dpu")) config.dpu = read_dpu(*dpu);
   if (const auto bridge = fields.get("bridge")) read_bridge(*bridge, config.bridge);
   for (const Value& route : fields.items("routes")) config.routes.push_back(read_route(route));
@@ -270,7 +287,7 @@ void read_management(const Value& value, Management& management) {
 }
 
 SwitchConfig load_switch_config(const std::string& path) {
-  const Document document(path, read_text(path, kMaxFileBytes));
+  const Document document(path, read_text(path, kMaxFileBytes), kListLimits);
   const Value root(document);
   try {
     return resolve(read_switch(root));

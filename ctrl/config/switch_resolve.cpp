@@ -20,7 +20,6 @@ using namespace std::chrono_literals;
 constexpr uint64_t kMinMemoryBytes = uint64_t{1} << 20;
 constexpr uint64_t kMaxMemoryBytes = uint64_t{1} << 40;
 constexpr uint32_t kMinWindow = 4;
-constexpr uint32_t kMaxTenants = 1024;
 constexpr uint32_t kMaxBridgeMacs = 1 << 22;
 
 template <typename Number, typename Format>

@@ -11,6 +11,10 @@
 
 namespace weir::config {
 
+inline constexpr uint32_t kMaxTenants = 1024;
+inline constexpr size_t kMaxListed = 256;  // An INT source scans its lists for each packet.
+inline constexpr size_t kMaxMacs = 256;    // Behind a DPU. Each takes a rule for every other port.
+
 // In the order of PortKind, and of PortMode after kDefault.
 inline constexpr std::array<std::string_view, 4> kPortKindKeys = {"device", "interface", "memif",
                                                                   "socket"};

@@ -10,7 +10,6 @@
 namespace weir::config {
 namespace {
 
-constexpr size_t kMaxListed = 256;  // An INT source scans these lists for each packet.
 constexpr uint32_t kMaxReportRate = 1'000'000;
 
 std::vector<Value> few_items(const Value& value) {

@@ -31,7 +31,9 @@ void FabricState::exclude_switches_without(uint8_t wire_version) {
 
 std::string FabricState::obstacle(NodeId node) const {
   const std::string subject = fmt::format("switch '{}' ", name(node));
-  if (is_silent(node)) return subject + "is silent: " + error(node);
+  if (is_silent(node))
+    return subject + (nodes_[node].is_unreachable ? "is silent: " : "cannot be managed: ") +
+           error(node);
   if (view(node) == nullptr) return subject + "has no 'management' in the fabric file";
   if (is_excluded(node)) return subject + nodes_[node].version_conflict;
   if (view(node)->is_draining) return subject + "is draining";
@@ -84,11 +86,14 @@ std::vector<std::string> FabricState::faults() const {
     }
   }
   for (LinkId link = 0; link < fabric_->links.size(); ++link) {
-    if (!is_down(link)) continue;
-    const auto [a, b] = fabric_->links[link].ends;
-    found.push_back(fmt::format("the link between '{}' and '{}' is down", name(a), name(b)));
+    if (is_down(link)) found.push_back(describe_down(link));
   }
   return found;
+}
+
+std::string FabricState::describe_down(LinkId link) const {
+  const auto [a, b] = fabric_->links[link].ends;
+  return fmt::format("the link between '{}' and '{}' is down", name(a), name(b));
 }
 
 wire::Ipv4 FabricState::address(NodeId node, LinkId link) const {

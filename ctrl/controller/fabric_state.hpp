@@ -14,6 +14,7 @@ struct SwitchReport {
   std::shared_ptr<const AggregatorView> view;  // Null for a node that is not managed, or is silent.
   std::string error;                           // Why the switch is silent.
   std::string version_conflict;                // Set by FabricState::exclude_switches_without().
+  bool is_unreachable = true;  // False if the error is of another kind, such as a wrong token.
 };
 
 class FabricState {
@@ -42,6 +43,7 @@ class FabricState {
   bool has_failed(LinkId link) const;
   // Such as "switch 'spine0' is silent: ..." and "the link between 'a' and 'b' is down".
   std::vector<std::string> faults() const;
+  std::string describe_down(LinkId link) const;
 
   // These throw plan::Error if the file gives the node no address on the link.
   wire::Ipv4 address(NodeId node, LinkId link) const;

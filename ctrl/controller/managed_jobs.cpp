@@ -25,15 +25,9 @@ constexpr size_t kMaxInstalledPlans = 3;
 void ManagedJobs::refresh_fabric(bool asks_switches) {
   asks_switches |= std::exchange(context_.is_fabric_stale, false);
   context_.fabric = asks_switches ? context_.switches.fresh_state() : context_.switches.state();
+  fault_log_.update(fabric_, context_.log);
   std::vector<std::string> faults = fabric_.faults();
   if (faults == faults_) return;
-  for (const std::string& fault : faults) {
-    if (std::ranges::count(faults_, fault) == 0) context_.log(fault);
-  }
-  for (const std::string& fault : faults_) {
-    if (std::ranges::count(faults, fault) == 0)
-      context_.log("no longer so: " + fault.substr(0, fault.find(':')));
-  }
   faults_ = std::move(faults);
   review_at_ = context_.clock() + kFabricSettles;
   for (auto& [id, job] : jobs_) job.retry_at = {};

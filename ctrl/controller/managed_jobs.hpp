@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "ctrl/controller/fault_log.hpp"
 #include "ctrl/controller/rank_server.hpp"
 #include "ctrl/controller/recovery.hpp"
 #include "ctrl/plan/planner.hpp"
@@ -86,6 +87,7 @@ class ManagedJobs {
   std::map<uint32_t, ManagedJob> jobs_;  // By id.
   std::vector<DrainingPlan> draining_;
   std::vector<std::string> faults_;
+  FaultLog fault_log_;
   Time review_at_ = kNever;
 };
 

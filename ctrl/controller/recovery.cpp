@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ctrl/config/json_screen.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::controller {
@@ -14,6 +15,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int kRecordFormat = 1;
+constexpr size_t kMaxNoteValues = 1'000'000;
 
 json names_of(const std::vector<NodeId>& nodes, const Fabric& fabric) {
   json names = json::array();
@@ -179,7 +181,7 @@ std::vector<Deployment> read_records(const std::vector<std::string>& records,
   std::map<std::pair<uint32_t, uint64_t>, Pieces> found;  // By version and stamp.
   for (const std::string& text : records) {
     try {
-      const json record = json::parse(text);
+      const json record = json::parse(config::screen_json(text, kMaxNoteValues));
       require(record.at("version") == kRecordFormat, "it is of another version");
       Pieces& pieces =
           found[{record.at("plan").get<uint32_t>(), record.at("stamp").get<uint64_t>()}];

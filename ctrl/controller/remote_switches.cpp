@@ -44,6 +44,7 @@ void RemoteSwitches::watch(NodeId node, const std::stop_token& stop) {
           api::parse_aggregator(remote.client.call({"GET", "/v1/aggregator"})));
     } catch (const std::exception& error) {
       report.error = error.what();
+      report.is_unreachable = dynamic_cast<const api::NoAnswer*>(&error) != nullptr;
     }
     lock.lock();
     reports_[node] = std::move(report);
@@ -102,7 +103,7 @@ std::string RemoteSwitches::overviews() {
   for (const auto& [node, remote] : remotes_) {
     if (known.is_silent(node)) continue;
     try {
-      all[known.name(node)] = api::Json::parse(remote.client.call({"GET", "/v1/overview"}));
+      all[known.name(node)] = api::parse_answer(remote.client.call({"GET", "/v1/overview"}));
     } catch (const std::exception&) {
       continue;  // The switch's polling thread will report it as silent, with the reason.
     }

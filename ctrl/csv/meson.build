@@ -2,6 +2,6 @@ csv = declare_dependency(
   dependencies: config,
   link_with: static_library('csv', 'table.cpp',
     dependencies: config,
-    override_options: ['optimization=1'],
+    override_options: ['optimization=2'],
   ),
 )

@@ -14,9 +14,14 @@ namespace weir::csv {
 namespace {
 
 constexpr size_t kMostTitleRows = 100;
+constexpr size_t kMaxRowCells = 16384;  // As in Excel.
+constexpr size_t kMaxRowBytes = 1 << 20;
 constexpr std::array<std::string_view, 5> kBlanks = {" ", "\t", "\u00a0", "\u202f", "\u200b"};
 
-std::string trimmed(std::string_view text) {
+void trim(std::string& cell) {
+  const auto is_plain = [](char c) { return static_cast<signed char>(c) > ' '; };
+  if (cell.empty() || (is_plain(cell.front()) && is_plain(cell.back()))) return;
+  std::string_view text = cell;
   for (size_t before = 0; before != text.size();) {
     before = text.size();
     for (const std::string_view blank : kBlanks) {
@@ -24,7 +29,7 @@ std::string trimmed(std::string_view text) {
       if (text.ends_with(blank)) text.remove_suffix(blank.size());
     }
   }
-  return std::string(text);
+  cell = std::string(text);
 }
 
 size_t group_mark_bytes(std::string_view text, char decimal_mark) {
@@ -36,20 +41,24 @@ size_t group_mark_bytes(std::string_view text, char decimal_mark) {
 }
 
 size_t leading_digits(std::string_view text) {
-  return std::min(text.find_first_not_of("0123456789"), text.size());
+  return std::ranges::find_if(text, [](char c) { return c < '0' || c > '9'; }) - text.begin();
 }
 
 class RowReader {
  public:
   RowReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
 
-  // The next row's cells, unquoted and trimmed. False at the end of the text.
+  // The next row's cells, unquoted and trimmed. False at the end of the text, and for a row that
+  // is too long. Empty lines are skipped.
   bool next(std::vector<std::string>& cells) {
+    for (; rest_.starts_with('\n'); rest_.remove_prefix(1)) ++row_;
     if (rest_.empty()) return false;
     ++row_;
-    cells.assign(1, "");
+    cells.clear();
+    cells.emplace_back();
     bool is_blank = true;  // A quote opens a quoted cell only while this holds.
-    while (!rest_.empty()) {
+    for (const size_t before = rest_.size(); !rest_.empty();) {
+      if (before - rest_.size() > kMaxRowBytes || cells.size() > kMaxRowCells) return false;
       const char c = rest_.front();
       rest_.remove_prefix(1);
       if (is_quoted_) {
@@ -67,11 +76,12 @@ class RowReader {
         if (!is_quoted_) cells.back() += c;
       }
     }
-    for (std::string& cell : cells) cell = trimmed(cell);
+    for (std::string& cell : cells) trim(cell);
     return true;
   }
 
   size_t row() const { return row_; }  // The last row's number, from 1.
+  bool is_done() const { return rest_.empty(); }
   bool ends_in_quotes() const { return is_quoted_; }
 
  private:
@@ -124,11 +134,17 @@ std::string names_of(const Table::Column& column) {
 
 Table::Table(std::string file, std::string_view text, std::span<const Column> columns,
              size_t max_rows, std::string_view item)
-    : file_(std::move(file)), columns_(columns) {
-  find_header(text);
+    : file_(std::move(file)), text_(text), columns_(columns) {
+  for (const Column& column : columns) keys_.push_back({key_of(column.name), key_of(column.alias)});
+  find_header();
   check_header();
-  read_rows(text, max_rows, item);
-  find_decimal_mark();
+  size_t count = 0;
+  for_each_row([&](const Row& row) {
+    if (++count > max_rows)
+      fail(row.number, fmt::format("a trace has at most {} {}s", max_rows, item));
+    if (deciding_row_ == 0) find_decimal_mark(row);
+  });
+  if (count == 0) fail(header_.row, fmt::format("no {} follows this header", item));
 }
 
 void Table::fail(size_t row, const std::string& cause) const {
@@ -142,18 +158,18 @@ bool Table::is_missing(const std::string& cell) {
 }
 
 size_t Table::column_named(const std::string& name) const {
+  if (name.empty() || leading_digits(name) != 0) return kAbsent;
   const std::string key = key_of(name);
-  if (key.empty() || key[0] <= '9') return kAbsent;
-  const auto found = std::ranges::find_if(columns_, [&](const Column& column) {
-    return key == key_of(column.name) || key == key_of(column.alias);
-  });
-  return found == columns_.end() ? kAbsent : found - columns_.begin();
+  if (key.empty()) return kAbsent;
+  const auto found =
+      std::ranges::find_if(keys_, [&](const auto& own) { return key == own[0] || key == own[1]; });
+  return found == keys_.end() ? kAbsent : found - keys_.begin();
 }
 
 // The header is the row that names the most known columns, under any separator.
-void Table::find_header(std::string_view text) {
+void Table::find_header() {
   for (const char separator : {',', ';', '\t', '|'}) {
-    RowReader rows(text, separator);
+    RowReader rows(text_, separator);
     for (Header each{separator}; rows.row() < kMostTitleRows && rows.next(each.cells);) {
       each.row = rows.row();
       each.places.assign(columns_.size(), kAbsent);
@@ -187,8 +203,9 @@ void Table::check_header() const {
   }
 }
 
-void Table::read_rows(std::string_view text, size_t max_rows, std::string_view item) {
-  RowReader rows(text, header_.separator);
+void Table::for_each_row(const std::function<void(const Row&)>& visit) const {
+  RowReader rows(text_, header_.separator);
+  Row row{.cells = std::vector<std::string>(columns_.size())};
   for (std::vector<std::string> cells; rows.next(cells);) {
     if (rows.ends_in_quotes()) fail(rows.row(), "a quote is never closed");
     const size_t all = cells.size();
@@ -199,31 +216,30 @@ void Table::read_rows(std::string_view text, size_t max_rows, std::string_view i
            fmt::format("it has {} cells, and the header {}; a cell with '{}' in it needs quotes",
                        cells.size(), header_.cells.size(), header_.separator));
     }
-    Row row{rows.row(), std::vector<std::string>(columns_.size())};
+    row.number = rows.row();
     for (size_t column = 0; column < columns_.size(); ++column) {
       const size_t place = header_.places[column];
       if (place == kAbsent) continue;
       if (place >= all) fail(row.number, fmt::format("it ends before {}", columns_[column].name));
-      if (place < cells.size()) row.cells[column] = std::move(cells[place]);
+      row.cells[column] = place < cells.size() ? std::move(cells[place]) : std::string();
     }
-    if (column_named(row.cells[0]) == 0) continue;  // A repeated header, from joined files.
-    if (rows_.size() == max_rows)
-      fail(row.number, fmt::format("a trace has at most {} {}s", max_rows, item));
-    rows_.push_back(std::move(row));
+    if (column_named(row.cells[0]) != 0) visit(row);  // Joined files repeat the header.
   }
-  if (rows_.empty()) fail(header_.row, fmt::format("no {} follows this header", item));
+  if (rows.is_done()) return;
+  fail(rows.row(),
+       fmt::format("it is longer than the limit of {} cells or {} bytes{}", kMaxRowCells,
+                   kMaxRowBytes, rows.ends_in_quotes() ? "; is a quote never closed?" : ""));
 }
 
 // The first cell that parses with only one of the marks decides for the whole file.
-void Table::find_decimal_mark() {
-  for (const Row& row : rows_) {
-    for (const std::string& cell : row.cells) {
-      const bool with_point = parse_number(cell, '.').has_value();
-      if (with_point == parse_number(cell, ',').has_value()) continue;
-      decimal_mark_ = with_point ? '.' : ',';
-      deciding_row_ = row.number;
-      return;
-    }
+void Table::find_decimal_mark(const Row& row) {
+  for (const std::string& cell : row.cells) {
+    if (std::ranges::none_of(cell, [](char c) { return c == '.' || c == ','; })) continue;
+    const bool with_point = parse_number(cell, '.').has_value();
+    if (with_point == parse_number(cell, ',').has_value()) continue;
+    decimal_mark_ = with_point ? '.' : ',';
+    deciding_row_ = row.number;
+    return;
   }
 }
 

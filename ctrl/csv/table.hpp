@@ -1,6 +1,8 @@
 // Columns of numbers in CSV text, as programs and spreadsheets save it.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,11 +28,12 @@ class Table {
     std::vector<std::string> cells;  // By column.
   };
 
-  // `columns` must outlive the table. `item` is what errors call a row, as in "job".
+  // `text` and `columns` must outlive the table. `item` is what errors call a row, as in "job".
   Table(std::string file, std::string_view text, std::span<const Column> columns, size_t max_rows,
         std::string_view item);
 
-  const std::vector<Row>& rows() const { return rows_; }  // At least one.
+  // There is at least one row. The table keeps none, so it takes no memory beyond the text.
+  void for_each_row(const std::function<void(const Row&)>& visit) const;
   bool has(size_t column) const { return header_.places[column] != kAbsent; }
   // Throws unless the cell is a number from 0 to the column's max.
   double number(const Row& row, size_t column) const;
@@ -49,15 +52,15 @@ class Table {
   };
 
   size_t column_named(const std::string& name) const;
-  void find_header(std::string_view text);
+  void find_header();
   void check_header() const;
-  void read_rows(std::string_view text, size_t max_rows, std::string_view item);
-  void find_decimal_mark();
+  void find_decimal_mark(const Row& row);
 
   std::string file_;
+  std::string_view text_;
   std::span<const Column> columns_;
+  std::vector<std::array<std::string, 2>> keys_;  // Of each column's name and alias.
   Header header_;
-  std::vector<Row> rows_;
   char decimal_mark_ = '.';
   size_t deciding_row_ = 0;
 };

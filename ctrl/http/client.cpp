@@ -42,25 +42,67 @@ Peer parse_peer(const std::string& address, const std::string& token) {
   return {address, address.substr(kScheme.size(), colon - kScheme.size()), port, token};
 }
 
+bool is_timeout(const ErrorCode& error) {
+  return error == asio::error::timed_out || error == asio::error::operation_aborted;
+}
+
 void connect_to(const Peer& peer, asio::io_context& io, Connection& connection) {
-  connection.expire_after(std::min(kConnectTimeout, peer.timeout));
+  const auto timeout = std::min(kConnectTimeout, peer.timeout);
+  connection.expire_after(timeout);
+  const std::string failure = "cannot connect to " + peer.address + ": ";
   ErrorCode error;
   if (peer.port) {
-    for (const auto& found : asio::ip::basic_resolver<asio::ip::tcp, Executor>(io).resolve(
-             peer.host, std::to_string(*peer.port), error)) {
+    const auto addresses = asio::ip::basic_resolver<asio::ip::tcp, Executor>(io).resolve(
+        peer.host, std::to_string(*peer.port), error);
+    if (error) throw std::runtime_error(failure + "cannot resolve its name: " + error.message());
+    for (const auto& found : addresses) {
       connection.socket().close();
       error = connection.connect(found.endpoint());
       if (!error) return;
     }
-    throw std::runtime_error("cannot connect to " + peer.address + "; is it running?");
+  } else {
+    const sockaddr_un address = unix_address(peer.host);
+    error = connection.connect({&address, sizeof address});
+    if (!error) return;
   }
-  const sockaddr_un address = unix_address(peer.host);
-  error = connection.connect({&address, sizeof address});
+  if (is_timeout(error)) throw NoAnswer(failure + "nothing came back in " + in_seconds(timeout));
+  if (error == asio::error::access_denied && !peer.port) {
+    throw std::runtime_error(failure + "only its owner and root may");
+  }
+  if (error == asio::error::no_descriptors) throw std::runtime_error(failure + error.message());
+  const bool is_absent = error == asio::error::connection_refused || error.value() == ENOENT;
+  throw NoAnswer(failure + error.message() + (is_absent ? "; is it running?" : ""));
+}
+
+void check_read(const Peer& peer, const ErrorCode& error) {
   if (!error) return;
-  throw std::runtime_error(fmt::format("cannot connect to {}: {}", peer.address,
-                                       error == asio::error::access_denied
-                                           ? "only its owner and root may"
-                                           : error.message() + "; is it running?"));
+  if (is_timeout(error)) {
+    throw NoAnswer(fmt::format("no answer from {}: it was silent for {}", peer.address,
+                               in_seconds(peer.timeout)));
+  }
+  if (error == http::error::end_of_stream || error == http::error::partial_message ||
+      error == asio::error::connection_reset) {
+    throw NoAnswer(fmt::format("no answer from {}: it closed the connection", peer.address));
+  }
+  throw std::runtime_error(
+      fmt::format("{} is not Weir's management API: {}", peer.address, error.message()));
+}
+
+// The header must show that the body is worth its memory.
+void check_header(const Peer& peer, const http::response_parser<http::string_body>& parser) {
+  const std::string version(parser.get()[kVersionHeader]);
+  if (version.empty() || !parser.content_length()) {
+    throw std::runtime_error(peer.address + " is not Weir's management API");
+  }
+  if (version != std::to_string(kVersion)) {
+    throw std::runtime_error(
+        fmt::format("{} speaks version {} of the management API, and this program version {}",
+                    peer.address, as_text(version), kVersion));
+  }
+  if (parser.content_length().value_or(0) > kMaxAnswerBytes) {
+    throw std::runtime_error(fmt::format("the answer of {} is over the limit of {} bytes",
+                                         peer.address, kMaxAnswerBytes));
+  }
 }
 
 Response call_peer(const Peer& peer, const Request& request) {
@@ -82,20 +124,10 @@ Response call_peer(const Peer& peer, const Request& request) {
   std::ignore = connection.write(sent);
 
   http::response_parser<http::string_body> parser;
-  parser.body_limit(kMaxAnswerBytes);
-  if (connection.read_header(parser) || connection.read_body(parser)) {
-    throw std::runtime_error(
-        fmt::format("no answer from {}: it closed the connection, or was silent for {}",
-                    peer.address, in_seconds(peer.timeout)));
-  }
-
-  const std::string version(parser.get()[kVersionHeader]);
-  if (version.empty()) throw std::runtime_error(peer.address + " is not Weir's management API");
-  if (version != std::to_string(kVersion)) {
-    throw std::runtime_error(
-        fmt::format("{} speaks version {} of the management API, and this program version {}",
-                    peer.address, as_text(version), kVersion));
-  }
+  parser.body_limit(UINT64_MAX);
+  check_read(peer, connection.read_header(parser));
+  check_header(peer, parser);
+  check_read(peer, connection.read_body(parser));
   return {static_cast<Status>(parser.get().result_int()), std::move(parser.get().body())};
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,12 @@
 #include "ctrl/http/router.hpp"
 
 namespace weir::api {
+
+// The server cannot be reached, has closed the connection, or was silent for too long.
+class NoAnswer : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 class Client {
  public:
@@ -23,8 +30,8 @@ class Client {
   explicit Client(const Router& router)
       : send_([&router](const Request& request) { return router.handle(request); }) {}
 
-  // Returns the answer's body. Throws Error if the server refused, and std::runtime_error if no
-  // answer came in time.
+  // Returns the answer's body. Throws Error if the server refused, NoAnswer, or for any other
+  // cause std::runtime_error.
   std::string call(const Request& request) const;
 
   // Shapes a switch's port, given by name or number. A rate of 0 ends the shaping.

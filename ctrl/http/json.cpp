@@ -4,17 +4,18 @@
 
 #include <algorithm>
 
+#include "ctrl/config/json_screen.hpp"
 #include "ctrl/config/spelling.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::api {
 namespace {
 
-// Avoids ordered_json, which copies subtrees recursively and overflows the stack on deep input.
+// Avoids ordered_json, which searches all earlier keys for each one.
 nlohmann::json parse_object(const std::string& body) {
   nlohmann::json parsed;
   try {
-    parsed = nlohmann::json::parse(body);
+    parsed = nlohmann::json::parse(config::screen_json(body));
   } catch (const nlohmann::json::exception& error) {
     const std::string_view cause = error.what();
     throw config::Error(
@@ -37,6 +38,8 @@ std::string text_of(const std::string& key, const nlohmann::json& value) {
 std::string to_body(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
+
+Json parse_answer(std::string_view body) { return Json::parse(config::screen_json(body)); }
 
 Fields::Fields(const std::string& body, const std::vector<std::string_view>& known) {
   if (body.empty()) return;

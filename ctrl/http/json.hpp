@@ -18,6 +18,8 @@ using Json = nlohmann::ordered_json;
 
 // One line of JSON, with its newline.
 std::string to_body(const Json& json);
+// Throws std::invalid_argument if it is nested too deep, or Json::exception.
+Json parse_answer(std::string_view body);
 
 // A request's JSON object. Values are taken as text, so 25000000000 and "25Gbit" are both rates.
 class Fields {

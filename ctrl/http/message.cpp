@@ -14,7 +14,9 @@ Response error_response(Status status, std::string_view cause) {
 }
 
 std::string cause_of(const Response& response) {
-  const auto body = nlohmann::json::parse(response.body, nullptr, false);
+  // A cause is short, and a longer body is not worth the memory that parsing it takes.
+  constexpr size_t kMaxCauseBytes = 256 << 10;
+  const auto body = nlohmann::json::parse(response.body.substr(0, kMaxCauseBytes), nullptr, false);
   const auto cause = body.find("error");
   if (cause != body.end() && cause->is_string()) return as_text(cause->get<std::string>());
   return fmt::format("HTTP status {}", static_cast<int>(response.status));

@@ -43,10 +43,6 @@ constexpr auto kPlaceholders = std::to_array<Placeholder>({
     {"TOPIC", "a topic, or a command's first word", "", nullptr},
 });
 
-std::string_view first_word(const Command& command) {
-  return command.form.substr(0, command.form.find(' '));
-}
-
 }  // namespace
 
 const std::vector<Command>& commands() {
@@ -147,7 +143,7 @@ std::string help(std::string_view subject) {
   std::vector<std::string_view> topics;
   for (const Command& command : commands()) {
     if (topics.empty() || topics.back() != command.topic) topics.push_back(command.topic);
-    if (!wants_all && wanted != command.topic && wanted != first_word(command)) continue;
+    if (!wants_all && wanted != command.topic && wanted != command.first_word()) continue;
     if (std::exchange(heading, command.topic) != command.topic) {
       text.append(text.empty() ? "" : "\n").append(command.topic).append(":\n");
     }

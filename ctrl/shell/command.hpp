@@ -27,6 +27,8 @@ using Renderer = std::string (*)(const Json& answer, const Json& earlier);
 enum class Action : uint8_t { kRequest, kHelp, kLoad, kQuit };
 
 struct Command {
+  std::string_view first_word() const { return form.substr(0, form.find(' ')); }
+
   std::string_view topic;
   // Keywords and placeholders. It may end with one "PLACEHOLDER...", which takes several words,
   // or with any number of "[keyword PLACEHOLDER]", which come in any order.

@@ -26,8 +26,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPrompt = "weir> ";
-constexpr size_t kMaxInputBytes = 64 << 10;
 constexpr size_t kHistoryLines = 200;
+constexpr size_t kMaxHistoryBytes = 8 << 20;
 constexpr size_t kMaxHistoryLineBytes = 500;  // Fits the line editor's buffer.
 
 enum class Reading : uint8_t { kByte, kEnd, kStopped };
@@ -80,6 +80,8 @@ fs::path history_path() {
 class History {
  public:
   History() : path_(history_path()) {
+    std::error_code has_no_size;
+    if (fs::file_size(path_, has_no_size) > kMaxHistoryBytes) return;
     std::ifstream file(path_);
     size_t count = 0;
     for (std::string line; std::getline(file, line); ++count) {
@@ -190,8 +192,8 @@ void read_lines(const std::vector<int>& stops, const TakeLine& take) {
       if (!take(std::exchange(line, {}))) return;
     } else if (byte == '\0') {
       throw SyntaxError("the input is not UTF-8 text; give a UTF-16 script to -f or load");
-    } else if (line.size() == kMaxInputBytes) {
-      throw SyntaxError(fmt::format("a line is longer than the limit of {} bytes", kMaxInputBytes));
+    } else if (line.size() == kMaxLineBytes) {
+      throw SyntaxError(fmt::format("a line is longer than the limit of {} bytes", kMaxLineBytes));
     } else {
       line += byte;
     }

@@ -7,6 +7,7 @@ shell = declare_dependency(
       'layout.cpp',
       'parser.cpp',
       'render.cpp',
+      'script.cpp',
       'shell.cpp',
     ),
     # DPDK 22.11 still calls rdline_new experimental.

@@ -26,6 +26,7 @@ constexpr auto kOtherSpellings = std::to_array<Pair>(
     {{"neighbor", "neighbour"}, {"neighbors", "neighbours"}, {"delete", "del"}, {"exit", "quit"}});
 
 size_t blank_length(std::string_view text) {
+  if (static_cast<signed char>(text[0]) > ' ') return 0;
   const auto* blank =
       std::ranges::find_if(kBlanks, [&](std::string_view one) { return text.starts_with(one); });
   return blank == kBlanks.end() ? 0 : blank->size();
@@ -149,8 +150,11 @@ class Match {
 
 // Returns the matches that consume the most words.
 std::vector<Match> best_matches(const Words& words) {
+  const std::string first = words.empty() ? "" : as_keyword(words[0]);
+  const bool is_known = std::ranges::count(commands(), first, &Command::first_word) != 0;
   std::vector<Match> best;
   for (const Command& command : commands()) {
+    if (is_known && command.first_word() != first) continue;
     Match match(command, words);
     if (!best.empty() && match.taken > best[0].taken) best.clear();
     if (best.empty() || match.taken == best[0].taken) best.push_back(std::move(match));
@@ -196,6 +200,15 @@ std::string common_start(const std::set<std::string>& words) {
 }
 
 }  // namespace
+
+std::string first_keyword(std::string_view line) {
+  while (!line.empty() && line[0] != '#') {
+    const size_t blank = blank_length(line);
+    if (blank == 0) return config::lower(take_word(line));
+    line.remove_prefix(blank);
+  }
+  return "";
+}
 
 std::optional<Statement> parse(std::string_view line) {
   const Words words = split(line);

@@ -13,6 +13,8 @@
 
 namespace weir::shell {
 
+inline constexpr size_t kMaxLineBytes = 64 << 10;
+
 class SyntaxError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -28,6 +30,8 @@ struct Statement {
   std::vector<Argument> arguments;
 };
 
+// In lower case, and empty for a line with no words. It is far cheaper than parse().
+std::string first_keyword(std::string_view line);
 // None for a line with no words. Throws SyntaxError.
 std::optional<Statement> parse(std::string_view line);
 

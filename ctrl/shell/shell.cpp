@@ -3,31 +3,18 @@
 #include <unistd.h>
 #include <nlohmann/json.hpp>
 
-#include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <iostream>
-#include <sstream>
 
-#include "ctrl/config/text_file.hpp"
 #include "ctrl/shell/input.hpp"
+#include "ctrl/shell/script.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::shell {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kMaxScriptBytes = 1 << 20;
-constexpr size_t kMaxSteps = 100'000;
-constexpr size_t kMaxLoads = 256;
-constexpr int kMaxDepth = 8;
-
-// Expands "~/", since no shell has, and resolves a relative path against `folder`.
-std::string resolve_path(const std::string& word, const fs::path& folder) {
-  const char* home = std::getenv("HOME");
-  if (word.starts_with("~/") && home != nullptr) return home + word.substr(1);
-  return folder / word;
-}
 
 std::vector<std::string> files_like(const std::string& begun) {
   const std::string folder = begun.substr(0, begun.rfind('/') + 1);
@@ -51,10 +38,9 @@ template <typename Plan>
 Outcome Shell::run(Plan plan) {
   std::string place;
   try {
-    Steps steps;
-    loads_ = 0;
-    plan(steps);
-    for (const Step& step : steps) {
+    Script script;
+    plan(script);
+    for (const Script::Step& step : script.steps()) {
       if (has_quit_) break;
       place = step.place;
       std::cout << execute(step.statement) << std::flush;
@@ -68,16 +54,13 @@ Outcome Shell::run(Plan plan) {
 }
 
 Outcome Shell::run_lines(const std::vector<std::string>& lines) {
-  return run([&](Steps& steps) {
-    for (const std::string& text : lines) {
-      std::istringstream stream(text);
-      for (std::string line; std::getline(stream, line);) plan_line(line, "", {}, 0, steps);
-    }
+  return run([&](Script& script) {
+    for (const std::string& text : lines) script.add_text(text);
   });
 }
 
 Outcome Shell::run_file(const std::string& path) {
-  return run([&](Steps& steps) { plan_file(path, 1, steps); });
+  return run([&](Script& script) { script.add_file(path); });
 }
 
 Outcome Shell::run_input(const std::vector<int>& stops) {
@@ -95,43 +78,6 @@ Outcome Shell::run_input(const std::vector<int>& stops) {
   return Outcome::kDone;
 }
 
-void Shell::plan_line(std::string_view line, const std::string& place, const fs::path& folder,
-                      int depth, Steps& steps) {
-  std::optional<Statement> statement;
-  try {
-    statement = parse(line);
-  } catch (const SyntaxError& error) {
-    throw SyntaxError(place + error.what());
-  }
-  if (!statement) return;
-  if (statement->command->action == Action::kLoad) {
-    if (depth >= kMaxDepth || ++loads_ > kMaxLoads) {
-      throw SyntaxError(
-          fmt::format("{}a script may load {} files, up to {} deep; does one load itself?", place,
-                      kMaxLoads, kMaxDepth));
-    }
-    plan_file(resolve_path(statement->arguments[0].word, folder), depth + 1, steps);
-    return;
-  }
-  if (steps.size() >= kMaxSteps) {
-    throw SyntaxError(fmt::format("{}more than the limit of {} commands", place, kMaxSteps));
-  }
-  for (Argument& argument : statement->arguments) {
-    if (argument.placeholder->source != Placeholder::Source::kFiles) continue;
-    argument.word = fs::absolute(resolve_path(argument.word, {}));
-  }
-  steps.push_back({place, std::move(*statement)});
-}
-
-void Shell::plan_file(const std::string& path, int depth, Steps& steps) {
-  std::istringstream stream(config::read_text(path, kMaxScriptBytes));
-  int number = 0;
-  for (std::string line; std::getline(stream, line);) {
-    plan_line(line, fmt::format("{}:{}: ", path, ++number), fs::path(path).parent_path(), depth,
-              steps);
-  }
-}
-
 std::string Shell::execute(const Statement& statement) {
   const Command& command = *statement.command;
   if (command.action == Action::kQuit) {
@@ -147,7 +93,7 @@ std::string Shell::execute(const Statement& statement) {
   }
 
   std::string body = client_.call(request_for(statement));
-  const Json answer = Json::parse(body);
+  const Json answer = api::parse_answer(body);
   if (json_) return api::to_body(answer);
   if (command.render == nullptr) return "";
   const std::string earlier = std::exchange(last_answers_[command.render], std::move(body));
@@ -162,10 +108,12 @@ std::vector<std::string> Shell::look_up(const Placeholder& placeholder,
       words = files_like(begun);
     } else if (placeholder.source != Placeholder::Source::kNone) {
       const std::string list = placeholder.source == Placeholder::Source::kPorts ? "ports" : "jobs";
-      const Json answer = Json::parse(client_.call({"GET", "/v1/" + list}));
+      const Json answer = api::parse_answer(client_.call({"GET", "/v1/" + list}));
       for (const Json& entry : answer.at(list)) {
         const auto name = entry.at("name").get<std::string>();
-        words.push_back(cannot_complete(name) ? entry.at("id").dump() : name);
+        const bool is_number = name.find_first_not_of("0123456789") == std::string::npos;
+        words.push_back(cannot_complete(name) ? "id:" + entry.at("id").dump()
+                                              : (is_number ? "name:" : "") + name);
       }
     }
   } catch (const std::exception&) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -32,24 +31,14 @@ class Shell {
   Outcome run_input(const std::vector<int>& stops = {});
 
  private:
-  struct Step {
-    std::string place;  // As in "FILE:3: ".
-    Statement statement;
-  };
-  using Steps = std::vector<Step>;
-
   template <typename Plan>
   Outcome run(Plan plan);
-  void plan_line(std::string_view line, const std::string& place,
-                 const std::filesystem::path& folder, int depth, Steps& steps);
-  void plan_file(const std::string& path, int depth, Steps& steps);
   std::string execute(const Statement& statement);
   std::vector<std::string> look_up(const Placeholder& placeholder, const std::string& begun) const;
 
   api::Client client_;
   bool json_;
   bool has_quit_ = false;
-  size_t loads_ = 0;
   std::map<Renderer, std::string> last_answers_;
 };
 

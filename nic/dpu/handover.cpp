@@ -39,8 +39,13 @@ void write_record(const fs::path& record, const std::vector<Command>& commands) 
 std::vector<Command> read_record(const fs::path& record) {
   std::ifstream file(record);
   if (!file) throw_errno("cannot read " + record.string());
+  size_t values = 0;
+  const auto check_limits = [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+    if (depth < 8 && ++values < 500'000) return true;
+    throw std::runtime_error(record.string() + " is too large or deep for a record of taken ports");
+  };
   try {
-    const Json json = Json::parse(file);
+    const Json json = Json::parse(file, check_limits);
     if (json.at("version") != kRecordVersion) {
       throw std::runtime_error(fmt::format("{} has version {}, and this program reads version {}",
                                            record.string(), json["version"].dump(),

@@ -21,9 +21,7 @@ ctrl/jobs/rendezvous.cpp kMaxPendingJobs kMaxJoinRequests kMaxListed
 ctrl/jobs/job_table.hpp kMaxEndedJobs
 ctrl/config/switch_config.hpp kMaxPorts
 dataplane/wire/weir/tree_params.hpp kMaxLanes
-ctrl/config/switch_resolve.cpp kMaxTenants
-ctrl/config/telemetry_keys.cpp kMaxListed
-ctrl/config/dpu_keys.cpp kMaxMacs
+ctrl/config/switch_terms.hpp kMaxTenants kMaxListed kMaxMacs
 ctrl/config/switch_config.hpp kMaxRoutes kMaxNextHops
 dataplane/forward/neighbour_table.hpp kCapacity
 ctrl/switch/net/neighbours.cpp kMaxHeldForOne kMaxHeld
@@ -47,15 +45,21 @@ ctrl/place/cluster.hpp kMaxAgents
 ctrl/place/job.hpp kMaxSlots
 ctrl/place/state.hpp kMaxJobs
 ctrl/place/replay/trace.hpp kMaxTraceJobs kMaxTraceBytes
+ctrl/place/service/state_file.cpp kMaxStateBytes
 ctrl/http/router.hpp kMaxBodyBytes
 ctrl/switch/api/switch_routes.cpp kMaxTreeBytes
+ctrl/config/json_screen.hpp kMaxJsonDepth
+ctrl/api/tree_json.cpp kMaxBodyValues kMaxPinValues
 ctrl/http/server.cpp kTimeout kThreadsPerListener
 ctrl/http/client.cpp kMaxAnswerBytes
-ctrl/shell/shell.cpp kMaxScriptBytes kMaxSteps kMaxLoads kMaxDepth
+ctrl/shell/script.cpp kMaxScriptBytes kMaxSteps kMaxLoads kMaxDepth kMaxLoadedBytes
+ctrl/shell/parser.hpp kMaxLineBytes
 tools/weir/collect/summary.hpp kCapacity
-ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues
+ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues kMaxExpandedBytes
+ctrl/config/fabric.cpp kMaxFabricRanks
 ctrl/config/spelling.cpp kMaxNameBytes
 tools/weir/bench/step_times.cpp kMaxRows kMaxBytes
+ctrl/csv/table.cpp kMaxRowCells kMaxRowBytes
 tools/weir/commands/run.cpp kMaxRanks
 tools/weir/lab/layout.hpp kMaxNodes
 tools/weir/lab/layout.cpp kMaxSegments kMaxAddresses

@@ -53,7 +53,8 @@ Trace parse_trace(const std::string& file, std::string_view text) {
   const Table table(file, text, kKnown, kMaxTraceJobs, "job");
   Trace trace;
   EmptyRows empty_rows;
-  for (const Table::Row& row : table.rows()) trace.jobs.push_back(job_in(table, row, empty_rows));
+  table.for_each_row(
+      [&](const Table::Row& row) { trace.jobs.push_back(job_in(table, row, empty_rows)); });
   for (size_t column = 0; column < kColumns; ++column) {
     const std::vector<size_t>& rows = empty_rows[column];
     if (rows.empty()) continue;

@@ -14,6 +14,7 @@ namespace weir::place {
 namespace {
 
 constexpr uint64_t kFileMagic = 0x3174'5372'6965'57;  // "WeirSt1"
+constexpr size_t kMaxStateBytes = size_t{1} << 30;
 
 struct FileHeader {
   uint64_t checksum = 0;  // Covers the rest of the file.
@@ -51,13 +52,19 @@ StateFile::StateFile(const std::filesystem::path& folder, const Cluster& cluster
 
 Saved StateFile::load(Time now) const {
   if (!std::filesystem::exists(path_)) return {};
-  Buffer bytes(std::filesystem::file_size(path_));
+  const size_t size = std::filesystem::file_size(path_);
   std::ifstream file(path_, std::ios::binary);
-  if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
-    checked(-1, "read " + path_.string());
-  }
-  const FileHeader header =
-      bytes.size() < sizeof header ? FileHeader{.magic = 0} : wire::load<FileHeader>(bytes.data());
+  const auto read_start = [&](size_t count) {
+    Buffer start(count);
+    if (!file.seekg(0).read(reinterpret_cast<char*>(start.data()), std::ssize(start))) {
+      checked(-1, "read " + path_.string());
+    }
+    return start;
+  };
+  const FileHeader header = size < sizeof header || size > kMaxStateBytes
+                                ? FileHeader{.magic = 0}
+                                : wire::load<FileHeader>(read_start(sizeof header).data());
+  const Buffer bytes = read_start(header.magic == kFileMagic ? size : 0);
   if (header.magic == kFileMagic && header.checksum == checksum_of(bytes)) {
     if (header.fingerprint != cluster_.fingerprint()) {
       if (Time(Duration(header.needed_until_ns)) <= now) return {};

@@ -36,11 +36,11 @@ api::Client client_of(const Fabric& fabric, NodeId node) {
 
 Sample take_sample(const api::Client& client) {
   Sample sample{.view = api::parse_aggregator(client.call({"GET", "/v1/aggregator"}))};
-  const auto queues = api::Json::parse(client.call({"GET", "/v1/ports/all/queue"}));
+  const auto queues = api::parse_answer(client.call({"GET", "/v1/ports/all/queue"}));
   for (const auto& port : queues.at("ports")) {
     sample.ports[port.at("name")].shaped_bps = port.at("rate_bps");
   }
-  const auto counts = api::Json::parse(client.call({"GET", "/v1/ports/all/stats"}));
+  const auto counts = api::parse_answer(client.call({"GET", "/v1/ports/all/stats"}));
   sample.at = Clock::now();
   for (const auto& port : counts.at("ports")) {
     sample.ports[port.at("name")].rx_bytes = port.at("rx_bytes");
@@ -129,15 +129,19 @@ void SwitchPoller::poll_switch(NodeId node, const std::vector<Resource>& resourc
   const api::Client client = client_of(cluster_.fabric(), node);
   const std::string subject = fmt::format("switch '{}' ", cluster_.network().name(node));
   std::optional<Sample> last;
-  std::optional<bool> was_answering;
+  std::string logged;
+  const auto log_news = [&](const std::string& state) {
+    const bool is_news = std::exchange(logged, state) != state;
+    if (is_news) log_info(subject + state);
+    return is_news;
+  };
   std::condition_variable_any sleeper;
   while (!stop.stop_requested()) {
     std::map<Resource, uint64_t> used;
     try {
       Sample sample = take_sample(client);
       if (!last) last.emplace();
-      const bool is_back = std::exchange(was_answering, true) != true;
-      if (is_back) log_info(subject + "answers");
+      const bool is_back = log_news("answers");
       for (const Resource resource : resources) {
         const auto use = cluster_.is_link(resource)
                              ? link_use(cluster_, node, resource, *last, sample)
@@ -148,8 +152,8 @@ void SwitchPoller::poll_switch(NodeId node, const std::vector<Resource>& resourc
       }
       last = std::move(sample);
     } catch (const std::exception& error) {
-      if (std::exchange(was_answering, false) != false)
-        log_info(subject + "is silent: " + error.what());
+      const bool is_silent = dynamic_cast<const api::NoAnswer*>(&error) != nullptr;
+      log_news(fmt::format("{}: {}", is_silent ? "is silent" : "cannot be read", error.what()));
       for (const Resource resource : resources) {
         used[resource] = last ? cluster_.capacity()[resource] : 0;
       }

@@ -142,6 +142,37 @@ TEST_F(Reader, LimitsHoldAtTheirEdges) {
               HasSubstr("limit of 4096 bytes"));
 }
 
+// Each form is repeated by aliases to exactly the limit, so one value too many in the count would
+// refuse it. An unknown alias follows, at which the parser stops.
+TEST_F(Reader, TheScreenCountsValuesAsTheParserDoes) {
+  const std::vector<std::pair<std::string, uint64_t>> forms = {
+      {"[a, 'b, ''[c', \"d\\\", [\", e#f, g: h, {i, \"j\":k}, ] # [, [", 13},
+      {"\n  - a\n  -\n  - - b\n    - c: d\n      e:\n      - f\n  - g, [h: i", 14},
+      {"\n  a: |\n    - [b, c]\n\n    d: 'e\n  f: g\n    - h, [i\n  ? j\n  : &k !!str l", 7},
+      {"\n  &a b: c\n  d: &e\n    - *a\n  f: *e\n  g: http://h:1/[", 11},
+  };
+  for (const auto& [form, values] : forms) {
+    const uint64_t hundred = 1 + 100 * values;
+    const uint64_t used = 1 + (1 + values) + (1 + hundred) + 2 + 2;
+    const uint64_t copies = (kMaxValues - used) / hundred;
+    const auto text = [&, &own = form](uint64_t extra) {
+      return fmt::format("f: &f {}\nh: &h [{}]\nall: [{}{}]\nz: *lost", own, repeated("*f,", 100),
+                         repeated("*h,", copies),
+                         repeated("1,", (kMaxValues - used) % hundred + extra));
+    };
+    EXPECT_THAT(error(text(0)), HasSubstr("anchor is not defined")) << form;
+    // The parser stops at the unknown alias before it counts that last value.
+    EXPECT_THAT(error(text(1)), HasSubstr("limit of 1000000 values")) << form;
+  }
+}
+
+TEST_F(Reader, AWideCharacterMaySpanTwoBlocksOfAFile) {
+  const std::string comment = widened(std::string(32767, '#'), 2, false);
+  const std::string pair("\x3d\xd8\x00\xde", 4);
+  EXPECT_EQ(error(comment + pair + widened(std::string("\n") + kPlain, 2, false)), "(accepted)");
+  EXPECT_THAT(error(comment + pair.substr(0, 2)), HasSubstr("damaged UTF-16LE"));
+}
+
 TEST_F(Reader, AliasesAndMergesCannotExplode) {
   for (const auto& [open, close] : {std::pair{"[", "]"}, {"{<<: [", "]}"}}) {
     std::string text = "a0: &a0 {a: b}\n";

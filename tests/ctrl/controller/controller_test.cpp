@@ -204,6 +204,32 @@ TEST(Controller, AReproducibleJobKeepsItsGroupingOrIsRefused) {
   EXPECT_THAT(ranks[0]->failure, HasSubstr("must keep its grouping, but switch 'leaf0' is silent"));
 }
 
+TEST(Controller, TheLogEndsAFaultOnlyWhenASwitchSaysThatItHasGone) {
+  const Fabric fabric = config::parse_fabric("/fabric", R"(version: 1
+nodes: {s: {role: switch, management: s.sock}, h: {role: host}}
+links: [{ends: [s, h], ports: [p, "-"]}])");
+  FaultLog faults;
+  const auto news = [&](const SwitchReport& report) {
+    std::vector<std::string> lines;
+    faults.update({fabric, {report}}, [&](std::string_view line) { lines.emplace_back(line); });
+    return lines;
+  };
+  const auto with_link = [](bool is_up) -> SwitchReport {
+    return {std::make_shared<AggregatorView>(
+        AggregatorView{.is_forwarding = true, .ports = {{.name = "p", .is_up = is_up}}})};
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(news(with_link(false)), ElementsAre("the link between 's' and 'h' is down"));
+  EXPECT_THAT(news({.error = "it hangs"}), ElementsAre("switch 's' is silent: it hangs"));
+  EXPECT_THAT(news({.error = "it hangs"}), ElementsAre());
+  EXPECT_THAT(news({.error = "it died"}), ElementsAre("switch 's' is silent: it died"));
+  EXPECT_THAT(news({.error = "a wrong token", .is_unreachable = false}),
+              ElementsAre("switch 's' cannot be managed: a wrong token"));
+  EXPECT_THAT(news(with_link(false)), ElementsAre("no longer so: switch 's' cannot be managed"));
+  EXPECT_THAT(news(with_link(true)),
+              ElementsAre("no longer so: the link between 's' and 'h' is down"));
+}
+
 TEST(Controller, ASilentRankEndsItsJobOnlyOnceItsTreesHaveEnded) {
   Cluster cluster(leaf_spine());
   const auto ranks = cluster.join("job", kAcross);

@@ -29,10 +29,10 @@ StepTimes parse_step_times(const std::string& file, std::string_view text) {
   std::map<double, std::map<double, double>> by_step;
   std::map<double, double> latest;  // By worker.
   std::vector<double> spans;
-  for (const csv::Table::Row& row : table.rows()) {
+  table.for_each_row([&](const csv::Table::Row& row) {
     const double worker = table.number(row, kWorker);
     const double step = table.number(row, kStep);
-    if (csv::Table::is_missing(row.cells[kSpan])) continue;
+    if (csv::Table::is_missing(row.cells[kSpan])) return;
     spans.push_back(table.number(row, kSpan));
     latest.try_emplace(worker, spans.back());
     // If a worker has two rows for one step, the slower counts.
@@ -43,7 +43,7 @@ StepTimes parse_step_times(const std::string& file, std::string_view text) {
                  fmt::format("the most is {} workers, and {} steps of all workers together",
                              wire::kMaxRanks, kMaxCells));
     }
-  }
+  });
   std::ranges::sort(spans);
   StepTimes times{.median = spans.empty() ? 0 : spans[spans.size() / 2]};
   if (times.median == 0) throw config::Error(file + ": most of its step times are 0 or empty");

@@ -52,6 +52,9 @@ int run_agent(const AgentOptions& arguments) {
   const place::AgentId self = own_agent(cluster, arguments.host);
   const std::filesystem::path folder =
       arguments.state.empty() ? default_state_folder() : std::filesystem::path(arguments.state);
+  // It polls at most one switch for each resource, and has a socket and its state file.
+  raise_descriptor_limit();
+  require_spare_descriptors(kClientDescriptors * (cluster.owned_by(self).size() + 1));
   place::Daemon daemon(cluster, self, folder, round);
   log_info("agent '" + cluster.name(self) + "' is ready: " + daemon.describe());
   notify_service_manager("READY=1");

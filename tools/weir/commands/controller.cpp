@@ -1,6 +1,7 @@
 // weir controller: plans and installs trees until a signal stops it.
 #include "ctrl/controller/controller.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include "ctrl/log/log.hpp"
@@ -20,7 +21,14 @@ int run_controller(const ControllerOptions& arguments) {
   config::Fabric fabric = config::load_fabric(arguments.file);
   log_to_standard_error();
   const Descriptor signals = catch_stop_signals();
+  // A thread polls each switch, and the reconciler and the API's threads call them too.
+  const size_t switches = std::ranges::count_if(
+      fabric.nodes, [](const auto& node) { return !node.management.empty(); });
+  const size_t spare_descriptors = 2 * kServerDescriptors + kClientDescriptors * switches;
+  raise_descriptor_limit();
+  require_spare_descriptors(spare_descriptors);
   controller::Controller running(std::move(fabric), options, log_info);
+  require_spare_descriptors(spare_descriptors);
   if (const std::string where = running.describe_management(); !where.empty()) {
     log_info("management is on " + where);
   }

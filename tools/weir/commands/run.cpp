@@ -13,6 +13,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 #include "tools/weir/commands/commands.hpp"
+#include "tools/weir/commands/service.hpp"
 #include "tools/weir/launch/ranks.hpp"
 
 namespace weir::tools {
@@ -108,7 +109,10 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
   const PrivateFolder folder;
   const std::string memif = folder.path() + "/memif";
   const config::SwitchConfig config = embedded_switch(options, memif);
+  const size_t spare_descriptors = kMemifDescriptors * (config.ports.size() + 2);
+  require_spare_descriptors(spare_descriptors);
   Switch aggregator(config);
+  require_spare_descriptors(spare_descriptors);
 
   const wire::Endpoint address{kLoopback, aggregator.ports().settings()[0].socket_port.value()};
   const std::string world = std::to_string(options.ranks);

@@ -1,5 +1,7 @@
 #include "tools/weir/commands/service.hpp"
 
+#include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -9,10 +11,45 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdlib>
+#include <vector>
 
 #include "dataplane/base/system_call.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::tools {
+namespace {
+
+rlimit descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit;
+}
+
+bool can_open(size_t count) {
+  std::vector<Descriptor> held;
+  while (held.size() < count) {
+    if (!held.emplace_back(eventfd(0, EFD_CLOEXEC))) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void raise_descriptor_limit() {
+  const rlim_t most = descriptor_limit().rlim_max;
+  const rlimit raised{most, most};
+  setrlimit(RLIMIT_NOFILE, &raised);
+}
+
+void require_spare_descriptors(size_t count) {
+  if (can_open(count)) return;
+  raise_descriptor_limit();
+  if (can_open(count)) return;
+  throw std::runtime_error(
+      fmt::format("the limit of {} open files leaves fewer than the {} more that are needed: raise "
+                  "`ulimit -n`, or LimitNOFILE in a systemd unit",
+                  descriptor_limit().rlim_max, count));
+}
 
 Descriptor catch_stop_signals() {
   sigset_t signals;

@@ -11,6 +11,18 @@ namespace weir::tools {
 // stops the service cleanly.
 Descriptor catch_stop_signals();
 
+// Raises the soft limit on open files to the hard one.
+void raise_descriptor_limit();
+// Throws unless `count` more files can be open at once, if need be under a raised limit. A service
+// calls it before it says that it is ready, or it might then accept no connection.
+void require_spare_descriptors(size_t count);
+
+// What a management server takes for its connections, and each thread that calls a switch's API.
+inline constexpr size_t kServerDescriptors = 24;
+inline constexpr size_t kClientDescriptors = 4;
+// A memif client's socket, its region and its two eventfds.
+inline constexpr size_t kMemifDescriptors = 4;
+
 // How often the service manager wants WATCHDOG=1, for poll(): -1 if it does not.
 int watchdog_interval_ms();
 

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <array>
 #include <iostream>
 #include <memory>
@@ -55,9 +56,16 @@ int run_switch(const SwitchOptions& arguments, const std::vector<std::string>& e
 
   log_to_standard_error();
   const Descriptor signals = catch_stop_signals();
+  const size_t spare_descriptors =
+      kServerDescriptors + kMemifDescriptors * std::ranges::count(config.ports,
+                                                                  config::PortKind::kMemif,
+                                                                  &config::Port::kind);
+  raise_descriptor_limit();
+  require_spare_descriptors(spare_descriptors);
   api::Listeners listeners(config.management);
   Switch running(config, eal_arguments);
   const api::Service management(running, std::move(listeners));
+  require_spare_descriptors(spare_descriptors);
   if (const std::string where = management.listeners().describe(); !where.empty()) {
     log_info("management is on " + where);
   }
