@@ -54,6 +54,7 @@ void keys(jobs::Installation& tree, auto key) {
   keys(tree.params, key);
   key("ranks", tree.ranks);
   key("memory", tree.memory);
+  key("elastic", tree.is_elastic, false);
   key("part_chunks", tree.part_chunks);
   key("children", tree.children);
   key("parent", tree.parent);

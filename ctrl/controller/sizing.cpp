@@ -5,8 +5,10 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "ctrl/jobs/window_budget.hpp"
+#include "dataplane/aggregate/size_class.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/roce/fit.hpp"
 #include "dataplane/wire/weir/header.hpp"
@@ -142,6 +144,15 @@ class Sizer {
     return true;
   }
 
+  // The window becomes a limit, and the switches lend the memory for it.
+  void make_elastic(CompiledTree& tree) {
+    for (CompiledTree::Aggregator& each : tree.aggregators) {
+      each.installation.is_elastic = true;
+      const uint64_t least = each.memory_bytes / tree.inputs.params.window;
+      free_[each.node].bytes += std::exchange(each.memory_bytes, least) - least;
+    }
+  }
+
  private:
   const AggregatorView& view(const CompiledTree::Aggregator& each) const {
     return *state_.view(each.node);
@@ -258,6 +269,13 @@ void size_trees(const JobInfo& job, std::vector<CompiledTree>& trees, const Fabr
     has_grown = false;
     for (size_t index = 0; index < trees.size(); ++index) {
       has_grown |= sizer.double_window(trees[index], chunks[index]);
+    }
+  }
+  // A quota spans switches, so none of them could keep loans within it.
+  for (CompiledTree& tree : trees) {
+    if (quota_bytes == UINT64_MAX && !tree.inputs.uses_acks && !job.spec.shares_memory &&
+        jobs::can_be_elastic(tree.inputs.params)) {
+      sizer.make_elastic(tree);
     }
   }
   limit_flight(job, trees, state);

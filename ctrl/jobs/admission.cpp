@@ -32,6 +32,9 @@ bool Admission::on_complete(const PendingJob& pending, Time now) {
     // Wait before refusing, because an earlier run may have died only a moment ago.
     if (!refusal.empty() && now - pending.changed_at() < 2 * kPresumedDead) return false;
   }
+  const bool may_be_repaid =
+      name.tenant->memory_bytes != 0 && context_.trees.has_loans(*name.tenant);
+  if (!refusal.empty() && may_be_repaid && now - pending.changed_at() < kPresumedDead) return false;
   if (refusal.empty()) {
     jobs_.add(pending.to_job(context_.environment, now), context_).run(std::move(spec), now);
   } else {
@@ -88,6 +91,7 @@ Installed Admission::install(const Installation& installation, Time now) {
 
   aggregate::TreeSpec spec{.params = installation.params,
                            .memory = installation.memory,
+                           .is_elastic = installation.is_elastic,
                            .part_chunks = installation.part_chunks,
                            .ranks = installation.ranks};
   std::vector<Membership> children;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <set>
 
+#include "ctrl/jobs/window_budget.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
@@ -67,6 +68,12 @@ std::string find_fault(const Installation& installation, uint32_t max_chunk_byte
   if (installation.memory != aggregate::Memory::kReserved &&
       (!installation.parent || params.reproducible)) {
     return "a root, and every aggregator of a reproducible job, needs reserved memory";
+  }
+  if (installation.is_elastic &&
+      (installation.memory != aggregate::Memory::kReserved || !can_be_elastic(params))) {
+    return fmt::format(
+        "an elastic tree needs reserved memory, wire version 2, quorums and a window up to {}",
+        wire::kMaxWindow);
   }
   return fault_in_children(installation);
 }

@@ -34,6 +34,7 @@ struct Installation {
   std::vector<uint16_t> ranks;  // By member.
 
   aggregate::Memory memory = aggregate::Memory::kReserved;
+  bool is_elastic = false;
   uint32_t part_chunks = 0;
   std::vector<Child> children;  // In the order of their members, with no gaps.
   std::optional<Parent> parent;

@@ -20,6 +20,8 @@ void add_lane(const aggregate::Lane& lane, JobView& view) {
   const uint64_t opened = std::max(closed, counters.opened.get());
   view.slots_open += static_cast<uint32_t>(opened - closed);
   view.slots_held += static_cast<uint32_t>(closed - released);
+  view.window = std::min(view.window, lane.window());
+  view.borrowed_bytes += lane.borrowed_bytes();
   view.chunks_closed += closed;
   view.chunks_passed += counters.bypassed.get();
   view.bytes_in += counters.bytes_in.get();
@@ -88,7 +90,7 @@ void LocalJob::release_tree() {
     for (const auto& lane : tree_->lanes()) lane->release(context_.environment.slot_memory());
     tree_.reset();
   }
-  context_.trees.release(*name().tenant, *spec_);
+  context_.trees.release(*spec_);
   spec_.reset();
 }
 
@@ -201,6 +203,7 @@ void LocalJob::tick(Time now) {
           true},
          now);
   }
+  if (tree_) tree_->trim(now);
   if (tree_) progress_.sample(tree_->lanes().front()->sampler(), now);
   update_parent(false, now);
 }

@@ -22,7 +22,7 @@ struct Tenant {
 struct Policy {
   uint64_t memory_bytes = uint64_t{128} << 20;      // All slot memory.
   uint64_t job_memory_bytes = uint64_t{32} << 20;   // The most for one job.
-  uint32_t max_jobs = 64;                           // At most aggregate::TreeTable::kCapacity.
+  uint32_t max_jobs = 1024;                         // At most aggregate::TreeTable::kCapacity.
   uint32_t max_chunk_bytes = wire::kMaxChunkBytes;  // A multiple of wire::kChunkMultiple.
   uint32_t max_window = 512;  // Chunks a lane: a power of two from 4 to wire::kMaxWindow.
   Duration lease = std::chrono::seconds(10);  // How long a rank may be silent.

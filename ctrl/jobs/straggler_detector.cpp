@@ -57,6 +57,7 @@ StragglerDetector::Counts StragglerDetector::read(const aggregate::StragglerSamp
 }
 
 void StragglerDetector::sample(const aggregate::StragglerSampler& samples, Time now) {
+  if (samples.starts() == 0) return;
   if (before_.starts == 0) before_ = read(samples, now);
   if (now - before_.at < kShortestInterval || samples.starts() - before_.starts < kCallsInInterval)
     return;

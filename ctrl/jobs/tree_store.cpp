@@ -1,6 +1,7 @@
 #include "ctrl/jobs/tree_store.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ctrl/jobs/window_budget.hpp"
 #include "dataplane/base/text.hpp"
@@ -15,60 +16,83 @@ std::string describe_need(uint64_t bytes) {
 }  // namespace
 
 TreeStore::TreeStore(const Policy& policy, aggregate::TreeTable& table, Environment& environment)
-    : policy_(policy),
+    : shared_pool_{static_cast<int64_t>(policy.memory_bytes), policy.max_chunk_bytes},
+      policy_(policy),
       table_(table),
-      environment_(environment),
-      shared_pool_{static_cast<int64_t>(policy.memory_bytes), policy.max_chunk_bytes} {}
+      environment_(environment) {}
+
+uint64_t TreeStore::charge_for(const aggregate::TreeSpec& spec, uint64_t buffers) const {
+  return buffers *
+         aggregate::SizeClass(spec.params.chunk_bytes, policy_.max_chunk_bytes).buffer_bytes;
+}
 
 uint64_t TreeStore::bytes_for(const aggregate::TreeSpec& spec) const {
-  return memory_for(spec, policy_.max_chunk_bytes);
+  return charge_for(spec, spec.reserved_buffers());
+}
+
+// The account follows the tenant's quota, also if that has changed.
+TreeStore::Account& TreeStore::account_of(const Tenant& tenant) {
+  Account& account = accounts_.try_emplace(&tenant, shared_pool_).first->second;
+  const uint64_t quota = tenant.memory_bytes == 0
+                             ? policy_.memory_bytes
+                             : std::min(tenant.memory_bytes, policy_.memory_bytes);
+  account.pool.release(static_cast<int64_t>(quota - std::exchange(account.quota_bytes, quota)));
+  return account;
 }
 
 std::string TreeStore::reserve(const Tenant& tenant, aggregate::TreeSpec& spec) {
-  const uint64_t free = policy_.memory_bytes - reserved_bytes_;
-  const uint64_t quota =
-      tenant.memory_bytes == 0 ? free : tenant.memory_bytes - bytes_by_tenant_[&tenant];
+  spec.is_elastic = can_be_elastic(spec.params);
   uint32_t& window = spec.params.window;
   window = std::min(kMinWindow, policy_.max_window);
-  const uint64_t least = bytes_for(spec);
-  if (least > policy_.job_memory_bytes) {
-    return fmt::format("{}, and job_memory allows {} KiB", describe_need(least),
+  const auto most_bytes = [&] { return charge_for(spec, spec.max_buffers()); };
+  if (most_bytes() > policy_.job_memory_bytes) {
+    return fmt::format("{}, and job_memory allows {} KiB", describe_need(most_bytes()),
                        policy_.job_memory_bytes / 1024);
   }
-  if (least > quota && least <= free) {
+  // The switch's own pool may be overdrawn until borrowers have repaid, but a quota never is.
+  const Account& account = account_of(tenant);
+  const uint64_t free = policy_.memory_bytes - reserved_bytes();
+  const uint64_t quota =
+      tenant.memory_bytes == 0 ? free : std::max<int64_t>(account.pool.free_bytes, 0);
+  if (const uint64_t least = bytes_for(spec); least > quota && least <= free) {
     return fmt::format("{}, and tenant '{}' has {} KiB of its quota left", describe_need(least),
                        tenant.name, quota / 1024);
   }
-  WindowBudget budget(free, std::min(quota, policy_.job_memory_bytes), policy_.max_window);
-  for (budget.spend(least); budget.allows_doubling(window, bytes_for(spec)); window *= 2) {
-    budget.spend(bytes_for(spec));
+  // What an elastic tree may borrow does not depend on the jobs before it.
+  WindowBudget budget(
+      spec.is_elastic ? UINT64_MAX : free,
+      std::min(spec.is_elastic ? account.quota_bytes : quota, policy_.job_memory_bytes),
+      policy_.max_window);
+  for (budget.spend(most_bytes()); budget.allows_doubling(window, most_bytes()); window *= 2) {
+    budget.spend(most_bytes());
   }
   return reserve_planned(tenant, spec);
 }
 
 std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec) {
   const uint64_t bytes = bytes_for(spec);
-  if (const uint64_t free = policy_.memory_bytes - reserved_bytes_; bytes > free) {
+  if (const uint64_t free = policy_.memory_bytes - reserved_bytes(); bytes > free) {
     return fmt::format("the switch is full: {}, and {} KiB of {} KiB are free",
                        describe_need(bytes), free / 1024, policy_.memory_bytes / 1024);
   }
-  spec.id = static_cast<uint16_t>(std::ranges::find(is_id_taken_, false) - is_id_taken_.begin());
-  is_id_taken_.at(spec.id) = true;
-  shared_pool_.free_bytes -= static_cast<int64_t>(bytes);
-  reserved_bytes_ += bytes;
-  bytes_by_tenant_[&tenant] += bytes;
+  Account& account = account_of(tenant);
+  spec.id =
+      static_cast<uint16_t>(std::ranges::find(account_by_id_, nullptr) - account_by_id_.begin());
+  account_by_id_.at(spec.id) = &account;
+  account.pool.reserve(static_cast<int64_t>(bytes));
+  shared_pool_.reserve(static_cast<int64_t>(bytes));
   return {};
 }
 
-void TreeStore::release(const Tenant& tenant, const aggregate::TreeSpec& spec) {
-  is_id_taken_[spec.id] = false;
-  shared_pool_.free_bytes += static_cast<int64_t>(bytes_for(spec));
-  reserved_bytes_ -= bytes_for(spec);
-  bytes_by_tenant_[&tenant] -= bytes_for(spec);
+void TreeStore::release(const aggregate::TreeSpec& spec) {
+  const auto bytes = static_cast<int64_t>(bytes_for(spec));
+  std::exchange(account_by_id_[spec.id], nullptr)->pool.release(bytes);
+  shared_pool_.release(bytes);
 }
 
 std::unique_ptr<aggregate::Tree> TreeStore::publish(const aggregate::TreeSpec& spec) {
-  auto tree = std::make_unique<aggregate::Tree>(spec, &shared_pool_);
+  auto tree = std::make_unique<aggregate::Tree>(
+      spec, spec.is_elastic ? &account_by_id_[spec.id]->pool : &shared_pool_);
   table_.publish(*tree);
   return tree;
 }

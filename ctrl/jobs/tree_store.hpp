@@ -18,28 +18,43 @@ class TreeStore {
  public:
   TreeStore(const Policy& policy, aggregate::TreeTable& table, Environment& environment);
 
-  // Sets the tree's window and id, and reserves its memory. Otherwise it says why not, and reserves
-  // nothing. The caller keeps the number of trees within the table's capacity.
+  // Sets the tree's window and id, makes it elastic if it can be, and reserves its memory.
+  // Otherwise it says why not, and reserves nothing. The caller keeps within the tree table's
+  // capacity.
   std::string reserve(const Tenant& tenant, aggregate::TreeSpec& spec);
   // The same for a tree whose controller has chosen the window and applied the quotas.
   std::string reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec);
-  void release(const Tenant& tenant, const aggregate::TreeSpec& spec);
+  // Whether the tenant's jobs have borrowed memory, which they soon repay if others need it.
+  bool has_loans(const Tenant& tenant) { return account_of(tenant).pool.borrowers != 0; }
+  void release(const aggregate::TreeSpec& spec);
 
   std::unique_ptr<aggregate::Tree> publish(const aggregate::TreeSpec& spec);
   // Returns once no core uses the tree.
   void withdraw(const aggregate::Tree& tree);
 
+  // What the tree reserves.
   uint64_t bytes_for(const aggregate::TreeSpec& spec) const;
-  uint64_t reserved_bytes() const { return reserved_bytes_; }
+  uint64_t reserved_bytes() const {
+    return policy_.memory_bytes - static_cast<uint64_t>(shared_pool_.unreserved_bytes);
+  }
 
  private:
+  struct Account {
+    explicit Account(aggregate::SharedPool& all) : pool{0, all.max_chunk_bytes, &all} {}
+
+    aggregate::SharedPool pool;
+    uint64_t quota_bytes = 0;
+  };
+
+  Account& account_of(const Tenant& tenant);
+  uint64_t charge_for(const aggregate::TreeSpec& spec, uint64_t buffers) const;
+
+  aggregate::SharedPool shared_pool_;
   const Policy& policy_;
   aggregate::TreeTable& table_;
   Environment& environment_;
-  aggregate::SharedPool shared_pool_;
-  std::array<bool, aggregate::TreeTable::kCapacity> is_id_taken_{};
-  uint64_t reserved_bytes_ = 0;
-  std::map<const Tenant*, uint64_t> bytes_by_tenant_;
+  std::map<const Tenant*, Account> accounts_;
+  std::array<Account*, aggregate::TreeTable::kCapacity> account_by_id_{};  // Null if it is free.
 };
 
 }  // namespace weir::jobs

@@ -1,21 +1,20 @@
-// How large a job's windows may grow at one aggregator. Switches and controllers use the same rule.
+// How large a job's reserved windows grow at one aggregator. Switches and controllers use this
+// rule.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
-#include "dataplane/aggregate/size_class.hpp"
-#include "dataplane/aggregate/tree_spec.hpp"
+#include "dataplane/wire/weir/tree_params.hpp"
 
 namespace weir::jobs {
 
 // Every tree starts with this window, which then doubles for as long as the budget allows.
 inline constexpr uint32_t kMinWindow = 4;
 
-// The slot memory that a tree reserves.
-inline uint64_t memory_for(const aggregate::TreeSpec& tree, uint32_t max_chunk_bytes) {
-  return tree.max_buffers() *
-         aggregate::SizeClass(tree.params.chunk_bytes, max_chunk_bytes).buffer_bytes;
+// Ranks must follow the window in their results, and probe when they are idle.
+inline bool can_be_elastic(const wire::TreeParams& params) {
+  return params.version > 1 && params.has(wire::kQuorums) && params.window <= wire::kMaxWindow;
 }
 
 class WindowBudget {

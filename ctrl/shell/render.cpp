@@ -249,6 +249,7 @@ std::string render_job(const Json& answer, const Json& /*earlier*/) {
                             {"Window", "window"},
                             {"Lanes", "lanes"},
                             {"Memory", "memory_bytes", as_size},
+                            {"Borrowed", "borrowed_bytes", as_size},
                             {"Aggregated", "bytes_in", as_size},
                             {"Results sent again", "results_resent"},
                             {"Chunks asked for again", "chunks_requested"},

@@ -5,16 +5,11 @@
 #include <atomic>
 #include <cstdint>
 
+#include "dataplane/aggregate/shared_pool.hpp"
 #include "dataplane/aggregate/size_class.hpp"
 #include "dataplane/aggregate/tree_spec.hpp"
 
 namespace weir::aggregate {
-
-// The slot memory that no job has reserved, less what unreserved trees have borrowed.
-struct SharedPool {
-  std::atomic<int64_t> free_bytes;  // It may be negative for a moment after a reservation.
-  const uint32_t max_chunk_bytes;
-};
 
 // A lane on shared memory borrows several buffers at once, so that cores seldom write to the pool.
 class BufferQuota {

@@ -53,7 +53,13 @@ bool DirectPath::is_well_formed(const wire::Header& header, wire::Bytes body) co
 
 // Checks a request against its slot, which it opens if that is free.
 Verdict DirectPath::find_slot(const wire::Header& header, wire::Bytes body, LaneIo& io) {
-  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
+  const Verdict room = ring_.make_room(header.sequence);
+  if (room == Verdict::kNoSlotMemory) {
+    wire::Nack wait;
+    ring_.report_shortage(wait, io);
+    send_wait(wait, header, io);
+  }
+  if (is_drop(room)) return room;
   if (!is_well_formed(header, body)) return Verdict::kMalformed;
   Slot& slot = ring_.at(header.sequence);
   if (slot.is_free()) {

@@ -36,6 +36,11 @@ wire::Header Downlink::result_header(wire::Type type, uint32_t sequence) {
   header.contributors = tree_.spec.world() - closed.absent_in_job;
   header.telemetry = closed.telemetry();
   header.call = closed.call();
+  if (type != wire::Type::kResult) return header;
+  header.window = ring_.window();
+  if (window_above_ != 0 && (header.window == 0 || window_above_ < header.window)) {
+    header.window = window_above_;
+  }
   return header;
 }
 

@@ -26,6 +26,8 @@ class Downlink {
   void flush(LaneIo& io) {
     if (queued_count_ != 0) send_queued(io);
   }
+  // Results name the shortest window on their way. 0 is the tree's.
+  void set_window_above(uint16_t window) { window_above_ = window; }
   // False if only the parent has kept the result.
   bool resend_result(uint32_t sequence, uint16_t child, LaneIo& io);
   // Sends a closed slot's result to one member that asked the root for it.
@@ -74,6 +76,7 @@ class Downlink {
   SlotRing& ring_;
   std::vector<Recipient> recipients_;  // By child.
   std::vector<ChildState> children_;
+  uint16_t window_above_ = 0;
   uint32_t queued_count_ = 0;
   uint32_t queued_bytes_ = 0;
   std::array<Queued, ResultBatch::kMaxResults> queued_;

@@ -37,7 +37,7 @@ bool Lane::is_plain(const wire::Header& header) const {
 }
 
 Verdict Lane::receive_plain(const wire::Header& header, const Payload& payload, LaneIo& io) {
-  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
+  if (const Verdict verdict = ring_.make_room(header.sequence); is_drop(verdict)) return verdict;
   Slot& slot = ring_.at(header.sequence);
   if (slot.is_free()) {
     if (const Verdict verdict = open(header, payload, io); is_drop(verdict)) return verdict;
@@ -56,7 +56,7 @@ Verdict Lane::receive_plain(const wire::Header& header, const Payload& payload, 
 
 [[gnu::noinline]] Verdict Lane::on_special_chunk(const wire::Header& header, wire::Bytes body,
                                                  LaneIo& io) {
-  if (const Verdict verdict = ring_.check_range(header.sequence); is_drop(verdict)) return verdict;
+  if (const Verdict verdict = ring_.make_room(header.sequence); is_drop(verdict)) return verdict;
   const bool is_partial = header.call.is_partial();
   const uint32_t bitmap_bytes = is_partial ? wire::absent_bitmap_bytes(tree_.spec.world()) : 0;
   if (!is_allowed(header) || body.size() < bitmap_bytes) return Verdict::kMalformed;
@@ -148,6 +148,7 @@ bool Lane::enter_epoch(const wire::Header& header, LaneIo& io) {
 }
 
 Verdict Lane::from_child(const wire::Header& header, wire::Bytes body, LaneIo& io) {
+  if (header.type != wire::Type::kDirectRequest) ring_.on_receipt(header, io);
   if (header.type == wire::Type::kPoll) {
     return PollAnswer(tree_, ring_, downlink_, uplink(), header, io).send(body);
   }

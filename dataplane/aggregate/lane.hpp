@@ -33,11 +33,15 @@ class alignas(128) Lane {
 
   // Frees the slots' buffers, once no core can reach the lane.
   void release(SlotMemory& memory) { ring_.clear(memory); }
+  // See Tree::trim().
+  void trim(Time now) { ring_.trim(now); }
 
-  // Any thread may call these four.
+  // Any thread may call these six.
   const TreeSpec& tree() const { return tree_.spec; }
   const LaneCounters& counters() const { return ring_.counters; }
   const StragglerSampler& sampler() const { return ring_.sampler; }
+  uint32_t window() const { return tree().is_elastic ? ring_.window() : tree().params.window; }
+  uint64_t borrowed_bytes() const { return ring_.borrowed_bytes(); }
   bool waits_for(uint16_t child) const { return ring_.waits.waits_for(child); }
 
  private:

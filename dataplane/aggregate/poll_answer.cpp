@@ -1,5 +1,7 @@
 #include "dataplane/aggregate/poll_answer.hpp"
 
+#include <utility>
+
 namespace weir::aggregate {
 
 Verdict PollAnswer::send(wire::Bytes poll_body) {
@@ -24,7 +26,13 @@ Verdict PollAnswer::send(wire::Bytes poll_body) {
 
 void PollAnswer::look_up(uint32_t distance) {
   const uint32_t sequence = poll_.sequence + distance;
-  if (is_drop(ring_.check_range(sequence))) return;
+  // A chunk is not missing while the lane has no room for it. If that is so for the child's oldest,
+  // the lane waits for other children to take the results that it holds.
+  const Verdict room = ring_.make_room(sequence);
+  if (std::exchange(is_first_, false) && room == Verdict::kNoSlotMemory) {
+    ring_.report_shortage(nack_, io_);
+  }
+  if (is_drop(room)) return;
   const Slot& slot = ring_.at(sequence);
   if (!slot.is_free() && slot.is_bypassed()) header_.bypassed = true;
 

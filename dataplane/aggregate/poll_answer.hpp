@@ -37,6 +37,7 @@ class PollAnswer {
   wire::Header header_;
   wire::Nack nack_;
   wire::ChunkSet for_parent_;
+  bool is_first_ = true;
   bool waits_for_parent_ = false;
 };
 

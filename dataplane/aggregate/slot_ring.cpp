@@ -1,8 +1,15 @@
 #include "dataplane/aggregate/slot_ring.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace weir::aggregate {
+namespace {
+
+// A lane that has closed no slot for this long waits for a late rank, and not for a lost packet.
+constexpr Duration kStall = std::chrono::milliseconds(50);
+
+}  // namespace
 
 SlotRing::SlotRing(const Subtree& tree, uint8_t lane, SharedPool* pool)
     : waits(tree),
@@ -11,21 +18,19 @@ SlotRing::SlotRing(const Subtree& tree, uint8_t lane, SharedPool* pool)
       params_(tree.spec.params),
       template_{.version = params_.version, .key = params_.key, .lane = lane},
       mask_(2 * params_.window - 1),
+      early_per_slot_(static_cast<uint32_t>(tree.spec.buffers_per_chunk() - 2)),
       quota_(tree.spec, pool),
       oldest_(params_.first_sequence),
       first_open_(oldest_),
+      end_(oldest_),
       released_by_root_(oldest_),
-      completions_(oldest_) {
-  const size_t count = size_t{mask_} + 1;
-  const size_t words = Slot::kSets * MemberSet::words_for(tree.below);
-  const size_t places = params_.reproducible ? tree.spec.children.size() : 0;
-  member_words_.resize(count * words);
-  early_.resize(count * places);
-  slots_.reserve(count);
-  for (size_t i = 0; i < count; ++i) {
-    slots_.emplace_back(tree.below, &member_words_[i * words],
-                        std::span(early_).subspan(i * places, places));
-  }
+      completions_(oldest_),
+      review_at_(oldest_),
+      slots_(tree),
+      receipts_(tree),
+      no_members_(Slot::kSets * MemberSet::words_for(tree.below)),
+      free_slot_(tree.below, no_members_.data(), {}) {
+  if (tree.spec.is_elastic) elastic_.emplace(tree.spec, *pool);
 }
 
 Verdict SlotRing::check_range(uint32_t sequence) const {
@@ -35,6 +40,61 @@ Verdict SlotRing::check_range(uint32_t sequence) const {
   const bool fits = distance <= mask_ &&
                     (!params_.reproducible || distance < first_open_ - oldest_ + params_.window);
   return fits ? Verdict::kTaken : Verdict::kBeyondWindow;
+}
+
+Verdict SlotRing::extend(uint32_t end) {
+  if (elastic_ && !elastic_->covers(buffers_until(end))) return Verdict::kNoSlotMemory;
+  slots_.prepare(end_, end);
+  end_ = end;
+  return Verdict::kTaken;
+}
+
+void SlotRing::report_shortage(wire::Nack& nack, LaneIo& io) {
+  const Slot& first = at(first_open_);
+  if (first.is_closed()) return waits.report(first, first_open_, nack, io);
+  const Child& child = tree_.spec.children[receipts_.child_behind()];
+  nack.waiting_count = 1;
+  if (!child.tree) nack.waiting_for = tree_.spec.ranks[child.members.first];
+}
+
+void SlotRing::on_receipt(const wire::Header& header, LaneIo& io) {
+  // Version 1 has no receipts.
+  if (params_.version == 1) return;
+  if (const uint32_t held = header.received - oldest_; held != 0 && held <= end_ - oldest_) {
+    const uint64_t position = counters.released.get();
+    const uint64_t by_all = receipts_.note(header.child, position + held, position);
+    release_before(oldest_ + static_cast<uint32_t>(by_all), io);
+  }
+  if (elastic_) shrink_if_stalled(io);
+}
+
+// Demand is what the ranks have in flight with room to grow, or all of the call at once.
+void SlotRing::review_window(const wire::Call& call) {
+  const uint32_t in_flight = end_ - oldest_;
+  const uint64_t of_call = wire::chunk_count(call, tree_.spec.world()) / params_.lanes;
+  elastic_->review(buffers_until(end_), std::max<uint64_t>(in_flight + in_flight / 2, of_call));
+  review_at_ = first_open_ + in_flight;
+}
+
+// A job that waits for a late rank must not keep more than its share from the others. So the lane
+// forgets its last sums, none of which has left it. The children send those chunks again.
+void SlotRing::shrink_if_stalled(LaneIo& io) {
+  const Time now = io.now();
+  if (now - checked_at_ < kStall) return;
+  checked_at_ = now;
+  const uint64_t closed = counters.closed.get();
+  if (std::exchange(closed_at_check_, closed) != closed) return;
+  for (const uint64_t limit = elastic_->limit(); buffers_until(end_) > limit; --end_) {
+    Slot& last = at(end_ - 1);
+    if (last.is_free()) continue;
+    if (last.is_full() || last.is_bypassed() || last.call().has_quorum()) break;
+    last.release(io);
+    return_quota(last);
+    waits.end(end_ - 1);
+    counters.opened.set(counters.opened.get() - 1);
+  }
+  elastic_->resize(buffers_until(end_));
+  review_at_ = first_open_;
 }
 
 // Whether a slot is bypassed is decided once, so no partial sum overlaps what went up before it.
@@ -99,6 +159,7 @@ void SlotRing::on_retired(uint32_t sequence, SlotMemory& memory) {
   while (first_open_ - oldest_ <= mask_ && at(first_open_).is_retired()) ++first_open_;
   const uint32_t received = at(sequence).least_received();
   release_before(wire::precedes(received, sequence) ? received : sequence, memory);
+  if (elastic_ && !wire::precedes(first_open_, review_at_)) review_window(at(sequence).call());
 }
 
 // Ranks send as far as the root's watermark allows, so this ring must advance as the root's has.
@@ -110,11 +171,20 @@ void SlotRing::follow_root(uint32_t released, SlotMemory& memory) {
 
 void SlotRing::release_before(uint32_t end, SlotMemory& memory) {
   while (oldest_ != first_open_ && wire::precedes(oldest_, end)) {
-    at(oldest_).release(memory);
-    return_quota(at(oldest_++));
+    Slot& slot = slots_[oldest_++];
+    slot.release(memory);
+    return_quota(slot);
     counters.released.add();
   }
   if (!tree_.spec.parent) released_by_root_ = oldest_;
+  if (oldest_ == end_) on_empty();
+}
+
+void SlotRing::on_empty() {
+  if (!elastic_) return;
+  elastic_->resize(0);
+  slots_.park();
+  review_at_ = oldest_;
 }
 
 void SlotRing::return_quota(Slot& slot) {
@@ -127,15 +197,21 @@ void SlotRing::restart(wire::Epoch epoch, SlotMemory& memory) {
   counters.released.set(counters.opened.get());
   waits.reset();
   template_.epoch = epoch;
-  oldest_ = first_open_ = released_by_root_ = completions_ = params_.first_sequence;
+  receipts_.clear();
+  oldest_ = first_open_ = end_ = params_.first_sequence;
+  released_by_root_ = completions_ = review_at_ = params_.first_sequence;
 }
 
 void SlotRing::clear(SlotMemory& memory) {
-  for (Slot& slot : slots_) {
+  for (uint32_t sequence = oldest_; sequence != end_; ++sequence) {
+    Slot& slot = slots_[sequence];
     if (slot.is_free()) continue;
     slot.release(memory);
     return_quota(slot);
   }
+  first_open_ = end_ = oldest_;
+  if (elastic_) elastic_->resize(0);
+  slots_.park();
 }
 
 wire::Header SlotRing::header(wire::Type type, uint32_t sequence) const {

@@ -12,7 +12,7 @@ namespace weir::aggregate {
 
 class Tree {
  public:
-  // Only a tree on shared memory needs the pool.
+  // Only a tree that is elastic or on shared memory needs the pool.
   explicit Tree(TreeSpec spec, SharedPool* pool = nullptr) : subtree_(std::move(spec)) {
     for (uint16_t index = 0; index < subtree_.spec.params.lanes; ++index) {
       lanes_.push_back(std::make_unique<Lane>(subtree_, index, pool));
@@ -25,6 +25,11 @@ class Tree {
   // The child will send no more. That is a fault only once a slot waits for it, since the others
   // may still be fetching the last results. Any thread may call.
   void mark_gone(uint16_t child) { subtree_.mark_gone(child); }
+  // The control thread calls this now and then. It frees the pages of lanes that are idle.
+  void trim(Time now) {
+    if (!spec().is_elastic) return;
+    for (const auto& lane : lanes_) lane->trim(now);
+  }
 
  private:
   Subtree subtree_;

@@ -37,6 +37,8 @@ struct TreeSpec {
   uint16_t id = 0;  // Its place in the tree table.
   wire::TreeParams params;
   Memory memory = Memory::kReserved;
+  // Only with kReserved. The tree reserves a window of one chunk, and borrows up to its own.
+  bool is_elastic = false;
   uint32_t part_chunks = 0;     // For each lane.
   std::vector<uint16_t> ranks;  // All the job's, by member.
   std::vector<Child> children;  // In the order of their members, with no gaps.
@@ -55,13 +57,16 @@ struct TreeSpec {
     ranks.push_back(world());
   }
 
-  // The most buffers that the lanes hold at once, whatever the children send. In a reproducible job
-  // that includes the contributions that came before their turn.
+  // For each chunk of a window, a sum and a result. In a reproducible job, also the contributions
+  // that came before their turn.
+  uint64_t buffers_per_chunk() const { return params.reproducible ? children.size() + 1 : 2; }
+  // The most buffers that the lanes hold at once, whatever the children send.
   uint64_t max_buffers() const {
     if (memory != Memory::kReserved)
       return memory == Memory::kPart ? uint64_t{params.lanes} * part_chunks : 0;
-    return uint64_t{params.lanes} * params.window * (params.reproducible ? children.size() + 1 : 2);
+    return uint64_t{params.lanes} * params.window * buffers_per_chunk();
   }
+  uint64_t reserved_buffers() const { return max_buffers() / (is_elastic ? params.window : 1); }
 };
 
 }  // namespace weir::aggregate

@@ -50,6 +50,8 @@ void Uplink::bypass(const wire::Header& header, wire::Bytes body, LaneIo& io) {
 void Uplink::relay(wire::Header header, wire::Bytes body, LaneIo& io) const {
   header.tree = parent_.tree;
   header.child = parent_.child;
+  // A poll or probe speaks for all ranks below.
+  if (!wire::carries_chunk(header.type)) header.received = ring_.oldest();
   io.send(path_, header, body);
 }
 
@@ -101,6 +103,7 @@ Verdict Uplink::on_result(const wire::Header& header, wire::Bytes payload, LaneI
     std::memcpy(result.data, payload.data(), payload.size());
   }
   slot.close(header, result, io);
+  downlink_.set_window_above(header.window);
   state_.has_fault_above = false;
   if (!was_closed) ring_.on_closed(sequence, io);
   downlink_.queue_result(sequence, header.flags & wire::kLastArrival, io);

@@ -107,7 +107,7 @@ TEST(Balance, TelemetryJudgesACallByItsEnd) {
 }
 
 TEST(Balance, ATreeWithTooFewChunksToTimeGetsItsShareBack) {
-  Rails rails(Balance::kTelemetry, 10, 9000);
+  Rails rails(Balance::kStall, 10, 9000);
   const auto shares = rails.run(
       [&](size_t call) { rails.second().bits_per_second = call < 2 ? kRate / 100 : kRate; });
   EXPECT_LT(shares[2], 0.02);

@@ -99,6 +99,7 @@ void Controller::install(TreeInstall& shared, const Branch& branch, uint16_t fir
                          std::optional<jobs::Installation::Parent> parent) {
   jobs::Installation own = shared.common;
   own.memory = branch.memory;
+  own.is_elastic = shared.tree.is_elastic && own.memory == aggregate::Memory::kReserved;
   own.part_chunks = branch.part_chunks;
   own.parent = parent;
   for (const Branch& child : branch.children) {

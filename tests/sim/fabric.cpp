@@ -116,6 +116,7 @@ Layout Fabric::random_layout() {
                           .lanes = random.pick<uint16_t>({1, 1, 2, kLanes}),
                           .share = random.pick<uint16_t>({1, 1, 3}),
                           .uses_acks = random.chance(0.3)});
+    made.trees.back().is_elastic = !made.trees.back().uses_acks && random.chance(0.8);
   }
   return made;
 }

@@ -46,6 +46,7 @@ struct Layout {
     uint16_t lanes = 1;
     uint16_t share = 1;
     bool uses_acks = false;
+    bool is_elastic = false;  // At its aggregators with reserved memory.
   };
 
   std::vector<Tree> trees;

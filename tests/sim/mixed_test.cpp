@@ -107,6 +107,7 @@ class Ordeal : public Outage {
     runs_.emplace_back(job);
     run_into_call(random.pick({size_t{0}, any_call()}));
     run().ranks = ranks;
+    if (random.chance(0.3)) take_the_memory();
     if (sleeper != nullptr) sleeper->resume();
     for (uint32_t left = random.between(1, kMostTroubles); left != 0; --left) {
       if (testing::Test::HasFailure() || std::ranges::all_of(ranks, &Rank::has_exited)) break;
@@ -164,6 +165,15 @@ class Ordeal : public Outage {
     cluster.scheduler().after(brief_span(), [this, action, ended = runs_ended_] {
       if (ended == runs_ended_) action();
     });
+  }
+
+  // Elastic trees are left with a window of one chunk, or a few.
+  void take_the_memory() {
+    tell("other trees reserve the switches' memory");
+    for (size_t index = 0; index < star.switches.size(); ++index) {
+      cluster.switches()[index].reserve_all_but(random.pick({0U, 0U, 20'000U, 200'000U}));
+    }
+    ++tally_["runs short of slot memory"];
   }
 
   void cut_a_tree() {
@@ -340,6 +350,7 @@ void expect_a_real_mix(Tally tally) {
                                     {"runs that finished after a failover", 25},
                                     {"runs that finished after a failover and a short call", 8},
                                     {"runs that kept all ranks and a tree", 60},
+                                    {"runs short of slot memory", 20},
                                     {"switches restarted mid-call", 25}};
   EXPECT_GE(tally["seeds with a call of 1 MiB"], tally["seeds"] / 1000);
   for (const auto& [what, least] : least_in_100_seeds) {

@@ -24,6 +24,8 @@ void expect_translation(wire::Header header) {
   header.version = wire::kOldestVersion;
   header.flags &= ~wire::kRepaired;
   if (!wire::carries_chunk(header.type) && header.type != wire::Type::kAck) header.flags = 0;
+  header.window = 0;
+  if (!wire::carries_chunk(header.type)) header.received = 0;
   wire::Header back;
   EXPECT_TRUE(wire::decode(wire::encode(header), back) && back == header)
       << "a packet of type " << static_cast<int>(header.type) << " changed in translation";
@@ -56,10 +58,30 @@ void Switch::start() {
 
 void Switch::kill() {
   registry_.reset();
+  fillers_.clear();
   EXPECT_EQ(buffers_in_use(), 0U) << "slot buffers outlived the registry";
 }
 
+void Switch::reserve_all_but(uint64_t bytes) {
+  jobs::Installation tree{
+      .job = "reservation", .params = {.chunk_bytes = model_.policy.max_chunk_bytes}, .ranks = {0}};
+  const uint64_t unit = 2 * wire::slot_bytes(tree.params.chunk_bytes);
+  for (uint32_t window = wire::kMaxAckedWindow; is_up() && window != 0; window /= 2) {
+    const uint64_t free = model_.policy.memory_bytes - registry_->totals().memory_reserved_bytes;
+    if (window * unit + bytes > free) continue;
+    tree.params.key = random();
+    tree.params.window = window;
+    tree.children = {{.nonce = random()}};
+    fillers_.push_back(registry_->install(tree, now()).id);
+  }
+}
+
+void Switch::end_reservations() {
+  for (const uint32_t id : std::exchange(fillers_, {})) registry_->uninstall(id, now());
+}
+
 jobs::Installed Switch::install(const jobs::Installation& installation) {
+  end_reservations();
   const uint64_t before = registry_->totals().memory_reserved_bytes;
   const jobs::Installed installed = registry_->install(installation, now());
   reservations_[installation.params.key + installed.tree] =
@@ -135,6 +157,7 @@ void Switch::receive(const Datagram& datagram) {
 
   network_.scheduler().after(model_.control_delay, [this, lane, datagram] {
     if (!is_up()) return;
+    if (wire::parse<wire::Join>(datagram.bytes)) end_reservations();
     const wire::Path path{.port = node_of(datagram.from.address),
                           .local_address = datagram.to.address,
                           .remote = datagram.from};
@@ -196,9 +219,16 @@ aggregate::Buffer Switch::acquire() {
 // Between packets: a result from the parent borrows one buffer more while it passes.
 void Switch::check_memory() {
   const uint64_t owner = owner_of(*current_);
+  uint64_t borrowed = 0;
+  aggregate::Lane* lane = nullptr;
+  wire::Header header = header_of(*current_);
+  for (header.lane = 0; trees_.find(header.lane, header, lane) == Verdict::kTaken; ++header.lane) {
+    borrowed += lane->borrowed_bytes();
+  }
   if (!reservations_.contains(owner))
     reservations_[owner] = reservation_for(network_.process_of(current_->from));
-  EXPECT_LE(memory_.bytes_held_by(owner), reservations_[owner]) << "a job exceeds its reservation";
+  EXPECT_LE(memory_.bytes_held_by(owner), reservations_[owner] + borrowed)
+      << "a job holds more than it has reserved and borrowed";
   EXPECT_LE(memory_.bytes_in_use(), model_.policy.memory_bytes);
 }
 

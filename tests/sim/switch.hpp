@@ -36,6 +36,8 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   void kill();
   void start();
   jobs::Installed install(const jobs::Installation& installation);
+  // Other trees take the memory that is not reserved, for a lease or until a job needs room.
+  void reserve_all_but(uint64_t bytes);
   // Closes the peer's port, as when a memif peer dies.
   void close_port(Node peer);
 
@@ -68,6 +70,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   void take_burst(Core& core);
   void receive(const Datagram& datagram);
   void tick();
+  void end_reservations();
   void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
   uint64_t reservation_for(wire::Endpoint rank) const;
   void check_memory();
@@ -102,6 +105,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   const Datagram* current_ = nullptr;          // What a lane is working on.
   std::map<uint64_t, uint64_t> reservations_;  // By a tree's key and number.
   std::set<uint64_t> installed_nonces_;        // Of the installed trees' children.
+  std::vector<uint32_t> fillers_;              // The ids of reserve_all_but()'s trees.
   std::map<wire::Endpoint, Peer> peers_;
   std::array<uint64_t, aggregate::kVerdictNames.size()> verdicts_{};
 };

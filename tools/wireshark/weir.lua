@@ -81,25 +81,35 @@ local TELEMETRY = { "telemetry", "Telemetry", rows = {
   { "telemetry.marked", "Marked, of 255", 1 },
   { "telemetry.stalls", "Time stalled, of 255", 1 },
 } }
-local COMMON = { "header", "Header", rows = {
-  TREE, CHILD, KEY, LANE, { "epoch", "Epoch", 3, hex = true }, SEQUENCE,
-  { "flags", "Flags", 2, hex = true, bits = bits { "congested", "retransmitted", "last_arrival",
-    "ack_requested", "replayed", "header_only", "grace_expired", "caches_results",
-    "use_cached_result", "repaired" } },
-  FIRST_MEMBER,
-} }
-local function chunk_header(ranks, first, second)
-  return { COMMON, ranks, ROOT, CALL_TYPES, { "call.encoding", "Encoding", 1 }, NUMBER,
+local function common(last)
+  return { "header", "Header", rows = {
+    TREE, CHILD, KEY, LANE, { "epoch", "Epoch", 3, hex = true }, SEQUENCE,
+    { "flags", "Flags", 2, hex = true, bits = bits { "congested", "retransmitted", "last_arrival",
+      "ack_requested", "replayed", "header_only", "grace_expired", "caches_results",
+      "use_cached_result", "repaired" } },
+    last,
+  } }
+end
+local COMMON = common(FIRST_MEMBER)
+local function chunk_header(start, ranks, first, second)
+  return { start, ranks, ROOT, CALL_TYPES, { "call.encoding", "Encoding", 1 }, NUMBER,
     { "call.count", "Count", 6 }, CALL_CHUNK_BYTES, CHUNK, first, second, TELEMETRY }
 end
-local UP = chunk_header({ "member_count", "Member count", 2 }, { "received", "Received before", 4 },
+local RECEIVED = { "received", "Received before", 4 }
+local UP = chunk_header(COMMON, { "member_count", "Member count", 2 }, RECEIVED,
   { "idle_us", "Idle, microseconds", 4 })
-local DOWN = chunk_header(CONTRIBUTORS, COMPLETIONS, RELEASED)
-local SIGNAL = { "signal", "Signal", rows = {
-  COMPLETIONS, RELEASED, { "ack_from", "Acknowledges from", 4 },
-  { "announce_epoch", "Announce the epoch", 1 }, { "parent_unreachable", "Parent unreachable", 1 },
-  { "bypassed", "Bypassed", 1 }, reserved(29),
-} }
+local DOWN = chunk_header(COMMON, CONTRIBUTORS, COMPLETIONS, RELEASED)
+local RESULT = chunk_header(common({ "lane_window", "Window", 2 }), CONTRIBUTORS, COMPLETIONS,
+  RELEASED)
+local function signal(progress)
+  return { "signal", "Signal", rows = {
+    COMPLETIONS, progress, { "ack_from", "Acknowledges from", 4 },
+    { "announce_epoch", "Announce the epoch", 1 }, { "parent_unreachable", "Parent unreachable", 1 },
+    { "bypassed", "Bypassed", 1 }, reserved(29),
+  } }
+end
+local SIGNAL = signal(RELEASED)
+local SIGNAL_UP = signal(RECEIVED)
 local POLL = { "poll", "Poll", rows = {
   { "sent_at", "Sent at", 8 },
   { "chunks", "Lacks the result of", 128, as = "chunks", brief = true },
@@ -134,15 +144,15 @@ local CONNECTION = { "connect", "Connection", rows = {
 -- What follows the preamble, by type. `rest` names whatever follows the rows.
 local MESSAGES = {
   [1] = { "Contribution", rows = UP, rest = PAYLOAD },
-  [2] = { "Result", rows = DOWN, rest = PAYLOAD },
-  [3] = { "Poll", rows = { COMMON, SIGNAL, POLL } },
+  [2] = { "Result", rows = RESULT, rest = PAYLOAD },
+  [3] = { "Poll", rows = { COMMON, SIGNAL_UP, POLL } },
   [4] = { "NACK", rows = { COMMON, SIGNAL, NACK } },
   [5] = { "ACK", rows = { COMMON, SIGNAL } },
   [6] = { "NewEpoch", rows = { COMMON, SIGNAL } },
   [7] = { "DirectRequest", rows = UP, rest = PAYLOAD },
   [8] = { "DirectResult", rows = DOWN, rest = PAYLOAD },
   [9] = { "RoundNotice", rows = DOWN, rest = PAYLOAD },
-  [10] = { "Probe", rows = { COMMON, SIGNAL } },
+  [10] = { "Probe", rows = { COMMON, SIGNAL_UP } },
   [11] = { "Wait", rows = { COMMON, SIGNAL, NACK } },
   [16] = { "WrongVersion", in_every_version = true, rows = {
     { "quoted", "Quoted", 12, as = "bytes" },

@@ -158,6 +158,7 @@ std::string of_jobs(Switch& managed) {
                 {{"job_ranks", "world", "The job's ranks."},
                  {"job_ranks_awaited", "waiting_for", "Ranks that a stuck collective waits for."},
                  {"job_memory_bytes", "memory_bytes", "Slot memory reserved for the job."},
+                 {"job_borrowed_bytes", "borrowed_bytes", "Slot memory that the job has borrowed."},
                  {"job_slots_open", "slots_open", "Slots waiting for contributions."},
                  {"job_aggregated_bytes_total", "bytes_in", "Payload counted into slots."},
                  {"job_chunks_closed_total", "chunks_closed", "Chunks that every rank sent."},

@@ -151,6 +151,7 @@ Json describe(const jobs::JobView& job) {
           {"window", job.window},
           {"lanes", job.lanes},
           {"memory_bytes", job.memory_bytes},
+          {"borrowed_bytes", job.borrowed_bytes},
           {"slots", job.slots},
           {"slots_open", job.slots_open},
           {"slots_held", job.slots_held},

@@ -32,7 +32,7 @@ struct [[gnu::packed, gnu::may_alias]] Common {
 // The rest of a header that carries a chunk.
 struct [[gnu::packed, gnu::may_alias]] ChunkTail {
   Flags flags;
-  uint16_t first_member;
+  uint16_t first_member;    // In a Result, the window.
   uint16_t count_of_ranks;  // Going up, the members; going down, the contributors.
   uint16_t root;
   uint8_t call_type;
@@ -53,7 +53,7 @@ struct [[gnu::packed, gnu::may_alias]] SignalTail {
   Flags flags;
   uint16_t first_member;
   uint32_t completions;
-  uint32_t released;
+  uint32_t released;  // Going up, `received`.
   uint32_t ack_from;
   uint8_t announce_epoch;
   uint8_t parent_unreachable;
@@ -79,7 +79,7 @@ bool decode_tail(const ChunkTail& tail, Header& header) {
   if (call_type == kKindBase) return false;
   const bool is_callers = call_type < kKindBase;
   header.flags = tail.flags;
-  header.members.first = tail.first_member;
+  (header.type == Type::kResult ? header.window : header.members.first) = tail.first_member;
   if (goes_up(header.type)) {
     header.members.count = tail.count_of_ranks;
     header.received = tail.first_state;
@@ -108,7 +108,7 @@ bool decode_tail(const SignalTail& tail, Header& header) {
   header.flags = tail.flags;
   header.members.first = tail.first_member;
   header.completions = tail.completions;
-  header.released = tail.released;
+  (goes_up(header.type) ? header.received : header.released) = tail.released;
   header.ack_from = tail.ack_from;
   header.announce_epoch = tail.announce_epoch != 0;
   header.parent_unreachable = tail.parent_unreachable != 0;
@@ -119,8 +119,9 @@ bool decode_tail(const SignalTail& tail, Header& header) {
 void encode_chunk_tail(const Header& header, std::byte* to) {
   const Call& call = header.call;
   const bool is_up = goes_up(header.type);
+  const bool is_result = header.type == Type::kResult;
   new (to) ChunkTail{.flags = header.flags,
-                     .first_member = header.members.first,
+                     .first_member = is_result ? header.window : header.members.first,
                      .count_of_ranks = is_up ? header.members.count : header.contributors,
                      .root = call.root,
                      .call_type = static_cast<uint8_t>(
@@ -141,7 +142,7 @@ void encode_signal_tail(const Header& header, std::byte* to) {
   new (to) SignalTail{.flags = header.flags,
                       .first_member = header.members.first,
                       .completions = header.completions,
-                      .released = header.released,
+                      .released = goes_up(header.type) ? header.received : header.released,
                       .ack_from = header.ack_from,
                       .announce_epoch = header.announce_epoch,
                       .parent_unreachable = header.parent_unreachable,

@@ -95,6 +95,7 @@ struct Header {
   uint32_t released = 0;     // The root has released every slot before this sequence number.
   uint32_t ack_from = 0;     // An ACK covers the chunks from here to `sequence`.
   uint16_t contributors = 0;  // How many ranks' inputs a result includes.
+  uint16_t window = 0;        // A Result: the ranks' window from now on, or 0 for the tree's.
 
   bool announce_epoch = false;      // A poll: send kNewEpoch to the ranks that are not in it yet.
   bool parent_unreachable = false;  // A NACK: the sender's parent does not answer.

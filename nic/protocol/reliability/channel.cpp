@@ -43,6 +43,7 @@ Channel::Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch e
 
 void Channel::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t count, Time now) {
   if (ranges_.empty()) {
+    idle_probes_.cancel();
     const Time since = recovery_.idle_since();
     idle_us_ = since == Time() ? 0 : wire::to_microseconds(now - since);
     recovery_.restart_timer(now);
@@ -71,7 +72,10 @@ Duration Channel::slack() const {
 
 Time Channel::transmit(Link& link, Time now) {
   if (std::exchange(must_probe_, false)) probe(link);
-  if (ranges_.empty()) return kNever;
+  if (ranges_.empty()) {
+    if (!may_probe_ || window_.released() == window_.oldest()) return kNever;
+    return idle_probes_.transmit(now, [&] { probe(link); });
+  }
   if (now >= timeout_at()) {
     recovery_.on_timeout(now);
     liveness_.on_timeout(now);
@@ -184,14 +188,15 @@ bool Channel::poll(Link& link, Time now) {
   if (!poll.chunks.empty()) {
     wire::Header header = template_;
     header.type = wire::Type::kPoll;
-    header.sequence = window_.oldest();
+    header.sequence = header.received = window_.oldest();
     header.completions = recovery_.completions_seen();
     header.announce_epoch = announces_epoch_;
     if (!send_signal(link, header, wire::bytes_of(poll))) return false;
     recovery_.on_poll_sent(window_, poll, now);
   }
   if (recovery_.has_timed_out()) {
-    if (window_.is_empty() && !probe(link)) return false;
+    // With no poll, the lane would not learn which results we hold.
+    if ((window_.is_empty() || direct_.any()) && !probe(link)) return false;
     if (acks_) acks_->on_full_poll(window_);
   }
   recovery_.end_polling();
@@ -202,6 +207,7 @@ bool Channel::probe(Link& link) {
   wire::Header header = template_;
   header.type = wire::Type::kProbe;
   header.sequence = window_.next();
+  header.received = window_.oldest();
   return !may_probe_ || send_signal(link, header, {});
 }
 
@@ -231,6 +237,7 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
   const Flight last = window_.at(tally.last_sequence);
   window_.on_results(tally.unacked);
   window_.on_released(header.released);
+  if (!header.call.is_round()) window_.on_window(header.window);
   recovery_.on_result(tally.last_sequence, now);
   liveness_.on_result();
   if (seems_dead_) report_doubt(now);
@@ -323,6 +330,7 @@ void Channel::on_signal(const wire::Header& header, wire::Bytes body, Time now) 
   const auto nack = wire::load<wire::Nack>(body.data());
   if (header.type == wire::Type::kWait) {
     if (window_.on_released(header.released)) recovery_.reset_backoff();
+    if (ranges_.empty()) return;
     // A wait for a later chunk says nothing about the oldest one, which may be lost.
     if (window_.is_empty() || header.sequence == window_.oldest()) liveness_.on_wait(nack);
   } else if (header.type == wire::Type::kNack &&

@@ -12,6 +12,7 @@
 #include "nic/protocol/link.hpp"
 #include "nic/protocol/reliability/ack_tracker.hpp"
 #include "nic/protocol/reliability/direct_requests.hpp"
+#include "nic/protocol/reliability/idle_probes.hpp"
 #include "nic/protocol/reliability/liveness.hpp"
 #include "nic/protocol/reliability/loss_recovery.hpp"
 #include "nic/protocol/reliability/report.hpp"
@@ -116,6 +117,7 @@ class Channel {
   Liveness liveness_;
   std::optional<AckTracker> acks_;
   DirectRequests direct_;
+  IdleProbes idle_probes_;
 };
 
 }  // namespace weir::host

@@ -49,6 +49,7 @@ class SendWindow {
   SendWindow(const wire::TreeParams& params, CongestionWindow::Limits limits)
       : congestion({limits.queued, std::min(limits.most, params.window)}),
         span_(params.window),
+        allowed_(span_),
         flights_(span_),
         oldest_(params.first_sequence),
         next_(oldest_),
@@ -66,10 +67,11 @@ class SendWindow {
     return sequence - oldest_ < next_ - oldest_ && !at(sequence).is_done;
   }
 
-  // The limits are the congestion window, the protocol's window, and the end of the lanes' rings.
+  // The limits are the congestion window, the lane's window, and the end of the lanes' rings.
   uint32_t room() const {
     return std::min({congestion.size() - std::min(congestion.size(), unacked_),
-                     span_ - (next_ - oldest_), 2 * span_ - (next_ - released_)});
+                     allowed_ - std::min(allowed_, next_ - oldest_),
+                     2 * span_ - (next_ - released_)});
   }
 
   // How many of the `queued` chunks to send now. A train costs about as much as a packet, so the
@@ -77,7 +79,7 @@ class SendWindow {
   uint32_t sendable(uint32_t queued, uint32_t train) const {
     const uint32_t most = room();
     if (queued <= most) return queued;
-    const uint32_t unit = std::clamp(congestion.size() / 3, 1U, train);
+    const uint32_t unit = std::clamp(std::min(congestion.size(), allowed_) / 3, 1U, train);
     const uint32_t whole = most - most % unit;
     return unacked_ + whole >= 2 * unit ? whole : most;
   }
@@ -111,10 +113,14 @@ class SendWindow {
     return true;
   }
 
+  // A lane that shares its memory allows less than the tree's window, which it names with 0.
+  void on_window(uint32_t window) { allowed_ = window == 0 ? span_ : std::min(window, span_); }
+
   CongestionWindow congestion;
 
  private:
   uint32_t span_;                // The tree's window.
+  uint32_t allowed_;             // By the lane's last result.
   std::vector<Flight> flights_;  // By sequence number.
   uint32_t oldest_;
   uint32_t next_;

@@ -11,8 +11,8 @@ using testing::HasSubstr;
 using wire::Admit;
 using wire::Pending;
 
-// Two windows of four slots.
-constexpr uint64_t kLeastBytes = 8 * wire::slot_bytes(wire::kMinChunkBytes);
+// A window of one chunk, which has two slots.
+constexpr uint64_t kLeastBytes = 2 * wire::slot_bytes(wire::kMinChunkBytes);
 
 using Joining = RegistryFixture;
 
@@ -158,7 +158,7 @@ TEST_F(Joining, TenantsCannotJoinEachOthersJobs) {
 TEST_F(Joining, EachQuotaRefusesByNameUntilThereIsRoom) {
   const std::vector<std::pair<std::string, Policy>> cases = {
       {"its max_jobs", {.max_jobs = 1}},
-      {"the switch is full: the job needs at least 4 KiB", {.memory_bytes = kLeastBytes}},
+      {"the switch is full: the job needs at least 1 KiB", {.memory_bytes = kLeastBytes}},
       {"'red' is at its quota of 1 jobs", {.tenants = {{"red", "", 0, 1}}}},
       {"'red' has 0 KiB of its quota left", {.tenants = {{"red", "", kLeastBytes}}}},
   };
@@ -172,22 +172,20 @@ TEST_F(Joining, EachQuotaRefusesByNameUntilThereIsRoom) {
 }
 
 TEST_F(Joining, AReproducibleJobNeedsMemoryForEachRank) {
-  start({.job_memory_bytes = kLeastBytes});
+  start({.job_memory_bytes = 4 * kLeastBytes});
   Peers all = peers("job", 3);
   for (Peer& peer : all) peer.join.reproducible = 1;
   join_all(all);
   EXPECT_THAT(refusal(all[0]), HasSubstr("needs at least 8 KiB of slot memory, and job_memory"));
 }
 
-TEST_F(Joining, LaterJobsGetSmallerWindows) {
+TEST_F(Joining, EveryJobMayBorrowTheSameWindow) {
   start({.memory_bytes = 64 * kLeastBytes});
   std::vector<uint16_t> windows;
   while (const auto admit = answer<Admit>(run(fmt::format("{}", windows.size()), 1)[0])) {
     windows.push_back(admit->params.window);
   }
-  EXPECT_EQ(windows.front(), 64);
-  EXPECT_EQ(windows.back(), 4);
-  EXPECT_TRUE(std::ranges::is_sorted(windows, std::greater()));
+  EXPECT_EQ(windows, std::vector<uint16_t>(64, 64));
   EXPECT_EQ(registry->totals().memory_reserved_bytes, 64 * kLeastBytes);
 }
 

@@ -36,6 +36,11 @@ TEST_F(Installations, EachFaultIsNamedAndChangesNothing) {
       {"ranks are not", [](Installation& tree) { tree.ranks[1] = 1; }},
       {"ranks are not", [](Installation& tree) { tree.ranks.clear(); }},
       {"reserved memory", [](Installation& tree) { tree.memory = aggregate::Memory::kShared; }},
+      {"an elastic tree needs",
+       [](Installation& tree) {
+         tree.is_elastic = true;
+         tree.params.version = 1;
+       }},
       {"no children", [](Installation& tree) { tree.children.clear(); }},
       {"not consecutive", [](Installation& tree) { tree.children[1].members.first = 2; }},
       {"not consecutive", [](Installation& tree) { tree.children[1].is_aggregator = false; }},

@@ -39,6 +39,22 @@ TEST_F(Versions, AJobOfOldRanksIsServedInTheirVersion) {
   EXPECT_EQ(heard(all[1]), std::pair(Type::kStatus, 1));
 }
 
+TEST_F(Versions, OldRanksHaveTheirWholeWindowReserved) {
+  constexpr uint64_t kBytes = 512 * wire::slot_bytes(wire::kMinChunkBytes);
+  start({.memory_bytes = kBytes});
+  std::vector<uint32_t> windows;
+  while (registry->totals().memory_reserved_bytes != kBytes) {
+    const Peers all = old_peers(std::to_string(windows.size()), 1);
+    join_all(all);
+    ASSERT_EQ(heard(all[0]), std::pair(Type::kAdmit, 1));
+    const JobView job = registry->jobs(now).back();
+    EXPECT_EQ(job.memory_bytes, job.slots * wire::slot_bytes(wire::kMinChunkBytes));
+    windows.push_back(job.window);
+  }
+  EXPECT_EQ(windows.front(), 64U);
+  EXPECT_EQ(windows.back(), 4U);
+}
+
 TEST_F(Versions, AnOldStrangerIsAnsweredInItsVersion) {
   start({.tenants = {{"red", "secret"}}});
   const Peer peer = old_peers("job", 1)[0];

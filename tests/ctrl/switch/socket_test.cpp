@@ -106,7 +106,7 @@ TEST_F(Sockets, ATrainOfChunksIsAnsweredByOneTrainAtThePortThatSentIt) {
 TEST_F(Sockets, AJobIsChargedForItsOwnChunkSize) {
   start({});
   EXPECT_EQ(ranks[0].admit()->params.window, 512);  // It would be 128 with the largest chunks.
-  EXPECT_EQ((*rig)->statistics().memory().slot_bytes_reserved, 2 * 512 * (16384 / 5));
+  EXPECT_EQ((*rig)->statistics().memory().slot_bytes_reserved, 2 * (16384 / 5));
 }
 
 TEST_F(Sockets, ResultsStillQueueForAShapedPort) {

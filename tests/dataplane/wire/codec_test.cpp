@@ -37,6 +37,11 @@ Header sample(Type type, uint8_t version) {
   if (!goes_up(type) || type == Type::kPoll) header.completions = 0x41424344;
   if (type == Type::kWait || (carries_chunk(type) && !goes_up(type))) header.released = 0x51525354;
   if (type == Type::kAck) header.ack_from = 0x55565758;
+  if (type == Type::kResult) {
+    header.members.first = 0;
+    header.window = version == 1 ? 0 : 0x3738;
+  }
+  if (goes_up(type) && version != 1) header.received = 0x45464748;
   if (!carries_chunk(type)) return header;
   if (goes_up(type)) {
     header.members.count = 0x3334;

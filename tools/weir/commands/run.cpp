@@ -85,7 +85,6 @@ config::SwitchConfig embedded_switch(const RunOptions& options, const std::strin
   // Require a token, because anyone on the machine can reach the UDP port.
   config.aggregation.tenants = {
       {.name = "run", .token = fmt::format("{:x}{:x}", random_secret(), random_secret())}};
-  config.aggregation.max_jobs = 256;
   config.ports.push_back({.name = "udp",
                           .kind = config::PortKind::kSocket,
                           .socket_address = kLoopback,
