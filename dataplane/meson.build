@@ -2,6 +2,9 @@ subdir('base')
 subdir('wire')
 subdir('socket')
 subdir('reduce')
+if dpdk.found()
+  subdir('dpdk')
+endif
 if with_switch
   subdir('aggregate')
   subdir('roce')
@@ -21,9 +24,9 @@ if with_switch
     'worker/idler.cpp', 'worker/worker.cpp',
   )
   pipeline = declare_dependency(
-    dependencies: [aggregate, forward, roce, socket, telemetry],
+    dependencies: [aggregate, ethdev, forward, roce, socket, telemetry],
     link_with: static_library('pipeline', pipeline_sources,
-      dependencies: [aggregate, forward, roce, socket, telemetry],
+      dependencies: [aggregate, ethdev, forward, roce, socket, telemetry],
     ),
   )
 endif

@@ -39,7 +39,7 @@ if dpdk.found() and not get_option('dpdk_transport').disabled()
     'transport/dpdk/eal.cpp', 'transport/dpdk/ethdev.cpp', 'transport/dpdk/memif.cpp',
     'transport/dpdk/memif_control.cpp', 'transport/dpdk/module.cpp', 'transport/dpdk/udp_stack.cpp',
   )
-  modules += {'dpdk': [dpdk_transport_sources, dpdk]}
+  modules += {'dpdk': [dpdk_transport_sources, ethdev]}
 endif
 # libibverbs 1.11 is rdma-core 32, the first to tell a GID's type.
 ibverbs = dependency('libibverbs', version: '>= 1.11', include_type: 'system',

@@ -1,6 +1,8 @@
 # A spare server with two ports on one ordinary switch. Each port is an endpoint with its own
 # address and forwards nothing, so the two make no loop.
 # Ranks set WEIR_SWITCH=192.0.2.10,192.0.2.11 to use both.
+# On ConnectX the kernel answers ARP, and must do so only on the interface that has the address:
+#   sysctl -w net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2
 version: 1
 cores: [2-5]
 hugepages: on

@@ -19,6 +19,7 @@ namespace weir::config {
 inline constexpr uint32_t kMaxPorts = 256;
 inline constexpr uint32_t kMinMtu = 576;
 inline constexpr uint32_t kMaxMtu = 9216;
+inline constexpr uint32_t kMaxBondMembers = 8;
 inline constexpr uint16_t kDefaultVlan = 1;
 inline constexpr uint16_t kMaxVlan = 4094;
 inline constexpr uint32_t kMaxRoutes = 4096;
@@ -69,6 +70,7 @@ struct Port {
   uint16_t vlan = 0;            // The VLAN of untagged frames; with 0, they are dropped.
   std::vector<uint16_t> vlans;  // The VLANs that it carries tagged, in ascending order.
   Queue queue;
+  std::optional<uint16_t> rx_descriptors;  // Of each RX ring. Only on device ports.
   bool operator==(const Port&) const = default;
 };
 
@@ -154,6 +156,9 @@ std::string default_management_socket(const std::string& switch_name);
 
 // Whether a port's `device` is a PCI address.
 bool is_pci_address(const std::string& device);
+
+// DPDK's arguments for each NIC that the port uses: none, one, or a bond's members.
+std::vector<std::string> hardware_of(const Port& port);
 
 // Prints a resolved config in the file's format, with tokens hidden. The output loads again, unless
 // it had a token.

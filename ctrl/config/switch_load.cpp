@@ -126,8 +126,9 @@ void read_attachment(const Value& value, const Fields& fields, Port& port) {
 }
 
 Port read_port(const std::string& name, const Value& value) {
-  const Fields fields = value.fields({"device", "interface", "memif", "socket", "mode", "address",
-                                      "gateway", "mac", "mtu", "vlan", "vlans", "queue"});
+  const Fields fields =
+      value.fields({"device", "interface", "memif", "socket", "mode", "address", "gateway", "mac",
+                    "mtu", "vlan", "vlans", "queue", "rx_descriptors"});
   Port port{.name = name};
   read_attachment(value, fields, port);
   if (const auto mode = fields.get("mode")) {
@@ -142,6 +143,9 @@ Port read_port(const std::string& name, const Value& value) {
   if (const auto vlans = fields.get("vlans"))
     port.vlans = read_ranges<uint16_t>(*vlans, 1, kMaxVlan);
   if (const auto queue = fields.get("queue")) port.queue = read_queue(*queue);
+  if (fields.get("rx_descriptors")) {
+    fields.read_integer("rx_descriptors", port.rx_descriptors.emplace(), 64, 32768);
+  }
   return port;
 }
 

@@ -3,12 +3,14 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/devargs.hpp"
 
 namespace weir::config {
 namespace {
@@ -27,7 +29,15 @@ uint64_t default_kmax_bytes(uint64_t rate_bps, uint32_t mtu) {
   return 4 * std::max(kmin, uint64_t{20} * mtu);
 }
 
-std::string device_name(const std::string& device) { return device.substr(0, device.find(',')); }
+std::string device_identity(const std::string& device) {
+  const std::string name = dpdk::device_name(device);
+  if (!is_pci_address(name)) return "device " + name;
+  // Representors share their parent's address.
+  const std::string arguments =
+      device.find("representor") == std::string::npos ? "" : device.substr(name.size());
+  return (std::ranges::count(name, ':') == 1 ? "device 0000:" : "device ") + lower(name) +
+         arguments;
+}
 
 // Names the device or socket that the port uses, which no other port may share.
 std::string identity(const Port& port) {
@@ -42,23 +52,29 @@ std::string identity(const Port& port) {
     case PortKind::kDevice:
       break;
   }
-  const std::string name = device_name(port.device);
-  if (!is_pci_address(name)) return "device " + name;
-  // Representors share their parent's address.
-  const std::string arguments =
-      port.device.find("representor") == std::string::npos ? "" : port.device.substr(name.size());
-  return (std::ranges::count(name, ':') == 1 ? "device 0000:" : "device ") + lower(name) +
-         arguments;
+  return device_identity(port.device);
+}
+
+void check_device(const std::string& device, const Setting& setting) {
+  const std::vector<std::string> devices = dpdk::devices_in(device);
+  if (dpdk::is_bond(device)) {
+    require(!devices.empty() && dpdk::values_of(device, "mode").size() == 1, setting,
+            "a bond needs a mode and members, as in "
+            "net_bonding0,mode=1,member=0000:3b:00.0,member=0000:3b:00.1");
+    require_at_most(devices.size(), kMaxBondMembers, setting, "members");
+  }
+  for (const std::string& each : devices) {
+    require(is_pci_address(each) || dpdk::is_virtual(each) || each.starts_with("auxiliary:"),
+            setting,
+            quote(each) + " is neither a PCI address, such as 0000:3b:00.0, nor a DPDK " +
+                "virtual device, such as net_tap0; a kernel interface goes under 'interface'");
+  }
 }
 
 void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& setting) {
   switch (port.kind) {
     case PortKind::kDevice:
-      require(is_pci_address(port.device) || port.device.starts_with("net_") ||
-                  port.device.starts_with("eth_") || port.device.starts_with("auxiliary:"),
-              setting,
-              quote(port.device) + " is neither a PCI address, such as 0000:3b:00.0, nor a DPDK " +
-                  "virtual device, such as net_tap0; a kernel interface goes under 'interface'");
+      check_device(port.device, setting);
       break;
     case PortKind::kInterface:
       require(!port.device.empty() && port.device.size() < IFNAMSIZ &&
@@ -78,8 +94,7 @@ void resolve_attachment(Port& port, const SwitchConfig& config, const Setting& s
 }
 
 PortMode default_mode(const Port& port) {
-  const bool is_nic = is_pci_address(port.device) || port.device.starts_with("auxiliary:");
-  if (port.kind == PortKind::kDevice && is_nic) return PortMode::kEndpoint;
+  if (port.kind == PortKind::kDevice && !dpdk::is_virtual(port.device)) return PortMode::kEndpoint;
   return port.address ? PortMode::kRouted : PortMode::kBridge;
 }
 
@@ -126,6 +141,13 @@ void resolve_port(Port& port, const SwitchConfig& config) {
   require(!port.mac || ((port.mac->octets[0] & 1) == 0 && *port.mac != wire::Mac{}), at("mac"),
           "must be a unicast address, with an even first byte, and not all zero");
 
+  if (port.rx_descriptors) {
+    require(port.kind == PortKind::kDevice, at("rx_descriptors"), "only a device port has them");
+    require(
+        std::has_single_bit(*port.rx_descriptors), at("rx_descriptors"),
+        fmt::format("must be a power of two, such as {}", std::bit_floor(*port.rx_descriptors)));
+  }
+
   if (port.mtu == 0) port.mtu = is_local ? kLocalMtu : kEthernetMtu;
   require(port.mtu >= kMinMtu && port.mtu <= kMaxMtu, at("mtu"),
           fmt::format("must be from {} to {}, not {}", kMinMtu, kMaxMtu, port.mtu));
@@ -141,9 +163,14 @@ void resolve_port(Port& port, const SwitchConfig& config) {
 }  // namespace
 
 bool is_pci_address(const std::string& device) {
-  const std::string name = lower(device_name(device));
+  const std::string name = lower(dpdk::device_name(device));
   constexpr const char* kPattern = "?(+([0-9a-f]):)[0-9a-f][0-9a-f]:[01][0-9a-f].[0-7]";
   return fnmatch(kPattern, name.substr(0, 32).c_str(), FNM_EXTMATCH) == 0;
+}
+
+std::vector<std::string> hardware_of(const Port& port) {
+  if (port.kind != PortKind::kDevice) return {};
+  return dpdk::hardware_in(port.device);
 }
 
 Queue resolve(Queue queue, uint32_t mtu) {
@@ -184,7 +211,13 @@ void resolve_ports(SwitchConfig& config) {
     const Setting setting = {"ports", port.name};
     require_name(port.name, setting);
     resolve_port(port, config);
-    for (const std::string& resource : {"the name " + lower(port.name), identity(port)}) {
+    std::vector resources{"the name " + lower(port.name), identity(port)};
+    if (port.kind == PortKind::kDevice) {
+      for (const std::string& member : dpdk::bond_members(port.device)) {
+        resources.push_back(device_identity(member));
+      }
+    }
+    for (const std::string& resource : resources) {
       const auto [owner, is_new] = owners.emplace(resource, port.name);
       require(is_new, setting,
               fmt::format("port {} already has {}", quote(owner->second), resource));

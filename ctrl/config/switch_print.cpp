@@ -40,6 +40,7 @@ Json describe(const Port& port) {
   if (port.vlan != 0) json["vlan"] = port.vlan;
   if (!port.vlans.empty()) json["vlans"] = port.vlans;
   json["queue"] = describe(port.queue);
+  if (port.rx_descriptors) json["rx_descriptors"] = *port.rx_descriptors;
   return json;
 }
 

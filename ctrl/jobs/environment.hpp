@@ -27,6 +27,8 @@ class Environment : public ControlIo {
   virtual void disconnect(uint16_t /*tree*/) {}
   // The largest IPv4 packet that a port carries.
   virtual uint32_t mtu(uint16_t port) const = 0;
+  // How many packets for one lane can wait at a port before it drops; 0 if there is no such limit.
+  virtual uint32_t receive_packets(uint16_t /*port*/) const { return 0; }
   // Returns once no core can still be using a tree that was withdrawn before the call.
   virtual void synchronize() = 0;
   // Takes back the buffers of a withdrawn tree, on the registry's thread.

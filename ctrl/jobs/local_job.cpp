@@ -209,12 +209,19 @@ void LocalJob::tick(Time now) {
 }
 
 void LocalJob::send_admit(const Membership& child) const {
+  // The children behind one port share its RX ring, so that their windows together cannot fill it.
+  constexpr uint32_t kLeastShare = 8;
+  const uint16_t port = spec_->children[index_of(child)].path.port;
+  const uint32_t ring = context_.environment.receive_packets(port);
+  const auto sharers = static_cast<uint32_t>(std::ranges::count_if(
+      spec_->children, [&](const auto& each) { return each.path.port == port; }));
   send(child, wire::Admit{.tree = spec_->id,
                           .child = index_of(child),
                           .nonce = child.nonce,
                           .params = spec_->params,
                           .lease_ms = in_ms(context_.policy.lease),
-                          .member = spec_->children[index_of(child)].members.first});
+                          .member = spec_->children[index_of(child)].members.first,
+                          .max_in_flight = ring == 0 ? 0 : std::max(ring / sharers, kLeastShare)});
 }
 
 void LocalJob::send_status(const Membership& child, const wire::Heartbeat& heartbeat, Time now) {

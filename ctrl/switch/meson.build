@@ -4,7 +4,8 @@ switch = declare_dependency(
   link_with: static_library('switch',
     files(
       'control_thread.cpp', 'switch.cpp',
-      'daemon/assembly.cpp', 'daemon/eal.cpp', 'daemon/memif_server.cpp', 'daemon/memory_layout.cpp', 'daemon/threads.cpp',
+      'daemon/assembly.cpp', 'daemon/eal.cpp', 'daemon/footprint.cpp', 'daemon/machine.cpp',
+      'daemon/memif_server.cpp', 'daemon/memory_layout.cpp', 'daemon/shared_nic.cpp', 'daemon/threads.cpp',
       'jobs/job_service.cpp', 'jobs/roce_service.cpp',
       'manage/capture.cpp', 'manage/job_manager.cpp', 'manage/port_manager.cpp',
       'manage/statistics.cpp', 'manage/table_manager.cpp',

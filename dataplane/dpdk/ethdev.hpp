@@ -1,66 +1,88 @@
-// The steps with an Ethernet device that the switch and the host's DPDK transport share.
+// One of DPDK's Ethernet devices, as the switch and a rank's DPDK transport both set it up.
 #pragma once
 
 #include <rte_ethdev.h>
 
-#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
-#include "dataplane/wire/net/frame.hpp"
+#include "dataplane/dpdk/capabilities.hpp"
+#include "dataplane/dpdk/page_pool.hpp"
+#include "dataplane/wire/net/address.hpp"
 
 namespace weir::dpdk {
 
 inline constexpr uint16_t kDescriptors = 1024;  // For each queue, in each direction.
 
-// Returns the first probed port that DPDK's device arguments match.
-inline std::optional<uint16_t> match_ethdev(const std::string& arguments) {
-  rte_dev_iterator matches{};
-  if (rte_eth_iterator_init(&matches, arguments.c_str()) != 0) return std::nullopt;
-  const uint16_t port = rte_eth_iterator_next(&matches);
-  if (port == RTE_MAX_ETHPORTS) return std::nullopt;
-  rte_eth_iterator_cleanup(&matches);
-  return port;
-}
+// Closed with its owner. Whatever the device refuses throws std::runtime_error.
+class Ethdev {
+ public:
+  struct Settings {
+    uint16_t queues = 1;
+    uint32_t mtu = RTE_ETHER_MTU;
+    std::optional<uint16_t> rx_descriptors;  // Else as near to kDescriptors as the device allows.
+    bool is_isolated = false;                // It gets only what flow rules steer to it.
+    bool uses_rss = false;
+    bool sends_chains = false;
+  };
 
-struct StartedEthdev {
-  wire::Mac mac;
-  uint16_t rx_descriptors = kDescriptors;
-};
+  // Finds the device that DPDK's device arguments name, and probes it if need be.
+  explicit Ethdev(const std::string& arguments);
 
-// Sets up a configured port's queues and starts it. Calls check(result, step) after each step,
-// which must throw if the result is negative.
-template <typename Check>
-StartedEthdev start_ethdev(uint16_t port, uint16_t queues, rte_mempool* pool, Check check) {
-  StartedEthdev started;
-  uint16_t tx_descriptors = kDescriptors;
-  check(rte_eth_dev_adjust_nb_rx_tx_desc(port, &started.rx_descriptors, &tx_descriptors),
-        "size the queues of");
-  const auto node = static_cast<unsigned>(rte_eth_dev_socket_id(port));
-  for (uint16_t queue = 0; queue < queues; ++queue) {
-    check(rte_eth_rx_queue_setup(port, queue, started.rx_descriptors, node, nullptr, pool),
-          "receive on");
-    check(rte_eth_tx_queue_setup(port, queue, tx_descriptors, node, nullptr), "send on");
+  uint16_t id() const { return port_.id; }
+  const std::string& name() const { return name_; }
+  const Capabilities& capabilities() const { return capabilities_; }
+  const std::vector<Ethdev>& members() const { return members_; }  // Of a bond.
+
+  // Call these in this order. configure() turns on the checksum offloads that the device has.
+  void configure(const Settings& settings);
+  void start(rte_mempool* pool);
+
+  // What configure() chose. The MTU is the kernel's, if that shares the NIC and has a larger one.
+  uint32_t mtu() const { return mtu_; }
+  uint16_t rx_descriptors() const { return rx_descriptors_; }
+  wire::Mac mac() const;
+
+  // Has a running device receive frames of this MTU. It never lowers one.
+  void raise_mtu(uint32_t mtu);
+  // Has it receive the frames for this address, or for all.
+  void receive_for(const wire::Mac& mac);
+  void receive_all();
+
+  // Call it with each poll of a queue. A bond sends its LACP frames only within a TX burst.
+  void serve(uint16_t queue) const {
+    if (speaks_lacp_) rte_eth_tx_burst(id(), queue, nullptr, 0);
   }
-  check(rte_eth_dev_start(port), "start");
-  rte_ether_addr mac{};
-  check(rte_eth_macaddr_get(port, &mac), "read the address of");
-  started.mac = wire::load<wire::Mac>(&mac);
-  return started;
-}
 
-// Has the device finish the checksum of a UDP frame with no IP options. The device expects the
-// pseudo-header's sum in the checksum field.
-inline void offload_udp_checksum(rte_mbuf& frame, uint32_t link_bytes) {
-  std::byte* const ip = rte_pktmbuf_mtod(&frame, std::byte*) + link_bytes;
-  wire::store(ip + sizeof(wire::Ipv4Header) + offsetof(wire::UdpHeader, checksum),
-              wire::fold(wire::load<wire::Ipv4Header>(ip).pseudo_sum()));
-  frame.ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
-  frame.tx_offload = rte_mbuf_tx_offload(link_bytes, sizeof(wire::Ipv4Header), 0, 0, 0, 0, 0);
-}
+ private:
+  struct Port {
+    explicit Port(const std::string& arguments);
+    Port(Port&& other) noexcept
+        : id(std::exchange(other.id, RTE_MAX_ETHPORTS)), was_probed(other.was_probed) {}
+    ~Port();
 
-inline bool has_verified_checksum(const rte_mbuf& frame) {
-  return (frame.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-}
+    uint16_t id = RTE_MAX_ETHPORTS;
+    bool was_probed = false;
+  };
+
+  void join_members();
+  void tell_mtu(uint32_t mtu);
+  bool try_promiscuous();
+
+  // The port uses the pool and the members until it is closed.
+  OwnedPool own_pool_{nullptr, &rte_mempool_free};
+  std::vector<Ethdev> members_;
+  Port port_;
+  std::string name_;
+  bool speaks_lacp_;
+  Capabilities capabilities_;
+  uint16_t queues_ = 0;
+  uint32_t mtu_ = 0;
+  uint16_t rx_descriptors_ = kDescriptors;
+  uint16_t tx_descriptors_ = kDescriptors;
+};
 
 }  // namespace weir::dpdk

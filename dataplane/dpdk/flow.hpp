@@ -17,7 +17,9 @@ struct UdpMatch {
 };
 
 // Null if the device refuses. Every mask is all ones or all zeros, since many take no other.
-inline rte_flow* steer_udp(uint16_t device, const UdpMatch& match, uint16_t queue) {
+// Of two rules that match, the one with the lower `priority` wins.
+inline rte_flow* steer_udp(uint16_t device, const UdpMatch& match, uint16_t queue,
+                           uint32_t priority = 0) {
   rte_flow_item_ipv4 ip{};
   rte_flow_item_ipv4 ip_mask{};
   ip.hdr.dst_addr = rte_cpu_to_be_32(match.destination.value_or(wire::Ipv4{}).value);
@@ -43,6 +45,7 @@ inline rte_flow* steer_udp(uint16_t device, const UdpMatch& match, uint16_t queu
       {.type = RTE_FLOW_ACTION_TYPE_END},
   }};
   rte_flow_attr attributes{};
+  attributes.priority = priority;
   attributes.ingress = 1;
   rte_flow_error error{};
   return rte_flow_create(device, &attributes, pattern.data(), actions.data(), &error);

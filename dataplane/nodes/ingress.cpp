@@ -4,7 +4,7 @@
 #include <new>
 
 #include "dataplane/base/prefetch.hpp"
-#include "dataplane/dpdk/ethdev.hpp"
+#include "dataplane/dpdk/checksum.hpp"
 #include "dataplane/egress/int_agent.hpp"
 #include "dataplane/forward/ipv4.hpp"
 #include "dataplane/runtime/tap.hpp"
@@ -64,7 +64,13 @@ std::span<Frame> run_at(std::span<Frame> frames, wire::Framing link) {
 // Whether the UDP checksum, which ends at `udp_end`, is absent or the device has verified it.
 bool needs_no_checksum(const Frame& frame, uint32_t udp_end) {
   return wire::load<uint16_t>(&frame.bytes[udp_end - sizeof(uint16_t)]) == 0 ||
-         (frame.packet && dpdk::has_verified_checksum(*frame.packet));
+         (frame.packet && dpdk::has_verified_payload(*frame.packet));
+}
+
+// Whether the frame's sender may have left its TCP or UDP checksum for a NIC to finish.
+bool may_lack_checksum(const Port& port, const Frame& frame) {
+  return frame.packet &&
+         (port.traits().behind_kernel || dpdk::has_unfinished_checksum(*frame.packet));
 }
 
 Drop drop_for(wire::Ipv4Status status) {
@@ -208,7 +214,6 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
   }
   macs_.find(std::span(keys).first(2 * count), fdb_entries.data());
 
-  const bool needs_no_repair = !port.traits().behind_kernel;
   for (size_t index = 0; index < count; ++index) {
     const auto source = std::bit_cast<FdbEntry>(fdb_entries[2 * index]);
     if (source.is_known && (source.port == id || source.is_static)) [[likely]] {
@@ -224,8 +229,8 @@ void Ingress::receive_on_bridge(const Port& port, std::span<Frame> frames) {
     if (link.bytes == 0) {  // A memif peer changed the frame after the first pass.
       core_.count(id, Drop::kTruncated);
     } else if (keys[2 * index + 1] != MacTable::key(vlan, own_mac)) {
-      if (!(needs_no_repair && destination.is_known && destination.port != id &&
-            forwarder_.pass_unchanged(destination.port, vlan, link, frame))) {
+      if (may_lack_checksum(port, frame) || !destination.is_known || destination.port == id ||
+          !forwarder_.pass_unchanged(destination.port, vlan, link, frame)) {
         bridge({port, frame, link, vlan}, destination);
       }
     } else if (dataplane_.topology.has_address_in(vlan)) {
@@ -399,14 +404,14 @@ inline void Ingress::to_lane(const Arrival& arrival, const wire::Ipv4Packet& pac
 
 bool Ingress::has_good_checksum(const Arrival& arrival, const wire::Ipv4Packet& packet) {
   const Packet& holder = arrival.frame.packet;
-  if (holder && dpdk::has_verified_checksum(*holder)) return true;
+  if (holder && dpdk::has_verified_payload(*holder)) return true;
   // An unfinished checksum means that a local kernel sent the datagram, so no wire could damage it.
   if (arrival.port.traits().behind_kernel && forward::has_unfinished_checksum(packet)) return true;
   return wire::has_intact_payload(packet);
 }
 
 void Ingress::finish_checksum(const Arrival& arrival) {
-  if (arrival.port.traits().behind_kernel && arrival.frame.packet &&
+  if (may_lack_checksum(arrival.port, arrival.frame) &&
       forward::finish_checksum(bytes_of(*arrival.frame.packet), arrival.link)) {
     core_.counters.count(Event::kChecksumFinished);
   }

@@ -74,6 +74,9 @@ std::optional<RoceEndpoint::Message> RoceEndpoint::receive(const Datagram& packe
     core_.counters.count(Event::kCnpReceived);
     connection->is_congested = true;
   } else {
+    // On RC the NIC mends a loss in order, so the rank's window would never learn of it.
+    connection->is_marked |=
+        verdict == Verdict::kOutOfSequence && connection->queue_pair.params().is_reliable();
     core_.count(port, drop_for(verdict));
   }
   return std::nullopt;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dataplane/dpdk/ethdev.hpp"
+#include "dataplane/dpdk/checksum.hpp"
 #include "dataplane/wire/net/frame.hpp"
 
 namespace weir::pipeline {

@@ -3,46 +3,31 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/port/port.hpp"
 #include "dataplane/port/rx_queue.hpp"
 
 namespace weir::pipeline {
-
-// An ethdev, closed with its owner.
-class Device {
- public:
-  // Finds the device that DPDK's device arguments name, and probes it if need be.
-  explicit Device(const std::string& arguments);
-  Device(Device&& other) noexcept;
-  ~Device();
-
-  uint16_t id() const { return *id_; }
-
- private:
-  std::optional<uint16_t> id_;
-  bool was_probed_ = false;
-};
 
 struct DeviceSettings {
   uint32_t mtu = 0;
   uint16_t cores = 1;
   uint16_t udp_port = 0;
   bool is_bridged = false;
-  bool is_endpoint = false;
   std::optional<wire::Mac> mac;
   std::optional<wire::Ipv4> address;
+  std::optional<uint16_t> rx_descriptors;
+  bool is_isolated = false;      // It takes only Weir's flows from a NIC that the kernel shares.
+  bool kernel_has_roce = false;  // On that NIC.
 };
 
 class DevicePort : public Port {
  public:
-  DevicePort(uint16_t id, Device device, const DeviceSettings& settings, const Pools& pools);
+  DevicePort(uint16_t id, dpdk::Ethdev device, const DeviceSettings& settings, const Pools& pools);
 
   uint16_t device() const { return device_.id(); }
-  // Whether it shares the NIC with the kernel, and takes only Weir's flows.
-  bool is_isolated() const { return is_isolated_; }
 
   uint32_t poll(uint16_t queue, Receiver& receiver, PortCounters& counters) override;
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
@@ -53,12 +38,11 @@ class DevicePort : public Port {
  private:
   void configure(const DeviceSettings& settings);
   void start(const DeviceSettings& settings);
+  void steer(const DeviceSettings& settings);
 
-  Device device_;
+  dpdk::Ethdev device_;
   const Pools& pools_;
   std::vector<RxQueue> rx_queues_;
-  bool is_isolated_ = false;
-  bool enforces_mtu_ = false;
 };
 
 }  // namespace weir::pipeline

@@ -18,16 +18,16 @@ namespace {
 constexpr uint32_t kFramesPerBlock = 32;
 constexpr uint32_t kRingFrames = 768;
 
-Device open_interface(uint16_t id, const std::string& interface) {
+dpdk::Ethdev open_interface(uint16_t id, const std::string& interface) {
   if (if_nametoindex(interface.c_str()) == 0) {
     throw std::runtime_error("there is no interface '" + interface + "': see `ip link`");
   }
   if (!Descriptor(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0))) {
     throw_errno("a kernel interface takes root or CAP_NET_RAW, and a socket port takes neither");
   }
-  return Device(fmt::format("net_af_packet_weir{},iface={},framesz={},blocksz={},framecnt={}", id,
-                            interface, Pools::kFrameBytes, kFramesPerBlock * Pools::kFrameBytes,
-                            kRingFrames));
+  return dpdk::Ethdev(fmt::format("net_af_packet_weir{},iface={},framesz={},blocksz={},framecnt={}",
+                                  id, interface, Pools::kFrameBytes,
+                                  kFramesPerBlock * Pools::kFrameBytes, kRingFrames));
 }
 
 // Searches our descriptors, because the driver does not expose its socket.

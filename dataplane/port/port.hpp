@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -10,6 +11,7 @@
 
 #include "dataplane/buffer/pools.hpp"
 #include "dataplane/port/counters.hpp"
+#include "dataplane/socket/kernel_interface.hpp"
 #include "dataplane/socket/udp_batch.hpp"
 
 namespace weir::pipeline {
@@ -66,7 +68,6 @@ class Receiver {
 };
 
 struct PortStatus {
-  uint64_t speed_bps = 0;
   uint64_t missed = 0;  // Lost before poll() could see them.
   std::vector<std::pair<std::string, uint64_t>> counters;
 };
@@ -95,6 +96,12 @@ class Port {
     // The kernel is between the port and the wire. It may leave checksums unfinished, and merges
     // segments and fragments into frames beyond the MTU.
     bool behind_kernel = false;
+    bool is_nic = false;  // Or a bond of NICs. A virtual device makes up its speed.
+    // If set, the port gets only Weir's flows from a NIC, and ARP goes to this interface.
+    std::optional<KernelInterface> arp_interface;
+    std::vector<std::string> members;  // Of a bond.
+    std::vector<std::string> flows;    // The flow rules that steer to its queues.
+    uint32_t rx_descriptors = 0;       // Of each of a NIC's rings, which drop when they are full.
   };
 
   Port(const Port&) = delete;
@@ -106,6 +113,8 @@ class Port {
   uint32_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
   uint64_t speed_bps() const { return speed_bps_.load(std::memory_order_relaxed); }  // Or 0.
   bool is_up() const { return is_up_.load(std::memory_order_relaxed); }
+  // A bit for each of the traits' members.
+  uint64_t members_down() const { return members_down_.load(std::memory_order_relaxed); }
 
   // Only the core that serves `queue` calls the methods up to disarm(). poll() returns how many
   // packets it received.
@@ -138,6 +147,7 @@ class Port {
 
   void set_speed(uint64_t bps) { speed_bps_.store(bps, std::memory_order_relaxed); }
   void set_up(bool up) { is_up_.store(up, std::memory_order_relaxed); }
+  void set_members_down(uint64_t bits) { members_down_.store(bits, std::memory_order_relaxed); }
 
   Traits traits_;
 
@@ -146,6 +156,7 @@ class Port {
   std::atomic<uint32_t> mtu_;
   std::atomic<uint64_t> speed_bps_{0};
   std::atomic<bool> is_up_{true};
+  std::atomic<uint64_t> members_down_{0};
 };
 
 }  // namespace weir::pipeline

@@ -212,7 +212,7 @@ def test_it_exports_only_its_api_and_needs_no_dpdk(run):
         ({"WEIR_TRANSPORT": "dpdk"}, "set WEIR_DPDK_DEVICE or WEIR_MEMIF"),
         ({"WEIR_TRANSPORT": "dpdk", "WEIR_MEMIF": "/nonexistent/memif"}, "is the switch running?"),
         ({"WEIR_DPDK_DEVICE": "net_null0"}, "WEIR_DPDK_ADDRESS"),
-        ({"WEIR_DPDK_DEVICE": "net_nothing0", "WEIR_DPDK_ADDRESS": "127.0.0.2/8"}, "found no port"),
+        ({"WEIR_DPDK_DEVICE": "net_nothing0", "WEIR_DPDK_ADDRESS": "127.0.0.2/8"}, "finds no Eth"),
     ],
 )
 def test_a_bad_setting_is_named_before_anything_is_sent(run, env, words):

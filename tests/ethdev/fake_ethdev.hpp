@@ -1,7 +1,8 @@
 // An Ethernet device that behaves like a NIC, with the test at the far end of its cable.
 //
 // It has several queues, RX rings that take their buffers from the caller's pool and drop when they
-// are full, TX rings that fill up and free late, rx_queue_count, RSS and flow rules.
+// are full, TX rings that fill up and free late, rx_queue_count, RSS and flow rules. It drops
+// what is beyond its MTU or for another MAC address. model.hpp has what differs between NICs.
 //
 // Distributions do not ship DPDK's headers for drivers. So a net_null device lends it a place in
 // DPDK's table of ports, and it then replaces that port's burst functions. The linker sends the
@@ -17,16 +18,9 @@
 #include <string>
 #include <vector>
 
-namespace weir::test {
+#include "tests/ethdev/model.hpp"
 
-// What sets one kind of NIC apart from another.
-struct NicModel {
-  const char* driver = "net_fake";
-  uint16_t queues = 8;
-  size_t flow_rules = 64;  // It refuses any more.
-  bool has_rss = true;
-  bool counts_rx_descriptors = true;
-};
+namespace weir::test {
 
 // Any thread may call it. It must outlive the program that opens it.
 class FakeEthdev {
@@ -45,11 +39,14 @@ class FakeEthdev {
   // The frames arrive all at once. One whose RX ring is full is missed.
   void deliver(std::span<const Frame> frames);
   void deliver(const Frame& frame) { deliver({&frame, 1}); }
+  // Gets the frames that the port leaves to the kernel, on the thread that delivers them.
+  void on_kernel_frame(std::function<void(const Frame&)> hook);
   // Sends one frame from a TX ring, if any waits there. Until then the frame holds its descriptor.
   std::optional<Frame> take();
 
   size_t flow_rules() const;
   uint64_t missed() const;
+  bool is_promiscuous() const;
   size_t rx_waiting(uint16_t queue) const;
 
   // Runs on the polling thread before each RX burst, so a test can pace or stall that thread.

@@ -3,7 +3,6 @@
 
 #include <rte_flow.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <optional>
@@ -57,9 +56,9 @@ class FlowTable {
         actions[1].type != RTE_FLOW_ACTION_TYPE_END) {
       return nullptr;
     }
-    const Rule rule{fields(pattern[1].spec, pattern[2].spec),
-                    fields(pattern[1].mask, pattern[2].mask),
-                    static_cast<const rte_flow_action_queue*>(actions->conf)->index};
+    const Rule rule{
+        fields(pattern[1].spec, pattern[2].spec), fields(pattern[1].mask, pattern[2].mask),
+        static_cast<const rte_flow_action_queue*>(actions->conf)->index, attributes.priority};
     return rule.queue < queues ? reinterpret_cast<rte_flow*>(&rules_.emplace_back(rule)) : nullptr;
   }
   bool remove(const rte_flow* flow) {
@@ -70,9 +69,12 @@ class FlowTable {
   size_t size() const { return rules_.size(); }
 
   std::optional<uint16_t> queue_for(const Flow& flow) const {
-    const auto found = std::ranges::find_if(
-        rules_, [&](const Rule& rule) { return (flow & rule.mask) == (rule.flow & rule.mask); });
-    return found == rules_.end() ? std::nullopt : std::optional(found->queue);
+    const Rule* best = nullptr;
+    for (const Rule& rule : rules_) {
+      const bool matches = (flow & rule.mask) == (rule.flow & rule.mask);
+      if (matches && (best == nullptr || rule.priority < best->priority)) best = &rule;
+    }
+    return best == nullptr ? std::nullopt : std::optional(best->queue);
   }
 
  private:
@@ -80,6 +82,7 @@ class FlowTable {
     Flow flow;
     Flow mask;
     uint16_t queue = 0;
+    uint32_t priority = 0;
   };
 
   static Flow fields(const void* ip_item, const void* udp_item) {

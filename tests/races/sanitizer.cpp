@@ -47,7 +47,8 @@ const tbb::global_control kOneThread(tbb::global_control::max_allowed_parallelis
 class Dpdk final : public testing::Environment {
   void SetUp() override {
     spdlog::set_level(spdlog::level::warn);
-    control::start_eal({.hugepages = config::Hugepages::kOff, .table_bytes = 128 << 20});
+    control::start_eal(
+        {.footprint = {.hugepages = config::Hugepages::kOff, .table_bytes = 128 << 20}});
     show_pools_to_sanitizer();
   }
 };

@@ -17,7 +17,8 @@ USES = {
     "dataplane/roce/": "dataplane/aggregate/",
     "dataplane/forward/ipv4.": "dataplane/wire/",
     "dataplane/telemetry/": "dataplane/forward/ipv4.",
-    "dataplane/dpdk/": "rte_ dataplane/wire/",
+    "dataplane/dpdk/devargs.": "",
+    "dataplane/dpdk/": "rte_ dataplane/dpdk/devargs. dataplane/socket/",
     "dataplane/forward/": "dataplane/dpdk/ dataplane/forward/ipv4.",
     "dataplane/buffer/": "dataplane/dpdk/ dataplane/aggregate/ dataplane/socket/",
     "dataplane/port/": "dataplane/buffer/ dataplane/memif/",
@@ -27,7 +28,7 @@ USES = {
     "dataplane/worker/": "dataplane/nodes/",
     "ctrl/log/": "",
     "ctrl/jobs/": "dataplane/aggregate/",
-    "ctrl/config/": "ctrl/jobs/ dataplane/roce/ dataplane/telemetry/",
+    "ctrl/config/": "ctrl/jobs/ dataplane/dpdk/devargs. dataplane/roce/ dataplane/telemetry/",
     "ctrl/csv/": "ctrl/config/",
     "ctrl/http/": "ctrl/config/ dataplane/socket/",
     "ctrl/page/": "ctrl/http/",
@@ -62,7 +63,7 @@ USES = {
     "tools/weir/launch/": "dataplane/base/",
     "tools/weir/bench/": "ctrl/csv/",
     "tools/weir/collect/": "dataplane/telemetry/",
-    "tools/weir/doctor/": "rte_ ctrl/config/ dataplane/socket/",
+    "tools/weir/doctor/": "ctrl/switch/daemon/",
     "tools/weir/lab/": "ctrl/http/ tools/weir/launch/",
     "tools/weir/": (
         "ctrl/controller/ ctrl/place/service/ ctrl/shell/ ctrl/switch/api/ nic/dpu/ "

@@ -1,18 +1,16 @@
 #include "ctrl/switch/daemon/assembly.hpp"
 
-#include <ifaddrs.h>
-#include <netinet/in.h>
-#include <rte_ethdev.h>
-
 #include <algorithm>
-#include <map>
+#include <iterator>
 #include <stdexcept>
 
 #include "ctrl/log/log.hpp"
 #include "ctrl/switch/daemon/eal.hpp"
 #include "ctrl/switch/daemon/memory_layout.hpp"
+#include "ctrl/switch/daemon/shared_nic.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/devargs.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/port/eswitch_offload.hpp"
 #include "dataplane/port/interface_port.hpp"
@@ -31,39 +29,27 @@ using pipeline::Pools;
 static_assert(config::kMaxMtu == pipeline::kMaxMtu &&
               config::kMaxRoutes <= forward::RouteTable::kCapacity);
 
-bool is_hardware(const config::Port& port) {
-  return port.kind == PortKind::kDevice &&
-         (config::is_pci_address(port.device) || port.device.starts_with("auxiliary:"));
-}
-
 EalNeeds eal_needs(const config::SwitchConfig& config, const std::vector<std::string>& arguments) {
-  constexpr uint64_t kBaseBytes = 16 << 20;
-  constexpr uint64_t kBytesPerMac = 128;
-  const bool routes =
-      !config.bridge.addresses.empty() || std::ranges::any_of(config.ports, [](const auto& port) {
-        return port.mode == PortMode::kRouted;
-      });
   EalNeeds needs{.telemetry_prefix = config.management.telemetry ? config.name : "",
-                 .hugepages = config.hugepages,
-                 .table_bytes = kBaseBytes + kBytesPerMac * config.bridge.max_macs +
-                                (routes ? forward::RouteTable::kHeapBytes : 0),
-                 .pool_bytes = MemoryLayout(config).nodes[0].sizes.footprint(),
+                 .footprint = Footprint::on(Machine(), config),
                  .arguments = arguments};
   for (const config::Port& port : config.ports) {
-    if (is_hardware(port)) needs.hardware.push_back(port.device);
+    std::ranges::move(config::hardware_of(port), std::back_inserter(needs.hardware));
+    needs.shares_heap |= port.kind == PortKind::kDevice && dpdk::shares_heap(port.device);
   }
   return needs;
 }
 
 // Ordinary memory lands on the node of the core that first touches it.
-std::vector<std::unique_ptr<Pools>> make_pools(const MemoryLayout& layout, bool on_heap) {
+std::vector<std::unique_ptr<Pools>> make_pools(const MemoryLayout& layout, bool on_heap,
+                                               bool has_hugepages) {
   std::vector<std::unique_ptr<Pools>> pools;
   for (const MemoryLayout::Node& node : layout.nodes) {
     const auto make = [&](int numa_node) {
       return std::make_unique<Pools>(node.sizes, pipeline::MemoryPlacement{on_heap, numa_node},
                                      pools.size());
     };
-    const int wanted = on_heap ? node.numa_node : SOCKET_ID_ANY;
+    const int wanted = has_hugepages ? node.numa_node : SOCKET_ID_ANY;
     try {
       pools.push_back(make(wanted));
     } catch (const std::runtime_error& error) {
@@ -84,7 +70,7 @@ auto for_port(const config::Port& port, Action action) {
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(
         fmt::format("port {}: {}{}{}", port.name, error.what(), errors.suffix(),
-                    is_hardware(port) ? "; `weir doctor` shows which driver holds each NIC" : ""));
+                    config::hardware_of(port).empty() ? "" : "; `weir doctor -c` checks each NIC"));
   }
 }
 
@@ -95,27 +81,31 @@ wire::Mac random_mac() {
   return mac;
 }
 
-bool kernel_has(wire::Ipv4 address) {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return false;
-  bool found = false;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    found |= entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET &&
-             ntohl(wire::load<sockaddr_in>(entry->ifa_addr).sin_addr.s_addr) == address.value;
-  }
-  freeifaddrs(first);
-  return found;
-}
-
 pipeline::DeviceSettings device_settings(const config::SwitchConfig& config,
                                          const config::Port& port) {
   return {.mtu = port.mtu,
           .cores = static_cast<uint16_t>(config.cores),
           .udp_port = config.udp_port,
           .is_bridged = port.mode == PortMode::kBridge,
-          .is_endpoint = port.mode == PortMode::kEndpoint,
           .mac = port.mac,
-          .address = port.address ? std::optional(port.address->address) : std::nullopt};
+          .address = port.address ? std::optional(port.address->address) : std::nullopt,
+          .rx_descriptors = port.rx_descriptors};
+}
+
+std::unique_ptr<pipeline::Port> open_device(const config::SwitchConfig& config, uint16_t id,
+                                            dpdk::Ethdev device, const Pools& pools) {
+  const config::Port& port = config.ports[id];
+  pipeline::DeviceSettings settings = device_settings(config, port);
+  if (const dpdk::Capabilities& can = device.capabilities(); can.shares_nic()) {
+    const Machine machine;
+    const SharedNic nic(machine, *can.kernel, port);
+    for (const Problem& problem : nic.arp_problems()) log_warning(problem.text());
+    const std::optional<Problem> roce = nic.roce_problem();
+    if (roce) log_info(roce->text());
+    settings.is_isolated = SharedNic::is_isolated(port);
+    settings.kernel_has_roce = roce.has_value();
+  }
+  return std::make_unique<pipeline::DevicePort>(id, std::move(device), settings, pools);
 }
 
 // A memif port with no address answers for the switch's other addresses. If those all belong to
@@ -130,7 +120,6 @@ uint16_t memif_udp_port(const config::SwitchConfig& config) {
 }
 
 std::unique_ptr<pipeline::Port> open_port(const config::SwitchConfig& config, uint16_t id,
-                                          std::map<uint16_t, pipeline::Device>& devices,
                                           const Pools& pools) {
   const config::Port& port = config.ports[id];
   switch (port.kind) {
@@ -147,14 +136,7 @@ std::unique_ptr<pipeline::Port> open_port(const config::SwitchConfig& config, ui
     case PortKind::kDevice:
       break;
   }
-  auto opened = std::make_unique<pipeline::DevicePort>(id, std::move(devices.at(id)),
-                                                       device_settings(config, port), pools);
-  if (opened->is_isolated() && port.address && !kernel_has(port.address->address)) {
-    log_warning(fmt::format(
-        "port {} leaves ARP to the kernel, with which it shares the NIC: give that interface {}",
-        port.name, wire::to_string(*port.address)));
-  }
-  return opened;
+  return open_device(config, id, dpdk::Ethdev(port.device), pools);
 }
 
 forward::Topology topology_of(const config::SwitchConfig& config,
@@ -241,7 +223,8 @@ pipeline::QueueSettings queue_settings(const config::Queue& queue) {
 
 Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>& eal_arguments,
                    const PortMaker& make_port) {
-  const Eal eal = start_eal(eal_needs(config, eal_arguments));
+  const EalNeeds needs = eal_needs(config, eal_arguments);
+  const Eal eal = start_eal(needs);
   has_hugepages = eal.has_hugepages;
   if (!eal.cpus.empty()) {
     config.cpus = eal.cpus;
@@ -249,30 +232,19 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
     config = config::resolve(config);
   }
 
-  // Open the devices first, so that there can be pools on the NICs' NUMA nodes.
-  std::map<uint16_t, pipeline::Device> devices;
-  std::map<uint16_t, int> nic_nodes;
-  for (size_t id = 0; id < config.ports.size(); ++id) {
-    const config::Port& port = config.ports[id];
-    if (port.kind != PortKind::kDevice) continue;
-    pipeline::Device device = for_port(port, [&] { return pipeline::Device(port.device); });
-    if (is_hardware(port)) nic_nodes.emplace(id, rte_eth_dev_socket_id(device.id()));
-    devices.emplace(id, std::move(device));
-  }
-  std::vector<int> core_nodes(config.cpus.size());
-  std::ranges::transform(config.cpus, core_nodes.begin(), numa_node_of);
-  const MemoryLayout layout(config, core_nodes, nic_nodes);
+  const MemoryLayout layout = MemoryLayout::on(Machine(), config);
+  const bool needs_heap = needs.footprint.devices_use_pools;
   try {
-    pools = make_pools(layout, has_hugepages || !nic_nodes.empty());
+    pools = make_pools(layout, has_hugepages || needs_heap, has_hugepages);
   } catch (const std::runtime_error& error) {
     // Another process may have taken the hugepages since they were counted.
-    if (!has_hugepages || !nic_nodes.empty() || config.hugepages == config::Hugepages::kOn) {
+    if (!has_hugepages || needs_heap || config.hugepages == config::Hugepages::kOn) {
       throw std::runtime_error(
           fmt::format("{}: lower aggregation's memory, or free more", error.what()));
     }
     log_info(fmt::format("running on ordinary memory: in hugepages, {}", error.what()));
     has_hugepages = false;
-    pools = make_pools(layout, false);
+    pools = make_pools(layout, false, false);
   }
 
   std::vector<std::unique_ptr<pipeline::Port>> ports(config.ports.size());
@@ -283,7 +255,7 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
       const auto id = static_cast<uint16_t>(index);
       ports[id] = for_port(port, [&] {
         const Pools& own = *pools[layout.node_of_port[id]];
-        return make_port ? make_port(id, own) : open_port(config, id, devices, own);
+        return make_port ? make_port(id, own) : open_port(config, id, own);
       });
       if (sockets) port.socket_port = ports[id]->traits().udp_port;
     }

@@ -11,7 +11,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
-#include <set>
 #include <span>
 #include <stdexcept>
 
@@ -23,7 +22,7 @@
 namespace weir::control {
 namespace {
 
-using Words = std::vector<std::string>;
+using dpdk::EalArguments;
 
 struct LogState {
   std::mutex mutex;
@@ -58,13 +57,6 @@ ssize_t write_log(void* /*cookie*/, const char* text, size_t bytes) {
   return static_cast<ssize_t>(bytes);
 }
 
-bool has_any(const Words& arguments, std::initializer_list<std::string_view> options) {
-  return std::ranges::any_of(arguments, [&](const std::string& argument) {
-    return std::ranges::any_of(
-        options, [&](std::string_view option) { return argument.starts_with(option); });
-  });
-}
-
 uint64_t mebibytes(uint64_t bytes) { return (bytes >> 20) + 1; }
 
 // Tries a reservation, which is the only test that honours other processes' reservations and our
@@ -81,53 +73,21 @@ bool can_reserve_hugepages(uint64_t bytes) {
   return can_reserve(21) || can_reserve(30) || can_reserve(25) || can_reserve(29);
 }
 
-bool wants_hugepages(const EalNeeds& needs) {
-  if (has_any(needs.arguments, {"--no-huge"})) return false;
-  if (has_any(needs.arguments, {"--huge-", "--socket-mem", "--numa-mem", "--legacy-mem"})) {
-    return true;
+bool wants_hugepages(Footprint footprint, const EalArguments& arguments) {
+  if (arguments.has({"--no-huge"})) return false;
+  if (arguments.names_hugepages()) return true;
+  const bool is_off = footprint.hugepages == config::Hugepages::kOff;
+  if (!is_off && !footprint.shortage && !can_reserve_hugepages(footprint.hugepage_bytes)) {
+    footprint.shortage = {
+        fmt::format("this process may not take the {} MiB of hugepages that it needs",
+                    mebibytes(footprint.hugepage_bytes)),
+        "raise the hugetlb limit of its container or control group"};
   }
-  if (needs.hugepages == config::Hugepages::kOff) return false;
-  // Objects do not straddle pages, which wastes a little of each.
-  const uint64_t bytes = needs.table_bytes + needs.pool_bytes + needs.pool_bytes / 16;
-  if (can_reserve_hugepages(bytes)) return true;
-
-  const std::string remedy =
-      fmt::format("{} MiB of hugepages are not free: add {} to the sysctl vm.nr_hugepages",
-                  mebibytes(bytes), mebibytes(bytes) / 2 + 1);
-  if (needs.hugepages == config::Hugepages::kOn) {
-    throw std::runtime_error(remedy + ", or set hugepages to auto");
+  if (const auto obstacle = footprint.obstacle()) throw std::runtime_error(obstacle->text());
+  if (!is_off && footprint.shortage) {
+    log_info("running on ordinary memory, since " + footprint.shortage->text());
   }
-  log_info("running on ordinary memory, since " + remedy);
-  return false;
-}
-
-void add_memory_arguments(const EalNeeds& needs, bool hugepages, Words& words) {
-  if (hugepages) {
-    const bool needs_files = has_any(needs.arguments, {"--legacy-mem", "--huge-"});
-    words.emplace_back(needs_files ? "--no-shconf" : "--in-memory");
-    return;
-  }
-  words.emplace_back("--no-shconf");
-  if (!has_any(needs.arguments, {"--no-huge"})) words.emplace_back("--no-huge");
-  if (has_any(needs.arguments, {"-m", "--memory-size"})) return;
-  // Untouched pages cost nothing, so ask for twice the estimate.
-  const uint64_t bytes =
-      2 * needs.table_bytes + (needs.hardware.empty() ? 0 : 2 * needs.pool_bytes);
-  words.insert(words.end(), {"-m", std::to_string(mebibytes(bytes) + 64)});
-}
-
-void add_device_arguments(const EalNeeds& needs, Words& words) {
-  if (has_any(needs.arguments, {"-a", "--allow", "-b", "--block", "--no-pci"})) return;
-  if (needs.hardware.empty()) {
-    words.emplace_back("--no-pci");
-    if (!has_any(needs.arguments, {"--iova-mode"})) words.emplace_back("--iova-mode=va");
-  }
-  std::set<std::string> named;
-  for (const std::string& device : needs.hardware) {
-    if (named.insert(device.substr(0, device.find(','))).second) {
-      words.insert(words.end(), {"-a", device});
-    }
-  }
+  return !is_off && !footprint.shortage;
 }
 
 // DPDK's one lcore may run anywhere. The switch makes threads of its own.
@@ -157,22 +117,18 @@ void remove_runtime_folder() {
   if (getpid() == owner && rmdir(folder.c_str()) == 0) rmdir(folder.parent_path().c_str());
 }
 
-void add_telemetry_arguments(const EalNeeds& needs, Words& words) {
+void add_telemetry_arguments(const EalNeeds& needs, EalArguments& arguments) {
   bool telemetry = !needs.telemetry_prefix.empty();
   if (telemetry && !can_write_in(runtime_root())) {
     log_warning("no DPDK telemetry socket, since " + runtime_root().string() + " is not writable");
     telemetry = false;
   }
-  if (!telemetry && !has_any(needs.arguments, {"--telemetry", "--no-telemetry"})) {
-    words.emplace_back("--no-telemetry");
-  }
-  if (!has_any(needs.arguments, {"--file-prefix"})) {
-    words.push_back("--file-prefix=" +
-                    (telemetry ? needs.telemetry_prefix : fmt::format("weir-{}", getpid())));
-  }
+  if (!telemetry) arguments.add("--no-telemetry", {"--telemetry"});
+  arguments.add("--file-prefix=" +
+                (telemetry ? needs.telemetry_prefix : fmt::format("weir-{}", getpid())));
 }
 
-void initialise(const Words& words) {
+void initialise(const EalArguments::Words& words) {
   const DpdkErrors errors;
   const int error = dpdk::init_eal(words);
   remove_runtime_folder();
@@ -192,21 +148,25 @@ std::vector<uint32_t> cpus_of_lcores() {
 }
 
 Eal start(const EalNeeds& needs) {
-  const bool hugepages = wants_hugepages(needs);
-  const bool names_lcores = has_any(needs.arguments, {"-l", "-c", "--lcores"});
-  Words words{"weir"};
-  if (!names_lcores) words.push_back(lcore_on_allowed_cpus());
-  add_memory_arguments(needs, hugepages, words);
-  add_device_arguments(needs, words);
-  add_telemetry_arguments(needs, words);
-  words.insert(words.end(), needs.arguments.begin(), needs.arguments.end());
+  EalArguments arguments(needs.arguments);
+  const bool hugepages = wants_hugepages(needs.footprint, arguments);
+  const bool names_lcores = arguments.names_lcores();
+  if (!names_lcores) arguments.add(lcore_on_allowed_cpus());
+  if (hugepages) {
+    arguments.use_hugepages();
+    if (needs.shares_heap) arguments.add("--single-file-segments");
+  } else {
+    arguments.use_ordinary_memory(mebibytes(needs.footprint.heap_bytes()));
+  }
+  arguments.allow(needs.hardware);
+  add_telemetry_arguments(needs, arguments);
 
-  log_state().is_verbose = has_any(needs.arguments, {"--log-level"});
+  log_state().is_verbose = arguments.has({"--log-level"});
   rte_openlog_stream(fopencookie(nullptr, "w", {.write = write_log}));
   // Register before DPDK's own exit handler, so that ours runs after the telemetry socket is
   // removed.
   std::atexit(remove_runtime_folder);
-  initialise(words);
+  initialise(arguments.words());
   return {hugepages, names_lcores ? cpus_of_lcores() : std::vector<uint32_t>()};
 }
 

@@ -5,16 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "ctrl/config/switch_config.hpp"
+#include "ctrl/switch/daemon/footprint.hpp"
 
 namespace weir::control {
 
 struct EalNeeds {
   std::string telemetry_prefix;  // Empty for no telemetry socket.
-  config::Hugepages hugepages = config::Hugepages::kAuto;
-  uint64_t table_bytes = 0;
-  uint64_t pool_bytes = 0;
+  Footprint footprint;
   std::vector<std::string> hardware;   // The arguments of the devices that are not virtual.
+  bool shares_heap = false;            // With another process, which maps only a few files.
   std::vector<std::string> arguments;  // The user's arguments, which override ours.
 };
 

@@ -1,10 +1,9 @@
 #include "ctrl/switch/daemon/memory_layout.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
-#include "dataplane/base/text.hpp"
 #include "dataplane/buffer/slot_allocator.hpp"
+#include "dataplane/dpdk/devargs.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/roce/settings.hpp"
 
@@ -29,10 +28,14 @@ pipeline::Pools::Sizes pool_sizes(const config::SwitchConfig& config, const Memo
     const config::Port& port = config.ports[id];
     sizes.small += 512;
     if (port.kind == config::PortKind::kDevice) {
-      sizes.small += dpdk::kDescriptors * cores;
-      spare += dpdk::kDescriptors * cores / 2;
-      // The RX rings hold the NIC's buffers, and the TX rings those of any node.
-      sizes.frames += dpdk::kDescriptors * config.cores * (layout.node_of_port[id] == node ? 2 : 1);
+      const auto devices = static_cast<uint32_t>(dpdk::devices_in(port.device).size());
+      const uint32_t tx = devices * dpdk::kDescriptors;
+      const uint32_t rx = devices * port.rx_descriptors.value_or(dpdk::kDescriptors);
+      sizes.small += tx * cores;
+      spare += tx * cores / 2;
+      // The RX rings hold the NIC's buffers, and the TX rings those of any node. Some drivers have
+      // two rings for each RX queue.
+      sizes.frames += config.cores * (layout.node_of_port[id] == node ? rx + std::max(rx, tx) : tx);
     }
     if (port.mode != config::PortMode::kEndpoint) {
       sizes.frames +=
@@ -47,15 +50,17 @@ pipeline::Pools::Sizes pool_sizes(const config::SwitchConfig& config, const Memo
 
 }  // namespace
 
-int numa_node_of(uint32_t cpu) {
-  for (int node = 0; node < RTE_MAX_NUMA_NODES; ++node) {
-    std::error_code ignored;
-    if (std::filesystem::exists(fmt::format("/sys/devices/system/cpu/cpu{}/node{}", cpu, node),
-                                ignored)) {
-      return node;
-    }
+MemoryLayout MemoryLayout::on(const Machine& machine, const config::SwitchConfig& config) {
+  static_assert(Machine::kNoNode == SOCKET_ID_ANY);
+  std::vector<int> of_cores;
+  of_cores.reserve(config.cpus.size());
+  for (const uint32_t cpu : config.cpus) of_cores.push_back(machine.node_of_cpu(cpu));
+  std::map<uint16_t, int> of_nics;
+  for (size_t id = 0; id < config.ports.size(); ++id) {
+    const std::vector<std::string> nics = config::hardware_of(config.ports[id]);
+    if (!nics.empty()) of_nics.emplace(id, machine.node_of_device(nics[0]));
   }
-  return SOCKET_ID_ANY;
+  return MemoryLayout(config, of_cores, of_nics);
 }
 
 MemoryLayout::MemoryLayout(const config::SwitchConfig& config, const std::vector<int>& of_cores,

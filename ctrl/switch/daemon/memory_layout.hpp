@@ -6,12 +6,10 @@
 #include <vector>
 
 #include "ctrl/config/switch_config.hpp"
+#include "ctrl/switch/daemon/machine.hpp"
 #include "dataplane/buffer/pools.hpp"
 
 namespace weir::control {
-
-// Returns SOCKET_ID_ANY if the kernel does not say.
-int numa_node_of(uint32_t cpu);
 
 // A NIC receives into its own node's pools, and a pinned core uses its own node's.
 struct MemoryLayout {
@@ -20,6 +18,7 @@ struct MemoryLayout {
     pipeline::Pools::Sizes sizes;
   };
 
+  static MemoryLayout on(const Machine& machine, const config::SwitchConfig& config);
   // `of_cores` is the NUMA node of each pinned core, and `of_nics` that of each NIC, by port.
   explicit MemoryLayout(const config::SwitchConfig& config, const std::vector<int>& of_cores = {},
                         const std::map<uint16_t, int>& of_nics = {});

@@ -34,6 +34,10 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
   }
   void disconnect(uint16_t tree) override { roce_.disconnect(tree); }
   uint32_t mtu(uint16_t port) const override { return dataplane_.ports[port]->mtu(); }
+  uint32_t receive_packets(uint16_t port) const override {
+    const pipeline::Port::Traits& traits = dataplane_.ports[port]->traits();
+    return traits.rx_descriptors * traits.queues / dataplane_.settings.cores;
+  }
   void synchronize() override { dataplane_.rcu.synchronize(); }
   aggregate::SlotMemory& slot_memory() override { return *this; }
   uint64_t random() override;

@@ -32,7 +32,7 @@ std::vector<PortView> PortManager::views() const {
          .driver = traits.driver,
          .mac = dataplane_.topology.own_mac(port->id()),
          .link_up = port->is_up(),
-         .speed_bps = port->status().speed_bps,
+         .speed_bps = traits.is_nic ? port->speed_bps() : 0,
          .max_mtu = traits.max_mtu,
          .queues = traits.queues,
          .steering = dataplane_.settings.cores == 1 ? "none" : traits.steering,

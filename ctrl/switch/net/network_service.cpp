@@ -116,6 +116,13 @@ void NetworkService::watch(const pipeline::Port& port) {
     log(fmt::format("port {} is {}", name, is_up ? "up" : "down"));
     if (!is_up) dataplane_.macs.flush_port(port.id());
   }
+  const uint64_t down = port.members_down();
+  const uint64_t changed = std::exchange(watch.members_down, down) ^ down;
+  for (size_t index = 0; index < port.traits().members.size(); ++index) {
+    if ((changed >> index & 1) == 0) continue;
+    log_info(fmt::format("member {} of port {} is {}", port.traits().members[index], name,
+                         (down >> index & 1) != 0 ? "down" : "up"));
+  }
 
   const auto saw_super_frame = [&](const pipeline::ThreadCounters& thread) {
     return thread.ports[port.id()].drops[static_cast<size_t>(Drop::kSuperFrame)].get() != 0;

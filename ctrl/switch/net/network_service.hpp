@@ -35,6 +35,7 @@ class NetworkService {
   struct PortWatch {
     bool was_up = false;
     bool has_warned = false;
+    uint64_t members_down = 0;
   };
 
   void handle(Punt punt, Time now);

@@ -58,7 +58,10 @@ std::optional<wire::Path> PathFinder::from_endpoint(uint16_t id, const wire::End
   });
   const wire::Mac& own = dataplane_.topology.own_mac(id);
   const auto [peer, is_new] = peers_.try_emplace({id, hop}, Peer{.known_since = now});
-  if (is_new) {
+  if (const auto& kernel = dataplane_.ports[id]->traits().arp_interface) {
+    if (is_new) kernel->solicit(hop);
+    if (!peer->second.mac) peer->second.mac = kernel->neighbour(hop);
+  } else if (is_new) {
     const wire::Arp request{.sender_mac = own, .sender = port.address->address, .target = hop};
     dataplane_.post(dataplane_.home_core(id),
                     {.path = {.port = id}, .type = pipeline::MessageType::kSendOnPort},

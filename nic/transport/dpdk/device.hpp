@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "dataplane/socket/kernel_interface.hpp"
 #include "nic/transport/transport.hpp"
 
 namespace weir::host {
@@ -27,6 +28,8 @@ class Device {
     bool can_corrupt = true;       // Whether frames need UDP checksums at all.
     bool fills_checksums = false;  // Whether it computes them for the frames that it sends.
     std::string description;
+    // If set, the device gets only its own UDP ports from a NIC, and ARP goes to this interface.
+    std::optional<KernelInterface> arp_interface;
   };
 
   struct Frame {
@@ -53,8 +56,9 @@ class Device {
   virtual void finish_sleep() = 0;
 
   // Has the datagrams for this UDP port come to this queue, for as long as the result lives. All
-  // else comes to the first queue. Any thread may call it. Throws Error.
-  virtual std::shared_ptr<void> steer(uint16_t /*udp_port*/) { return nullptr; }
+  // else comes to the first queue. Returns nothing if the kernel has the port. Any thread may
+  // call it. Throws Error.
+  virtual std::optional<std::shared_ptr<void>> steer(uint16_t /*udp_port*/) { return nullptr; }
 
   virtual std::optional<std::string> breakdown() const = 0;
 };

@@ -1,6 +1,5 @@
 #include "nic/transport/dpdk/eal.hpp"
 
-#include <rte_dev.h>
 #include <rte_errno.h>
 #include <rte_log.h>
 #include <sched.h>
@@ -20,7 +19,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kLogBytes = 400;
-constexpr unsigned kMemoryMib = 32;  // For DPDK itself, and again for each queue.
+constexpr uint64_t kMemoryMib = 40;  // For DPDK itself, and again for each queue.
 
 struct Log {
   std::mutex mutex;
@@ -41,22 +40,22 @@ ssize_t keep(void* /*cookie*/, const char* text, size_t size) {
   return static_cast<ssize_t>(size);
 }
 
-bool is_virtual(const std::string& device) { return device.starts_with("net_"); }
-
 std::vector<std::string> eal_arguments(const EthdevAddress& address, uint16_t queues) {
-  std::vector<std::string> arguments = {"weir", "--no-telemetry", "--log-level=*:warning",
-                                        fmt::format("--file-prefix=weir-host-{}", getuid())};
+  std::istringstream users(address.eal_arguments);
+  dpdk::EalArguments arguments({std::istream_iterator<std::string>(users), {}});
+  arguments.add("--no-telemetry", {"--telemetry"});
+  arguments.add("--log-level=*:warning");
+  arguments.add(fmt::format("--file-prefix=weir-host-{}", getuid()));
+  if (!arguments.names_lcores()) arguments.add(fmt::format("--lcores=0@{}", sched_getcpu()));
+  const std::vector<std::string> hardware = dpdk::hardware_in(address.device);
+  arguments.allow(hardware);
   // A virtual device does no DMA, so it needs neither hugepages nor privileges.
-  if (is_virtual(address.device)) {
-    arguments.insert(arguments.end(), {"--no-pci", "--no-huge", "--no-shconf", "-m",
-                                       std::to_string((queues + 1U) * kMemoryMib)});
+  if (arguments.has({"--no-huge"}) || (hardware.empty() && !arguments.names_hugepages())) {
+    arguments.use_ordinary_memory((queues + 1U) * kMemoryMib);
   } else {
-    arguments.insert(arguments.end(), {"--in-memory", "-a", address.device});
+    arguments.use_hugepages();
   }
-  arguments.push_back(fmt::format("--lcores=0@{}", sched_getcpu()));
-  std::istringstream extra(address.eal_arguments);
-  arguments.insert(arguments.end(), std::istream_iterator<std::string>(extra), {});
-  return arguments;
+  return arguments.words();
 }
 
 }  // namespace
@@ -73,9 +72,6 @@ void start_eal(const EthdevAddress& address, uint16_t queues) {
                 fmt::format("DPDK did not start: {}. {}`weir doctor` checks this machine.",
                             rte_strerror(error), eal_log()));
   }
-  // Ignore the result, since the device may be probed already. The caller checks that its port
-  // exists.
-  (void)rte_dev_probe(address.device.c_str());
 }
 
 std::string eal_log() {

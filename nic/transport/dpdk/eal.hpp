@@ -7,7 +7,7 @@
 
 namespace weir::host {
 
-// Starts DPDK once and probes the device. It prints nothing, and leaves the caller's CPU affinity
+// Starts DPDK once. It prints nothing, and leaves the caller's CPU affinity
 // and signal handlers alone. Throws Error.
 void start_eal(const EthdevAddress& address, uint16_t queues);
 

@@ -1,13 +1,20 @@
 // A NIC, or any other DPDK port, with a pair of queues for each thread.
+#include <netinet/in.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <stdexcept>
 #include <utility>
 
+#include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/checksum.hpp"
+#include "dataplane/dpdk/devargs.hpp"
 #include "dataplane/dpdk/ethdev.hpp"
 #include "dataplane/dpdk/flow.hpp"
 #include "dataplane/wire/net/frame.hpp"
@@ -36,31 +43,19 @@ class AsLcore {
   unsigned own_;
 };
 
-// A port that has been started.
-class Ethdev {
- public:
-  Ethdev(const EthdevAddress& address, uint16_t queues);
-
-  const Device::Facts& facts() const { return facts_; }
-  uint16_t port() const { return port_; }
-  rte_mempool* pool() const { return pool_; }
-
- private:
-  void check(int result, const char* step) const;
-  void configure(uint32_t mtu, uint16_t queues);
-
-  Device::Facts facts_;
-  uint16_t port_ = RTE_MAX_ETHPORTS;
-  rte_mempool* pool_ = nullptr;
-};
-
 class Queue final : public Device {
  public:
-  Queue(const Ethdev& ethdev, uint16_t queue)
-      : facts_(ethdev.facts()), port_(ethdev.port()), queue_(queue), pool_(ethdev.pool()) {}
+  Queue(const dpdk::Ethdev& ethdev, uint16_t queue, Facts facts, wire::Ipv4 address,
+        rte_mempool* pool)
+      : ethdev_(ethdev),
+        facts_(std::move(facts)),
+        address_(address),
+        port_(ethdev.id()),
+        queue_(queue),
+        pool_(pool) {}
 
   const Facts& facts() const override { return facts_; }
-  std::shared_ptr<void> steer(uint16_t udp_port) override;
+  std::optional<std::shared_ptr<void>> steer(uint16_t udp_port) override;
   size_t reserve(std::span<std::byte*> frames) override;
   size_t commit(std::span<const uint32_t> lengths) override;
   size_t receive(std::span<Frame, kBurst> frames) override;
@@ -72,7 +67,9 @@ class Queue final : public Device {
   std::optional<std::string> breakdown() const override { return std::nullopt; }
 
  private:
+  const dpdk::Ethdev& ethdev_;
   const Facts facts_;
+  const wire::Ipv4 address_;
   const uint16_t port_;
   const uint16_t queue_;
   rte_mempool* const pool_;
@@ -82,73 +79,94 @@ class Queue final : public Device {
   Duration nap_{};
 };
 
-Ethdev::Ethdev(const EthdevAddress& address, uint16_t queues)
-    : facts_{.may_fill_path = true, .description = address.device} {
-  start_eal(address, queues);
-  const std::string name = address.device.substr(0, address.device.find(','));
-  const auto found = dpdk::match_ethdev(name);
-  if (!found) {
-    throw Error(
-        WEIR_ERR_TRANSPORT,
-        fmt::format("DPDK found no port '{}'. {}`weir doctor` checks drivers and permissions.",
-                    name, eal_log()));
-  }
-  port_ = *found;
-  configure(address.mtu, queues);
-  const auto [mac, rx_descriptors] = dpdk::start_ethdev(
-      port_, queues, pool_, [this](int result, const char* step) { check(result, step); });
-  facts_.mac = mac;
-  facts_.receive_packets = rx_descriptors / 2;
+// A device stays probed for as long as the process lives, since its threads may outlive main.
+dpdk::Ethdev& find_ethdev(const std::string& arguments) {
+  static auto* const probed = new std::map<std::string, dpdk::Ethdev>;
+  return probed->try_emplace(arguments, arguments).first->second;
 }
 
-void Ethdev::check(int result, const char* step) const {
-  if (result >= 0) return;
-  throw Error(WEIR_ERR_TRANSPORT,
-              fmt::format("cannot {} port '{}': {}. {}", step, facts_.description,
-                          rte_strerror(-result), eal_log()));
+// Returns whether to take only our own UDP ports from the NIC. Taking more would cut the kernel
+// off.
+bool must_isolate(const dpdk::Capabilities& can, wire::Ipv4 address) {
+  if (!can.shares_nic()) return false;
+  if (can.kernel->has(address)) return true;
+  const std::vector<wire::Ipv4> kernels = can.kernel->addresses();
+  if (kernels.empty()) return false;
+  throw std::runtime_error(fmt::format(
+      "the kernel uses this NIC as {}, at {}: to share it, give WEIR_DPDK_ADDRESS that address",
+      can.kernel->name(), to_string(kernels[0])));
 }
 
-void Ethdev::configure(uint32_t mtu, uint16_t queues) {
-  rte_eth_dev_info info{};
-  check(rte_eth_dev_info_get(port_, &info), "query");
-  if (const auto most = std::min(info.max_rx_queues, info.max_tx_queues); queues > most) {
-    throw Error(WEIR_ERR_TRANSPORT,
-                fmt::format("WEIR_THREADS is {}, but port '{}' has queues for only {}", queues,
-                            facts_.description, most));
+// Intel's drivers use only whole KiB of a buffer.
+rte_mempool* make_pool(uint32_t mtu, uint16_t queues, size_t rx_rings) {
+  constexpr uint32_t kSpareBytes = 64;  // For a CRC, more tags, or virtio's header.
+  const uint32_t frame_bytes = std::max(2048U, mtu + wire::link_bytes(1) + kSpareBytes);
+  const auto room = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(frame_bytes, 1024));
+  const std::string name = fmt::format("weir_host_{}_{}", room, queues);
+  rte_mempool* pool = rte_mempool_lookup(name.c_str());
+  if (pool == nullptr) {
+    pool = rte_pktmbuf_pool_create(name.c_str(), queues * rx_rings * kMbufsPerQueue, kCachedMbufs,
+                                   0, room, SOCKET_ID_ANY);
   }
-  rte_eth_conf settings{};
-  // Virtual devices claim 1500 bytes whatever their arguments let them carry.
-  settings.rxmode.mtu = info.max_rx_pktlen <= RTE_ETHER_MAX_VLAN_FRAME_LEN ? RTE_ETHER_MTU : mtu;
-  settings.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
-  settings.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
-  check(rte_eth_dev_configure(port_, queues, queues, &settings), "configure");
+  if (pool != nullptr) return pool;
+  throw std::runtime_error(
+      fmt::format("cannot get memory (hugepages): {}", rte_strerror(rte_errno)));
+}
 
-  const auto room = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + 128 +
-                                          std::max(2048U, mtu + wire::link_bytes(1) + 64));
-  pool_ = rte_mempool_lookup("weir_host");
-  if (pool_ == nullptr) {
-    pool_ = rte_pktmbuf_pool_create("weir_host", queues * kMbufsPerQueue, kCachedMbufs, 0, room,
-                                    SOCKET_ID_ANY);
+std::vector<std::unique_ptr<Device>> open_queues(const EthdevAddress& address, uint16_t queues) {
+  dpdk::Ethdev& ethdev = find_ethdev(address.device);
+  const dpdk::Capabilities& can = ethdev.capabilities();
+  if (queues > can.queues) {
+    throw std::runtime_error(
+        fmt::format("WEIR_THREADS is {}, but it has queues for only {}", queues, can.queues));
   }
-  check(pool_ != nullptr ? 0 : -rte_errno, "get memory (hugepages) for");
-  facts_.mtu = mtu;
-  facts_.fills_checksums = settings.txmode.offloads != 0;
+  const bool is_isolated = must_isolate(can, address.address.address);
+  ethdev.configure({.queues = queues, .mtu = address.mtu, .is_isolated = is_isolated});
+  rte_mempool* const pool =
+      make_pool(ethdev.mtu(), queues, std::max<size_t>(ethdev.members().size(), 1));
+  ethdev.start(pool);
+
+  const Device::Facts facts{.mac = ethdev.mac(),
+                            .mtu = address.mtu,
+                            .receive_packets = ethdev.rx_descriptors() / 2U,
+                            .may_fill_path = true,
+                            .fills_checksums = can.fills_checksums,
+                            .description = address.device,
+                            .arp_interface = is_isolated ? can.kernel : std::nullopt};
+  std::vector<std::unique_ptr<Device>> all;
+  all.reserve(queues);
+  for (uint16_t queue = 0; queue < queues; ++queue) {
+    all.push_back(std::make_unique<Queue>(ethdev, queue, facts, address.address.address, pool));
+  }
+  return all;
 }
 
 // DPDK serialises calls about flow rules.
-std::shared_ptr<void> Queue::steer(uint16_t udp_port) {
-  if (queue_ == 0) return nullptr;
-  rte_flow* const rule = dpdk::steer_udp(port_, {.destination_port = udp_port}, queue_);
-  if (rule == nullptr) {
-    throw Error(
-        WEIR_ERR_TRANSPORT,
-        fmt::format("port '{}' takes no flow rule for a thread's queue, so WEIR_THREADS must be 1",
-                    facts_.description));
+std::optional<std::shared_ptr<void>> Queue::steer(uint16_t udp_port) {
+  if (queue_ == 0 && !facts_.arp_interface) return nullptr;
+  dpdk::UdpMatch match{.destination_port = udp_port};
+  // A socket keeps the kernel, and other ranks on the NIC, from using the port too.
+  const auto claim = std::make_shared<Descriptor>();
+  if (facts_.arp_interface) {
+    match.destination = address_;
+    *claim = Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const sockaddr_in own{AF_INET, htons(udp_port), {htonl(address_.value)}};
+    if (bind(claim->get(), reinterpret_cast<const sockaddr*>(&own), sizeof own) != 0) {
+      if (errno == EADDRINUSE) return std::nullopt;
+      throw Error::from_errno(WEIR_ERR_SYSTEM, "cannot reserve a UDP port");
+    }
   }
-  return {rule, [port = port_](rte_flow* made) {
-            rte_flow_error error{};
-            rte_flow_destroy(port, made, &error);
-          }};
+  rte_flow* const rule = dpdk::steer_udp(port_, match, queue_);
+  if (rule == nullptr) {
+    throw Error(WEIR_ERR_TRANSPORT,
+                fmt::format("port '{}' takes no flow rule{}", facts_.description,
+                            queue_ == 0 ? ", so it cannot be shared with the kernel"
+                                        : " for a thread's queue, so WEIR_THREADS must be 1"));
+  }
+  return std::shared_ptr<void>(rule, [port = port_, claim](rte_flow* made) {
+    rte_flow_error error{};
+    rte_flow_destroy(port, made, &error);
+  });
 }
 
 size_t Queue::reserve(std::span<std::byte*> frames) {
@@ -178,11 +196,15 @@ size_t Queue::commit(std::span<const uint32_t> lengths) {
 
 size_t Queue::receive(std::span<Frame, kBurst> frames) {
   const AsLcore lcore(queue_);
+  ethdev_.serve(queue_);
   received_count_ = rte_eth_rx_burst(port_, queue_, received_.data(), kBurst);
   for (size_t i = 0; i < received_count_; ++i) {
-    const rte_mbuf* mbuf = received_[i];
+    rte_mbuf* const mbuf = received_[i];
+    // e1000 fills only a power of two of a buffer, and chains the rest. A frame that is too long to
+    // join is beyond the MTU, and its first part fails the check of its length.
+    if (mbuf->nb_segs != 1) (void)rte_pktmbuf_linearize(mbuf);
     frames[i] = {{rte_pktmbuf_mtod(mbuf, const std::byte*), mbuf->data_len},
-                 dpdk::has_verified_checksum(*mbuf)};
+                 dpdk::has_verified_payload(*mbuf)};
   }
   if (received_count_ != 0) nap_ = {};
   return received_count_;
@@ -196,11 +218,14 @@ void Queue::release() {
 }  // namespace
 
 std::vector<std::unique_ptr<Device>> open_ethdev(const EthdevAddress& address, uint16_t queues) {
-  const Ethdev ethdev(address, queues);
-  std::vector<std::unique_ptr<Device>> all;
-  for (uint16_t queue = 0; queue < queues; ++queue)
-    all.push_back(std::make_unique<Queue>(ethdev, queue));
-  return all;
+  start_eal(address, queues);
+  try {
+    return open_queues(address, queues);
+  } catch (const std::runtime_error& error) {
+    throw Error(WEIR_ERR_TRANSPORT,
+                fmt::format("port '{}': {}. {}`weir doctor` checks drivers and permissions.",
+                            dpdk::device_name(address.device), error.what(), eal_log()));
+  }
 }
 
 }  // namespace weir::host

@@ -29,11 +29,15 @@ void UdpStack::attach(Socket& socket) {
   if (sockets_.size() >= ports * 3 / 8) {
     throw Error(WEIR_ERR_SYSTEM, fmt::format("this process has {} communicators", sockets_.size()));
   }
-  do {
+  const uint64_t first = random_secret() % ports;
+  std::optional<std::shared_ptr<void>> steering;
+  for (uint32_t tried = 0; !steering; ++tried) {
+    if (tried == ports) throw Error(WEIR_ERR_SYSTEM, "no UDP port is free");
     socket.port =
-        static_cast<uint16_t>(kFirstEphemeralPort + queue_ * ports + random_secret() % ports);
-  } while (sockets_.contains(socket.port));
-  socket.steering = device_->steer(socket.port);
+        static_cast<uint16_t>(kFirstEphemeralPort + queue_ * ports + (first + tried) % ports);
+    if (!sockets_.contains(socket.port)) steering = device_->steer(socket.port);
+  }
+  socket.steering = std::move(*steering);
   sockets_.emplace(socket.port, &socket);
   // A switch that was replaced since the last job may have another MAC address.
   interface_->neighbours.refresh();
@@ -57,8 +61,17 @@ const wire::Mac* UdpStack::resolve(wire::Ipv4 hop) {
   if (std::exchange(macs_version_, version) != version) macs_.clear();
   if (const auto known = macs_.find(hop); known != macs_.end()) return &known->second;
   const auto [mac, must_ask] = interface_->neighbours.find(hop, Clock::now());
-  if (must_ask) send_arp({.sender_mac = device_->facts().mac, .sender = address(), .target = hop});
+  if (must_ask) ask_for(hop);
   return mac ? &(macs_[hop] = *mac) : nullptr;
+}
+
+void UdpStack::ask_for(wire::Ipv4 hop) {
+  const Device::Facts& facts = device_->facts();
+  if (!facts.arp_interface) {
+    return send_arp({.sender_mac = facts.mac, .sender = address(), .target = hop});
+  }
+  facts.arp_interface->solicit(hop);
+  if (const auto mac = facts.arp_interface->neighbour(hop)) interface_->neighbours.learn(hop, *mac);
 }
 
 void UdpStack::send_arp(const wire::Arp& arp) {

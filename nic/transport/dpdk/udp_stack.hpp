@@ -60,6 +60,7 @@ class UdpStack {
 
  private:
   const wire::Mac* resolve(wire::Ipv4 hop);
+  void ask_for(wire::Ipv4 hop);
   void on_arp(const wire::Arp& arp);
   void send_arp(const wire::Arp& arp);
   // Returns the datagram if it is for this socket.

@@ -41,8 +41,8 @@ void Connection::on_answer(const wire::Connected& answer) {
   was_answered_ = true;
   if (answer.answer == Answer::kPortHasNoRoce) {
     return stop(State::kWithoutRoce,
-                "its port is a kernel socket, which cannot carry RoCE; use a device or interface "
-                "port, or WEIR_TRANSPORT=udp");
+                "its port is a kernel socket, which cannot carry RoCE, or shares a NIC whose RoCE "
+                "the kernel keeps; see `weir doctor -c` there, or set WEIR_TRANSPORT=udp");
   }
   if (answer.answer == Answer::kNoQueuePairLeft) return on_error("it has no queue pair left");
   if (answer.answer != Answer::kYes || !std::has_single_bit(answer.path_mtu) ||

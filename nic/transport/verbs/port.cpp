@@ -10,6 +10,7 @@
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
+#include "nic/transport/verbs/regions.hpp"
 
 namespace weir::host::verbs {
 namespace {
@@ -72,6 +73,7 @@ std::string Port::describe() const {
 }
 
 std::vector<Port> find_ports(const VerbsSettings& settings) {
+  guard_against_fork();
   int count = 0;
   const Owned<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
   std::vector<Port> ports;

@@ -2,26 +2,22 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
 #include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host::verbs {
-namespace {
 
-// After a fork, an old kernel may leave the device with the child's pages, and the rank would then
-// send stale data. libibverbs can prevent that, but only if it is told to when it starts.
-bool survives_fork() {
-  // rdma-core 35 added this function. It returns 0 if there is no protection.
-  const auto ask = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "ibv_is_fork_initialized"));
-  return ask != nullptr ? ask() != 0 : std::getenv("RDMAV_FORK_SAFE") != nullptr;
+bool guard_against_fork() {
+  static const bool is_safe = [] {
+    // rdma-core 35 added this function. It returns 0 if a fork is unsafe so far.
+    const auto ask = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "ibv_is_fork_initialized"));
+    return (ask != nullptr && ask() != 0) || ibv_fork_init() == 0;
+  }();
+  return is_safe;
 }
 
-}  // namespace
-
 void Regions::add(ibv_pd& domain, wire::Bytes buffer) {
-  if (!survives_fork()) {
+  if (!guard_against_fork()) {
     throw Error(WEIR_ERR_TRANSPORT,
                 "on this system a fork would corrupt a registered buffer; set RDMAV_FORK_SAFE=1");
   }

@@ -9,6 +9,11 @@
 
 namespace weir::host::verbs {
 
+// After a fork, an old kernel may leave the device with the child's copy of a buffer or of the
+// driver's own queues. This has libibverbs prevent that, and returns whether a fork is safe. It can
+// do so only before the process has registered any memory.
+bool guard_against_fork();
+
 // The regions give no remote access, so no peer can read or write the caller's memory.
 class Regions {
  public:

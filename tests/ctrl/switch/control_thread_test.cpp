@@ -52,7 +52,8 @@ class HangingPort final : public pipeline::Port {
 };
 
 TEST(ControlThread, AdmitsJobsAndEndsLeasesWhileManagementHoldsTheOtherLocks) {
-  control::start_eal({.hugepages = config::Hugepages::kOff, .table_bytes = 64 << 20});
+  control::start_eal(
+      {.footprint = {.hugepages = config::Hugepages::kOff, .table_bytes = 64 << 20}});
   config::SwitchConfig config = config::resolve(config::SwitchConfig{
       .aggregation = {.memory_bytes = 16 << 20, .lease = std::chrono::seconds(1)},
       .ports = {{.name = "p0", .kind = config::PortKind::kMemif, .device = "/unused"}}});

@@ -17,17 +17,20 @@ class NicBench {
     uint32_t cores = 1;
     uint16_t world = 1;
     uint16_t chunk_bytes = 512;
+    std::optional<uint16_t> rx_descriptors;
   };
 
   explicit NicBench(const Shape& shape)
       : nic(shape.model),
         rig({.cores = shape.cores,
              .aggregation = {.lease = std::chrono::hours(1)},
-             .ports = {{.device = nic.device(),
-                        .mode = config::PortMode::kEndpoint,
-                        .address = wire::Prefix{kSwitchAddress, 24},
-                        .mac = kSwitchMac,
-                        .mtu = 9000}}}) {
+             .ports = {
+                 {.device = nic.device(),
+                  .mode = config::PortMode::kEndpoint,
+                  .address = wire::Prefix{kSwitchAddress, 24},
+                  .mac = shape.model.mac == kSwitchMac ? std::nullopt : std::optional(kSwitchMac),
+                  .mtu = 9000,
+                  .rx_descriptors = shape.rx_descriptors}}}) {
     for (uint16_t rank = 0; rank < shape.world; ++rank) {
       ranks.emplace_back(shape.world, rank, shape.chunk_bytes);
     }

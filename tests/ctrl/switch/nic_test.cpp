@@ -1,4 +1,5 @@
 // A running switch on a NIC with finite rings: steering, and congestion signals from a slow core.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -10,6 +11,8 @@
 namespace weir::test {
 namespace {
 
+using testing::HasSubstr;
+using testing::ThrowsMessage;
 using wire::Service;
 
 constexpr uint32_t kRing = dpdk::kDescriptors;
@@ -73,6 +76,130 @@ TEST(Nic, LeavesNoRuleIfALaneCannotHaveOne) {
   EXPECT_EQ(bench.rig->ports().views()[0].steering, "RSS and software");
   EXPECT_EQ(bench.nic.flow_rules(), 0);
   EXPECT_EQ(sum_on_each_lane(bench, 2), 1);
+}
+
+NicModel with_switchs_mac(NicModel model) {
+  model.mac = kSwitchMac;
+  return model;
+}
+
+// The loopback interface stands for the kernel's. Its MTU needs no change, and it has no RoCE.
+NicModel shared_mlx5() {
+  NicModel model = with_switchs_mac(NicModel::mlx5("lo"));
+  model.configures_mtu = false;
+  return model;
+}
+
+TEST(Nic, AnIsolatedPortSteersRoceToEachCoreAndLeavesTheRestToTheKernel) {
+  constexpr uint16_t kLanes = 4;
+  NicBench bench({.model = shared_mlx5(), .cores = kLanes});
+  EXPECT_EQ(bench.rig->ports().views()[0].steering, "flow rules");
+  uint64_t crossed = sum_on_each_lane(bench, kLanes);
+  for (uint16_t lane = 0; lane < kLanes; ++lane) {
+    ScriptedNic peer = bench.connect(0, Service::kUnreliable, lane);
+    for (uint32_t index = 1; index <= 25; ++index) crossed += sum_by_roce(bench, peer, index);
+    if (lane != kLanes - 1) continue;
+    peer.source_port = 50000;
+    EXPECT_EQ(sum_by_roce(bench, peer, 26), 1);
+  }
+  EXPECT_EQ(crossed, 0);
+
+  size_t for_kernel = 0;
+  bench.nic.on_kernel_frame([&](const Frame&) { ++for_kernel; });
+  bench.nic.deliver(ipv4(kSwitchMac, mac(9), {.length = 46, .destination = kSwitchAddress.value}));
+  bench.nic.deliver(ethernet(wire::kBroadcastMac, mac(9)));
+  EXPECT_EQ(for_kernel, 2);
+}
+
+TEST(Nic, AnIsolatedPortWithNoRuleForRoceRefusesIt) {
+  NicModel model = shared_mlx5();
+  model.flow_rules = 1;
+  NicBench bench({.model = model});
+  const ScriptedNic peer(bench.ranks[0], Service::kReliable);
+  Frame connect(wire::link_bytes(0) + config::kMaxMtu);
+  connect.resize(peer.write_connect(connect.data()));
+  bench.nic.deliver(connect);
+  std::optional<wire::Connected> answer;
+  while (!answer) {
+    answer = wire::parse<wire::Connected>(wire::Bytes(bench.receive()).subspan(kDatagramOffset));
+  }
+  EXPECT_EQ(answer->answer, wire::Connected::Answer::kPortHasNoRoce);
+}
+
+TEST(Nic, EveryKindCarriesJumboChunks) {
+  for (const NicModel& model : {with_switchs_mac(NicModel::ena()), NicModel::virtual_function(),
+                                NicModel::e1000(), NicModel::virtio()}) {
+    SCOPED_TRACE(model.driver);
+    NicBench bench({.model = model, .chunk_bytes = wire::kMaxChunkBytes});
+    bench.nic.deliver(NicBench::chunk(bench.ranks[0], 0, 0));
+    const Frame payload = bench.result();
+    EXPECT_EQ(payload.size(), wire::kMaxChunkBytes);
+    EXPECT_TRUE(is_sum_of(1, payload));
+    EXPECT_FALSE(bench.nic.is_promiscuous());
+  }
+}
+
+TEST(Nic, APortThatWouldHearNothingDoesNotStart) {
+  EXPECT_THAT([] { const NicBench bench({.model = NicModel::ena()}); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("no MAC address but its own")));
+  const FakeEthdev function(NicModel::virtual_function());
+  const config::SwitchConfig bridge{
+      .ports = {{.device = function.device(), .mode = config::PortMode::kBridge}}};
+  EXPECT_THAT([&] { const Rig rig(bridge); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("no promiscuous mode")));
+}
+
+// As a kernel on the same hypervisor leaves it.
+Frame with_unfinished_checksum(Frame frame) {
+  const auto ip = wire::load<wire::Ipv4Header>(&frame[wire::link_bytes(0)]);
+  wire::store(&frame[kDatagramOffset - sizeof(uint16_t)], wire::fold(ip.pseudo_sum()));
+  return frame;
+}
+
+TEST(Nic, AnUnfinishedChecksumCountsOnlyIfTheDeviceVouchesForIt) {
+  {
+    NicBench bench({.model = NicModel::virtio()});
+    bench.nic.deliver(with_unfinished_checksum(NicBench::chunk(bench.ranks[0], 0, 0)));
+    EXPECT_TRUE(is_sum_of(1, bench.result()));
+  }
+  NicBench bench({.model = NicModel::e1000()});
+  bench.nic.deliver(with_unfinished_checksum(NicBench::chunk(bench.ranks[0], 0, 0)));
+  bench.rig.await_drops("bad_udp_checksum");
+}
+
+TEST(Nic, RanksShareTheRingOfTheSizeThatWasAskedFor) {
+  {
+    const NicBench bench({.world = 4, .rx_descriptors = 2048});
+    EXPECT_EQ(bench.ranks[0].admit()->max_in_flight, 512);
+  }
+  {
+    const NicBench bench({.model = {.queues = 1, .max_descriptors = 512}, .cores = 2, .world = 2});
+    EXPECT_EQ(bench.ranks[0].admit()->max_in_flight, 128);
+  }
+  EXPECT_THAT([] { const NicBench bench({.rx_descriptors = 8192}); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("4096 RX descriptors, but not 8192")));
+}
+
+TEST(Nic, ALossThatRcMendsStillReachesTheWindow) {
+  NicBench bench({});
+  const ScriptedNic peer = bench.connect(0, Service::kReliable);
+  const auto is_result_marked = [&](uint32_t index) {
+    bench.nic.deliver(NicBench::chunk(peer, index));
+    for (;;) {
+      const Frame frame = bench.receive();
+      wire::RocePacket packet;
+      wire::Header header;
+      if (wire::parse_roce(body_of(frame), packet) && wire::is_write(packet.op) &&
+          wire::decode(packet.payload.subspan(sizeof(wire::RingPrefix)), header) &&
+          header.call.chunk == index) {
+        return header.has(wire::kCongested);
+      }
+    }
+  };
+  EXPECT_FALSE(is_result_marked(0));
+  bench.nic.deliver(NicBench::chunk(peer, 2));
+  EXPECT_TRUE(is_result_marked(1));
+  EXPECT_FALSE(is_result_marked(2));
 }
 
 TEST(Nic, AStalledCoreLosesOnlyItsOwnLanesPackets) {

@@ -17,7 +17,8 @@ namespace {
 
 rte_mempool* test_pool() {
   static rte_mempool* const pool = [] {
-    control::start_eal({.hugepages = config::Hugepages::kOff, .table_bytes = 64 << 20});
+    control::start_eal(
+        {.footprint = {.hugepages = config::Hugepages::kOff, .table_bytes = 64 << 20}});
     return rte_pktmbuf_pool_create("test", 1023, 0, 0, 12288, SOCKET_ID_ANY);
   }();
   return pool;

@@ -34,8 +34,10 @@ std::vector<size_t> bursts_of(Transport& transport) {
 
 FakeEthdev::Frame datagram_to(uint16_t port) {
   FakeEthdev::Frame frame(wire::udp_headers_bytes(0) + 8);
-  const wire::Path path{
-      .local_mac = kSwitchMac, .local_address = kSwitch.address, .remote = {kOwn, port}};
+  const wire::Path path{.local_mac = kSwitchMac,
+                        .remote_mac = test::NicModel().mac,
+                        .local_address = kSwitch.address,
+                        .remote = {kOwn, port}};
   wire::write_udp_headers(frame.data(), path, kSwitch.port, 8);
   return frame;
 }

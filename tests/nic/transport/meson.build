@@ -2,6 +2,6 @@ if 'dpdk' in modules
   test('dpdk_transport',
     executable('dpdk_transport_test', 'dpdk_test.cpp', dpdk_transport_sources,
       include_directories: public_include,
-      dependencies: [dpdk, fake_ethdev, gtest, socket, wire], override_options: ['optimization=0']),
+      dependencies: [ethdev, fake_ethdev, gtest], override_options: ['optimization=0']),
     suite: 'unit')
 endif

@@ -7,6 +7,7 @@
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/doctor/checks.hpp"
 #include "tools/weir/doctor/path.hpp"
+#include "tools/weir/doctor/report.hpp"
 #include "tools/weir/doctor/roce.hpp"
 
 namespace weir::tools {
@@ -16,6 +17,7 @@ struct DoctorOptions {
   std::string switches;
   std::string file;
   bool roce = false;
+  bool report = false;
   bool json = false;
 };
 
@@ -30,6 +32,9 @@ std::vector<wire::HostPort> find_targets(const std::string& given) {
 }
 
 int run_doctor(const DoctorOptions& options) {
+  if (options.report && (options.json || !options.switches.empty())) {
+    throw UsageError("--report prints text, and takes its switches from WEIR_SWITCH");
+  }
   const std::vector<wire::HostPort> targets = find_targets(options.switches);
   doctor::Findings findings;
   const auto add = [&](const doctor::Findings& more) {
@@ -44,7 +49,16 @@ int run_doctor(const DoctorOptions& options) {
   }
   const config::SwitchConfig* planned = loaded ? &*loaded : nullptr;
   const doctor::Machine machine;
-  add(doctor::check_hugepages(machine, planned));
+  if (options.report) add(doctor::describe(machine));
+  if (planned != nullptr && doctor::is_running(*planned)) {
+    add({{doctor::Level::kWarning, "switch",
+          fmt::format("a switch called {} is running, and may hold the memory and addresses",
+                      planned->name),
+          "stop it to have those checked too"}});
+  } else {
+    add(doctor::check_memory(machine, planned));
+    if (planned != nullptr) add(doctor::check_addresses(*planned));
+  }
   add(doctor::check_devices(machine, planned));
   add(doctor::check_cpus(machine, planned));
   add(doctor::check_numa(machine, planned));
@@ -56,6 +70,11 @@ int run_doctor(const DoctorOptions& options) {
     if (options.roce && !has_failure(path)) add({doctor::check_roce_exchange(target)});
   }
 
+  if (options.report) {
+    const doctor::Report report = doctor::make_report(findings);
+    std::cout << report.text;
+    return report.has_failed ? kExitFailure : 0;
+  }
   std::cout << (options.json ? to_json(findings) : to_text(findings));
   return has_failure(findings) ? kExitFailure : 0;
 }
@@ -74,6 +93,8 @@ Command doctor_command() {
               {"-c,--config", "FILE", "Check the machine against this switch file", &options->file},
               {"--roce", "", "Also check RDMA ports, and sum through the switch by verbs",
                &options->roce},
+              {"--report", "", "As the ranks of a job: check each host, and time an allreduce",
+               &options->report},
               {"--json", "", "Print the findings as JSON", &options->json},
           },
       .run = [options](const auto&) { return run_doctor(*options); },

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "ctrl/config/switch_config.hpp"
+#include "ctrl/switch/daemon/footprint.hpp"
 #include "dataplane/base/text.hpp"
 #include "nic/dpu/handover.hpp"
 #include "tools/weir/commands/commands.hpp"
@@ -39,6 +40,10 @@ std::string interface_of(const config::Port& port) {
 int take(const DpuOptions& arguments) {
   const config::SwitchConfig config = config::load_switch_config(arguments.file);
   if (!config.dpu) throw std::runtime_error(arguments.file + " has no key 'dpu'");
+  // The host is cut off while the ports are taken, so refuse first what would stop the switch.
+  if (const auto obstacle = control::Footprint::on(control::Machine(), config).obstacle()) {
+    throw std::runtime_error(obstacle->text());
+  }
   std::vector<config::Port> ports = config.ports;
   std::erase_if(ports, [](const auto& port) { return port.mode != config::PortMode::kBridge; });
   std::vector<std::string> interfaces;

@@ -4,23 +4,23 @@
 #include <string>
 
 #include "ctrl/config/switch_config.hpp"
+#include "ctrl/switch/daemon/machine.hpp"
 #include "tools/weir/doctor/finding.hpp"
-#include "tools/weir/doctor/machine.hpp"
 
 namespace weir::doctor {
 
-Findings check_hugepages(const Machine& machine, const config::SwitchConfig* planned);
+using control::Machine;
+
+Findings check_memory(const Machine& machine, const config::SwitchConfig* planned);
 Findings check_cpus(const Machine& machine, const config::SwitchConfig* planned);
 Findings check_numa(const Machine& machine, const config::SwitchConfig* planned);
 Findings check_socket_buffers(const Machine& machine);
 
-// Where this build's DPDK finds its poll-mode drivers.
-std::string driver_folder();
 // Checks the drivers, binding and permissions of the planned ports, or else of every network card.
 Findings check_devices(const Machine& machine, const config::SwitchConfig* planned);
 
-inline bool is_pci(const config::Port& port) {
-  return port.kind == config::PortKind::kDevice && config::is_pci_address(port.device);
-}
+// These two try sockets of this very machine.
+bool is_running(const config::SwitchConfig& planned);
+Findings check_addresses(const config::SwitchConfig& planned);
 
 }  // namespace weir::doctor

@@ -1,11 +1,13 @@
 // The checks of drivers, binding and permissions.
 #include <linux/capability.h>
-#include <rte_build_config.h>
 
 #include <algorithm>
 
+#include "ctrl/switch/daemon/shared_nic.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/dpdk/devargs.hpp"
 #include "tools/weir/doctor/checks.hpp"
+#include "tools/weir/doctor/drivers.hpp"
 
 namespace weir::doctor {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 using config::PortKind;
 
 constexpr std::string_view kMellanox = "0x15b3";
+constexpr std::string_view kAmazon = "0x1d0f";
 
 class Inspection {
  public:
@@ -20,9 +23,7 @@ class Inspection {
   Inspection(const Machine& machine, Level serious) : machine_(machine), serious_(serious) {}
 
   void poll_mode_driver(const std::string& name, const std::string& needed_by) {
-    // A DPDK with no such folder has its drivers linked in.
-    if (!machine_.has(driver_folder())) return;
-    if (!machine_.names(driver_folder(), "librte_net_" + name + ".so").empty()) return;
+    if (has_driver(machine_, name)) return;
     std::string package = "librte-net-" + name;
     std::ranges::replace(package, '_', '-');
     add(serious_, "drivers", fmt::format("DPDK lacks its {} driver, for {}", name, needed_by),
@@ -31,47 +32,53 @@ class Inspection {
 
   void port(const config::Port& port) {
     const std::string subject = "port " + port.name;
-    if (port.kind == PortKind::kMemif) poll_mode_driver("memif", subject);
-    if (port.kind == PortKind::kInterface) kernel_interface(port, subject);
-    if (!is_pci(port)) return;
-    const std::string folder = pci_folder(port.device);
-    if (machine_.has(folder)) {
-      card(folder, true);
-    } else {
-      add(serious_, "devices", subject + ": there is no PCI device " + address_of(folder),
-          "find its address with: dpdk-devbind.py --status-dev net");
+    if (port.kind == PortKind::kInterface) {
+      poll_mode_driver("af_packet", subject);
+      kernel_interface(port, port.device);
+    }
+    if (port.kind != PortKind::kDevice) return;
+    if (dpdk::is_bond(port.device)) poll_mode_driver("bond", subject);
+    for (const std::string& device : dpdk::devices_in(port.device)) {
+      const std::string folder = control::device_folder(device);
+      if (dpdk::is_virtual(device)) {
+        virtual_device(port, device);
+      } else if (!machine_.has(folder)) {
+        add(serious_, "devices",
+            fmt::format("{}: there is no {}device {}", subject,
+                        config::is_pci_address(device) ? "PCI " : "", address_of(folder)),
+            "find its address with: dpdk-devbind.py --status-dev net");
+      } else if (config::is_pci_address(device)) {
+        card(folder, &port);
+      }
     }
   }
 
-  void card(const std::string& folder, bool is_planned) {
+  // `port` is the one that is to use the card, or null.
+  void card(const std::string& folder, const config::Port* port) {
     const std::string address = address_of(folder);
     const std::string driver = machine_.link(folder + "/driver");
     const std::string bound =
         address + (driver.empty() ? " has no driver" : " is bound to " + driver);
-    const std::string bind =
-        "as root: modprobe vfio-pci; dpdk-devbind.py --bind vfio-pci " + address;
 
-    if (driver == "mlx5_core") {
+    if (driver == "mlx5_core" || (driver == "mlx4_core" && port != nullptr)) {
       add(Level::kOk, "devices", bound + ", which shares it with DPDK");
-      poll_mode_driver("mlx5", address);
+      poll_mode_driver(driver.substr(0, driver.find('_')), address);
       verbs_access(folder);
+      if (port != nullptr) shared_nic(folder, *port);
     } else if (machine_.line(folder + "/vendor") == kMellanox && driver != "mlx4_core") {
       add(serious_, "devices", bound + ", and DPDK needs it on its kernel driver",
           "as root: dpdk-devbind.py --bind mlx5_core " + address);
-    } else if (driver == "vfio-pci") {
-      add(Level::kOk, "devices", bound);
-      vfio_access(folder);
-    } else if (driver == "uio_pci_generic" || driver == "igb_uio") {
-      add(Level::kWarning, "devices", bound + ", which needs root and leaves DMA unconfined", bind);
-    } else if (is_planned && driver != "mlx4_core") {
+    } else if (driver == "vfio-pci" || driver == "uio_pci_generic" || driver == "igb_uio") {
+      user_space_card(folder, driver, bound);
+      if (port != nullptr && port->mode == config::PortMode::kBridge) bridged_card(folder, *port);
+    } else if (port != nullptr) {
       add(serious_, "devices", bound + ", so DPDK cannot use it",
-          bind + " (the kernel loses the interface); or make it an 'interface' port" +
+          binding(folder) + " (the kernel loses the interface); or make it an 'interface' port" +
               iommu_hint(folder));
     } else if (driver.empty()) {
-      add(Level::kWarning, "devices", bound, bind + iommu_hint(folder));
+      add(Level::kWarning, "devices", bound, binding(folder) + iommu_hint(folder));
     } else {
-      add(Level::kOk, "devices",
-          bound + (is_planned ? "" : ", for 'interface' and 'socket' ports"));
+      add(Level::kOk, "devices", bound + ", for 'interface' and 'socket' ports");
     }
   }
 
@@ -102,30 +109,136 @@ class Inspection {
       findings.push_back({level, check, message, remedy});
   }
 
-  std::string iommu_hint(const std::string& folder) const {
-    if (!machine_.link(folder + "/iommu_group").empty()) return "";
-    return "; vfio-pci needs the IOMMU, which is off: turn it on in the firmware, and on Intel "
-           "boot "
-           "with intel_iommu=on iommu=pt";
+  bool has_iommu(const std::string& folder) const {
+    return !machine_.link(folder + "/iommu_group").empty();
+  }
+  bool is_ena(const std::string& folder) const {
+    return machine_.line(folder + "/vendor") == kAmazon;
   }
 
-  void kernel_interface(const config::Port& port, const std::string& subject) {
-    poll_mode_driver("af_packet", subject);
+  std::string binding(const std::string& folder) const {
+    std::string module = has_iommu(folder) ? "vfio-pci" : "uio_pci_generic";
+    if (is_ena(folder)) module = "igb_uio";
+    return fmt::format("as root: modprobe {0}{1}; dpdk-devbind.py --bind {0} {2}", module,
+                       is_ena(folder) ? " wc_activate=1" : "", address_of(folder));
+  }
+
+  // A guest has no firmware of its own to turn an IOMMU on in.
+  std::string iommu_hint(const std::string& folder) const {
+    if (has_iommu(folder)) return "";
+    if (is_ena(folder) || machine_.has_cpu_flag("hypervisor")) {
+      return "; this virtual machine has no IOMMU, so the switch will need root and hugepages";
+    }
+    return "; vfio-pci is safer, and needs the IOMMU, which is off: turn it on in the firmware, "
+           "and on Intel boot with intel_iommu=on iommu=pt";
+  }
+
+  void virtual_device(const config::Port& port, const std::string& device) {
+    const std::string subject = "port " + port.name;
+    const std::optional<std::string> driver = driver_for_name(machine_, device);
+    if (!driver) {
+      add(serious_, "drivers",
+          fmt::format("{}: DPDK has no driver for {}", subject, dpdk::device_name(device)),
+          "check the name, and find the package with: apt-cache search librte-net");
+    }
+    if (driver == "tap" || driver == "af_xdp") network_rights(subject);
+    if (driver == "af_xdp" || driver == "af_packet") {
+      for (const std::string& name : dpdk::values_of(device, "iface")) kernel_interface(port, name);
+    }
+  }
+
+  void kernel_interface(const config::Port& port, const std::string& name) {
+    const std::string subject = "port " + port.name;
     raw_sockets(serious_, subject);
-    const std::string folder = "/sys/class/net/" + port.device;
+    const std::string folder = "/sys/class/net/" + name;
     const int64_t mtu = machine_.number(folder + "/mtu").value_or(0);
     if (!machine_.has(folder)) {
-      add(serious_, "devices", subject + ": there is no interface " + port.device,
+      add(serious_, "devices", subject + ": there is no interface " + name,
           "find its name with: ip -brief link");
     } else if (machine_.line(folder + "/operstate").ends_with("down")) {
-      add(Level::kWarning, "devices", subject + ": " + port.device + " is down",
-          "check its cable or peer, and as root: ip link set " + port.device + " up");
-    } else if (mtu < port.mtu) {
-      add(Level::kWarning, "devices",
-          fmt::format("{} has an MTU of {}, and {} only {}", subject, port.mtu, port.device, mtu),
-          fmt::format("as root: ip link set {} mtu {}", port.device, port.mtu));
+      add(Level::kWarning, "devices", subject + ": " + name + " is down",
+          "check its cable or peer, and as root: ip link set " + name + " up");
+    } else if (mtu >= port.mtu) {
+      add(Level::kOk, "devices", subject + ": " + name + " is up");
+    }
+    // The switch raises it, if it may.
+    if (mtu != 0 && mtu < port.mtu) {
+      add(machine_.has_capability(CAP_NET_ADMIN) ? Level::kWarning : serious_, "devices",
+          fmt::format("{} has an MTU of {}, and {} only {}", subject, port.mtu, name, mtu),
+          fmt::format("as root: ip link set {} mtu {}", name, port.mtu));
+    }
+  }
+
+  void network_rights(const std::string& needed_by) {
+    if (machine_.has_capability(CAP_NET_ADMIN)) return;
+    add(serious_, "permissions", "this user lacks CAP_NET_ADMIN, for " + needed_by,
+        "run such a switch as root or as the service");
+  }
+
+  // A card with representors has several interfaces, and a DPU's ports are named after them.
+  void shared_nic(const std::string& folder, const config::Port& port) {
+    std::vector<std::string> names = machine_.names(folder + "/net");
+    if (std::ranges::count(names, port.name) != 0) names = {port.name};
+    if (names.size() != 1 || dpdk::is_bond(port.device)) return;
+    kernel_interface(port, names[0]);
+    const KernelInterface interface(names[0]);
+    const control::SharedNic nic(machine_, interface, port);
+    for (const auto& [message, remedy] : nic.arp_problems())
+      add(serious_, "devices", message, remedy);
+    if (const auto roce = nic.roce_problem()) {
+      add(Level::kWarning, "devices", roce->message, roce->remedy);
+    }
+  }
+
+  void user_space_card(const std::string& folder, const std::string& driver,
+                       const std::string& bound) {
+    const std::string address = address_of(folder);
+    if (is_ena(folder) && driver != "igb_uio") {
+      add(Level::kWarning, "devices", bound + ", and an ENA is slow without write combining",
+          "unless this is Amazon's patched vfio-pci, " + binding(folder));
+    } else if (driver != "vfio-pci" && has_iommu(folder)) {
+      add(Level::kWarning, "devices", bound + ", which the IOMMU may block", binding(folder));
     } else {
-      add(Level::kOk, "devices", subject + ": " + port.device + " is up");
+      add(Level::kOk, "devices", bound);
+    }
+    if (driver == "vfio-pci") vfio_access(folder);
+    if (machine_.lacks_iommu(address) && !machine_.has_capability(CAP_SYS_ADMIN)) {
+      add(serious_, "permissions",
+          address + " has no IOMMU, and only root can find the physical addresses that it needs",
+          "run the switch as root");
+    }
+
+    const std::optional<std::string> poll_mode = driver_for_card(machine_, folder);
+    if (!poll_mode) {
+      add(serious_, "drivers", "DPDK has no driver for " + address,
+          "find the package with: apt-cache search librte-net");
+    } else if (poll_mode == "ice") {
+      ice_package(address);
+    }
+  }
+
+  void ice_package(const std::string& address) {
+    for (const char* folder :
+         {"/lib/firmware/updates/intel/ice/ddp", "/lib/firmware/intel/ice/ddp"}) {
+      if (machine_.has(folder + std::string("/ice.pkg"))) return;
+      const std::vector<std::string> packed = machine_.names(folder, "ice.pkg.");
+      if (packed.empty()) continue;
+      return add(Level::kWarning, "drivers",
+                 fmt::format("{} needs {}, which not every DPDK can unpack", address, packed[0]),
+                 fmt::format("if the switch finds no device, unpack it as {}/ice.pkg", folder));
+    }
+    add(serious_, "drivers", address + " needs its DDP package, intel/ice/ddp/ice.pkg",
+        "install firmware-misc-nonfree (Debian) or linux-firmware (Ubuntu)");
+  }
+
+  // An untrusted virtual function may accept the request, and still filter.
+  void bridged_card(const std::string& folder, const config::Port& port) {
+    const std::string message = "port " + port.name + " is bridged, which takes promiscuous mode";
+    if (is_ena(folder)) {
+      add(serious_, "devices", message + ", and an ENA has none", "make it an endpoint, or routed");
+    } else if (machine_.has(folder + "/physfn")) {
+      add(Level::kWarning, "devices", message + ", and is a virtual function",
+          "as root: ip link set PF vf NUMBER trust on spoofchk off");
     }
   }
 
@@ -136,7 +249,16 @@ class Inspection {
       add(serious_, "permissions", "this user cannot open " + node + ", for " + address_of(folder),
           "run the switch as root, or as root: chown USER " + node);
     }
-    locked_memory();
+    for (const std::string& other : machine_.names(folder + "/iommu_group/devices")) {
+      const std::string driver = machine_.link(control::device_folder(other) + "/driver");
+      if (driver.empty() || driver == "vfio-pci" || driver == "pci-stub" || driver == "pcieport") {
+        continue;
+      }
+      add(serious_, "devices",
+          fmt::format("{} is in the IOMMU group of {}, and bound to {}", other, address_of(folder),
+                      driver),
+          "VFIO takes only whole groups, so as root: dpdk-devbind.py --bind vfio-pci " + other);
+    }
   }
 
   void verbs_access(const std::string& folder) {
@@ -149,16 +271,6 @@ class Inspection {
           "install rdma-core, whose udev rules allow it; in a container, pass the device in");
     }
     raw_sockets(serious_, address_of(folder));
-    locked_memory();
-  }
-
-  void locked_memory() {
-    const std::string limit = machine_.field("/proc/self/limits", "Max locked memory");
-    if (limit == "unlimited" || machine_.has_capability(CAP_IPC_LOCK)) return;
-    add(Level::kWarning, "permissions",
-        "only " + limit + " bytes may be locked, and DMA locks them all",
-        "set memlock to unlimited in /etc/security/limits.conf, or LimitMEMLOCK=infinity in the "
-        "unit");
   }
 
   const Machine& machine_;
@@ -167,19 +279,16 @@ class Inspection {
 
 }  // namespace
 
-std::string driver_folder() { return RTE_EAL_PMD_PATH; }
-
 Findings check_devices(const Machine& machine, const config::SwitchConfig* planned) {
   Inspection inspection(machine, planned != nullptr ? Level::kFailure : Level::kWarning);
   if (planned != nullptr) {
     for (const config::Port& port : planned->ports) inspection.port(port);
   } else {
-    inspection.poll_mode_driver("memif", "weir run");
     inspection.poll_mode_driver("af_packet", "weir lab");
     inspection.raw_sockets(Level::kWarning, "'interface' ports and weir lab");
     for (const std::string& address : machine.names("/sys/bus/pci/devices")) {
-      const std::string folder = pci_folder(address);
-      if (machine.line(folder + "/class").starts_with("0x02")) inspection.card(folder, false);
+      const std::string folder = control::device_folder(address);
+      if (machine.line(folder + "/class").starts_with("0x02")) inspection.card(folder, nullptr);
     }
   }
   inspection.conclude("devices",

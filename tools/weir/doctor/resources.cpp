@@ -1,8 +1,11 @@
 // The checks of memory and processors.
+#include <linux/capability.h>
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "ctrl/config/units.hpp"
+#include "ctrl/switch/daemon/footprint.hpp"
 #include "dataplane/base/text.hpp"
 #include "tools/weir/doctor/checks.hpp"
 
@@ -10,36 +13,14 @@ namespace weir::doctor {
 namespace {
 
 using config::format_bytes;
+using control::parse_cpu_list;
 
-constexpr uint64_t kSmallPageBytes = uint64_t{2} << 20;
-constexpr uint64_t kPacketMemoryBytes = uint64_t{384} << 20;  // An estimate, besides the slots.
-constexpr int64_t kBufferBytes = 8 << 20;                     // What the UDP transport asks for.
+constexpr int64_t kBufferBytes = 8 << 20;  // What the UDP transport asks for.
 constexpr const char* kNodes = "/sys/devices/system/node/";
 
-struct Hugepages {
-  uint64_t total_bytes = 0;
-  uint64_t free_bytes = 0;
-  uint64_t small_pages = 0;
-};
-
-Hugepages count_hugepages(const Machine& machine, const std::string& folder) {
-  const std::string prefix = "hugepages-";
-  Hugepages sum;
-  for (const std::string& name : machine.names(folder, prefix)) {
-    const uint64_t page_bytes = std::strtoull(name.c_str() + prefix.size(), nullptr, 10) << 10;
-    const uint64_t pages =
-        machine.number(fmt::format("{}/{}/nr_hugepages", folder, name)).value_or(0);
-    sum.total_bytes += page_bytes * pages;
-    sum.free_bytes +=
-        page_bytes * machine.number(fmt::format("{}/{}/free_hugepages", folder, name)).value_or(0);
-    if (page_bytes == kSmallPageBytes) sum.small_pages = pages;
-  }
-  return sum;
-}
-
 Findings check_placement(const Machine& machine, const config::SwitchConfig& planned,
-                         const config::Port& port) {
-  const int64_t number = machine.number(pci_folder(port.device) + "/numa_node").value_or(-1);
+                         const config::Port& port, const std::string& nic) {
+  const int number = machine.node_of_device(nic);
   if (number < 0) return {};
   const std::string node = fmt::format("{}node{}", kNodes, number);
   const std::string near_cpus = machine.line(node + "/cpulist");
@@ -58,41 +39,68 @@ Findings check_placement(const Machine& machine, const config::SwitchConfig& pla
   } else {
     findings.push_back({Level::kOk, "numa", subject + ", with all the cores"});
   }
-  if (count_hugepages(machine, node + "/hugepages").total_bytes == 0) {
-    findings.push_back({Level::kWarning, "numa", subject + ", which has no hugepages",
-                        "write a count to " + node + "/hugepages/hugepages-2048kB/nr_hugepages"});
+  return findings;
+}
+
+// A NIC's memory is all touched and locked at the start.
+Findings check_dma_memory(const Machine& machine, const control::Footprint& footprint) {
+  const bool has_hugepages = footprint.hugepages != config::Hugepages::kOff && !footprint.shortage;
+  const uint64_t bytes = has_hugepages ? footprint.hugepage_bytes : footprint.heap_bytes();
+  const auto is_below = [&](const std::string& number, int shift) {
+    return !number.empty() && number != "unlimited" &&
+           std::strtoull(number.c_str(), nullptr, 10) << shift < bytes;
+  };
+  Findings findings;
+  if (const std::string kib = machine.field("/proc/meminfo", "MemAvailable:");
+      !has_hugepages && is_below(kib, 10)) {
+    findings.push_back(
+        {Level::kFailure, "memory",
+         fmt::format("with no hugepages the switch locks {} MiB, and {} KiB are available",
+                     bytes >> 20, kib),
+         "lower aggregation's memory, or free more"});
+  }
+  if (const std::string limit = machine.field("/proc/self/limits", "Max locked memory");
+      is_below(limit, 0) && !machine.has_capability(CAP_IPC_LOCK)) {
+    findings.push_back(
+        {Level::kFailure, "memory",
+         fmt::format("only {} bytes may be locked, and DMA locks {} MiB", limit, bytes >> 20),
+         "set memlock to unlimited in /etc/security/limits.conf, or LimitMEMLOCK=infinity in the "
+         "unit"});
   }
   return findings;
 }
 
-}  // namespace
-
-Findings check_hugepages(const Machine& machine, const config::SwitchConfig* planned) {
-  const config::SwitchConfig plan = planned != nullptr ? *planned : config::SwitchConfig();
-  if (plan.hugepages == config::Hugepages::kOff) {
-    return {{Level::kOk, "hugepages", "the switch file turns them off"}};
+Finding check_hugepages(const control::Footprint& footprint, bool is_planned) {
+  if (const auto obstacle = footprint.obstacle()) {
+    return {Level::kFailure, "hugepages", obstacle->message, obstacle->remedy};
   }
-  const Hugepages pages = count_hugepages(machine, "/sys/kernel/mm/hugepages");
-  const uint64_t wanted = plan.aggregation.memory_bytes + kPacketMemoryBytes;
-  const std::string state =
-      pages.total_bytes == 0
-          ? "none are reserved"
-          : format_bytes(pages.free_bytes) + " of " + format_bytes(pages.total_bytes) + " are free";
-  if (pages.free_bytes >= wanted) return {{Level::kOk, "hugepages", state}};
-
-  const uint64_t lacking = (wanted - pages.free_bytes + kSmallPageBytes - 1) / kSmallPageBytes;
-  const std::string remedy =
-      fmt::format("as root: echo {} > /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages",
-                  pages.small_pages + lacking);
-  // The pages in use may belong to this very switch, if it is already running.
-  if (plan.hugepages == config::Hugepages::kOn &&
-      pages.total_bytes <= plan.aggregation.memory_bytes) {
-    return {{Level::kFailure, "hugepages", state + ", and the switch file demands them", remedy}};
+  if (footprint.hugepages == config::Hugepages::kOff) {
+    return {Level::kOk, "hugepages", "the switch file turns them off"};
+  }
+  if (!footprint.shortage) {
+    return {Level::kOk, "hugepages",
+            fmt::format("the {} MiB that {} needs are free", (footprint.hugepage_bytes >> 20) + 1,
+                        is_planned ? "the switch" : "a switch with no NIC")};
   }
   return {
-      {Level::kWarning, "hugepages",
-       state + "; a switch runs best with about " + format_bytes(wanted) + ", and ranks need none",
-       remedy}};
+      Level::kWarning, "hugepages",
+      fmt::format("to run at its best, {}{}", footprint.shortage->message,
+                  is_planned ? "" : "; of ranks, only those that drive a NIC with DPDK need any"),
+      footprint.shortage->remedy};
+}
+
+}  // namespace
+
+Findings check_memory(const Machine& machine, const config::SwitchConfig* planned) {
+  const config::SwitchConfig plan = planned != nullptr ? *planned : config::SwitchConfig();
+  const auto footprint = control::Footprint::on(machine, plan);
+  Findings findings{check_hugepages(footprint, planned != nullptr)};
+  const auto has_nic = [](const auto& port) { return !config::hardware_of(port).empty(); };
+  if (!has_failure(findings) && std::ranges::any_of(plan.ports, has_nic)) {
+    for (Finding& found : check_dma_memory(machine, footprint))
+      findings.push_back(std::move(found));
+  }
+  return findings;
 }
 
 Findings check_cpus(const Machine& machine, const config::SwitchConfig* planned) {
@@ -120,9 +128,10 @@ Findings check_numa(const Machine& machine, const config::SwitchConfig* planned)
   Findings findings;
   if (planned != nullptr) {
     for (const config::Port& port : planned->ports) {
-      if (!is_pci(port)) continue;
-      for (Finding& found : check_placement(machine, *planned, port))
-        findings.push_back(std::move(found));
+      for (const std::string& nic : config::hardware_of(port)) {
+        for (Finding& found : check_placement(machine, *planned, port, nic))
+          findings.push_back(std::move(found));
+      }
     }
   }
   if (!findings.empty()) return findings;

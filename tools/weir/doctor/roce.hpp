@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "tools/weir/doctor/checks.hpp"
 #include "tools/weir/doctor/finding.hpp"
-#include "tools/weir/doctor/machine.hpp"
 #include "tools/weir/doctor/path.hpp"
 
 namespace weir::doctor {

@@ -1,15 +1,17 @@
-#include "tools/weir/doctor/machine.hpp"
+#include "ctrl/switch/daemon/machine.hpp"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <iterator>
 #include <sstream>
 
 #include "ctrl/config/spelling.hpp"
+#include "dataplane/dpdk/devargs.hpp"
 
-namespace weir::doctor {
+namespace weir::control {
 
 bool Machine::has(const std::string& path) const { return access(locate(path).c_str(), F_OK) == 0; }
 
@@ -61,6 +63,32 @@ bool Machine::has_capability(int capability) const {
   return (std::strtoull(mask.c_str(), nullptr, 16) >> capability & 1) != 0;
 }
 
+bool Machine::has_cpu_flag(const std::string& flag) const {
+  std::ifstream file(locate("/proc/cpuinfo"));
+  const std::istream_iterator<std::string> end;
+  return std::find(std::istream_iterator<std::string>(file), end, flag) != end;
+}
+
+int Machine::node_of_cpu(uint32_t cpu) const {
+  const auto nodes = names("/sys/devices/system/cpu/cpu" + std::to_string(cpu), "node");
+  return nodes.empty() ? kNoNode : std::stoi(nodes[0].substr(std::string_view("node").size()));
+}
+
+int Machine::node_of_device(const std::string& device) const {
+  // An auxiliary device lies within its PCI device's folder.
+  const std::string folder = device_folder(device);
+  return static_cast<int>(
+      number(folder + "/numa_node").value_or(number(folder + "/../numa_node").value_or(kNoNode)));
+}
+
+bool Machine::lacks_iommu(const std::string& device) const {
+  const std::string driver = link(device_folder(device) + "/driver");
+  // With this setting, DPDK takes physical addresses for every device that vfio-pci holds.
+  return driver == "uio_pci_generic" || driver == "igb_uio" ||
+         (driver == "vfio-pci" &&
+          line("/sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y");
+}
+
 std::set<uint32_t> parse_cpu_list(const std::string& text) {
   std::set<uint32_t> cpus;
   std::istringstream stream(text);
@@ -72,11 +100,15 @@ std::set<uint32_t> parse_cpu_list(const std::string& text) {
   return cpus;
 }
 
-std::string pci_folder(const std::string& device) {
-  const std::string address = config::lower(device.substr(0, device.find(',')));
-  const char* folder = std::ranges::count(address, ':') == 1 ? "/sys/bus/pci/devices/0000:"
-                                                             : "/sys/bus/pci/devices/";
-  return folder + address;
+std::string device_folder(const std::string& device) {
+  constexpr std::string_view kAuxiliary = "auxiliary:";
+  const std::string name = config::lower(dpdk::device_name(device));
+  if (name.starts_with(kAuxiliary)) {
+    return "/sys/bus/auxiliary/devices/" + name.substr(kAuxiliary.size());
+  }
+  return (std::ranges::count(name, ':') == 1 ? "/sys/bus/pci/devices/0000:"
+                                             : "/sys/bus/pci/devices/") +
+         name;
 }
 
-}  // namespace weir::doctor
+}  // namespace weir::control

@@ -9,10 +9,20 @@
 #include <utility>
 #include <vector>
 
-namespace weir::doctor {
+namespace weir::control {
+
+// Something wrong with a machine, and what to do about it.
+struct Problem {
+  std::string message;
+  std::string remedy;
+
+  std::string text() const { return message + "; " + remedy; }
+};
 
 class Machine {
  public:
+  static constexpr int kNoNode = -1;
+
   explicit Machine(std::string root = "") : root_(std::move(root)) {}
 
   bool has(const std::string& path) const;
@@ -28,17 +38,23 @@ class Machine {
   std::vector<std::string> names(const std::string& folder, const std::string& prefix = "") const;
 
   bool has_capability(int capability) const;
+  bool has_cpu_flag(const std::string& flag) const;
+  // NUMA nodes, or kNoNode if the kernel does not say.
+  int node_of_cpu(uint32_t cpu) const;
+  int node_of_device(const std::string& device) const;
+  // Whether the device's DMA goes by physical addresses, which only hugepages keep.
+  bool lacks_iommu(const std::string& device) const;
 
- private:
   std::filesystem::path locate(const std::string& path) const { return root_ + path; }
 
+ private:
   std::string root_;
 };
 
 // Parses a list in the kernel's format, such as "0-3,8".
 std::set<uint32_t> parse_cpu_list(const std::string& text);
 
-// The folder in /sys of a port's `device`, which is a PCI address with any DPDK arguments.
-std::string pci_folder(const std::string& device);
+// The folder in /sys of a NIC, given by DPDK's arguments for it.
+std::string device_folder(const std::string& device);
 
-}  // namespace weir::doctor
+}  // namespace weir::control
