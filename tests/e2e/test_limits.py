@@ -19,7 +19,7 @@ nic/protocol/failover/epoch_manager.cpp kMaxFailovers
 nic/protocol/quorum/residuals.cpp kMaxResiduals
 ctrl/jobs/rendezvous.cpp kMaxPendingJobs kMaxJoinRequests kMaxListed
 ctrl/jobs/job_table.hpp kMaxEndedJobs
-ctrl/config/switch_config.hpp kMaxPorts
+ctrl/config/switch_config.hpp kMaxPorts kMaxBondMembers
 dataplane/wire/weir/tree_params.hpp kMaxLanes
 ctrl/config/switch_terms.hpp kMaxTenants kMaxListed kMaxMacs
 ctrl/config/switch_config.hpp kMaxRoutes kMaxNextHops

@@ -31,6 +31,7 @@ OTHER_PROGRAMS = {
     *("apt", "bridge", "cc", "cp", "curl", "echo", "ethtool", "export", "grep", "ip", "journalctl"),
     *("jq", "ldconfig", "meson", "mlnx_qos", "mpirun", "ovs-vsctl", "ping", "pip", "pkg-config"),
     *("read", "source", "ssh", "sudoedit", "systemctl", "tee", "torchrun", "tshark", "wait"),
+    *("dpdk-devbind.py", "ls", "modprobe"),
 }
 # An excerpt of a switch file is completed with these.
 PORTS = """

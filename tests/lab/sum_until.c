@@ -1,4 +1,5 @@
 // A rank that sums and checks new values, round after round, until the named file exists.
+// With a second argument, it prints each round's number.
 #include <stdint.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@ int main(int argc, char** argv) {
   // The last element is a vote to stop, so that all ranks stop in the same round.
   static int32_t values[kCount + 1];
   weir_comm* comm = NULL;
-  if (argc != 2) return 2;
+  if (argc < 2) return 2;
   weir_status status = weir_comm_from_env(&comm);
   for (int round = 0; status == WEIR_OK && values[kCount] == 0; ++round) {
     for (int i = 0; i < kCount; ++i) values[i] = value_of(weir_comm_rank(comm), round, i);
@@ -25,6 +26,7 @@ int main(int argc, char** argv) {
       fprintf(stderr, "round %d, element %d: %d, not %d\n", round, i, values[i], expected);
       return 1;
     }
+    if (argc > 2) fprintf(stderr, "%d\n", round);
   }
   if (status != WEIR_OK) {
     fprintf(stderr, "%s\n", weir_last_error());

@@ -1,13 +1,11 @@
 """One namespace and two guests serve all tests. Each test starts switches of its own."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.roce.testbed import Guest, Namespace, Switch
 from tests.support.process import Processes
-from tests.support.tree import TOP
 
 
 @pytest.fixture(scope="session")
@@ -46,11 +44,8 @@ def rank(compile_c):
 
 
 @pytest.fixture(scope="session")
-def booted(lasting, namespace, shared, environment, rank):
-    if not shutil.which("qemu-system-x86_64"):
-        pytest.skip("there is no QEMU here: run tools/check roce")
-    image = Path(lasting.run(TOP / "tools/scripts/guest", timeout=600).stdout.strip())
-    guests = [Guest(name, lasting, namespace, image, shared, environment) for name in "ab"]
+def booted(namespace, shared, environment, rank):
+    guests = [Guest(name, namespace, shared, environment) for name in "ab"]
     for guest in guests:
         guest.await_boot()
     return guests

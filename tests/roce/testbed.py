@@ -4,32 +4,22 @@ import ctypes
 import itertools
 import json
 import os
-import shlex
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from scapy.utils import RawPcapReader
 
-from tests.support.process import DEADLINE
-from tests.support.tree import TOP
+from tests.support import guest
 
 SWITCH = "10.0.0.1"
 KERNEL = "10.0.0.9"  # The namespace's own address, behind the switch port `k0`.
 
 
-class Namespace:
+class Namespace(guest.Namespace):
     """Has the ports k0 and k1, behind which is its own kernel, and the trunk t0 to t1."""
 
     def __init__(self, processes):
-        # It has no name, and goes with the process that holds it.
-        holder = processes.spawn("unshare", "--net", "sh", "-c", "echo in; exec sleep 3600")
-        holder.wait_for("in")
-        self._processes = processes
-        self._pid = holder.pid
-        self.enter = ("nsenter", "-n", "-t", holder.pid)
-        self.run("sysctl", "-qe", "net.ipv4.ip_forward=0", "net.ipv6.conf.default.disable_ipv6=1")
-        self.ip("link set lo up")
+        super().__init__(processes)
         for port, peer in (("k0", "own0"), ("k1", "own1"), ("t0", "t1")):
             self.ip(f"link add {port} mtu 9000 arp off up type veth peer name {peer} mtu 9000")
             self.ip(f"link set {peer} up")
@@ -38,17 +28,11 @@ class Namespace:
             self.ip(f"address add 10.0.{number}.9/24 dev own{number}")
             self.run("ethtool", "-K", f"own{number}", "tx", "off", "tx-udp-segmentation", "off")
 
-    def run(self, *command):
-        return self._processes.run(*self.enter, *command)
-
-    def ip(self, words):
-        self.run("ip", *words.split())
-
     def packet_socket(self, interface):
         """For IPv4 frames. A socket stays in the namespace of the thread that made it."""
 
         def make():
-            with open(f"/proc/{self._pid}/ns/net") as namespace:
+            with open(f"/proc/{self.pid}/ns/net") as namespace:
                 assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
             link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
             link.bind((interface, 0x0800))
@@ -103,49 +87,11 @@ class Switch:
         return self._processes.run("weir", "cli", "--switch", self.socket, "-c", command).stdout
 
 
-class Job:
-    """A command in a guest."""
-
-    def __init__(self, console, name, output):
-        self._console, self._name, self._output = console, name, output
-
-    @property
-    def output(self):
-        return self._output.read_text(errors="replace") if self._output.exists() else ""
-
-    def __repr__(self):
-        return self.output
-
-    def has_ended(self):
-        return f"job {self._name} ended" in self._console.output
-
-    def wait(self, timeout=DEADLINE):
-        try:
-            return int(self._console.wait_for(rf"job {self._name} ended with (\d+)\s", timeout)[1])
-        except AssertionError as error:
-            raise AssertionError(f"{error}\n--- its job said\n{self.output}") from None
-
-
-class Guest:
+class Guest(guest.Guest):
     """Its eth0 and eth1, with rxe0 and rxe1, are the taps NAME0 and NAME1."""
 
-    def __init__(self, name, processes, namespace, image, folder, environment):
-        self.name = name
-        self._folder = folder
-        self._environment = {key: environment[key] for key in ("PATH", "LD_LIBRARY_PATH")}
-        self._jobs = itertools.count()
-        options = "console=ttyS0 quiet mitigations=off panic=-1 PATH=/usr/bin:/bin:/usr/sbin:/sbin"
-        command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-m", 512, "-nodefaults"),
-            *("-display", "none", "-no-reboot", "-serial", "stdio"),
-            *("-kernel", image / "kernel", "-initrd", image / "initramfs"),
-            *("-append", f'{options} guest_init="{TOP}/tests/roce/guest_init"'),
-            *(
-                "-virtfs",
-                "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
-            ),
-            *("-virtfs", f"local,path={folder},mount_tag=shared,security_model=none"),
-        ]
+    def __init__(self, name, namespace, folder, environment):
+        command = ["-m", 512]
         for number in (0, 1):
             tap = f"{name}{number}"
             namespace.ip(f"tuntap add {tap} mode tap")
@@ -159,33 +105,20 @@ class Guest:
         self._capture = folder / f"{name}.pcap"
         self._frames_before = 0
         command += ["-object", f"filter-dump,id=dump,netdev={name}0,file={self._capture}"]
-        self._console = processes.spawn(*namespace.enter, *command, stdin=subprocess.PIPE)
+        super().__init__(name, namespace, folder, environment, command)
 
     def await_boot(self):
-        self._console.wait_for("guest is ready", timeout=3 * DEADLINE)
+        super().await_boot()
+        for number in (0, 1):
+            self.script(
+                f"busybox ip link set eth{number} up",
+                f"rdma link add rxe{number} type rxe netdev eth{number}",
+            )
 
     def frames(self):
         """Those that eth0 has sent and received since configure()."""
         with RawPcapReader(str(self._capture)) as capture:
             return [frame for frame, _ in capture][self._frames_before :]
-
-    def shell(self, script):
-        name = f"{self.name}{next(self._jobs)}"
-        (self._folder / f"{name}.sh").write_text(script)
-        self._console.popen.stdin.write(f"{name}\n".encode())
-        self._console.popen.stdin.flush()
-        return Job(self._console, name, self._folder / f"{name}.out")
-
-    def spawn(self, *command, env=None):
-        """It is ended after a while, should a test fail and leave it."""
-        settings = [f"{key}={value}" for key, value in (self._environment | (env or {})).items()]
-        words = ["busybox", "timeout", DEADLINE, "/usr/bin/env", *settings, *command]
-        return self.shell(shlex.join(str(word) for word in words))
-
-    def run(self, *command, status=0, env=None):
-        job = self.spawn(*command, env=env)
-        assert job.wait() == status, job.output
-        return job.output
 
     def configure(self, network=0, mtu=1500):
         """Gives it .2 or .3 of 10.0.NETWORK.0/24 on eth0, and of 10.0.1.0/24 on eth1."""
@@ -198,5 +131,4 @@ class Guest:
             lines += [f"address flush dev {interface}", f"link set {interface} mtu {mtu}"]
             lines += [f"address add {address}/24 dev {interface}"]
         lines += [f"route add 10.0.0.0/16 via {self.gateway}"]
-        job = self.shell("set -e\n" + "".join(f"busybox ip {line}\n" for line in lines))
-        assert job.wait() == 0, job.output
+        self.script(*(f"busybox ip {line}" for line in lines))

@@ -1,0 +1,38 @@
+"""Each test has namespaces of its own. The guests are booted once, by the files that use them."""
+
+import itertools
+
+import pytest
+
+from tests.nic.jobs import switch_file
+from tests.support.guest import Namespace
+from tests.support.process import Processes
+
+
+@pytest.fixture(scope="module")
+def lasting(environment):
+    with Processes(environment) as started:
+        yield started
+
+
+@pytest.fixture
+def host(processes):
+    return Namespace(processes)
+
+
+@pytest.fixture
+def switch_in(tmp_path):
+    """`switch_in(namespace, ports, **settings)` returns a switch that is ready."""
+    numbers = itertools.count()
+
+    def start(namespace, ports, *eal, env=None, status=None, **settings):
+        file = tmp_path / f"switch{next(numbers)}.yaml"
+        file.write_text(switch_file(ports, hugepages="off", **settings))
+        command = ("weir", "switch", "--json", "-c", file, "--", *eal)
+        if status is not None:
+            return namespace.run(*command, env=env, status=status)
+        switch = namespace.spawn(*command, env=env)
+        switch.wait_for("is ready")
+        return switch
+
+    return start

@@ -1,0 +1,103 @@
+"""DPDK's virtual devices, which need no guest."""
+
+import re
+
+import pytest
+
+from tests.nic.jobs import counters_of, dpdk_rank, finish, start_job, sum_exactly, switch_file
+from tests.support.guest import Namespace
+
+ENDPOINT = {"mode": "endpoint", "address": "10.0.0.1/24"}
+
+
+@pytest.fixture
+def peer(host, processes):
+    """A namespace at 10.0.0.2, behind the host's eth0."""
+    other = Namespace(processes)
+    host.ip(f"link add eth0 up type veth peer name eth0 netns {other.pid}")
+    other.ip("address add 10.0.0.2/24 dev eth0")
+    other.ip("link set eth0 up")
+    other.run("ethtool", "-K", "eth0", "tx-udp-segmentation", "off")
+    return other
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_tap(host, switch_in, cores):
+    switch = switch_in(host, {"p0": {"device": "net_tap0,iface=tap0"} | ENDPOINT}, cores=cores)
+    host.ip("address add 10.0.0.2/24 dev tap0")
+    sum_exactly([host] * 2, "10.0.0.1")
+    assert counters_of(switch)["bad_udp_checksum"] == 0
+
+
+def test_tap_carries_the_largest_mtu_that_it_shows(host, switch_in, runtime_dir):
+    port = {"device": "net_tap0,iface=tap0"} | ENDPOINT
+    management = {"socket": str(runtime_dir / "tap.sock"), "telemetry": "off"}
+    switch = switch_in(host, {"p0": port}, management=management)
+    shown = host.run("weir", "cli", "-s", management["socket"], "-c", "show port info p0")
+    largest = int(re.search(r"Maximum MTU\D*(\d+)", shown.stdout)[1])
+    switch.stop()
+    if largest < 9216:
+        refused = switch_in(host, {"p0": port | {"mtu": largest + 1}}, status=1)
+        assert f"an MTU of at most {largest}" in refused.stderr
+    switch_in(host, {"p0": port | {"mtu": largest}})
+    assert f"mtu {largest} " in host.ip("link show tap0")
+    host.ip("address add 10.0.0.2/24 dev tap0")
+    sum_exactly([host] * 2, "10.0.0.1")
+
+
+def test_af_xdp(host, peer, switch_in):
+    switch = switch_in(host, {"p0": {"device": "net_af_xdp0,iface=eth0"} | ENDPOINT})
+    sum_exactly([peer] * 2, "10.0.0.1")
+    assert counters_of(switch)["p0"] > 1000
+
+
+def test_a_rank_on_af_xdp(host, peer, switch_in):
+    peer.run("ethtool", "-K", "eth0", "tx", "off")  # The driver cannot vouch for checksums.
+    switch_in(peer, {"udp": {"socket": "10.0.0.2"}})
+    sum_exactly([(host, dpdk_rank("net_af_xdp0,iface=eth0", "10.0.0.1/24")), peer], "10.0.0.2")
+
+
+def test_ranks_on_virtio_user_reach_vhost_user_ports(host, switch_in, runtime_dir):
+    ports, ranks = {}, []
+    for number in (0, 1):
+        path = runtime_dir / f"vhost{number}"
+        ports[f"p{number}"] = {"device": f"net_vhost{number},iface={path}", "mtu": 9000}
+        device = f"net_virtio_user0,path={path},queue_size=1024"
+        ranks.append((host, dpdk_rank(device, f"10.0.0.{2 + number}/24", 9000)))
+    switch = switch_in(host, ports, bridge={"addresses": ["10.0.0.1/24"]})
+    assert "8192-byte chunks" in sum_exactly(ranks, "10.0.0.1")[0].output
+    assert counters_of(switch)["bad_udp_checksum"] == 0
+
+
+def test_a_switch_on_virtio_user_is_reached_through_another(host, peer, switch_in, runtime_dir):
+    path = runtime_dir / "vhost"
+    switch_in(host, {"p0": {"device": f"net_vhost0,iface={path}"}, "p1": {"interface": "eth0"}})
+    switch = switch_in(host, {"p0": {"device": f"net_virtio_user0,path={path}"} | ENDPOINT})
+    sum_exactly([peer] * 2, "10.0.0.1")
+    assert counters_of(switch)["bad_udp_checksum"] == 0
+
+
+def test_the_doctor_names_what_would_stop_a_virtual_device(host, tmp_path):
+    ports = {"p0": {"device": "net_af_xdp0,iface=absent0"}, "p1": {"device": "net_absent0"}}
+    ports["p2"] = {"socket": "192.0.2.1"}
+    (file := tmp_path / "switch.yaml").write_text(switch_file(ports))
+    found = host.run("weir", "doctor", "-c", file, status=1).stdout
+    for cause in ("no interface absent0", "no driver for net_absent0", "listen on 192.0.2.1"):
+        assert cause in found
+
+
+def test_the_report_has_each_host_and_exact_sums(host, peer, switch_in):
+    host.ip("address add 10.0.0.1/24 dev eth0")
+    # On a slow link it leaves out the largest sizes.
+    port = {"socket": "10.0.0.1", "mtu": 1500, "queue": {"rate": "40Mbit"}}
+    switch = switch_in(host, {"udp": port})
+    command = ("weir", "doctor", "--report")
+    first, second = finish(start_job([host, peer], "10.0.0.1", command))
+    assert second.stdout == ""
+    for part in ("Rank 0, on", "Rank 1, on", "through eth0", "on 2 ranks, by udp", "exact"):
+        assert part in first.stdout
+    switch.stop()
+    (alone,) = start_job([(peer, {"WEIR_TIMEOUT": 1})], "10.0.0.1", command)
+    assert alone.wait() == 1
+    assert "failure  reach" in alone.stdout
+    assert "failure  allreduce" in alone.stdout
