@@ -17,7 +17,8 @@ libweir = shared_library('weir',
   files(
     'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/exit.cpp',
     'library/launcher.cpp', 'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
-    'library/variable.cpp', 'transport/open.cpp', 'transport/udp.cpp',
+    'library/variable.cpp', 'transport/fork_guard.cpp', 'transport/open.cpp',
+    'transport/udp.cpp',
   ),
   include_directories: public_include,
   dependencies: [host_protocol, socket, threads, dl],
@@ -46,7 +47,8 @@ ibverbs = dependency('libibverbs', version: '>= 1.11', include_type: 'system',
   required: get_option('verbs_transport'))
 if ibverbs.found()
   modules += {'verbs': [
-    files('transport/udp.cpp', 'transport/verbs/module.cpp', 'transport/verbs/port.cpp',
+    files('transport/fork_guard.cpp', 'transport/udp.cpp', 'transport/verbs/module.cpp',
+      'transport/verbs/port.cpp',
       'transport/verbs/queue_pair.cpp', 'transport/verbs/connection.cpp',
       'transport/verbs/regions.cpp'),
     [ibverbs, dl],

@@ -46,6 +46,7 @@ void keys(wire::TreeParams& params, auto key) {
   key("reproducible", params.reproducible);
   key("wire_version", params.version, kImpliedParams.version);
   key("features", params.features, kImpliedParams.features);
+  key("lease_ms", params.asked_lease_ms, kImpliedParams.asked_lease_ms);
 }
 
 void keys(jobs::Installation& tree, auto key) {

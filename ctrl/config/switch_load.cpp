@@ -71,8 +71,8 @@ void read_cores(const Value& value, SwitchConfig& config) {
 }
 
 void read_aggregation(const Value& value, jobs::Policy& policy) {
-  const Fields fields =
-      value.fields({"memory", "job_memory", "max_jobs", "max_chunk", "window", "lease"});
+  const Fields fields = value.fields(
+      {"memory", "job_memory", "max_jobs", "max_chunk", "window", "lease", "max_lease"});
   fields.read("memory", policy.memory_bytes, parse_bytes);
   fields.read("job_memory", policy.job_memory_bytes, parse_bytes);
   fields.read_integer("max_jobs", policy.max_jobs);
@@ -81,6 +81,7 @@ void read_aggregation(const Value& value, jobs::Policy& policy) {
   });
   fields.read_integer("window", policy.max_window);
   fields.read("lease", policy.lease, parse_duration);
+  fields.read("max_lease", policy.max_lease, parse_duration);
 }
 
 Queue read_queue(const Value& value) {

@@ -50,7 +50,8 @@ Json describe(const jobs::Policy& policy) {
           {"max_jobs", policy.max_jobs},
           {"max_chunk", format_bytes(policy.max_chunk_bytes)},
           {"window", policy.max_window},
-          {"lease", format_duration(policy.lease)}};
+          {"lease", format_duration(policy.lease)},
+          {"max_lease", format_duration(policy.longest_lease())}};
 }
 
 Json describe(const jobs::Tenant& tenant) {

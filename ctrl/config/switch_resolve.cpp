@@ -10,7 +10,7 @@
 #include "ctrl/config/switch_terms.hpp"
 #include "ctrl/config/units.hpp"
 #include "dataplane/aggregate/tree_table.hpp"
-#include "dataplane/wire/weir/header.hpp"
+#include "dataplane/wire/weir/control.hpp"
 
 namespace weir::config {
 namespace {
@@ -60,7 +60,10 @@ void resolve_policy(jobs::Policy& policy) {
   require_range(policy.max_window, kMinWindow, wire::kMaxWindow, {"aggregation", "window"});
   require(std::has_single_bit(policy.max_window), {"aggregation", "window"},
           fmt::format("must be a power of two, such as {}", std::bit_floor(policy.max_window)));
-  require_range<Duration>(policy.lease, 100ms, 24h, {"aggregation", "lease"}, format_duration);
+  require_range<Duration>(policy.lease, wire::kShortestLease, wire::kLongestLease,
+                          {"aggregation", "lease"}, format_duration);
+  require_range<Duration>(policy.longest_lease(), policy.lease, wire::kLongestLease,
+                          {"aggregation", "max_lease"}, format_duration);
   const uint64_t least = uint64_t{kMinWindow} * wire::slot_bytes(policy.max_chunk_bytes);
   const std::string too_little =
       fmt::format("must be at least {}, for one job", format_bytes(least));

@@ -15,9 +15,14 @@ void RankServer::receive(const wire::Path& path, wire::Bytes datagram, Time now)
 
   const std::lock_guard lock(mutex_);
   if (!wire::is_served(preamble.version)) return answer_wrong_version(path, datagram);
+  if (wire::parse<wire::Echo>(datagram)) {
+    // The doctor of version 1 expects a lane.
+    return answer_echo(path, 0, datagram, config::kMaxMtu, preamble.version == 1 ? 1 : 0);
+  }
+  jobs_.skip_pause(now);
   if (const auto [job, rank] = jobs_.find_nonce(wire::nonce_of(datagram)); job != nullptr) {
-    rank->path = path;
-    rank->heard_at = now;
+    // A rank of version 1 cannot prove a new address, and gets less from here than it sends.
+    if (!job->hear(*rank, path, datagram, now) && rank->version == 1) rank->path = path;
     if (job->receive(*rank, datagram, now)) callbacks_.wake_reconciler();
   } else {
     from_stranger(path, datagram, now);
@@ -33,8 +38,6 @@ void RankServer::from_stranger(const wire::Path& path, wire::Bytes datagram, Tim
     rendezvous_.on_abort(*abort, now);
   } else if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
     if (heartbeat->leaving != 0) acknowledge_leave(path, *heartbeat);
-  } else if (wire::parse<wire::Echo>(datagram)) {
-    answer_echo(path, 0, datagram, config::kMaxMtu, 1);
   }
 }
 
@@ -99,6 +102,7 @@ bool RankServer::end(uint32_t id, const wire::Failure& failure, Time now) {
 
 void RankServer::expire(Time now) {
   const std::lock_guard lock(mutex_);
+  jobs_.skip_pause(now);
   rendezvous_.expire(now);
   jobs_.expire(kLease, now);
 }
@@ -106,6 +110,7 @@ void RankServer::expire(Time now) {
 std::vector<JobStatus> RankServer::jobs(Time now) const {
   const std::lock_guard lock(mutex_);
   std::vector<JobStatus> all;
+  jobs_.skip_pause(now);
   for (const auto& [id, job] : jobs_) all.push_back(job.status(now));
   return all;
 }

@@ -62,7 +62,7 @@ class RankServer final : private jobs::Rendezvous::Owner, private jobs::ControlI
 
   mutable std::mutex mutex_;
   jobs::Rendezvous rendezvous_{tenants_, *this, *this};
-  jobs::JobTable<ServedJob> jobs_;
+  mutable jobs::JobTable<ServedJob> jobs_;  // A reader may be the first to run after a pause.
 };
 
 }  // namespace weir::controller

@@ -73,6 +73,7 @@ void job_keys(auto& job, auto key) {
   key("reproducible", job.params.reproducible);
   key("wire_version", job.params.version);
   key("features", job.params.features);
+  key("lease_ms", job.params.asked_lease_ms);
 }
 
 void tree_keys(auto& inputs, auto key) {
@@ -89,6 +90,7 @@ std::shared_ptr<const JobInfo> read_job(json in, const Fabric& fabric) {
   auto job = std::make_shared<JobInfo>();
   in.emplace("wire_version", kImpliedParams.version);
   in.emplace("features", kImpliedParams.features);
+  in.emplace("lease_ms", kImpliedParams.asked_lease_ms);
   job_keys(*job, [&](const char* key, auto& field) { in.at(key).get_to(field); });
   job->spec.workers = nodes_in(in.at("workers"), fabric);
   job->spec.roots = nodes_in(in.at("roots"), fabric);

@@ -10,7 +10,7 @@ void ServedJob::offer(std::shared_ptr<const Deployment> deployment, Time now) {
   const bool was_waiting = state() == State::kWaiting;
   if (was_waiting) {
     info_ = deployment->job;
-    start(info_->params.version, now);
+    start(info_->params, kLease, now);
   }
   const uint32_t version = deployment->version;
   plans_[version] = std::move(deployment);
@@ -47,7 +47,7 @@ void ServedJob::answer_join(const jobs::Membership& rank) const {
     return send(rank, wire::Pending{.nonce = rank.nonce, .challenge = id()});
   send(rank, wire::Admit{.nonce = rank.nonce,
                          .params = info_->params,
-                         .lease_ms = jobs::in_ms(kLease),
+                         .lease_ms = jobs::in_ms(lease()),
                          .is_from_controller = true});
 }
 
@@ -88,8 +88,8 @@ void ServedJob::send_page(const jobs::Membership& rank, const wire::PlanPage& re
 JobStatus ServedJob::status(Time now) const {
   JobStatus all{id(), info_, state(), since(), failure().reason, UINT32_MAX};
   all.has_all_ranks = all.has_no_ranks = true;
-  if (const jobs::Membership* silent = silent_for(kLease, now))
-    all.expired_lease = silent->describe_silence(kLease);
+  if (const jobs::Membership* silent = is_running() ? silent_for(lease(), now) : nullptr)
+    all.expired_lease = jobs::describe_silence(silent->describe(), lease());
   for (const jobs::Membership& rank : children()) {
     const bool is_alive = !rank.is_gone() && now - rank.heard_at < jobs::kPresumedDead;
     all.has_all_ranks &= is_alive;

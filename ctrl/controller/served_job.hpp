@@ -39,7 +39,7 @@ class ServedJob final : public jobs::Job {
       : Job(std::move(job)), info_(std::move(info)) {}
 
   // Starts the job without telling its ranks, which an earlier controller has admitted.
-  void resume(Time now) { start(info_->params.version, now); }
+  void resume(Time now) { start(info_->params, kLease, now); }
   // Admits the ranks if they wait, and tells them of the plan.
   void offer(std::shared_ptr<const Deployment> deployment, Time now);
   void fail(const wire::Failure& failure, Time now) override;

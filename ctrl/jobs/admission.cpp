@@ -14,12 +14,14 @@ bool Admission::on_complete(const PendingJob& pending, Time now) {
   spec.params.key = context_.environment.random();
   spec.params.first_sequence = static_cast<uint32_t>(context_.environment.random());
   spec.params.lanes = lanes_;
-  if (const std::string refusal = add_ranks(pending, spec); !refusal.empty()) {
+  std::string refusal = lease_refusal(spec.params);
+  if (refusal.empty()) refusal = add_ranks(pending, spec);
+  if (!refusal.empty()) {
     on_refusal(pending, {wire::Cause::kRefused, refusal}, now);
     return true;
   }
 
-  std::string refusal = reserve(*name.tenant, spec);
+  refusal = reserve(*name.tenant, spec);
   if (const auto earlier_runs = jobs_.runs_of(name); !refusal.empty() && !earlier_runs.empty()) {
     for (LocalJob* run : earlier_runs) {
       const Membership* silent = run->silent_for(kPresumedDead, now);
@@ -38,7 +40,8 @@ bool Admission::on_complete(const PendingJob& pending, Time now) {
   if (refusal.empty()) {
     jobs_.add(pending.to_job(context_.environment, now), context_).run(std::move(spec), now);
   } else {
-    on_refusal(pending, {wire::Cause::kRefused, refusal}, now);
+    // A job that has other switches starts on those, and asks again later.
+    on_refusal(pending, {wire::Cause::kRefused, refusal, true}, now);
   }
   return true;
 }
@@ -52,7 +55,7 @@ std::string Admission::add_ranks(const PendingJob& pending, aggregate::TreeSpec&
   for (const JoinRequest* request : pending.confirmed()) {
     const uint32_t fits =
         std::min<uint32_t>(request->join.chunk_bytes,
-                           wire::chunk_bytes_for_mtu(context_.environment.mtu(request->path.port)));
+                           wire::chunk_bytes_for_mtu(context_.environment.mtu(request->path)));
     if (fits < wire::kMinChunkBytes) {
       return fmt::format(
           "the MTU between rank {} and the switch leaves {} bytes for a chunk, and the least is {}",
@@ -62,6 +65,14 @@ std::string Admission::add_ranks(const PendingJob& pending, aggregate::TreeSpec&
     spec.add_rank(request->path);
   }
   return {};
+}
+
+std::string Admission::lease_refusal(const wire::TreeParams& params) const {
+  const Duration asked = std::chrono::milliseconds(params.asked_lease_ms);
+  const Duration most = context_.policy.longest_lease();
+  if (asked <= most) return {};
+  return fmt::format("WEIR_LEASE asks for {}, and the switch's max_lease allows {}",
+                     in_seconds(asked), in_seconds(most));
 }
 
 std::string Admission::count_refusal(const Tenant& tenant) const {
@@ -104,7 +115,8 @@ Installed Admission::install(const Installation& installation, Time now) {
                         .is_aggregator = child.is_aggregator});
   }
   const Tenant& tenant = Rendezvous::default_tenant();
-  std::string refusal = count_refusal(tenant);
+  std::string refusal = lease_refusal(spec.params);
+  if (refusal.empty()) refusal = count_refusal(tenant);
   if (refusal.empty()) refusal = context_.trees.reserve_planned(tenant, spec);
   if (!refusal.empty()) throw std::runtime_error(refusal);
 

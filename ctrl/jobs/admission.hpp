@@ -27,6 +27,7 @@ class Admission final : private Rendezvous::Owner {
 
   // These three say why the job does not fit, or nothing.
   std::string add_ranks(const PendingJob& pending, aggregate::TreeSpec& spec) const;
+  std::string lease_refusal(const wire::TreeParams& params) const;
   std::string count_refusal(const Tenant& tenant) const;
   std::string reserve(const Tenant& tenant, aggregate::TreeSpec& spec);
 

@@ -25,8 +25,8 @@ class Environment : public ControlIo {
     return {.answer = wire::Connected::Answer::kPortHasNoRoce};
   }
   virtual void disconnect(uint16_t /*tree*/) {}
-  // The largest IPv4 packet that a port carries.
-  virtual uint32_t mtu(uint16_t port) const = 0;
+  // The largest IPv4 packet that the switch can send along a path.
+  virtual uint32_t mtu(const wire::Path& path) const = 0;
   // How many packets for one lane can wait at a port before it drops; 0 if there is no such limit.
   virtual uint32_t receive_packets(uint16_t /*port*/) const { return 0; }
   // Returns once no core can still be using a tree that was withdrawn before the call.

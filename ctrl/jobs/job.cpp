@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "dataplane/base/pause.hpp"
 #include "dataplane/base/printable.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/challenge.hpp"
 
 namespace weir::jobs {
 
@@ -13,9 +15,20 @@ std::string Membership::describe() const {
   return fmt::format("the aggregator{} above rank {}", where, rank);
 }
 
-std::string Membership::describe_silence(Duration lease) const {
-  return fmt::format("{} has been silent for {}: it died, is stopped or is cut off", describe(),
-                     in_seconds(lease));
+bool is_dead(const wire::RefusalRecord& refusals, Time heard_at, Time now) {
+  constexpr Duration kTwoHeartbeats = 2 * wire::kHeartbeatInterval + std::chrono::milliseconds(100);
+  return refusals.stands() && now - heard_at >= kTwoHeartbeats;
+}
+
+std::string describe_death(std::string_view peer) {
+  return fmt::format("{} died or exited: its host says that its port is closed", peer);
+}
+
+std::string describe_silence(std::string_view peer, Duration lease) {
+  return fmt::format(
+      "{} has been silent for {}: it died, is stopped or is cut off; WEIR_LEASE can lengthen that "
+      "lease",
+      peer, in_seconds(lease));
 }
 
 bool Job::have_all_left() const { return std::ranges::all_of(children_, &Membership::is_gone); }
@@ -29,10 +42,41 @@ const Membership* Job::silent_for(Duration span, Time now) const {
   return quietest;
 }
 
-void Job::start(uint8_t version, Time now) {
+bool Job::hear(Membership& child, const wire::Path& path, wire::Bytes datagram, Time now) {
+  child.heard_at = now;
+  child.refusals.on_heard(now);
+  if (path.remote == child.path.remote) return true;
+  const auto join = wire::parse<wire::Join>(datagram);
+  const auto heartbeat = wire::parse<wire::Heartbeat>(datagram);
+  if (!join && !heartbeat) return false;
+
+  const uint64_t challenge =
+      wire::challenge_for(path.remote, secret_, uint64_t{child.moves} << 16 | index_of(child));
+  if (child.version == 1) {
+    // Version 1 has no challenge after the join, so only an address that is unknown can be set.
+    if (child.path.remote.port != 0) return false;
+  } else if ((join ? join->challenge : heartbeat->challenge) != challenge) {
+    io_.send_message(path, child.version,
+                     wire::Pending{.nonce = child.nonce, .challenge = challenge});
+    return false;
+  }
+  child.path = path;
+  ++child.moves;
+  return true;
+}
+
+void Job::skip_pause(Duration pause, Time now) {
+  for (Membership& child : children_) weir::skip_pause(child.heard_at, pause, now);
+}
+
+void Job::start(const wire::TreeParams& params, Duration usual_lease, Time now) {
   state_ = State::kRunning;
   since_ = now;
-  for (Membership& child : children_) child.version = version;
+  lease_ = usual_lease;
+  if (params.asked_lease_ms != 0) {
+    lease_ = std::max(std::chrono::milliseconds(params.asked_lease_ms), wire::kShortestLease);
+  }
+  for (Membership& child : children_) child.version = params.version;
 }
 
 void Job::finish(Time now) {

@@ -8,11 +8,15 @@
 
 #include "ctrl/jobs/control_io.hpp"
 #include "ctrl/jobs/policy.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
 
 namespace weir::jobs {
 
 // A peer that is silent this long counts as dead when a new run of its job needs its place.
 inline constexpr Duration kPresumedDead = 4 * wire::kHeartbeatInterval;
+
+// Twice the time between a switch's or a controller's ticks. A longer gap is a pause.
+inline constexpr Duration kLongestTickGap = std::chrono::milliseconds(200);
 
 struct JobName {
   const Tenant* tenant = nullptr;
@@ -34,14 +38,21 @@ struct Membership {
   uint8_t version = wire::kVersion;  // Its join's until the job starts, and then the job's.
   State state = State::kActive;
   bool is_aggregator = false;
+  uint32_t moves = 0;  // How many addresses it has proved.
+  wire::RefusalRecord refusals;
 
   bool is_awaited() const { return state == State::kAwaited; }
   bool is_active() const { return state == State::kActive; }
   bool is_gone() const { return state > State::kActive; }
   std::string describe() const;
-  // The reason to give when its lease has run out.
-  std::string describe_silence(Duration lease) const;
 };
+
+// A peer is dead if its host has refused a packet, and the peer has stayed silent. Its silence
+// rules out NAT, which also refuses packets when it has mapped a peer anew.
+bool is_dead(const wire::RefusalRecord& refusals, Time heard_at, Time now);
+// These two word the failure.
+std::string describe_death(std::string_view peer);
+std::string describe_silence(std::string_view peer, Duration lease);
 
 // A job that has ended is kept for a while, so that each child can learn why.
 class Job {
@@ -59,6 +70,7 @@ class Job {
   Time since() const { return since_; }  // When it entered that state.
   bool is_running() const { return state_ == State::kRunning; }
   bool is_over() const { return state_ >= State::kFinished; }
+  Duration lease() const { return lease_; }  // 0 unless it has run.
   const wire::Failure& failure() const { return failure_; }
   std::vector<Membership>& children() { return children_; }
   const std::vector<Membership>& children() const { return children_; }
@@ -67,13 +79,19 @@ class Job {
   // The child that has been silent longest, if that is at least `span`.
   const Membership* silent_for(Duration span, Time now) const;
 
+  // Takes note of any message from a child. One from a new address is answered with a challenge,
+  // and the child moves there with the echo. Returns whether the address is now the child's.
+  bool hear(Membership& child, const wire::Path& path, wire::Bytes datagram, Time now);
+  // This process has not run for a while.
+  virtual void skip_pause(Duration pause, Time now);
+
   void finish(Time now);
   // Tells the children why the job ends. A job that still waits counts as refused.
   virtual void fail(const wire::Failure& failure, Time now);
   void on_abort(Membership& child, const wire::Abort& abort, Time now);
 
  protected:
-  void start(uint8_t version, Time now);
+  void start(const wire::TreeParams& params, Duration usual_lease, Time now);
   uint16_t index_of(const Membership& child) const {
     return static_cast<uint16_t>(&child - children_.data());
   }
@@ -92,6 +110,8 @@ class Job {
   JobName name_;
   State state_ = State::kWaiting;
   Time since_;
+  Duration lease_{};
+  uint64_t secret_ = io_.random();  // For challenges.
   wire::Failure failure_;
 };
 

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "ctrl/jobs/job.hpp"
+#include "dataplane/base/pause.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::jobs {
@@ -54,8 +55,15 @@ class JobTable {
   void expire(Duration lease, Time now) {
     for (auto next = jobs_.begin(); next != jobs_.end();) {
       const Own& job = (next++)->second;
-      if (job.is_over() && now - job.since() >= lease) remove(job);
+      if (job.is_over() && now - job.since() >= std::max(lease, job.lease())) remove(job);
     }
+  }
+
+  // Call it before any lease is checked, and at least every kLongestTickGap.
+  void skip_pause(Time now) {
+    const Duration pause = pauses_.paused_for(now);
+    if (pause == Duration()) return;
+    for (auto& [id, job] : jobs_) job.skip_pause(pause, now);
   }
 
   Own* find(uint32_t id) {
@@ -105,6 +113,7 @@ class JobTable {
   std::map<uint32_t, Own> jobs_;  // By id, and so by age.
   std::unordered_map<uint64_t, Entry> by_nonce_;
   std::map<uint32_t, uint64_t> parent_nonces_;  // By job id.
+  PauseDetector pauses_{kLongestTickGap};
 };
 
 }  // namespace weir::jobs

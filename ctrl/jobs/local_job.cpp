@@ -10,7 +10,8 @@ namespace {
 using aggregate::Verdict;
 using wire::Cause;
 
-constexpr Duration kParentStatusLifetime = std::chrono::seconds(1);
+// A child that is silent for longer has missed a heartbeat.
+constexpr Duration kOverdue = wire::kHeartbeatInterval + std::chrono::milliseconds(50);
 
 void add_lane(const aggregate::Lane& lane, JobView& view) {
   // Read the later stages first, so that no count seems to overtake the one that it follows.
@@ -59,7 +60,8 @@ void LocalJob::run(aggregate::TreeSpec spec, Time now) {
   context_.environment.log(fmt::format("job '{}' started: {} ranks, {}-byte chunks, a window of {}",
                                        name().name, spec.members().count, spec.params.chunk_bytes,
                                        spec.params.window));
-  start(spec.params.version, now);
+  start(spec.params, context_.policy.lease, now);
+  spec.secret = context_.environment.random();
   spec_ = std::move(spec);
   ++context_.history.jobs_admitted;
   publish_if_attached(now);
@@ -70,7 +72,7 @@ void LocalJob::run(aggregate::TreeSpec spec, Time now) {
 
 void LocalJob::run(aggregate::TreeSpec spec, const Installation& installation, Time now) {
   note_ = installation.note;
-  if (installation.parent) link_ = {*installation.parent, spec.params.version, now};
+  if (installation.parent) link_.emplace(context_.environment, installation, now);
   run(std::move(spec), now);
 }
 
@@ -97,9 +99,10 @@ void LocalJob::release_tree() {
 Verdict LocalJob::from_child(Membership& child, const wire::Path& path, wire::Bytes datagram,
                              Time now) {
   if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
-    on_heartbeat(child, path, *heartbeat, now);
+    if (hear(child, path, datagram, now) || !child.is_awaited())
+      on_heartbeat(child, *heartbeat, now);
   } else if (wire::parse<wire::Join>(datagram) && !child.is_awaited()) {
-    child.heard_at = now;
+    hear(child, path, datagram, now);
     is_running() ? send_admit(child) : send_failure(child);
   } else if (const auto abort = parse_abort(datagram)) {
     on_abort(child, *abort, now);
@@ -116,40 +119,48 @@ Verdict LocalJob::from_child(Membership& child, const wire::Path& path, wire::By
 
 Verdict LocalJob::from_parent(wire::Bytes datagram, Time now) {
   if (const auto abort = parse_abort(datagram)) {
-    link_->is_released = true;
+    link_->release();
     if (is_running()) fail(wire::failure_in(*abort), now);
     return Verdict::kTaken;
   }
-  const auto status = wire::parse<wire::Status>(datagram);
-  if (!status) return Verdict::kMalformed;
-  if (status->may_leave != 0) {
-    link_->is_released = true;
-    return Verdict::kTaken;
+  const bool was_ready = link_->status().is_ready != 0;
+  const ParentLink::News news = link_->receive(datagram, now);
+  if (news == ParentLink::News::kMustAnswer && is_running()) {
+    tree_ ? update_parent(true, now) : publish_if_attached(now);
+  } else if (news == ParentLink::News::kStatus) {
+    progress_.set_own_lateness(link_->status().own);
+    if (!was_ready && link_->status().is_ready != 0 && is_running()) announce_ready(now);
   }
-  link_->heard_at = now;
-  const bool was_ready = link_->status.is_ready != 0;
-  // A tree never stops being ready, so a status that denies it has been overtaken.
-  if (was_ready && status->is_ready == 0) return Verdict::kTaken;
-  link_->status = *status;
-  progress_.set_own_lateness(status->own);
-  if (!was_ready && status->is_ready != 0 && is_running()) announce_ready(now);
-  return Verdict::kTaken;
+  return news == ParentLink::News::kMalformed ? Verdict::kMalformed : Verdict::kTaken;
 }
 
-void LocalJob::on_heartbeat(Membership& child, const wire::Path& path,
-                            const wire::Heartbeat& heartbeat, Time now) {
-  child.heard_at = now;
+void LocalJob::on_refusal(Membership* child, Time now) {
+  if (child != nullptr) {
+    child->refusals.on_refusal(now);
+  } else {
+    link_->on_refusal(now);
+  }
+}
+
+void LocalJob::on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now) {
+  if (!spec_ || spec_->params.key != refusal.secret) return;
+  if (link_ && peer.address == link_->parent().endpoint.address &&
+      static_cast<uint16_t>(peer.port - link_->parent().endpoint.port) < spec_->params.lanes) {
+    on_refusal(nullptr, now);
+  } else if (refusal.child < children().size() && refusal.tree == spec_->tree_of(refusal.child)) {
+    on_refusal(&children()[refusal.child], now);
+  }
+}
+
+void LocalJob::on_heartbeat(Membership& child, const wire::Heartbeat& heartbeat, Time now) {
   progress_.record(index_of(child), heartbeat);
   const bool attaches = child.is_awaited();
-  if (attaches) {
-    child.state = Membership::State::kActive;
-    child.path = path;
-  }
+  if (attaches) child.state = Membership::State::kActive;
   if (!is_running()) return send_failure(child);
 
   if (attaches) {
     aggregate::Child& entry = spec_->children[index_of(child)];
-    entry.path = path;
+    entry.path = child.path;
     if (child.is_aggregator) entry.tree = heartbeat.tree;
     publish_if_attached(now);
   }
@@ -159,7 +170,24 @@ void LocalJob::on_heartbeat(Membership& child, const wire::Path& path,
     mark_gone(child, Membership::State::kLeft);
   }
   send_status(child, heartbeat, now);
+  if (tree_ && child.is_active()) announce_epoch(child, heartbeat);
   if (heartbeat.wants_fresh_status != 0 || heartbeat.leaving != 0) update_parent(true, now);
+}
+
+// Lanes announce an epoch at once, but NAT may have changed the address of a child that is idle.
+void LocalJob::announce_epoch(const Membership& child, const wire::Heartbeat& heartbeat) const {
+  const wire::Epoch epoch = tree_->lanes().front()->epoch();
+  if (child.version == 1 || epoch <= wire::Epoch{heartbeat.attempt, heartbeat.recovery_tree})
+    return;
+  const uint16_t index = index_of(child);
+  context_.environment.send(child.path, 0,
+                            wire::encode({.type = wire::Type::kNewEpoch,
+                                          .tree = spec_->tree_of(index),
+                                          .child = index,
+                                          .key = spec_->params.key,
+                                          .epoch = epoch,
+                                          .sequence = spec_->params.first_sequence,
+                                          .completions = spec_->params.first_sequence}));
 }
 
 Verdict LocalJob::on_connect(const Membership& child, const wire::Path& path,
@@ -197,15 +225,38 @@ void LocalJob::mark_gone(Membership& child, Membership::State how) {
 }
 
 void LocalJob::tick(Time now) {
-  const Duration lease = context_.policy.lease;
-  if (const Membership* silent = is_running() ? silent_for(lease, now) : nullptr) {
-    fail({silent->is_aggregator ? Cause::kSwitch : Cause::kPeer, silent->describe_silence(lease),
-          true},
-         now);
-  }
+  if (const auto failure = is_running() ? check_children(now) : std::nullopt) fail(*failure, now);
   if (tree_) tree_->trim(now);
   if (tree_) progress_.sample(tree_->lanes().front()->sampler(), now);
   update_parent(false, now);
+}
+
+std::optional<wire::Failure> LocalJob::check_children(Time now) {
+  const Membership* const quietest = silent_for(std::min(kOverdue, lease()), now);
+  if (quietest == nullptr) return std::nullopt;
+  const auto failure = [](const Membership& child, std::string reason) {
+    return wire::Failure{child.is_aggregator ? Cause::kSwitch : Cause::kPeer, std::move(reason),
+                         true};
+  };
+  const bool may_ping = now - pinged_at_ >= kLongestTickGap;
+  if (may_ping) pinged_at_ = now;
+  for (const Membership& child : children()) {
+    if (!child.is_active() || now - child.heard_at < kOverdue) continue;
+    if (is_dead(child.refusals, child.heard_at, now)) {
+      return failure(child, describe_death(child.describe()));
+    }
+    const uint16_t index = index_of(child);
+    if (may_ping)
+      send(child,
+           wire::Ping{.tree = spec_->tree_of(index), .child = index, .key = spec_->params.key});
+  }
+  if (now - quietest->heard_at < lease()) return std::nullopt;
+  return failure(*quietest, describe_silence(quietest->describe(), lease()));
+}
+
+void LocalJob::skip_pause(Duration pause, Time now) {
+  Job::skip_pause(pause, now);
+  if (link_) link_->skip_pause(pause, now);
 }
 
 void LocalJob::send_admit(const Membership& child) const {
@@ -219,17 +270,15 @@ void LocalJob::send_admit(const Membership& child) const {
                           .child = index_of(child),
                           .nonce = child.nonce,
                           .params = spec_->params,
-                          .lease_ms = in_ms(context_.policy.lease),
+                          .lease_ms = in_ms(lease()),
                           .member = spec_->children[index_of(child)].members.first,
                           .max_in_flight = ring == 0 ? 0 : std::max(ring / sharers, kLeastShare)});
 }
 
 void LocalJob::send_status(const Membership& child, const wire::Heartbeat& heartbeat, Time now) {
-  wire::Status status =
-      link_ ? link_->status : progress_.status(heartbeat.wants_fresh_status != 0, now);
+  wire::Status status = link_ ? link_->status_for_children(now)
+                              : progress_.status(heartbeat.wants_fresh_status != 0, now);
   if (!link_) status.is_ready = tree_ ? 1 : 0;
-  // Stale progress would blame the wrong rank. Ranks read none as a root that is out of reach.
-  if (link_ && now - link_->heard_at >= kParentStatusLifetime) status.progress = {};
   status.own = progress_.lateness_of(index_of(child));
   status.may_leave = heartbeat.leaving != 0 ? 1 : 0;
   status.nonce = child.nonce;
@@ -237,15 +286,9 @@ void LocalJob::send_status(const Membership& child, const wire::Heartbeat& heart
 }
 
 void LocalJob::publish_if_attached(Time now) {
-  if (link_ && !link_->path) {
-    link_->path = context_.environment.path_to(link_->parent.endpoint, link_->parent.via);
-    if (!link_->path) return;
-  }
-  if (!std::ranges::all_of(children(), &Membership::is_active)) return;
-  if (link_) {
-    spec_->parent = {*link_->path, link_->parent.tree, link_->parent.child};
-    link_->heard_at = now;
-  }
+  if (link_) spec_->parent = link_->prepare(now);
+  if ((link_ && !spec_->parent) || !std::ranges::all_of(children(), &Membership::is_active)) return;
+  if (link_) link_->attach(now);
   tree_ = context_.trees.publish(*spec_);
   if (note_ && !link_) announce_ready(now);
   update_parent(true, now);
@@ -259,32 +302,27 @@ void LocalJob::announce_ready(Time now) {
 }
 
 void LocalJob::update_parent(bool is_urgent, Time now) {
-  if (!link_ || link_->is_released) return;
-  const auto send_up = [&](const auto& message) {
-    if (link_->path) context_.environment.send_message(*link_->path, link_->version, message);
-  };
+  if (!link_ || link_->is_released()) return;
   if (!is_running()) {
-    send_up(wire::abort_for(link_->parent.nonce, failure()));
-  } else if (now - link_->heard_at >= context_.policy.lease) {
-    fail({Cause::kSwitch,
-          fmt::format("the aggregator at {} has been silent for {}: it stopped or is cut off",
-                      to_string(link_->parent.endpoint), in_seconds(context_.policy.lease)),
-          true},
-         now);
+    link_->send(failure());
+  } else if (const auto lost = link_->check(lease(), now)) {
+    fail(*lost, now);
   } else if (tree_) {
-    send_up(wire::Heartbeat{.wants_fresh_status = is_urgent,
-                            .leaving = leaving_of(*this),
-                            .nonce = link_->parent.nonce,
-                            .progress = progress_.summary(now),
-                            .tree = spec_->id,
-                            .latest = progress_.latest_rank()});
+    const wire::Epoch epoch = tree_->lanes().front()->epoch();
+    link_->send(wire::Heartbeat{.wants_fresh_status = is_urgent,
+                                .leaving = leaving_of(*this),
+                                .progress = progress_.summary(now),
+                                .tree = spec_->id,
+                                .attempt = epoch.attempt,
+                                .recovery_tree = epoch.recovery_tree,
+                                .latest = progress_.latest_rank()});
   } else if (!is_urgent) {
     publish_if_attached(now);
   }
 }
 
 bool LocalJob::can_be_forgotten() const {
-  return have_all_left() && (!link_ || !link_->path || link_->is_released);
+  return have_all_left() && (!link_ || !link_->has_path() || link_->is_released());
 }
 
 JobView LocalJob::view(Time now) const {
@@ -305,7 +343,7 @@ JobView LocalJob::view(Time now) const {
       view.waiting_for.push_back(child.rank);
     }
   }
-  if (link_) view.parent = link_->parent.endpoint;
+  if (link_) view.parent = link_->parent().endpoint;
   if (!spec_) return view;
 
   const wire::TreeParams& params = spec_->params;
@@ -334,7 +372,7 @@ void LocalJob::add_traffic_to(Totals& totals) const {
 std::optional<InstalledTree> LocalJob::installed_tree() const {
   if (!note_ || !spec_) return std::nullopt;
   return InstalledTree{spec_->params.key,
-                       {id(), spec_->id, in_ms(context_.policy.lease)},
+                       {id(), spec_->id, in_ms(lease())},
                        name().name,
                        !link_,
                        context_.trees.bytes_for(*spec_),

@@ -7,8 +7,10 @@
 
 #include "ctrl/jobs/installation.hpp"
 #include "ctrl/jobs/job_view.hpp"
+#include "ctrl/jobs/parent_link.hpp"
 #include "ctrl/jobs/progress_tracker.hpp"
 #include "ctrl/jobs/tree_store.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
 
 namespace weir::jobs {
 
@@ -35,11 +37,15 @@ class LocalJob final : public Job {
   aggregate::Verdict from_child(Membership& child, const wire::Path& path, wire::Bytes datagram,
                                 Time now);
   aggregate::Verdict from_parent(wire::Bytes datagram, Time now);
-  // Ignores a fault of any other tree.
+  // The host of `child`, or with null the parent's, has refused a control message.
+  void on_refusal(Membership* child, Time now);
+  // These two ignore what is about another tree. This one is for a lane's packet to `peer`.
+  void on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now);
   void on_fault(const aggregate::Fault& fault, Time now);
   void on_port_closed(uint16_t port);
   // Checks the leases, and sends the parent its heartbeat.
   void tick(Time now);
+  void skip_pause(Duration pause, Time now) override;
 
   // Whether the children and the parent all know that the job has ended here.
   bool can_be_forgotten() const;
@@ -49,20 +55,11 @@ class LocalJob final : public Job {
   std::optional<InstalledTree> installed_tree() const;
 
  private:
-  // This aggregator's membership at its parent.
-  struct ParentLink {
-    Installation::Parent parent;
-    uint8_t version = 0;
-    Time heard_at;
-    std::optional<wire::Path> path;
-    wire::Status status;       // The parent's latest.
-    bool is_released = false;  // The parent needs no more messages.
-  };
-
   void send_admit(const Membership& child) const;
   void send_status(const Membership& child, const wire::Heartbeat& heartbeat, Time now);
-  void on_heartbeat(Membership& child, const wire::Path& path, const wire::Heartbeat& heartbeat,
-                    Time now);
+  void on_heartbeat(Membership& child, const wire::Heartbeat& heartbeat, Time now);
+  void announce_epoch(const Membership& child, const wire::Heartbeat& heartbeat) const;
+  std::optional<wire::Failure> check_children(Time now);
   aggregate::Verdict on_connect(const Membership& child, const wire::Path& path,
                                 const wire::Connect& request);
   void mark_gone(Membership& child, Membership::State how);
@@ -76,6 +73,7 @@ class LocalJob final : public Job {
   std::unique_ptr<aggregate::Tree> tree_;    // Set while the tree is published.
   std::optional<std::string> note_;          // Set if a controller installed the tree.
   std::optional<ParentLink> link_;
+  Time pinged_at_;
   ProgressTracker progress_{children()};
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/challenge.hpp"
 
 namespace weir::jobs {
 namespace {
@@ -56,11 +57,11 @@ std::string version_conflict(const std::vector<const JoinRequest*>& requests) {
 
 }  // namespace
 
-void PendingJob::add(const wire::Join& join, const wire::Path& path, uint64_t new_challenge,
+void PendingJob::add(const wire::Join& join, const wire::Path& path, uint64_t new_secret,
                      Time now) {
   requests_.emplace(join.nonce, JoinRequest{join, path, now});
   ++by_rank_[join.rank].requests;
-  challenge_ = new_challenge;
+  secret_ = new_secret;
   changed_at_ = now;
   if (confirmed_count_ == 0) return;
   for (auto& [nonce, request] : requests_) {
@@ -70,10 +71,14 @@ void PendingJob::add(const wire::Join& join, const wire::Path& path, uint64_t ne
   confirmed_count_ = 0;
 }
 
-bool PendingJob::refresh(const wire::Join& join, Time now) {
+bool PendingJob::refresh(const wire::Join& join, const wire::Path& path, Time now) {
   JoinRequest& request = requests_.at(join.nonce);
   request.heard_at = now;
-  if (request.confirmed || join.challenge != challenge_) return false;
+  if (request.confirmed || join.challenge != wire::challenge_for(path.remote, secret_, 0)) {
+    return false;
+  }
+  request.path = path;
+  request.join.chunk_bytes = join.chunk_bytes;  // By now the rank has probed its path.
   request.confirmed = true;
   ++by_rank_[request.join.rank].confirmed;
   return ++confirmed_count_ >= request.join.world;
@@ -136,6 +141,7 @@ wire::TreeParams PendingJob::negotiate() const {
     params.reproducible = request->join.reproducible != 0;
     params.version = std::min(params.version, request->join.newest_version);
     params.features &= request->join.features;
+    params.asked_lease_ms = std::max(params.asked_lease_ms, request->join.lease_ms);
   }
   return params;
 }
@@ -158,11 +164,12 @@ std::vector<uint16_t> PendingJob::absent(uint16_t world, Time now) const {
   return ranks;
 }
 
-wire::Pending PendingJob::pending_for(const wire::Join& join, Time now) const {
+wire::Pending PendingJob::pending_for(const wire::Join& join, const wire::Path& path,
+                                      Time now) const {
   const std::vector<uint16_t> ranks = absent(join.world, now);
   wire::Pending pending{.absent_count = static_cast<uint16_t>(ranks.size()),
                         .nonce = join.nonce,
-                        .challenge = challenge_};
+                        .challenge = wire::challenge_for(path.remote, secret_, 0)};
   std::copy_n(ranks.begin(), std::min(ranks.size(), pending.absent.size()), pending.absent.begin());
   return pending;
 }

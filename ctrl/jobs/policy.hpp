@@ -1,8 +1,10 @@
 // Which jobs a switch admits, and how much memory they get.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,7 +28,12 @@ struct Policy {
   uint32_t max_chunk_bytes = wire::kMaxChunkBytes;  // A multiple of wire::kChunkMultiple.
   uint32_t max_window = 512;  // Chunks a lane: a power of two from 4 to wire::kMaxWindow.
   Duration lease = std::chrono::seconds(10);  // How long a rank may be silent.
+  std::optional<Duration> max_lease;          // The most that a job may ask for.
   std::vector<Tenant> tenants;                // With none, anyone is admitted.
+
+  Duration longest_lease() const {
+    return max_lease.value_or(std::max<Duration>(lease, std::chrono::hours(1)));
+  }
 };
 
 }  // namespace weir::jobs

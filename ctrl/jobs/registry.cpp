@@ -14,7 +14,12 @@ Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes dat
     return Verdict::kWrongVersion;
   }
   if (wire::parse<wire::Echo>(datagram)) {
-    environment_.answer_echo(path, lane, datagram, environment_.mtu(path.port), lanes_);
+    environment_.answer_echo(path, lane, datagram, environment_.mtu(path), lanes_);
+    return Verdict::kTaken;
+  }
+  jobs_.skip_pause(now);
+  if (const auto refusal = wire::parse<wire::Refusal>(datagram)) {
+    on_refusal(*refusal, path.remote, now);
     return Verdict::kTaken;
   }
   const auto [job, child] = jobs_.find_nonce(wire::nonce_of(datagram));
@@ -24,6 +29,13 @@ Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes dat
   if (job != nullptr) remove_if_done(*job, now);
   if (const auto abort = parse_abort(datagram)) environment_.acknowledge_leave(path, *abort);
   return verdict;
+}
+
+void Registry::on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now) {
+  if (const auto [job, child] = jobs_.find_nonce(refusal.secret); job != nullptr) {
+    return job->on_refusal(child, now);
+  }
+  for (auto& [id, job] : jobs_) job.on_refusal(refusal, peer, now);
 }
 
 Verdict Registry::from_stranger(const wire::Path& path, wire::Bytes datagram, Time now) {
@@ -36,11 +48,14 @@ Verdict Registry::from_stranger(const wire::Path& path, wire::Bytes datagram, Ti
   if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
     const wire::Failure unknown{
         Cause::kSwitch,
-        "the switch no longer knows the job: it restarted, or the job's lease ran out", true};
+        "the switch no longer knows the job: it restarted, or the job's lease ran out, which "
+        "WEIR_LEASE can lengthen",
+        true};
     environment_.send_message(path, heartbeat->preamble.version,
                               wire::abort_for(heartbeat->nonce, unknown));
     return heartbeat->leaving != 0 ? Verdict::kTaken : Verdict::kUnknownJob;
   }
+  if (wire::parse<wire::Ping>(datagram)) return Verdict::kTaken;
   // An aggregator may acknowledge our abort after we have forgotten the job.
   if (const auto status = wire::parse<wire::Status>(datagram))
     return status->may_leave != 0 ? Verdict::kTaken : Verdict::kUnknownJob;
@@ -60,6 +75,7 @@ void Registry::port_closed(uint16_t port, Time now) {
 }
 
 void Registry::expire(Time now) {
+  jobs_.skip_pause(now);
   jobs_.expire(policy_.lease, now);
   for (auto next = jobs_.begin(); next != jobs_.end();) {
     LocalJob& job = (next++)->second;

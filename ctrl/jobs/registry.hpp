@@ -50,6 +50,7 @@ class Registry {
   Totals totals() const;
 
  private:
+  void on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now);
   aggregate::Verdict from_stranger(const wire::Path& path, wire::Bytes datagram, Time now);
   bool end(uint32_t id, const wire::Failure& failure, Time now);
   void remove_if_done(LocalJob& job, Time now);

@@ -14,7 +14,11 @@ using wire::Cause;
 constexpr size_t kMaxPendingJobs = 256;
 constexpr size_t kMaxJoinRequests = size_t{4} * wire::kMaxRanks;
 constexpr size_t kMaxListed = size_t{4} * wire::kMaxRanks;  // Absent ranks, of all pending jobs.
-constexpr std::string_view kDraining = "the switch is draining, and admits no more jobs";
+
+// A job that has other switches starts on those.
+wire::Failure while_draining() {
+  return {Cause::kRefused, "the switch is draining, and admits no more jobs", true};
+}
 
 bool is_well_formed(const wire::Join& join) {
   return join.nonce != 0 && join.world <= wire::kMaxRanks && join.rank < join.world &&
@@ -45,9 +49,9 @@ const Tenant* Rendezvous::tenant_of(const wire::Join& join) const {
   return nullptr;
 }
 
-void Rendezvous::reject(const wire::Path& path, const wire::Join& join, std::string_view reason) {
-  const wire::Abort abort = wire::abort_for(join.nonce, {Cause::kRefused, std::string(reason)});
-  io_.send_message(path, join.preamble.version, abort);
+void Rendezvous::reject(const wire::Path& path, const wire::Join& join,
+                        const wire::Failure& failure) {
+  io_.send_message(path, join.preamble.version, wire::abort_for(join.nonce, failure));
 }
 
 Verdict Rendezvous::on_join(const wire::Path& path, const wire::Join& join, Time now) {
@@ -55,12 +59,13 @@ Verdict Rendezvous::on_join(const wire::Path& path, const wire::Join& join, Time
   const Tenant* tenant = tenant_of(join);
   if (tenant == nullptr) {
     reject(path, join,
-           wire::is_signed_by(join, "") ? "the switch needs a token; set WEIR_TOKEN"
-                                        : "the switch knows no such token; check WEIR_TOKEN");
+           {Cause::kRefused, wire::is_signed_by(join, "")
+                                 ? "the switch needs a token; set WEIR_TOKEN"
+                                 : "the switch knows no such token; check WEIR_TOKEN"});
     return Verdict::kWrongToken;
   }
   if (draining_) {
-    reject(path, join, kDraining);
+    reject(path, join, while_draining());
     return Verdict::kTaken;
   }
 
@@ -68,7 +73,7 @@ Verdict Rendezvous::on_join(const wire::Path& path, const wire::Join& join, Time
   auto job = jobs_.find(name);
   if (const auto request = requests_.find(join.nonce); request != requests_.end()) {
     if (request->second.job != job) return Verdict::kMalformed;
-    if (job->second.refresh(join, now) && hand_over(job, now)) return Verdict::kTaken;
+    if (job->second.refresh(join, path, now) && hand_over(job, now)) return Verdict::kTaken;
   } else {
     const Source source{tenant, path.remote.address};
     const bool is_new = job == jobs_.end();
@@ -84,7 +89,7 @@ Verdict Rendezvous::on_join(const wire::Path& path, const wire::Join& join, Time
     request_limiter_.take(source);
   }
 
-  wire::Pending pending = job->second.pending_for(join, now);
+  wire::Pending pending = job->second.pending_for(join, path, now);
   pending.rank_is_taken = owner_.is_rank_taken(name, join.rank) ? 1 : 0;
   io_.send_message(path, join.preamble.version, pending);
   return Verdict::kTaken;
@@ -104,7 +109,7 @@ bool Rendezvous::hand_over(PendingJobs::iterator job, Time now) {
   const std::optional<std::string> conflict = job->second.decide(now);
   if (!conflict) return false;
   if (draining_) {
-    refuse(job, {Cause::kRefused, std::string(kDraining)}, now);
+    refuse(job, while_draining(), now);
   } else if (!conflict->empty()) {
     refuse(job, {Cause::kMismatch, *conflict}, now);
   } else if (owner_.on_complete(job->second, now)) {

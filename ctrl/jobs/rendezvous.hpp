@@ -53,7 +53,7 @@ class Rendezvous {
   };
 
   const Tenant* tenant_of(const wire::Join& join) const;
-  void reject(const wire::Path& path, const wire::Join& join, std::string_view reason);
+  void reject(const wire::Path& path, const wire::Join& join, const wire::Failure& failure);
   bool hand_over(PendingJobs::iterator job, Time now);
   void refuse(PendingJobs::iterator job, const wire::Failure& failure, Time now);
   void forget(PendingJobs::iterator job);

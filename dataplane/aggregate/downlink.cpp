@@ -7,11 +7,7 @@
 namespace weir::aggregate {
 
 Downlink::Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring)
-    : tree_(tree), ring_(ring), children_(tree.spec.children.size()) {
-  for (const Child& child : tree.spec.children) {
-    recipients_.push_back({child.path, child.tree.value_or(tree.spec.id)});
-    if (child.tree) recipients_.back().path.remote.port += lane;
-  }
+    : paths(tree.spec, lane), tree_(tree), ring_(ring), children_(tree.spec.children.size()) {
   restart();
 }
 
@@ -19,13 +15,6 @@ void Downlink::restart() {
   for (ChildState& child : children_) {
     child.expected = child.bypassed_end = tree_.spec.params.first_sequence;
   }
-}
-
-void Downlink::follow_port(uint16_t child, const wire::Endpoint& source) {
-  wire::Endpoint& remote = recipients_[child].path.remote;
-  if (source.port == remote.port || source.address != remote.address) return;
-  const bool may_move = tree_.spec.params.version > 1 && !tree_.spec.children[child].tree;
-  if (may_move) remote.port = source.port;
 }
 
 wire::Header Downlink::result_header(wire::Type type, uint32_t sequence) {
@@ -70,7 +59,7 @@ void Downlink::send_queued(LaneIo& io) {
     result->header.completions = completions;
   }
   queued_bytes_ = 0;
-  ResultBatch batch(tree_, recipients_, std::span(results.all).first(count));
+  ResultBatch batch(tree_, paths.all(), std::span(results.all).first(count));
   io.send_results(batch);
 
   if (tree_.spec.memory == Memory::kReserved) return;
@@ -87,10 +76,10 @@ bool Downlink::resend_result(uint32_t sequence, uint16_t child, LaneIo& io) {
   const uint32_t bytes = tree_.bytes_to(tree_.members_of(child), closed.chunk(), closed.flags());
   if (!closed.buffer() && bytes != 0) return false;
   wire::Header header = result_header(wire::Type::kResult, sequence);
-  header.tree = recipients_[child].tree;
+  header.tree = paths[child].tree;
   header.child = child;
   header.flags = wire::kRetransmitted | closed.flags();
-  io.send_result(recipients_[child].path, header, closed.buffer(), bytes);
+  io.send_result(paths[child].path, header, closed.buffer(), bytes);
   ring_.counters.results_resent.add();
   return true;
 }
@@ -104,12 +93,11 @@ void Downlink::send_direct(wire::Type type, uint32_t sequence, uint16_t member, 
   const bool is_cached =
       children_[child].caches_results && !closed.are_absent(tree_.members_of(child));
   wire::Header header = result_header(type, sequence);
-  header.tree = recipients_[child].tree;
+  header.tree = paths[child].tree;
   header.child = child;
   header.flags = flags | closed.flags() | (is_cached ? wire::kUseCachedResult : 0);
   header.members.first = member;
-  io.send_result(recipients_[child].path, header, closed.buffer(),
-                 is_cached ? 0 : closed.chunk().bytes);
+  io.send_result(paths[child].path, header, closed.buffer(), is_cached ? 0 : closed.chunk().bytes);
 }
 
 void Downlink::send_nack(uint16_t child, uint32_t first, uint32_t end, LaneIo& io) {
@@ -150,10 +138,10 @@ void Downlink::announce_epoch(LaneIo& io) {
 
 void Downlink::send(wire::Header header, uint16_t child, wire::Bytes body, LaneIo& io) {
   flush(io);
-  header.tree = recipients_[child].tree;
+  header.tree = paths[child].tree;
   header.child = child;
   header.completions = ring_.completions();
-  io.send(recipients_[child].path, header, body);
+  io.send(paths[child].path, header, body);
 }
 
 }  // namespace weir::aggregate

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dataplane/aggregate/result_batch.hpp"
+#include "dataplane/aggregate/return_paths.hpp"
 #include "dataplane/aggregate/slot_ring.hpp"
 
 namespace weir::aggregate {
@@ -16,10 +17,6 @@ class Downlink {
  public:
   Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring);
   void restart();
-
-  // A rank may send each lane from another UDP port, and gets the lane's packets there. Only the
-  // port moves, so the key does not let anyone turn results on another host.
-  void follow_port(uint16_t child, const wire::Endpoint& source);
 
   // Queues a closed slot's result for each child that contributed. The last one also gets `flags`.
   void queue_result(uint32_t sequence, wire::Flags flags, LaneIo& io);
@@ -54,6 +51,8 @@ class Downlink {
   // Addresses the header to the child, adds the completion count, and sends it.
   void send(wire::Header header, uint16_t child, wire::Bytes body, LaneIo& io);
 
+  ReturnPaths paths;
+
  private:
   struct ChildState {
     bool caches_results = false;
@@ -74,7 +73,6 @@ class Downlink {
 
   const Subtree& tree_;
   SlotRing& ring_;
-  std::vector<Recipient> recipients_;  // By child.
   std::vector<ChildState> children_;
   uint16_t window_above_ = 0;
   uint32_t queued_count_ = 0;

@@ -9,7 +9,7 @@
 
 namespace weir::aggregate {
 
-Verdict Intake::receive(const wire::Endpoint& source, const Payload& datagram, bool marked) {
+Verdict Intake::receive(const wire::Path& source, const Payload& datagram, bool marked) {
   if (!continues_run(source, datagram.first, marked)) return start_run(source, datagram, marked);
   ++run_.length;
   ++header_.sequence;
@@ -18,16 +18,16 @@ Verdict Intake::receive(const wire::Endpoint& source, const Payload& datagram, b
                                   datagram.from(datagram.first.subspan(wire::kHeaderBytes)), io_);
 }
 
-inline bool Intake::continues_run(const wire::Endpoint& source, wire::Bytes datagram,
+inline bool Intake::continues_run(const wire::Path& source, wire::Bytes datagram,
                                   bool marked) const {
   constexpr size_t kRest = wire::kChunkOffset + sizeof(wire::Call::chunk);
-  return run_.lane != nullptr && source == run_.source && marked == run_.marked &&
+  return run_.lane != nullptr && source.remote == run_.source && marked == run_.marked &&
          datagram.size() >= wire::kHeaderBytes &&
          wire::continues_run(run_.first.data(), datagram.data(), run_.length) &&
          std::memcmp(&run_.first[kRest], &datagram[kRest], wire::kHeaderBytes - kRest) == 0;
 }
 
-Verdict Intake::start_run(const wire::Endpoint& source, const Payload& parts, bool marked) {
+Verdict Intake::start_run(const wire::Path& source, const Payload& parts, bool marked) {
   run_.lane = nullptr;
   const wire::Bytes datagram = parts.first;
   if (datagram.size() < sizeof(wire::Preamble)) return Verdict::kMalformed;
@@ -48,7 +48,7 @@ Verdict Intake::start_run(const wire::Endpoint& source, const Payload& parts, bo
 
   if (verdict == Verdict::kTaken && header_.version == wire::kVersion &&
       body->size() + wire::kHeaderBytes == datagram.size() && lane->is_plain(header_)) {
-    run_ = {lane, source, marked, 1, wire::load<wire::HeaderBytes>(datagram.data())};
+    run_ = {lane, source.remote, marked, 1, wire::load<wire::HeaderBytes>(datagram.data())};
   }
   return verdict;
 }

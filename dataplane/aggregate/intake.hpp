@@ -19,7 +19,7 @@ class Intake {
   // Handles the payload of a UDP datagram that came to the lane's port. `marked` is whether it
   // arrived with ECN's congestion mark. The datagram is not kept.
   // It may also be a RoCE message, whose first part has the whole header.
-  Verdict receive(const wire::Endpoint& source, const Payload& datagram, bool marked);
+  Verdict receive(const wire::Path& source, const Payload& datagram, bool marked);
   // Sends the results that wait. Call it after each burst, and before a tree can be freed.
   void flush();
   // During receive(), the tree that it is for.
@@ -34,8 +34,8 @@ class Intake {
     wire::HeaderBytes first{};
   };
 
-  bool continues_run(const wire::Endpoint& source, wire::Bytes datagram, bool marked) const;
-  Verdict start_run(const wire::Endpoint& source, const Payload& parts, bool marked);
+  bool continues_run(const wire::Path& source, wire::Bytes datagram, bool marked) const;
+  Verdict start_run(const wire::Path& source, const Payload& parts, bool marked);
   void await_flush(Lane& lane);
 
   const TreeTable& trees_;

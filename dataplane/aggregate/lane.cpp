@@ -11,7 +11,7 @@ Lane::Lane(const Subtree& tree, uint8_t index, SharedPool* pool)
     direct_.emplace(tree, index, ring_, downlink_, uplink());
 }
 
-Verdict Lane::receive(const wire::Endpoint& source, const wire::Header& header, const Payload& body,
+Verdict Lane::receive(const wire::Path& source, const wire::Header& header, const Payload& body,
                       LaneIo& io) {
   const bool is_from_child = wire::goes_up(header.type);
   if (is_from_child ? header.child >= tree_.spec.child_count() : !uplink_) {
@@ -21,7 +21,10 @@ Verdict Lane::receive(const wire::Endpoint& source, const wire::Header& header, 
     if (body.size() > wire::kMaxChunkBytes) return Verdict::kMalformed;
     return body.with_copy([&](wire::Bytes copy) { return receive(source, header, copy, io); });
   }
-  if (is_from_child) downlink_.follow_port(header.child, source);
+  if (is_from_child) downlink_.paths.check(source, header, io);
+  if (header.type == wire::Type::kResponse) [[unlikely]] {
+    return Verdict::kTaken;
+  }
   if (header.epoch != ring_.epoch() && !enter_epoch(header, io)) return Verdict::kStaleEpoch;
   if (header.type != wire::Type::kContribution) [[unlikely]] {
     return is_from_child ? from_child(header, body.first, io) : from_parent(header, body.first, io);
@@ -132,6 +135,11 @@ void Lane::complete(uint32_t sequence, wire::Flags flags, LaneIo& io) {
   downlink_.queue_result(sequence, wire::kLastArrival, io);
 }
 
+wire::Epoch Lane::epoch() const {
+  const uint32_t shown = shown_epoch_.load(std::memory_order_relaxed);
+  return {static_cast<uint16_t>(shown >> 8), static_cast<uint8_t>(shown)};
+}
+
 // False if the header's epoch is over. A child that asks about that one is told of the current one.
 bool Lane::enter_epoch(const wire::Header& header, LaneIo& io) {
   if (header.epoch < ring_.epoch()) {
@@ -144,6 +152,8 @@ bool Lane::enter_epoch(const wire::Header& header, LaneIo& io) {
   ring_.restart(header.epoch, io);
   downlink_.restart();
   if (uplink_) uplink_->restart();
+  shown_epoch_.store(uint32_t{header.epoch.attempt} << 8 | header.epoch.recovery_tree,
+                     std::memory_order_relaxed);
   return true;
 }
 
@@ -161,6 +171,7 @@ Verdict Lane::from_child(const wire::Header& header, wire::Bytes body, LaneIo& i
 
 Verdict Lane::from_parent(const wire::Header& header, wire::Bytes body, LaneIo& io) {
   if (header.child != tree_.spec.parent->child) return Verdict::kMalformed;
+  if (header.type == wire::Type::kChallenge) return uplink_->on_challenge(header, io);
   uplink_->on_packet(header, io);
   switch (header.type) {
     case wire::Type::kResult:

@@ -1,6 +1,7 @@
 // One core's share of a tree. It sums contributions, and hands every other packet to a part.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -20,7 +21,7 @@ class alignas(128) Lane {
   Lane& operator=(const Lane&) = delete;
 
   // The owning core calls these four. The header must have the tree's key and this lane's number.
-  Verdict receive(const wire::Endpoint& source, const wire::Header& header, const Payload& body,
+  Verdict receive(const wire::Path& source, const wire::Header& header, const Payload& body,
                   LaneIo& io);
   // A plain chunk is a whole child's input, with no quorum, no replay and no request for an ACK.
   // The header must be one that receive() has taken.
@@ -36,7 +37,8 @@ class alignas(128) Lane {
   // See Tree::trim().
   void trim(Time now) { ring_.trim(now); }
 
-  // Any thread may call these six.
+  // Any thread may call these.
+  wire::Epoch epoch() const;
   const TreeSpec& tree() const { return tree_.spec; }
   const LaneCounters& counters() const { return ring_.counters; }
   const StragglerSampler& sampler() const { return ring_.sampler; }
@@ -59,8 +61,9 @@ class alignas(128) Lane {
   const Subtree& tree_;
   SlotRing ring_;
   Downlink downlink_;
-  std::optional<Uplink> uplink_;      // Unless this is the root.
-  std::optional<DirectPath> direct_;  // If the tree has quorums.
+  std::optional<Uplink> uplink_;          // Unless this is the root.
+  std::optional<DirectPath> direct_;      // If the tree has quorums.
+  std::atomic<uint32_t> shown_epoch_{0};  // For other threads.
 };
 
 }  // namespace weir::aggregate

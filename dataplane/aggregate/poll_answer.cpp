@@ -12,6 +12,9 @@ Verdict PollAnswer::send(wire::Bytes poll_body) {
 
   const bool needs_parent = uplink_ != nullptr && (waits_for_parent_ || !for_parent_.empty());
   if (needs_parent && uplink_->is_unreachable()) header_.parent_unreachable = true;
+  // Report the fault if the parent lost a bypassed chunk. Otherwise each child would blame a slow
+  // peer, and never fail over.
+  if (is_recalled_ && uplink_->blames_recall_on_parent()) header_.parent_unreachable = true;
   downlink_.send(header_, poll_.child, wire::bytes_of(nack_), io_);
 
   const bool announces = poll_.announce_epoch && nack_.missing.empty();
@@ -46,11 +49,7 @@ void PollAnswer::look_up(uint32_t distance) {
     if (!downlink_.resend_result(sequence, poll_.child, io_)) for_parent_.insert(distance);
   } else if (uplink_ == nullptr || !slot.is_full()) {
     if (nack_.waiting_count == 0) ring_.waits.report(slot, sequence, nack_, io_);
-    // Report the fault if the parent lost a bypassed chunk. Otherwise each child would blame a slow
-    // peer, and never fail over.
-    if (uplink_ != nullptr && slot.uplink.was_recalled && uplink_->has_fault_above()) {
-      header_.parent_unreachable = true;
-    }
+    is_recalled_ |= uplink_ != nullptr && slot.uplink.was_recalled;
   } else {
     if (nack_.waiting_count == 0) uplink_->report_wait(nack_);
     // Every child polls this slot. While the parent answers, pass up only one child's polls.

@@ -38,6 +38,7 @@ class PollAnswer {
   wire::Nack nack_;
   wire::ChunkSet for_parent_;
   bool is_first_ = true;
+  bool is_recalled_ = false;
   bool waits_for_parent_ = false;
 };
 

@@ -43,9 +43,12 @@ struct TreeSpec {
   std::vector<uint16_t> ranks;  // All the job's, by member.
   std::vector<Child> children;  // In the order of their members, with no gaps.
   std::optional<Parent> parent;
+  uint64_t secret = 0;  // For challenges. Unlike the key, it never leaves the aggregator.
 
   uint16_t world() const { return static_cast<uint16_t>(ranks.size()); }
   uint16_t child_count() const { return static_cast<uint16_t>(children.size()); }
+  // The number for the tree in that child's packets.
+  uint16_t tree_of(uint16_t child) const { return children[child].tree.value_or(id); }
   Members members() const {
     const uint16_t first = children.front().members.first;
     return {first, static_cast<uint16_t>(children.back().members.end() - first)};

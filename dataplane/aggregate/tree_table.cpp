@@ -27,7 +27,7 @@ Verdict TreeTable::find(uint16_t lane, const wire::Header& header, Lane*& found)
   return Verdict::kTaken;
 }
 
-Verdict TreeTable::receive(uint16_t lane, const wire::Endpoint& source, wire::Bytes datagram,
+Verdict TreeTable::receive(uint16_t lane, const wire::Path& source, wire::Bytes datagram,
                            bool marked, LaneIo& io) const {
   Intake intake(*this, lane, io);
   const Verdict verdict = intake.receive(source, datagram, marked);

@@ -26,7 +26,7 @@ class TreeTable {
   // Finds the lane for a header that came to `lane`'s UDP port, or says why there is none.
   Verdict find(uint16_t lane, const wire::Header& header, Lane*& found) const;
   // Handles one datagram, and sends its results at once. See Intake, which handles many.
-  Verdict receive(uint16_t lane, const wire::Endpoint& source, wire::Bytes datagram, bool marked,
+  Verdict receive(uint16_t lane, const wire::Path& source, wire::Bytes datagram, bool marked,
                   LaneIo& io) const;
 
  private:

@@ -70,6 +70,12 @@ void Uplink::report_wait(wire::Nack& nack) const {
   nack.waiting_count = std::max<uint16_t>(state_.waiting_count, 1);
 }
 
+Verdict Uplink::on_challenge(wire::Header header, LaneIo& io) const {
+  header.type = wire::Type::kResponse;
+  relay(header, {}, io);
+  return Verdict::kTaken;
+}
+
 void Uplink::on_packet(const wire::Header& header, LaneIo& io) {
   state_.unanswered = 0;
   if (header.completions - state_.completions_seen <= ring_.size()) {
@@ -141,6 +147,7 @@ Verdict Uplink::on_nack(const wire::Header& header, wire::Bytes body, LaneIo& io
     // wait for another rank shows that nothing is wrong.
     state_.has_fault_above =
         header.parent_unreachable || !nack.missing.empty() || nack.waiting_count == 0;
+    state_.polls_since_nack = 0;
     state_.waiting_for = nack.waiting_for;
     state_.waiting_count = nack.waiting_count;
   }

@@ -25,7 +25,8 @@ class Uplink {
   // Counts a child's poll that waits for the parent, and that was not passed up.
   void note_suppressed_poll() { ++state_.unanswered; }
 
-  // Must come first for every packet from the parent.
+  Verdict on_challenge(wire::Header header, LaneIo& io) const;
+  // Must come first for every other packet from the parent.
   void on_packet(const wire::Header& header, LaneIo& io);
   Verdict on_result(const wire::Header& header, wire::Bytes payload, LaneIo& io);
   Verdict on_nack(const wire::Header& header, wire::Bytes body, LaneIo& io);
@@ -33,6 +34,11 @@ class Uplink {
 
   // The parent's last NACK showed a loss, or a fault further up.
   bool has_fault_above() const { return state_.has_fault_above; }
+  // For a poll of a slot that was recalled and is not full again. Recalls that keep coming show a
+  // fault above. Once they stop, it is a child that holds the slot up.
+  bool blames_recall_on_parent() {
+    return has_fault_above() && state_.polls_since_nack++ < 8U * tree_.spec.child_count();
+  }
   // Every child's poll should go up now, and not only one child's.
   bool is_in_doubt() const {
     return has_fault_above() || state_.unanswered >= tree_.spec.child_count();
@@ -50,6 +56,7 @@ class Uplink {
     uint32_t next = 0;  // The sequence number after the highest sum that went up.
     uint32_t completions_seen = 0;
     uint32_t unanswered = 0;  // The children's polls since the parent was last heard.
+    uint64_t polls_since_nack = 0;
     bool has_fault_above = false;
     uint16_t waiting_for = wire::kEveryRank;
     uint16_t waiting_count = 0;

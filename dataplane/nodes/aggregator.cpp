@@ -34,7 +34,7 @@ void Aggregator::dispatch_roce(std::span<const Datagram> packets) {
 }
 
 void Aggregator::deliver(const wire::Path& path, const aggregate::Payload& datagram, bool marked) {
-  const aggregate::Verdict verdict = intake_.receive(path.remote, datagram, marked);
+  const aggregate::Verdict verdict = intake_.receive(path, datagram, marked);
   core_.counters.ports[path.port].count(verdict);
   if (verdict == aggregate::Verdict::kForControl) {
     core_.post_to_control(metadata_for({path, core_.id, marked}), pools_.copy(datagram.first));

@@ -9,6 +9,7 @@
 #include "dataplane/forward/ipv4.hpp"
 #include "dataplane/runtime/tap.hpp"
 #include "dataplane/socket/udp_batch.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -322,6 +323,7 @@ void Ingress::receive_ipv4(const Arrival& arrival) {
   if (dataplane_.topology.is_own(port, {header.destination})) {
     if (header.is_fragment()) return drop(arrival, Drop::kFragment);
     if (header.protocol == wire::kProtocolUdp) return receive_udp(arrival, packet);
+    if (receive_refusal(port, packet)) return;
   } else {
     if (dataplane_.topology.port(port).mode == forward::Mode::kEndpoint) {
       return drop(arrival, Drop::kNotForUs);
@@ -333,6 +335,15 @@ void Ingress::receive_ipv4(const Arrival& arrival) {
     if (forwarder_.route(port, arrival.frame, arrival.link, packet)) return;
   }
   punt(arrival, arrival.frame.take(core_.pools));
+}
+
+[[gnu::cold]] bool Ingress::receive_refusal(uint16_t port, const wire::Ipv4Packet& packet) {
+  const auto refused = wire::parse_refusal(packet);
+  if (!refused) return false;
+  aggregator_.receive({.path = {.port = port, .remote = refused->destination},
+                       .lane = core_.id,
+                       .bytes = wire::bytes_of(refused->refusal)});
+  return true;
 }
 
 inline void Ingress::receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet) {

@@ -42,6 +42,7 @@ class Ingress final : public Receiver {
   void deliver(const Datagram& datagram);
   void receive_own(const Arrival& arrival);
   void receive_ipv4(const Arrival& arrival);
+  bool receive_refusal(uint16_t port, const wire::Ipv4Packet& packet);
   void receive_udp(const Arrival& arrival, const wire::Ipv4Packet& packet);
   void receive_other_udp(const Arrival& arrival, const wire::Ipv4Packet& packet,
                          const wire::UdpHeader& udp);

@@ -139,6 +139,7 @@ class Port {
 
   // The control plane calls these, one thread at a time. set_mtu() throws if the device refuses.
   virtual void set_mtu(uint32_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
+  virtual uint32_t mtu_towards(const wire::Endpoint& /*peer*/) const { return mtu(); }
   virtual void check_link() {}
   virtual PortStatus status() const { return {}; }
 

@@ -34,6 +34,7 @@ Descriptor bind_udp(wire::Endpoint& endpoint) {
   };
   if (!set_buffer(SO_RCVBUFFORCE)) set_buffer(SO_RCVBUF);
   if (!set_buffer(SO_SNDBUFFORCE)) set_buffer(SO_SNDBUF);
+  ErrorQueue::enable(udp);
   set_option(udp, SOL_UDP, UDP_GRO, 1);
   set_option(udp, IPPROTO_IP, IP_RECVTOS, 1);
   set_option(udp, IPPROTO_IP, IP_PKTINFO, static_cast<int>(endpoint.address.value == 0));
@@ -101,7 +102,7 @@ void group_by_peer(std::span<rte_mbuf*> frames) {
 }  // namespace
 
 SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t lanes)
-    : Port(id, mtu), address_(first.address), sockets_(bind_lanes(first, lanes)) {
+    : Port(id, mtu), address_(first.address), sockets_(bind_lanes(first, lanes)), errors_(lanes) {
   traits_ = {.driver = "socket",
              .steering = "a socket for each lane",
              .queues = lanes,
@@ -133,7 +134,21 @@ uint32_t SocketPort::poll(uint16_t queue, Receiver& receiver, PortCounters& /*co
   const uint32_t waiting =
       rx.batch.was_full() ? memory_of(sockets_[queue])[SK_MEMINFO_RMEM_ALLOC] : 0;
   rx.is_backlogged = rx.backlog.marks(bytes, waiting);
+  if (rx.batch.has_failed() || errors_[queue].may_have_errors()) [[unlikely]] {
+    errors_[queue].drain(
+        sockets_[queue], [&](const wire::Endpoint& peer, const wire::Refusal& refusal) {
+          const wire::Path path{.port = id(), .local_address = address_, .remote = peer};
+          receiver.receive({path, queue, false, wire::bytes_of(refusal)}, sizeof refusal, false);
+          ++messages;
+        });
+  }
   return messages;
+}
+
+size_t SocketPort::send(SendBatch& batch, uint16_t lane) {
+  const size_t sent = batch.send(sockets_[lane]);
+  if (batch.has_failed()) errors_[lane].note_failure();
+  return sent;
 }
 
 uint32_t SocketPort::send_trains(uint16_t queue, const wire::Path& path,
@@ -149,7 +164,7 @@ uint32_t SocketPort::send_trains(uint16_t queue, const wire::Path& path,
       batch.add(flow, train);
       offered += train.datagrams;
     }
-    sent += batch.send(sockets_[queue]);
+    sent += send(batch, queue);
   }
   return sent;
 }
@@ -179,7 +194,7 @@ uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, bool uses_g
     batch.add({{{ip.destination}, udp.destination_port}, from, ip.traffic_class},
               bytes_of(*frame).subspan(sizeof(UdpFrameHeaders)), tail_of(*frame));
   }
-  if (const size_t sent = batch.send(sockets_[source_port - traits_.udp_port])) return sent;
+  if (const size_t sent = send(batch, source_port - traits_.udp_port)) return sent;
   if (errno == EAGAIN) return 0;
 
   // Any other error is about one peer, whose frames must not hold up the rest.
@@ -190,6 +205,12 @@ uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, bool uses_g
   }
   counters.count(Drop::kSendFailed, failed);
   return failed;
+}
+
+// The kernel would fragment what is longer, which is slow, and would hide that from a rank's probe.
+uint32_t SocketPort::mtu_towards(const wire::Endpoint& peer) const {
+  const uint32_t of_route = route_mtu(peer, address_).value_or(0);
+  return of_route != 0 ? std::min(mtu(), of_route) : mtu();
 }
 
 // The sockets stay bound while their address is gone, and work again when it is back.

@@ -7,6 +7,7 @@
 
 #include "dataplane/aggregate/backlog.hpp"
 #include "dataplane/port/port.hpp"
+#include "dataplane/socket/error_queue.hpp"
 #include "dataplane/socket/udp_batch.hpp"
 
 namespace weir::pipeline {
@@ -21,6 +22,7 @@ class SocketPort final : public Port {
   uint32_t send_trains(uint16_t queue, const wire::Path& path,
                        std::span<const Train> trains) override;
   int arm(uint16_t queue) override { return sockets_[queue].get(); }
+  uint32_t mtu_towards(const wire::Endpoint& peer) const override;
   void check_link() override;
   PortStatus status() const override;
 
@@ -32,10 +34,12 @@ class SocketPort final : public Port {
     bool is_backlogged = false;
   };
 
+  size_t send(SendBatch& batch, uint16_t lane);
   uint32_t send_from_one_lane(std::span<rte_mbuf*> frames, bool uses_gso, PortCounters& counters);
 
   wire::Ipv4 address_;
   std::vector<Descriptor> sockets_;
+  std::vector<ErrorQueue> errors_;
   std::vector<RxQueue> rx_queues_;
   std::atomic<uint64_t> gso_refused_{0};  // Trains that left as single datagrams.
 };

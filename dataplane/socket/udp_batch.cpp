@@ -80,7 +80,13 @@ void SendBatch::begin_message(const Flow& flow, size_t segment_bytes) {
 }
 
 size_t SendBatch::send(const Descriptor& socket) {
-  const int sent = sendmmsg(socket.get(), headers_.data(), message_count_, 0);
+  const auto try_sending = [&] {
+    return sendmmsg(socket.get(), headers_.data(), message_count_, 0);
+  };
+  int sent = try_sending();
+  has_failed_ = sent != static_cast<int>(message_count_) && (sent >= 0 || errno != EAGAIN);
+  // The error may be an ICMP message about an earlier datagram, even to another peer.
+  if (sent < 0 && errno != EAGAIN && errno != ENOBUFS) sent = try_sending();
   size_t taken = 0;
   for (int index = 0; index < sent; ++index) taken += messages_[index].datagrams;
   return taken;
@@ -94,8 +100,9 @@ ReceiveBatch::ReceiveBatch(size_t messages)
 }
 
 size_t ReceiveBatch::read(const Descriptor& socket) {
-  const auto count = static_cast<size_t>(
-      std::max(recvmmsg(socket.get(), headers_.data(), wanted_, 0, nullptr), 0));
+  const int received = recvmmsg(socket.get(), headers_.data(), wanted_, 0, nullptr);
+  has_failed_ = received < 0 && errno != EAGAIN;
+  const auto count = static_cast<size_t>(std::max(received, 0));
   was_full_ = count == wanted_;
   size_t longest = 0;
   for (size_t index = 0; index < count; ++index) {

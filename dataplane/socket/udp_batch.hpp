@@ -65,6 +65,8 @@ class SendBatch {
   void add(const Flow& flow, const Train& train);
   // Call it once. Returns how many datagrams the kernel took. If none, errno says why.
   size_t send(const Descriptor& socket);
+  // Whether send() met an error, even one that it got past.
+  bool has_failed() const { return has_failed_; }
   // The number of datagrams in the first message, which is the one that errno is about.
   size_t first_run() const { return messages_[0].datagrams; }
   // After a send() that took nothing: whether that run may still go as single datagrams. The cause
@@ -85,6 +87,7 @@ class SendBatch {
   void append(wire::Bytes piece);
 
   bool uses_gso_;
+  bool has_failed_ = false;
   std::span<std::byte> staging_;  // What is left of it.
   size_t piece_count_ = 0;
   size_t message_count_ = 0;
@@ -144,6 +147,8 @@ class ReceiveBatch {
   }
   // Whether the last call got all that it asked for, so that more may be waiting.
   bool was_full() const { return was_full_; }
+  // Whether it met an error instead.
+  bool has_failed() const { return has_failed_; }
 
  private:
   struct Message {
@@ -162,6 +167,7 @@ class ReceiveBatch {
   std::vector<mmsghdr> headers_;
   size_t wanted_;
   bool was_full_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace weir

@@ -24,6 +24,20 @@ bool bind_socket(const Descriptor& socket, wire::Endpoint& endpoint) {
   return true;
 }
 
+std::optional<uint32_t> route_mtu(const wire::Endpoint& peer, wire::Ipv4 from) {
+  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  wire::Endpoint own{from};
+  const sockaddr_in address = socket_address(peer);
+  if (!probe || !bind_socket(probe, own) ||
+      connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return std::nullopt;
+  }
+  uint32_t mtu = 0;
+  socklen_t bytes = sizeof mtu;
+  getsockopt(probe.get(), IPPROTO_IP, IP_MTU, &mtu, &bytes);
+  return mtu;
+}
+
 UdpSocket::UdpSocket(wire::Endpoint endpoint) : endpoint_(endpoint) {
   constexpr int kBufferBytes = 8 << 20;  // Thousands of ranks may join at once.
   set_option(socket_, IPPROTO_IP, IP_PKTINFO, 1);

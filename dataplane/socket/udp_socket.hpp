@@ -14,6 +14,10 @@ bool set_option(const Descriptor& socket, int level, int name, int value);
 // Fills in the port if it is 0. Returns false, with errno set, if the address cannot be bound.
 bool bind_socket(const Descriptor& socket, wire::Endpoint& endpoint);
 
+// The MTU of the kernel's route to a peer, with what ICMP has taught it. It is 0 where an emulator
+// or a sandbox does not say. Returns nothing, with errno set, if there is no route.
+std::optional<uint32_t> route_mtu(const wire::Endpoint& peer, wire::Ipv4 from = {});
+
 // A bound socket for control messages.
 class UdpSocket {
  public:

@@ -110,6 +110,10 @@ std::string Driver::describe() const {
   if (!session_.has_joined()) return text;
   text += fmt::format("; {}-byte chunks", session_.chunk_bytes());
   for (size_t tree = 0; tree < session_.plan().trees.size(); ++tree) {
+    if (const auto& loss = session_.plan().trees[tree].loss()) {
+      text += fmt::format("; tree {} is not in use, because {}", tree, loss->reason);
+      continue;
+    }
     const Membership& membership = session_.plan().trees[tree].membership;
     const wire::TreeParams& params = membership.admit().params;
     text += fmt::format("; tree {} at {}, {}{}, window {}", tree, to_string(membership.endpoint()),

@@ -118,6 +118,17 @@ Duration parse_timeout(double seconds) {
       std::chrono::duration<double>(std::min(seconds, kMaxTimeoutSeconds)));
 }
 
+uint32_t parse_lease_ms() {
+  const Variable variable("WEIR_LEASE");
+  if (!variable) return 0;
+  const std::chrono::duration<double> lease(variable.seconds());
+  if (lease < wire::kShortestLease || lease > wire::kLongestLease) {
+    variable.reject(fmt::format("it should be from {} to {}", in_seconds(wire::kShortestLease),
+                                in_seconds(wire::kLongestLease)));
+  }
+  return static_cast<uint32_t>(std::chrono::round<std::chrono::milliseconds>(lease).count());
+}
+
 uint32_t parse_threads(long option) {
   if (option < 0 || option > kMaxThreads) {
     throw Error(WEIR_ERR_ARGUMENT,
@@ -156,6 +167,7 @@ Setup make_setup(const Identity& identity, const char* job, const weir_options* 
                                         ? options.reproducible > 0
                                         : Variable("WEIR_REPRODUCIBLE").flag(),
                     .timeout = parse_timeout(options.timeout),
+                    .lease_ms = parse_lease_ms(),
                     .balance = parse_balance(Variable("WEIR_BALANCE"))};
   setup.settings.quorum = job_quorum(options.quorum, setup.settings);
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));

@@ -53,7 +53,15 @@ void Session::advance(Time now) {
   if (calls_.finished() != finished) calls_.note_progress(now);
 }
 
+void Session::skip_pause(Time now) {
+  const Duration pause = pauses_.paused_for(now);
+  if (pause == Duration()) return;
+  job_.skip_pause(pause, now);
+  calls_.note_progress(std::min(calls_.progress_at() + pause, now));
+}
+
 Time Session::transmit(Link& link, Time now) {
+  skip_pause(now);
   read_report(now);
   fail_if(job_.check(now), now);
   note_admission(now);
@@ -66,7 +74,7 @@ Time Session::transmit(Link& link, Time now) {
   // Heartbeats go first, so that chunks cannot crowd them out.
   const wire::Progress own{settings_.rank, settings_.rank, static_cast<uint32_t>(calls_made_),
                            finished};
-  Time deadline = job_.transmit(link, own, now);
+  Time deadline = job_.transmit(link, own, epochs_.epoch(), now);
   if (calls_.has_unfinished()) {
     // The symptom may have changed since the check, and moved the deadline into the past.
     deadline = std::min(deadline, std::max(watchdog_.deadline(now), now + Duration(1)));

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "dataplane/base/pause.hpp"
 #include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/failover/epoch_manager.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
@@ -68,6 +69,7 @@ class Session {
   uint32_t failovers() const { return epochs_.failovers(); }
 
  private:
+  void skip_pause(Time now);
   void read_report(Time now);
   void on_other(wire::Bytes datagram, Time now);
   void on_data(const wire::Header& header, wire::Bytes body, Time now);
@@ -87,6 +89,7 @@ class Session {
   EpochManager epochs_{settings_, job_, calls_, striper_, rounds_};
   Watchdog watchdog_{settings_, job_, calls_, epochs_};
 
+  PauseDetector pauses_{2 * wire::kHeartbeatInterval};
   uint64_t calls_made_ = 0;
   bool is_admitted_ = false;
   bool is_leaving_ = false;

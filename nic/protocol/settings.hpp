@@ -43,6 +43,7 @@ struct Settings {
   uint16_t rank = 0;
   bool reproducible = false;
   Duration timeout = std::chrono::seconds(60);
+  uint32_t lease_ms = 0;  // With 0, the switches choose.
   Balance balance = Balance::kTelemetry;
   wire::QuorumParams quorum;  // For the calls that have none of their own.
   std::vector<TreeSettings> trees;

@@ -22,7 +22,14 @@ std::optional<wire::Failure> Watchdog::check(Time now) const {
   if (calls_.has_unfinished()) {
     return now >= deadline(now) ? std::optional(explain_timeout(now)) : std::nullopt;
   }
-  if (epochs_.has_joined() || !job_.has_controller()) return std::nullopt;
+  if (epochs_.has_joined() || !job_.is_admitted()) return std::nullopt;
+  if (!job_.has_controller()) {
+    return wire::Failure{
+        wire::Cause::kTimeout,
+        fmt::format("job '{}' did not start in {}: no switch that admitted it carries "
+                    "data for every rank (try `weir doctor`)",
+                    settings_.job, in_seconds(settings_.timeout))};
+  }
   return wire::Failure{
       wire::Cause::kTimeout,
       fmt::format("the trees that the controller gave job '{}' did not form in {}: "

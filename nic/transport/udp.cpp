@@ -9,16 +9,19 @@
 
 #include "dataplane/base/prefetch.hpp"
 #include "dataplane/socket/doorbell.hpp"
+#include "dataplane/socket/error_queue.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "dataplane/wire/weir/header.hpp"
 #include "nic/transport/error.hpp"
+#include "nic/transport/fork_guard.hpp"
 
 namespace weir::host {
 namespace {
 
 constexpr size_t kReceiveMessages = 16;
-constexpr int kReceiveBufferBytes = 8 << 20;
+constexpr int kBufferBytes = 8 << 20;
+constexpr uint32_t kEthernetMtu = 1500;
 
 uint32_t get_option(const Descriptor& socket, int level, int option) {
   int value = 0;
@@ -35,18 +38,6 @@ void prefetch_next_page(wire::Bytes payload) {
   prefetch(reinterpret_cast<const void*>(ahead), std::min(payload.size(), kPage / 2));
 }
 
-uint32_t route_mtu(const wire::Endpoint& remote) {
-  const Descriptor probe = open_udp_socket();
-  const sockaddr_in address = socket_address(remote);
-  if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    throw Error::from_errno(WEIR_ERR_SWITCH, "cannot reach the switch at " + to_string(remote));
-  }
-  // An emulator or a sandbox may not report the MTU.
-  constexpr uint32_t kEthernetMtu = 1500;
-  const uint32_t mtu = get_option(probe, IPPROTO_IP, IP_MTU);
-  return mtu != 0 ? mtu : kEthernetMtu;
-}
-
 // Each switch address has its own socket, so that a slow path fills only its own buffer. The socket
 // is not connected, because each lane answers from its own port.
 class Socket {
@@ -57,7 +48,9 @@ class Socket {
     set_option(socket_, IPPROTO_IP, IP_TOS, wire::kEcnCapable);
     set_option(socket_, IPPROTO_IP, IP_RECVTOS, 1);
     set_option(socket_, IPPROTO_UDP, UDP_GRO, 1);
-    set_option(socket_, SOL_SOCKET, SO_RCVBUF, kReceiveBufferBytes);
+    set_option(socket_, SOL_SOCKET, SO_RCVBUF, kBufferBytes);
+    set_option(socket_, SOL_SOCKET, SO_SNDBUF, kBufferBytes);
+    ErrorQueue::enable(socket_);
     uses_gso_ = set_option(socket_, IPPROTO_UDP, UDP_SEGMENT, 0);
   }
 
@@ -82,11 +75,18 @@ class Socket {
       burst.emplace_back() = {.bytes = datagram, .is_marked = source.marked};
     });
     if (!burst.empty()) receiver.on_burst(burst);
+    if (batch.has_failed() || errors_.may_have_errors()) [[unlikely]] {
+      errors_.drain(socket_, [&](const wire::Endpoint& /*peer*/, const wire::Refusal& refusal) {
+        receiver.on_datagram(wire::bytes_of(refusal), false);
+      });
+    }
     return burst.size();
   }
 
  private:
   Descriptor socket_ = open_udp_socket();
+  ForkGuard fork_guard_{socket_.get()};
+  ErrorQueue errors_;
   std::unique_ptr<SendBatch::Staging> staging_ =
       std::make_unique_for_overwrite<SendBatch::Staging>();
   bool uses_gso_ = false;
@@ -101,9 +101,10 @@ size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets, b
     batch.add({to}, head, body);
   }
   size_t taken = batch.send(socket_);
+  if (batch.has_failed()) errors_.note_failure();
   if (taken == 0 && !packets.empty() && errno != EAGAIN) {
     if (batch.was_gso_refused()) return send(to, packets, false);
-    taken = packets.size();  // A lost route or a filter counts as packet loss.
+    taken = batch.first_run();  // A lost route, a filter or a full qdisc counts as packet loss.
   }
   is_full_ = taken < packets.size();
   return taken;
@@ -114,6 +115,12 @@ class UdpTransport final : public Transport {
   UdpTransport(const std::vector<wire::Endpoint>& switches, int other_descriptor)
       : other_descriptor_(other_descriptor) {
     for (const wire::Endpoint& each : switches) sockets_.try_emplace(each.address);
+    // A job starts without the switches that it has no route to, and takes them later.
+    const auto has_route = [](const wire::Endpoint& each) { return route_mtu(each).has_value(); };
+    if (std::ranges::none_of(switches, has_route)) {
+      throw Error::from_errno(WEIR_ERR_SWITCH,
+                              "cannot reach the switch at " + to_string(switches.back()));
+    }
   }
 
   size_t send(const wire::Endpoint& to, std::span<const Packet> packets) override {
@@ -127,7 +134,8 @@ class UdpTransport final : public Transport {
     size_t count = 0;
     auto ready = watched_.begin();
     for (auto& [address, socket] : sockets_) {
-      if (((ready++)->revents & POLLIN) != 0) count += socket.receive(received_, burst_, receiver);
+      if (((ready++)->revents & (POLLIN | POLLERR)) != 0)
+        count += socket.receive(received_, burst_, receiver);
     }
     return count;
   }
@@ -142,7 +150,8 @@ class UdpTransport final : public Transport {
   void wake() override { doorbell_.ring(); }
   Duration spin() const override { return std::chrono::microseconds(20); }
   Limits limits(const wire::Endpoint& to) const override {
-    return sockets_.at(to.address).limits(route_mtu(to));
+    const uint32_t mtu = route_mtu(to).value_or(0);
+    return sockets_.at(to.address).limits(mtu != 0 ? mtu : kEthernetMtu);
   }
   std::optional<std::string> breakdown() const override { return std::nullopt; }
   const char* name() const override { return "udp"; }

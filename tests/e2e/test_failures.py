@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from tests.support.process import wait_until
+
 each_port = pytest.mark.parametrize("memif", [False, True], ids=["udp", "memif"])
 
 
@@ -52,6 +54,59 @@ def test_a_lost_rank_is_named_and_the_job_can_run_again(managed, memif, blow):
     victim.send_signal(signal.SIGKILL)
     victim.wait()
     switch.start_job(memif=memif).joined().sum().finish()
+
+
+@pytest.mark.parametrize("order", ["", "f"], ids=["alone", "with a forked child"])
+def test_a_dead_rank_is_noticed_without_its_lease(managed, order):
+    job = managed(aggregation={"lease": "1h"}).start().start_job(WEIR_TIMEOUT=3600).joined()
+    survivor, victim = job.ranks
+    job.tell(order)
+    job.sum()
+    victim.send_signal(signal.SIGKILL)
+    job.tell("s", [survivor])
+    assert "rank 1 died or exited" in errors_of([survivor])[0]
+
+
+def test_a_dead_switch_is_noticed_without_its_lease(managed):
+    switch = managed(aggregation={"lease": "1h"}).start()
+    job = switch.start_job(WEIR_TIMEOUT=3600).joined().sum()
+    address = switch.address
+    switch.process.send_signal(signal.SIGKILL)
+    job.tell("s")
+    assert all(f"the switch at {address} has stopped" in error for error in job.errors())
+
+
+def test_a_job_outlasts_the_switchs_lease_only_if_it_asks(managed):
+    switch = managed(aggregation={"lease": "2s"}).start()
+    patient = switch.start_job("patient", WEIR_LEASE=600).joined().sum()
+    usual = switch.start_job("usual").joined().sum()
+    for rank in (patient.ranks[1], usual.ranks[1]):
+        rank.send_signal(signal.SIGSTOP)
+    usual.tell("s", usual.ranks[:1])
+    assert "WEIR_LEASE can lengthen" in errors_of(usual.ranks[:1])[0]
+    patient.ranks[1].send_signal(signal.SIGCONT)
+    patient.sum().finish()
+
+
+@pytest.mark.parametrize(
+    ("lease", "words"),
+    [(61, "max_lease allows 60 s"), (0.01, "from 0.1 s to"), ("soon", "a number of seconds")],
+)
+def test_a_lease_that_cannot_be_had_is_an_error(managed, lease, words):
+    job = managed(aggregation={"max_lease": "1min"}).start().start_job(WEIR_LEASE=lease)
+    assert all("WEIR_LEASE" in error and words in error for error in job.errors())
+
+
+def test_a_job_starts_without_one_switch_and_moves_to_it_when_it_comes(managed):
+    first, second = managed().start(), managed().start()
+    addresses = f"{first.address},{second.address}"
+    first.file.write_text(first.file.read_text().replace("127.0.0.1:0", first.address))
+    first.process.stop()
+    job = second.start_job(WEIR_SWITCH=addresses).joined().sum()
+    first.start()
+    wait_until(first.jobs, "the job to join the late switch")
+    second.process.send_signal(signal.SIGKILL)
+    job.sum().sum().finish()
 
 
 def test_a_rank_that_makes_no_call_is_named(managed):

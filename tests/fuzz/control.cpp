@@ -64,6 +64,7 @@ void try_installing(const jobs::Installation& tree) {
     return;
   }
   for (const jobs::Installation::Child& child : tree.children) {
+    // An awaited child's address is all zeros, so this sender needs no challenge.
     const wire::Heartbeat attachment{.nonce = child.nonce};
     testbed.switch_at(0).receive(
         {.to = {.port = wire::kDefaultUdpPort}, .bytes = Seed().rest(wire::bytes_of(attachment))});
@@ -129,6 +130,7 @@ std::vector<Buffer> seeds() {
   add_stranger(wire::Heartbeat{.nonce = 1});
   add_stranger(wire::abort_for(1, {wire::Cause::kAborted, "oops"}));
   add_stranger(wire::Echo{.nonce = 1});
+  add_stranger(wire::Refusal{.secret = 1});
   add_stranger(wire::Connect{.nonce = 1});
   return made;
 }

@@ -41,8 +41,10 @@ class Bench {
   }
 
   void pass(Duration span) {
-    now_ += span;
-    jobs_->registry().expire(now_);
+    for (const Time end = now_ + span; now_ < end;) {
+      now_ = std::min(now_ + jobs::kLongestTickGap, end);
+      jobs_->registry().expire(now_);
+    }
     network_.advance(now_);
     settle();
   }

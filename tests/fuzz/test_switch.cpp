@@ -18,13 +18,14 @@ TestSwitch::TestSwitch(wire::Ipv4 address, const std::vector<jobs::Tenant>& tena
                  .max_jobs = 4,
                  .max_chunk_bytes = wire::kMinChunkBytes,
                  .max_window = 4,
+                 .max_lease = jobs::Policy{}.lease,
                  .tenants = tenants},
                 kLanes, trees_, *this) {}
 
 void TestSwitch::receive(const Datagram& datagram) {
   const auto lane = static_cast<uint16_t>(datagram.to.port - wire::kDefaultUdpPort);
   if (lane >= kLanes) return;
-  if (trees_.receive(lane, datagram.from, datagram.bytes, datagram.marked, *this) ==
+  if (trees_.receive(lane, {.remote = datagram.from}, datagram.bytes, datagram.marked, *this) ==
       aggregate::Verdict::kForControl) {
     registry_.receive({.remote = datagram.from}, lane, datagram.bytes, now_);
   }

@@ -38,7 +38,7 @@ class TestSwitch final : jobs::Environment, aggregate::LaneIo {
                                     std::optional<wire::Ipv4> /*via*/) override {
     return wire::Path{.remote = parent};
   }
-  uint32_t mtu(uint16_t /*port*/) const override { return 1500; }
+  uint32_t mtu(const wire::Path& /*path*/) const override { return 1500; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
   uint64_t random() override { return random_secret(); }

@@ -289,10 +289,14 @@ void Testbed::send_as_stranger(uint8_t whom, Buffer bytes) {
   require(answered <= asked, "a stranger got more bytes than it sent");
 }
 
+// Switches and the controller tick all along. To a rank, a long span is a pause.
 void Testbed::pass(Duration span) {
-  now_ += span;
-  for (auto& each : switches_) each->registry().expire(now_);
-  rank_server_.expire(now_);
+  const Time end = now_ + span;
+  do {
+    now_ = std::min(now_ + jobs::kLongestTickGap, end);
+    for (auto& each : switches_) each->registry().expire(now_);
+    rank_server_.expire(now_);
+  } while (now_ < end);
   reconcile(false);
   for (Rank& rank : ranks_) rank.session.transmit(rank, now_);
 }
@@ -348,7 +352,7 @@ bool Testbed::finish() {
   const Time limit = now_ + 60 * kTimeout;
   for (Duration span = 1ms; !std::ranges::all_of(ranks_, is_done);) {
     require(now_ < limit, "a call hangs");
-    pass(span = std::min(4 * span, kTimeout / 2));
+    pass(span = std::min<Duration>(4 * span, 2 * wire::kHeartbeatInterval));
     make_calls(kAllRanks);
     deliver_next(kMostInARow);
   }
@@ -359,8 +363,8 @@ bool Testbed::finish() {
     has_finished |= rank.session.calls_finished() != 0;
   }
   ranks_.clear();
-  for (int lease = 0; lease < 3; ++lease) {
-    now_ += jobs::Policy{}.lease;
+  for (const Time end = now_ + 3 * jobs::Policy{}.lease; now_ < end;) {
+    now_ += jobs::kLongestTickGap;
     for (auto& each : switches_) each->registry().expire(now_);
   }
   for (const auto& each : switches_) each->require_empty();

@@ -1,6 +1,9 @@
-"""A broken network ends a job with an error that names the cause."""
+"""A job gets past an awkward network, and a broken one ends it with an error that names the cause."""
 
+import os
 import re
+import shlex
+import signal
 
 import pytest
 
@@ -16,10 +19,10 @@ def errors_of(job):
 
 
 @pytest.mark.parametrize("hook", ["input", "output"])
-def test_a_firewall_that_lets_ranks_join_but_drops_their_data(up, hook):
+def test_a_firewall_that_lets_ranks_join_but_drops_their_chunks(up, hook):
     lab = up(star(3))
     rules = f"""table ip filter {{
-        chain data {{ type filter hook {hook} priority 0; udp length > 1000 drop; }}
+        chain data {{ type filter hook {hook} priority 0; udp length > 1000 @th,80,8 < 16 drop; }}
     }}"""
     lab.exec("h1", "nft", "-f", "-", input=rules)
     errors = errors_of(lab.start_job("all", *bench(), env=SOON))
@@ -33,9 +36,24 @@ def test_a_short_mtu_in_the_middle_of_the_path(up):
     fabric["links"] += [{"ends": ["s0", "far"]}, {"ends": ["far", "root"], "mtu": 9000}]
     lab = up(fabric)
     lab.ping("h0", "root")
-    errors = errors_of(lab.start_job("all", *bench(), env=SOON))
-    assert len(errors) == 2
-    assert all("short MTU" in error for error in errors), errors
+    exact(lab.start_job("all", *bench()))
+
+
+def test_nat_that_gives_each_flow_a_port_of_its_own(up):
+    lab = up(star(2))
+    rules = "table ip nat { chain c { type nat hook postrouting priority 0; masquerade random; }; }"
+    lab.exec("h1", "nft", "-f", "-", input=rules)
+    exact(lab.start_job("all", *bench()))
+
+
+def test_a_dpdk_port_hears_that_a_rank_has_died(up):
+    lab = up(star(2, rate="50Mbit"))
+    command = f'[ $WEIR_RANK = 1 ] && echo "pid $$"; exec {shlex.join(ENDLESS)}'
+    job = lab.start_job("all", "sh", "-c", command)
+    victim = int(job.wait_for(r"pid (\d+)$")[1])
+    wait_until(lambda: lab.jobs("s0"), "the job to run")
+    os.kill(victim, signal.SIGKILL)
+    assert "rank 1 died or exited" in errors_of(job)[0]
 
 
 def test_hosts_with_unequal_mtus_agree_on_a_chunk_size(up):

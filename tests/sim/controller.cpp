@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "dataplane/wire/weir/refusal.hpp"
+
 namespace weir::sim {
 namespace {
 
@@ -32,6 +34,10 @@ void Controller::receive(const Datagram& datagram) {
   const uint64_t nonce = wire::nonce_of(datagram.bytes);
   const auto join = wire::parse<wire::Join>(datagram.bytes);
   const auto joiner = joiners_.find(nonce);
+  if (wire::parse<wire::Refusal>(datagram.bytes)) return;
+  if (wire::parse<wire::Echo>(datagram.bytes))
+    return answer_echo(path, 0, datagram.bytes, UINT16_MAX, 0);
+  if (joiner != joiners_.end()) joiner->second.path = path;
   if (joiner == joiners_.end()) {
     if (join) rendezvous_.on_join(path, *join, now());
   } else if (join) {
@@ -54,6 +60,7 @@ bool Controller::on_complete(const jobs::PendingJob& pending, Time /*now*/) {
   for (const jobs::JoinRequest* request : pending.confirmed()) {
     joiners_[request->join.nonce] = {request->join.rank, request->path};
     reproducible_ = request->join.reproducible != 0;
+    asked_lease_ms_ = pending.negotiate().asked_lease_ms;
     admit(request->join.nonce);
   }
   replan(layout_);
@@ -68,7 +75,7 @@ void Controller::on_refusal(const jobs::PendingJob& pending, const wire::Failure
 void Controller::admit(uint64_t nonce) {
   const wire::Admit message{.nonce = nonce,
                             .params = {.key = 1, .chunk_bytes = chunk_bytes_},
-                            .lease_ms = kLeaseMs,
+                            .lease_ms = asked_lease_ms_ != 0 ? asked_lease_ms_ : kLeaseMs,
                             .is_from_controller = true};
   send_message(joiners_.at(nonce).path, wire::kVersion, message);
 }
@@ -86,7 +93,8 @@ void Controller::replan(Layout layout) {
                                    .chunk_bytes = chunk_bytes_,
                                    .window = tree.window,
                                    .lanes = tree.lanes,
-                                   .reproducible = reproducible_},
+                                   .reproducible = reproducible_,
+                                   .asked_lease_ms = asked_lease_ms_},
                         .ranks = tree.root.ranks()},
                        plans};
     install(shared, tree.root, 0, std::nullopt);

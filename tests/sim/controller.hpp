@@ -59,6 +59,7 @@ class Controller final : jobs::Rendezvous::Owner, jobs::ControlIo {
   const std::vector<jobs::Tenant> no_tenants_;
   jobs::Rendezvous rendezvous_{no_tenants_, *this, *this};
   std::map<uint64_t, Joiner> joiners_;  // By nonce.
+  uint32_t asked_lease_ms_ = 0;
   bool reproducible_ = false;
   uint32_t version_ = 0;
 };

@@ -16,10 +16,12 @@ constexpr uint16_t kLanes = 3;
 
 Scenario::Options options_for(const Fabric::Wishes& wishes, Random random) {
   const uint32_t trees = wishes.trees != 0 ? wishes.trees : random.between(1, 3);
-  if (!wishes.is_planned) return {.switches = trees, .is_calm = wishes.is_calm};
+  if (!wishes.is_planned)
+    return {.switches = trees, .is_calm = wishes.is_calm, .hosts_refuse = wishes.hosts_refuse};
   return {.adjust_switch = [](SwitchModel& model) { model.lanes = kLanes; },
           .switches = trees * kSwitchesPerTree,
-          .is_calm = wishes.is_calm};
+          .is_calm = wishes.is_calm,
+          .hosts_refuse = wishes.hosts_refuse};
 }
 
 }  // namespace
@@ -32,7 +34,9 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
       grouping_(random_grouping()) {
   // The hosts' aggregators have a shared pool that soon runs out.
   for (uint16_t rank = 0; is_planned_ && rank < world_; ++rank) {
-    SwitchModel model{.policy = {.max_chunk_bytes = chunk_bytes, .lease = lease}, .lanes = kLanes};
+    SwitchModel model{.policy = {.max_chunk_bytes = chunk_bytes, .lease = lease},
+                      .lanes = kLanes,
+                      .host_refuses = wishes.hosts_refuse};
     if (!reproducible_)
       model.policy.memory_bytes = random.below(8U) * wire::slot_bytes(chunk_bytes);
     cluster.add_switch(star.hosts[rank], model);
@@ -127,7 +131,6 @@ void Fabric::run_into_call(size_t step) {
   const auto has_called = std::make_shared<bool>();
   job.ranks[random.below(world_)].on_call = [=](size_t current) { *has_called |= current == step; };
   launch();
-  // A job needs all its switches until every rank has joined.
   const auto has_joined = [](const Rank* rank) { return rank->joined_at() != kNever; };
   const Time limit = cluster.now() + 200s;
   while (!*has_called || !std::ranges::all_of(ranks, has_joined)) {

@@ -20,6 +20,7 @@ class Fabric : public Scenario {
     uint32_t calls = 0;             // Or any number, often enough for a sync.
     uint32_t large_call_bytes = 0;  // Of one more call: a float sum in place.
     bool is_calm = false;
+    bool hosts_refuse = false;
     // In place of the random calls.
     std::function<void(Fabric&, Workload&)> add_calls;
     std::optional<bool> is_reproducible;  // Or some jobs with random calls are.

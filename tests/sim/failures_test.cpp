@@ -278,16 +278,18 @@ TEST(Failures, TheDataPathIsBlocked) {
   });
 }
 
-TEST(Failures, ALinkHasAShortMtu) {
+TEST(Failures, ALinksMtuShrinksAfterTheJoin) {
   for_each_accident([](Accident& a) {
     Workload workload(a.job.workload->world(), false, a.random.fork());
     workload.add({.count = 20'000, .dtype = wire::Dtype::kU8});
     a.job.workload = std::make_shared<Workload>(std::move(workload));
     a.model().calls = SIZE_MAX;
     const Node host = a.model().host;
-    (a.random.chance(0.5) ? a.uplink(host) : a.downlink(host)).model.mtu = 350;
-    a.struck_at = a.cluster.now();
+    for (RankModel& rank : a.job.ranks) rank.first_call_delay = 2s;
     a.ranks = a.cluster.launch(a.job);
+    a.wait_for_joins();
+    a.struck_at += 2s;
+    (a.random.chance(0.5) ? a.uplink(host) : a.downlink(host)).model.mtu = 350;
     a.cluster.run_until_exit(a.ranks);
     a.expect({a.ranks[a.victim]}, a.causes_of_a_bad_path(), a.blame() + ".*MTU", a.timeout);
     std::erase_if(a.ranks, [](const Rank* rank) { return rank->has_succeeded(); });

@@ -140,6 +140,8 @@ class Ordeal : public Outage {
   }
 
   void strike() {
+    if (random.chance(0.25)) remap_a_rank();
+    if (random.chance(0.08)) pause_everything();
     const uint32_t lot = random.below(100U);
     if (lot < 33) {
       cut_a_tree();
@@ -246,10 +248,30 @@ class Ordeal : public Outage {
     tally_["ranks frozen mid-call"] += rank.is_in_a_call();
     tell("{} freezes", name_of(rank));
     rank.stop();
+    frozen_until_ = cluster.now() + kBrief;
     soon([this, &rank] {
       tell("{} wakes", name_of(rank));
       rank.resume();
     });
+  }
+
+  void remap_a_rank() {
+    Rank& rank = any_rank();
+    tally_["ranks mapped anew mid-call"] += rank.is_in_a_call();
+    tell("{} has a new address", name_of(rank));
+    rank.remap(alias_of(rank.model().host, random.pick<uint8_t>({0, ++remaps_})), false);
+  }
+
+  // As when a scheduler suspends them all, for longer than any lease or timeout.
+  void pause_everything() {
+    if (run().victim != nullptr || lost_trees() != 0 || cluster.now() <= frozen_until_) return;
+    tally_["pauses mid-call"] += is_mid_call();
+    tell("every process is paused");
+    for (Switch& each : cluster.switches()) each.stop();
+    for (Rank* rank : ranks) rank->stop();
+    cluster.run_for(25s);
+    for (Switch& each : cluster.switches()) each.resume();
+    for (Rank* rank : ranks) rank->resume();
   }
 
   void lose_a_rank() {
@@ -331,6 +353,8 @@ class Ordeal : public Outage {
   std::optional<Echo> echo_;
   std::deque<Run> runs_;
   size_t runs_ended_ = 0;
+  uint8_t remaps_ = 0;
+  Time frozen_until_;  // By then every rank that froze has woken.
 };
 
 // Passing would mean little if troubles missed the calls, or excused most failures.
@@ -342,9 +366,11 @@ void expect_a_real_mix(Tally tally) {
                                     {"packets dropped as stale_epoch", 100},
                                     {"packets dropped as stale_sequence", 100},
                                     {"packets dropped as wrong_key", 20},
+                                    {"pauses mid-call", 5},
                                     {"ranks frozen for good", 1},
                                     {"ranks frozen mid-call", 15},
                                     {"ranks killed", 5},
+                                    {"ranks mapped anew mid-call", 15},
                                     {"ranks restarted alone", 2},
                                     {"reruns", 10},
                                     {"runs that finished after a failover", 25},
@@ -367,6 +393,7 @@ TEST(Mixed, NoWrongBitAndNoHang) {
         .trees = random.pick({1U, 2U, 2U, 3U}),
         .most_world = program.has_a_large_call() ? uint16_t{3}
                                                  : random.pick<uint16_t>({4, Scenario::kMostRanks}),
+        .hosts_refuse = random.chance(0.5),
         .add_calls =
             [&](Fabric& fabric, Workload& workload) {
               program.write_first_run(workload, fabric.chunk_bytes);

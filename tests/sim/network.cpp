@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "dataplane/wire/weir/control.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
+
 namespace weir::sim {
 
 Node Network::add_node() {
@@ -41,8 +44,17 @@ void Network::bind(wire::Endpoint endpoint, Receiver receiver) {
   receivers_[endpoint] = std::move(receiver);
 }
 
-wire::Endpoint Network::bind_any(Node node, Receiver receiver) {
-  const wire::Endpoint endpoint{address_of(node), next_port_++};
+void Network::close(wire::Endpoint endpoint, bool refuses) {
+  bind(endpoint, [this, refuses](const Datagram& got) {
+    const auto refusal = wire::refusal_of(got.bytes);
+    if (!refuses || !refusal || wire::parse<wire::Refusal>(got.bytes)) return;
+    const wire::Bytes bytes = wire::bytes_of(*refusal);
+    send({got.to, got.from, {bytes.begin(), bytes.end()}});
+  });
+}
+
+wire::Endpoint Network::bind_any(wire::Ipv4 address, Receiver receiver) {
+  const wire::Endpoint endpoint{address, next_port_++};
   bind(endpoint, std::move(receiver));
   return endpoint;
 }

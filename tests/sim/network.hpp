@@ -15,6 +15,10 @@ namespace weir::sim {
 using Node = uint16_t;
 
 constexpr wire::Ipv4 address_of(Node node) { return {0x0a000000U + node}; }
+// NAT may give a node further addresses.
+constexpr wire::Ipv4 alias_of(Node node, uint8_t number) {
+  return {address_of(node).value + (uint32_t{number} << 16)};
+}
 constexpr Node node_of(wire::Ipv4 address) { return static_cast<Node>(address.value); }
 
 class Network {
@@ -31,8 +35,13 @@ class Network {
   Link& first_link(Node from, Node to);
 
   void bind(wire::Endpoint endpoint, Receiver receiver);
+  // The node's kernel refuses what comes to a port that has been closed, if `refuses`.
+  void close(wire::Endpoint endpoint, bool refuses);
   // Binds a port that the node has never used.
-  wire::Endpoint bind_any(Node node, Receiver receiver);
+  wire::Endpoint bind_any(Node node, Receiver receiver) {
+    return bind_any(address_of(node), std::move(receiver));
+  }
+  wire::Endpoint bind_any(wire::Ipv4 address, Receiver receiver);
   // For checks: names a process that has several ports by its first.
   void add_to_process(wire::Endpoint port, wire::Endpoint first) { processes_[port] = first; }
   wire::Endpoint process_of(wire::Endpoint port) const {

@@ -52,6 +52,12 @@ void Rank::resume() {
   Thread::resume();
 }
 
+void Rank::remap(wire::Ipv4 address, bool old_ones_refuse) {
+  if (exited_) return;
+  Thread::remap(address, old_ones_refuse);
+  for (GroupThread& thread : threads_) thread.remap(address, old_ones_refuse);
+}
+
 void Rank::abort(const std::string& reason) {
   if (!session_) return;
   session_->fail({wire::Cause::kAborted, reason}, now());
@@ -155,8 +161,8 @@ void Rank::exit() {
   workload_->check_rest_is_untouched(rank, memory_);
   failovers_ = failovers();
   exited_ = true;
-  end();
-  for (GroupThread& thread : threads_) thread.end();
+  end(model_.host_refuses);
+  for (GroupThread& thread : threads_) thread.end(model_.host_refuses);
   session_.reset();
 }
 

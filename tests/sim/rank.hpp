@@ -19,6 +19,7 @@ struct RankModel {
   Node host = 0;
   host::Settings settings;
 
+  bool host_refuses = false;  // Its kernel answers for its ports once it has exited.
   Duration start_delay{};
   Duration first_call_delay{};  // Once it has joined.
   uint32_t threads = 1;
@@ -43,6 +44,8 @@ class Rank final : Thread {
   void kill();
   void stop();
   void resume();
+  // As NAT does, to every thread's port.
+  void remap(wire::Ipv4 address, bool old_ones_refuse);
   // As its caller does.
   void abort(const std::string& reason);
 

@@ -88,7 +88,8 @@ Scenario::Scenario(Random seeded, const Options& options)
       chunk_bytes(random.pick({256U, 256U, 264U, 1400U})),
       lease(random.pick<Duration>({4s, 10s})),
       timeout(random.pick<Duration>({6s, 20s})),
-      least_world_(options.least_world) {
+      least_world_(options.least_world),
+      hosts_refuse_(options.hosts_refuse) {
   for (const Node node : star.switches) {
     SwitchModel model{.policy = {.max_chunk_bytes = random.pick({chunk_bytes, 2048U}),
                                  .max_window = random.pick({4U, 4U, 8U, 32U, 1024U}),
@@ -99,7 +100,8 @@ Scenario::Scenario(Random seeded, const Options& options)
                       .fault_loss = random.pick({0.0, 0.3}),
                       .memory_shortage = random.pick({0.0, 0.0, 0.05}),
                       .packet_time = random.pick<Duration>({0ns, 0ns, 0ns, 300ns}),
-                      .ring_packets = random.pick({64U, 1024U})};
+                      .ring_packets = random.pick({64U, 1024U}),
+                      .host_refuses = hosts_refuse_};
     if (options.adjust_switch) options.adjust_switch(model);
     cluster.add_switch(node, model);
   }
@@ -128,6 +130,7 @@ JobPlan Scenario::with_habits(const std::string& name, Workload workload) {
   for (RankModel& rank : job.ranks) {
     rank.settings.timeout = timeout;
     rank.settings.sync = sync;
+    rank.host_refuses = hosts_refuse_;
     rank.threads = random.pick({1U, 1U, 2U, 3U});
     rank.start_delay = random.up_to(stagger);
     rank.depth = random.pick({1U, 2U, 16U});

@@ -20,8 +20,9 @@ class Scenario {
   struct Options {
     uint16_t least_world = 1;
     std::function<void(SwitchModel&)> adjust_switch;
-    uint32_t switches = 0;  // Or up to three.
-    bool is_calm = false;   // Packets are seldom lost, and never wait long.
+    uint32_t switches = 0;      // Or up to three.
+    bool is_calm = false;       // Packets are seldom lost, and never wait long.
+    bool hosts_refuse = false;  // Kernels answer for the ports of dead processes.
   };
 
   explicit Scenario(Random seeded) : Scenario(seeded, Options()) {}
@@ -42,6 +43,7 @@ class Scenario {
 
  private:
   const uint16_t least_world_;
+  const bool hosts_refuse_;
 };
 
 void expect_success(const Ranks& ranks);

@@ -21,6 +21,7 @@ wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
 // Simulated ranks speak the newest version. Every packet that they exchange with a lane must also
 // survive the oldest one, which lacks kRepaired, and in which only chunks and ACKs carry a mark.
 void expect_translation(wire::Header header) {
+  if (header.challenge != 0) return;
   header.version = wire::kOldestVersion;
   header.flags &= ~wire::kRepaired;
   if (!wire::carries_chunk(header.type) && header.type != wire::Type::kAck) header.flags = 0;
@@ -29,6 +30,15 @@ void expect_translation(wire::Header header) {
   wire::Header back;
   EXPECT_TRUE(wire::decode(wire::encode(header), back) && back == header)
       << "a packet of type " << static_cast<int>(header.type) << " changed in translation";
+}
+
+// The one that it poses or echoes, or 0.
+uint64_t challenge_in(const Datagram& datagram) {
+  if (datagram.bytes.size() < sizeof(wire::Pending)) return 0;
+  if (is_data(datagram)) return is_chunk(datagram) ? 0 : header_of(datagram).challenge;
+  if (const auto pending = wire::parse<wire::Pending>(datagram.bytes)) return pending->challenge;
+  if (const auto join = wire::parse<wire::Join>(datagram.bytes)) return join->challenge;
+  return wire::parse<wire::Heartbeat>(datagram.bytes).value_or(wire::Heartbeat()).challenge;
 }
 
 uint64_t owner_of(const Datagram& datagram) {
@@ -40,11 +50,7 @@ uint64_t owner_of(const Datagram& datagram) {
 
 Switch::Switch(Network& network, Node node, SwitchModel model, Random random)
     : network_(network), node_(node), model_(std::move(model)), random_(random) {
-  for (uint16_t lane = 0; lane < model_.lanes; ++lane) {
-    Core& core = cores_.emplace_back(Core{aggregate::Backlog(model_.ring_packets)});
-    network_.bind(lane_endpoint(node_, lane),
-                  [this, &core](const Datagram& got) { arrive(core, got); });
-  }
+  cores_.resize(model_.lanes, Core{aggregate::Backlog(model_.ring_packets)});
   start();
   network_.scheduler().after(random_.up_to(kExpiryTick), [this] { tick(); });
 }
@@ -54,11 +60,25 @@ Switch::~Switch() { kill(); }
 void Switch::start() {
   jobs::Environment& environment = *this;
   registry_ = std::make_unique<jobs::Registry>(model_.policy, model_.lanes, trees_, environment);
+  for (uint16_t lane = 0; lane < model_.lanes; ++lane) {
+    network_.bind(lane_endpoint(node_, lane),
+                  [this, lane](const Datagram& got) { arrive(cores_[lane], got); });
+  }
+}
+
+// A real process may look at its clock before or after it looks at its sockets.
+void Switch::resume() {
+  is_stopped_ = false;
+  if (is_up() && random_.chance(0.5)) registry_->expire(now());
+  for (const Datagram& datagram : std::exchange(unread_, {})) receive(datagram);
 }
 
 void Switch::kill() {
   registry_.reset();
   fillers_.clear();
+  unread_.clear();
+  for (uint16_t lane = 0; lane < model_.lanes; ++lane)
+    network_.close(lane_endpoint(node_, lane), model_.host_refuses);
   EXPECT_EQ(buffers_in_use(), 0U) << "slot buffers outlived the registry";
 }
 
@@ -88,7 +108,6 @@ jobs::Installed Switch::install(const jobs::Installation& installation) {
       installation.memory == aggregate::Memory::kShared
           ? model_.policy.memory_bytes
           : registry_->totals().memory_reserved_bytes - before;
-  for (const auto& child : installation.children) installed_nonces_.insert(child.nonce);
   return installed;
 }
 
@@ -104,7 +123,7 @@ void Switch::close_port(Node peer) {
 }
 
 void Switch::tick() {
-  if (is_up()) {
+  if (is_up() && !is_stopped_) {
     registry_->expire(now());
     EXPECT_LE(registry_->totals().memory_reserved_bytes, model_.policy.memory_bytes);
   }
@@ -139,28 +158,28 @@ void Switch::take_burst(Core& core) {
 
 void Switch::receive(const Datagram& datagram) {
   if (!is_up()) return;
-  peers_[network_.process_of(datagram.from)].credit_bytes +=
-      static_cast<int64_t>(datagram.bytes.size());
+  if (is_stopped_) {
+    if (unread_.size() < model_.ring_packets) unread_.push_back(datagram);
+    return;
+  }
+  Peer& peer = peer_at(datagram.from);
+  peer.credit_bytes += static_cast<int64_t>(datagram.bytes.size());
+  peer.has_echoed = peer.has_echoed || peer.challenges.contains(challenge_in(datagram));
+  const wire::Path path{.port = node_of(datagram.from.address),
+                        .local_address = datagram.to.address,
+                        .remote = datagram.from};
   const auto lane = static_cast<uint16_t>(datagram.to.port - wire::kDefaultUdpPort);
   current_ = &datagram;
-  const Verdict verdict =
-      trees_.receive(lane, datagram.from, datagram.bytes, datagram.marked, *this);
+  const Verdict verdict = trees_.receive(lane, path, datagram.bytes, datagram.marked, *this);
   ++verdicts_[static_cast<size_t>(verdict)];
   if (verdict == Verdict::kTaken) {
     check_memory();
     expect_translation(header_of(datagram));
   }
   if (verdict != Verdict::kForControl) return;
-  const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes);
-  if (beat && installed_nonces_.contains(beat->nonce))
-    peers_[network_.process_of(datagram.from)].admitted = true;
-
-  network_.scheduler().after(model_.control_delay, [this, lane, datagram] {
+  network_.scheduler().after(model_.control_delay, [this, lane, path, datagram] {
     if (!is_up()) return;
     if (wire::parse<wire::Join>(datagram.bytes)) end_reservations();
-    const wire::Path path{.port = node_of(datagram.from.address),
-                          .local_address = datagram.to.address,
-                          .remote = datagram.from};
     ++verdicts_[static_cast<size_t>(registry_->receive(path, lane, datagram.bytes, now()))];
   });
 }
@@ -168,12 +187,12 @@ void Switch::receive(const Datagram& datagram) {
 void Switch::transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body) {
   Datagram datagram{lane_endpoint(node_, lane), path.remote, {head.begin(), head.end()}};
   datagram.bytes.insert(datagram.bytes.end(), body.begin(), body.end());
-  Peer& peer = peers_[network_.process_of(path.remote)];
+  Peer& peer = peer_at(path.remote);
   peer.credit_bytes -= static_cast<int64_t>(datagram.bytes.size());
   const bool is_aggregator = uint32_t{path.remote.port} - wire::kDefaultUdpPort < wire::kMaxLanes;
-  EXPECT_TRUE(peer.admitted || is_aggregator || peer.credit_bytes >= 0)
+  EXPECT_TRUE(peer.has_echoed || is_aggregator || peer.credit_bytes >= 0)
       << "the stranger at " << to_string(path.remote) << " got more bytes than it sent";
-  if (wire::parse<wire::Admit>(head)) peer.admitted = true;
+  if (const uint64_t challenge = challenge_in(datagram)) peer.challenges.insert(challenge);
   network_.send(std::move(datagram));
 }
 
@@ -201,7 +220,8 @@ uint64_t Switch::random() {
 uint64_t Switch::reservation_for(wire::Endpoint rank) const {
   for (const jobs::JobView& job : registry_->jobs(now())) {
     for (const jobs::RankView& member : job.ranks) {
-      if (member.path.remote == rank && job.memory_bytes != 0) return job.memory_bytes;
+      if (network_.process_of(member.path.remote) == rank && job.memory_bytes != 0)
+        return job.memory_bytes;
     }
   }
   return 0;

@@ -24,6 +24,7 @@ struct SwitchModel {
   double memory_shortage = 0;  // Every free buffer is still in a transmit queue.
   Duration packet_time{};      // What a packet costs its lane's core. With 0, the core is no limit.
   uint32_t ring_packets = 1024;  // Each core's receive ring.
+  bool host_refuses = false;     // Its kernel answers for its ports while it is down.
 };
 
 // The switch has one port for each node that talks to it.
@@ -35,6 +36,9 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   // The process dies without telling anyone, and starts again with no state.
   void kill();
   void start();
+  // As SIGSTOP and SIGCONT do.
+  void stop() { is_stopped_ = true; }
+  void resume();
   jobs::Installed install(const jobs::Installation& installation);
   // Other trees take the memory that is not reserved, for a lease or until a job needs room.
   void reserve_all_but(uint64_t bytes);
@@ -57,7 +61,8 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
  private:
   struct Peer {
     int64_t credit_bytes = 0;
-    bool admitted = false;
+    bool has_echoed = false;
+    std::set<uint64_t> challenges;
   };
 
   struct Core {
@@ -71,6 +76,9 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   void receive(const Datagram& datagram);
   void tick();
   void end_reservations();
+  Peer& peer_at(const wire::Endpoint& endpoint) {
+    return peers_[{endpoint.address, network_.process_of(endpoint)}];
+  }
   void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
   uint64_t reservation_for(wire::Endpoint rank) const;
   void check_memory();
@@ -79,7 +87,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
   std::optional<wire::Path> path_to(const wire::Endpoint& parent,
                                     std::optional<wire::Ipv4> via) override;
-  uint32_t mtu(uint16_t /*port*/) const override { return model_.mtu; }
+  uint32_t mtu(const wire::Path& /*path*/) const override { return model_.mtu; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
   uint64_t random() override;
@@ -102,11 +110,12 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   std::deque<Core> cores_;
   uint64_t ring_overflows_ = 0;
 
-  const Datagram* current_ = nullptr;          // What a lane is working on.
-  std::map<uint64_t, uint64_t> reservations_;  // By a tree's key and number.
-  std::set<uint64_t> installed_nonces_;        // Of the installed trees' children.
-  std::vector<uint32_t> fillers_;              // The ids of reserve_all_but()'s trees.
-  std::map<wire::Endpoint, Peer> peers_;
+  const Datagram* current_ = nullptr;                            // What a lane is working on.
+  std::map<uint64_t, uint64_t> reservations_;                    // By a tree's key and number.
+  std::map<std::pair<wire::Ipv4, wire::Endpoint>, Peer> peers_;  // By address and process.
+  bool is_stopped_ = false;
+  std::vector<Datagram> unread_;   // While it is stopped.
+  std::vector<uint32_t> fillers_;  // The ids of reserve_all_but()'s trees.
   std::array<uint64_t, aggregate::kVerdictNames.size()> verdicts_{};
 };
 

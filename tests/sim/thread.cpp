@@ -26,6 +26,18 @@ void Thread::resume() {
   if (!has_ended_ && random_.chance(0.5)) run();
 }
 
+void Thread::end(bool is_refused) {
+  has_ended_ = true;
+  network_.close(endpoint_, is_refused);
+}
+
+void Thread::remap(wire::Ipv4 address, bool old_one_refuses) {
+  const wire::Endpoint old = endpoint_;
+  network_.close(old, old_one_refuses);
+  endpoint_ = network_.bind_any(address, [this](const Datagram& got) { receive(got); });
+  network_.add_to_process(endpoint_, network_.process_of(old));
+}
+
 size_t Thread::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
   const sim::Link& link = network_.first_link(model_.host, node_of(to.address));
   size_t taken = 0;

@@ -24,7 +24,10 @@ class Thread : public host::Link {
   wire::Endpoint endpoint() const { return endpoint_; }
   void stop() { is_stopped_ = true; }
   void resume();
-  void end() { has_ended_ = true; }
+  // With `is_refused`, the host's kernel tells whoever sends to the port.
+  void end(bool is_refused);
+  // NAT gives it a new port at this address. What comes to the old one is lost, or refused.
+  void remap(wire::Ipv4 address, bool old_one_refuses);
   void wake_by(Time time);
   void wake_soon() { wake_by(now() + random_.up_to(model_.latency)); }
 
@@ -42,7 +45,7 @@ class Thread : public host::Link {
   const ThreadModel model_;
   Random random_;
   const std::function<bool(const Datagram&)>& blocks_;
-  const wire::Endpoint endpoint_;
+  wire::Endpoint endpoint_;
   std::vector<Datagram> unread_;
   Time wake_at_ = kNever;
   bool is_stopped_ = false;

@@ -1,5 +1,5 @@
 // A rank that does as its input says: 's' is one checked sum, and 'l' is sum after sum until some
-// rank has more input. It leaves at the input's end.
+// rank has more input. With 'f' it forks a child that only waits. It leaves at the input's end.
 #include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -36,6 +36,10 @@ int main(void) {
   dprintf(STDOUT_FILENO, "joined\n");
   int sums = 0;
   for (char order = 0; read(STDIN_FILENO, &order, 1) == 1;) {
+    if (order == 'f') {
+      if (fork() == 0) _exit(pause());
+      continue;
+    }
     do {
       if (sum(comm, sums++) != 0) return 1;
     } while (order == 'l' && values[kCount] == 0);

@@ -105,7 +105,7 @@ local function signal(progress)
   return { "signal", "Signal", rows = {
     COMPLETIONS, progress, { "ack_from", "Acknowledges from", 4 },
     { "announce_epoch", "Announce the epoch", 1 }, { "parent_unreachable", "Parent unreachable", 1 },
-    { "bypassed", "Bypassed", 1 }, reserved(29),
+    { "bypassed", "Bypassed", 1 }, reserved(21), CHALLENGE,
   } }
 end
 local SIGNAL = signal(RELEASED)
@@ -154,6 +154,8 @@ local MESSAGES = {
   [9] = { "RoundNotice", rows = DOWN, rest = PAYLOAD },
   [10] = { "Probe", rows = { COMMON, SIGNAL_UP } },
   [11] = { "Wait", rows = { COMMON, SIGNAL, NACK } },
+  [12] = { "Challenge", rows = { COMMON, SIGNAL } },
+  [13] = { "Response", rows = { COMMON, SIGNAL_UP } },
   [16] = { "WrongVersion", in_every_version = true, rows = {
     { "quoted", "Quoted", 12, as = "bytes" },
   } },
@@ -164,7 +166,7 @@ local MESSAGES = {
     { "trees", "Trees", 1 },
     { "job", "Job", 128, as = "text", brief = true },
     { "tree_index", "Tree index", 1 },
-    { "newest_version", "Newest version", 1 }, reserved(2), FEATURES, reserved(100),
+    { "newest_version", "Newest version", 1 }, reserved(2), FEATURES, LEASE, reserved(96),
     { "quorum", "Quorum", rows = {
       { "quorum.ranks", "Ranks", 2 },
       { "quorum.max_lag", "Most calls missed", 2 },
@@ -190,12 +192,13 @@ local MESSAGES = {
     { "leaving", "Leaving", 2, brief = true },
     NONCE, PROGRESS, PLAN,
     { "lost_trees", "Lost trees", 4 },
-    TREE, reserved(270), LATEST,
+    TREE, { "attempt", "Epoch: attempt", 2 }, { "recovery_tree", "Epoch: recovery tree", 1 },
+    reserved(3), CHALLENGE, reserved(256), LATEST,
   } },
   [21] = { "Status", rows = {
     { "is_ready", "Is ready", 2 },
     { "may_leave", "May leave", 2, brief = true },
-    NONCE, PROGRESS, PLAN, reserved(4), lateness("own", "Lateness"), LATEST,
+    NONCE, PROGRESS, PLAN, CHUNK_BYTES, reserved(2), lateness("own", "Lateness"), LATEST,
   } },
   [22] = { "Abort", rows = {
     { "cause", "Cause", 1, names = CAUSES, brief = true },
@@ -207,6 +210,7 @@ local MESSAGES = {
   [24] = { "EchoReply", rows = ECHO, rest = PADDING },
   [25] = { "PlanRequest", rows = PAGE },
   [26] = { "PlanPage", rows = PAGE },
+  [27] = { "Ping", rows = { TREE, CHILD, KEY } },
   [40] = { "Connect", rows = {
     CONNECTION,
     { "connect.address", "IPv4 address", 4, hex = true },

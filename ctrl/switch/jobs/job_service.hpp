@@ -33,7 +33,9 @@ class JobService final : private jobs::Environment, private aggregate::SlotMemor
     return roce_.connect(tree, child, path, request);
   }
   void disconnect(uint16_t tree) override { roce_.disconnect(tree); }
-  uint32_t mtu(uint16_t port) const override { return dataplane_.ports[port]->mtu(); }
+  uint32_t mtu(const wire::Path& path) const override {
+    return dataplane_.ports[path.port]->mtu_towards(path.remote);
+  }
   uint32_t receive_packets(uint16_t port) const override {
     const pipeline::Port::Traits& traits = dataplane_.ports[port]->traits();
     return traits.rx_descriptors * traits.queues / dataplane_.settings.cores;

@@ -42,6 +42,9 @@ inline constexpr size_t kMaxJobNameBytes = 128;
 inline constexpr auto kJoinInterval = std::chrono::milliseconds(50);
 inline constexpr auto kHeartbeatInterval = std::chrono::milliseconds(250);
 
+inline constexpr auto kShortestLease = std::chrono::milliseconds(100);
+inline constexpr auto kLongestLease = std::chrono::hours(24);
+
 // Why a job or a join failed.
 enum class Cause : uint8_t {
   kNone,
@@ -100,7 +103,7 @@ struct Join {
   uint64_t nonce = 0;      // Random. It names this membership, and authenticates the answers.
   uint64_t challenge = 0;  // Echoed from the last Pending, to show that the rank is alive now.
   uint64_t run = 0;        // 0 at first. A running job that rejoins a lost tree names itself here.
-  uint16_t chunk_bytes = 0;  // The most that the rank's own link carries.
+  uint16_t chunk_bytes = 0;  // The most that the rank's path carries, once it echoes a challenge.
   uint8_t reproducible = 0;
   uint8_t trees = 1;  // How many switches the rank joins.
   Text<kMaxJobNameBytes> job;
@@ -108,12 +111,14 @@ struct Join {
   uint8_t newest_version = kVersion;
   uint16_t padding = 0;
   Features features = kAllFeatures;  // Those that the rank supports.
-  std::array<uint8_t, 100> reserved{};
+  uint32_t lease_ms = 0;             // The lease that it asks for, or 0.
+  std::array<uint8_t, 96> reserved{};
   QuorumParams quorum;
   std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
 };
 
-// The answer to a join while the job is not complete.
+// The answer to a join while the job is not complete, and to a child at an address that it has not
+// proved.
 struct Pending {
   static constexpr Type kType = Type::kPending;
   Preamble preamble{.type = kType};
@@ -166,7 +171,11 @@ struct Heartbeat {
   uint32_t plan = 0;        // To a controller: the version in use.
   uint32_t lost_trees = 0;  // To a controller: how many of that plan's trees do not work.
   uint16_t tree = 0;        // From an aggregator: its own number for the tree.
-  std::array<uint8_t, 270> reserved{};
+  uint16_t attempt = 0;     // With the next, the sender's epoch.
+  uint8_t recovery_tree = 0;
+  std::array<uint8_t, 3> padding{};
+  uint64_t challenge = 0;  // Echoed from the last Pending.
+  std::array<uint8_t, 256> reserved{};
   Lateness latest;  // From an aggregator: the worst of the ranks below it.
 };
 
@@ -178,8 +187,9 @@ struct Status {
   uint16_t may_leave = 0;  // The child's leaving heartbeat or its abort has arrived.
   uint64_t nonce = 0;
   Progress progress;
-  uint32_t plan = 0;  // From a controller: its newest version for this job.
-  uint32_t reserved = 0;
+  uint32_t plan = 0;         // From a controller: its newest version for this job.
+  uint16_t chunk_bytes = 0;  // Below a root: the most that the path up to it carries.
+  uint16_t reserved = 0;
   Lateness own;     // The child's.
   Lateness latest;  // The worst of the job's ranks.
 };
@@ -189,15 +199,15 @@ struct Status {
 struct Echo {
   static constexpr Type kType = Type::kEcho;
   Preamble preamble{.type = kType};
-  uint16_t mtu = 0;  // Of the switch's port.
-  uint16_t lanes = 0;
+  uint16_t mtu = 0;    // Of the switch's port, or of its route back if that is less.
+  uint16_t lanes = 0;  // A controller has none.
   uint64_t nonce = 0;
 };
 
 inline constexpr size_t kMaxControlBytes = sizeof(Join);
 
 // Anyone can send these two, so they are padded: no answer is longer than its question.
-static_assert(sizeof(Join) >= sizeof(Abort) && sizeof(Heartbeat) >= sizeof(Abort));
+static_assert(sizeof(Join) == sizeof(Abort) && sizeof(Heartbeat) == sizeof(Abort));
 static_assert(kMaxControlBytes <= kHeaderBytes + kMinChunkBytes,
               "it must fit wherever a chunk does");
 

@@ -58,7 +58,8 @@ struct [[gnu::packed, gnu::may_alias]] SignalTail {
   uint8_t announce_epoch;
   uint8_t parent_unreachable;
   uint8_t bypassed;
-  std::array<uint8_t, 29> reserved;
+  std::array<uint8_t, 21> reserved;
+  uint64_t challenge;
 };
 
 static_assert(offsetof(Common, key) == kKeyOffset);
@@ -113,7 +114,8 @@ bool decode_tail(const SignalTail& tail, Header& header) {
   header.announce_epoch = tail.announce_epoch != 0;
   header.parent_unreachable = tail.parent_unreachable != 0;
   header.bypassed = tail.bypassed != 0;
-  return header.type >= Type::kPoll && header.type <= Type::kWait;
+  header.challenge = tail.challenge;
+  return header.type >= Type::kPoll && header.type <= Type::kResponse;
 }
 
 void encode_chunk_tail(const Header& header, std::byte* to) {
@@ -146,7 +148,8 @@ void encode_signal_tail(const Header& header, std::byte* to) {
                       .ack_from = header.ack_from,
                       .announce_epoch = header.announce_epoch,
                       .parent_unreachable = header.parent_unreachable,
-                      .bypassed = header.bypassed};
+                      .bypassed = header.bypassed,
+                      .challenge = header.challenge};
 }
 
 }  // namespace

@@ -101,6 +101,8 @@ struct Header {
   bool parent_unreachable = false;  // A NACK: the sender's parent does not answer.
   bool bypassed = false;            // A NACK: some of the polled chunks went up unsummed.
 
+  uint64_t challenge = 0;  // A response repeats it.
+
   Telemetry telemetry;
   Call call;
 
@@ -110,7 +112,7 @@ struct Header {
 
 constexpr bool goes_up(Type type) {
   return type == Type::kContribution || type == Type::kPoll || type == Type::kDirectRequest ||
-         type == Type::kProbe;
+         type == Type::kProbe || type == Type::kResponse;
 }
 
 // Whether it travels between one rank and the root. The aggregators between them relay it.

@@ -29,7 +29,10 @@ enum class Type : uint8_t {
   kRoundNotice = 9,
   kProbe = 10,
   kWait = 11,
-  // Control plane: see control.hpp, plan.hpp and ../roce/connect.hpp.
+  // Data plane, to and from a child that sends from a new address.
+  kChallenge = 12,
+  kResponse = 13,
+  // Control plane: see control.hpp, plan.hpp, refusal.hpp and ../roce/connect.hpp.
   kWrongVersion = 16,  // Has the same number and layout in every version.
   kJoin = 17,
   kPending = 18,
@@ -41,6 +44,8 @@ enum class Type : uint8_t {
   kEchoReply = 24,
   kPlanRequest = 25,
   kPlanPage = 26,
+  kPing = 27,
+  kRefusal = 28,
   kConnect = 40,
   kConnected = 41,
 };

@@ -28,6 +28,7 @@ struct TreeParams {
   bool reproducible = false;
   uint8_t version = kVersion;  // Of every packet in the tree.
   Features features = kAllFeatures;
+  uint32_t asked_lease_ms = 0;  // With 0, each aggregator's own lease applies.
 
   bool has(Features wanted) const { return (features & wanted) == wanted; }
   bool operator==(const TreeParams&) const = default;

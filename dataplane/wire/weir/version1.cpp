@@ -209,6 +209,7 @@ size_t telemetry_offset(const Preamble& preamble) {
 Join decode(Join join) {
   join.newest_version = kVersion;
   join.features = kQuorums | kAcks;
+  join.lease_ms = 0;
   return join;
 }
 
@@ -216,6 +217,7 @@ ControlDatagram encode(Join join) {
   join.preamble.version = kVersion;
   join.newest_version = 0;
   join.features = 0;
+  join.lease_ms = 0;
   return ControlDatagram(join);
 }
 

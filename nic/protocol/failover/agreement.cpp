@@ -8,6 +8,7 @@ void Agreement::open_epoch(Tree& tree, wire::Epoch epoch, bool is_failing_over, 
   striper_.clocks = {};
   kind_ = Kind::kOpening;
   sync_.emplace(trees_.version(), trees_.offer(now, is_failing_over), calls_.first_incomplete());
+  sync_->propose(job_.propose_terms());
   if (trees_.current() != nullptr) propose_costs(Balance::kStatic, now);
   tree.enqueue(sync_->start(0), 0, 1, epoch, now);
   tree.channels.announce_epoch(now);
@@ -72,6 +73,7 @@ uint32_t Agreement::wanted_spacing() const {
 Agreement::Step Agreement::apply(wire::Epoch epoch, Time now) {
   const bool is_opening = kind_ == Kind::kOpening;
   const uint64_t own = is_opening ? calls_.first_incomplete() : calls_.first_pending();
+  if (is_opening) job_.agree(sync_->terms());
   calls_.drop_before(std::min(sync_->first_incomplete(), own));
   if (kind_ == Kind::kOrdinary) {
     // Chunks may be in flight on the old plan's trees, so a new plan needs a barrier first.

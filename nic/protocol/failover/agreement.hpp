@@ -7,6 +7,7 @@
 #include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/failover/sync.hpp"
 #include "nic/protocol/failover/sync_schedule.hpp"
+#include "nic/protocol/membership/job_membership.hpp"
 #include "nic/protocol/membership/striper.hpp"
 
 namespace weir::host {
@@ -23,8 +24,8 @@ class Agreement {
     kNoPlan,   // This rank lacks the plan that the others have chosen.
   };
 
-  Agreement(const Settings& settings, TreeSet& trees, CallQueue& calls, Striper& striper)
-      : settings_(settings), trees_(trees), calls_(calls), striper_(striper) {}
+  Agreement(const Settings& settings, JobMembership& job, CallQueue& calls, Striper& striper)
+      : settings_(settings), job_(job), trees_(job.trees()), calls_(calls), striper_(striper) {}
 
   // Starts an epoch's first sync.
   void open_epoch(Tree& tree, wire::Epoch epoch, bool is_failing_over, Time now);
@@ -45,6 +46,7 @@ class Agreement {
   Step apply(wire::Epoch epoch, Time now);
 
   const Settings& settings_;
+  JobMembership& job_;
   TreeSet& trees_;
   CallQueue& calls_;
   Striper& striper_;

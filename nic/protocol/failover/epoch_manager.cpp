@@ -22,12 +22,12 @@ EpochManager::EpochManager(const Settings& settings, JobMembership& job, CallQue
       calls_(calls),
       striper_(striper),
       rounds_(rounds),
-      agreement_(settings, trees_, calls, striper) {}
+      agreement_(settings, job, calls, striper) {}
 
 void EpochManager::on_admission() {
   if (job_.can_fail_over()) calls_.allow_failover();
-  // A controller's job first needs an epoch, in whose sync its ranks agree on a plan.
-  if (job_.has_controller()) return;
+  // Otherwise the job first needs an epoch, in whose sync its ranks agree on terms and a plan.
+  if (!job_.has_terms()) return;
   striper_.reset_shares();
   state_ = State::kRunning;
 }
@@ -47,9 +47,7 @@ std::optional<wire::Failure> EpochManager::watch(Time now) {
     }
   }
   if (is_running() && !has_all_memberships()) fence(now);
-  if (is_running() || now < retry_at_ || (!has_joined() && trees_.offer(now) == 0)) {
-    return std::nullopt;
-  }
+  if (is_running() || now < retry_at_ || lacks_first_plan(now)) return std::nullopt;
 
   if (epoch_.attempt == kMaxFailovers) {
     return wire::Failure{wire::Cause::kSwitch,
@@ -59,6 +57,10 @@ std::optional<wire::Failure> EpochManager::watch(Time now) {
     enter({static_cast<uint16_t>(epoch_.attempt + 1), next->label()}, now);
   }
   return std::nullopt;
+}
+
+bool EpochManager::lacks_first_plan(Time now) const {
+  return !has_joined() && job_.has_controller() && trees_.offer(now) == 0;
 }
 
 // Whether this rank is still a member of every tree that has a share, or had chunks.
@@ -84,7 +86,7 @@ void EpochManager::fence(Time retry_at) {
 
 void EpochManager::enter(wire::Epoch epoch, Time now) {
   // Stay out of the job's first sync until we have a plan to offer. Otherwise none would be agreed.
-  if (!has_joined() && epoch_ == wire::Epoch() && trees_.offer(now) == 0) return;
+  if (epoch_ == wire::Epoch() && lacks_first_plan(now)) return;
   recovery_timeout_ =
       std::clamp(recovery_timeout_ * 3 / 2, kFirstRecoveryTimeout, kLongestRecoveryTimeout);
   fence(now + recovery_timeout_);

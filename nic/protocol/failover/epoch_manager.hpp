@@ -18,7 +18,7 @@ namespace weir::host {
 class EpochManager {
  public:
   enum class State : uint8_t {
-    kJoining,     // The job is not admitted, or has not agreed on a controller's first plan.
+    kJoining,     // The job is not admitted, or has not agreed on its terms and first plan.
     kRunning,     // Calls may start.
     kRecovering,  // The last epoch is fenced, and the next one's first sync is not done.
   };
@@ -49,6 +49,7 @@ class EpochManager {
   }
 
  private:
+  bool lacks_first_plan(Time now) const;
   bool has_all_memberships() const;
   void fence(Time retry_at);
   void enter(wire::Epoch epoch, Time now);

@@ -33,6 +33,13 @@ Sync::Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete, uint
                .pending = 1};
 }
 
+void Sync::propose(const Terms& terms) {
+  proposal_.spacing = -static_cast<int32_t>(terms.chunk_bytes);
+  proposal_.run = terms.run;
+}
+
+Terms Sync::terms() const { return {0U - static_cast<uint32_t>(proposal_.spacing), proposal_.run}; }
+
 Transfer& Sync::start(uint32_t call_number) {
   transfer_.operation.call.number = call_number;
   return transfer_;

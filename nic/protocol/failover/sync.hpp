@@ -7,6 +7,7 @@
 
 #include "dataplane/wire/weir/tree_params.hpp"
 #include "nic/protocol/call/transfer.hpp"
+#include "nic/protocol/membership/terms.hpp"
 
 namespace weir::host {
 
@@ -17,6 +18,9 @@ class Sync {
   Sync(const Sync&) = delete;
   Sync& operator=(const Sync&) = delete;
 
+  // An epoch's first sync carries the job's terms, and has no use for a spacing.
+  void propose(const Terms& terms);
+  Terms terms() const;
   // This rank's cost of each tree, and once the sync is done the highest of any rank.
   std::span<int32_t> costs() { return proposal_.costs; }
   Transfer& start(uint32_t call_number);
@@ -40,8 +44,8 @@ class Sync {
     int32_t highest_offer;
     int32_t lowest_offer_negated;
     std::array<int32_t, 2> first_incomplete_negated;
-    int32_t spacing;
-    std::array<int32_t, 2> reserved;
+    int32_t spacing;  // Or the chunk bytes, negated.
+    std::array<int32_t, 2> run;
     std::array<int32_t, wire::kMaxTrees> costs;
   };
   static_assert(sizeof(Proposal) == wire::kMinChunkBytes);

@@ -1,15 +1,18 @@
 #include "nic/protocol/membership/job_membership.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "dataplane/base/pause.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
 
 namespace weir::host {
 namespace {
 
 constexpr Duration kRejoinInterval = std::chrono::milliseconds(500);
-// How long a job with no tree left waits for its controller to send more.
-constexpr Duration kPlanTimeout = std::chrono::seconds(10);
+// A switch logs each job that it refuses.
+constexpr Duration kRejoinIntervalAfterRefusal = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -21,6 +24,10 @@ void JobMembership::for_each_membership(Visit visit) {
 }
 
 std::optional<wire::Failure> JobMembership::receive(wire::Bytes datagram, Time now) {
+  if (const auto refusal = wire::parse<wire::Refusal>(datagram)) {
+    on_refusal(refusal->secret, now);
+    return std::nullopt;
+  }
   for (Membership& membership : trees_.leaving) membership.receive(datagram, now);
   if (controller_ && controller_->is_addressee(datagram)) {
     if (const auto page = wire::parse<wire::PlanPage>(datagram)) return on_page(*page, now);
@@ -42,15 +49,22 @@ std::optional<wire::Failure> JobMembership::receive(Tree& tree, wire::Bytes data
   if (status && status->is_ready != 0 && !tree.membership.is_cut_off())
     progress_ = status->progress;
   regain_if_established(tree);
-  if (!is_admitted()) admit_if_complete();
+  if (!is_admitted()) admit_if_complete(now);
   return std::nullopt;
+}
+
+void JobMembership::on_refusal(uint64_t secret, Time now) {
+  for_each_membership([&](Membership& membership) {
+    if (membership.has_secret(secret)) membership.on_refusal(now);
+  });
 }
 
 std::optional<wire::Failure> JobMembership::on_page(const wire::PlanPage& page, Time now) {
   if (is_ending_ || !fetcher_.on_page(page, now)) return std::nullopt;
   const auto plan = wire::from_pages(fetcher_.pages());
+  const uint32_t planned_bytes = controller_->admit().params.chunk_bytes;
   const auto fits = [&](const wire::RankPlan::Tree& tree) {
-    return is_usable(tree.admit, chunk_bytes_, chunk_bytes_) && !tree.admit.is_from_controller;
+    return is_usable(tree.admit, planned_bytes, planned_bytes) && !tree.admit.is_from_controller;
   };
   if (!plan || !std::ranges::all_of(plan->trees, fits)) {
     return wire::Failure{
@@ -59,7 +73,7 @@ std::optional<wire::Failure> JobMembership::on_page(const wire::PlanPage& page, 
                     to_string(controller_->endpoint()))};
   }
   for (const auto& tree : plan->trees) features_ &= tree.admit.params.features;
-  trees_.add(fetcher_.version(), *plan, now);
+  trees_.add(fetcher_.version(), *plan, phase_ == Phase::kAdmitted, now);
   return std::nullopt;
 }
 
@@ -67,9 +81,10 @@ std::optional<wire::Failure> JobMembership::on_page(const wire::PlanPage& page, 
 std::optional<wire::Failure> JobMembership::on_failure(Tree& tree, const wire::Failure& failure,
                                                        Time now) {
   const bool was_rejoining = tree.loss().has_value();
-  if (!is_admitted() || !can_fail_over() || !(failure.is_of_tree || was_rejoining)) {
+  if (!can_fail_over() || !(failure.is_of_tree || was_rejoining)) {
     return wire::Failure{failure.cause, failure.reason};
   }
+  if (failure.cause == wire::Cause::kRefused) rejoin_at_ = now + kRejoinIntervalAfterRefusal;
   tree.lose(failure, now);
   return std::nullopt;
 }
@@ -81,18 +96,59 @@ void JobMembership::regain_if_established(Tree& tree) {
   features_ &= tree.membership.admit().params.features;
 }
 
-void JobMembership::admit_if_complete() {
-  const std::vector<Tree>& trees = trees_.current()->trees;
+// Once one switch has admitted the job, the others get a little longer. The rest count as lost.
+void JobMembership::admit_if_complete(Time now) {
+  std::vector<Tree>& trees = trees_.current()->trees;
   const auto is_established = [](const Tree& tree) { return tree.membership.is_established(); };
-  if (!std::ranges::all_of(trees, is_established)) return;
-  run_ = trees.front().membership.admit().params.key;
-  chunk_bytes_ = wire::kMaxChunkBytes;
-  for (const Tree& tree : trees) {
-    chunk_bytes_ = std::min(chunk_bytes_, tree.membership.admit().params.chunk_bytes);
+  if (std::ranges::none_of(trees, is_established)) return;
+  first_admitted_at_ = std::min(first_admitted_at_, now);
+  const auto is_awaited = [&](const Tree& tree) {
+    return !is_established(tree) && now - first_admitted_at_ < tree.membership.patience();
+  };
+  if (std::ranges::any_of(trees, is_awaited)) return;
+
+  phase_ = Phase::kAgreed;
+  had_trees_at_ = now;
+  for (Tree& tree : trees) {
+    // Chunks that fit the route to an absent switch let the job use that one later.
+    if (const uint32_t bytes = tree.membership.path_chunk_bytes(); bytes >= wire::kMinChunkBytes) {
+      terms_.chunk_bytes = std::min(terms_.chunk_bytes, bytes);
+    }
+    if (is_established(tree)) {
+      terms_.add_key(tree.membership.admit().params.key);
+    } else {
+      phase_ = Phase::kProposed;
+      if (!tree.loss()) tree.lose(tree.membership.absence(), now);
+    }
   }
   if (!trees.front().membership.admit().is_from_controller) return;
+  phase_ = Phase::kAdmitted;
   controller_ = trees.front().membership;
   trees_.clear();
+}
+
+const Terms& JobMembership::propose_terms() {
+  if (phase_ != Phase::kAdmitted) return terms_;
+  phase_ = Phase::kProposed;
+  trees_.for_each([&](const Tree& tree) {
+    if (!tree.membership.is_member()) return;
+    terms_.chunk_bytes = std::min(terms_.chunk_bytes, tree.membership.path_chunk_bytes());
+  });
+  return terms_;
+}
+
+void JobMembership::agree(const Terms& terms) {
+  if (std::exchange(phase_, Phase::kAgreed) == Phase::kAgreed) return;
+  // Another rank's proposal came from the network.
+  const uint32_t bytes = std::clamp(terms.chunk_bytes, wire::kMinChunkBytes, terms_.chunk_bytes);
+  terms_ = {bytes - bytes % wire::kChunkMultiple, terms.run};
+}
+
+void JobMembership::skip_pause(Duration pause, Time now) {
+  for_each_membership([&](Membership& membership) { membership.skip_pause(pause, now); });
+  for (Time* start : {&first_admitted_at_, &had_trees_at_, &leaving_since_}) {
+    weir::skip_pause(*start, pause, now);
+  }
 }
 
 std::optional<wire::Failure> JobMembership::check(Time now) {
@@ -104,16 +160,20 @@ std::optional<wire::Failure> JobMembership::check(Time now) {
     regain_if_established(tree);
   });
   if (fatal) return fatal;
-  if (!is_admitted()) admit_if_complete();
-  if (!is_admitted() || !can_fail_over()) return std::nullopt;
-  if (!controller_) rejoin(now);
+  if (!is_admitted()) admit_if_complete(now);
+  return can_fail_over() ? check_trees(now) : std::nullopt;
+}
 
-  if (!trees_.are_all_lost()) {
-    had_trees_at_ = now;
-    return std::nullopt;
-  }
+// A job with no tree left waits for its controller's next plan, for a lease since one last worked.
+std::optional<wire::Failure> JobMembership::check_trees(Time now) {
+  if (!controller_ && has_terms()) rejoin(now);
+  trees_.for_each([&](const Tree& tree) {
+    if (tree.membership.is_ready() && !tree.membership.is_cut_off()) had_trees_at_ = now;
+  });
+  if (!trees_.are_all_lost()) return std::nullopt;
   auto failure = trees_.silence(now);
-  const bool may_get_plan = controller_ && now - had_trees_at_ < kPlanTimeout;
+  const bool may_get_plan =
+      controller_ && now - had_trees_at_ < std::chrono::milliseconds(controller_->admit().lease_ms);
   return may_get_plan && failure->cause != wire::Cause::kPeer ? std::nullopt : failure;
 }
 
@@ -121,12 +181,15 @@ void JobMembership::rejoin(Time now) {
   if (now < rejoin_at_ || leaving_since_ != kNever) return;
   rejoin_at_ = now + kRejoinInterval;
   for (Tree& tree : trees_.current()->trees) {
-    if (tree.membership.is_closed()) tree.membership.rejoin(run_, chunk_bytes_, now);
+    if (tree.membership.is_closed()) tree.membership.rejoin(terms_.run_name(), chunk_bytes(), now);
   }
 }
 
-Time JobMembership::transmit(Link& link, const wire::Progress& own, Time now) {
-  wire::Heartbeat heartbeat{.progress = own, .plan = trees_.version()};
+Time JobMembership::transmit(Link& link, const wire::Progress& own, wire::Epoch epoch, Time now) {
+  wire::Heartbeat heartbeat{.progress = own,
+                            .plan = trees_.version(),
+                            .attempt = epoch.attempt,
+                            .recovery_tree = epoch.recovery_tree};
   if (const Plan* plan = controller_ ? trees_.current() : nullptr) {
     heartbeat.lost_trees =
         std::ranges::count_if(plan->trees, [&](const Tree& tree) { return !tree.is_usable(now); });

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "nic/protocol/membership/plan_fetcher.hpp"
+#include "nic/protocol/membership/terms.hpp"
 #include "nic/protocol/membership/tree_set.hpp"
 
 namespace weir::host {
@@ -17,13 +18,19 @@ class JobMembership {
   // These two return a failure that ends the job. receive() takes control messages.
   std::optional<wire::Failure> receive(wire::Bytes datagram, Time now);
   std::optional<wire::Failure> check(Time now);
-  Time transmit(Link& link, const wire::Progress& own, Time now);
+  Time transmit(Link& link, const wire::Progress& own, wire::Epoch epoch, Time now);
+  void skip_pause(Duration pause, Time now);
 
   TreeSet& trees() { return trees_; }
   const TreeSet& trees() const { return trees_; }
-  // Whether every switch, or the controller, has admitted the job.
-  bool is_admitted() const { return chunk_bytes_ != 0; }
-  uint32_t chunk_bytes() const { return chunk_bytes_; }
+  // Whether the controller has admitted the job, or every switch that it still waits for.
+  bool is_admitted() const { return phase_ != Phase::kJoining; }
+  // A job that every listed switch has admitted needs no sync to agree on its terms.
+  bool has_terms() const { return phase_ == Phase::kAgreed; }
+  // The proposal stays the same from the first call on, so that all syncs have one outcome.
+  const Terms& propose_terms();
+  void agree(const Terms& terms);
+  uint32_t chunk_bytes() const { return terms_.chunk_bytes; }
   wire::Features features() const { return features_; }
   bool has_controller() const { return controller_.has_value(); }
   bool can_fail_over() const { return has_controller() || settings_.trees.size() > 1; }
@@ -39,13 +46,17 @@ class JobMembership {
   bool is_closed() const;
 
  private:
+  enum class Phase : uint8_t { kJoining, kAdmitted, kProposed, kAgreed };
+
   template <typename Visit>
   void for_each_membership(Visit visit);
   std::optional<wire::Failure> receive(Tree& tree, wire::Bytes datagram, Time now);
   std::optional<wire::Failure> on_page(const wire::PlanPage& page, Time now);
   std::optional<wire::Failure> on_failure(Tree& tree, const wire::Failure& failure, Time now);
   void regain_if_established(Tree& tree);
-  void admit_if_complete();
+  void on_refusal(uint64_t secret, Time now);
+  void admit_if_complete(Time now);
+  std::optional<wire::Failure> check_trees(Time now);
   void rejoin(Time now);
 
   const Settings& settings_;
@@ -53,11 +64,12 @@ class JobMembership {
   std::optional<Membership> controller_;
   PlanFetcher fetcher_;
 
-  uint32_t chunk_bytes_ = 0;
+  Phase phase_ = Phase::kJoining;
+  Terms terms_;
   wire::Features features_ = wire::kAllFeatures;
-  uint64_t run_ = 0;
   wire::Progress progress_;
-  Time had_trees_at_;
+  Time first_admitted_at_ = kNever;
+  Time had_trees_at_;  // When one last worked.
   Time rejoin_at_;
   Time leaving_since_ = kNever;
   bool is_ending_ = false;

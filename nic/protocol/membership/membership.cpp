@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dataplane/base/pause.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::host {
@@ -21,6 +22,14 @@ constexpr Duration kLeaveInterval = 20ms;
 constexpr uint32_t kUnansweredForDoubt = 3;
 // Silence needs unanswered messages too, since time also passes for a process that was paused.
 constexpr uint32_t kUnansweredForSilence = 5;
+
+// After a refusal, a switch has this long to answer. A firewall's rule may last only a moment.
+constexpr Duration kRefusalGrace = 300ms;
+constexpr Duration kRefusalInterval = 10ms;
+// Switches complete a job within a few round trips of each other. One that answers may be slower
+// only because some rank probes a narrow path, or cannot reach it.
+constexpr Duration kPatienceInSilence = 500ms;
+constexpr Duration kPatienceWithAnswers = 2s;
 
 // The new nonce is as secret as the old one.
 uint64_t next_nonce(uint64_t nonce) {
@@ -46,7 +55,8 @@ Membership::Membership(const Settings& settings, size_t tree, Time now)
     : settings_(&settings),
       own_(settings.trees[tree]),
       tree_(static_cast<uint8_t>(tree)),
-      heard_at_(now) {
+      heard_at_(now),
+      probe_(std::in_place, own_.nonce, own_.max_chunk_bytes) {
   enter(State::kJoining, now);
 }
 
@@ -69,6 +79,7 @@ void Membership::rejoin(uint64_t run, uint32_t chunk_bytes, Time now) {
   const uint64_t nonce = next_nonce(own_.nonce);
   *this = Membership(*settings_, tree_, now);
   own_.nonce = nonce;
+  probe_.emplace(nonce, own_.max_chunk_bytes);
   run_ = run;
   least_chunk_bytes_ = chunk_bytes;
 }
@@ -90,8 +101,44 @@ Duration Membership::longest_interval() const {
 }
 
 bool Membership::is_ready() const {
-  return is_established() && is_whole_ &&
+  return is_established() && is_whole_ && !is_probing() &&
          (unanswered_ < kUnansweredForDoubt || state_ == State::kLingering);
+}
+
+uint32_t Membership::path_chunk_bytes() const {
+  uint32_t bytes = is_member() ? admit_.params.chunk_bytes : own_.max_chunk_bytes;
+  // A path that carries no chunk at all is left to fail, so that the job's other trees still work.
+  for (const uint32_t found :
+       {probe_ && probe_->is_done() ? probe_->chunk_bytes() : 0U, uint32_t{status_.chunk_bytes}}) {
+    if (found >= wire::kMinChunkBytes)
+      bytes = std::min(bytes, found - found % wire::kChunkMultiple);
+  }
+  return bytes;
+}
+
+Duration Membership::patience() const {
+  if (is_member()) return Duration::max();  // Its transport has a timeout of its own.
+  if (state_ != State::kJoining || refusals_.stands()) return {};
+  return pending_.challenge == 0 ? kPatienceInSilence : kPatienceWithAnswers;
+}
+
+Failure Membership::absence() const {
+  const char* const why = refusals_.stands()        ? "is not running"
+                          : pending_.challenge == 0 ? "did not answer"
+                                                    : "did not hear from every rank";
+  return {Cause::kSwitch, fmt::format("{} {}", where(), why), true};
+}
+
+void Membership::on_refusal(Time now) {
+  const bool is_first = refusals_.on_refusal(now);
+  if (is_closing() && refusals_.stands()) close();
+  if (!is_first || !is_member()) return;
+  send_at_ = now;
+  interval_ = kRefusalInterval;
+}
+
+void Membership::skip_pause(Duration pause, Time now) {
+  for (Time* start : {&entered_at_, &heard_at_}) weir::skip_pause(*start, pause, now);
 }
 
 Channel::Place Membership::place(size_t lane) const {
@@ -113,7 +160,7 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
   if (!is_addressee(datagram)) return std::nullopt;
   heard_at_ = now;
   unanswered_ = 0;
-  const bool is_closing = state_ == State::kLeaving || state_ == State::kAborting;
+  refusals_.on_heard(now);
 
   if (const unsigned version = wire::load<wire::Preamble>(datagram.data()).version;
       version != wire::kVersion) {
@@ -125,17 +172,20 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
   if (const auto status = wire::parse<wire::Status>(datagram)) {
     status_ = *status;
     is_whole_ |= status->is_ready != 0 || status->plan != 0;
-    if (is_closing && status->may_leave != 0) state_ = State::kClosed;
+    if (is_closing() && status->may_leave != 0) state_ = State::kClosed;
   } else if (const auto abort = wire::parse<wire::Abort>(datagram)) {
     // A rank that has finished its calls has no use for a failure.
     if (state_ == State::kLingering || state_ == State::kLeaving) state_ = State::kClosed;
-    if (!is_closing && state_ != State::kClosed) return wire::failure_in(*abort);
-  } else if (state_ == State::kJoining) {
-    if (const auto admit = wire::parse<wire::Admit>(datagram)) return on_admit(*admit, now);
-    if (const auto pending = wire::parse<wire::Pending>(datagram)) {
-      if (pending->challenge != pending_.challenge) send_at_ = now;
-      pending_ = *pending;
-    }
+    if (!is_closing() && state_ != State::kClosed) return wire::failure_in(*abort);
+  } else if (const auto pending = wire::parse<wire::Pending>(datagram)) {
+    const bool may_echo = state_ != State::kJoining || !is_probing();
+    if (may_echo && pending->challenge != pending_.challenge) send_at_ = now;
+    pending_ = *pending;
+  } else if (const auto admit = wire::parse<wire::Admit>(datagram)) {
+    if (state_ == State::kJoining) return on_admit(*admit, now);
+  } else if (is_probing()) {
+    probe_->receive(datagram);
+    if (!is_probing() && state_ == State::kJoining) send_at_ = now;
   }
   return std::nullopt;
 }
@@ -147,6 +197,7 @@ std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) 
                    fmt::format("{} offered terms that this library cannot use", where())};
   }
   admit_ = admit;
+  probe_.reset();
   is_whole_ = !admit.is_from_controller;
   if (settings_->connector == nullptr || admit.is_from_controller) connection_ = Connection::kReady;
   enter(State::kAdmitted, now);
@@ -156,14 +207,20 @@ std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) 
 std::optional<Failure> Membership::silence(Time now) const {
   if (unanswered_ < kUnansweredForSilence) return std::nullopt;
   const std::string span = in_seconds(now - heard_at_);
+  std::string reason;
   if (state_ == State::kJoining && pending_.challenge == 0) {
-    return Failure{Cause::kSwitch, fmt::format("{} did not answer in {}: it is not running, or the "
-                                               "path is blocked (try `weir doctor`)",
-                                               where(), span)};
+    reason = fmt::format(
+        "did not answer in {}: it is not running, or the path is blocked (try `weir doctor`)",
+        span);
+  } else if (refusals_.stands()) {
+    reason = "has stopped: its host says that its port is closed";
+  } else {
+    const bool is_past_lease =
+        is_member() && now - heard_at_ >= std::chrono::milliseconds(admit_.lease_ms);
+    reason = fmt::format("has been silent for {}: it stopped or is cut off{}", span,
+                         is_past_lease ? "; WEIR_LEASE can lengthen that lease" : "");
   }
-  return Failure{Cause::kSwitch,
-                 fmt::format("{} has been silent for {}: it stopped or is cut off", where(), span),
-                 true};
+  return Failure{Cause::kSwitch, fmt::format("{} {}", where(), reason), true};
 }
 
 // This runs outside receive(), which may not use the transport.
@@ -199,7 +256,9 @@ std::optional<Failure> Membership::check(Time now) {
   const bool is_joining = state_ == State::kJoining;
   const Duration limit =
       is_joining ? kFirstAnswerTimeout : std::chrono::milliseconds(admit_.lease_ms);
-  if (now - heard_at_ >= limit) {
+  // A rank that joins waits out a refusal, since the switch may only be starting.
+  const bool is_refused = !is_joining && refusals_.since() <= now - kRefusalGrace;
+  if (is_refused || now - heard_at_ >= limit) {
     auto failure = silence(now);
     if (failure && state_ != State::kLingering) return failure;
     if (failure) close();
@@ -253,18 +312,27 @@ void Membership::abort(const Failure& failure, Time now) {
 }
 
 Time Membership::transmit(Link& link, const wire::Heartbeat& heartbeat, Time now) {
-  const bool is_closing = state_ == State::kLeaving || state_ == State::kAborting;
-  if (is_closing && now - entered_at_ >= kLeaveTimeout) state_ = State::kClosed;
+  if (is_closing() && now - entered_at_ >= kLeaveTimeout) state_ = State::kClosed;
   if (!is_member()) disconnect();
   if (state_ == State::kClosed) return kNever;
-  if (now < send_at_) return send_at_;
+  const Time probe_due = transmit_probe(link, now);
+  if (now < send_at_) return std::min(send_at_, probe_due);
 
   // A message that finds the link full is soon tried again, but counts as unanswered only once.
   if (!send_message(link, heartbeat) && now - send_at_ < interval_) return now + kFirstInterval;
   ++unanswered_;
   send_at_ = now + interval_;
   interval_ = std::min(2 * interval_, longest_interval());
-  return send_at_;
+  return std::min(send_at_, probe_due);
+}
+
+Time Membership::transmit_probe(Link& link, Time now) {
+  if (!is_probing() || is_closing()) return kNever;
+  return probe_->transmit(
+      [&](wire::Bytes echo) {
+        return link.send_one(endpoint(), {echo, {}});
+      },
+      now);
 }
 
 bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
@@ -277,18 +345,22 @@ bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
     heartbeat.wants_fresh_status = state_ == State::kLingering ? 1 : 0;
     heartbeat.leaving = state_ == State::kLeaving ? leaving_ : 0;
     heartbeat.nonce = nonce;
+    heartbeat.challenge = pending_.challenge;
     return send(heartbeat);
   }
+  // The echo completes the join, so it waits until the rank knows how large a chunk may be.
   wire::Join join{.world = settings_->world,
                   .rank = settings_->rank,
                   .nonce = nonce,
-                  .challenge = pending_.challenge,
+                  .challenge = is_probing() ? 0 : pending_.challenge,
                   .run = run_,
-                  .chunk_bytes = static_cast<uint16_t>(own_.max_chunk_bytes),
+                  .chunk_bytes = static_cast<uint16_t>(is_probing() ? own_.max_chunk_bytes
+                                                                    : probe_->chunk_bytes()),
                   .reproducible = settings_->reproducible,
                   .trees = static_cast<uint8_t>(settings_->trees.size()),
                   .job = decltype(join.job)::from(settings_->job),
                   .tree_index = tree_,
+                  .lease_ms = settings_->lease_ms,
                   .quorum = settings_->quorum};
   wire::sign(join, settings_->token);
   return send(join);

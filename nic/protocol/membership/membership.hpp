@@ -6,6 +6,8 @@
 
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/weir/control.hpp"
+#include "dataplane/wire/weir/mtu_probe.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
 #include "nic/protocol/link.hpp"
 #include "nic/protocol/reliability/channel.hpp"
 #include "nic/protocol/settings.hpp"
@@ -24,11 +26,23 @@ class Membership {
              const wire::Admit& admit, Time now);
 
   bool is_addressee(wire::Bytes datagram) const;
+  bool has_secret(uint64_t secret) const {
+    return secret == own_.nonce || (is_member() && secret == admit_.params.key);
+  }
   // These two return a failure that ends the membership.
   std::optional<wire::Failure> receive(wire::Bytes datagram, Time now);
   std::optional<wire::Failure> check(Time now);
   // Sends what is due, and returns when to check and transmit again.
   Time transmit(Link& link, const wire::Heartbeat& heartbeat, Time now);
+
+  // The switch's host says that its port is closed.
+  void on_refusal(Time now);
+  void skip_pause(Duration pause, Time now);
+
+  // For a planned tree: it is not ready until its path has been probed.
+  void probe_path() { probe_.emplace(own_.nonce, admit_.params.chunk_bytes); }
+  // The largest chunk that the tree carries to this rank and back, as far as is known.
+  uint32_t path_chunk_bytes() const;
 
   // Joins again, for a running job that has lost this tree.
   void rejoin(uint64_t run, uint32_t chunk_bytes, Time now);
@@ -43,6 +57,10 @@ class Membership {
   bool is_established() const { return is_member() && connection_ == Connection::kReady; }
   // Also, the tree is whole, and its switch answers.
   bool is_ready() const;
+  // How long a job waits for this switch to admit it, once another has.
+  Duration patience() const;
+  // Why a job starts without this switch.
+  wire::Failure absence() const;
   // The switch has not heard from the root for a while.
   bool is_cut_off() const {
     return status_.is_ready != 0 && status_.progress.slowest_rank == wire::kEveryRank;
@@ -65,6 +83,9 @@ class Membership {
   std::optional<wire::Failure> on_admit(const wire::Admit& admit, Time now);
   wire::Failure join_timeout() const;
   bool send_message(Link& link, wire::Heartbeat heartbeat) const;
+  Time transmit_probe(Link& link, Time now);
+  bool is_probing() const { return probe_ && !probe_->is_done(); }
+  bool is_closing() const { return state_ == State::kLeaving || state_ == State::kAborting; }
   Duration longest_interval() const;
   std::string where() const { return "the switch at " + to_string(endpoint()); }
 
@@ -82,6 +103,8 @@ class Membership {
   Time send_at_;
   Duration interval_{};
   uint32_t unanswered_ = 0;
+  wire::RefusalRecord refusals_;
+  std::optional<wire::MtuProbe> probe_;
   bool is_whole_ = false;
   uint16_t leaving_ = 0;
 

@@ -20,7 +20,11 @@ wire::Failure no_tree_left(const std::vector<wire::Failure>& losses) {
       reasons += (reasons.empty() ? "" : "; ") + loss.reason;
     }
   }
-  return {wire::Cause::kSwitch, "no tree is left: " + reasons};
+  const auto is_refusal = [](const wire::Failure& loss) {
+    return loss.cause == wire::Cause::kRefused;
+  };
+  return {std::ranges::all_of(losses, is_refusal) ? wire::Cause::kRefused : wire::Cause::kSwitch,
+          "no tree is left: " + reasons};
 }
 
 }  // namespace
@@ -43,12 +47,13 @@ void TreeSet::clear() {
   version_ = 0;
 }
 
-void TreeSet::add(uint32_t version, const wire::RankPlan& plan, Time now) {
+void TreeSet::add(uint32_t version, const wire::RankPlan& plan, bool probes_paths, Time now) {
   Plan& added = plans_[version] = {.parts = plan.parts, .known_since = now};
   for (const wire::RankPlan::Tree& tree : plan.trees) {
     const size_t index = added.trees.size();
-    const Membership membership(settings_, index, {tree.parent_address, tree.parent_port},
-                                tree.admit, now);
+    Membership membership(settings_, index, {tree.parent_address, tree.parent_port}, tree.admit,
+                          now);
+    if (probes_paths) membership.probe_path();
     added.trees.emplace_back(membership, groups, label_of(version, index), tree.share);
   }
   if (plans_.size() > kMaxPlans) drop(plans_.upper_bound(version_), now);

@@ -38,7 +38,7 @@ class TreeSet {
 
   // For a job whose plans come from a controller.
   void clear();
-  void add(uint32_t version, const wire::RankPlan& plan, Time now);
+  void add(uint32_t version, const wire::RankPlan& plan, bool probes_paths, Time now);
   // The newest plan that is ready to take over, or 0.
   uint32_t offer(Time now, bool is_failing_over = false) const;
   // Leaves the trees of all earlier plans. False if this rank lacks that one.

@@ -72,6 +72,7 @@ Duration Channel::slack() const {
 
 Time Channel::transmit(Link& link, Time now) {
   if (std::exchange(must_probe_, false)) probe(link);
+  if (challenge_ != 0) respond(link);
   if (ranges_.empty()) {
     if (!may_probe_ || window_.released() == window_.oldest()) return kNever;
     return idle_probes_.transmit(now, [&] { probe(link); });
@@ -211,6 +212,14 @@ bool Channel::probe(Link& link) {
   return !may_probe_ || send_signal(link, header, {});
 }
 
+// If this is lost, the next poll brings another challenge.
+void Channel::respond(Link& link) {
+  wire::Header header = template_;
+  header.type = wire::Type::kResponse;
+  header.challenge = challenge_;
+  if (send_signal(link, header, {})) challenge_ = 0;
+}
+
 bool Channel::send_signal(Link& link, const wire::Header& header, wire::Bytes body) const {
   const wire::HeaderBytes head = wire::encode(header);
   return link.send_one(lane_, {head, body});
@@ -320,6 +329,10 @@ void Channel::log_released(const Range& range) const {
 
 void Channel::on_signal(const wire::Header& header, wire::Bytes body, Time now) {
   if (header.child != template_.child) return;
+  if (header.type == wire::Type::kChallenge) {
+    challenge_ = header.challenge;
+    return;
+  }
   recovery_.note_completions(window_, header.completions);
   if (header.type == wire::Type::kAck && acks_ && window_.is_in_flight(header.sequence)) {
     acks_->on_ack(window_, header.ack_from, header.sequence + 1, header.has(wire::kCongested), now);

@@ -81,6 +81,7 @@ class Channel {
   void complete(const Range& range, wire::Flags flags);
   void log_released(const Range& range) const;
   void report_doubt(Time now);
+  void respond(Link& link);
 
   // These return false when the link is full.
   bool send_new(Link& link, Time now);
@@ -105,6 +106,7 @@ class Channel {
   std::deque<Range> ranges_;      // From the first that lacks a result.
   size_t ranges_sent_ = 0;        // How many of them are sent in full.
   uint64_t queued_ = 0;           // The chunks that are not sent yet.
+  uint64_t challenge_ = 0;        // The lane asks for it, since it sees a new address.
   bool must_probe_ = false;
   bool seems_dead_ = false;
   bool announces_epoch_ = false;

@@ -7,6 +7,7 @@
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
+#include "dataplane/wire/weir/refusal.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -143,17 +144,26 @@ std::optional<Arrival> UdpStack::on_ipv4(wire::Bytes bytes, bool is_verified,
                                          const Socket& socket) {
   wire::Ipv4Packet packet;
   if (wire::parse_ipv4_packet(bytes, packet) != wire::Ipv4Status::kGood) return std::nullopt;
+  if (packet.header.destination != address().value) return std::nullopt;
   const auto udp = wire::parse_udp(packet);
-  if (!udp || packet.header.destination != address().value) return std::nullopt;
+  if (!udp) {
+    const auto refused = wire::parse_refusal(packet);
+    if (refused) enqueue(refused->source_port, wire::bytes_of(refused->refusal), false);
+    return std::nullopt;
+  }
   if (!is_verified && udp->checksum != 0 && !wire::has_intact_payload(packet)) return std::nullopt;
 
   const wire::Bytes datagram = packet.payload.subspan(sizeof *udp);
   if (udp->destination_port == socket.port) return Arrival{datagram, {}, packet.header.is_marked()};
-  const auto other = sockets_.find(udp->destination_port);
-  if (other == sockets_.end() || other->second->queue.size() >= kMaxQueued) return std::nullopt;
-  if (other->second->queue.empty()) other->second->doorbell.ring();
-  other->second->queue.push_back({{datagram.begin(), datagram.end()}, packet.header.is_marked()});
+  enqueue(udp->destination_port, datagram, packet.header.is_marked());
   return std::nullopt;
+}
+
+void UdpStack::enqueue(uint16_t port, wire::Bytes datagram, bool is_marked) {
+  const auto found = sockets_.find(port);
+  if (found == sockets_.end() || found->second->queue.size() >= kMaxQueued) return;
+  if (found->second->queue.empty()) found->second->doorbell.ring();
+  found->second->queue.push_back({{datagram.begin(), datagram.end()}, is_marked});
 }
 
 void UdpStack::sleep(Socket& socket, std::vector<pollfd>& watched, Duration span) {

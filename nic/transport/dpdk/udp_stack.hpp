@@ -62,6 +62,7 @@ class UdpStack {
   const wire::Mac* resolve(wire::Ipv4 hop);
   void ask_for(wire::Ipv4 hop);
   void on_arp(const wire::Arp& arp);
+  void enqueue(uint16_t port, wire::Bytes datagram, bool is_marked);
   void send_arp(const wire::Arp& arp);
   // Returns the datagram if it is for this socket.
   std::optional<Arrival> on_ipv4(wire::Bytes bytes, bool is_verified, const Socket& socket);

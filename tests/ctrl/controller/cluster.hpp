@@ -157,8 +157,10 @@ class Cluster {
       for (auto& [nonce, rank] : ranks_) {
         if (rank.is_silent || !rank.failure.empty()) continue;
         if (rank.is_admitted) {
-          send(rank,
-               wire::Heartbeat{.nonce = nonce, .plan = rank.plan, .lost_trees = rank.lost_trees});
+          send(rank, wire::Heartbeat{.nonce = nonce,
+                                     .plan = rank.plan,
+                                     .lost_trees = rank.lost_trees,
+                                     .challenge = rank.join.challenge});
         } else {
           send(rank, wire::Join(rank.join));
         }

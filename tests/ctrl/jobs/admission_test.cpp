@@ -36,7 +36,7 @@ TEST_F(Joining, ALostAdmitIsSentAgainButOnlyToItsRank) {
   last_sent.clear();
   tell(eavesdropper, all[1].join);
   EXPECT_TRUE(answer<Admit>(all[1]));
-  EXPECT_FALSE(last_sent.contains(eavesdropper.path().port));
+  EXPECT_TRUE(answer<wire::Pending>(eavesdropper));
 }
 
 TEST_F(Joining, TheAbsentAreNamed) {

@@ -93,6 +93,10 @@ class RegistryFixture : public testing::Test, Environment {
 
   Verdict beat(const Peer& peer, wire::Heartbeat heartbeat = {}) {
     heartbeat.nonce = peer.join.nonce;
+    const Verdict verdict = tell(peer, heartbeat);
+    const auto pending = answer<wire::Pending>(peer);
+    if (!pending) return verdict;
+    heartbeat.challenge = pending->challenge;
     return tell(peer, heartbeat);
   }
 
@@ -112,6 +116,7 @@ class RegistryFixture : public testing::Test, Environment {
   Time now;
   uint32_t port_mtu = 1500;
   std::map<uint16_t, aggregate::Datagram> last_sent;  // By port.
+  uint64_t last_challenge = 0;
   aggregate::Recorder io;
   aggregate::TreeTable trees;
   std::optional<Registry> registry;
@@ -119,12 +124,14 @@ class RegistryFixture : public testing::Test, Environment {
  private:
   void send(const wire::Path& path, uint16_t /*lane*/, wire::Bytes datagram) override {
     last_sent[path.port].assign(datagram.begin(), datagram.end());
+    if (const auto pending = wire::parse<wire::Pending>(datagram))
+      last_challenge = pending->challenge;
   }
   std::optional<wire::Path> path_to(const wire::Endpoint& parent,
                                     std::optional<wire::Ipv4> /*via*/) override {
     return wire::Path{.port = parent.port, .remote = parent};
   }
-  uint32_t mtu(uint16_t /*port*/) const override { return port_mtu; }
+  uint32_t mtu(const wire::Path& /*path*/) const override { return port_mtu; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return io; }
   uint64_t random() override { return ++last_random_; }

@@ -40,6 +40,26 @@ TEST_F(RunningJob, ASilentRankEndsItAndItsMemoryReturns) {
   EXPECT_EQ(contribute(), Verdict::kUnknownJob);
 }
 
+TEST_F(RunningJob, OnlyAnEchoFromANewAddressMovesARank) {
+  const auto address_after = [&](const Peer& sender, uint64_t challenge) {
+    tell(sender, wire::Heartbeat{.nonce = sender.join.nonce, .challenge = challenge});
+    return registry->jobs(now).at(0).ranks.at(0).path.remote.address;
+  };
+  const auto challenge_of = [&](const Peer& sender) {
+    tell(sender, wire::Heartbeat{.nonce = sender.join.nonce});
+    return last_challenge;
+  };
+  Peer first = ranks[0];
+  Peer second = ranks[0];
+  first.address = {1};
+  second.address = {2};
+  const uint64_t old = challenge_of(first);
+  EXPECT_EQ(address_after(second, old), ranks[0].address);
+  EXPECT_EQ(address_after(first, old), first.address);
+  EXPECT_EQ(address_after(second, challenge_of(second)), second.address);
+  EXPECT_EQ(address_after(first, old), second.address);
+}
+
 TEST_F(RunningJob, HeartbeatsKeepItAlive) {
   for (int round = 0; round < 5; ++round) {
     pass(9s);

@@ -72,7 +72,7 @@ class Lanes : public testing::Test {
 
   Verdict send(const Header& head, float value = 1, bool marked = false) {
     const Datagram datagram = datagram_of(encode(head), std::as_bytes(std::span(&value, 1)));
-    return table.receive(arrival_lane, source, datagram, marked, io);
+    return table.receive(arrival_lane, {.remote = source}, datagram, marked, io);
   }
 
   // Gives the sum that every child was sent.
@@ -163,7 +163,7 @@ TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
   EXPECT_EQ(complete(0), 3);
 }
 
-TEST_F(Lanes, EachLaneAnswersARankAtThePortThatItLastUsed) {
+TEST_F(Lanes, EachLaneAnswersARankAtThePortThatItFirstUsed) {
   source.port = 40001;
   complete(0);
   EXPECT_EQ(io.results.back().path.remote, source);
@@ -194,6 +194,33 @@ TEST_F(Lanes, OnlyTheJoinedAddressWithTheKeyMovesAPort) {
   ++source.address.value;
   complete(0);
   for (const Recorder::Sent& result : io.results) EXPECT_EQ(result.path.remote, kJoinedFrom);
+}
+
+TEST_F(Lanes, AnEchoMovesAPathAndALateOneNeverMovesItBack) {
+  const auto challenge_at = [&](const wire::Endpoint& address) {
+    source = address;
+    Header probe = header(2);
+    probe.type = wire::Type::kProbe;
+    io.others.clear();
+    send(probe);
+    EXPECT_EQ(io.others.at(0).path.remote, address);
+    Header response = io.others.at(0).header;
+    response.type = wire::Type::kResponse;
+    return response;
+  };
+  const auto path_after = [&](const Header& response, const wire::Endpoint& from) {
+    source = from;
+    EXPECT_EQ(send(response), Verdict::kTaken);
+    ask(2, {0}, 0);
+    return io.others.back().path.remote;
+  };
+  const wire::Endpoint first{{1}, 1};
+  const wire::Endpoint second{{2}, 2};
+  const Header old = challenge_at(first);
+  EXPECT_EQ(path_after(old, second), kJoinedFrom);
+  EXPECT_EQ(path_after(old, first), first);
+  EXPECT_EQ(path_after(challenge_at(second), second), second);
+  EXPECT_EQ(path_after(old, first), second);
 }
 
 TEST_F(Lanes, AWrongMagicIsMalformed) {

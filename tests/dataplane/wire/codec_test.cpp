@@ -150,7 +150,7 @@ TEST(Codec, AnExtensionIsSkipped) {
 
 TEST(Codec, WhatItDoesNotKnowIsRefused) {
   for (const uint8_t version : {1, 2}) {
-    for (const auto& [at, value] : {std::pair(0, 0x58), {1, 0}, {1, 3}, {2, 0}, {2, 12}, {2, 17}}) {
+    for (const auto& [at, value] : {std::pair(0, 0x58), {1, 0}, {1, 3}, {2, 0}, {2, 14}, {2, 17}}) {
       HeaderBytes bytes = encode(sample(Type::kContribution, version));
       bytes.at(at) = static_cast<std::byte>(value);
       EXPECT_FALSE(decoded(bytes)) << at << ' ' << value;
