@@ -33,11 +33,13 @@ ElasticWindow::Limits ElasticWindow::limits() const {
   for (const SharedPool* pool = &pool_; pool != nullptr; pool = pool->parent) {
     const int64_t unreserved = pool->unreserved_bytes.load(kRelaxed);
     const int64_t headroom = unreserved / kPartsPerHeadroom;
-    const int64_t available = pool->free_bytes.load(kRelaxed) + own;
+    const int64_t free = pool->free_bytes.load(kRelaxed);
     const int64_t borrowers = pool->borrowers.load(kRelaxed) + (own == 0 ? 1 : 0);
-    const int64_t share = std::min((unreserved - headroom) / borrowers, available);
+    // Earlier borrowers may not have repaid yet, so leave half of what is free to later ones.
+    const int64_t share =
+        std::min((unreserved - headroom) / borrowers, own + std::min(free, free / 2));
     least = {std::min(least.share, with_loan(share)),
-             std::min(least.most, with_loan(std::max(share, (available - headroom) / 2)))};
+             std::min(least.most, with_loan(std::max(share, (own + free - headroom) / 2)))};
   }
   return least;
 }

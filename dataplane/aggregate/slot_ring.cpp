@@ -68,12 +68,15 @@ void SlotRing::on_receipt(const wire::Header& header, LaneIo& io) {
   if (elastic_) shrink_if_stalled(io);
 }
 
-// Demand is what the ranks have in flight with room to grow, or all of the call at once.
+// Demand is what the ranks have in flight with room to grow, or the rest of the call at once. At
+// the end of the lane's part of a call there is none, since the job may then be idle.
 void SlotRing::review_window(const wire::Call& call) {
-  const uint32_t in_flight = end_ - oldest_;
-  const uint64_t of_call = wire::chunk_count(call, tree_.spec.world()) / params_.lanes;
-  elastic_->review(buffers_until(end_), std::max<uint64_t>(in_flight + in_flight / 2, of_call));
-  review_at_ = first_open_ + in_flight;
+  const uint64_t in_flight = end_ - oldest_;
+  const uint64_t chunks = wire::chunk_count(call, tree_.spec.world());
+  const uint64_t next_lane = uint64_t{call.chunk} * params_.lanes / chunks + 1;
+  const uint64_t rest = (chunks * next_lane + params_.lanes - 1) / params_.lanes - call.chunk - 1;
+  elastic_->review(buffers_until(end_), rest == 0 ? 0 : std::max(in_flight + in_flight / 2, rest));
+  review_at_ = first_open_ + static_cast<uint32_t>(std::min(in_flight, rest));
 }
 
 // A job that waits for a late rank must not keep more than its share from the others. So the lane

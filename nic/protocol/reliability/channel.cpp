@@ -75,7 +75,7 @@ Time Channel::transmit(Link& link, Time now) {
   if (challenge_ != 0) respond(link);
   if (ranges_.empty()) {
     if (!may_probe_ || window_.released() == window_.oldest()) return kNever;
-    return idle_probes_.transmit(now, [&] { probe(link); });
+    return idle_probes_.transmit(now, window_.holds_scarce_memory(), [&] { probe(link); });
   }
   if (now >= timeout_at()) {
     recovery_.on_timeout(now);

@@ -13,9 +13,11 @@ class IdleProbes {
   void cancel() { due_ = kNever; }
 
   // For a channel that is idle, and whose results are not all released. Returns when to call again.
+  // It is urgent if they take memory that other jobs need.
   template <typename Send>
-  Time transmit(Time now, Send send) {
+  Time transmit(Time now, bool is_urgent, Send send) {
     if (due_ == kNever) {
+      if (is_urgent) send();
       interval_ = kFirstInterval;
     } else if (now >= due_) {
       send();

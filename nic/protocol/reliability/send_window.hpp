@@ -115,6 +115,8 @@ class SendWindow {
 
   // A lane that shares its memory allows less than the tree's window, which it names with 0.
   void on_window(uint32_t window) { allowed_ = window == 0 ? span_ : std::min(window, span_); }
+  // Whether such a lane keeps enough of our results to be worth a packet.
+  bool holds_scarce_memory() const { return allowed_ < span_ && oldest_ - released_ >= 8; }
 
   CongestionWindow congestion;
 
