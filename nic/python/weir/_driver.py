@@ -1,11 +1,11 @@
-"""A weir_comm and the thread that waits for its requests.
+"""A weir_comm, and the queue of tasks that wait for its requests.
 
 No caller ever blocks in libweir, where Python could not raise KeyboardInterrupt.
 """
 
 import ctypes
+import functools
 import os
-import queue
 import sys
 import threading
 import time
@@ -14,9 +14,10 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from weir._buffer import Buffer
-from weir._errors import ArgumentError, Error
+from weir._errors import ArgumentError, Error, ResourceError
 from weir._library import Options, checked_int, failure, lib
 from weir._quorum import Lateness, Quorum, raw_quorum, read_lateness
+from weir._serial import Serial, may_wait, pool, start_thread
 from weir._signals import TreeSignals, read_signals
 
 T = TypeVar("T")
@@ -61,11 +62,11 @@ class Driver:
         self._pid = os.getpid()
         self._lock = threading.RLock()  # Reentrant, since a signal handler may call abort().
         self._is_closing = False
-        self._queue: queue.SimpleQueue[tuple[int | None, Callback] | None] = queue.SimpleQueue()
+        self._closed: Future[None] = running_future()
+        self._completions = Serial()
         self._started = self._finished = 0
         self._registered: dict[int | None, Buffer] = {}  # Keeps their memory in place.
-        self._thread = threading.Thread(target=self._serve, name="weir-completion", daemon=True)
-        self._thread.start()
+        pool().add_user()
 
     @classmethod
     def from_env(cls) -> "Driver":
@@ -114,17 +115,23 @@ class Driver:
     ) -> "Driver":
         joined: Future[Driver] = running_future()
 
-        def join() -> None:
+        def join() -> Driver:
             handle = ctypes.c_void_p()
-            error = failure(function(ctypes.byref(handle), *arguments))
-            settle(joined, error, lambda: cls(handle))
+            if error := failure(function(ctypes.byref(handle), *arguments)):
+                raise error
+            try:
+                return cls(handle)
+            except (MemoryError, ResourceError):
+                lib.weir_comm_abort(handle, b"it has no memory or thread left")
+                lib.weir_comm_destroy(handle)
+                raise
 
         def discard(late: "Future[Driver]") -> None:
             if late.exception() is None:
                 late.result().abort("it gave up joining")
                 late.result().close()
 
-        threading.Thread(target=join, name="weir-join", daemon=True).start()
+        start_thread("weir-join", lambda: settle(joined, None, join))
         try:
             while not wait([joined], _WATCH_INTERVAL).done:
                 if watch is not None:
@@ -150,14 +157,14 @@ class Driver:
             raise ArgumentError("the communicator is closed")
 
     def start(self, collective: str, arguments: Sequence[int | None], done: Callback) -> None:
-        """Unless this raises an Error, the completion thread calls `done`, in call order.
+        """Unless this raises an Error, a thread of the pool calls `done`, in call order.
 
         `done` must keep the buffers alive, and must not raise.
         """
         function = getattr(lib, f"weir_i{collective}")
         request = ctypes.c_void_p()
         self.check_usable()  # Check first: a forked child may have inherited the lock as held.
-        while self.is_full and threading.current_thread() is not self._thread:
+        while self.is_full and not self._completions.is_running_here:
             time.sleep(0.001)
         with self._lock:
             self.check_usable()
@@ -165,20 +172,20 @@ class Driver:
                 status = function(self._handle, *arguments, ctypes.byref(request))
             finally:  # Queue the request even after Ctrl-C, since libweir now uses the buffers.
                 if request.value is not None:
-                    self._queue.put((request.value, done))
+                    self._completions.put(functools.partial(self._complete, request.value, done))
                     self._started += 1
             if error := failure(status):
                 raise error
 
     def post(self, done: Callback) -> None:
-        """Has the completion thread call `done(None)` after the calls started so far."""
-        self._queue.put((None, done))
+        """Has a thread of the pool call `done(None)` after the calls started so far."""
+        self._completions.put(functools.partial(done, None))
 
     def finish_if_nested(self, future: "Future[Any]") -> None:
         """Completes a call that a callback started, or the callback would deadlock awaiting it."""
-        if threading.current_thread() is self._thread:
-            while not future.done() and self._complete_one():
-                pass
+        if self._completions.is_running_here:
+            while not future.done() and not self._closed.done():
+                self._completions.run_next()
 
     def register(self, buffer: Buffer) -> None:
         def register(handle: ctypes.c_void_p | None) -> None:
@@ -197,7 +204,7 @@ class Driver:
         self._after_calls(deregister)
 
     def _after_calls(self, work: Callable[[ctypes.c_void_p | None], None]) -> None:
-        """Has the completion thread do the work, so that Ctrl-C cannot cut it short."""
+        """Has a thread of the pool do the work, so that Ctrl-C cannot cut it short."""
         future: Future[None] = running_future()
         self.check_usable()
         with self._lock:
@@ -240,35 +247,27 @@ class Driver:
                 self.abort_if_unwinding()
             if not self._is_closing:
                 self._is_closing = True
-                self._queue.put(None)
-        self.await_thread(self._thread)
+                self._completions.put(self._destroy)
+        self.await_end(self._closed)
 
-    def await_thread(self, thread: threading.Thread) -> None:
-        """Waits for a thread that ends with the calls in flight. Ctrl-C aborts them."""
-        if threading.current_thread() not in (thread, self._thread):
+    def await_end(self, end: "Future[None]") -> None:
+        """Waits for a task that follows the calls in flight. Ctrl-C aborts them."""
+        if may_wait():
             try:
-                thread.join()
+                end.result()
             except BaseException:
                 self.abort_if_unwinding()
                 raise
 
-    def _serve(self) -> None:
-        while self._complete_one():
-            pass
+    def _destroy(self) -> None:
         with self._lock:
             handle, self._handle = self._handle, None
         lib.weir_comm_destroy(handle)
         self._registered.clear()
+        pool().remove_user()
+        self._closed.set_result(None)
 
-    def _complete_one(self) -> bool:
-        item = self._queue.get()
-        if item is None:
-            self._queue.put(None)  # Also stop any outer loop; see finish_if_nested().
-            return False
-        request, done = item
-        error = None
-        if request is not None:
-            error = failure(lib.weir_wait(request))
-            self._finished += 1
-        done(error)
-        return True
+    def _complete(self, request: int, done: Callback) -> None:
+        status = lib.weir_wait(request)
+        self._finished += 1
+        done(failure(status))

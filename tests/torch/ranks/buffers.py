@@ -7,10 +7,11 @@ import itertools
 import os
 import signal
 import threading
+from unittest import mock
 
 import numpy as np
 import weir
-from checks import raises
+from checks import await_threads, count_threads, raises
 
 COMM = weir.Communicator.from_env()
 RANK, SIZE = COMM.rank, COMM.size
@@ -182,11 +183,32 @@ def check_ctrl_c_interrupts_calls_and_joins():
 
 
 def check_forgotten_communicators_leave_nothing_behind():
-    def in_use():
-        threads = [thread for thread in threading.enumerate() if thread.name.startswith("weir")]
-        return len(threads), len(os.listdir("/proc/self/fd"))
-
-    before = in_use()
+    threads, files = count_threads(), len(os.listdir("/proc/self/fd"))
     for cycle in range(20):
         assert another(f"cycle{cycle}").allreduce(np.ones(1)) == SIZE
-    assert in_use() <= before
+    assert len(os.listdir("/proc/self/fd")) <= files
+    await_threads(threads)
+
+
+def check_idle_communicators_have_no_threads_and_busy_ones_do_not_wait_for_each_other():
+    threads = count_threads()
+    many = [another(f"idle{index}") for index in range(50)]
+    await_threads(threads)
+    if RANK == 0:
+        futures = [comm.iallreduce(np.ones(1)) for comm in many]
+        assert futures[-1].result() == SIZE and not futures[0].done()
+        COMM.barrier()
+        assert all(future.result() == SIZE for future in futures)
+    else:
+        assert many[-1].allreduce(np.ones(1)) == SIZE
+        COMM.barrier()
+        assert all(comm.allreduce(np.ones(1)) == SIZE for comm in many[:-1])
+    await_threads(threads)
+
+
+def check_calls_go_on_when_no_thread_can_start():
+    failing = mock.patch.object(threading.Thread, "start", side_effect=RuntimeError("can't start"))
+    with another("no threads") as comm, failing:
+        assert comm.allreduce(np.ones(1)) == COMM.allreduce(np.ones(1)) == SIZE
+        with raises(weir.ResourceError, "cannot start a thread"):
+            another("never")

@@ -20,6 +20,18 @@ def raises(kind, *words):
         raise AssertionError(f"no {kind.__name__} was raised")
 
 
+def count_threads():
+    return len(os.listdir("/proc/self/task"))
+
+
+def await_threads(most):
+    """Weir's threads stay for a moment after their work."""
+    deadline = time.monotonic() + 20
+    while count_threads() > most:
+        assert time.monotonic() < deadline, f"{count_threads()} threads are over {most}"
+        time.sleep(0.01)
+
+
 def main():
     count = 0
     for argument in sys.argv[1:]:

@@ -1,17 +1,22 @@
 """Asynchrony, lifetimes, groups, and the other ways into the backend."""
 
 import contextlib
+import itertools
+import os
 import threading
 import time
 import weakref
 from datetime import timedelta
+from unittest import mock
 
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import weir
-from checks import raises
+from checks import await_threads, count_threads, raises
 from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, without_gloo
+from torch.nn.parallel import DistributedDataParallel
+from weir.torch import _side
 
 TOTAL = SIZE * (SIZE + 1) // 2
 
@@ -189,7 +194,7 @@ def check_objects():
 
 
 def check_subgroups():
-    threads = threading.active_count()
+    threads = count_threads()
     members = [[0, SIZE - 1], [1, SIZE - 1], [1], list(range(SIZE))]
     groups = [(ranks, dist.new_group(ranks)) for ranks in members]
     joined = [(ranks, group, mine(50_000)) for ranks, group in groups if RANK in ranks]
@@ -202,7 +207,80 @@ def check_subgroups():
         dist.destroy_process_group(group)
         with raises(weir.ArgumentError, "closed"):
             group.barrier()
-    assert threading.active_count() <= threads
+    del groups, joined, works, work, group
+    await_threads(threads)
+
+
+def check_idle_groups_have_no_threads():
+    threads = count_threads()
+    groups = [dist.new_group() for _ in range(10)]
+    for group in groups:
+        dist.all_reduce(tensor := mine(3), group=group)
+        assert is_all(tensor, TOTAL)
+        if RANK < 2:
+            (dist.send, dist.recv)[RANK](tensor := mine(3), 1 - RANK, group)
+            assert is_all(tensor, 1)
+    # Where backends cannot be written in Python, Gloo needs a worker from the start.
+    await_threads(threads + (0 if _side._can_forward() else len(groups)))
+
+    # A call that goes past the group's own methods must find a worker too.
+    dist.ProcessGroup._get_backend(groups[0], torch.device("cpu")).allreduce(
+        [tensor := mine(3)], dist.AllreduceOptions()
+    ).wait()
+    assert is_all(tensor, TOTAL)
+    out = torch.ops._c10d_functional.all_gather_into_tensor_out(
+        mine(1), SIZE, groups[1].group_name, out=torch.zeros(SIZE)
+    )
+    assert is_all(functional.wait_tensor(out), torch.arange(1.0, SIZE + 1))
+    if _side._can_forward():
+        groups[0].set_timeout(timedelta(seconds=77))
+        timeouts = [gloo.options._timeout.seconds for gloo in groups[0]._fallback.gloos()]
+        assert timeouts == [77, 77] and groups[0]._get_sequence_number_for_group() > 0
+    for group in groups:
+        dist.destroy_process_group(group)
+
+
+def check_a_group_of_one_rank_needs_no_switch():
+    with mock.patch.dict(os.environ, WEIR_SWITCH="not an address"):
+        group = [dist.new_group([rank]) for rank in range(SIZE)][RANK]
+        model = DistributedDataParallel(torch.nn.Linear(3, 1), process_group=group)
+        model.register_comm_hook(weir.torch.HookState(group), weir.torch.allreduce_hook)
+        other = DistributedDataParallel(torch.nn.Linear(3, 1), process_group=group)
+        inner = torch.optim.SGD(other.parameters(), 0.1)
+        optimizer = weir.torch.QuorumOptimizer(other, inner, weir.Quorum(1))
+    for each in (model, other):
+        each(mine(1, 3)).sum().backward()
+        assert is_all(each.module.weight.grad, RANK + 1)
+    optimizer.step()
+
+    for dtype, name in itertools.product(
+        (torch.float32, torch.int16, torch.int64), ("SUM", "AVG", "MIN", "PRODUCT")
+    ):
+        op, values = getattr(dist.ReduceOp, name), torch.arange(12, dtype=dtype).view(3, 4).t()
+        dist.all_reduce(tensor := values.clone(), op, group)
+        dist.reduce(tensor, RANK, op, group)
+        dist.broadcast(tensor, RANK, group)
+        dist.reduce_scatter_tensor(scattered := torch.zeros_like(values), tensor, op, group)
+        dist.reduce_scatter(listed := torch.zeros(4, 3, dtype=dtype), [scattered], op, group)
+        dist.all_gather_into_tensor(gathered := torch.zeros(12, dtype=dtype), listed, group)
+        dist.all_gather(parts := [torch.zeros_like(gathered)], gathered, group)
+        assert torch.equal(parts[0].view(4, 3), values)
+    dist.all_to_all_single(tensor := torch.zeros(3), mine(3), group=group)
+    assert is_all(tensor, RANK + 1)
+    dist.all_reduce(tensor := mine(3), dist._make_nccl_premul_sum(0.5), group)
+    assert is_all(tensor, (RANK + 1) / 2)
+    assert is_all(functional.all_reduce(mine(5), "avg", group), RANK + 1)
+    assert is_all(
+        dist.all_reduce(mine(2), group=group, async_op=True).get_future().wait()[0], RANK + 1
+    )
+    dist.gather_object(RANK, objects := [None], RANK, group)
+    assert objects == [RANK] and dist.get_backend(group) == "weir"
+    dist.barrier(group)
+    with raises(weir.ArgumentError, "ratio 1:1"):
+        dist.all_gather_into_tensor(torch.zeros(5), mine(4), group)
+    group.abort()
+    with raises(weir.AbortedError, "process group was aborted"):
+        group.barrier()
 
 
 def check_bad_calls_change_nothing():

@@ -1,9 +1,7 @@
 """Starts calls in the order they were made, without making the caller wait for a device."""
 
 import functools
-import queue
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -11,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from weir._driver import Driver, running_future, settle
+from weir._serial import Serial
 from weir.torch._call import Call
 from weir.torch._staging import Stage
 
@@ -20,15 +19,14 @@ def needs_staging(tensor: torch.Tensor) -> bool:
 
 
 class Engine:
-    """A call that is not ready to start goes to the feeder thread, as do all behind it."""
+    """A call that is not ready to start goes to the feeder, as do all behind it."""
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
         self._lock = threading.RLock()
         self._stages: dict[torch.device, Stage] = {}
-        self._deferred: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._feeder = Serial()
         self._unstarted = 0
-        self._feeder: threading.Thread | None = None
 
     def submit(self, call: Call, after: dist.Work | None = None) -> "Future[None]":
         """`after` is another backend's work that produces the call's input."""
@@ -45,21 +43,35 @@ class Engine:
                 )
             else:
                 ready = None if stage is None else stage.mark()
-                self._defer(functools.partial(self._feed, call, after, stage, ready, future))
+                self._unstarted += 1
+                self._feeder.put(functools.partial(self._feed, call, after, stage, ready, future))
         self.driver.finish_if_nested(future)
         return future
+
+    def abort(self, reason: str) -> None:
+        self.driver.abort(reason)
+
+    def abort_if_unwinding(self) -> None:
+        self.driver.abort_if_unwinding()
 
     def close(self) -> None:
         if self.driver.is_inherited:
             return
+        fed: Future[None] = running_future()
+
+        def close_once_fed() -> None:
+            self.driver.close()
+            fed.set_result(None)
+
         with self._lock:
-            feeder, self._feeder = self._feeder, None
-            if self._unstarted != 0:
+            is_feeding = self._unstarted != 0
+            if is_feeding:
                 self.driver.abort_if_unwinding()
-        if feeder is not None:
-            self._deferred.put(None)
-            self.driver.await_thread(feeder)
-        self.driver.close()
+                self._feeder.put(close_once_fed)
+        if is_feeding:
+            self.driver.await_end(fed)
+        if not is_feeding or fed.done():
+            self.driver.close()
         self._stages.clear()
 
     def _stage_for(self, tensor: torch.Tensor | None) -> Stage | None:
@@ -68,18 +80,6 @@ class Engine:
         if tensor.device not in self._stages:
             self._stages[tensor.device] = Stage(self.driver, tensor.device)
         return self._stages[tensor.device]
-
-    def _defer(self, feed: Callable[[], None]) -> None:
-        if self._feeder is None:
-            self._feeder = threading.Thread(target=self._serve, name="weir-feeder", daemon=True)
-            self._feeder.start()
-        self._unstarted += 1
-        self._deferred.put(feed)
-
-    def _serve(self) -> None:
-        while feed := self._deferred.get():
-            feed()
-            del feed  # Release the call's tensors before blocking.
 
     def _feed(
         self,

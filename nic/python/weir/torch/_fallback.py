@@ -13,24 +13,27 @@ _DEVICES = (torch.device("cpu"), torch.device("cuda"))
 def create_fallback_group(
     store: dist.Store, rank: int, size: int, timeout: timedelta
 ) -> dist.ProcessGroup:
-    group = dist.ProcessGroup(store, rank, size)
     gloo = dist.ProcessGroupGloo(dist.PrefixStore("gloo", store), rank, size, timeout=timeout)
-    for_cuda = gloo
-    if dist.is_nccl_available() and torch.cuda.is_available():
-        options = dist.ProcessGroupNCCL.Options()
-        options._timeout = timeout
-        # NCCL connects only on first use.
-        for_cuda = dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank, size, options)
-    _install(group, gloo, for_cuda)
+    return group_of(store, gloo, create_cuda_backend(store, rank, size, timeout))
+
+
+def create_cuda_backend(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+    """NCCL, which connects only on first use, or None."""
+    if not (dist.is_nccl_available() and torch.cuda.is_available()):
+        return None
+    options = dist.ProcessGroupNCCL.Options()
+    options._timeout = timeout
+    return dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank, size, options)
+
+
+def group_of(store: dist.Store, gloo: Any, for_cuda: Any) -> dist.ProcessGroup:
+    group = dist.ProcessGroup(store, gloo.rank(), gloo.size())
+    install_backends(group, gloo, for_cuda or gloo)
     return group
 
 
-def share_backends(fallback: dist.ProcessGroup, group: dist.ProcessGroup) -> None:
-    """PyTorch keeps a group's name in its backends, and some of its code calls them directly."""
-    _install(group, *(fallback._get_backend(device) for device in _DEVICES))
-
-
-def _install(group: dist.ProcessGroup, *backends: Any) -> None:
+def install_backends(group: dist.ProcessGroup, *backends: Any) -> None:
+    """Takes one for the CPU and one for CUDA."""
     types = dist.ProcessGroup.BackendType
     group._set_default_backend(types.GLOO)
     for device, backend in zip(_DEVICES, backends, strict=True):

@@ -12,15 +12,17 @@ import torch
 import torch.distributed as dist
 
 from weir._errors import ArgumentError
+from weir.torch._alone import LoneEngine
 from weir.torch._call import Call, find_reduction, is_dense, make_call
 from weir.torch._engine import Engine
 from weir.torch._fallback import (
     call_fallback,
     create_fallback_group,
     fallback_reduce_scatter,
-    share_backends,
+    install_backends,
 )
 from weir.torch._rendezvous import FellBackError, Rendezvous
+from weir.torch._side import SideGroup
 from weir.torch._work import Batch, Work
 
 Tensors = list[torch.Tensor]
@@ -34,22 +36,28 @@ _fallen_back: "weakref.WeakSet[dist.ProcessGroup]" = weakref.WeakSet()
 def create_group(request: Any, _backend_options: object) -> dist.ProcessGroup:
     rank, size, timeout = request.group_rank, request.group_size, request.timeout
     rendezvous = Rendezvous(request.store, rank, size, timeout)
-    driver = None
-    try:
-        if not (dist.is_initialized() and dist.group.WORLD in _fallen_back):
-            driver = rendezvous.join(request.group_id, list(range(size)))
-    except FellBackError:
-        pass
-    try:
+    engine: Engine | LoneEngine | None = None
+    if not (dist.is_initialized() and dist.group.WORLD in _fallen_back):
+        engine = LoneEngine() if size == 1 else _join(rendezvous, request.group_id, size)
+    if engine is None:
         fallback = create_fallback_group(rendezvous.store, rank, size, timeout)
-    except BaseException:
-        if driver is not None:
-            driver.close()
-        raise
-    if driver is None:
         _fallen_back.add(fallback)
         return fallback
-    return WeirGroup(Engine(driver), fallback, rendezvous.store)
+    try:
+        side = SideGroup(rendezvous.store, rank, size, timeout)
+    except BaseException:
+        engine.close()
+        raise
+    return WeirGroup(engine, side, rendezvous.store, rank, size)
+
+
+def _join(rendezvous: Rendezvous, label: str, size: int) -> Engine | None:
+    try:
+        driver = rendezvous.join(label, list(range(size)))
+    except FellBackError:
+        return None
+    assert driver is not None
+    return Engine(driver)
 
 
 def _only(tensors: Any) -> Any:
@@ -85,14 +93,17 @@ def _delegated(name: str) -> Callable[..., Any]:
 
 
 class WeirGroup(dist.ProcessGroup):
-    def __init__(self, engine: Engine, fallback: dist.ProcessGroup, store: dist.Store) -> None:
-        super().__init__(fallback.rank(), fallback.size())
-        share_backends(fallback, self)
+    def __init__(
+        self, engine: Engine | LoneEngine, side: SideGroup, store: dist.Store, rank: int, size: int
+    ) -> None:
+        super().__init__(rank, size)
+        # PyTorch keeps a group's name in its backends, and some of its code calls them directly.
+        install_backends(self, *side.backends)
         self._engine = engine
-        self._fallback = fallback
+        self._fallback = side
         self._store = store
-        self._rank: int = fallback.rank()
-        self._size: int = fallback.size()
+        self._rank = rank
+        self._size = size
         self._batch: list[dist.Work] | None = None
         weakref.finalize(self, engine.close)
 
@@ -107,7 +118,7 @@ class WeirGroup(dist.ProcessGroup):
         self._fallback.shutdown()
 
     def abort(self) -> None:
-        self._engine.driver.abort("its process group was aborted")
+        self._engine.abort("its process group was aborted")
         self._fallback.abort()
 
     def allreduce(self, tensors: Any, opts: Any = None, op: Any = None) -> dist.Work:
@@ -203,9 +214,7 @@ class WeirGroup(dist.ProcessGroup):
         reduction = find_reduction(own.dtype, opts.reduceOp)
         if reduction is None or not is_dense(own):
             whole = torch.stack(inputs)
-            return self._record(
-                fallback_reduce_scatter(self._fallback, [own], [whole], opts.reduceOp)
-            )
+            return self._delegate_reduce_scatter([own], [whole], opts.reduceOp)
         if self._fits_one_call("reduce_scatter", inputs, own):
             calls = [make_call("reduce_scatter", inputs, [own], self._size, reduction)]
         else:
@@ -228,9 +237,7 @@ class WeirGroup(dist.ProcessGroup):
         opts = _options(dist.ReduceScatterOptions, opts)
         reductions = [find_reduction(tensor.dtype, opts.reduceOp) for tensor in inputs]
         if not all(reductions) or not all(map(is_dense, inputs)):
-            return self._record(
-                fallback_reduce_scatter(self._fallback, outputs, inputs, opts.reduceOp)
-            )
+            return self._delegate_reduce_scatter(outputs, inputs, opts.reduceOp)
         calls = [
             make_call("reduce_scatter", [whole], [own], self._size, reduction)
             for own, whole, reduction in zip(outputs, inputs, reductions, strict=True)
@@ -263,13 +270,15 @@ class WeirGroup(dist.ProcessGroup):
 
     def _start_coalescing(self, device: torch.device) -> None:
         self._batch = []
-        if self._fallback._get_backend(device).supports_coalescing:
-            self._fallback._start_coalescing(device)
+        group = self._fallback.group_for("send")
+        if group._get_backend(device).supports_coalescing:
+            group._start_coalescing(device)
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
         works, self._batch = self._batch or [], None
-        if self._fallback._get_backend(device).supports_coalescing:
-            works.insert(0, self._fallback._end_coalescing(device))
+        group = self._fallback.group_for("send")
+        if group._get_backend(device).supports_coalescing:
+            works.insert(0, group._end_coalescing(device))
         return Batch([work for work in works if work is not None])
 
     def _fits_one_call(self, collective: str, parts: Tensors, own: torch.Tensor) -> bool:
@@ -285,10 +294,15 @@ class WeirGroup(dist.ProcessGroup):
             raise ArgumentError("a coalesced collective needs at least one tensor")
         timeout: timedelta | None = getattr(opts, "timeout", None)
         futures = [self._engine.submit(call) for call in calls]
-        return self._record(Work(self._engine.driver, futures, outputs, timeout))
+        return self._record(Work(self._engine, futures, outputs, timeout))
 
     def _delegate(self, method: str, *arguments: Any, **options: Any) -> dist.Work:
-        return self._record(call_fallback(self._fallback, method, *arguments, **options))
+        group = self._fallback.group_for(method)
+        return self._record(call_fallback(group, method, *arguments, **options))
+
+    def _delegate_reduce_scatter(self, outputs: Tensors, inputs: Tensors, op: Any) -> dist.Work:
+        group = self._fallback.group_for("reduce_scatter")
+        return self._record(fallback_reduce_scatter(group, outputs, inputs, op))
 
     def _record(self, work: dist.Work) -> dist.Work:
         if self._batch is not None:

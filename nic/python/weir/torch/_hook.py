@@ -64,6 +64,8 @@ class HookState:
         self._report = bytearray(_REPORT_BYTES)  # The leader's error, if it has one.
         self._report_tensor = torch.frombuffer(self._report, dtype=torch.uint8)
         self._has_fallen_back = False
+        if size == 1:
+            return  # Its own gradients are the average.
         try:
             driver = rendezvous.join("hook", [ranks[0] for ranks in by_host.values()])
         except FellBackError:

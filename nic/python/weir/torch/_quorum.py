@@ -125,6 +125,8 @@ class QuorumOptimizer(torch.optim.Optimizer):
         store = dist.PrefixStore("quorum", dist.distributed_c10d._get_process_group_store(group))
         rendezvous = Rendezvous(store, dist.get_rank(group), size, timeout)
         self._communicator: Communicator | None = None
+        if size == 1:
+            return  # No rank can be late, so DDP's own averaging stays.
         try:
             driver = rendezvous.join("quorum", list(range(size)), quorum or Quorum())
         except FellBackError:

@@ -9,7 +9,8 @@ import torch
 import torch.distributed as dist
 
 from weir import _errors as errors
-from weir._driver import Driver
+from weir.torch._alone import LoneEngine
+from weir.torch._engine import Engine
 
 
 def torch_future(tensors: Sequence[torch.Tensor]) -> torch.futures.Future:
@@ -40,13 +41,13 @@ class Work(dist.Work):
 
     def __init__(
         self,
-        driver: Driver,
+        engine: Engine | LoneEngine,
         calls: "Sequence[Future[None]]",
         outputs: list[torch.Tensor],
         timeout: timedelta | None,
     ) -> None:
         super().__init__()
-        self._driver = driver
+        self._engine = engine
         self._calls = calls
         self._outputs = outputs
         self._timeout = timeout
@@ -60,7 +61,7 @@ class Work(dist.Work):
         try:
             self.result()
         except KeyboardInterrupt:
-            self._driver.abort_if_unwinding()
+            self._engine.abort_if_unwinding()
             raise
         if self._future is not None:
             self._future.wait()  # Callers expect the future to be done too, and it lags slightly.

@@ -1,0 +1,39 @@
+"""The engine of a group of one rank, which needs no switch."""
+
+from concurrent.futures import Future
+
+import torch
+
+from weir._driver import running_future, settle
+from weir._errors import AbortedError, ArgumentError
+from weir.torch._call import Call
+
+
+class LoneEngine:
+    """On one rank, every collective gives its input. A GPU's copy goes on the current stream."""
+
+    def __init__(self) -> None:
+        self._is_closed = False
+        self._aborted_for: str | None = None
+
+    def submit(self, call: Call) -> "Future[None]":
+        if self._is_closed:
+            raise ArgumentError("the communicator is closed")
+        if self._aborted_for is not None:
+            raise AbortedError(f"this rank aborted the job: {self._aborted_for}")
+        source, target = call.source, call.target
+        if source is not None and target is not None and source.data_ptr() != target.data_ptr():
+            with torch.inference_mode():  # Inference tensors can be written only in this mode.
+                target.view(-1).copy_(source.view(-1))
+        future = running_future()
+        settle(future, None, call.finish)
+        return future
+
+    def abort(self, reason: str) -> None:
+        self._aborted_for = self._aborted_for or reason
+
+    def abort_if_unwinding(self) -> None:
+        """No call is ever in flight."""
+
+    def close(self) -> None:
+        self._is_closed = True
