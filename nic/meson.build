@@ -15,7 +15,8 @@ driver_sources = files('library/channel_thread.cpp', 'library/driver.cpp', 'libr
 libweir = shared_library('weir',
   driver_sources,
   files(
-    'library/api.cpp', 'library/arguments.cpp', 'library/communicator.cpp', 'library/exit.cpp',
+    'library/api.cpp', 'library/arguments.cpp', 'library/background.cpp',
+    'library/communicator.cpp', 'library/exit.cpp',
     'library/launcher.cpp', 'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
     'library/variable.cpp', 'transport/fork_guard.cpp', 'transport/open.cpp',
     'transport/udp.cpp',

@@ -38,14 +38,33 @@ weir_status remember(weir_status status, std::string_view text) {
 
 template <typename Work>
 weir_status guarded(Work work) {
+  // A thread's first use of its own variables may allocate, so do not leave that until a failure.
+  [[maybe_unused]] const void* const volatile text = last_error.data();
+  weir::host::prepare_for_exceptions();
   try {
     work();
     return WEIR_OK;
   } catch (const Error& error) {
     return remember(error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return remember(WEIR_ERR_SYSTEM, weir::host::kAllocationFailed);
   } catch (const std::exception& error) {
     return remember(WEIR_ERR_SYSTEM, error.what());
   }
+}
+
+// The other ranks would wait for a collective that this one could not make, or take its next for
+// that one. So it ends the job.
+template <typename Work>
+weir_status guarded_collective(weir_comm* comm, Work work) {
+  return guarded([&] {
+    try {
+      work();
+    } catch (const std::bad_alloc&) {
+      if (comm != nullptr) comm->communicator->abort(weir::host::kOutOfMemory, WEIR_ERR_SYSTEM);
+      throw;
+    }
+  });
 }
 
 template <typename T>
@@ -75,7 +94,7 @@ void tell(const QuorumCall* call, weir_turnout* turnout) {
 }
 
 weir_status run(weir_comm* comm, const Arguments& arguments) {
-  return guarded([&] {
+  return guarded_collective(comm, [&] {
     Communicator& communicator = *required(comm, "comm").communicator;
     const Operation operation = make_operation(arguments, communicator);
     communicator.run(operation);
@@ -84,7 +103,7 @@ weir_status run(weir_comm* comm, const Arguments& arguments) {
 }
 
 weir_status start(weir_comm* comm, const Arguments& arguments, weir_request** request) {
-  return guarded([&] {
+  return guarded_collective(comm, [&] {
     required(request, "request") = nullptr;
     auto made = std::make_unique<weir_request>(weir_request{required(comm, "comm").communicator});
     const Operation operation = make_operation(arguments, *made->communicator);

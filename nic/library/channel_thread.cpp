@@ -1,8 +1,7 @@
 #include "nic/library/channel_thread.hpp"
 
+#include <algorithm>
 #include <utility>
-
-#include "nic/library/thread.hpp"
 
 namespace weir::host {
 namespace {
@@ -11,24 +10,58 @@ namespace {
 constexpr size_t kMostQuietRuns = 1024;
 // Each report moves cache lines between two threads, so a busy thread saves its runs up this long.
 constexpr Duration kQuietInterval = std::chrono::microseconds(100);
+constexpr Duration kIdleBeforeEnd = std::chrono::milliseconds(250);
+// An idle channel gets only rare notices, so a busy session need not look for them at each step.
+constexpr Duration kStandInInterval = std::chrono::milliseconds(1);
 
 }  // namespace
 
 ChannelThread::ChannelThread(std::unique_ptr<Transport> transport, Idler& session)
-    : transport_(std::move(transport)),
-      session_(session),
-      thread_(start_thread("weir-channels", [this] { run(); })) {}
+    : transport_(std::move(transport)), session_(session) {}
 
 ChannelThread::~ChannelThread() {
   std::unique_lock lock(mutex_);
   must_end_ = true;
   lock.unlock();
   idler_.notify();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
+}
+
+void ChannelThread::start() {
+  const std::lock_guard lock(mutex_);
+  start_locked();
+}
+
+void ChannelThread::start_locked() {
+  if (is_running_) return;
+  if (thread_.joinable()) thread_.join();
+  worked_at_ = Clock::now();
+  thread_ = start_thread("weir-channels", [this] {
+    affinity_.apply();
+    run();
+  });
+  is_running_ = true;
+}
+
+bool ChannelThread::stop_unless_mail() {
+  const std::lock_guard lock(mutex_);
+  is_running_ = !orders_.empty() || visitor_ != nullptr;
+  return !is_running_;
+}
+
+void ChannelThread::stand_in(Time now) {
+  if (now < stand_in_at_ || is_running_) return;
+  stand_in_at_ = now + kStandInInterval;
+  now_ = now;
+  size_t packets = 0;
+  exchange(packets);
+  publish();
 }
 
 void ChannelThread::post(const Order& order) {
   std::unique_lock lock(mutex_);
+  if (!is_running_ && order.kind == Order::Kind::kProbe) return group_.execute(order, Clock::now());
+  start_locked();
   orders_.push_back(order);
   lock.unlock();
   idler_.notify();
@@ -36,6 +69,11 @@ void ChannelThread::post(const Order& order) {
 
 void ChannelThread::visit(const std::function<void(ChannelGroup&)>& work) {
   std::unique_lock lock(mutex_);
+  if (!is_running_) {
+    lock.unlock();
+    work(group_);
+    return publish();
+  }
   visitor_ = &work;
   lock.unlock();
   idler_.notify();
@@ -63,7 +101,11 @@ void ChannelThread::run() {
     try {
       now_ = Clock::now();
       if (idler_.take_notification() && !read_mail()) return;
-      is_broken_ ? idler_.sleep(kNever, now_) : step();
+      if (is_broken_) {
+        idler_.sleep(kNever, now_);
+      } else if (!step() && stop_unless_mail()) {
+        return;
+      }
     } catch (const std::exception&) {
       if (std::exchange(is_broken_, true)) continue;
       failure_ = std::current_exception();
@@ -101,22 +143,34 @@ bool ChannelThread::read_mail() {
   return true;
 }
 
-void ChannelThread::step() {
-  const size_t packets = transport_->receive(*this);
+Time ChannelThread::exchange(size_t& packets) {
+  packets = receive_from(*transport_);
   idler_.on_packets(packets, now_);
   // Report before sending, so that a finished call does not wait for the next one's packets.
   if (group_.report.is_urgent()) publish();
-  const Time deadline = group_.transmit(*transport_, now_);
+  return group_.transmit(*transport_, now_);
+}
+
+bool ChannelThread::step() {
+  size_t packets = 0;
+  const Time deadline = exchange(packets);
   if (packets == 0 || group_.report.is_urgent() || now_ - published_at_ >= kQuietInterval)
     publish();
-  if (packets != 0 || idler_.nap(group_.slack()) || idler_.yield(now_)) return;
-  // The session's own transport reports a breakdown. Until then this one has nothing to wait for.
-  if (transport_->breakdown()) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  idler_.sleep(deadline, now_);
+  if (deadline != kNever) worked_at_ = now_;
+  if (packets != 0 || idler_.nap(group_.slack()) || idler_.yield(now_)) return true;
+  if (now_ - worked_at_ >= kIdleBeforeEnd) return false;
+  if (transport_->breakdown()) {
+    // The session's own transport reports it. Until then this one has nothing to wait for.
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  } else {
+    idler_.sleep(std::min(deadline, worked_at_ + kIdleBeforeEnd), now_);
+  }
+  return true;
 }
 
 void ChannelThread::publish() {
-  if (group_.report.is_empty()) return;
+  // After a failure, part of the report may have been published already.
+  if (group_.report.is_empty() || is_broken_) return;
   published_at_ = now_;
   const bool is_urgent = group_.report.is_urgent();
   std::unique_lock lock(mutex_);

@@ -8,7 +8,6 @@
 
 #include "dataplane/base/text.hpp"
 #include "nic/library/exit.hpp"
-#include "nic/library/thread.hpp"
 #include "nic/transport/error.hpp"
 
 namespace weir::host {
@@ -16,24 +15,32 @@ namespace {
 
 using wire::Cause;
 
-// How often the progress thread looks whether a caller still drives.
+// How often the background looks whether a caller still drives.
 constexpr Duration kWatchInterval = std::chrono::milliseconds(50);
+// How often it drives calls in flight, when it has no worker for them.
+constexpr Duration kTurnInterval = std::chrono::milliseconds(1);
+// In bursts. A flood of strangers' packets must not keep a thread from its own work, nor one
+// communicator's turn delay the others'.
+constexpr int kStepsToCatchUp = 64;
+constexpr int kStepsOfATurn = 2;
 
-Error to_error(const wire::Failure& failure) {
-  switch (failure.cause) {
+weir_status status_for(Cause cause) {
+  switch (cause) {
     case Cause::kRefused:
-      return {WEIR_ERR_REFUSED, failure.reason};
+      return WEIR_ERR_REFUSED;
     case Cause::kMismatch:
-      return {WEIR_ERR_MISMATCH, failure.reason};
+      return WEIR_ERR_MISMATCH;
     case Cause::kTimeout:
-      return {WEIR_ERR_TIMEOUT, failure.reason};
+      return WEIR_ERR_TIMEOUT;
     case Cause::kPeer:
-      return {WEIR_ERR_PEER, failure.reason};
-    case Cause::kAborted:
-      return {WEIR_ERR_ABORTED, "this rank aborted the job: " + failure.reason};
+      return WEIR_ERR_PEER;
     default:
-      return {WEIR_ERR_SWITCH, failure.reason};
+      return WEIR_ERR_SWITCH;
   }
+}
+
+std::string_view reason_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? kOutOfMemory : error.what();
 }
 
 // Cache the process id, since every call checks it and getpid() is a system call.
@@ -46,20 +53,40 @@ pid_t own_process() {
 
 }  // namespace
 
+void Communicator::Ending::set(weir_status how, std::string_view preface, std::string_view text) {
+  status = how;
+  const size_t used = preface.copy(reason.data(), reason.size() - 1);
+  text.copy(&reason[used], reason.size() - 1 - used);
+}
+
 Communicator::Communicator(const Setup& setup)
     : process_(own_process()),
       settings_(setup.settings),
       debug_(setup.debug),
       driver_(std::make_unique<Driver>(setup.settings, open_transports(setup.transport))) {
   transport_name_ = driver_->transport().name();
-  Lock lock(mutex_);
-  drive(lock, [&] { return joined_ || closed_; });
-  if (debug_) std::fprintf(stderr, "weir: %s\n", driver_->describe().c_str());
-  // A failure after the join, however soon, is the first call's to report.
-  if (!joined_) throw to_error(failure_);
-  chunk_bytes_ = driver_->session().chunk_bytes();
-  thread_ = start_thread("weir-progress", [this] { progress(); });
-  leave_at_exit(this);
+  try {
+    Lock lock(mutex_);
+    await(lock, [&] { return joined_ || closed_; });
+    if (debug_) std::fprintf(stderr, "weir: %s\n", driver_->describe().c_str());
+    // A failure after the join, however soon, is the first call's to report.
+    if (!joined_) throw error();
+    chunk_bytes_ = driver_->session().chunk_bytes();
+    join_background();
+    lock.unlock();
+    leave_at_exit(this);
+  } catch (const std::exception& thrown) {
+    // The other ranks may have been admitted, and must learn why this one does not go on.
+    abort(reason_of(thrown), WEIR_ERR_SYSTEM);
+    close();
+    throw;
+  }
+}
+
+void Communicator::join_background() {
+  std::shared_ptr<Background> background = Background::share();
+  background->add(*this);
+  background_ = std::move(background);
 }
 
 Communicator::~Communicator() { close(); }
@@ -81,7 +108,7 @@ void Communicator::run(const Operation& operation) {
 uint64_t Communicator::start(const Operation& operation) {
   const Lock lock = lock_if_own();
   const uint64_t ticket = post(operation);
-  if (!is_driven()) background_.notify_one();
+  if (!is_driven()) leave_to_background();
   return ticket;
 }
 
@@ -97,16 +124,17 @@ bool Communicator::is_done(uint64_t ticket) {
 
 Observations Communicator::observe() {
   Lock lock = lock_if_own();
-  wants_signals_ = true;
-  notify_driver();
-  await(lock, [&] { return !wants_signals_; });
-  return observations_;
+  Observations seen;
+  on_driver(lock, [&] {
+    seen = {read_signals(driver_->session()), read_lateness(driver_->session())};
+  });
+  return seen;
 }
 
 void Communicator::register_buffer(wire::Bytes buffer) {
   Lock lock = lock_if_own();
   on_driver(lock, [&] {
-    if (has_failed()) throw to_error(failure_);
+    if (has_failed()) throw error();
     registrations_.add(buffer, *driver_);
   });
 }
@@ -132,27 +160,30 @@ void Communicator::run_tasks(Lock& lock) {
   callers_.notify_all();
 }
 
-void Communicator::abort(const std::string& reason) {
+void Communicator::abort(std::string_view reason, weir_status status) {
   Lock lock = lock_if_own();
-  if (abort_.cause == Cause::kNone) abort_ = {Cause::kAborted, reason};
+  if (abort_.status == WEIR_OK) abort_.set(status, {}, reason);
   notify_driver();
   await(lock, [&] { return has_failed() || closed_; });
 }
 
 void Communicator::close() {
-  if (!thread_.joinable()) return;
+  if (!driver_) return;
   cancel_leave_at_exit(this);
   Lock lock(mutex_);
   leaving_ = true;
   notify_driver();
   await(lock, [&] { return closed_; });
-  background_.notify_one();
+  ++waiting_callers_;
+  callers_.wait(lock, [&] { return !is_driven(); });
+  --waiting_callers_;
   lock.unlock();
-  thread_.join();
+  if (background_) background_->remove(*this);
+  background_.reset();
   driver_.reset();
 }
 
-void Communicator::leave_if_idle() {
+void Communicator::leave_if_idle(bool waits) {
   // A signal handler may call exit() on a thread that holds the mutex or drives.
   Lock lock(mutex_, std::defer_lock);
   for (const Time end = Clock::now() + kWatchInterval; !lock.try_lock();) {
@@ -162,11 +193,11 @@ void Communicator::leave_if_idle() {
   if (finished_ < started_ || has_failed() || driving_thread_ == std::this_thread::get_id()) return;
   leaving_ = true;
   notify_driver();
-  await(lock, [&] { return closed_; });
+  if (waits) await(lock, [&] { return closed_; });
 }
 
 uint64_t Communicator::post(const Operation& operation) {
-  if (has_failed()) throw to_error(failure_);
+  if (has_failed()) throw error();
   if (leaving_) throw Error(WEIR_ERR_ARGUMENT, "the communicator has left its job");
   if (started_ - finished_ >= kMaxCallsInFlight) {
     throw Error(
@@ -185,7 +216,7 @@ void Communicator::notify_driver() {
 
 void Communicator::finish(Lock& lock, uint64_t ticket) {
   await(lock, [&] { return finished_ >= ticket || has_failed(); });
-  if (finished_ < ticket) throw to_error(failure_);
+  if (finished_ < ticket) throw error();
 }
 
 template <typename Condition>
@@ -196,10 +227,22 @@ void Communicator::await(Lock& lock, Condition is_met) {
       callers_.wait(lock);
       --waiting_callers_;
     } else {
-      drive(lock, is_met);
-      if (has_work() || is_listening_) background_.notify_one();
+      drive(lock, is_met, kStepsToCatchUp);
+      leave_to_background();
     }
   }
+}
+
+void Communicator::end_job(weir_status status, std::string_view reason) noexcept {
+  Session& session = driver_->session();
+  if (!session.has_failed()) ended_as_ = status;
+  session.abort(reason, Clock::now());
+  try {
+    driver_->step();  // The process may be about to exit.
+  } catch (const std::exception&) {
+    session.abort(reason, Clock::now());
+  }
+  driver_->mark_busy();
 }
 
 // Whatever goes wrong in there ends the job, which also takes the callers' buffers from all
@@ -209,16 +252,17 @@ void Communicator::unlocked(Lock& lock, Work work) noexcept {
   lock.unlock();
   try {
     work();
-  } catch (const std::exception& error) {
-    driver_->session().fail({Cause::kAborted, error.what()}, Clock::now());
-    driver_->mark_busy();
+  } catch (const Error& thrown) {
+    end_job(thrown.status(), thrown.what());
+  } catch (const std::exception& thrown) {
+    end_job(WEIR_ERR_SYSTEM, reason_of(thrown));
   }
   lock.lock();
 }
 
 // Takes at least one step, and holds the lock whenever it tests the condition.
 template <typename Condition>
-void Communicator::drive(Lock& lock, Condition is_met) {
+void Communicator::drive(Lock& lock, Condition is_met, int first_steps) {
   driving_thread_ = std::this_thread::get_id();
   Session& session = driver_->session();
   const auto has_changed = [&] {
@@ -228,7 +272,7 @@ void Communicator::drive(Lock& lock, Condition is_met) {
   };
 
   exchange(lock);
-  unlocked(lock, [&] { driver_->catch_up(); });
+  unlocked(lock, [&] { driver_->catch_up(first_steps); });
   exchange(lock);
   while (!is_met()) {
     unlocked(lock, [&] {
@@ -248,27 +292,17 @@ void Communicator::exchange(Lock& lock) {
   Session& session = driver_->session();
   if (has_requests_.exchange(false, std::memory_order_relaxed)) {
     taken_.swap(posted_);
-    const wire::Failure abort = abort_;
+    const bool aborts = abort_.status != WEIR_OK;
     const bool leaves = leaving_;
-    const bool observes = wants_signals_;
-    Observations seen;
     unlocked(lock, [&] {
       driver_->mark_busy();
-      if (abort.cause != Cause::kNone && !session.has_failed()) {
-        session.fail(abort, Clock::now());
-        driver_->step();  // The process may be about to exit.
-      }
+      if (aborts && !session.has_failed()) end_job(abort_.status, abort_.reason.data());
       for (const Operation& operation : taken_) {
         if (!session.has_failed()) driver_->submit(operation);
       }
       if (leaves) session.leave();
-      if (observes) seen = {read_signals(session), read_lateness(session)};
     });
     taken_.clear();
-    if (observes) {
-      observations_ = std::move(seen);
-      wants_signals_ = false;
-    }
     if (!tasks_.empty()) run_tasks(lock);
   }
   finished_ = session.calls_finished();
@@ -278,23 +312,54 @@ void Communicator::exchange(Lock& lock) {
   is_listening_ = session.is_listening();
   if (session.has_failed() && !has_failed()) {
     unlocked(lock, [&] { registrations_.take_from_devices(*driver_); });
-    failure_ = session.failure();
-    if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.c_str());
+    record_failure();
   }
   if (waiting_callers_ != 0) callers_.notify_all();
 }
 
-void Communicator::progress() {
-  Lock lock(mutex_);
-  while (!closed_) {
-    if (is_driven()) {
-      background_.wait_for(lock, kWatchInterval);
-      continue;
-    }
-    drive(lock, [&] { return !has_work(); });
-    const Time soon = Clock::now() + wire::kHeartbeatInterval;
-    if (!closed_) background_.wait_until(lock, std::min(driver_->deadline(), soon));
+void Communicator::record_failure() {
+  const auto& [cause, reason, is_of_tree] = driver_->session().failure();
+  if (cause != Cause::kAborted) {
+    failure_.set(status_for(cause), {}, reason);
+  } else if (ended_as_ == WEIR_ERR_SYSTEM && reason == kOutOfMemory) {
+    failure_.set(ended_as_, {}, kAllocationFailed);
+  } else {
+    failure_.set(ended_as_, "this rank aborted the job: ", reason);
   }
+  if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.data());
+}
+
+// Only while no thread drives.
+Time Communicator::next_turn() const {
+  const Duration longest = has_calls() ? kTurnInterval : wire::kHeartbeatInterval;
+  return closed_ ? kNever : std::min(driver_->deadline(), Clock::now() + longest);
+}
+
+// After a call, the session soon has to release its results. That turn is asked for only now and
+// then, so that call after call costs the background nothing.
+void Communicator::leave_to_background() {
+  if (closed_ || !background_ || (has_calls() && background_->give_worker(*this))) return;
+  const Time due =
+      has_calls() || wants_early_turn() ? next_turn() : driver_->stepped_at() + kWatchInterval;
+  if (due < turn_by_) background_->give_turn_by(*this, turn_by_ = due);
+}
+
+Time Communicator::take_turn() noexcept {
+  Lock lock(mutex_);
+  if (closed_) return kNever;
+  if (is_driven()) return turn_by_ = Clock::now() + kWatchInterval;
+  drive(
+      lock, [] { return true; }, kStepsOfATurn);
+  const bool has_worker = has_calls() && background_->give_worker(*this);
+  return turn_by_ = has_worker ? Clock::now() + kWatchInterval : next_turn();
+}
+
+void Communicator::work() noexcept {
+  Lock lock(mutex_);
+  if (is_driven() || !has_calls()) return;
+  drive(
+      lock, [&] { return !has_calls(); }, kStepsToCatchUp);
+  leave_to_background();
 }
 
 }  // namespace weir::host

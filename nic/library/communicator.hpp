@@ -3,16 +3,18 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <future>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
+#include "nic/library/background.hpp"
 #include "nic/library/driver.hpp"
 #include "nic/library/registrations.hpp"
 #include "nic/library/setup.hpp"
@@ -20,10 +22,12 @@
 
 namespace weir::host {
 
+inline constexpr std::string_view kAllocationFailed = "an allocation failed: out of memory";
+
 // Whoever waits drives the network, so a blocking call costs no switch between threads. The
-// progress thread drives when nobody waits: for calls in the background, and to keep the lease.
+// background drives when nobody waits: for calls in flight, and to keep the lease.
 // The mutex guards only what passes between the driver and the others, and no I/O runs under it.
-class Communicator {
+class Communicator final : private Background::Client {
  public:
   static constexpr uint64_t kMaxCallsInFlight = 4096;
 
@@ -42,14 +46,15 @@ class Communicator {
   // Waits for the calls in flight first.
   void deregister_buffer(const std::byte* start);
 
-  // Returns once the callers' buffers are free.
-  void abort(const std::string& reason);
+  // Returns once the callers' buffers are free. It allocates nothing, and nor does close().
+  void abort(std::string_view reason, weir_status status = WEIR_ERR_ABORTED);
   // Finishes the calls in flight and leaves the job. Tickets stay valid.
   void close();
-  // Leaves the job unless a call is in flight. Other threads may still use the communicator.
-  void leave_if_idle();
+  // Begins to leave the job unless a call is in flight. Other threads may still use the
+  // communicator.
+  void leave_if_idle(bool waits);
 
-  // In a forked child, there is no progress thread and the sockets are the parent's.
+  // In a forked child, there are no threads in the background and the sockets are the parent's.
   bool is_inherited() const;
   const Settings& settings() const { return settings_; }
   uint16_t rank() const { return settings_.rank; }
@@ -60,13 +65,27 @@ class Communicator {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // It has a fixed size, so that recording a failure cannot fail.
+  struct Ending {
+    weir_status status = WEIR_OK;
+    std::array<char, 1024> reason{};
+
+    void set(weir_status how, std::string_view preface, std::string_view text);
+  };
+
+  void join_background();
+  Time take_turn() noexcept override;
+  void work() noexcept override;
+  void leave_to_background();
+  Time next_turn() const;
+
   Lock lock_if_own();
   uint64_t post(const Operation& operation);
   void notify_driver();
   template <typename Condition>
   void await(Lock& lock, Condition is_met);
   template <typename Condition>
-  void drive(Lock& lock, Condition is_met);
+  void drive(Lock& lock, Condition is_met, int first_steps);
   // Has the thread that drives do the work, outside the mutex, and throws what that throws.
   void on_driver(Lock& lock, std::function<void()> work);
   void run_tasks(Lock& lock);
@@ -74,12 +93,14 @@ class Communicator {
   void unlocked(Lock& lock, Work work) noexcept;
   void exchange(Lock& lock);
   void finish(Lock& lock, uint64_t ticket);
-  void progress();
+  void end_job(weir_status status, std::string_view reason) noexcept;
+  void record_failure();
+  Error error() const { return {failure_.status, failure_.reason.data()}; }
   bool is_driven() const { return driving_thread_ != std::thread::id(); }
-  bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
-  bool has_work() const {
-    return has_failed() || leaving_ ? !closed_ : finished_ < started_ || is_busy_;
-  }
+  bool has_failed() const { return failure_.status != WEIR_OK; }
+  // Chunks are in flight, or will be. Only those are worth a worker.
+  bool has_calls() const { return !closed_ && !has_failed() && (finished_ < started_ || is_busy_); }
+  bool wants_early_turn() const { return is_listening_ || leaving_ || has_failed(); }
 
   const pid_t process_;
   const Settings settings_;
@@ -87,34 +108,32 @@ class Communicator {
   uint32_t chunk_bytes_ = 0;
   const char* transport_name_ = nullptr;
   std::unique_ptr<Driver> driver_;
-  Registrations registrations_;   // The driver's.
-  std::vector<Operation> taken_;  // The driving thread's, kept for its memory.
+  Registrations registrations_;              // The driver's.
+  std::vector<Operation> taken_;             // The driving thread's, kept for its memory.
+  weir_status ended_as_ = WEIR_ERR_ABORTED;  // The driving thread's, if this rank ends the job.
+  std::shared_ptr<Background> background_;
 
   std::mutex mutex_;
   std::condition_variable callers_;
-  std::condition_variable background_;
   std::thread::id driving_thread_;
   uint32_t waiting_callers_ = 0;
+  Time turn_by_;  // The background takes its next turn no later.
 
   // To the driver.
   std::atomic<bool> has_requests_{false};
   std::vector<Operation> posted_;
   std::vector<std::packaged_task<void()>> tasks_;
   uint64_t started_ = 0;
-  wire::Failure abort_;
+  Ending abort_;  // It is set only once.
   bool leaving_ = false;
-  bool wants_signals_ = false;
 
   // From the driver, which alone writes these, and so may read them without the mutex.
   uint64_t finished_ = 0;
-  wire::Failure failure_;
+  Ending failure_;
   bool joined_ = false;
   bool closed_ = false;
   bool is_busy_ = false;
   bool is_listening_ = false;
-  Observations observations_;
-
-  std::thread thread_;
 };
 
 }  // namespace weir::host

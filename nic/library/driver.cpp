@@ -6,12 +6,6 @@
 #include "dataplane/base/text.hpp"
 
 namespace weir::host {
-namespace {
-
-// In bursts. A flood of strangers' packets must not keep a thread from its own work.
-constexpr int kMaxCatchUp = 64;
-
-}  // namespace
 
 Driver::Driver(Settings settings, Transports transports)
     : passed_over_(std::move(transports.passed_over)),
@@ -70,15 +64,16 @@ void Driver::step() {
   if (idler_.take_notification()) {
     for (ChannelThread& thread : threads_) thread.rethrow_failure();
   }
-  const size_t packets = transport_->receive(*this);
+  for (ChannelThread& thread : threads_) thread.stand_in(now_);
+  const size_t packets = receive_from(*transport_);
   idler_.on_packets(packets, now_);
   is_busy_ = packets != 0;
   if (!is_busy_ && now_ - last_step > wire::kJoinInterval) check_transport();
   deadline_ = session_.transmit(*transport_, now_);
 }
 
-void Driver::catch_up() {
-  for (int bursts = 0; bursts < kMaxCatchUp; ++bursts) {
+void Driver::catch_up(int steps) {
+  for (; steps != 0; --steps) {
     step();
     if (!is_busy_) return;
   }
@@ -94,7 +89,7 @@ void Driver::check_transport() {
   const auto reason = transport_->breakdown();
   if (!reason) return;
   // Read what the switch sent before it hung up, since that may give the true cause.
-  while (transport_->receive(*this) != 0) {
+  while (receive_from(*transport_) != 0) {
   }
   is_broken_ = true;
   session_.abandon({wire::Cause::kSwitch, *reason}, now_);

@@ -12,8 +12,8 @@
 namespace weir::host {
 
 // One thread at a time, except for wake(). That thread runs the session and drives the first
-// transport. Each other transport gets a thread of its own.
-class Driver final : private Receiver {
+// transport. Each other transport gets a thread of its own while it has work.
+class Driver final : private GuardedReceiver {
  public:
   // The settings' trees need only their endpoints.
   Driver(Settings settings, Transports transports);
@@ -30,8 +30,8 @@ class Driver final : private Receiver {
 
   // Receives a burst and sends what is due. It never blocks.
   void step();
-  // Steps until nothing more has arrived.
-  void catch_up();
+  // Steps until nothing more has arrived, but at most so often.
+  void catch_up(int steps);
   // After a step that found nothing, gives up the processor: for a moment at first, and once the
   // transport's spin has passed until there is work.
   void idle();
@@ -39,11 +39,12 @@ class Driver final : private Receiver {
   void mark_busy() { is_busy_ = true; }
   void wake() { idler_.notify(); }
 
+  Time stepped_at() const { return now_; }
   // When the last step wants the next.
-  Time deadline() const { return deadline_; }
+  Time deadline() const { return is_busy_ ? now_ : deadline_; }
 
  private:
-  void on_burst(std::span<const Arrival> burst) override { session_.receive(burst, now_); }
+  void take_burst(std::span<const Arrival> burst) override { session_.receive(burst, now_); }
   Settings start_threads(Settings settings, Transports& transports);
   void check_transport();
   void for_each_transport(const std::function<void(Transport&)>& work);

@@ -15,6 +15,7 @@ class ThreadConnector final : public Connector {
 
   // A thread that serves none of the tree's lanes is asked for none.
   void connect(const Request& request) override {
+    for (ChannelThread& other : others_) other.start();
     const size_t lanes = request.admit.params.lanes;
     for_each([&](Connector& connector, size_t thread) {
       Request share = request;

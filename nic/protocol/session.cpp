@@ -8,6 +8,7 @@ namespace {
 
 // Even between calls, other ranks may need this one for a failover.
 constexpr Duration kListenInterval = std::chrono::milliseconds(25);
+constexpr Duration kLongestAbort = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -155,11 +156,25 @@ void Session::note_admission(Time now) {
 
 void Session::fail(const wire::Failure& failure, Time now) {
   if (has_failed()) return;
-  failure_ = failure;
-  job_.abort(failure_, now);
+  wire::Failure copy = failure;
+  job_.abort(copy, now);
   calls_.clear();
   proxies_.clear();
   rounds_.cancel();
+  // This comes last, so that abort() starts again after an exception above.
+  failure_ = std::move(copy);
+  failed_at_ = now;
+}
+
+void Session::abort(std::string_view reason, Time now) noexcept {
+  job_.trees().groups.abandon();
+  // If exceptions keep the session from telling its switches, their leases will.
+  if (has_failed() && now - failed_at_ >= kLongestAbort) job_.close();
+  try {
+    fail({wire::Cause::kAborted, std::string(reason)}, now);
+  } catch (const std::bad_alloc&) {
+    fail({wire::Cause::kAborted, std::string(kOutOfMemory)}, now);
+  }
 }
 
 void Session::abandon(const wire::Failure& failure, Time now) {

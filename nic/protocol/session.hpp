@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "dataplane/base/pause.hpp"
@@ -16,6 +17,9 @@
 #include "nic/protocol/watchdog.hpp"
 
 namespace weir::host {
+
+// It is short enough for a string to hold without allocating.
+inline constexpr std::string_view kOutOfMemory = "out of memory";
 
 // The session owns the parts of the protocol, routes each packet to one, and runs them in order.
 class Session {
@@ -45,6 +49,9 @@ class Session {
   void leave() { is_leaving_ = true; }
   // Ends the job on every rank. From here on the callers' buffers are not touched.
   void fail(const wire::Failure& failure, Time now);
+  // Like fail(), for this rank's own reasons, and it works without memory. After an exception from
+  // any other function here, or on a remote group's thread, the next call must be to this one.
+  void abort(std::string_view reason, Time now) noexcept;
   // Like fail(), for when no switch can be told any more. The session closes at once.
   void abandon(const wire::Failure& failure, Time now);
 
@@ -94,6 +101,7 @@ class Session {
   bool is_admitted_ = false;
   bool is_leaving_ = false;
   wire::Failure failure_;
+  Time failed_at_;
 };
 
 }  // namespace weir::host

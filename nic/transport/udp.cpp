@@ -15,6 +15,7 @@
 #include "dataplane/wire/weir/header.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/fork_guard.hpp"
+#include "nic/transport/scratch.hpp"
 
 namespace weir::host {
 namespace {
@@ -87,15 +88,17 @@ class Socket {
   Descriptor socket_ = open_udp_socket();
   ForkGuard fork_guard_{socket_.get()};
   ErrorQueue errors_;
-  std::unique_ptr<SendBatch::Staging> staging_ =
-      std::make_unique_for_overwrite<SendBatch::Staging>();
+  Scratch<SendBatch::Staging> staging_;
   bool uses_gso_ = false;
   bool is_full_ = false;
 };
 
 size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets, bool may_use_gso) {
   packets = packets.first(std::min(packets.size(), SendBatch::kMaxDatagrams));
-  SendBatch batch(uses_gso_ && may_use_gso, staging_.get());
+  // Control messages need no staging, and must go out even when there is no memory for it.
+  decltype(staging_.borrow()) staging;
+  if (packets.size() > 1) staging = staging_.borrow();
+  SendBatch batch(uses_gso_ && may_use_gso, staging.get());
   for (const auto& [head, body, is_input] : packets) {
     prefetch_next_page(body);
     batch.add({to}, head, body);
@@ -128,14 +131,13 @@ class UdpTransport final : public Transport {
   }
 
   size_t receive(Receiver& receiver) override {
-    if (sockets_.size() == 1) return sockets_.begin()->second.receive(received_, burst_, receiver);
+    if (sockets_.size() == 1) return receive(sockets_.begin()->second, receiver);
     watch();
     if (poll(watched_.data(), watched_.size(), 0) <= 0) return 0;
     size_t count = 0;
     auto ready = watched_.begin();
     for (auto& [address, socket] : sockets_) {
-      if (((ready++)->revents & (POLLIN | POLLERR)) != 0)
-        count += socket.receive(received_, burst_, receiver);
+      if (((ready++)->revents & (POLLIN | POLLERR)) != 0) count += receive(socket, receiver);
     }
     return count;
   }
@@ -161,6 +163,16 @@ class UdpTransport final : public Transport {
   }
 
  private:
+  struct Inbox {
+    ReceiveBatch batch{kReceiveMessages};
+    std::vector<Arrival> burst;
+  };
+
+  size_t receive(Socket& socket, Receiver& receiver) {
+    const auto inbox = inbox_.borrow();
+    return socket.receive(inbox->batch, inbox->burst, receiver);
+  }
+
   void watch() {
     watched_.clear();
     for (const auto& [address, socket] : sockets_) watched_.push_back(socket.interest());
@@ -168,8 +180,7 @@ class UdpTransport final : public Transport {
 
   const int other_descriptor_;
   std::map<wire::Ipv4, Socket> sockets_;
-  ReceiveBatch received_{kReceiveMessages};
-  std::vector<Arrival> burst_;
+  Scratch<Inbox> inbox_;
   std::vector<pollfd> watched_;
   Doorbell doorbell_;
 };

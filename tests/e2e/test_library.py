@@ -87,8 +87,40 @@ def test_a_job_takes_its_name_from_the_launcher_that_gave_the_rank(managed, run)
         assert f"in job '{name}'" in job.stderr
 
 
-def test_the_option_for_threads(check):
-    check("conduct.threads", 2, "udp")
+def run_ranks(spawn, switches, world, *command, **env):
+    env |= {"WEIR_SWITCH": ",".join(each.address for each in switches), "WEIR_WORLD_SIZE": world}
+    ranks = [spawn(*command, env=env | {"WEIR_RANK": rank}) for rank in range(world)]
+    assert [rank.wait() for rank in ranks] == [0] * world, ranks
+
+
+def test_the_option_for_threads(managed, spawn, programs):
+    switches = [managed(cores=2).start() for _ in range(2)]
+    run_ranks(spawn, switches, 2, programs["conduct"], "threads")
+
+
+@each_transport
+def test_a_thousand_jobs_wake_at_once(check, transport):
+    check("conduct.a_thousand_jobs", 2, transport)
+
+
+def test_long_calls_starve_no_other_communicator(managed, spawn, programs):
+    switch = managed(aggregation={"lease": "3s"}).start()
+    run_ranks(spawn, [switch], 2, programs["conduct"], "long_calls_starve_nobody")
+
+
+@pytest.fixture(scope="module")
+def no_memory(compile_c):
+    return compile_c(RANKS / "no_memory.cpp", "-ldl", "-pthread")
+
+
+@pytest.mark.parametrize("world", [1, 2])
+def test_any_allocation_may_fail(managed, spawn, no_memory, world):
+    switches = [managed().start() for _ in range(2)]
+    run_ranks(spawn, switches, world, no_memory, "sweep", WEIR_THREADS=2)
+
+
+def test_any_allocation_may_fail_on_memif(run, no_memory):
+    assert "passed on dpdk" in run("weir", "run", "-n", 2, "--", no_memory, "sweep").stdout
 
 
 def test_a_tensor_beyond_4_gib_in_bounded_memory(check):

@@ -116,6 +116,30 @@ TEST_P(Library, TheProgressThreadStandsInForALateCaller) {
   });
 }
 
+// The pause lets the library's threads end, and the switch take the idle jobs' memory back.
+TEST_P(Library, MoreCommunicatorsThanThreadsWakeTogetherAndRest) {
+  on_each_rank([&](int rank) {
+    constexpr size_t kJobs = 36;
+    constexpr size_t kShort = 1000;
+    std::vector<Comm> comms;
+    comms.reserve(kJobs);
+    while (comms.size() < kJobs) comms.push_back(join(rank, fmt::format("job{}", comms.size())));
+    for (int round = 0; round < 2; ++round) {
+      if (round != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1600));
+      std::vector<float> values(kJobs * kShort, 1);
+      std::vector<Request> requests;
+      requests.reserve(kJobs);
+      for (size_t job = 0; job < kJobs; ++job) {
+        float* const own = &values[job * kShort];
+        requests.push_back(comms[job].iallreduce(own, own, kShort));
+      }
+      while (!requests.back().is_done()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      for (Request& request : requests) request.wait();
+      EXPECT_THAT(values, Each(kWorld));
+    }
+  });
+}
+
 // Over memif, a rank's communicators share one device.
 TEST_P(Library, CommunicatorsComeAndGoBesideOneThatWorks) {
   on_each_rank([&](int rank) {

@@ -1,12 +1,12 @@
-// Many jobs on one switch's slot memory.
+// Many jobs on one switch's slot memory, and ranks whose own memory runs out.
 #include <gmock/gmock.h>
 
 #include <deque>
 
 #include "dataplane/base/text.hpp"
 #include "tests/sim/audit.hpp"
+#include "tests/sim/fabric.hpp"
 #include "tests/sim/program.hpp"
-#include "tests/sim/scenario.hpp"
 
 namespace weir::sim {
 namespace {
@@ -110,6 +110,17 @@ TEST_F(SlotMemory, AWindowShrinksWhileOthersAreBusyAndThenGrowsAgain) {
   finish(busy[0]);
 }
 
+// Each job's call begins as the one before ends, long before that job counts as idle.
+TEST_F(SlotMemory, JobsThatTakeTurnsLeaveTheMemoryToEachOther) {
+  start(4 * kWindow);
+  while (planned < 30) {
+    const Ranks job = cluster.launch(plan(300));
+    finish(job);
+    EXPECT_LT(job[0]->outcome_at() - job[0]->joined_at(), 8 * kRoundTrip) << planned;
+  }
+  EXPECT_EQ(root->count(aggregate::Verdict::kNoSlotMemory), 0U);
+}
+
 TEST_F(SlotMemory, JobsThatWaitForALateRankKeepOnlyTheirShare) {
   start(160);
   std::vector<Ranks> waiting;
@@ -190,6 +201,43 @@ TEST(ManyJobs, AllFinishWhenTheyWakeTogether) {
   });
   if (std::getenv("WEIR_SIM_SEEDS") == nullptr) {
     EXPECT_GT(refused_chunks, 0U) << "the memory never ran out";
+  }
+}
+
+TEST(OutOfMemory, AnyAllocationMayFailAndEveryRankIsToldWhy) {
+  uint64_t failed_jobs = 0;
+  for_each_seed(400, [&](Random random) {
+    Program program(random.fork());
+    if (program.has_a_large_call()) return;
+    Fabric fabric(random.fork(),
+                  {.is_planned = random.chance(0.5),
+                   .trees = random.pick({1U, 2U}),
+                   .add_calls =
+                       [&](Fabric& made, Workload& workload) {
+                         program.write_first_run(workload, made.chunk_bytes);
+                       },
+                   .is_reproducible = program.kind() == Program::Kind::kReproducible});
+    const Audit audit(fabric.job);
+    fabric.run_into_call(0);
+    const size_t index = random.below(fabric.ranks.size());
+    Rank& victim = *fabric.ranks[index];
+    victim.heap.fail_after(random.below(random.pick({10U, 100U, 500U})),
+                           random.pick({1U, 2U, UINT32_MAX}));
+    fabric.cluster.run_until_exit(fabric.ranks);
+    audit.expect_right_results();
+    if (!victim.has_failed()) return expect_success(fabric.ranks);
+
+    ++failed_jobs;
+    expect_failure({&victim}, {wire::Cause::kAborted}, "^out of memory$", kNever);
+    Ranks others = without(fabric.ranks, index);
+    std::erase_if(others, [](const Rank* rank) { return rank->has_succeeded(); });
+    expect_failure(others, {wire::Cause::kPeer},
+                   fmt::format("rank {} aborted the job: out of memory", index),
+                   victim.outcome_at() + 1s);
+    fabric.cluster.expect_nothing_left();
+  });
+  if (std::getenv("WEIR_SIM_SEEDS") == nullptr) {
+    EXPECT_GT(failed_jobs, 10U);
   }
 }
 

@@ -9,7 +9,8 @@ sim_test = executable('sim_test',
     'failover_test.cpp', 'failures_test.cpp', 'goodput_test.cpp', 'hierarchy_test.cpp', 'link.cpp',
     'mixed_test.cpp', 'network.cpp', 'program.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
     'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'thread.cpp',
-    'workload.cpp', 'balance_test.cpp', 'liveness_test.cpp', 'memory_test.cpp', 'path_test.cpp'),
+    'workload.cpp', 'balance_test.cpp', 'heap.cpp', 'liveness_test.cpp', 'memory_test.cpp',
+    'path_test.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])
 
 test('sim', sim_test, args: '--gtest_filter=-Goodput.*:Balance.*', suite: 'sim', timeout: 600)

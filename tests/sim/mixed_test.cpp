@@ -34,7 +34,7 @@ struct Run {
 
   Audit audit;
   Ranks ranks;
-  Rank* victim = nullptr;     // It died, or froze until the others had ended.
+  Rank* victim = nullptr;     // It died, ran out of memory, or froze until the others had ended.
   Rank* successor = nullptr;  // Of the victim, started alone.
   bool was_killed = false;    // All of it, to be started again.
   bool lost_a_tree = false;   // Not just for a brief cut.
@@ -278,6 +278,11 @@ class Ordeal : public Outage {
     Rank& rank = any_rank();
     if (run().victim != nullptr || rank.has_exited()) return;
     run().victim = &rank;
+    if (random.chance(0.35)) {
+      tell("{} will run out of memory", name_of(rank));
+      rank.heap.fail_after(random.below(random.pick({4U, 40U})), random.pick({1U, 3U, UINT32_MAX}));
+      return;
+    }
     tell("{} is lost", name_of(rank));
     if (random.chance(0.3)) {
       ++tally_["ranks frozen for good"];
@@ -310,6 +315,10 @@ class Ordeal : public Outage {
       SCOPED_TRACE(fmt::format("{} failed at {}: {}", name_of(*rank), clock(rank->outcome_at()),
                                rank->failure().reason));
       ASSERT_TRUE(may_blame_trees || run.victim != nullptr) << "nothing allows that";
+      if (rank->heap.has_failed() && rank->failure().reason == host::kOutOfMemory) {
+        ++tally_["ranks out of memory"];
+        continue;
+      }
       ASSERT_TRUE(cause == Cause::kPeer || cause == Cause::kSwitch || cause == Cause::kTimeout);
       // With a tree lost as well, either loss may be named.
       if (may_blame_trees || run.lost_a_tree || rank == run.victim) continue;
@@ -369,8 +378,9 @@ void expect_a_real_mix(Tally tally) {
                                     {"pauses mid-call", 5},
                                     {"ranks frozen for good", 1},
                                     {"ranks frozen mid-call", 15},
-                                    {"ranks killed", 5},
+                                    {"ranks killed", 4},
                                     {"ranks mapped anew mid-call", 15},
+                                    {"ranks out of memory", 2},
                                     {"ranks restarted alone", 2},
                                     {"reruns", 10},
                                     {"runs that finished after a failover", 25},

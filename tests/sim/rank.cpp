@@ -25,7 +25,7 @@ Rank::Rank(Network& network, RankModel model, std::shared_ptr<const Workload> wo
       memory_(workload_->initial_memory(model_.settings.rank)) {
   Thread& own = *this;
   while (threads_.size() + 1 < model_.threads)
-    threads_.emplace_back(network, thread_model(model_), random_.fork(), blocks, own);
+    threads_.emplace_back(network, thread_model(model_), random_.fork(), blocks, own, heap);
   network.scheduler().after(model_.start_delay, [this] {
     if (exited_) return;
     host::Settings settings = model_.settings;
@@ -60,23 +60,38 @@ void Rank::remap(wire::Ipv4 address, bool old_ones_refuse) {
 
 void Rank::abort(const std::string& reason) {
   if (!session_) return;
-  session_->fail({wire::Cause::kAborted, reason}, now());
+  session_->abort(reason, now());
   observe();
   wake_by(now());
 }
 
+// It treats a failed allocation as the library does.
+void Rank::attempt(const std::function<void()>& work) {
+  try {
+    const Heap::Use own(&heap);
+    work();
+  } catch (const std::bad_alloc&) {
+    const Heap::Use own(&heap);
+    session_->abort(host::kOutOfMemory, now());
+  }
+}
+
 void Rank::on_burst(std::span<const host::Arrival> burst) {
   if (!session_) return;
-  session_->receive(burst, now());
+  attempt([&] { session_->receive(burst, now()); });
   observe();
 }
 
 void Rank::run() {
   if (!session_) return;
-  session_->receive({}, now());  // Reads the other threads' reports.
+  attempt([&] {
+    if (std::ranges::any_of(threads_, &GroupThread::take_failure)) throw std::bad_alloc();
+    session_->receive({}, now());  // Reads the other threads' reports.
+  });
   observe();
   if (session_->has_joined() && !has_failed()) make_calls();
-  const Time deadline = session_->transmit(*this, now());
+  Time deadline = now() + std::chrono::milliseconds(1);
+  attempt([&] { deadline = session_->transmit(*this, now()); });
   observe();
   if (session_->is_closed()) {
     exit();
@@ -104,7 +119,9 @@ void Rank::make_calls() {
       operation.quorum = quorum_calls_[submitted_] = std::make_shared<host::QuorumCall>();
       operation.quorum->params = step.quorum;
     }
-    EXPECT_EQ(session_->submit(operation, now()), ++submitted_);
+    uint64_t number = ++submitted_;
+    attempt([&] { number = session_->submit(operation, now()); });
+    EXPECT_EQ(number, submitted_);
     next_call_at_ = now() + random_.up_to(model_.think);
     observe();
     if (has_failed()) return;

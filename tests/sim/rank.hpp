@@ -65,10 +65,12 @@ class Rank final : Thread {
   const RankModel& model() const { return model_; }
 
   std::function<bool(const Datagram&)> blocks;  // A firewall on what it sends, if set.
+  Heap heap;
 
  private:
   void on_burst(std::span<const host::Arrival> burst) override;
   void run() override;
+  void attempt(const std::function<void()>& work);
   void make_calls();
   void observe();
   void poison_spent_buffers();

@@ -39,6 +39,7 @@ void Thread::remap(wire::Ipv4 address, bool old_one_refuses) {
 }
 
 size_t Thread::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
+  const Heap::Use simulators(nullptr);
   const sim::Link& link = network_.first_link(model_.host, node_of(to.address));
   size_t taken = 0;
   for (; taken < packets.size(); ++taken) {
@@ -83,21 +84,39 @@ void Thread::wake_by(Time time) {
 
 void GroupThread::post(const host::Order& order) {
   orders_.push_back(order);
+  const Heap::Use simulators(nullptr);
   wake_soon();
 }
 
 void GroupThread::visit(const std::function<void(host::ChannelGroup&)>& work) {
-  take_orders();
+  {
+    const Heap::Use simulators(nullptr);
+    take_orders();
+  }
   work(group_);
 }
 
+void GroupThread::attempt(const std::function<void()>& work) {
+  try {
+    const Heap::Use own(&heap_);
+    if (!is_broken_) work();
+  } catch (const std::bad_alloc&) {
+    is_broken_ = true;
+    session_.wake_soon();
+  }
+}
+
 void GroupThread::take_orders() {
-  for (const host::Order& order : std::exchange(orders_, {})) group_.execute(order, now());
+  attempt([&] {
+    for (const host::Order& order : orders_) group_.execute(order, now());
+  });
+  orders_.clear();
 }
 
 void GroupThread::run() {
   take_orders();
-  const Time deadline = group_.transmit(*this, now());
+  Time deadline = kNever;
+  attempt([&] { deadline = group_.transmit(*this, now()); });
   ASSERT_GT(deadline, now()) << "a thread would spin";
   wake_by(deadline);
   if (group_.report.is_urgent()) session_.wake_soon();

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "nic/protocol/reliability/channel_group.hpp"
+#include "tests/sim/heap.hpp"
 #include "tests/sim/network.hpp"
 
 namespace weir::sim {
@@ -56,20 +58,31 @@ class Thread : public host::Link {
 class GroupThread final : public Thread, public host::RemoteGroup {
  public:
   GroupThread(Network& network, ThreadModel model, Random random,
-              const std::function<bool(const Datagram&)>& blocks, Thread& session)
-      : Thread(network, model, random, blocks), session_(session) {
+              const std::function<bool(const Datagram&)>& blocks, Thread& session, Heap& heap)
+      : Thread(network, model, random, blocks), session_(session), heap_(heap) {
     network.add_to_process(endpoint(), session.endpoint());
   }
+
+  // Whether an allocation has failed on it, once. From then on it only serves visits.
+  bool take_failure() { return is_broken_ && !std::exchange(was_failure_taken_, true); }
 
  private:
   void post(const host::Order& order) override;
   void visit(const std::function<void(host::ChannelGroup&)>& work) override;
-  void collect(host::Report& report) override { report.take(group_.report); }
-  void on_burst(std::span<const host::Arrival> burst) override { group_.receive(burst, now()); }
+  void collect(host::Report& report) override {
+    if (!is_broken_) report.take(group_.report);
+  }
+  void on_burst(std::span<const host::Arrival> burst) override {
+    attempt([&] { group_.receive(burst, now()); });
+  }
+  void attempt(const std::function<void()>& work);
   void run() override;
   void take_orders();
 
   Thread& session_;
+  Heap& heap_;
+  bool is_broken_ = false;
+  bool was_failure_taken_ = false;
   host::ChannelGroup group_;
   std::vector<host::Order> orders_;
 };

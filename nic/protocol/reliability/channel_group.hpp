@@ -31,6 +31,11 @@ class ChannelGroup {
   void open(SetId set, const Channel::Place& place, const wire::Admit& admit, wire::Epoch epoch);
   // From then on, the group touches none of those channels' transfers.
   void close(SetId set);
+  // Drops all channels, and the report.
+  void clear() {
+    channels_.clear();
+    report = {};
+  }
   // For these two, the channel must be open.
   void execute(const Order& order, Time now);
   Channel& channel(SetId set, uint8_t lane);

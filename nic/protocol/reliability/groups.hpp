@@ -28,16 +28,27 @@ class Groups {
 
   // When this returns, no thread and no report refers to the channels' transfers.
   void close(SetId set) {
+    if (is_abandoned_) return;
     for (size_t thread = 0; thread < size(); ++thread) {
       visit(thread, [&](ChannelGroup& group) { group.close(set); });
     }
     collect().forget(set);
   }
 
+  // Closes all channels for good, in whatever state an exception has left them. It allocates
+  // nothing.
+  void abandon() {
+    if (std::exchange(is_abandoned_, true)) return;
+    for (size_t thread = 0; thread < size(); ++thread) {
+      visit(thread, [](ChannelGroup& group) { group.clear(); });
+    }
+  }
+
   // All that the groups have reported, with the runs in the order of their arrival. The caller
   // removes what it has used.
   Report& collect() {
     Report& report = own_.report;
+    if (is_abandoned_) return report;
     for (RemoteGroup* group : remote_) {
       const auto known = static_cast<ptrdiff_t>(report.runs.size());
       group->collect(report);
@@ -50,6 +61,7 @@ class Groups {
   ChannelGroup own_;
   std::vector<RemoteGroup*> remote_;
   SetId last_set_ = 0;
+  bool is_abandoned_ = false;
 };
 
 }  // namespace weir::host

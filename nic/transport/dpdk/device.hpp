@@ -50,8 +50,8 @@ class Device {
   virtual size_t receive(std::span<Frame, kBurst> frames) = 0;
   virtual void release() = 0;
 
-  // Call these before and after a sleep. Several threads' sleeps may overlap. prepare_sleep() adds
-  // the descriptors to watch, and returns the longest safe sleep.
+  // Call these before and after a sleep. Only one thread sleeps on it at a time. prepare_sleep()
+  // adds the descriptors to watch, and returns the longest safe sleep.
   virtual Duration prepare_sleep(std::vector<pollfd>& watched) = 0;
   virtual void finish_sleep() = 0;
 

@@ -90,7 +90,6 @@ class Memif final : public Device {
   uint16_t freed_ = 0;  // The server's tail, as last read.
   uint16_t received_ = 0;
   uint16_t offered_ = 0;
-  uint32_t sleepers_ = 0;
   bool is_full_ = false;
   bool in_long_frame_ = false;
 };
@@ -172,7 +171,6 @@ void Memif::release() {
 }
 
 Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
-  ++sleepers_;
   region_->to_client.flags.store(0);
   watched.push_back({client_bell_.descriptor(), POLLIN, 0});
   watched.push_back({control_.descriptor(), POLLIN, 0});
@@ -181,7 +179,6 @@ Duration Memif::prepare_sleep(std::vector<pollfd>& watched) {
 }
 
 void Memif::finish_sleep() {
-  if (--sleepers_ != 0) return;  // Other sleepers still need the doorbell.
   region_->to_client.flags.store(Ring::kPolling, std::memory_order_relaxed);
   client_bell_.silence();
 }

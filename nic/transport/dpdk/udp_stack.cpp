@@ -14,6 +14,7 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kMaxQueued = 1024;
+constexpr size_t kMostWatched = 4;  // Descriptors: a device's, and the doorbell.
 constexpr uint16_t kFirstEphemeralPort = 49152;
 constexpr uint32_t kEphemeralPorts = 16384;
 
@@ -163,17 +164,31 @@ void UdpStack::enqueue(uint16_t port, wire::Bytes datagram, bool is_marked) {
   const auto found = sockets_.find(port);
   if (found == sockets_.end() || found->second->queue.size() >= kMaxQueued) return;
   if (found->second->queue.empty()) found->second->doorbell.ring();
-  found->second->queue.push_back({{datagram.begin(), datagram.end()}, is_marked});
+  try {
+    found->second->queue.push_back({{datagram.begin(), datagram.end()}, is_marked});
+  } catch (const std::bad_alloc&) {
+    return;  // It is lost, as when the queue is full. The burst's frames must still be released.
+  }
 }
 
+// Only one sleeper watches the device, or each frame would wake them all. The others are rung when
+// it has a datagram for them, or when it leaves the watch.
 void UdpStack::sleep(Socket& socket, std::vector<pollfd>& watched, Duration span) {
   watched.clear();
+  watched.reserve(kMostWatched);
   std::unique_lock lock(mutex_);
-  span = std::min(span, device_->prepare_sleep(watched));
+  sleepers_.push_back(&socket);
+  const bool watches = !std::exchange(is_watched_, true);
+  if (watches) span = std::min(span, device_->prepare_sleep(watched));
   lock.unlock();
   if (span > Duration::zero()) socket.doorbell.sleep(watched, span);
   lock.lock();
-  device_->finish_sleep();
+  std::erase(sleepers_, &socket);
+  if (watches) {
+    device_->finish_sleep();
+    is_watched_ = false;
+  }
+  if (!is_watched_ && !sleepers_.empty()) sleepers_.back()->doorbell.ring();
 }
 
 }  // namespace weir::host

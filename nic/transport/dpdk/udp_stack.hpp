@@ -73,6 +73,8 @@ class UdpStack {
 
   std::mutex mutex_;
   std::map<uint16_t, Socket*> sockets_;
+  std::vector<Socket*> sleepers_;
+  bool is_watched_ = false;               // One of them watches the device.
   std::map<wire::Ipv4, wire::Mac> macs_;  // A copy of some of the neighbours.
   uint64_t macs_version_ = 0;
 };

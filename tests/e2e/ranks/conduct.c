@@ -236,20 +236,106 @@ static void out_of_memory(void) {
   EXPECT(data != MAP_FAILED);
   const struct rlimit limit = {bytes, bytes};
   EXPECT(setrlimit(RLIMIT_AS, &limit) == 0);
-  FAILS(weir_allreduce(comm, data, data, bytes, WEIR_U8, WEIR_SUM), WEIR_ERR_ABORTED, "alloc");
+  FAILS(weir_allreduce(comm, data, data, bytes, WEIR_U8, WEIR_SUM), WEIR_ERR_SYSTEM, "memory");
+}
+
+static void await_threads(int count) {
+  for (int tries = 0; count_entries("/proc/self/task") > count; ++tries) {
+    EXPECT(tries < 2000);
+    usleep(10000);
+  }
+}
+
+static long resident_kib(void) {
+  long pages = 0;
+  FILE* statm = fopen("/proc/self/statm", "r");
+  EXPECT(statm != NULL && fscanf(statm, "%*d %ld", &pages) == 1);
+  fclose(statm);
+  return pages * sysconf(_SC_PAGESIZE) / 1024;
+}
+
+/* All wake at once, and each rank goes through them in an order of its own. */
+static void a_thousand_jobs(void) {
+  enum { kJobs = 1000, kCount = 20000 };
+  static weir_comm* groups[kJobs];
+  static weir_request* requests[kJobs];
+  struct rlimit files;
+  EXPECT(getrlimit(RLIMIT_NOFILE, &files) == 0);
+  files.rlim_cur = files.rlim_max;
+  EXPECT(setrlimit(RLIMIT_NOFILE, &files) == 0);
+  int32_t(*data)[kCount] = malloc(kJobs * sizeof *data);
+  for (int i = 0; i < kJobs * kCount; ++i) data[i / kCount][i % kCount] = i;
+  const int threads_before = count_entries("/proc/self/task");
+  const long kib_before = resident_kib();
+
+  for (int job = 0; job < kJobs; ++job) {
+    char name[16];
+    snprintf(name, sizeof name, "many%d", job);
+    OK(weir_comm_init_rank(&groups[job], world, name, rank, NULL));
+  }
+  EXPECT(count_entries("/proc/self/task") == threads_before);
+  for (int turn = 0; turn < kJobs; ++turn) {
+    const int job = rank % 2 == 0 ? turn : kJobs - 1 - turn;
+    OK(weir_iallreduce(groups[job], data[job], data[job], kCount, WEIR_I32, WEIR_SUM,
+                       &requests[job]));
+  }
+  for (int job = 0; job < kJobs; ++job) OK(weir_wait(requests[job]));
+  for (int i = 0; i < kJobs * kCount; ++i) EXPECT(data[i / kCount][i % kCount] == i * world);
+  await_threads(threads_before);
+  EXPECT(resident_kib() - kib_before < 64 * kJobs);
+  for (int job = 0; job < kJobs; ++job) weir_comm_destroy(groups[job]);
+  free(data);
+}
+
+/* More calls wait for a late rank than the library has threads, and for longer than the lease. */
+static void long_calls_starve_nobody(void) {
+  enum { kJobs = 40 };
+  weir_comm* groups[kJobs + 1];
+  weir_request* requests[kJobs];
+  for (int job = 0; job <= kJobs; ++job) {
+    char name[16];
+    snprintf(name, sizeof name, "long%d", job);
+    OK(weir_comm_init_rank(&groups[job], world, name, rank, NULL));
+  }
+  for (int job = 0; rank == 0 && job < kJobs; ++job) OK(weir_ibarrier(groups[job], &requests[job]));
+  weir_request* other = NULL;
+  OK(weir_ibarrier(comm, &other));
+  while (!weir_test(other)) usleep(1000);
+  OK(weir_wait(other));
+  sleep(4);
+  for (int job = 0; job < kJobs; ++job)
+    OK(rank == 0 ? weir_wait(requests[job]) : weir_barrier(groups[job]));
+  sum_indexes(groups[kJobs], 1000);
+  for (int job = 0; job <= kJobs; ++job) weir_comm_destroy(groups[job]);
 }
 
 static void threads(void) {
   const int before = count_entries("/proc/self/task");
   weir_comm* group = NULL;
+  static int32_t large[1 << 18];
   weir_options options = WEIR_OPTIONS_INIT;
   options.threads = 65;
   FAILS(weir_comm_init_rank(&group, world, "threads", rank, &options), WEIR_ERR_ARGUMENT,
         "options->threads is 65");
   options.threads = 3;
   OK(weir_comm_init_rank(&group, world, "threads", rank, &options));
-  EXPECT(count_entries("/proc/self/task") == before + 3);
-  sum_indexes(group, 1 << 20);
+  /* The other threads run only while they have work. */
+  for (int round = 0; round < 2; ++round) {
+    EXPECT(count_entries("/proc/self/task") == before);
+    weir_request* request = NULL;
+    if (rank == 0) {
+      OK(weir_iallreduce(group, large, large, COUNT_OF(large), WEIR_I32, WEIR_SUM, &request));
+      for (int tries = 0; count_entries("/proc/self/task") < before + 3; ++tries) {
+        EXPECT(tries < 2000);
+        usleep(10000);
+      }
+    }
+    OK(weir_barrier(comm));
+    OK(rank == 0 ? weir_wait(request)
+                 : weir_allreduce(group, large, large, COUNT_OF(large), WEIR_I32, WEIR_SUM));
+    sum_indexes(group, 1 << 20);
+    await_threads(before);
+  }
   weir_comm_destroy(group);
 
   /* A struct of the first release ends before the field. */
@@ -270,6 +356,8 @@ int main(int argc, char** argv) {
                                     {"exit_without_destroy", exit_without_destroy},
                                     {"copies_stay_bounded", copies_stay_bounded},
                                     {"out_of_memory", out_of_memory},
+                                    {"a_thousand_jobs", a_thousand_jobs},
+                                    {"long_calls_starve_nobody", long_calls_starve_nobody},
                                     {"threads", threads},
                                     {"aborted", aborted}};
   return run_case(argc, argv, cases, COUNT_OF(cases));
