@@ -165,6 +165,8 @@ void Ethdev::start(rte_mempool* pool) {
           "send on the device");
   }
   check(rte_eth_dev_start(id()), "start the device");
+  // With LACP, DPDK's bond takes a broadcast for a multicast, and would drop every ARP request.
+  if (speaks_lacp_) check(rte_eth_allmulticast_enable(id()), "have the bond receive broadcasts");
 }
 
 wire::Mac Ethdev::mac() const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "ctrl/switch/daemon/memory_layout.hpp"
@@ -27,6 +28,17 @@ uint64_t table_bytes_of(const config::SwitchConfig& config) {
       std::ranges::count(config.ports, config::PortMode::kRouted, &config::Port::mode) != 0;
   return kBaseBytes + kBytesPerMac * config.bridge.max_macs +
          (routes ? forward::RouteTable::kHeapBytes : 0);
+}
+
+// DPDK keeps its own data on the node of the thread that starts it, if that has only one.
+int starting_node(const Machine& machine) {
+  const std::set<uint32_t> online = parse_cpu_list(machine.line("/sys/devices/system/cpu/online"));
+  std::set<int> nodes;
+  for (const uint32_t cpu :
+       parse_cpu_list(machine.field("/proc/self/status", "Cpus_allowed_list:"))) {
+    if (online.contains(cpu)) nodes.insert(machine.node_of_cpu(cpu));
+  }
+  return nodes.size() == 1 ? *nodes.begin() : Machine::kNoNode;
 }
 
 std::string pages_folder(int node) {
@@ -116,7 +128,6 @@ Footprint Footprint::on(const Machine& machine, const config::SwitchConfig& conf
     footprint.pool_bytes += pools;
     bytes.push_back(pools + pools / 16);  // Objects do not straddle pages.
   }
-  bytes[0] += footprint.table_bytes;
   for (size_t id = 0; id < config.ports.size(); ++id) {
     const config::Port& port = config.ports[id];
     footprint.devices_use_pools |=
@@ -131,11 +142,14 @@ Footprint Footprint::on(const Machine& machine, const config::SwitchConfig& conf
   // A node with CPUs and no memory borrows from the others.
   const bool has_nodes = machine.names("/sys/devices/system/node", "node").size() > 1;
   BytesByNode needs;
-  for (size_t index = 0; index < bytes.size(); ++index) {
-    const int node = layout.nodes[index].numa_node;
-    needs[has_nodes && machine.has(pages_folder(node)) ? node : Machine::kNoNode] += bytes[index];
-    footprint.hugepage_bytes += bytes[index];
-  }
+  const auto need = [&](int node, uint64_t amount) {
+    needs[has_nodes && machine.has(pages_folder(node)) ? node : Machine::kNoNode] += amount;
+    footprint.hugepage_bytes += amount;
+  };
+  for (size_t index = 0; index < bytes.size(); ++index)
+    need(layout.nodes[index].numa_node, bytes[index]);
+  const int first = starting_node(machine);
+  need(first != Machine::kNoNode ? first : layout.nodes[0].numa_node, footprint.table_bytes);
   footprint.shortage = find_shortage(machine, needs);
   return footprint;
 }

@@ -104,6 +104,12 @@ TEST_F(Checks, HugepagesCountOnlyOnTheNodeThatNeedsThem) {
               ElementsAre(is(Level::kFailure, "on NUMA node 1, with 20 MiB free", "node1/")));
   write(kCard + "/numa_node", "0");
   EXPECT_THAT(check_memory(machine, &plan), ElementsAre(is(Level::kOk, "are free")));
+
+  // DPDK itself needs some where the process runs.
+  write("/sys/devices/system/cpu/online", "0");
+  write("/sys/devices/system/cpu/cpu0/node1", "");
+  reserve(nodes + "node1/hugepages/", "2048kB", 0, 0);
+  EXPECT_THAT(check_memory(machine, &plan), ElementsAre(is(Level::kFailure, "on NUMA node 1")));
 }
 
 TEST_F(Checks, ANicsMemoryMustBeThereAndLockable) {
