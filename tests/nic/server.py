@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import shutil
 import socket
 import subprocess
 
@@ -16,7 +15,6 @@ MODELS = {
     "virtio": (VIRTIO, "vnet_hdr=off"),
     "virtio-offload": (VIRTIO + ",mq=on,rss=on,vectors=10", "vnet_hdr=on,queues=2"),
     "e1000e": ("e1000e", "vnet_hdr=off"),
-    "e1000": ("e1000", "vnet_hdr=off"),
     "vmxnet3": ("vmxnet3", "vnet_hdr=off"),
     "igb": ("igb", "vnet_hdr=off"),
 }
@@ -26,10 +24,7 @@ DRIVERS += " net_vmxnet3"
 
 
 def qemu_has(model):
-    command = ["qemu-system-x86_64", "-device", "help"]
-    return bool(shutil.which(command[0])) and f'"{model}"' in subprocess.check_output(
-        command, text=True
-    )
+    return f"{model} options" in subprocess.getoutput(f"qemu-system-x86_64 -device {model},help")
 
 
 class Nic:

@@ -101,3 +101,15 @@ def test_the_report_has_each_host_and_exact_sums(host, peer, switch_in):
     assert alone.wait() == 1
     assert "failure  reach" in alone.stdout
     assert "failure  allreduce" in alone.stdout
+
+
+def test_a_dpu_keeps_its_ports_if_the_switch_lacks_hugepages(host, peer, tmp_path):
+    host.ip("link add name br0 type bridge")
+    host.ip("link set eth0 master br0")
+    ports = {"p0": {"interface": "eth0"}, "pf0hpf": {"interface": "lo"}}
+    settings = {"dpu": {"uplink": "p0", "hosts": ["pf0hpf"]}, "aggregation": {"memory": "1000GiB"}}
+    settings["bridge"] = {"addresses": ["10.0.0.1/24"]}
+    (file := tmp_path / "p0.yaml").write_text(switch_file(ports, hugepages="on", **settings))
+    refused = host.run("weir", "dpu", "take", "-c", file, tmp_path / "record", status=1)
+    assert "the file demands hugepages" in refused.stderr
+    assert "master br0" in host.ip("link show eth0")
