@@ -49,13 +49,24 @@ def send_by_tcp(sender, receiver):
     listener.wait_for(hashlib.sha256(PAYLOAD).hexdigest())
 
 
-def test_a_bridge_on_ordinary_memory_sums_and_carries_tcp(server):
+def test_with_an_iommu_a_switch_needs_no_hugepages(server):
+    # QEMU's other NICs drop a frame whose buffer lies in two pages that are apart in the guest.
+    nic = server.nics[MODELS.index("virtio-offload")]
+    nic.far_end.ip("link set eth0 mtu 9000")
     server.reserve_hugepages(0)
+    port = {"device": nic.pci, "address": f"{nic.address}/24", "mtu": 9000}
+    with running(server, switch_file({"p0": port})) as switch:
+        assert "running on ordinary memory" in switch.output
+        sum_exactly([nic.far_end] * 2, nic.address)
+
+
+def test_a_bridge_sums_and_carries_tcp(server):
+    server.reserve_hugepages(400)
     ports = {nic.name: {"device": nic.pci, "mode": "bridge"} for nic in server.nics}
     for nic in server.nics:
         nic.far_end.ip("link set eth0 mtu 1500")
-    with running(server, switch_file(ports, bridge={"addresses": ["10.0.0.1/24"]})) as switch:
-        assert "running on ordinary memory" in switch.output
+    text = switch_file(ports, hugepages="on", bridge={"addresses": ["10.0.0.1/24"]})
+    with running(server, text) as switch:
         sum_exactly([nic.far_end for nic in server.nics], "10.0.0.1")
         for sender, receiver in zip(server.nics, server.nics[1:] + server.nics[:1], strict=True):
             send_by_tcp(sender, receiver)
