@@ -37,17 +37,19 @@ std::optional<wire::Failure> Watchdog::check(Time now) const {
                   settings_.job, in_seconds(settings_.timeout))};
 }
 
-// A rank that cannot name the cause waits a little longer, so that a rank nearer to the fault
-// reports it first.
+// A rank that only hears of a fault from others waits a little longer, so that a rank nearer to the
+// fault reports it first. A rank that has made the call may only be held up in turn.
 Time Watchdog::deadline(Time now) const {
   const Time due = calls_.progress_at() + settings_.timeout;
   if (now < due) return due;
+  const Duration extra_wait = std::min(settings_.timeout / 8, kLongestExtraWait);
   const Stall stall = symptom().value_or(Symptom{}).stall;
-  const bool others_are_held_up =
-      wire::precedes(job_.progress().calls_finished, calls_.oldest_unfinished().number);
-  const bool is_vague =
-      stall.kind == Stall::Kind::kWaiting && (stall.rank == wire::kEveryRank || others_are_held_up);
-  return is_vague ? due + std::min(settings_.timeout / 8, kLongestExtraWait) : due;
+  if (stall.kind == Stall::Kind::kCutOff) return due + extra_wait / 2;
+  const uint32_t call = calls_.oldest_unfinished().number;
+  const bool others_are_held_up = wire::precedes(job_.progress().calls_finished, call);
+  const bool all_made_the_call = wire::precedes(call, job_.progress().calls_started);
+  const bool is_vague = stall.rank == wire::kEveryRank || others_are_held_up || all_made_the_call;
+  return stall.kind == Stall::Kind::kWaiting && is_vague ? due + extra_wait : due;
 }
 
 // Only the oldest call counts, since a later one may lack a rank that the oldest also holds up.
