@@ -48,6 +48,8 @@ bool RankServer::on_complete(const jobs::PendingJob& pending, Time now) {
     for (ServedJob* run : jobs_.runs_of(pending.name())) {
       const JobStatus status = run->status(now);
       if (!status.has_no_ranks || status.job->spec.workers != info->spec.workers) continue;
+      if (!run->have_all_left() && run->silent_for(run->presumed_dead_after(), now) == nullptr)
+        continue;
       run->fail(
           {wire::Cause::kPeer, "its ranks went silent, and a new run of the job took its place"},
           now);

@@ -88,8 +88,10 @@ void ServedJob::send_page(const jobs::Membership& rank, const wire::PlanPage& re
 JobStatus ServedJob::status(Time now) const {
   JobStatus all{id(), info_, state(), since(), failure().reason, UINT32_MAX};
   all.has_all_ranks = all.has_no_ranks = true;
-  if (const jobs::Membership* silent = is_running() ? silent_for(lease(), now) : nullptr)
-    all.expired_lease = jobs::describe_silence(silent->describe(), lease());
+  // The switches keep a longer lease. Once they have ended every tree, there is nothing to keep.
+  const Duration span = std::min(lease(), kLease);
+  if (const jobs::Membership* silent = is_running() ? silent_for(span, now) : nullptr)
+    all.expired_lease = jobs::describe_silence(silent->describe(), span);
   for (const jobs::Membership& rank : children()) {
     const bool is_alive = !rank.is_gone() && now - rank.heard_at < jobs::kPresumedDead;
     all.has_all_ranks &= is_alive;

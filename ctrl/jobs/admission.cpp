@@ -24,7 +24,7 @@ bool Admission::on_complete(const PendingJob& pending, Time now) {
   refusal = reserve(*name.tenant, spec);
   if (const auto earlier_runs = jobs_.runs_of(name); !refusal.empty() && !earlier_runs.empty()) {
     for (LocalJob* run : earlier_runs) {
-      const Membership* silent = run->silent_for(kPresumedDead, now);
+      const Membership* silent = run->silent_for(run->presumed_dead_after(), now);
       if (silent == nullptr) continue;
       run->fail({wire::Cause::kPeer,
                  silent->describe() + " went silent, and a new run of the job took its place"},

@@ -25,7 +25,7 @@ class Environment : public ControlIo {
     return {.answer = wire::Connected::Answer::kPortHasNoRoce};
   }
   virtual void disconnect(uint16_t /*tree*/) {}
-  // The largest IPv4 packet that the switch can send along a path.
+  // The largest IPv4 packet that the switch can send along a path, or with no peer on its port.
   virtual uint32_t mtu(const wire::Path& path) const = 0;
   // How many packets for one lane can wait at a port before it drops; 0 if there is no such limit.
   virtual uint32_t receive_packets(uint16_t /*port*/) const { return 0; }

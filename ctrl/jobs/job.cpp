@@ -73,7 +73,8 @@ void Job::start(const wire::TreeParams& params, Duration usual_lease, Time now) 
   state_ = State::kRunning;
   since_ = now;
   lease_ = usual_lease;
-  if (params.asked_lease_ms != 0) {
+  is_lease_asked_ = params.asked_lease_ms != 0;
+  if (is_lease_asked_) {
     lease_ = std::max(std::chrono::milliseconds(params.asked_lease_ms), wire::kShortestLease);
   }
   for (Membership& child : children_) child.version = params.version;

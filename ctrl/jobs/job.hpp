@@ -70,6 +70,8 @@ class Job {
   Time since() const { return since_; }  // When it entered that state.
   bool is_running() const { return state_ == State::kRunning; }
   bool is_over() const { return state_ >= State::kFinished; }
+  // How long a silence lets a new run of the job take this one's place.
+  Duration presumed_dead_after() const { return is_lease_asked_ ? lease_ : kPresumedDead; }
   Duration lease() const { return lease_; }  // 0 unless it has run.
   const wire::Failure& failure() const { return failure_; }
   std::vector<Membership>& children() { return children_; }
@@ -111,6 +113,7 @@ class Job {
   State state_ = State::kWaiting;
   Time since_;
   Duration lease_{};
+  bool is_lease_asked_ = false;
   uint64_t secret_ = io_.random();  // For challenges.
   wire::Failure failure_;
 };

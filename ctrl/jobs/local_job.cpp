@@ -10,6 +10,8 @@ namespace {
 using aggregate::Verdict;
 using wire::Cause;
 
+// Aggregators send heartbeats only with their ticks, and a planned tree takes time to form.
+constexpr Duration kLeastTreeLease = std::chrono::seconds(1);
 // A child that is silent for longer has missed a heartbeat.
 constexpr Duration kOverdue = wire::kHeartbeatInterval + std::chrono::milliseconds(50);
 
@@ -63,6 +65,7 @@ void LocalJob::run(aggregate::TreeSpec spec, Time now) {
   start(spec.params, context_.policy.lease, now);
   spec.secret = context_.environment.random();
   spec_ = std::move(spec);
+  context_.by_key.emplace(spec_->params.key, this);
   ++context_.history.jobs_admitted;
   publish_if_attached(now);
   for (const Membership& child : children()) {
@@ -93,6 +96,9 @@ void LocalJob::release_tree() {
     tree_.reset();
   }
   context_.trees.release(*spec_);
+  const auto [first, end] = context_.by_key.equal_range(spec_->params.key);
+  context_.by_key.erase(
+      std::find_if(first, end, [&](const auto& each) { return each.second == this; }));
   spec_.reset();
 }
 
@@ -143,7 +149,6 @@ void LocalJob::on_refusal(Membership* child, Time now) {
 }
 
 void LocalJob::on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now) {
-  if (!spec_ || spec_->params.key != refusal.secret) return;
   if (link_ && peer.address == link_->parent().endpoint.address &&
       static_cast<uint16_t>(peer.port - link_->parent().endpoint.port) < spec_->params.lanes) {
     on_refusal(nullptr, now);
@@ -232,26 +237,34 @@ void LocalJob::tick(Time now) {
 }
 
 std::optional<wire::Failure> LocalJob::check_children(Time now) {
-  const Membership* const quietest = silent_for(std::min(kOverdue, lease()), now);
-  if (quietest == nullptr) return std::nullopt;
   const auto failure = [](const Membership& child, std::string reason) {
     return wire::Failure{child.is_aggregator ? Cause::kSwitch : Cause::kPeer, std::move(reason),
                          true};
   };
   const bool may_ping = now - pinged_at_ >= kLongestTickGap;
   if (may_ping) pinged_at_ = now;
+  const Membership* expired = nullptr;
   for (const Membership& child : children()) {
-    if (!child.is_active() || now - child.heard_at < kOverdue) continue;
+    if (child.is_gone()) continue;
     if (is_dead(child.refusals, child.heard_at, now)) {
       return failure(child, describe_death(child.describe()));
     }
-    const uint16_t index = index_of(child);
-    if (may_ping)
+    const Duration silence = now - child.heard_at;
+    if (silence >= lease_of(child) && (expired == nullptr || child.heard_at < expired->heard_at)) {
+      expired = &child;
+    }
+    if (may_ping && silence >= kOverdue && child.is_active()) {
+      const uint16_t index = index_of(child);
       send(child,
            wire::Ping{.tree = spec_->tree_of(index), .child = index, .key = spec_->params.key});
+    }
   }
-  if (now - quietest->heard_at < lease()) return std::nullopt;
-  return failure(*quietest, describe_silence(quietest->describe(), lease()));
+  if (expired == nullptr) return std::nullopt;
+  return failure(*expired, describe_silence(expired->describe(), lease_of(*expired)));
+}
+
+Duration LocalJob::lease_of(const Membership& child) const {
+  return child.is_aggregator || child.is_awaited() ? std::max(lease(), kLeastTreeLease) : lease();
 }
 
 void LocalJob::skip_pause(Duration pause, Time now) {
@@ -305,7 +318,7 @@ void LocalJob::update_parent(bool is_urgent, Time now) {
   if (!link_ || link_->is_released()) return;
   if (!is_running()) {
     link_->send(failure());
-  } else if (const auto lost = link_->check(lease(), now)) {
+  } else if (const auto lost = link_->check(std::max(lease(), kLeastTreeLease), now)) {
     fail(*lost, now);
   } else if (tree_) {
     const wire::Epoch epoch = tree_->lanes().front()->epoch();

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 
 #include "ctrl/jobs/installation.hpp"
 #include "ctrl/jobs/job_view.hpp"
@@ -22,6 +23,7 @@ class LocalJob final : public Job {
     Environment& environment;
     TreeStore& trees;
     Totals history;  // Lacks the traffic of the jobs that are still running.
+    std::unordered_multimap<uint64_t, LocalJob*> by_key;  // The jobs that have a tree.
   };
 
   LocalJob(Job job, Context& context) : Job(std::move(job)), context_(context) {}
@@ -39,8 +41,9 @@ class LocalJob final : public Job {
   aggregate::Verdict from_parent(wire::Bytes datagram, Time now);
   // The host of `child`, or with null the parent's, has refused a control message.
   void on_refusal(Membership* child, Time now);
-  // These two ignore what is about another tree. This one is for a lane's packet to `peer`.
+  // The host of `peer` has refused a packet with this tree's key.
   void on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now);
+  // Ignores a fault of any other tree.
   void on_fault(const aggregate::Fault& fault, Time now);
   void on_port_closed(uint16_t port);
   // Checks the leases, and sends the parent its heartbeat.
@@ -62,6 +65,7 @@ class LocalJob final : public Job {
   std::optional<wire::Failure> check_children(Time now);
   aggregate::Verdict on_connect(const Membership& child, const wire::Path& path,
                                 const wire::Connect& request);
+  Duration lease_of(const Membership& child) const;
   void mark_gone(Membership& child, Membership::State how);
   void publish_if_attached(Time now);
   void announce_ready(Time now);

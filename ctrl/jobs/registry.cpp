@@ -14,7 +14,10 @@ Verdict Registry::receive(const wire::Path& path, uint16_t lane, wire::Bytes dat
     return Verdict::kWrongVersion;
   }
   if (wire::parse<wire::Echo>(datagram)) {
-    environment_.answer_echo(path, lane, datagram, environment_.mtu(path), lanes_);
+    // Looking a route up takes time, which a stranger must not cost. Admission does it for a join.
+    const bool is_child = jobs_.find_nonce(wire::nonce_of(datagram)).job != nullptr;
+    const uint32_t mtu = environment_.mtu(is_child ? path : wire::Path{.port = path.port});
+    environment_.answer_echo(path, lane, datagram, mtu, lanes_);
     return Verdict::kTaken;
   }
   jobs_.skip_pause(now);
@@ -35,7 +38,9 @@ void Registry::on_refusal(const wire::Refusal& refusal, const wire::Endpoint& pe
   if (const auto [job, child] = jobs_.find_nonce(refusal.secret); job != nullptr) {
     return job->on_refusal(child, now);
   }
-  for (auto& [id, job] : jobs_) job.on_refusal(refusal, peer, now);
+  const auto [first, end] = context_.by_key.equal_range(refusal.secret);
+  for (const auto& [key, job] : std::ranges::subrange(first, end))
+    job->on_refusal(refusal, peer, now);
 }
 
 Verdict Registry::from_stranger(const wire::Path& path, wire::Bytes datagram, Time now) {

@@ -209,7 +209,7 @@ uint32_t SocketPort::send_from_one_lane(std::span<rte_mbuf*> frames, bool uses_g
 
 // The kernel would fragment what is longer, which is slow, and would hide that from a rank's probe.
 uint32_t SocketPort::mtu_towards(const wire::Endpoint& peer) const {
-  const uint32_t of_route = route_mtu(peer, address_).value_or(0);
+  const uint32_t of_route = peer.port == 0 ? 0 : route_mtu(peer, address_).value_or(0);
   return of_route != 0 ? std::min(mtu(), of_route) : mtu();
 }
 

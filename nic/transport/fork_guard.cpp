@@ -26,6 +26,7 @@ Guarded& guarded() {
 void replace_in_child() {
   const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int descriptor : guarded().descriptors) dup3(null.get(), descriptor, O_CLOEXEC);
+  guarded().descriptors.clear();  // The child may close them, and use their numbers again.
   guarded().mutex.unlock();
 }
 

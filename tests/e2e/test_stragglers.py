@@ -132,4 +132,4 @@ def test_a_slow_rank_is_shown_and_a_dead_one_is_dead(spawn, switch, policy):
     ranks[1].popen.send_signal(signal.SIGKILL)
     for rank in (ranks[0], ranks[2]):
         assert rank.wait() == 1
-        assert "rank 1 has been silent for 2 s: it died" in rank.stderr
+        assert "rank 1 died or exited" in rank.stderr

@@ -54,14 +54,14 @@ def test_a_job_over_a_limit_is_told_why_and_fits_later(managed, settings, cause)
     switch.start_job("second", WEIR_TOKEN="v-secret").joined().sum().finish()
 
 
-def test_a_dead_ranks_lease_returns_the_memory_and_spares_other_jobs(managed):
+def test_a_stopped_ranks_lease_returns_the_memory_and_spares_other_jobs(managed):
     switch = managed(aggregation={"lease": "4s"}).start()
     healthy = switch.start_job("healthy").joined()
     alone = reserved(switch)
     doomed = switch.start_job("doomed").joined().sum()
     assert reserved(switch) > alone > 0
 
-    doomed.ranks.pop().send_signal(signal.SIGKILL)
+    doomed.ranks.pop().send_signal(signal.SIGSTOP)
     doomed.tell("s")
     all_say(doomed, "rank 1 has been silent")
     wait_until(lambda: reserved(switch) == alone, "the memory to return")

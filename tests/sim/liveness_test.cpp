@@ -131,10 +131,14 @@ TEST(Liveness, AHostThatRefusesWhatItDeliversIsNotBelieved) {
       const wire::Bytes bytes = wire::bytes_of(refusal);
       o.cluster.network().send({sent.to, sent.from, {bytes.begin(), bytes.end()}});
     };
+    for (RankModel& rank : o.job.ranks) {
+      rank.settings.lease_ms = 60'000;
+      rank.settings.timeout = 1min;
+    }
     start_long_job(o);
     o.cluster.run_for(1s);
     o.cluster.switches()[0].stop();
-    o.cluster.run_for(2s);
+    o.cluster.run_for(20s);
     o.cluster.switches()[0].resume();
     o.expect_to_finish();
   });
@@ -148,6 +152,36 @@ TEST(Liveness, SilenceGetsTheLeaseThatAnyRankAsksFor) {
     stop_all(o, 55s);
     o.expect_to_finish();
   });
+}
+
+TEST(Liveness, TheShortestLeaseSuitsTreesOfSeveralLevels) {
+  for_each_seed(10, [](Random random) {
+    Outage o(random, with_kernels(random, 0));
+    for (RankModel& rank : o.job.ranks) rank.settings.lease_ms = 100;
+    start_long_job(o);
+    o.expect_to_finish();
+  });
+}
+
+TEST(Liveness, ANewRunDoesNotTakeThePlaceOfOneThatAskedForItsLease) {
+  Scenario s(Random(1), {.adjust_switch = [](SwitchModel& model) { model.policy.max_jobs = 1; },
+                         .switches = 1,
+                         .is_calm = true});
+  JobPlan job = s.random_job("job");
+  for (RankModel& rank : job.ranks) {
+    rank.settings.lease_ms = 60'000;
+    rank.first_call_delay = 2s;
+  }
+  const Ranks suspended = s.cluster.launch(job);
+  s.cluster.run_for(1s);
+  for (Rank* rank : suspended) rank->stop();
+  s.cluster.run_for(2s);
+  const Ranks next = s.cluster.launch(s.random_job("job"));
+  s.cluster.run_until_exit(next);
+  expect_failure(next, {Cause::kRefused}, "the switch is full", kNever);
+  for (Rank* rank : suspended) rank->resume();
+  s.cluster.run_until_exit(suspended);
+  expect_success(suspended);
 }
 
 TEST(Liveness, TheErrorAfterALeaseNamesTheSetting) {
@@ -213,6 +247,43 @@ TEST(Joining, AJobStartsOnAnySwitchAndTakesTheOthersWhenTheyCome) {
     EXPECT_NE(absent.registry().totals().chunks_closed, 0U);
     o.expect_to_finish();
   });
+}
+
+TEST(Joining, ASwitchThatComesWhileTheJobWaitsForARankIsUsed) {
+  Outage o(Random(1), {.is_planned = false, .trees = 2, .is_calm = true});
+  for (RankModel& rank : o.job.ranks) rank.settings.timeout = 1min;
+  o.job.ranks.back().start_delay = 20s;
+  o.cluster.switches()[0].kill();
+  o.launch();
+  o.cluster.run_for(15s);
+  o.cluster.switches()[0].start();
+  o.cluster.switches()[1].registry().drain();
+  o.expect_to_finish();
+}
+
+TEST(Joining, ALateSwitchThatCannotCarryTheChunksIsNamedAndSeldomAsked) {
+  Scenario s(Random(1),
+             {.least_world = 2,
+              .adjust_switch = [](SwitchModel& model) { model.policy.max_chunk_bytes = 1400; },
+              .switches = 2,
+              .is_calm = true});
+  JobPlan job = s.random_job("job");
+  for (RankModel& rank : job.ranks) {
+    rank.depth = 1;
+    rank.first_call_delay = 1min;
+    for (host::TreeSettings& tree : rank.settings.trees) tree.max_chunk_bytes = 1400;
+  }
+  Switch& late = s.cluster.switches()[1];
+  late.kill();
+  const Ranks ranks = s.cluster.launch(job);
+  s.cluster.run_for(2s);
+  s.downlink(late.node()).model.mtu = 356;
+  late.start();
+  s.cluster.run_for(20s);
+  EXPECT_LE(late.registry().totals().jobs_admitted, 5U);
+  s.cluster.switches()[0].kill();
+  s.cluster.run_until_exit(ranks);
+  expect_failure(ranks, {Cause::kSwitch}, "carries chunks of only 256 bytes", kNever);
 }
 
 // Some ranks then have all trees, and others a part of them with a larger chunk.

@@ -40,7 +40,7 @@ def test_torchrun_resumes_after_a_rank_is_killed(run, python, switch_address, tm
         env={"WEIR_SWITCH": switch_address("lease: 3s")},
         timeout=LAUNCH_DEADLINE,
     )
-    assert "rank 1 has been silent" in torchrun.stderr
+    assert "rank 1 died or exited" in torchrun.stderr
     assert torchrun.stdout.count("resumed at step 3, ended with 9.0\n") == 2
 
 

@@ -11,14 +11,17 @@ constexpr Duration kDisproofMemory = std::chrono::seconds(5);
 
 bool RefusalRecord::on_refusal(Time now) {
   is_unanswered_ = true;
-  if (now - disproved_at_ >= kDisproofMemory) disproved_ = 0;
   if (stands() || disproved_ == kMostDisproved) return false;
   since_ = now;
   return true;
 }
 
 void RefusalRecord::on_heard(Time now) {
-  if (!std::exchange(is_unanswered_, false)) return;
+  if (!std::exchange(is_unanswered_, false)) {
+    // Only a peer that runs can show that its host has stopped refusing.
+    if (now - disproved_at_ >= kDisproofMemory) disproved_ = 0;
+    return;
+  }
   since_ = kNever;
   disproved_at_ = now;
   if (disproved_ < kMostDisproved) ++disproved_;

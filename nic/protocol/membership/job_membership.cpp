@@ -156,12 +156,22 @@ std::optional<wire::Failure> JobMembership::check(Time now) {
   std::optional<wire::Failure> fatal;
   trees_.for_each([&](Tree& tree) {
     if (fatal) return;
-    if (const auto failure = tree.membership.check(now)) fatal = on_failure(tree, *failure, now);
+    const auto failure = tree.membership.check(now);
+    if (failure && !may_yet_answer(tree, now)) fatal = on_failure(tree, *failure, now);
     regain_if_established(tree);
   });
   if (fatal) return fatal;
   if (!is_admitted()) admit_if_complete(now);
   return can_fail_over() ? check_trees(now) : std::nullopt;
+}
+
+// While the job forms at another switch, a silent one may still come.
+bool JobMembership::may_yet_answer(const Tree& tree, Time now) const {
+  const auto answers = [&](const Tree& each) {
+    return !each.loss() && !each.membership.silence(now);
+  };
+  return !is_admitted() && !tree.membership.is_member() && !answers(tree) &&
+         std::ranges::any_of(trees_.current()->trees, answers);
 }
 
 // A job with no tree left waits for its controller's next plan, for a lease since one last worked.

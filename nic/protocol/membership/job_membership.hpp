@@ -57,6 +57,7 @@ class JobMembership {
   void on_refusal(uint64_t secret, Time now);
   void admit_if_complete(Time now);
   std::optional<wire::Failure> check_trees(Time now);
+  bool may_yet_answer(const Tree& tree, Time now) const;
   void rejoin(Time now);
 
   const Settings& settings_;

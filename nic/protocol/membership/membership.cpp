@@ -191,6 +191,11 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
 }
 
 std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) {
+  if (run_ != 0 && admit.params.chunk_bytes < least_chunk_bytes_) {
+    return Failure{Cause::kRefused,
+                   fmt::format("{} carries chunks of only {} bytes, and the job's have {}", where(),
+                               admit.params.chunk_bytes, least_chunk_bytes_)};
+  }
   if (!is_usable(admit, least_chunk_bytes_, own_.max_chunk_bytes) ||
       (admit.is_from_controller && settings_->trees.size() > 1)) {
     return Failure{Cause::kSwitch,

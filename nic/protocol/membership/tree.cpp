@@ -54,7 +54,8 @@ void Tree::hold_down(Time now) {
 }
 
 void Tree::lose(const wire::Failure& failure, Time now) {
-  if (!loss_) loss_ = failure;
+  // A switch that refuses a rejoin is back, so why it was lost no longer holds.
+  if (!loss_ || failure.cause == wire::Cause::kRefused) loss_ = failure;
   const bool loses_chunks = has_lost_chunks_ || channels.is_busy();
   close_channels();
   has_lost_chunks_ = loses_chunks;
