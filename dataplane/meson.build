@@ -15,7 +15,7 @@ if with_switch
   pipeline_sources = files(
     'memif/link.cpp',
     'buffer/pools.cpp', 'buffer/ring_set.cpp', 'buffer/slot_allocator.cpp',
-    'port/device_port.cpp', 'port/eswitch_offload.cpp', 'port/flow_rules.cpp', 'port/rx_queue.cpp',
+    'port/device_port.cpp', 'port/eswitch_offload.cpp', 'port/flow_rules.cpp', 'port/reopening_port.cpp', 'port/rx_queue.cpp',
     'port/interface_port.cpp', 'port/memif_port.cpp', 'port/socket_port.cpp',
     'egress/egress_queue.cpp', 'egress/int_agent.cpp', 'egress/monitor.cpp', 'egress/reporter.cpp',
     'runtime/core.cpp', 'runtime/dataplane.cpp', 'runtime/tap.cpp',

@@ -35,6 +35,21 @@ inline uint32_t parse_snap_bytes(std::string_view text) {
   return config::parse_integer(text, 0, UINT32_MAX);
 }
 
+inline uint64_t parse_index(std::string_view text) {
+  return config::parse_integer(text, 0, UINT16_MAX);
+}
+
+// One of DPDK's levels, by its number or name.
+inline uint32_t parse_log_level(std::string_view text) {
+  uint32_t level = 0;
+  for (const char* name :
+       {"emergency", "alert", "critical", "error", "warning", "notice", "info", "debug"}) {
+    if (text == std::to_string(++level) || config::lower(text) == name) return level;
+  }
+  throw config::Error(config::quote(text) +
+                      " is not a log level: 1 to 8, or warning, info or debug");
+}
+
 inline uint64_t parse_count(std::string_view text) {
   return config::parse_integer(text, 1, INT64_MAX);
 }

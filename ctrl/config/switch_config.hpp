@@ -139,6 +139,7 @@ struct SwitchConfig {
   telemetry::Settings telemetry;
   roce::Settings roce;
   std::optional<Dpu> dpu;
+  std::string file;  // The absolute path that it was read from, if any.
 };
 
 // Reads a file and resolves it. Throws Error.
@@ -164,5 +165,9 @@ std::vector<std::string> hardware_of(const Port& port);
 // it had a token.
 std::string to_yaml(const SwitchConfig& config);
 std::string to_json(const SwitchConfig& config);
+
+// The keys in which two resolved configs differ, as in "ports.p0.mtu". It is just "ports" if they
+// have other ports, or have them in another order.
+std::vector<std::string> differences(const SwitchConfig& one, const SwitchConfig& other);
 
 }  // namespace weir::config

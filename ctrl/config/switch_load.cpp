@@ -1,5 +1,6 @@
 // Reads the switch file's values. switch_resolve.cpp checks them against each other.
 #include <algorithm>
+#include <filesystem>
 #include <tuple>
 
 #include "ctrl/config/reader.hpp"
@@ -36,28 +37,33 @@ wire::Prefix parse_own_address(std::string_view text) {
   return *prefix;
 }
 
-// Numbers and ranges, as in [2, 4-7] or "2,4-7".
+// Numbers and ranges, as in "2,4-7". It refuses those that `numbers` has already.
+template <typename Integer>
+void add_ranges(std::string_view text, uint64_t min, std::vector<bool>& seen,
+                std::vector<Integer>& numbers) {
+  const uint64_t max = seen.size() - 1;
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view range = text.substr(start, text.find(',', start) - start);
+    const size_t dash = range.find('-', 1);
+    const uint64_t first = parse_integer(range.substr(0, dash), min, max);
+    const uint64_t last =
+        dash == std::string_view::npos ? first : parse_integer(range.substr(dash + 1), first, max);
+    for (uint64_t number = first; number <= last; ++number) {
+      if (seen[number]) throw Error(fmt::format("{} is listed twice", number));
+      seen[number] = true;
+      numbers.push_back(static_cast<Integer>(number));
+    }
+    start += range.size() + 1;
+  }
+}
+
+// The same for a list, as in [2, 4-7].
 template <typename Integer>
 std::vector<Integer> read_ranges(const Value& value, uint64_t min, uint64_t max) {
   std::vector<Integer> numbers;
   std::vector<bool> seen(max + 1);
-  const auto add = [&](std::string_view text) {
-    for (size_t start = 0; start <= text.size();) {
-      const std::string_view range = text.substr(start, text.find(',', start) - start);
-      const size_t dash = range.find('-', 1);
-      const uint64_t first = parse_integer(range.substr(0, dash), min, max);
-      const uint64_t last = dash == std::string_view::npos
-                                ? first
-                                : parse_integer(range.substr(dash + 1), first, max);
-      for (uint64_t number = first; number <= last; ++number) {
-        if (seen[number]) throw Error(fmt::format("{} is listed twice", number));
-        seen[number] = true;
-        numbers.push_back(static_cast<Integer>(number));
-      }
-      start += range.size() + 1;
-    }
-  };
-  for (const Value& item : value.items()) item.parse(add);
+  for (const Value& item : value.items())
+    item.parse([&](std::string_view text) { add_ranges(text, min, seen, numbers); });
   return numbers;
 }
 
@@ -229,6 +235,13 @@ wire::Ipv4 parse_address(std::string_view text) {
   return *address;
 }
 
+std::vector<uint32_t> parse_cpus(std::string_view text) {
+  std::vector<uint32_t> cpus;
+  std::vector<bool> seen(kMaxCpu + 1);
+  add_ranges(text, 0, seen, cpus);
+  return cpus;
+}
+
 wire::Mac parse_mac(std::string_view text) {
   const auto mac = wire::parse_mac(text);
   if (!mac) throw Error(quote(text) + " is not a MAC address, such as 02:00:00:00:00:01");
@@ -295,7 +308,9 @@ SwitchConfig load_switch_config(const std::string& path) {
   const Document document(path, read_text(path, kMaxFileBytes), kListLimits);
   const Value root(document);
   try {
-    return resolve(read_switch(root));
+    SwitchConfig config = resolve(read_switch(root));
+    config.file = std::filesystem::absolute(path);
+    return config;
   } catch (const SettingError& error) {
     root.locate(error.setting).fail(error.cause);
   }

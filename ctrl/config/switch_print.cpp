@@ -163,7 +163,41 @@ void emit(YAML::Emitter& out, const Json& json, int depth) {
   out << (json.is_array() ? YAML::EndSeq : YAML::EndMap);
 }
 
+Json describe_with_tokens(const SwitchConfig& config) {
+  Json json = describe(config);
+  json["management"]["token"] = config.management.token;
+  for (const jobs::Tenant& tenant : config.aggregation.tenants) {
+    json["tenants"][tenant.name]["token"] = tenant.token;
+  }
+  return json;
+}
+
+void add_differences(const Json& one, const Json& other, const std::string& key,
+                     std::vector<std::string>& keys) {
+  if (one == other) return;
+  if (!one.is_object() || !other.is_object()) return keys.push_back(key);
+  const std::string prefix = key.empty() ? "" : key + '.';
+  for (const auto& item : one.items()) {
+    add_differences(item.value(), other.value(item.key(), Json()), prefix + item.key(), keys);
+  }
+  for (const auto& item : other.items()) {
+    if (!one.contains(item.key())) keys.push_back(prefix + item.key());
+  }
+}
+
 }  // namespace
+
+std::vector<std::string> differences(const SwitchConfig& one, const SwitchConfig& other) {
+  std::vector<std::string> keys;
+  Json first = describe_with_tokens(one);
+  const Json second = describe_with_tokens(other);
+  if (!std::ranges::equal(one.ports, other.ports, {}, &Port::name, &Port::name)) {
+    keys.emplace_back("ports");
+    first["ports"] = second.at("ports");
+  }
+  add_differences(first, second, "", keys);
+  return keys;
+}
 
 std::string to_yaml(const SwitchConfig& config) {
   YAML::Emitter out;

@@ -47,6 +47,7 @@ void require_socket_path(const std::string& path, const Setting& setting);
 class Fields;
 class Value;
 wire::Ipv4 parse_address(std::string_view text);
+std::vector<uint32_t> parse_cpus(std::string_view text);  // As in "2,4-7".
 wire::Mac parse_mac(std::string_view text);
 wire::Prefix parse_destination(std::string_view text);
 std::pair<wire::Ipv4, std::optional<uint16_t>> parse_socket(std::string_view text);

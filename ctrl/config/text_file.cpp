@@ -104,6 +104,12 @@ std::string read_utf8(const std::string& path, size_t max_bytes) {
 
 }  // namespace
 
+void require_rereadable(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored))
+    throw Error(path + " is not a file that can be read again");
+}
+
 std::string read_text(const std::string& path, size_t max_bytes) {
   std::string text = read_utf8(path, max_bytes);
   std::string_view rest = text;

@@ -9,4 +9,7 @@ namespace weir::config {
 // Throws Error.
 std::string read_text(const std::string& path, size_t max_bytes);
 
+// Throws Error if the path leads to a pipe or a terminal, which a second read would wait for.
+void require_rereadable(const std::string& path);
+
 }  // namespace weir::config

@@ -79,9 +79,7 @@ uint32_t RankServer::adopt(const std::shared_ptr<const JobInfo>& info, Time now)
   for (const uint64_t nonce : info->nonces)
     ranks.push_back({nonce, static_cast<uint16_t>(ranks.size()), {}, now});
   // The job's tenant may have been removed from the fabric file since.
-  const auto tenant = std::ranges::find(tenants_, info->tenant, &jobs::Tenant::name);
-  const jobs::JobName name{
-      tenant != tenants_.end() ? &*tenant : &jobs::Rendezvous::default_tenant(), info->spec.name};
+  const jobs::JobName name{&rendezvous_.tenant_named(info->tenant), info->spec.name};
   ServedJob& job = jobs_.add({*this, rendezvous_.new_job_id(), name, std::move(ranks), now}, info);
   job.resume(now);
   return job.id();

@@ -27,6 +27,8 @@ class Fields {
   // Throws for any key but the `known`. An empty body has no fields.
   Fields(const std::string& body, const std::vector<std::string_view>& known);
 
+  size_t size() const { return values_.size(); }
+
   template <typename Parse>
   auto find(const std::string& key, Parse parse) const {
     using Value = std::invoke_result_t<Parse, const std::string&>;

@@ -22,8 +22,9 @@ struct Source {
 // its tenant's entries count as well, so that forged addresses leave room for the other tenants.
 class FairShareLimiter {
  public:
-  FairShareLimiter(size_t capacity, bool has_several_tenants)
-      : free_(capacity), has_several_tenants_(has_several_tenants) {}
+  explicit FairShareLimiter(size_t capacity) : free_(capacity) {}
+
+  void set_several_tenants(bool has_several) { has_several_tenants_ = has_several; }
 
   bool has_room_for(const Source& source) const {
     const size_t of_tenant = has_several_tenants_ ? held_by(source.tenant, by_tenant_) : 0;
@@ -49,7 +50,7 @@ class FairShareLimiter {
   }
 
   size_t free_;
-  const bool has_several_tenants_;
+  bool has_several_tenants_ = false;
   std::map<const Tenant*, size_t> by_tenant_;
   std::map<Source, size_t> by_source_;  // Only the sources that hold entries.
 };

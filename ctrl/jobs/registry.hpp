@@ -39,6 +39,13 @@ class Registry {
   bool uninstall(uint32_t id, Time now);
   std::vector<InstalledTree> installed_trees() const;
 
+  const Policy& policy() const { return policy_; }
+  // Running jobs keep what they were given. The memory and the largest chunk must stay as they are.
+  void set_policy(const Policy& policy) {
+    policy_ = policy;
+    admission_.rendezvous().set_tenants(policy_.tenants);
+  }
+
   // Admits no more jobs. The switch may stop once totals().jobs_running is 0.
   void drain() { admission_.rendezvous().drain(); }
   bool is_draining() const { return admission_.rendezvous().is_draining(); }
@@ -55,7 +62,7 @@ class Registry {
   bool end(uint32_t id, const wire::Failure& failure, Time now);
   void remove_if_done(LocalJob& job, Time now);
 
-  const Policy policy_;
+  Policy policy_;
   const uint16_t lanes_;
   Environment& environment_;
   TreeStore store_;

@@ -29,11 +29,21 @@ bool is_well_formed(const wire::Join& join) {
 }  // namespace
 
 Rendezvous::Rendezvous(const std::vector<Tenant>& tenants, ControlIo& io, Owner& owner)
-    : tenants_(tenants),
-      io_(io),
-      owner_(owner),
-      job_limiter_(kMaxPendingJobs, tenants.size() > 1),
-      request_limiter_(kMaxJoinRequests, tenants.size() > 1) {}
+    : io_(io), owner_(owner), job_limiter_(kMaxPendingJobs), request_limiter_(kMaxJoinRequests) {
+  set_tenants(tenants);
+}
+
+void Rendezvous::set_tenants(const std::vector<Tenant>& tenants) {
+  tenants_.clear();
+  for (const Tenant& tenant : tenants) tenants_.push_back(&(known_tenants_[tenant.name] = tenant));
+  job_limiter_.set_several_tenants(tenants.size() > 1);
+  request_limiter_.set_several_tenants(tenants.size() > 1);
+}
+
+const Tenant& Rendezvous::tenant_named(const std::string& name) const {
+  const auto found = known_tenants_.find(name);
+  return found == known_tenants_.end() ? default_tenant() : found->second;
+}
 
 // Static, since jobs point to it until they are destroyed.
 const Tenant& Rendezvous::default_tenant() {
@@ -43,8 +53,8 @@ const Tenant& Rendezvous::default_tenant() {
 
 const Tenant* Rendezvous::tenant_of(const wire::Join& join) const {
   if (tenants_.empty()) return &default_tenant();
-  for (const Tenant& tenant : tenants_) {
-    if (wire::is_signed_by(join, tenant.token)) return &tenant;
+  for (const Tenant* tenant : tenants_) {
+    if (wire::is_signed_by(join, tenant->token)) return tenant;
   }
   return nullptr;
 }

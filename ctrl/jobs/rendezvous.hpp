@@ -28,8 +28,13 @@ class Rendezvous {
     ~Owner() = default;
   };
 
-  // With no tenants, anyone is admitted. The arguments must outlive the rendezvous.
+  // With no tenants, anyone is admitted. `io` and `owner` must outlive the rendezvous.
   Rendezvous(const std::vector<Tenant>& tenants, ControlIo& io, Owner& owner);
+
+  // A tenant is known by its name. One that goes admits no more ranks, and its jobs run on.
+  void set_tenants(const std::vector<Tenant>& tenants);
+  // Returns the default tenant for an unknown name.
+  const Tenant& tenant_named(const std::string& name) const;
 
   aggregate::Verdict on_join(const wire::Path& path, const wire::Join& join, Time now);
   void on_abort(const wire::Abort& abort, Time now);
@@ -59,7 +64,8 @@ class Rendezvous {
   void forget(PendingJobs::iterator job);
   void forget_request(uint64_t nonce);
 
-  const std::vector<Tenant>& tenants_;
+  std::map<std::string, Tenant> known_tenants_;  // Jobs point to them, so none is ever erased.
+  std::vector<const Tenant*> tenants_;           // Those that are admitted.
   ControlIo& io_;
   Owner& owner_;
   PendingJobs jobs_;

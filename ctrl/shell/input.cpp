@@ -7,6 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -14,11 +15,14 @@
 #include <filesystem>
 #include <fstream>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
 
+#include "ctrl/log/log.hpp"
 #include "dataplane/base/printable.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/socket/doorbell.hpp"
 
 namespace weir::shell {
 namespace {
@@ -30,16 +34,18 @@ constexpr size_t kHistoryLines = 200;
 constexpr size_t kMaxHistoryBytes = 8 << 20;
 constexpr size_t kMaxHistoryLineBytes = 500;  // Fits the line editor's buffer.
 
-enum class Reading : uint8_t { kByte, kEnd, kStopped };
+enum class Reading : uint8_t { kByte, kEnd, kStopped, kWoken };
 
 // Reads one byte at a time, so that input after `quit` is left for the next reader.
-Reading read_byte(const std::vector<int>& stops, char& byte) {
-  std::vector<pollfd> waits = {{STDIN_FILENO, POLLIN}};
+Reading read_byte(const std::vector<int>& stops, char& byte, int wake = -1) {
+  std::vector<pollfd> waits = {{STDIN_FILENO, POLLIN}, {wake, POLLIN}};
   for (const int stop : stops) waits.push_back({stop, POLLIN});
   while (true) {
     const int ready = poll(waits.data(), waits.size(), -1);
     if (ready < 0) continue;
-    if (ready > 1 || waits[0].revents == 0) return Reading::kStopped;
+    const auto has_fired = [](const pollfd& each) { return each.revents != 0; };
+    if (std::any_of(waits.begin() + 2, waits.end(), has_fired)) return Reading::kStopped;
+    if (has_fired(waits[1])) return Reading::kWoken;
     const ssize_t count = read(STDIN_FILENO, &byte, 1);
     if (count == 1) return Reading::kByte;
     if (count == 0 || (errno != EINTR && errno != EAGAIN)) return Reading::kEnd;
@@ -112,6 +118,42 @@ class History {
   std::deque<std::string> lines_;
 };
 
+// While one exists, log lines that would go to a terminal wait for the editor to print them. The
+// threads that log never call the editor, which may itself be waiting for them.
+class HeldLog {
+ public:
+  HeldLog() {
+    if (isatty(STDERR_FILENO) == 0) return;
+    divert_log([this](std::string_view line) {
+      constexpr size_t kMaxHeldBytes = 1 << 20;
+      const std::lock_guard lock(mutex_);
+      if (text_.size() > kMaxHeldBytes) return false;
+      text_ += line;
+      doorbell_.ring();
+      return true;
+    });
+  }
+  HeldLog(const HeldLog&) = delete;
+  ~HeldLog() {
+    divert_log({});
+    print();
+  }
+
+  int descriptor() const { return doorbell_.descriptor(); }
+  void print() {
+    doorbell_.silence();
+    std::unique_lock lock(mutex_);
+    const std::string text = std::exchange(text_, {});
+    lock.unlock();
+    std::fwrite(text.data(), 1, text.size(), stderr);
+  }
+
+ private:
+  Doorbell doorbell_;
+  std::mutex mutex_;
+  std::string text_;
+};
+
 class Editor {
  public:
   Editor(const std::vector<int>& stops, const Lookup& lookup)
@@ -124,13 +166,20 @@ class Editor {
   }
 
   std::optional<std::string> next_line() {
+    HeldLog log;
     rdline_newline(rdline_.get(), kPrompt);
     int result = RDLINE_RES_SUCCESS;
     while (result != RDLINE_RES_VALIDATED) {
       std::fflush(screen_);
       char key = 0;
-      const bool has_key = read_byte(stops_, key) == Reading::kByte;
-      result = has_key ? rdline_char_in(rdline_.get(), key) : RDLINE_RES_EOF;
+      const Reading reading = read_byte(stops_, key, log.descriptor());
+      if (reading == Reading::kWoken) {
+        std::fputs("\r\033[K", stderr);  // Erases the prompt's line.
+        log.print();
+        rdline_redisplay(rdline_.get());
+        continue;
+      }
+      result = reading == Reading::kByte ? rdline_char_in(rdline_.get(), key) : RDLINE_RES_EOF;
       if (result == RDLINE_RES_EOF) {
         std::fputs("\n", screen_);
         return std::nullopt;

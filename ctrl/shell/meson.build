@@ -1,5 +1,5 @@
 shell = declare_dependency(
-  dependencies: [api, json],
+  dependencies: [api, json, log],
   link_with: static_library('shell',
     files(
       'command.cpp',
@@ -9,10 +9,11 @@ shell = declare_dependency(
       'render.cpp',
       'script.cpp',
       'shell.cpp',
+      'testpmd.cpp',
     ),
     # DPDK 22.11 still calls rdline_new experimental.
     cpp_args: '-DALLOW_EXPERIMENTAL_API',
-    dependencies: [api, dpdk, json],
+    dependencies: [api, dpdk, json, log],
     override_options: ['optimization=0'],
   ),
 )

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ctrl/config/spelling.hpp"
+#include "ctrl/shell/testpmd.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::shell {
@@ -216,7 +217,9 @@ std::optional<Statement> parse(std::string_view line) {
   const std::vector<Match> matches = best_matches(words);
   const auto complete = std::ranges::find_if(matches, &Match::is_complete);
   if (complete == matches.end() || complete->taken < words.size()) {
-    throw SyntaxError(explain(words, matches));
+    const std::optional<std::string> advice = testpmd_advice(words);
+    throw SyntaxError(advice ? "Command not found: that is testpmd's. Here, " + *advice
+                             : explain(words, matches));
   }
   return complete->statement;
 }

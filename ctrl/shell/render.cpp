@@ -49,6 +49,21 @@ std::string nonzero(const char* heading, const Json& counts) {
   return heading + (text.empty() ? ": none\n" : ":\n" + text);
 }
 
+std::string fwd_counts(const Json& ports) {
+  const auto sum = [&](const char* key) {
+    uint64_t total = 0;
+    for (const Json& port : ports) total += count(port, key);
+    return total;
+  };
+  // As in testpmd, RX-dropped is what the device lost.
+  return fmt::format(
+      "  RX-packets: {:<14} RX-dropped: {:<14}RX-total: {}\n"
+      "  TX-packets: {:<14} TX-dropped: {:<14}TX-total: {}\n"
+      "  Dropped by the switch: {}\n",
+      sum("rx_packets"), sum("rx_missed"), sum("rx_packets") + sum("rx_missed"), sum("tx_packets"),
+      sum("tx_dropped"), sum("tx_packets") + sum("tx_dropped"), sum("rx_dropped"));
+}
+
 std::string render_totals(const Json& totals) {
   return fmt::format(
       "Jobs: {} running, {} admitted, {} refused, {} failed\n"
@@ -101,6 +116,74 @@ std::string render_drain(const Json& answer, const Json& /*earlier*/) {
   return fmt::format("Draining: the switch stops when its last job has left; {} running\n", jobs);
 }
 
+std::string render_reload(const Json& answer, const Json& /*earlier*/) {
+  std::string text;
+  for (const Json& key : answer.at("changed")) text += fmt::format("Changed {}\n", plain(key));
+  return text.empty() ? "The file has the settings in force\n" : text;
+}
+
+std::string render_fwd_config(const Json& answer, const Json& /*earlier*/) {
+  std::string text;
+  size_t streams = 0;
+  size_t ports = 0;
+  for (const Json& core : answer.at("cores")) {
+    const Json& queues = core.at("rx_queues");
+    text += fmt::format("Core {} ({}) forwards packets on {} streams:\n", count(core, "id"),
+                        core.at("cpu").is_null() ? "unpinned" : "CPU " + plain(core.at("cpu")),
+                        queues.size());
+    for (const Json& queue : queues) {
+      text += fmt::format("  RX P={}/Q={} ({}) -> {}\n", count(queue, "port"),
+                          count(queue, "queue"), plain(queue.at("name")), plain(queue.at("mode")));
+      ++streams;
+      if (queue.at("queue") == 0) ++ports;
+    }
+  }
+  return fmt::format("weir packet forwarding{} - ports={} - cores={} - streams={}\n{}",
+                     answer.at("forwarding").get<bool>() ? "" : " (stopped)", ports,
+                     answer.at("cores").size(), streams, text);
+}
+
+std::string render_fwd_stats(const Json& answer, const Json& /*earlier*/) {
+  std::string text;
+  for (const Json& port : answer.at("ports")) {
+    text += fmt::format("\n  {:-^76}\n{}  {:-^76}\n",
+                        " Forward statistics for " + port_title(port) + " ",
+                        fwd_counts(Json::array({port})), "");
+  }
+  return text + fmt::format("\n  {:+^76}\n{}  {:+^76}\n",
+                            " Accumulated forward statistics for all ports ",
+                            fwd_counts(answer.at("ports")), "");
+}
+
+std::string render_rx_queue(const Json& answer, const Json& /*earlier*/) {
+  std::string text;
+  for (const Json& port : answer.at("ports")) {
+    text += fmt::format("\n{0:*<21} Infos for {1}, RX queue {2} {0:*<21}\n", "", port_title(port),
+                        count(port, "queue"));
+    text += details(port, {{"Polled by core", "core"},
+                           {"Mempool", "pool"},
+                           {"RX free threshold", "free_threshold"},
+                           {"RX drop packets", "drops_when_full"},
+                           {"RX scattered packets", "scattered"},
+                           {"Number of RXDs", "descriptors"},
+                           {"Burst mode", "burst_mode"}});
+    if (port.at("descriptors").is_null()) text += "The port's driver does not describe its ring\n";
+  }
+  return text;
+}
+
+std::string render_flows(const Json& answer, const Json& /*earlier*/) {
+  std::string text;
+  for (const Json& port : answer.at("ports")) {
+    Json rules = Json::array();
+    for (const Json& rule : port.at("flows"))
+      rules.push_back({{"id", rules.size()}, {"rule", rule}});
+    text += rules.empty() ? fmt::format("No rule steers packets on {}\n", port_title(port))
+                          : table(rules, {{"ID", "id"}, {"Rule", "rule"}});
+  }
+  return text;
+}
+
 std::string render_cores(const Json& answer, const Json& earlier) {
   const Json at_start = {{"busy_seconds", 0}, {"idle_seconds", 0}};
   Json cores = answer.at("cores");
@@ -151,6 +234,8 @@ std::string render_port_info(const Json& answer, const Json& /*earlier*/) {
                            {"Device name", "device"},
                            {"Driver name", "driver"},
                            {"Link status", "link_up", as_up_or_down},
+                           {"Started", "started"},
+                           {"Promiscuous mode", "promiscuous"},
                            {"Link speed", "speed_bps", as_rate},
                            {"MTU", "mtu"},
                            {"Maximum MTU", "max_mtu"},

@@ -11,6 +11,11 @@ using api::Json;
 
 std::string render_switch(const Json& answer, const Json& earlier);
 std::string render_drain(const Json& answer, const Json& earlier);
+std::string render_reload(const Json& answer, const Json& earlier);
+std::string render_fwd_config(const Json& answer, const Json& earlier);
+std::string render_fwd_stats(const Json& answer, const Json& earlier);
+std::string render_rx_queue(const Json& answer, const Json& earlier);
+std::string render_flows(const Json& answer, const Json& earlier);
 std::string render_cores(const Json& answer, const Json& earlier);
 std::string render_memory(const Json& answer, const Json& earlier);
 std::string render_port_summary(const Json& answer, const Json& earlier);

@@ -30,6 +30,8 @@ class Shell {
   // A terminal gets a prompt and editing. Otherwise the outcome is that of the first failure.
   Outcome run_input(const std::vector<int>& stops = {});
 
+  bool has_quit() const { return has_quit_; }
+
  private:
   template <typename Plan>
   Outcome run(Plan plan);

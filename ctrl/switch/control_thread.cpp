@@ -17,21 +17,13 @@ constexpr std::chrono::milliseconds kLockRetry = 1ms;
 // The time that an abort gets to cross a shaped link, and to be read by a memif client.
 constexpr Duration kAbortLinger = 100ms;
 
-// An empty result lets the thread run anywhere.
-std::vector<uint32_t> cpus_other_than(const std::vector<uint32_t>& pinned) {
-  std::vector<uint32_t> cpus = allowed_cpus();
-  std::erase_if(cpus, [&](uint32_t cpu) { return std::ranges::count(pinned, cpu) != 0; });
-  return cpus;
-}
-
 }  // namespace
 
 ControlThread::ControlThread(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
-                             JobManager& jobs, NetworkService& network, PortManager& ports)
+                             JobManager& jobs, NetworkService& network)
     : dataplane_(dataplane),
       jobs_(jobs),
       network_(network),
-      ports_(ports),
       memif_(config, dataplane, [&jobs](uint16_t port) { jobs.port_closed(port); }),
       thread_(start_dpdk_thread("weir-control", cpus_other_than(config.cpus), [this] { run(); })) {}
 
@@ -70,7 +62,6 @@ void ControlThread::run() {
       next_tick = Clock::now() + kTick;
       jobs_.expire();
       if (jobs_.is_draining() && jobs_.totals().jobs_running == 0) drained_.ring();
-      ports_.try_check_links();
       is_network_tick_due_ = true;
     }
     is_network_locked = has_network_work() && !serve_network();

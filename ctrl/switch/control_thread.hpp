@@ -7,7 +7,6 @@
 
 #include "ctrl/switch/daemon/memif_server.hpp"
 #include "ctrl/switch/manage/job_manager.hpp"
-#include "ctrl/switch/manage/port_manager.hpp"
 #include "ctrl/switch/net/network_service.hpp"
 #include "dataplane/socket/doorbell.hpp"
 
@@ -18,7 +17,7 @@ namespace weir::control {
 class ControlThread {
  public:
   ControlThread(const config::SwitchConfig& config, pipeline::Dataplane& dataplane,
-                JobManager& jobs, NetworkService& network, PortManager& ports);
+                JobManager& jobs, NetworkService& network);
   // Ends the thread and aborts all jobs. The cores must still be running.
   ~ControlThread();
 
@@ -34,7 +33,6 @@ class ControlThread {
   pipeline::Dataplane& dataplane_;
   JobManager& jobs_;
   NetworkService& network_;
-  PortManager& ports_;
   MemifServer memif_;
   Doorbell drained_;
   bool is_network_tick_due_ = false;

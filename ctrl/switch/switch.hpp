@@ -7,8 +7,10 @@
 
 #include "ctrl/switch/daemon/assembly.hpp"
 #include "ctrl/switch/manage/capture.hpp"
+#include "ctrl/switch/manage/device_manager.hpp"
 #include "ctrl/switch/manage/job_manager.hpp"
 #include "ctrl/switch/manage/port_manager.hpp"
+#include "ctrl/switch/manage/reloader.hpp"
 #include "ctrl/switch/manage/statistics.hpp"
 #include "ctrl/switch/manage/table_manager.hpp"
 
@@ -16,6 +18,7 @@ namespace weir {
 
 namespace control {
 class ControlThread;
+class LinkWatcher;
 class Workers;
 }  // namespace control
 
@@ -28,7 +31,8 @@ class Workers;
 class Switch {
  public:
   // Resolves the config and returns once the switch forwards. Throws with the cause and remedy.
-  explicit Switch(config::SwitchConfig config, const std::vector<std::string>& eal_arguments = {},
+  explicit Switch(const config::SwitchConfig& config,
+                  const std::vector<std::string>& eal_arguments = {},
                   const control::PortMaker& make_port = {});
   // Tells the running jobs that the switch is stopping, ends its threads and removes its sockets.
   ~Switch();
@@ -38,6 +42,8 @@ class Switch {
   control::TableManager& tables() { return tables_; }
   control::Statistics& statistics() { return statistics_; }
   control::CaptureManager& captures() { return captures_; }
+  control::DeviceManager& devices() { return devices_; }
+  control::Reloader& reloader() { return reloader_; }
 
   // The resolved config, with the UDP ports that were picked and all changes since the start.
   config::SwitchConfig config() const;
@@ -58,8 +64,11 @@ class Switch {
   control::TableManager tables_;
   control::Statistics statistics_;
   control::CaptureManager captures_;
+  control::DeviceManager devices_;
+  control::Reloader reloader_;
   const std::unique_ptr<control::Workers> workers_;
   const std::unique_ptr<control::ControlThread> control_;
+  const std::unique_ptr<control::LinkWatcher> links_;
 };
 
 }  // namespace weir

@@ -24,12 +24,26 @@ struct PortView {
   std::string driver;
   wire::Mac mac;
   bool link_up = false;
-  uint64_t speed_bps = 0;  // 0 if the port has none.
+  uint32_t members_down = 0;  // Of a bond.
+  bool is_started = true;
+  std::optional<bool> is_promiscuous;  // None if the port has no DPDK device.
+  uint64_t speed_bps = 0;              // 0 if the port has none.
   uint32_t max_mtu = 0;
   uint16_t queues = 1;
   std::string steering;  // How packets reach their lane's core: "flow rules", "software" and so on.
   bool rx_checksum_offload = false;
   bool tx_checksum_offload = false;
+};
+
+struct RxQueueView {
+  uint16_t core = 0;  // The one that polls it.
+  // The rest is set where the port has a DPDK device whose driver tells.
+  std::optional<uint16_t> descriptors;
+  std::optional<uint16_t> free_threshold;
+  std::optional<bool> drops_when_full;
+  std::optional<bool> is_scattered;
+  std::string pool;
+  std::string burst_mode;
 };
 
 struct PortStats {

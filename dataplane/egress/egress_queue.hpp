@@ -73,7 +73,7 @@ class EgressQueue {
   }
   // Returns whether trains can go straight to the port. It first sends the frames before them.
   bool takes_trains(Cycles now) {
-    if (!port_.traits().sends_trains || !is_clear()) return false;
+    if (!port_.traits().sends_trains || !is_clear() || !port_.is_started()) return false;
     if (size() != 0) flush(now);
     return size() == 0;
   }
@@ -93,7 +93,9 @@ class EgressQueue {
 
  private:
   bool is_clear() const { return standing_bytes_ == 0 && !is_shaped(); }
-  bool can_skip_queue() const { return port_lends_room_ && size() == 0 && is_clear(); }
+  bool can_skip_queue() const {
+    return port_lends_room_ && size() == 0 && is_clear() && port_.is_started();
+  }
   void count_reserved(uint32_t bytes) {
     has_reserved_ = true;
     counters_.tx_packets.add();

@@ -34,6 +34,7 @@ class DevicePort : public Port {
   void set_mtu(uint32_t mtu) override;
   void check_link() override;
   PortStatus status() const override;
+  std::optional<uint16_t> ethdev() const override { return device(); }
 
  private:
   void configure(const DeviceSettings& settings);

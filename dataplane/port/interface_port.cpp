@@ -88,6 +88,14 @@ void InterfacePort::check_link() {
   }
 }
 
+// The kernel unbinds the socket of an interface that leaves, even if it returns with its old index.
+bool InterfacePort::is_lost() const {
+  sockaddr_ll address{};
+  socklen_t bytes = sizeof address;
+  return getsockname(socket_, reinterpret_cast<sockaddr*>(&address), &bytes) == 0 &&
+         address.sll_ifindex < 0;
+}
+
 PortStatus InterfacePort::status() const {
   PortStatus status = DevicePort::status();
   status.missed += missed_;

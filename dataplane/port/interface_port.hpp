@@ -21,6 +21,7 @@ class InterfacePort final : public DevicePort {
   void set_mtu(uint32_t mtu) override;
   void check_link() override;
   PortStatus status() const override;
+  bool is_lost() const override;
 
  private:
   bool control(unsigned long request, ifreq& argument) const;

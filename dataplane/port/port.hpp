@@ -112,7 +112,10 @@ class Port {
   const Traits& traits() const { return traits_; }
   uint32_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
   uint64_t speed_bps() const { return speed_bps_.load(std::memory_order_relaxed); }  // Or 0.
-  bool is_up() const { return is_up_.load(std::memory_order_relaxed); }
+  bool is_up() const { return is_up_.load(std::memory_order_relaxed) && is_started(); }
+  // An operator may stop a port. It is then down: no core reads it, and its queue drops everything.
+  bool is_started() const { return is_started_.load(std::memory_order_relaxed); }
+  void set_started(bool started) { is_started_.store(started, std::memory_order_relaxed); }
   // A bit for each of the traits' members.
   uint64_t members_down() const { return members_down_.load(std::memory_order_relaxed); }
 
@@ -142,6 +145,9 @@ class Port {
   virtual uint32_t mtu_towards(const wire::Endpoint& /*peer*/) const { return mtu(); }
   virtual void check_link() {}
   virtual PortStatus status() const { return {}; }
+  virtual std::optional<uint16_t> ethdev() const { return std::nullopt; }  // DPDK's port id.
+  // Whether its device has gone for good, so that only opening it again can help.
+  virtual bool is_lost() const { return false; }
 
  protected:
   Port(uint16_t id, uint32_t mtu) : id_(id), mtu_(mtu) {}
@@ -157,6 +163,7 @@ class Port {
   std::atomic<uint32_t> mtu_;
   std::atomic<uint64_t> speed_bps_{0};
   std::atomic<bool> is_up_{true};
+  std::atomic<bool> is_started_{true};
   std::atomic<uint64_t> members_down_{0};
 };
 

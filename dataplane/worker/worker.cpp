@@ -91,7 +91,7 @@ bool Worker::round() {
 }
 
 inline uint32_t Worker::poll(Source& source) {
-  if (core_.now < source.skipped_until) return 0;
+  if (core_.now < source.skipped_until || !source.port->is_started()) return 0;
   // A port that can hold its sender back waits for the cores that it feeds. Any other would lose
   // packets for all cores while it waited, so it goes on, and only the full ring drops.
   if (source.waits_for != 0) source.waits_for = core_.far_behind(source.waits_for);
@@ -149,7 +149,8 @@ void Worker::sleep() {
         port->traits().wakes &&
         (port->traits().peer_is_local || sources_[index].is_costly || !idler_.has_just_worked());
     ports_wake &= wakes;
-    wake_ups_[index] = {is_forwarding && wakes ? port->arm(sources_[index].queue) : -1, POLLIN, 0};
+    const bool is_read = is_forwarding && port->is_started();
+    wake_ups_[index] = {is_read && wakes ? port->arm(sources_[index].queue) : -1, POLLIN, 0};
   }
   wake_ups_.back() = {inbox_.doorbell.arm(), POLLIN, 0};
 

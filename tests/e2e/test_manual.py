@@ -72,6 +72,8 @@ def check_options(words, usage, where):
 
 def check_weir(words, where):
     own = words[1 : words.index("--")] if "--" in words else words[1:]
+    if own[:2] == ["switch", "-l"]:  # DPDK's arguments come first.
+        own = ["switch", *words[len(own) + 2 :]]
     path = [WEIR]
     while own and not own[0].startswith("-") and "\nCommands:" in help_of(*path):
         assert f"\n  {own[0]} " in help_of(*path), f"{where}: no command {own[0]}"

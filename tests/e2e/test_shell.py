@@ -24,7 +24,7 @@ def test_every_show_command_works_in_text_and_json(managed):
     switch.start_job().joined().sum()
     forms = re.findall(r"^  (show .*?)(?:  |$)", switch.do("help"), re.MULTILINE)
     assert len(forms) > 15
-    commands = [re.sub("PORTS|JOBS", "all", form) for form in forms]
+    commands = [re.sub("PORT|QUEUE", "0", re.sub("PORTS|JOBS", "all", form)) for form in forms]
     for command in commands:
         assert switch.do(command).strip(), command
     answers = switch.cli("--json", input="\n".join(commands)).stdout.splitlines()
@@ -182,11 +182,11 @@ def test_finding_the_switch(managed, spawn, run, runtime_dir):
 
 
 class Terminal:
-    def __init__(self, spawn, *command, env):
+    def __init__(self, spawn, *command, env, streams=">&0"):
         self._master, self._slave = os.openpty()
         self._unread = ""
         self._settings = termios.tcgetattr(self._slave)
-        redirected = ("sh", "-c", 'exec "$@" >&0', "sh", *command)
+        redirected = ("sh", "-c", f'exec "$@" {streams}', "sh", *command)
         self.process = spawn(*redirected, stdin=self._slave, env=env)
         self.expect("weir> ")
 
@@ -213,8 +213,8 @@ class Terminal:
 
 @pytest.fixture
 def terminal(spawn, tmp_path):
-    def open_terminal(*command, env=None):
-        return Terminal(spawn, *command, env={"XDG_STATE_HOME": tmp_path} | (env or {}))
+    def open_terminal(*command, env=None, **options):
+        return Terminal(spawn, *command, env={"XDG_STATE_HOME": tmp_path} | (env or {}), **options)
 
     return open_terminal
 
@@ -256,6 +256,17 @@ def test_the_shell_inside_a_switch_ends_with_it(managed, terminal, ending):
         shell.type(ending)
     shell.ends_with(0)
     assert not switch.socket.exists()
+
+
+def test_a_log_line_goes_above_what_is_being_typed(managed, terminal):
+    switch = managed()
+    shell = terminal("weir", "switch", "-c", switch.file, "-i", env=switch.env, streams=">&0 2>&0")
+    shell.type("show sw", "show sw")
+    shell.process.send_signal(signal.SIGHUP)
+    shell.expect(r"\r\x1b\[K[^\n]*info: reloaded[^\n]*\n[^\n]*weir> show sw")
+    shell.type("itch\r", "Forwarding: yes")
+    shell.type("quit\r")
+    shell.ends_with(0)
 
 
 def test_a_switch_with_no_socket_takes_piped_commands(managed, run):

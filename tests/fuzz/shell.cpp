@@ -83,12 +83,23 @@ bool run(wire::Bytes bytes) {
 }
 
 std::string example_of(const shell::Command& command) {
-  const std::map<std::string, std::string> values = {
-      {"PORT", "p0"},      {"PORTS", "all"},          {"MTU", "2000"},
-      {"RATE", "25 Gb/s"}, {"LIMIT", "4MiB"},         {"KMIN", "100KiB"},
-      {"KMAX", "1MB"},     {"PMAX", "20%"},           {"MAC", "02:00:00:00:00:07"},
-      {"TOPIC", "ports"},  {"PREFIX", "10.7.0.0/16"}, {"ADDRESS", "10.0.1.5"},
-      {"REASON", "'a b'"}, {"SNAPLEN", "128"},        {"SIZE", "1MiB"}};
+  const std::map<std::string, std::string> values = {{"PORT", "p0"},
+                                                     {"PORTS", "all"},
+                                                     {"MTU", "2000"},
+                                                     {"RATE", "25 Gb/s"},
+                                                     {"LIMIT", "4MiB"},
+                                                     {"KMIN", "100KiB"},
+                                                     {"KMAX", "1MB"},
+                                                     {"PMAX", "20%"},
+                                                     {"MAC", "02:00:00:00:00:07"},
+                                                     {"TOPIC", "ports"},
+                                                     {"PREFIX", "10.7.0.0/16"},
+                                                     {"ADDRESS", "10.0.1.5"},
+                                                     {"REASON", "'a b'"},
+                                                     {"SNAPLEN", "128"},
+                                                     {"SIZE", "1MiB"},
+                                                     {"STATE", "on"},
+                                                     {"QUEUE", "0"}};
   std::string form(command.form);
   std::erase_if(form, [](char c) { return c == '[' || c == ']' || c == '.'; });
   std::istringstream words(form);

@@ -1,6 +1,8 @@
 """Plans that real switches carry out."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -181,6 +183,12 @@ def test_a_job_outlives_its_controller_and_the_next_one_takes_it_over(planned, s
     lab = planned(two_spines("leaf0 leaf1", "spine0 spine1"))
     running = lab.start_job("all", summer, stop, env={"WEIR_REPRODUCIBLE": 1})
     (before,) = wait_until(lambda: trees_in_use(lab), "the job to run")
+    controller = lab.status()["controller"]
+    os.kill(controller["pid"], signal.SIGHUP)
+    log = Path(controller["log"])
+    wait_until(lambda: "reloaded" in log.read_text(), "the reload")
+    assert wait_until(lambda: trees_in_use(lab), "the job to be kept") == [before]
+
     lab.command("kill", "controller")
     await_more_sums(lab, "leaf0")
 

@@ -41,9 +41,12 @@ class Network:
             holder.wait_for("in")
             self._pids[node] = holder.pid
         for host in ("a", "b"):
-            peer = f"peer name eth0 netns {self._pids[host]}"
-            self.ip("s", f"link add name {host} up type veth {peer}")
-            self.ip(host, "link set eth0 up")
+            self.connect(host)
+
+    def connect(self, host):
+        peer = f"peer name eth0 netns {self._pids[host]}"
+        self.ip("s", f"link add name {host} up type veth {peer}")
+        self.ip(host, "link set eth0 up")
 
     def spawn(self, node, *command, **options):
         return self._processes.spawn("nsenter", "-n", "-t", self._pids[node], *command, **options)

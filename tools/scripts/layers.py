@@ -33,7 +33,7 @@ USES = {
     "ctrl/http/": "ctrl/config/ dataplane/socket/",
     "ctrl/page/": "ctrl/http/",
     "ctrl/api/": "ctrl/config/",
-    "ctrl/shell/": "rte_ ctrl/api/ ctrl/http/",
+    "ctrl/shell/": "rte_ ctrl/api/ ctrl/http/ ctrl/log/",
     "ctrl/plan/": "ctrl/config/",
     "ctrl/controller/": "ctrl/api/ ctrl/log/ ctrl/page/ ctrl/plan/ dataplane/socket/",
     "ctrl/place/": "ctrl/csv/ ctrl/plan/",

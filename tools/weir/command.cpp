@@ -102,8 +102,8 @@ std::optional<std::string> description(const CommandPath& path, const Words& wor
 int dispatch(const Command& program, int argc, char** argv) {
   char** const end = argv + argc;
   char** const dashes = std::find(argv + 1, end, std::string_view("--"));
-  const Words words(argv + 1, dashes);
-  const Words trailing(dashes == end ? end : dashes + 1, end);
+  Words words(argv + 1, dashes);
+  Words trailing(dashes == end ? end : dashes + 1, end);
   const Position position = follow(program, words);
   const Command& command = *position.path.back();
   if (const auto text = description(position.path, words)) {
@@ -114,7 +114,17 @@ int dispatch(const Command& program, int argc, char** argv) {
   // Each message is one write, so that the lines of several ranks do not mix.
   const std::string name = full_name(position.path);
   try {
-    parse(position, words);
+    if (command.rearrange != nullptr) {
+      Words own(words.begin() + std::ssize(position.path) - 1, words.end());
+      words.resize(position.path.size() - 1);
+      command.rearrange(command, own, trailing);
+      words.insert(words.end(), own.begin(), own.end());
+      if (const auto text = description(position.path, words)) {
+        std::cout << *text;
+        return 0;
+      }
+    }
+    parse(follow(program, words), words);
     if (!command.run) {
       std::cerr << help(position.path);
       return kExitUsage;

@@ -36,6 +36,10 @@ struct Command {
   std::function<int(const std::vector<std::string>& trailing)> run;
   std::string trailing;  // What help calls those words, if the command takes any.
   std::vector<Command> subcommands;
+  // If set, it may move words across the "--" before they are parsed. `own` starts after the
+  // command's name. It may throw UsageError.
+  void (*rearrange)(const Command&, std::vector<std::string>& own,
+                    std::vector<std::string>& trailing) = nullptr;
 };
 
 // Parses the arguments and runs the command that they name.

@@ -32,6 +32,7 @@ commands = static_library('commands',
     'commands/cli.cpp', 'commands/collect.cpp', 'commands/controller.cpp', 'commands/doctor.cpp', 'commands/dpu.cpp',
     'commands/lab.cpp', 'commands/place.cpp', 'commands/plan.cpp', 'commands/planner_choice.cpp',
     'commands/run.cpp', 'commands/service.cpp', 'commands/submit.cpp', 'commands/switch.cpp',
+    'commands/testpmd_start.cpp',
     'bench/report.cpp',  # Its JSON would be slow to compile with the optimised benchmarks.
   ),
   dependencies: command_dependencies,

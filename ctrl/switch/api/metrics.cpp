@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <initializer_list>
+#include <set>
 
 #include "ctrl/http/message.hpp"
 #include "ctrl/switch/api/switch_json.hpp"
@@ -57,6 +58,7 @@ std::string of_switch(Switch& managed) {
   values["uptime"] = seconds(managed.uptime());
   values["forwarding"] = managed.ports().is_forwarding();
   values["draining"] = managed.jobs().is_draining();
+  values["reload_failed"] = managed.reloader().has_last_failed();
   const std::string identity =
       label("name", managed.config().name) + "," + label("version", WEIR_VERSION);
   return expose({{identity, {{"one", 1}}}}, {{"info", "one", "The switch's name and version."}}) +
@@ -64,6 +66,7 @@ std::string of_switch(Switch& managed) {
                 {{"uptime_seconds", "uptime", "Time since the switch started."},
                  {"forwarding", "forwarding", "Whether ports are being read."},
                  {"draining", "draining", "Whether the switch stops after its last job."},
+                 {"last_reload_failed", "reload_failed", "Whether the last reload was refused."},
                  {"jobs_running", "jobs_running", "Jobs that hold slots."},
                  {"jobs_admitted_total", "jobs_admitted", "Jobs admitted."},
                  {"jobs_refused_total", "jobs_refused", "Jobs refused."},
@@ -81,6 +84,8 @@ std::string of_ports(Switch& managed) {
   }
   return expose(
       ports, {{"port_up", "link_up", "Whether the link is up."},
+              {"port_members_down", "members_down", "Members of a bond that have no link."},
+              {"port_started", "started", "Whether the port is not stopped by an operator."},
               {"port_rx_packets_total", "rx_packets", "Packets received."},
               {"port_rx_bytes_total", "rx_bytes", "Bytes received."},
               {"port_rx_missed_total", "rx_missed", "Packets lost in the device."},
@@ -93,6 +98,27 @@ std::string of_ports(Switch& managed) {
               {"queue_limit_bytes", "limit_bytes", "The most that the queue may hold."},
               {"queue_marked_total", "marked", "Packets marked with ECN."},
               {"queue_dropped_total", "dropped", "Packets that found the queue full."}});
+}
+
+std::string of_devices(Switch& managed) {
+  Subjects ports;
+  Subjects counters;
+  for (const PortView& port : managed.ports().views()) {
+    const std::string own = label("port", port.config.name);
+    const std::string kind = describe(port).at("kind");
+    ports.push_back(
+        {fmt::format("{},{},{}", own, label("kind", kind), label("driver", port.driver)),
+         {{"one", 1}}});
+    // A driver may repeat a name, and Prometheus refuses a repeated sample.
+    std::set<std::string> seen;
+    for (const auto& [name, count] : managed.statistics().driver_counters(port.id)) {
+      if (seen.insert(name).second)
+        counters.push_back({own + ',' + label("counter", name), {{"count", count}}});
+    }
+  }
+  return expose(ports, {{"port_info", "one", "The port's kind and driver."}}) +
+         expose(counters,
+                {{"port_xstats_total", "count", "The NIC's and its driver's own counters."}});
 }
 
 Subjects by_name(std::string_view name, const std::vector<NamedCount>& counts) {
@@ -175,8 +201,8 @@ std::string of_jobs(Switch& managed) {
 }  // namespace
 
 std::string metrics(Switch& managed) {
-  return of_switch(managed) + of_ports(managed) + of_packets(managed) + of_cores(managed) +
-         of_memory(managed) + of_jobs(managed);
+  return of_switch(managed) + of_ports(managed) + of_devices(managed) + of_packets(managed) +
+         of_cores(managed) + of_memory(managed) + of_jobs(managed);
 }
 
 }  // namespace weir::api

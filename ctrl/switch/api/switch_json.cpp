@@ -16,6 +16,11 @@ Json text_or_null(const std::optional<Address>& address) {
   return address ? Json(wire::to_string(*address)) : Json();
 }
 
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
 std::string device_of(const config::Port& port) {
   if (port.kind == config::PortKind::kSocket) {
     return wire::to_string(wire::Endpoint{port.socket_address, port.socket_port.value_or(0)});
@@ -48,6 +53,9 @@ Json describe(const PortView& port) {
           {"vlan", settings.vlan},
           {"vlans", settings.vlans},
           {"link_up", port.link_up},
+          {"members_down", port.members_down},
+          {"started", port.is_started},
+          {"promiscuous", or_null(port.is_promiscuous)},
           {"speed_bps", port.speed_bps},
           {"mtu", settings.mtu},
           {"max_mtu", port.max_mtu},
@@ -55,6 +63,16 @@ Json describe(const PortView& port) {
           {"steering", port.steering},
           {"rx_checksum_offload", port.rx_checksum_offload},
           {"tx_checksum_offload", port.tx_checksum_offload}};
+}
+
+Json describe(const RxQueueView& queue) {
+  return {{"core", queue.core},
+          {"descriptors", or_null(queue.descriptors)},
+          {"free_threshold", or_null(queue.free_threshold)},
+          {"drops_when_full", or_null(queue.drops_when_full)},
+          {"scattered", or_null(queue.is_scattered)},
+          {"pool", as_text(queue.pool)},
+          {"burst_mode", as_text(queue.burst_mode)}};
 }
 
 Json describe(const PortStats& stats) {
@@ -78,7 +96,7 @@ Json describe(const QueueView& queue) {
 
 Json describe(const CoreView& core) {
   return {{"id", core.id},
-          {"cpu", core.cpu ? Json(*core.cpu) : Json()},
+          {"cpu", or_null(core.cpu)},
           {"busy_seconds", core.busy_seconds},
           {"idle_seconds", core.idle_seconds},
           {"sleeps", core.sleeps},

@@ -14,6 +14,7 @@ double seconds(Duration span);
 
 Json describe(const std::vector<NamedCount>& counts);
 Json describe(const PortView& port);
+Json describe(const RxQueueView& queue);
 Json describe(const PortStats& stats);
 Json describe(const QueueView& queue);
 Json describe(const CoreView& core);

@@ -16,6 +16,7 @@
 #include "ctrl/page/page.hpp"
 #include "ctrl/switch/api/metrics.hpp"
 #include "ctrl/switch/api/switch_json.hpp"
+#include "ctrl/switch/manage/log_levels.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
@@ -144,6 +145,42 @@ Json patch_queue(Switch& managed, const Arguments& call) {
   return get_queues(managed, call);
 }
 
+void patch_port(Switch& managed, const Arguments& call) {
+  const Ports ports = managed.ports().settings();
+  const Fields fields(call.body, {"mtu", "started", "promiscuous"});
+  const auto started = fields.find("started", config::parse_bool);
+  const auto promiscuous = fields.find("promiscuous", config::parse_bool);
+  // A refusal of the second change could not take back the first.
+  if (fields.size() > 1) throw Error(Status::kBadRequest, "give one key in each request");
+  if (started) {
+    for (const uint16_t id : find_ports(ports, call.path[0]))
+      managed.ports().set_started(id, *started);
+  } else if (promiscuous) {
+    managed.devices().set_promiscuous(find_ports(ports, call.path[0]), *promiscuous);
+  } else {
+    const uint16_t id = find_port(ports, call.path[0]);
+    managed.ports().set_mtu(id, fields.require("mtu", parse_mtu));
+  }
+}
+
+Json get_forwarding(Switch& managed) {
+  Json cores = Json::array();
+  for (const CoreView& core : managed.statistics().cores()) {
+    cores.push_back(
+        {{"id", core.id}, {"cpu", describe(core).at("cpu")}, {"rx_queues", Json::array()}});
+  }
+  for (const PortView& port : managed.ports().views()) {
+    for (uint16_t queue = 0; queue < port.queues; ++queue) {
+      cores.at(managed.devices().rx_queue(port.id, queue).core)["rx_queues"].push_back(
+          {{"port", port.id},
+           {"name", port.config.name},
+           {"queue", queue},
+           {"mode", describe(port).at("mode")}});
+    }
+  }
+  return {{"forwarding", managed.ports().is_forwarding()}, {"cores", std::move(cores)}};
+}
+
 Json get_job(Switch& managed, const Arguments& call) {
   const Ports ports = managed.ports().settings();
   const bool is_all = config::lower(call.path[0]) == "all";
@@ -205,6 +242,21 @@ void add_switch_routes(Switch& managed, JsonRoutes& routes) {
     managed.ports().set_forwarding(
         Fields(call.body, {"forwarding"}).require("forwarding", config::parse_bool));
   });
+  // This route is privileged because its errors quote the file.
+  routes.add("POST", "/v1/reload",
+             [&] {
+               return Json{{"changed", managed.reloader().reload()}};
+             })
+      .is_privileged = true;
+  // And this one because it can silence the log, or fill the disk.
+  routes
+      .add("PUT", "/v1/log/*",
+           [](const Arguments& call) {
+             control::set_log_level_of(
+                 call.path[0], Fields(call.body, {"level"}).require("level", parse_log_level));
+           })
+      .is_privileged = true;
+  routes.add("GET", "/v1/forwarding", [&] { return get_forwarding(managed); });
   routes.add("GET", "/v1/overview", [&] {
     Json json = {{"ports", describe_ports(managed)}};
     json.update(get_switch(managed));
@@ -227,9 +279,19 @@ void add_port_routes(Switch& managed, JsonRoutes& routes) {
       return for_ports(managed, call, [&](uint16_t id) { return describe(views.at(id)); });
     });
   }
-  routes.add("PATCH", "/v1/ports/*", [&](const Arguments& call) {
-    managed.ports().set_mtu(find_port(managed.ports().settings(), call.path[0]),
-                            Fields(call.body, {"mtu"}).require("mtu", parse_mtu));
+  routes.add("PATCH", "/v1/ports/*", std::bind_front(patch_port, std::ref(managed)));
+  routes.add("GET", "/v1/ports/*/rx_queues/*", [&](const Arguments& call) {
+    const uint64_t queue = parse_index(call.path[1]);
+    return for_ports(managed, call, [&](uint16_t id) {
+      Json json = {{"queue", queue}};
+      json.update(describe(managed.devices().rx_queue(id, queue)));
+      return json;
+    });
+  });
+  routes.add("GET", "/v1/ports/*/flows", [&](const Arguments& call) {
+    return for_ports(managed, call, [&](uint16_t id) {
+      return Json{{"flows", managed.devices().flows(id)}};
+    });
   });
   routes.add("GET", "/v1/ports/*/queue", std::bind_front(get_queues, std::ref(managed)));
   routes.add("PATCH", "/v1/ports/*/queue", std::bind_front(patch_queue, std::ref(managed)));

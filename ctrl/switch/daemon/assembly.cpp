@@ -15,6 +15,7 @@
 #include "dataplane/port/eswitch_offload.hpp"
 #include "dataplane/port/interface_port.hpp"
 #include "dataplane/port/memif_port.hpp"
+#include "dataplane/port/reopening_port.hpp"
 #include "dataplane/port/socket_port.hpp"
 #include "dataplane/runtime/dataplane.hpp"
 #include "dataplane/wire/weir/header.hpp"
@@ -139,6 +140,30 @@ std::unique_ptr<pipeline::Port> open_port(const config::SwitchConfig& config, ui
   return open_device(config, id, dpdk::Ethdev(port.device), pools);
 }
 
+// The kernel interface that a port attaches to. A tap is left out, since the port makes it, and it
+// goes on working in another namespace.
+std::optional<std::string> interface_of(const config::Port& port) {
+  if (port.kind == PortKind::kInterface) return port.device;
+  const std::vector<std::string> named = dpdk::values_of(port.device, "iface");
+  for (const char* driver : {"net_af_packet", "net_af_xdp", "net_pcap"}) {
+    if (port.device.starts_with(driver) && !named.empty()) return named.front();
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<pipeline::Port> open_lasting_port(const config::SwitchConfig& config, uint16_t id,
+                                                  const Pools& pools) {
+  const std::optional<std::string> interface = interface_of(config.ports[id]);
+  if (!interface) return open_port(config, id, pools);
+  const auto open = [&config, id, &pools](uint32_t mtu, std::optional<wire::Mac> mac) {
+    config::SwitchConfig current = config;
+    current.ports[id].mtu = mtu;
+    if (mac) current.ports[id].mac = mac;
+    return open_port(current, id, pools);
+  };
+  return std::make_unique<pipeline::ReopeningPort>(id, config.ports[id].mtu, *interface, open);
+}
+
 forward::Topology topology_of(const config::SwitchConfig& config,
                               const std::vector<std::unique_ptr<pipeline::Port>>& ports) {
   std::vector<forward::Attachment> attachments;
@@ -255,7 +280,7 @@ Assembly::Assembly(config::SwitchConfig& config, const std::vector<std::string>&
       const auto id = static_cast<uint16_t>(index);
       ports[id] = for_port(port, [&] {
         const Pools& own = *pools[layout.node_of_port[id]];
-        return make_port ? make_port(id, own) : open_port(config, id, own);
+        return make_port ? make_port(id, own) : open_lasting_port(config, id, own);
       });
       if (sockets) port.socket_port = ports[id]->traits().udp_port;
     }

@@ -25,7 +25,7 @@ using PortMaker =
 
 struct Assembly {
   // Fills in the parts of `config` that depend on the machine: the UDP ports, and the cores that
-  // DPDK's arguments name. Starts no thread.
+  // DPDK's arguments name. Starts no thread. `config` must outlive the ports.
   Assembly(config::SwitchConfig& config, const std::vector<std::string>& eal_arguments,
            const PortMaker& make_port);
   ~Assembly();

@@ -177,6 +177,11 @@ const Eal& start_eal(const EalNeeds& needs) {
   return eal;
 }
 
+void show_dpdk_log() {
+  const std::lock_guard lock(log_state().mutex);
+  log_state().is_verbose = true;
+}
+
 DpdkErrors::DpdkErrors() {
   const std::lock_guard lock(log_state().mutex);
   log_state().keeps_errors = true;

@@ -25,6 +25,9 @@ struct Eal {
 // The first call starts DPDK, and later calls return the same result. Errors include the remedy.
 const Eal& start_eal(const EalNeeds& needs);
 
+// From now on DPDK's lines below errors are logged as information, as with --log-level.
+void show_dpdk_log();
+
 // While one exists, DPDK's error lines are kept for an exception instead of being logged.
 class DpdkErrors {
  public:

@@ -2,6 +2,7 @@
 
 #include <rte_lcore.h>
 
+#include <algorithm>
 #include <future>
 #include <memory>
 #include <stdexcept>
@@ -36,6 +37,12 @@ std::vector<uint32_t> allowed_cpus() {
   cpu_set_t set{};
   sched_getaffinity(0, sizeof set, &set);
   return cpus_in(set);
+}
+
+std::vector<uint32_t> cpus_other_than(const std::vector<uint32_t>& pinned) {
+  std::vector<uint32_t> cpus = allowed_cpus();
+  std::erase_if(cpus, [&](uint32_t cpu) { return std::ranges::count(pinned, cpu) != 0; });
+  return cpus;
 }
 
 std::jthread start_dpdk_thread(const std::string& name, std::span<const uint32_t> cpus,

@@ -1,5 +1,6 @@
 #include "ctrl/switch/manage/job_manager.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "ctrl/switch/jobs/job_service.hpp"
@@ -41,6 +42,10 @@ void JobManager::abort(uint32_t id, const std::string& reason) {
   }
 }
 
+jobs::Policy JobManager::policy() const { return locked()->registry().policy(); }
+
+void JobManager::set_policy(const jobs::Policy& policy) { locked()->registry().set_policy(policy); }
+
 void JobManager::drain() { locked()->registry().drain(); }
 
 bool JobManager::is_draining() const { return locked()->registry().is_draining(); }
@@ -48,19 +53,20 @@ bool JobManager::is_draining() const { return locked()->registry().is_draining()
 AggregatorView JobManager::aggregator() const {
   const auto guard = lock();
   const jobs::Registry& registry = service_->registry();
-  const jobs::Policy& policy = config_.aggregation;
+  const jobs::Policy& policy = registry.policy();
   const jobs::Totals totals = registry.totals();
-  AggregatorView view{.is_forwarding = dataplane_.is_forwarding,
-                      .is_draining = registry.is_draining(),
-                      .routes = dataplane_.routes.has_value(),
-                      .udp_port = config_.udp_port,
-                      .lanes = dataplane_.settings.cores,
-                      .max_chunk_bytes = policy.max_chunk_bytes,
-                      .max_window = policy.max_window,
-                      .free_trees = policy.max_jobs - totals.jobs_running,
-                      .free_bytes = policy.memory_bytes - totals.memory_reserved_bytes,
-                      .job_memory_bytes = policy.job_memory_bytes,
-                      .trees = service_->trees(Clock::now())};
+  AggregatorView view{
+      .is_forwarding = dataplane_.is_forwarding,
+      .is_draining = registry.is_draining(),
+      .routes = dataplane_.routes.has_value(),
+      .udp_port = config_.udp_port,
+      .lanes = dataplane_.settings.cores,
+      .max_chunk_bytes = policy.max_chunk_bytes,
+      .max_window = policy.max_window,
+      .free_trees = policy.max_jobs - std::min(policy.max_jobs, totals.jobs_running),
+      .free_bytes = policy.memory_bytes - totals.memory_reserved_bytes,
+      .job_memory_bytes = policy.job_memory_bytes,
+      .trees = service_->trees(Clock::now())};
   for (TreeView& tree : view.trees) tree.note.clear();
   for (const auto& port : dataplane_.ports) {
     const forward::Attachment& attachment = dataplane_.topology.port(port->id());

@@ -31,6 +31,8 @@ class JobManager {
   std::vector<jobs::JobView> views() const;
   jobs::Totals totals() const;
   void abort(uint32_t id, const std::string& reason);
+  jobs::Policy policy() const;
+  void set_policy(const jobs::Policy& policy);  // As Registry::set_policy().
   // Admits no more jobs. The switch stops when the last has left.
   void drain();
   bool is_draining() const;

@@ -1,5 +1,8 @@
 #include "ctrl/switch/manage/port_manager.hpp"
 
+#include <rte_ethdev.h>
+
+#include <bit>
 #include <stdexcept>
 
 #include "dataplane/base/text.hpp"
@@ -32,6 +35,11 @@ std::vector<PortView> PortManager::views() const {
          .driver = traits.driver,
          .mac = dataplane_.topology.own_mac(port->id()),
          .link_up = port->is_up(),
+         .members_down = static_cast<uint32_t>(std::popcount(port->members_down())),
+         .is_started = port->is_started(),
+         .is_promiscuous = port->ethdev() ? std::optional(rte_eth_promiscuous_get(
+                                                              port->ethdev().value_or(0)) == 1)
+                                          : std::nullopt,
          .speed_bps = traits.is_nic ? port->speed_bps() : 0,
          .max_mtu = traits.max_mtu,
          .queues = traits.queues,
@@ -89,17 +97,38 @@ void PortManager::set_queue(uint16_t port, const config::Queue& queue) {
   const auto jobs_lock = jobs_.lock();
 }
 
+void PortManager::set_all(const std::vector<config::Port>& wanted) {
+  const std::vector<config::Port> before = settings();
+  const auto ports = static_cast<uint16_t>(wanted.size());
+  uint16_t port = 0;
+  try {
+    for (; port < ports; ++port) set_mtu_and_queue(port, before[port], wanted[port]);
+  } catch (const std::exception& error) {
+    const std::vector<config::Port> reached = settings();
+    for (uint16_t each = 0; each <= port; ++each)
+      set_mtu_and_queue(each, reached[each], before[each]);
+    throw std::runtime_error(fmt::format("ports.{}: {}", before[port].name, error.what()));
+  }
+}
+
+// A queue must hold two frames at every step.
+void PortManager::set_mtu_and_queue(uint16_t port, const config::Port& from,
+                                    const config::Port& to) {
+  if (to.mtu < from.mtu) set_mtu(port, to.mtu);
+  if (to.queue != from.queue) set_queue(port, to.queue);
+  if (to.mtu > from.mtu) set_mtu(port, to.mtu);
+}
+
+void PortManager::set_started(uint16_t port, bool started) {
+  port_at(dataplane_, port).set_started(started);
+  dataplane_.await_round();
+}
+
 void PortManager::set_forwarding(bool on) {
   dataplane_.is_forwarding = on;
   dataplane_.await_round();
 }
 
 bool PortManager::is_forwarding() const { return dataplane_.is_forwarding; }
-
-void PortManager::try_check_links() {
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
-    for (const auto& port : dataplane_.ports) port->check_link();
-  }
-}
 
 }  // namespace weir::control

@@ -37,14 +37,18 @@ class PortManager {
   void set_mtu(uint16_t port, uint32_t mtu);
   // Zeros stand for defaults, as in the switch file.
   void set_queue(uint16_t port, const config::Queue& queue);
+  // Gives each port the MTU and queue of its entry. If one is refused, all keep theirs.
+  void set_all(const std::vector<config::Port>& wanted);
+  void set_started(uint16_t port, bool started);
   // While forwarding is off, no port is read.
   void set_forwarding(bool on);
   bool is_forwarding() const;
 
-  // Refreshes each port's link state, unless another thread is using the devices.
-  void try_check_links();
+  // Keeps other threads from calling the devices. Its holder may call no other method.
+  [[nodiscard]] std::unique_lock<std::mutex> lock() const { return std::unique_lock(mutex_); }
 
  private:
+  void set_mtu_and_queue(uint16_t port, const config::Port& from, const config::Port& to);
   void check_jobs_fit(uint16_t port, uint32_t mtu) const;
 
   pipeline::Dataplane& dataplane_;

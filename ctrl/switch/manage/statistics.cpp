@@ -75,7 +75,7 @@ PortStats Statistics::port(uint16_t id) const {
   return stats;
 }
 
-std::vector<NamedCount> Statistics::xstats(uint16_t id) const {
+std::vector<NamedCount> Statistics::driver_counters(uint16_t id) const {
   const std::lock_guard lock(mutex_);
   const pipeline::PortStatus status = ports_.status(id);
   std::vector<NamedCount> details;
@@ -86,6 +86,12 @@ std::vector<NamedCount> Statistics::xstats(uint16_t id) const {
     details.push_back(
         {name, count - (baseline == baselines.end() ? 0 : std::min(count, baseline->second))});
   }
+  return details;
+}
+
+std::vector<NamedCount> Statistics::xstats(uint16_t id) const {
+  std::vector<NamedCount> details = driver_counters(id);
+  const std::lock_guard lock(mutex_);
   for (const auto& [name, count] : drops_of({&dataplane_.ports[id], 1}))
     details.push_back({"drop_" + name, count});
   return details;

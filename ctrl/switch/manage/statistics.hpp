@@ -20,7 +20,8 @@ class Statistics {
   ~Statistics();
 
   PortStats port(uint16_t id) const;
-  // The driver's own counters, and the port's drops by name.
+  std::vector<NamedCount> driver_counters(uint16_t id) const;
+  // Those, and the port's drops by name.
   std::vector<NamedCount> xstats(uint16_t id) const;
   std::vector<QueueView> queues() const;
   // These list every name, also those with a count of 0, summed over all ports.

@@ -1,6 +1,7 @@
 #include "ctrl/switch/manage/table_manager.hpp"
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 
 #include "ctrl/switch/manage/port_manager.hpp"
@@ -75,6 +76,29 @@ void TableManager::delete_route(const wire::Prefix& to) {
     throw std::invalid_argument("no route to " + wire::to_string(to) + " was added");
   }
   dataplane_.routes->erase(forward::network_of(to));
+}
+
+void TableManager::set_routes(const std::vector<config::Route>& wanted) {
+  const std::lock_guard lock(network_.mutex());
+  try {
+    change_routes(routes_, wanted);
+  } catch (const std::invalid_argument&) {
+    change_routes(wanted, routes_);
+    throw;
+  }
+  routes_ = wanted;
+}
+
+// New routes come before old ones go, so that no packet finds neither.
+void TableManager::change_routes(const std::vector<config::Route>& from,
+                                 const std::vector<config::Route>& to) {
+  std::map<wire::Prefix, const config::Route*> old;
+  for (const config::Route& route : from) old.emplace(route.to, &route);
+  for (const config::Route& route : to) {
+    const auto known = old.extract(route.to);
+    if (!known || *known.mapped() != route) network_.set_route(route);
+  }
+  for (const auto& [prefix, route] : old) dataplane_.routes->erase(forward::network_of(prefix));
 }
 
 std::vector<NeighbourView> TableManager::neighbours() const {

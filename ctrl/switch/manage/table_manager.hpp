@@ -27,6 +27,8 @@ class TableManager {
   std::vector<RouteView> routes() const;       // Connected networks, and then the static routes.
   void add_route(const config::Route& route);  // Replaces a route to the same prefix.
   void delete_route(const wire::Prefix& to);
+  // Replaces all static routes by these, which have passed the config's checks.
+  void set_routes(const std::vector<config::Route>& wanted);
 
   std::vector<NeighbourView> neighbours() const;
   void add_neighbour(wire::Ipv4 address, const wire::Mac& mac);  // The entry is static.
@@ -37,6 +39,8 @@ class TableManager {
   std::vector<uint64_t> pinned_trees() const;
 
  private:
+  void change_routes(const std::vector<config::Route>& from, const std::vector<config::Route>& to);
+
   const config::SwitchConfig& config_;
   pipeline::Dataplane& dataplane_;
   NetworkService& network_;

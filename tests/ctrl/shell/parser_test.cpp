@@ -78,6 +78,15 @@ TEST(Parse, NamesTheMistake) {
   EXPECT_THAT(complaint_about("show job 'open"), HasSubstr("never closed"));
 }
 
+TEST(Parse, SaysWhatTakesThePlaceOfATestpmdCommand) {
+  EXPECT_THAT(complaint_about("set fwd macswap"), HasSubstr("testpmd's. Here, each port has a"));
+  EXPECT_THAT(complaint_about("start tx_first 32"), HasSubstr("weir bench"));
+  EXPECT_THAT(complaint_about("Port Config all RXD 2048"), HasSubstr("rx_descriptors"));
+  EXPECT_THAT(complaint_about("flow create 0 ingress pattern end"), HasSubstr("`flow list PORT`"));
+  EXPECT_THAT(complaint_about("set promisc 0 maybe"), HasSubstr("Bad arguments: STATE"));
+  EXPECT_EQ(sent_for("show port info rss"), "GET /v1/ports/rss ");
+}
+
 TEST(Complete, AddsWhatIsCertainAndListsTheRest) {
   EXPECT_EQ(completed("SH").addition, "ow ");
   EXPECT_EQ(completed("show port info ").addition, "uplink");

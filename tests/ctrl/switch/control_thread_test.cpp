@@ -65,7 +65,7 @@ TEST(ControlThread, AdmitsJobsAndEndsLeasesWhileManagementHoldsTheOtherLocks) {
   control::JobManager jobs(config, dataplane, network.paths());
   control::PortManager ports(config, dataplane, jobs);
   const control::Workers workers(dataplane, {});
-  const control::ControlThread control(config, dataplane, jobs, network, ports);
+  const control::ControlThread control(config, dataplane, jobs, network);
 
   const std::lock_guard table_request(network.mutex());
   const auto port_request = std::async(std::launch::async, [&] { ports.status(0); });

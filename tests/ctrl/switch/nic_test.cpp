@@ -37,6 +37,9 @@ uint64_t sum_by_roce(NicBench& bench, ScriptedNic& peer, uint32_t index) {
 TEST(Nic, FlowRulesBringUdpAndRoceToTheLanesCore) {
   NicBench bench({.model = {.has_rss = false}, .cores = 3});
   EXPECT_EQ(bench.rig->ports().views()[0].steering, "flow rules");
+  EXPECT_THAT(bench.rig->devices().flows(0),
+              testing::Contains(HasSubstr("udp dst 4802 => queue 2")));
+  EXPECT_EQ(bench.rig->devices().rx_queue(0, 2).core, 2);
   EXPECT_EQ(sum_on_each_lane(bench, 3), 0);
   for (uint16_t lane = 0; lane < 3; ++lane) {
     ScriptedNic peer = bench.connect(0, Service::kUnreliable, lane);

@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <memory>
+#include <optional>
 
 #include "ctrl/log/log.hpp"
 #include "ctrl/place/service/daemon.hpp"
@@ -43,23 +44,30 @@ std::filesystem::path default_state_folder() {
   return std::filesystem::path(home) / ".local/state/weir";
 }
 
-int run_agent(const AgentOptions& arguments) {
-  const Duration round = parse_option("--round", arguments.round, config::parse_duration);
-  if (round < 1ms || round > 1s) throw UsageError("--round: must be from 1ms to 1s");
-  log_to_standard_error();
-  const Descriptor signals = catch_stop_signals();  // Before any thread starts.
-  const place::Cluster cluster(config::load_fabric(arguments.file));
+Serve start_agent(const config::Fabric& fabric, const AgentOptions& arguments, Duration round) {
+  struct Running {
+    explicit Running(const config::Fabric& given) : cluster(given) {}
+
+    const place::Cluster cluster;
+    std::optional<place::Daemon> daemon;
+  };
+  const auto running = std::make_shared<Running>(fabric);
+  const place::Cluster& cluster = running->cluster;
   const place::AgentId self = own_agent(cluster, arguments.host);
   const std::filesystem::path folder =
       arguments.state.empty() ? default_state_folder() : std::filesystem::path(arguments.state);
   // It polls at most one switch for each resource, and has a socket and its state file.
-  raise_descriptor_limit();
   require_spare_descriptors(kClientDescriptors * (cluster.owned_by(self).size() + 1));
-  place::Daemon daemon(cluster, self, folder, round);
-  log_info("agent '" + cluster.name(self) + "' is ready: " + daemon.describe());
-  notify_service_manager("READY=1");
-  daemon.serve(signals.get());
-  notify_service_manager("STOPPING=1");
+  place::Daemon* const daemon = &running->daemon.emplace(cluster, self, folder, round);
+  log_info("agent '" + cluster.name(self) + "' is ready: " + daemon->describe());
+  return [running, daemon](int stop) { daemon->serve(stop); };
+}
+
+int run_agent(const AgentOptions& arguments) {
+  const Duration round = parse_option("--round", arguments.round, config::parse_duration);
+  if (round < 1ms || round > 1s) throw UsageError("--round: must be from 1ms to 1s");
+  serve_fabric(arguments.file,
+               [&](const config::Fabric& fabric) { return start_agent(fabric, arguments, round); });
   return 0;
 }
 

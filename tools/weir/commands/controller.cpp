@@ -16,26 +16,31 @@ struct ControllerOptions : PlannerChoice {
   std::string file;
 };
 
-int run_controller(const ControllerOptions& arguments) {
-  const plan::Options options = arguments.options();
-  config::Fabric fabric = config::load_fabric(arguments.file);
-  log_to_standard_error();
-  const Descriptor signals = catch_stop_signals();
+// `port` is the one that the last controller had, which a file that leaves it open keeps.
+Serve start_controller(config::Fabric fabric, const plan::Options& options, uint16_t& port) {
   // A thread polls each switch, and the reconciler and the API's threads call them too.
   const size_t switches = std::ranges::count_if(
       fabric.nodes, [](const auto& node) { return !node.management.empty(); });
   const size_t spare_descriptors = 2 * kServerDescriptors + kClientDescriptors * switches;
-  raise_descriptor_limit();
   require_spare_descriptors(spare_descriptors);
-  controller::Controller running(std::move(fabric), options, log_info);
+  if (fabric.controller.listen.port == 0) fabric.controller.listen.port = port;
+  const auto running =
+      std::make_shared<controller::Controller>(std::move(fabric), options, log_info);
   require_spare_descriptors(spare_descriptors);
-  if (const std::string where = running.describe_management(); !where.empty()) {
+  port = running->endpoint().port;
+  if (const std::string where = running->describe_management(); !where.empty()) {
     log_info("management is on " + where);
   }
-  log_info("the controller is ready: UDP " + wire::to_string(running.endpoint()));
-  notify_service_manager("READY=1");
-  running.serve(signals.get());
-  notify_service_manager("STOPPING=1");
+  log_info("the controller is ready: UDP " + wire::to_string(running->endpoint()));
+  return [running](int stop) { running->serve(stop); };
+}
+
+int run_controller(const ControllerOptions& arguments) {
+  const plan::Options options = arguments.options();
+  uint16_t port = 0;
+  serve_fabric(arguments.file, [&](const config::Fabric& fabric) {
+    return start_controller(fabric, options, port);
+  });
   return 0;
 }
 

@@ -1,4 +1,3 @@
-#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
 #include <filesystem>
@@ -6,6 +5,7 @@
 #include <memory>
 
 #include "ctrl/config/units.hpp"
+#include "ctrl/log/log.hpp"
 #include "ctrl/switch/api/summary.hpp"
 #include "ctrl/switch/switch.hpp"
 #include "dataplane/base/secret.hpp"
@@ -103,7 +103,7 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
     throw UsageError(fmt::format("-n is {}, and must be from 1 to {}", options.ranks, kMaxRanks));
   }
   if (command.empty()) throw UsageError("give the ranks' command after --");
-  spdlog::set_level(options.verbose ? spdlog::level::info : spdlog::level::warn);
+  set_log_level(options.verbose ? LogLevel::kInfo : LogLevel::kWarning);
 
   const PrivateFolder folder;
   const std::string memif = folder.path() + "/memif";

@@ -13,11 +13,22 @@
 #include <cstdlib>
 #include <vector>
 
+#include "ctrl/config/text_file.hpp"
+#include "ctrl/log/log.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::tools {
 namespace {
+
+Descriptor catch_signals(std::initializer_list<int> numbers) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : numbers) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  return must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");
+}
 
 rlimit descriptor_limit() {
   rlimit limit{};
@@ -51,14 +62,37 @@ void require_spare_descriptors(size_t count) {
                   descriptor_limit().rlim_max, count));
 }
 
-Descriptor catch_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  return must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");
+Descriptor catch_stop_signals() { return catch_signals({SIGINT, SIGTERM}); }
+
+int take_signal(const Descriptor& signals) {
+  signalfd_siginfo info{};
+  return read(signals.get(), &info, sizeof info) > 0 ? static_cast<int>(info.ssi_signo) : 0;
+}
+
+Descriptor catch_hangups() { return catch_signals({SIGHUP}); }
+
+void serve_fabric(const std::string& file,
+                  const std::function<Serve(const config::Fabric&)>& start) {
+  config::Fabric fabric = config::load_fabric(file);
+  log_to_standard_error();
+  const Descriptor signals = catch_signals({SIGINT, SIGTERM, SIGHUP});  // Before any thread starts.
+  raise_descriptor_limit();
+  Serve serve = start(fabric);
+  notify_service_manager("READY=1");
+  for (serve(signals.get()); take_signal(signals) == SIGHUP; serve(signals.get())) {
+    try {
+      config::require_rereadable(file);
+      config::Fabric changed = config::load_fabric(file);
+      serve = nullptr;  // The new daemon needs the old one's sockets.
+      serve = start(changed);
+      fabric = std::move(changed);
+      log_info("reloaded " + file);
+    } catch (const std::exception& error) {
+      if (!serve) serve = start(fabric);
+      log_warning(fmt::format("the reload changed nothing: {}", error.what()));
+    }
+  }
+  notify_service_manager("STOPPING=1");
 }
 
 int watchdog_interval_ms() {

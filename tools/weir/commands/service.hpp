@@ -1,8 +1,11 @@
 // What the commands that run as services share.
 #pragma once
 
+#include <functional>
+#include <string>
 #include <string_view>
 
+#include "ctrl/config/fabric.hpp"
 #include "dataplane/base/descriptor.hpp"
 
 namespace weir::tools {
@@ -10,6 +13,18 @@ namespace weir::tools {
 // Blocks SIGINT and SIGTERM and returns their signalfd, so that a signal during start-up still
 // stops the service cleanly.
 Descriptor catch_stop_signals();
+
+// The same for SIGHUP, which asks for a reload.
+Descriptor catch_hangups();
+// Waits for the next signal on such a descriptor, and returns its number.
+int take_signal(const Descriptor& signals);
+
+// Runs a daemon of a fabric file until it gets a stop signal, and starts it anew from that file
+// after each SIGHUP. If the file is refused, the daemon goes on as it was. `start` returns a
+// function that serves until a descriptor is readable, and that owns the daemon.
+using Serve = std::function<void(int stop)>;
+void serve_fabric(const std::string& file,
+                  const std::function<Serve(const config::Fabric&)>& start);
 
 // Raises the soft limit on open files to the hard one.
 void raise_descriptor_limit();

@@ -5,23 +5,30 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <iostream>
 #include <memory>
+#include <thread>
 
 #include "ctrl/log/log.hpp"
 #include "ctrl/shell/shell.hpp"
 #include "ctrl/switch/api/service.hpp"
 #include "ctrl/switch/api/summary.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/socket/doorbell.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/commands/service.hpp"
+#include "tools/weir/commands/testpmd_start.hpp"
 
 namespace weir::tools {
 namespace {
 
 struct SwitchOptions {
   std::string file;
+  FileOptions in_place_of_file;
+  std::string script;
   bool interactive = false;
+  bool reload = false;
   bool check = false;
   bool json = false;
 };
@@ -47,15 +54,55 @@ void wait_for_stop(const Switch& running, const Descriptor& signals) {
   }
 }
 
-int run_switch(const SwitchOptions& arguments, const std::vector<std::string>& eal_arguments) {
-  const config::SwitchConfig config = config::load_switch_config(arguments.file);
-  if (arguments.check) {
-    std::cout << (arguments.json ? config::to_json(config) : config::to_yaml(config));
-    return 0;
+// Asks the API for a reload after each SIGHUP, so that it takes its turn among other changes.
+class HangupThread {
+ public:
+  HangupThread(const Descriptor& hangups, const api::Client& client)
+      : thread_([this, &hangups, client] { run(hangups, client); }) {}
+  ~HangupThread() { stop_.ring(); }
+
+ private:
+  void run(const Descriptor& hangups, const api::Client& client) const {
+    std::array<pollfd, 2> waits{{{hangups.get(), POLLIN, 0}, {stop_.descriptor(), POLLIN, 0}}};
+    while (poll(waits.data(), waits.size(), -1) < 0 || waits[1].revents == 0) {
+      if (waits[0].revents == 0) continue;
+      take_signal(hangups);
+      try {
+        client.call({"POST", "/v1/reload"});
+      } catch (const std::exception&) {
+        continue;  // The reloader has logged the cause.
+      }
+    }
   }
 
+  Doorbell stop_;
+  std::jthread thread_;
+};
+
+config::SwitchConfig config_of(const SwitchOptions& arguments, std::vector<std::string>& eal) {
+  if (arguments.file.empty()) return arguments.in_place_of_file.to_config(eal);
+  if (arguments.in_place_of_file.is_any_given()) {
+    throw UsageError("--address, --gateway, --mtu, --rxd and --name take the place of -c");
+  }
+  if (arguments.file.starts_with("0x") && !std::filesystem::exists(arguments.file)) {
+    throw UsageError("-c names the switch file; give the cores with -l");
+  }
+  return config::load_switch_config(arguments.file);
+}
+
+int ask_for_reload(const config::SwitchConfig& config, bool json) {
+  if (!config.management.socket) {
+    throw std::runtime_error("the file turns the management socket off; send the switch SIGHUP");
+  }
+  return static_cast<int>(
+      shell::Shell(api::Client(*config.management.socket), json).run_lines({"reload"}));
+}
+
+int serve_switch(const config::SwitchConfig& config, const SwitchOptions& arguments,
+                 const std::vector<std::string>& eal_arguments) {
   log_to_standard_error();
   const Descriptor signals = catch_stop_signals();
+  const Descriptor hangups = catch_hangups();
   const size_t spare_descriptors =
       kServerDescriptors + kMemifDescriptors * std::ranges::count(config.ports,
                                                                   config::PortKind::kMemif,
@@ -65,19 +112,24 @@ int run_switch(const SwitchOptions& arguments, const std::vector<std::string>& e
   api::Listeners listeners(config.management);
   Switch running(config, eal_arguments);
   const api::Service management(running, std::move(listeners));
+  const HangupThread reloads(hangups, management.client());
   require_spare_descriptors(spare_descriptors);
   if (const std::string where = management.listeners().describe(); !where.empty()) {
     log_info("management is on " + where);
   }
-  log_info(ready_line(running));
-  notify_service_manager("READY=1");
 
-  shell::Outcome outcome = shell::Outcome::kDone;
-  if (arguments.interactive) {
-    outcome = shell::Shell(management.client(), arguments.json)
-                  .run_input({running.stop_descriptor(), signals.get()});
-  } else {
-    wait_for_stop(running, signals);
+  shell::Shell shell(management.client(), arguments.json);
+  shell::Outcome outcome =
+      arguments.script.empty() ? shell::Outcome::kDone : shell.run_file(arguments.script);
+  if (outcome != shell::Outcome::kDone) return static_cast<int>(outcome);
+  if (!shell.has_quit()) {
+    log_info(ready_line(running));
+    notify_service_manager("READY=1");
+    if (arguments.interactive) {
+      outcome = shell.run_input({running.stop_descriptor(), signals.get()});
+    } else {
+      wait_for_stop(running, signals);
+    }
   }
   notify_service_manager("STOPPING=1");
   std::cout << (arguments.json ? api::summary_json(running) : api::summary_text(running))
@@ -85,24 +137,45 @@ int run_switch(const SwitchOptions& arguments, const std::vector<std::string>& e
   return static_cast<int>(outcome);
 }
 
+int run_switch(const SwitchOptions& arguments, std::vector<std::string> eal_arguments) {
+  if (arguments.reload && (arguments.file.empty() || arguments.check || arguments.interactive ||
+                           !arguments.script.empty() || !eal_arguments.empty())) {
+    throw UsageError("--reload takes only -c and --json");
+  }
+  const config::SwitchConfig config = config_of(arguments, eal_arguments);
+  if (arguments.reload) return ask_for_reload(config, arguments.json);
+  if (!arguments.check) return serve_switch(config, arguments, eal_arguments);
+  std::cout << (arguments.json ? config::to_json(config) : config::to_yaml(config));
+  return 0;
+}
+
 }  // namespace
 
 Command switch_command() {
   auto arguments = std::make_shared<SwitchOptions>();
-  return {
+  Command command = {
       .name = "switch",
       .summary = "Run an aggregating switch",
       .options =
           {
-              {"-c,--config", "FILE", "The switch file", &arguments->file, true},
+              {"-c,--config", "FILE", "The switch file", &arguments->file},
               {"-i,--interactive", "", "Open the shell; leaving it stops the switch",
                &arguments->interactive},
+              {"--cmdline-file", "FILE", "Run these shell commands before it is ready",
+               &arguments->script},
+              {"--reload", "", "Have the switch that runs this file apply it again",
+               &arguments->reload},
               {"--check", "", "Only check the file, and print it resolved", &arguments->check},
               {"--json", "", "Print the config or the last counters as JSON", &arguments->json},
           },
       .run = [arguments](const auto& trailing) { return run_switch(*arguments, trailing); },
-      .trailing = "EAL_ARG..., which go to DPDK and win over the switch's own",
+      .trailing =
+          "EAL_ARG..., which go to DPDK and win over the switch's own. With no -c they may come "
+          "first, as for testpmd: -l 2-3 -a PCI -- -i --address 10.0.0.1/24",
+      .rearrange = put_own_options_first,
   };
+  std::ranges::copy(arguments->in_place_of_file.options(), std::back_inserter(command.options));
+  return command;
 }
 
 }  // namespace weir::tools
