@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "dataplane/dpdk/ethdev.hpp"
+#include "dataplane/port/device_port.hpp"
 #include "tests/ctrl/switch/nic_bench.hpp"
 
 namespace weir::test {
@@ -127,6 +128,18 @@ TEST(Nic, AnIsolatedPortWithNoRuleForRoceRefusesIt) {
     answer = wire::parse<wire::Connected>(wire::Bytes(bench.receive()).subspan(kDatagramOffset));
   }
   EXPECT_EQ(answer->answer, wire::Connected::Answer::kPortHasNoRoce);
+}
+
+TEST(Nic, AnIsolatedPortLeavesRoceToAKernelThatHasIt) {
+  Rig::start_dpdk();
+  const FakeEthdev nic(shared_mlx5());
+  const pipeline::Pools pools({.small = 1, .frames = 2 * kRing, .slots = 1, .slot_bytes = 1024},
+                              {.on_heap = false});
+  const pipeline::DevicePort port(
+      0, dpdk::Ethdev(nic.device()),
+      {.mtu = 1500, .udp_port = 4800, .is_isolated = true, .kernel_has_roce = true}, pools);
+  EXPECT_FALSE(port.traits().takes_roce);
+  EXPECT_THAT(port.traits().flows, testing::ElementsAre("udp dst 4800 => queue 0"));
 }
 
 TEST(Nic, EveryKindCarriesJumboChunks) {

@@ -22,7 +22,7 @@ std::optional<std::string> find_driver(const control::Machine& machine, Test tes
   if (!machine.has(driver_folder())) return "";
   std::string last;
   for (const std::string& file : machine.names(driver_folder(), std::string(kLibraryPrefix))) {
-    const std::string name = file.substr(0, file.find('.')).substr(kLibraryPrefix.size());
+    std::string name = file.substr(0, file.find('.')).substr(kLibraryPrefix.size());
     if (std::exchange(last, name) == name) continue;  // A link to the same library.
     std::ostringstream contents;
     contents << std::ifstream(machine.locate(driver_folder() + "/" + file)).rdbuf();
