@@ -6,6 +6,7 @@
 #include <rte_version.h>
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
 
 #include "dataplane/base/text.hpp"
@@ -41,6 +42,17 @@ std::vector<Ethdev> open_members(const std::string& arguments) {
   std::vector<Ethdev> members;
   for (const std::string& member : bond_members(arguments)) members.emplace_back(member);
   return members;
+}
+
+// mlx5 gives the kernel's interface whatever MTU it is configured with, so never ask for less.
+uint32_t kernels_mtu(const Ethdev& device) {
+  const auto of = [](const Ethdev& each) {
+    const Capabilities& can = each.capabilities();
+    return can.shares_nic() ? std::min(can.kernel->mtu(), can.max_mtu) : 0;
+  };
+  uint32_t mtu = of(device);
+  for (const Ethdev& member : device.members()) mtu = std::max(mtu, of(member));
+  return mtu;
 }
 
 // Gives a bond's members the key that this release of DPDK knows.
@@ -88,7 +100,8 @@ Ethdev::Ethdev(const std::string& arguments)
 
 // A bond takes its members when it is first configured, and only then knows what they can all do.
 void Ethdev::join_members() {
-  const rte_eth_conf plain{};
+  rte_eth_conf plain{};
+  plain.rxmode.mtu = kernels_mtu(*this);
   check(rte_eth_dev_configure(id(), 1, 1, &plain), "set up the bond");
   capabilities_ = Capabilities::of(id());
   for (const Ethdev& member : members_) {
@@ -106,8 +119,7 @@ void Ethdev::configure(const Settings& settings) {
                                          can.max_mtu, settings.mtu));
   }
   queues_ = settings.queues;
-  // mlx5 gives the kernel's interface whatever MTU it is configured with.
-  mtu_ = can.shares_nic() ? std::clamp(can.kernel->mtu(), settings.mtu, can.max_mtu) : settings.mtu;
+  mtu_ = std::max(settings.mtu, kernels_mtu(*this));
 
   rte_eth_conf conf{};
   conf.rxmode.mtu = can.quirks.ignores_mtu ? RTE_ETHER_MTU : mtu_;
@@ -131,10 +143,6 @@ void Ethdev::configure(const Settings& settings) {
   rx_descriptors_ = settings.rx_descriptors.value_or(kDescriptors);
   check(rte_eth_dev_adjust_nb_rx_tx_desc(id(), &rx_descriptors_, &tx_descriptors_),
         "size the device's queues");
-  if (settings.rx_descriptors.value_or(rx_descriptors_) != rx_descriptors_) {
-    throw std::runtime_error(fmt::format("the device takes {} RX descriptors, but not {}",
-                                         rx_descriptors_, *settings.rx_descriptors));
-  }
 }
 
 // ENA, and mlx5 before DPDK 22.11.6, learn the MTU only from this call. Those that lack it take
@@ -158,6 +166,7 @@ void Ethdev::start(rte_mempool* pool) {
   }
   const auto node =
       static_cast<unsigned>(rte_eth_dev_socket_id(members_.empty() ? id() : members_[0].id()));
+  const uint32_t buffers = rte_mempool_avail_count(pool);
   for (uint16_t queue = 0; queue < queues_; ++queue) {
     check(rte_eth_rx_queue_setup(id(), queue, rx_descriptors_, node, nullptr, pool),
           "receive on the device");
@@ -165,6 +174,14 @@ void Ethdev::start(rte_mempool* pool) {
           "send on the device");
   }
   check(rte_eth_dev_start(id()), "start the device");
+  // virtio accepts any size, and uses the hypervisor's. The buffers that a NIC took show that.
+  if (!capabilities_.is_virtual || !members_.empty()) {
+    const size_t rings = queues_ * std::max<size_t>(members_.size(), 1);
+    const size_t taken = (buffers - std::min(buffers, rte_mempool_avail_count(pool))) / rings;
+    if (taken != 0 && std::bit_ceil(taken) < rx_descriptors_) {
+      rx_descriptors_ = static_cast<uint16_t>(std::bit_ceil(taken));
+    }
+  }
   // With LACP, DPDK's bond takes a broadcast for a multicast, and would drop every ARP request.
   if (speaks_lacp_) check(rte_eth_allmulticast_enable(id()), "have the bond receive broadcasts");
 }

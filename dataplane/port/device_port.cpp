@@ -5,6 +5,7 @@
 #include <array>
 #include <stdexcept>
 
+#include "dataplane/base/text.hpp"
 #include "dataplane/port/flow_rules.hpp"
 
 namespace weir::pipeline {
@@ -53,6 +54,10 @@ void DevicePort::configure(const DeviceSettings& settings) {
 
 void DevicePort::start(const DeviceSettings& settings) {
   device_.start(pools_.frames.get());
+  if (settings.rx_descriptors.value_or(device_.rx_descriptors()) != device_.rx_descriptors()) {
+    throw std::runtime_error(fmt::format("the device takes {} RX descriptors, but not {}",
+                                         device_.rx_descriptors(), *settings.rx_descriptors));
+  }
   for (uint16_t queue = 0; queue < traits_.queues; ++queue) {
     rx_queues_.emplace_back(device_.id(), queue, device_.rx_descriptors(),
                             !traits_.holds_sender_back);

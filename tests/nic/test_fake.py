@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.nic.jobs import counters_of, dpdk_rank, start_job, sum_exactly
+from tests.nic.jobs import counters_of, dpdk_rank, finish, start_job, sum_exactly
 from tests.support.guest import Namespace
+from tests.support.process import wait_until
 from tests.support.tree import BUILD
 
 DEVICE = "net_null_fake0"
@@ -117,6 +118,9 @@ def test_a_shared_port_warns_of_what_the_kernel_would_get_wrong(lan, switch_in):
     switch = switch_in(machine, endpoint("10.0.0.4"), env=nic)
     assert "ip address add 10.0.0.4/24 dev ens1" in switch.stderr
     assert "jack is on the network of port p0" in switch.stderr
+    switch.stop()
+    router = switch_in(machine, endpoint("10.0.0.4", mode="routed"), env=nic)
+    assert "the kernel is cut off at 10.0.0.1" in router.stderr
 
 
 def test_a_rank_shares_its_nic_with_the_kernel(lan, switch_in):
@@ -133,9 +137,23 @@ def test_a_rank_shares_its_nic_with_the_kernel(lan, switch_in):
     assert running.returncode is None
     running.stop()
 
-    (refused,) = start_job([(machine, settings | {"WEIR_DPDK_ADDRESS": "10.0.0.9/24"})], "10.0.0.2")
-    assert refused.wait() != 0
-    assert "the kernel uses this NIC as ens1, at 10.0.0.1" in refused.stderr
+    # With an address of its own, it takes the whole NIC.
+    own = {"WEIR_DPDK_ADDRESS": "10.0.0.9/24", "WEIR_THREADS": 1}
+    sum_exactly([(machine, settings | own), lan.hub], "10.0.0.2")
+
+
+def test_a_rank_outlasts_a_stale_entry_of_the_kernels(lan, switch_in):
+    switch_in(lan.hub, {"udp": {"socket": "10.0.0.2"}})
+    machine, nic = lan.add("mlx5", "10.0.0.1")
+    machine.ip("neighbour add 10.0.0.2 lladdr 02:00:00:00:00:99 dev ens1")
+    ranks = start_job([(machine, nic | dpdk_rank(DEVICE, "10.0.0.1/24"))], "10.0.0.2")
+
+    def frames_sent():
+        return json.loads(machine.ip("-json -stats link show cable"))[0]["stats64"]["rx"]["packets"]
+
+    wait_until(lambda: frames_sent() > 3, "joins to the wrong address")
+    machine.ip("neighbour delete 10.0.0.2 dev ens1")
+    finish(ranks)
 
 
 @pytest.mark.parametrize("model", ["ena", "vf", "e1000"])

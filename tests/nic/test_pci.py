@@ -60,6 +60,15 @@ def test_with_an_iommu_a_switch_needs_no_hugepages(server):
         sum_exactly([nic.far_end] * 2, nic.address)
 
 
+def test_virtio_is_not_believed_about_the_size_of_its_rings(server):
+    server.reserve_hugepages(400)
+    port = {"device": server.nics[0].pci, "address": "10.0.0.1/24", "rx_descriptors": 1024}
+    file = server.write(switch_file({"p0": port}))
+    assert "takes 256 RX descriptors" in server.run(
+        "weir", "switch", "-c", f"/mnt/{file}", status=1
+    )
+
+
 def test_a_bridge_sums_and_carries_tcp(server):
     server.reserve_hugepages(400)
     ports = {nic.name: {"device": nic.pci, "mode": "bridge"} for nic in server.nics}

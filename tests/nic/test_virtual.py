@@ -78,12 +78,28 @@ def test_a_switch_on_virtio_user_is_reached_through_another(host, peer, switch_i
 
 
 def test_the_doctor_names_what_would_stop_a_virtual_device(host, tmp_path):
-    ports = {"p0": {"device": "net_af_xdp0,iface=absent0"}, "p1": {"device": "net_absent0"}}
+    ports = {
+        "p0": {"device": "net_af_xdp0,iface=absent0", "mtu": 9000},
+        "p1": {"device": "net_absent0"},
+    }
     ports["p2"] = {"socket": "192.0.2.1"}
     (file := tmp_path / "switch.yaml").write_text(switch_file(ports))
     found = host.run("weir", "doctor", "-c", file, status=1).stdout
     for cause in ("no interface absent0", "no driver for net_absent0", "listen on 192.0.2.1"):
         assert cause in found
+    assert "af_xdp takes an MTU of at most" in found
+
+
+def test_hugepages_are_counted_for_the_lcores_that_dpdk_is_given(host, tmp_path):
+    port = {"device": "net_null0"}
+    text = switch_file({"p0": port}, hugepages="on", aggregation={"memory": "1000GiB"})
+    (file := tmp_path / "switch.yaml").write_text(text)
+
+    def needed(*eal):
+        refusal = host.run("weir", "switch", "-c", file, "--", *eal, status=1).stderr
+        return int(re.search(r"needs (\d+) MiB", refusal)[1])
+
+    assert needed("-l", "0-1") == needed("--lcores=0,1") > needed()
 
 
 def test_the_report_has_each_host_and_exact_sums(host, peer, switch_in):

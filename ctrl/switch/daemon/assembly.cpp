@@ -30,9 +30,26 @@ using pipeline::Pools;
 static_assert(config::kMaxMtu == pipeline::kMaxMtu &&
               config::kMaxRoutes <= forward::RouteTable::kCapacity);
 
+// Memory is counted before DPDK has read its arguments, whose list of lcores replaces the file's.
+config::SwitchConfig with_lcores(config::SwitchConfig config,
+                                 const std::vector<std::string>& arguments) {
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    for (const std::string option : {"-l", "--lcores=", "--lcores"}) {
+      if (!arguments[at].starts_with(option)) continue;
+      const bool is_apart = arguments[at] == option && at + 1 < arguments.size();
+      const auto cpus =
+          parse_cpu_list(is_apart ? arguments[at + 1] : arguments[at].substr(option.size()));
+      if (cpus.empty() || cpus.size() > wire::kMaxLanes) continue;
+      config.cpus.assign(cpus.begin(), cpus.end());
+      config.cores = static_cast<uint32_t>(cpus.size());
+    }
+  }
+  return config;
+}
+
 EalNeeds eal_needs(const config::SwitchConfig& config, const std::vector<std::string>& arguments) {
   EalNeeds needs{.telemetry_prefix = config.management.telemetry ? config.name : "",
-                 .footprint = Footprint::on(Machine(), config),
+                 .footprint = Footprint::on(Machine(), with_lcores(config, arguments)),
                  .arguments = arguments};
   for (const config::Port& port : config.ports) {
     std::ranges::move(config::hardware_of(port), std::back_inserter(needs.hardware));
@@ -97,8 +114,17 @@ std::unique_ptr<pipeline::Port> open_device(const config::SwitchConfig& config, 
                                             dpdk::Ethdev device, const Pools& pools) {
   const config::Port& port = config.ports[id];
   pipeline::DeviceSettings settings = device_settings(config, port);
+  const Machine machine;
+  const auto warn_of_loss = [&](const dpdk::Ethdev& each) {
+    if (!each.capabilities().shares_nic()) return;
+    if (const auto loss = SharedNic(machine, *each.capabilities().kernel, port).kernels_loss()) {
+      log_warning(loss->text());
+    }
+  };
+  warn_of_loss(device);
+  std::ranges::for_each(device.members(), warn_of_loss);
+  if (const auto problem = need_of_trust(machine, port)) log_warning(problem->text());
   if (const dpdk::Capabilities& can = device.capabilities(); can.shares_nic()) {
-    const Machine machine;
     const SharedNic nic(machine, *can.kernel, port);
     for (const Problem& problem : nic.arp_problems()) log_warning(problem.text());
     const std::optional<Problem> roce = nic.roce_problem();

@@ -90,12 +90,13 @@ bool Machine::lacks_iommu(const std::string& device) const {
 }
 
 std::set<uint32_t> parse_cpu_list(const std::string& text) {
+  constexpr uint32_t kLastCpu = 8191;  // Linux has no more.
   std::set<uint32_t> cpus;
   std::istringstream stream(text);
   for (uint32_t first = 0; stream >> first; stream.ignore()) {
     uint32_t last = first;
     if (stream.peek() == '-') stream.ignore() >> last;
-    for (uint32_t cpu = first; cpu <= last; ++cpu) cpus.insert(cpu);
+    for (uint32_t cpu = first; cpu <= std::min(last, kLastCpu); ++cpu) cpus.insert(cpu);
   }
   return cpus;
 }

@@ -7,6 +7,28 @@
 
 namespace weir::control {
 
+std::optional<Problem> need_of_trust(const Machine& machine, const config::Port& port) {
+  const auto is_function = [&](const std::string& nic) {
+    return machine.has(device_folder(nic) + "/physfn");
+  };
+  if ((!port.mac && port.mode != config::PortMode::kBridge) ||
+      std::ranges::none_of(config::hardware_of(port), is_function)) {
+    return std::nullopt;
+  }
+  return Problem{fmt::format("port {} is a virtual function, and hears nothing for other MAC "
+                             "addresses unless it is trusted",
+                             port.name),
+                 "as root: ip link set PF vf NUMBER trust on spoofchk off"};
+}
+
+std::optional<Problem> SharedNic::kernels_loss() const {
+  const std::vector<wire::Ipv4> addresses = interface_.addresses();
+  if (is_isolated(port_) || addresses.empty()) return std::nullopt;
+  return Problem{fmt::format("port {} takes the traffic of {}, so the kernel is cut off at {}",
+                             port_.name, interface_.name(), wire::to_string(addresses[0])),
+                 "to share the NIC, make the port a plain endpoint with that address, and no mac"};
+}
+
 std::vector<Problem> SharedNic::arp_problems() const {
   if (!is_isolated(port_) || !port_.address) return {};
   const std::string& name = interface_.name();

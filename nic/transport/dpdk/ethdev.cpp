@@ -85,18 +85,6 @@ dpdk::Ethdev& find_ethdev(const std::string& arguments) {
   return probed->try_emplace(arguments, arguments).first->second;
 }
 
-// Returns whether to take only our own UDP ports from the NIC. Taking more would cut the kernel
-// off.
-bool must_isolate(const dpdk::Capabilities& can, wire::Ipv4 address) {
-  if (!can.shares_nic()) return false;
-  if (can.kernel->has(address)) return true;
-  const std::vector<wire::Ipv4> kernels = can.kernel->addresses();
-  if (kernels.empty()) return false;
-  throw std::runtime_error(fmt::format(
-      "the kernel uses this NIC as {}, at {}: to share it, give WEIR_DPDK_ADDRESS that address",
-      can.kernel->name(), to_string(kernels[0])));
-}
-
 // Intel's drivers use only whole KiB of a buffer.
 rte_mempool* make_pool(uint32_t mtu, uint16_t queues, size_t rx_rings) {
   constexpr uint32_t kSpareBytes = 64;  // For a CRC, more tags, or virtio's header.
@@ -120,7 +108,8 @@ std::vector<std::unique_ptr<Device>> open_queues(const EthdevAddress& address, u
     throw std::runtime_error(
         fmt::format("WEIR_THREADS is {}, but it has queues for only {}", queues, can.queues));
   }
-  const bool is_isolated = must_isolate(can, address.address.address);
+  // With another address than the kernel's, we must answer ARP, and so take the whole NIC.
+  const bool is_isolated = can.shares_nic() && can.kernel->has(address.address.address);
   ethdev.configure({.queues = queues, .mtu = address.mtu, .is_isolated = is_isolated});
   rte_mempool* const pool =
       make_pool(ethdev.mtu(), queues, std::max<size_t>(ethdev.members().size(), 1));

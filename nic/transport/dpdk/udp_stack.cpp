@@ -58,7 +58,16 @@ wire::Ipv4 UdpStack::next_hop(wire::Ipv4 destination) const {
                           to_string(destination), to_string(interface_->address)));
 }
 
+// The kernel's entry may have been stale, and we do not see the ARP reply that corrects it.
+void UdpStack::doubt_neighbours() {
+  const Time now = Clock::now();
+  if (now < doubt_at_) return;
+  doubt_at_ = now + std::chrono::seconds(1);
+  if (!std::exchange(has_heard_, false)) interface_->neighbours.refresh();
+}
+
 const wire::Mac* UdpStack::resolve(wire::Ipv4 hop) {
+  if (device_->facts().arp_interface) doubt_neighbours();
   const uint64_t version = interface_->neighbours.version();
   if (std::exchange(macs_version_, version) != version) macs_.clear();
   if (const auto known = macs_.find(hop); known != macs_.end()) return &known->second;
@@ -138,6 +147,7 @@ size_t UdpStack::receive(Socket& socket, Receiver& receiver) {
   }
   if (own != 0) receiver.on_burst({burst.data(), own});
   device_->release();
+  has_heard_ |= count != 0;
   return waiting + count;
 }
 

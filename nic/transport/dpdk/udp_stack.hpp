@@ -61,6 +61,7 @@ class UdpStack {
  private:
   const wire::Mac* resolve(wire::Ipv4 hop);
   void ask_for(wire::Ipv4 hop);
+  void doubt_neighbours();
   void on_arp(const wire::Arp& arp);
   void enqueue(uint16_t port, wire::Bytes datagram, bool is_marked);
   void send_arp(const wire::Arp& arp);
@@ -77,6 +78,8 @@ class UdpStack {
   bool is_watched_ = false;               // One of them watches the device.
   std::map<wire::Ipv4, wire::Mac> macs_;  // A copy of some of the neighbours.
   uint64_t macs_version_ = 0;
+  Time doubt_at_;
+  bool has_heard_ = false;  // Since the last doubt.
 };
 
 }  // namespace weir::host

@@ -6,6 +6,8 @@
 #include "ctrl/switch/daemon/shared_nic.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/dpdk/devargs.hpp"
+#include "dataplane/dpdk/page_pool.hpp"
+#include "dataplane/wire/net/frame.hpp"
 #include "tools/weir/doctor/checks.hpp"
 #include "tools/weir/doctor/drivers.hpp"
 
@@ -37,6 +39,9 @@ class Inspection {
       kernel_interface(port, port.device);
     }
     if (port.kind != PortKind::kDevice) return;
+    if (const auto problem = control::need_of_trust(machine_, port)) {
+      add(Level::kWarning, "devices", problem->message, problem->remedy);
+    }
     if (dpdk::is_bond(port.device)) poll_mode_driver("bond", subject);
     for (const std::string& device : dpdk::devices_in(port.device)) {
       const std::string folder = control::device_folder(device);
@@ -70,7 +75,7 @@ class Inspection {
           "as root: dpdk-devbind.py --bind mlx5_core " + address);
     } else if (driver == "vfio-pci" || driver == "uio_pci_generic" || driver == "igb_uio") {
       user_space_card(folder, driver, bound);
-      if (port != nullptr && port->mode == config::PortMode::kBridge) bridged_card(folder, *port);
+      if (port != nullptr && is_ena(folder)) ena_port(*port);
     } else if (port != nullptr) {
       add(serious_, "devices", bound + ", so DPDK cannot use it",
           binding(folder) + " (the kernel loses the interface); or make it an 'interface' port" +
@@ -141,6 +146,11 @@ class Inspection {
           fmt::format("{}: DPDK has no driver for {}", subject, dpdk::device_name(device)),
           "check the name, and find the package with: apt-cache search librte-net");
     }
+    if (const uint32_t most = dpdk::page_pool_frame_bytes() - wire::link_bytes(1);
+        driver == "af_xdp" && port.mtu > most) {
+      add(serious_, "devices", fmt::format("{}: af_xdp takes an MTU of at most {}", subject, most),
+          "lower its mtu");
+    }
     if (driver == "tap" || driver == "af_xdp") network_rights(subject);
     if (driver == "af_xdp" || driver == "af_packet") {
       for (const std::string& name : dpdk::values_of(device, "iface")) kernel_interface(port, name);
@@ -179,14 +189,14 @@ class Inspection {
   void shared_nic(const std::string& folder, const config::Port& port) {
     std::vector<std::string> names = machine_.names(folder + "/net");
     if (std::ranges::count(names, port.name) != 0) names = {port.name};
-    if (names.size() != 1 || dpdk::is_bond(port.device)) return;
+    if (names.size() != 1) return;
     kernel_interface(port, names[0]);
     const KernelInterface interface(names[0]);
     const control::SharedNic nic(machine_, interface, port);
     for (const auto& [message, remedy] : nic.arp_problems())
       add(serious_, "devices", message, remedy);
-    if (const auto roce = nic.roce_problem()) {
-      add(Level::kWarning, "devices", roce->message, roce->remedy);
+    for (const auto& problem : {nic.kernels_loss(), nic.roce_problem()}) {
+      if (problem) add(Level::kWarning, "devices", problem->message, problem->remedy);
     }
   }
 
@@ -231,15 +241,11 @@ class Inspection {
         "install firmware-misc-nonfree (Debian) or linux-firmware (Ubuntu)");
   }
 
-  // An untrusted virtual function may accept the request, and still filter.
-  void bridged_card(const std::string& folder, const config::Port& port) {
-    const std::string message = "port " + port.name + " is bridged, which takes promiscuous mode";
-    if (is_ena(folder)) {
-      add(serious_, "devices", message + ", and an ENA has none", "make it an endpoint, or routed");
-    } else if (machine_.has(folder + "/physfn")) {
-      add(Level::kWarning, "devices", message + ", and is a virtual function",
-          "as root: ip link set PF vf NUMBER trust on spoofchk off");
-    }
+  void ena_port(const config::Port& port) {
+    if (port.mode != config::PortMode::kBridge && !port.mac) return;
+    add(serious_, "devices",
+        "port " + port.name + " is an ENA, which has one MAC address and no promiscuous mode",
+        "make it an endpoint or routed, with no mac");
   }
 
   void vfio_access(const std::string& folder) {
