@@ -77,7 +77,8 @@ class YamlTokens {
   }
 
   void advance() {
-    if (at_ == text_.size() || text_[at_++] != '\n') return;
+    if (at_ == text_.size()) return;
+    if (text_[at_++] != '\n') return;
     ++line_;
     line_start_ = at_;
   }
