@@ -1,4 +1,4 @@
-"""A job gets past an awkward network, and a broken one ends it with an error that names the cause."""
+"""A job gets past an awkward network, and a broken one gives an error that names the cause."""
 
 import os
 import re
