@@ -75,8 +75,9 @@ TEST(Balance, LeavesASlowTreeAndComesBack) {
       rails.second().bits_per_second = call == 1 || call == 2 ? kRate / 4 : kRate;
     });
     const auto slowed = DoubleNear(balance == Balance::kStatic ? 0.5 : 0.2, 0.02);
-    EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, 0.5, slowed, slowed, 0.5,
-                                             DoubleNear(0.5, 0.03), 0.5));
+    // The first estimate after the recovery rests on a fifth of a call.
+    const auto back = DoubleNear(0.5, balance == Balance::kStatic ? 0 : 0.06);
+    EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, 0.5, slowed, slowed, back, back, 0.5));
   }
 }
 
@@ -107,7 +108,7 @@ TEST(Balance, TelemetryJudgesACallByItsEnd) {
 }
 
 TEST(Balance, ATreeWithTooFewChunksToTimeGetsItsShareBack) {
-  Rails rails(Balance::kStall, 10, 9000);
+  Rails rails(Balance::kTelemetry, 10, 9000);
   const auto shares = rails.run(
       [&](size_t call) { rails.second().bits_per_second = call < 2 ? kRate / 100 : kRate; });
   EXPECT_LT(shares[2], 0.02);

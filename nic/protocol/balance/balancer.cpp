@@ -51,7 +51,8 @@ uint64_t distance(const Shares& one, const Shares& other) {
 }
 
 // A tree may have sped up only because others had finished and left it their links. So a change of
-// pace earns it no more than the share that it has, or that it was planned to have.
+// pace earns it no more than the share that it has, or that it was planned to have. But what it
+// carries far beyond the others' rate, it cannot have got from them.
 void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> costs, const Shares& shares,
                  const Shares& planned) {
   uint64_t steady_rate = 0;
@@ -66,7 +67,8 @@ void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> costs, c
   for (size_t tree = 0; tree < rates.size() && steady_rate != 0; ++tree) {
     if (!saw_change(costs[tree])) continue;
     const uint64_t most = steady_rate * std::max(shares[tree], planned[tree]) / left;
-    rates[tree] = std::min(rates[tree], most + 1);
+    const uint64_t own = rates[tree] - std::min(rates[tree], 2 * steady_rate);
+    rates[tree] = std::min(rates[tree], std::max(most + 1, own));
   }
 }
 
