@@ -102,7 +102,8 @@ class Job {
     io_.send_message(child.path, child.version, message);
   }
   void send_failure(const Membership& child) const {
-    send(child, wire::abort_for(child.nonce, failure_));
+    // A child that left before it had attached has no address.
+    if (child.path.remote != wire::Endpoint()) send(child, wire::abort_for(child.nonce, failure_));
   }
 
  private:
