@@ -14,6 +14,8 @@ using wire::Cause;
 constexpr Duration kLeastTreeLease = std::chrono::seconds(1);
 // A child that is silent for longer has missed a heartbeat.
 constexpr Duration kOverdue = wire::kHeartbeatInterval + std::chrono::milliseconds(50);
+// At a time. One dead child ends the job, and many that are overdue mostly mean overload.
+constexpr size_t kMostPings = 8;
 
 void add_lane(const aggregate::Lane& lane, JobView& view) {
   // Read the later stages first, so that no count seems to overtake the one that it follows.
@@ -244,6 +246,7 @@ std::optional<wire::Failure> LocalJob::check_children(Time now) {
   const bool may_ping = now - pinged_at_ >= kLongestTickGap;
   if (may_ping) pinged_at_ = now;
   const Membership* expired = nullptr;
+  size_t pings = 0;
   for (const Membership& child : children()) {
     if (child.is_gone()) continue;
     if (is_dead(child.refusals, child.heard_at, now)) {
@@ -253,7 +256,7 @@ std::optional<wire::Failure> LocalJob::check_children(Time now) {
     if (silence >= lease_of(child) && (expired == nullptr || child.heard_at < expired->heard_at)) {
       expired = &child;
     }
-    if (may_ping && silence >= kOverdue && child.is_active()) {
+    if (may_ping && silence >= kOverdue && child.is_active() && pings++ < kMostPings) {
       const uint16_t index = index_of(child);
       send(child,
            wire::Ping{.tree = spec_->tree_of(index), .child = index, .key = spec_->params.key});

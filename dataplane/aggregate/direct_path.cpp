@@ -20,7 +20,7 @@ Verdict DirectPath::on_request(const wire::Header& header, wire::Bytes body, Lan
                                is_from_aggregator && header.has(wire::kCachesResults));
   // A relayed request may overtake the aggregator's own sums, so a gap before it shows no loss.
   if (!is_from_aggregator || sequence == downlink_.expected_from(header.child)) {
-    downlink_.nack_gap(header.child, sequence, io);
+    downlink_.nack_gap(header, io);
   }
   if (is_first && is_round) on_round_arrival(slot, header, body, io);
 

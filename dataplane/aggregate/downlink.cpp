@@ -13,7 +13,8 @@ Downlink::Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring)
 
 void Downlink::restart() {
   for (ChildState& child : children_) {
-    child.expected = child.bypassed_end = tree_.spec.params.first_sequence;
+    child.expected = child.checked_end = child.bypassed_end = tree_.spec.params.first_sequence;
+    child.reordering.settle_at_once(child.expected, {});
   }
 }
 
@@ -100,11 +101,51 @@ void Downlink::send_direct(wire::Type type, uint32_t sequence, uint16_t member, 
   io.send_result(paths[child].path, header, closed.buffer(), is_cached ? 0 : closed.chunk().bytes);
 }
 
+// A lane has no timer, so only a later packet of the child ends a reorder window.
+void Downlink::find_gaps(const wire::Header& header, LaneIo& io) {
+  ChildState& child = children_[header.child];
+  const Time now = io.now();
+  if (wire::precedes(header.sequence, child.expected)) {
+    note_late(header, now);
+  } else {
+    child.expected = header.sequence + 1;
+  }
+  child.reordering.settle(child.expected, now);
+  const uint32_t end = child.reordering.settled();
+  // The chunk just before `end` is one that came.
+  if (wire::precedes(child.checked_end, end)) {
+    send_nack(header.child, std::exchange(child.checked_end, end), end - 1, io);
+  }
+}
+
+void Downlink::note_late(const wire::Header& header, Time now) {
+  ChildState& child = children_[header.child];
+  // Version 1 does not flag a retransmission, and an aggregator relays in any order.
+  if (tree_.spec.params.version == 1 || header.type != wire::Type::kContribution ||
+      header.members != tree_.members_of(header.child)) {
+    return;
+  }
+  if (header.has(wire::kRepaired | wire::kRetransmitted)) return child.reordering.on_repaired();
+  child.reordering.on_reordered(wire::precedes(header.sequence, child.checked_end), now);
+}
+
+// Lists the chunks from `first` to before `end` that the child still owes, if there are any.
 void Downlink::send_nack(uint16_t child, uint32_t first, uint32_t end, LaneIo& io) {
+  const auto is_missing = [&, members = tree_.members_of(child)](uint32_t sequence) {
+    const Slot& slot = ring_.at(sequence);
+    return !is_drop(ring_.check_range(sequence)) && (slot.is_free() || slot.waits_for(members));
+  };
+  if (wire::precedes(first, ring_.oldest())) first = ring_.oldest();
+  while (wire::precedes(first, end) && !is_missing(first)) ++first;
+  if (!wire::precedes(first, end)) return;
+
   wire::Nack nack;
-  const uint32_t skipped = std::min(end - first, wire::ChunkSet::kReach);
-  for (uint32_t distance = 0; distance < skipped; ++distance) nack.missing.insert(distance);
-  ring_.counters.chunks_requested.add(skipped);
+  const uint32_t reach = std::min(end - first, wire::ChunkSet::kReach);
+  for (uint32_t distance = 0; distance < reach; ++distance) {
+    if (!is_missing(first + distance)) continue;
+    nack.missing.insert(distance);
+    ring_.counters.chunks_requested.add();
+  }
   send(ring_.header(wire::Type::kNack, first), child, wire::bytes_of(nack), io);
 }
 

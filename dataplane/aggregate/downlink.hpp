@@ -8,6 +8,7 @@
 #include "dataplane/aggregate/result_batch.hpp"
 #include "dataplane/aggregate/return_paths.hpp"
 #include "dataplane/aggregate/slot_ring.hpp"
+#include "dataplane/wire/weir/reorder_window.hpp"
 
 namespace weir::aggregate {
 
@@ -32,12 +33,14 @@ class Downlink {
                    LaneIo& io);
   void set_caches_results(uint16_t child, bool caches) { children_[child].caches_results = caches; }
 
-  // Children send in order, so a gap is a loss. Reporting it at once saves the child a round trip.
-  void nack_gap(uint16_t child, uint32_t sequence, LaneIo& io) {
-    const uint32_t expected = children_[child].expected;
-    if (wire::precedes(sequence, expected)) return;
-    children_[child].expected = sequence + 1;
-    if (sequence != expected) send_nack(child, expected, sequence, io);
+  // Children send in order, so a gap that outlasts the reorder window is a loss. Reporting it
+  // unasked saves the child a round trip. The header's chunk must be in its slot already.
+  void nack_gap(const wire::Header& header, LaneIo& io) {
+    ChildState& child = children_[header.child];
+    if (header.sequence != child.expected || child.reordering.span() != Duration()) [[unlikely]] {
+      return find_gaps(header, io);
+    }
+    child.checked_end = ++child.expected;
   }
   uint32_t expected_from(uint16_t child) const { return children_[child].expected; }
 
@@ -56,8 +59,10 @@ class Downlink {
  private:
   struct ChildState {
     bool caches_results = false;
-    uint32_t expected = 0;      // The sequence number after its highest.
-    uint32_t bypassed_end = 0;  // The one after its highest that bypassed a slot.
+    uint32_t expected = 0;                        // The sequence number after its highest.
+    uint32_t checked_end = 0;                     // The gaps before this one have had their NACK.
+    uint32_t bypassed_end = 0;                    // The one after its highest that bypassed a slot.
+    wire::ReorderWindow<uint32_t> reordering{0};  // Of `expected`.
   };
 
   struct Queued {
@@ -68,6 +73,8 @@ class Downlink {
 
   wire::Header result_header(wire::Type type, uint32_t sequence);
   void send_queued(LaneIo& io);
+  void find_gaps(const wire::Header& header, LaneIo& io);
+  void note_late(const wire::Header& header, Time now);
   void send_nack(uint16_t child, uint32_t first, uint32_t end, LaneIo& io);
   uint32_t bypassed_distance(uint16_t child) const;
 

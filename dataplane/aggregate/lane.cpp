@@ -119,7 +119,7 @@ Verdict Lane::sum(Slot& slot, const wire::Header& header, const Payload& payload
   }
   if (!slot.take(header, payload, io)) return Verdict::kNoSlotMemory;
   ring_.counters.bytes_in.add(payload.size());
-  downlink_.nack_gap(header.child, header.sequence, io);
+  downlink_.nack_gap(header, io);
   if (slot.sample.kind != Slot::Sample::Kind::kNone &&
       slot.has_all(tree_.members_of(header.child))) {
     ring_.sampler.on_arrival(slot, header, io);

@@ -80,6 +80,9 @@ wire::Failure Watchdog::with_own_symptom(wire::Failure failure) const {
   if (failure.cause == wire::Cause::kPeer && own && own->stall.kind != Stall::Kind::kWaiting &&
       calls_.has_unfinished()) {
     failure.reason += "; before that, " + explain_path(*own, context());
+  } else if (failure.cause == wire::Cause::kPeer && calls_.has_unfinished()) {
+    // Overload loses heartbeats too, and then a rank seems silent.
+    failure.reason += mention_overload(symptom(), context());
   }
   return failure;
 }

@@ -293,7 +293,7 @@ TEST(Failures, ALinksMtuShrinksAfterTheJoin) {
     a.cluster.run_until_exit(a.ranks);
     a.expect({a.ranks[a.victim]}, a.causes_of_a_bad_path(), a.blame() + ".*MTU", a.timeout);
     std::erase_if(a.ranks, [](const Rank* rank) { return rank->has_succeeded(); });
-    a.expect(a.ranks, a.causes_of_a_bad_path(), a.blame() + ".*MTU", a.timeout);
+    a.expect(a.ranks, a.causes_of_a_bad_path(), a.blame() + ".*(MTU|loses its packets)", a.timeout);
   });
 }
 

@@ -179,10 +179,9 @@ TEST(Goodput, TwoJobsShareALinkThatMarks) {
   }
 }
 
-// The window yields little to light loss, so shares are less even than with marks.
 TEST(Goodput, TwoJobsBackOffFromALinkThatOnlyDrops) {
   const Sharing sharing = share({.bits_per_second = 1e9, .delay = 50us, .queue_bytes = 128'000}, 2);
-  EXPECT_GT(sharing.fairness, 0.4);
+  EXPECT_GT(sharing.fairness, 0.6);
   EXPECT_GT(sharing.fullness, 0.85);
   EXPECT_LT(sharing.loss, 0.05);
 }

@@ -257,6 +257,7 @@ TEST(Joining, ASwitchThatComesWhileTheJobWaitsForARankIsUsed) {
   o.launch();
   o.cluster.run_for(15s);
   o.cluster.switches()[0].start();
+  o.cluster.run_for(2 * wire::kJoinInterval);
   o.cluster.switches()[1].registry().drain();
   o.expect_to_finish();
 }

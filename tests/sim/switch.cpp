@@ -131,6 +131,7 @@ void Switch::tick() {
 }
 
 void Switch::arrive(Core& core, const Datagram& datagram) {
+  ++arrivals_;
   if (model_.packet_time == Duration()) return receive(datagram);
   if (core.ring.size() == model_.ring_packets) {
     ++ring_overflows_;
@@ -144,6 +145,9 @@ void Switch::arrive(Core& core, const Datagram& datagram) {
 void Switch::take_burst(Core& core) {
   core.is_busy = !core.ring.empty();
   if (!core.is_busy) return;
+  if (now() < starved_until_) {
+    return network_.scheduler().at(starved_until_, [this, &core] { take_burst(core); });
+  }
   const auto count = static_cast<int>(std::min(core.ring.size(), kBurst));
   const auto end = core.ring.begin() + count;
   std::vector<Datagram> burst(std::move_iterator(core.ring.begin()), std::move_iterator(end));

@@ -54,6 +54,10 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
     return verdicts_[static_cast<size_t>(verdict)];
   }
 
+  // The packets that have reached it, also those that found a ring full.
+  uint64_t arrivals() const { return arrivals_; }
+  // Its cores take no packets for so long, as when the process is not scheduled.
+  void starve(Duration span) { starved_until_ = now() + span; }
   uint64_t ring_overflows() const { return ring_overflows_; }
 
   bool knows_every_path = false;
@@ -108,7 +112,9 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   aggregate::TreeTable trees_;
   std::unique_ptr<jobs::Registry> registry_;
   std::deque<Core> cores_;
+  uint64_t arrivals_ = 0;
   uint64_t ring_overflows_ = 0;
+  Time starved_until_;
 
   const Datagram* current_ = nullptr;                            // What a lane is working on.
   std::map<uint64_t, uint64_t> reservations_;                    // By a tree's key and number.

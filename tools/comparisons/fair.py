@@ -1,4 +1,4 @@
-"""How two jobs share one bottleneck."""
+"""How two jobs, or a job and TCP, share one bottleneck."""
 
 import time
 from collections.abc import Generator
@@ -9,6 +9,7 @@ from typing import Any
 
 from tools.comparisons.allreduce import MIB
 from tools.comparisons.commands import WEIR
+from tools.comparisons.drop_tail import Path, cases_on
 from tools.comparisons.lab import Lab, lab_of
 from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
 
@@ -88,12 +89,23 @@ def cases() -> Generator[Case, None, None]:
     for early, late in ((2, 2), (3, 1)):
         workers = {"early": early, "late": late}
         yield Case(f"jobs of {early} and {late} ranks", "Mbit/s", partial(measure, workers), 0.8)
+    yield from cases_on(
+        Path(100, round_trip_ms=0, queue_packets=170, ranks=1),
+        Path(100, round_trip_ms=0, queue_packets=64),
+        Path(50, round_trip_ms=10, queue_packets=42),
+        Path(50, round_trip_ms=10, queue_packets=170),
+        Path(50, round_trip_ms=40, queue_packets=84),
+        Path(50, round_trip_ms=10, queue_packets=84, ranks=4),
+        Path(50, round_trip_ms=10, queue_packets=42, is_downward=True),
+    )
 
 
 COMPARISON = Comparison(
-    summary="Two jobs that share one bottleneck: the slower's rate against the faster's",
-    peer="faster job",
+    summary="Two jobs, or a job and TCP, on one bottleneck: the rate of the side that gets less",
+    peer="faster job, or fair share",
     cases=cases,
-    note="A lab on one machine: veth pairs, and a 100 Mbit/s link shaped in a switch's queue.",
+    note="A lab on one machine. Two jobs share 100 Mbit/s in a switch's queue, which marks. A job "
+    "and as many CUBIC flows as it has ranks share a Linux bridge's tbf queue, which only drops.",
+    packages=["iperf3"],
     uses_lab=True,
 )

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "dataplane/base/pause.hpp"
 #include "dataplane/base/text.hpp"
+#include "nic/protocol/reliability/crowd.hpp"
 
 namespace weir::host {
 namespace {
@@ -19,6 +21,9 @@ constexpr Duration kFirstAnswerTimeout = 10s;
 constexpr Duration kLeaveTimeout = 500ms;
 // The answer to a needless second leaving heartbeat would find the rank gone, and count as a drop.
 constexpr Duration kLeaveInterval = 20ms;
+// An answer that takes longer than this has probably waited in a queue.
+constexpr Duration kPromptAnswer = 25ms;
+constexpr uint16_t kRanksOfACrowd = 32;
 constexpr uint32_t kUnansweredForDoubt = 3;
 // Silence needs unanswered messages too, since time also passes for a process that was paused.
 constexpr uint32_t kUnansweredForSilence = 5;
@@ -87,17 +92,29 @@ void Membership::rejoin(uint64_t run, uint32_t chunk_bytes, Time now) {
 void Membership::enter(State state, Time now) {
   state_ = state;
   entered_at_ = send_at_ = now;
-  interval_ = state == State::kAdmitted && is_whole_ ? longest_interval() : kFirstInterval;
+  const Duration first = std::max(kFirstInterval, crowd_interval(settings_->world) / 4);
+  interval_ = state == State::kAdmitted && is_whole_ ? longest_interval()
+                                                     : std::min(first, longest_interval());
 }
 
 Duration Membership::longest_interval() const {
-  Duration interval = std::min<Duration>(wire::kJoinInterval, settings_->timeout / 16);
+  Duration interval =
+      std::min(std::max<Duration>(wire::kJoinInterval, crowd_interval(settings_->world)),
+               settings_->timeout / 16);
   if (state_ == State::kAdmitted && is_whole_) {
     const Duration lease = std::chrono::milliseconds(admit_.lease_ms);
     interval =
         std::min<Duration>(wire::kHeartbeatInterval, std::min(lease, settings_->timeout) / 16);
   }
   return std::max(interval, kFirstInterval);
+}
+
+// The heartbeats of a large job could take most of a slow switch's time.
+Duration Membership::overload_interval() const {
+  if (!is_member() || settings_->world < kRanksOfACrowd) return {};
+  const Duration lease = std::chrono::milliseconds(admit_.lease_ms);
+  return std::min({(answer_delay_ - kPromptAnswer) * settings_->world / 4,
+                   5 * crowd_interval(settings_->world), std::min(lease, settings_->timeout) / 8});
 }
 
 bool Membership::is_ready() const {
@@ -135,10 +152,11 @@ void Membership::on_refusal(Time now) {
   if (!is_first || !is_member()) return;
   send_at_ = now;
   interval_ = kRefusalInterval;
+  answer_delay_ = {};
 }
 
 void Membership::skip_pause(Duration pause, Time now) {
-  for (Time* start : {&entered_at_, &heard_at_}) weir::skip_pause(*start, pause, now);
+  for (Time* start : {&entered_at_, &heard_at_, &asked_at_}) weir::skip_pause(*start, pause, now);
 }
 
 Channel::Place Membership::place(size_t lane) const {
@@ -159,7 +177,9 @@ bool Membership::is_addressee(wire::Bytes datagram) const {
 std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
   if (!is_addressee(datagram)) return std::nullopt;
   heard_at_ = now;
-  unanswered_ = 0;
+  if (std::exchange(unanswered_, 0) != 0) {
+    answer_delay_ = std::max(now - asked_at_, answer_delay_ * 3 / 4);
+  }
   refusals_.on_heard(now);
 
   if (const unsigned version = wire::load<wire::Preamble>(datagram.data()).version;
@@ -178,7 +198,9 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
     if (state_ == State::kLingering || state_ == State::kLeaving) state_ = State::kClosed;
     if (!is_closing() && state_ != State::kClosed) return wire::failure_in(*abort);
   } else if (const auto pending = wire::parse<wire::Pending>(datagram)) {
-    const bool may_echo = state_ != State::kJoining || !is_probing();
+    // Each rank that is still to come changes the challenge again, so a crowd's echoes wait.
+    const bool is_early = pending->absent_count != 0 && settings_->world >= kRanksOfACrowd;
+    const bool may_echo = state_ != State::kJoining || (!is_probing() && !is_early);
     if (may_echo && pending->challenge != pending_.challenge) send_at_ = now;
     pending_ = *pending;
   } else if (const auto admit = wire::parse<wire::Admit>(datagram)) {
@@ -222,7 +244,7 @@ std::optional<Failure> Membership::silence(Time now) const {
   } else {
     const bool is_past_lease =
         is_member() && now - heard_at_ >= std::chrono::milliseconds(admit_.lease_ms);
-    reason = fmt::format("has been silent for {}: it stopped or is cut off{}", span,
+    reason = fmt::format("has been silent for {}: it stopped or is cut off or overloaded{}", span,
                          is_past_lease ? "; WEIR_LEASE can lengthen that lease" : "");
   }
   return Failure{Cause::kSwitch, fmt::format("{} {}", where(), reason), true};
@@ -305,7 +327,7 @@ void Membership::leave(uint16_t how, Time now) {
   leaving_ = how;
   if (is_member()) {
     enter(State::kLeaving, now);
-    interval_ = kLeaveInterval;
+    interval_ = std::max(interval_, kLeaveInterval);
   }
   if (state_ == State::kJoining) close();
 }
@@ -325,8 +347,8 @@ Time Membership::transmit(Link& link, const wire::Heartbeat& heartbeat, Time now
 
   // A message that finds the link full is soon tried again, but counts as unanswered only once.
   if (!send_message(link, heartbeat) && now - send_at_ < interval_) return now + kFirstInterval;
-  ++unanswered_;
-  send_at_ = now + interval_;
+  if (unanswered_++ == 0) asked_at_ = now;
+  send_at_ = now + std::max(interval_, overload_interval());
   interval_ = std::min(2 * interval_, longest_interval());
   return std::min(send_at_, probe_due);
 }

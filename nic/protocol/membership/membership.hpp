@@ -87,6 +87,7 @@ class Membership {
   bool is_probing() const { return probe_ && !probe_->is_done(); }
   bool is_closing() const { return state_ == State::kLeaving || state_ == State::kAborting; }
   Duration longest_interval() const;
+  Duration overload_interval() const;
   std::string where() const { return "the switch at " + to_string(endpoint()); }
 
   const Settings* settings_;
@@ -103,6 +104,8 @@ class Membership {
   Time send_at_;
   Duration interval_{};
   uint32_t unanswered_ = 0;
+  Time asked_at_;            // When the first of those left.
+  Duration answer_delay_{};  // The longest of late.
   wire::RefusalRecord refusals_;
   std::optional<wire::MtuProbe> probe_;
   bool is_whole_ = false;

@@ -6,6 +6,7 @@
 
 #include "dataplane/wire/weir/run.hpp"
 #include "nic/protocol/call/run.hpp"
+#include "nic/protocol/reliability/crowd.hpp"
 
 namespace weir::host {
 namespace {
@@ -37,7 +38,7 @@ Channel::Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch e
       burst_(std::max(train_, kBurstWithoutTrains / train_ * train_)),
       heads_(burst_ * head_bytes_),
       window_(admit.params, place.limits),
-      recovery_(admit.params.first_sequence) {
+      recovery_(admit.params.first_sequence, crowd_interval(place.world)) {
   if (admit.uses_acks) acks_.emplace(admit.params.first_sequence);
 }
 
@@ -75,23 +76,34 @@ Time Channel::transmit(Link& link, Time now) {
   if (challenge_ != 0) respond(link);
   if (ranges_.empty()) {
     if (!may_probe_ || window_.released() == window_.oldest()) return kNever;
-    return idle_probes_.transmit(now, window_.holds_scarce_memory(), [&] { probe(link); });
+    return idle_probes_.transmit(now, recovery_.round_trip.smoothed(),
+                                 window_.holds_scarce_memory(), [&] { probe(link); });
   }
   if (now >= timeout_at()) {
     recovery_.on_timeout(now);
     liveness_.on_timeout(now);
   }
+  recovery_.settle(now);
   report_doubt(now);
   if (direct_.any()) direct_.mark_repeats(window_, recovery_, now);
   const auto resend = [&](uint32_t sequence) {
     Packet packet;
     make_run(*window_.at(sequence).range, sequence, {&packet, 1}, heads_.data(), now);
+    if (!window_.at(sequence).is_direct) wire::add_flags(heads_.data(), wire::kRepaired);
     return link.send_one(lane_, packet);
   };
   const bool has_room =
       recovery_.retransmit(window_, now, resend) && poll(link, now) && send_new(link, now);
-  const Time due = direct_.any() ? std::min(timeout_at(), direct_.grace_ends_at()) : timeout_at();
+  const Time due = std::min({timeout_at(), recovery_.settles_at(window_),
+                             direct_.any() ? direct_.grace_ends_at() : kNever,
+                             has_room && is_paced_ ? pacer_.ready_at() : kNever});
   return has_room ? due : std::min(due, now + kFullLinkRetry);
+}
+
+Time Channel::timeout_at() const {
+  const Duration poll_time =
+      std::max(2 * recovery_.round_trip.smoothed(), crowd_interval(place_.world));
+  return recovery_.idle_since() + liveness_.limit(recovery_.timeout(), poll_time);
 }
 
 // The channel seems dead when nothing gets through, and not because some rank is late.
@@ -104,9 +116,14 @@ void Channel::report_doubt(Time now) {
 
 bool Channel::send_new(Link& link, Time now) {
   const auto queued = static_cast<uint32_t>(std::min<uint64_t>(queued_, UINT32_MAX));
-  uint32_t left = window_.sendable(queued, train_);
+  pacer_.set_interval(window_.congestion.pacing_interval());
+  const uint32_t sendable = window_.sendable(queued, std::min(train_, pacer_.burst()));
+  // With nothing in flight, no result would correct a pace that a pause has made too slow.
+  const uint32_t least = window_.unacked() == 0 ? pacer_.burst() : 0;
+  uint32_t left = std::min(sendable, std::max(least, pacer_.credit(now)));
+  is_paced_ = left < sendable;
   if (left == 0) return true;
-  const bool fills_window = left < queued || left == window_.room();
+  const bool fills_window = !is_paced_ && (left < queued || left == window_.room());
   std::array<Packet, kLongestBurst> packets;
   while (left != 0) {
     const uint32_t count = std::min(left, burst_);
@@ -168,6 +185,7 @@ void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> 
 
 void Channel::on_sent(uint32_t count, Time now) {
   queued_ -= count;
+  pacer_.on_sent(count, now);
   while (count != 0) {
     Range& range = ranges_[ranges_sent_];
     const QuorumRole& role = range.transfer->role;
@@ -247,7 +265,7 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
   window_.on_results(tally.unacked);
   window_.on_released(header.released);
   if (!header.call.is_round()) window_.on_window(header.window);
-  recovery_.on_result(tally.last_sequence, now);
+  recovery_.on_result(header, tally.last_sequence, now);
   liveness_.on_result();
   if (seems_dead_) report_doubt(now);
   if (acks_) acks_->on_result(window_);
@@ -257,8 +275,13 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
   const Duration round_trip = now - last.sent_at;
   const bool is_timed = header.has(wire::kLastArrival) && !last.was_retransmitted;
   if (is_timed) recovery_.round_trip.sample(round_trip);
-  if (!last.was_retransmitted) window_.congestion.on_round_trip(round_trip);
-  if (header.has(wire::kRetransmitted)) window_.congestion.on_losses(tally.results, now);
+  if (!last.was_retransmitted) window_.congestion.on_round_trip(round_trip, is_timed);
+  window_.congestion.set_jitter(recovery_.reorder_window() / 2);
+  if (header.has(wire::kRetransmitted)) {
+    window_.congestion.on_losses(tally.results, now);
+  } else if (header.has(wire::kRepaired)) {
+    window_.congestion.on_repairs(tally.results, tally.retransmitted, now);
+  }
   const bool is_congested = header.has(wire::kCongested);
   window_.congestion.on_results(is_congested ? tally.results : tally.unacked, is_congested, now);
 
@@ -301,6 +324,7 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
     flight.is_done = true;
     ++tally.results;
     if (!flight.is_acked) ++tally.unacked;
+    if (flight.was_retransmitted) ++tally.retransmitted;
     tally.last_sequence = header.sequence + i;
   }
   return tally;

@@ -15,6 +15,7 @@
 #include "nic/protocol/reliability/idle_probes.hpp"
 #include "nic/protocol/reliability/liveness.hpp"
 #include "nic/protocol/reliability/loss_recovery.hpp"
+#include "nic/protocol/reliability/pacer.hpp"
 #include "nic/protocol/reliability/report.hpp"
 #include "nic/protocol/reliability/send_window.hpp"
 
@@ -61,7 +62,9 @@ class Channel {
 
   // Whether it waits for a sync, or for a chunk of this call or an earlier one.
   bool is_waiting_for(uint32_t call_number) const;
-  Symptom symptom() const { return {liveness_.stall(), place_.aggregator, place_.lane}; }
+  Symptom symptom() const {
+    return {liveness_.stall(recovery_.round_trip.is_inflated()), place_.aggregator, place_.lane};
+  }
 
  private:
   static constexpr uint32_t kLongestBurst = 64;
@@ -70,11 +73,12 @@ class Channel {
   struct Tally {
     uint32_t results = 0;
     uint32_t unacked = 0;
+    uint32_t retransmitted = 0;
     uint32_t fresh = 0;  // The rank did not hold these.
     uint32_t last_sequence = 0;
   };
 
-  Time timeout_at() const { return recovery_.idle_since() + liveness_.limit(recovery_.timeout()); }
+  Time timeout_at() const;
 
   Tally store_results(Range& range, const wire::Header& header, std::span<const Arrival> run,
                       size_t body_offset);
@@ -115,6 +119,8 @@ class Channel {
   uint32_t idle_us_ = 0;
 
   SendWindow window_;
+  Pacer pacer_;
+  bool is_paced_ = false;  // The pacer holds back chunks that the window has room for.
   LossRecovery recovery_;
   Liveness liveness_;
   std::optional<AckTracker> acks_;

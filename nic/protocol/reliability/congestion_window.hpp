@@ -5,12 +5,15 @@
 #include <cstdint>
 
 #include "dataplane/base/time.hpp"
+#include "nic/protocol/reliability/cubic.hpp"
+#include "nic/protocol/reliability/queue_history.hpp"
 
 namespace weir::host {
 
 // The size changes once a round, which is a window's worth of results. ECN marks cut it as in
-// DCTCP. Loss cuts it by the share that was lost, gently while that is small: a rank that halved
-// its window for each stray loss would hold up all the others.
+// DCTCP, and a loss to a full queue as in CUBIC, so that TCP gets its share there. Random loss cuts
+// it by the share that was lost, gently while that is small: a rank that backed off for each stray
+// loss would hold up all the others.
 class CongestionWindow {
  public:
   // The size stays within `queued` plus the path's rate times its delay, and within `most`.
@@ -19,26 +22,51 @@ class CongestionWindow {
     uint32_t most = 0;
   };
 
-  explicit CongestionWindow(Limits limits);
+  // The rank has a window like this one for each of its `lanes`.
+  explicit CongestionWindow(Limits limits, uint32_t lanes = 1);
 
   uint32_t size() const { return static_cast<uint32_t>(size_); }
 
   void on_results(uint32_t count, bool marked, Time now);
   void on_losses(uint32_t count, Time now);
-  // A wait for another rank only lengthens a round trip, so any will do.
-  void on_round_trip(Duration measured) {
+  // A NACK names a chunk that may only be late.
+  void on_suspected_loss() { ++suspects_; }
+  // Results that include a repair, of which so many were this rank's.
+  void on_repairs(uint32_t all, uint32_t own, Time now);
+  // A wait for another rank only lengthens a round trip, so one with a wait is still a bound.
+  void on_round_trip(Duration measured, bool had_no_wait = true) {
+    queue_.sample(measured, had_no_wait);
     delay_ = std::min(delay_, measured);
     queueing_ += (measured - delay_ - queueing_) / 4;
   }
+  void set_jitter(Duration jitter) { queue_.set_jitter(jitter); }
+  // The time between packets, or 0 unless the path has a queue that overflows.
+  Duration pacing_interval() const;
   // For how long queues on the path would keep it busy, with so many chunks in flight.
   Duration queued_time(uint32_t in_flight) const;
 
  private:
+  // The window before the cuts that may yet turn out to have been for random loss.
+  struct Undo {
+    double size = 0;
+    bool slow_start = false;
+    uint32_t rounds_left = 0;
+  };
+
+  void on_first_loss();  // Of a round.
+  void start_cubic();
+  double growth(Duration round_trip);
+  void on_overflow();
+  void on_random_loss();
   void end_round(Time now);
+  double loss_cut() const;
+  void age_findings();
+  double weight() const;
   double limit() const;
   double on_path() const;
 
   Limits limits_;
+  uint32_t lanes_;
   double rate_ = 0;  // The highest of late, in chunks a second.
   double size_;
   double marked_average_ = 1;
@@ -46,9 +74,21 @@ class CongestionWindow {
   uint32_t results_ = 0;
   uint32_t marks_ = 0;
   uint32_t losses_ = 0;
+  uint32_t suspects_ = 0;
   Time round_began_at_;
   Duration delay_ = Duration::max();  // The shortest round trip.
   Duration queueing_{};               // The mean of the rest.
+
+  QueueHistory queue_;
+  Cubic cubic_;
+  Undo undo_;
+  // The recent repairs of the whole job and of this rank. Their ratio is how many ranks see losses.
+  double job_repairs_ = 0;
+  double own_repairs_ = 0;
+  uint32_t recovery_rounds_ = 0;  // Their losses are of chunks that left before the last cut.
+  // In so many more rounds, a light loss is taken for random whatever the queue.
+  uint32_t random_rounds_ = 0;
+  uint32_t random_rounds_granted_ = 0;
 };
 
 }  // namespace weir::host

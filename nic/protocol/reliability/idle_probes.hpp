@@ -15,10 +15,10 @@ class IdleProbes {
   // For a channel that is idle, and whose results are not all released. Returns when to call again.
   // It is urgent if they take memory that other jobs need.
   template <typename Send>
-  Time transmit(Time now, bool is_urgent, Send send) {
+  Time transmit(Time now, Duration round_trip, bool is_urgent, Send send) {
     if (due_ == kNever) {
       if (is_urgent) send();
-      interval_ = kFirstInterval;
+      interval_ = std::clamp(4 * round_trip, kFirstInterval, kLongestInterval);
     } else if (now >= due_) {
       send();
       interval_ = std::min(2 * interval_, kLongestInterval);

@@ -1,7 +1,11 @@
 #include "nic/protocol/reliability/loss_recovery.hpp"
 
+#include <algorithm>
+
 namespace weir::host {
 namespace {
+
+constexpr uint32_t kTimeoutsOfALoss = 2;
 
 // A stamp is never 0, which marks a NACK that no poll asked for.
 uint64_t to_stamp(Time time) { return static_cast<uint64_t>(time.time_since_epoch().count()) + 1; }
@@ -17,16 +21,42 @@ void LossRecovery::on_timeout(Time now) {
 
 // The lane's count can be only two windows ahead of us. Any other is from a very late packet.
 void LossRecovery::note_completions(const SendWindow& window, uint32_t completions) {
-  if (completions - completions_seen_ <= window.oldest() + 2 * window.span() - completions_seen_) {
-    completions_seen_ = completions;
+  const uint32_t seen = latest_.completions;
+  if (completions - seen <= window.oldest() + 2 * window.span() - seen) {
+    latest_.completions = completions;
   }
 }
 
-void LossRecovery::on_result(uint32_t sequence, Time now) {
-  if (!wire::precedes(sequence, results_end_)) results_end_ = sequence + 1;
+void LossRecovery::on_result(const wire::Header& header, uint32_t sequence, Time now) {
+  if (!wire::precedes(sequence, latest_.results_end)) {
+    latest_.results_end = sequence + 1;
+  } else if (header.has(wire::kRepaired | wire::kRetransmitted)) {
+    reordering_.on_repaired();
+  } else if (header.type == wire::Type::kResult) {
+    reordering_.on_reordered(wire::precedes(sequence, results_end()), now, round_trip.expected());
+  }
+  ++latest_.results;
   idle_since_ = now;
   backoff_ = 0;
-  has_new_results_ = true;
+}
+
+void LossRecovery::settle(Time now) {
+  const Progress before = reordering_.settled();
+  if (has_timed_out_) {
+    reordering_.settle_at_once(latest_, now);
+  } else {
+    reordering_.settle(latest_, now);
+  }
+  has_new_results_ |= reordering_.settled().results != before.results;
+  must_poll_again_ |= reordering_.settled().nacks != before.nacks;
+}
+
+Time LossRecovery::settles_at(const SendWindow& window) const {
+  const Progress& settled = reordering_.settled();
+  const bool has_gap = wire::precedes(window.oldest(), latest_.results_end);
+  const bool may_poll =
+      (has_gap && settled.results != latest_.results) || settled.nacks != latest_.nacks;
+  return may_poll ? reordering_.settles_at() : kNever;
 }
 
 bool LossRecovery::on_nack(SendWindow& window, uint32_t base, const wire::Nack& nack, Time now) {
@@ -34,30 +64,42 @@ bool LossRecovery::on_nack(SendWindow& window, uint32_t base, const wire::Nack& 
   const Time polled_at = from_stamp(nack.poll_sent_at);
   if (answers_poll && (polled_at > now || polled_at < Time())) return false;
 
-  uint32_t budget = window.congestion.size();
+  // After a long silence the lane may be overloaded, and all ranks would resend at once.
+  const bool is_restart = answers_poll && backoff_ > kTimeoutsOfALoss;
+  uint32_t budget = std::max(1U, window.congestion.size() / (is_restart ? 4 : 1));
   nack.missing.for_each([&](uint32_t distance) {
     if (budget == 0 || !window.is_in_flight(base + distance)) return;
     Flight& flight = window.at(base + distance);
-    // Ignore a NACK that predates our last retransmission of this chunk.
-    const bool is_stale = answers_poll ? flight.sent_at > polled_at : flight.was_retransmitted;
+    // Ignore a NACK that predates our last transmission of this chunk, or whose poll may have
+    // overtaken that.
+    const bool is_stale =
+        answers_poll ? flight.sent_at + reordering_.span() > polled_at : flight.was_retransmitted;
     if (flight.is_lost || is_stale) return;
     mark_lost(flight);
     --budget;
-    window.congestion.on_losses(1, now);
+    // The chunk may only be late, so its first loss counts when its result shows a repair.
+    if (flight.was_retransmitted || is_restart) {
+      window.congestion.on_losses(1, now);
+    } else {
+      window.congestion.on_suspected_loss();
+    }
   });
   if (!answers_poll) return false;
 
-  round_trip.sample(now - polled_at);
   // Poll again for results that were in flight, but only once a round trip. Otherwise a path that
   // duplicates packets would multiply the polls without end.
-  if (nack.results_in_flight != 0 && polled_at >= polled_again_at_) must_poll_again_ = true;
+  if (nack.results_in_flight != 0 && polled_at >= polled_again_at_) ++latest_.nacks;
+  // A late copy of an answer says nothing about the lane or the path as they are now.
+  if (polled_at <= answered_poll_at_) return false;
+  answered_poll_at_ = polled_at;
+  round_trip.sample(now - polled_at);
   return true;
 }
 
 wire::Poll LossRecovery::make_poll(const SendWindow& window, Time now) const {
   wire::Poll poll{.sent_at = to_stamp(now)};
   const uint32_t oldest = window.oldest();
-  uint32_t end = has_timed_out_ || must_poll_again_ ? window.next() : results_end_;
+  uint32_t end = has_timed_out_ || must_poll_again_ ? window.next() : results_end();
   if (wire::precedes(oldest + wire::ChunkSet::kReach, end)) end = oldest + wire::ChunkSet::kReach;
   for (uint32_t sequence = oldest; wire::precedes(sequence, end); ++sequence) {
     const Flight& flight = window.at(sequence);

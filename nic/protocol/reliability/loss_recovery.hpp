@@ -4,17 +4,19 @@
 #include <cstdint>
 
 #include "dataplane/base/time.hpp"
+#include "dataplane/wire/weir/reorder_window.hpp"
 #include "nic/protocol/reliability/round_trip.hpp"
 #include "nic/protocol/reliability/send_window.hpp"
 
 namespace weir::host {
 
-// A timeout or a result out of order causes only a poll. A chunk is retransmitted once a NACK says
-// that the lane lacks it, so one rank's loss costs the others almost nothing.
+// A timeout, or a result that stays overtaken for the reorder window, causes only a poll. A chunk
+// is retransmitted once a NACK says that the lane lacks it, so one rank's loss costs the others
+// almost nothing.
 class LossRecovery {
  public:
-  explicit LossRecovery(uint32_t first_sequence)
-      : results_end_(first_sequence), completions_seen_(first_sequence) {}
+  LossRecovery(uint32_t first_sequence, Duration crowd)
+      : round_trip(crowd), latest_{first_sequence, first_sequence}, reordering_(latest_) {}
 
   // The timer.
   Time idle_since() const { return idle_since_; }
@@ -26,8 +28,9 @@ class LossRecovery {
 
   // What arrives.
   void note_completions(const SendWindow& window, uint32_t completions);
-  void on_result(uint32_t sequence, Time now);
-  // True if the NACK answers one of our polls.
+  // Takes the header of a run of results, and the sequence number of its last.
+  void on_result(const wire::Header& header, uint32_t sequence, Time now);
+  // True if the NACK answers a later poll than any other has.
   bool on_nack(SendWindow& window, uint32_t base, const wire::Nack& nack, Time now);
 
   // Retransmissions.
@@ -36,13 +39,16 @@ class LossRecovery {
   template <typename Send>
   bool retransmit(SendWindow& window, Time now, Send send);
 
-  // Polls.
+  // Polls. What has arrived counts for them only once it has settled.
+  Duration reorder_window() const { return reordering_.span(); }
+  void settle(Time now);
+  Time settles_at(const SendWindow& window) const;
   bool has_new_results() const { return has_new_results_; }
   bool is_overdue(const Flight& flight) const {
-    return wire::precedes(flight.overdue_from, results_end_);
+    return wire::precedes(flight.overdue_from, results_end());
   }
-  uint32_t results_end() const { return results_end_; }
-  uint32_t completions_seen() const { return completions_seen_; }
+  uint32_t results_end() const { return reordering_.settled().results_end; }
+  uint32_t completions_seen() const { return reordering_.settled().completions; }
   bool may_need_poll() const { return has_timed_out_ || has_new_results_ || must_poll_again_; }
   // Its chunks count from the window's oldest, and may be none.
   wire::Poll make_poll(const SendWindow& window, Time now) const;
@@ -52,11 +58,19 @@ class LossRecovery {
   RoundTrip round_trip;
 
  private:
-  uint32_t results_end_;  // One past the highest sequence number with a result.
-  uint32_t completions_seen_;
+  struct Progress {
+    uint32_t results_end = 0;  // One past the highest sequence number with a result.
+    uint32_t completions = 0;
+    uint32_t results = 0;  // Runs of them.
+    uint32_t nacks = 0;    // Those that said that results were in flight.
+  };
+
+  Progress latest_;
+  wire::ReorderWindow<Progress> reordering_;
   uint32_t backoff_ = 0;  // Timeouts in a row.
   Time idle_since_;
   Time polled_again_at_;
+  Time answered_poll_at_;  // When the latest poll that has had an answer left.
   bool has_timed_out_ = false;
   bool has_new_results_ = false;
   bool must_poll_again_ = false;

@@ -16,6 +16,7 @@ struct Stall {
   Kind kind = Kind::kUnanswered;
   uint16_t rank = wire::kEveryRank;  // One that it waits for.
   uint16_t rank_count = 0;
+  bool is_overloaded = false;  // Its answers come, but seldom or late.
 };
 
 struct Symptom {
@@ -33,6 +34,9 @@ struct StallContext {
 
 // For a symptom other than a wait.
 std::string explain_path(const Symptom& symptom, const StallContext& context);
+
+// A clause to follow any other cause, which overload may have feigned. It may be empty.
+std::string mention_overload(const std::optional<Symptom>& symptom, const StallContext& context);
 
 // There is no symptom if no chunk of the call could be sent.
 wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Progress& job,

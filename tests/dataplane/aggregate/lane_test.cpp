@@ -347,6 +347,42 @@ TEST_F(Lanes, AGapIsReportedOnceAndUnasked) {
   EXPECT_THAT(members(io.others[0].as<wire::Nack>().missing), ElementsAre(0, 1));
 }
 
+TEST_F(Lanes, OnceAPathHasReorderedAGapMustOutlastTheWindow) {
+  using namespace std::chrono_literals;
+  send(header(1, 1));
+  io.time += 1ms;
+  send(header(1, 0));
+  io.others.clear();
+
+  send(header(1, 4));
+  io.time += 1ms;
+  send(header(1, 2));
+  io.time += 1ms;
+  send(header(1, 5));
+  EXPECT_THAT(io.others, IsEmpty());
+  io.time += 2ms;
+  send(header(1, 6));
+  ASSERT_EQ(io.others.size(), 1U);
+  EXPECT_EQ(io.others[0].header.sequence, kFirst + 3);
+  EXPECT_THAT(members(io.others[0].as<wire::Nack>().missing), ElementsAre(0));
+}
+
+// Version 1 cannot say which chunks are retransmissions.
+TEST_F(Lanes, ARetransmissionIsNotTakenForReordering) {
+  for (const uint8_t each : {wire::kOldestVersion, wire::kVersion}) {
+    version = each;
+    publish(false);
+    io.others.clear();
+    for (const uint32_t index : {1, 0, 3}) {
+      Header chunk = header(1, index);
+      chunk.version = version;
+      if (index == 0) chunk.flags = wire::kRepaired;
+      send(chunk);
+    }
+    EXPECT_EQ(io.others.size(), 2U);
+  }
+}
+
 TEST_F(Lanes, DisagreementRaisesAFaultWithBothCalls) {
   send(header(2, 0, Op::kMax));
   EXPECT_EQ(send(header(0, 0, Op::kMin)), Verdict::kMismatch);

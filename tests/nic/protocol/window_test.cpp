@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "nic/protocol/reliability/congestion_window.hpp"
+#include "nic/protocol/reliability/pacer.hpp"
 #include "nic/protocol/reliability/round_trip.hpp"
 #include "nic/protocol/reliability/send_window.hpp"
 
@@ -94,6 +95,53 @@ TEST(CongestionWindow, OnlyAQueueCountsAsQueuedTime) {
   EXPECT_EQ(queued_us(50, 1s), 0);
 }
 
+// A path that carries a chunk every 10 us, with a delay of 1 ms. The rest of the window queues.
+struct QueuedPath {
+  QueuedPath() {
+    for (int i = 0; i < 30; ++i) round(0);
+  }
+  uint32_t round(uint32_t losses) {
+    const Duration round_trip = std::max<Duration>(1ms, window.size() * 10us);
+    window.on_round_trip(round_trip);
+    if (losses != 0) window.on_losses(losses, now);
+    window.on_results(window.size(), false, now += round_trip);
+    return window.size();
+  }
+
+  CongestionWindow window{{kLimit, kLimit}};
+  Time now{1h};
+};
+
+TEST(CongestionWindow, AnOverflowCutsItOnceAsInCubicAndStartsPacing) {
+  QueuedPath path;
+  EXPECT_EQ(path.window.pacing_interval(), 0s);
+  EXPECT_NEAR(path.round(1), 0.7 * kLimit, 1);
+  EXPECT_NEAR(path.round(3), 0.7 * kLimit, 1);
+  EXPECT_TRUE(path.window.pacing_interval() > 5us && path.window.pacing_interval() < 10us);
+  for (int i = 0; i < 40; ++i) path.round(0);
+  EXPECT_NEAR(path.window.size(), 0.7 * kLimit + 40 * 0.53, 2);
+}
+
+TEST(CongestionWindow, TakesItsCutsBackWhenLossOutlastsTheQueue) {
+  QueuedPath path;
+  uint32_t full_rounds = 0;
+  for (int i = 0; i < 1000; ++i) full_rounds += path.round(1) > 0.9 * kLimit;
+  EXPECT_GT(full_rounds, 900U);
+}
+
+TEST(Pacer, LetsOutAMillisecondsWorthAtATime) {
+  Pacer pacer;
+  Time now{1h};
+  EXPECT_EQ(pacer.credit(now), UINT32_MAX);
+  pacer.set_interval(100us);
+  EXPECT_EQ(pacer.credit(now), 20U);
+  pacer.on_sent(20, now);
+  EXPECT_EQ(pacer.credit(now), 0U);
+  EXPECT_EQ(pacer.ready_at(), now + 1ms);
+  EXPECT_EQ(pacer.credit(now + 1ms), 10U);
+  EXPECT_EQ(pacer.credit(now + 1s), 20U);
+}
+
 TEST(SendWindow, KeepsTrainsWholeButNeverWaitsWithLittleInFlight) {
   SendWindow window({.window = 256}, {100, 100});
   for (int round = 0; round < 4; ++round) window.congestion.on_results(100, false, {});
@@ -115,6 +163,8 @@ TEST(RoundTrip, TheTimeoutFollowsThePathAndBacksOffToACeiling) {
   EXPECT_TRUE(trip.timeout(UINT32_MAX) == trip.timeout(100) && trip.timeout(100) <= 1s);
   for (int i = 0; i < 100; ++i) trip.sample(i % 2 == 0 ? 1ms : 3ms);
   EXPECT_TRUE(trip.timeout(0) > 3ms);
+  for (int i = 0; i < 100; ++i) trip.sample(300ms);
+  EXPECT_TRUE(trip.timeout(0) >= 299ms) << "polls would outrun their answers";
 }
 
 }  // namespace
