@@ -56,12 +56,13 @@ class ModelSwitches final : public Switches {
     EXPECT_EQ(jobs::find_fault(tree, 1024, 2), "");
     const aggregate::TreeSpec spec{.params = tree.params,
                                    .memory = tree.memory,
+                                   .is_elastic = tree.is_elastic,
                                    .part_chunks = tree.part_chunks,
                                    .children = std::vector<aggregate::Child>(tree.children.size())};
     ++installs;
     const jobs::Installed installed{installs, static_cast<uint16_t>(installs), 10'000};
     held[node].push_back({tree.params.key, installed, tree.job, !tree.parent,
-                          spec.max_buffers() * wire::slot_bytes(1024), tree.note});
+                          spec.reserved_buffers() * wire::slot_bytes(1024), tree.note});
     EXPECT_LE(bytes_at(node), fabric_.nodes[node].memory_bytes);
     return installed;
   }

@@ -107,6 +107,19 @@ TEST(Controller, RefusalsNameTheCauseAndSpareOtherJobs) {
   EXPECT_THAT(cluster.join("third", kAcross)[0]->failure, HasSubstr("quota of 2 jobs"));
 }
 
+TEST(Controller, OnlyJobsUnderAQuotaReserveTheirWindows) {
+  for (const bool has_quota : {false, true}) {
+    Cluster cluster(leaf_spine(has_quota ? "controller: {tenants: {only: {memory: 1GiB}}}" : ""));
+    std::vector<uint32_t> windows;
+    while (windows.size() < 8) {
+      ScriptedRank& rank = *cluster.join(std::to_string(windows.size()), kAcross)[0];
+      windows.push_back(cluster.plan_of(rank).trees.at(0).admit.params.window);
+    }
+    EXPECT_EQ(windows.back() < windows.front(), has_quota);
+    EXPECT_EQ(cluster.switches.bytes_at(kLeaf0) > 1 << 20, has_quota);
+  }
+}
+
 TEST(Controller, PartsReserveTheirRealBytes) {
   Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3, parts: [1MiB, 512KiB]}}"));
   const wire::RankPlan plan = cluster.plan_of(*cluster.join("job", kAcross)[0]);
