@@ -165,6 +165,8 @@ class Driver:
         request = ctypes.c_void_p()
         self.check_usable()  # Check first: a forked child may have inherited the lock as held.
         while self.is_full and not self._completions.is_running_here:
+            if not may_wait():
+                pool().require_idle_thread()
             time.sleep(0.001)
         with self._lock:
             self.check_usable()

@@ -62,6 +62,13 @@ class _Pool:
             for bell in self._idle if self._users == 0 else ():
                 bell.put(None)
 
+    def require_idle_thread(self) -> None:
+        """For a task that waits for another queue's. Raises ResourceError if that cannot run."""
+        with self._lock:
+            if self._ready:
+                self._keep_one_idle()
+                self._ring()
+
     def _ring(self) -> None:
         for bell in self._idle[-1:]:
             bell.put(None)

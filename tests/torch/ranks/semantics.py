@@ -240,6 +240,30 @@ def check_idle_groups_have_no_threads():
         dist.destroy_process_group(group)
 
 
+def check_a_groups_first_call_on_gloo_blocks_no_rank():
+    groups = [dist.new_group() for _ in range(3)]
+    ranks = torch.arange(1.0, SIZE + 1)
+    if RANK == 1:
+        dist.recv(torch.zeros(1), 0, groups[0])
+    calls = []
+    for group in 2 * (groups[1::-1] if RANK == 1 else groups[:2]):
+        output = torch.zeros(SIZE)
+        calls.append(
+            (output, dist.all_to_all_single(output, mine(SIZE), group=group, async_op=True))
+        )
+    if RANK == 0:
+        assert not calls[0][1].is_completed()
+        dist.send(mine(1), 1, groups[0])
+    calls[0][1].get_future().wait()
+    assert is_all(calls[0][0], ranks)
+    assert all(work.wait() and is_all(output, ranks) for output, work in calls)
+    with torch.inference_mode():
+        dist.all_to_all_single(output := torch.zeros(SIZE), mine(SIZE), group=groups[2])
+    assert is_all(output, ranks)
+    for group in groups:
+        dist.destroy_process_group(group)
+
+
 def check_a_group_of_one_rank_needs_no_switch():
     with mock.patch.dict(os.environ, WEIR_SWITCH="not an address"):
         group = [dist.new_group([rank]) for rank in range(SIZE)][RANK]

@@ -69,6 +69,12 @@ def _only(tensors: Any) -> Any:
     return tensors[0]
 
 
+def _has_cuda(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_cuda, value))
+    return isinstance(value, torch.Tensor) and bool(value.is_cuda)
+
+
 def _options(kind: type, given: Any, op: Any = None, root: int | None = None) -> Any:
     """PyTorch's methods take an object of options, or just the operation or the root."""
     if isinstance(given, kind):
@@ -270,13 +276,13 @@ class WeirGroup(dist.ProcessGroup):
 
     def _start_coalescing(self, device: torch.device) -> None:
         self._batch = []
-        group = self._fallback.group_for("send")
+        group = self._fallback.first_group
         if group._get_backend(device).supports_coalescing:
             group._start_coalescing(device)
 
     def _end_coalescing(self, device: torch.device) -> dist.Work:
         works, self._batch = self._batch or [], None
-        group = self._fallback.group_for("send")
+        group = self._fallback.first_group
         if group._get_backend(device).supports_coalescing:
             works.insert(0, group._end_coalescing(device))
         return Batch([work for work in works if work is not None])
@@ -297,12 +303,16 @@ class WeirGroup(dist.ProcessGroup):
         return self._record(Work(self._engine, futures, outputs, timeout))
 
     def _delegate(self, method: str, *arguments: Any, **options: Any) -> dist.Work:
-        group = self._fallback.group_for(method)
-        return self._record(call_fallback(group, method, *arguments, **options))
+        def start(group: dist.ProcessGroup) -> Any:
+            return call_fallback(group, method, *arguments, **options)
+
+        return self._record(self._fallback.call(method, start, _has_cuda(arguments)))
 
     def _delegate_reduce_scatter(self, outputs: Tensors, inputs: Tensors, op: Any) -> dist.Work:
-        group = self._fallback.group_for("reduce_scatter")
-        return self._record(fallback_reduce_scatter(group, outputs, inputs, op))
+        def start(group: dist.ProcessGroup) -> dist.Work:
+            return fallback_reduce_scatter(group, outputs, inputs, op)
+
+        return self._record(self._fallback.call("reduce_scatter", start, _has_cuda(inputs)))
 
     def _record(self, work: dist.Work) -> dist.Work:
         if self._batch is not None:

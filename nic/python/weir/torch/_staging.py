@@ -16,6 +16,7 @@ import torch
 from weir._driver import Driver
 from weir._errors import Error, MismatchError
 from weir._library import DTYPES, OPS
+from weir._serial import pool
 from weir.torch._call import Call
 
 PIECE_BYTES = 4 << 20
@@ -95,12 +96,19 @@ class Stage:
         check = Call("allreduce", bounds, bounds, 2, DTYPES["i64"], (OPS["max"],))
         self._driver.start(check.collective, check.arguments(), done)
 
+    def _take_buffer(self) -> tuple[torch.Tensor, Any]:
+        while True:
+            try:
+                return self._free.get(timeout=0.1)
+            except queue.Empty:
+                pool().require_idle_thread()
+
     def _feed_piece(
         self, call: Call, rows: int, columns: slice, fail: Callable[[Exception], None]
     ) -> None:
         assert call.tensor is not None
         width = columns.stop - columns.start
-        buffer, is_read = self._free.get()
+        buffer, is_read = self._take_buffer()
         try:
             if is_read is not None:
                 is_read.synchronize()

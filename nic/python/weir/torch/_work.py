@@ -87,6 +87,52 @@ class Work(dist.Work):
         return self._future
 
 
+class DeferredWork(dist.Work):
+    """Another backend's work, which starts once that backend has connected."""
+
+    def __init__(self, started: "Future[dist.Work]") -> None:
+        super().__init__()
+        self._started = started
+
+    def wait(self, timeout: timedelta = timedelta(0)) -> bool:
+        seconds = timeout.total_seconds()
+        if seconds > 0 and wait([self._started], seconds).not_done:
+            raise errors.TimeoutError(f"some rank has not made the call in {seconds:g} s")
+        return bool(self._started.result().wait(timeout))
+
+    def result(self) -> Any:
+        return self._started.result().result()
+
+    def is_completed(self) -> bool:
+        return self._started.done() and (
+            self._has_failed() or self._started.result().is_completed()
+        )
+
+    def is_success(self) -> bool:
+        return (
+            self._started.done() and not self._has_failed() and self._started.result().is_success()
+        )
+
+    def _has_failed(self) -> bool:
+        return self._started.exception() is not None
+
+    def get_future(self) -> torch.futures.Future:
+        # As above, a failure has to be an exception from a callback.
+        trigger = torch_future([])
+        future = trigger.then(lambda _: self._started.result().get_future().wait())
+
+        def follow(started: "Future[dist.Work]") -> None:
+            try:
+                inner = started.result().get_future()
+            except Exception:
+                trigger.set_result(None)
+            else:
+                inner.add_done_callback(lambda _: trigger.set_result(None))
+
+        self._started.add_done_callback(follow)
+        return future
+
+
 class Batch(dist.Work):
     """All that was started in a coalescing block."""
 
