@@ -332,15 +332,17 @@ void Communicator::record_failure() {
 // Only while no thread drives.
 Time Communicator::next_turn() const {
   const Duration longest = has_calls() ? kTurnInterval : wire::kHeartbeatInterval;
-  return closed_ ? kNever : std::min(driver_->deadline(), Clock::now() + longest);
+  if (closed_) return kNever;
+  return driver_->is_busy() ? Clock::now() : std::min(driver_->deadline(), Clock::now() + longest);
 }
 
 // After a call, the session soon has to release its results. That turn is asked for only now and
 // then, so that call after call costs the background nothing.
 void Communicator::leave_to_background() {
   if (closed_ || !background_ || (has_calls() && background_->give_worker(*this))) return;
-  const Time due =
-      has_calls() || wants_early_turn() ? next_turn() : driver_->stepped_at() + kWatchInterval;
+  const Time due = has_calls() || wants_early_turn()
+                       ? next_turn()
+                       : std::min(driver_->deadline(), driver_->stepped_at() + kWatchInterval);
   if (due < turn_by_) background_->give_turn_by(*this, turn_by_ = due);
 }
 
@@ -348,6 +350,9 @@ Time Communicator::take_turn() noexcept {
   Lock lock(mutex_);
   if (closed_) return kNever;
   if (is_driven()) return turn_by_ = Clock::now() + kWatchInterval;
+  // Starting a call may take as long as copying its tensor, so leave that to a worker too.
+  if (has_calls() && background_->give_worker(*this))
+    return turn_by_ = Clock::now() + kWatchInterval;
   drive(
       lock, [] { return true; }, kStepsOfATurn);
   const bool has_worker = has_calls() && background_->give_worker(*this);

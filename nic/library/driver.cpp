@@ -60,7 +60,7 @@ void Driver::deregister_buffer(wire::Bytes buffer) {
 }
 
 void Driver::step() {
-  const Time last_step = std::exchange(now_, Clock::now());
+  now_ = Clock::now();
   if (idler_.take_notification()) {
     for (ChannelThread& thread : threads_) thread.rethrow_failure();
   }
@@ -68,7 +68,7 @@ void Driver::step() {
   const size_t packets = receive_from(*transport_);
   idler_.on_packets(packets, now_);
   is_busy_ = packets != 0;
-  if (!is_busy_ && now_ - last_step > wire::kJoinInterval) check_transport();
+  if (!is_busy_ && now_ - checked_at_ > wire::kJoinInterval) check_transport();
   deadline_ = session_.transmit(*transport_, now_);
 }
 
@@ -86,6 +86,7 @@ void Driver::idle() {
 }
 
 void Driver::check_transport() {
+  checked_at_ = now_;
   const auto reason = transport_->breakdown();
   if (!reason) return;
   // Read what the switch sent before it hung up, since that may give the true cause.

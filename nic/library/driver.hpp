@@ -41,7 +41,8 @@ class Driver final : private GuardedReceiver {
 
   Time stepped_at() const { return now_; }
   // When the last step wants the next.
-  Time deadline() const { return is_busy_ ? now_ : deadline_; }
+  Time deadline() const { return deadline_; }
+  bool is_busy() const { return is_busy_; }
 
  private:
   void take_burst(std::span<const Arrival> burst) override { session_.receive(burst, now_); }
@@ -57,6 +58,7 @@ class Driver final : private GuardedReceiver {
   Time now_;
   Session session_;
   Time deadline_;
+  Time checked_at_;
   bool is_busy_ = false;
   bool is_broken_ = false;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "dataplane/wire/weir/quorum.hpp"
@@ -25,9 +26,9 @@ struct QuorumCall {
   QuorumResult result;
 
   Transfer round;
-  std::vector<std::byte> round_bytes;  // This rank's request, and then the round's outcome.
-  std::vector<std::byte> input;        // The caller's plus its residual, if there is one.
-  std::vector<std::byte> output;       // Of a proxy call.
+  std::vector<std::byte> round_bytes;   // This rank's request, and then the round's outcome.
+  std::vector<std::byte> input;         // The caller's plus its residual, if there is one.
+  std::unique_ptr<std::byte[]> output;  // Of a proxy call.
   bool is_decided = false;
   Time noticed_at;  // Of a proxy call.
 

@@ -20,8 +20,9 @@ bool ProxyCalls::on_notice(const wire::Header& notice, wire::Bytes outcome,
   QuorumCall& call = *proxy.quorum;
   call.params = wire::load<wire::QuorumRound>(outcome.data()).params;
   call.noticed_at = now;
-  call.output.resize(tensor_bytes(proxy.call));
-  proxy.receive = call.output.data();
+  // Zeroing it would hold up the thread that keeps all of the process's leases.
+  call.output = std::make_unique_for_overwrite<std::byte[]>(tensor_bytes(proxy.call));
+  proxy.receive = call.output.get();
   // The proxy's request replays the outcome, so that no later epoch can count this rank as present.
   call.make_round(proxy.call, outcome);
   call.round.replay.on_held(0);
@@ -68,7 +69,7 @@ std::optional<wire::Failure> ProxyCalls::compare(const Operation& made) const {
 void ProxyCalls::hand_over(const Operation& made, Time now) {
   QuorumCall& proxy = *proxies_.front();
   residuals_.add(made.call, proxy.params.tag, made.send);
-  std::ranges::copy(std::exchange(proxy.output, {}), made.receive);
+  std::copy_n(std::exchange(proxy.output, {}).get(), tensor_bytes(made.call), made.receive);
   made.quorum->result = proxy.result;
   // A caller with no input skipped its computing, so its last true lateness still applies.
   if (made.send != nullptr) lateness_ = now - proxy.noticed_at;
