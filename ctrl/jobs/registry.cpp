@@ -87,6 +87,13 @@ void Registry::expire(Time now) {
     job.tick(now);
     remove_if_done(job, now);
   }
+  // A lane keeps its results until a stopped rank returns, however long its lease is.
+  uint64_t stalled_bytes = 0;
+  for (const auto& [id, job] : jobs_) {
+    if (job.silent_for(kPresumedDead, now) != nullptr)
+      stalled_bytes += job.view(now).borrowed_bytes;
+  }
+  store_.set_stalled_bytes(stalled_bytes);
   admission_.rendezvous().expire(now);
 }
 

@@ -55,6 +55,7 @@ class Registry {
 
   std::vector<JobView> jobs(Time now) const;
   Totals totals() const;
+  uint64_t free_bytes() const { return store_.free_bytes(); }
 
  private:
   void on_refusal(const wire::Refusal& refusal, const wire::Endpoint& peer, Time now);

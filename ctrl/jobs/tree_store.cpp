@@ -30,6 +30,16 @@ uint64_t TreeStore::bytes_for(const aggregate::TreeSpec& spec) const {
   return charge_for(spec, spec.reserved_buffers());
 }
 
+uint64_t TreeStore::free_bytes() const {
+  const uint64_t unreserved = policy_.memory_bytes - reserved_bytes();
+  return unreserved - std::min(unreserved, stalled_bytes_);
+}
+
+void TreeStore::set_stalled_bytes(uint64_t bytes) {
+  shared_pool_.unreserved_bytes +=
+      static_cast<int64_t>(std::exchange(stalled_bytes_, bytes) - bytes);
+}
+
 // The account follows the tenant's quota, also if that has changed.
 TreeStore::Account& TreeStore::account_of(const Tenant& tenant) {
   Account& account = accounts_.try_emplace(&tenant, shared_pool_).first->second;
@@ -51,7 +61,7 @@ std::string TreeStore::reserve(const Tenant& tenant, aggregate::TreeSpec& spec) 
   }
   // The switch's own pool may be overdrawn until borrowers have repaid, but a quota never is.
   const Account& account = account_of(tenant);
-  const uint64_t free = policy_.memory_bytes - reserved_bytes();
+  const uint64_t free = spec.is_elastic ? policy_.memory_bytes - reserved_bytes() : free_bytes();
   const uint64_t quota =
       tenant.memory_bytes == 0 ? free : std::max<int64_t>(account.pool.free_bytes, 0);
   if (const uint64_t least = bytes_for(spec); least > quota && least <= free) {
@@ -71,7 +81,9 @@ std::string TreeStore::reserve(const Tenant& tenant, aggregate::TreeSpec& spec) 
 
 std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec) {
   const uint64_t bytes = bytes_for(spec);
-  if (const uint64_t free = policy_.memory_bytes - reserved_bytes(); bytes > free) {
+  // An elastic tree reserves so little that the pools' spare blocks make up for stalled loans.
+  const uint64_t free = spec.is_elastic ? policy_.memory_bytes - reserved_bytes() : free_bytes();
+  if (bytes > free) {
     return fmt::format("the switch is full: {}, and {} KiB of {} KiB are free",
                        describe_need(bytes), free / 1024, policy_.memory_bytes / 1024);
   }

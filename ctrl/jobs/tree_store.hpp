@@ -35,8 +35,13 @@ class TreeStore {
   // What the tree reserves.
   uint64_t bytes_for(const aggregate::TreeSpec& spec) const;
   uint64_t reserved_bytes() const {
-    return policy_.memory_bytes - static_cast<uint64_t>(shared_pool_.unreserved_bytes);
+    return policy_.memory_bytes - static_cast<uint64_t>(shared_pool_.unreserved_bytes) -
+           stalled_bytes_;
   }
+  // What can still be reserved. That includes loans, but not those of jobs that cannot repay.
+  uint64_t free_bytes() const;
+  // Lanes leave those loans out of their shares too.
+  void set_stalled_bytes(uint64_t bytes);
 
  private:
   struct Account {
@@ -53,6 +58,7 @@ class TreeStore {
   const Policy& policy_;
   aggregate::TreeTable& table_;
   Environment& environment_;
+  uint64_t stalled_bytes_ = 0;
   std::map<const Tenant*, Account> accounts_;
   std::array<Account*, aggregate::TreeTable::kCapacity> account_by_id_{};  // Null if it is free.
 };

@@ -40,7 +40,10 @@ def test_tokens_admit_and_keep_names_apart(managed):
     ("settings", "cause"),
     [
         ({"tenants": TENANTS}, "tenant 'vision' is at its quota of 1 job"),
-        ({"tenants": {"vision": {"token": "v-secret", "memory": "128KiB"}}}, "of its quota left"),
+        (
+            {"cores": 2, "tenants": {"vision": {"token": "v-secret", "memory": "64KiB"}}},
+            "of its quota left",
+        ),
         ({"aggregation": {"max_jobs": 1}}, "the switch is full"),
     ],
 )

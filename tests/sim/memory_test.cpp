@@ -25,6 +25,7 @@ class SlotMemory : public testing::Test {
     root = &cluster.add_switch(star.hub, {{.memory_bytes = units * kUnit,
                                            .max_chunk_bytes = kChunk,
                                            .max_window = kWindow,
+                                           .lease = 30s,
                                            .tenants = std::move(tenants)}});
   }
 
@@ -134,6 +135,30 @@ TEST_F(SlotMemory, JobsThatWaitForALateRankKeepOnlyTheirShare) {
   EXPECT_THAT(windows_of({busy}), testing::Each(testing::Ge(0.85 * 35)));
   for (const Ranks& job : waiting) job[1]->resume();
   for (const Ranks& job : waiting) finish(job);
+}
+
+TEST_F(SlotMemory, StoppedJobsKeepTheirLoansAndOthersShareTheRest) {
+  start(1000);
+  std::vector<Ranks> stopped;
+  uint64_t held_bytes = 0;
+  while (stopped.size() < 10) {
+    stopped.push_back(cluster.launch(plan(3000)));
+    cluster.run_for(15 * kRoundTrip);
+    for (Rank* rank : stopped.back()) rank->stop();
+    cluster.run_for(1200ms);
+    held_bytes += view(stopped.back()).borrowed_bytes + kUnit;
+  }
+  EXPECT_GT(held_bytes, 700 * kUnit);
+  EXPECT_EQ(root->registry().free_bytes(), 1000 * kUnit - held_bytes);
+  const Ranks busy = cluster.launch(plan(1000));
+  const double left = 1000 - static_cast<double>(held_bytes) / kUnit;
+  EXPECT_GT(left, 8);
+  EXPECT_THAT(windows_of({busy}), testing::Each(testing::Ge(left / 3)));
+  finish(busy);
+  for (const Ranks& job : stopped) std::ranges::for_each(job, &Rank::resume);
+  for (const Ranks& job : stopped) finish(job);
+  cluster.run_for(300ms);
+  EXPECT_EQ(root->registry().free_bytes(), (1000 - planned) * kUnit);
 }
 
 TEST_F(SlotMemory, ATenantsJobsShareItsQuotaAndLeaveTheRestToOthers) {

@@ -87,8 +87,7 @@ void Switch::reserve_all_but(uint64_t bytes) {
       .job = "reservation", .params = {.chunk_bytes = model_.policy.max_chunk_bytes}, .ranks = {0}};
   const uint64_t unit = 2 * wire::slot_bytes(tree.params.chunk_bytes);
   for (uint32_t window = wire::kMaxAckedWindow; is_up() && window != 0; window /= 2) {
-    const uint64_t free = model_.policy.memory_bytes - registry_->totals().memory_reserved_bytes;
-    if (window * unit + bytes > free) continue;
+    if (window * unit + bytes > registry_->free_bytes()) continue;
     tree.params.key = random();
     tree.params.window = window;
     tree.children = {{.nonce = random()}};

@@ -64,7 +64,7 @@ AggregatorView JobManager::aggregator() const {
       .max_chunk_bytes = policy.max_chunk_bytes,
       .max_window = policy.max_window,
       .free_trees = policy.max_jobs - std::min(policy.max_jobs, totals.jobs_running),
-      .free_bytes = policy.memory_bytes - totals.memory_reserved_bytes,
+      .free_bytes = registry.free_bytes(),
       .job_memory_bytes = policy.job_memory_bytes,
       .trees = service_->trees(Clock::now())};
   for (TreeView& tree : view.trees) tree.note.clear();
