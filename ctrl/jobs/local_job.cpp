@@ -378,7 +378,10 @@ JobView LocalJob::view(Time now) const {
 }
 
 void LocalJob::add_traffic_to(Totals& totals) const {
-  const JobView own = view({});
+  // The destructor calls this, perhaps after the tenant has gone, so it cannot use view().
+  if (!tree_) return;
+  JobView own;
+  for (const auto& lane : tree_->lanes()) add_lane(*lane, own);
   totals.bytes_in += own.bytes_in;
   totals.chunks_closed += own.chunks_closed;
   totals.results_resent += own.results_resent;
