@@ -233,6 +233,7 @@ void LocalJob::mark_gone(Membership& child, Membership::State how) {
 
 void LocalJob::tick(Time now) {
   if (const auto failure = is_running() ? check_children(now) : std::nullopt) fail(*failure, now);
+  if (is_running()) ping_quietest(now);
   if (tree_) tree_->trim(now);
   if (tree_) progress_.sample(tree_->lanes().front()->sampler(), now);
   update_parent(false, now);
@@ -243,10 +244,7 @@ std::optional<wire::Failure> LocalJob::check_children(Time now) {
     return wire::Failure{child.is_aggregator ? Cause::kSwitch : Cause::kPeer, std::move(reason),
                          true};
   };
-  const bool may_ping = now - pinged_at_ >= kLongestTickGap;
-  if (may_ping) pinged_at_ = now;
   const Membership* expired = nullptr;
-  size_t pings = 0;
   for (const Membership& child : children()) {
     if (child.is_gone()) continue;
     if (is_dead(child.refusals, child.heard_at, now)) {
@@ -256,14 +254,25 @@ std::optional<wire::Failure> LocalJob::check_children(Time now) {
     if (silence >= lease_of(child) && (expired == nullptr || child.heard_at < expired->heard_at)) {
       expired = &child;
     }
-    if (may_ping && silence >= kOverdue && child.is_active() && pings++ < kMostPings) {
-      const uint16_t index = index_of(child);
-      send(child,
-           wire::Ping{.tree = spec_->tree_of(index), .child = index, .key = spec_->params.key});
-    }
   }
   if (expired == nullptr) return std::nullopt;
   return failure(*expired, describe_silence(expired->describe(), lease_of(*expired)));
+}
+
+void LocalJob::ping_quietest(Time now) {
+  if (now - pinged_at_ < kLongestTickGap) return;
+  pinged_at_ = now;
+  std::vector<const Membership*> overdue;
+  for (const Membership& child : children()) {
+    if (child.is_active() && now - child.heard_at >= kOverdue) overdue.push_back(&child);
+  }
+  std::ranges::sort(overdue, {}, &Membership::heard_at);
+  overdue.resize(std::min(overdue.size(), kMostPings));
+  for (const Membership* child : overdue) {
+    const uint16_t index = index_of(*child);
+    send(*child,
+         wire::Ping{.tree = spec_->tree_of(index), .child = index, .key = spec_->params.key});
+  }
 }
 
 Duration LocalJob::lease_of(const Membership& child) const {

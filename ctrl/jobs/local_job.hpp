@@ -65,6 +65,7 @@ class LocalJob final : public Job {
   std::optional<wire::Failure> check_children(Time now);
   aggregate::Verdict on_connect(const Membership& child, const wire::Path& path,
                                 const wire::Connect& request);
+  void ping_quietest(Time now);
   Duration lease_of(const Membership& child) const;
   void mark_gone(Membership& child, Membership::State how);
   void publish_if_attached(Time now);

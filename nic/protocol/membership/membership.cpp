@@ -117,6 +117,12 @@ Duration Membership::overload_interval() const {
                    5 * crowd_interval(settings_->world), std::min(lease, settings_->timeout) / 8});
 }
 
+// An idle rank reads only at its deadlines, and would take an answer that has lain unread for slow.
+Time Membership::answer_due(Time now) const {
+  const Time due = asked_at_ + kPromptAnswer / 2;
+  return settings_->world >= kRanksOfACrowd && unanswered_ != 0 && now < due ? due : kNever;
+}
+
 bool Membership::is_ready() const {
   return is_established() && is_whole_ && !is_probing() &&
          (unanswered_ < kUnansweredForDoubt || state_ == State::kLingering);
@@ -343,14 +349,14 @@ Time Membership::transmit(Link& link, const wire::Heartbeat& heartbeat, Time now
   if (!is_member()) disconnect();
   if (state_ == State::kClosed) return kNever;
   const Time probe_due = transmit_probe(link, now);
-  if (now < send_at_) return std::min(send_at_, probe_due);
+  if (now < send_at_) return std::min({send_at_, probe_due, answer_due(now)});
 
   // A message that finds the link full is soon tried again, but counts as unanswered only once.
   if (!send_message(link, heartbeat) && now - send_at_ < interval_) return now + kFirstInterval;
   if (unanswered_++ == 0) asked_at_ = now;
   send_at_ = now + std::max(interval_, overload_interval());
   interval_ = std::min(2 * interval_, longest_interval());
-  return std::min(send_at_, probe_due);
+  return std::min({send_at_, probe_due, answer_due(now)});
 }
 
 Time Membership::transmit_probe(Link& link, Time now) {

@@ -88,6 +88,7 @@ class Membership {
   bool is_closing() const { return state_ == State::kLeaving || state_ == State::kAborting; }
   Duration longest_interval() const;
   Duration overload_interval() const;
+  Time answer_due(Time now) const;
   std::string where() const { return "the switch at " + to_string(endpoint()); }
 
   const Settings* settings_;

@@ -50,7 +50,9 @@ class Liveness {
     answers_ <<= 1;
     polls_ = std::min(polls_ + 1, 64U);
     // The lane's last word may have been about a passing fault, and then its silence says more.
-    if (++unanswered_ == kTimeoutsForSilence && stall_.kind != Stall::Kind::kWaiting) stall_ = {};
+    // Word of a late rank holds for longer.
+    const bool was_waiting = stall_.kind == Stall::Kind::kWaiting;
+    if (++unanswered_ >= (was_waiting ? kTimeoutsInDoubt : kTimeoutsForSilence)) stall_ = {};
   }
   void on_ack() { timeouts_ = 0; }
   void on_result() {

@@ -60,6 +60,18 @@ TEST_F(RunningJob, OnlyAnEchoFromANewAddressMovesARank) {
   EXPECT_EQ(address_after(first, old), second.address);
 }
 
+TEST_F(RunningJob, OfManyOverdueRanksTheQuietestIsPinged) {
+  const Peers many = run("many", 20);
+  pass(100ms);
+  for (const Peer& peer : std::span(many).first(19)) beat(peer);
+  pass(400ms);
+  last_sent.clear();
+  pass(200ms);
+  EXPECT_TRUE(answer<wire::Ping>(many[19]));
+  EXPECT_FALSE(
+      std::ranges::all_of(many, [&](const Peer& peer) { return !!answer<wire::Ping>(peer); }));
+}
+
 TEST_F(RunningJob, HeartbeatsKeepItAlive) {
   for (int round = 0; round < 5; ++round) {
     pass(9s);

@@ -37,9 +37,9 @@ class Sessions : public testing::Test, Link {
  protected:
   Sessions() { restart(); }
 
-  void restart(Connector* connector = nullptr) {
+  void restart(Connector* connector = nullptr, uint16_t world = 2) {
     session.emplace(Settings{.job = "job",
-                             .world = 2,
+                             .world = world,
                              .rank = 1,
                              .timeout = 30s,
                              .trees = {{{{0x0a000001}, 4800}, kNonce, 1024}},
@@ -166,6 +166,19 @@ TEST_F(Sessions, ItsOwnPauseIsNotTheSwitchsSilence) {
   now += 20s;
   transmit();
   EXPECT_FALSE(session->has_failed());
+}
+
+TEST_F(Sessions, AnIdleRankOfALargeJobDoesNotTakeUnreadAnswersForOverload) {
+  restart(nullptr, 200);
+  tell(kAdmission);
+  size_t heartbeats = 0;
+  for (const Time end = now + 5s; now < end;) {
+    transmit();
+    now = deadline;
+    heartbeats += sent.size();
+    if (!sent.empty()) tell(wire::Status{.nonce = kNonce});
+  }
+  EXPECT_GE(heartbeats, 19U);
 }
 
 TEST_F(Sessions, AResultThatDiffersInAnyWayIsIgnored) {
