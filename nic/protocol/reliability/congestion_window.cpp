@@ -67,6 +67,7 @@ void CongestionWindow::on_losses(uint32_t count, Time now) {
 
 void CongestionWindow::on_first_loss() {
   if (recovery_rounds_ != 0) return;
+  if (delay_ == Duration::max()) return on_random_loss();  // No round trip has shown a queue.
   const QueueHistory::Length queue = queue_.recent_length(delay_);
   if (queue == QueueHistory::Length::kShort) {
     on_random_loss();
