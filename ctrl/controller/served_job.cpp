@@ -93,7 +93,7 @@ JobStatus ServedJob::status(Time now) const {
   if (const jobs::Membership* silent = is_running() ? silent_for(span, now) : nullptr)
     all.expired_lease = jobs::describe_silence(silent->describe(), span);
   for (const jobs::Membership& rank : children()) {
-    const bool is_alive = !rank.is_gone() && now - rank.heard_at < jobs::kPresumedDead;
+    const bool is_alive = !rank.is_gone() && now - rank.heard_at < longest_silence();
     all.has_all_ranks &= is_alive;
     all.has_no_ranks &= !is_alive;
     if (rank.is_gone()) continue;

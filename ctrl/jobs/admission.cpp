@@ -23,7 +23,9 @@ bool Admission::on_complete(const PendingJob& pending, Time now) {
 
   refusal = reserve(*name.tenant, spec);
   if (const auto earlier_runs = jobs_.runs_of(name); !refusal.empty() && !earlier_runs.empty()) {
+    Duration wait{};
     for (LocalJob* run : earlier_runs) {
+      wait = std::max(wait, run->longest_silence() + kPresumedDead);
       const Membership* silent = run->silent_for(run->presumed_dead_after(), now);
       if (silent == nullptr) continue;
       run->fail({wire::Cause::kPeer,
@@ -32,7 +34,7 @@ bool Admission::on_complete(const PendingJob& pending, Time now) {
     }
     refusal = reserve(*name.tenant, spec);
     // Wait before refusing, because an earlier run may have died only a moment ago.
-    if (!refusal.empty() && now - pending.changed_at() < 2 * kPresumedDead) return false;
+    if (!refusal.empty() && now - pending.changed_at() < wait) return false;
   }
   const bool may_be_repaid =
       name.tenant->memory_bytes != 0 && context_.trees.has_loans(*name.tenant);

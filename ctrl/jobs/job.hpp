@@ -1,6 +1,7 @@
 // The life cycle of a job whose ranks have all joined, at a switch or at a controller.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <string>
@@ -71,7 +72,11 @@ class Job {
   bool is_running() const { return state_ == State::kRunning; }
   bool is_over() const { return state_ >= State::kFinished; }
   // How long a silence lets a new run of the job take this one's place.
-  Duration presumed_dead_after() const { return is_lease_asked_ ? lease_ : kPresumedDead; }
+  Duration presumed_dead_after() const { return is_lease_asked_ ? lease_ : longest_silence(); }
+  // The most that a rank which runs is silent. Under overload, those of a large job slow down.
+  Duration longest_silence() const {
+    return kPresumedDead + std::chrono::milliseconds(10 * std::min<size_t>(children_.size(), 200));
+  }
   Duration lease() const { return lease_; }  // 0 unless it has run.
   const wire::Failure& failure() const { return failure_; }
   std::vector<Membership>& children() { return children_; }

@@ -111,6 +111,10 @@ def test_a_refused_reload_changes_nothing(managed, runtime_dir, run):
     assert reload_failed(switch)
     run("weir", "switch", "-c", switch.file, "--reload", status=1)
 
+    other = switch.file.with_name("other.json")
+    other.write_text(sound)
+    assert "only its own file" in run("weir", "switch", "-c", other, "--reload", status=1).stderr
+
     switch.file.unlink()
     switch.process.send_signal(signal.SIGHUP)
     switch.process.wait_for("warning: the reload changed nothing: cannot read")

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <numeric>
 #include <type_traits>
@@ -113,7 +114,9 @@ config::Queue unresolve(const config::Queue& resolved, uint32_t mtu) {
 }
 
 Json get_switch(Switch& managed) {
-  return {{"name", managed.config().name},
+  const config::SwitchConfig config = managed.config();
+  return {{"name", config.name},
+          {"file", config.file.empty() ? "" : std::filesystem::absolute(config.file).string()},
           {"version", WEIR_VERSION},
           {"api_version", kVersion},
           {"wire_version", wire::kVersion},

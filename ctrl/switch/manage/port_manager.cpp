@@ -2,7 +2,9 @@
 
 #include <rte_ethdev.h>
 
+#include <algorithm>
 #include <bit>
+#include <numeric>
 #include <stdexcept>
 
 #include "dataplane/base/text.hpp"
@@ -100,12 +102,20 @@ void PortManager::set_queue(uint16_t port, const config::Queue& queue) {
 void PortManager::set_all(const std::vector<config::Port>& wanted) {
   const std::vector<config::Port> before = settings();
   const auto ports = static_cast<uint16_t>(wanted.size());
+  // MTUs are raised last. A job may start on a higher one at once, and then it cannot be undone.
+  std::vector<uint16_t> order(ports);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order,
+                                [&](uint16_t id) { return wanted[id].mtu <= before[id].mtu; });
   uint16_t port = 0;
   try {
-    for (; port < ports; ++port) set_mtu_and_queue(port, before[port], wanted[port]);
+    for (const uint16_t next : order) {
+      port = next;
+      set_mtu_and_queue(port, before[port], wanted[port]);
+    }
   } catch (const std::exception& error) {
     const std::vector<config::Port> reached = settings();
-    for (uint16_t each = 0; each <= port; ++each)
+    for (uint16_t each = 0; each < ports; ++each)
       set_mtu_and_queue(each, reached[each], before[each]);
     throw std::runtime_error(fmt::format("ports.{}: {}", before[port].name, error.what()));
   }

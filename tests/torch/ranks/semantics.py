@@ -248,9 +248,10 @@ def check_a_groups_first_call_on_gloo_blocks_no_rank():
     calls = []
     for group in 2 * (groups[1::-1] if RANK == 1 else groups[:2]):
         output = torch.zeros(SIZE)
-        calls.append(
-            (output, dist.all_to_all_single(output, mine(SIZE), group=group, async_op=True))
-        )
+        splits = [1] * SIZE
+        work = dist.all_to_all_single(output, mine(SIZE), splits, splits, group, async_op=True)
+        calls.append((output, work))
+        splits[0] = 7  # The call has had its arguments.
     if RANK == 0:
         assert not calls[0][1].is_completed()
         dist.send(mine(1), 1, groups[0])

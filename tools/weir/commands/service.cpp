@@ -24,7 +24,12 @@ namespace {
 Descriptor catch_signals(std::initializer_list<int> numbers) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : numbers) sigaddset(&signals, number);
+  for (const int number : numbers) {
+    // Under nohup, a hang-up comes from the terminal and asks for nothing.
+    struct sigaction action {};
+    sigaction(number, nullptr, &action);
+    if (number != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals, number);
+  }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   return must_open(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals");

@@ -2,6 +2,7 @@
 #include "ctrl/switch/switch.hpp"
 
 #include <poll.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -94,8 +95,15 @@ int ask_for_reload(const config::SwitchConfig& config, bool json) {
   if (!config.management.socket) {
     throw std::runtime_error("the file turns the management socket off; send the switch SIGHUP");
   }
-  return static_cast<int>(
-      shell::Shell(api::Client(*config.management.socket), json).run_lines({"reload"}));
+  const api::Client client(*config.management.socket);
+  const std::string running =
+      nlohmann::json::parse(client.call({"GET", "/v1/switch"})).value("file", "");
+  if (std::error_code error; !std::filesystem::equivalent(running, config.file, error)) {
+    throw std::runtime_error(
+        fmt::format("switch {} was not started with {}, and reloads only its own file", config.name,
+                    config.file));
+  }
+  return static_cast<int>(shell::Shell(client, json).run_lines({"reload"}));
 }
 
 int serve_switch(const config::SwitchConfig& config, const SwitchOptions& arguments,

@@ -75,6 +75,11 @@ def _has_cuda(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and bool(value.is_cuda)
 
 
+def _with_own_lists(value: Any) -> Any:
+    """A call may start later, by when its caller may have changed the lists that it gave."""
+    return [_with_own_lists(item) for item in value] if isinstance(value, list) else value
+
+
 def _options(kind: type, given: Any, op: Any = None, root: int | None = None) -> Any:
     """PyTorch's methods take an object of options, or just the operation or the root."""
     if isinstance(given, kind):
@@ -303,12 +308,17 @@ class WeirGroup(dist.ProcessGroup):
         return self._record(Work(self._engine, futures, outputs, timeout))
 
     def _delegate(self, method: str, *arguments: Any, **options: Any) -> dist.Work:
+        given = _with_own_lists(list(arguments))
+        named = {name: _with_own_lists(value) for name, value in options.items()}
+
         def start(group: dist.ProcessGroup) -> Any:
-            return call_fallback(group, method, *arguments, **options)
+            return call_fallback(group, method, *given, **named)
 
         return self._record(self._fallback.call(method, start, _has_cuda(arguments)))
 
     def _delegate_reduce_scatter(self, outputs: Tensors, inputs: Tensors, op: Any) -> dist.Work:
+        outputs, inputs = list(outputs), list(inputs)
+
         def start(group: dist.ProcessGroup) -> dist.Work:
             return fallback_reduce_scatter(group, outputs, inputs, op)
 
