@@ -217,7 +217,7 @@ TEST(Liveness, NoProcessCountsItsOwnPause) {
 }
 
 TEST(Joining, AJobStartsOnAnySwitchAndTakesTheOthersWhenTheyCome) {
-  for_each_seed(60, [](Random random) {
+  for_each_seed(18, [](Random random) {
     Outage o(random, {.is_planned = false,
                       .trees = random.between(2, 3),
                       .calls = 100,

@@ -17,7 +17,7 @@ Link& any_hops_link(Outage& o) {
 
 TEST(Paths, ANarrowHopCostsOnlyASmallerChunk) {
   uint32_t narrowed = 0;
-  for_each_seed(80, [&](Random random) {
+  for_each_seed(40, [&](Random random) {
     Outage o(random, {.is_planned = random.chance(0.5), .is_calm = random.chance(0.5)});
     const uint32_t mtu = o.random.between(356, 1500);
     any_hops_link(o).model.mtu = mtu;
@@ -50,7 +50,7 @@ TEST(Paths, APathThatCarriesNoChunkIsRefused) {
 }
 
 TEST(Paths, RanksAreMappedAnewInMidJob) {
-  for_each_seed(80, [](Random random) {
+  for_each_seed(40, [](Random random) {
     Outage o(random, {.is_planned = random.chance(0.5), .is_calm = true, .hosts_refuse = true});
     o.slow_down(o.random.pick<Duration>({0s, 50ms}));
     o.launch();

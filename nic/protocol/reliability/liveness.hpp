@@ -61,7 +61,7 @@ class Liveness {
     stall_ = {};
   }
   void on_wait(const wire::Nack& nack) {
-    timeouts_ = answers_since_wait_ = 0;
+    timeouts_ = unanswered_ = answers_since_wait_ = 0;
     answers_ |= 1;
     stall_ = {Stall::Kind::kWaiting, nack.waiting_for, nack.waiting_count};
   }
