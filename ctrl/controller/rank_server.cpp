@@ -75,6 +75,7 @@ void RankServer::on_refusal(const jobs::PendingJob& pending, const wire::Failure
 
 uint32_t RankServer::adopt(const std::shared_ptr<const JobInfo>& info, Time now) {
   const std::lock_guard lock(mutex_);
+  jobs_.skip_pause(now);
   std::vector<jobs::Membership> ranks;
   for (const uint64_t nonce : info->nonces)
     ranks.push_back({nonce, static_cast<uint16_t>(ranks.size()), {}, now});

@@ -90,6 +90,7 @@ std::string Admission::reserve(const Tenant& tenant, aggregate::TreeSpec& spec) 
 }
 
 Installed Admission::install(const Installation& installation, Time now) {
+  jobs_.skip_pause(now);
   std::string fault = find_fault(installation, context_.policy.max_chunk_bytes, lanes_);
   const auto is_taken = [&](const auto& peer) {
     return jobs_.find_nonce(peer.nonce).job != nullptr;

@@ -95,6 +95,13 @@ TEST_F(Installations, AChildThatNeverAttachesIsNamedAndTheMemoryReturns) {
   EXPECT_EQ(registry->totals().memory_reserved_bytes, 0U);
 }
 
+TEST_F(Installations, APauseBeforeTheFirstTickDoesNotCount) {
+  registry->install(root, now);
+  now += 1min;
+  pass(1s);
+  EXPECT_EQ(registry->totals().jobs_running, 1U);
+}
+
 TEST_F(Installations, RanksThatHaveMovedToAnotherPlanAreStillWaitedFor) {
   registry->install(root, now);
   beat(children[0]);
