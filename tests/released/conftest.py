@@ -57,7 +57,8 @@ def python_checks(release, launch):
     def run_checks(package_tree, rank_env, *flags):
         path = {"PYTHONPATH": f"{package_tree / 'nic/python'}:{HERE / 'ranks'}"}
         script = release.source / "tests/torch/ranks/checks.py"
-        ranks = launch(3, [sys.executable, script, "buffers", "reports"], rank_env | path, *flags)
+        command = [sys.executable, script, "joined", "buffers", "reports"]
+        ranks = launch(3, command, rank_env | path, *flags)
         assert ranks.stdout.count("all checks passed") == 3, ranks
 
     return run_checks

@@ -79,7 +79,7 @@ def test_the_released_controllers_tree_serves_its_ranks_and_is_taken_over(releas
 
     # Today's controller reads the plan from the root's note, and later replaces it.
     fabric.start_controller().controller.wait_for("job 'job' was recovered")
-    (tree,) = fabric.get("/v1/trees")["trees"]
+    (tree,) = wait_until(lambda: fabric.get("/v1/trees")["trees"], "the tree to be listed")
     assert [each["node"] for each in tree["aggregators"]] == list(fabric.switches)
     job.sum()
     spine = fabric.switches["spine"]

@@ -247,11 +247,11 @@ static void await_threads(int count) {
 }
 
 static long resident_kib(void) {
-  long pages = 0;
+  char pages[32] = "";
   FILE* statm = fopen("/proc/self/statm", "r");
-  EXPECT(statm != NULL && fscanf(statm, "%*d %ld", &pages) == 1);
+  EXPECT(statm != NULL && fscanf(statm, "%*s %31s", pages) == 1);
   fclose(statm);
-  return pages * sysconf(_SC_PAGESIZE) / 1024;
+  return strtol(pages, NULL, 10) * sysconf(_SC_PAGESIZE) / 1024;
 }
 
 /* All wake at once, and each rank goes through them in an order of its own. */

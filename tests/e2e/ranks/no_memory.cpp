@@ -117,6 +117,7 @@ void sweep() {
 [[gnu::noinline]] void operator delete(void* memory) noexcept { free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { operator delete(memory); }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                               void* (*run)(void*), void* argument) noexcept {
   static const auto create =

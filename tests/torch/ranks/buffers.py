@@ -148,6 +148,7 @@ def check_bad_arguments_change_nothing():
 
 def check_each_failure_has_its_exception():
     with another("mismatch") as comm, raises(weir.MismatchError, "f32", "f64"):
+        COMM.barrier()  # A rank that is still joining would get the mismatch there.
         comm.allreduce(np.ones(1, "f4" if RANK else "f8"))
     with another("abort") as comm:
         COMM.barrier()
