@@ -11,6 +11,11 @@ def is_roce(frame):
     return frame[12:14] == b"\x08\x00" and frame[23] == 17 and frame[36:38] == (4791).to_bytes(2)
 
 
+def is_data_over_udp(frame):
+    """Of the control messages, only the echoes that probe the MTU are as long as a chunk."""
+    return len(frame) > 400 and not is_roce(frame) and frame[42:45] not in (b"W\2\x17", b"W\2\x18")
+
+
 def is_from_a_lane(frame):
     return is_roce(frame) and int.from_bytes(frame[34:36]) - FIRST_LANE in range(64)
 

@@ -60,7 +60,7 @@ def test_every_collective_is_exact(guests, switch_on, rank, service, run, tmp_pa
     assert counters["bad_icrc"] == counters["roce_failed"] == 0
 
     seen = [frame for frame in hosts[0].frames() if frame[12:14] == b"\x08\x00"]
-    assert all(frames.is_roce(frame) for frame in seen if len(frame) > 400), "data went by UDP"
+    assert not any(map(frames.is_data_over_udp, seen))
     emitted = [frame for frame in seen if frames.is_from_a_lane(frame)]
     assert all(map(frames.has_right_icrc, emitted))
     rows = frames.decode(run, emitted, tmp_path, "infiniband.bth.opcode", "ip.dsfield.dscp")
@@ -105,7 +105,7 @@ def test_two_threads_send_from_a_registered_buffer(guests, switch_on, compile_c,
     assert counters["roce_message_in"] > 2 * 5 * (4 << 15) // chunk
     assert counters["roce_packet_copied"] == counters["bad_icrc"] == 0
     seen = [frame for frame in hosts[0].frames() if frame[12:14] == b"\x08\x00"]
-    assert all(frames.is_roce(frame) for frame in seen if len(frame) > 400), "data went by UDP"
+    assert not any(map(frames.is_data_over_udp, seen))
     assert all(map(frames.has_right_icrc, filter(frames.is_from_a_lane, seen)))
     sent = [frame for frame in seen if frames.is_roce(frame) and not frames.is_from_a_lane(frame)]
     lane_and_port = {
