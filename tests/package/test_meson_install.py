@@ -31,5 +31,5 @@ def test_a_c_program_builds_and_runs_against_it(prefix, compile_c, run, transpor
 def test_the_manual_page_renders_without_a_warning(prefix, run):
     page = run("man", "--warnings", "--local-file", prefix / "share/man/man1/weir.1")
     assert page.stderr == ""
-    for command in ("weir switch -c FILE", "weir bench [OPTIONS] COLLECTIVE", "--loss"):
+    for command in ("weir switch [OPTIONS]", "weir bench [OPTIONS] COLLECTIVE", "--loss"):
         assert command in page.stdout
