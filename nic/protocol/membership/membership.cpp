@@ -290,7 +290,10 @@ std::optional<Failure> Membership::check(Time now) {
   const Duration limit =
       is_joining ? kFirstAnswerTimeout : std::chrono::milliseconds(admit_.lease_ms);
   // A rank that joins waits out a refusal, since the switch may only be starting.
-  const bool is_refused = !is_joining && refusals_.since() <= now - kRefusalGrace;
+  // A host limits its refusals, so one may come late, when the switch has had its time already.
+  const bool is_refused = !is_joining && refusals_.stands() &&
+                          (now - refusals_.since() >= kRefusalGrace ||
+                           now - heard_at_ >= wire::kHeartbeatInterval + 2 * kRefusalGrace);
   if (is_refused || now - heard_at_ >= limit) {
     auto failure = silence(now);
     if (failure && state_ != State::kLingering) return failure;
