@@ -50,6 +50,15 @@ wire::Failure explain(const aggregate::Fault& fault, const std::vector<Membershi
                                     left ? "left the job" : "died or exited", which)};
 }
 
+// The children behind one port share its RX ring, so that their windows together cannot fill it.
+uint32_t share_of_ring(const aggregate::TreeSpec& tree, uint16_t port, uint32_t ring) {
+  constexpr uint32_t kLeastShare = 8;
+  if (ring == 0) return 0;
+  const auto sharers = static_cast<uint32_t>(std::ranges::count_if(
+      tree.children, [&](const auto& each) { return each.path.port == port; }));
+  return std::max(ring / sharers, kLeastShare);
+}
+
 // An aggregator leaves its parent once all its children have left.
 uint16_t leaving_of(const Job& job) {
   if (!job.have_all_left()) return 0;
@@ -285,19 +294,15 @@ void LocalJob::skip_pause(Duration pause, Time now) {
 }
 
 void LocalJob::send_admit(const Membership& child) const {
-  // The children behind one port share its RX ring, so that their windows together cannot fill it.
-  constexpr uint32_t kLeastShare = 8;
   const uint16_t port = spec_->children[index_of(child)].path.port;
-  const uint32_t ring = context_.environment.receive_packets(port);
-  const auto sharers = static_cast<uint32_t>(std::ranges::count_if(
-      spec_->children, [&](const auto& each) { return each.path.port == port; }));
   send(child, wire::Admit{.tree = spec_->id,
                           .child = index_of(child),
                           .nonce = child.nonce,
                           .params = spec_->params,
                           .lease_ms = in_ms(lease()),
                           .member = spec_->children[index_of(child)].members.first,
-                          .max_in_flight = ring == 0 ? 0 : std::max(ring / sharers, kLeastShare)});
+                          .max_in_flight = share_of_ring(
+                              *spec_, port, context_.environment.receive_packets(port))});
 }
 
 void LocalJob::send_status(const Membership& child, const wire::Heartbeat& heartbeat, Time now) {
