@@ -60,8 +60,8 @@ std::string Admission::add_ranks(const PendingJob& pending, aggregate::TreeSpec&
                            wire::chunk_bytes_for_mtu(context_.environment.mtu(request->path)));
     if (fits < wire::kMinChunkBytes) {
       return fmt::format(
-          "the MTU between rank {} and the switch leaves {} bytes for a chunk, and the least is {}",
-          request->join.rank, fits, wire::kMinChunkBytes);
+          "the MTU between rank {} and {} leaves {} bytes for a chunk, and the least is {}",
+          request->join.rank, context_.environment.name(), fits, wire::kMinChunkBytes);
     }
     spec.params.chunk_bytes = std::min(spec.params.chunk_bytes, fits - fits % wire::kChunkMultiple);
     spec.add_rank(request->path);

@@ -16,6 +16,8 @@ class ControlIo {
   // Returns an unpredictable number other than 0.
   virtual uint64_t random() = 0;
   virtual void log(std::string_view line) = 0;
+  // What the ranks' errors call this end.
+  virtual std::string_view name() const { return "the switch"; }
 
   template <typename Message>
   void send_message(const wire::Path& path, uint8_t version, const Message& message) {

@@ -35,20 +35,21 @@ void add_lane(const aggregate::Lane& lane, JobView& view) {
 }
 
 wire::Failure explain(const aggregate::Fault& fault, const std::vector<Membership>& children) {
-  const uint32_t call = fault.call.number + 1;
   if (fault.kind == aggregate::Fault::Kind::kMismatch) {
     return {Cause::kMismatch,
-            fmt::format("ranks disagree on call {}: rank {} called {} and rank {} called {}", call,
-                        fault.other_rank, describe(fault.other_call, fault.other_params),
-                        fault.rank, describe(fault.call, fault.params))};
+            fmt::format("ranks disagree on call {}: rank {} called {} and rank {} called {}",
+                        fault.call.number + 1, fault.other_rank,
+                        describe(fault.other_call, fault.other_params), fault.rank,
+                        describe(fault.call, fault.params))};
   }
   const bool left = children[fault.child].state == Membership::State::kLeft;
-  const std::string which = fault.call.kind == wire::CallKind::kSync
-                                ? "a call"
-                                : fmt::format("call {}, {},", call, describe(fault.call));
+  const std::string which =
+      fault.call.kind == wire::CallKind::kSync ? "a call" : mention(fault.call);
   return {Cause::kPeer, fmt::format("rank {} {}, but {} needs it", fault.rank,
                                     left ? "left the job" : "died or exited", which)};
 }
+
+uint32_t users_calls(uint32_t count) { return wire::is_opening_call(count) ? 0 : count; }
 
 // The children behind one port share its RX ring, so that their windows together cannot fill it.
 uint32_t share_of_ring(const aggregate::TreeSpec& tree, uint16_t port, uint32_t ring) {
@@ -366,8 +367,8 @@ JobView LocalJob::view(Time now) const {
     const uint16_t index = index_of(child);
     const wire::Progress& progress = progress_.progress_of(index);
     view.ranks.push_back({child.rank, child.path, child.is_gone(), now - child.heard_at,
-                          progress.calls_started, progress.calls_finished, child.is_aggregator,
-                          progress_.lateness_of(index)});
+                          users_calls(progress.calls_started), users_calls(progress.calls_finished),
+                          child.is_aggregator, progress_.lateness_of(index)});
     const auto waits = [&](const auto& lane) { return lane->waits_for(index); };
     if (tree_ ? std::ranges::any_of(tree_->lanes(), waits) : child.is_awaited()) {
       view.waiting_for.push_back(child.rank);

@@ -53,8 +53,9 @@ Verdict Registry::from_stranger(const wire::Path& path, wire::Bytes datagram, Ti
   if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
     const wire::Failure unknown{
         Cause::kSwitch,
-        "the switch no longer knows the job: it restarted, or the job's lease ran out, which "
-        "WEIR_LEASE can lengthen",
+        fmt::format("{} no longer knows the job: it restarted, or the job's lease ran out, which "
+                    "WEIR_LEASE can lengthen",
+                    environment_.name()),
         true};
     environment_.send_message(path, heartbeat->preamble.version,
                               wire::abort_for(heartbeat->nonce, unknown));
@@ -107,8 +108,8 @@ bool Registry::abort(uint32_t id, const std::string& reason, Time now) {
   return end(id, {Cause::kSwitch, reason}, now);
 }
 
-void Registry::abort_all(const std::string& reason, Time now) {
-  for (const JobView& job : jobs(now)) end(job.id, {Cause::kSwitch, reason, true}, now);
+void Registry::abort_all(const std::string& reason, Time now, Cause cause) {
+  for (const JobView& job : jobs(now)) end(job.id, {cause, reason, true}, now);
 }
 
 bool Registry::uninstall(uint32_t id, Time now) {

@@ -51,7 +51,7 @@ class Registry {
   bool is_draining() const { return admission_.rendezvous().is_draining(); }
   // Fails a job and tells its ranks why. Returns false if there is no such job.
   bool abort(uint32_t id, const std::string& reason, Time now);
-  void abort_all(const std::string& reason, Time now);
+  void abort_all(const std::string& reason, Time now, wire::Cause cause = wire::Cause::kSwitch);
 
   std::vector<JobView> jobs(Time now) const;
   Totals totals() const;

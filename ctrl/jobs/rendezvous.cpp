@@ -69,9 +69,10 @@ Verdict Rendezvous::on_join(const wire::Path& path, const wire::Join& join, Time
   const Tenant* tenant = tenant_of(join);
   if (tenant == nullptr) {
     reject(path, join,
-           {Cause::kRefused, wire::is_signed_by(join, "")
-                                 ? "the switch needs a token; set WEIR_TOKEN"
-                                 : "the switch knows no such token; check WEIR_TOKEN"});
+           {Cause::kRefused,
+            fmt::format("{} {} WEIR_TOKEN", io_.name(),
+                        wire::is_signed_by(join, "") ? "needs a token; set"
+                                                     : "knows no such token; check")});
     return Verdict::kWrongToken;
   }
   if (draining_) {

@@ -56,7 +56,7 @@ local PAGE = {
   { "page", "Page", 2, brief = true }, { "pages", "Pages", 2 }, NONCE, PLAN,
   { "plan_bytes", "Plan", 300, as = "bytes" } }
 
-local FEATURES = { "features", "Features", 4, hex = true, bits = bits { "quorums", "acks" } }
+local FEATURES = { "features", "Features", 4, hex = true, bits = bits { "quorums", "acks", "rank_trees" } }
 local LANE = { "lane", "Lane", 1, brief = true }
 local SEQUENCE = { "sequence", "Sequence", 4, brief = true }
 local FIRST_MEMBER = { "first_member", "First member", 2 }

@@ -81,6 +81,11 @@ std::string describe(const Call& call) {
   return text + (call.has_quorum() ? ", with a quorum)" : ")");
 }
 
+std::string mention(const Call& call) {
+  if (is_opening_call(call.number)) return "the job's start";
+  return fmt::format("call {}, {},", call.number + 1, describe(call));
+}
+
 std::string describe(Call call, const QuorumParams& params) {
   if (params.ranks == 0) return describe(call);
   if (call.is_round()) call.kind = CallKind::kPlain;

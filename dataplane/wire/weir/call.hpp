@@ -83,4 +83,11 @@ Chunk locate(const Call& call, uint32_t world);
 // As in "allreduce(count=1000, f32, sum)".
 std::string describe(const Call& call);
 
+// The calls that the library makes to start a job are numbered up to 0, which is the user's first.
+inline constexpr uint32_t kMostOpeningCalls = 16;
+constexpr bool is_opening_call(uint32_t number) { return number >= 0U - kMostOpeningCalls; }
+
+// As in "call 3, barrier(),", to begin a sentence.
+std::string mention(const Call& call);
+
 }  // namespace weir::wire

@@ -17,7 +17,9 @@ inline constexpr uint32_t kMaxTrees = 56;  // Of one job.
 using Features = uint32_t;
 inline constexpr Features kQuorums = 1;  // Quorum rounds, and the other direct packets.
 inline constexpr Features kAcks = 2;     // Lanes acknowledge chunks that wait in a slot.
-inline constexpr Features kAllFeatures = kQuorums | kAcks;
+// Ranks exchange a roster when they start, and aggregate too. A switch only passes the bit on.
+inline constexpr Features kRankTrees = 4;
+inline constexpr Features kAllFeatures = kQuorums | kAcks | kRankTrees;
 
 struct TreeParams {
   uint64_t key = 0;  // Random. It is both the tree's secret and its incarnation.

@@ -396,6 +396,7 @@ bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
                   .trees = static_cast<uint8_t>(settings_->trees.size()),
                   .job = decltype(join.job)::from(settings_->job),
                   .tree_index = tree_,
+                  .features = wire::kAllFeatures & ~wire::kRankTrees,
                   .lease_ms = settings_->lease_ms,
                   .quorum = settings_->quorum};
   wire::sign(join, settings_->token);

@@ -65,8 +65,7 @@ std::string explain_path(const Symptom& symptom, const StallContext& context) {
 wire::Failure explain(const std::optional<Symptom>& symptom, const wire::Progress& job,
                       const StallContext& context) {
   const std::string preface =
-      fmt::format("call {}, {}, timed out after {}: ", context.call.number + 1,
-                  describe(context.call), in_seconds(context.timeout));
+      fmt::format("{} timed out after {}: ", mention(context.call), in_seconds(context.timeout));
   const bool waits = symptom && symptom->stall.kind == Stall::Kind::kWaiting;
   // Only the root reports a silent rank, so such a report shows that the path to the root works.
   const bool is_cut_off = symptom && symptom->stall.kind == Stall::Kind::kCutOff;
