@@ -131,6 +131,18 @@ Observations Communicator::observe() {
   return seen;
 }
 
+void Communicator::watch(Watcher& watcher) {
+  const Lock lock = lock_if_own();
+  watcher_ = &watcher;
+  told_ = {finished_, has_failed(), leaving_};
+  watcher.on_change(told_);
+}
+
+void Communicator::tell_watcher() {
+  const Watcher::State state{finished_, has_failed(), leaving_};
+  if (watcher_ != nullptr && std::exchange(told_, state) != state) watcher_->on_change(state);
+}
+
 void Communicator::register_buffer(wire::Bytes buffer) {
   Lock lock = lock_if_own();
   on_driver(lock, [&] {
@@ -165,6 +177,20 @@ void Communicator::abort(std::string_view reason, weir_status status) {
   if (abort_.status == WEIR_OK) abort_.set(status, {}, reason);
   notify_driver();
   await(lock, [&] { return has_failed() || closed_; });
+}
+
+void Communicator::fail(const wire::Failure& failure) {
+  Lock lock = lock_if_own();
+  on_driver(lock, [&] {
+    driver_->session().fail(failure, Clock::now());
+    driver_->step();  // The process may be about to exit.
+  });
+  await(lock, [&] { return has_failed(); });
+}
+
+void Communicator::check() {
+  const Lock lock = lock_if_own();
+  if (has_failed()) throw error();
 }
 
 void Communicator::close() {
@@ -314,6 +340,7 @@ void Communicator::exchange(Lock& lock) {
     unlocked(lock, [&] { registrations_.take_from_devices(*driver_); });
     record_failure();
   }
+  tell_watcher();
   if (waiting_callers_ != 0) callers_.notify_all();
 }
 

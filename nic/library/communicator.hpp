@@ -31,6 +31,24 @@ class Communicator final : private Background::Client {
  public:
   static constexpr uint64_t kMaxCallsInFlight = 4096;
 
+  // For a stage above, which has other things to wait for as well.
+  class Watcher {
+   public:
+    struct State {
+      uint64_t finished = 0;  // The last ticket that is done.
+      bool has_failed = false;
+      bool is_leaving = false;
+
+      bool operator==(const State&) const = default;
+    };
+
+    // Any thread calls it, under the communicator's mutex.
+    virtual void on_change(const State& state) noexcept = 0;
+
+   protected:
+    ~Watcher() = default;
+  };
+
   // Returns once the job has formed. These throw Error.
   explicit Communicator(const Setup& setup);
   ~Communicator();
@@ -41,6 +59,8 @@ class Communicator final : private Background::Client {
   void wait(uint64_t ticket);
   bool is_done(uint64_t ticket);
   Observations observe();
+  // Tells it the state at once, and then of each change. It must outlive close().
+  void watch(Watcher& watcher);
 
   void register_buffer(wire::Bytes buffer);
   // Waits for the calls in flight first.
@@ -48,6 +68,10 @@ class Communicator final : private Background::Client {
 
   // Returns once the callers' buffers are free. It allocates nothing, and nor does close().
   void abort(std::string_view reason, weir_status status = WEIR_ERR_ABORTED);
+  // Like abort(), but every rank gets this cause.
+  void fail(const wire::Failure& failure);
+  // Throws the failure, if there is one.
+  void check();
   // Finishes the calls in flight and leaves the job. Tickets stay valid.
   void close();
   // Begins to leave the job unless a call is in flight. Other threads may still use the
@@ -95,6 +119,7 @@ class Communicator final : private Background::Client {
   void finish(Lock& lock, uint64_t ticket);
   void end_job(weir_status status, std::string_view reason) noexcept;
   void record_failure();
+  void tell_watcher();
   Error error() const { return {failure_.status, failure_.reason.data()}; }
   bool is_driven() const { return driving_thread_ != std::thread::id(); }
   bool has_failed() const { return failure_.status != WEIR_OK; }
@@ -118,6 +143,8 @@ class Communicator final : private Background::Client {
   std::thread::id driving_thread_;
   uint32_t waiting_callers_ = 0;
   Time turn_by_;  // The background takes its next turn no later.
+  Watcher* watcher_ = nullptr;
+  Watcher::State told_;
 
   // To the driver.
   std::atomic<bool> has_requests_{false};

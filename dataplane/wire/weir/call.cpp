@@ -22,7 +22,8 @@ uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
 }
 
 uint64_t chunk_count(const Call& call, uint32_t world) {
-  if (call.count == 0 || call.is_round()) return 1;
+  // Chunks of the least size mark an announcement, in which ranks only compare their calls.
+  if (call.count == 0 || call.is_round() || call.chunk_bytes == kChunkMultiple) return 1;
   const uint64_t pieces = (tensor_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
   return is_sharded(call.collective) ? pieces * world : pieces;
 }

@@ -29,7 +29,7 @@ void split(const wire::Call& call, uint32_t chunks, const Balancer& balancer,
   };
 
   uint64_t through = 0;
-  if (is_whole_model(call, parts)) {
+  if (chunks > 1 && is_whole_model(call, parts)) {
     extend(lead, 1);
     for (const auto& part : parts) {
       through += part.bytes;

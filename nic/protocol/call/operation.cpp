@@ -14,19 +14,20 @@ constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
 }  // namespace
 
 uint16_t Operation::chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const {
+  if (is_announcement) return wire::kChunkMultiple;
   return wire::call_chunk_bytes(payload_dtype(call), call.op,
                                 job_chunk_bytes - (quorum ? wire::absent_bitmap_bytes(world) : 0));
 }
 
 wire::Bytes Operation::input(uint16_t rank, uint16_t world) const {
-  if ((quorum && send == nullptr) ||
+  if (is_announcement || (quorum && send == nullptr) ||
       (call.collective == Collective::kBroadcast && rank != call.root))
     return {};
   return {send, tensor_bytes(call) * (call.collective == Collective::kReduceScatter ? world : 1)};
 }
 
 wire::Bytes Operation::output(uint16_t rank, uint16_t world) const {
-  if (call.collective == Collective::kReduce && rank != call.root) return {};
+  if (is_announcement || (call.collective == Collective::kReduce && rank != call.root)) return {};
   return {receive, tensor_bytes(call) * (call.collective == Collective::kAllgather ? world : 1)};
 }
 

@@ -16,6 +16,9 @@ struct Operation {
   const std::byte* send = nullptr;  // In a call with a quorum, null stands for zeros.
   std::byte* receive = nullptr;
   std::shared_ptr<QuorumCall> quorum;  // Only in a call that may go on without some ranks.
+  // The call's data goes another way. The trees carry one chunk of wire::kChunkMultiple zeros, so
+  // that they still compare, count and time the ranks' calls. `receive` has room for that chunk.
+  bool is_announcement = false;
 
   uint16_t chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const;
 
@@ -41,6 +44,7 @@ struct Operation {
 
 // The bytes of all of a call's chunks.
 inline uint64_t total_bytes(const wire::Call& call, uint16_t world) {
+  if (call.chunk_bytes == wire::kChunkMultiple) return wire::kChunkMultiple;  // An announcement.
   return tensor_bytes(call) * (is_sharded(call.collective) ? world : 1);
 }
 
