@@ -56,17 +56,23 @@ StragglerDetector::Counts StragglerDetector::read(const aggregate::StragglerSamp
   return counts;
 }
 
+bool StragglerDetector::ends_interval(uint64_t starts, Time now) const {
+  return now - before_.at >= kShortestInterval && starts - before_.starts >= kCallsInInterval;
+}
+
 void StragglerDetector::sample(const aggregate::StragglerSampler& samples, Time now) {
   if (samples.starts() == 0) return;
-  if (before_.starts == 0) before_ = read(samples, now);
-  if (now - before_.at < kShortestInterval || samples.starts() - before_.starts < kCallsInInterval)
-    return;
-  Counts counts = read(samples, now);
+  if (before_.starts == 0 || ends_interval(samples.starts(), now)) sample(read(samples, now));
+}
+
+void StragglerDetector::sample(const Counts& counts) {
+  if (before_.starts == 0) before_ = counts;
+  if (!ends_interval(counts.starts, counts.at)) return;
   intervals_.push_back(classify(counts));
   if (intervals_.size() > kIntervals) intervals_.pop_front();
-  before_ = std::move(counts);
+  before_ = counts;
 
-  lateness_.assign(samples.children().size(), {});
+  lateness_.assign(counts.start_ns.size(), {});
   most_us_ = 0;
   for (size_t child = 0; child < lateness_.size(); ++child) {
     std::vector<uint32_t> spans;

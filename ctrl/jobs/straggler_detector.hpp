@@ -14,13 +14,7 @@ namespace weir::jobs {
 // latest intervals, so that neither jitter nor one long pause makes a straggler.
 class StragglerDetector {
  public:
-  // Call it about ten times a second.
-  void sample(const aggregate::StragglerSampler& samples, Time now);
-
-  // `whole` is this aggregator's own lateness, as its parent sees it.
-  wire::Lateness lateness_of(uint16_t child, const wire::Lateness& whole) const;
-
- private:
+  // Running totals, as in a StragglerSampler.
   struct Counts {
     Time at;
     uint64_t starts = 0;
@@ -31,9 +25,19 @@ class StragglerDetector {
     std::vector<uint64_t> long_starts;
     std::vector<uint64_t> long_start_ns;
   };
+
+  // Call it about ten times a second.
+  void sample(const aggregate::StragglerSampler& samples, Time now);
+  void sample(const Counts& counts);
+
+  // `whole` is this aggregator's own lateness, as its parent sees it.
+  wire::Lateness lateness_of(uint16_t child, const wire::Lateness& whole) const;
+
+ private:
   using Interval = std::vector<wire::Lateness>;  // By child.
 
   static Counts read(const aggregate::StragglerSampler& samples, Time now);
+  bool ends_interval(uint64_t starts, Time now) const;
   Interval classify(const Counts& counts) const;
 
   Counts before_;
