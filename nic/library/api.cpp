@@ -1,7 +1,9 @@
 // The C API: no exception passes it.
 #include <weir/weir.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <memory>
 #include <string_view>
 
@@ -156,6 +158,15 @@ weir_status weir_comm_register(weir_comm* comm, const void* buffer, size_t bytes
 weir_status weir_comm_deregister(weir_comm* comm, const void* buffer) {
   return guarded([&] {
     required(comm, "comm").communicator->deregister_buffer(static_cast<const std::byte*>(buffer));
+  });
+}
+
+weir_status weir_comm_set_timeout(weir_comm* comm, double seconds) {
+  return guarded([&] {
+    if (!(seconds > 0)) throw Error(WEIR_ERR_ARGUMENT, "a timeout must be above 0 seconds");
+    constexpr double kYears = 1e8;  // Far from any overflow.
+    const std::chrono::duration<double> timeout(std::min(seconds, kYears));
+    required(comm, "comm").communicator->set_timeout(std::chrono::ceil<weir::Duration>(timeout));
   });
 }
 

@@ -18,7 +18,7 @@ bool explains_more(const Stall& stall, const Stall& than) {
 }  // namespace
 
 std::optional<wire::Failure> Watchdog::check(Time now) const {
-  if (now - calls_.progress_at() < settings_.timeout) return std::nullopt;
+  if (now - calls_.progress_at() < timeout()) return std::nullopt;
   if (calls_.has_unfinished()) {
     return now >= deadline(now) ? std::optional(explain_timeout(now)) : std::nullopt;
   }
@@ -28,21 +28,21 @@ std::optional<wire::Failure> Watchdog::check(Time now) const {
         wire::Cause::kTimeout,
         fmt::format("job '{}' did not start in {}: no switch that admitted it carries "
                     "data for every rank (try `weir doctor`)",
-                    settings_.job, in_seconds(settings_.timeout))};
+                    settings_.job, in_seconds(timeout()))};
   }
   return wire::Failure{
       wire::Cause::kTimeout,
       fmt::format("the trees that the controller gave job '{}' did not form in {}: "
                   "a rank or an aggregator cannot reach its parent",
-                  settings_.job, in_seconds(settings_.timeout))};
+                  settings_.job, in_seconds(timeout()))};
 }
 
 // A rank that only hears of a fault from others waits a little longer, so that a rank nearer to the
 // fault reports it first. A rank that has made the call may only be held up in turn.
 Time Watchdog::deadline(Time now) const {
-  const Time due = calls_.progress_at() + settings_.timeout;
+  const Time due = calls_.progress_at() + timeout();
   if (now < due) return due;
-  const Duration extra_wait = std::min(settings_.timeout / 8, kLongestExtraWait);
+  const Duration extra_wait = std::min(timeout() / 8, kLongestExtraWait);
   const Stall stall = symptom().value_or(Symptom{}).stall;
   if (stall.kind == Stall::Kind::kCutOff) return due + extra_wait / 2;
   const uint32_t call = calls_.oldest_unfinished().number;
@@ -87,12 +87,16 @@ wire::Failure Watchdog::with_own_symptom(wire::Failure failure) const {
   return failure;
 }
 
+Duration Watchdog::timeout() const {
+  return calls_.timeout() != Duration() ? calls_.timeout() : settings_.timeout;
+}
+
 StallContext Watchdog::context() const {
   return {.rank = settings_.rank,
           .call = calls_.oldest_unfinished(),
           .packet_bytes =
               static_cast<uint32_t>(job_.chunk_bytes() + wire::kHeaderBytes + wire::kIpUdpBytes),
-          .timeout = settings_.timeout};
+          .timeout = timeout()};
 }
 
 }  // namespace weir::host

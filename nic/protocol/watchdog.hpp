@@ -25,6 +25,7 @@ class Watchdog {
  private:
   std::optional<Symptom> symptom() const;
   wire::Failure explain_timeout(Time now) const;
+  Duration timeout() const;
   StallContext context() const;
 
   const Settings& settings_;

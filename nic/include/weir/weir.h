@@ -95,6 +95,9 @@ WEIR_API int weir_comm_rank(const weir_comm* comm);
 WEIR_API int weir_comm_size(const weir_comm* comm);
 WEIR_API const char* weir_comm_transport(const weir_comm* comm);
 
+/* Replaces the options' timeout for the calls that this rank starts from now on. */
+WEIR_API weir_status weir_comm_set_timeout(weir_comm* comm, double seconds);
+
 /* Fails every call in flight, on every rank. `reason`, which may be NULL, is in their errors. */
 WEIR_API void weir_comm_abort(weir_comm* comm, const char* reason);
 

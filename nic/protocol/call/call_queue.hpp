@@ -46,6 +46,10 @@ class CallQueue {
   const wire::Call& oldest_unfinished() const {
     return calls_[finished_ - dropped_].transfer.call();
   }
+  // That of the oldest unfinished call, or zero if it has none of its own.
+  Duration timeout() const {
+    return has_unfinished() ? calls_[finished_ - dropped_].transfer.operation.timeout : Duration();
+  }
 
   // The timeout runs from the last new result, finished call, or call into an idle queue.
   Time progress_at() const { return progress_at_; }

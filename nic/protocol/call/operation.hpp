@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "dataplane/base/time.hpp"
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/call.hpp"
 
@@ -19,6 +20,7 @@ struct Operation {
   // The call's data goes another way. The trees carry one chunk of wire::kChunkMultiple zeros, so
   // that they still compare, count and time the ranks' calls. `receive` has room for that chunk.
   bool is_announcement = false;
+  Duration timeout{};  // Zero stands for the job's.
 
   uint16_t chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const;
 

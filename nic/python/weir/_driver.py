@@ -47,6 +47,12 @@ def settle(future: "Future[T]", error: BaseException | None, finish: Callable[[]
     future.set_exception(error)
 
 
+def unwinding() -> BaseException | None:
+    """The exception that is ending this rank, if any."""
+    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+    return None if isinstance(error, SystemExit) and not error.code else error
+
+
 def _text(name: str, value: str | None) -> bytes | None:
     if value is not None and "\0" in value:
         raise ArgumentError(f"{name} has a NUL character")
@@ -65,6 +71,7 @@ class Driver:
         self._closed: Future[None] = running_future()
         self._completions = Serial()
         self._started = self._finished = 0
+        self._timeout: float | None = None
         self._registered: dict[int | None, Buffer] = {}  # Keeps their memory in place.
         pool().add_user()
 
@@ -147,6 +154,10 @@ class Driver:
         return os.getpid() != self._pid
 
     @property
+    def has_calls(self) -> bool:
+        return self._started != self._finished
+
+    @property
     def is_full(self) -> bool:
         return self._started - self._finished >= _MAX_IN_FLIGHT
 
@@ -156,10 +167,17 @@ class Driver:
         if self._is_closing:
             raise ArgumentError("the communicator is closed")
 
-    def start(self, collective: str, arguments: Sequence[int | None], done: Callback) -> None:
+    def start(
+        self,
+        collective: str,
+        arguments: Sequence[int | None],
+        done: Callback,
+        timeout: float | None = None,
+    ) -> None:
         """Unless this raises an Error, a thread of the pool calls `done`, in call order.
 
-        `done` must keep the buffers alive, and must not raise.
+        `done` must keep the buffers alive, and must not raise. A `timeout` holds for later calls
+        too.
         """
         function = getattr(lib, f"weir_i{collective}")
         request = ctypes.c_void_p()
@@ -170,6 +188,10 @@ class Driver:
             time.sleep(0.001)
         with self._lock:
             self.check_usable()
+            if timeout is not None and timeout != self._timeout:
+                if error := failure(lib.weir_comm_set_timeout(self._handle, timeout)):
+                    raise error
+                self._timeout = timeout
             try:
                 status = function(self._handle, *arguments, ctypes.byref(request))
             finally:  # Queue the request even after Ctrl-C, since libweir now uses the buffers.
@@ -236,8 +258,7 @@ class Driver:
 
     def abort_if_unwinding(self) -> None:
         """Aborts the job if an exception is ending this rank, so that it waits for no other."""
-        error = sys.exc_info()[1] or getattr(sys, "last_value", None)
-        if error is not None and not (isinstance(error, SystemExit) and not error.code):
+        if error := unwinding():
             self.abort(f"it raised {error!r}")
 
     def close(self) -> None:
@@ -245,7 +266,7 @@ class Driver:
         if self.is_inherited:
             return
         with self._lock:
-            if self._started != self._finished:
+            if self.has_calls:
                 self.abort_if_unwinding()
             if not self._is_closing:
                 self._is_closing = True

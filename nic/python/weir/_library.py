@@ -70,6 +70,7 @@ _SIGNATURES: dict[str, tuple[type | None, tuple[type, ...]]] = {
     "weir_comm_lateness": (c_int, (c_void_p, c_void_p)),
     "weir_comm_register": (c_int, (c_void_p, c_void_p, c_size_t)),
     "weir_comm_deregister": (c_int, (c_void_p, c_void_p)),
+    "weir_comm_set_timeout": (c_int, (c_void_p, c_double)),
     "weir_comm_abort": (None, (c_void_p, c_char_p)),
     "weir_comm_destroy": (None, (c_void_p,)),
     "weir_iallreduce": (c_int, (*_BUFFERS, c_int, _OUT)),

@@ -43,6 +43,8 @@ static void bad_arguments(void) {
   FAILS(weir_wait(NULL), WEIR_ERR_ARGUMENT, "request is null");
   FAILS(weir_comm_from_env(NULL), WEIR_ERR_ARGUMENT, "comm is null");
   FAILS(weir_comm_init_rank(&other, 2, "x", 2, NULL), WEIR_ERR_ARGUMENT, "rank is 2");
+  FAILS(weir_comm_set_timeout(comm, 0), WEIR_ERR_ARGUMENT, "above 0 seconds");
+  OK(weir_comm_set_timeout(comm, 1e300));
   options.size = 4;
   FAILS(weir_comm_init_rank(&other, 1, "x", 0, &options), WEIR_ERR_ARGUMENT, "WEIR_OPTIONS_INIT");
   EXPECT(other == NULL && weir_comm_rank(NULL) == -1);
