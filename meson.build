@@ -61,6 +61,8 @@ if with_switch
 endif
 
 subdir('dataplane')
+# Ranks run a switch's job logic too.
+subdir('ctrl/jobs')
 subdir('nic')
 if with_switch
   subdir('ctrl')

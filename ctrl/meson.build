@@ -1,5 +1,4 @@
 subdir('log')
-subdir('jobs')
 subdir('config')
 subdir('csv')
 subdir('http')

@@ -2,11 +2,11 @@ subdir('base')
 subdir('wire')
 subdir('socket')
 subdir('reduce')
+subdir('aggregate')
 if dpdk.found()
   subdir('dpdk')
 endif
 if with_switch
-  subdir('aggregate')
   subdir('roce')
   subdir('forward')
   subdir('telemetry')

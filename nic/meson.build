@@ -18,11 +18,13 @@ libweir = shared_library('weir',
     'library/api.cpp', 'library/arguments.cpp', 'library/background.cpp',
     'library/communicator.cpp', 'library/exit.cpp',
     'library/launcher.cpp', 'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
+    'library/aggregator_thread.cpp', 'library/listeners.cpp', 'library/regroup.cpp',
+    'aggregator/socket_aggregator.cpp', 'transport/with_sockets.cpp',
     'library/variable.cpp', 'transport/fork_guard.cpp', 'transport/open.cpp',
     'transport/udp.cpp',
   ),
   include_directories: public_include,
-  dependencies: [host_protocol, socket, threads, dl],
+  dependencies: [host_protocol, jobs, socket, threads, dl],
   link_args: export_arguments,
   link_depends: exports,
   version: meson.project_version(),
@@ -32,7 +34,7 @@ weir_library = declare_dependency(include_directories: public_include, link_with
 
 install_headers('include/weir/weir.h', 'include/weir/weir.hpp', subdir: 'weir')
 import('pkgconfig').generate(libweir,
-  description: 'Collectives through a Weir switch',
+  description: 'Collectives through Weir switches, or among the ranks alone',
 )
 
 modules = {}

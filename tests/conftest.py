@@ -24,6 +24,7 @@ def weir():
 def environment(weir):
     """Has the build's program, library and pkg-config file, and none of the user's settings."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("WEIR_")}
+    variables["WEIR_RANK_TREES"] = "off"  # A test of a switch must not pass without it.
     for name, folder in {
         "PATH": weir.parent,
         "LD_LIBRARY_PATH": BUILD / "nic",

@@ -1,6 +1,5 @@
 #include "dataplane/port/socket_port.hpp"
 
-#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
 #include <sys/socket.h>
@@ -9,13 +8,13 @@
 #include <array>
 
 #include "dataplane/base/system_call.hpp"
+#include "dataplane/socket/lane_socket.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 #include "dataplane/wire/net/frame.hpp"
 
 namespace weir::pipeline {
 namespace {
 
-constexpr int kSocketBufferBytes = 32 << 20;
 constexpr int kBindAttempts = 64;
 
 constexpr size_t kReceiveMessages = 16;
@@ -25,27 +24,11 @@ constexpr size_t kPollMessages = 64;
 
 static_assert(kTxBurst <= SendBatch::kMaxDatagrams);
 
-// Returns a closed descriptor, with errno set, if the bind fails. Fills in a port of 0.
-Descriptor bind_udp(wire::Endpoint& endpoint) {
-  Descriptor udp = open_udp_socket();
-  // Only root may go beyond net.core.rmem_max and wmem_max.
-  const auto set_buffer = [&](int name) {
-    return set_option(udp, SOL_SOCKET, name, kSocketBufferBytes);
-  };
-  if (!set_buffer(SO_RCVBUFFORCE)) set_buffer(SO_RCVBUF);
-  if (!set_buffer(SO_SNDBUFFORCE)) set_buffer(SO_SNDBUF);
-  ErrorQueue::enable(udp);
-  set_option(udp, SOL_UDP, UDP_GRO, 1);
-  set_option(udp, IPPROTO_IP, IP_RECVTOS, 1);
-  set_option(udp, IPPROTO_IP, IP_PKTINFO, static_cast<int>(endpoint.address.value == 0));
-  return bind_socket(udp, endpoint) ? std::move(udp) : Descriptor();
-}
-
 std::vector<Descriptor> bind_lanes(wire::Endpoint& first, uint16_t lanes) {
   for (int attempt = 1;; ++attempt) {
     std::vector<Descriptor> sockets;
     wire::Endpoint next = first;
-    while (Descriptor udp = bind_udp(next)) {
+    while (Descriptor udp = bind_lane(next)) {
       sockets.push_back(std::move(udp));
       if (sockets.size() == lanes) {
         first.port = static_cast<uint16_t>(next.port + 1 - lanes);
@@ -57,13 +40,6 @@ std::vector<Descriptor> bind_lanes(wire::Endpoint& first, uint16_t lanes) {
       throw_errno("cannot listen on UDP " + wire::to_string(next));
     }
   }
-}
-
-std::array<uint32_t, SK_MEMINFO_VARS> memory_of(const Descriptor& udp) {
-  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
-  socklen_t bytes = sizeof memory;
-  getsockopt(udp.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &bytes);
-  return memory;
 }
 
 struct UdpFrameHeaders {
@@ -112,7 +88,7 @@ SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t
              .wakes = true,
              .peer_is_local = address_.value >> 24 == IN_LOOPBACKNET};
   for (const Descriptor& udp : sockets_) {
-    const size_t capacity = memory_of(udp)[SK_MEMINFO_RCVBUF];
+    const size_t capacity = receive_buffer_of(udp).capacity;
     rx_queues_.push_back({ReceiveBatch(kReceiveMessages), aggregate::Backlog(capacity),
                           std::min(kPollBytes, capacity / 8)});
   }
@@ -131,8 +107,7 @@ uint32_t SocketPort::poll(uint16_t queue, Receiver& receiver, PortCounters& /*co
   do {
     messages += rx.batch.receive_trains(sockets_[queue], take);
   } while (rx.batch.was_full() && bytes < rx.poll_bytes && messages < kPollMessages);
-  const uint32_t waiting =
-      rx.batch.was_full() ? memory_of(sockets_[queue])[SK_MEMINFO_RMEM_ALLOC] : 0;
+  const uint32_t waiting = rx.batch.was_full() ? receive_buffer_of(sockets_[queue]).used : 0;
   rx.is_backlogged = rx.backlog.marks(bytes, waiting);
   if (rx.batch.has_failed() || errors_[queue].may_have_errors()) [[unlikely]] {
     errors_[queue].drain(

@@ -24,14 +24,29 @@ bool bind_socket(const Descriptor& socket, wire::Endpoint& endpoint) {
   return true;
 }
 
-std::optional<uint32_t> route_mtu(const wire::Endpoint& peer, wire::Ipv4 from) {
-  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+// It is closed if there is no route.
+static Descriptor connect_probe(const wire::Endpoint& peer, wire::Ipv4 from) {
+  Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   wire::Endpoint own{from};
   const sockaddr_in address = socket_address(peer);
   if (!probe || !bind_socket(probe, own) ||
       connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    return std::nullopt;
+    return {};
   }
+  return probe;
+}
+
+std::optional<wire::Ipv4> route_source(const wire::Endpoint& peer) {
+  const Descriptor probe = connect_probe(peer, {});
+  sockaddr_in own{};
+  socklen_t bytes = sizeof own;
+  if (getsockname(probe.get(), reinterpret_cast<sockaddr*>(&own), &bytes) != 0) return std::nullopt;
+  return wire::Ipv4{ntohl(own.sin_addr.s_addr)};
+}
+
+std::optional<uint32_t> route_mtu(const wire::Endpoint& peer, wire::Ipv4 from) {
+  const Descriptor probe = connect_probe(peer, from);
+  if (!probe) return std::nullopt;
   uint32_t mtu = 0;
   socklen_t bytes = sizeof mtu;
   getsockopt(probe.get(), IPPROTO_IP, IP_MTU, &mtu, &bytes);

@@ -17,6 +17,8 @@ bool bind_socket(const Descriptor& socket, wire::Endpoint& endpoint);
 // The MTU of the kernel's route to a peer, with what ICMP has taught it. It is 0 where an emulator
 // or a sandbox does not say. Returns nothing, with errno set, if there is no route.
 std::optional<uint32_t> route_mtu(const wire::Endpoint& peer, wire::Ipv4 from = {});
+// The address from which the kernel would send to a peer, or nothing if there is no route.
+std::optional<wire::Ipv4> route_source(const wire::Endpoint& peer);
 
 // A bound socket for control messages.
 class UdpSocket {

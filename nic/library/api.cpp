@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "nic/library/arguments.hpp"
+#include "nic/library/regroup.hpp"
 #include "nic/library/sized.hpp"
 
 using weir::host::Arguments;
@@ -130,6 +131,37 @@ weir_status weir_comm_init_rank(weir_comm** comm, int size, const char* job, int
         return weir::host::Identity{size, rank};
       },
       job, options);
+}
+
+weir_status weir_rendezvous_open(const char* host, char* address, size_t size) {
+  return guarded([&] {
+    const std::string_view name = &required(host, "host");
+    char& out = required(address, "address");
+    if (name.empty() || name.find_first_of(":, ") != name.npos)
+      throw Error(WEIR_ERR_ARGUMENT, "host should be one IPv4 address or name, with no port");
+    const std::string text = fmt::format("{}:{}", name, weir::host::Listeners::open_rendezvous());
+    if (text.size() >= size) {
+      throw Error(WEIR_ERR_ARGUMENT,
+                  fmt::format("size is {}, and the address needs {} bytes", size, text.size() + 1));
+    }
+    std::copy_n(text.c_str(), text.size() + 1, &out);
+  });
+}
+
+weir_status weir_comm_regroup(weir_comm** comm, const weir_comm* old, const int* members, int size,
+                              const char* job, const weir_options* options) {
+  return guarded([&] {
+    required(comm, "comm") = nullptr;
+    if (size < 1) throw Error(WEIR_ERR_ARGUMENT, fmt::format("size is {}, below 1", size));
+    const std::span list(&required(members, "members"), static_cast<size_t>(size));
+    const Communicator& before = *required(old, "old").communicator;
+    *comm = new weir_comm{
+        std::make_shared<Communicator>(setup_for_members(before, list, job, options))};
+  });
+}
+
+int weir_comm_lost_switches(const weir_comm* comm) {
+  return comm != nullptr && comm->communicator->has_lost_switches() ? 1 : 0;
 }
 
 int weir_comm_rank(const weir_comm* comm) {

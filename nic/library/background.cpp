@@ -12,11 +12,6 @@ using namespace std::chrono_literals;
 constexpr Duration kWorkerLinger = 250ms;
 constexpr Duration kStartRetry = 100ms;
 
-struct SharedBackground {
-  std::mutex mutex;
-  std::weak_ptr<Background> background;
-};
-
 // Distant timers are a little late, so that one wake-up serves many idle communicators.
 Time coalesce(Time time, Time now) {
   if (time == kNever || time - now < 16ms) return std::max(time, now);
@@ -26,13 +21,7 @@ Time coalesce(Time time, Time now) {
 
 }  // namespace
 
-std::shared_ptr<Background> Background::share() {
-  SharedBackground& shared = PerProcess<SharedBackground>::get();
-  const std::lock_guard lock(shared.mutex);
-  std::shared_ptr<Background> background = shared.background.lock();
-  if (!background) shared.background = background = std::make_shared<Background>();
-  return background;
-}
+std::shared_ptr<Background> Background::share() { return share_in_process<Background>(); }
 
 Background::Background() : timer_thread_(start_thread("weir-timers", [this] { keep_timers(); })) {}
 

@@ -59,19 +59,20 @@ void Communicator::Ending::set(weir_status how, std::string_view preface, std::s
   text.copy(&reason[used], reason.size() - 1 - used);
 }
 
-Communicator::Communicator(const Setup& setup)
+Communicator::Communicator(Setup setup)
     : process_(own_process()),
-      settings_(setup.settings),
-      debug_(setup.debug),
-      driver_(std::make_unique<Driver>(setup.settings, open_transports(setup.transport))) {
+      setup_(std::move(setup)),
+      listeners_(setup_),
+      driver_(std::make_unique<Driver>(setup_.settings, open_transports(setup_.transport))) {
   transport_name_ = driver_->transport().name();
   try {
     Lock lock(mutex_);
     await(lock, [&] { return joined_ || closed_; });
-    if (debug_) std::fprintf(stderr, "weir: %s\n", driver_->describe().c_str());
+    if (setup_.debug) std::fprintf(stderr, "weir: %s\n", driver_->describe().c_str());
     // A failure after the join, however soon, is the first call's to report.
     if (!joined_) throw error();
     chunk_bytes_ = driver_->session().chunk_bytes();
+    roster_ = driver_->session().roster();
     join_background();
     lock.unlock();
     leave_at_exit(this);
@@ -212,6 +213,7 @@ void Communicator::close() {
   if (background_) background_->remove(*this);
   background_.reset();
   driver_.reset();
+  listeners_.reset();
 }
 
 void Communicator::leave_if_idle(bool waits) {
@@ -224,7 +226,9 @@ void Communicator::leave_if_idle(bool waits) {
   if (finished_ < started_ || has_failed() || driving_thread_ == std::this_thread::get_id()) return;
   leaving_ = true;
   notify_driver();
-  if (waits) await(lock, [&] { return closed_; });
+  if (!waits) return;
+  await(lock, [&] { return closed_; });
+  listeners_.reset();
 }
 
 uint64_t Communicator::post(const Operation& operation) {
@@ -341,6 +345,8 @@ void Communicator::exchange(Lock& lock) {
   closed_ = session.is_closed();
   is_busy_ = session.is_busy();
   is_listening_ = session.is_listening();
+  has_lost_switches_.store(joined_ && settings().has_switches() && !session.striper().uses_plan(),
+                           std::memory_order_relaxed);
   if (session.has_failed() && !has_failed()) {
     unlocked(lock, [&] { registrations_.take_from_devices(*driver_); });
     record_failure();
@@ -358,7 +364,7 @@ void Communicator::record_failure() {
   } else {
     failure_.set(ended_as_, "this rank aborted the job: ", reason);
   }
-  if (debug_) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.data());
+  if (setup_.debug) std::fprintf(stderr, "weir: rank %u: %s\n", rank(), failure_.reason.data());
 }
 
 // Only while no thread drives.

@@ -16,6 +16,7 @@
 
 #include "nic/library/background.hpp"
 #include "nic/library/driver.hpp"
+#include "nic/library/listeners.hpp"
 #include "nic/library/registrations.hpp"
 #include "nic/library/setup.hpp"
 #include "nic/library/signals.hpp"
@@ -50,7 +51,7 @@ class Communicator final : private Background::Client {
   };
 
   // Returns once the job has formed. These throw Error.
-  explicit Communicator(const Setup& setup);
+  explicit Communicator(Setup setup);
   ~Communicator();
 
   void run(const Operation& operation);
@@ -82,9 +83,14 @@ class Communicator final : private Background::Client {
 
   // In a forked child, there are no threads in the background and the sockets are the parent's.
   bool is_inherited() const;
-  const Settings& settings() const { return settings_; }
-  uint16_t rank() const { return settings_.rank; }
-  uint16_t world() const { return settings_.world; }
+  const Setup& setup() const { return setup_; }
+  const Settings& settings() const { return setup_.settings; }
+  uint16_t rank() const { return settings().rank; }
+  uint16_t world() const { return settings().world; }
+  // Empty in a job with no ranks' trees.
+  const Roster& roster() const { return roster_; }
+  // Whether the job has switches, and runs on none of them.
+  bool has_lost_switches() const { return has_lost_switches_.load(std::memory_order_relaxed); }
   uint32_t chunk_bytes() const { return chunk_bytes_; }
   const char* transport_name() const { return transport_name_; }
 
@@ -130,8 +136,9 @@ class Communicator final : private Background::Client {
   bool wants_early_turn() const { return is_listening_ || leaving_ || has_failed(); }
 
   const pid_t process_;
-  const Settings settings_;
-  const bool debug_;
+  Setup setup_;  // It does not change once the listeners are open.
+  std::optional<Listeners> listeners_;
+  Roster roster_;
   uint32_t chunk_bytes_ = 0;
   const char* transport_name_ = nullptr;
   std::unique_ptr<Driver> driver_;
@@ -164,6 +171,7 @@ class Communicator final : private Background::Client {
   bool closed_ = false;
   bool is_busy_ = false;
   bool is_listening_ = false;
+  std::atomic<bool> has_lost_switches_{false};
 };
 
 }  // namespace weir::host

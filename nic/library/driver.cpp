@@ -17,14 +17,21 @@ Driver::Driver(Settings settings, Transports transports)
 Driver::~Driver() { threads_.clear(); }
 
 Settings Driver::start_threads(Settings settings, Transports& transports) {
-  for (TreeSettings& tree : settings.trees) {
-    const Transport::Limits limits = transport_->limits(tree.endpoint);
+  const auto fill = [](TreeSettings& tree, const Transport::Limits& limits) {
     tree.nonce = random_secret();
     tree.max_chunk_bytes = wire::chunk_bytes_for_mtu(limits.mtu);
     tree.max_in_flight = limits.receive_packets;
     tree.may_fill_path = limits.may_fill_path;
     tree.max_in_lane = limits.lane_packets;
     tree.train_bytes = limits.train_bytes;
+  };
+  for (TreeSettings& tree : settings.trees) fill(tree, transport_->limits(tree.endpoint));
+  if (auto& ranks = settings.rank_trees) {
+    fill(ranks->each, transport_->limits_to_ranks());
+    // Kernel sockets could not keep up with a device.
+    const bool is_udp = std::string_view(transport_->name()) == "udp";
+    ranks->own.prefers_switches =
+        settings.has_switches() && (!is_udp || settings.balance == Balance::kStatic);
   }
   for (auto& transport : std::span(transports.by_thread).subspan(1)) {
     settings.remote_groups.push_back(&threads_.emplace_back(std::move(transport), idler_));
@@ -82,18 +89,19 @@ void Driver::catch_up(int steps) {
 void Driver::idle() {
   if (is_busy_ || idler_.nap(session_.slack()) || idler_.yield(now_) || deadline_ <= now_) return;
   check_transport();
-  if (!is_broken_) idler_.sleep(deadline_, now_);
+  if (!session_.is_closed()) idler_.sleep(deadline_, now_);
 }
 
 void Driver::check_transport() {
   checked_at_ = now_;
   const auto reason = transport_->breakdown();
+  if (std::exchange(is_broken_, reason.has_value()) && !session_.has_failed()) return;
   if (!reason) return;
   // Read what the switch sent before it hung up, since that may give the true cause.
   while (receive_from(*transport_) != 0) {
   }
-  is_broken_ = true;
-  session_.abandon({wire::Cause::kSwitch, *reason}, now_);
+  session_.lose_switches({wire::Cause::kSwitch, *reason}, now_);
+  deadline_ = now_;
 }
 
 std::string Driver::describe() const {
@@ -105,16 +113,19 @@ std::string Driver::describe() const {
   if (!passed_over_.empty()) text += fmt::format("; not dpdk, because {}", passed_over_);
   if (!session_.has_joined()) return text;
   text += fmt::format("; {}-byte chunks", session_.chunk_bytes());
-  for (size_t tree = 0; tree < session_.plan().trees.size(); ++tree) {
-    if (const auto& loss = session_.plan().trees[tree].loss()) {
-      text += fmt::format("; tree {} is not in use, because {}", tree, loss->reason);
-      continue;
+  size_t index = 0;
+  session_.trees().for_each_current([&](const Tree& tree) {
+    const Membership& membership = tree.membership;
+    text += fmt::format("; tree {} ", index++);
+    if (!membership.is_member()) {
+      text += "is not in use, because " + tree.loss().value_or(membership.absence()).reason;
+      return;
     }
-    const Membership& membership = session_.plan().trees[tree].membership;
     const wire::TreeParams& params = membership.admit().params;
-    text += fmt::format("; tree {} at {}, {}{}, window {}", tree, to_string(membership.endpoint()),
-                        params.lanes, params.lanes == 1 ? " lane" : " lanes", params.window);
-  }
+    if (tree.is_rank_tree()) text += fmt::format("in rank {} ", membership.root_rank());
+    text += fmt::format("at {}, {}{}, window {}", to_string(membership.endpoint()), params.lanes,
+                        params.lanes == 1 ? " lane" : " lanes", params.window);
+  });
   return text;
 }
 

@@ -34,19 +34,52 @@ std::string slurm_job() {
   return fmt::format("slurm-{}{}{}", job.text(), step ? "." : "", step.text());
 }
 
+// Each of these gives the host of the launch's rank 0, or else nothing.
+
+std::string mpi_host(const char* local_size, const char* size) {
+  return Variable(local_size).text() == Variable(size).text() ? "127.0.0.1" : "";
+}
+
+// The list has a form such as "gpu[07-09,12],cpu3" or "rack[1-2]-n[1-4]".
+std::string slurm_host() {
+  if (Variable("SLURM_STEP_NUM_NODES").text() == "1") return "127.0.0.1";
+  std::string host;
+  bool is_in_brackets = false;
+  bool is_past_first = false;
+  const Variable list("SLURM_STEP_NODELIST");
+  for (const char each : list.text()) {
+    if (each == '[' || each == ']') {
+      is_in_brackets = each == '[';
+      is_past_first = false;
+    } else if (each == ',' && !is_in_brackets) {
+      break;
+    } else if (is_in_brackets && (each == ',' || each == '-')) {
+      is_past_first = true;
+    } else if (!is_past_first) {
+      host += each;
+    }
+  }
+  return host;
+}
+
 struct Launcher {
   const char* rank;
   const char* world;
   const char* local_rank;
   std::string (*job)();
+  std::string (*host)();
 };
 
 // Innermost first: torchrun may run under srun.
 constexpr std::array<Launcher, 4> kLaunchers = {{
-    {"RANK", "WORLD_SIZE", "LOCAL_RANK", torchrun_job},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", mpi_job},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", mpi_job},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", slurm_job},
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK", torchrun_job, [] { return std::string(); }},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", mpi_job,
+     [] { return mpi_host("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"); }},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", mpi_job,
+     [] {
+       return Variable("MPI_LOCALNRANKS") ? mpi_host("MPI_LOCALNRANKS", "PMI_SIZE") : slurm_host();
+     }},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", slurm_job, slurm_host},
 }};
 
 const Launcher* find_launcher() {
@@ -81,6 +114,32 @@ Identity identity_from_environment() {
     if (!job.empty()) identity.job = job.substr(0, wire::kMaxJobNameBytes);
   }
   return identity;
+}
+
+std::optional<bool> leads_launch() {
+  const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
+  return rank ? std::optional(rank.integer(0, wire::kMaxRanks - 1) == 0) : std::nullopt;
+}
+
+std::optional<std::string> launchers_rendezvous() {
+  const Launcher* const launcher = find_launcher();
+  const Variable master("MASTER_ADDR");
+  const Variable port("MASTER_PORT");
+  const std::string host = master ? master.text() : launcher != nullptr ? launcher->host() : "";
+  if (host.empty()) return std::nullopt;
+  if (port) return fmt::format("{}:{}", host, port.integer(1, UINT16_MAX));
+  // These lie below the ports that Linux gives out by itself.
+  constexpr uint32_t kFirstPort = 10000;
+  constexpr uint32_t kPorts = 20000;
+  return fmt::format("{}:{}", host,
+                     kFirstPort + stable_hash(launcher != nullptr ? launcher->job() : "") % kPorts);
+}
+
+// FNV-1a.
+uint32_t stable_hash(std::string_view text) {
+  uint32_t hash = 2166136261;
+  for (const char each : text) hash = (hash ^ static_cast<unsigned char>(each)) * 16777619;
+  return hash;
 }
 
 Variable place_on_host() {

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 namespace weir::host {
 
@@ -34,5 +35,19 @@ class PerProcess {
 
   static inline std::atomic<Entry*> entry_{nullptr};
 };
+
+// The process's one T, which lasts for as long as anything points to it.
+template <typename T>
+std::shared_ptr<T> share_in_process() {
+  struct Shared {
+    std::mutex mutex;
+    std::weak_ptr<T> object;
+  };
+  Shared& shared = PerProcess<Shared>::get();
+  const std::lock_guard lock(shared.mutex);
+  std::shared_ptr<T> object = shared.object.lock();
+  if (!object) shared.object = object = std::make_shared<T>();
+  return object;
+}
 
 }  // namespace weir::host

@@ -1,6 +1,7 @@
 #include "nic/library/setup.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <stdexcept>
 
@@ -20,10 +21,6 @@ constexpr long kMaxThreads = 64;
 constexpr double kMaxTimeoutSeconds = 1e8;  // About three years, which is far from any overflow.
 
 std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
-  if (!variable) {
-    throw Error(WEIR_ERR_ARGUMENT,
-                "WEIR_SWITCH is not set; give it the switch's address, or start under `weir run`");
-  }
   std::vector<wire::Endpoint> switches;
   try {
     const std::vector<wire::HostPort> given = wire::parse_host_ports(variable.text());
@@ -33,6 +30,40 @@ std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
     variable.reject(error.what());
   }
   return switches;
+}
+
+wire::Endpoint parse_rendezvous(const Variable& variable) {
+  const std::vector<wire::Endpoint> given = parse_switches(variable);
+  if (given.size() != 1 || variable.text().find(':') == std::string::npos)
+    variable.reject("it should be HOST:PORT of rank 0");
+  return given.front();
+}
+
+// A rendezvous in the environment is the whole launch's, so its rank 0 serves all communicators.
+TreeSettings find_rendezvous(const char* option, const Settings& settings) {
+  const auto role = [](bool is_own) { return is_own ? Role::kOwnRendezvous : Role::kRendezvous; };
+  const Variable given("WEIR_RENDEZVOUS", option);
+  if (option != nullptr && given)
+    return {.endpoint = parse_rendezvous(given), .role = role(settings.rank == 0)};
+  if (settings.world == 1)
+    return {.endpoint = {*wire::parse_ipv4("127.0.0.1"), 0}, .role = role(true)};
+  const Role launchs_role = role(leads_launch().value_or(settings.rank == 0));
+  if (given) return {.endpoint = parse_rendezvous(given), .role = launchs_role};
+  const std::optional<std::string> implied = launchers_rendezvous();
+  if (!implied) {
+    throw Error(
+        WEIR_ERR_ARGUMENT,
+        "neither WEIR_SWITCH nor WEIR_RENDEZVOUS is set; give the first a switch's address, "
+        "or the second HOST:PORT of rank 0, or start under `weir run`, torchrun or srun");
+  }
+  const char* const source = Variable("MASTER_ADDR") ? "MASTER_ADDR" : "the launcher's first host";
+  return {.endpoint = parse_rendezvous(Variable(source, implied->c_str())), .role = launchs_role};
+}
+
+bool parse_rank_trees(const Variable& variable) {
+  const std::string name = variable.lowercase();
+  if (!name.empty() && name != "auto" && name != "off") variable.reject("it should be auto or off");
+  return name != "off";
 }
 
 TransportRequest::Kind parse_kind(const Variable& variable) {
@@ -140,11 +171,79 @@ uint32_t parse_threads(long option) {
                                            : 1);
 }
 
+// It leaves the trees empty for a job that has no switch.
+void choose_switches(Setup& setup, const weir_options& options, long rank) {
+  if (options.rendezvous != nullptr && options.switches != nullptr) {
+    throw Error(WEIR_ERR_ARGUMENT, "the options have both switches and a rendezvous; give one");
+  }
+  const Variable switches("WEIR_SWITCH", options.switches);
+  if (!switches || options.rendezvous != nullptr) return;
+  setup.transport.switches = parse_switches(switches);
+  if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
+    setup.transport.verbs = parse_verbs();
+  } else if (setup.transport.kind != TransportRequest::Kind::kUdp) {
+    // The environment's memif port leads only to the environment's switch.
+    if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
+        setup.transport.kind == TransportRequest::Kind::kDpdk) {
+      setup.transport.memif = parse_memif(rank);
+    }
+    setup.transport.ethdev = parse_ethdev();
+  }
+  for (const wire::Endpoint& each : setup.transport.switches) {
+    setup.settings.trees.push_back({.endpoint = each});
+  }
+}
+
+void check_without_switch(const Setup& setup) {
+  const auto refuse = [](std::string_view why) {
+    throw Error(
+        WEIR_ERR_ARGUMENT,
+        fmt::format("WEIR_SWITCH is not set, and {}; give it the switch's address, or start "
+                    "under `weir run`",
+                    why));
+  };
+  using Kind = TransportRequest::Kind;
+  if (!setup.settings.rank_trees) refuse("WEIR_RANK_TREES is off");
+  if (setup.transport.kind > Kind::kUdp ||
+      (setup.transport.kind == Kind::kAny && Variable("WEIR_DPDK_DEVICE")))
+    refuse("only the udp transport works without a switch");
+  if (setup.settings.world > kMaxRanksWithRankTrees)
+    refuse(fmt::format("a job without a switch has at most {} ranks", kMaxRanksWithRankTrees));
+}
+
+// The quorum is not inherited, since it counts the old job's ranks.
+weir_options inherit(weir_options options, const Setup& old) {
+  constexpr std::array kTransports = {"", "udp", "dpdk", "verbs"};
+  const auto keep = [](auto& field, auto value) {
+    if (!field) field = value;
+  };
+  keep(options.token, old.settings.token.c_str());
+  keep(options.transport, kTransports.at(static_cast<size_t>(old.transport.kind)));
+  keep(options.timeout, std::chrono::duration<double>(old.settings.timeout).count());
+  keep(options.reproducible, old.settings.reproducible ? 1 : -1);
+  keep(options.threads, old.transport.threads);
+  keep(options.rank_trees, old.settings.rank_trees ? "auto" : "off");
+  return options;
+}
+
 }  // namespace
 
-Setup make_setup(const Identity& identity, const char* job, const weir_options* given) {
-  const weir_options options =
+PortRange rank_ports() {
+  const Variable variable("WEIR_RANK_PORTS");
+  if (!variable) return {};
+  const std::string_view text = variable.text();
+  const size_t dash = text.find('-');
+  if (dash == text.npos) variable.reject("it should be a range, as in 4900-4999");
+  const long first = variable.integer(trim(text.substr(0, dash)), 1, UINT16_MAX);
+  const long last = variable.integer(trim(text.substr(dash + 1)), first, UINT16_MAX);
+  return {static_cast<uint16_t>(first), static_cast<uint16_t>(last)};
+}
+
+Setup make_setup(const Identity& identity, const char* job, const weir_options* given,
+                 const Setup* inherited) {
+  weir_options options =
       read_sized(given, "options", "WEIR_OPTIONS_INIT", offsetof(weir_options, threads));
+  if (inherited != nullptr) options = inherit(options, *inherited);
   const auto& [world, rank, default_job] = identity;
   if (world < 1 || world > wire::kMaxRanks) {
     throw Error(WEIR_ERR_ARGUMENT,
@@ -172,20 +271,26 @@ Setup make_setup(const Identity& identity, const char* job, const weir_options* 
   setup.settings.quorum = job_quorum(options.quorum, setup.settings);
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
   setup.transport.threads = parse_threads(options.threads);
-  setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", options.switches));
-  if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
-    setup.transport.verbs = parse_verbs();
-  } else if (setup.transport.kind != TransportRequest::Kind::kUdp) {
-    // The environment's memif port leads only to the environment's switch.
-    if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
-        setup.transport.kind == TransportRequest::Kind::kDpdk) {
-      setup.transport.memif = parse_memif(rank);
-    }
-    setup.transport.ethdev = parse_ethdev();
+  if (parse_rank_trees(Variable("WEIR_RANK_TREES", options.rank_trees))) {
+    setup.settings.rank_trees.emplace();
+    setup.ports = rank_ports();
   }
-  for (const wire::Endpoint& each : setup.transport.switches) {
-    setup.settings.trees.push_back({.endpoint = each});
+  setup.has_own_meeting = options.switches != nullptr || options.rendezvous != nullptr;
+  if (inherited != nullptr && !setup.has_own_meeting) {
+    setup.settings.trees = inherited->settings.trees;
+    setup.transport.switches = inherited->transport.switches;
+    setup.transport.memif = inherited->transport.memif;
+    setup.transport.ethdev = inherited->transport.ethdev;
+    setup.transport.verbs = inherited->transport.verbs;
+  } else {
+    choose_switches(setup, options, rank);
   }
+  if (setup.settings.trees.empty() || !setup.settings.has_switches()) check_without_switch(setup);
+  if (setup.settings.trees.empty()) {
+    setup.settings.trees = {find_rendezvous(options.rendezvous, setup.settings)};
+    setup.transport.switches = {setup.settings.trees.front().endpoint};
+  }
+  setup.transport.reaches_ranks = setup.settings.rank_trees.has_value();
   return setup;
 }
 

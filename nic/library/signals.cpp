@@ -1,7 +1,7 @@
 #include "nic/library/signals.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cstddef>
 
 #include "dataplane/base/text.hpp"
 #include "nic/library/sized.hpp"
@@ -11,14 +11,14 @@ namespace weir::host {
 static_assert(WEIR_MAX_TREES == wire::kMaxTrees);
 
 std::vector<weir_tree_signals> read_signals(const Session& session) {
-  const std::vector<uint32_t>& shares = session.shares();
-  const double whole = std::accumulate(shares.begin(), shares.end(), 0.0);
   std::vector<weir_tree_signals> all;
-  for (const Tree& tree : session.plan().trees) {
+  session.trees().for_each_current([&](const Tree& tree) {
+    const bool is_listed = tree.is_rank_tree() || tree.membership.role() == Role::kSwitch;
+    if (!is_listed || all.size() == WEIR_MAX_TREES) return;
     const Signals& signals = tree.signals();
     const Signals::Bottleneck hop = signals.bottleneck();
     all.push_back({.size = sizeof(weir_tree_signals),
-                   .share = shares.at(all.size()) / whole,
+                   .share = session.striper().share_of(tree),
                    .bytes_per_second = signals.bytes_per_second(),
                    .round_trip_seconds = signals.round_trip_seconds(),
                    .ecn_fraction = signals.marked_share(),
@@ -28,9 +28,11 @@ std::vector<weir_tree_signals> read_signals(const Session& session) {
                    .port = hop.port,
                    .queue_bytes = hop.queue_bytes,
                    .queue_seconds = hop.latency_seconds,
-                   .utilisation = hop.utilisation});
+                   .utilisation = hop.utilisation,
+                   .bytes = tree.bytes(),
+                   .rank = tree.is_rank_tree() ? tree.membership.root_rank() : -1});
     to_string(tree.membership.endpoint()).copy(all.back().aggregator, sizeof all[0].aggregator - 1);
-  }
+  });
   return all;
 }
 
@@ -40,7 +42,8 @@ void copy_signals(std::span<const weir_tree_signals> signals, weir_tree_signals*
     throw Error(WEIR_ERR_ARGUMENT, fmt::format("capacity is {}, below 0", capacity));
   if (capacity == 0) return;
   if (trees == nullptr) throw Error(WEIR_ERR_ARGUMENT, "trees is null");
-  check_size(*trees, "trees[0].size", "set it to sizeof(weir_tree_signals)");
+  check_size(*trees, "trees[0].size", "set it to sizeof(weir_tree_signals)",
+             offsetof(weir_tree_signals, bytes));
   const size_t size = trees->size;
   auto* next = reinterpret_cast<std::byte*>(trees);
   for (const weir_tree_signals& tree : signals.first(std::min<size_t>(signals.size(), capacity))) {

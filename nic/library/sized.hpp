@@ -45,7 +45,7 @@ template <typename Struct>
 void write_sized(void* to, size_t size, Struct value) {
   value.size = size;
   std::memset(to, 0, size);
-  wire::store(to, value);
+  std::memcpy(to, &value, std::min(size, sizeof value));
 }
 
 }  // namespace weir::host

@@ -43,6 +43,9 @@ class Link {
     return send(to, {&packet, 1}) == 1;
   }
 
+  // Ranks' aggregators are on kernel sockets, which a link to the switches may not reach.
+  virtual Link& to_ranks() { return *this; }
+
  protected:
   ~Link() = default;
 };

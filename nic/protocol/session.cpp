@@ -54,6 +54,11 @@ void Session::advance(Time now) {
   if (calls_.finished() != finished) calls_.note_progress(now);
 }
 
+void Session::open(Time now) {
+  fail_if(opening_.check(), now);
+  while (epochs_.has_joined() && !job_.is_ending() && opening_.advance(now)) advance(now);
+}
+
 void Session::skip_pause(Time now) {
   const Duration pause = pauses_.paused_for(now);
   if (pause == Duration()) return;
@@ -64,17 +69,19 @@ void Session::skip_pause(Time now) {
 Time Session::transmit(Link& link, Time now) {
   skip_pause(now);
   read_report(now);
-  fail_if(job_.check(now), now);
+  fail_if(job_.check(calls_.has_unfinished() || !has_joined(), now), now);
   note_admission(now);
+  open(now);
   fail_if(residuals_.check(), now);
   if (!has_failed()) fail_if(watchdog_.check(now), now);
   fail_if(epochs_.watch(now), now);
-  const auto finished = static_cast<uint32_t>(calls_.finished());
+  const uint32_t finished = calls_.number_after(calls_.finished());
   if (is_leaving_ && !calls_.has_unfinished()) job_.leave(finished, now);
 
   // Heartbeats go first, so that chunks cannot crowd them out.
-  const wire::Progress own{settings_.rank, settings_.rank, static_cast<uint32_t>(calls_made_),
-                           finished};
+  const uint64_t made =
+      opening_.is_done() ? calls_made_ + opening_.call_count() : calls_.submitted();
+  const wire::Progress own{settings_.rank, settings_.rank, calls_.number_after(made), finished};
   Time deadline = job_.transmit(link, own, epochs_.epoch(), now);
   if (calls_.has_unfinished()) {
     // The symptom may have changed since the check, and moved the deadline into the past.
@@ -112,7 +119,9 @@ void Session::read_report(Time now) {
     trees.with_channels(set).channels.on_completion();
     transfer->last_result_flags = flags;
     transfer->pending -= chunks;
-    ends_transfer |= transfer->pending == 0;
+    if (transfer->pending != 0) continue;
+    striper_.on_complete(*transfer, now);
+    ends_transfer = true;
   }
   report.completions.clear();
   // What follows may close channels, which changes the report.
@@ -149,7 +158,11 @@ void Session::on_data(const wire::Header& header, wire::Bytes body, Time now) {
 }
 
 void Session::note_admission(Time now) {
-  if (!job_.is_admitted() || std::exchange(is_admitted_, true)) return;
+  if (is_admitted_) return;
+  // Heartbeats count calls from the first Admit on.
+  calls_.set_opening_calls(job_.has_roster() ? opening_.call_count() + settings_.setup_calls : 0);
+  if (!job_.is_admitted()) return;
+  is_admitted_ = true;
   calls_.note_progress(now);
   epochs_.on_admission();
 }
@@ -177,7 +190,9 @@ void Session::abort(std::string_view reason, Time now) noexcept {
   }
 }
 
-void Session::abandon(const wire::Failure& failure, Time now) {
+void Session::lose_switches(const wire::Failure& failure, Time now) {
+  if (has_joined() && !job_.is_ending() && !trees().rank_trees.empty())
+    return job_.lose_switches({failure.cause, failure.reason, true}, now);
   fail(failure, now);
   job_.close();
 }
@@ -185,11 +200,11 @@ void Session::abandon(const wire::Failure& failure, Time now) {
 Session::Latenesses Session::latenesses() const {
   Latenesses worst{.own = {.rank = settings_.rank}};
   if (!has_joined()) return worst;
-  for (const Tree& tree : plan().trees) {
+  trees().for_each_current([&](const Tree& tree) {
     const wire::Status& status = tree.membership.status();
     if (is_worse(status.own, worst.own)) worst.own = status.own;
     if (is_worse(status.latest, worst.latest)) worst.latest = status.latest;
-  }
+  });
   return worst;
 }
 

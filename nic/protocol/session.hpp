@@ -12,6 +12,7 @@
 #include "nic/protocol/failover/epoch_manager.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
 #include "nic/protocol/membership/striper.hpp"
+#include "nic/protocol/opening.hpp"
 #include "nic/protocol/quorum/proxy_calls.hpp"
 #include "nic/protocol/quorum/rounds.hpp"
 #include "nic/protocol/watchdog.hpp"
@@ -52,10 +53,11 @@ class Session {
   // Like fail(), for this rank's own reasons, and it works without memory. After an exception from
   // any other function here, or on a remote group's thread, the next call must be to this one.
   void abort(std::string_view reason, Time now) noexcept;
-  // Like fail(), for when no switch can be told any more. The session closes at once.
-  void abandon(const wire::Failure& failure, Time now);
+  // For when no switch can be reached any more. Unless ranks' trees take over, it is like fail(),
+  // and the session closes at once.
+  void lose_switches(const wire::Failure& failure, Time now);
 
-  bool has_joined() const { return epochs_.has_joined(); }
+  bool has_joined() const { return epochs_.has_joined() && opening_.is_done(); }
   bool has_failed() const { return failure_.cause != wire::Cause::kNone; }
   // The session has left or failed, and has nothing more to tell any switch.
   bool is_closed() const { return job_.is_closed(); }
@@ -66,13 +68,20 @@ class Session {
   // The session should be driven often between calls too, since one may start without its caller.
   bool is_listening() const { return rounds_.may_skip_ranks() && !is_leaving_ && !has_failed(); }
   const wire::Failure& failure() const { return failure_; }
-  uint64_t calls_finished() const { return std::min(calls_.finished(), proxies_.first_unserved()); }
+  uint64_t calls_finished() const {
+    const uint64_t all = std::min(calls_.finished(), proxies_.first_unserved());
+    return all - std::min<uint64_t>(all, opening_.call_count());
+  }
   Latenesses latenesses() const;
   const Settings& settings() const { return settings_; }
   uint32_t chunk_bytes() const { return job_.chunk_bytes(); }
   // The trees in use and their shares, once the session has joined.
   const Plan& plan() const { return *job_.trees().current(); }
-  const std::vector<uint32_t>& shares() const { return striper_.balancer.shares(); }
+  const TreeSet& trees() const { return job_.trees(); }
+  const Striper& striper() const { return striper_; }
+  const std::vector<uint32_t>& shares() const { return striper_.plan_shares(); }
+  // Empty in a job with no ranks' trees.
+  const Roster& roster() const { return opening_.roster(); }
   uint32_t failovers() const { return epochs_.failovers(); }
 
  private:
@@ -82,6 +91,7 @@ class Session {
   void on_data(const wire::Header& header, wire::Bytes body, Time now);
   void note_admission(Time now);
   void advance(Time now);
+  void open(Time now);
   void fail_if(const std::optional<wire::Failure>& failure, Time now) {
     if (failure) fail(*failure, now);
   }
@@ -89,11 +99,12 @@ class Session {
   const Settings settings_;
   JobMembership job_;
   CallQueue calls_{settings_.rank, settings_.world};
-  Striper striper_{job_.trees(), settings_.world};
+  Striper striper_{job_.trees(), settings_};
   Residuals residuals_;
   QuorumRounds rounds_{settings_.rank, settings_.world, striper_, residuals_};
   ProxyCalls proxies_{settings_.rank, settings_.world, calls_, rounds_, residuals_};
   EpochManager epochs_{settings_, job_, calls_, striper_, rounds_};
+  Opening opening_{settings_, job_, calls_, striper_};
   Watchdog watchdog_{settings_, job_, calls_, epochs_};
 
   PauseDetector pauses_{2 * wire::kHeartbeatInterval};

@@ -55,11 +55,11 @@ Time Watchdog::deadline(Time now) const {
 // Only the oldest call counts, since a later one may lack a rank that the oldest also holds up.
 std::optional<Symptom> Watchdog::symptom() const {
   std::optional<Symptom> best;
-  for (const Tree& tree : job_.trees().current()->trees) {
+  job_.trees().for_each_current([&](const Tree& tree) {
     for (const Symptom& each : tree.channels.symptoms_of_call(calls_.oldest_unfinished().number)) {
       if (!best || explains_more(each.stall, best->stall)) best = each;
     }
-  }
+  });
   // The channels of a new epoch know little yet, so prefer the symptom that caused the failover.
   const bool knows_little =
       !epochs_.is_running() || !best || best->stall.kind == Stall::Kind::kUnanswered;

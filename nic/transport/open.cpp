@@ -8,6 +8,7 @@
 #include "dataplane/base/text.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/udp.hpp"
+#include "nic/transport/with_sockets.hpp"
 
 namespace weir::host {
 namespace {
@@ -47,17 +48,27 @@ std::unique_ptr<Transport> open_module(std::string_view name, const TransportReq
   return std::unique_ptr<Transport>(module->open(request, reason));
 }
 
+std::unique_ptr<Transport> open_device(const char* name, const TransportRequest& request,
+                                       std::string& reason) {
+  std::unique_ptr<Transport> device = open_module(name, request, reason);
+  if (!device || !request.reaches_ranks) return device;
+  return with_sockets(std::move(device), [name, request] {
+    std::string ignored;
+    return open_module(name, request, ignored);
+  });
+}
+
 std::unique_ptr<Transport> open_transport(const TransportRequest& request,
                                           std::string& passed_over) {
   using Kind = TransportRequest::Kind;
   if (request.kind == Kind::kVerbs) {
     std::string reason;
-    if (auto transport = open_module("verbs", request, reason)) return transport;
+    if (auto transport = open_device("verbs", request, reason)) return transport;
     throw Error(WEIR_ERR_TRANSPORT, "the verbs transport cannot start: " + reason);
   }
   const bool is_asked = request.kind == Kind::kDpdk || request.ethdev;
   if (request.kind != Kind::kUdp && (is_asked || request.memif)) {
-    if (auto transport = open_module("dpdk", request, passed_over)) return transport;
+    if (auto transport = open_device("dpdk", request, passed_over)) return transport;
     if (is_asked)
       throw Error(WEIR_ERR_TRANSPORT, "the dpdk transport cannot start: " + passed_over);
   }

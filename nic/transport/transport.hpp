@@ -53,8 +53,11 @@ class Transport : public Link {
   virtual void wake() = 0;
   // How long polling pays before sleep() does.
   virtual Duration spin() const = 0;
-  // Why nothing will ever get through again, once that is certain.
+  // Why nothing gets through to the switches any more, once that is certain.
   virtual std::optional<std::string> breakdown() const = 0;
+
+  // What a kernel socket to a rank's aggregator can take.
+  virtual Limits limits_to_ranks() const { return {}; }
 
   // Lets a device send straight from the caller's buffer, which overlaps no other. It throws Error
   // if the device refuses. A transport that copies anyway has nothing to do.
@@ -101,6 +104,7 @@ struct TransportRequest {
   std::optional<MemifAddress> memif;
   std::optional<EthdevAddress> ethdev;
   VerbsSettings verbs;
+  bool reaches_ranks = false;  // It must reach ranks' aggregators too.
   // Each of a communicator's threads has a transport, with sockets or queues of its own.
   uint32_t thread = 0;
   uint32_t threads = 1;

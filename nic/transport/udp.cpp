@@ -120,7 +120,7 @@ class UdpTransport final : public Transport {
     for (const wire::Endpoint& each : switches) sockets_.try_emplace(each.address);
     // A job starts without the switches that it has no route to, and takes them later.
     const auto has_route = [](const wire::Endpoint& each) { return route_mtu(each).has_value(); };
-    if (std::ranges::none_of(switches, has_route)) {
+    if (!switches.empty() && std::ranges::none_of(switches, has_route)) {
       throw Error::from_errno(WEIR_ERR_SWITCH,
                               "cannot reach the switch at " + to_string(switches.back()));
     }
@@ -155,6 +155,7 @@ class UdpTransport final : public Transport {
     const uint32_t mtu = route_mtu(to).value_or(0);
     return sockets_.at(to.address).limits(mtu != 0 ? mtu : kEthernetMtu);
   }
+  Limits limits_to_ranks() const override { return Socket().limits(kEthernetMtu); }
   std::optional<std::string> breakdown() const override { return std::nullopt; }
   const char* name() const override { return "udp"; }
 

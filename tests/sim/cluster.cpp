@@ -27,6 +27,15 @@ void place_under(const Controller& controller, JobPlan& job) {
   }
 }
 
+void give_rank_trees(JobPlan& job) {
+  for (RankModel& rank : job.ranks) rank.settings.rank_trees = {.each = rank.settings.trees[0]};
+}
+
+void take_switch_as_rendezvous(JobPlan& job) {
+  give_rank_trees(job);
+  for (RankModel& rank : job.ranks) rank.settings.trees.at(0).role = host::Role::kRendezvous;
+}
+
 Controller& Cluster::add_controller(Node node, uint32_t chunk_bytes, const Layout& layout) {
   return controllers_.emplace_back(network_, node, chunk_bytes, layout, random_.fork());
 }

@@ -23,6 +23,11 @@ using Ranks = std::vector<Rank*>;
 // The job is to join this controller, and no switch.
 void place_under(const Controller& controller, JobPlan& job);
 
+// Its ranks are to root trees too, with the limits that they have towards their first switch.
+void give_rank_trees(JobPlan& job);
+// Also, its one switch is only the rendezvous.
+void take_switch_as_rendezvous(JobPlan& job);
+
 class Cluster {
  public:
   explicit Cluster(Random random) : random_(random), network_(scheduler_, random_.fork()) {}

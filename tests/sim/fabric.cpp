@@ -29,6 +29,7 @@ Scenario::Options options_for(const Fabric::Wishes& wishes, Random random) {
 Fabric::Fabric(Random seeded, const Wishes& wishes)
     : Scenario(seeded, options_for(wishes, Random(seeded).fork().fork())),
       is_planned_(wishes.is_planned),
+      rank_trees_(wishes.rank_trees),
       world_(static_cast<uint16_t>(random.between(wishes.least_world, wishes.most_world))),
       reproducible_(wishes.is_reproducible.value_or(random.chance(0.3) && !wishes.add_calls)),
       grouping_(random_grouping()) {
@@ -58,9 +59,24 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
 
 void Fabric::prepare(Workload workload) {
   job = with_habits("job", std::move(workload));
+  if (rank_trees_ != RankTrees::kOff) add_rank_trees();
   if (!is_planned_) return;
   controller = &cluster.add_controller(star.hub, chunk_bytes, layout);
   place_under(*controller, job);
+}
+
+void Fabric::add_rank_trees() {
+  rank_trees_ == RankTrees::kAlone ? take_switch_as_rendezvous(job) : give_rank_trees(job);
+  const bool is_for_failover = random.chance(0.2);
+  for (RankModel& rank : job.ranks) {
+    rank.settings.rank_trees->own.prefers_switches = is_for_failover && random.chance(0.5);
+    // The search then moves the split within these short jobs.
+    rank.settings.sync.least_timed = std::chrono::nanoseconds(1);
+    rank.settings.sync.least_timed_chunks = 1;
+    rank.aggregator = {.policy = {.max_window = random.pick({4U, 8U, 512U})},
+                       .control_delay = random.pick<Duration>({1us, 50us}),
+                       .memory_shortage = random.pick({0.0, 0.0, 0.05})};
+  }
 }
 
 Branch Fabric::random_grouping() {

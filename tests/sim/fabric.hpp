@@ -12,6 +12,9 @@ namespace weir::sim {
 
 class Fabric : public Scenario {
  public:
+  // kAlone is for a job that is not planned and has one tree, whose switch is then the rendezvous.
+  enum class RankTrees : uint8_t { kOff, kBeside, kAlone };
+
   struct Wishes {
     bool is_planned = true;
     uint32_t trees = 0;  // Or any number up to three.
@@ -24,6 +27,7 @@ class Fabric : public Scenario {
     // In place of the random calls.
     std::function<void(Fabric&, Workload&)> add_calls;
     std::optional<bool> is_reproducible;  // Or some jobs with random calls are.
+    RankTrees rank_trees = RankTrees::kOff;
   };
 
   Fabric(Random seeded, const Wishes& wishes);
@@ -39,6 +43,11 @@ class Fabric : public Scenario {
 
   size_t call_count() const { return job.workload->steps().size(); }
 
+  // A reproducible job has none under a controller.
+  bool has_rank_trees() const {
+    return rank_trees_ != RankTrees::kOff && !(is_planned_ && reproducible_);
+  }
+
   Layout layout;
   JobPlan job;
   Ranks ranks;
@@ -49,7 +58,10 @@ class Fabric : public Scenario {
   Branch random_grouping();
   void place(Branch& branch, size_t tree, const Switch* parent);
 
+  void add_rank_trees();
+
   const bool is_planned_;
+  const RankTrees rank_trees_;
   const uint16_t world_;
   const bool reproducible_;
   Branch grouping_;  // Of every tree, in a reproducible job.

@@ -39,6 +39,7 @@ struct Run {
   bool was_killed = false;    // All of it, to be started again.
   bool lost_a_tree = false;   // Not just for a brief cut.
   bool lost_every_tree = false;
+  bool lost_every_switch = false;
   std::string story;  // Of its troubles, for whoever debugs the seed.
 };
 
@@ -89,7 +90,11 @@ class Ordeal : public Outage {
     return std::ranges::count_if(
         trees_, [&](const TreeState& tree) { return tree.lost_until > cluster.now(); });
   }
-  bool has_no_tree() const { return lost_trees() == trees_.size(); }
+  bool has_no_tree() const {
+    const bool counts_on_ranks = has_rank_trees() && cluster.now() >= ranks_apart_until_;
+    return !counts_on_ranks &&
+           (lost_trees() == trees_.size() || !job.ranks[0].settings.has_switches());
+  }
 
   std::string clock(Time time) const { return in_seconds(time - start_); }
 
@@ -124,6 +129,7 @@ class Ordeal : public Outage {
       if (tree.repair) tree.repair();
       tree = {};
     }
+    ranks_apart_until_ = {};
     ++runs_ended_;
   }
 
@@ -142,6 +148,7 @@ class Ordeal : public Outage {
   void strike() {
     if (random.chance(0.25)) remap_a_rank();
     if (random.chance(0.08)) pause_everything();
+    if (has_rank_trees() && random.chance(0.3)) part_two_ranks();
     const uint32_t lot = random.below(100U);
     if (lot < 33) {
       cut_a_tree();
@@ -159,6 +166,8 @@ class Ordeal : public Outage {
       kill_the_job();
     }
     run().lost_a_tree |= lost_trees() != 0;
+    run().lost_every_switch |=
+        lost_trees() == trees_.size() && job.ranks[0].settings.has_switches();
     // A controller's job waits for a new plan.
     if (controller == nullptr) run().lost_every_tree |= has_no_tree();
   }
@@ -191,6 +200,24 @@ class Ordeal : public Outage {
       tree.lost_until = kNever;
     } else {
       soon([this, index] { repair(index); });
+    }
+  }
+
+  // A firewall comes between a rank and another's aggregator.
+  void part_two_ranks() {
+    Rank& rank = any_rank();
+    Rank& root = any_rank();
+    if (rank.blocks || root.aggregator() == nullptr) return;
+    tally_["ranks parted mid-call"] += is_mid_call();
+    tell("{} is cut from the aggregator of {}", name_of(rank), name_of(root));
+    rank.blocks = [port = root.aggregator()->model().port](const Datagram& sent) {
+      return sent.to.port == port;
+    };
+    if (random.chance(0.25)) {
+      ranks_apart_until_ = kNever;
+      run().lost_a_tree = true;
+    } else {
+      soon([&rank] { rank.blocks = nullptr; });
     }
   }
 
@@ -306,7 +333,8 @@ class Ordeal : public Outage {
   // Each rank has checked its results as it got them, but for those of quorum calls.
   void judge(const Run& run) {
     SCOPED_TRACE(fmt::format("{} ranks on {}{} trees{}", run.ranks.size(), trees_.size(),
-                             controller != nullptr ? " planned" : "", run.story));
+                             controller != nullptr ? " planned" : "",
+                             (has_rank_trees() ? " and their own" : "") + run.story));
     run.audit.expect_right_results();
     for (Rank* rank : run.ranks) {
       if (!rank->has_failed()) continue;
@@ -347,6 +375,10 @@ class Ordeal : public Outage {
     ++tally_["runs"];
     tally_["runs that kept all ranks and a tree"] += is_viable;
     tally_["runs that finished"] += has_finished;
+    tally_["runs that finished with no switch"] +=
+        has_finished && !job.ranks[0].settings.has_switches();
+    tally_["runs that outlived every switch"] +=
+        has_finished && run.lost_every_switch && has_rank_trees();
     tally_["runs that finished after a failover"] += has_finished && failovers != 0;
     tally_["runs that finished after a failover and a short call"] +=
         has_finished && failovers != 0 && short_calls != 0;
@@ -363,6 +395,7 @@ class Ordeal : public Outage {
   std::deque<Run> runs_;
   size_t runs_ended_ = 0;
   uint8_t remaps_ = 0;
+  Time ranks_apart_until_;
   Time frozen_until_;  // By then every rank that froze has woken.
 };
 
@@ -381,10 +414,13 @@ void expect_a_real_mix(Tally tally) {
                                     {"ranks killed", 4},
                                     {"ranks mapped anew mid-call", 15},
                                     {"ranks out of memory", 2},
+                                    {"ranks parted mid-call", 8},
                                     {"ranks restarted alone", 2},
                                     {"reruns", 10},
                                     {"runs that finished after a failover", 25},
                                     {"runs that finished after a failover and a short call", 8},
+                                    {"runs that finished with no switch", 4},
+                                    {"runs that outlived every switch", 3},
                                     {"runs that kept all ranks and a tree", 60},
                                     {"runs short of slot memory", 20},
                                     {"switches restarted mid-call", 25}};
@@ -398,9 +434,12 @@ TEST(Mixed, NoWrongBitAndNoHang) {
   Tally tally;
   for_each_seed(1000, [&](Random random) {
     Program program(random.fork());
+    using enum Fabric::RankTrees;
+    const auto rank_trees =
+        random.pick({kOff, kOff, kOff, kOff, kOff, kOff, kBeside, kBeside, kBeside, kAlone});
     const Fabric::Wishes wishes{
-        .is_planned = random.chance(0.6),
-        .trees = random.pick({1U, 2U, 2U, 3U}),
+        .is_planned = rank_trees != kAlone && random.chance(0.6),
+        .trees = rank_trees == kAlone ? 1 : random.pick({1U, 2U, 2U, 3U}),
         .most_world = program.has_a_large_call() ? uint16_t{3}
                                                  : random.pick<uint16_t>({4, Scenario::kMostRanks}),
         .hosts_refuse = random.chance(0.5),
@@ -408,7 +447,8 @@ TEST(Mixed, NoWrongBitAndNoHang) {
             [&](Fabric& fabric, Workload& workload) {
               program.write_first_run(workload, fabric.chunk_bytes);
             },
-        .is_reproducible = program.kind() == Program::Kind::kReproducible};
+        .is_reproducible = program.kind() == Program::Kind::kReproducible,
+        .rank_trees = rank_trees};
     Ordeal(random, wishes, program, tally).go_through();
     ++tally["seeds"];
     tally["seeds with a call of 1 MiB"] += program.has_a_large_call();

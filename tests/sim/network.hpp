@@ -42,6 +42,7 @@ class Network {
     return bind_any(address_of(node), std::move(receiver));
   }
   wire::Endpoint bind_any(wire::Ipv4 address, Receiver receiver);
+  uint16_t unused_port() { return next_port_++; }
   // For checks: names a process that has several ports by its first.
   void add_to_process(wire::Endpoint port, wire::Endpoint first) { processes_[port] = first; }
   wire::Endpoint process_of(wire::Endpoint port) const {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "nic/aggregator/policies.hpp"
+
 namespace weir::sim {
 namespace {
 
@@ -26,14 +28,29 @@ Rank::Rank(Network& network, RankModel model, std::shared_ptr<const Workload> wo
   Thread& own = *this;
   while (threads_.size() + 1 < model_.threads)
     threads_.emplace_back(network, thread_model(model_), random_.fork(), blocks, own, heap);
-  network.scheduler().after(model_.start_delay, [this] {
+  network.scheduler().after(model_.start_delay, [this, &network] {
     if (exited_) return;
     host::Settings settings = model_.settings;
     for (host::TreeSettings& tree : settings.trees) tree.nonce = random_.next() | 1;
     for (GroupThread& thread : threads_) settings.remote_groups.push_back(&thread);
+    if (settings.rank_trees) open_aggregator(network, *settings.rank_trees);
     session_.emplace(std::move(settings), now());
     wake_by(now());
   });
+}
+
+void Rank::open_aggregator(Network& network, host::RankTreeSettings& own) {
+  own.each.nonce = random_.next() | 1;
+  own.own.host = model_.host;
+  own.own.secret = random_.next();
+  own.own.address = address_of(model_.host);
+  own.own.port = network.unused_port();
+  SwitchModel model = model_.aggregator;
+  model.policy = host::aggregator_policy(model_.settings.world, own.own);
+  model.policy.max_window = model_.aggregator.policy.max_window;
+  model.port = own.own.port;
+  model.host_refuses = model_.host_refuses;
+  aggregator_.emplace(network, model_.host, std::move(model), random_.fork());
 }
 
 void Rank::kill() {
@@ -44,10 +61,12 @@ void Rank::kill() {
 
 void Rank::stop() {
   Thread::stop();
+  if (aggregator_) aggregator_->stop();
   for (GroupThread& thread : threads_) thread.stop();
 }
 
 void Rank::resume() {
+  if (aggregator_) aggregator_->resume();
   for (GroupThread& thread : threads_) thread.resume();
   Thread::resume();
 }
@@ -178,6 +197,12 @@ void Rank::exit() {
   workload_->check_rest_is_untouched(rank, memory_);
   failovers_ = failovers();
   exited_ = true;
+  if (aggregator_ && !killed_ && random_.chance(0.7)) {
+    // A process that just exits says nothing.
+    aggregator_->registry().abort_all(host::farewell_of(rank), now(),
+                                      wire::Cause::kPeer);
+  }
+  if (aggregator_) aggregator_->kill();
   end(model_.host_refuses);
   for (GroupThread& thread : threads_) thread.end(model_.host_refuses);
   session_.reset();

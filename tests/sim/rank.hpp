@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "nic/protocol/session.hpp"
+#include "tests/sim/switch.hpp"
 #include "tests/sim/thread.hpp"
 #include "tests/sim/workload.hpp"
 
@@ -18,6 +19,7 @@ namespace weir::sim {
 struct RankModel {
   Node host = 0;
   host::Settings settings;
+  SwitchModel aggregator;  // With ranks' trees. The rank sets its port and its policy.
 
   bool host_refuses = false;  // Its kernel answers for its ports once it has exited.
   Duration start_delay{};
@@ -63,6 +65,8 @@ class Rank final : Thread {
   uint32_t failovers() const { return session_ ? session_->failovers() : failovers_; }
   const host::Session& session() const { return *session_; }
   const RankModel& model() const { return model_; }
+  // Null without ranks' trees.
+  Switch* aggregator() { return aggregator_ ? &*aggregator_ : nullptr; }
 
   std::function<bool(const Datagram&)> blocks;  // A firewall on what it sends, if set.
   Heap heap;
@@ -70,6 +74,7 @@ class Rank final : Thread {
  private:
   void on_burst(std::span<const host::Arrival> burst) override;
   void run() override;
+  void open_aggregator(Network& network, host::RankTreeSettings& own);
   void attempt(const std::function<void()>& work);
   void make_calls();
   void observe();
@@ -84,6 +89,7 @@ class Rank final : Thread {
   Workload::Memory memory_;
   Workload::Memory memory_at_failure_;
   Workload::Memory unpoisoned_;  // Where `memory_` has poison, what it held before.
+  std::optional<Switch> aggregator_;
   std::optional<host::Session> session_;
 
   std::map<size_t, std::shared_ptr<host::QuorumCall>> quorum_calls_;  // By step.

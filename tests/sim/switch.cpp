@@ -14,10 +14,6 @@ using aggregate::Verdict;
 constexpr Duration kExpiryTick = std::chrono::milliseconds(100);
 constexpr size_t kBurst = 32;
 
-wire::Endpoint lane_endpoint(Node node, uint16_t lane) {
-  return {address_of(node), static_cast<uint16_t>(wire::kDefaultUdpPort + lane)};
-}
-
 // Simulated ranks speak the newest version. Every packet that they exchange with a lane must also
 // survive the oldest one, which lacks kRepaired, and in which only chunks and ACKs carry a mark.
 void expect_translation(wire::Header header) {
@@ -61,7 +57,7 @@ void Switch::start() {
   jobs::Environment& environment = *this;
   registry_ = std::make_unique<jobs::Registry>(model_.policy, model_.lanes, trees_, environment);
   for (uint16_t lane = 0; lane < model_.lanes; ++lane) {
-    network_.bind(lane_endpoint(node_, lane),
+    network_.bind(lane_endpoint(lane),
                   [this, lane](const Datagram& got) { arrive(cores_[lane], got); });
   }
 }
@@ -78,7 +74,7 @@ void Switch::kill() {
   fillers_.clear();
   unread_.clear();
   for (uint16_t lane = 0; lane < model_.lanes; ++lane)
-    network_.close(lane_endpoint(node_, lane), model_.host_refuses);
+    network_.close(lane_endpoint(lane), model_.host_refuses);
   EXPECT_EQ(buffers_in_use(), 0U) << "slot buffers outlived the registry";
 }
 
@@ -171,7 +167,7 @@ void Switch::receive(const Datagram& datagram) {
   const wire::Path path{.port = node_of(datagram.from.address),
                         .local_address = datagram.to.address,
                         .remote = datagram.from};
-  const auto lane = static_cast<uint16_t>(datagram.to.port - wire::kDefaultUdpPort);
+  const auto lane = static_cast<uint16_t>(datagram.to.port - model_.port);
   current_ = &datagram;
   const Verdict verdict = trees_.receive(lane, path, datagram.bytes, datagram.marked, *this);
   ++verdicts_[static_cast<size_t>(verdict)];
@@ -188,7 +184,7 @@ void Switch::receive(const Datagram& datagram) {
 }
 
 void Switch::transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body) {
-  Datagram datagram{lane_endpoint(node_, lane), path.remote, {head.begin(), head.end()}};
+  Datagram datagram{lane_endpoint(lane), path.remote, {head.begin(), head.end()}};
   datagram.bytes.insert(datagram.bytes.end(), body.begin(), body.end());
   Peer& peer = peer_at(path.remote);
   peer.credit_bytes -= static_cast<int64_t>(datagram.bytes.size());

@@ -18,6 +18,7 @@ namespace weir::sim {
 struct SwitchModel {
   jobs::Policy policy;
   uint16_t lanes = 1;
+  uint16_t port = wire::kDefaultUdpPort;
   uint32_t mtu = 9000;
   Duration control_delay = std::chrono::microseconds(50);  // From a lane to the registry.
   double fault_loss = 0;                                   // The ring to the registry is full.
@@ -75,6 +76,9 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
     bool is_busy = false;
   };
 
+  wire::Endpoint lane_endpoint(uint16_t lane) const {
+    return {address_of(node_), static_cast<uint16_t>(model_.port + lane)};
+  }
   void arrive(Core& core, const Datagram& datagram);
   void take_burst(Core& core);
   void receive(const Datagram& datagram);

@@ -80,6 +80,8 @@ def prepare(comparison: Comparison) -> None:
 
 
 def measure(comparison: Comparison, arguments: argparse.Namespace) -> Report:
+    # A comparison of the switch must not win without it. Those of ranks' trees ask for them.
+    os.environ["WEIR_RANK_TREES"] = "off"
     results = []
     with closing(comparison.cases(*filter(None, [arguments.trace]))) as cases:
         chosen = (case for case in cases if arguments.case in case.name)

@@ -1,4 +1,4 @@
-/* Collectives through a Weir switch. docs/api.md is the manual.
+/* Collectives through Weir switches, or among the ranks alone. docs/api.md is the manual.
  *
  * Every rank makes the same calls in the same order. A call with a bad argument changes nothing.
  * After any other failure the communicator is broken: calls in flight and all later ones return
@@ -80,15 +80,32 @@ typedef struct weir_options {
   long reproducible;         /* WEIR_REPRODUCIBLE: 1 for on, -1 for off */
   const weir_quorum* quorum; /* With one, every allreduce that can be a quorum call is one */
   long threads;              /* WEIR_THREADS: how many threads move the data */
+  const char* rank_trees;    /* WEIR_RANK_TREES: "auto" or "off" */
+  const char* rendezvous; /* WEIR_RENDEZVOUS: HOST:PORT of rank 0. Set here, it means no switch */
 } weir_options;
 
 #define WEIR_OPTIONS_INIT \
-  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0 }
+  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL }
 
 /* Both return once every rank has joined. `job` and `options` may be NULL. */
 WEIR_API weir_status weir_comm_from_env(weir_comm** comm);
 WEIR_API weir_status weir_comm_init_rank(weir_comm** comm, int size, const char* job, int rank,
                                          const weir_options* options);
+
+/* Opens a rendezvous on a free port, for jobs in which this process is rank 0, and writes
+ * "HOST:PORT" for their options. `host` is where the other ranks reach this one. Every call gives
+ * the same port, which stays open until the process ends. */
+WEIR_API weir_status weir_rendezvous_open(const char* host, char* address, size_t size);
+
+#define WEIR_NEW_RANK (-1)
+
+/* Makes a communicator of `size` ranks from an old one, which may be broken, and which stays as it
+ * is. members[i] is the old rank that becomes rank i, or WEIR_NEW_RANK for a process that joins
+ * with weir_comm_init_rank. Each old rank in the list makes this call, with the same list. `job`
+ * and `options` may be NULL, and what they leave open is as in the old job, but for its quorum. New
+ * ranks need `job`, and where there is no switch also options->rendezvous. */
+WEIR_API weir_status weir_comm_regroup(weir_comm** comm, const weir_comm* old, const int* members,
+                                       int size, const char* job, const weir_options* options);
 
 /* -1, or NULL, for a null communicator. */
 WEIR_API int weir_comm_rank(const weir_comm* comm);
@@ -163,8 +180,10 @@ typedef struct weir_tree_signals {
   unsigned node;                /* The bottleneck's telemetry.node, or 0 if there are no stamps */
   unsigned port;                /* Its egress port, from 0 */
   double queue_bytes;
-  double queue_seconds; /* How long results waited there */
-  double utilisation;   /* From 0 to 1 */
+  double queue_seconds;     /* How long results waited there */
+  double utilisation;       /* From 0 to 1 */
+  unsigned long long bytes; /* In all: how much of this rank's calls it has carried */
+  long rank;                /* The rank in which the tree is rooted, or -1 for a switch */
 } weir_tree_signals;
 
 #define WEIR_MAX_TREES 56
@@ -173,6 +192,10 @@ typedef struct weir_tree_signals {
  * first. It involves no other rank, and works with calls in flight and after a failure. */
 WEIR_API weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees, int capacity,
                                        int* count);
+
+/* 1 while a job that has switches can use none, and runs on its ranks' own trees; else 0. It is
+ * cheap enough to ask after every call. */
+WEIR_API int weir_comm_lost_switches(const weir_comm* comm);
 
 /* How a quorum call went. Set `size` first. It is the same on every rank, but for `counted`. */
 typedef struct weir_turnout {

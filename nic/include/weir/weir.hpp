@@ -91,6 +91,15 @@ class Comm {
     comm_.reset(comm);
   }
 
+  // See weir_comm_regroup.
+  Comm regroup(const std::vector<int>& members, const char* job = nullptr,
+               const weir_options* options = nullptr) const {
+    weir_comm* comm = nullptr;
+    check(weir_comm_regroup(&comm, get(), members.data(), static_cast<int>(members.size()), job,
+                            options));
+    return Comm(comm);
+  }
+
   weir_comm* get() const noexcept { return comm_.get(); }
   int rank() const noexcept { return weir_comm_rank(get()); }
   int size() const noexcept { return weir_comm_size(get()); }
@@ -111,6 +120,8 @@ class Comm {
     trees.resize(static_cast<std::size_t>(count));
     return trees;
   }
+
+  bool has_lost_switches() const noexcept { return weir_comm_lost_switches(get()) != 0; }
 
   weir_lateness lateness() const {
     weir_lateness found = {};

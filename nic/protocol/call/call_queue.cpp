@@ -17,7 +17,7 @@ uint64_t results_of(const Operation& operation, uint16_t world) {
 
 void CallQueue::submit(Operation operation, uint32_t job_chunk_bytes, Time now) {
   if (!has_unfinished()) progress_at_ = now;
-  operation.call.number = static_cast<uint32_t>(submitted());
+  operation.call.number = number_after(submitted());
   operation.call.chunk_bytes = operation.chunk_bytes_in(job_chunk_bytes, world_);
   Transfer& transfer = calls_.emplace_back(Entry{{std::move(operation)}}).transfer;
   if (can_fail_over_) transfer.replay.enable(wire::chunk_count(transfer.call(), world_));

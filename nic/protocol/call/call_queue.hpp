@@ -15,6 +15,12 @@ class CallQueue {
   CallQueue(uint16_t rank, uint16_t world) : rank_(rank), world_(world) {}
 
   void allow_failover() { can_fail_over_ = true; }
+  // So many calls come before number 0. Set it before the first.
+  void set_opening_calls(uint32_t count) { opening_calls_ = count; }
+  // The number of the call that so many precede.
+  uint32_t number_after(uint64_t calls) const {
+    return static_cast<uint32_t>(calls - opening_calls_);
+  }
   // Fills in the call's number and chunk size.
   void submit(Operation operation, uint32_t job_chunk_bytes, Time now);
   // The next call that may be handed to the channels, if any.
@@ -68,6 +74,7 @@ class CallQueue {
   const uint16_t rank_;
   const uint16_t world_;
   bool can_fail_over_ = false;
+  uint32_t opening_calls_ = 0;
   std::deque<Entry> calls_;
   uint64_t dropped_ = 0;
   uint64_t finished_ = 0;

@@ -24,6 +24,9 @@ struct Transfer {
   wire::Flags last_result_flags = 0;
   ReplayLog replay;
   QuorumRole role;
+  // Its place among the calls that have been split among trees, from 1, and when that was.
+  uint64_t stripe = 0;
+  Time striped_at;
 
   const wire::Call& call() const { return operation.call; }
 };

@@ -9,7 +9,7 @@ void Agreement::open_epoch(Tree& tree, wire::Epoch epoch, bool is_failing_over, 
   kind_ = Kind::kOpening;
   sync_.emplace(trees_.version(), trees_.offer(now, is_failing_over), calls_.first_incomplete());
   sync_->propose(job_.propose_terms());
-  if (trees_.current() != nullptr) propose_costs(Balance::kStatic, now);
+  if (trees_.current() != nullptr) striper_.propose(sync_->costs(), Balance::kStatic, now);
   tree.enqueue(sync_->start(0), 0, 1, epoch, now);
   tree.channels.announce_epoch(now);
 }
@@ -22,8 +22,8 @@ void Agreement::cancel() {
 
 void Agreement::on_call(const Operation& operation) {
   schedule_.on_call(total_bytes(operation.call, settings_.world));
-  needs_barrier_ = !calls_.reserve_copy(striper_.most_unreleased_bytes(operation),
-                                        settings_.sync.most_copied_bytes);
+  const uint64_t limit = operation.ends_with_barrier ? 0 : settings_.sync.most_copied_bytes;
+  needs_barrier_ = !calls_.reserve_copy(striper_.most_unreleased_bytes(operation), limit);
 }
 
 Agreement::Step Agreement::advance(wire::Epoch epoch, bool is_eager, Time now) {
@@ -47,23 +47,19 @@ void Agreement::start(Kind kind, wire::Epoch epoch, Time now) {
   cancel();
   kind_ = kind;
   sync_.emplace(trees_.version(), trees_.offer(now), calls_.first_pending(), wanted_spacing());
-  propose_costs(trees_.current()->parts.empty() ? settings_.balance : Balance::kStatic, now);
+  striper_.propose(sync_->costs(),
+                   trees_.current()->parts.empty() ? settings_.balance : Balance::kStatic, now);
   const auto last_call = static_cast<uint32_t>(calls_.started() - 1);
   striper_.lead().enqueue(sync_->start(last_call), 0, 1, epoch, now);
-}
-
-void Agreement::propose_costs(Balance balance, Time now) {
-  std::ranges::transform(trees_.current()->trees, sync_->costs().begin(),
-                         [&](Tree& each) { return each.take_cost(balance, now); });
 }
 
 // Shares follow the trees sooner with less spacing, so ask for no more than the caller keeps in
 // flight, and no more than twice what the paths hold.
 uint32_t Agreement::wanted_spacing() const {
   double on_paths = 0;
-  for (const Tree& tree : trees_.current()->trees) {
+  trees_.for_each_current([&](const Tree& tree) {
     on_paths += tree.signals().bytes_per_second() * tree.signals().round_trip_seconds();
-  }
+  });
   const auto bytes = static_cast<uint64_t>(std::min(2 * on_paths, 1e12));
   return schedule_.spacing_for(std::min(bytes, calls_.backlog_bytes()),
                                calls_.submitted() - calls_.finished());
@@ -87,9 +83,7 @@ Agreement::Step Agreement::apply(wire::Epoch epoch, Time now) {
   if (is_opening || has_new_plan) striper_.reset_shares();
   if (!has_new_plan) {
     // If no tree is usable on every rank, take the one that has just carried this sync.
-    const size_t recovery = index_in_plan(epoch.recovery_tree);
-    const bool is_in_plan = is_opening && recovery < trees_.current()->trees.size();
-    striper_.balancer.apply(sync_->costs(), is_in_plan ? recovery : striper_.balancer.lead());
+    striper_.apply(sync_->costs(), is_opening ? epoch.recovery_tree : striper_.lead().label());
   }
   sync_.reset();
   return Step::kApplied;

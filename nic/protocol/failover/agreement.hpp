@@ -41,7 +41,6 @@ class Agreement {
   enum class Kind : uint8_t { kOrdinary, kBarrier, kOpening };
 
   void start(Kind kind, wire::Epoch epoch, Time now);
-  void propose_costs(Balance balance, Time now);
   uint32_t wanted_spacing() const;
   Step apply(wire::Epoch epoch, Time now);
 

@@ -38,15 +38,14 @@ void EpochManager::on_higher_epoch(wire::Epoch epoch, Time now) {
 
 std::optional<wire::Failure> EpochManager::watch(Time now) {
   if (!job_.can_fail_over() || !job_.is_admitted() || job_.is_ending()) return std::nullopt;
-  for (size_t index = 0; is_running() && index < striper_.balancer.shares().size(); ++index) {
-    Tree& tree = trees_.current()->trees[index];
-    if (tree.is_dead(now)) {
-      failover_symptom_ = tree.channels.symptom_of_dead();
-      tree.hold_down(now);
-      fence(now);
-    }
-  }
-  if (is_running() && !has_all_memberships()) fence(now);
+  trees_.for_each([&](Tree& tree) {
+    if (!is_running() || !tree.is_dead(now)) return;
+    failover_symptom_ = tree.channels.symptom_of_dead();
+    tree.hold_down(now);
+    fence(now);
+  });
+  // A rank that has finished takes its tree along, which matters only if another call follows.
+  if (is_running() && !has_all_memberships(calls_.has_unfinished())) fence(now);
   if (is_running() || now < retry_at_ || lacks_first_plan(now)) return std::nullopt;
 
   if (epoch_.attempt == kMaxFailovers) {
@@ -64,14 +63,14 @@ bool EpochManager::lacks_first_plan(Time now) const {
 }
 
 // Whether this rank is still a member of every tree that has a share, or had chunks.
-bool EpochManager::has_all_memberships() const {
-  const std::vector<uint32_t>& shares = striper_.balancer.shares();
-  for (size_t index = 0; index < shares.size(); ++index) {
-    const Tree& tree = trees_.current()->trees[index];
-    if (tree.has_lost_chunks() || (shares[index] != 0 && !tree.membership.is_member()))
-      return false;
-  }
-  return true;
+bool EpochManager::has_all_memberships(bool of_ranks_too) const {
+  bool has_all = true;
+  trees_.for_each_current([&](const Tree& tree) {
+    const bool is_missed = !tree.membership.is_member() && striper_.uses(tree) &&
+                           (of_ranks_too || !tree.is_rank_tree());
+    has_all &= !is_missed && !tree.has_lost_chunks();
+  });
+  return has_all;
 }
 
 // The rank takes no more results of the old epoch, so what it holds stays as it is.
@@ -99,6 +98,7 @@ void EpochManager::enter(wire::Epoch epoch, Time now) {
 bool EpochManager::advance(Time now) {
   if (job_.is_ending()) return false;
   if (!job_.can_fail_over()) return is_running();
+  if (is_running() && !has_all_memberships(true)) return false;
   for (;;) {
     // A rank that may be skipped must be ready for a round that starts without its caller.
     switch (agreement_.advance(epoch_, rounds_.may_skip_ranks(), now)) {
@@ -122,7 +122,7 @@ void EpochManager::on_outcome(Time now) {
   recovery_timeout_ = {};
   if (!has_joined()) first_attempt_ = epoch_.attempt;
   state_ = State::kRunning;
-  if (!has_all_memberships()) fence(opens_epoch ? now + kRetryDelay : now);
+  if (!has_all_memberships(true)) fence(opens_epoch ? now + kRetryDelay : now);
 }
 
 }  // namespace weir::host

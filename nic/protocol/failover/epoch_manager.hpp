@@ -50,7 +50,7 @@ class EpochManager {
 
  private:
   bool lacks_first_plan(Time now) const;
-  bool has_all_memberships() const;
+  bool has_all_memberships(bool of_ranks_too) const;
   void fence(Time retry_at);
   void enter(wire::Epoch epoch, Time now);
   void on_outcome(Time now);

@@ -13,6 +13,8 @@ namespace {
 constexpr Duration kRejoinInterval = std::chrono::milliseconds(500);
 // A switch logs each job that it refuses.
 constexpr Duration kRejoinIntervalAfterRefusal = std::chrono::seconds(5);
+// In chunks, for all ranks' trees together. Each alone would fill a slow link's queue.
+constexpr size_t kQueuedOnASlowLink = 64;
 
 }  // namespace
 
@@ -80,7 +82,7 @@ std::optional<wire::Failure> JobMembership::on_page(const wire::PlanPage& page, 
 // A job that can fail over survives the failure of one tree, and any failure to rejoin it.
 std::optional<wire::Failure> JobMembership::on_failure(Tree& tree, const wire::Failure& failure,
                                                        Time now) {
-  const bool was_rejoining = tree.loss().has_value();
+  const bool was_rejoining = tree.loss() || (tree.is_rank_tree() && !tree.membership.is_member());
   if (!can_fail_over() || !(failure.is_of_tree || was_rejoining)) {
     return wire::Failure{failure.cause, failure.reason};
   }
@@ -107,6 +109,7 @@ void JobMembership::admit_if_complete(Time now) {
   };
   if (std::ranges::any_of(trees, is_awaited)) return;
 
+  has_roster_ = has_roster();
   phase_ = Phase::kAgreed;
   had_trees_at_ = now;
   for (Tree& tree : trees) {
@@ -116,6 +119,7 @@ void JobMembership::admit_if_complete(Time now) {
     }
     if (is_established(tree)) {
       terms_.add_key(tree.membership.admit().params.key);
+      lease_ms_ = std::max(lease_ms_, tree.membership.admit().lease_ms);
     } else {
       phase_ = Phase::kProposed;
       if (!tree.loss()) tree.lose(tree.membership.absence(), now);
@@ -124,7 +128,36 @@ void JobMembership::admit_if_complete(Time now) {
   if (!trees.front().membership.admit().is_from_controller) return;
   phase_ = Phase::kAdmitted;
   controller_ = trees.front().membership;
+  // A rank's tree would add floats in another grouping than the controller's.
+  has_roster_ &= !settings_.reproducible;
   trees_.clear();
+}
+
+void JobMembership::join_ranks(const Roster& roster, Time now) {
+  const std::vector<uint16_t> roots = choose_roots(roster);
+  trees_.may_split = std::ranges::none_of(roster, &RosterEntry::prefers_switches);
+  TreeSettings tree = settings_.rank_trees->each;
+  tree.role = Role::kRank;
+  tree.max_chunk_bytes = chunk_bytes();
+  tree.lease_ms = lease_ms_;
+  for (const uint16_t root : roots) {
+    const size_t index = trees_.rank_trees.size();
+    tree.queued_if_slow = std::max<uint32_t>(kQueuedOnASlowLink / roots.size(), 4);
+    tree.rank = root;
+    tree.endpoint =
+        aggregator_of(roster, root, settings_.rank, settings_.trees[0].endpoint.address);
+    tree.token = roster[root].token();
+    tree.nonce += 2;
+    Membership membership(settings_, tree, index, now);
+    membership.rejoin(terms_.run_name(), chunk_bytes(), now);
+    trees_.rank_trees.emplace_back(std::move(membership), trees_.groups, rank_label(index), 1);
+  }
+}
+
+void JobMembership::lose_switches(const wire::Failure& failure, Time now) {
+  trees_.for_each([&](Tree& tree) {
+    if (!tree.is_rank_tree()) tree.lose(failure, now);
+  });
 }
 
 const Terms& JobMembership::propose_terms() {
@@ -151,7 +184,7 @@ void JobMembership::skip_pause(Duration pause, Time now) {
   }
 }
 
-std::optional<wire::Failure> JobMembership::check(Time now) {
+std::optional<wire::Failure> JobMembership::check(bool has_calls, Time now) {
   if (is_ending_) return std::nullopt;
   std::optional<wire::Failure> fatal;
   trees_.for_each([&](Tree& tree) {
@@ -162,7 +195,7 @@ std::optional<wire::Failure> JobMembership::check(Time now) {
   });
   if (fatal) return fatal;
   if (!is_admitted()) admit_if_complete(now);
-  return can_fail_over() ? check_trees(now) : std::nullopt;
+  return can_fail_over() ? check_trees(has_calls, now) : std::nullopt;
 }
 
 // While the job forms at another switch, a silent one may still come.
@@ -175,12 +208,17 @@ bool JobMembership::may_yet_answer(const Tree& tree, Time now) const {
 }
 
 // A job with no tree left waits for its controller's next plan, for a lease since one last worked.
-std::optional<wire::Failure> JobMembership::check_trees(Time now) {
-  if (!controller_ && has_terms()) rejoin(now);
+std::optional<wire::Failure> JobMembership::check_trees(bool has_calls, Time now) {
+  if (has_terms()) rejoin(now);
   trees_.for_each([&](const Tree& tree) {
     if (tree.membership.is_ready() && !tree.membership.is_cut_off()) had_trees_at_ = now;
   });
   if (!trees_.are_all_lost()) return std::nullopt;
+  const auto has_left = [](const Tree& tree) {
+    return tree.loss() && tree.loss()->reason == farewell_of(tree.membership.root_rank());
+  };
+  // As with a switch, a rank that has left fails only a call that needs it.
+  if (!has_calls && std::ranges::any_of(trees_.rank_trees, has_left)) return std::nullopt;
   auto failure = trees_.silence(now);
   const bool may_get_plan =
       controller_ && now - had_trees_at_ < std::chrono::milliseconds(controller_->admit().lease_ms);
@@ -190,9 +228,11 @@ std::optional<wire::Failure> JobMembership::check_trees(Time now) {
 void JobMembership::rejoin(Time now) {
   if (now < rejoin_at_ || leaving_since_ != kNever) return;
   rejoin_at_ = now + kRejoinInterval;
-  for (Tree& tree : trees_.current()->trees) {
-    if (tree.membership.is_closed()) tree.membership.rejoin(terms_.run_name(), chunk_bytes(), now);
-  }
+  trees_.for_each([&](Tree& tree) {
+    // A controller replaces the trees that it has planned.
+    if (tree.membership.is_closed() && (!controller_ || tree.is_rank_tree()))
+      tree.membership.rejoin(terms_.run_name(), chunk_bytes(), now);
+  });
 }
 
 Time JobMembership::transmit(Link& link, const wire::Progress& own, wire::Epoch epoch, Time now) {

@@ -13,11 +13,12 @@ namespace weir::host {
 class JobMembership {
  public:
   // The settings must outlive it.
-  JobMembership(const Settings& settings, Time now) : settings_(settings), trees_(settings, now) {}
+  JobMembership(const Settings& settings, Time now)
+      : settings_(settings), trees_(settings, now), features_(offered_features(settings)) {}
 
   // These two return a failure that ends the job. receive() takes control messages.
   std::optional<wire::Failure> receive(wire::Bytes datagram, Time now);
-  std::optional<wire::Failure> check(Time now);
+  std::optional<wire::Failure> check(bool has_calls, Time now);
   Time transmit(Link& link, const wire::Progress& own, wire::Epoch epoch, Time now);
   void skip_pause(Duration pause, Time now);
 
@@ -33,7 +34,17 @@ class JobMembership {
   uint32_t chunk_bytes() const { return terms_.chunk_bytes; }
   wire::Features features() const { return features_; }
   bool has_controller() const { return controller_.has_value(); }
-  bool can_fail_over() const { return has_controller() || settings_.trees.size() > 1; }
+  bool can_fail_over() const {
+    return has_controller() || settings_.trees.size() > 1 || (is_admitted() && has_roster());
+  }
+  // Whether the ranks exchange a roster. It stays as it is once the job is admitted.
+  bool has_roster() const {
+    return is_admitted() ? has_roster_ : (features_ & wire::kRankTrees) != 0;
+  }
+  // Begins to join the aggregators of the roster's roots.
+  void join_ranks(const Roster& roster, Time now);
+  // For when no packet can reach a switch any more.
+  void lose_switches(const wire::Failure& failure, Time now);
   // The whole job's progress, as a switch last reported it.
   const wire::Progress& progress() const { return progress_; }
 
@@ -56,7 +67,7 @@ class JobMembership {
   void regain_if_established(Tree& tree);
   void on_refusal(uint64_t secret, Time now);
   void admit_if_complete(Time now);
-  std::optional<wire::Failure> check_trees(Time now);
+  std::optional<wire::Failure> check_trees(bool has_calls, Time now);
   bool may_yet_answer(const Tree& tree, Time now) const;
   void rejoin(Time now);
 
@@ -67,7 +78,9 @@ class JobMembership {
 
   Phase phase_ = Phase::kJoining;
   Terms terms_;
-  wire::Features features_ = wire::kAllFeatures;
+  wire::Features features_;
+  bool has_roster_ = false;
+  uint32_t lease_ms_ = 0;  // The longest that a switch has granted.
   wire::Progress progress_;
   Time first_admitted_at_ = kNever;
   Time had_trees_at_;  // When one last worked.

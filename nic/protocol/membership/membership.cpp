@@ -43,6 +43,10 @@ uint64_t next_nonce(uint64_t nonce) {
 
 }  // namespace
 
+wire::Features offered_features(const Settings& settings) {
+  return settings.rank_trees ? wire::kAllFeatures : wire::kAllFeatures & ~wire::kRankTrees;
+}
+
 bool is_usable(const wire::Admit& admit, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes) {
   const wire::TreeParams& params = admit.params;
   if (params.key == 0 || admit.lease_ms == 0 || params.chunk_bytes < least_chunk_bytes ||
@@ -56,9 +60,9 @@ bool is_usable(const wire::Admit& admit, uint32_t least_chunk_bytes, uint32_t mo
           (!admit.uses_acks || params.has(wire::kAcks)));
 }
 
-Membership::Membership(const Settings& settings, size_t tree, Time now)
+Membership::Membership(const Settings& settings, TreeSettings own, size_t tree, Time now)
     : settings_(&settings),
-      own_(settings.trees[tree]),
+      own_(std::move(own)),
       tree_(static_cast<uint8_t>(tree)),
       heard_at_(now),
       probe_(std::in_place, own_.nonce, own_.max_chunk_bytes) {
@@ -81,12 +85,40 @@ Membership::Membership(const Settings& settings, size_t tree, const wire::Endpoi
 
 void Membership::rejoin(uint64_t run, uint32_t chunk_bytes, Time now) {
   disconnect();
-  const uint64_t nonce = next_nonce(own_.nonce);
-  *this = Membership(*settings_, tree_, now);
-  own_.nonce = nonce;
-  probe_.emplace(nonce, own_.max_chunk_bytes);
+  TreeSettings own = own_;
+  own.nonce = next_nonce(own.nonce);
+  *this = Membership(*settings_, std::move(own), tree_, now);
   run_ = run;
   least_chunk_bytes_ = chunk_bytes;
+}
+
+std::string Membership::far_end() const {
+  if (role() == Role::kRank) return fmt::format("the aggregator of rank {}", own_.rank);
+  return role() == Role::kSwitch ? "the switch" : "the rendezvous";
+}
+
+// Rank 0 may start as late as any other.
+Duration Membership::first_answer_timeout() const {
+  return role() == Role::kRendezvous && pending_.challenge == 0 ? Duration::max()
+                                                                : kFirstAnswerTimeout;
+}
+
+std::string_view Membership::why_no_answer() const {
+  switch (role()) {
+    case Role::kRendezvous:
+      return refusals_.stands()
+                 ? "its host says that the port is closed, so rank 0 has not started, or listens "
+                   "elsewhere; check WEIR_RENDEZVOUS"
+                 : "a firewall blocks that UDP port, or it is not the address of rank 0; check "
+                   "WEIR_RENDEZVOUS";
+    case Role::kOwnRendezvous:
+      return "this process listens on that port, so the address is not its host's, or a firewall "
+             "blocks it; check WEIR_RENDEZVOUS";
+    case Role::kRank:
+      return "a firewall or NAT keeps UDP from it; WEIR_RANK_PORTS can choose ports that are open";
+    default:
+      return "it is not running, or the path is blocked (try `weir doctor`)";
+  }
 }
 
 void Membership::enter(State state, Time now) {
@@ -172,8 +204,10 @@ Channel::Place Membership::place(size_t lane) const {
           .lane = static_cast<uint8_t>(lane),
           .rank = settings_->rank,
           .world = settings_->world,
-          .limits = {queued, own_.may_fill_path ? allowed : std::min(allowed, queued)},
-          .train_bytes = own_.train_bytes};
+          .limits = {queued, own_.may_fill_path ? allowed : std::min(allowed, queued),
+                     own_.queued_if_slow},
+          .train_bytes = own_.train_bytes,
+          .is_rank_tree = role() == Role::kRank};
 }
 
 bool Membership::is_addressee(wire::Bytes datagram) const {
@@ -225,14 +259,14 @@ std::optional<Failure> Membership::on_admit(const wire::Admit& admit, Time now) 
                                admit.params.chunk_bytes, least_chunk_bytes_)};
   }
   if (!is_usable(admit, least_chunk_bytes_, own_.max_chunk_bytes) ||
-      (admit.is_from_controller && settings_->trees.size() > 1)) {
+      (admit.is_from_controller && (settings_->trees.size() > 1 || role() != Role::kSwitch))) {
     return Failure{Cause::kSwitch,
                    fmt::format("{} offered terms that this library cannot use", where())};
   }
   admit_ = admit;
   probe_.reset();
   is_whole_ = !admit.is_from_controller;
-  if (settings_->connector == nullptr || admit.is_from_controller) connection_ = Connection::kReady;
+  if (connector() == nullptr || admit.is_from_controller) connection_ = Connection::kReady;
   enter(State::kAdmitted, now);
   return std::nullopt;
 }
@@ -242,9 +276,7 @@ std::optional<Failure> Membership::silence(Time now) const {
   const std::string span = in_seconds(now - heard_at_);
   std::string reason;
   if (state_ == State::kJoining && pending_.challenge == 0) {
-    reason = fmt::format(
-        "did not answer in {}: it is not running, or the path is blocked (try `weir doctor`)",
-        span);
+    reason = fmt::format("did not answer in {}: {}", span, why_no_answer());
   } else if (refusals_.stands()) {
     reason = "has stopped: its host says that its port is closed";
   } else {
@@ -273,8 +305,7 @@ std::optional<Failure> Membership::connect(Time now) {
 }
 
 void Membership::disconnect() {
-  if (connection_ != Connection::kNone && settings_->connector != nullptr &&
-      !admit_.is_from_controller) {
+  if (connection_ != Connection::kNone && connector() != nullptr && !admit_.is_from_controller) {
     settings_->connector->close(own_.nonce);
   }
   connection_ = Connection::kNone;
@@ -288,7 +319,7 @@ std::optional<Failure> Membership::check(Time now) {
   if (state_ != State::kJoining && !is_member()) return std::nullopt;
   const bool is_joining = state_ == State::kJoining;
   const Duration limit =
-      is_joining ? kFirstAnswerTimeout : std::chrono::milliseconds(admit_.lease_ms);
+      is_joining ? first_answer_timeout() : std::chrono::milliseconds(admit_.lease_ms);
   // A rank that joins waits out a refusal, since the switch may only be starting.
   // A host limits its refusals, so one may come late, when the switch has had its time already.
   const bool is_refused = !is_joining && refusals_.stands() &&
@@ -313,8 +344,12 @@ Failure Membership::join_timeout() const {
     reason += fmt::format("{}rank {}", i == 0 ? "" : ", ", pending_.absent[i]);
   if (pending_.absent_count > named)
     reason += fmt::format(" and {} more", pending_.absent_count - named);
-  if (named != 0) {
+  if (named != 0 && role() == Role::kRank) {
+    reason += fmt::format(" did not reach {}: {}", where(), why_no_answer());
+  } else if (named != 0) {
     reason += " never joined";
+    if (role() == Role::kRendezvous && pending_.absent[0] == 0)
+      reason += fmt::format("; {} may be another job's", where());
   } else {
     reason +=
         fmt::format("{}{}", where(),
@@ -347,7 +382,8 @@ void Membership::abort(const Failure& failure, Time now) {
   enter(State::kAborting, now);
 }
 
-Time Membership::transmit(Link& link, const wire::Heartbeat& heartbeat, Time now) {
+Time Membership::transmit(Link& any_link, const wire::Heartbeat& heartbeat, Time now) {
+  Link& link = role() == Role::kRank ? any_link.to_ranks() : any_link;
   if (is_closing() && now - entered_at_ >= kLeaveTimeout) state_ = State::kClosed;
   if (!is_member()) disconnect();
   if (state_ == State::kClosed) return kNever;
@@ -385,6 +421,7 @@ bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
     return send(heartbeat);
   }
   // The echo completes the join, so it waits until the rank knows how large a chunk may be.
+  const bool is_listed = role() != Role::kRank;
   wire::Join join{.world = settings_->world,
                   .rank = settings_->rank,
                   .nonce = nonce,
@@ -393,13 +430,13 @@ bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
                   .chunk_bytes = static_cast<uint16_t>(is_probing() ? own_.max_chunk_bytes
                                                                     : probe_->chunk_bytes()),
                   .reproducible = settings_->reproducible,
-                  .trees = static_cast<uint8_t>(settings_->trees.size()),
+                  .trees = static_cast<uint8_t>(is_listed ? settings_->trees.size() : 1),
                   .job = decltype(join.job)::from(settings_->job),
-                  .tree_index = tree_,
-                  .features = wire::kAllFeatures & ~wire::kRankTrees,
-                  .lease_ms = settings_->lease_ms,
+                  .tree_index = is_listed ? tree_ : uint8_t{0},
+                  .features = offered_features(*settings_),
+                  .lease_ms = own_.lease_ms.value_or(settings_->lease_ms),
                   .quorum = settings_->quorum};
-  wire::sign(join, settings_->token);
+  wire::sign(join, own_.token.value_or(settings_->token));
   return send(join);
 }
 

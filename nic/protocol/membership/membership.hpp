@@ -1,4 +1,5 @@
-// A rank's membership at one switch or at a controller: joining, renewing the lease, and leaving.
+// A rank's membership at one switch, controller or rank's aggregator: joining, renewing the lease,
+// and leaving.
 #pragma once
 
 #include <cstdint>
@@ -14,14 +15,15 @@
 
 namespace weir::host {
 
+wire::Features offered_features(const Settings& settings);
 // Whether an Admit from the network is within this library's limits.
 bool is_usable(const wire::Admit& admit, uint32_t least_chunk_bytes, uint32_t most_chunk_bytes);
 
 class Membership {
  public:
-  // The settings must outlive it. The first joins one of their switches; the second takes a place
-  // that a controller has planned.
-  Membership(const Settings& settings, size_t tree, Time now);
+  // The settings must outlive it. The first joins; the second takes a place that a controller has
+  // planned.
+  Membership(const Settings& settings, TreeSettings own, size_t tree, Time now);
   Membership(const Settings& settings, size_t tree, const wire::Endpoint& parent,
              const wire::Admit& admit, Time now);
 
@@ -33,7 +35,7 @@ class Membership {
   std::optional<wire::Failure> receive(wire::Bytes datagram, Time now);
   std::optional<wire::Failure> check(Time now);
   // Sends what is due, and returns when to check and transmit again.
-  Time transmit(Link& link, const wire::Heartbeat& heartbeat, Time now);
+  Time transmit(Link& any_link, const wire::Heartbeat& heartbeat, Time now);
 
   // The switch's host says that its port is closed.
   void on_refusal(Time now);
@@ -44,7 +46,7 @@ class Membership {
   // The largest chunk that the tree carries to this rank and back, as far as is known.
   uint32_t path_chunk_bytes() const;
 
-  // Joins again, for a running job that has lost this tree.
+  // Joins with a new nonce, for a job that is running already.
   void rejoin(uint64_t run, uint32_t chunk_bytes, Time now);
   void linger(Time now);
   void leave(uint16_t how, Time now);
@@ -65,7 +67,11 @@ class Membership {
   bool is_cut_off() const {
     return status_.is_ready != 0 && status_.progress.slowest_rank == wire::kEveryRank;
   }
-  uint8_t tree() const { return tree_; }  // Its index in its plan.
+  uint8_t tree() const { return tree_; }  // Its index in its plan, or among the ranks' trees.
+  Role role() const { return own_.role; }
+  uint16_t root_rank() const { return own_.rank; }
+  // As in "the switch".
+  std::string far_end() const;
   const wire::Endpoint& endpoint() const { return own_.endpoint; }
   const wire::Admit& admit() const { return admit_; }
   const wire::Status& status() const { return status_; }
@@ -89,7 +95,10 @@ class Membership {
   Duration longest_interval() const;
   Duration overload_interval() const;
   Time answer_due(Time now) const;
-  std::string where() const { return "the switch at " + to_string(endpoint()); }
+  Duration first_answer_timeout() const;
+  std::string_view why_no_answer() const;
+  Connector* connector() const { return role() == Role::kRank ? nullptr : settings_->connector; }
+  std::string where() const { return far_end() + " at " + to_string(endpoint()); }
 
   const Settings* settings_;
   TreeSettings own_;

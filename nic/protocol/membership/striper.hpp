@@ -1,62 +1,74 @@
-// Stripes each call over the trees of the current plan, by their shares.
+// Stripes each call over the trees of the current plan and the ranks' own, by their shares.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "nic/protocol/balance/balancer.hpp"
+#include "nic/protocol/balance/call_timer.hpp"
 #include "nic/protocol/balance/reading.hpp"
 #include "nic/protocol/balance/split.hpp"
+#include "nic/protocol/balance/split_search.hpp"
 #include "nic/protocol/membership/tree_set.hpp"
 
 namespace weir::host {
 
-// It needs a current plan.
+// It needs a current plan. Shares follow from syncs alone, so they are the same on every rank.
 class Striper {
  public:
-  Striper(TreeSet& trees, uint16_t world) : trees_(trees), world_(world) {}
+  Striper(TreeSet& trees, const Settings& settings)
+      : trees_(trees), world_(settings.world), rules_(settings.sync) {}
 
-  void start(Transfer& transfer, wire::Epoch epoch, Time now) {
-    for (const auto& [tree, first_chunk, end_chunk] : ranges_of(transfer.call())) {
-      trees_.current()->trees[tree].enqueue(transfer, first_chunk, end_chunk, epoch, now);
-    }
-  }
-
+  void start(Transfer& transfer, wire::Epoch epoch, Time now);
+  void on_complete(const Transfer& transfer, Time now);
   // The most bytes of a call that other ranks may lack once this one has all. Ranks are at most a
   // window apart on each lane, or two with a quorum. Every rank gets the same number.
-  uint64_t most_unreleased_bytes(const Operation& operation) {
-    uint64_t chunks = 0;
-    for (const auto& [tree, first_chunk, end_chunk] : ranges_of(operation.call)) {
-      const wire::TreeParams& params = trees_.current()->trees[tree].membership.admit().params;
-      const uint64_t windows = uint64_t{params.lanes} * (operation.quorum ? 2 : 1);
-      chunks += std::min<uint64_t>(end_chunk - first_chunk, windows * params.window);
-    }
-    return chunks * operation.call.chunk_bytes;
-  }
+  uint64_t most_unreleased_bytes(const Operation& operation);
 
   // The tree that carries syncs, quorum rounds and each call's first chunk.
-  Tree& lead() { return trees_.current()->trees[balancer.lead()]; }
+  Tree& lead();
+  bool uses_plan() const { return uses_plan_; }
+  bool uses(const Tree& tree) const;
+  // Of the next large call, from 0 to 1.
+  double share_of(const Tree& tree) const;
+  // Of the plan's trees among themselves.
+  const std::vector<uint32_t>& plan_shares() const { return balancer_.shares(); }
 
-  void reset_shares() {
-    std::vector<uint32_t> planned;
-    for (const Tree& tree : trees_.current()->trees) planned.push_back(tree.planned_share());
-    balancer.reset(std::move(planned));
-  }
+  // Starts afresh from the plan's shares.
+  void reset_shares();
+  // This rank's cost of each tree. The plan's come first, and the ranks' from the end backwards.
+  void propose(std::span<int32_t> costs, Balance balance, Time now);
+  // If no tree is usable on every rank, the one with the label `fallback` gets everything.
+  void apply(std::span<const int32_t> costs, uint8_t fallback);
 
-  Balancer balancer;
   CallClocks clocks;
 
  private:
-  const std::vector<ChunkRange>& ranges_of(const wire::Call& call) {
-    const auto chunks = static_cast<uint32_t>(wire::chunk_count(call, world_));
-    split(call, chunks, balancer, trees_.current()->parts, ranges_);
-    return ranges_;
-  }
+  struct Stripe {
+    Tree* tree;
+    uint32_t first_chunk;
+    uint32_t end_chunk;
+  };
+
+  const std::vector<Stripe>& stripes_of(const Operation& operation);
+  // Out of SplitSearch::kWhole.
+  uint32_t plan_share() const;
+  bool may_split() const;
+  void restart_search();
 
   TreeSet& trees_;
   const uint16_t world_;
-  std::vector<ChunkRange> ranges_;  // Kept only for its memory.
+  const SyncRules rules_;
+  Balancer balancer_;
+  bool uses_plan_ = true;
+  std::vector<uint8_t> rank_trees_;  // Those in use, which have equal shares.
+  SplitSearch search_;
+  CallTimer timer_{rules_.least_timed};
+  uint64_t last_stripe_ = 0;
+  // These are kept only for their memory.
+  std::vector<ChunkRange> ranges_;
+  std::vector<Stripe> stripes_;
 };
 
 }  // namespace weir::host

@@ -75,19 +75,23 @@ void Tree::on_results(const Report::Run& run, std::optional<Time> call_start) {
                   .is_marked = (run.flags & wire::kCongested) != 0,
                   .was_lost = (run.flags & wire::kRetransmitted) != 0,
                   .hop = run.hop};
+  if (run.is_progress && !run.call.is_round() && !wire::is_opening_call(run.call.number)) {
+    bytes_ += std::min(uint64_t{run.results} * run.call.chunk_bytes,
+                       tensor_bytes(run.call) * run.results);
+  }
   if (call_start) {
     const Time since = std::max(last_result_at_, *call_start);
     last_result_at_ = std::max(last_result_at_, run.at);
     if ((run.flags & wire::kHeaderOnly) != 0) return;  // Without a payload they show no pace.
     reading.wait = std::max(run.at - since, Duration());
-    estimator_.take(reading);
+    if (!is_rank_tree()) estimator_.take(reading);
   }
   signals_.take(reading);
 }
 
 int32_t Tree::take_cost(Balance balance, Time now) {
   const PathEstimator estimator = std::exchange(estimator_, {});
-  if (!is_usable(now)) return kUnusable;
+  if (!is_usable(now) || membership.role() != Role::kSwitch) return kUnusable;
   if (balance == Balance::kStatic) return 0;
   return balance == Balance::kStall ? estimator.cost_by_stalls() : estimator.cost_by_telemetry();
 }

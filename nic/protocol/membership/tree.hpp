@@ -18,6 +18,7 @@ class Tree {
 
   // Names the tree among those of the job, also across plans.
   uint8_t label() const { return label_; }
+  bool is_rank_tree() const { return membership.role() == Role::kRank; }
   uint32_t planned_share() const { return share_; }
 
   // Whether the tree can carry chunks, as far as this rank knows.
@@ -49,6 +50,8 @@ class Tree {
   // The tree's cost since the last time that it was taken.
   int32_t take_cost(Balance balance, Time now);
   const Signals& signals() const { return signals_; }
+  // Of the callers' buffers, in all.
+  uint64_t bytes() const { return bytes_; }
 
   Membership membership;
   TreeChannels channels;
@@ -67,6 +70,7 @@ class Tree {
   Time extra_grace_until_;
   PathEstimator estimator_;
   Signals signals_;
+  uint64_t bytes_ = 0;
   Time last_result_at_;  // Of a large call.
   std::optional<wire::Failure> loss_;
   bool has_lost_chunks_ = false;

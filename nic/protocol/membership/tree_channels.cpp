@@ -7,6 +7,7 @@ namespace weir::host {
 void TreeChannels::open(const Membership& membership, wire::Epoch epoch) {
   set_ = groups_->new_set();
   tree_ = membership.tree();
+  far_end_ = membership.far_end();
   lanes_ = static_cast<uint8_t>(membership.admit().params.lanes);
   for (size_t lane = 0; lane < lanes_; ++lane) {
     groups_->visit(thread_of_lane(lane), [&](ChannelGroup& group) {
@@ -49,10 +50,16 @@ void TreeChannels::visit(uint8_t lane, const std::function<void(const Channel&)>
                  [&](ChannelGroup& group) { work(group.channel(set_, lane)); });
 }
 
+Symptom TreeChannels::symptom_of(const Channel& channel) const {
+  Symptom symptom = channel.symptom();
+  symptom.far_end = far_end_;
+  return symptom;
+}
+
 Symptom TreeChannels::symptom_of_dead() const {
   Symptom symptom;
   visit(static_cast<uint8_t>(std::countr_zero(doubted_lanes_)),
-        [&](const Channel& channel) { symptom = channel.symptom(); });
+        [&](const Channel& channel) { symptom = symptom_of(channel); });
   return symptom;
 }
 
@@ -60,7 +67,7 @@ std::vector<Symptom> TreeChannels::symptoms_of_call(uint32_t call_number) const 
   std::vector<Symptom> symptoms;
   for (uint8_t lane = 0; lane < lanes_; ++lane) {
     visit(lane, [&](const Channel& channel) {
-      if (channel.is_waiting_for(call_number)) symptoms.push_back(channel.symptom());
+      if (channel.is_waiting_for(call_number)) symptoms.push_back(symptom_of(channel));
     });
   }
   return symptoms;

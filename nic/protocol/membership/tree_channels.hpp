@@ -45,10 +45,12 @@ class TreeChannels {
     return thread_of(tree_, lanes_, lane, groups_->size());
   }
   void post(Order order, Time now);
+  Symptom symptom_of(const Channel& channel) const;
   void visit(uint8_t lane, const std::function<void(const Channel&)>& work) const;
 
   Groups* groups_;
   SetId set_ = 0;
+  std::string far_end_;
   uint8_t tree_ = 0;
   uint8_t lanes_ = 0;
   uint32_t ranges_ = 0;  // Those that are not complete.

@@ -33,7 +33,8 @@ TreeSet::TreeSet(const Settings& settings, Time now)
     : groups(settings.remote_groups), settings_(settings) {
   Plan& plan = plans_[version_];
   for (size_t index = 0; index < settings.trees.size(); ++index) {
-    plan.trees.emplace_back(Membership(settings, index, now), groups, label_of(version_, index), 1);
+    plan.trees.emplace_back(Membership(settings, settings.trees[index], index, now), groups,
+                            label_of(version_, index), 1);
   }
 }
 
@@ -76,22 +77,28 @@ bool TreeSet::adopt(uint32_t version, Time now) {
   return true;
 }
 
-void TreeSet::drop(std::map<uint32_t, Plan>::iterator plan, Time now) {
-  for (Tree& tree : plan->second.trees) {
+void TreeSet::empty_plan(Time now) { leave(*current(), now); }
+
+void TreeSet::leave(Plan& plan, Time now) {
+  for (Tree& tree : plan.trees) {
     tree.close_channels();
     tree.membership.leave(wire::Heartbeat::kLeavesTree, now);
     leaving.push_back(tree.membership);
   }
+  plan.trees.clear();
+}
+
+void TreeSet::drop(std::map<uint32_t, Plan>::iterator plan, Time now) {
+  leave(plan->second, now);
   plans_.erase(plan);
 }
 
 Tree* TreeSet::with_key(uint64_t key) {
-  for (auto& [version, plan] : plans_) {
-    for (Tree& tree : plan.trees) {
-      if (tree.membership.admit().params.key == key && tree.membership.is_member()) return &tree;
-    }
-  }
-  return nullptr;
+  Tree* found = nullptr;
+  for_each([&](Tree& tree) {
+    if (tree.membership.admit().params.key == key && tree.membership.is_member()) found = &tree;
+  });
+  return found;
 }
 
 Tree& TreeSet::with_channels(SetId set) {
@@ -103,9 +110,12 @@ Tree& TreeSet::with_channels(SetId set) {
 }
 
 bool TreeSet::is_busy() const {
-  return std::ranges::any_of(plans_, [](const auto& entry) {
-    return std::ranges::any_of(entry.second.trees, &TreeChannels::is_busy, &Tree::channels);
-  });
+  const auto has_busy = [](const std::vector<Tree>& trees) {
+    return std::ranges::any_of(trees, &TreeChannels::is_busy, &Tree::channels);
+  };
+  return has_busy(rank_trees) || std::ranges::any_of(plans_, [&](const auto& entry) {
+           return has_busy(entry.second.trees);
+         });
 }
 
 Tree* TreeSet::with_label(uint8_t label) {
@@ -133,6 +143,7 @@ void TreeSet::close_channels() {
 
 bool TreeSet::are_all_lost() const {
   const auto is_lost = [](const Tree& tree) { return tree.loss().has_value(); };
+  if (std::ranges::any_of(rank_trees, &Membership::is_member, &Tree::membership)) return false;
   return !plans_.empty() && std::ranges::all_of(plans_, [&](const auto& entry) {
     return std::ranges::all_of(entry.second.trees, is_lost);
   });
@@ -143,6 +154,7 @@ bool TreeSet::are_all_closed() const {
     return std::ranges::all_of(entry.second.trees, &Membership::is_closed, &Tree::membership);
   };
   return std::ranges::all_of(plans_, is_closed) &&
+         std::ranges::all_of(rank_trees, &Membership::is_closed, &Tree::membership) &&
          std::ranges::all_of(leaving, &Membership::is_closed);
 }
 
@@ -158,6 +170,17 @@ std::optional<wire::Failure> TreeSet::silence(Time now) const {
     if (!loss) return std::nullopt;
     losses.push_back(*loss);
   }
+  std::optional<wire::Failure> of_ranks;
+  for (const Tree& tree : rank_trees) {
+    const auto loss = tree.loss() ? tree.loss() : tree.membership.silence(now);
+    if (!loss && tree.membership.is_member()) return std::nullopt;
+    // A dead rank explains the most, and else one reason stands for all.
+    if (loss &&
+        (!of_ranks || (loss->cause == wire::Cause::kPeer && of_ranks->cause != loss->cause)))
+      of_ranks = loss;
+  }
+  if (losses.empty() && of_ranks) return wire::Failure{wire::Cause::kPeer, of_ranks->reason};
+  if (of_ranks) losses.push_back(*of_ranks);
   return no_tree_left(losses);
 }
 

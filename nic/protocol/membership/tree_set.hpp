@@ -1,5 +1,5 @@
 // The trees that a rank has: one for each switch that it was given, or those of a controller's
-// plans.
+// plans; and those that are rooted in ranks, which outlast all plans.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,14 @@ constexpr uint8_t label_of(uint32_t version, size_t index) {
 }
 constexpr size_t index_in_plan(uint8_t label) { return label % 64; }
 
+// Ranks' trees take the eight indices that each version leaves over.
+constexpr uint8_t rank_label(size_t index) {
+  return label_of(index / 8, wire::kMaxTrees + index % 8);
+}
+constexpr bool is_rank_label(uint8_t label) { return index_in_plan(label) >= wire::kMaxTrees; }
+constexpr uint8_t index_of_rank_label(uint8_t label) { return label / 64 * 8 + label % 8; }
+static_assert(index_of_rank_label(rank_label(kMaxRankTrees - 1)) == kMaxRankTrees - 1);
+
 class TreeSet {
  public:
   // Starts with one plan, which has a tree for each switch. The settings must outlive it.
@@ -44,6 +52,9 @@ class TreeSet {
   // Leaves the trees of all earlier plans. False if this rank lacks that one.
   bool adopt(uint32_t version, Time now);
 
+  // Leaves the plan's trees for good, and keeps it empty.
+  void empty_plan(Time now);
+
   // These find only trees of which the rank is a member.
   Tree* with_key(uint64_t key);
   Tree* with_label(uint8_t label);
@@ -55,10 +66,11 @@ class TreeSet {
   // Whether any channel has chunks to send or in flight.
   bool is_busy() const;
   void close_channels();
-  // Whether there are plans, and every tree of every plan is lost.
+  // Whether there are plans, every tree of every plan is lost, and no rank's tree has formed.
   bool are_all_lost() const;
   bool are_all_closed() const;
-  // A failure, if every tree of the current plan, or else the first, is lost, silent or cut off.
+  // A failure, if every tree of the current plan, or else the first, is lost, silent or cut off,
+  // and so is every rank's.
   std::optional<wire::Failure> silence(Time now) const;
 
   template <typename Visit>
@@ -66,13 +78,24 @@ class TreeSet {
     for (auto& [version, plan] : plans_) {
       for (Tree& tree : plan.trees) visit(tree);
     }
+    for (Tree& tree : rank_trees) visit(tree);
   }
+  // The trees of the current plan, and then the ranks'.
+  template <typename Visit>
+  void for_each_current(Visit visit) const {
+    for (const Tree& tree : current()->trees) visit(tree);
+    for (const Tree& tree : rank_trees) visit(tree);
+  }
+
+  std::vector<Tree> rank_trees;
+  bool may_split = false;  // Whether they may carry data beside the plan's.
 
   // The memberships of dropped plans, until their parents have confirmed that the rank has left.
   std::vector<Membership> leaving;
   Groups groups;
 
  private:
+  void leave(Plan& plan, Time now);
   void drop(std::map<uint32_t, Plan>::iterator plan, Time now);
 
   const Settings& settings_;

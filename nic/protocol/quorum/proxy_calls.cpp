@@ -9,7 +9,7 @@ namespace weir::host {
 
 bool ProxyCalls::on_notice(const wire::Header& notice, wire::Bytes outcome,
                            uint32_t job_chunk_bytes, Time now) {
-  if (!notice.call.is_round() || notice.call.number != static_cast<uint32_t>(calls_.submitted()) ||
+  if (!notice.call.is_round() || notice.call.number != calls_.number_after(calls_.submitted()) ||
       outcome.size() != wire::round_bytes(world_) || proxies_.size() >= kMaxLag ||
       !wire::is_valid(notice.call, world_, job_chunk_bytes) ||
       !wire::is_absent(outcome.subspan(sizeof(wire::QuorumRound)), rank_)) {

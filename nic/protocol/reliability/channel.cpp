@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "dataplane/wire/weir/run.hpp"
@@ -71,7 +72,32 @@ Duration Channel::slack() const {
   return queued_ == 0 || is_ending ? Duration() : window_.congestion.queued_time(in_flight) / 2;
 }
 
-Time Channel::transmit(Link& link, Time now) {
+Channel::Position Channel::reach() const {
+  if (window_.room() >= queued_) return kAnywhere;
+  const uint32_t stop = window_.next() + window_.room();
+  size_t index = ranges_sent_;
+  while (!wire::precedes(stop, ranges_[index].end_sequence())) ++index;
+  const Range& range = ranges_[index];
+  if (range.transfer->stripe == 0) return kAnywhere;
+  return static_cast<Position>(range.transfer->stripe) +
+         static_cast<Position>(stop - range.first_sequence) / range.count;
+}
+
+uint32_t Channel::sendable_within(Position horizon, uint32_t most) const {
+  uint32_t count = window_.congestion.size() / 2;
+  for (size_t index = ranges_sent_; index < ranges_.size() && count < most; ++index) {
+    const Range& range = ranges_[index];
+    const Position part =
+        std::clamp(horizon - static_cast<Position>(range.transfer->stripe), 0., 1.);
+    const uint32_t sent = index == ranges_sent_ ? window_.next() - range.first_sequence : 0;
+    const auto within = static_cast<uint32_t>(std::ceil(part * range.count));
+    if (part < 1) return std::min(most, count + within - std::min(count + within, sent));
+    count += within - sent;
+  }
+  return most;
+}
+
+Time Channel::transmit(Link& link, Time now, Position horizon) {
   if (std::exchange(must_probe_, false)) probe(link);
   if (challenge_ != 0) respond(link);
   if (ranges_.empty()) {
@@ -93,7 +119,7 @@ Time Channel::transmit(Link& link, Time now) {
     return link.send_one(lane_, packet);
   };
   const bool has_room =
-      recovery_.retransmit(window_, now, resend) && poll(link, now) && send_new(link, now);
+      recovery_.retransmit(window_, now, resend) && poll(link, now) && send_new(link, horizon, now);
   const Time due = std::min({timeout_at(), recovery_.settles_at(window_),
                              direct_.any() ? direct_.grace_ends_at() : kNever,
                              has_room && is_paced_ ? pacer_.ready_at() : kNever});
@@ -114,10 +140,11 @@ void Channel::report_doubt(Time now) {
   }
 }
 
-bool Channel::send_new(Link& link, Time now) {
+bool Channel::send_new(Link& link, Position horizon, Time now) {
   const auto queued = static_cast<uint32_t>(std::min<uint64_t>(queued_, UINT32_MAX));
   pacer_.set_interval(window_.congestion.pacing_interval());
-  const uint32_t sendable = window_.sendable(queued, std::min(train_, pacer_.burst()));
+  uint32_t sendable = window_.sendable(queued, std::min(train_, pacer_.burst()));
+  if (horizon != kAnywhere) sendable = sendable_within(horizon, sendable);
   // With nothing in flight, no result would correct a pace that a pause has made too slow.
   const uint32_t least = window_.unacked() == 0 ? pacer_.burst() : 0;
   uint32_t left = std::min(sendable, std::max(least, pacer_.credit(now)));

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -30,7 +31,12 @@ class Channel {
     uint16_t world = 0;
     CongestionWindow::Limits limits;
     uint32_t train_bytes = 0;
+    bool is_rank_tree = false;
   };
+
+  // How far a channel has come: a call's stripe, plus the part of its chunks that has been sent.
+  using Position = double;
+  static constexpr Position kAnywhere = std::numeric_limits<Position>::infinity();
 
   // The report must outlive it.
   Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch epoch, Report& report);
@@ -54,8 +60,12 @@ class Channel {
   void on_results(const wire::Header& header, std::span<const Arrival> run, size_t body_offset,
                   Time now);
   void on_signal(const wire::Header& header, wire::Bytes body, Time now);
-  // Sends all that is due, and returns when more may be.
-  Time transmit(Link& link, Time now);
+  bool is_rank_tree() const { return place_.is_rank_tree; }
+  // Where its window will stop it.
+  Position reach() const;
+  // Sends all that is due, and returns when more may be. New chunks go at most half a window beyond
+  // the horizon.
+  Time transmit(Link& link, Time now, Position horizon = kAnywhere);
   // How long results may lie unread at no cost. While the window is full, queues on the path keep
   // the links busy. The end of a call has no slack.
   Duration slack() const;
@@ -79,6 +89,7 @@ class Channel {
   };
 
   Time timeout_at() const;
+  uint32_t sendable_within(Position horizon, uint32_t most) const;
 
   Tally store_results(Range& range, const wire::Header& header, std::span<const Arrival> run,
                       size_t body_offset);
@@ -88,7 +99,7 @@ class Channel {
   void respond(Link& link);
 
   // These return false when the link is full.
-  bool send_new(Link& link, Time now);
+  bool send_new(Link& link, Position horizon, Time now);
   bool poll(Link& link, Time now);
   bool probe(Link& link);
   bool send_signal(Link& link, const wire::Header& header, wire::Bytes body) const;

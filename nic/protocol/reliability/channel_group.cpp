@@ -103,13 +103,28 @@ Duration ChannelGroup::slack() const {
   return least == Duration::max() ? Duration() : least;
 }
 
+// Ranks' trees share the hosts' links with each other and with the switches. A tree that was left
+// to finish alone could use only a part of them, so ranks' trees keep in step with the slowest. All
+// ranks send in that one order, so none waits for a chunk that another holds back.
+Channel::Position ChannelGroup::horizon() const {
+  Channel::Position least = Channel::kAnywhere;
+  if (std::ranges::none_of(channels_, &Channel::is_rank_tree)) return least;
+  for (const auto& each : channels_) least = std::min(least, each->reach());
+  return least;
+}
+
 // The channels take turns to go first, so that none keeps a full link to itself.
 Time ChannelGroup::transmit(Link& link, Time now) {
+  const Channel::Position slowest = horizon();
   Time deadline = kNever;
   if (++first_to_transmit_ >= channels_.size()) first_to_transmit_ = 0;
   const std::span all(channels_);
   for (const std::span part : {all.subspan(first_to_transmit_), all.first(first_to_transmit_)}) {
-    for (const auto& each : part) deadline = std::min(deadline, each->transmit(link, now));
+    for (const auto& each : part) {
+      deadline =
+          std::min(deadline, each->is_rank_tree() ? each->transmit(link.to_ranks(), now, slowest)
+                                                  : each->transmit(link, now));
+    }
   }
   return deadline;
 }

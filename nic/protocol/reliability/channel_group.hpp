@@ -50,6 +50,7 @@ class ChannelGroup {
   Report report;
 
  private:
+  Channel::Position horizon() const;
   Channel* addressee(const wire::Header& header);
   // Returns how many packets it has used.
   size_t receive_run(std::span<const Arrival> burst, Time now);

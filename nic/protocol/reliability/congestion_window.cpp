@@ -28,6 +28,7 @@ constexpr uint32_t kFewestRandomRounds = 8;
 constexpr uint32_t kMostRandomRounds = 256;
 // Each round keeps this much of the highest rate, so that a pause between calls costs little.
 constexpr double kRateMemory = 7.0 / 8;
+constexpr Seconds kQueueTime = std::chrono::milliseconds(10);
 
 }  // namespace
 
@@ -50,7 +51,10 @@ Duration CongestionWindow::pacing_interval() const {
 }
 
 double CongestionWindow::limit() const {
-  return std::max(kLeast, std::min<double>(limits_.queued + on_path(), limits_.most));
+  double queued = limits_.queued;
+  if (limits_.queued_if_slow != 0)
+    queued = std::min(queued, limits_.queued_if_slow + rate_ * kQueueTime.count());
+  return std::max(kLeast, std::min<double>(queued + on_path(), limits_.most));
 }
 
 void CongestionWindow::on_results(uint32_t count, bool marked, Time now) {

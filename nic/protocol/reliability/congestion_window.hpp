@@ -20,6 +20,8 @@ class CongestionWindow {
   struct Limits {
     uint32_t queued = 0;
     uint32_t most = 0;
+    // Unless it is 0, no more than this is queued beyond what kQueueTime would drain.
+    uint32_t queued_if_slow = 0;
   };
 
   // The rank has a window like this one for each of its `lanes`.

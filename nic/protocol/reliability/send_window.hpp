@@ -47,7 +47,8 @@ struct Flight {
 class SendWindow {
  public:
   SendWindow(const wire::TreeParams& params, CongestionWindow::Limits limits)
-      : congestion({limits.queued, std::min(limits.most, params.window)}, params.lanes),
+      : congestion({limits.queued, std::min(limits.most, params.window), limits.queued_if_slow},
+                   params.lanes),
         span_(params.window),
         allowed_(span_),
         flights_(span_),

@@ -32,9 +32,8 @@ std::string explain_wait(const Stall& stall, const wire::Progress& job,
 }
 
 std::string explain_overload(const Symptom& symptom, const StallContext& context) {
-  return fmt::format(
-      "the switch at {} or the path to it is overloaded: it answers rank {} seldom or late",
-      to_string(symptom.aggregator), context.rank);
+  return fmt::format("{} or the path to it is overloaded: it answers rank {} seldom or late",
+                     symptom.where(), context.rank);
 }
 
 }  // namespace
@@ -46,7 +45,7 @@ std::string mention_overload(const std::optional<Symptom>& symptom, const StallC
 
 std::string explain_path(const Symptom& symptom, const StallContext& context) {
   const std::string rank = fmt::format("rank {}", context.rank);
-  const std::string far_end = fmt::format("the switch at {}", to_string(symptom.aggregator));
+  const std::string far_end = symptom.where();
   if (symptom.stall.kind == Stall::Kind::kCutOff)
     return far_end + " is cut off from the root of its tree";
   if (symptom.stall.is_overloaded) return explain_overload(symptom, context);

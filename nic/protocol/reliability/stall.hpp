@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/net/address.hpp"
@@ -23,6 +24,9 @@ struct Symptom {
   Stall stall;
   wire::Endpoint aggregator;  // Its lane 0.
   uint16_t lane = 0;
+  std::string far_end = "the switch";
+
+  std::string where() const { return far_end + " at " + to_string(aggregator); }
 };
 
 struct StallContext {

@@ -1,9 +1,10 @@
-"""Collectives through a Weir switch, on NumPy arrays and other buffers.
+"""Collectives through Weir switches or among the ranks alone, on NumPy arrays and other buffers.
 
 `import weir.torch` adds the backend for torch.distributed.
 """
 
 from weir._communicator import Communicator
+from weir._driver import open_rendezvous
 from weir._errors import (
     AbortedError,
     ArgumentError,
@@ -13,6 +14,7 @@ from weir._errors import (
     RefusedError,
     ResourceError,
     SwitchError,
+    SwitchWarning,
     TimeoutError,
     TransportError,
 )
@@ -34,8 +36,10 @@ __all__ = [
     "RefusedError",
     "ResourceError",
     "SwitchError",
+    "SwitchWarning",
     "TimeoutError",
     "TransportError",
     "TreeSignals",
     "Turnout",
+    "open_rendezvous",
 ]

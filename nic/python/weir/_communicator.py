@@ -60,6 +60,8 @@ class Communicator:
         reproducible: bool | None = None,
         quorum: Quorum | None = None,
         threads: int | None = None,
+        rank_trees: Literal["auto", "off"] | None = None,
+        rendezvous: str | None = None,
     ) -> None:
         """Returns once every rank has joined. The environment supplies arguments that are None."""
         self._adopt(
@@ -74,6 +76,8 @@ class Communicator:
                 reproducible=reproducible,
                 quorum=quorum,
                 threads=threads,
+                rank_trees=rank_trees,
+                rendezvous=rendezvous,
             )
         )
 
@@ -81,6 +85,17 @@ class Communicator:
     def from_env(cls) -> "Communicator":
         """Joins the job that `weir run`, torchrun, mpirun or srun started this process in."""
         return cls._of(Driver.from_env())
+
+    def regroup(
+        self, members: Sequence[int | None], job: str | None = None, **options: Any
+    ) -> "Communicator":
+        """Makes a communicator from this one, which may be broken, and which stays as it is.
+
+        `members[i]` is the old rank that becomes rank i, or None for a process that joins with
+        `Communicator(i, len(members), job)`. Each old rank in the list makes this call. `options`
+        are the constructor's, and what they leave open is as in this job, but for its quorum.
+        """
+        return self._of(self._driver.regroup(members, job, **options))
 
     @classmethod
     def _of(cls, driver: Driver) -> "Communicator":

@@ -9,12 +9,13 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from weir._buffer import Buffer
-from weir._errors import ArgumentError, Error, ResourceError
+from weir._errors import ArgumentError, Error, ResourceError, SwitchWarning
 from weir._library import Options, checked_int, failure, lib
 from weir._quorum import Lateness, Quorum, raw_quorum, read_lateness
 from weir._serial import Serial, may_wait, pool, start_thread
@@ -59,6 +60,49 @@ def _text(name: str, value: str | None) -> bytes | None:
     return None if value is None else os.fsencode(value)
 
 
+def open_rendezvous(host: str) -> str:
+    """Opens a rendezvous for jobs with no switch in which this process is rank 0.
+
+    `host` is where the other ranks reach this one. Returns "HOST:PORT", which every rank passes as
+    `rendezvous`. The port is the same in every call, and stays open until the process ends.
+    """
+    name = _text("host", host) or b""
+    address = ctypes.create_string_buffer(len(name) + len(":65535") + 1)
+    if error := failure(lib.weir_rendezvous_open(name, address, len(address))):
+        raise error
+    return os.fsdecode(address.value)
+
+
+def _options(
+    *,
+    switches: str | None = None,
+    token: str | None = None,
+    transport: str | None = None,
+    timeout: float | None = None,
+    reproducible: bool | None = None,
+    quorum: Quorum | None = None,
+    threads: int | None = None,
+    rank_trees: str | None = None,
+    rendezvous: str | None = None,
+) -> Options:
+    if timeout is not None and not timeout > 0:
+        raise ArgumentError(f"timeout must be above 0 seconds, not {timeout}")
+    if threads is not None and checked_int("threads", threads) < 1:
+        raise ArgumentError(f"threads must be at least 1, not {threads}")
+    return Options(
+        size=ctypes.sizeof(Options),
+        switches=_text("switches", switches),
+        token=_text("token", token),
+        transport=_text("transport", transport),
+        timeout=timeout or 0,
+        reproducible=0 if reproducible is None else 1 if reproducible else -1,
+        quorum=ctypes.pointer(raw_quorum(quorum)),
+        threads=threads or 0,
+        rank_trees=_text("rank_trees", rank_trees),
+        rendezvous=_text("rendezvous", rendezvous),
+    )
+
+
 class Driver:
     def __init__(self, handle: ctypes.c_void_p) -> None:
         self.rank: int = lib.weir_comm_rank(handle)
@@ -67,12 +111,14 @@ class Driver:
         self._handle: ctypes.c_void_p | None = handle
         self._pid = os.getpid()
         self._lock = threading.RLock()  # Reentrant, since a signal handler may call abort().
+        self._regrouping = threading.Lock()  # Keeps the handle, and lets abort() through.
         self._is_closing = False
         self._closed: Future[None] = running_future()
         self._completions = Serial()
         self._started = self._finished = 0
         self._timeout: float | None = None
         self._registered: dict[int | None, Buffer] = {}  # Keeps their memory in place.
+        self._has_warned = False
         pool().add_user()
 
     @classmethod
@@ -86,32 +132,27 @@ class Driver:
         size: int,
         job: str | None,
         *,
-        switches: str | None = None,
-        token: str | None = None,
-        transport: str | None = None,
-        timeout: float | None = None,
-        reproducible: bool | None = None,
-        quorum: Quorum | None = None,
-        threads: int | None = None,
         watch: Callable[[], None] | None = None,
+        **options: Any,
     ) -> "Driver":
         """`watch` is called now and then until all ranks are there, and may raise to give up."""
-        if timeout is not None and not timeout > 0:
-            raise ArgumentError(f"timeout must be above 0 seconds, not {timeout}")
-        if threads is not None and checked_int("threads", threads) < 1:
-            raise ArgumentError(f"threads must be at least 1, not {threads}")
-        options = Options(
-            size=ctypes.sizeof(Options),
-            switches=_text("switches", switches),
-            token=_text("token", token),
-            transport=_text("transport", transport),
-            timeout=timeout or 0,
-            reproducible=0 if reproducible is None else 1 if reproducible else -1,
-            quorum=ctypes.pointer(raw_quorum(quorum)),
-            threads=threads or 0,
-        )
         place = (checked_int("size", size), _text("job", job), checked_int("rank", rank))
-        return cls._join(lib.weir_comm_init_rank, (*place, options), watch)
+        return cls._join(lib.weir_comm_init_rank, (*place, _options(**options)), watch)
+
+    def regroup(self, members: Sequence[int | None], job: str | None, **options: Any) -> "Driver":
+        for member in members:
+            if member is not None and checked_int("a member", member) < 0:
+                raise ArgumentError(f"members has {member}; a new rank is None")
+        ranks = (ctypes.c_int * len(members))(*(-1 if each is None else each for each in members))
+        arguments = (ranks, len(members), _text("job", job), _options(**options))
+        self.check_usable()
+
+        def regroup(made: object, *rest: object) -> int:
+            with self._regrouping:
+                self.check_usable()
+                return int(lib.weir_comm_regroup(made, self._handle, *rest))
+
+        return self._join(regroup, arguments, None)
 
     @classmethod
     def _join(
@@ -192,6 +233,7 @@ class Driver:
                 if error := failure(lib.weir_comm_set_timeout(self._handle, timeout)):
                     raise error
                 self._timeout = timeout
+            self._warn_if_switches_are_lost()
             try:
                 status = function(self._handle, *arguments, ctypes.byref(request))
             finally:  # Queue the request even after Ctrl-C, since libweir now uses the buffers.
@@ -200,6 +242,17 @@ class Driver:
                     self._started += 1
             if error := failure(status):
                 raise error
+
+    def _warn_if_switches_are_lost(self) -> None:
+        """Runs before a call starts, on the caller's thread, since a filter may make it raise."""
+        if not self._has_warned and lib.weir_comm_lost_switches(self._handle):
+            self._has_warned = True
+            warnings.warn(
+                f"rank {self.rank} of this Weir job can use none of its switches, and goes on "
+                "among the ranks, which may be slower; it takes a switch again when one returns",
+                SwitchWarning,
+                stacklevel=2,
+            )
 
     def post(self, done: Callback) -> None:
         """Has a thread of the pool call `done(None)` after the calls started so far."""
@@ -283,7 +336,7 @@ class Driver:
                 raise
 
     def _destroy(self) -> None:
-        with self._lock:
+        with self._regrouping, self._lock:
             handle, self._handle = self._handle, None
         lib.weir_comm_destroy(handle)
         self._registered.clear()

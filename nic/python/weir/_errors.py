@@ -47,6 +47,10 @@ class AbortedError(Error):
     """This rank aborted the job."""
 
 
+class SwitchWarning(RuntimeWarning):
+    """A job has lost its last switch, and goes on among its ranks."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: ArgumentError,
     2: ResourceError,

@@ -55,6 +55,8 @@ class Options(ctypes.Structure):
         ("reproducible", c_long),
         ("quorum", POINTER(RawQuorum)),
         ("threads", c_long),
+        ("rank_trees", c_char_p),
+        ("rendezvous", c_char_p),
     )
 
 
@@ -63,6 +65,12 @@ _BUFFERS = (c_void_p, c_void_p, c_void_p, c_size_t, c_int)  # comm, send, recv, 
 _SIGNATURES: dict[str, tuple[type | None, tuple[type, ...]]] = {
     "weir_comm_from_env": (c_int, (_OUT,)),
     "weir_comm_init_rank": (c_int, (_OUT, c_int, c_char_p, c_int, POINTER(Options))),
+    "weir_comm_regroup": (
+        c_int,
+        (_OUT, c_void_p, POINTER(c_int), c_int, c_char_p, POINTER(Options)),
+    ),
+    "weir_rendezvous_open": (c_int, (c_char_p, c_char_p, c_size_t)),
+    "weir_comm_lost_switches": (c_int, (c_void_p,)),
     "weir_comm_rank": (c_int, (c_void_p,)),
     "weir_comm_size": (c_int, (c_void_p,)),
     "weir_comm_transport": (c_char_p, (c_void_p,)),

@@ -1,7 +1,7 @@
 """A rank's measurements of its job's trees."""
 
 import ctypes
-from ctypes import c_char, c_double, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
+from ctypes import c_char, c_double, c_int, c_long, c_size_t, c_uint, c_ulonglong, c_void_p
 from typing import NamedTuple
 
 from weir._library import failure, lib
@@ -9,13 +9,7 @@ from weir._library import failure, lib
 _MAX_TREES = 56
 
 
-class TreeSignals(NamedTuple):
-    """Means are over the tree's last few hundred results.
-
-    The last five fields describe the tree's bottleneck: the switch port at which results waited
-    longest. `node` is 0 if no switch stamped them.
-    """
-
+class _Fields(NamedTuple):
     aggregator: str
     share: float
     bytes_per_second: float
@@ -28,6 +22,20 @@ class TreeSignals(NamedTuple):
     queue_bytes: float
     queue_seconds: float
     utilisation: float
+
+
+class TreeSignals(_Fields):
+    """Means are over the tree's last few hundred results.
+
+    The last five fields describe the tree's bottleneck: the switch port at which results waited
+    longest. `node` is 0 if no switch stamped them.
+
+    Two attributes are not in the tuple, so that it unpacks as it always has. `bytes` is how much
+    the tree has carried in all. `rank` is the rank in which it is rooted, or None for a switch.
+    """
+
+    bytes: int = 0
+    rank: int | None = None
 
 
 class _Signals(ctypes.Structure):
@@ -45,6 +53,8 @@ class _Signals(ctypes.Structure):
         ("queue_bytes", c_double),
         ("queue_seconds", c_double),
         ("utilisation", c_double),
+        ("bytes", c_ulonglong),
+        ("rank", c_long),
     )
 
 
@@ -54,8 +64,12 @@ def read_signals(handle: c_void_p | None) -> list[TreeSignals]:
     count = c_int()
     if error := failure(lib.weir_comm_signals(handle, trees, _MAX_TREES, ctypes.byref(count))):
         raise error
-    numbers = TreeSignals._fields[1:]
-    return [
-        TreeSignals(tree.aggregator.decode(), *(getattr(tree, name) for name in numbers))
-        for tree in trees[: count.value]
-    ]
+    return [_signals_in(tree) for tree in trees[: count.value]]
+
+
+def _signals_in(tree: _Signals) -> TreeSignals:
+    numbers = (getattr(tree, name) for name in TreeSignals._fields[1:])
+    signals = TreeSignals(tree.aggregator.decode(), *numbers)
+    signals.bytes = tree.bytes
+    signals.rank = None if tree.rank < 0 else tree.rank
+    return signals

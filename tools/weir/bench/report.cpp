@@ -45,7 +45,38 @@ nlohmann::ordered_json as_json(const Measurement& measured, bool is_checked) {
   return object;
 }
 
+// The share of this rank's bytes that each switch took, and then those of the job's own
+// aggregators.
+std::vector<std::pair<std::string, double>> traffic(const Comm& comm) {
+  std::vector<std::pair<std::string, double>> shares;
+  double all = 0;
+  for (const weir_tree_signals& tree : comm.signals()) {
+    const std::string name = tree.rank < 0 ? tree.aggregator : "ranks";
+    if (tree.rank < 0 || shares.empty() || shares.back().first != name)
+      shares.emplace_back(name, 0);
+    shares.back().second += static_cast<double>(tree.bytes);
+    all += static_cast<double>(tree.bytes);
+  }
+  for (auto& [name, share] : shares) share /= std::max(all, 1.0);
+  return shares;
+}
+
+nlohmann::ordered_json traffic_as_json(const Comm& comm) {
+  nlohmann::ordered_json all;
+  for (const auto& [name, share] : traffic(comm))
+    all.push_back({{"through", name}, {"share", share}});
+  return all;
+}
+
 }  // namespace
+
+std::string traffic_lines(const Comm& comm) {
+  std::string lines;
+  for (const auto& [name, share] : traffic(comm)) {
+    lines += fmt::format("# Traffic through {} : {:.1f}%\n", name, 100 * share);
+  }
+  return lines;
+}
 
 std::string table_head(const Comm& comm, const Workload& workload) {
   const std::string names = fmt::format(kRight, "time", "algbw", "busbw", "#wrong");
@@ -102,6 +133,7 @@ std::string to_json(const Comm& comm, const std::vector<Row>& rows) {
                                       {"collective", name(rows.front().workload.collective)},
                                       {"ranks", comm.size()},
                                       {"transport", comm.transport()},
+                                      {"traffic", traffic_as_json(comm)},
                                       {"results", results}};
   return all.dump() + "\n";
 }
@@ -133,6 +165,7 @@ std::string to_json(const Comm& comm, const std::vector<StepRow>& rows) {
                                 {"collective", "allreduce"},
                                 {"ranks", comm.size()},
                                 {"transport", comm.transport()},
+                                {"traffic", traffic_as_json(comm)},
                                 {"straggler", nullptr}};
   if (const weir_lateness lateness = comm.lateness(); lateness.latest_cause != WEIR_ON_TIME) {
     all["straggler"] = {{"rank", lateness.latest_rank},

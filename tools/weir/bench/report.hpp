@@ -25,6 +25,8 @@ std::string table_row(const StepRow& row);
 std::string table_foot(const weir_lateness& lateness);
 std::string to_json(const Comm& comm, const std::vector<StepRow>& rows);
 
+// How much each switch has carried, for either table.
+std::string traffic_lines(const Comm& comm);
 uint64_t count_wrong(const std::vector<Row>& rows);
 
 }  // namespace weir::bench

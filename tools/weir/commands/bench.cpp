@@ -173,7 +173,8 @@ uint64_t run_table(const Comm& comm, const std::vector<bench::Workload>& workloa
       }
     }
   }
-  print(comm, json ? bench::to_json(comm, rows) : bench::table_foot(rows));
+  print(comm,
+        json ? bench::to_json(comm, rows) : bench::traffic_lines(comm) + bench::table_foot(rows));
   return bench::count_wrong(rows);
 }
 
@@ -192,7 +193,8 @@ uint64_t run_steps(const Comm& comm, const bench::Training& training,
     wrong += rows.back().wrong;
     if (!json) print(comm, bench::table_row(rows.back()));
   }
-  print(comm, json ? bench::to_json(comm, rows) : bench::table_foot(comm.lateness()));
+  print(comm, json ? bench::to_json(comm, rows)
+                   : bench::traffic_lines(comm) + bench::table_foot(comm.lateness()));
   return wrong;
 }
 

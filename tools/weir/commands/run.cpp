@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 
 #include <filesystem>
+#include <functional>
 #include <iostream>
 #include <memory>
 
@@ -31,6 +32,7 @@ struct RunOptions {
   int64_t seed = 1;
   bool counters = false;
   bool verbose = false;
+  bool no_switch = false;
 };
 
 // A temporary folder that only its owner can enter. It holds the memif socket.
@@ -68,13 +70,19 @@ double parse_fault(const std::string& text, std::string_view flag) {
   }
 }
 
-// Finds a port for torch.distributed's store.
-uint16_t free_tcp_port() {
-  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  wire::Endpoint endpoint{kLoopback};
-  if (!bind_socket(probe, endpoint)) throw_errno("cannot find a free port on loopback");
-  return endpoint.port;
+// Finds a port for torch.distributed's store, on TCP, and for a rendezvous, on UDP.
+uint16_t free_port() {
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    wire::Endpoint endpoint{kLoopback};
+    if (bind_socket(probe, endpoint) && bind_socket(open_udp_socket(), endpoint))
+      return endpoint.port;
+  }
+  throw_errno("cannot find a free port on loopback");
 }
+
+// Anyone on the machine can reach a UDP port.
+std::string random_token() { return fmt::format("{:x}{:x}", random_secret(), random_secret()); }
 
 config::SwitchConfig embedded_switch(const RunOptions& options, const std::string& memif) {
   config::SwitchConfig config{.name = "run", .hugepages = config::Hugepages::kOff};
@@ -82,9 +90,7 @@ config::SwitchConfig embedded_switch(const RunOptions& options, const std::strin
   config.faults = {parse_fault(options.loss, "--loss"),
                    parse_fault(options.duplicate, "--duplicate"),
                    parse_fault(options.reorder, "--reorder"), static_cast<uint64_t>(options.seed)};
-  // Require a token, because anyone on the machine can reach the UDP port.
-  config.aggregation.tenants = {
-      {.name = "run", .token = fmt::format("{:x}{:x}", random_secret(), random_secret())}};
+  config.aggregation.tenants = {{.name = "run", .token = random_token()}};
   config.ports.push_back({.name = "udp",
                           .kind = config::PortKind::kSocket,
                           .socket_address = kLoopback,
@@ -98,11 +104,56 @@ config::SwitchConfig embedded_switch(const RunOptions& options, const std::strin
   return config;
 }
 
+using Environment = decltype(launch::Program::environment);
+
+// Weir's variables and PyTorch's, and then those that `own` gives.
+launch::Outcome run_ranks(const RunOptions& options, const std::vector<std::string>& command,
+                          const std::function<Environment(uint32_t rank)>& own) {
+  const std::string world = std::to_string(options.ranks);
+  const std::string port = std::to_string(free_port());
+  std::vector<launch::Program> ranks;
+  for (uint32_t rank = 0; rank < options.ranks; ++rank) {
+    const std::string number = std::to_string(rank);
+    Environment all = own(rank);
+    all.insert({{"WEIR_DPDK_DEVICE", ""},
+                {"WEIR_RENDEZVOUS", ""},
+                {"WEIR_RANK", number},
+                {"WEIR_WORLD_SIZE", world},
+                {"RANK", number},
+                {"WORLD_SIZE", world},
+                {"LOCAL_RANK", number},
+                {"LOCAL_WORLD_SIZE", world},
+                {"MASTER_ADDR", to_string(kLoopback)},
+                {"MASTER_PORT", port}});
+    ranks.push_back({command, std::move(all)});
+  }
+  return launch::run_ranks(ranks);
+}
+
+int run_without_switch(const RunOptions& options, const std::vector<std::string>& command) {
+  const RunOptions usual;
+  if (options.loss != usual.loss || options.duplicate != usual.duplicate ||
+      options.reorder != usual.reorder || options.seed != usual.seed || options.counters ||
+      options.verbose) {
+    throw UsageError("--no-switch goes only with -n, since the other options are the switch's");
+  }
+  const std::string token = random_token();
+  return run_ranks(options, command,
+                   [&](uint32_t /*rank*/) -> Environment {
+                     return {{"WEIR_SWITCH", ""},
+                             {"WEIR_TOKEN", token},
+                             {"WEIR_MEMIF", ""},
+                             {"WEIR_RANK_TREES", "auto"}};
+                   })
+      .exit_status();
+}
+
 int run_job(const RunOptions& options, const std::vector<std::string>& command) {
   if (options.ranks < 1 || options.ranks > kMaxRanks) {
     throw UsageError(fmt::format("-n is {}, and must be from 1 to {}", options.ranks, kMaxRanks));
   }
   if (command.empty()) throw UsageError("give the ranks' command after --");
+  if (options.no_switch) return run_without_switch(options, command);
   set_log_level(options.verbose ? LogLevel::kInfo : LogLevel::kWarning);
 
   const PrivateFolder folder;
@@ -114,26 +165,12 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
   require_spare_descriptors(spare_descriptors);
 
   const wire::Endpoint address{kLoopback, aggregator.ports().settings()[0].socket_port.value()};
-  const std::string world = std::to_string(options.ranks);
-  const std::string store_port = std::to_string(free_tcp_port());
-  std::vector<launch::Program> ranks;
-  for (uint32_t rank = 0; rank < options.ranks; ++rank) {
-    const std::string number = std::to_string(rank);
-    ranks.push_back({command,
-                     {{"WEIR_SWITCH", to_string(address)},
-                      {"WEIR_TOKEN", config.aggregation.tenants.front().token},
-                      {"WEIR_MEMIF", rank < kMaxMemifPorts ? memif : ""},
-                      {"WEIR_DPDK_DEVICE", ""},
-                      {"WEIR_RANK", number},
-                      {"WEIR_WORLD_SIZE", world},
-                      {"RANK", number},
-                      {"WORLD_SIZE", world},
-                      {"LOCAL_RANK", number},
-                      {"LOCAL_WORLD_SIZE", world},
-                      {"MASTER_ADDR", to_string(kLoopback)},
-                      {"MASTER_PORT", store_port}}});
-  }
-  const launch::Outcome outcome = launch::run_ranks(ranks);
+  const launch::Outcome outcome = run_ranks(options, command, [&](uint32_t rank) -> Environment {
+    return {{"WEIR_SWITCH", to_string(address)},
+            {"WEIR_TOKEN", config.aggregation.tenants.front().token},
+            {"WEIR_MEMIF", rank < kMaxMemifPorts ? memif : ""},
+            {"WEIR_RANK_TREES", "off"}};
+  });
   if (options.counters) std::cout << api::summary_text(aggregator) << std::flush;
   return outcome.exit_status();
 }
@@ -148,6 +185,8 @@ Command run_command() {
       .options =
           {
               {"-n,--ranks", "N", "How many ranks to start", &options->ranks, true},
+              {"--no-switch", "", "Start no switch, so that the ranks sum among themselves",
+               &options->no_switch},
               {"--loss", "P", "The share of packets that the switch loses, each way",
                &options->loss},
               {"--duplicate", "P", "The share that it duplicates", &options->duplicate},

@@ -55,6 +55,7 @@ Finding check_roce_exchange(const wire::HostPort& target) {
   options.switches = where.c_str();
   options.transport = "verbs";
   options.timeout = 10;
+  options.rank_trees = "off";
   weir_comm* joined = nullptr;
   if (weir_comm_init_rank(&joined, 1, job.c_str(), 0, &options) != WEIR_OK) {
     return {Level::kFailure, "exchange", weir_last_error(),

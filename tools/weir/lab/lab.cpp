@@ -58,7 +58,8 @@ std::vector<launch::Program> Lab::ranks(const Fabric::Job& job,
   std::vector<launch::Program> programs;
   for (auto& environment : rank_environments(layout_, job)) {
     if (has_controller()) environment["WEIR_SWITCH"] = kControllerAddress;
-    for (const char* choice : {"WEIR_SWITCH", "MASTER_PORT"}) {
+    environment["WEIR_RANK_TREES"] = "off";  // A lab is there to show its switches.
+    for (const char* choice : {"WEIR_SWITCH", "WEIR_RANK_TREES", "MASTER_PORT"}) {
       const char* callers = secure_getenv(choice);
       if (callers != nullptr && *callers != '\0') environment.erase(choice);
     }

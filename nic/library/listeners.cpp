@@ -1,0 +1,129 @@
+#include "nic/library/listeners.hpp"
+
+#include <sys/stat.h>
+
+#include <fstream>
+#include <map>
+#include <mutex>
+
+#include "dataplane/base/secret.hpp"
+#include "dataplane/base/text.hpp"
+#include "dataplane/socket/lane_socket.hpp"
+#include "dataplane/socket/udp_socket.hpp"
+#include "nic/aggregator/policies.hpp"
+#include "nic/library/per_process.hpp"
+#include "nic/transport/error.hpp"
+
+namespace weir::host {
+namespace {
+
+constexpr wire::Ipv4 kLoopback{0x7f000001};
+
+struct OpenRendezvous {
+  std::mutex mutex;
+  std::map<uint16_t, std::weak_ptr<ServedAggregator>> by_port;
+  std::shared_ptr<ServedAggregator> kept;
+  uint16_t kept_port = 0;
+};
+
+// Without /proc, the rank counts as a host of its own.
+uint64_t host_identity() {
+  std::string boot;
+  struct stat network {};
+  if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> boot) ||
+      stat("/proc/thread-self/ns/net", &network) != 0) {
+    return random_secret();
+  }
+  return std::hash<std::string>()(fmt::format("{} {}", boot, network.st_ino));
+}
+
+// A job that meets at 127.0.0.1 is on one machine. Any other address may be known to the other
+// hosts as another one, as a host's own name often is.
+wire::Ipv4 address_to_bind(const Settings& settings) {
+  const bool is_local =
+      !settings.has_switches() && settings.trees.front().endpoint.address == kLoopback;
+  return is_local ? kLoopback : wire::Ipv4();
+}
+
+Descriptor bind_free_port(wire::Endpoint& own, PortRange ports) {
+  for (uint32_t port = ports.first; port <= ports.last; ++port) {
+    own.port = static_cast<uint16_t>(port);
+    if (Descriptor socket = bind_lane(own)) return socket;
+    if (errno != EADDRINUSE) break;
+  }
+  throw Error::from_errno(
+      WEIR_ERR_SYSTEM,
+      ports.last == 0
+          ? "cannot open a UDP port"
+          : fmt::format("cannot open any UDP port from {} to {}, as WEIR_RANK_PORTS asks",
+                        ports.first, ports.last));
+}
+
+std::shared_ptr<ServedAggregator> serve_rendezvous(Descriptor socket) {
+  return std::make_shared<ServedAggregator>(std::move(socket), rendezvous_policy(),
+                                            "the rendezvous", "rank 0 closed the rendezvous");
+}
+
+}  // namespace
+
+Listeners::Listeners(Setup& setup) {
+  if (setup.settings.trees.front().role == Role::kOwnRendezvous) host_rendezvous(setup);
+  if (setup.settings.rank_trees) open_aggregator(setup);
+}
+
+uint16_t Listeners::open_rendezvous() {
+  OpenRendezvous& open = PerProcess<OpenRendezvous>::get();
+  const std::lock_guard lock(open.mutex);
+  if (!open.kept) {
+    wire::Endpoint own;
+    const auto opened = serve_rendezvous(bind_free_port(own, rank_ports()));
+    open.by_port[own.port] = open.kept = opened;
+    open.kept_port = own.port;
+  }
+  return open.kept_port;
+}
+
+void Listeners::host_rendezvous(Setup& setup) {
+  wire::Endpoint& meeting = setup.settings.trees.front().endpoint;
+  OpenRendezvous& open = PerProcess<OpenRendezvous>::get();
+  const std::lock_guard lock(open.mutex);
+  std::erase_if(open.by_port, [](const auto& each) { return each.second.expired(); });
+  if (open.by_port.contains(meeting.port)) rendezvous_ = open.by_port[meeting.port].lock();
+  if (!rendezvous_) {
+    wire::Endpoint own{address_to_bind(setup.settings), meeting.port};
+    Descriptor socket = bind_lane(own);
+    if (!socket && errno == EADDRINUSE) {
+      throw Error(
+          WEIR_ERR_SYSTEM,
+          fmt::format("the rendezvous cannot open UDP port {}, since another job or program "
+                      "has it; give this job another port in WEIR_RENDEZVOUS or MASTER_PORT",
+                      meeting.port));
+    }
+    if (!socket) {
+      throw Error::from_errno(WEIR_ERR_SYSTEM,
+                              fmt::format("the rendezvous cannot open UDP port {}", meeting.port));
+    }
+    open.by_port[own.port] = rendezvous_ = serve_rendezvous(std::move(socket));
+    meeting.port = setup.transport.switches.front().port = own.port;
+  }
+  rendezvous_->add_token(setup.settings.token);
+}
+
+// The other ranks most likely reach this one where the switches do.
+void Listeners::open_aggregator(Setup& setup) {
+  Settings& settings = setup.settings;
+  RosterEntry& own = settings.rank_trees->own;
+  own.host = host_identity();
+  own.secret = random_secret();
+  for (const TreeSettings& tree : settings.trees) {
+    if (own.address.value == 0) own.address = route_source(tree.endpoint).value_or(wire::Ipv4());
+  }
+  wire::Endpoint bound{address_to_bind(settings)};
+  aggregator_ = std::make_unique<ServedAggregator>(
+      bind_free_port(bound, setup.ports), aggregator_policy(settings.world, own),
+      fmt::format("the aggregator of rank {}", settings.rank),
+      farewell_of(settings.rank));
+  own.port = bound.port;
+}
+
+}  // namespace weir::host

@@ -1,0 +1,144 @@
+#include "nic/protocol/membership/striper.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace weir::host {
+namespace {
+
+constexpr size_t slot_of_rank_tree(size_t index) { return wire::kMaxTrees - 1 - index; }
+
+}  // namespace
+
+void Striper::start(Transfer& transfer, wire::Epoch epoch, Time now) {
+  transfer.stripe = ++last_stripe_;
+  transfer.striped_at = now;
+  for (const auto& [tree, first_chunk, end_chunk] : stripes_of(transfer.operation)) {
+    tree->enqueue(transfer, first_chunk, end_chunk, epoch, now);
+  }
+}
+
+void Striper::on_complete(const Transfer& transfer, Time now) {
+  if (transfer.stripe == 0 || !may_split()) return;
+  const bool is_timed = !transfer.operation.quorum &&
+                        wire::chunk_count(transfer.call(), world_) >= rules_.least_timed_chunks;
+  timer_.on_complete(transfer.stripe, is_timed ? total_bytes(transfer.call(), world_) : 0,
+                     transfer.striped_at, now);
+}
+
+uint64_t Striper::most_unreleased_bytes(const Operation& operation) {
+  uint64_t chunks = 0;
+  for (const auto& [tree, first_chunk, end_chunk] : stripes_of(operation)) {
+    const wire::TreeParams& params = tree->membership.admit().params;
+    const uint64_t windows = uint64_t{params.lanes} * (operation.quorum ? 2 : 1);
+    chunks += std::min<uint64_t>(end_chunk - first_chunk, windows * params.window);
+  }
+  return chunks * operation.call.chunk_bytes;
+}
+
+const std::vector<Striper::Stripe>& Striper::stripes_of(const Operation& operation) {
+  const uint64_t chunks = wire::chunk_count(operation.call, world_);
+  stripes_.clear();
+  uint32_t done = 0;
+  if (uses_plan_) {
+    // A quorum does without a slow rank, and so should not need its aggregator.
+    const uint64_t share = operation.quorum ? SplitSearch::kWhole : plan_share();
+    done = static_cast<uint32_t>(std::max<uint64_t>(chunks * share / SplitSearch::kWhole, 1));
+    Plan& plan = *trees_.current();
+    split(operation.call, done, balancer_, plan.parts, ranges_);
+    for (const auto& [tree, first_chunk, end_chunk] : ranges_) {
+      stripes_.push_back({&plan.trees[tree], first_chunk, end_chunk});
+    }
+  }
+  for (size_t left = rank_trees_.size(); done != chunks; --left) {
+    const auto end = static_cast<uint32_t>(done + (chunks - done + left - 1) / left);
+    stripes_.push_back({&trees_.rank_trees[rank_trees_[rank_trees_.size() - left]], done, end});
+    done = end;
+  }
+  return stripes_;
+}
+
+bool Striper::may_split() const {
+  return uses_plan_ && !rank_trees_.empty() && trees_.may_split && trees_.current()->parts.empty();
+}
+
+uint32_t Striper::plan_share() const {
+  return may_split() ? search_.share() : uses_plan_ ? SplitSearch::kWhole : 0;
+}
+
+Tree& Striper::lead() {
+  return uses_plan_ ? trees_.current()->trees[balancer_.lead()]
+                    : trees_.rank_trees[rank_trees_.front()];
+}
+
+bool Striper::uses(const Tree& tree) const {
+  if (!tree.is_rank_tree()) return uses_plan_ && balancer_.shares()[tree.membership.tree()] != 0;
+  return (may_split() || !uses_plan_) &&
+         std::ranges::binary_search(rank_trees_, tree.membership.tree());
+}
+
+double Striper::share_of(const Tree& tree) const {
+  if (!uses(tree)) return 0;
+  const double plans = static_cast<double>(plan_share()) / SplitSearch::kWhole;
+  if (tree.is_rank_tree()) return (1 - plans) / static_cast<double>(rank_trees_.size());
+  const std::vector<uint32_t>& shares = balancer_.shares();
+  return plans * shares[tree.membership.tree()] /
+         std::accumulate(shares.begin(), shares.end(), 0.0);
+}
+
+void Striper::reset_shares() {
+  std::vector<uint32_t> planned;
+  for (const Tree& tree : trees_.current()->trees) planned.push_back(tree.planned_share());
+  uses_plan_ = !planned.empty();
+  std::erase_if(rank_trees_,
+                [&](size_t index) { return slot_of_rank_tree(index) < planned.size(); });
+  balancer_.reset(std::move(planned));
+  restart_search();
+}
+
+void Striper::restart_search() {
+  search_ = SplitSearch(trees_.rank_trees.size());
+  timer_.restart(last_stripe_ + 2);  // In the first call, the windows are still opening.
+}
+
+void Striper::propose(std::span<int32_t> costs, Balance balance, Time now) {
+  std::ranges::fill(costs, kUnusable);
+  for (size_t index = 0; index < trees_.rank_trees.size(); ++index) {
+    if (trees_.rank_trees[index].is_usable(now)) costs[slot_of_rank_tree(index)] = timer_.cost();
+  }
+  std::ranges::transform(trees_.current()->trees, costs.begin(),
+                         [&](Tree& each) { return each.take_cost(balance, now); });
+}
+
+void Striper::apply(std::span<const int32_t> costs, uint8_t fallback) {
+  const size_t planned = trees_.current()->trees.size();
+  const bool could_split = may_split();
+  rank_trees_.clear();
+  // A rank's tree is usable only once every rank has the roster.
+  for (size_t index = 0; index < trees_.rank_trees.size(); ++index) {
+    const size_t slot = slot_of_rank_tree(index);
+    if (slot >= planned && costs[slot] != kUnusable) rank_trees_.push_back(index);
+  }
+  const uint32_t time =
+      rank_trees_.empty() ? 0 : CallTimer::time_in(costs[slot_of_rank_tree(rank_trees_.front())]);
+  uses_plan_ =
+      std::ranges::any_of(costs.first(planned), [](int32_t cost) { return cost != kUnusable; });
+  if (!uses_plan_ && rank_trees_.empty()) {
+    if (is_rank_label(fallback)) rank_trees_.push_back(index_of_rank_label(fallback));
+    uses_plan_ = rank_trees_.empty();
+  }
+  if (!uses_plan_) return;
+
+  const std::vector<uint32_t>& shares = balancer_.shares();
+  const auto unused = std::ranges::count(shares, 0U);
+  balancer_.apply(costs,
+                  index_in_plan(fallback) < planned ? index_in_plan(fallback) : balancer_.lead());
+  if (!could_split || std::ranges::count(shares, 0U) != unused) {
+    restart_search();
+  } else if (time != 0 && may_split()) {
+    search_.take(time);
+    timer_.restart(last_stripe_ + 1);
+  }
+}
+
+}  // namespace weir::host

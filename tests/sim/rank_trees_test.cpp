@@ -1,0 +1,220 @@
+// Jobs whose ranks root trees too: alone, beside switches, and after the last has died.
+#include <gmock/gmock.h>
+
+#include <iostream>
+
+#include "tests/sim/outage.hpp"
+
+namespace weir::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using enum Fabric::RankTrees;
+using wire::Cause;
+
+Fabric::Wishes calm(Fabric::RankTrees rank_trees) {
+  return {.is_planned = false,
+          .trees = 1,
+          .is_calm = true,
+          .hosts_refuse = true,
+          .rank_trees = rank_trees};
+}
+
+TEST(RankTrees, CarryEveryCollectiveWithNoSwitch) {
+  for_each_seed(60, [](Random random) {
+    Fabric fabric(random,
+                  {.is_planned = false, .trees = 1, .least_world = 1, .rank_trees = kAlone});
+    fabric.launch();
+    fabric.expect_to_finish();
+    // The rendezvous has summed the roster and one sync.
+    const uint64_t world = fabric.ranks.size();
+    EXPECT_LE(fabric.cluster.switches()[0].registry().totals().bytes_in,
+              world * (24 * world + 4 * 256));
+  });
+}
+
+TEST(RankTrees, LeaveASwitchWithAJobThatFinished) {
+  for_each_seed(60, [](Random random) {
+    Fabric fabric(random, calm(kBeside));
+    fabric.launch();
+    fabric.expect_to_finish();
+    EXPECT_EQ(fabric.cluster.switches()[0].registry().totals().jobs_failed, 0U);
+  });
+}
+
+TEST(RankTrees, AreOffForAllIfOneRankSaysSo) {
+  for_each_seed(20, [](Random random) {
+    Fabric fabric(random, calm(kBeside));
+    fabric.job.ranks.back().settings.rank_trees.reset();
+    fabric.run_into_call(0);
+    EXPECT_TRUE(fabric.ranks[0]->has_exited() || fabric.ranks[0]->session().roster().empty());
+    fabric.expect_to_finish();
+  });
+}
+
+TEST(RankTrees, FinishACallWithinASecondOfTheLastSwitchsDeath) {
+  for_each_seed(100, [](Random random) {
+    Fabric::Wishes wishes = calm(kBeside);
+    wishes.hosts_refuse = random.chance(0.5);
+    wishes.calls = 10;
+    Outage outage(random, wishes);
+    outage.slow_down(0s);
+    outage.run_into_call(outage.any_call());
+    const Time death = outage.cluster.now();
+    outage.cluster.switches()[0].kill();
+    outage.expect_to_finish();
+    for (const Rank* rank : outage.ranks) EXPECT_LT(rank->outcome_at(), death + 1s);
+  });
+}
+
+TEST(RankTrees, GiveWayToASwitchThatReturns) {
+  for_each_seed(30, [](Random random) {
+    Fabric::Wishes wishes = calm(kBeside);
+    wishes.calls = 100;
+    Outage outage(random, wishes);
+    for (RankModel& rank : outage.job.ranks) {
+      rank.compute = [](size_t) { return 100ms; };
+      rank.depth = 1;
+    }
+    outage.run_into_call(2);
+    Switch& only = outage.cluster.switches()[0];
+    only.kill();
+    outage.cluster.run_for(1500ms);
+    for (const Rank* rank : outage.ranks) ASSERT_FALSE(rank->session().striper().uses_plan());
+    only.start();
+    outage.run_until_any([](const Rank* rank) { return rank->calls_finished() == 98; }, 60s);
+    for (const Rank* rank : outage.ranks) ASSERT_TRUE(rank->session().striper().uses_plan());
+    outage.expect_to_finish();
+  });
+}
+
+void firewall(Fabric& fabric, const Rank& root) {
+  fabric.downlink(root.model().host).model.blocks = [&fabric](const Datagram& datagram) {
+    return node_of(datagram.from.address) != fabric.star.switches[0];
+  };
+}
+
+TEST(RankTrees, AreLeftOutWhereRanksCannotReachEachOther) {
+  for_each_seed(20, [](Random random) {
+    Fabric fabric(random, calm(kBeside));
+    fabric.launch();
+    for (const Rank* rank : fabric.ranks) firewall(fabric, *rank);
+    fabric.expect_to_finish();
+    for (const Rank* rank : fabric.ranks) EXPECT_EQ(rank->failovers(), 0U);
+  });
+}
+
+TEST(RankTrees, NameAFirewallInAJobWithNoSwitch) {
+  for_each_seed(20, [](Random random) {
+    Fabric fabric(random, calm(kAlone));
+    fabric.launch();
+    firewall(fabric, *fabric.ranks[1]);
+    fabric.cluster.run_until_exit(fabric.ranks);
+    expect_failure(fabric.ranks, {Cause::kTimeout}, "aggregator of rank .* firewall",
+                   fabric.cluster.now());
+  });
+}
+
+TEST(RankTrees, NameADeadRankWithinASecond) {
+  for_each_seed(60, [](Random random) {
+    Fabric::Wishes wishes = calm(random.pick({kBeside, kAlone}));
+    wishes.calls = 70;
+    Outage outage(random, wishes);
+    outage.slow_down(20ms);
+    outage.run_into_call(1);
+    const size_t victim = random.below(outage.ranks.size());
+    outage.ranks[victim]->kill();
+    const Time deadline = outage.cluster.now() + 1s;
+    outage.cluster.run_until_exit(outage.ranks);
+    expect_failure(without(outage.ranks, victim), {Cause::kPeer}, fmt::format("rank {} ", victim),
+                   deadline);
+  });
+}
+
+TEST(RankTrees, EndWithTheOperatorsAbort) {
+  for_each_seed(20, [](Random random) {
+    Fabric::Wishes wishes = calm(kBeside);
+    wishes.calls = 70;
+    Outage outage(random, wishes);
+    outage.slow_down(50ms);
+    outage.run_into_call(1);
+    jobs::Registry& registry = outage.cluster.switches()[0].registry();
+    const Time now = outage.cluster.now();
+    ASSERT_TRUE(registry.abort(registry.jobs(now).front().id, "the operator said so", now));
+    outage.cluster.run_until_exit(outage.ranks);
+    expect_failure(outage.ranks, {Cause::kSwitch}, "the operator said so", now + 1s);
+  });
+}
+
+enum class Server : uint8_t { kNone, kOnePort, kPortForEachHost };
+
+struct Measured {
+  double rings;  // The speed of a ring with the same headers is 1.
+  double switch_share;
+};
+
+// The median of the last calls, on equal links with short queues.
+Measured measure(uint16_t hosts, Server server, size_t calls, uint64_t bytes = 2 << 20) {
+  const LinkModel link{
+      .bits_per_second = 100e6, .delay = 50us, .queue_bytes = 480'000, .mtu = 1500};
+  Cluster cluster(Random(1));
+  const Star star(cluster.network(), hosts, 1, [&] { return link; });
+  cluster.add_switch(server == Server::kPortForEachHost ? star.hub : star.switches[0],
+                     {.mtu = link.mtu});
+  Workload workload(hosts, false, Random(hosts));
+  for (size_t call = 0; call < calls; ++call) {
+    workload.add({.count = bytes / 8, .dtype = wire::Dtype::kI64}, Placement::kInPlace);
+  }
+  JobPlan job = cluster.plan("job", std::move(workload), star.hosts);
+  for (RankModel& rank : job.ranks) rank.settings.trees[0].may_fill_path = true;
+  server == Server::kNone ? take_switch_as_rendezvous(job) : give_rank_trees(job);
+  Ranks ranks;
+  std::vector<Time> starts;
+  std::vector<double> shares;
+  job.ranks[0].on_call = [&](size_t /*step*/) {
+    const host::Session& session = ranks[0]->session();
+    starts.push_back(cluster.now());
+    shares.push_back(server == Server::kNone ? 0
+                                             : session.striper().share_of(session.plan().trees[0]));
+  };
+  ranks = cluster.launch(job);
+  cluster.run_until_exit(ranks);
+  expect_success(ranks);
+
+  constexpr double kWireBytesOfAChunk = 1538.0 / 1400;
+  const double ring = 2.0 * (hosts - 1) / hosts * 8 * kWireBytesOfAChunk *
+                      static_cast<double>(bytes) / link.bits_per_second;
+  std::vector<Measured> late;
+  for (size_t call = calls / 2; call < starts.size(); ++call) {
+    const std::chrono::duration<double> time = starts[call] - starts[call - 1];
+    late.push_back({ring / time.count(), shares[call - 1]});
+  }
+  std::ranges::sort(late, {}, &Measured::rings);
+  const Measured median = late.at(late.size() / 2);
+  std::cout << hosts << " hosts: " << median.rings << " rings, with " << median.switch_share
+            << " through the switch\n";
+  return median;
+}
+
+TEST(Goodput, RanksAloneMatchARing) {
+  for (const uint16_t hosts : {2, 4, 8}) EXPECT_GT(measure(hosts, Server::kNone, 4).rings, 0.96);
+  EXPECT_GT(measure(32, Server::kNone, 2).rings, 0.9);
+}
+
+// Only 32 of them root a tree, and those links carry more.
+TEST(Goodput, ALargerJobLosesInProportion) { EXPECT_GT(measure(40, Server::kNone, 2).rings, 0.8); }
+
+TEST(Goodput, AOnePortServerAddsToTheRanks) {
+  const Measured measured = measure(4, Server::kOnePort, 10, 6 << 20);
+  EXPECT_GT(measured.rings, 0.96 * 1.125);
+  EXPECT_NEAR(measured.switch_share, 1.0 / 3, 0.05);
+}
+
+TEST(Goodput, ASwitchWithAPortForEachHostTakesAll) {
+  const Measured measured = measure(8, Server::kPortForEachHost, 16, 1 << 20);
+  EXPECT_GT(measured.rings, 0.98 * 1.75);
+  EXPECT_EQ(measured.switch_share, 1);
+}
+
+}  // namespace
+}  // namespace weir::sim
