@@ -197,7 +197,7 @@ void SocketPort::check_link() {
 
 PortStatus SocketPort::status() const {
   PortStatus status{.counters = {{"tx_gso_refused", gso_refused_.load()}}};
-  for (const Descriptor& udp : sockets_) status.missed += memory_of(udp)[SK_MEMINFO_DROPS];
+  for (const Descriptor& udp : sockets_) status.missed += receive_buffer_of(udp).drops;
   return status;
 }
 

@@ -28,7 +28,7 @@ ReceiveBuffer receive_buffer_of(const Descriptor& socket) {
   std::array<uint32_t, SK_MEMINFO_VARS> memory{};
   socklen_t bytes = sizeof memory;
   getsockopt(socket.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &bytes);
-  return {memory[SK_MEMINFO_RCVBUF], memory[SK_MEMINFO_RMEM_ALLOC]};
+  return {memory[SK_MEMINFO_RCVBUF], memory[SK_MEMINFO_RMEM_ALLOC], memory[SK_MEMINFO_DROPS]};
 }
 
 }  // namespace weir

@@ -121,8 +121,7 @@ void Listeners::open_aggregator(Setup& setup) {
   wire::Endpoint bound{address_to_bind(settings)};
   aggregator_ = std::make_unique<ServedAggregator>(
       bind_free_port(bound, setup.ports), aggregator_policy(settings.world, own),
-      fmt::format("the aggregator of rank {}", settings.rank),
-      farewell_of(settings.rank));
+      fmt::format("the aggregator of rank {}", settings.rank), farewell_of(settings.rank));
   own.port = bound.port;
 }
 

@@ -199,8 +199,7 @@ void Rank::exit() {
   exited_ = true;
   if (aggregator_ && !killed_ && random_.chance(0.7)) {
     // A process that just exits says nothing.
-    aggregator_->registry().abort_all(host::farewell_of(rank), now(),
-                                      wire::Cause::kPeer);
+    aggregator_->registry().abort_all(host::farewell_of(rank), now(), wire::Cause::kPeer);
   }
   if (aggregator_) aggregator_->kill();
   end(model_.host_refuses);

@@ -185,7 +185,7 @@ Measured measure(uint16_t hosts, Server server, size_t calls, uint64_t bytes = 2
   const double ring = 2.0 * (hosts - 1) / hosts * 8 * kWireBytesOfAChunk *
                       static_cast<double>(bytes) / link.bits_per_second;
   std::vector<Measured> late;
-  for (size_t call = calls / 2; call < starts.size(); ++call) {
+  for (size_t call = calls - 1 - (calls - 1) / 4; call < starts.size(); ++call) {
     const std::chrono::duration<double> time = starts[call] - starts[call - 1];
     late.push_back({ring / time.count(), shares[call - 1]});
   }
@@ -205,7 +205,7 @@ TEST(Goodput, RanksAloneMatchARing) {
 TEST(Goodput, ALargerJobLosesInProportion) { EXPECT_GT(measure(40, Server::kNone, 2).rings, 0.8); }
 
 TEST(Goodput, AOnePortServerAddsToTheRanks) {
-  const Measured measured = measure(4, Server::kOnePort, 10, 6 << 20);
+  const Measured measured = measure(4, Server::kOnePort, 11, 6 << 20);
   EXPECT_GT(measured.rings, 0.96 * 1.125);
   EXPECT_NEAR(measured.switch_share, 1.0 / 3, 0.05);
 }

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -19,6 +20,12 @@ def wait_until(condition, what="the condition", timeout=DEADLINE):
         assert time.monotonic() < deadline, f"waited {timeout} s in vain for {what}"
         time.sleep(0.02)
     return value
+
+
+def free_udp_port():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 class Process:

@@ -42,8 +42,12 @@ class Ranks:
     def time(self, *work: object, calls: int = 1, cpu_of: int | None = None) -> Timing:
         """The CPU time is a rank's, or that of the process `cpu_of`. New work is warmed up."""
         if work not in self._warm:
-            self._warm.add(work)
-            self.time(*work, calls=calls)
+            self.time_cold(*work, calls=calls)
+        return self.time_cold(*work, calls=calls, cpu_of=cpu_of)
+
+    def time_cold(self, *work: object, calls: int = 1, cpu_of: int | None = None) -> Timing:
+        """The same with no warm-up. It counts as one."""
+        self._warm.add(work)
         pids = [cpu_of] if cpu_of else list(self._streams)
         self._ask("prepare", *work)
         before = sum(map(cpu_seconds, pids))

@@ -8,7 +8,7 @@ from tools.comparisons.commands import compiled
 from tools.comparisons.driven import Ranks, driven
 from tools.comparisons.model import Case, Comparison, Order, Round
 from tools.comparisons.pytorch import torch_ranks
-from tools.comparisons.stars import HOSTS, LINK_MBPS, switched_and_bridged
+from tools.comparisons.stars import HOSTS, LINK_MBPS, RANK_TREES, switched_and_bridged
 
 WORKLOAD = Workload(ranks=len(HOSTS), size=16 * MIB, calls=1)
 
@@ -29,10 +29,10 @@ def cases() -> Generator[Case, None, None]:
     with (
         compiled("sum_rank.c") as rank,
         switched_and_bridged() as (switched, bridged),
-        driven(len(HOSTS), *switched.launcher("all"), rank) as tree,
+        driven(len(HOSTS), *switched.launcher("all"), rank, env=RANK_TREES) as tree,
         torch_ranks(len(HOSTS), bridged.launcher("all")) as ring,
     ):
-        yield Case(str(WORKLOAD), "Mbit/s", partial(measure, tree, ring), target=1.6)
+        yield Case(str(WORKLOAD), "Mbit/s", partial(measure, tree, ring), target=1.65)
 
 
 COMPARISON = Comparison(
@@ -40,6 +40,7 @@ COMPARISON = Comparison(
     peer="Gloo",
     cases=cases,
     note=f"Network namespaces of one machine, on {LINK_MBPS} Mbit/s links: to a Weir switch for "
-    "Weir, and to a Linux bridge for Gloo. A ring of 8 sends 1.75 times the bytes of a tree.",
+    "Weir, and to a Linux bridge for Gloo. A ring of 8 sends 1.75 times the bytes of a tree. "
+    "The ranks' own trees are on, and the rounds include the job's search for its split.",
     uses_lab=True,
 )

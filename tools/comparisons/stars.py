@@ -12,6 +12,7 @@ JOB_SIZES = (8, 4, 2)
 LINK_MBPS = 50
 SWITCH = {"role": "switch", "memory": "64MiB"}
 BRIDGE = {"role": "bridge"}
+RANK_TREES = {"WEIR_RANK_TREES": "auto"}
 
 
 def job_of(hosts: int) -> str:

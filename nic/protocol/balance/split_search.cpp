@@ -19,12 +19,22 @@ bool is_below(uint64_t cost, uint64_t other, uint64_t by_per_mille) {
 void SplitSearch::take(uint32_t cost) {
   switch (phase_) {
     case Phase::kSwitchesAlone:
+      switches_cost_ = settled_cost_ = best_cost_ = cost;
+      share_ = kWhole * 7 / 8;
+      phase_ = Phase::kHelped;
+      return;
+    case Phase::kHelped:
+      if (!is_below(cost, best_cost_, 30)) {
+        pause_ = 4;
+        return try_share(best_);
+      }
+      best_ = share_;
       best_cost_ = cost;
       share_ = 0;
       phase_ = Phase::kRanksAlone;
       return;
     case Phase::kRanksAlone: {
-      const uint32_t implied = implied_share(best_cost_, cost);
+      const uint32_t implied = implied_share(switches_cost_, cost);
       if (is_below(cost, best_cost_, 30)) {
         best_ = 0;
         best_cost_ = cost;
@@ -46,7 +56,7 @@ uint32_t SplitSearch::implied_share(uint64_t switches_cost, uint64_t ranks_cost)
   const uint64_t load = 2 * (hosts - 1);
   const uint64_t share =
       kWhole * load * ranks_cost / (load * switches_cost + (load - hosts) * ranks_cost);
-  return share > kWhole * 7 / 8 ? kWhole : static_cast<uint32_t>(share);
+  return static_cast<uint32_t>(std::min<uint64_t>(share, kWhole));
 }
 
 void SplitSearch::on_best(uint32_t cost) {

@@ -8,8 +8,9 @@
 namespace weir::host {
 
 // Both kinds of tree load the hosts' links, so they finish together over a wide range of shares,
-// and only the time of whole calls tells which is best. The search times each kind alone, computes
-// the share that those times imply, and from then on tries a neighbouring share now and then.
+// and only the time of whole calls tells which is best. The search times the switches alone, and
+// then with a little help. If that pays, it times the ranks alone too, and takes the share that the
+// two times imply. From then on it tries a neighbouring share now and then.
 class SplitSearch {
  public:
   static constexpr uint32_t kWhole = 1 << 12;
@@ -21,7 +22,7 @@ class SplitSearch {
   void take(uint32_t cost);
 
  private:
-  enum class Phase : uint8_t { kSwitchesAlone, kRanksAlone, kBest, kTrial };
+  enum class Phase : uint8_t { kSwitchesAlone, kHelped, kRanksAlone, kBest, kTrial };
 
   uint32_t implied_share(uint64_t switches_cost, uint64_t ranks_cost) const;
   void on_best(uint32_t cost);
@@ -33,6 +34,7 @@ class SplitSearch {
   Phase phase_ = Phase::kSwitchesAlone;
   uint32_t share_ = kWhole;
   uint32_t best_ = kWhole;
+  uint32_t switches_cost_ = 0;
   uint32_t best_cost_ = 0;     // The latest.
   uint32_t settled_cost_ = 0;  // When the best share was found.
   uint32_t surprises_ = 0;     // Costs in a row that were far from that.
