@@ -75,6 +75,7 @@ Comm Star::join(const std::string& job, int rank, const char* transport,
   const std::string switches = server.empty() ? address() : server;
   weir_options options = WEIR_OPTIONS_INIT;
   options.switches = switches.c_str();
+  options.rank_trees = "off";
   options.transport = transport;
   options.timeout = 120;
   return {kWorld, job.c_str(), rank, &options};

@@ -36,6 +36,8 @@ int run_doctor(const DoctorOptions& options) {
     throw UsageError("--report prints text, and takes its switches from WEIR_SWITCH");
   }
   const std::vector<wire::HostPort> targets = find_targets(options.switches);
+  // A report measures the switches that it is given.
+  if (options.report && !targets.empty()) setenv("WEIR_RANK_TREES", "off", 0);
   doctor::Findings findings;
   const auto add = [&](const doctor::Findings& more) {
     findings.insert(findings.end(), more.begin(), more.end());
