@@ -84,6 +84,13 @@ void SocketAggregator::stop(const std::string& reason) {
   registry_.abort_all(reason, now_ = Clock::now(), wire::Cause::kPeer);
 }
 
+void SocketAggregator::stop_for_lack_of_memory() noexcept {
+  try {
+    stop(name_ + " ran out of memory");
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the closed port tells them.
+  }
+}
+
 uint64_t SocketAggregator::random() { return random_secret(); }
 
 uint32_t SocketAggregator::mtu(const wire::Path& path) const {

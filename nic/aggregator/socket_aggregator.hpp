@@ -31,6 +31,7 @@ class SocketAggregator final : jobs::Environment, aggregate::LaneIo {
   void tick(Time now);
   // Tells the ranks of its jobs why their trees end.
   void stop(const std::string& reason);
+  void stop_for_lack_of_memory() noexcept;
 
  private:
   struct Buffers {

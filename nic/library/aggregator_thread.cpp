@@ -76,6 +76,7 @@ class AggregatorThread {
     try {
       work(*found->second);
     } catch (const std::exception&) {
+      found->second->stop_for_lack_of_memory();
       forget(id);
     }
   }

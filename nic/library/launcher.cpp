@@ -34,15 +34,8 @@ std::string slurm_job() {
   return fmt::format("slurm-{}{}{}", job.text(), step ? "." : "", step.text());
 }
 
-// Each of these gives the host of the launch's rank 0, or else nothing.
-
-std::string mpi_host(const char* local_size, const char* size) {
-  return Variable(local_size).text() == Variable(size).text() ? "127.0.0.1" : "";
-}
-
-// The list has a form such as "gpu[07-09,12],cpu3" or "rack[1-2]-n[1-4]".
+// The first host of a list that has a form such as "gpu[07-09,12],cpu3" or "rack[1-2]-n[1-4]".
 std::string slurm_host() {
-  if (Variable("SLURM_STEP_NUM_NODES").text() == "1") return "127.0.0.1";
   std::string host;
   bool is_in_brackets = false;
   bool is_past_first = false;
@@ -66,20 +59,17 @@ struct Launcher {
   const char* rank;
   const char* world;
   const char* local_rank;
+  const char* local_world;
   std::string (*job)();
-  std::string (*host)();
 };
 
 // Innermost first: torchrun may run under srun.
 constexpr std::array<Launcher, 4> kLaunchers = {{
-    {"RANK", "WORLD_SIZE", "LOCAL_RANK", torchrun_job, [] { return std::string(); }},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", mpi_job,
-     [] { return mpi_host("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"); }},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", mpi_job,
-     [] {
-       return Variable("MPI_LOCALNRANKS") ? mpi_host("MPI_LOCALNRANKS", "PMI_SIZE") : slurm_host();
-     }},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", slurm_job, slurm_host},
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", torchrun_job},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+     "OMPI_COMM_WORLD_LOCAL_SIZE", mpi_job},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", mpi_job},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", slurm_job},
 }};
 
 const Launcher* find_launcher() {
@@ -116,16 +106,32 @@ Identity identity_from_environment() {
   return identity;
 }
 
-std::optional<bool> leads_launch() {
+std::optional<bool> leads_launch(long ranks) {
+  const Variable world = own_or_launchers("WEIR_WORLD_SIZE", &Launcher::world);
   const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
-  return rank ? std::optional(rank.integer(0, wire::kMaxRanks - 1) == 0) : std::nullopt;
+  if (!world || !rank || world.integer(1, INT32_MAX) < ranks) return std::nullopt;
+  return rank.integer(0, INT32_MAX) == 0;
+}
+
+bool is_launch_local() {
+  const Launcher* const launcher = find_launcher();
+  return launcher != nullptr &&
+         Variable(launcher->local_world).text() == Variable(launcher->world).text();
 }
 
 std::optional<std::string> launchers_rendezvous() {
   const Launcher* const launcher = find_launcher();
   const Variable master("MASTER_ADDR");
   const Variable port("MASTER_PORT");
-  const std::string host = master ? master.text() : launcher != nullptr ? launcher->host() : "";
+  // srun sets PMI's variables too, and only its own steps have a list that starts with rank 0's
+  // host.
+  const bool is_under_srun = launcher != nullptr &&
+                             Variable("SLURM_PROCID").text() == Variable(launcher->rank).text() &&
+                             Variable("SLURM_NTASKS").text() == Variable(launcher->world).text();
+  const std::string host = master              ? master.text()
+                           : is_launch_local() ? "127.0.0.1"
+                           : is_under_srun     ? slurm_host()
+                                               : "";
   if (host.empty()) return std::nullopt;
   if (port) return fmt::format("{}:{}", host, port.integer(1, UINT16_MAX));
   // These lie below the ports that Linux gives out by itself.

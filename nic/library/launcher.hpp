@@ -20,8 +20,11 @@ Identity identity_from_environment();
 // The local rank, or else the rank, if either is set.
 Variable place_on_host();
 
-// Whether the environment makes this process rank 0 of its launch. Nothing if it gives no rank.
-std::optional<bool> leads_launch();
+// Whether the environment makes this process rank 0 of a launch that has room for so many ranks.
+// Nothing if it does not, as when the launcher's one process has started the ranks itself.
+std::optional<bool> leads_launch(long ranks);
+// Whether the launcher says that all its ranks are on this host.
+bool is_launch_local();
 // "HOST:PORT" at which the launch's ranks meet if they have no switch, or nothing if it is unknown.
 std::optional<std::string> launchers_rendezvous();
 

@@ -37,12 +37,11 @@ uint64_t host_identity() {
   return std::hash<std::string>()(fmt::format("{} {}", boot, network.st_ino));
 }
 
-// A job that meets at 127.0.0.1 is on one machine. Any other address may be known to the other
-// hosts as another one, as a host's own name often is.
+// Loopback alone proves nothing, since other hosts may know this one by another address.
 wire::Ipv4 address_to_bind(const Settings& settings) {
-  const bool is_local =
+  const bool meets_here =
       !settings.has_switches() && settings.trees.front().endpoint.address == kLoopback;
-  return is_local ? kLoopback : wire::Ipv4();
+  return meets_here && (settings.world == 1 || is_launch_local()) ? kLoopback : wire::Ipv4();
 }
 
 Descriptor bind_free_port(wire::Endpoint& own, PortRange ports) {

@@ -38,6 +38,11 @@ std::string name_after(const std::string& old, std::span<const int> members) {
 // The old rendezvous may have died with its rank, and the first member is known to live.
 void meet_at_first_member(Setup& setup, const Communicator& old, int first) {
   const Roster& roster = old.roster();
+  if (roster.empty()) {
+    throw Error(
+        WEIR_ERR_ARGUMENT,
+        "the old job has no ranks' trees, so the new one needs a switch or options->rendezvous");
+  }
   TreeSettings& meeting = setup.settings.trees.front();
   const auto rank = static_cast<uint16_t>(first);
   meeting = {.endpoint = aggregator_of(roster, rank, old.rank(), meeting.endpoint.address),

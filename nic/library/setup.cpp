@@ -47,7 +47,7 @@ TreeSettings find_rendezvous(const char* option, const Settings& settings) {
     return {.endpoint = parse_rendezvous(given), .role = role(settings.rank == 0)};
   if (settings.world == 1)
     return {.endpoint = {*wire::parse_ipv4("127.0.0.1"), 0}, .role = role(true)};
-  const Role launchs_role = role(leads_launch().value_or(settings.rank == 0));
+  const Role launchs_role = role(leads_launch(settings.world).value_or(settings.rank == 0));
   if (given) return {.endpoint = parse_rendezvous(given), .role = launchs_role};
   const std::optional<std::string> implied = launchers_rendezvous();
   if (!implied) {
@@ -275,8 +275,15 @@ Setup make_setup(const Identity& identity, const char* job, const weir_options* 
     setup.settings.rank_trees.emplace();
     setup.ports = rank_ports();
   }
-  setup.has_own_meeting = options.switches != nullptr || options.rendezvous != nullptr;
-  if (inherited != nullptr && !setup.has_own_meeting) {
+  const bool drops_switches =
+      inherited != nullptr && options.switches != nullptr && trim(options.switches).empty();
+  setup.has_own_meeting =
+      (options.switches != nullptr && !drops_switches) || options.rendezvous != nullptr;
+  if (drops_switches && !setup.has_own_meeting) {
+    setup.settings.trees = {
+        {.endpoint = inherited->settings.trees.front().endpoint, .role = Role::kRendezvous}};
+    setup.transport.kind = TransportRequest::Kind::kUdp;
+  } else if (inherited != nullptr && !setup.has_own_meeting) {
     setup.settings.trees = inherited->settings.trees;
     setup.transport.switches = inherited->transport.switches;
     setup.transport.memif = inherited->transport.memif;

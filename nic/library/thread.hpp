@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <csignal>
 #include <system_error>
 #include <thread>
 
 #include "nic/transport/error.hpp"
+#include "nic/transport/signals_blocked.hpp"
 
 namespace weir::host {
 
@@ -35,15 +35,7 @@ inline void prepare_for_exceptions() {
 // The thread blocks all signals, so that the program's own threads get them.
 template <typename Work>
 std::thread start_thread(const char* name, Work work) {
-  struct Blocked {
-    Blocked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_BLOCK, &all, &before);
-    }
-    ~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-  } const blocked;
+  const SignalsBlocked blocked;
   try {
     return std::thread([name, work] {
       pthread_setname_np(pthread_self(), name);

@@ -201,6 +201,8 @@ Session::Latenesses Session::latenesses() const {
   Latenesses worst{.own = {.rank = settings_.rank}};
   if (!has_joined()) return worst;
   trees().for_each_current([&](const Tree& tree) {
+    // A tree that sees no calls keeps its last verdict.
+    if (!striper_.uses(tree) || tree.is_rank_tree() == striper_.uses_plan()) return;
     const wire::Status& status = tree.membership.status();
     if (is_worse(status.own, worst.own)) worst.own = status.own;
     if (is_worse(status.latest, worst.latest)) worst.latest = status.latest;

@@ -56,8 +56,8 @@ class Transport : public Link {
   // Why nothing gets through to the switches any more, once that is certain.
   virtual std::optional<std::string> breakdown() const = 0;
 
-  // What a kernel socket to a rank's aggregator can take.
-  virtual Limits limits_to_ranks() const { return {}; }
+  // Opens the link to ranks' aggregators, and gives its limits for all of them together.
+  virtual Limits limits_to_ranks() { return {}; }
 
   // Lets a device send straight from the caller's buffer, which overlaps no other. It throws Error
   // if the device refuses. A transport that copies anyway has nothing to do.

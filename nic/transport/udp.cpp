@@ -130,6 +130,8 @@ class UdpTransport final : public Transport {
     return sockets_[to.address].send(to, packets);
   }
 
+  Link& to_ranks() override { return to_ranks_; }
+
   size_t receive(Receiver& receiver) override {
     if (sockets_.size() == 1) return receive(sockets_.begin()->second, receiver);
     watch();
@@ -155,7 +157,7 @@ class UdpTransport final : public Transport {
     const uint32_t mtu = route_mtu(to).value_or(0);
     return sockets_.at(to.address).limits(mtu != 0 ? mtu : kEthernetMtu);
   }
-  Limits limits_to_ranks() const override { return Socket().limits(kEthernetMtu); }
+  Limits limits_to_ranks() override { return sockets_[kRanks].limits(kEthernetMtu); }
   std::optional<std::string> breakdown() const override { return std::nullopt; }
   const char* name() const override { return "udp"; }
 
@@ -164,6 +166,16 @@ class UdpTransport final : public Transport {
   }
 
  private:
+  // Ranks' aggregators share one socket, or each communicator would take a descriptor for each.
+  static constexpr wire::Ipv4 kRanks{UINT32_MAX};
+  struct ToRanks final : Link {
+    explicit ToRanks(UdpTransport& transport) : owner(transport) {}
+    size_t send(const wire::Endpoint& to, std::span<const Packet> packets) override {
+      return owner.sockets_[kRanks].send(to, packets);
+    }
+    UdpTransport& owner;
+  };
+
   struct Inbox {
     ReceiveBatch batch{kReceiveMessages};
     std::vector<Arrival> burst;
@@ -181,6 +193,7 @@ class UdpTransport final : public Transport {
 
   const int other_descriptor_;
   std::map<wire::Ipv4, Socket> sockets_;
+  ToRanks to_ranks_{*this};
   Scratch<Inbox> inbox_;
   std::vector<pollfd> watched_;
   Doorbell doorbell_;

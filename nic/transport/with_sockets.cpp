@@ -1,9 +1,11 @@
 #include "nic/transport/with_sockets.hpp"
 
+#include <future>
 #include <mutex>
 #include <utility>
 
 #include "dataplane/wire/weir/preamble.hpp"
+#include "nic/transport/signals_blocked.hpp"
 #include "nic/transport/udp.hpp"
 
 namespace weir::host {
@@ -38,7 +40,7 @@ class WithSockets final : public Transport {
       polled_at_ = now;
       count += sockets_->receive(receiver);
     }
-    if (is_broken_ && now - reopened_at_ >= kReopenInterval) reopen(now);
+    if (is_broken_) reopen(now);
     return count;
   }
 
@@ -57,7 +59,7 @@ class WithSockets final : public Transport {
 
   Connector* connector() override { return device_->connector(); }
   Limits limits(const wire::Endpoint& to) const override { return device_->limits(to); }
-  Limits limits_to_ranks() const override { return sockets_->limits_to_ranks(); }
+  Limits limits_to_ranks() override { return sockets_->limits_to_ranks(); }
   void register_buffer(wire::Bytes buffer) override { device_->register_buffer(buffer); }
   void deregister_buffer(wire::Bytes buffer) override { device_->deregister_buffer(buffer); }
   const char* name() const override { return device_->name(); }
@@ -68,16 +70,23 @@ class WithSockets final : public Transport {
     explicit ToRanks(WithSockets& both) : owner(both) {}
     size_t send(const wire::Endpoint& to, std::span<const Packet> packets) override {
       if (has_chunks(packets)) owner.uses_sockets_ = true;
-      return owner.sockets_->send(to, packets);
+      return owner.sockets_->to_ranks().send(to, packets);
     }
     WithSockets& owner;
   };
 
   Transport& active() const { return uses_sockets_ || is_broken_ ? *sockets_ : *device_; }
 
+  // A switch that hangs keeps the opener waiting for as long as a lease, so that is another thread.
   void reopen(Time now) {
+    if (!reopened_.valid()) {
+      if (now - reopened_at_ < kReopenInterval) return;
+      const SignalsBlocked blocked;
+      reopened_ = std::async(std::launch::async, reopen_);
+    }
+    if (reopened_.wait_for(Duration()) != std::future_status::ready) return;
     reopened_at_ = now;
-    std::unique_ptr<Transport> device = reopen_();
+    std::unique_ptr<Transport> device = reopened_.get();
     if (!device) return;
     is_broken_ = false;
     const std::lock_guard lock(mutex_);
@@ -93,6 +102,7 @@ class WithSockets final : public Transport {
   mutable bool is_broken_ = false;
   Time polled_at_;
   Time reopened_at_;
+  std::future<std::unique_ptr<Transport>> reopened_;
 };
 
 }  // namespace

@@ -134,7 +134,6 @@ LAUNCHERS = {
         "SLURM_PROCID": rank,
         "SLURM_NTASKS": 2,
         "SLURM_JOB_ID": port,
-        "SLURM_STEP_NUM_NODES": 2,
         "SLURM_STEP_NODELIST": "127.0.[0-1].[2-3,7],other",
     },
 }
@@ -321,6 +320,29 @@ with weir.Communicator.from_env() as comm:
             "[(None, 0.0, True), (0, 1.0, True)]",
         ]
         assert rank.stderr.count("SwitchWarning") == 1
+
+
+def test_a_job_that_has_lost_its_switch_can_regroup_without_it(switch, start_ranks):
+    script = """
+import sys, weir
+with weir.Communicator.from_env() as old:
+    print("joined", flush=True)
+    sys.stdin.read(1)
+    with old.regroup([1, 0], switches="") as new:
+        new.barrier()
+        print("summed 1")
+"""
+    variables = meeting_at("", WEIR_SWITCH=switch.address, **PYTHON)
+    job = start_ranks(variables, command=(sys.executable, "-c", script)).joined()
+    switch.process.stop()
+    job.sum().finish()
+
+
+def test_ranks_that_a_launchers_one_process_starts_meet_at_their_own_rank_0(spawn):
+    script = "import sys, weir; weir.Communicator(int(sys.argv[1]), 2).barrier()"
+    env = AUTO | PYTHON | {"WEIR_RENDEZVOUS": local_address(), "SLURM_PROCID": 0, "SLURM_NTASKS": 1}
+    ranks = [spawn(sys.executable, "-c", script, rank, env=env) for rank in range(2)]
+    assert [rank.wait() for rank in ranks] == [0, 0], ranks
 
 
 def test_the_operator_can_still_abort_a_job(switch):

@@ -62,6 +62,17 @@ def test_a_rendezvous_on_another_host_than_rank_0s_is_named(up):
     assert "this process listens on that port, so the address is not its host's" in first.stderr
 
 
+def test_rank_0_may_know_its_own_host_as_loopback(up):
+    lab = up(star(2, role="bridge"))
+    env = AUTO | {"WEIR_WORLD_SIZE": 2}
+    first, second = (
+        lab.start("exec", f"h{rank}", "--", *bench(), env=env | own | {"WEIR_RANK": rank})
+        for rank, own in enumerate({"WEIR_RENDEZVOUS": f"{at}:6000"} for at in ("127.0.0.1", "h0"))
+    )
+    exact(first)
+    assert second.wait() == 0, second
+
+
 def test_ranks_that_cannot_reach_each_other_use_the_switch_alone(up):
     lab = up(star(3))
     for host in ("h0", "h1", "h2"):

@@ -138,6 +138,11 @@ void JobMembership::join_ranks(const Roster& roster, Time now) {
   trees_.may_split = std::ranges::none_of(roster, &RosterEntry::prefers_switches);
   TreeSettings tree = settings_.rank_trees->each;
   tree.role = Role::kRank;
+  // The trees share one receive buffer.
+  const uint64_t buffer_bytes =
+      uint64_t{tree.max_in_flight} * std::min(tree.max_chunk_bytes, chunk_bytes());
+  tree.max_in_flight =
+      static_cast<uint32_t>(buffer_bytes / chunk_bytes() / std::max<size_t>(roots.size(), 1));
   tree.max_chunk_bytes = chunk_bytes();
   tree.lease_ms = lease_ms_;
   for (const uint16_t root : roots) {

@@ -90,8 +90,7 @@ void Striper::reset_shares() {
   std::vector<uint32_t> planned;
   for (const Tree& tree : trees_.current()->trees) planned.push_back(tree.planned_share());
   uses_plan_ = !planned.empty();
-  std::erase_if(rank_trees_,
-                [&](size_t index) { return slot_of_rank_tree(index) < planned.size(); });
+  rank_trees_.clear();  // Before a failover, ranks may have applied different syncs.
   balancer_.reset(std::move(planned));
   restart_search();
 }
