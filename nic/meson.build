@@ -1,5 +1,6 @@
 public_include = include_directories('include')
 subdir('protocol')
+subdir('host')
 if with_switch
   subdir('dpu')
 endif
@@ -14,6 +15,7 @@ export_arguments = [
 driver_sources = files('library/channel_thread.cpp', 'library/driver.cpp', 'library/idler.cpp')
 libweir = shared_library('weir',
   driver_sources,
+  host_sources,
   files(
     'library/api.cpp', 'library/arguments.cpp', 'library/background.cpp',
     'library/communicator.cpp', 'library/exit.cpp',
@@ -24,7 +26,7 @@ libweir = shared_library('weir',
     'transport/udp.cpp',
   ),
   include_directories: public_include,
-  dependencies: [host_protocol, jobs, socket, threads, dl],
+  dependencies: [host_protocol, host_stage, jobs, socket, threads, dl],
   link_args: export_arguments,
   link_depends: exports,
   version: meson.project_version(),

@@ -3,15 +3,18 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string_view>
 
+#include "nic/host/collectives.hpp"
 #include "nic/library/arguments.hpp"
 #include "nic/library/regroup.hpp"
 #include "nic/library/sized.hpp"
 
 using weir::host::Arguments;
+using weir::host::Collectives;
 using weir::host::Communicator;
 using weir::host::Error;
 using weir::host::Operation;
@@ -19,11 +22,19 @@ using weir::host::QuorumCall;
 using weir::wire::Collective;
 
 struct weir_comm {
-  std::shared_ptr<Communicator> communicator;
+  Communicator& job() const { return collectives->job(); }
+  Operation operation_for(const Arguments& arguments) const {
+    Operation operation = make_operation(arguments, job());
+    operation.timeout = timeout.load(std::memory_order_relaxed);
+    return operation;
+  }
+
+  std::shared_ptr<Collectives> collectives;
+  std::atomic<weir::Duration> timeout{};  // Zero stands for the job's.
 };
 
 struct weir_request {
-  std::shared_ptr<Communicator> communicator;
+  std::shared_ptr<Collectives> collectives;
   uint64_t ticket = 0;
   std::shared_ptr<const QuorumCall> quorum;
   weir_turnout* turnout = nullptr;
@@ -64,7 +75,7 @@ weir_status guarded_collective(weir_comm* comm, Work work) {
     try {
       work();
     } catch (const std::bad_alloc&) {
-      if (comm != nullptr) comm->communicator->abort(weir::host::kOutOfMemory, WEIR_ERR_SYSTEM);
+      if (comm != nullptr) comm->collectives->abort(weir::host::kOutOfMemory, WEIR_ERR_SYSTEM);
       throw;
     }
   });
@@ -76,13 +87,19 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
+// Nothing may fail after the job has formed, since the other ranks would not learn why.
+weir_comm* open_comm(weir::host::Setup setup) {
+  auto comm = std::make_unique<weir_comm>();
+  comm->collectives = open_collectives(std::move(setup));
+  return comm.release();
+}
+
 template <typename Identify>
 weir_status create(weir_comm** comm, Identify identify, const char* job,
                    const weir_options* options) {
   return guarded([&] {
     required(comm, "comm") = nullptr;
-    const weir::host::Setup setup = weir::host::make_setup(identify(), job, options);
-    *comm = new weir_comm{std::make_shared<Communicator>(setup)};
+    *comm = open_comm(weir::host::make_setup(identify(), job, options));
   });
 }
 
@@ -98,9 +115,8 @@ void tell(const QuorumCall* call, weir_turnout* turnout) {
 
 weir_status run(weir_comm* comm, const Arguments& arguments) {
   return guarded_collective(comm, [&] {
-    Communicator& communicator = *required(comm, "comm").communicator;
-    const Operation operation = make_operation(arguments, communicator);
-    communicator.run(operation);
+    const Operation operation = required(comm, "comm").operation_for(arguments);
+    comm->collectives->run(operation);
     tell(operation.quorum.get(), arguments.turnout);
   });
 }
@@ -108,9 +124,9 @@ weir_status run(weir_comm* comm, const Arguments& arguments) {
 weir_status start(weir_comm* comm, const Arguments& arguments, weir_request** request) {
   return guarded_collective(comm, [&] {
     required(request, "request") = nullptr;
-    auto made = std::make_unique<weir_request>(weir_request{required(comm, "comm").communicator});
-    const Operation operation = make_operation(arguments, *made->communicator);
-    made->ticket = made->communicator->start(operation);
+    auto made = std::make_unique<weir_request>(weir_request{required(comm, "comm").collectives});
+    const Operation operation = comm->operation_for(arguments);
+    made->ticket = made->collectives->start(operation);
     made->quorum = operation.quorum;
     made->turnout = arguments.turnout;
     *request = made.release();
@@ -154,31 +170,26 @@ weir_status weir_comm_regroup(weir_comm** comm, const weir_comm* old, const int*
     required(comm, "comm") = nullptr;
     if (size < 1) throw Error(WEIR_ERR_ARGUMENT, fmt::format("size is {}, below 1", size));
     const std::span list(&required(members, "members"), static_cast<size_t>(size));
-    const Communicator& before = *required(old, "old").communicator;
-    *comm = new weir_comm{
-        std::make_shared<Communicator>(setup_for_members(before, list, job, options))};
+    const Communicator& before = required(old, "old").job();
+    *comm = open_comm(setup_for_members(before, list, job, options));
   });
 }
 
 int weir_comm_lost_switches(const weir_comm* comm) {
-  return comm != nullptr && comm->communicator->has_lost_switches() ? 1 : 0;
+  return comm != nullptr && comm->job().has_lost_switches() ? 1 : 0;
 }
 
-int weir_comm_rank(const weir_comm* comm) {
-  return comm != nullptr ? comm->communicator->rank() : -1;
-}
+int weir_comm_rank(const weir_comm* comm) { return comm != nullptr ? comm->job().rank() : -1; }
 
-int weir_comm_size(const weir_comm* comm) {
-  return comm != nullptr ? comm->communicator->world() : -1;
-}
+int weir_comm_size(const weir_comm* comm) { return comm != nullptr ? comm->job().world() : -1; }
 
 const char* weir_comm_transport(const weir_comm* comm) {
-  return comm != nullptr ? comm->communicator->transport_name() : nullptr;
+  return comm != nullptr ? comm->job().transport_name() : nullptr;
 }
 
 weir_status weir_comm_register(weir_comm* comm, const void* buffer, size_t bytes) {
   return guarded([&] {
-    Communicator& communicator = *required(comm, "comm").communicator;
+    Communicator& communicator = required(comm, "comm").job();
     const std::byte& start = required(static_cast<const std::byte*>(buffer), "buffer");
     if (bytes == 0 || bytes > UINTPTR_MAX - reinterpret_cast<uintptr_t>(buffer)) {
       throw Error(WEIR_ERR_ARGUMENT, "no buffer has " + std::to_string(bytes) + " bytes");
@@ -189,7 +200,7 @@ weir_status weir_comm_register(weir_comm* comm, const void* buffer, size_t bytes
 
 weir_status weir_comm_deregister(weir_comm* comm, const void* buffer) {
   return guarded([&] {
-    required(comm, "comm").communicator->deregister_buffer(static_cast<const std::byte*>(buffer));
+    required(comm, "comm").collectives->deregister_buffer(static_cast<const std::byte*>(buffer));
   });
 }
 
@@ -198,18 +209,20 @@ weir_status weir_comm_set_timeout(weir_comm* comm, double seconds) {
     if (!(seconds > 0)) throw Error(WEIR_ERR_ARGUMENT, "a timeout must be above 0 seconds");
     constexpr double kYears = 1e8;  // Far from any overflow.
     const std::chrono::duration<double> timeout(std::min(seconds, kYears));
-    required(comm, "comm").communicator->set_timeout(std::chrono::ceil<weir::Duration>(timeout));
+    required(comm, "comm").timeout = std::chrono::ceil<weir::Duration>(timeout);
   });
 }
 
 void weir_comm_abort(weir_comm* comm, const char* reason) {
   if (comm == nullptr) return;
-  guarded([&] { comm->communicator->abort(reason != nullptr ? reason : "no reason was given"); });
+  guarded([&] {
+    comm->collectives->abort(reason != nullptr ? reason : "no reason was given", WEIR_ERR_ABORTED);
+  });
 }
 
 void weir_comm_destroy(weir_comm* comm) {
-  if (comm == nullptr || comm->communicator->is_inherited()) return;
-  guarded([&] { comm->communicator->close(); });
+  if (comm == nullptr || comm->job().is_inherited()) return;
+  guarded([&] { comm->collectives->close(); });
   delete comm;
 }
 
@@ -272,23 +285,23 @@ weir_status weir_ibarrier(weir_comm* comm, weir_request** request) {
 int weir_test(const weir_request* request) {
   // A request that cannot be tested counts as done, so that weir_wait gives the error.
   bool is_done = true;
-  guarded([&] { is_done = required(request, "request").communicator->is_done(request->ticket); });
+  guarded([&] { is_done = required(request, "request").collectives->is_done(request->ticket); });
   return is_done ? 1 : 0;
 }
 
 weir_status weir_wait(weir_request* request) {
   const weir_status status = guarded([&] {
-    required(request, "request").communicator->wait(request->ticket);
+    required(request, "request").collectives->wait(request->ticket);
     tell(request->quorum.get(), request->turnout);
   });
-  if (request != nullptr && !request->communicator->is_inherited()) delete request;
+  if (request != nullptr && !request->collectives->job().is_inherited()) delete request;
   return status;
 }
 
 weir_status weir_comm_signals(weir_comm* comm, weir_tree_signals* trees, int capacity, int* count) {
   return guarded([&] {
     int& total = required(count, "count");
-    const auto signals = required(comm, "comm").communicator->observe().trees;
+    const auto signals = required(comm, "comm").collectives->observe().trees;
     weir::host::copy_signals(signals, trees, capacity);
     total = static_cast<int>(signals.size());
   });
@@ -314,7 +327,7 @@ weir_status weir_comm_lateness(weir_comm* comm, weir_lateness* lateness) {
     weir::host::check_size(required(lateness, "lateness"), "lateness->size",
                            "set it to sizeof(weir_lateness)");
     weir::host::write_sized(lateness, lateness->size,
-                            required(comm, "comm").communicator->observe().lateness);
+                            required(comm, "comm").collectives->observe().lateness);
   });
 }
 

@@ -144,11 +144,6 @@ void Communicator::tell_watcher() {
   if (watcher_ != nullptr && std::exchange(told_, state) != state) watcher_->on_change(state);
 }
 
-void Communicator::set_timeout(Duration timeout) {
-  const Lock lock = lock_if_own();
-  call_timeout_ = timeout;
-}
-
 void Communicator::register_buffer(wire::Bytes buffer) {
   Lock lock = lock_if_own();
   on_driver(lock, [&] {
@@ -239,7 +234,7 @@ uint64_t Communicator::post(const Operation& operation) {
         WEIR_ERR_ARGUMENT,
         fmt::format("{} calls are in flight, which is the most; wait for one", kMaxCallsInFlight));
   }
-  posted_.emplace_back(operation).timeout = call_timeout_;
+  posted_.push_back(operation);
   notify_driver();
   return ++started_;
 }

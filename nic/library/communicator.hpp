@@ -62,8 +62,6 @@ class Communicator final : private Background::Client {
   Observations observe();
   // Tells it the state at once, and then of each change. It must outlive close().
   void watch(Watcher& watcher);
-  // For the calls that start from now on.
-  void set_timeout(Duration timeout);
 
   void register_buffer(wire::Bytes buffer);
   // Waits for the calls in flight first.
@@ -151,7 +149,6 @@ class Communicator final : private Background::Client {
   std::condition_variable callers_;
   std::thread::id driving_thread_;
   uint32_t waiting_callers_ = 0;
-  Duration call_timeout_{};
   Time turn_by_;  // The background takes its next turn no later.
   Watcher* watcher_ = nullptr;
   Watcher::State told_;

@@ -63,6 +63,8 @@ USES = {
     "nic/transport/dpdk/": "nic/transport/ dataplane/dpdk/ dataplane/memif/",
     "nic/aggregator/": "ctrl/jobs/ dataplane/trains/ nic/protocol/roster. nic/transport/",
     "nic/library/": "nic/aggregator/ nic/protocol/",
+    "nic/host/": "nic/library/",
+    "nic/library/api.": "nic/host/",
     "tools/weir/launch/": "dataplane/base/",
     "tools/weir/bench/": "ctrl/csv/",
     "tools/weir/collect/": "dataplane/telemetry/",

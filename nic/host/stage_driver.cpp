@@ -1,0 +1,132 @@
+#include "nic/host/stage_driver.hpp"
+
+#include "nic/host/board.hpp"
+#include "nic/host/rewording.hpp"
+
+namespace weir::host::shm {
+namespace {
+
+// Timeouts and graces are found this late at most.
+constexpr Duration kLongestSleep = std::chrono::milliseconds(50);
+
+std::optional<wire::Cause> cause_for(weir_status status) {
+  switch (status) {
+    case WEIR_ERR_REFUSED:
+      return wire::Cause::kRefused;
+    case WEIR_ERR_MISMATCH:
+      return wire::Cause::kMismatch;
+    case WEIR_ERR_TIMEOUT:
+      return wire::Cause::kTimeout;
+    case WEIR_ERR_PEER:
+      return wire::Cause::kPeer;
+    case WEIR_ERR_SWITCH:
+      return wire::Cause::kSwitch;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<FirstRanks> watch_first_ranks(Parts& parts, const Hosts& hosts,
+                                            const Region& region) {
+  if (!parts.first_ranks) return std::nullopt;
+  return std::optional<FirstRanks>(std::in_place, parts.first_ranks, hosts, region);
+}
+
+}  // namespace
+
+StageDriver::StageDriver(Parts& parts)
+    : hosts_(parts.hosts),
+      memory_(std::move(parts.memory)),
+      region_(memory_->start(), Geometry::of(hosts_), hosts_.members()),
+      bell_(region_.header().bell),
+      first_ranks_(watch_first_ranks(parts, hosts_, region_)),
+      router_(hosts_, region_, *this, first_ranks_ ? &*first_ranks_ : nullptr,
+              parts.job->settings().timeout),
+      job_(parts.job, bell_, region_.member(hosts_.member()).has_left) {
+  show_life(Clock::now());
+}
+
+bool StageDriver::step(bool may_block) {
+  may_block_ = may_block;
+  now_ = Clock::now();
+  if (!router_.step(now_)) return false;
+  bell_.ring();
+  patience_.on_work();
+  return true;
+}
+
+// Running the call here saves two switches between threads.
+void StageDriver::start(const Operation& operation, bool is_alone) {
+  if (is_alone && may_block_) {
+    bell_.ring();
+    job_->run(operation);
+  } else {
+    job_->start(operation);
+  }
+}
+
+void StageDriver::idle(const std::atomic<bool>& is_wanted) {
+  if (patience_.spin(now_) || patience_.yield(now_)) return;
+  const uint32_t armed = bell_.arm();
+  if (step(may_block_)) return;
+  check();
+  if (!has_failed() && !is_wanted.load(std::memory_order_relaxed))
+    bell_.sleep(armed, kLongestSleep);
+}
+
+void StageDriver::check() {
+  if (has_failed()) return;
+  if (const auto failure = router_.check(now_)) return end_job(*failure);
+  if (!first_ranks_) return;
+  if (now_ - published_at_ >= wire::kHeartbeatInterval / 2) {
+    published_at_ = now_;
+    first_ranks_->publish();
+  }
+  if (const auto error = first_ranks_->failure(router_.staged_call(), now_)) {
+    const auto cause = cause_for(error->status());
+    if (!cause) throw Error(*error);
+    end_job({*cause, error->what()});
+  }
+}
+
+void StageDriver::end_job(const wire::Failure& failure) {
+  region_.header().has_explained = 1;
+  job_->fail(failure);
+}
+
+void StageDriver::stop() noexcept {
+  try {
+    router_.drain(Clock::now());
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the calls then just fail.
+  }
+  if (first_ranks_) first_ranks_->communicator().abort("the job of all ranks has ended");
+}
+
+void StageDriver::throw_failure() const {
+  try {
+    job_->check();
+  } catch (const Error& error) {
+    // Only on one host does the job not see every call.
+    if (!hosts_.is_single() || region_.header().has_explained != 0) throw;
+    throw Error(error.status(), renumber(error.what(), "call ", [this](uint64_t number) {
+                  return router_.users_number(number - 1) + 1;
+                }));
+  }
+}
+
+// The job goes last. Until the other hosts have their pieces, it must find a rank that dies.
+void StageDriver::close() {
+  if (first_ranks_) first_ranks_->communicator().close();
+  job_->close();
+}
+
+void StageDriver::show_life(Time now) const {
+  region_.member(hosts_.member())
+      .alive_at_ns.store(now.time_since_epoch().count(), std::memory_order_relaxed);
+}
+
+std::optional<Observations> StageDriver::observe_first_ranks() const {
+  return first_ranks_ ? first_ranks_->observe() : read_board(region_.header());
+}
+
+}  // namespace weir::host::shm
