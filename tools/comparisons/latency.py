@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tools.comparisons.commands import WEIR, compiled, output_of
 from tools.comparisons.model import Case, Comparison, Order, Round
-from tools.comparisons.mpi import compiled_for_mpi, mpirun
+from tools.comparisons.mpi import OPEN_MPI_PACKAGES, compiled_for_mpi, mpirun
 
 RANKS = 4
 
@@ -31,5 +31,5 @@ COMPARISON = Comparison(
     peer="Open MPI",
     cases=cases,
     note="Weir's ranks and switch share the same CPUs, and talk through virtual ports.",
-    packages=["libopenmpi-dev", "openmpi-bin"],
+    packages=OPEN_MPI_PACKAGES,
 )
