@@ -3,7 +3,7 @@ python = import('python').find_installation(pure: true)
 install_subdir('weir',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', 'torch/__pycache__'],
+  exclude_directories: ['__pycache__', 'torch/__pycache__', 'torch/_startup/__pycache__'],
 )
 
 # The wheel holds spare copies for hosts that lack these libraries. Debian has no static archive of

@@ -32,6 +32,7 @@ OTHER_PROGRAMS = {
     *("jq", "ldconfig", "meson", "mlnx_qos", "mpirun", "ovs-vsctl", "ping", "pip", "pkg-config"),
     *("read", "source", "ssh", "sudoedit", "systemctl", "tee", "torchrun", "tshark", "wait"),
     *("dpdk-devbind.py", "ls", "modprobe"),
+    *("docker", "kubectl", "python3", "sbatch", "srun"),
 }
 # An excerpt of a switch file is completed with these.
 PORTS = """

@@ -1,4 +1,5 @@
 import functools
+import re
 import socket
 import subprocess
 from pathlib import Path
@@ -62,3 +63,13 @@ ports: {{udp: {{socket: "127.0.0.1:{port}"}}}}
         return f"127.0.0.1:{port}"
 
     return start
+
+
+def generic_outcomes(run, backend, switch, pattern="", ranks=3):
+    """The names of PyTorch's generic tests, by outcome; and the failures' logs."""
+    command = [python_with("frameworks"), RANKS / "generic.py", backend, ranks, pattern]
+    tests = run(*command, env={"WEIR_SWITCH": switch}, timeout=3000)
+    outcomes = {"passed": set(), "failed": set(), "skipped": set()}
+    for name, outcome in re.findall(r"^(test\w+) (\w+)$", tests.stdout, re.MULTILINE):
+        outcomes[outcome].add(name)
+    return outcomes, tests.stderr

@@ -9,7 +9,7 @@ CHECKS = RANKS / "checks.py"
 
 
 def test_collectives(launch, python):
-    ranks = launch(3, python, CHECKS, "against_gloo", "semantics")
+    ranks = launch(3, python, CHECKS, "against_gloo", "semantics", "side", "interfaces", "tooling")
     assert ranks.stdout.count("all checks passed") == 3
 
 
@@ -50,3 +50,9 @@ def test_the_comparison_with_nccl_runs_on_gloo(launch, python):
     options = ["--device", "cpu", "--sizes", 2, "--steps", 1]
     ranks = launch(2, python, TOP / "examples/compare_nccl.py", *options)
     assert re.search(r"gloo ms +weir ms +ratio\n +2( +[\d.]+){3}\n", ranks.stdout), ranks
+
+
+@pytest.mark.parametrize("python", ["newest"], indirect=True)
+def test_the_check_for_gpus_runs_on_the_cpu(launch, python):
+    options = ["--device", "cpu", "--only", "ddp"]
+    assert "all passed" in launch(2, python, TOP / "examples/check_cuda.py", *options).stdout

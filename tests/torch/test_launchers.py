@@ -1,8 +1,12 @@
-"""Starts and failures, with a switch that runs by itself."""
+"""Starts and failures, with a switch that runs by itself or with none."""
 
 import re
+import runpy
 import socket
 
+import pytest
+
+from tests.support.tree import TOP
 from tests.torch.conftest import LAUNCH_DEADLINE, RANKS, free_port
 
 SUM = """
@@ -44,7 +48,31 @@ def test_torchrun_resumes_after_a_rank_is_killed(run, python, switch_address, tm
     assert torchrun.stdout.count("resumed at step 3, ended with 9.0\n") == 2
 
 
-def test_mpirun_needs_no_more_variables(run, python, switch_address):
+def test_mpirun_needs_no_variables(run, python):
     mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", 2]
-    ranks = run(*mpirun, python, "-c", SUM, env={"WEIR_SWITCH": switch_address()})
+    ranks = run(*mpirun, python, "-c", SUM, env={"WEIR_RANK_TREES": None})
     assert sorted(re.findall(r"local rank (\d): (\d+)", ranks.stdout)) == [("0", "3"), ("1", "3")]
+
+
+@pytest.mark.parametrize("python", ["newest"], indirect=True)
+@pytest.mark.parametrize("has_switch", [True, False], ids=["switch", "no switch"])
+def test_groups_whose_ranks_change(run, python, switch_address, has_switch):
+    env = {"WEIR_SWITCH": switch_address("lease: 3s")} if has_switch else {"WEIR_RANK_TREES": None}
+    checks = run(python, RANKS / "checks.py", "regrouping", env=env, timeout=LAUNCH_DEADLINE)
+    assert checks.stdout.count("all checks passed") == 1
+
+
+def test_sruns_variables():
+    variables = runpy.run_path(TOP / "nic/python/weir/torch/_launchers.py")["torch_variables"]
+    batch = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "6", "SLURM_LOCALID": "0", "SLURM_NODEID": "3"}
+    step = batch | {
+        "SLURM_STEP_ID": "0",
+        "SLURM_STEP_TASKS_PER_NODE": "2(x3),1",
+        "SLURM_STEP_NODELIST": "rack[1-2]n[07,09],login",
+    }
+    found = variables(step)
+    assert found.pop("MASTER_PORT") != variables(step | {"SLURM_STEP_ID": "1"})["MASTER_PORT"]
+    ranks = {"RANK": "6", "WORLD_SIZE": "7", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"}
+    assert found == ranks | {"MASTER_ADDR": "rack1n07"}
+    assert "MASTER_ADDR" not in variables(step | {"MASTER_ADDR": "head"})
+    assert variables(batch) == variables(step | {"RANK": "0"}) == {}

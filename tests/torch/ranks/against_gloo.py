@@ -6,7 +6,7 @@ import warnings
 
 import torch
 import torch.distributed as dist
-from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, without_gloo
+from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, without_side
 
 warnings.simplefilter("ignore", FutureWarning)  # The names that both releases have are old.
 
@@ -164,7 +164,7 @@ def compare(collective, *arguments, is_native=True):
         layout = Layout(is_strided)
         with contextlib.ExitStack() as stack:
             if is_native:
-                stack.enter_context(without_gloo())
+                stack.enter_context(without_side())
             if is_staged:
                 stack.enter_context(as_if_on_a_gpu(1024))
             found = collective(WEIR, layout, *arguments)
@@ -183,7 +183,7 @@ def check_reductions():
 
 def check_bitwise_reductions():
     for collective, dtype, op in itertools.product(REDUCING, [*INTEGERS, torch.bool], BITWISE):
-        assert compare(collective, dtype, op, is_native=False) or dtype != torch.int32
+        assert compare(collective, dtype, op) or dtype != torch.int32
 
 
 def check_moves():
@@ -196,7 +196,7 @@ def check_what_gloo_may_lack():
         return torch.stack([values(dtype, rank=rank) for rank in range(SIZE)])
 
     plain = Layout(False)
-    with without_gloo():
+    with without_side():
         for dtype in FLOATS:
             mean = of_all(dtype).double().mean(0).to(dtype)
             torch.testing.assert_close(all_reduce(WEIR, plain, dtype, OP.AVG), [mean])

@@ -24,12 +24,16 @@ def count_threads():
     return len(os.listdir("/proc/self/task"))
 
 
+def await_condition(condition, describe=lambda: "it never held"):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.01)
+
+
 def await_threads(most):
     """Weir's threads stay for a moment after their work."""
-    deadline = time.monotonic() + 20
-    while count_threads() > most:
-        assert time.monotonic() < deadline, f"{count_threads()} threads are over {most}"
-        time.sleep(0.01)
+    await_condition(lambda: count_threads() <= most, lambda: f"{count_threads()} > {most} threads")
 
 
 def main():

@@ -39,6 +39,7 @@ def run_ranks(body, ranks=(0, 1, 2), statuses=None, leave=exit_quickly, **variab
         output = tempfile.TemporaryFile("w+")  # noqa: SIM115
         if (pid := os.fork()) == 0:
             os.dup2(output.fileno(), 2)
+            faulthandler.enable()
             faulthandler.dump_traceback_later(120, exit=True)
             for name, value in (variables | {"RANK": rank, "WORLD_SIZE": SIZE}).items():
                 os.environ[name] = str(value[rank] if isinstance(value, list) else value)
@@ -69,6 +70,7 @@ def all_fall_back(cause, **variables):
         dist.init_process_group("weir")
         for group in (None, dist.new_group()):
             assert_sums(group)
+            assert "gloo" in dist.get_backend(group)
         dist.destroy_process_group()
 
     warned = "".join(run_ranks(body, **FALLBACK, **variables))
@@ -118,9 +120,28 @@ def check_a_full_switch():
 def check_wrong_settings_never_fall_back():
     one_lacks_it = {"WEIR_TRANSPORT": ["udp", "udp", "verbs"]}
     all_fail_at_start(weir.TransportError, "rank 2", "verbs", **one_lacks_it, **FALLBACK)
-    all_fail_at_start(weir.ArgumentError, "WEIR_SWITCH", WEIR_SWITCH="", **FALLBACK)
+    all_fail_at_start(weir.ArgumentError, "WEIR_SWITCH", WEIR_SWITCH="a:b", **FALLBACK)
     all_fail_at_start(weir.ArgumentError, "WEIR_FALLBACK", WEIR_FALLBACK="yes")
     all_fail_at_start(weir.ArgumentError, "WEIR_TIMEOUT", WEIR_TIMEOUT="soon")
+
+
+def check_no_switch():
+    def body(rank):
+        dist.init_process_group("weir")
+        assert_sums()
+        pair = dist.new_group([1, 2])
+        if rank != 0:
+            dist.all_reduce(total := torch.tensor(rank), group=pair)
+            assert total == 3
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        model.register_comm_hook(weir.torch.HookState(host="abb"[rank]), weir.torch.allreduce_hook)
+        model(torch.tensor([float(rank)])).backward()
+        assert abs(model.module.weight.grad.item() - 1) < 1e-6 and dist.get_backend() == "weir"
+        dist.destroy_process_group()
+
+    assert run_ranks(body, WEIR_SWITCH="", WEIR_RANK_TREES="", **FALLBACK) == [""] * SIZE
+    partly = [os.environ["WEIR_SWITCH"], "", ""]
+    all_fail_at_start(weir.ArgumentError, "WEIR_SWITCH", "not on rank 1", WEIR_SWITCH=partly)
 
 
 def check_a_rank_that_never_starts():
@@ -155,6 +176,63 @@ def check_pytorchs_timeout():
         dist.barrier()
 
     run_ranks(body)
+
+
+def check_timeouts_that_are_set_later():
+    set_timeout = getattr(dist, "set_timeout", dist.distributed_c10d._set_pg_timeout)
+
+    def barrier(group, seconds):
+        options = dist.BarrierOptions()
+        options.timeout = timedelta(seconds=seconds)
+        group.barrier(options).wait()
+
+    def body(rank):
+        dist.init_process_group("weir")
+        longer, shorter, for_one_call = (dist.new_group() for _ in range(3))
+        set_timeout(timedelta(seconds=0.3), longer)
+        time.sleep(rank / 2)
+        barrier(longer, 100)
+        set_timeout(timedelta(seconds=0.5), shorter)
+        if rank == 0:
+            with raises(weir.TimeoutError, "timed out after 0.5 s", "rank 1"):
+                assert_sums(shorter)
+            with raises(weir.TimeoutError, "timed out after 0.4 s", "rank 1"):
+                barrier(for_one_call, 0.4)
+        dist.barrier()
+
+    run_ranks(body)
+
+
+def check_a_timeout_that_grows():
+    def body(rank):
+        dist.init_process_group("weir", timeout=timedelta(seconds=4))
+        dist.distributed_c10d._set_pg_timeout(timedelta(seconds=100))
+        time.sleep(6 * (rank == 1))
+        assert_sums()
+
+    run_ranks(body)
+
+
+def check_messages_outlive_ranks_that_have_no_part_in_them():
+    def body(rank):
+        dist.init_process_group("weir")
+        if rank != 0:
+            dist.send(torch.ones(1), 0)
+        else:  # The store goes too.
+            assert {dist.recv(torch.zeros(1)) for _ in range(2)} == {1, 2}
+            os.kill(os.getpid(), signal.SIGKILL)
+        with raises(weir.PeerError, "rank 0 died"):
+            dist.recv(torch.zeros(1), 0)
+        if rank == 1:
+            dist.send(torch.ones(1), 2)
+            os._exit(0)
+        time.sleep(0.3)
+        found = torch.zeros(1)
+        assert dist.recv(found) == 1 and found == 1
+        with raises(weir.PeerError, "died"):
+            dist.recv(found)
+
+    run_ranks(body, statuses=[-signal.SIGKILL, 0, 0])
 
 
 def check_a_killed_rank():

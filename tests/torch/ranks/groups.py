@@ -4,15 +4,19 @@ import contextlib
 from datetime import timedelta
 from unittest import mock
 
+import torch
 import torch.distributed as dist
-import weir.torch
-from weir.torch import _engine, _staging
+from weir.torch import _create, _engine, _staging
 
 dist.init_process_group("weir", timeout=timedelta(seconds=120))
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 WEIR = dist.group.WORLD
 GLOO = dist.new_group(backend="gloo")
-assert isinstance(WEIR, weir.torch._group.WeirGroup)
+IS_NEW = _create.HAS_PYTHON_BACKENDS
+
+
+def backend_of(group):
+    return group._get_backend(torch.device("cpu")) if IS_NEW else group
 
 
 @contextlib.contextmanager
@@ -21,13 +25,13 @@ def as_if_on_a_gpu(piece_bytes):
     with (
         mock.patch.object(_engine, "needs_staging", lambda _: True),
         mock.patch.object(_staging, "PIECE_BYTES", piece_bytes),
-        mock.patch.object(WEIR._engine, "_stages", {}),
+        mock.patch.object(backend_of(WEIR)._own.engine, "_stages", {}),
     ):
         yield
 
 
 @contextlib.contextmanager
-def without_gloo():
+def without_side():
     """Shows that calls go through the switch."""
-    with mock.patch.object(WEIR, "_fallback", None):
+    with mock.patch.object(backend_of(WEIR)._own, "side", mock.Mock(spec=[], unfinished=set())):
         yield

@@ -24,11 +24,17 @@ NUMBERS = itertools.count()
 init_process_group = dist.init_process_group
 
 
-def start_afresh(backend):
+def start_afresh(backend, **options):
     """Gloo stands in for NCCL. The first group's store stays, so that no port changes hands."""
     dist.destroy_process_group()
     store = dist.PrefixStore(f"manual{next(NUMBERS)}", STORE)
-    init_process_group(backend.replace("nccl", "gloo"), store=store, rank=RANK, world_size=SIZE)
+    backend = backend.replace("nccl", "gloo")
+    init_process_group(backend, store=store, rank=RANK, world_size=SIZE, **options)
+
+
+def exchange(handle):
+    STORE.set(f"handle{RANK}", handle)
+    return 1, [STORE.get(f"handle{rank}").decode() for rank in range(SIZE)]
 
 
 def run(block, **names):
@@ -69,9 +75,9 @@ def check_the_examples_run():
             on_buffers(block)
         elif "DistributedDataParallel" in block.text:
             on_a_model(block)
-        else:
+        elif "_reconfigure" not in block.text or hasattr(dist, "_reconfigure"):
             before = dist.group.WORLD
-            run(block)
+            run(block, exchange=exchange)
             assert dist.group.WORLD is not before, f"{block} is of no known kind"
             dist.all_reduce(total := torch.ones(1))
             assert total == SIZE and dist.get_backend() == "weir"

@@ -28,6 +28,7 @@ def train():
         nn.functional.mse_loss(network(batch)[..., 0], batch[..., 0]).backward()
     for optimizer in optimizers:
         optimizer.step()
+    print("stepped", file=sys.stderr, flush=True)
 
 
 for _ in itertools.count():

@@ -14,9 +14,8 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import weir
 from checks import await_threads, count_threads, raises
-from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, without_gloo
+from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, without_side
 from torch.nn.parallel import DistributedDataParallel
-from weir.torch import _side
 
 TOTAL = SIZE * (SIZE + 1) // 2
 
@@ -32,7 +31,7 @@ def is_all(tensor, value):
 def on_both_paths(check):
     def run_twice():
         for path in (contextlib.nullcontext(), as_if_on_a_gpu(1 << 16)):
-            with path, without_gloo():
+            with path, without_side():
                 check()
 
     return run_twice
@@ -182,7 +181,7 @@ def check_the_short_forms_of_the_methods():
 
 def check_objects():
     objects = [None] * SIZE
-    with without_gloo():
+    with without_side():
         dist.all_gather_object(objects, {"rank": "x" * RANK})
         assert objects == [{"rank": "x" * rank} for rank in range(SIZE)]
         dist.broadcast_object_list(objects := [RANK, str(RANK)], src=1)
@@ -201,7 +200,7 @@ def check_subgroups():
     works = [dist.all_reduce(tensor, group=group, async_op=True) for _, group, tensor in joined]
     for work, (ranks, group, tensor) in zip(works, joined, strict=True):
         work.wait()
-        assert type(group) is type(WEIR) and is_all(tensor, sum(ranks) + len(ranks))
+        assert group.name() == "weir" and is_all(tensor, sum(ranks) + len(ranks))
         dist.broadcast(tensor := mine(3), src=ranks[-1], group=group)
         assert is_all(tensor, ranks[-1] + 1)
         dist.destroy_process_group(group)
@@ -220,27 +219,13 @@ def check_idle_groups_have_no_threads():
         if RANK < 2:
             (dist.send, dist.recv)[RANK](tensor := mine(3), 1 - RANK, group)
             assert is_all(tensor, 1)
-    # Where backends cannot be written in Python, Gloo needs a worker from the start.
-    await_threads(threads + (0 if _side._can_forward() else len(groups)))
-
-    # A call that goes past the group's own methods must find a worker too.
-    dist.ProcessGroup._get_backend(groups[0], torch.device("cpu")).allreduce(
-        [tensor := mine(3)], dist.AllreduceOptions()
-    ).wait()
-    assert is_all(tensor, TOTAL)
-    out = torch.ops._c10d_functional.all_gather_into_tensor_out(
-        mine(1), SIZE, groups[1].group_name, out=torch.zeros(SIZE)
-    )
-    assert is_all(functional.wait_tensor(out), torch.arange(1.0, SIZE + 1))
-    if _side._can_forward():
-        groups[0].set_timeout(timedelta(seconds=77))
-        timeouts = [gloo.options._timeout.seconds for gloo in groups[0]._fallback.gloos()]
-        assert timeouts == [77, 77] and groups[0]._get_sequence_number_for_group() > 0
+    # Where backends cannot be written in Python, a group's idle Gloo backend has two.
+    await_threads(threads + (0 if IS_NEW else 2 * len(groups)))
     for group in groups:
         dist.destroy_process_group(group)
 
 
-def check_a_groups_first_call_on_gloo_blocks_no_rank():
+def check_a_groups_first_side_call_blocks_no_rank():
     groups = [dist.new_group() for _ in range(3)]
     ranks = torch.arange(1.0, SIZE + 1)
     if RANK == 1:

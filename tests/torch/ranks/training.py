@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 import weir.torch
 from checks import raises
-from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, without_gloo
+from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, backend_of, without_side
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
@@ -70,7 +70,7 @@ def check_ddp():
         {"static_graph": True},
     ):
         for path in (contextlib.nullcontext(), as_if_on_a_gpu(4096)):
-            with path, without_gloo():
+            with path, without_side():
                 assert_trains_as_on_gloo(ddp(WEIR, **options))
 
 
@@ -133,7 +133,7 @@ def check_an_overflow_on_one_rank_skips_the_step_on_all():
 
 
 def check_fsdp():
-    with without_gloo(), warnings.catch_warnings():
+    with without_side(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = train(FullyShardedDataParallel(Network(), device_id=torch.device("cpu")))
     torch.testing.assert_close(found, train(ddp(GLOO)), rtol=1e-5, atol=0)
@@ -142,11 +142,11 @@ def check_fsdp():
 def check_fsdp2():
     flat = DeviceMesh.from_group(WEIR, "cpu")
     hybrid = init_device_mesh("cpu", (2, SIZE // 2), mesh_dim_names=("replicate", "shard"))
-    assert type(hybrid.get_group("shard")) is type(WEIR)
+    assert hybrid.get_group("shard").name() == "weir"
     for mesh in (flat, hybrid):
         model = Network()
         fully_shard(model.layers[2], mesh=mesh)
-        with without_gloo():
+        with without_side():
             found = train(fully_shard(model, mesh=mesh))
             assert model.layers[2].weight.full_tensor().shape == (64, 64)
         torch.testing.assert_close(found, train(ddp(GLOO)), rtol=1e-5, atol=0)
@@ -210,7 +210,7 @@ def check_a_failure_reaches_every_backward_pass():
 
     if RANK == 2:
         dist.barrier(GLOO)
-        group._engine.driver.abort("a test says so")
+        backend_of(group)._own.engine.abort("a test says so")
         return
 
     # The others' calls are in flight by now, so DDP learns of it from their futures.

@@ -4,9 +4,10 @@ import os
 
 import torch.distributed as dist
 
-from weir.torch._group import create_group
+from weir.torch import _patches
+from weir.torch._create import HAS_PYTHON_BACKENDS, create
 from weir.torch._hook import HookState, allreduce_hook
-from weir.torch._mpirun import torch_variables
+from weir.torch._launchers import torch_variables
 from weir.torch._quorum import QuorumOptimizer
 
 __all__ = ["HookState", "QuorumOptimizer", "allreduce_hook"]
@@ -14,8 +15,9 @@ __all__ = ["HookState", "QuorumOptimizer", "allreduce_hook"]
 
 def _register() -> None:
     """Also the entry point by which a recent PyTorch finds the backend with no import."""
-    dist.Backend.register_backend("weir", create_group, extended_api=True, devices=["cpu", "cuda"])
+    dist.Backend.register_backend("weir", create, extended_api=True, devices=["cpu", "cuda"])
 
 
 _register()
+_patches.install(HAS_PYTHON_BACKENDS)
 os.environ.update(torch_variables(os.environ))

@@ -12,6 +12,8 @@ from weir.torch._call import Call
 class LoneEngine:
     """On one rank, every collective gives its input. A GPU's copy goes on the current stream."""
 
+    has_calls = False
+
     def __init__(self) -> None:
         self._is_closed = False
         self._aborted_for: str | None = None
@@ -31,9 +33,6 @@ class LoneEngine:
 
     def abort(self, reason: str) -> None:
         self._aborted_for = self._aborted_for or reason
-
-    def abort_if_unwinding(self) -> None:
-        """No call is ever in flight."""
 
     def close(self) -> None:
         self._is_closed = True

@@ -36,6 +36,9 @@ _BOOL_OPS = {
     "MIN": "min",
     "BAND": "min",
 }
+# Each bit travels as a byte of its own. The lowest bit of a sum is the exclusive or.
+_BITWISE_OPS = {"BAND": "min", "BOR": "max", "BXOR": "sum"}
+_WIDENED = {torch.int16: torch.int32, torch.uint16: torch.int32, torch.uint32: torch.int64}
 
 
 @dataclass(frozen=True)
@@ -46,22 +49,26 @@ class Reduction:
     held_as: torch.dtype
     element: Dtype
     factor: Any = None  # What to multiply the input by.
+    is_bitwise: bool = False
 
 
-def find_reduction(dtype: torch.dtype, op: dist.ReduceOp) -> Reduction | None:
+def find_reduction(dtype: torch.dtype, op: dist.ReduceOp) -> Reduction:
     name = op.op.name
-    if dtype == torch.bool:
-        return Reduction(OPS[_BOOL_OPS[name]], dtype, DTYPES["u8"]) if name in _BOOL_OPS else None
-    if name not in _OPS or (dtype.is_complex and _OPS[name] not in ("sum", "avg")):
-        return None
-    factor = None
-    if name == "PREMUL_SUM":
-        if not dtype.is_floating_point:
-            return None
-        factor = op.__getstate__()[1]
-    held_as = torch.int32 if dtype == torch.int16 else dtype
+    is_float = dtype.is_floating_point
+    if dtype == torch.bool and name in _BOOL_OPS:
+        return Reduction(OPS[_BOOL_OPS[name]], dtype, DTYPES["u8"])
+    if name in _BITWISE_OPS and not (is_float or dtype.is_complex):
+        return Reduction(OPS[_BITWISE_OPS[name]], dtype, DTYPES["u8"], is_bitwise=True)
+    held_as = torch.float32 if is_float and dtype.itemsize == 1 else _WIDENED.get(dtype, dtype)
     element = _NATIVE.get(held_as.to_real() if dtype.is_complex else held_as)
-    return None if element is None else Reduction(OPS[_OPS[name]], held_as, element, factor)
+    if (
+        element is None
+        or name not in (("SUM", "AVG") if dtype.is_complex else _OPS)
+        or (name == "PREMUL_SUM" and not is_float)
+    ):
+        raise ArgumentError(f"Cannot use ReduceOp.{name} with {dtype}")
+    factor = op.__getstate__()[1] if name == "PREMUL_SUM" else None
+    return Reduction(OPS[_OPS[name]], held_as, element, factor)
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
@@ -79,6 +86,7 @@ class Call:
     element: Dtype = DTYPES["u8"]
     extras: tuple[int, ...] = ()  # The operation and the root, for the collectives that have them.
     finish: Callable[[], None] = lambda: None  # Copies the target to where the caller wants it.
+    timeout: float | None = None  # Seconds. None leaves that of the call before.
 
     @property
     def tensor(self) -> torch.Tensor | None:
@@ -94,7 +102,7 @@ class Call:
         return (tensor.data_ptr(), target.data_ptr(), count, self.element.code, *self.extras)
 
 
-def _is_usable_as_is(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> bool:
+def is_usable_as_is(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> bool:
     tensor = tensors[0]
     return bool(
         len(tensors) == 1
@@ -120,7 +128,7 @@ def _room_for(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> torch.Tens
 
 
 def _pack(tensors: Sequence[torch.Tensor], dtype: torch.dtype, factor: Any) -> torch.Tensor:
-    if factor is None and _is_usable_as_is(tensors, dtype):
+    if factor is None and is_usable_as_is(tensors, dtype):
         return tensors[0].data  # .data keeps the memory, even if the tensor's storage is replaced.
     flat = _room_for(tensors, dtype)
     for part, tensor in zip(_parts(flat, tensors), tensors, strict=True):
@@ -140,10 +148,45 @@ def _unpacker(flat: torch.Tensor, tensors: Sequence[torch.Tensor]) -> Callable[[
     return unpack
 
 
+def _octets(tensor: torch.Tensor) -> torch.Tensor:
+    """A tensor of one element is contiguous at any stride, and view() would refuse it."""
+    return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
+
+
+def _bit_places(device: torch.device) -> torch.Tensor:
+    return torch.arange(8, dtype=torch.uint8, device=device)
+
+
+def _spread_bits(call: Call, dtype: torch.dtype) -> None:
+    """Makes the call one on bytes, each of which holds one bit."""
+    target, unpack = call.target, call.finish
+    call.length *= 8 * dtype.itemsize
+    assert call.source is not None
+    octets = _octets(call.source).unsqueeze(1)
+    call.source = (octets >> _bit_places(octets.device)).bitwise_and_(1)
+    if target is None:
+        return
+    bits = call.target = torch.empty(target.nbytes, 8, dtype=torch.uint8, device=target.device)
+
+    def finish() -> None:
+        with torch.inference_mode():
+            placed = (bits & 1) << _bit_places(bits.device)
+            _octets(target).copy_(placed.sum(1, dtype=torch.uint8))
+        unpack()
+
+    call.finish = finish
+
+
 def _check(
     collective: str, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor], size: int
 ) -> None:
     first, *others = *inputs, *outputs
+    for tensor in (first, *others):
+        if not is_dense(tensor):
+            raise ArgumentError(
+                f"{collective} takes strided tensors on the CPU or CUDA, "
+                f"not {tensor.layout} on {tensor.device}"
+            )
     for other in others:
         if other.dtype != first.dtype or other.device != first.device:
             raise ArgumentError(
@@ -183,9 +226,11 @@ def make_call(
 
     if inputs:
         call.source = _pack(inputs, dtype, factor)
-    if outputs and _is_usable_as_is(outputs, dtype):
+    if outputs and is_usable_as_is(outputs, dtype):
         call.target = outputs[0].data
     elif outputs:
         call.target = call.source if outputs is inputs else _room_for(outputs, dtype)
         call.finish = _unpacker(call.target, outputs)
+    if reduction is not None and reduction.is_bitwise:
+        _spread_bits(call, dtype)
     return call

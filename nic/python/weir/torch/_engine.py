@@ -40,6 +40,7 @@ class Engine:
                     call.collective,
                     call.arguments(),
                     lambda error, held=call: settle(future, error, held.finish),  # type: ignore[misc]
+                    call.timeout,
                 )
             else:
                 ready = None if stage is None else stage.mark()
@@ -48,11 +49,12 @@ class Engine:
         self.driver.finish_if_nested(future)
         return future
 
+    @property
+    def has_calls(self) -> bool:
+        return self._unstarted != 0 or self.driver.has_calls
+
     def abort(self, reason: str) -> None:
         self.driver.abort(reason)
-
-    def abort_if_unwinding(self) -> None:
-        self.driver.abort_if_unwinding()
 
     def close(self) -> None:
         if self.driver.is_inherited:
@@ -112,7 +114,7 @@ class Engine:
         try:
             if stage is None:
                 prepare()
-                self.driver.start(call.collective, call.arguments(), fail)
+                self.driver.start(call.collective, call.arguments(), fail, call.timeout)
             else:
                 stage.feed(call, ready, prepare, fail)
         except Exception as error:

@@ -1,30 +1,25 @@
 """A DDP communication hook: ranks reduce within their host, and one of them uses the switch."""
 
-import os
-import socket
 import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
 from weir import _errors as errors
+from weir.torch._address import this_machine
 from weir.torch._call import find_reduction, is_dense, make_call
 from weir.torch._engine import Engine
-from weir.torch._fallback import create_fallback_group
 from weir.torch._rendezvous import FellBackError, Rendezvous
+from weir.torch._stock import create_stock_group
 from weir.torch._work import torch_future
 
 _SUM = dist.ReduceOp(dist.ReduceOp.SUM)
 _REPORT_BYTES = 1024
-
-
-def _this_host() -> str:
-    """Includes the network namespace, since containers and lab nodes may share a host name."""
-    return f"{socket.gethostname()}/{os.stat('/proc/self/ns/net').st_ino}"
 
 
 @dataclass
@@ -50,10 +45,17 @@ class HookState:
     ) -> None:
         self._group = dist.group.WORLD if process_group is None else process_group
         rank, size = dist.get_rank(self._group), dist.get_world_size(self._group)
+        self._saved: dict[str, Any] = {
+            "ranks": dist.get_process_group_ranks(self._group),
+            "hosts": {} if host is None else {rank: host},
+            "timeout": timeout,
+        }
         store = dist.PrefixStore(
             "hook", dist.distributed_c10d._get_process_group_store(self._group)
         )
-        rendezvous = Rendezvous(store, rank, size, timeout, _this_host() if host is None else host)
+        rendezvous = Rendezvous(
+            store, rank, size, timeout, this_machine() if host is None else host
+        )
         by_host: dict[str, list[int]] = {}
         for each, name in enumerate(rendezvous.hosts):
             by_host.setdefault(name, []).append(each)
@@ -67,7 +69,9 @@ class HookState:
         if size == 1:
             return  # Its own gradients are the average.
         try:
-            driver = rendezvous.join("hook", [ranks[0] for ranks in by_host.values()])
+            driver = rendezvous.join(
+                "hook", [ranks[0] for ranks in by_host.values()], may_fall_back=True
+            )
         except FellBackError:
             self._has_fallen_back = True
             return
@@ -77,9 +81,27 @@ class HookState:
         local = by_host[rendezvous.hosts[rank]]
         if len(local) > 1:
             store = dist.PrefixStore(f"host/{local[0]}", rendezvous.store)
-            self._local_group = create_fallback_group(store, local.index(rank), len(local), timeout)
+            address = rendezvous.own_address()
+            self._local_group = create_stock_group(
+                store, local.index(rank), len(local), timeout, address
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy joins a job of its own, on the default group, when it is first used."""
+        return {"_saved": self._saved}
+
+    def _revive(self) -> None:
+        saved = self._saved
+        if saved["ranks"] != list(range(dist.get_world_size())):
+            raise errors.ArgumentError(
+                f"this HookState is a copy of one for ranks {saved['ranks']}, which are not "
+                "those of the default group; make a new one"
+            )
+        HookState.__init__(self, host=saved["hosts"].get(dist.get_rank()), timeout=saved["timeout"])
 
     def _average(self, bucket: dist.GradBucket) -> torch.futures.Future:
+        if not hasattr(self, "_group"):
+            self._revive()
         gradients = bucket.buffer()
         if self._has_fallen_back or not is_dense(gradients):
             averaged = default_hooks.allreduce_hook(self._group, bucket)

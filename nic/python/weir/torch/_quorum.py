@@ -128,17 +128,28 @@ class QuorumOptimizer(torch.optim.Optimizer):
         if size == 1:
             return  # No rank can be late, so DDP's own averaging stays.
         try:
-            driver = rendezvous.join("quorum", list(range(size)), quorum or Quorum())
+            driver = rendezvous.join(
+                "quorum", list(range(size)), quorum or Quorum(), may_fall_back=True
+            )
         except FellBackError:
             return
         assert driver is not None
         self._communicator = Communicator._of(driver)
-        model.register_comm_hook(weakref.ref(self), _keep_local)
+        model.register_comm_hook(_Owner(self), _keep_local)
 
     def __getattr__(self, name: str) -> Any:
         if name == "optimizer":
             raise AttributeError(name)
         return getattr(self.optimizer, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of DDP averages for itself, with no hook. So a copy of this has no quorum."""
+        inert = {"_communicator": None, "_gradients": None, "turnout": None}
+        # A scheduler replaces step() on the instance, with a function that is tied to it.
+        return {name: value for name, value in vars(self).items() if name != "step"} | inert
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = dict(state)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.optimizer.state_dict())
@@ -207,10 +218,18 @@ class QuorumOptimizer(torch.optim.Optimizer):
         self._is_synchronized = True
 
 
-def _keep_local(
-    optimizer: "weakref.ref[QuorumOptimizer]", bucket: dist.GradBucket
-) -> torch.futures.Future[torch.Tensor]:
-    owner = optimizer()
+class _Owner:
+    """A weak reference that lets its model be copied and saved."""
+
+    def __init__(self, optimizer: QuorumOptimizer | None = None) -> None:
+        self.get = weakref.ref(optimizer) if optimizer is not None else lambda: None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Owner, ()
+
+
+def _keep_local(optimizer: _Owner, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    owner = optimizer.get()
     if owner is None:
         raise errors.ArgumentError("the model's QuorumOptimizer is gone, so nothing would average")
     owner._has_gradients = True

@@ -1,4 +1,4 @@
-"""A rendezvous in PyTorch's store, after which either all ranks join the switch or none does."""
+"""A rendezvous in PyTorch's store, after which either all ranks join the job or none does."""
 
 import contextlib
 import json
@@ -13,8 +13,9 @@ from typing import Any
 import torch.distributed as dist
 
 from weir import _errors as errors
-from weir._driver import Driver
+from weir._driver import Driver, open_rendezvous
 from weir._quorum import EVERYONE, Quorum
+from weir.torch import _address
 
 _GRACE = 10.0  # Seconds for rank 0's decision to reach the other ranks.
 _PREFIX_BYTES = 96  # A job's whole name has at most 128 bytes.
@@ -34,7 +35,7 @@ def _poll(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def _effective_timeout(timeout: timedelta) -> float:
+def effective_timeout(timeout: timedelta) -> float:
     setting = os.environ.get("WEIR_TIMEOUT")
     if not setting:
         return timeout.total_seconds()
@@ -65,14 +66,21 @@ class Rendezvous:
     def __init__(
         self, store: dist.Store, rank: int, size: int, timeout: timedelta, host: str = ""
     ) -> None:
-        self._rank = rank
-        self._size = size
+        self.rank = rank
+        self.size = size
         self._wait_seconds = timeout.total_seconds()
         self._timeout = timeout
         shared = dist.PrefixStore("weir", store)
         self._name = secrets.token_hex(8) if rank == 0 else self._ask_name(shared)
         self.store = dist.PrefixStore(self._name, shared)
-        entry = {"host": host, "job": os.environ.get("WEIR_JOB") or "torch"}
+        entry = {
+            "host": host,
+            "job": os.environ.get("WEIR_JOB") or "torch",
+            "has_switch": bool(os.environ.get("WEIR_SWITCH")),
+            "machine": _address.this_machine(),
+            "address": _address.address_towards_store(store),
+            "secret": secrets.token_hex(16) if rank == 0 else None,
+        }
         self.store.set(f"card/{rank}", json.dumps(entry))
         if rank == 0:
             self._collect_ranks(shared)
@@ -80,48 +88,99 @@ class Rendezvous:
             "roll", self._wait_seconds + _GRACE, "rank 0 never finished the rendezvous"
         )
         self.hosts: list[str] = [entry["host"] for entry in entries]
+        self._entries = entries
         self._prefix = os.fsencode(entries[0]["job"])[:_PREFIX_BYTES].decode(errors="ignore")
 
-    def join(self, label: str, members: list[int], quorum: Quorum = EVERYONE) -> Driver | None:
+    @property
+    def secret(self) -> bytes:
+        """Known only to those who can read the store."""
+        return bytes.fromhex(self._entries[0]["secret"])
+
+    def own_address(self) -> str:
+        """The address at which the other ranks reach this one."""
+        own = self._entries[self.rank]
+        afar = [each["address"] for each in self._entries if each["machine"] != own["machine"]]
+        if chosen := _address.chosen_address():
+            return chosen
+        if not afar:
+            return _address.LOOPBACK
+        return str(own["address"] or _address.address_towards(afar))
+
+    def exchange(self, key: str, value: object) -> list[Any]:
+        """Every rank calls this, and gets the values of all."""
+        self.store.set(f"{key}/{self.rank}", json.dumps(value))
+        if self.store.add(f"{key}/count", 1) == self.size:
+            values = (self.store.get(f"{key}/{rank}") for rank in range(self.size))
+            self._decide(key, [json.loads(each) for each in values])
+        return list(self._await(key, self._wait_seconds, "a rank vanished while it joined"))
+
+    def join(
+        self,
+        label: str,
+        members: list[int],
+        quorum: Quorum = EVERYONE,
+        may_fall_back: bool = False,
+    ) -> Driver | None:
         """Every rank calls this, and those in `members` get a driver. All raise, or none does."""
         driver = None
         try:
             try:
-                if _wants_fallback():
+                if _wants_fallback() and may_fall_back:
                     self.store.add("fallbacks", 1)
-                if self._rank in members:
+                if self.rank in members:
                     driver = Driver.join(
-                        members.index(self._rank),
+                        members.index(self.rank),
                         len(members),
                         f"{self._prefix}.{label[:8]}.{self._name}",
-                        timeout=_effective_timeout(self._timeout),
+                        timeout=effective_timeout(self._timeout),
                         quorum=quorum,
+                        rendezvous=self._meeting_place(members),
                         watch=self._stop_if_decided,
                     )
-                if self.store.add("joined", 1) == self._size:
+                if self.store.add("joined", 1) == self.size:
                     self._decide("outcome", None)
             except errors.Error as error:
-                self._decide("outcome", type(error)(f"rank {self._rank} cannot join: {error}"))
+                self._decide("outcome", type(error)(f"rank {self.rank} cannot join: {error}"))
             self._await("outcome", self._wait_seconds + _GRACE, "a rank vanished while it joined")
         except BaseException as error:
             if driver is not None:
                 driver.close()
             if isinstance(error, _CAUSES_FOR_FALLBACK) and self._all_fall_back():
-                if self._rank == 0:
+                if self.rank == 0:
                     warnings.warn(f"Weir is falling back to Gloo: {error}", RuntimeWarning, 1)
                 raise FellBackError from error
             raise
         return driver
 
+    def _meeting_place(self, members: list[int]) -> str | None:
+        """A job with no switch meets at a port that its first rank opens."""
+        lacking = [rank for rank in members if not self._entries[rank]["has_switch"]]
+        if not lacking:
+            return None
+        if lacking != members:
+            raise errors.ArgumentError(
+                f"WEIR_SWITCH is set on some ranks, but not on rank {lacking[0]}"
+            )
+        if self.rank == members[0]:
+            self.store.set("place", open_rendezvous(self.own_address()))
+
+        def is_open() -> bool:
+            self._stop_if_decided()
+            return bool(self.store.check(["place"]))
+
+        if not _poll(is_open, self._wait_seconds):
+            raise errors.PeerError(f"rank {members[0]} vanished while it joined")
+        return str(self.store.get("place").decode())
+
     def _ask_name(self, shared: dist.Store) -> str:
         nonce = secrets.token_hex(8)
-        shared.set(f"question/{self._rank}", nonce)
+        shared.set(f"question/{self.rank}", nonce)
         if not _poll(lambda: shared.check([nonce]), self._wait_seconds):
             raise errors.TimeoutError(f"rank 0 did not arrive in {self._wait_seconds:g} s")
         return str(shared.get(nonce).decode())
 
     def _collect_ranks(self, shared: dist.Store) -> None:
-        absent = list(range(1, self._size))
+        absent = list(range(1, self.size))
 
         def has_arrived(rank: int) -> bool:
             if self.store.check([f"card/{rank}"]):
@@ -135,7 +194,7 @@ class Rendezvous:
             return not absent
 
         if _poll(have_all_arrived, self._wait_seconds):
-            entries = [json.loads(self.store.get(f"card/{rank}")) for rank in range(self._size)]
+            entries = [json.loads(self.store.get(f"card/{rank}")) for rank in range(self.size)]
             self._decide("roll", entries)
         else:
             names = ", ".join(f"rank {rank}" for rank in absent[:8])
@@ -165,11 +224,11 @@ class Rendezvous:
         # Wait until all ranks have read the error, since this process may be hosting the store.
         with contextlib.suppress(dist.DistError):
             self.store.add("informed", 1)
-            _poll(lambda: self.store.add("informed", 0) >= self._size, _GRACE)
+            _poll(lambda: self.store.add("informed", 0) >= self.size, _GRACE)
         raise getattr(errors, decision["error"])(decision["message"])
 
     def _all_fall_back(self) -> bool:
         with contextlib.suppress(dist.DistError):
             if _wants_fallback():
-                return bool(self.store.add("fallbacks", 0) == self._size)
+                return bool(self.store.add("fallbacks", 0) == self.size)
         return False

@@ -1,189 +1,214 @@
-"""A Weir group's side group, for the calls that a switch cannot make. Idle, it has no thread.
+"""The calls that no aggregator can make, for CPU tensors: they go straight from rank to rank."""
 
-Gloo starts a thread for each device, which all groups can share, and workers for each group's
-collectives. Sends and receives need no workers, but they cannot wait for all ranks to connect. So a
-group has one Gloo backend without workers from the start, and another from its first collective.
-Calls that are made while that one connects start once it has, so no caller waits for it.
-"""
-
-import contextlib
+import ctypes
 import functools
-import os
-import threading
-import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError, wait
-from datetime import timedelta
-from typing import Any
+import itertools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
-import torch.distributed as dist
 
+from weir import _errors as errors
 from weir._driver import running_future, settle
-from weir._errors import AbortedError
-from weir._serial import Serial, may_wait, pool
-from weir.torch._fallback import create_cuda_backend, group_of
-from weir.torch._work import DeferredWork
+from weir._serial import Serial, pool
+from weir.torch._call import is_usable_as_is
+from weir.torch._links import Links
+from weir.torch._messages import Message
 
-_Backend = torch._C._distributed_c10d.Backend
-_CPU = torch.device("cpu")
-_POINT_TO_POINT = ("send", "recv", "recv_anysource", "monitored_barrier")
-_COLLECTIVES = (
-    *("allreduce", "allreduce_coalesced", "allreduce_sparse", "reduce", "broadcast", "barrier"),
-    *("allgather", "allgather_coalesced", "all_gather_single", "all_gather_single_coalesced"),
-    *("reduce_scatter", "reduce_scatter_single", "reduce_scatter_single_coalesced"),
-    *("gather", "gather_single", "scatter", "alltoall", "all_to_all_single"),
-)
-
-_open: "weakref.WeakSet[SideGroup]" = weakref.WeakSet()
+T = TypeVar("T")
+Parts = Mapping[int, torch.Tensor]  # By the other rank.
 
 
-class _Forwarder(_Backend):  # type: ignore[misc, valid-type]
-    """The backend that PyTorch's own code may call, past the group's methods."""
-
-    def __init__(self, side: "SideGroup", rank: int, size: int) -> None:
-        super().__init__(rank, size)
-        self._side = weakref.proxy(side)
-
-    def getBackendName(self) -> str:
-        return "gloo"
-
-    @property
-    def options(self) -> Any:
-        return self._side.first.options
-
-    def set_timeout(self, timeout: timedelta) -> None:
-        self._side.set_timeout(timeout)
-
-    def _get_sequence_number_for_group(self) -> int:
-        return sum(gloo._get_sequence_number_for_group() for gloo in self._side.gloos())
+def _bytes_of(tensor: torch.Tensor) -> memoryview:
+    """The view keeps the tensor's memory alive."""
+    array = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+    array.owner = tensor
+    return memoryview(array).cast("B")
 
 
-def _forwarded(name: str) -> Callable[..., Any]:
-    def method(self: _Forwarder, *arguments: Any, **options: Any) -> Any:
-        def start(group: dist.ProcessGroup) -> Any:
-            return getattr(group._get_backend(_CPU), name)(*arguments, **options)
-
-        return self._side.call(name, start)
-
-    return method
+def _outgoing(peer: int, tag: int, tensor: torch.Tensor) -> Message:
+    if not is_usable_as_is([tensor], tensor.dtype):
+        tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
+    return Message(True, peer, tag, _bytes_of(tensor.data))
 
 
-for _name in (*_POINT_TO_POINT, *_COLLECTIVES):
-    setattr(_Forwarder, _name, _forwarded(_name))
+def _incoming(
+    peer: int | None, tag: int, tensor: torch.Tensor, copies: list[tuple[torch.Tensor, ...]]
+) -> Message:
+    target = tensor.data
+    if not is_usable_as_is([tensor], tensor.dtype):
+        target = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(target)
+        copies.append((tensor.data, target))
+    return Message(False, peer, tag, _bytes_of(target))
 
 
-@functools.cache
-def _can_forward() -> bool:
-    """Older releases of PyTorch have no backends in Python."""
-    try:
-        _Backend.__init__(_Forwarder.__new__(_Forwarder), 0, 1)
-    except TypeError:
-        return False
-    return True
+def _copy_all(copies: Sequence[tuple[torch.Tensor, ...]]) -> None:
+    with torch.inference_mode():  # Inference tensors can be written only in this mode.
+        for target, source in copies:
+            target.copy_(source.reshape(target.shape))
 
 
-class SideGroup:
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
-        self._store, self._rank, self._size, self._timeout = store, rank, size, timeout
-        self._lock = threading.RLock()
-        self._deferred: list[Future[dist.Work]] = []
-        self._starter = Serial()
-        self._kind = (os.getpid(), os.environ.get("GLOO_SOCKET_IFNAME"))
-        self._devices: list[Any] = self._find_devices()
-        self._for_cuda = create_cuda_backend(store, rank, size, timeout)
-        # With no way to forward them, collectives that reach the first backend need a worker there.
-        self.first = self._connect(
-            dist.PrefixStore("gloo", store), workers=0 if _can_forward() else 1
-        )
-        self.first_group = group_of(store, self.first, self._for_cuda)
-        self._second = None if _can_forward() else (self.first, self.first_group)
-        for_cpu = _Forwarder(self, rank, size) if _can_forward() else self.first
-        self.backends = (for_cpu, self._for_cuda or for_cpu)
-        _open.add(self)
+def _tensor_of(message: Message, dtype: torch.dtype) -> torch.Tensor:
+    if not message.data:
+        return torch.empty(0, dtype=dtype, device="cpu")
+    return torch.frombuffer(message.data, dtype=dtype)
 
-    def call(
-        self, method: str, start: Callable[[dist.ProcessGroup], Any], is_cuda: bool = False
-    ) -> Any:
-        """Has `start` make the call on the group that can, and returns its work."""
-        if method in _POINT_TO_POINT or (is_cuda and self._for_cuda is not None):
-            return start(self.first_group)
-        with self._lock:
-            if self._deferred or (self._second is None and self._size > 1):
-                return self._defer(start)
-            group = self._with_workers()
-        return start(group)
 
-    def _defer(self, start: Callable[[dist.ProcessGroup], Any]) -> dist.Work:
-        started: Future[dist.Work] = running_future()
-        modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+@dataclass
+class Transfer:
+    """A send or receive. As with Gloo, its timeout starts when someone waits for it."""
 
-        def connect_and_start() -> Any:
-            try:
-                group = self._with_workers()
-                with torch.inference_mode(modes[0]), torch.set_grad_enabled(modes[1]):
-                    return None if started.done() else start(group)
-            finally:
-                with self._lock:
-                    self._deferred.remove(started)
+    done: "Future[int | None]"  # Gives the sender, for a receive.
+    start_timeout: Callable[[float], None]
 
-        def run() -> None:
-            with contextlib.suppress(InvalidStateError):  # The group was aborted meanwhile.
-                settle(started, None, connect_and_start)
+
+class Side:
+    """Collectives take the negative tags, in the order in which all ranks call them."""
+
+    def __init__(self, links: Links, rank: int, size: int) -> None:
+        self.links = links
+        self._rank = rank
+        self._size = size
+        self._others = [peer for peer in range(size) if peer != rank]
+        self._tags = itertools.count(-1, -1)
+        self.unfinished: set[Future[None]] = set()  # Of the collectives.
+
+    def send(self, tensor: torch.Tensor, peer: int, tag: int) -> Transfer:
+        message = _outgoing(peer, tag, tensor)
+        done: Future[int | None] = self._post([message], lambda: None)
+        return Transfer(done, functools.partial(self.links.limit, [message]))
+
+    def receive(self, tensor: torch.Tensor, peer: int | None, tag: int) -> Transfer:
+        copies: list[tuple[torch.Tensor, ...]] = []
+        message = _incoming(peer, tag, tensor, copies)
+        message.may_be_short = True
+
+        def finish() -> int | None:
+            _copy_all(copies)
+            return message.peer
+
+        done = self._post([message], finish)
+        return Transfer(done, functools.partial(self.links.limit, [message]))
+
+    def exchange(self, inputs: Parts, outputs: Parts, timeout: float) -> "Future[None]":
+        """Gather, scatter and all-to-all differ only in the ranks that they name."""
+        tag = next(self._tags)
+        copies: list[tuple[torch.Tensor, ...]] = []
+        if self._rank in inputs:
+            _copy_all([(outputs[self._rank].data, inputs[self._rank].detach())])
+        # Each rank starts with its neighbour, so that no receiver is everyone's first.
+        peers = self._others[self._rank :] + self._others[: self._rank]
+        messages = [
+            _incoming(peer, tag, outputs[peer], copies) for peer in peers if peer in outputs
+        ]
+        messages += [_outgoing(peer, tag, inputs[peer]) for peer in peers if peer in inputs]
+        return self._collective(messages, lambda: _copy_all(copies), timeout)
+
+    def sum_sparse(self, tensor: torch.Tensor, timeout: float) -> "Future[None]":
+        """Every rank adds all ranks' entries in rank order, and so gets the same bits."""
+        tag = next(self._tags)
+        own = tensor.detach().cpu().coalesce()
+        form = f"{own.dtype}{list(own.shape)} with {own.sparse_dim()} sparse dimensions".encode()
+        parts = (torch.tensor(list(form), dtype=torch.uint8), own.indices(), own.values())
+        received = {peer: [Message(False, peer, tag, None) for _ in parts] for peer in self._others}
+        sent = [_outgoing(peer, tag, part) for peer in self._others for part in parts]
+
+        def entries_of(rank: int) -> tuple[torch.Tensor, torch.Tensor]:
+            if rank == self._rank:
+                return own.indices(), own.values()
+            theirs = bytes(received[rank][0].data or b"")
+            if theirs != form:
+                raise errors.MismatchError(
+                    f"rank {rank} sums a sparse tensor of {theirs.decode()}, "
+                    f"and rank {self._rank} one of {form.decode()}"
+                )
+            indices = _tensor_of(received[rank][1], torch.int64)
+            count = len(indices) // own.sparse_dim()
+            values = _tensor_of(received[rank][2], own.dtype)
+            return indices.view(own.sparse_dim(), count), values.view(count, *parts[2].shape[1:])
+
+        def finish() -> None:
+            indices, values = zip(*map(entries_of, range(self._size)), strict=True)
+            entries = torch.cat(indices, 1), torch.cat(values)
+            total = torch.sparse_coo_tensor(*entries, own.shape, check_invariants=False).coalesce()
+            with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+                tensor.copy_(total)
+            if tensor.is_cuda:
+                torch.cuda.current_stream(tensor.device).synchronize()
+
+        return self._collective([*itertools.chain(*received.values()), *sent], finish, timeout)
+
+    def monitored_barrier(self, timeout: float, waits_for_all: bool) -> None:
+        """Rank 0 hears from every rank, and then answers. The errors are worded as Gloo's."""
+        tag = next(self._tags)
+        if timeout <= 0 and self._others:
+            raise errors.TimeoutError(f"Rank {self._rank} timed out in monitoredBarrier after 0 ms")
+
+        def post(is_sent: bool, peer: int, seconds: float) -> "Future[None]":
+            message = Message(is_sent, peer, tag, memoryview(bytearray()))
+            return self._collective([message], lambda: None, seconds)
+
+        if self._rank != 0:
+            post(True, 0, timeout)
+            if error := post(False, 0, timeout).exception():
+                raise type(error)(
+                    f"Rank {self._rank} successfully reached monitoredBarrier, but received errors "
+                    f"while waiting for send/recv from rank 0, whose error names the rank: {error}"
+                )
+            return
+        failures = {}
+        for peer, arrival in [(peer, post(False, peer, timeout)) for peer in self._others]:
+            if error := arrival.exception():
+                failures[peer] = error
+                if not waits_for_all:
+                    break
+        if failures:
+            first = next(iter(failures.values()))
+            raise type(first)(
+                f"Rank{'s' * waits_for_all} {', '.join(map(str, failures))} failed to pass "
+                f"monitoredBarrier in {1000 * timeout:.0f} ms: {first}"
+            )
+        for answer in [post(True, peer, timeout) for peer in self._others]:
+            answer.result()
+
+    def _collective(
+        self, messages: list[Message], finish: Callable[[], None], timeout: float
+    ) -> "Future[None]":
+        for message in messages:
+            message.timeout, message.deadline = timeout, time.monotonic() + timeout
+        done = self._post(messages, finish)
+        self.unfinished.add(done)
+        done.add_done_callback(self.unfinished.discard)
+        return done
+
+    def _post(self, messages: list[Message], finish: Callable[[], T]) -> "Future[T]":
+        """The future ends once no message can touch its memory, with the first error if any."""
+        future: Future[T] = running_future()
+        if not messages:
+            settle(future, None, finish)
+            return future
+        outcomes: list[Exception | None] = []
+        count = len(messages)
+
+        def complete() -> None:
+            settle(future, next(filter(None, outcomes), None), finish)
             pool().remove_user()
 
+        def done(error: Exception | None) -> None:
+            outcomes.append(error)
+            if len(outcomes) == count:
+                # The future's callbacks may wait for other messages, so not on the poller's thread.
+                Serial().put(complete)
+
+        for message in messages:
+            message.done = done
         pool().add_user()
-        self._starter.put(run)
-        self._deferred.append(started)
-        return DeferredWork(started)
-
-    def gloos(self) -> list[Any]:
-        return [self.first, *self._others()]
-
-    def set_timeout(self, timeout: timedelta) -> None:
-        self._timeout = timeout
-        for gloo in self.gloos():
-            gloo.set_timeout(timeout)
-
-    def shutdown(self) -> None:
-        if may_wait():
-            wait(list(self._deferred))
-        for each in (self.first_group, *self._others()):
-            each.shutdown()
-
-    def abort(self) -> None:
-        for started in list(self._deferred):
-            with contextlib.suppress(InvalidStateError):
-                started.set_exception(AbortedError("the process group was aborted"))
-        for each in (self.first_group, *self._others()):
-            each.abort()
-
-    def _others(self) -> list[Any]:
-        return [] if self._second is None or self._second[0] is self.first else [self._second[0]]
-
-    def _with_workers(self) -> dist.ProcessGroup:
-        if self._second is None:
-            # A store serves one wait at a time, and other threads need it meanwhile.
-            store = self._store
-            with contextlib.suppress(RuntimeError):  # A user's own store may have no clone().
-                store = store.clone()
-            store = dist.PrefixStore("gloo/collectives", store)
-            gloo = self._connect(store, workers=2 * len(self._devices))
-            self._second = gloo, group_of(self._store, gloo, self._for_cuda)
-        return self._second[1]
-
-    def _find_devices(self) -> list[Any]:
-        for other in list(_open):
-            if other._kind == self._kind:
-                return other._devices
-        if interfaces := self._kind[1]:
-            return [
-                dist.ProcessGroupGloo.create_device(interface=each)
-                for each in interfaces.split(",")
-            ]
-        return [dist.ProcessGroupGloo.create_default_device()]
-
-    def _connect(self, store: dist.Store, workers: int) -> Any:
-        options = dist.ProcessGroupGloo._Options()
-        options._devices, options._threads, options._timeout = self._devices, workers, self._timeout
-        return dist.ProcessGroupGloo(store, self._rank, self._size, options)
+        try:
+            self.links.post(messages)
+        except errors.Error:
+            pool().remove_user()
+            raise
+        return future

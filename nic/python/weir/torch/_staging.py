@@ -94,7 +94,7 @@ class Stage:
                 fail(error)
 
         check = Call("allreduce", bounds, bounds, 2, DTYPES["i64"], (OPS["max"],))
-        self._driver.start(check.collective, check.arguments(), done)
+        self._driver.start(check.collective, check.arguments(), done, call.timeout)
 
     def _take_buffer(self) -> tuple[torch.Tensor, Any]:
         while True:
@@ -126,7 +126,7 @@ class Stage:
                 there = call.target.view(len(piece.target), call.length)[:, columns]
                 copy_up = functools.partial(there.copy_, piece.target, non_blocking=True)
             done = functools.partial(self._return_piece, buffer, copy_up, fail)
-            self._driver.start(piece.collective, piece.arguments(), done)
+            self._driver.start(piece.collective, piece.arguments(), done, call.timeout)
         except Exception:
             self._free.put((buffer, None))
             raise

@@ -1,7 +1,10 @@
-"""What the backend's collectives return."""
+"""What the backend's calls return."""
 
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -9,8 +12,14 @@ import torch
 import torch.distributed as dist
 
 from weir import _errors as errors
-from weir.torch._alone import LoneEngine
-from weir.torch._engine import Engine
+from weir._driver import running_future, settle
+from weir.torch._compiler import never_compiled
+
+_c10d = torch._C._distributed_c10d
+_RESULTS = _c10d.WorkResult
+
+# While it has a list of `works`, is_completed() adds its work to that; see _patches.py.
+last_asked = threading.local()
 
 
 def torch_future(tensors: Sequence[torch.Tensor]) -> torch.futures.Future:
@@ -19,129 +28,180 @@ def torch_future(tensors: Sequence[torch.Tensor]) -> torch.futures.Future:
     return torch.futures.Future(devices=devices)
 
 
-def _as_torch_future(
-    calls: "Sequence[Future[None]]", outputs: list[torch.Tensor]
-) -> torch.futures.Future:
-    # Only an exception from a callback is an error to PyTorch's C++. In older releases, one from
-    # set_exception is a value, which DDP would take for gradients.
-    trigger = torch_future(outputs)
+def all_of(futures: "Sequence[Future[Any]]") -> "Future[Any]":
+    """Ends when all have, with the first one's error if any has failed."""
+    if len(futures) == 1:
+        return futures[0]
+    whole = running_future()
+    left, lock = [len(futures) + 1], threading.Lock()
+    failures: dict[int, BaseException] = {}
 
-    def result(_: Any) -> list[torch.Tensor]:
-        for call in calls:
-            call.result()
-        return outputs
+    def count(index: int, error: BaseException | None) -> None:
+        with lock:
+            if error is not None:
+                failures[index] = error
+            left[0] -= 1
+            if left[0] != 0:
+                return
+        settle(whole, failures[min(failures)] if failures else None, lambda: None)
 
-    future = trigger.then(result)
-    calls[-1].add_done_callback(lambda _: trigger.set_result(None))
-    return future
+    for index, future in enumerate(futures):
+        future.add_done_callback(lambda done, index=index: count(index, done.exception()))  # type: ignore[misc]
+    count(-1, None)
+    return whole
 
 
+@dataclass
+class Record:
+    """What PyTorch can ask about a call."""
+
+    op_type: Any = _c10d.OpType.UNKNOWN
+    sequence: int = 0
+    timeout: float = 0
+    started: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+
+    def end(self) -> "Record":
+        self.ended = time.monotonic()
+        return self
+
+
+@never_compiled
 class Work(dist.Work):
-    """Calls that finish in order."""
-
     def __init__(
         self,
-        engine: Engine | LoneEngine,
-        calls: "Sequence[Future[None]]",
+        done: "Future[Any]",
         outputs: list[torch.Tensor],
-        timeout: timedelta | None,
+        record: Record,
+        on_wait: Callable[[float], None] = lambda _: None,
+        on_interrupt: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_wait` gets the timeout, for a call whose time starts with the first wait."""
         super().__init__()
-        self._engine = engine
-        self._calls = calls
+        self.done = done
         self._outputs = outputs
-        self._timeout = timeout
+        self._record = record
+        self._on_wait = on_wait
+        self._on_interrupt = on_interrupt
         self._future: torch.futures.Future | None = None
+        self._future_result: torch.futures.Future | None = None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        limits = (limit.total_seconds() for limit in (timeout, self._timeout) if limit is not None)
-        seconds = next((limit for limit in limits if limit > 0), None)  # 0 and -1 ms mean none.
-        if seconds is not None and wait(self._calls[-1:], seconds).not_done:
-            raise errors.TimeoutError(f"the collective is still in flight after {seconds:g} s")
+        seconds = timeout.total_seconds() if timeout else 0
         try:
+            if seconds > 0 and wait([self.done], seconds).not_done:
+                raise errors.TimeoutError(f"the call is still in flight after {seconds:g} s")
             self.result()
         except KeyboardInterrupt:
-            self._engine.abort_if_unwinding()
+            self._on_interrupt()
             raise
-        if self._future is not None:
-            self._future.wait()  # Callers expect the future to be done too, and it lags slightly.
+        # Callers expect the futures to be done too, and they lag slightly.
+        for future in (self._future_result, self._future):
+            if future is not None:
+                future.wait()
         return True
 
+    def synchronize(self) -> None:
+        """A finished call's results are on the device, so no stream has anything to wait for."""
+        self.wait()
+
+    def block_current_stream(self) -> None:
+        """The host waits, which holds up the stream too."""
+        self.wait()
+
     def result(self) -> list[torch.Tensor]:
-        for call in self._calls:
-            call.result()
+        if not self.done.done():
+            self._on_wait(self._record.timeout)
+        self.done.result()
         return self._outputs
 
     def is_completed(self) -> bool:
-        return self._calls[-1].done()
+        getattr(last_asked, "works", []).append(self)
+        return self.done.done()
 
     def is_success(self) -> bool:
-        return self.is_completed() and self.exception() is None
+        return self.done.done() and self.exception() is None
 
     def exception(self) -> BaseException | None:
-        return next(filter(None, (call.exception() for call in self._calls if call.done())), None)
+        return self.done.exception() if self.done.done() else None
+
+    def source_rank(self) -> int:
+        if self._record.op_type not in (_c10d.OpType.RECV, _c10d.OpType.RECVANYSOURCE):
+            raise errors.ArgumentError("only a receive has a source rank")
+        self.result()
+        return int(self.done.result())
+
+    _source_rank = source_rank
 
     def get_future(self) -> torch.futures.Future:
         if self._future is None:
-            self._future = _as_torch_future(self._calls, self._outputs)
+            self._on_wait(self._record.timeout)
+            # Only an exception from a callback is an error to PyTorch's C++. In older releases,
+            # one from set_exception is a value, which DDP would take for gradients.
+            done, outputs, trigger = self.done, self._outputs, torch_future(self._outputs)
+
+            def result(_: Any) -> list[torch.Tensor]:
+                done.result()
+                return outputs
+
+            self._future = trigger.then(result)
+            done.add_done_callback(lambda _: trigger.set_result(None))
         return self._future
 
+    def get_future_result(self) -> torch.futures.Future:
+        if self._future_result is None:
+            future = self._future_result = torch.futures.Future()
+            self.done.add_done_callback(lambda done: future.set_result(_code(done.exception())))
+        return self._future_result
 
-class DeferredWork(dist.Work):
-    """Another backend's work, which starts once that backend has connected."""
+    def _get_op_type(self) -> int:
+        return int(self._record.op_type.value)
 
-    def __init__(self, started: "Future[dist.Work]") -> None:
-        super().__init__()
-        self._started = started
+    def _get_sequence_number(self) -> int:
+        return self._record.sequence
 
-    def wait(self, timeout: timedelta = timedelta(0)) -> bool:
-        seconds = timeout.total_seconds()
-        if seconds > 0 and wait([self._started], seconds).not_done:
-            raise errors.TimeoutError(f"some rank has not made the call in {seconds:g} s")
-        return bool(self._started.result().wait(timeout))
+    def _get_duration(self) -> float:
+        """Milliseconds, from the call to its end."""
+        if self._record.ended is None:
+            raise errors.ArgumentError("the call has no duration until it has ended")
+        return 1000 * (self._record.ended - self._record.started)
 
-    def result(self) -> Any:
-        return self._started.result().result()
-
-    def is_completed(self) -> bool:
-        return self._started.done() and (
-            self._has_failed() or self._started.result().is_completed()
-        )
-
-    def is_success(self) -> bool:
-        return (
-            self._started.done() and not self._has_failed() and self._started.result().is_success()
-        )
-
-    def _has_failed(self) -> bool:
-        return self._started.exception() is not None
-
-    def get_future(self) -> torch.futures.Future:
-        # As above, a failure has to be an exception from a callback.
-        trigger = torch_future([])
-        future = trigger.then(lambda _: self._started.result().get_future().wait())
-
-        def follow(started: "Future[dist.Work]") -> None:
-            try:
-                inner = started.result().get_future()
-            except Exception:
-                trigger.set_result(None)
-            else:
-                inner.add_done_callback(lambda _: trigger.set_result(None))
-
-        self._started.add_done_callback(follow)
-        return future
+    @property
+    def timeout(self) -> timedelta:
+        return timedelta(seconds=self._record.timeout)
 
 
-class Batch(dist.Work):
-    """All that was started in a coalescing block."""
+def _code(error: BaseException | None) -> int:
+    if error is None:
+        return int(_RESULTS.SUCCESS.value)
+    is_timeout = isinstance(error, errors.TimeoutError)
+    return int((_RESULTS.TIMEOUT if is_timeout else _RESULTS.COMM_ERROR).value)
 
-    def __init__(self, works: Sequence[dist.Work]) -> None:
-        super().__init__()
-        self._works = works
 
-    def wait(self, timeout: timedelta = timedelta(0)) -> bool:
-        return all(work.wait(timeout) for work in self._works)
+@never_compiled
+class Batch(Work):
+    """All that was started in a coalescing block. NCCL's part is complete once it is enqueued."""
+
+    def __init__(self, works: Sequence[Work], of_nccl: dist.Work | None, timeout: float) -> None:
+        def on_wait(_: float) -> None:
+            for work in works:
+                work._on_wait(work._record.timeout)
+
+        def on_interrupt() -> None:
+            for work in works:
+                work._on_interrupt()
+
+        record = Record(_c10d.OpType.COALESCED, timeout=timeout)
+        done = all_of([work.done for work in works])
+        done.add_done_callback(lambda _: record.end())
+        outputs = [tensor for work in works for tensor in work._outputs]
+        super().__init__(done, outputs, record, on_wait, on_interrupt)
+        self._of_nccl = of_nccl
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if self._of_nccl is not None:
+            self._of_nccl.wait(timeout or timedelta(0))
+        return super().wait(timeout)
 
     def is_completed(self) -> bool:
-        return all(work.is_completed() for work in self._works)
+        return super().is_completed() and (self._of_nccl is None or self._of_nccl.is_completed())

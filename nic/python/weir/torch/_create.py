@@ -1,0 +1,32 @@
+"""What PyTorch calls for each process group on Weir."""
+
+from typing import Any
+
+import torch
+
+from weir.torch import _stock
+from weir.torch._backend import ReconfigurableBackend, ReconfigurableGroup, WeirBackend
+from weir.torch._group import WeirGroup
+from weir.torch._membership import Membership
+from weir.torch._rendezvous import FellBackError, Rendezvous
+
+HAS_PYTHON_BACKENDS = tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 16)
+
+
+def create(request: Any, options: object) -> Any:
+    """Returns a backend, or else a whole process group."""
+    rank, size, timeout = request.group_rank, request.group_size, request.timeout
+    if HAS_PYTHON_BACKENDS and request.enable_reconfigure:
+        backend = ReconfigurableBackend(request.store, rank, size, timeout)
+        return ReconfigurableGroup(request.process_group.get_group_store(), backend)
+    rendezvous = Rendezvous(request.store, rank, size, timeout)
+    if not _stock.has_default_group_fallen_back():
+        try:
+            own = Membership(rendezvous, request.group_id, nccl_options=options, may_fall_back=True)
+        except FellBackError:
+            pass
+        else:
+            return WeirBackend(own, timeout) if HAS_PYTHON_BACKENDS else WeirGroup(own, timeout)
+    address = rendezvous.own_address()
+    group = _stock.create_stock_group(rendezvous.store, rank, size, timeout, address)
+    return _stock.mark_as_fallback(group)

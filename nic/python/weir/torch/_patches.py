@@ -1,0 +1,160 @@
+"""The places where PyTorch does not ask a backend in Python, and what is done about each.
+
+Every patch leaves the groups and works of other backends to PyTorch's own code.
+"""
+
+import functools
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+from torch.nn.parallel import DistributedDataParallel
+
+from weir.torch._backend import WeirBackend, register_for_all_devices
+from weir.torch._compiler import never_compiled
+from weir.torch._group import WeirGroup
+from weir.torch._work import Work, last_asked
+
+_c10d = torch._C._distributed_c10d
+
+
+def _patch(name: str, *owners: Any) -> Callable[[Callable[..., Any]], None]:
+    """The replacement gets the original as its first argument."""
+
+    def replace(replacement: Callable[..., Any]) -> None:
+        found = getattr(owners[0], name)
+        original: Any = found.fget if isinstance(found, property) else found
+
+        @functools.wraps(original)
+        @never_compiled
+        def patched(*arguments: Any, **options: Any) -> Any:
+            return replacement(original, *arguments, **options)
+
+        for owner in owners:
+            setattr(owner, name, property(patched) if isinstance(found, property) else patched)
+
+    return replace
+
+
+@never_compiled
+def _work_inside(wrapper: dist.Work) -> Work | None:
+    """PyTorch hands a work out in a wrapper of its own, which passes on only some methods."""
+    last_asked.works = []
+    try:
+        wrapper.is_completed()
+        return next(iter(last_asked.works), None)
+    finally:
+        del last_asked.works
+
+
+def _pass_on(name: str) -> None:
+    @_patch(name, dist.Work)
+    def ask(original: Callable[..., Any], wrapper: dist.Work) -> Any:
+        work = _work_inside(wrapper) if type(wrapper) is dist.Work else None
+        if work is None:
+            return original(wrapper)
+        answer = getattr(work, name)
+        return answer() if callable(answer) else answer
+
+
+def _is_weirs(group: dist.ProcessGroup) -> bool:
+    backends = (group._get_backend(device) for device in getattr(group, "_device_types", ()))
+    return any(isinstance(getattr(each, "wrapped_pg", each), WeirBackend) for each in backends)
+
+
+def install(has_python_backends: bool) -> None:
+    (_for_backends if has_python_backends else _for_groups)()
+
+    # This hook's C++ cannot read a future that Python has completed. PyTorch has it in Python too.
+    @_patch("_register_builtin_comm_hook", DistributedDataParallel)
+    def register(original: Callable[..., None], model: Any, comm_hook_type: Any) -> None:
+        group = model.process_group
+        is_ours = isinstance(group, WeirGroup) or _is_weirs(group)
+        if is_ours and comm_hook_type == dist.BuiltinCommHookType.FP16_COMPRESS:
+            model.register_comm_hook(group, default_hooks.fp16_compress_hook)
+        else:
+            original(model, comm_hook_type)
+
+
+def _for_backends() -> None:
+    for name in ("is_success", "exception", "timeout"):
+        _pass_on(name)
+    for name in ("_get_op_type", "_get_duration", "_get_sequence_number"):
+        _pass_on(name)
+
+    # PyTorch calls every backend but its own "custom".
+    def name_of(original: Callable[..., str], group: dist.ProcessGroup) -> str:
+        name = original(group)
+        return "weir" if name == "custom" and _is_weirs(group) else name
+
+    _patch("name", dist.ProcessGroup)(name_of)
+    _patch("_get_backend_name", dist.ProcessGroup)(name_of)
+
+    @_patch("_get_ddp_logging_data", DistributedDataParallel)
+    def logging_data(original: Callable[..., dict[str, Any]], model: Any) -> dict[str, Any]:
+        data = original(model)
+        if data.get("backend_name") == "custom":
+            data["backend_name"] = model.process_group.name()
+        return data
+
+    # PyTorch registers a shrunk backend as Gloo or NCCL, and its C++ then casts it to that class.
+    @_patch("_create_shrunk_process_group", distributed_c10d)
+    def shrunk(original: Callable[..., Any], backend: Any, *arguments: Any) -> Any:
+        made = original(backend, *arguments)
+        if not _is_weirs(made):
+            return made
+        distributed_c10d._world.pg_backend_config.pop(made, None)
+        group = dist.ProcessGroup(made.get_group_store(), made.rank(), made.size())
+        group.bound_device_id = made.bound_device_id
+        register_for_all_devices(group, backend)
+        group._set_group_name(made.group_name)
+        group._set_group_desc(made.group_desc)
+        return group
+
+
+def _for_groups() -> None:
+    # DDP's join keeps only the C++ half of a work, and reads its result from there.
+    @_patch("_set_forward_pass_work_handle", dist.Reducer)
+    def keep(original: Callable[..., None], reducer: Any, work: Any, is_static: bool) -> None:
+        if isinstance(work, Work):
+            work = _c10d._create_work_from_future(work.get_future())
+        original(reducer, work, is_static)
+
+    # PyTorch groups a batch only for its own class of group, and NCCL can deadlock otherwise.
+    @_patch("batch_isend_irecv", distributed_c10d, dist)
+    def batch(original: Callable[..., list[Any]], p2p_op_list: list[Any]) -> list[Any]:
+        distributed_c10d._check_p2p_op_list(p2p_op_list)
+        group = p2p_op_list[0].group
+        if not (isinstance(group, WeirGroup) and p2p_op_list[0].tensor.is_cuda):
+            return original(p2p_op_list)
+        group.start_coalescing()
+        try:
+            for each in p2p_op_list:
+                call = group.send if each.op is dist.isend else group.recv
+                tensor = (
+                    torch.view_as_real(each.tensor) if each.tensor.is_complex() else each.tensor
+                )
+                call([tensor], each.group_peer, each.tag)
+        finally:
+            work = group.end_coalescing()
+        return [work]
+
+    # PyTorch refuses this for every backend but Gloo.
+    @_patch("monitored_barrier", distributed_c10d, dist)
+    def barrier(
+        original: Callable[..., None],
+        group: Any = None,
+        timeout: Any = None,
+        wait_all_ranks: bool = False,
+    ) -> None:
+        own = dist.group.WORLD if group is None else group
+        if not isinstance(own, WeirGroup):
+            return original(group, timeout, wait_all_ranks)
+        is_number = isinstance(timeout, float)
+        return own.monitored_barrier(
+            timedelta(seconds=timeout) if is_number else timeout, wait_all_ranks
+        )

@@ -1,0 +1,165 @@
+"""The calls that go straight from rank to rank."""
+
+import os
+import socket
+from datetime import timedelta
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+import weir
+from checks import raises
+from groups import GLOO, RANK, SIZE, backend_of
+
+NEXT, PREVIOUS = (RANK + 1) % SIZE, (RANK - 1) % SIZE
+LARGE = 5 << 20  # Elements: more than the sockets hold.
+
+
+def poller_of(group):
+    return backend_of(group)._own.side.links._poller
+
+
+def check_only_the_ranks_that_talk_connect():
+    group = dist.new_group()
+    dist.all_reduce(torch.ones(1), group=group)
+    dist.all_reduce(torch.tensor(RANK), dist.ReduceOp.BXOR, group)
+    assert not poller_of(group)._writers
+    if RANK < 2:
+        (dist.send, dist.recv)[RANK](found := torch.tensor(RANK), 1 - RANK, group)
+        assert found == 0
+    assert list(poller_of(group)._writers) == ([1 - RANK] if RANK < 2 else [])
+    dist.barrier(group)
+    dist.destroy_process_group(group)
+
+
+def check_a_first_send_or_receive_does_not_block():
+    group = dist.new_group()
+    for tag, calls in enumerate([(dist.isend, dist.irecv), (dist.irecv, dist.isend)]):
+        tensors = {dist.isend: torch.full((LARGE,), RANK), dist.irecv: torch.full((LARGE,), -1)}
+        peers = {dist.isend: NEXT, dist.irecv: PREVIOUS}
+        first = calls[0](tensors[calls[0]], peers[calls[0]], group, tag)
+        assert not first.is_completed()
+        dist.barrier(group)
+        second = calls[1](tensors[calls[1]], peers[calls[1]], group, tag)
+        assert first.wait() and second.get_future().wait()
+        assert bool((tensors[dist.irecv] == PREVIOUS).all())
+    dist.destroy_process_group(group)
+
+
+def check_tags_match_in_order():
+    sent = [(1, LARGE), (2, 3), (1, 0), (1, 4), (0, LARGE)]
+    works = [
+        dist.isend(torch.full((length,), index), NEXT, tag=tag)
+        for index, (tag, length) in enumerate(sent)
+    ]
+    for index in (4, 1, 0, 2, 3):
+        tag, length = sent[index]
+        dist.recv(found := torch.full((length,), -1), PREVIOUS, tag=tag)
+        assert bool((found == index).all())
+    assert all(work.wait() for work in works)
+
+
+def check_a_receive_from_any_rank_needs_only_the_sender():
+    group = dist.new_group()
+    for sender in range(1, SIZE):
+        if RANK == 0:
+            assert dist.recv(found := torch.zeros(2), group=group) == sender
+            assert found.tolist() == [sender, 0]  # As with Gloo, a message may be short.
+        elif sender == RANK:
+            dist.send(torch.tensor([float(RANK)]), 0, group)
+        dist.barrier(group)
+    dist.destroy_process_group(group)
+
+
+def check_a_callback_may_wait_for_another_message():
+    def again(_):
+        dist.recv(found := torch.tensor(-1), PREVIOUS, tag=1)
+        return found
+
+    future = dist.irecv(torch.tensor(0), PREVIOUS).get_future().then(again)
+    for tag in range(2):
+        dist.send(torch.tensor(RANK), NEXT, tag=tag)
+    assert future.wait() == PREVIOUS
+
+
+def check_uneven_all_to_all_and_sparse_sums():
+    sizes = [[(source + 2 * target) % 3 for target in range(SIZE)] for source in range(SIZE)]
+    mine, theirs = sizes[RANK], [each[RANK] for each in sizes]
+    own, results = torch.arange(2.0 * sum(mine)).view(-1, 2) + 100 * RANK, []
+    for group in (None, GLOO):
+        dist.all_to_all_single(found := torch.zeros(sum(theirs), 2), own, theirs, mine, group)
+        dense = torch.eye(SIZE, 4) * torch.arange(SIZE).lt(RANK).unsqueeze(1)  # Empty on rank 0.
+        dist.all_reduce(sparse := dense.to_sparse(1), group=group)
+        results.append((found, sparse.to_dense()))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def check_a_barrier_ends_after_earlier_collectives():
+    found = torch.zeros(SIZE, LARGE // SIZE)
+    dist.all_to_all_single(found, torch.ones_like(found), async_op=True)
+    dist.barrier()
+    assert bool((found == 1).all())
+
+
+def check_wrong_calls():
+    group = dist.new_group()
+    with raises(weir.ArgumentError, "another rank", str(SIZE)):
+        group.send([torch.ones(1)], SIZE, 0)
+    with raises(weir.ArgumentError, "nonnegative"):
+        dist.isend(torch.ones(1), NEXT, group, -1)
+    with raises(weir.ArgumentError, "cannot split", f"[{SIZE + 1}]"):
+        dist.all_to_all_single(torch.ones(SIZE + 1), torch.ones(SIZE + 1), group=group)
+    with raises(weir.ArgumentError, "BAND", "float32"):
+        dist.all_reduce(torch.ones(1), dist.ReduceOp.BAND, group)
+    dist.send(torch.ones(3), NEXT, group)
+    with raises(weir.MismatchError, f"rank {PREVIOUS} sent 12 bytes", "expects 8"):
+        dist.recv(torch.ones(2), PREVIOUS, group)
+    with raises(weir.MismatchError, "sparse tensor of", "[1]"):
+        dist.all_reduce(torch.ones(1 + RANK).to_sparse(), group=group)
+    dist.destroy_process_group(group)
+
+
+def check_a_receive_times_out_from_its_wait_and_an_abort_ends_it():
+    group = dist.new_group()
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2), group)
+    unwatched = dist.irecv(torch.zeros(1), NEXT, group, 1)
+    with raises(weir.TimeoutError, f"a receive from rank {NEXT} timed out after 0.2 s"):
+        dist.recv(torch.zeros(1), NEXT, group)
+    assert not unwatched.is_completed()
+    dist.barrier()
+    if RANK == 0:
+        group.abort()
+    with raises(weir.AbortedError if RANK == 0 else weir.PeerError, "aborted"):
+        unwatched.wait(timedelta(minutes=1)) if RANK == 0 else receive_patiently(group)
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def receive_patiently(group):
+    dist.distributed_c10d._set_pg_timeout(timedelta(minutes=1), group)
+    dist.recv(torch.zeros(1), 0, group, 2)
+
+
+def check_strangers_cannot_send():
+    group = dist.new_group()
+    address = poller_of(group)._listener.getsockname()
+    strangers = [socket.create_connection(address) for _ in range(100)]
+    forged = bytes(16) + PREVIOUS.to_bytes(4, "little") + bytes(8) + (1).to_bytes(8, "little")
+    strangers[-1].sendall(forged + b"\xff")
+    dist.barrier(group)
+    dist.send(torch.tensor(RANK, dtype=torch.uint8), NEXT, group)
+    dist.recv(found := torch.zeros((), dtype=torch.uint8), PREVIOUS, group)
+    assert found == PREVIOUS and len(poller_of(group)._readers) < 75
+    for stranger in strangers:
+        stranger.close()
+    dist.destroy_process_group(group)
+
+
+def check_a_wrong_interface_stops_only_the_calls_that_need_it():
+    with mock.patch.dict(os.environ, {"GLOO_SOCKET_IFNAME": "none0"} if RANK == 0 else {}):
+        group = dist.new_group()
+    dist.all_reduce(total := torch.ones(1), group=group)
+    assert total == SIZE
+    with raises(weir.ArgumentError, "rank 0", "GLOO_SOCKET_IFNAME", "none0"):
+        dist.recv(total, 0 if RANK else 1, group)
+    dist.destroy_process_group(group)
