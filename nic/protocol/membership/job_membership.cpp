@@ -218,7 +218,8 @@ std::optional<wire::Failure> JobMembership::check_trees(bool has_calls, Time now
   trees_.for_each([&](const Tree& tree) {
     if (tree.membership.is_ready() && !tree.membership.is_cut_off()) had_trees_at_ = now;
   });
-  if (!trees_.are_all_lost()) return std::nullopt;
+  // A rank that has finished its calls has no use for a failure.
+  if (leaving_since_ != kNever || !trees_.are_all_lost()) return std::nullopt;
   const auto has_left = [](const Tree& tree) {
     return tree.loss() && tree.loss()->reason == farewell_of(tree.membership.root_rank());
   };
