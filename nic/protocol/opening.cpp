@@ -48,10 +48,13 @@ bool Opening::has_formed(Time now) const {
   });
 }
 
-std::optional<wire::Failure> Opening::check() const {
+std::optional<wire::Failure> Opening::check(Time now) const {
+  // Heavy loss may pass for a narrow path once, so a tree that was refused gets more tries.
+  constexpr Duration kTimeForRetries = std::chrono::seconds(3);
   if (phase_ != Phase::kForming || settings_.has_switches()) return std::nullopt;
   for (const Tree& tree : job_.trees().rank_trees) {
-    if (const auto& loss = tree.loss()) {
+    const auto& loss = tree.loss();
+    if (loss && (loss->cause != wire::Cause::kRefused || now - forming_since_ >= kTimeForRetries)) {
       return wire::Failure{
           loss->cause == wire::Cause::kSwitch ? wire::Cause::kTimeout : loss->cause, loss->reason};
     }

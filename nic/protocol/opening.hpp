@@ -26,7 +26,7 @@ class Opening {
   // Call it once the job may make calls. True if it has submitted one.
   bool advance(Time now);
   // A job with no switch cannot start without all its ranks' trees.
-  std::optional<wire::Failure> check() const;
+  std::optional<wire::Failure> check(Time now) const;
 
  private:
   enum class Phase : uint8_t { kNew, kExchanging, kForming, kAgreeing, kDone };

@@ -55,7 +55,7 @@ void Session::advance(Time now) {
 }
 
 void Session::open(Time now) {
-  fail_if(opening_.check(), now);
+  fail_if(opening_.check(now), now);
   while (epochs_.has_joined() && !job_.is_ending() && opening_.advance(now)) advance(now);
 }
 

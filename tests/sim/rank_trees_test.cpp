@@ -146,6 +146,17 @@ TEST(RankTrees, EndWithTheOperatorsAbort) {
   });
 }
 
+TEST(RankTrees, NameANarrowPathBetweenRanksInAJobWithNoSwitch) {
+  Fabric fabric(Random(1), calm(kAlone));
+  for (RankModel& rank : fabric.job.ranks) rank.settings.trees[0].max_chunk_bytes = 1400;
+  fabric.downlink(fabric.star.hosts[1]).model.blocks = [&](const Datagram& datagram) {
+    return node_of(datagram.from.address) == fabric.star.hosts[0] && datagram.bytes.size() > 324;
+  };
+  fabric.launch();
+  fabric.cluster.run_until_exit(fabric.ranks);
+  expect_failure(fabric.ranks, {Cause::kRefused}, "MTU between rank", fabric.cluster.now());
+}
+
 enum class Server : uint8_t { kNone, kOnePort, kPortForEachHost };
 
 struct Measured {

@@ -20,11 +20,11 @@ void SplitSearch::take(uint32_t cost) {
   switch (phase_) {
     case Phase::kSwitchesAlone:
       switches_cost_ = settled_cost_ = best_cost_ = cost;
-      share_ = kWhole * 7 / 8;
+      share_ = kWhole * 15 / 16;
       phase_ = Phase::kHelped;
       return;
     case Phase::kHelped:
-      if (!is_below(cost, best_cost_, 30)) {
+      if (!is_below(cost, best_cost_, 20)) {
         pause_ = 4;
         return try_share(best_);
       }
@@ -95,7 +95,10 @@ void SplitSearch::try_share(uint32_t share) {
 
 uint32_t SplitSearch::neighbour() const {
   constexpr int kAll = kWhole;
-  return std::clamp(static_cast<int>(best_) + kSteps[step_] * (kAll / 32), 0, kAll);
+  const auto best = static_cast<int>(best_);
+  // Too large a share costs a slow switch dearly, so a step at most doubles it.
+  return std::clamp(best + std::min(kSteps[step_] * (kAll / 32), std::max(best, kAll / 32)), 0,
+                    kAll);
 }
 
 }  // namespace weir::host

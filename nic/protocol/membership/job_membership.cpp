@@ -86,7 +86,8 @@ std::optional<wire::Failure> JobMembership::on_failure(Tree& tree, const wire::F
   if (!can_fail_over() || !(failure.is_of_tree || was_rejoining)) {
     return wire::Failure{failure.cause, failure.reason};
   }
-  if (failure.cause == wire::Cause::kRefused) rejoin_at_ = now + kRejoinIntervalAfterRefusal;
+  if (failure.cause == wire::Cause::kRefused && !tree.is_rank_tree())
+    rejoin_at_ = now + kRejoinIntervalAfterRefusal;
   tree.lose(failure, now);
   return std::nullopt;
 }
