@@ -68,10 +68,14 @@ std::optional<Symptom> Watchdog::symptom() const {
 
 wire::Failure Watchdog::explain_timeout(Time now) const {
   if (auto failure = job_.trees().silence(now)) return *failure;
+  // Heartbeats keep the pace of the job's timeout, so their news is too old for a far shorter one.
+  const bool is_fresh =
+      timeout() >= std::min<Duration>(settings_.timeout, 16 * wire::kHeartbeatInterval);
+  const wire::Progress progress = is_fresh ? job_.progress() : wire::Progress();
   // A failover needs every rank, so a silent rank explains more than the fault that began it.
-  wire::Failure of_a_rank = explain(std::nullopt, job_.progress(), context());
+  wire::Failure of_a_rank = explain(std::nullopt, progress, context());
   if (!epochs_.is_running() && of_a_rank.cause == wire::Cause::kPeer) return of_a_rank;
-  return explain(symptom(), job_.progress(), context());
+  return explain(symptom(), progress, context());
 }
 
 // Ranks that have finished leave after a while, even if this one still seeks a tree that works.
