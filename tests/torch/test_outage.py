@@ -39,7 +39,8 @@ def test_ddp_trains_through_the_death_and_return_of_its_only_switch(
     switch, stop = managed(ports=ports).start(), tmp_path / "stop"
     env = {"WEIR_SWITCH": switch.address, "WEIR_RANK_TREES": "auto", "WORLD_SIZE": 3}
     env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(socket.SOCK_STREAM)}
-    env |= {"WEIR_BALANCE": "static"}  # On one host, the job might find no use for a switch.
+    # Ranks on one host would otherwise sum in shared memory, or find no use for a switch.
+    env |= {"WEIR_REPRODUCIBLE": 1, "WEIR_BALANCE": "static"}
     command = [python, "-W", "always", RANKS / "outage.py", stop]
     ranks = [spawn(*command, env=env | {"RANK": rank}) for rank in range(3)]
 
