@@ -48,6 +48,16 @@ def test_a_rank_passes_its_checks(launch, program, case, recompiled):
     assert ranks.stdout.count("passed on dpdk") == world, ranks
 
 
+# Over UDP the ranks take part of the work: in shared memory, or else on their own tree.
+@pytest.mark.parametrize("reproducible", [0, 1])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case[1:]))
+def test_an_old_binary_passes_with_ranks_trees(launch, program, case, reproducible):
+    world, name, *arguments = case
+    env = {"WEIR_RANK_TREES": "auto", "WEIR_TRANSPORT": "udp", "WEIR_REPRODUCIBLE": reproducible}
+    ranks = launch(world, [program(name), *arguments], env)
+    assert ranks.stdout.count("passed on udp") == world, ranks
+
+
 @each_build
 def test_the_cpp_wrapper(launch, program, recompiled):
     ranks = launch(2, [program("wrapper.cpp", recompiled)], {})

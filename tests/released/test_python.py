@@ -55,6 +55,7 @@ def describe(tree, module, name):
             inherited = describe(tree, module, base)
             found["bases"] |= inherited["bases"]
             found["methods"] |= inherited["methods"]
+            found["fields"] += inherited["fields"]
     for member in node.body:
         if isinstance(member, ast.AnnAssign) and not member.target.id.startswith("_"):
             found["fields"].append([member.target.id, member.value and ast.unparse(member.value)])
@@ -80,6 +81,10 @@ def test_names_and_signatures_are_kept(release, module):
 
 def test_released_programs_run_on_todays_package(python_checks):
     python_checks(TOP, {})
+
+
+def test_the_released_package_runs_with_ranks_trees(release, python_checks):
+    python_checks(release.source, {"WEIR_RANK_TREES": "auto"})
 
 
 def test_the_released_package_runs_on_todays_library(release, python_checks):
