@@ -28,10 +28,12 @@ Settings Driver::start_threads(Settings settings, Transports& transports) {
   for (TreeSettings& tree : settings.trees) fill(tree, transport_->limits(tree.endpoint));
   if (auto& ranks = settings.rank_trees) {
     fill(ranks->each, transport_->limits_to_ranks());
-    // Kernel sockets could not keep up with a device.
+    // Kernel sockets could not keep up with a device, and a job of one rank is a test of its
+    // switch.
     const bool is_udp = std::string_view(transport_->name()) == "udp";
     ranks->own.prefers_switches =
-        settings.has_switches() && (!is_udp || settings.balance == Balance::kStatic);
+        settings.has_switches() &&
+        (!is_udp || settings.balance == Balance::kStatic || settings.world == 1);
   }
   for (auto& transport : std::span(transports.by_thread).subspan(1)) {
     settings.remote_groups.push_back(&threads_.emplace_back(std::move(transport), idler_));

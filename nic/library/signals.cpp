@@ -13,7 +13,9 @@ static_assert(WEIR_MAX_TREES == wire::kMaxTrees);
 std::vector<weir_tree_signals> read_signals(const Session& session) {
   std::vector<weir_tree_signals> all;
   session.trees().for_each_current([&](const Tree& tree) {
-    const bool is_listed = tree.is_rank_tree() || tree.membership.role() == Role::kSwitch;
+    // A job whose data has all crossed its switches shows only those, as it did in release 0.1.0.
+    const bool is_listed = tree.is_rank_tree() ? session.striper().uses(tree) || tree.bytes() != 0
+                                               : tree.membership.role() == Role::kSwitch;
     if (!is_listed || all.size() == WEIR_MAX_TREES) return;
     const Signals& signals = tree.signals();
     const Signals::Bottleneck hop = signals.bottleneck();
@@ -38,16 +40,16 @@ std::vector<weir_tree_signals> read_signals(const Session& session) {
 
 void copy_signals(std::span<const weir_tree_signals> signals, weir_tree_signals* trees,
                   int capacity) {
+  constexpr size_t kReleasedBytes = offsetof(weir_tree_signals, bytes);
   if (capacity < 0)
     throw Error(WEIR_ERR_ARGUMENT, fmt::format("capacity is {}, below 0", capacity));
   if (capacity == 0) return;
   if (trees == nullptr) throw Error(WEIR_ERR_ARGUMENT, "trees is null");
-  check_size(*trees, "trees[0].size", "set it to sizeof(weir_tree_signals)",
-             offsetof(weir_tree_signals, bytes));
+  check_size(*trees, "trees[0].size", "set it to sizeof(weir_tree_signals)", kReleasedBytes);
   const size_t size = trees->size;
   auto* next = reinterpret_cast<std::byte*>(trees);
   for (const weir_tree_signals& tree : signals.first(std::min<size_t>(signals.size(), capacity))) {
-    write_sized(next, size, tree);
+    write_sized(next, size, tree, kReleasedBytes);
     next += size;
   }
 }

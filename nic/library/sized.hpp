@@ -40,12 +40,12 @@ Struct read_sized(const Struct* given, std::string_view name, std::string_view i
   return known;
 }
 
-// Into `size` bytes, which have been checked.
+// Into `size` bytes, which have been checked. A struct shorter than ours gets the first `least`.
 template <typename Struct>
-void write_sized(void* to, size_t size, Struct value) {
+void write_sized(void* to, size_t size, Struct value, size_t least = sizeof(Struct)) {
   value.size = size;
   std::memset(to, 0, size);
-  std::memcpy(to, &value, std::min(size, sizeof value));
+  std::memcpy(to, &value, size < sizeof value ? least : sizeof value);
 }
 
 }  // namespace weir::host

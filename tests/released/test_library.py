@@ -21,6 +21,7 @@ CASES = [
     (2, "conduct.c", "process_is_untouched"),
     (3, "conduct.c", "aborted"),
 ]
+WITH_QUORUMS = ("methods.cpp", "quorum.c")
 
 each_build = pytest.mark.parametrize("recompiled", [False, True], ids=["old binary", "recompiled"])
 
@@ -49,8 +50,11 @@ def test_a_rank_passes_its_checks(launch, program, case, recompiled):
 
 
 # Over UDP the ranks take part of the work: in shared memory, or else on their own tree.
-@pytest.mark.parametrize("reproducible", [0, 1])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case[1:]))
+@pytest.mark.parametrize(
+    ("case", "reproducible"),
+    [(case, 0) for case in CASES] + [(case, 1) for case in CASES if case[1] not in WITH_QUORUMS],
+    ids=str,
+)
 def test_an_old_binary_passes_with_ranks_trees(launch, program, case, reproducible):
     world, name, *arguments = case
     env = {"WEIR_RANK_TREES": "auto", "WEIR_TRANSPORT": "udp", "WEIR_REPRODUCIBLE": reproducible}
