@@ -1,7 +1,6 @@
 #include "nic/host/mover.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "nic/host/default_floats.hpp"
 
@@ -25,6 +24,13 @@ const reduce::Kernel& kernel_for(const wire::Call& call) {
   return reduce::kernel(call.dtype, call.op, false);
 }
 
+// glibc's memcpy() uses `rep movsb`, which on AMD's Zen is several times slower if the target lies
+// just after the source within a page. That is so for a slot and any large buffer from malloc().
+void copy_bytes(std::byte* to, const std::byte* from, size_t bytes) {
+  static const auto copy = reduce::kernel(wire::Dtype::kU8, wire::Op::kSum, false).start;
+  copy(to, from, bytes, 1);
+}
+
 }  // namespace
 
 void Mover::post(const Task& task) const {
@@ -32,8 +38,7 @@ void Mover::post(const Task& task) const {
   const wire::Bytes input = operation.input(hosts_.rank(), hosts_.world());
   if (input.empty()) return;
   if (task.pieces.method() == Pieces::Method::kInline) {
-    std::memcpy(region_.post(hosts_.member(), task.number).input.data(), input.data(),
-                input.size());
+    copy_bytes(region_.post(hosts_.member(), task.number).input.data(), input.data(), input.size());
     return;
   }
   const Piece piece = task.pieces.at(task.index);
@@ -47,7 +52,7 @@ void Mover::post(const Task& task) const {
   std::byte* const result = region_.result(task.number);
   task.pieces.for_each_run(piece, own.begin, own.end, kWhole,
                            [&](size_t at, uint64_t place, size_t bytes) {
-                             std::memcpy(result + at, in_input(operation, place), bytes);
+                             copy_bytes(result + at, in_input(operation, place), bytes);
                            });
 }
 
@@ -58,7 +63,7 @@ void Mover::post_for_reduction(const Task& task, const Piece& piece) const {
     std::byte* const to = cell(task, hosts_.member(), other);
     task.pieces.for_each_run(piece, slice.begin, slice.end, kWhole,
                              [&](size_t at, uint64_t place, size_t bytes) {
-                               std::memcpy(to + at, in_input(task.operation, place), bytes);
+                               copy_bytes(to + at, in_input(task.operation, place), bytes);
                              });
   }
 }
@@ -84,10 +89,10 @@ void Mover::combine_inline(const Task& task) const {
   };
 
   if (call.collective == Collective::kBroadcast) {
-    std::memcpy(operation.receive, input_of(call.root), bytes);
+    copy_bytes(operation.receive, input_of(call.root), bytes);
   } else if (call.collective == Collective::kAllgather) {
     for (uint16_t rank = 0; rank < hosts_.world(); ++rank) {
-      std::memcpy(operation.receive + rank * bytes, input_of(rank), bytes);
+      copy_bytes(operation.receive + rank * bytes, input_of(rank), bytes);
     }
   } else {
     const reduce::Kernel& kernel = kernel_for(call);
@@ -97,7 +102,7 @@ void Mover::combine_inline(const Task& task) const {
       kernel.fold(sums.data(), input_of(rank), call.count, 1);
     }
     kernel.finish(sums.data(), call.count, hosts_.world());
-    std::memcpy(operation.receive, sums.data(), bytes);
+    copy_bytes(operation.receive, sums.data(), bytes);
   }
 }
 
@@ -124,9 +129,9 @@ void Mover::reduce_slice(const Task& task) const {
     }
     if (!sums_in_slot) {
       kernel.finish(sums, count, members);
-      std::memcpy(result, sums, bytes);
+      copy_bytes(result, sums, bytes);
     }
-    if (delivers) std::memcpy(in_output(operation, place), sums, bytes);
+    if (delivers) copy_bytes(in_output(operation, place), sums, bytes);
   };
   const Piece piece = task.pieces.at(task.index);
   const Range slice = slice_of(own, piece);
@@ -158,7 +163,7 @@ void Mover::copy_out(const Task& task, const Piece& piece, Range range) const {
   const std::byte* const result = region_.result(task.number);
   task.pieces.for_each_run(piece, range.begin, range.end, kWhole,
                            [&](size_t at, uint64_t place, size_t bytes) {
-                             std::memcpy(in_output(task.operation, place), result + at, bytes);
+                             copy_bytes(in_output(task.operation, place), result + at, bytes);
                            });
 }
 
@@ -170,9 +175,9 @@ void Mover::divide_out(const Task& task, const Piece& piece, Range range) const 
   Accumulators sums;
   task.pieces.for_each_run(
       piece, range.begin, range.end, kBlockBytes, [&](size_t at, uint64_t place, size_t bytes) {
-        std::memcpy(sums.data(), region_.result(task.number) + at * growth, bytes * growth);
+        copy_bytes(sums.data(), region_.result(task.number) + at * growth, bytes * growth);
         kernel.finish(sums.data(), bytes / element_bytes(call.dtype), hosts_.world());
-        std::memcpy(in_output(task.operation, place), sums.data(), bytes);
+        copy_bytes(in_output(task.operation, place), sums.data(), bytes);
       });
 }
 
