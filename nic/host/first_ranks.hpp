@@ -26,7 +26,7 @@ class FirstRanks final : public Uplink {
   // Its failure in the user's terms, once the job of all ranks has had time to find a better cause.
   // `oldest` is the call that it holds up, or null.
   std::optional<Error> failure(const Operation* oldest, Time now);
-  Communicator& communicator() const { return *job_; }
+  WatchedJob& job() { return job_; }
 
  private:
   uint64_t true_rank(uint64_t host) const;

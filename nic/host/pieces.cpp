@@ -72,6 +72,11 @@ Piece Pieces::at(uint64_t index) const {
   return piece;
 }
 
+size_t Pieces::slot_bytes() const {
+  const size_t parts = is_sharded(call_.collective) ? hosts_->most_members() : 1;
+  return std::min<uint64_t>(range_bytes_, tensor_bytes(call_)) * parts * growth_;
+}
+
 wire::Call Pieces::call_among_hosts(const Piece& piece) const {
   wire::Call call{.dtype = call_.dtype, .op = call_.op};
   if (call_.collective != Collective::kAllreduce) {

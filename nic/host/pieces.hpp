@@ -40,6 +40,8 @@ class Pieces {
   Piece at(uint64_t index) const;
   // The bytes of a result slot that one byte of a piece takes.
   uint32_t growth() const { return growth_; }
+  // The most that any piece takes of a slot.
+  size_t slot_bytes() const;
   // What the first ranks call for a piece, in place.
   wire::Call call_among_hosts(const Piece& piece) const;
 

@@ -13,12 +13,6 @@ struct PackedForm {
   uint32_t root : 16;
 };
 
-size_t control_bytes(const Geometry& geometry, uint16_t members) {
-  constexpr size_t kPageBytes = 4096;
-  const size_t bytes = sizeof(Header) + members * (sizeof(Member) + geometry.slots * sizeof(Post));
-  return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
-}
-
 }  // namespace
 
 Signature Signature::of(const wire::Call& call) {
@@ -44,6 +38,12 @@ std::optional<wire::Call> Signature::call() const {
       .dtype = static_cast<wire::Dtype>(packed.dtype),
       .op = static_cast<wire::Op>(packed.op),
       .kind = packed.has_quorum != 0 ? wire::CallKind::kPartial : wire::CallKind::kPlain};
+}
+
+size_t Region::control_bytes(const Geometry& geometry, uint16_t members) {
+  constexpr size_t kLongestPageBytes = 64 << 10;
+  const size_t bytes = sizeof(Header) + members * (sizeof(Member) + geometry.slots * sizeof(Post));
+  return (bytes + kLongestPageBytes - 1) / kLongestPageBytes * kLongestPageBytes;
 }
 
 size_t Region::bytes_for(const Geometry& geometry, uint16_t members) {

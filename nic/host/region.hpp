@@ -94,6 +94,8 @@ struct Header {
 class Region {
  public:
   static size_t bytes_for(const Geometry& geometry, uint16_t members);
+  // How much of that comes before the slots.
+  static size_t control_bytes(const Geometry& geometry, uint16_t members);
   // `start` is aligned to kLineBytes.
   Region(std::byte* start, const Geometry& geometry, uint16_t members);
 

@@ -29,6 +29,8 @@ void Router::submit(const Operation& operation, Time now) {
   const bool is_staged = takes_stage(operation, hosts_, region_.geometry());
   if (is_staged) entry.in_stage = ++staged_;
   if (!is_staged || !hosts_.is_single()) entry.in_job = ++given_to_job_;
+  entry.last_bypass = last_bypass_;
+  if (!is_staged) last_bypass_ = entry.in_job;
   region_.member(hosts_.member()).calls_made.store(number + 1, std::memory_order_relaxed);
 }
 
@@ -49,21 +51,24 @@ bool Router::start_in_stage() {
     if (calls_[index].in_stage == kNone) continue;
     // With that many before it, the call would find no slot yet.
     const bool is_early = stage_.submitted() - stage_.finished() > region_.geometry().slots;
-    if (is_early || must_wait(index)) break;
+    // A piece's deadline must not run while the job is busy with an earlier call.
+    if (is_early || job_.finished() < calls_[index].last_bypass || must_wait(index)) break;
     stage_.submit(calls_[index].operation, calls_[index].made_at);
   }
   return next_for_stage_ != before;
 }
 
 // The job would time a call out while other ranks are still busy with a long staged one, of which
-// it sees nothing. So a call waits until the earlier ones are near their end.
+// it sees nothing. So a call waits until the earlier ones are near their end. On one host the
+// job does not know of those at all, so every rank must also be known to have made them.
 bool Router::start_in_job() {
+  const uint64_t near_end = hosts_.is_single() ? stage_.combined() : stage_.posted();
   const uint64_t before = next_for_job_;
   for (; next_for_job_ != finished_ + calls_.size(); ++next_for_job_) {
     const size_t index = next_for_job_ - finished_;
     Entry& entry = calls_[index];
     if (entry.in_job == kNone) continue;
-    if (stage_.posted() < entry.staged_before) break;
+    if (near_end < entry.staged_before) break;
     if (entry.in_stage != kNone) {
       job_.start({.call = entry.operation.call,
                   .receive = entry.answer.data(),

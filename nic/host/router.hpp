@@ -51,6 +51,7 @@ class Router {
     uint64_t in_stage = kNone;
     uint64_t in_job = kNone;
     uint64_t staged_before = 0;
+    uint64_t last_bypass = kNone;  // The `in_job` of the last one before it.
     std::array<std::byte, wire::kChunkMultiple> answer{};  // To its announcement.
   };
 
@@ -73,6 +74,7 @@ class Router {
   uint64_t next_for_job_ = 0;
   uint64_t staged_ = 0;
   uint64_t given_to_job_ = 0;
+  uint64_t last_bypass_ = kNone;
   std::optional<bool> was_staged_;
   Time progress_at_;
   PauseDetector pauses_{2 * wire::kHeartbeatInterval};

@@ -66,6 +66,12 @@ Mapping::Mapping(const PrivateDescriptor& file, size_t bytes) : bytes_(bytes) {
 
 Mapping::~Mapping() { munmap(start_, bytes_); }
 
+void Mapping::populate(std::byte* page, size_t bytes) {
+  constexpr int kPopulateWrite = 23;  // Older headers lack MADV_POPULATE_WRITE.
+  // Before Linux 5.14 it gives EINVAL, and the pages come when they are touched.
+  if (madvise(page, bytes, kPopulateWrite) != 0 && errno != EINVAL) throw std::bad_alloc();
+}
+
 PrivateDescriptor make_shared_file(size_t bytes) {
   // Past this limit, ftruncate() would end the process with SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {

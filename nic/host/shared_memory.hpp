@@ -33,6 +33,8 @@ class Mapping {
   ~Mapping();
 
   std::byte* start() const { return start_; }
+  // Takes the pages now, since a later touch that found no memory would end the process.
+  static void populate(std::byte* page, size_t bytes);
 
  private:
   std::byte* start_ = nullptr;

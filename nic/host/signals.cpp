@@ -47,7 +47,7 @@ Observations on_one_host(Observations job, const Meter::Reading& stage, bool is_
 // Announcements show which rank starts late, but only the pieces show a slow path.
 Observations on_several_hosts(Observations job, Observations first_ranks, bool is_staged) {
   // Both jobs have trees at the same places, and each has carried some of the calls.
-  if (is_staged) job.trees.swap(first_ranks.trees);
+  if (is_staged && !first_ranks.trees.empty()) job.trees.swap(first_ranks.trees);
   for (weir_tree_signals& tree : job.trees) {
     const auto twin = std::ranges::find_if(first_ranks.trees, [&](const weir_tree_signals& other) {
       return other.rank == tree.rank &&

@@ -33,6 +33,7 @@ class Stage {
   // In calls.
   uint64_t submitted() const { return take_.call + calls_.size(); }
   uint64_t posted() const { return post_.call; }
+  uint64_t combined() const { return combine_.call; }
   uint64_t finished() const { return take_.call; }
   const Meter& meter() const { return meter_; }
 

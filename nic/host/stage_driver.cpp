@@ -8,6 +8,7 @@ namespace {
 
 // Timeouts and graces are found this late at most.
 constexpr Duration kLongestSleep = std::chrono::milliseconds(50);
+constexpr Duration kPublishInterval = wire::kHeartbeatInterval / 2;
 
 std::optional<wire::Cause> cause_for(weir_status status) {
   switch (status) {
@@ -46,12 +47,31 @@ StageDriver::StageDriver(Parts& parts)
   show_life(Clock::now());
 }
 
+void StageDriver::submit(const Operation& operation, Time made_at) {
+  const Geometry& geometry = region_.geometry();
+  const size_t bytes = takes_stage(operation, hosts_, geometry)
+                           ? Pieces(operation.call, hosts_, geometry).slot_bytes()
+                           : 0;
+  if (bytes > populated_bytes_) {
+    for (uint32_t slot = 0; slot < geometry.slots; ++slot) {
+      Mapping::populate(region_.result(slot), bytes);
+    }
+    for (uint32_t slot = 0; slot < geometry.input_slots; ++slot) {
+      Mapping::populate(region_.input(hosts_.member(), slot), bytes);
+    }
+    populated_bytes_ = bytes;
+  }
+  router_.submit(operation, made_at);
+}
+
 bool StageDriver::step(bool may_block) {
   may_block_ = may_block;
   now_ = Clock::now();
   if (!router_.step(now_)) return false;
   bell_.ring();
   patience_.on_work();
+  // Calls that bypass the stage may keep every step busy.
+  if (first_ranks_ && now_ - published_at_ >= kPublishInterval) check_first_ranks();
   return true;
 }
 
@@ -77,8 +97,11 @@ void StageDriver::idle(const std::atomic<bool>& is_wanted) {
 void StageDriver::check() {
   if (has_failed()) return;
   if (const auto failure = router_.check(now_)) return end_job(*failure);
-  if (!first_ranks_) return;
-  if (now_ - published_at_ >= wire::kHeartbeatInterval / 2) {
+  if (first_ranks_) check_first_ranks();
+}
+
+void StageDriver::check_first_ranks() {
+  if (now_ - published_at_ >= kPublishInterval) {
     published_at_ = now_;
     first_ranks_->publish();
   }
@@ -99,7 +122,7 @@ void StageDriver::stop() noexcept {
     router_.drain(Clock::now());
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the calls then just fail.
   }
-  if (first_ranks_) first_ranks_->communicator().abort("the job of all ranks has ended");
+  if (first_ranks_) first_ranks_->job()->abort("the job of all ranks has ended");
 }
 
 void StageDriver::throw_failure() const {
@@ -116,8 +139,13 @@ void StageDriver::throw_failure() const {
 
 // The job goes last. Until the other hosts have their pieces, it must find a rank that dies.
 void StageDriver::close() {
-  if (first_ranks_) first_ranks_->communicator().close();
+  if (first_ranks_) first_ranks_->job()->close();
   job_->close();
+}
+
+void StageDriver::set_has_calls(bool has_calls) {
+  job_.set_has_calls(has_calls);
+  if (first_ranks_) first_ranks_->job().set_has_calls(has_calls);
 }
 
 void StageDriver::show_life(Time now) const {

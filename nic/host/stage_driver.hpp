@@ -24,7 +24,9 @@ class StageDriver final : private Trees {
  public:
   explicit StageDriver(Parts& parts);
 
-  Router& router() { return router_; }
+  const Router& router() const { return router_; }
+  // Throws if there is no memory for the slots that the call needs.
+  void submit(const Operation& operation, Time made_at);
   // Whether it did anything. With `may_block`, a lone call on the job runs to its end on this
   // thread. These three throw what ends the job.
   bool step(bool may_block);
@@ -44,6 +46,7 @@ class StageDriver final : private Trees {
   Communicator& job() const { return *job_; }
   bool has_failed() const { return job_.has_failed(); }
   void wake() const { bell_.ring(); }
+  void set_has_calls(bool has_calls);
   void show_life(Time now) const;
   // The trees between hosts, if there are any and they can be read now.
   std::optional<Observations> observe_first_ranks() const;
@@ -52,6 +55,7 @@ class StageDriver final : private Trees {
  private:
   void start(const Operation& operation, bool is_alone) override;
   uint64_t finished() const override { return job_.finished(); }
+  void check_first_ranks();
   void end_job(const wire::Failure& failure);
 
   const Hosts hosts_;
@@ -63,6 +67,7 @@ class StageDriver final : private Trees {
   Patience patience_{hosts_.members()};
   Time now_;
   Time published_at_;
+  size_t populated_bytes_ = 0;  // Of each slot that this rank writes.
   bool may_block_ = false;
   // It comes last, since it closes the job when it goes. The job has pointers into all the above.
   WatchedJob job_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <stdexcept>
 
 #include "dataplane/base/text.hpp"
 #include "nic/library/regroup.hpp"
@@ -9,48 +10,70 @@
 namespace weir::host::shm {
 namespace {
 
-constexpr Duration kLongestSecondJoin = std::chrono::seconds(30);
-
-// Steps that all ranks take together. Once one has failed anywhere, the rest do nothing.
-class Steps {
+// The ranks' votes on whether to go on. Once one has failed, the others attempt nothing more.
+class Ballot final : public Communicator::Sponsor {
  public:
-  explicit Steps(Communicator& job) : job_(job) {}
+  explicit Ballot(Communicator& job) : job_(job) {}
 
+  // For a reason that every rank has.
   void skip(std::string why) { obstacle_ = std::move(why); }
 
   template <typename Work>
-  void take(Work work) {
-    const int32_t nobody = job_.world();
-    Votes votes{.first_failed = nobody};
+  void attempt(Work work) {
     try {
       if (obstacle_.empty()) work();
     } catch (const std::exception& error) {
-      votes.first_failed = job_.rank();
+      if (!obstacle_.empty()) return;
+      has_failed_ = true;
       obstacle_ = error.what();
     }
-    auto* const data = reinterpret_cast<std::byte*>(&votes);
-    job_.run({{.count = 3, .dtype = wire::Dtype::kI32, .op = wire::Op::kMin}, data, data});
-    if (!obstacle_.empty()) return;
-    if (votes.oldest != -votes.minus_newest) {
-      obstacle_ = fmt::format("the ranks' libraries have its versions {} and {}", votes.oldest,
-                              -votes.minus_newest);
-    } else if (votes.first_failed != nobody) {
-      obstacle_ = fmt::format("rank {} could not set it up", votes.first_failed);
-    }
+  }
+
+  // Votes until so many have been held.
+  void hold(uint32_t votes) {
+    while (held_ < votes) vote();
   }
 
   // Empty if all went well.
   const std::string& obstacle() const { return obstacle_; }
 
+  // No first rank waits in a join for one that could not open its sockets, or has died.
+  void before_join() override {
+    vote();
+    if (!obstacle_.empty()) throw std::runtime_error(obstacle_);
+  }
+  void while_joining() override { job_.check(); }
+
  private:
   // The least of each counts.
-  struct Votes {
+  struct Vote {
     int32_t first_failed = 0;
     int32_t oldest = kStageVersion;
     int32_t minus_newest = -kStageVersion;
   };
 
+  void vote() {
+    const int32_t nobody = job_.world();
+    Vote all{.first_failed = has_failed_ ? job_.rank() : nobody};
+    auto* const data = reinterpret_cast<std::byte*>(&all);
+    // The last vote waits for the first ranks, whose join may take a whole timeout to fail.
+    job_.run({.call = {.count = 3, .dtype = wire::Dtype::kI32, .op = wire::Op::kMin},
+              .send = data,
+              .receive = data,
+              .timeout = job_.settings().timeout * (held_ + 1 == kSetupCalls ? 2 : 1)});
+    ++held_;
+    if (!obstacle_.empty()) return;
+    if (all.oldest != -all.minus_newest) {
+      obstacle_ = fmt::format("the ranks' libraries have its versions {} and {}", all.oldest,
+                              -all.minus_newest);
+    } else if (all.first_failed != nobody) {
+      obstacle_ = fmt::format("rank {} could not set it up", all.first_failed);
+    }
+  }
+
   Communicator& job_;
+  uint32_t held_ = 0;
+  bool has_failed_ = false;
   std::string obstacle_;
 };
 
@@ -60,7 +83,21 @@ Hosts hosts_of(const Communicator& job) {
   return {ids, job.rank()};
 }
 
-std::shared_ptr<Communicator> join_first_ranks(const Communicator& job, const Hosts& hosts) {
+size_t shared_bytes(const Hosts& hosts) {
+  return Region::bytes_for(Geometry::of(hosts), hosts.members());
+}
+
+std::unique_ptr<Mapping> share_memory(const Roster& roster, const Hosts& hosts) {
+  const PrivateDescriptor file = make_shared_file(shared_bytes(hosts));
+  auto memory = std::make_unique<Mapping>(file, shared_bytes(hosts));
+  Mapping::populate(memory->start(), Region::control_bytes(Geometry::of(hosts), hosts.members()));
+  for (uint16_t member = 1; member < hosts.members(); ++member) {
+    Inbox::send(roster[hosts.rank_of(member)].secret, file);
+  }
+  return memory;
+}
+
+Setup setup_of_first_ranks(const Communicator& job, const Hosts& hosts) {
   std::vector<int> members;
   for (uint16_t host = 0; host < hosts.count(); ++host) {
     members.push_back(hosts.ranks_on(host).front());
@@ -71,10 +108,7 @@ std::shared_ptr<Communicator> join_first_ranks(const Communicator& job, const Ho
   Setup setup = setup_for_members(job, members, name.c_str(), nullptr);
   setup.settings.quorum = {};
   setup.settings.setup_calls = 0;
-  // If one of them cannot join, the others must give up before the waiting ranks time out. Each
-  // piece has the timeout of its call.
-  setup.settings.timeout = std::min(job.settings().timeout / 2, kLongestSecondJoin);
-  return std::make_shared<Communicator>(std::move(setup));
+  return setup;
 }
 
 void report(const Communicator& job, const Hosts& hosts, const std::string& obstacle) {
@@ -96,38 +130,36 @@ std::optional<Parts> set_up_stage(const std::shared_ptr<Communicator>& job) {
   Parts parts{hosts_of(*job), job};
   const Hosts& hosts = parts.hosts;
   const bool is_first = hosts.member() == 0;
-  const size_t bytes = Region::bytes_for(Geometry::of(hosts), hosts.members());
 
-  Steps steps(*job);
+  Ballot ballot(*job);
   if (hosts.most_members() == 1) {
-    steps.skip("no two ranks share a host");
+    ballot.skip("no two ranks share a host");
   } else if (job->settings().reproducible) {
-    steps.skip("the job is reproducible");
+    ballot.skip("the job is reproducible");
   } else if (std::ranges::any_of(roster, &RosterEntry::prefers_switches)) {
-    steps.skip("a rank's transport or WEIR_BALANCE keeps the data on the switches");
+    ballot.skip("a rank's transport or WEIR_BALANCE keeps the data on the switches");
   }
 
   std::optional<Inbox> inbox;
-  steps.take([&] {
-    if (!is_first) inbox.emplace(roster[job->rank()].secret);
-  });
-  steps.take([&] {
-    if (!is_first) return;
-    const PrivateDescriptor file = make_shared_file(bytes);
-    parts.memory = std::make_unique<Mapping>(file, bytes);
-    for (uint16_t member = 1; member < hosts.members(); ++member) {
-      Inbox::send(roster[hosts.rank_of(member)].secret, file);
-    }
-  });
-  steps.take([&] {
-    if (!is_first) {
-      parts.memory = std::make_unique<Mapping>(inbox->receive(), bytes);
-    } else if (!hosts.is_single()) {
-      parts.first_ranks = join_first_ranks(*job, hosts);
-    }
-  });
-  report(*job, hosts, steps.obstacle());
-  return steps.obstacle().empty() ? std::optional(std::move(parts)) : std::nullopt;
+  if (!is_first) ballot.attempt([&] { inbox.emplace(roster[job->rank()].secret); });
+  ballot.hold(1);
+  if (is_first) {
+    ballot.attempt([&] { parts.memory = share_memory(roster, hosts); });
+  }
+  if (is_first && !hosts.is_single()) {
+    ballot.attempt([&] {
+      parts.first_ranks =
+          std::make_shared<Communicator>(setup_of_first_ranks(*job, hosts), &ballot);
+    });
+  }
+  ballot.hold(2);
+  if (!is_first) {
+    ballot.attempt(
+        [&] { parts.memory = std::make_unique<Mapping>(inbox->receive(), shared_bytes(hosts)); });
+  }
+  ballot.hold(kSetupCalls);
+  report(*job, hosts, ballot.obstacle());
+  return ballot.obstacle().empty() ? std::optional(std::move(parts)) : std::nullopt;
 }
 
 }  // namespace weir::host::shm

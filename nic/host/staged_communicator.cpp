@@ -100,6 +100,7 @@ uint64_t StagedCommunicator::post(const Operation& operation) {
                             Communicator::kMaxCallsInFlight));
   }
   posted_.push_back({operation, Clock::now()});
+  driver_.set_has_calls(true);
   has_requests_.store(true, std::memory_order_relaxed);
   if (is_driven_) driver_.wake();
   return ++started_;
@@ -157,6 +158,7 @@ void StagedCommunicator::drive(Lock& lock, Role role) noexcept {
   const Router& router = driver_.router();
   finished_ = router.finished();
   has_failed_ = has_failed;
+  driver_.set_has_calls(has_calls());
   failure_ = std::move(failure);
   stages_large_calls_ = router.was_staged().value_or(stages_large_calls_);
   reading_ = router.meter().reading();
@@ -165,8 +167,8 @@ void StagedCommunicator::drive(Lock& lock, Role role) noexcept {
 }
 
 void StagedCommunicator::take_steps(Role role) {
-  Router& router = driver_.router();
-  for (const auto& [operation, at] : taken_) router.submit(operation, at);
+  const Router& router = driver_.router();
+  for (const auto& [operation, at] : taken_) driver_.submit(operation, at);
   if (role == Role::kTurn) {
     for (int step = 0; step < kStageStepsOfATurn && !driver_.has_failed(); ++step) {
       if (!driver_.step(false)) return driver_.check();

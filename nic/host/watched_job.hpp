@@ -25,9 +25,12 @@ class WatchedJob final : private Communicator::Watcher {
   Communicator& operator*() const { return *communicator_; }
   // Since it has been watched.
   uint64_t finished() const { return finished_.load(std::memory_order_acquire) - finished_before_; }
+  // A process that exits with calls in flight must not leave the job as if all were well.
+  void set_has_calls(bool has_calls) { has_calls_.store(has_calls, std::memory_order_relaxed); }
   bool has_failed() const { return has_failed_.load(std::memory_order_acquire); }
 
  private:
+  bool has_calls() const noexcept override { return has_calls_.load(std::memory_order_relaxed); }
   void on_change(const State& state) noexcept override {
     finished_.store(state.finished, std::memory_order_release);
     has_failed_.store(state.has_failed, std::memory_order_release);
@@ -39,6 +42,7 @@ class WatchedJob final : private Communicator::Watcher {
   std::atomic<uint32_t>& has_left_;
   std::atomic<uint64_t> finished_{0};
   std::atomic<bool> has_failed_{false};
+  std::atomic<bool> has_calls_{false};
   uint64_t finished_before_ = 0;
   const std::shared_ptr<Communicator> communicator_;
 };

@@ -59,15 +59,18 @@ void Communicator::Ending::set(weir_status how, std::string_view preface, std::s
   text.copy(&reason[used], reason.size() - 1 - used);
 }
 
-Communicator::Communicator(Setup setup)
+Communicator::Communicator(Setup setup, Sponsor* sponsor)
     : process_(own_process()),
       setup_(std::move(setup)),
       listeners_(setup_),
+      sponsor_(sponsor),
       driver_(std::make_unique<Driver>(setup_.settings, open_transports(setup_.transport))) {
   transport_name_ = driver_->transport().name();
+  if (sponsor_ != nullptr) sponsor_->before_join();
   try {
     Lock lock(mutex_);
     await(lock, [&] { return joined_ || closed_; });
+    sponsor_ = nullptr;
     if (setup_.debug) std::fprintf(stderr, "weir: %s\n", driver_->describe().c_str());
     // A failure after the join, however soon, is the first call's to report.
     if (!joined_) throw error();
@@ -219,6 +222,7 @@ void Communicator::leave_if_idle(bool waits) {
     std::this_thread::yield();
   }
   if (finished_ < started_ || has_failed() || driving_thread_ == std::this_thread::get_id()) return;
+  if (watcher_ != nullptr && watcher_->has_calls()) return;
   leaving_ = true;
   notify_driver();
   if (!waits) return;
@@ -307,6 +311,7 @@ void Communicator::drive(Lock& lock, Condition is_met, int first_steps) {
   while (!is_met()) {
     unlocked(lock, [&] {
       while (!has_changed() && !has_requests_.load(std::memory_order_relaxed)) {
+        if (sponsor_ != nullptr && !session.has_failed()) sponsor_->while_joining();
         driver_->idle();
         driver_->step();
       }

@@ -45,13 +45,26 @@ class Communicator final : private Background::Client {
 
     // Any thread calls it, under the communicator's mutex.
     virtual void on_change(const State& state) noexcept = 0;
+    // Whether the rank has calls in flight that the communicator may not know of.
+    virtual bool has_calls() const noexcept = 0;
 
    protected:
     ~Watcher() = default;
   };
 
+  // For a job whose ranks already share another. Both may throw, which ends the join.
+  class Sponsor {
+   public:
+    // This rank has opened its sockets, and sent nothing yet.
+    virtual void before_join() = 0;
+    virtual void while_joining() = 0;
+
+   protected:
+    ~Sponsor() = default;
+  };
+
   // Returns once the job has formed. These throw Error.
-  explicit Communicator(Setup setup);
+  explicit Communicator(Setup setup, Sponsor* sponsor = nullptr);
   ~Communicator();
 
   void run(const Operation& operation);
@@ -137,6 +150,7 @@ class Communicator final : private Background::Client {
   Setup setup_;  // It does not change once the listeners are open.
   std::optional<Listeners> listeners_;
   Roster roster_;
+  Sponsor* sponsor_;  // Until the job has formed.
   uint32_t chunk_bytes_ = 0;
   const char* transport_name_ = nullptr;
   std::unique_ptr<Driver> driver_;

@@ -97,6 +97,7 @@ class TestSeveralHosts(SharedMemoryTests):
     def test_every_rank_sees_the_trees_between_hosts(self, start, new_switch):
         switch = new_switch()
         job = start(WEIR_SWITCH=switch.address)
+        assert all(answer["trees"] for answer in job.do("signals"))
         for _ in range(3):
             job.do("sum", LARGE)
         seen = [answer["trees"] for answer in job.do("signals")]
@@ -125,9 +126,10 @@ class TestSeveralHosts(SharedMemoryTests):
         finally:
             run(*inside(2), "nft", "flush", "ruleset")
 
-    def test_the_operator_ends_the_job_through_that_of_its_hosts(self, start, new_switch):
+    @pytest.mark.parametrize("count", [LARGE, 1])
+    def test_the_operator_ends_the_job_through_that_of_its_hosts(self, start, new_switch, count):
         switch = new_switch()
-        job = start(WEIR_SWITCH=switch.address, WEIR_JOB="train").tell("forever", LARGE)
+        job = start(WEIR_SWITCH=switch.address, WEIR_JOB="train").tell("forever", count)
         (second,) = [each for each in switch.jobs() if each["name"].startswith("train/hosts-")]
         switch.do(f"job abort {second['name']}")
         assert all("operator" in answer["error"] for answer in job.answers())
@@ -138,6 +140,12 @@ class TestSeveralHosts(SharedMemoryTests):
         job.do("sum", LARGE)
         assert all("no shared memory, because" in rank.stderr for rank in job.ranks)
         job.finish()
+
+    def test_nobody_waits_for_a_first_rank_that_has_no_second_port(self, start):
+        # The three ranks of host 1 take all of these.
+        job = start(is_staged=False, WEIR_RANK_PORTS="4900-4902", WEIR_TIMEOUT=3600, WEIR_DEBUG=1)
+        job.do("sum", LARGE)
+        assert "because rank 1 could not set it up" in job.ranks[0].stderr
 
     def test_ranks_that_share_no_host_have_none(self, start):
         start(is_staged=False, hosts=(0, 1, 2)).do("sum", LARGE)

@@ -96,7 +96,7 @@ TEST(SharedMemory, MembersOrderEveryAccessToTheirSlots) {
   constexpr Geometry kGeometry{
       .piece_bytes = 512, .slots = 3, .input_slots = 2, .inline_bytes = 64};
   struct alignas(kLineBytes) Memory {
-    std::array<std::byte, 1 << 17> bytes;
+    std::array<std::byte, 1 << 18> bytes;
   };
   ASSERT_LE(Region::bytes_for(kGeometry, kMembers), sizeof(Memory));
   for (const std::vector<uint64_t>& ids : {std::vector<uint64_t>{0, 0, 0}, {0, 0, 0, 1}}) {

@@ -77,6 +77,9 @@ static weir_status follow(const char* word, long number) {
     if (child == 0) _exit(pause());
     printf("\"child\": %d, ", child);
   } else if (strcmp(word, "exit") == 0) {
+    weir_request* request = NULL;
+    void* const data = calloc(number, 4);
+    if (number != 0) weir_iallreduce(comm, data, data, number, WEIR_I32, WEIR_SUM, &request);
     exit(0);
   }
   return status;

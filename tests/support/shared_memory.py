@@ -206,7 +206,7 @@ class SharedMemoryTests:
         job.expect_failure(
             TIMEOUT,
             r"call 2, allreduce\(count=1000000, i32, sum\), timed out after 3 s",
-            f"rank {absent}, which is alive but has not made the call",
+            rf"it waits for rank {absent}\b",
             ranks=job.but(absent),
         )
         assert sum(cpu_seconds(rank.pid) for rank in job.ranks) < 1.5
@@ -224,6 +224,12 @@ class SharedMemoryTests:
         job.tell("sum", LARGE, job.but(victim))
         job.expect_failure(PEER, f"rank {victim} left the job", ranks=job.but(victim))
         job.finish(job.but(victim))
+
+    def test_a_rank_that_exits_in_mid_call_counts_as_dead(self, start):
+        job = start()
+        job.tell("exit", LARGE, [1]).finish([1])
+        job.tell("sum", LARGE, job.but(1))
+        job.expect_failure(PEER, r"rank 1\b(?! left)", ranks=job.but(1))
 
     @pytest.mark.parametrize("victim", [1, -1])
     def test_an_abort_reaches_every_rank_with_its_words(self, start, victim):

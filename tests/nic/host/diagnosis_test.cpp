@@ -153,6 +153,25 @@ TEST(Router, FinishesACallThatAnotherRankFinishedBeforeTheJobFailed) {
   EXPECT_EQ(second.finished(), 1);
 }
 
+TEST(Router, GivesTheJobNoCallThatFollowsOneThatARankHasSkipped) {
+  Calls calls({0, 0});
+  calls.make(0, 10);
+  for (const uint16_t rank : {0, 1}) calls.make(rank, 10, true);
+  calls.cluster.settle();
+  EXPECT_EQ(calls.cluster.ranks[1].router.finished(), 0);
+  EXPECT_EQ(calls.failure_within({}, 0).cause, Cause::kMismatch);
+}
+
+TEST(Router, SendsNoPieceWhileAnEarlierCallIsOnTheJob) {
+  Calls calls({0, 0, 1});
+  for (const uint16_t rank : {0, 1}) {
+    calls.make(rank, 0);
+    calls.make(rank);
+  }
+  calls.cluster.settle();
+  EXPECT_TRUE(calls.cluster.first_ranks.ends[0].calls.empty());
+}
+
 TEST(Router, KnowsTheUsersNumberOfTheJobsCalls) {
   Calls calls({0, 0});
   for (const bool has_quorum : {false, true, false, false}) calls.make_on_all(has_quorum);
