@@ -14,6 +14,12 @@ from tools.comparisons.model import Case, Comparison, Order, Round
 
 OPEN_MPI_PACKAGES = ("libopenmpi-dev", "openmpi-bin")
 MPICH = "mpich==5.0.2"
+# Both make the peers faster. glibc's `rep movsb` is slow on AMD's Zen for buffers from malloc(),
+# and a peer's scratch buffer should not be mapped anew for each call.
+PEERS_ENVIRONMENT = {
+    "GLIBC_TUNABLES": f"glibc.cpu.x86_rep_movsb_threshold={1 << 30}"
+    f":glibc.malloc.mmap_threshold={1 << 30}:glibc.malloc.trim_threshold={1 << 30}"
+}
 RANKS = (2, 4)
 # The calls of one run, by their size.
 CALLS = {64 * MIB: 2, 8 * MIB: 12, MIB: 100, 64 * KIB: 500, KIB: 2000}
@@ -73,14 +79,13 @@ def cases() -> Generator[Case, None, None]:
                 name: [*words, for_mpich] for name, words in mpiexecs(mpich, count).items()
             }
             with ExitStack() as stack:
-                weir, *others = (
-                    stack.enter_context(driven(count, *words))
-                    for words in (
-                        [WEIR, "run", "--no-switch", "-n", count, "--", own],
-                        *commands.values(),
-                    )
+                weir = stack.enter_context(
+                    driven(count, WEIR, "run", "--no-switch", "-n", count, "--", own)
                 )
-                peers = dict(zip(commands, others, strict=True))
+                peers = {
+                    name: stack.enter_context(driven(count, *words, env=PEERS_ENVIRONMENT))
+                    for name, words in commands.items()
+                }
                 for size, calls in CALLS.items():
                     workload = Workload(count, size, calls)
                     target = 1.0 if size >= MIB else None
