@@ -144,7 +144,7 @@ SAFEGUARDS = (
     Safeguard(
         "deadline",
         "nic/protocol/watchdog.cpp",
-        "const Time due = calls_.progress_at() + settings_.timeout;",
+        "const Time due = calls_.progress_at() + timeout();",
         "const Time due = kNever;",
     ),
 )
