@@ -109,6 +109,12 @@ class Checks:
             work.wait()
             expect(output, everyone + step)
 
+    def check_calls_that_share_memory(self) -> None:
+        whole, shard = self.values(self.rank, self.size << 20), self.values(0, 1 << 20)
+        dist.reduce_scatter_tensor(shard, whole, async_op=True)
+        dist.all_gather_into_tensor(whole, shard)
+        expect(whole, self.total(self.size << 20))
+
     def check_mixed_cpu_and_cuda_calls(self) -> None:
         tensors = [self.values(self.rank, 100_000 + step) for step in range(8)]
         tensors[1::2] = [tensor.cpu() for tensor in tensors[1::2]]
@@ -122,7 +128,7 @@ class Checks:
             expect(tensor.to(self.device), self.total(len(tensor)))
 
     def check_side_calls(self) -> None:
-        """These go to NCCL. Every rank sends first, which deadlocks unless the batch is a group."""
+        """These go to NCCL. Every rank sends first, which only a batch allows."""
         length, before = 4 << 20, (self.rank - 1) % self.size
         own, table = self.values(self.rank, length), torch.zeros(length, 2, device=self.device)
         batch = [

@@ -86,6 +86,12 @@ def test_torchrun_under_srun_numbers_the_ranks_itself(on_node):
     assert sorted(re.findall(r"rank (\d): 3", ended(job).stdout)) == ["0", "1"]
 
 
+def test_a_step_of_one_task_is_a_rank_only_if_pytorch_asks(on_node):
+    script = SUM.replace("dist.init", "assert 'RANK' not in os.environ\ndist.init")
+    job = on_node("srun", "-n", 1, "python", "-m", "weir.torch", "-c", script, FIRST=5)
+    assert ended(job).stdout == "local rank 0: 5\n"
+
+
 def test_the_sbatch_example(on_node, tmp_path):
     log = tmp_path / "log"
     sbatch = ["sbatch", "--wait", "--nodes", 1, "--output", log, "examples/cluster/train.sbatch"]

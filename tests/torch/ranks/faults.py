@@ -12,12 +12,14 @@ import sys
 import tempfile
 import time
 from datetime import timedelta
+from unittest import mock
 
 import torch
 import torch._dynamo  # DDP imports it, which is slow: once here serves every rank.
 import torch.distributed as dist
 import weir.torch
 from checks import raises
+from weir.torch import _stock
 
 SIZE = 3
 NO_SWITCH = {"WEIR_SWITCH": "", "WEIR_RANK_TREES": ""}
@@ -69,7 +71,12 @@ def all_fail_at_start(kind, *words, **variables):
 def all_fall_back(cause, **variables):
     def body(_):
         dist.init_process_group("weir")
-        for group in (None, dist.new_group()):
+        with mock.patch.object(
+            _stock, "create_stock_group", wraps=_stock.create_stock_group
+        ) as made:
+            subgroup = dist.new_group()
+        made.assert_called_once()  # Plain Gloo would not find the right address.
+        for group in (None, subgroup):
             assert_sums(group)
             assert "gloo" in dist.get_backend(group)
         dist.destroy_process_group()

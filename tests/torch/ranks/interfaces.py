@@ -186,7 +186,7 @@ def check_the_group():
         "get_group_store": lambda method: isinstance(method(), dist.Store),
         "_device_types": lambda found: {each.type for each in found} == {"cpu", "cuda"},
         "_get_backend": lambda method: method(CPU).rank() == RANK,
-        "get_backend": lambda method: method(CPU).name() == "weir",
+        "get_backend": lambda method: method(CPU).name() == ("weir" if IS_NEW else "gloo"),
         "_has_hooks": returns(False),
         "group_name": lambda found: C10D._resolve_process_group(found) is group,
         "group_desc": "undefined",
@@ -258,8 +258,11 @@ def check_the_work():
     }
     walk(dist.Work, work, checks, set())
 
-    work = dist.all_reduce(mine(1 + RANK), group=group, async_op=True)
-    assert work.get_future_result().wait() == C10D.WorkResult.COMM_ERROR.value
-    assert not work.is_success() and isinstance(work.exception(), weir.MismatchError)
-    assert not IS_NEW or backend_of(group).get_error() == C10D.ErrorType.COMM_ERROR
+    dist.barrier()
+    if RANK < 2:  # A third rank might learn of the failure before its call.
+        work = dist.all_reduce(mine(1 + RANK), group=group, async_op=True)
+        assert work.get_future_result().wait() == C10D.WorkResult.COMM_ERROR.value
+        assert not work.is_success() and isinstance(work.exception(), weir.MismatchError)
+        assert not IS_NEW or backend_of(group).get_error() == C10D.ErrorType.COMM_ERROR
+    dist.barrier()
     dist.destroy_process_group(group)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-import weir
+import weir.torch
 from checks import raises
 from faults import SIZE, run_ranks
 from torch.nn.parallel import DistributedDataParallel
@@ -18,6 +18,8 @@ KILLED = -signal.SIGKILL
 def train(layer, rank, members):
     """Each step moves the weight by the mean of the members' numbers."""
     model = DistributedDataParallel(layer)
+    if len(members) == 3:
+        model.register_comm_hook(weir.torch.HookState(), weir.torch.allreduce_hook)
     for _ in range(3):
         layer.zero_grad()
         model(torch.tensor([float(rank)])).backward()
@@ -54,11 +56,15 @@ def check_survivors_drop_rank_0_take_a_new_rank_and_train_on():
             with raises(weir.PeerError, "rank 0"):
                 dist.barrier()
             dist._reconfigure(2, [handles[2], handles[1]]).wait()
+            dist.barrier(dist.new_group())
             train(layer, rank, [2, 1])
             dist.irecv(torch.zeros(1), 1 - dist.get_rank())  # It must not take a later message.
         members = [1, 3, 2]
         dist._reconfigure(3, [handles[each] for each in members]).wait()
         train(layer, rank, members)
+        assert dist.get_process_group_ranks(None) == [0, 1, 2]
+        dist.barrier(dist.new_group())
+        dist.barrier(dist.split_group(split_ranks=[[0, 1], [2]]))
         dist.gather_object(rank, found := [None] * 3 if rank == 1 else None)
         assert rank != 1 or found == members
         dist.barrier()
@@ -107,6 +113,22 @@ def check_shrinking():
         dist.destroy_process_group()
 
     run_ranks(body, statuses=[0, KILLED, 0])
+
+
+def check_a_group_with_a_device_and_a_check_for_nans():
+    """With a device, PyTorch also calls the ranks that a new group leaves out."""
+
+    def body(rank):
+        dist.init_process_group("weir", device_id=torch.device("cpu", 0))
+        pair = dist.new_group([0, 2])
+        if rank != 1:
+            dist.all_reduce(total := torch.tensor(rank), group=pair)
+            assert total == 2
+        with raises(RuntimeError, "NaN"):
+            dist.all_reduce(torch.tensor([torch.nan]))
+        dist.barrier()
+
+    run_ranks(body, TORCH_DIST_NAN_CHECK=1)
 
 
 def check_merging():

@@ -68,6 +68,18 @@ def check_a_callback_may_wait_for_a_call_of_its_own():
     assert is_all(future.wait(), SIZE * TOTAL)
 
 
+def check_a_callback_may_wait_for_its_own_work():
+    if RANK != 0:
+        dist.barrier(GLOO)
+    work = dist.all_reduce(mine(1), async_op=True)
+    waits = [
+        each().then(lambda _: work.wait()) for each in (work.get_future, work.get_future_result)
+    ]
+    if RANK == 0:
+        dist.barrier(GLOO)
+    assert all(each.wait() for each in waits)
+
+
 @on_both_paths
 def check_temporaries_live_until_done_and_no_longer():
     outputs = [torch.zeros(SIZE * 70_000) for _ in range(12)]
@@ -106,6 +118,15 @@ def check_calls_start_in_order_behind_a_staged_one():
         work = dist.all_reduce(staged, async_op=True)
     dist.all_reduce(direct, dist.ReduceOp.MAX)
     assert work.is_completed() and is_all(staged, TOTAL) and is_all(direct, SIZE - 1)
+
+
+def check_staged_calls_that_share_memory_keep_their_order():
+    whole, table = mine(SIZE * 100_000), torch.zeros(100_000, 2)
+    with as_if_on_a_gpu(4096):
+        dist.reduce_scatter_tensor(table[:, 0], whole, async_op=True)
+        dist.all_gather_into_tensor(whole, table[:, 0], async_op=True)
+        dist.all_reduce(whole)
+    assert is_all(whole, SIZE * TOTAL)
 
 
 @on_both_paths

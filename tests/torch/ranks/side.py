@@ -2,6 +2,8 @@
 
 import os
 import socket
+import time
+import weakref
 from datetime import timedelta
 from unittest import mock
 
@@ -10,6 +12,7 @@ import torch.distributed as dist
 import weir
 from checks import raises
 from groups import GLOO, RANK, SIZE, backend_of
+from torch.distributed import batch_isend_irecv, monitored_barrier
 
 NEXT, PREVIOUS = (RANK + 1) % SIZE, (RANK - 1) % SIZE
 LARGE = 5 << 20  # Elements: more than the sockets hold.
@@ -99,6 +102,58 @@ def check_a_barrier_ends_after_earlier_collectives():
     dist.all_to_all_single(found, torch.ones_like(found), async_op=True)
     dist.barrier()
     assert bool((found == 1).all())
+
+
+def check_a_monitored_barrier_waits_for_rank_0_and_tells_all_who_is_absent():
+    time.sleep(RANK == 0)
+    monitored_barrier(timeout=timedelta(seconds=60 if RANK == 0 else 0.1))
+    group = dist.new_group()
+    if RANK != 1:
+        with raises(weir.Error, "Rank 1 failed to pass"):
+            monitored_barrier(group, timedelta(seconds=0.5))
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+class LikeNccl:
+    """Gloo, which like NCCL connects all of its ranks at once and reads a batch only at its end."""
+
+    def __init__(self, store, rank, size, timeout, _options):
+        self.gloo, self.batch = dist.ProcessGroupGloo(store, rank, size, timeout), []
+
+    def send(self, tensors, *arguments):
+        self.batch.append((self.gloo.send, weakref.ref(tensors[0]), arguments))
+
+    def recv(self, tensors, *arguments):
+        self.batch.append((self.gloo.recv, weakref.ref(tensors[0]), arguments))
+
+    def _end_coalescing(self):
+        works = [call([tensor()], *arguments) for call, tensor, arguments in self.batch]
+        assert all(work.wait() for work in works)
+        return mock.Mock()
+
+    _start_coalescing = _set_default_timeout = shutdown = lambda *_: None
+
+
+def check_batches_on_a_host_with_nccl():
+    """The last rank has no part in them."""
+    group = dist.new_group()
+    table, found = torch.arange(6.0).view(3, 2) + RANK, torch.zeros(3, 2)
+    has_nccl = {"is_nccl_available": lambda: True}
+    with mock.patch.multiple(dist, **has_nccl), mock.patch("torch.cuda.is_available"):
+        if RANK < 2:
+            ops = [dist.P2POp(dist.isend, table, 1 - RANK), dist.P2POp(dist.irecv, found, 1 - RANK)]
+            assert [work.wait() for work in batch_isend_irecv(ops)] == [True, True]
+            nccl = backend_of(group)._own.nccl
+            nccl.start_batch()
+            for column in range(2):
+                nccl.call("send", 60, [table[:, column]], 1 - RANK, column)
+                nccl.call("recv", 60, [found.zero_()[:, column]], 1 - RANK, column)
+            with mock.patch("weir.torch._stock.create_nccl", LikeNccl):
+                assert len(nccl.end_batch(60)) == 1
+            assert torch.equal(found, table + 1 - 2 * RANK)
+    dist.barrier()
+    dist.destroy_process_group(group)
 
 
 def check_wrong_calls():

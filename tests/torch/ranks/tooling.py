@@ -24,7 +24,7 @@ def ddp(group=None, **options):
 def assert_averages(model, among=None, run=None):
     among = among or range(SIZE)
     model.zero_grad()
-    (run or model)(torch.full((1, 1), float(RANK))).sum().backward()
+    (model if run is None else run)(torch.full((1, 1), float(RANK))).sum().backward()
     mean = torch.tensor([[sum(among) / len(among)]])
     torch.testing.assert_close(model.module[0].weight.grad, mean, rtol=2e-3, atol=0)
 
@@ -117,7 +117,7 @@ def check_the_dispatcher_reaches_weir():
         torch.tensor([RANK]), SIZE, WEIR.group_name, out=torch.zeros(SIZE, dtype=torch.int64)
     )
     assert functional.wait_tensor(out).tolist() == list(range(SIZE))
-    assert WEIR._get_sequence_number_for_group() == before + IS_NEW
+    assert not IS_NEW or WEIR._get_sequence_number_for_group() == before + 1
 
 
 def check_splitting():

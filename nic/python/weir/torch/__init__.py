@@ -1,13 +1,12 @@
 """Importing this registers the torch.distributed backend "weir"."""
 
-import os
-
 import torch.distributed as dist
+from torch.distributed.rendezvous import _rendezvous_handlers
 
 from weir.torch import _patches
 from weir.torch._create import HAS_PYTHON_BACKENDS, create
 from weir.torch._hook import HookState, allreduce_hook
-from weir.torch._launchers import torch_variables
+from weir.torch._launchers import set_variables
 from weir.torch._quorum import QuorumOptimizer
 
 __all__ = ["HookState", "QuorumOptimizer", "allreduce_hook"]
@@ -20,4 +19,4 @@ def _register() -> None:
 
 _register()
 _patches.install(HAS_PYTHON_BACKENDS)
-os.environ.update(torch_variables(os.environ))
+set_variables(_rendezvous_handlers)

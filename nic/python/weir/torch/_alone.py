@@ -10,7 +10,7 @@ from weir.torch._call import Call
 
 
 class LoneEngine:
-    """On one rank, every collective gives its input. A GPU's copy goes on the current stream."""
+    """On one rank, every collective gives its input."""
 
     has_calls = False
 
@@ -27,8 +27,15 @@ class LoneEngine:
         if source is not None and target is not None and source.data_ptr() != target.data_ptr():
             with torch.inference_mode():  # Inference tensors can be written only in this mode.
                 target.view(-1).copy_(source.view(-1))
+
+        def finish() -> None:
+            call.finish()
+            # As after any other call, every stream may use the result.
+            if call.tensor is not None and call.tensor.is_cuda:
+                torch.cuda.current_stream(call.tensor.device).synchronize()
+
         future = running_future()
-        settle(future, None, call.finish)
+        settle(future, None, finish)
         return future
 
     def abort(self, reason: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.distributed_c10d import _world
 
 from weir import _errors as errors
 from weir._driver import running_future
@@ -13,7 +14,7 @@ from weir.torch._collectives import Collectives
 from weir.torch._compiler import never_compiled
 from weir.torch._membership import Membership
 from weir.torch._reconfigure import Handles
-from weir.torch._rendezvous import effective_timeout
+from weir.torch._rendezvous import Rendezvous, effective_timeout
 from weir.torch._stock import DEVICES, has_nccl
 from weir.torch._tracker import Tracker
 from weir.torch._work import Record, Work
@@ -67,7 +68,7 @@ class Controls(Collectives):
         self._tracker.wait_for_collectives()
 
     def _split_membership(
-        self, store: dist.Store, ranks: Sequence[int], timeout: timedelta
+        self, store: dist.Store, ranks: Sequence[int], timeout: timedelta, opts: Any
     ) -> Membership | None:
         """Only the ranks that are named take part."""
         own = self._own
@@ -77,7 +78,13 @@ class Controls(Collectives):
             )
         if own.rank not in ranks:
             return None
-        return Membership.meet(store, list(ranks).index(own.rank), len(ranks), timeout, "split")
+        rendezvous = Rendezvous(store, list(ranks).index(own.rank), len(ranks), timeout)
+        return Membership(rendezvous, "split", nccl_options=self._nccl_options(opts))
+
+    def _nccl_options(self, given: Any) -> Any:
+        """PyTorch passes a copy of the group's own options where the caller has given none."""
+        is_own = given is None or given.backend in ("weir", "gloo")
+        return self._own.nccl.options if is_own else given
 
 
 @never_compiled
@@ -103,20 +110,24 @@ class WeirBackend(Controls, _c10d.Backend):  # type: ignore[name-defined]
         failure = self._tracker.failure
         if failure is None:
             return _c10d.ErrorType.SUCCESS
-        if isinstance(failure, errors.TimeoutError):
+        if issubclass(failure, errors.TimeoutError):
             return _c10d.ErrorType.TIMEOUT
-        is_remote = isinstance(failure, errors.PeerError)
+        is_remote = issubclass(failure, errors.PeerError)
         return _c10d.ErrorType.REMOTE_ERROR if is_remote else _c10d.ErrorType.COMM_ERROR
 
     def split(self, store: dist.Store, ranks: Sequence[int], opts: Any) -> "WeirBackend | None":
-        membership = self._split_membership(store, ranks, opts._timeout)
+        membership = self._split_membership(store, ranks, opts._timeout, opts)
         return None if membership is None else WeirBackend(membership, opts._timeout)
 
     def perform_nocolor_split(self, device: torch.device) -> None:
         """PyTorch calls this on ranks outside a new group, which Weir does not need."""
 
     def merge(self, store: dist.Store, opts: Any, rank: int, size: int) -> "WeirBackend":
-        membership = Membership.meet(store, rank, size, opts._timeout, "merge")
+        membership = Membership(
+            Rendezvous(store, rank, size, opts._timeout),
+            "merge",
+            nccl_options=self._nccl_options(opts),
+        )
         return WeirBackend(membership, opts._timeout)
 
     def shrink(
@@ -146,8 +157,11 @@ class ReconfigurableBackend(WeirBackend):
 
     supports_reconfigure = True
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(
+        self, store: dist.Store, rank: int, size: int, timeout: timedelta, options: Any
+    ) -> None:
         _c10d.Backend.__init__(self, rank, size)
+        self._options = options
         self._adopt(None, timeout)
         self._place = rank, size
         self._handles = Handles(store)
@@ -173,12 +187,27 @@ class ReconfigurableBackend(WeirBackend):
         if old is not None:
             old.abandon("its process group was reconfigured")
         store = self._handles.meeting_place(opts.uuid, ordered, timeout)
-        self._membership = Membership.meet(store, rank, len(ordered), timeout, "regroup")
+        rendezvous = Rendezvous(store, rank, len(ordered), timeout)
+        groups_made = max(rendezvous.exchange("groups", _world.group_count))
+        self._membership = Membership(rendezvous, "regroup", nccl_options=self._options)
         self._place = rank, len(ordered)
         self._tracker = Tracker(self._tracker.timeout)  # The old ranks' calls may still fail.
+        self._update_pytorch(groups_made)
         done = running_future()
         done.set_result(None)
         return Work(done, [], record.end())
+
+    def split(self, store: dist.Store, ranks: Sequence[int], opts: Any) -> WeirBackend | None:
+        """PyTorch passes the group's first store, which the ranks may no longer share."""
+        return super().split(dist.PrefixStore(f"split/{ranks}", self._own.store), ranks, opts)
+
+    def _update_pytorch(self, groups_made: int) -> None:
+        """New groups and hooks take the default group's store and ranks, and a count for a name."""
+        group, own = _world.default_pg, self._own
+        if isinstance(group, ReconfigurableGroup) and group._backend is self:
+            _world.pg_map[group] = _world.pg_map[group][0], dist.PrefixStore("groups", own.store)
+            _world.pg_group_ranks[group] = {rank: rank for rank in range(own.size)}
+            _world.group_count = groups_made
 
 
 @never_compiled

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from weir._errors import ArgumentError, MismatchError
-from weir.torch._call import Call, find_reduction, is_dense, make_call
+from weir.torch._call import Call, Reduction, find_reduction, is_dense, make_call
 from weir.torch._compiler import never_compiled
 from weir.torch._membership import Membership
 from weir.torch._side import Parts, Transfer
@@ -41,6 +41,12 @@ def _only(tensors: Any) -> Any:
 def _listed(parts: Any) -> Tensors:
     """One tensor for each rank, perhaps in a list with one entry for each device."""
     return list(_only(parts) if parts and not isinstance(parts[0], torch.Tensor) else parts)
+
+
+def _tensors_in(value: Any) -> Tensors:
+    if isinstance(value, list):
+        return [tensor for each in value for tensor in _tensors_in(each)]
+    return [value] if isinstance(value, torch.Tensor) else []
 
 
 def _options(kind: type, given: Any, op: Any = None, root: int | None = None) -> Any:
@@ -106,14 +112,14 @@ class Collectives:
         calls = []
         for tensor in tensors:
             in_place, reduction = [tensor], find_reduction(tensor.dtype, opts.reduceOp)
-            calls.append(make_call("allreduce", in_place, in_place, self._own.size, reduction))
+            calls.append(self._call("allreduce", in_place, in_place, reduction))
         return self._start(kind, calls, tensors, tensors, opts)
 
     def broadcast(self, tensors: Any, opts: Any = None, root: int | None = None) -> dist.Work:
         opts = _options(dist.BroadcastOptions, opts, root=root)
         tensor = [_only(tensors)]
         inputs, outputs = (tensor, []) if opts.rootRank == self._own.rank else ([], tensor)
-        call = make_call("broadcast", inputs, outputs, self._own.size, root=opts.rootRank)
+        call = self._call("broadcast", inputs, outputs, root=opts.rootRank)
         return self._start("BROADCAST", [call], tensor, tensor, opts)
 
     def reduce(
@@ -123,7 +129,7 @@ class Collectives:
         tensor = [_only(tensors)]
         reduction = find_reduction(tensor[0].dtype, opts.reduceOp)
         outputs = tensor if opts.rootRank == self._own.rank else []
-        call = make_call("reduce", tensor, outputs, self._own.size, reduction, opts.rootRank)
+        call = self._call("reduce", tensor, outputs, reduction, opts.rootRank)
         return self._start("REDUCE", [call], tensor, tensor, opts)
 
     def allgather(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> dist.Work:
@@ -144,11 +150,11 @@ class Collectives:
         return self._start("ALLGATHER_COALESCED", calls, input_list, outputs, opts)
 
     def _gather_list(self, outputs: Tensors, own: torch.Tensor) -> list[Call]:
-        rank, size = self._own.rank, self._own.size
+        rank = self._own.rank
         if self._fits_one_call("allgather", outputs, own):
-            return [make_call("allgather", [own], outputs, size)]
+            return [self._call("allgather", [own], outputs)]
         return [
-            make_call("broadcast", [own] if root == rank else [], [output], size, None, root)
+            self._call("broadcast", [own] if root == rank else [], [output], None, root)
             for root, output in enumerate(outputs)
         ]
 
@@ -157,7 +163,7 @@ class Collectives:
     ) -> dist.Work:
         opts = _options(dist.distributed_c10d.AllgatherOptions, opts)
         calls = [
-            make_call("allgather", [own], [output], self._own.size)
+            self._call("allgather", [own], [output])
             for output, own in zip(outputs, inputs, strict=True)
         ]
         return self._start("_ALLGATHER_BASE", calls, inputs, list(outputs), opts)
@@ -172,13 +178,13 @@ class Collectives:
     ) -> dist.Work:
         opts = _options(dist.ReduceScatterOptions, opts, op)
         own, inputs = _only(output_tensors), _listed(input_tensors)
-        rank, size = self._own.rank, self._own.size
+        rank = self._own.rank
         reduction = find_reduction(own.dtype, opts.reduceOp)
         if self._fits_one_call("reduce_scatter", inputs, own):
-            calls = [make_call("reduce_scatter", inputs, [own], size, reduction)]
+            calls = [self._call("reduce_scatter", inputs, [own], reduction)]
         else:
             calls = [
-                make_call("reduce", [part], [own] if root == rank else [], size, reduction, root)
+                self._call("reduce", [part], [own] if root == rank else [], reduction, root)
                 for root, part in enumerate(inputs)
             ]
         return self._start("REDUCE_SCATTER", calls, inputs, [own], opts)
@@ -190,7 +196,7 @@ class Collectives:
         calls = []
         for own, whole in zip(outputs, inputs, strict=True):
             reduction = find_reduction(whole.dtype, opts.reduceOp)
-            calls.append(make_call("reduce_scatter", [whole], [own], self._own.size, reduction))
+            calls.append(self._call("reduce_scatter", [whole], [own], reduction))
         return self._start("_REDUCE_SCATTER_BASE", calls, inputs, list(outputs), opts)
 
     def reduce_scatter_single(
@@ -213,7 +219,7 @@ class Collectives:
         timeout = getattr(timeout, "timeout", timeout)
         is_set = timeout is not None and timeout >= timedelta(0)
         seconds = timeout.total_seconds() if is_set else self._tracker.timeout_for(None)
-        self._own.side.monitored_barrier(seconds, wait_all_ranks)
+        self._own.side.monitored_barrier(seconds, self._tracker.timeout, wait_all_ranks)
 
     def gather(
         self, output_tensors: Any, input_tensors: Any, opts: Any = None, root: int | None = None
@@ -305,15 +311,14 @@ class Collectives:
 
     def start_coalescing(self) -> None:
         if self._membership is not None:  # PyTorch aborts any group in such a block.
-            self._membership.nccl.start_group()
+            self._membership.nccl.start_batch()
         self._batch = []
 
     def end_coalescing(self) -> dist.Work:
         works, self._batch = self._batch or [], None
-        of_nccl = None if self._membership is None else self._membership.nccl.end_group()
-        if of_nccl is not None and not works:
-            return of_nccl
-        return Batch(works, of_nccl, self._tracker.timeout)
+        own, timeout = self._membership, self._tracker.timeout_for(None)
+        of_nccl = [] if own is None else own.nccl.end_batch(timeout)
+        return of_nccl[0] if len(of_nccl) == 1 and not works else Batch(works, of_nccl, timeout)
 
     def _check_count(self, collective: str, parts: Tensors) -> None:
         if len(parts) != self._own.size:
@@ -357,6 +362,17 @@ class Collectives:
             )
         return dict(enumerate(tensor.data.split(sizes)))
 
+    def _call(
+        self,
+        collective: str,
+        inputs: Tensors,
+        outputs: Tensors,
+        reduction: Reduction | None = None,
+        root: int | None = None,
+    ) -> Call:
+        self._tracker.hazards.wait(inputs, outputs)
+        return make_call(collective, inputs, outputs, self._own.size, reduction, root)
+
     def _start(
         self, kind: str, calls: list[Call], inputs: Tensors, outputs: Tensors, opts: Any
     ) -> dist.Work:
@@ -398,6 +414,7 @@ class Collectives:
         return self._batched(Work(done, [tensor], record, posted[0].start_timeout, interrupt))
 
     def _on_nccl(self, method: str, *arguments: Any) -> dist.Work:
+        self._tracker.hazards.wait([], _tensors_in(list(arguments)))
         work = self._own.nccl.call(method, self._tracker.timeout_for(arguments[-1]), *arguments)
         self._tracker.sequence += 1
         return work
@@ -413,6 +430,7 @@ class Collectives:
         if self._compares_calls:
             self._compare(kind, inputs if kind in _SYMMETRIC else [], timeout)
         done, record = self._tracker.track(kind, inputs, timeout, start)
+        self._tracker.hazards.add(done, inputs, outputs)
         self._tracker.unfinished.add(done)
         done.add_done_callback(self._tracker.unfinished.discard)
         interrupt = self._own.abort_if_unwinding
@@ -428,7 +446,7 @@ class Collectives:
         text = f"{kind.strip('_')} of {shapes}".encode()[:_DESCRIPTION_BYTES]
         own = torch.tensor(list(text.ljust(_DESCRIPTION_BYTES)), dtype=torch.uint8, device="cpu")
         everyone = own.new_empty(self._own.size, _DESCRIPTION_BYTES)
-        call = make_call("allgather", [own], [everyone], self._own.size)
+        call = self._call("allgather", [own], [everyone])
         call.timeout = timeout
         self._own.engine.submit(call).result()
         for rank, theirs in enumerate(everyone):

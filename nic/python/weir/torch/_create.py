@@ -17,7 +17,7 @@ def create(request: Any, options: object) -> Any:
     """Returns a backend, or else a whole process group."""
     rank, size, timeout = request.group_rank, request.group_size, request.timeout
     if HAS_PYTHON_BACKENDS and request.enable_reconfigure:
-        backend = ReconfigurableBackend(request.store, rank, size, timeout)
+        backend = ReconfigurableBackend(request.store, rank, size, timeout, options)
         return ReconfigurableGroup(request.process_group.get_group_store(), backend)
     rendezvous = Rendezvous(request.store, rank, size, timeout)
     if not _stock.has_default_group_fallen_back():

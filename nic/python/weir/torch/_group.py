@@ -95,9 +95,11 @@ class WeirGroup(Controls, dist.ProcessGroup):
         group_desc: str | None = None,
         device_types: Any = None,
     ) -> "WeirGroup | None":
+        if device_types is not None:
+            raise ArgumentError("splitting a group of Weir's by device needs PyTorch 2.16")
         timeout = timeout or timedelta(seconds=self._tracker.timeout)
         store = dist.PrefixStore(f"split/{list(ranks)}", self._own.store)
-        membership = self._split_membership(store, ranks, timeout)
+        membership = self._split_membership(store, ranks, timeout, opts)
         if membership is None:
             return None
         group = WeirGroup(membership, timeout)

@@ -1,8 +1,10 @@
 """What PyTorch's env:// needs, from what mpirun or srun sets."""
 
+import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 Variables = Mapping[str, str]
 
@@ -21,6 +23,25 @@ def torch_variables(environment: Variables) -> dict[str, str]:
     # Inside an allocation, mpirun's ranks inherit the Slurm variables of its daemons.
     found = _of_mpirun(environment) or _of_srun(environment)
     return {name: value for name, value in found.items() if name not in environment}
+
+
+def set_variables(handlers: dict[str, Callable[..., Any]]) -> None:
+    """`handlers` is PyTorch's table of ways to meet.
+
+    A Slurm step of one task is often a shell, or a script that starts ranks of its own. It counts
+    as a rank only once PyTorch looks for one in the environment.
+    """
+    if _of_mpirun(os.environ) or _of_srun(os.environ).get("WORLD_SIZE") != "1":
+        os.environ.update(torch_variables(os.environ))
+        return
+    from_environment = handlers["env"]
+
+    def meet(url: str, **options: Any) -> Any:
+        if "rank=" not in url:
+            os.environ.update(torch_variables(os.environ))
+        return from_environment(url, **options)
+
+    handlers["env"] = meet
 
 
 def _of_mpirun(environment: Variables) -> dict[str, str]:

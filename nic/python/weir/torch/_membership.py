@@ -1,11 +1,9 @@
 """What a rank holds for one set of ranks. Reconfiguring a group replaces it."""
 
 import socket
+import warnings
 import weakref
-from datetime import timedelta
 from typing import Any
-
-import torch.distributed as dist
 
 from weir._driver import unwinding
 from weir._errors import ArgumentError
@@ -17,6 +15,7 @@ from weir.torch._nccl import NcclSide
 from weir.torch._poller import Address
 from weir.torch._rendezvous import Rendezvous
 from weir.torch._side import Side
+from weir.torch._stock import is_for_nccl
 
 
 class Membership:
@@ -30,6 +29,9 @@ class Membership:
         nccl_options: Any = None,
         may_fall_back: bool = False,
     ) -> None:
+        if not (nccl_options is None or is_for_nccl(nccl_options)):
+            kind = type(nccl_options).__qualname__
+            warnings.warn(f"Weir has no use for a group's {kind}", RuntimeWarning, 1)
         self.store, self.rank, self.size = rendezvous.store, rendezvous.rank, rendezvous.size
         self.engine: Engine | LoneEngine = LoneEngine()
         listener, address = _listen(rendezvous)
@@ -48,12 +50,6 @@ class Membership:
         self.side = Side(links, self.rank, self.size)
         self.nccl = NcclSide(self.store, self.rank, self.size, nccl_options)
         weakref.finalize(self, _close, self.engine, links)
-
-    @classmethod
-    def meet(
-        cls, store: dist.Store, rank: int, size: int, timeout: timedelta, label: str
-    ) -> "Membership":
-        return cls(Rendezvous(store, rank, size, timeout), label)
 
     def abort(self, reason: str) -> None:
         self.engine.abort(reason)

@@ -35,13 +35,21 @@ class Message:
         return self.deadline != math.inf and (self.is_sent or self.tag < 0)
 
 
+def _prepare(connection: socket.socket) -> socket.socket:
+    """The kernel probes an idle connection, and ends it once the peer's host is silent for 60 s."""
+    connection.setblocking(False)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    probes = {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPCNT: 10}
+    for option, value in (probes | {socket.TCP_NODELAY: 1}).items():
+        connection.setsockopt(socket.IPPROTO_TCP, option, value)
+    return connection
+
+
 class Writer:
     """The connection to a peer. Nothing comes back on it, so it is readable only once closed."""
 
     def __init__(self, address: tuple[str, int], greeting: bytes) -> None:
-        self.socket = socket.socket()
-        self.socket.setblocking(False)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket = _prepare(socket.socket())
         self._queue: deque[tuple[Message | None, list[memoryview]]] = deque()
         self._queue.append((None, [memoryview(greeting)]))
         self._address: tuple[str, int] | None = address
@@ -88,8 +96,7 @@ class Reader:
     """The connection from a peer, whose rank is None until it has shown the secret."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
-        self.socket.setblocking(False)
+        self.socket = _prepare(connection)
         self.peer: int | None = None
         self.is_in_message = False
         self.filling: Message | None = None

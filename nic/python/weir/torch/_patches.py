@@ -4,6 +4,7 @@ Every patch leaves the groups and works of other backends to PyTorch's own code.
 """
 
 import functools
+import types
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -17,16 +18,19 @@ from torch.nn.parallel import DistributedDataParallel
 from weir.torch._backend import WeirBackend, register_for_all_devices
 from weir.torch._compiler import never_compiled
 from weir.torch._group import WeirGroup
+from weir.torch._stock import has_default_group_fallen_back
 from weir.torch._work import Work, last_asked
 
 _c10d = torch._C._distributed_c10d
 
 
-def _patch(name: str, *owners: Any) -> Callable[[Callable[..., Any]], None]:
+def _patch(name: str, owner: Any) -> Callable[[Callable[..., Any]], None]:
     """The replacement gets the original as its first argument."""
 
     def replace(replacement: Callable[..., Any]) -> None:
-        found = getattr(owners[0], name)
+        found = getattr(owner, name, None)
+        if found is None:
+            return  # A later release has dropped it.
         original: Any = found.fget if isinstance(found, property) else found
 
         @functools.wraps(original)
@@ -34,8 +38,25 @@ def _patch(name: str, *owners: Any) -> Callable[[Callable[..., Any]], None]:
         def patched(*arguments: Any, **options: Any) -> Any:
             return replacement(original, *arguments, **options)
 
-        for owner in owners:
-            setattr(owner, name, property(patched) if isinstance(found, property) else patched)
+        setattr(owner, name, property(patched) if isinstance(found, property) else patched)
+
+    return replace
+
+
+def _trampoline(*arguments: Any, _patched: Any, **options: Any) -> Any:
+    return _patched(*arguments, **options)
+
+
+def _patch_in_place(function: Any) -> Callable[[Callable[..., Any]], None]:
+    """For a public function, which a script may have imported by name before it imported Weir."""
+
+    def replace(replacement: Callable[..., Any]) -> None:
+        original = types.FunctionType(function.__code__, function.__globals__)
+        original.__defaults__ = function.__defaults__
+        original.__kwdefaults__ = function.__kwdefaults__
+        function.__code__, function.__wrapped__ = _trampoline.__code__, original
+        function.__defaults__ = None
+        function.__kwdefaults__ = {"_patched": functools.partial(replacement, original)}
 
     return replace
 
@@ -63,7 +84,11 @@ def _pass_on(name: str) -> None:
 
 def _is_weirs(group: dist.ProcessGroup) -> bool:
     backends = (group._get_backend(device) for device in getattr(group, "_device_types", ()))
-    return any(isinstance(getattr(each, "wrapped_pg", each), WeirBackend) for each in backends)
+    return isinstance(group, WeirGroup) or any(map(_is_weir_backend, backends))
+
+
+def _is_weir_backend(backend: Any) -> bool:
+    return isinstance(getattr(backend, "wrapped_pg", backend), WeirBackend)
 
 
 def install(has_python_backends: bool) -> None:
@@ -73,11 +98,47 @@ def install(has_python_backends: bool) -> None:
     @_patch("_register_builtin_comm_hook", DistributedDataParallel)
     def register(original: Callable[..., None], model: Any, comm_hook_type: Any) -> None:
         group = model.process_group
-        is_ours = isinstance(group, WeirGroup) or _is_weirs(group)
-        if is_ours and comm_hook_type == dist.BuiltinCommHookType.FP16_COMPRESS:
-            model.register_comm_hook(group, default_hooks.fp16_compress_hook)
+        if _is_weirs(group) and comm_hook_type == dist.BuiltinCommHookType.FP16_COMPRESS:
+
+            @functools.wraps(default_hooks.fp16_compress_hook)
+            def hook(*arguments: Any) -> Any:
+                return default_hooks.fp16_compress_hook(*arguments)
+
+            hook.__qualname__ = str(comm_hook_type)  # For DDP's log.
+            model.register_comm_hook(group, hook)
         else:
             original(model, comm_hook_type)
+
+    # NCCL can deadlock unless a batch is coalesced, and callers of Gloo expect a work for each op.
+    # PyTorch asks once for both devices, and in older releases only its own class of group.
+    @_patch_in_place(dist.batch_isend_irecv)
+    def batch(original: Callable[..., list[Any]], p2p_op_list: list[Any]) -> list[Any]:
+        distributed_c10d._check_p2p_op_list(p2p_op_list)
+        group, device = p2p_op_list[0].group or dist.group.WORLD, p2p_op_list[0].tensor.device
+        if not (isinstance(group, WeirGroup) or _is_weir_backend(group._get_backend(device))):
+            return original(p2p_op_list)
+
+        def start(each: Any) -> Any:
+            peer = {"group_dst" if each.op is dist.isend else "group_src": each.group_peer}
+            return each.op(each.tensor, group=group, tag=each.tag, **peer)
+
+        if device.type == "cpu":
+            return list(map(start, p2p_op_list))
+        group._start_coalescing(device)
+        try:
+            for each in p2p_op_list:
+                start(each)
+        finally:
+            work = group._end_coalescing(device)
+        return [work]
+
+    # A new group takes the default group's backend. After a fallback, plain Gloo would listen at
+    # the host's name.
+    @_patch("_new_process_group_helper", distributed_c10d)
+    def create(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        if has_default_group_fallen_back() and arguments[3:4] == (dist.get_backend(),):
+            arguments = (*arguments[:3], "weir", *arguments[4:])
+        return original(*arguments, **options)
 
 
 def _for_backends() -> None:
@@ -124,27 +185,8 @@ def _for_groups() -> None:
             work = _c10d._create_work_from_future(work.get_future())
         original(reducer, work, is_static)
 
-    # PyTorch groups a batch only for its own class of group, and NCCL can deadlock otherwise.
-    @_patch("batch_isend_irecv", distributed_c10d, dist)
-    def batch(original: Callable[..., list[Any]], p2p_op_list: list[Any]) -> list[Any]:
-        distributed_c10d._check_p2p_op_list(p2p_op_list)
-        group = p2p_op_list[0].group
-        if not (isinstance(group, WeirGroup) and p2p_op_list[0].tensor.is_cuda):
-            return original(p2p_op_list)
-        group.start_coalescing()
-        try:
-            for each in p2p_op_list:
-                call = group.send if each.op is dist.isend else group.recv
-                tensor = (
-                    torch.view_as_real(each.tensor) if each.tensor.is_complex() else each.tensor
-                )
-                call([tensor], each.group_peer, each.tag)
-        finally:
-            work = group.end_coalescing()
-        return [work]
-
     # PyTorch refuses this for every backend but Gloo.
-    @_patch("monitored_barrier", distributed_c10d, dist)
+    @_patch_in_place(dist.monitored_barrier)
     def barrier(
         original: Callable[..., None],
         group: Any = None,

@@ -21,6 +21,8 @@ from weir.torch._messages import Message
 T = TypeVar("T")
 Parts = Mapping[int, torch.Tensor]  # By the other rank.
 
+_VERDICT_SECONDS = 10.0  # The least that rank 0 has to answer a monitored barrier.
+
 
 def _bytes_of(tensor: torch.Tensor) -> memoryview:
     """The view keeps the tensor's memory alive."""
@@ -141,37 +143,49 @@ class Side:
 
         return self._collective([*itertools.chain(*received.values()), *sent], finish, timeout)
 
-    def monitored_barrier(self, timeout: float, waits_for_all: bool) -> None:
-        """Rank 0 hears from every rank, and then answers. The errors are worded as Gloo's."""
-        tag = next(self._tags)
-        if timeout <= 0 and self._others:
-            raise errors.TimeoutError(f"Rank {self._rank} timed out in monitoredBarrier after 0 ms")
+    def monitored_barrier(self, timeout: float, of_group: float, waits_for_all: bool) -> None:
+        """Rank 0 waits for every rank until `timeout`, and answers with its error or with nothing.
 
-        def post(is_sent: bool, peer: int, seconds: float) -> "Future[None]":
-            message = Message(is_sent, peer, tag, memoryview(bytearray()))
+        The other ranks give rank 0 the group's timeout. That and the errors' words are Gloo's.
+        """
+        tag = next(self._tags)
+
+        def send(peer: int, text: str, seconds: float) -> "Future[None]":
+            message = Message(True, peer, tag, memoryview(text.encode()))
             return self._collective([message], lambda: None, seconds)
 
+        def receive(peer: int, seconds: float) -> "Future[None]":
+            message = Message(False, peer, tag, None)
+
+            def check() -> None:
+                if message.data:
+                    raise errors.PeerError(bytes(message.data).decode(errors="replace"))
+
+            return self._collective([message], check, seconds)
+
         if self._rank != 0:
-            post(True, 0, timeout)
-            if error := post(False, 0, timeout).exception():
+            send(0, "", timeout + of_group)
+            if error := receive(0, timeout + of_group).exception():
                 raise type(error)(
                     f"Rank {self._rank} successfully reached monitoredBarrier, but received errors "
-                    f"while waiting for send/recv from rank 0, whose error names the rank: {error}"
+                    f"while waiting for send/recv from rank 0: {error}"
                 )
             return
         failures = {}
-        for peer, arrival in [(peer, post(False, peer, timeout)) for peer in self._others]:
+        for peer, arrival in [(peer, receive(peer, timeout)) for peer in self._others]:
             if error := arrival.exception():
                 failures[peer] = error
                 if not waits_for_all:
                     break
-        if failures:
-            first = next(iter(failures.values()))
-            raise type(first)(
-                f"Rank{'s' * waits_for_all} {', '.join(map(str, failures))} failed to pass "
-                f"monitoredBarrier in {1000 * timeout:.0f} ms: {first}"
-            )
-        for answer in [post(True, peer, timeout) for peer in self._others]:
+        first, verdict = next(iter(failures.values()), None), ""
+        if first is not None:
+            ranks = f"Rank{'s' * waits_for_all} {', '.join(map(str, failures))}"
+            verdict = f"{ranks} failed to pass monitoredBarrier in {1000 * timeout:.0f} ms: {first}"
+            verdict = verdict if timeout else "Rank 0 timed out in monitoredBarrier after 0 ms"
+        answers = [send(peer, verdict, max(timeout, _VERDICT_SECONDS)) for peer in self._others]
+        if first is not None:
+            raise type(first)(verdict)
+        for answer in answers:
             answer.result()
 
     def _collective(

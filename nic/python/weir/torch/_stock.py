@@ -16,11 +16,15 @@ def has_nccl() -> bool:
     return bool(dist.is_nccl_available() and torch.cuda.is_available())
 
 
+def is_for_nccl(options: object) -> bool:
+    return bool(dist.is_nccl_available() and isinstance(options, dist.ProcessGroupNCCL.Options))
+
+
 def create_nccl(
     store: dist.Store, rank: int, size: int, timeout: timedelta, options: Any = None
 ) -> Any:
     """It connects only on first use."""
-    if not isinstance(options, dist.ProcessGroupNCCL.Options):
+    if not is_for_nccl(options):
         options = dist.ProcessGroupNCCL.Options()
     options._timeout = timeout
     return dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), rank, size, options)

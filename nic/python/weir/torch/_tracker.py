@@ -11,6 +11,7 @@ import torch
 from weir import _errors as errors
 from weir._driver import running_future
 from weir._serial import start_thread
+from weir.torch._hazards import Hazards
 from weir.torch._work import Record
 
 _c10d = torch._C._distributed_c10d
@@ -34,8 +35,9 @@ class Tracker:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self.sequence = 0
-        self.failure: BaseException | None = None
+        self.failure: type[BaseException] | None = None
         self.unfinished: set[Future[Any]] = set()  # Of the collectives.
+        self.hazards = Hazards()
         self._extensions: list[list[float]] = []  # Each ends with the first call after it.
         self._unclaimed: list[list[float]] = []
 
@@ -91,7 +93,9 @@ class Tracker:
                 done.set_result(call.result())
                 return
             if isinstance(error, errors.TimeoutError):
-                error = errors.TimeoutError(f"{error}; the timeout is set in PyTorch's group")
+                # It starts with Gloo's words, which scripts and PyTorch's own tests look for.
+                preface = f"Timed out waiting {1000 * timeout:.0f}ms, the timeout of this call"
+                error = errors.TimeoutError(f"{preface}: {error}")
             self._note(error)
             done.set_exception(error)
 
@@ -100,7 +104,7 @@ class Tracker:
 
     def _note(self, error: BaseException) -> None:
         if self.failure is None and not isinstance(error, errors.ArgumentError):
-            self.failure = type(error)(*error.args)  # Its traceback would keep tensors alive.
+            self.failure = type(error)
 
 
 def _start_event(kind: str, inputs: Sequence[torch.Tensor]) -> torch.futures.Future:

@@ -13,6 +13,7 @@ import torch.distributed as dist
 
 from weir import _errors as errors
 from weir._driver import running_future, settle
+from weir._serial import may_wait
 from weir.torch._compiler import never_compiled
 
 _c10d = torch._C._distributed_c10d
@@ -95,9 +96,10 @@ class Work(dist.Work):
         except KeyboardInterrupt:
             self._on_interrupt()
             raise
-        # Callers expect the futures to be done too, and they lag slightly.
+        # Callers expect the futures to be done too, and they lag slightly. In a callback they
+        # may be behind the caller, though.
         for future in (self._future_result, self._future):
-            if future is not None:
+            if future is not None and may_wait():
                 future.wait()
         return True
 
@@ -180,9 +182,9 @@ def _code(error: BaseException | None) -> int:
 
 @never_compiled
 class Batch(Work):
-    """All that was started in a coalescing block. NCCL's part is complete once it is enqueued."""
+    """All that was started in a coalescing block. Its futures leave NCCL's part out."""
 
-    def __init__(self, works: Sequence[Work], of_nccl: dist.Work | None, timeout: float) -> None:
+    def __init__(self, works: Sequence[Work], of_nccl: list[dist.Work], timeout: float) -> None:
         def on_wait(_: float) -> None:
             for work in works:
                 work._on_wait(work._record.timeout)
@@ -199,9 +201,9 @@ class Batch(Work):
         self._of_nccl = of_nccl
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        if self._of_nccl is not None:
-            self._of_nccl.wait(timeout or timedelta(0))
+        for work in self._of_nccl:
+            work.wait(timeout or timedelta(0))
         return super().wait(timeout)
 
     def is_completed(self) -> bool:
-        return super().is_completed() and (self._of_nccl is None or self._of_nccl.is_completed())
+        return super().is_completed() and all(work.is_completed() for work in self._of_nccl)
