@@ -202,6 +202,9 @@ def check_what_gloo_may_lack():
             torch.testing.assert_close(all_reduce(WEIR, plain, dtype, OP.AVG), [mean])
         (found,) = all_reduce(WEIR, plain, torch.int16, OP.PRODUCT)
         assert torch.equal(found, of_all(torch.int16).prod(0).to(torch.int16))
+        for dtype in (torch.uint16, torch.uint32, torch.float8_e4m3fn):
+            dist.all_reduce(found := torch.tensor([RANK, 1]).to(dtype))
+            assert found.dtype == dtype and found.tolist() == [sum(range(SIZE)), SIZE]
         (found,) = all_reduce(WEIR, plain, torch.bool, OP.SUM)
         assert torch.equal(found, of_all(torch.bool).any(0))
         (found,) = all_reduce(WEIR, plain, torch.float32, dist._make_nccl_premul_sum(0.5))
