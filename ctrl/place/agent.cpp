@@ -30,7 +30,7 @@ void Agent::receive(AgentId from, const Message& message, Time now) {
   } else if (const auto* readings = std::get_if<Readings>(&message)) {
     view_.receive(readings->items, now);
   } else if (const auto* request = std::get_if<LeaseRequest>(&message)) {
-    out_.push_back({from, lease_table_.serve(from, *request, now)});
+    out_.emplace_back(from, lease_table_.serve(from, *request, now));
   } else if (const auto* reply = std::get_if<LeaseReply>(&message)) {
     origin_.receive(from, *reply, now);
   } else if (const auto* check = std::get_if<LeaseCheck>(&message)) {

@@ -4,9 +4,12 @@ namespace weir::aggregate {
 
 DirectPath::DirectPath(const Subtree& tree, uint8_t lane, SlotRing& ring, Downlink& downlink,
                        Uplink* uplink)
-    : tree_(tree), ring_(ring), downlink_(downlink), uplink_(uplink) {
-  if (uplink == nullptr && lane == 0) root_.emplace(tree.spec);
-}
+    : tree_(tree),
+      ring_(ring),
+      downlink_(downlink),
+      uplink_(uplink),
+      root_(uplink == nullptr && lane == 0 ? std::make_optional<QuorumRoot>(tree.spec)
+                                           : std::nullopt) {}
 
 Verdict DirectPath::on_request(const wire::Header& header, wire::Bytes body, LaneIo& io) {
   if (const Verdict verdict = find_slot(header, body, io); is_drop(verdict)) return verdict;

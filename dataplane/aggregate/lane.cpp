@@ -5,11 +5,14 @@
 namespace weir::aggregate {
 
 Lane::Lane(const Subtree& tree, uint8_t index, SharedPool* pool)
-    : tree_(tree), ring_(tree, index, pool), downlink_(tree, index, ring_) {
-  if (tree.spec.parent) uplink_.emplace(tree, index, ring_, downlink_);
-  if (tree.spec.params.has(wire::kQuorums))
-    direct_.emplace(tree, index, ring_, downlink_, uplink());
-}
+    : tree_(tree),
+      ring_(tree, index, pool),
+      downlink_(tree, index, ring_),
+      uplink_(tree.spec.parent ? std::make_optional<Uplink>(tree, index, ring_, downlink_)
+                               : std::nullopt),
+      direct_(tree.spec.params.has(wire::kQuorums)
+                  ? std::make_optional<DirectPath>(tree, index, ring_, downlink_, uplink())
+                  : std::nullopt) {}
 
 Verdict Lane::receive(const wire::Path& source, const wire::Header& header, const Payload& body,
                       LaneIo& io) {

@@ -78,7 +78,7 @@ void Auction::flush(Time now, Outbox& out) {
     bid();
     last_change_ = now;
     repeats_ = owed_answers_ = 0;
-    out.push_back({kNeighbours, bids_});
+    out.emplace_back(kNeighbours, bids_);
     return;
   }
   const uint32_t asked = now >= deadline() ? unconfirmed_ : 0;
@@ -88,7 +88,7 @@ void Auction::flush(Time now, Outbox& out) {
     if ((told >> place & 1) == 0) continue;
     Bids repeat = bids_;
     repeat.wants_answer = (asked >> place & 1) != 0;
-    out.push_back({neighbours_[place], std::move(repeat)});
+    out.emplace_back(neighbours_[place], std::move(repeat));
   }
 }
 

@@ -62,7 +62,7 @@ void ResourceView::expire(Time since) {
 void ResourceView::flush(Outbox& out) {
   for (auto first = updates_.begin(); first != updates_.end();) {
     const auto last = first + std::min<ptrdiff_t>(kReadingsInADatagram, updates_.end() - first);
-    out.push_back({kNeighbours, Readings{{first, last}}});
+    out.emplace_back(kNeighbours, Readings{{first, last}});
     first = last;
   }
   updates_.clear();

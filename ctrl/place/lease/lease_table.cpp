@@ -111,7 +111,7 @@ void LeaseTable::expire(Time now) {
 void LeaseTable::refresh(Time now, Outbox& out) {
   for (const auto& [resource, account] : accounts_) view_.publish(resource, free(resource), now);
   for (const Lease& lease : leases_) {
-    out.push_back({lease.origin, LeaseCheck{lease.attempt, lease.allocations.empty()}});
+    out.emplace_back(lease.origin, LeaseCheck{lease.attempt, lease.allocations.empty()});
   }
 }
 

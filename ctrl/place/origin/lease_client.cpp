@@ -26,7 +26,7 @@ void LeaseClient::send(const SubmittedJob& job, bool is_hold, Duration term, Tim
 void LeaseClient::end(const SubmittedJob& job, Outbox& out) {
   std::set<AgentId> owners;
   for (const Allocation& each : job.allocations) owners.insert(cluster_.owner(each.resource));
-  for (const AgentId owner : owners) out.push_back({owner, LeaseEnd{job.attempt}});
+  for (const AgentId owner : owners) out.emplace_back(owner, LeaseEnd{job.attempt});
   attempts_.erase(job.attempt);
   pending_.erase(job.spec.job);
 }
@@ -65,7 +65,7 @@ std::map<JobId, LeaseClient::ByOwner> LeaseClient::flush(Time now, Outbox& out) 
       pending.next_send = now + 4 * timing_.round;
       for (const auto& [owner, allocations] : pending.waiting) {
         pending.request.allocations = allocations;
-        out.push_back({owner, pending.request});
+        out.emplace_back(owner, pending.request);
       }
     }
   }

@@ -175,7 +175,7 @@ void Origin::receive(AgentId owner, const LeaseReply& reply, Time now) {
 
 void Origin::receive(AgentId owner, const LeaseCheck& check, Time now) {
   if (const std::optional<JobId> id = leases_.job_of(check.attempt); !id) {
-    out_.push_back({owner, LeaseEnd{check.attempt}});
+    out_.emplace_back(owner, LeaseEnd{check.attempt});
   } else if (check.is_revoked) {
     release(*id, "it was released", now);
   }

@@ -69,8 +69,9 @@ class CongestionWindow {
 
   Limits limits_;
   uint32_t lanes_;
-  double rate_ = 0;  // The highest of late, in chunks a second.
-  double size_;
+  double rate_ = 0;                   // The highest of late, in chunks a second.
+  Duration delay_ = Duration::max();  // The shortest round trip.
+  double size_;                       // Its first value depends on the members above.
   double marked_average_ = 1;
   bool slow_start_ = true;
   uint32_t results_ = 0;
@@ -78,8 +79,7 @@ class CongestionWindow {
   uint32_t losses_ = 0;
   uint32_t suspects_ = 0;
   Time round_began_at_;
-  Duration delay_ = Duration::max();  // The shortest round trip.
-  Duration queueing_{};               // The mean of the rest.
+  Duration queueing_{};  // The mean of what round trips take beyond the shortest.
 
   QueueHistory queue_;
   Cubic cubic_;
