@@ -14,13 +14,14 @@ DISSECTOR = TOP / "tools/wireshark/weir.lua"
 
 
 @pytest.fixture
-def dissect(run, tmp_path):
+def dissect(run, tmp_path, no_root):
     """`dissect(path)` returns each Weir packet as {field without "weir.": [values]}."""
     # An installed copy must not load too.
     env = {"WIRESHARK_PLUGIN_DIR": tmp_path, "HOME": tmp_path}
 
     def read(path):
-        tshark = ("tshark", "-X", f"lua_script:{DISSECTOR}", "-r", path)
+        # For root, Wireshark 4.4 runs no script that it is given.
+        tshark = (*no_root, "tshark", "-X", f"lua_script:{DISSECTOR}", "-r", path)
         shown = run(*tshark, "-T", "ek", env=env)
         assert "Lua" not in shown.output, shown
         packets = []

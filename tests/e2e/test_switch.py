@@ -36,16 +36,6 @@ def last_counters(switch):
 
 
 @pytest.fixture
-def no_root():
-    """What to put before a command to run it with no privileges."""
-    if os.geteuid() != 0:
-        return ()
-    if subprocess.run(["unshare", "--user", "true"], check=False).returncode != 0:
-        pytest.skip("this machine allows no user namespace in which to give up root")
-    return ("unshare", "--user")
-
-
-@pytest.fixture
 def start_ranks(spawn):
     def start(address, transports, *options, memif=""):
         shared = {"WEIR_SWITCH": address, "WEIR_WORLD_SIZE": len(transports), "WEIR_TIMEOUT": 100}
@@ -204,11 +194,13 @@ def test_dpdks_memif_client_gets_jumbo_frames_through_small_buffers(
         "-c",
     )
     run(*shell, f"capture start {tmp_path}/seen.pcapng port m1")
+    link = f"socket={memif},socket-abstract=no"
     testpmd = spawn(
         *("stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "--no-shconf", "--no-pci", "-m", "256"),
         f"--lcores=(0,1)@{min(os.sched_getaffinity(0))}",
         f"--vdev={pcap}",
-        *(f"--vdev=net_memif{n},id={n},socket={memif},socket-abstract=no" for n in (0, 1)),
+        # In buffers of an mbuf's size, DPDK 24.11 would overlap the parts of a jumbo frame.
+        *(f"--vdev=net_memif{n},id={n},{link},bsize=1024" for n in (0, 1)),
         f"--vdev=net_pcap1,tx_pcap={tmp_path}/back.pcap",
         *("--", "-i", "--total-num-mbufs=4096", "--no-flush-rx", "--disable-link-check"),
         env={"RUNTIME_DIRECTORY": runtime_dir},

@@ -11,7 +11,7 @@ require_recent_dpdk() {
   local version=$1 origin=$2
   printf '%s\n' "$oldest_dpdk" "$version" | sort --version-sort --check=quiet && return
   die "$origin has DPDK $version, and Weir needs $oldest_dpdk or later." \
-    "Use Debian 12, Ubuntu 24.04 or a later release; or install a newer DPDK (from DOCA, or built" \
+    "Use Debian 12 or 13; or install a newer DPDK (from DOCA, or built" \
     "from dpdk.org) and put the folder of its libdpdk.pc in PKG_CONFIG_PATH."
 }
 
