@@ -70,7 +70,8 @@ std::string suggest(std::string_view word, const std::vector<std::string_view>& 
       nearest = candidate;
     }
   }
-  if (least <= std::max<size_t>(1, (std::max(typed.size(), nearest.size()) + 1) / 3)) {
+  const size_t length = std::max(typed.size(), nearest.size());
+  if (least < length && least <= std::max<size_t>(1, (length + 1) / 3)) {
     return fmt::format("; did you mean {}?", quote(nearest));
   }
   if (valid.size() > kMaxNamesListed) return fmt::format("; the nearest is {}", quote(nearest));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <sstream>
 
 #include "ctrl/config/spelling.hpp"
 #include "ctrl/config/switch_terms.hpp"
@@ -55,15 +56,35 @@ std::string identity(const Port& port) {
   return device_identity(port.device);
 }
 
-void check_device(const std::string& device, const Setting& setting) {
-  const std::vector<std::string> devices = dpdk::devices_in(device);
-  if (dpdk::is_bond(device)) {
-    require(!devices.empty() && dpdk::values_of(device, "mode").size() == 1, setting,
-            "a bond needs a mode and members, as in "
-            "net_bonding0,mode=1,member=0000:3b:00.0,member=0000:3b:00.1");
-    require_at_most(devices.size(), kMaxBondMembers, setting, "members");
+// Weir reads a bond's members and mode itself, so a mistyped one would be overlooked.
+void check_bond(const std::string& device, const Setting& setting) {
+  const std::vector<std::string_view> keys = {"mode",    "member",      "slave",
+                                              "primary", "xmit_policy", "agg_mode",
+                                              "mac",     "socket_id",   "driver"};
+  std::istringstream arguments(device.substr(dpdk::device_name(device).size()));
+  for (std::string argument; std::getline(arguments, argument, ',');) {
+    const std::string key = argument.substr(0, argument.find('='));
+    require(argument.empty() || std::ranges::count(keys, key) != 0, setting,
+            "a bond has no argument " + quote(key) + suggest(key, keys));
   }
-  for (const std::string& each : devices) {
+  const std::vector<std::string> members = dpdk::bond_members(device);
+  const std::vector<std::string> modes = dpdk::values_of(device, "mode");
+  require(!members.empty() && modes.size() == 1, setting,
+          "a bond needs a mode and members, as in "
+          "net_bonding0,mode=1,member=0000:3b:00.0,member=0000:3b:00.1");
+  require(fnmatch("[0-6]", modes[0].c_str(), 0) == 0, setting,
+          "a bond's mode is a digit from 0 to 6, such as 1 for active-backup or 4 for LACP, and "
+          "not " +
+              quote(modes[0]));
+  require_at_most(members.size(), kMaxBondMembers, setting, "members");
+  require(std::ranges::none_of(members, dpdk::is_bond), setting, "a bond cannot be a member");
+}
+
+void check_device(const std::string& device, const Setting& setting) {
+  require(device.find(", ") == std::string::npos, setting,
+          "DPDK takes no space after the commas in " + quote(device));
+  if (dpdk::is_bond(device)) check_bond(device, setting);
+  for (const std::string& each : dpdk::devices_in(device)) {
     require(is_pci_address(each) || dpdk::is_virtual(each) || each.starts_with("auxiliary:"),
             setting,
             quote(each) + " is neither a PCI address, such as 0000:3b:00.0, nor a DPDK " +

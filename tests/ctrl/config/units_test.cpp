@@ -38,6 +38,7 @@ TEST(Units, Sizes) {
   for (const char* text : {"15MB", "15 mb", "15000kB", "15 Mbytes", "15e6 B"}) {
     EXPECT_EQ(parse_bytes(text), 15'000'000) << text;
   }
+  EXPECT_THAT(refusal([] { parse_duration("1d"); }), HasSubstr("expected one of: h, min"));
   EXPECT_THAT(refusal([] { parse_bytes("64MiBB"); }), HasSubstr("did you mean 'MiB'"));
   for (const char* text :
        {"", "MiB", "-1", "64Mbit", "nan", "inf", "1e30", "0.1", "1 000", "0x10"}) {
