@@ -157,7 +157,8 @@ bool ChannelThread::step() {
   if (packets == 0 || group_.report.is_urgent() || now_ - published_at_ >= kQuietInterval)
     publish();
   if (deadline != kNever) worked_at_ = now_;
-  if (packets != 0 || idler_.nap(group_.slack()) || idler_.yield(now_)) return true;
+  if (packets != 0 || idler_.nap(group_.slack())) return true;
+  if (idler_.yield(now_, deadline != kNever)) return true;
   if (now_ - worked_at_ >= kIdleBeforeEnd) return false;
   if (transport_->breakdown()) {
     // The session's own transport reports it. Until then this one has nothing to wait for.

@@ -89,7 +89,8 @@ void Driver::catch_up(int steps) {
 }
 
 void Driver::idle() {
-  if (is_busy_ || idler_.nap(session_.slack()) || idler_.yield(now_) || deadline_ <= now_) return;
+  if (is_busy_ || idler_.nap(session_.slack())) return;
+  if (idler_.yield(now_, session_.is_busy()) || deadline_ <= now_) return;
   check_transport();
   if (!session_.is_closed()) idler_.sleep(deadline_, now_);
 }

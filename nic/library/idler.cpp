@@ -24,13 +24,14 @@ constexpr Duration kLongestContention = std::chrono::milliseconds(50);
 
 bool Idler::nap(Duration slack) {
   slack = std::min(slack, kLongestNap);
-  if (slack <= transport_.spin() || has_napped_) return false;
+  if (slack <= transport_.spin() || has_napped_ || !transport_.wakes()) return false;
   std::this_thread::sleep_for(slack);
   return has_napped_ = true;
 }
 
-bool Idler::yield(Time now) {
-  if (now - busy_at_ >= transport_.spin() || now < contended_until_) return false;
+bool Idler::yield(Time now, bool is_in_call) {
+  const bool pays = now - busy_at_ < transport_.spin() || (is_in_call && !transport_.wakes());
+  if (!pays || now < contended_until_) return false;
   sched_yield();
   const Time back = Clock::now();
   const Duration away = back - now;

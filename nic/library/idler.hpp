@@ -29,7 +29,7 @@ class Idler {
   bool nap(Duration slack);
   // After a poll that found nothing, yields for a moment while polling still pays. False once the
   // thread should sleep.
-  bool yield(Time now);
+  bool yield(Time now, bool is_in_call);
   // Sleeps until a packet comes, the deadline, or a notification that has not been taken.
   void sleep(Time deadline, Time now);
 

@@ -53,6 +53,8 @@ class Transport : public Link {
   virtual void wake() = 0;
   // How long polling pays before sleep() does.
   virtual Duration spin() const = 0;
+  // Whether a packet ends sleep() at once. If not, a thread with a call in flight keeps polling.
+  virtual bool wakes() const { return true; }
   // Why nothing gets through to the switches any more, once that is certain.
   virtual std::optional<std::string> breakdown() const = 0;
 

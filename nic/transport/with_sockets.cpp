@@ -51,6 +51,7 @@ class WithSockets final : public Transport {
     device_->wake();
   }
   Duration spin() const override { return active().spin(); }
+  bool wakes() const override { return active().wakes(); }
   std::optional<std::string> breakdown() const override {
     auto reason = device_->breakdown();
     is_broken_ = reason.has_value();

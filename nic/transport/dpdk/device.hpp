@@ -25,6 +25,7 @@ class Device {
     uint32_t mtu = 0;
     uint32_t receive_packets = 0;
     bool may_fill_path = false;    // As in Transport::Limits.
+    bool wakes = true;             // As in Transport.
     bool can_corrupt = true;       // Whether frames need UDP checksums at all.
     bool fills_checksums = false;  // Whether it computes them for the frames that it sends.
     std::string description;

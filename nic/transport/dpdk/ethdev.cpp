@@ -28,9 +28,10 @@ namespace {
 
 constexpr unsigned kMbufsPerQueue = 2 * dpdk::kDescriptors + 512;  // Both rings, and a cache.
 constexpr unsigned kCachedMbufs = 256;
-// Poll-mode drivers wake nobody, so naps grow for as long as nothing comes.
-constexpr Duration kShortestNap = std::chrono::microseconds(20);
-constexpr Duration kLongestNap = std::chrono::milliseconds(1);
+// Poll-mode drivers wake nobody, so a rank naps outside its calls, or if it shares its processor.
+// The naps grow for as long as nothing comes.
+constexpr Duration kShortestPollGap = std::chrono::microseconds(20);
+constexpr Duration kLongestPollGap = std::chrono::milliseconds(1);
 
 // The threads that drive the port are not DPDK's. Posing as the lcore of a queue's number, one at a
 // time, gives them that lcore's cache in our own pool, whose mbufs are still in the CPU's cache.
@@ -61,7 +62,7 @@ class Queue final : public Device {
   size_t receive(std::span<Frame, kBurst> frames) override;
   void release() override;
   Duration prepare_sleep(std::vector<pollfd>& /*watched*/) override {
-    return nap_ = std::clamp(nap_ + nap_ / 4, kShortestNap, kLongestNap);
+    return nap_ = std::clamp(nap_ + nap_ / 4, kShortestPollGap, kLongestPollGap);
   }
   void finish_sleep() override {}
   std::optional<std::string> breakdown() const override { return std::nullopt; }
@@ -119,6 +120,7 @@ std::vector<std::unique_ptr<Device>> open_queues(const EthdevAddress& address, u
                             .mtu = address.mtu,
                             .receive_packets = ethdev.rx_descriptors() / 2U,
                             .may_fill_path = true,
+                            .wakes = false,
                             .fills_checksums = can.fills_checksums,
                             .description = address.device,
                             .arp_interface = is_isolated ? can.kernel : std::nullopt};

@@ -100,6 +100,7 @@ class DpdkTransport final : public Transport {
   void sleep(Duration span) override { stack_->sleep(socket_, watched_, span); }
   void wake() override { socket_.doorbell.ring(); }
   Duration spin() const override { return std::chrono::microseconds(300); }
+  bool wakes() const override { return stack_->device().facts().wakes; }
   std::optional<std::string> breakdown() const override { return stack_->device().breakdown(); }
   const char* name() const override { return "dpdk"; }
 

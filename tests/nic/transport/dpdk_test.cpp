@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "dataplane/wire/net/frame.hpp"
+#include "nic/library/idler.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/transport.hpp"
 #include "tests/ethdev/fake_ethdev.hpp"
@@ -40,6 +41,15 @@ FakeEthdev::Frame datagram_to(uint16_t port) {
                         .remote = {kOwn, port}};
   wire::write_udp_headers(frame.data(), path, kSwitch.port, 8);
   return frame;
+}
+
+// A NIC cannot end a nap, so each one would delay a result.
+void expect_naps_only_outside_calls(Transport& transport) {
+  Idler idler(transport);
+  idler.on_call(Clock::now() - std::chrono::seconds(1));
+  EXPECT_FALSE(idler.nap(std::chrono::milliseconds(1)));
+  EXPECT_FALSE(idler.yield(Clock::now(), /*is_in_call=*/false));
+  EXPECT_TRUE(idler.yield(Clock::now(), /*is_in_call=*/true));
 }
 
 TEST(DpdkTransport, GivesEachThreadAQueueOfItsOwn) {
@@ -83,6 +93,8 @@ TEST(DpdkTransport, GivesEachThreadAQueueOfItsOwn) {
   EXPECT_EQ(nic.rx_waiting(1), 2U);
   EXPECT_THAT(bursts_of(*second), ElementsAre(2));
   EXPECT_THAT(bursts_of(*first), ElementsAre(1));
+
+  expect_naps_only_outside_calls(*first);
 
   second.reset();
   EXPECT_EQ(nic.flow_rules(), 0U);
