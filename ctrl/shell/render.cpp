@@ -235,6 +235,7 @@ std::string render_port_info(const Json& answer, const Json& /*earlier*/) {
                            {"Driver name", "driver"},
                            {"Link status", "link_up", as_up_or_down},
                            {"Started", "started"},
+                           {"Link cut", "link_cut"},
                            {"Promiscuous mode", "promiscuous"},
                            {"Link speed", "speed_bps", as_rate},
                            {"MTU", "mtu"},

@@ -26,6 +26,7 @@ struct PortView {
   bool link_up = false;
   uint32_t members_down = 0;  // Of a bond.
   bool is_started = true;
+  bool is_link_cut = false;            // It is stopped, and its peer sees no link.
   std::optional<bool> is_promiscuous;  // None if the port has no DPDK device.
   uint64_t speed_bps = 0;              // 0 if the port has none.
   uint32_t max_mtu = 0;

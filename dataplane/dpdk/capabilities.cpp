@@ -30,6 +30,7 @@ Quirks quirks_of(std::string_view driver) {
   if (driver == "net_af_xdp") return {.needs_page_buffers = true};
   if (driver == "net_virtio") return {.filters_only_on_request = true};
   if (driver == "net_vmxnet3") return {.restarts_for_mtu = true};
+  if (driver == "net_ixgbe_vf" || driver == "net_e1000_igb_vf") return {.hides_refused_mac = true};
   return {};
 }
 

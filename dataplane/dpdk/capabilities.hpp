@@ -17,6 +17,7 @@ struct Quirks {
   bool needs_page_buffers = false;
   bool filters_only_on_request = false;  // If it has no promiscuous mode, it has no filter either.
   bool restarts_for_mtu = false;         // A new MTU frees its rings under the cores.
+  bool hides_refused_mac = false;        // It reports success even if its host refuses the address.
 };
 
 struct Capabilities {

@@ -95,6 +95,7 @@ Ethdev::Ethdev(const std::string& arguments)
       speaks_lacp_(is_bond(arguments) &&
                    std::ranges::count(values_of(arguments, "mode"), "4") != 0),
       capabilities_(Capabilities::of(id())) {
+  if (capabilities_.kernel) mtu_claim_ = std::make_unique<MtuClaim>(*capabilities_.kernel);
   if (!members_.empty()) join_members();
 }
 
@@ -120,6 +121,7 @@ void Ethdev::configure(const Settings& settings) {
   }
   queues_ = settings.queues;
   mtu_ = std::max(settings.mtu, kernels_mtu(*this));
+  claim_mtu(mtu_);
 
   rte_eth_conf conf{};
   conf.rxmode.mtu = can.quirks.ignores_mtu ? RTE_ETHER_MTU : mtu_;
@@ -143,6 +145,18 @@ void Ethdev::configure(const Settings& settings) {
   rx_descriptors_ = settings.rx_descriptors.value_or(kDescriptors);
   check(rte_eth_dev_adjust_nb_rx_tx_desc(id(), &rx_descriptors_, &tx_descriptors_),
         "size the device's queues");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a member has no members.
+void Ethdev::claim_mtu(uint32_t mtu) {
+  if (mtu_claim_) mtu_claim_->will_raise_to(mtu);
+  for (Ethdev& member : members_) member.claim_mtu(mtu);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a member has no members.
+void Ethdev::release_mtu() {
+  if (mtu_claim_) mtu_claim_->release();
+  for (Ethdev& member : members_) member.release_mtu();
 }
 
 // ENA, and mlx5 before DPDK 22.11.6, learn the MTU only from this call. Those that lack it take
@@ -194,8 +208,8 @@ wire::Mac Ethdev::mac() const {
 
 void Ethdev::raise_mtu(uint32_t mtu) {
   const Capabilities& can = capabilities_;
-  if (mtu <= mtu_ || can.quirks.ignores_mtu) return;
-  if (!can.kernel || can.kernel->mtu() < mtu) {
+  if (mtu <= mtu_) return;
+  if (!can.quirks.ignores_mtu && (!can.kernel || can.kernel->mtu() < mtu)) {
     const auto restarts = [](const Ethdev& each) {
       return each.capabilities().quirks.restarts_for_mtu;
     };
@@ -204,6 +218,7 @@ void Ethdev::raise_mtu(uint32_t mtu) {
           "raise the MTU while the device runs; set it in the file and restart");
   }
   mtu_ = mtu;
+  claim_mtu(mtu);
 }
 
 bool Ethdev::try_promiscuous() {
@@ -214,12 +229,29 @@ bool Ethdev::try_promiscuous() {
   return result == 0 || has_no_filter;
 }
 
+int Ethdev::set_mac(const wire::Mac& mac) {
+  auto address = wire::load<rte_ether_addr>(&mac);
+  if (capabilities_.quirks.hides_refused_mac) {
+    // The host judges a second address by the same rule, and the driver passes that answer on.
+    if (rte_eth_dev_mac_addr_add(id(), &address, 0) != 0) return -EPERM;
+    rte_eth_dev_mac_addr_remove(id(), &address);
+  }
+  return rte_eth_dev_default_mac_addr_set(id(), &address);
+}
+
 void Ethdev::receive_for(const wire::Mac& mac) {
   if (mac == this->mac()) return;
   // The call would change the address of the kernel's interface, or of a representor's function.
   const bool is_own = !capabilities_.is_behind_kernel() && !capabilities_.is_representor;
-  auto address = wire::load<rte_ether_addr>(&mac);
-  if (is_own && rte_eth_dev_default_mac_addr_set(id(), &address) == 0) return;
+  const int result = is_own ? set_mac(mac) : -ENOTSUP;
+  if (result == 0) return;
+  // Promiscuous mode is no way round a host's refusal: it would be granted, and have no effect.
+  if (result != -ENOTSUP) {
+    throw std::runtime_error(fmt::format(
+        "the device refuses the MAC address {0}: leave out 'mac', or for a virtual function, run "
+        "`ip link set PF vf NUMBER mac {0}` on its host",
+        wire::to_string(mac)));
+  }
   if (!try_promiscuous()) {
     throw std::runtime_error(fmt::format(
         "the device takes no MAC address but its own, {}, and has no promiscuous mode: leave out "
@@ -234,6 +266,20 @@ void Ethdev::receive_all() {
         "the device has no promiscuous mode, which a bridge needs: make the port an endpoint or "
         "routed, or have the host trust this virtual function");
   }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a member has no members.
+bool Ethdev::set_link(bool up) {
+  if (!members_.empty()) {
+    const auto set = [up](Ethdev& member) { return member.set_link(up); };
+    if (std::ranges::count_if(members_, set) == std::ssize(members_)) return true;
+    if (!up) set_link(true);
+    return false;
+  }
+  const std::optional<KernelInterface>& kernel = capabilities_.kernel;
+  if (!up && kernel && kernel->is_in_use()) return false;
+  const int result = up ? rte_eth_dev_set_link_up(id()) : rte_eth_dev_set_link_down(id());
+  return result == -ENOTSUP && kernel ? kernel->set_up(up) : result == 0;
 }
 
 }  // namespace weir::dpdk

@@ -4,12 +4,14 @@
 #include <rte_ethdev.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "dataplane/dpdk/capabilities.hpp"
+#include "dataplane/dpdk/mtu_claim.hpp"
 #include "dataplane/dpdk/page_pool.hpp"
 #include "dataplane/wire/net/address.hpp"
 
@@ -51,6 +53,11 @@ class Ethdev {
   // Has it receive the frames for this address, or for all.
   void receive_for(const wire::Mac& mac);
   void receive_all();
+  // Takes the link down or brings it up, and returns whether it could. It leaves up the link of
+  // an interface that the kernel uses, which would lose its connections and routes.
+  bool set_link(bool up);
+  // Gives the kernel its MTU back, as closing does, for a device that is never closed.
+  void release_mtu();
 
   // Call it with each poll of a queue. A bond sends its LACP frames only within a TX burst.
   void serve(uint16_t queue) const {
@@ -69,10 +76,13 @@ class Ethdev {
   };
 
   void join_members();
+  void claim_mtu(uint32_t mtu);
   void tell_mtu(uint32_t mtu);
+  int set_mac(const wire::Mac& mac);
   bool try_promiscuous();
 
-  // The port uses the pool and the members until it is closed.
+  // The port uses the MTU, the pool and the members until it is closed.
+  std::unique_ptr<MtuClaim> mtu_claim_;
   OwnedPool own_pool_{nullptr, &rte_mempool_free};
   std::vector<Ethdev> members_;
   Port port_;

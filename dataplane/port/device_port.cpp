@@ -19,6 +19,10 @@ DevicePort::DevicePort(uint16_t id, dpdk::Ethdev device, const DeviceSettings& s
   DevicePort::check_link();
 }
 
+DevicePort::~DevicePort() {
+  if (is_link_cut_) device_.set_link(true);
+}
+
 void DevicePort::configure(const DeviceSettings& settings) {
   const dpdk::Capabilities& can = device_.capabilities();
   traits_.driver = can.driver;
@@ -141,6 +145,16 @@ void DevicePort::check_link() {
   set_up(link.link_status != 0);
   const bool has_speed = link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
   set_speed(has_speed ? uint64_t{link.link_speed} * 1'000'000 : 0);
+}
+
+void DevicePort::set_link_cut(bool cut) {
+  // An isolated port's link is the kernel's too.
+  if (cut == is_link_cut_ || traits_.arp_interface) return;
+  if (device_.set_link(!cut)) {
+    is_link_cut_ = cut;
+  } else if (!cut) {
+    throw std::runtime_error("the device does not bring its link back up");
+  }
 }
 
 PortStatus DevicePort::status() const {

@@ -26,6 +26,7 @@ struct DeviceSettings {
 class DevicePort : public Port {
  public:
   DevicePort(uint16_t id, dpdk::Ethdev device, const DeviceSettings& settings, const Pools& pools);
+  ~DevicePort() override;
 
   uint16_t device() const { return device_.id(); }
 
@@ -33,6 +34,8 @@ class DevicePort : public Port {
   uint32_t transmit(uint16_t queue, std::span<rte_mbuf*> frames, PortCounters& counters) override;
   void set_mtu(uint32_t mtu) override;
   void check_link() override;
+  void set_link_cut(bool cut) override;
+  bool is_link_cut() const override { return is_link_cut_; }
   PortStatus status() const override;
   std::optional<uint16_t> ethdev() const override { return device(); }
 
@@ -44,6 +47,7 @@ class DevicePort : public Port {
   dpdk::Ethdev device_;
   const Pools& pools_;
   std::vector<RxQueue> rx_queues_;
+  bool is_link_cut_ = false;
 };
 
 }  // namespace weir::pipeline

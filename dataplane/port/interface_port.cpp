@@ -57,25 +57,18 @@ InterfacePort::InterfacePort(uint16_t id, const std::string& interface,
   check_link();
 }
 
-bool InterfacePort::control(unsigned long request, ifreq& argument) const {
-  interface_.copy(argument.ifr_name, IFNAMSIZ - 1);
-  return ioctl(socket_, request, &argument) == 0;
-}
-
 void InterfacePort::set_mtu(uint32_t mtu) {
-  ifreq argument{};
-  if (control(SIOCGIFMTU, argument) && argument.ifr_mtu < static_cast<int>(mtu)) {
-    argument.ifr_mtu = static_cast<int>(mtu);
-    if (!control(SIOCSIFMTU, argument)) {
-      throw_errno(fmt::format("cannot raise the MTU of {} to {}", interface_, mtu));
-    }
+  const KernelInterface kernel(interface_);
+  if (const uint32_t now = kernel.mtu(); now != 0 && now < mtu && !kernel.set_mtu(mtu)) {
+    throw_errno(fmt::format("cannot raise the MTU of {} to {}", interface_, mtu));
   }
   DevicePort::set_mtu(mtu);
 }
 
 void InterfacePort::check_link() {
   ifreq argument{};
-  set_up(control(SIOCGIFFLAGS, argument) && (argument.ifr_flags & IFF_RUNNING) != 0);
+  interface_.copy(argument.ifr_name, IFNAMSIZ - 1);
+  set_up(ioctl(socket_, SIOCGIFFLAGS, &argument) == 0 && (argument.ifr_flags & IFF_RUNNING) != 0);
 
   // Reading the error and the statistics clears them. A pending error would keep the core awake.
   int error = 0;

@@ -7,8 +7,6 @@
 
 #include "dataplane/port/device_port.hpp"
 
-struct ifreq;
-
 namespace weir::pipeline {
 
 class InterfacePort final : public DevicePort {
@@ -24,8 +22,6 @@ class InterfacePort final : public DevicePort {
   bool is_lost() const override;
 
  private:
-  bool control(unsigned long request, ifreq& argument) const;
-
   std::string interface_;
   int socket_;  // The driver owns it.
   uint64_t missed_ = 0;

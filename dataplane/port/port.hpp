@@ -144,6 +144,10 @@ class Port {
   virtual void set_mtu(uint32_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
   virtual uint32_t mtu_towards(const wire::Endpoint& /*peer*/) const { return mtu(); }
   virtual void check_link() {}
+  // Takes a stopped port's link down, so that its peer notices, or brings it back. A link that
+  // cannot go down stays up. It throws if one cannot come back.
+  virtual void set_link_cut(bool /*cut*/) {}
+  virtual bool is_link_cut() const { return false; }
   virtual PortStatus status() const { return {}; }
   virtual std::optional<uint16_t> ethdev() const { return std::nullopt; }  // DPDK's port id.
   // Whether its device has gone for good, so that only opening it again can help.

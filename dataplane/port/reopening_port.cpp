@@ -53,6 +53,10 @@ void ReopeningPort::check_link() {
   set_speed(device_->speed_bps());
 }
 
+void ReopeningPort::set_link_cut(bool cut) {
+  if (!is_lost()) device_->set_link_cut(cut);
+}
+
 PortStatus ReopeningPort::status() const {
   PortStatus status = device_ ? device_->status() : PortStatus{};
   status.missed += missed_before_;
@@ -74,6 +78,7 @@ void ReopeningPort::reopen() {
     throw std::runtime_error("it has another number of queues now, which needs a restart");
   }
   device_ = std::move(opened);
+  device_->set_link_cut(!is_started());
   live_ = device_.get();
   check_link();
 }

@@ -25,6 +25,8 @@ class ReopeningPort final : public Port {
   void set_mtu(uint32_t mtu) override;
   // Takes a device whose interface has gone away from the cores.
   void check_link() override;
+  void set_link_cut(bool cut) override;
+  bool is_link_cut() const override { return !is_lost() && device_->is_link_cut(); }
   PortStatus status() const override;
   std::optional<uint16_t> ethdev() const override;
   bool is_lost() const override { return live() == nullptr; }

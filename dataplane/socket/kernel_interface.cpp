@@ -9,6 +9,8 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
 #include <map>
 
 #include "dataplane/base/descriptor.hpp"
@@ -19,6 +21,26 @@ namespace {
 
 Descriptor any_udp_socket() {
   return Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+bool control_interface(const std::string& name, unsigned long request, ifreq& argument) {
+  name.copy(argument.ifr_name, IFNAMSIZ - 1);
+  return ioctl(any_udp_socket().get(), request, &argument) == 0;
+}
+
+bool has_routable_ipv6(const std::string& name) {
+  std::ifstream table("/proc/thread-self/net/if_inet6");
+  for (std::string line; std::getline(table, line);) {
+    if (line.ends_with(' ' + name) && !line.starts_with("fe80")) return true;
+  }
+  return false;
+}
+
+bool has_upper_interface(const std::string& name) {
+  std::error_code error;
+  return std::ranges::any_of(
+      std::filesystem::directory_iterator("/sys/class/net/" + name, error),
+      [](const auto& entry) { return entry.path().filename().string().starts_with("upper_"); });
 }
 
 std::map<std::string, std::vector<wire::Ipv4>> addresses_by_interface() {
@@ -55,8 +77,25 @@ std::vector<KernelInterface> KernelInterface::all_in(const wire::Prefix& network
 
 uint32_t KernelInterface::mtu() const {
   ifreq request{};
-  name_.copy(request.ifr_name, IFNAMSIZ - 1);
-  return ioctl(any_udp_socket().get(), SIOCGIFMTU, &request) == 0 ? request.ifr_mtu : 0;
+  return control_interface(name_, SIOCGIFMTU, request) ? request.ifr_mtu : 0;
+}
+
+bool KernelInterface::set_mtu(uint32_t mtu) const {
+  ifreq request{};
+  request.ifr_mtu = static_cast<int>(mtu);
+  return control_interface(name_, SIOCSIFMTU, request);
+}
+
+bool KernelInterface::set_up(bool up) const {
+  ifreq request{};
+  if (!control_interface(name_, SIOCGIFFLAGS, request)) return false;
+  request.ifr_flags =
+      static_cast<short>(up ? request.ifr_flags | IFF_UP : request.ifr_flags & ~IFF_UP);
+  return control_interface(name_, SIOCSIFFLAGS, request);
+}
+
+bool KernelInterface::is_in_use() const {
+  return !addresses().empty() || has_routable_ipv6(name_) || has_upper_interface(name_);
 }
 
 std::vector<wire::Ipv4> KernelInterface::addresses() const {

@@ -23,6 +23,12 @@ class KernelInterface {
   uint32_t mtu() const;  // 0 if the interface is gone.
   std::vector<wire::Ipv4> addresses() const;
   bool has(wire::Ipv4 address) const;
+  // Whether it has an address beyond IPv6's link-local one, or a bridge, bond or VLAN on top.
+  bool is_in_use() const;
+
+  // Both return whether the kernel agreed, and set errno if not.
+  bool set_mtu(uint32_t mtu) const;
+  bool set_up(bool up) const;
 
   // Has the kernel find or confirm a neighbour's MAC address, and does not wait for that.
   void solicit(wire::Ipv4 address) const;

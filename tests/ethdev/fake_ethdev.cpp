@@ -89,6 +89,7 @@ struct FakeEthdev::State {
 namespace {
 
 using State = FakeEthdev::State;
+using NewMac = NicModel::NewMac;
 
 // By name. Only the test's thread makes and destroys devices, and only while none is open.
 std::map<std::string, State*>& fakes() {
@@ -252,15 +253,25 @@ WEIR_WRAP(int, rte_eth_macaddr_get)(uint16_t port, rte_ether_addr* address) {
 WEIR_WRAP(int, rte_eth_dev_default_mac_addr_set)(uint16_t port, rte_ether_addr* address) {
   State* const nic = find_fake(port);
   if (nic == nullptr) return __real_rte_eth_dev_default_mac_addr_set(port, address);
-  if (!nic->model.takes_mac) return -ENOTSUP;
+  if (nic->model.new_mac == NewMac::kUnsupported) return -ENOTSUP;
+  if (nic->model.new_mac == NewMac::kRefuses) return -EIO;
+  if (nic->model.new_mac == NewMac::kRefusesSilently) return 0;
   const std::lock_guard lock(nic->mutex);
   nic->mac = wire::load<wire::Mac>(address);
   return 0;
 }
 
+WEIR_WRAP(int, rte_eth_dev_mac_addr_add)(uint16_t port, rte_ether_addr* address, uint32_t pool) {
+  const State* const nic = find_fake(port);
+  if (nic == nullptr) return __real_rte_eth_dev_mac_addr_add(port, address, pool);
+  if (nic->model.new_mac == NewMac::kUnsupported) return -ENOTSUP;
+  return nic->model.new_mac == NewMac::kTakes ? 0 : -EIO;
+}
+
 WEIR_WRAP(int, rte_eth_promiscuous_enable)(uint16_t port) {
   State* const nic = find_fake(port);
   if (nic == nullptr) return __real_rte_eth_promiscuous_enable(port);
+  if (nic->model.feigns_promiscuous_mode) return 0;
   const std::lock_guard lock(nic->mutex);
   nic->is_promiscuous = nic->model.has_promiscuous_mode;
   return nic->is_promiscuous ? 0 : -ENOTSUP;

@@ -11,6 +11,9 @@
 namespace weir::test {
 
 struct NicModel {
+  // What it does with a MAC address that it is given.
+  enum class NewMac : uint8_t { kTakes, kUnsupported, kRefuses, kRefusesSilently };
+
   const char* driver = "net_fake";
   uint16_t queues = 8;
   size_t flow_rules = 64;  // It refuses any more.
@@ -18,8 +21,9 @@ struct NicModel {
   bool counts_rx_descriptors = true;
   uint16_t max_descriptors = 4096;
   wire::Mac mac{{2, 0, 0, 0, 0, 0xfa}};
-  bool takes_mac = true;
+  NewMac new_mac = NewMac::kTakes;
   bool has_promiscuous_mode = true;
+  bool feigns_promiscuous_mode = false;
   bool configures_mtu = true;  // Otherwise it learns the MTU only from rte_eth_dev_set_mtu().
   bool offloads_checksums = false;
   bool passes_unfinished_checksums = false;  // It flags them as NONE, once it has the offload.
@@ -41,7 +45,7 @@ struct NicModel {
     return {.driver = "net_ena",
             .flow_rules = 0,
             .counts_rx_descriptors = false,
-            .takes_mac = false,
+            .new_mac = NewMac::kUnsupported,
             .has_promiscuous_mode = false,
             .configures_mtu = false,
             .offloads_checksums = true};
@@ -54,6 +58,17 @@ struct NicModel {
             .has_promiscuous_mode = false,
             .offloads_checksums = true,
             .buffer_unit = 1024};
+  }
+  // A host that has given an untrusted function its address refuses any other, and grants
+  // promiscuous mode in name only. iavf_dev_set_default_mac_addr() passes the refusal on.
+  static NicModel untrusted_iavf() {
+    return {.driver = "net_iavf", .new_mac = NewMac::kRefuses, .feigns_promiscuous_mode = true};
+  }
+  // ixgbevf_set_default_mac_addr() drops it, though ixgbevf_add_mac_addr() does not.
+  static NicModel untrusted_ixgbevf() {
+    return {.driver = "net_ixgbe_vf",
+            .new_mac = NewMac::kRefusesSilently,
+            .feigns_promiscuous_mode = true};
   }
   // em_rctl_bsize() knows only powers of two.
   static NicModel e1000() {

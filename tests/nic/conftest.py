@@ -20,6 +20,23 @@ def host(processes):
     return Namespace(processes)
 
 
+class Shell:
+    """For a switch that is started with its `management`."""
+
+    def __init__(self, processes, socket):
+        self._processes = processes
+        self.management = {"socket": str(socket), "telemetry": "off"}
+
+    def do(self, *lines):
+        commands = [word for line in lines for word in ("-c", line)]
+        return self._processes.run("weir", "cli", "-s", self.management["socket"], *commands).stdout
+
+
+@pytest.fixture
+def shell(processes, runtime_dir):
+    return Shell(processes, runtime_dir / "switch.sock")
+
+
 @pytest.fixture
 def switch_in(tmp_path):
     """`switch_in(namespace, ports, **settings)` returns a switch that is ready."""

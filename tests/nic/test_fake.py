@@ -106,9 +106,26 @@ def test_a_tree_of_two_levels_on_isolated_ports_keeps_packets_on_their_cores(
 )
 def test_a_shared_nic_has_the_larger_of_the_two_mtus(lan, switch_in, model, kernels, ports):
     machine, nic = lan.add(model, "10.0.0.1", kernels)
-    switch_in(machine, endpoint("10.0.0.1", mtu=ports), env=nic)
+    switch = switch_in(machine, endpoint("10.0.0.1", mtu=ports), env=nic)
     assert "mtu 9000 " in machine.ip("link show ens1")
     sum_exactly([lan.hub] * 2, "10.0.0.1")
+    assert kernel_answers(lan, "10.0.0.1")
+    assert switch.stop() == 0
+    assert f"mtu {kernels} " in machine.ip("link show ens1")
+
+
+def test_a_rank_gives_the_kernel_its_mtu_back(lan, switch_in):
+    switch_in(lan.hub, {"udp": {"socket": "10.0.0.2"}})
+    machine, nic = lan.add("mlx5", "10.0.0.1", 1500)
+    settings = nic | dpdk_rank(DEVICE, "10.0.0.1/24", 9000)
+    assert "8192-byte chunks" in sum_exactly([(machine, settings), lan.hub], "10.0.0.2")[0].output
+    assert "mtu 1500 " in machine.ip("link show ens1")
+
+
+def test_a_stopped_port_leaves_the_kernel_its_link(lan, switch_in, shell):
+    machine, nic = lan.add("mlx5", "10.0.0.1")
+    switch_in(machine, endpoint("10.0.0.1"), env=nic, management=shell.management)
+    assert "Started: no\nLink cut: no" in shell.do("port stop p0", "show port info p0")
     assert kernel_answers(lan, "10.0.0.1")
 
 

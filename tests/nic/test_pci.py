@@ -69,6 +69,21 @@ def test_virtio_is_not_believed_about_the_size_of_its_rings(server):
     )
 
 
+def test_the_shell_shows_a_ring_as_its_driver_describes_it(server):
+    server.reserve_hugepages(400)
+    nic = server.nics[MODELS.index("e1000e")]
+    port = {"device": nic.pci, "address": f"{nic.address}/24", "rx_descriptors": 512}
+    management = {"socket": "/run/switch.sock", "telemetry": "off"}
+    switch = server.start_switch(switch_file({"p0": port}, management=management))
+    try:
+        shown = server.run("weir", "cli", "-s", management["socket"], "-c", "show rxq info p0 0")
+    finally:
+        switch.stop()
+    for line in ("Number of RXDs: 512", "Mempool: ", "RX scattered packets: no"):
+        assert line in shown
+    assert "does not describe" not in shown
+
+
 def test_a_bridge_sums_and_carries_tcp(server):
     server.reserve_hugepages(400)
     ports = {nic.name: {"device": nic.pci, "mode": "bridge"} for nic in server.nics}

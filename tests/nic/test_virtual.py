@@ -29,12 +29,10 @@ def test_tap(host, switch_in, cores):
     assert counters_of(switch)["bad_udp_checksum"] == 0
 
 
-def test_tap_carries_the_largest_mtu_that_it_shows(host, switch_in, runtime_dir):
+def test_tap_carries_the_largest_mtu_that_it_shows(host, switch_in, shell):
     port = {"device": "net_tap0,iface=tap0"} | ENDPOINT
-    management = {"socket": str(runtime_dir / "tap.sock"), "telemetry": "off"}
-    switch = switch_in(host, {"p0": port}, management=management)
-    shown = host.run("weir", "cli", "-s", management["socket"], "-c", "show port info p0")
-    largest = int(re.search(r"Maximum MTU\D*(\d+)", shown.stdout)[1])
+    switch = switch_in(host, {"p0": port}, management=shell.management)
+    largest = int(re.search(r"Maximum MTU\D*(\d+)", shell.do("show port info p0"))[1])
     switch.stop()
     if largest < 9216:
         refused = switch_in(host, {"p0": port | {"mtu": largest + 1}}, status=1)
@@ -49,6 +47,80 @@ def test_af_xdp(host, peer, switch_in):
     switch = switch_in(host, {"p0": {"device": "net_af_xdp0,iface=eth0"} | ENDPOINT})
     sum_exactly([peer] * 2, "10.0.0.1")
     assert counters_of(switch)["p0"] > 1000
+
+
+ON_ETH0 = pytest.mark.parametrize(
+    "port",
+    [{"interface": "eth0"}, {"device": "net_af_xdp0,iface=eth0"}],
+    ids=["interface", "af_xdp"],
+)
+
+
+@ON_ETH0
+def test_a_raised_mtu_goes_back_when_the_switch_stops(host, peer, switch_in, shell, port):
+    peer.ip("link set eth0 mtu 3000")
+    switch = switch_in(host, {"p0": port | ENDPOINT | {"mtu": 2000}}, management=shell.management)
+    assert "mtu 2000 " in host.ip("link show eth0")
+    shell.do("port config mtu p0 3000")
+    assert "mtu 3000 " in host.ip("link show eth0")
+    assert switch.stop() == 0
+    assert "mtu 1500 " in host.ip("link show eth0")
+
+
+def test_an_mtu_that_another_needs_or_has_set_stays(host, peer, switch_in):
+    ports = {"p0": {"interface": "eth0", "mtu": 3000} | ENDPOINT}
+    first, second = switch_in(host, ports), switch_in(host, ports)
+    assert [first.stop(), second.stop()] == [0, 0]
+    assert "mtu 3000 " in host.ip("link show eth0")
+
+    host.ip("link set eth0 mtu 1500")
+    switch = switch_in(host, ports)
+    host.ip("link set eth0 mtu 4000")
+    assert switch.stop() == 0
+    assert "mtu 4000 " in host.ip("link show eth0")
+
+
+@ON_ETH0
+def test_the_peer_of_a_stopped_port_sees_no_link(host, peer, switch_in, shell, port):
+    switch = switch_in(host, {"p0": port | ENDPOINT}, management=shell.management)
+    assert "Link cut: yes" in shell.do("port stop p0", "show port info p0")
+    assert "LOWER_UP" not in peer.ip("link show eth0")
+    assert "Link cut: no" in shell.do("port start p0", "show port info p0")
+    sum_exactly([peer] * 2, "10.0.0.1")
+
+    shell.do("port stop p0")
+    assert switch.stop() == 0
+    assert "LOWER_UP" in peer.ip("link show eth0")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "ip address add 192.0.2.1/24 dev eth0",
+        "sysctl -q net.ipv6.conf.eth0.disable_ipv6=0; ip address add 2001:db8::1/64 dev eth0",
+        "ip link add name br0 type bridge; ip link set eth0 master br0",
+    ],
+    ids=["IPv4", "IPv6", "bridge"],
+)
+def test_an_interface_that_the_kernel_uses_stays_up(host, peer, shell, tmp_path, use):
+    ports = {"p0": {"interface": "eth0"} | ENDPOINT}
+    file = tmp_path / "switch.yaml"
+    file.write_text(switch_file(ports, hugepages="off", management=shell.management))
+    # As with `ip netns exec`, the switch gets the /sys of its own namespace.
+    script = f"{use}; mount -t sysfs sys /sys; exec weir switch -c {file}"
+    host.spawn("unshare", "--mount", "sh", "-ec", script).wait_for("is ready")
+    assert "Started: no\nLink cut: no" in shell.do("port stop p0", "show port info p0")
+    assert "LOWER_UP" in peer.ip("link show eth0")
+
+
+def test_a_bonds_members_are_taken_down_by_their_driver(host, switch_in, shell):
+    taps = ("--vdev", "net_tap0,iface=tap0", "--vdev", "net_tap1,iface=tap1")
+    port = {"device": "net_bonding0,mode=1,member=net_tap0,member=net_tap1"} | ENDPOINT
+    switch_in(host, {"p0": port}, *taps, management=shell.management)
+    shell.do("port stop p0")
+    assert "tap" not in host.ip("link show up")
+    shell.do("port start p0")
+    assert re.findall(r"tap\d", host.ip("link show up")) == ["tap0", "tap1"]
 
 
 def test_a_rank_on_af_xdp(host, peer, switch_in):

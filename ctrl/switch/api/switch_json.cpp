@@ -55,6 +55,7 @@ Json describe(const PortView& port) {
           {"link_up", port.link_up},
           {"members_down", port.members_down},
           {"started", port.is_started},
+          {"link_cut", port.is_link_cut},
           {"promiscuous", or_null(port.is_promiscuous)},
           {"speed_bps", port.speed_bps},
           {"mtu", settings.mtu},

@@ -39,6 +39,7 @@ std::vector<PortView> PortManager::views() const {
          .link_up = port->is_up(),
          .members_down = static_cast<uint32_t>(std::popcount(port->members_down())),
          .is_started = port->is_started(),
+         .is_link_cut = port->is_link_cut(),
          .is_promiscuous = port->ethdev() ? std::optional(rte_eth_promiscuous_get(
                                                               port->ethdev().value_or(0)) == 1)
                                           : std::nullopt,
@@ -130,8 +131,13 @@ void PortManager::set_mtu_and_queue(uint16_t port, const config::Port& from,
 }
 
 void PortManager::set_started(uint16_t port, bool started) {
-  port_at(dataplane_, port).set_started(started);
+  const std::lock_guard lock(mutex_);
+  pipeline::Port& target = port_at(dataplane_, port);
+  if (started) target.set_link_cut(false);
+  target.set_started(started);
   dataplane_.await_round();
+  if (!started) target.set_link_cut(true);
+  target.check_link();
 }
 
 void PortManager::set_forwarding(bool on) {

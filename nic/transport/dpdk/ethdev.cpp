@@ -4,6 +4,7 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -81,9 +82,24 @@ class Queue final : public Device {
 };
 
 // A device stays probed for as long as the process lives, since its threads may outlive main.
+struct Probed {
+  const pid_t process = getpid();
+  std::map<std::string, dpdk::Ethdev> devices;
+};
+
+Probed& probed() {
+  static auto* const all = new Probed;
+  return *all;
+}
+
 dpdk::Ethdev& find_ethdev(const std::string& arguments) {
-  static auto* const probed = new std::map<std::string, dpdk::Ethdev>;
-  return probed->try_emplace(arguments, arguments).first->second;
+  return probed().devices.try_emplace(arguments, arguments).first->second;
+}
+
+// This runs after the program's own atexit handlers, which may still make calls.
+[[gnu::destructor]] void release_mtus() {
+  if (probed().process != getpid()) return;
+  for (auto& [arguments, device] : probed().devices) device.release_mtu();
 }
 
 // Intel's drivers use only whole KiB of a buffer.

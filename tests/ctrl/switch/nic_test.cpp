@@ -165,6 +165,18 @@ TEST(Nic, APortThatWouldHearNothingDoesNotStart) {
               ThrowsMessage<std::runtime_error>(HasSubstr("no promiscuous mode")));
 }
 
+TEST(Nic, AFunctionWhoseHostRefusesTheMacDoesNotStart) {
+  for (const NicModel& model : {NicModel::untrusted_iavf(), NicModel::untrusted_ixgbevf()}) {
+    SCOPED_TRACE(model.driver);
+    EXPECT_THAT([&] { const NicBench bench({.model = model}); },
+                ThrowsMessage<std::runtime_error>(HasSubstr("ip link set PF vf NUMBER mac")));
+    // With that remedy, the address is the function's own.
+    NicBench bench({.model = with_switchs_mac(model)});
+    bench.nic.deliver(NicBench::chunk(bench.ranks[0], 0, 0));
+    EXPECT_TRUE(is_sum_of(1, bench.result()));
+  }
+}
+
 // As a kernel on the same hypervisor leaves it.
 Frame with_unfinished_checksum(Frame frame) {
   const auto ip = wire::load<wire::Ipv4Header>(&frame[wire::link_bytes(0)]);
