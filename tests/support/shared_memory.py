@@ -201,15 +201,15 @@ class SharedMemoryTests:
         job = start()
         absent = job.all[-1]
         job.do("sum", LARGE)
-        job.do("timeout", 3)
+        job.do("timeout", 4)
         job.tell("sum", LARGE, job.but(absent))
         job.expect_failure(
             TIMEOUT,
-            r"call 2, allreduce\(count=1000000, i32, sum\), timed out after 3 s",
-            rf"it waits for rank {absent}\b",
+            r"call 2, allreduce\(count=1000000, i32, sum\), timed out after 4 s",
+            f"rank {absent}, which is alive but has not made the call",
             ranks=job.but(absent),
         )
-        assert sum(cpu_seconds(rank.pid) for rank in job.ranks) < 1.5
+        assert sum(cpu_seconds(rank.pid) for rank in job.ranks) < 2
         job.tell("sum", 2 * LARGE, [absent]).expect_failure(TIMEOUT, "call 2", ranks=[absent])
         job.finish()
 
