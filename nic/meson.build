@@ -61,6 +61,20 @@ if ibverbs.found()
 endif
 subdir('weir')
 
+# NCCL finds the plugin on the library path, so it lies beside libweir.
+subdir('nccl')
+nccl_plugin = shared_library('nccl-net-weir',
+  link_whole: nccl_core,
+  dependencies: weir_library,
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'nccl/exports.map',
+    '-Wl,-z,nodelete',  # NCCL unloads it after each last communicator, and keeps its strings.
+  ],
+  link_depends: files('nccl/exports.map'),
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+
 if get_option('wheel')
   subdir('python')
 endif
