@@ -72,4 +72,5 @@ if with_switch
   if get_option('tests')
     subdir('tests')
   endif
+  subdir('tests/nccl')
 endif

@@ -113,7 +113,7 @@ void connect(void** handles, int hosts, int host, void* opaque, void** communica
                   as_text(first.job.data()), verdict.text());
   }
   // Nothing may fail on one host after the vote.
-  guarded([&] { job->log_trees("has formed"); });
+  guarded([&] { job->log_start(); });
   *communicator = job.release();
   [[maybe_unused]] const Listener* const left_to_nccl = listener.release();
 }
@@ -164,7 +164,7 @@ void test(void* request, int* done, int* bytes) {
 
 void close_coll(void* opaque) {
   const std::unique_ptr<Job> job(static_cast<Job*>(opaque));
-  job->log_trees("ends");
+  job->log_end();
 }
 
 template <int V>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "nic/library/variable.hpp"
 #include "nic/nccl/log.hpp"
@@ -28,6 +29,11 @@ Comm join(const std::string& name, int hosts, int host) {
   weir_options options = WEIR_OPTIONS_INIT;
   options.quorum = &everyone;
   return {hosts, name.c_str(), host, &options};
+}
+
+std::string place_of(const weir_tree_signals& tree) {
+  return tree.rank < 0 ? fmt::format("through {}", tree.aggregator)
+                       : fmt::format("rooted in host {}", tree.rank);
 }
 
 }  // namespace
@@ -78,18 +84,21 @@ Job::~Job() {
   all_jobs().jobs.erase(this);
 }
 
-void Job::log_trees(std::string_view event) const {
-  inform(fmt::format("job {} {}: host {} of {}, over {}, after {} calls of {} bytes in all", name_,
-                     event, comm_.rank(), comm_.size(), comm_.transport(), calls_done_,
+void Job::log_start() const {
+  inform(fmt::format("job {} has formed: this is host {} of {}, over {}", name_, comm_.rank(),
+                     comm_.size(), comm_.transport()));
+  for (const weir_tree_signals& tree : comm_.signals()) {
+    inform(fmt::format("job {} has a tree {}, with a share of {:.0f}%", name_, place_of(tree),
+                       100 * tree.share));
+  }
+}
+
+void Job::log_end() const {
+  inform(fmt::format("job {} ends, after {} calls of {} bytes in all", name_, calls_done_,
                      bytes_done_));
   for (const weir_tree_signals& tree : comm_.signals()) {
-    const std::string line = fmt::format("job {} has a tree through {}, with a share of {:.0f}%",
-                                         name_, tree.aggregator, 100 * tree.share);
-    if (tree.failovers == 0) {
-      inform(line);
-    } else {
-      warn(fmt::format("{}; failovers from it: {}", line, tree.failovers));
-    }
+    inform(fmt::format("job {} sent {} bytes on its tree {}, and has a share of {:.0f}% there",
+                       name_, tree.bytes, place_of(tree), 100 * tree.share));
   }
 }
 
@@ -139,6 +148,10 @@ bool Job::test(Call* call) {
   done.request.wait();
   ++calls_done_;
   bytes_done_ += done.bytes;
+  const bool has_lost = weir_comm_lost_switches(comm_.get()) != 0;
+  if (!std::exchange(has_lost_switches_, has_lost) && has_lost) {
+    warn(fmt::format("job {} has lost its switches, and goes on with its hosts' own trees", name_));
+  }
   return true;
 }
 

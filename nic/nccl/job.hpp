@@ -35,7 +35,8 @@ class Job {
   Job(std::string name, int hosts, int host);
   ~Job();
 
-  void log_trees(std::string_view event) const;
+  void log_start() const;
+  void log_end() const;
   void abort(const char* reason) { comm_.abort(reason); }
 
   // NCCL adds the same buffer many times.
@@ -58,6 +59,7 @@ class Job {
   std::list<Call> calls_;
   uint64_t calls_done_ = 0;
   uint64_t bytes_done_ = 0;
+  bool has_lost_switches_ = false;
 };
 
 }  // namespace weir::nccl

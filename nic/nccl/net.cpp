@@ -2,6 +2,7 @@
 #include "nic/nccl/net.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "nic/nccl/exports.hpp"
@@ -21,6 +22,8 @@ const Net& carrier() {
 
 namespace net {
 namespace {
+
+std::atomic<bool> has_started{false};
 
 // NCCL calls these only after init has chosen the carrier, so they cannot throw.
 template <auto Member, typename... Arguments>
@@ -46,11 +49,17 @@ void init(void** context, uint64_t id, CommConfig* config, Logger logger, Profil
   const Net& chosen = carrier();
   if (const Result result = chosen.init(context, id, config, logger, profiler);
       result != Result::kSuccess) {
-    throw Failure(result, "{} does not start, so NCCL goes on without Weir", chosen.name);
+    throw Failure(result, "{} does not start", chosen.name);
   }
   static std::once_flag offered;
   std::call_once(offered, offer_optional_entries, chosen);
+  has_started = true;
   if (&chosen != &tcp_net()) inform(fmt::format("other traffic goes to the plugin {}", chosen.name));
+}
+
+// NCCL 2.28 also calls this after an init that failed.
+void finalize(void* context) {
+  if (has_started) carrier().finalize(context);
 }
 
 // Version 8 has no contexts, so all communicators share one.
@@ -60,11 +69,11 @@ Result no_profiler(void**, int, void*, int64_t, void*) { return Result::kSuccess
 
 void init_v8(Logger logger) {
   static std::mutex mutex;
-  static bool has_started = false;
+  static bool has_context = false;
   static CommConfig config;
   const std::lock_guard lock(mutex);
-  if (!has_started) init(&shared_context, 0, &config, logger, no_profiler);
-  has_started = true;
+  if (!has_context) init(&shared_context, 0, &config, logger, no_profiler);
+  has_context = true;
 }
 
 Result get_properties_v8(int device, PropertiesV8* properties) {
@@ -124,7 +133,7 @@ constexpr NetTable<V> table() {
     table.connect = pass<&Net::connect>;
     table.isend = pass<&Net::isend>;
     table.irecv = pass<&Net::irecv>;
-    table.finalize = pass<&Net::finalize>;
+    table.finalize = entry<finalize>;
   }
   return table;
 }

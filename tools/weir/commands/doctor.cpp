@@ -6,6 +6,7 @@
 #include "dataplane/base/text.hpp"
 #include "tools/weir/commands/commands.hpp"
 #include "tools/weir/doctor/checks.hpp"
+#include "tools/weir/doctor/nccl.hpp"
 #include "tools/weir/doctor/path.hpp"
 #include "tools/weir/doctor/report.hpp"
 #include "tools/weir/doctor/roce.hpp"
@@ -17,6 +18,7 @@ struct DoctorOptions {
   std::string switches;
   std::string file;
   bool roce = false;
+  bool nccl = false;
   bool report = false;
   bool json = false;
 };
@@ -35,6 +37,7 @@ int run_doctor(const DoctorOptions& options) {
   if (options.report && (options.json || !options.switches.empty())) {
     throw UsageError("--report prints text, and takes its switches from WEIR_SWITCH");
   }
+  if (options.nccl) doctor::load_nccl_files();
   const std::vector<wire::HostPort> targets = find_targets(options.switches);
   // A report measures the switches that it is given.
   if (options.report && !targets.empty()) setenv("WEIR_RANK_TREES", "off", 0);
@@ -66,10 +69,16 @@ int run_doctor(const DoctorOptions& options) {
   add(doctor::check_numa(machine, planned));
   add(doctor::check_socket_buffers(machine));
   if (options.roce) add(doctor::check_roce(machine));
+  bool can_reach_switch = false;
   for (const wire::HostPort& target : targets) {
     const doctor::Findings path = doctor::check_path(target);
     add(path);
     if (options.roce && !has_failure(path)) add({doctor::check_roce_exchange(target)});
+    can_reach_switch = can_reach_switch || !has_failure(path);
+  }
+  if (options.nccl) {
+    if (!options.switches.empty()) setenv("WEIR_SWITCH", options.switches.c_str(), 1);
+    add(doctor::check_nccl(machine, can_reach_switch));
   }
 
   if (options.report) {
@@ -95,6 +104,7 @@ Command doctor_command() {
               {"-c,--config", "FILE", "Check the machine against this switch file", &options->file},
               {"--roce", "", "Also check RDMA ports, and sum through the switch by verbs",
                &options->roce},
+              {"--nccl", "", "Also check that NCCL will find and use Weir's plugin", &options->nccl},
               {"--report", "", "As the ranks of a job: check each host, and time an allreduce",
                &options->report},
               {"--json", "", "Print the findings as JSON", &options->json},
