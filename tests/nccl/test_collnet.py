@@ -60,7 +60,9 @@ def stall(hosts, order):
 def test_a_switch_that_is_killed_in_a_call_costs_no_sum(managed, start_hosts):
     kept, killed = managed().start(), managed().start()
     address = killed.address
-    hosts = start_hosts([kept.address, address], channels=10).do("connect", "sums")
+    # With shares that change, the calls might wait for the first host before they send anything.
+    hosts = start_hosts([kept.address, address], channels=10, WEIR_BALANCE="static")
+    hosts.do("connect", "sums")
     before = totals(killed)["bytes_in"]
     assert before > 0
     finish = stall(hosts, "long")
@@ -79,7 +81,7 @@ def test_hosts_go_on_with_their_own_trees_when_the_last_switch_dies(switch, star
     Hosts(hosts[:1]).do("long")
     finish()
     hosts.do("sums", "free").all_say("NCCL WARN NET/Weir : .* has lost its switches")
-    hosts.all_say("bytes on its tree rooted in host 3").end()
+    hosts.all_say("sent [1-9][0-9]* bytes on its tree rooted in host 0").end()
 
 
 def test_without_those_its_death_is_an_error_in_nccls_log(switch, start_hosts):
