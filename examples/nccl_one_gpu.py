@@ -91,7 +91,7 @@ class Host:
         for size in (4, 64 << 10, 256 << 10, MIB + 4, 64 * MIB):
             with self.expect(f"sum of {size} bytes", size if size >= 256 << 10 else 0):
                 self.allreduce(size // 4, torch.float32)
-        for name in "float32 float64 float16 bfloat16 int8 uint8 int32 int64".split():
+        for name in ["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32", "int64"]:
             dtype = getattr(torch, name)
             with self.expect(f"sum, product, max and min of {name}", 4 * MIB * dtype.itemsize):
                 for op in ("SUM", "PRODUCT", "MAX", "MIN"):
@@ -207,7 +207,9 @@ def launch(hosts: int) -> int:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, NCCL {version}")
     print(f"The logs of NCCL and the switches are in {folder}", flush=True)
     with ExitStack() as stack:
-        pids, addresses = zip(*(start_switch(stack, folder, n) for n in range(SWITCHES)), strict=True)
+        pids, addresses = zip(
+            *(start_switch(stack, folder, n) for n in range(SWITCHES)), strict=True
+        )
         ranks = []
         for rank in range(hosts):
             variables = os.environ | {
@@ -223,7 +225,9 @@ def launch(hosts: int) -> int:
                 "NCCL_DEBUG_FILE": str(folder / f"nccl{rank}.log"),
             }
             role = ["--hosts", hosts, "--as-host", folder, rank, pids[-1]]
-            ranks.append(stack.enter_context(started(sys.executable, __file__, *role, env=variables)))
+            ranks.append(
+                stack.enter_context(started(sys.executable, __file__, *role, env=variables))
+            )
         while None in (ends := [rank.poll() for rank in ranks]) and not any(ends):
             time.sleep(0.1)
     if any(ends):

@@ -61,20 +61,22 @@ if ibverbs.found()
 endif
 subdir('weir')
 
+plugin_links = weir_library
+if get_option('wheel')
+  subdir('python')
+endif
+
 # NCCL finds the plugin on the library path, so it lies beside libweir.
 subdir('nccl')
-nccl_plugin = shared_library('nccl-net-weir',
+nccl_plugin = shared_module('nccl-net-weir',
   link_whole: nccl_core,
-  dependencies: weir_library,
+  dependencies: plugin_links,
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / 'nccl/exports.map',
     '-Wl,-z,nodelete',  # NCCL unloads it after each last communicator, and keeps its strings.
   ],
   link_depends: files('nccl/exports.map'),
   install: true,
+  install_tag: 'runtime',
   install_rpath: '$ORIGIN',
 )
-
-if get_option('wheel')
-  subdir('python')
-endif

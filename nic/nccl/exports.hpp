@@ -4,7 +4,7 @@
 #include "nic/nccl/abi.hpp"
 
 extern "C" {
-[[gnu::visibility("default")]] extern weir::nccl::NetTable<8> ncclNetPlugin_v8;    // From NCCL 2.20.
+[[gnu::visibility("default")]] extern weir::nccl::NetTable<8> ncclNetPlugin_v8;  // From NCCL 2.20.
 [[gnu::visibility("default")]] extern weir::nccl::NetTable<11> ncclNetPlugin_v11;  // From 2.28.
 [[gnu::visibility("default")]] extern weir::nccl::CollNetTable<8> ncclCollNetPlugin_v8;
 [[gnu::visibility("default")]] extern weir::nccl::CollNetTable<11> ncclCollNetPlugin_v11;

@@ -10,6 +10,10 @@
 namespace weir::nccl {
 namespace {
 
+// NCCL waits for a late rank, such as one that writes a checkpoint, and its frameworks give up
+// after 10 to 30 minutes. A dead rank is found sooner, by its lease.
+constexpr double kCallSeconds = 1800;
+
 struct AllJobs {
   std::mutex mutex;
   std::set<Job*> jobs;
@@ -28,12 +32,14 @@ Comm join(const std::string& name, int hosts, int host) {
   everyone.ranks = WEIR_ALL_RANKS;
   weir_options options = WEIR_OPTIONS_INIT;
   options.quorum = &everyone;
-  return {hosts, name.c_str(), host, &options};
+  Comm comm(hosts, name.c_str(), host, &options);
+  if (!host::Variable("WEIR_TIMEOUT")) check(weir_comm_set_timeout(comm.get(), kCallSeconds));
+  return comm;
 }
 
 std::string place_of(const weir_tree_signals& tree) {
   return tree.rank < 0 ? fmt::format("through {}", tree.aggregator)
-                       : fmt::format("rooted in host {}", tree.rank);
+                       : fmt::format("rooted in host {} ({})", tree.rank, tree.aggregator);
 }
 
 }  // namespace
@@ -134,7 +140,8 @@ Job::Call* Job::post(const void* input, void* output, size_t count, const Reduct
   std::list<Call> added;
   added.push_back({this, {}, count * reduction.element_bytes});
   weir_request* request = nullptr;
-  check(weir_iallreduce(comm_.get(), input, output, count, reduction.dtype, reduction.op, &request));
+  check(
+      weir_iallreduce(comm_.get(), input, output, count, reduction.dtype, reduction.op, &request));
   added.back().request = Request(request);
   calls_.splice(calls_.end(), added);
   return &calls_.back();

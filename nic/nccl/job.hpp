@@ -4,9 +4,9 @@
 #include <weir/weir.hpp>
 
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <map>
 #include <string>
 
 #include "nic/nccl/abi.hpp"

@@ -54,7 +54,8 @@ void init(void** context, uint64_t id, CommConfig* config, Logger logger, Profil
   static std::once_flag offered;
   std::call_once(offered, offer_optional_entries, chosen);
   has_started = true;
-  if (&chosen != &tcp_net()) inform(fmt::format("other traffic goes to the plugin {}", chosen.name));
+  if (&chosen != &tcp_net())
+    inform(fmt::format("other traffic goes to the plugin {}", chosen.name));
 }
 
 // NCCL 2.28 also calls this after an init that failed.

@@ -10,7 +10,8 @@ namespace weir::nccl {
 Policy Policy::from_environment() {
   Policy policy;
   const auto read = [](const char* name, long least, uint64_t& value) {
-    if (const host::Variable given{name}) value = static_cast<uint64_t>(given.integer(least, LONG_MAX));
+    if (const host::Variable given{name})
+      value = static_cast<uint64_t>(given.integer(least, LONG_MAX));
   };
   read("WEIR_NCCL_MIN_HOSTS", 2, policy.min_hosts);
   read("WEIR_NCCL_MIN_BYTES", 0, policy.min_bytes);

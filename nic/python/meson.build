@@ -8,6 +8,7 @@ install_subdir('weir',
 
 # The wheel holds spare copies for hosts that lack these libraries. Debian has no static archive of
 # either that can go into a shared library.
+bundled = []
 foreach name, library : {'libhwy.so': highway, 'libsodium.so': sodium}
   if library.type_name() == 'pkgconfig'
     file = library.get_variable('libdir') / name
@@ -15,6 +16,7 @@ foreach name, library : {'libhwy.so': highway, 'libsodium.so': sodium}
     file = run_command(cpp.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
   endif
   if import('fs').is_file(file)
+    bundled += name
     custom_target(name,
       output: name,
       command: ['cp', '--dereference', file, '@OUTPUT@'],
@@ -24,3 +26,16 @@ foreach name, library : {'libhwy.so': highway, 'libsodium.so': sodium}
     )
   endif
 endforeach
+
+# NCCL loads its plugin with no help from Python, and a wheel cannot hold the links by which the
+# loader knows libraries. So the plugin asks for the wheel's files by name, libweir's needs first.
+# Linking it to empty libraries with those sonames does that.
+stubs = []
+foreach name : bundled + ['libweir.so.' + meson.project_version()]
+  stub = meson.current_build_dir() / 'stub-' + name
+  run_command(cpp.cmd_array(), '-shared', '-x', 'c++', '/dev/null', '-Wl,-soname,' + name,
+    '-o', stub, check: true)
+  stubs += stub
+endforeach
+plugin_links = declare_dependency(
+  link_args: '-Wl,--push-state,--no-as-needed,' + ','.join(stubs) + ',--pop-state')

@@ -169,8 +169,9 @@ TYPED_TEST_SUITE(NetRules, Users);
 
 TYPED_TEST(NetRules, DevicesAreTheSameForCollNetButForTheirMemory) {
   constexpr int kVersion = TypeParam::kVersion;
-  const auto& collnet = *std::get<kVersion == 8 ? 0 : 1>(
-      std::tuple(&ncclCollNetPlugin_v8, &ncclCollNetPlugin_v11));
+  const auto& collnet = *std::get < kVersion == 8
+                            ? 0
+                            : 1 > (std::tuple(&ncclCollNetPlugin_v8, &ncclCollNetPlugin_v11));
   int count = 0;
   int collnet_count = 0;
   ASSERT_EQ(this->fixture.table().devices(&count), kOk);
@@ -388,7 +389,8 @@ TYPED_TEST(NetRules, CommunicatorsRunSideBySide) {
       }
     });
   };
-  const std::array<std::jthread, 3> services{std::jthread(run), std::jthread(run), std::jthread(run)};
+  const std::array<std::jthread, 3> services{std::jthread(run), std::jthread(run),
+                                             std::jthread(run)};
 }
 
 }  // namespace

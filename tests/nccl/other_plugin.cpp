@@ -17,7 +17,8 @@ const nccl::Net& tcp = nccl::tcp_net();
 Result start(nccl::Logger logger) {
   nccl::set_logger(logger);
   // The old versions may be started only once.
-  return context != nullptr ? Result::kInvalidUsage : tcp.init(&context, 0, nullptr, logger, nullptr);
+  return context != nullptr ? Result::kInvalidUsage
+                            : tcp.init(&context, 0, nullptr, logger, nullptr);
 }
 
 // The port shows the traffic class that it last got.
@@ -38,7 +39,8 @@ template <int V, typename... Event>
 nccl::NetTable<V> table() {
   using Size = typename nccl::NetTable<V>::Size;
   nccl::NetTable<V> made{.name = "Other", .get_properties = get_properties};
-  made.isend = [](void* to, void* data, Size bytes, int tag, void* region, Event..., void** request) {
+  made.isend = [](void* to, void* data, Size bytes, int tag, void* region, Event...,
+                  void** request) {
     return tcp.isend(to, data, static_cast<size_t>(bytes), tag, region, nullptr, request);
   };
   made.irecv = [](void* from, int count, void** data, Size* bytes, int* tags, void** regions,
@@ -59,7 +61,8 @@ nccl::NetTable<V> table() {
   made.close_send = tcp.close_send;
   made.close_recv = tcp.close_recv;
   made.close_listen = tcp.close_listen;
-  if constexpr (V >= 9) made.make_v_device = [](int*, nccl::MergedDevices*) { return Result::kCudaError; };
+  if constexpr (V >= 9)
+    made.make_v_device = [](int*, nccl::MergedDevices*) { return Result::kCudaError; };
   if constexpr (V == 11) {
     made.init = [](void** own, uint64_t id, nccl::CommConfig* config, nccl::Logger logger,
                    nccl::Profiler profiler) {

@@ -1,4 +1,5 @@
-// Prints the plugin's declarations under NCCL's names, as tools/scripts/nccl_layout.gdb prints NCCL's.
+// Prints the plugin's declarations under NCCL's names, as tools/scripts/nccl_layout.gdb prints
+// NCCL's.
 #include <iostream>
 #include <string>
 #include <utility>
@@ -132,7 +133,8 @@ int main() {
     (print_net<8 + V>(), ...);
     (print_properties<8 + V>(), ...);
     (print_tuner<1 + V>(), ...);
-  }(std::make_integer_sequence<int, 4>());
+  }
+  (std::make_integer_sequence<int, 4>());
   print_collnet<8>();
   print_collnet<11>();
   Printer<MergedDevices>("ncclNetVDeviceProps", 11)("ndevs", &MergedDevices::count)(

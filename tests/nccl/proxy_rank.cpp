@@ -27,7 +27,8 @@ struct Pattern {
 
   int at(int rank, size_t channel, size_t step, size_t index) const {
     const uint64_t key = (((call * 67 + channel) * 4099 + step) * 262'147 + index) * 5;
-    const auto value = static_cast<int>((key + static_cast<size_t>(rank)) * 0x9e3779b97f4a7c15 >> 62);
+    const auto value =
+        static_cast<int>((key + static_cast<size_t>(rank)) * 0x9e3779b97f4a7c15 >> 62);
     return has_sign && value == 0 ? -2 : has_sign ? value : value + 1;
   }
 };
@@ -161,7 +162,8 @@ void Host::abort_two_jobs() {
     for (Meeting::Handle& each : all) handles.push_back(each.data());
     must(collnet.connect(handles.data(), meeting_.ranks, meeting_.rank, listener, &job), "connect");
     must(collnet.close_listen(listener), "closeListen");
-    must(collnet.reg_mr(job, buffer.data(), buffer.size() * 4, nccl::kHostMemory, &region), "regMr");
+    must(collnet.reg_mr(job, buffer.data(), buffer.size() * 4, nccl::kHostMemory, &region),
+         "regMr");
   }
   meeting_.gather({});
   if (meeting_.rank == 0) {

@@ -2,9 +2,9 @@
 //
 // Usage: speed_rank NCCL_FOLDER MEETING_FOLDER collnet|NET CHANNELS CHUNK_BYTES SOCKET
 //
-// With collnet, NCCL's proxy makes allreduces. With the name of a net, each channel sends to the next rank and
-// receives from the one before, as in a ring. The GPU's part takes no time: as many chunks as can be
-// in flight are filled once, and go again and again.
+// With collnet, NCCL's proxy makes allreduces. With the name of a net, each channel sends to the
+// next rank and receives from the one before, as in a ring. The GPU's part takes no time: as many
+// chunks as can be in flight are filled once, and go again and again.
 #include <sched.h>
 
 #include <algorithm>
@@ -135,7 +135,8 @@ class Ring : public Traffic {
     End in{false, &outputs_[channel * kSlots]};
     for (void* state = nullptr; out.connection == nullptr || in.connection == nullptr;) {
       if (out.connection == nullptr) {
-        must(net_.connect(comm.net_context(), 0, handle.data(), &out.connection, &state), "connect");
+        must(net_.connect(comm.net_context(), 0, handle.data(), &out.connection, &state),
+             "connect");
       }
       if (in.connection == nullptr) must(net_.accept(listener, &in.connection, &state), "accept");
     }

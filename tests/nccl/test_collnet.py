@@ -75,7 +75,9 @@ def test_a_switch_that_is_killed_in_a_call_costs_no_sum(managed, start_hosts):
 
 
 def test_hosts_go_on_with_their_own_trees_when_the_last_switch_dies(switch, start_hosts):
-    hosts = start_hosts([switch.address], WEIR_RANK_TREES=None).do("connect", "sums")
+    # With other balancing, ranks on one machine would sum in shared memory from the start.
+    hosts = start_hosts([switch.address], WEIR_RANK_TREES=None, WEIR_BALANCE="static")
+    hosts.do("connect", "sums")
     finish = stall(hosts, "long")
     switch.process.send_signal(signal.SIGKILL)
     Hosts(hosts[:1]).do("long")
@@ -129,7 +131,9 @@ def test_without_a_switch_only_the_net_table_is_left(start_hosts):
     hosts.all_say(NOT_JOINED).all_say("NCCL WARN NET/Weir : WEIR_SWITCH is not set").end()
 
 
-def test_handles_in_another_order_a_quorum_and_a_reload_change_nothing(switch, start_hosts, tmp_path):
+def test_handles_in_another_order_a_quorum_and_a_reload_change_nothing(
+    switch, start_hosts, tmp_path
+):
     # NCCL 2.28 forgets NCCL_NET_PLUGIN when it unloads a plugin, and then tries the default name.
     (tmp_path / "libnccl-net.so").symlink_to(BUILD / "nic/libnccl-net-weir.so")
     path = f"{BUILD / 'nic'}:{tmp_path}"

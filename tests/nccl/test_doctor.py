@@ -19,6 +19,7 @@ def doctor(managed, run, environment, tmp_path):
         "NCCL_SOCKET_IFNAME": "lo",
         "WEIR_SWITCH": switch.address,
         "WEIR_TOKEN": "secret",
+        "WEIR_RANK_TREES": None,
     }
 
     def examine(**variables):

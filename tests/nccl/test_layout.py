@@ -12,7 +12,9 @@ PLUGIN = BUILD / "nic/libnccl-net-weir.so"
 def test_every_table_has_nccls_fields_offsets_and_arguments(nccl, run):
     theirs = set(Path(nccl, "layout").read_text().splitlines())
     # Only NCCL 2.20 knows the first tuner.
-    ours = {line for line in run(PROGRAMS / "print_layout").stdout.splitlines() if "_v1_" not in line}
+    ours = {
+        line for line in run(PROGRAMS / "print_layout").stdout.splitlines() if "_v1_" not in line
+    }
     assert not ours - theirs
     tables = {line for line in theirs if re.match(r"nccl(Net|CollNet_|Tuner_v[234])", line)}
     assert len(tables) > 200

@@ -60,6 +60,10 @@ def test_it_runs_an_allreduce_with_its_source_gone(installed, run, transport):
     assert {result["out_of_place"]["wrong"] for result in results} == {0}
 
 
+def test_its_nccl_plugin_is_found_by_name(installed, plugin_sums):
+    plugin_sums("weir")
+
+
 def test_its_verbs_transport_loads_and_looks_for_devices(installed, run):
     command = ["weir", "run", "-n", 1, "--", "weir", "bench", "barrier"]
     env = {"WEIR_TRANSPORT": "verbs", "WEIR_IB_HCA": "absent0"}

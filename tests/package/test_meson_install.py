@@ -28,6 +28,10 @@ def test_a_c_program_builds_and_runs_against_it(prefix, compile_c, run, transpor
     assert run(prefix / "bin/weir", "run", "-n", 4, "--", program, env=env).stdout == "sum 10\n" * 4
 
 
+def test_the_nccl_plugin_is_beside_the_library(prefix, plugin_sums):
+    plugin_sums(prefix / "bin/weir", LD_LIBRARY_PATH=next(prefix.rglob("libweir.so")).parent)
+
+
 def test_the_manual_page_renders_without_a_warning(prefix, run):
     page = run("man", "--warnings", "--local-file", prefix / "share/man/man1/weir.1")
     assert page.stderr == ""

@@ -1,5 +1,6 @@
 """pip installs the Python package into clean environments, outside the checkout."""
 
+import re
 import shutil
 import sys
 import zipfile
@@ -79,6 +80,18 @@ def test_the_wheel_runs_where_its_libraries_and_dpdk_do_not_load(wheel, processe
             (tmp_path / name).touch()
     hidden = ["env", f"LD_LIBRARY_PATH={tmp_path}", python, "-I", "-c", SUM]
     assert run(WEIR, "run", "-n", 3, "--", *hidden).stdout == "udp 6.0\n" * 3
+
+
+def test_its_nccl_plugin_loads_with_no_help_and_none_of_the_hosts_libraries(
+    wheel, processes, run, plugin_sums, tmp_path
+):
+    python = install(processes, tmp_path / "venv", "--no-index", wheel)
+    plugin = run(python, "-I", "-m", "weir.nccl").stdout.strip()
+    needed = run("ldd", plugin).stdout
+    ours = [line for line in needed.splitlines() if re.search("lib(weir|fmt|hwy|sodium)", line)]
+    assert len(ours) == 3, needed
+    assert all(f"=> {tmp_path}" in line for line in ours), needed
+    plugin_sums(WEIR, NCCL_NET_PLUGIN=plugin)
 
 
 def test_a_git_url_on_a_host_without_dpdk(repository, environment, run, tmp_path):

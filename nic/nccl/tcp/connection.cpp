@@ -107,8 +107,7 @@ std::optional<size_t> Connection::test(Request& request) {
 
 void Connection::release(std::span<const std::byte> memory) {
   const auto uses_it = [&](const Request& request) {
-    return request.connection != nullptr &&
-           request.buffer.data() < memory.data() + memory.size() &&
+    return request.connection != nullptr && request.buffer.data() < memory.data() + memory.size() &&
            memory.data() < request.buffer.data() + request.buffer.size();
   };
   if (std::ranges::any_of(requests_, uses_it)) stop();

@@ -35,10 +35,10 @@ void Stream::check(uint64_t ticket) const {
   // Read the error first: buffers that were done before it came are good.
   const int error = error_;
   if (error == 0 || has_done(ticket)) return;
-  throw Failure(Result::kRemoteError, "the connection {} {} has ended: {}",
-                direction_ == Direction::kSend ? "to" : "from", peer_,
-                error == kClosedByPeer ? "the peer closed it"
-                                       : std::generic_category().message(error));
+  throw Failure(
+      Result::kRemoteError, "the connection {} {} has ended: {}",
+      direction_ == Direction::kSend ? "to" : "from", peer_,
+      error == kClosedByPeer ? "the peer closed it" : std::generic_category().message(error));
 }
 
 void Stream::pump() {

@@ -46,8 +46,8 @@ const Interface& interface_of(int device) {
 size_t stream_count() {
   const host::Variable threads("NCCL_SOCKET_NTHREADS");
   const host::Variable each("NCCL_NSOCKS_PERTHREAD");
-  const long streams = (threads ? threads.integer(0, kMaxStreams) : 4) *
-                       (each ? each.integer(0, kMaxStreams) : 1);
+  const long streams =
+      (threads ? threads.integer(0, kMaxStreams) : 4) * (each ? each.integer(0, kMaxStreams) : 1);
   return std::min(static_cast<size_t>(streams), kMaxStreams);
 }
 

@@ -1,15 +1,16 @@
-"""Where the wheel keeps the NCCL plugin.
+"""Prints the path of the NCCL plugin in this package: `python -m weir.nccl`."""
 
-    export NCCL_NET_PLUGIN=$(python -m weir.nccl)
-"""
+from importlib.metadata import PackageNotFoundError, files
 
-import sys
-from pathlib import Path
-
-from weir._library import lib
+PLUGIN = "libnccl-net-weir.so"
 
 
-def plugin_path() -> Path:
-    """The plugin beside the libweir that this package has loaded."""
-    maps = Path("/proc/self/maps").read_text().splitlines()
-    return Path()
+def main() -> None:
+    try:
+        print(next(file for file in files("weir") or [] if file.name == PLUGIN).locate())
+    except (PackageNotFoundError, StopIteration):
+        raise SystemExit(f"pip did not install this package; {PLUGIN} is beside libweir") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -99,8 +99,8 @@ void StockComm::tune(size_t hosts, nccl::Collective collective, size_t bytes,
        "ncclTunerPluginLoad");
   const Struct tuner = comm_.pointee("tuner", "ncclTuner_v5_t");
   if (tuner.address() == nullptr) throw std::runtime_error("NCCL found no tuner");
-  const auto logger =
-      library_.symbol<std::remove_pointer_t<nccl::Logger>>("_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z");
+  const auto logger = library_.symbol<std::remove_pointer_t<nccl::Logger>>(
+      "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z");
   void* context = nullptr;
   must(tuner.field<Entry<void**, uint64_t, size_t, size_t, nccl::Logger, void*, void*>>("init")(
            &context, 0, hosts, hosts, logger, nullptr, nullptr),
@@ -114,7 +114,9 @@ void StockComm::tune(size_t hosts, nccl::Collective collective, size_t bytes,
 }
 
 Meeting::Meeting(std::filesystem::path folder)
-    : rank(number_in("WEIR_RANK")), ranks(number_in("WEIR_WORLD_SIZE")), folder_(std::move(folder)) {}
+    : rank(number_in("WEIR_RANK")),
+      ranks(number_in("WEIR_WORLD_SIZE")),
+      folder_(std::move(folder)) {}
 
 std::vector<Meeting::Handle> Meeting::gather(const Handle& own) {
   const auto file_of = [&, round = round_++](int each) {

@@ -111,7 +111,8 @@ Finding check_release() {
       library != nullptr ? dlsym(library, "ncclGetVersion") : nullptr);
   int version = 0;
   if (get_version == nullptr || get_version(&version) != nccl::Result::kSuccess) {
-    return {Level::kOk, "nccl", "none is on the library path; a framework's own must be 2.20 or later"};
+    return {Level::kOk, "nccl",
+            "none is on the library path; a framework's own must be 2.20 or later"};
   }
   const std::string found = fmt::format("{} is {}.{}.{}", as_text(path_of(library).string()),
                                         version / 10'000, version / 100 % 100, version % 100);
@@ -161,7 +162,8 @@ Findings check_net(const Machine& machine, const nccl::Net& net) {
   net.get_properties(0, &properties);
   std::error_code has_none;
   if (nccl_setting("WEIR_NCCL_NET").empty()) {
-    if (!std::filesystem::is_empty(machine.locate("/sys/class/infiniband"), has_none) && !has_none) {
+    if (!std::filesystem::is_empty(machine.locate("/sys/class/infiniband"), has_none) &&
+        !has_none) {
       findings.push_back({Level::kWarning, "nccl rdma",
                           "this host has RDMA devices, and the plugin's TCP replaces NCCL's RDMA",
                           "name an RDMA net plugin in WEIR_NCCL_NET"});
@@ -211,13 +213,15 @@ bool sums_through(const nccl::CollNet& collnet, void* context) {
 Finding check_collnet(const nccl::CollNet& collnet, bool can_reach_switch) {
   void* context = nullptr;
   plugin_warning.clear();
+  setenv("WEIR_RANK_TREES", "off", 1);  // Or the sum might do without the switch.
   if (collnet.init(&context, 0, keep_line) != nccl::Result::kSuccess ||
       (can_reach_switch && !sums_through(collnet, context))) {
     return {Level::kFailure, "nccl collnet", plugin_warning,
             "correct that, or NCCL goes on without the switch"};
   }
   if (!can_reach_switch) {
-    return {Level::kWarning, "nccl collnet", "no sum was tried", "first mend the path to the switch"};
+    return {Level::kWarning, "nccl collnet", "no sum was tried",
+            "first mend the path to the switch"};
   }
   return {Level::kOk, "nccl collnet", "the plugin has summed through the switch"};
 }
