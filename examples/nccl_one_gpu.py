@@ -30,7 +30,7 @@ from torch import nn
 MIB = 1 << 20
 PATIENCE = timedelta(seconds=60)
 SWITCHES = 2
-Op = dist.ReduceOp
+TYPES = ["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32", "int64"]
 
 
 def ask(folder: Path, switch: int, path: str) -> Any:
@@ -84,14 +84,14 @@ class Host:
         folds: dict[str, Callable[..., torch.Tensor]] = {"SUM": torch.sum, "PRODUCT": torch.prod}
         folds |= {"MAX": torch.amax, "MIN": torch.amin, "AVG": torch.mean}
         tensor = self.values(self.rank, count, dtype)
-        dist.all_reduce(tensor, getattr(Op, op), group)
+        dist.all_reduce(tensor, getattr(dist.ReduceOp, op), group)
         torch.testing.assert_close(tensor.float(), folds[op](inputs, 0), rtol=1e-6, atol=0)
 
     def check_allreduces(self) -> None:
         for size in (4, 64 << 10, 256 << 10, MIB + 4, 64 * MIB):
             with self.expect(f"sum of {size} bytes", size if size >= 256 << 10 else 0):
                 self.allreduce(size // 4, torch.float32)
-        for name in ["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32", "int64"]:
+        for name in TYPES:
             dtype = getattr(torch, name)
             with self.expect(f"sum, product, max and min of {name}", 4 * MIB * dtype.itemsize):
                 for op in ("SUM", "PRODUCT", "MAX", "MIN"):

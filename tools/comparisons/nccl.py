@@ -89,7 +89,7 @@ COMPARISON = Comparison(
     summary="The NCCL plugin: CollNet against one large call, and its TCP against NCCL's own",
     peer="peer",
     cases=cases,
-    note="One machine, with no GPU. NCCL 2.28.9's own proxy makes the CollNet calls of 4 ranks over "
+    note="One machine, with no GPU. NCCL 2.28.9's proxy makes the CollNet calls of 4 ranks over "
     "UDP, and the peer is one weir_allreduce of as many bytes: 64 MiB over loopback, and 16 MiB on "
     "shaped links between network namespaces. For TCP, 2 ranks send to each other, and the peer is "
     "the best of three settings of NCCL's sockets in each round.",

@@ -60,10 +60,13 @@ USES = {
     "nic/protocol/failover/": "nic/protocol/quorum/",
     "nic/protocol/": "nic/protocol/failover/",
     "nic/transport/error.": "",
-    "nic/transport/": "nic/transport/error. nic/protocol/link. dataplane/socket/",
+    "nic/transport/signals_blocked.": "",
+    "nic/transport/": (
+        "nic/transport/error. nic/transport/signals_blocked. nic/protocol/link. dataplane/socket/"
+    ),
     "nic/transport/dpdk/": "nic/transport/ dataplane/dpdk/ dataplane/memif/",
     "nic/aggregator/": "ctrl/jobs/ dataplane/trains/ nic/protocol/roster. nic/transport/",
-    "nic/library/thread.": "nic/transport/error.",
+    "nic/library/thread.": "nic/transport/error. nic/transport/signals_blocked.",
     "nic/library/variable.": "nic/transport/error. dataplane/base/",
     "nic/nccl/abi.": "",
     "nic/nccl/": "nic/nccl/abi. nic/library/thread. nic/library/variable. dataplane/socket/",
