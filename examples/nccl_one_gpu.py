@@ -220,6 +220,8 @@ def launch(hosts: int) -> int:
                 "NCCL_HOSTID": f"host{rank}",
                 "NCCL_SOCKET_IFNAME": "lo",
                 "GLOO_SOCKET_IFNAME": "lo",
+                # Or PyTorch would end a process whose peer is first to abort.
+                "TORCH_NCCL_ASYNC_ERROR_HANDLING": "0",
                 "NCCL_DEBUG": "INFO",
                 "NCCL_DEBUG_SUBSYS": "INIT,NET,TUNING",
                 "NCCL_DEBUG_FILE": str(folder / f"nccl{rank}.log"),

@@ -78,5 +78,6 @@ nccl_plugin = shared_module('nccl-net-weir',
   link_depends: files('nccl/exports.map'),
   install: true,
   install_tag: 'runtime',
+  install_dir: get_option('libdir'),
   install_rpath: '$ORIGIN',
 )

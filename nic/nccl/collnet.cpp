@@ -36,6 +36,7 @@ void init(void** context, uint64_t, Logger logger) {
   if (!host::Variable("WEIR_SWITCH")) {
     throw Failure(Result::kInvalidUsage, "WEIR_SWITCH is not set, so there is no CollNet");
   }
+  // These throw now what listen would throw later, when a failure would leave other hosts waiting.
   Policy::from_environment();
   find_interfaces();
 }

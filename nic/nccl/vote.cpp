@@ -48,7 +48,7 @@ void await(Duration patience, std::string_view what, Condition is_met) {
 }
 
 // A timeout is mostly the effect of another host's failure, so any other failure says more.
-const Outcome& more_telling(const Outcome& one, const Outcome& other) {
+Outcome more_telling(const Outcome& one, const Outcome& other) {
   const auto weight = [](weir_status status) {
     return status == WEIR_OK ? 0 : status == WEIR_ERR_TIMEOUT ? 1 : 2;
   };

@@ -23,6 +23,7 @@ using Handle = std::array<uint64_t, kHandleBytes / 8>;
 
 constexpr Result kOk = Result::kSuccess;
 constexpr int kTrafficClass = 96;
+constexpr size_t kMoreThanSocketsHold = 48 << 20;
 
 std::mutex log_mutex;
 std::string warnings;
@@ -44,8 +45,12 @@ int forwarded_version() {
 }
 
 Bytes message(size_t size, size_t seed) {
+  constexpr size_t kPeriod = 251;
   Bytes bytes(size);
-  for (size_t at = 0; at < size; ++at) bytes[at] = static_cast<uint8_t>((at + seed) % 251);
+  for (size_t at = 0; at < std::min(size, kPeriod); ++at) bytes[at] = (at + seed) % kPeriod;
+  for (size_t at = kPeriod; at < size; at *= 2) {
+    std::memcpy(&bytes[at], bytes.data(), std::min(at, size - at));
+  }
   return bytes;
 }
 
@@ -265,7 +270,7 @@ TYPED_TEST(NetRules, ThirtyTwoRequestsCanBeOpenAndThenOneMustWait) {
 TYPED_TEST(NetRules, NothingBlocksWhileThePeerDoesNothing) {
   auto& user = this->fixture;
   user.connect();
-  Bytes large(96 << 20);  // More than the sockets hold.
+  Bytes large(kMoreThanSocketsHold);
   Bytes small(1);
   TypeParam other;
   other.connect();
@@ -307,7 +312,7 @@ TYPED_TEST(NetRules, SendsFailWhenTheReceiverHasGone) {
   auto& user = this->fixture;
   user.connect();
   user.table().close_recv(std::exchange(user.receiver, nullptr));
-  Bytes large(96 << 20);
+  Bytes large(kMoreThanSocketsHold);
   EXPECT_EQ(user.finish({user.send(large)}), failed(Result::kRemoteError));
   user.table().close_send(std::exchange(user.sender, nullptr));
 }
@@ -315,7 +320,7 @@ TYPED_TEST(NetRules, SendsFailWhenTheReceiverHasGone) {
 TYPED_TEST(NetRules, MemoryIsLeftAloneOnceItIsDeregistered) {
   auto& user = this->fixture;
   user.connect();
-  Bytes sent(96 << 20, 1);
+  Bytes sent(kMoreThanSocketsHold, 1);
   auto received = std::make_unique<Bytes>(sent.size());
   Bytes unused(100);
   std::array<void*, 2> regions{};
@@ -339,7 +344,7 @@ TYPED_TEST(NetRules, GpuMemoryIsRefusedAndHostMemoryNeedsNoFlush) {
   auto& user = this->fixture;
   user.connect();
   void* out = &user;
-  EXPECT_EQ(user.table().reg_mr(user.sender, &out, 1, 2, &out), Result::kInvalidArgument);
+  EXPECT_EQ(user.table().reg_mr(user.sender, out, 1, 2, &out), Result::kInvalidArgument);
   EXPECT_EQ(user.table().iflush(user.receiver, 0, nullptr, nullptr, nullptr, &out), kOk);
   EXPECT_EQ(out, nullptr);
 }

@@ -2,6 +2,8 @@
 // what only an RDMA plugin would, so that tests can see whether that reaches NCCL.
 #include "tests/nccl/other_plugin.hpp"
 
+#include <atomic>
+
 #include "nic/nccl/log.hpp"
 #include "nic/nccl/tcp/table.hpp"
 
@@ -11,7 +13,7 @@ namespace {
 using nccl::Result;
 
 void* context = nullptr;
-int traffic_class = -1;
+std::atomic<int> traffic_class{-1};
 const nccl::Net& tcp = nccl::tcp_net();
 
 Result start(nccl::Logger logger) {

@@ -49,6 +49,15 @@ def test_each_type_and_operation_is_right_or_declined(switch, start_hosts):
     hosts.all_say("NCCL WARN NET/Weir : CollNet does only allreduce").end(status=1)
 
 
+def test_calls_are_balanced_over_two_switches(managed, start_hosts):
+    switches = [managed().start(), managed().start()]
+    hosts = start_hosts([each.address for each in switches]).do("connect", "sums", "long", "free")
+    for each in switches:
+        hosts.all_say(f"sent [1-9][0-9]* bytes on its tree through {each.address},")
+        assert totals(each)["bytes_in"] > 0
+    hosts.end()
+
+
 def stall(hosts, order):
     """Leaves calls in flight on all hosts but the first, and returns what waits for them."""
     others = Hosts(hosts[1:])

@@ -130,7 +130,7 @@ Finding check_release() {
 Findings check_settings() {
   Findings findings;
   const auto add = [&](Level level, const char* name, const char* effect, const char* remedy) {
-    findings.push_back({level, "nccl settings",
+    findings.push_back({level, "nccl env",
                         fmt::format("{} is '{}', {}", name, as_text(nccl_setting(name)), effect),
                         remedy});
   };
@@ -152,7 +152,7 @@ Findings check_settings() {
     add(Level::kWarning, "NCCL_TUNER_PLUGIN", "and Weir's tuner will not be the one that runs",
         "set it to libnccl-net-weir.so");
   }
-  if (findings.empty()) findings.push_back({Level::kOk, "nccl settings", "CollNet is enabled"});
+  if (findings.empty()) findings.push_back({Level::kOk, "nccl env", "CollNet is enabled"});
   return findings;
 }
 
