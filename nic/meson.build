@@ -68,7 +68,7 @@ endif
 
 # NCCL finds the plugin on the library path, so it lies beside libweir.
 subdir('nccl')
-nccl_plugin = shared_module('nccl-net-weir',
+nccl_plugin = shared_library('nccl-net-weir',
   link_whole: nccl_core,
   dependencies: plugin_links,
   link_args: [
@@ -77,7 +77,6 @@ nccl_plugin = shared_module('nccl-net-weir',
   ],
   link_depends: files('nccl/exports.map'),
   install: true,
-  install_tag: 'runtime',
-  install_dir: get_option('libdir'),
   install_rpath: '$ORIGIN',
+  override_options: get_option('wheel') ? ['b_lundef=false'] : [],
 )

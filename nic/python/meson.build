@@ -38,4 +38,5 @@ foreach name : bundled + ['libweir.so.' + meson.project_version()]
   stubs += stub
 endforeach
 plugin_links = declare_dependency(
-  link_args: '-Wl,--push-state,--no-as-needed,' + ','.join(stubs) + ',--pop-state')
+  link_args: ['-Wl,--push-state,--no-as-needed,' + ','.join(stubs) + ',--pop-state',
+    '-Wl,-rpath,$ORIGIN'])
