@@ -15,6 +15,7 @@ PROGRAMS = {"weir", "cc", "pkg-config", "curl", "jq"}
 # Nor are these, which need hardware or an installed package, or are long measurements.
 LEFT_OUT = {
     ("bluefield", "From a bare card to an allreduce"),
+    ("nccl", "NCCL"),
     ("nics", "From a bare server to an allreduce"),
     ("roce", "From a bare testbed to an allreduce"),
     ("install", "The Debian package"),
