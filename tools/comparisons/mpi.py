@@ -60,10 +60,10 @@ def measure(workload: Workload, weir: Ranks, peers: Mapping[str, Ranks], order: 
         calls = min(workload.calls, 4) if is_slow else workload.calls
         return replace(workload, calls=calls).microseconds(peers[name])
 
-    ours, theirs = order.run(
-        partial(workload.microseconds, weir), lambda: {name: time(name) for name in peers}
+    (ours,), theirs = order.run(
+        lambda: [workload.microseconds(weir)], lambda: [time(name) for name in peers]
     )
-    return Round(ours, min(theirs.values()), theirs)
+    return Round(ours, min(theirs), dict(zip(peers, theirs, strict=True)))
 
 
 def cases() -> Generator[Case, None, None]:
