@@ -20,7 +20,7 @@ Connection::Connection(std::vector<Descriptor> sockets, Direction direction,
     streams_.push_back(std::make_shared<Stream>(std::move(socket), direction));
   }
   try {
-    for (size_t index = 1; pool_ && index < streams_.size(); ++index) pool_->add(streams_[index]);
+    for (size_t index = 1; index < streams_.size(); ++index) pool_->add(streams_[index]);
   } catch (...) {
     for (const auto& stream : streams_) pool_->remove(*stream);
     throw;
@@ -29,7 +29,7 @@ Connection::Connection(std::vector<Descriptor> sockets, Direction direction,
 
 Connection::~Connection() {
   stop();
-  for (size_t index = 1; pool_ && index < streams_.size(); ++index) pool_->remove(*streams_[index]);
+  for (size_t index = 1; index < streams_.size(); ++index) pool_->remove(*streams_[index]);
 }
 
 Connection::Request* Connection::post(std::span<std::byte> buffer) {
@@ -64,7 +64,7 @@ void Connection::lay_out(Request& request) {
     const size_t bytes = rest.size() / left;
     request.tickets.emplace_back(&stream, stream.post(rest.first(bytes)));
     rest = rest.subspan(bytes);
-    if (pool_) pool_->notify(stream);
+    pool_->notify(stream);
   }
   request.tickets.emplace_back(&first(), rest.empty() ? request.size_ticket : first().post(rest));
   request.is_laid_out = true;
@@ -96,7 +96,6 @@ std::optional<size_t> Connection::test(Request& request) {
   if (!is_complete()) {
     first().pump();
     if (direction_ == Direction::kReceive) read_sizes();
-    for (size_t index = 1; !pool_ && index < streams_.size(); ++index) streams_[index]->pump();
     if (!request.is_laid_out) first().check(UINT64_MAX);
     for (const auto& [stream, ticket] : request.tickets) stream->check(ticket);
     if (!is_complete()) return std::nullopt;

@@ -24,7 +24,7 @@ class Connection {
     bool is_laid_out = false;
   };
 
-  // With no pool, the caller pumps all streams.
+  // One socket alone needs no pool.
   Connection(std::vector<Descriptor> sockets, Direction direction, std::shared_ptr<PumpPool> pool);
   Connection(const Connection&) = delete;
   ~Connection();

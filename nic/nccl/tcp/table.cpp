@@ -18,8 +18,8 @@ namespace {
 constexpr uint64_t kMagic = 0x3170'6374'7269'6577;  // "weirtcp1"
 constexpr size_t kMaxStreams = 64;                  // Besides the first.
 constexpr size_t kMaxThreads = 16;
-// With fewer CPUs, further threads would only take turns with NCCL's own, which never sleeps.
-constexpr size_t kFewestCpusForThreads = 4;
+// With fewer CPUs, their threads would only take turns with NCCL's own, which never sleeps.
+constexpr size_t kFewestCpusForStreams = 4;
 
 struct Handle {
   uint64_t magic;
@@ -43,32 +43,31 @@ const Interface& interface_of(int device) {
   return interfaces()[static_cast<size_t>(device)];
 }
 
+size_t cpu_count() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  return static_cast<size_t>(CPU_COUNT(&allowed));
+}
+
 size_t stream_count() {
   const host::Variable threads("NCCL_SOCKET_NTHREADS");
   const host::Variable each("NCCL_NSOCKS_PERTHREAD");
-  const long streams =
-      (threads ? threads.integer(0, kMaxStreams) : 4) * (each ? each.integer(0, kMaxStreams) : 1);
+  const long usual = cpu_count() < kFewestCpusForStreams ? 0 : 4;
+  const long streams = (threads ? threads.integer(0, kMaxStreams) : usual) *
+                       (each ? each.integer(0, kMaxStreams) : 1);
   return std::min(static_cast<size_t>(streams), kMaxStreams);
 }
 
-size_t thread_count() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  const auto cpus = static_cast<size_t>(CPU_COUNT(&allowed));
-  if (cpus < kFewestCpusForThreads && !host::Variable("NCCL_SOCKET_NTHREADS")) return 0;
-  return stream_count() == 0 ? 0 : std::clamp<size_t>(cpus, 1, kMaxThreads);
-}
-
-// The pool ends with the last connection.
-std::shared_ptr<PumpPool> share_pool() {
+// The pool ends with the last connection that has several streams.
+Connection* make_connection(std::vector<Descriptor> sockets, Direction direction) {
   static std::mutex mutex;
   static auto* const shared = new std::weak_ptr<PumpPool>;
   const std::lock_guard lock(mutex);
   std::shared_ptr<PumpPool> pool = shared->lock();
-  if (const size_t threads = pool ? 0 : thread_count()) {
-    *shared = pool = std::make_shared<PumpPool>(threads);
+  if (!pool && sockets.size() > 1) {
+    *shared = pool = std::make_shared<PumpPool>(std::clamp<size_t>(cpu_count(), 1, kMaxThreads));
   }
-  return pool;
+  return new Connection(std::move(sockets), direction, std::move(pool));
 }
 
 // One for each communicator. It holds the connections under way, which an abort leaves behind.
@@ -87,8 +86,8 @@ void init(void** context, uint64_t, CommConfig*, Logger, Profiler) {
   for (const Interface& each : interfaces()) {
     names += fmt::format("{} ({}), ", each.name, to_string(each.address));
   }
-  inform(fmt::format("other traffic goes by TCP over {}with {} streams and {} threads", names,
-                     1 + stream_count(), thread_count()));
+  inform(fmt::format("other traffic goes by TCP over {}with {} streams for large messages", names,
+                     stream_count()));
   *context = new Context;
 }
 
@@ -141,7 +140,7 @@ void connect(void* opaque_context, int, void* opaque_handle, void** connection, 
   }
   std::vector<Descriptor> sockets;
   for (Dialer& dialer : dialers) sockets.push_back(dialer.take());
-  *connection = new Connection(std::move(sockets), Direction::kSend, share_pool());
+  *connection = make_connection(std::move(sockets), Direction::kSend);
 }
 
 void accept(void* opaque, void** connection, void**) {
@@ -150,8 +149,8 @@ void accept(void* opaque, void** connection, void**) {
   while (auto guest = listener.accept()) {
     sockets.at(guest->index) = std::move(guest->socket);
     if (std::ranges::all_of(sockets, &Descriptor::operator bool)) {
-      *connection = new Connection(std::exchange(sockets, std::vector<Descriptor>(sockets.size())),
-                                   Direction::kReceive, share_pool());
+      *connection = make_connection(std::exchange(sockets, std::vector<Descriptor>(sockets.size())),
+                                    Direction::kReceive);
       return;
     }
   }
