@@ -19,11 +19,11 @@ namespace {
 
 constexpr wire::Ipv4 kLoopback{0x7f000001};
 
+// None is ever closed, since other ranks may be joining their next job while this one has none.
 struct OpenRendezvous {
   std::mutex mutex;
-  std::map<uint16_t, std::weak_ptr<ServedAggregator>> by_port;
-  std::shared_ptr<ServedAggregator> kept;
-  uint16_t kept_port = 0;
+  std::map<uint16_t, std::shared_ptr<ServedAggregator>> by_port;
+  uint16_t free_port = 0;  // The one that open_rendezvous() has chosen.
 };
 
 // Without /proc, the rank counts as a host of its own.
@@ -73,21 +73,20 @@ Listeners::Listeners(Setup& setup) {
 uint16_t Listeners::open_rendezvous() {
   OpenRendezvous& open = PerProcess<OpenRendezvous>::get();
   const std::lock_guard lock(open.mutex);
-  if (!open.kept) {
+  if (open.free_port == 0) {
     wire::Endpoint own;
     const auto opened = serve_rendezvous(bind_free_port(own, rank_ports()));
-    open.by_port[own.port] = open.kept = opened;
-    open.kept_port = own.port;
+    open.by_port[own.port] = opened;
+    open.free_port = own.port;
   }
-  return open.kept_port;
+  return open.free_port;
 }
 
 void Listeners::host_rendezvous(Setup& setup) {
   wire::Endpoint& meeting = setup.settings.trees.front().endpoint;
   OpenRendezvous& open = PerProcess<OpenRendezvous>::get();
   const std::lock_guard lock(open.mutex);
-  std::erase_if(open.by_port, [](const auto& each) { return each.second.expired(); });
-  if (open.by_port.contains(meeting.port)) rendezvous_ = open.by_port[meeting.port].lock();
+  if (open.by_port.contains(meeting.port)) rendezvous_ = open.by_port[meeting.port];
   if (!rendezvous_) {
     wire::Endpoint own{address_to_bind(setup.settings), meeting.port};
     Descriptor socket = bind_lane(own);
@@ -102,7 +101,9 @@ void Listeners::host_rendezvous(Setup& setup) {
       throw Error::from_errno(WEIR_ERR_SYSTEM,
                               fmt::format("the rendezvous cannot open UDP port {}", meeting.port));
     }
-    open.by_port[own.port] = rendezvous_ = serve_rendezvous(std::move(socket));
+    rendezvous_ = serve_rendezvous(std::move(socket));
+    // A job of one rank takes any port, for itself alone.
+    if (meeting.port != 0) open.by_port[own.port] = rendezvous_;
     meeting.port = setup.transport.switches.front().port = own.port;
   }
   rendezvous_->add_token(setup.settings.token);

@@ -172,6 +172,17 @@ with weir.Communicator.from_env() as all:
     assert sorted(ranks.stdout.split()) == ["1", "1", "5", "5"]
 
 
+def test_a_job_can_start_again_while_rank_0_is_still_leaving(run):
+    script = """
+import time, weir
+for _ in range(5):
+    with weir.Communicator.from_env() as comm:
+        comm.barrier()
+        time.sleep(0.1 * (comm.rank == 0))
+"""
+    run("weir", "run", "-n", 3, "--no-switch", "--", sys.executable, "-c", script, env=PYTHON)
+
+
 def test_rank_0_can_open_a_free_port_and_publish_it(spawn):
     script = """
 import array, sys, weir
