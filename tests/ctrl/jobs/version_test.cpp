@@ -83,7 +83,7 @@ TEST_F(Versions, AJobGetsTheNewestVersionAndTheFeaturesThatAllHave) {
   all[0].join.features = UINT32_MAX;
   all[1].join.features = ~wire::kQuorums;
   join_all(all);
-  EXPECT_EQ(answer<wire::Admit>(all[0]).value().params.features, wire::kAcks);
+  EXPECT_EQ(answer<wire::Admit>(all[0]).value().params.features, wire::kAcks | wire::kRankTrees);
   EXPECT_EQ(registry->jobs(now).at(0).wire_version, wire::kVersion);
 }
 
