@@ -166,8 +166,7 @@ struct Measured {
 
 // The median of the last calls, on equal links with short queues.
 Measured measure(uint16_t hosts, Server server, size_t calls, uint64_t bytes = 2 << 20) {
-  const LinkModel link{
-      .bits_per_second = 100e6, .delay = 50us, .queue_bytes = 480'000, .mtu = 1500};
+  LinkModel link{.bits_per_second = 100e6, .delay = 50us, .queue_bytes = 480'000, .mtu = 1500};
   Cluster cluster(Random(1));
   const Star star(cluster.network(), hosts, 1, [&] { return link; });
   cluster.add_switch(server == Server::kPortForEachHost ? star.hub : star.switches[0],
