@@ -91,14 +91,15 @@ void Downlink::send_direct(wire::Type type, uint32_t sequence, uint16_t member, 
   flush(io);
   const Slot& closed = ring_.at(sequence);
   const uint16_t child = tree_.child_above(member);
+  const uint32_t bytes = (closed.flags() & wire::kZeros) == 0 ? closed.chunk().bytes : 0;
   const bool is_cached =
-      children_[child].caches_results && !closed.are_absent(tree_.members_of(child));
+      bytes != 0 && children_[child].caches_results && !closed.are_absent(tree_.members_of(child));
   wire::Header header = result_header(type, sequence);
   header.tree = paths[child].tree;
   header.child = child;
   header.flags = flags | closed.flags() | (is_cached ? wire::kUseCachedResult : 0);
   header.members.first = member;
-  io.send_result(paths[child].path, header, closed.buffer(), is_cached ? 0 : closed.chunk().bytes);
+  io.send_result(paths[child].path, header, closed.buffer(), is_cached ? 0 : bytes);
 }
 
 // A lane has no timer, so only a later packet of the child ends a reorder window.

@@ -1,6 +1,7 @@
 #include "dataplane/aggregate/lane.hpp"
 
 #include "dataplane/aggregate/poll_answer.hpp"
+#include "dataplane/wire/weir/zeros.hpp"
 
 namespace weir::aggregate {
 
@@ -120,7 +121,13 @@ Verdict Lane::sum(Slot& slot, const wire::Header& header, const Payload& payload
   if (payload.size() != tree_.bytes_from(header.members, slot.chunk(), header.flags)) {
     return Verdict::kMalformed;
   }
-  if (!slot.take(header, payload, io)) return Verdict::kNoSlotMemory;
+  const auto left_out = [&] {
+    return wire::zeros(
+        tree_.bytes_from(header.members, slot.chunk(), header.flags & ~wire::kZeros));
+  };
+  const bool is_taken =
+      header.has(wire::kZeros) ? slot.take(header, left_out(), io) : slot.take(header, payload, io);
+  if (!is_taken) return Verdict::kNoSlotMemory;
   ring_.counters.bytes_in.add(payload.size());
   downlink_.nack_gap(header, io);
   if (slot.sample.kind != Slot::Sample::Kind::kNone &&

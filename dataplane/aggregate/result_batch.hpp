@@ -42,7 +42,7 @@ class ResultBatch {
     return {buffer(index).data, payload_bytes(*results_[index].slot)};
   }
   static uint32_t payload_bytes(const Slot& closed) {
-    return closed.buffer() && (closed.flags() & wire::kHeaderOnly) == 0 ? closed.chunk().bytes : 0;
+    return closed.buffer() && (closed.flags() & kNoPayload) == 0 ? closed.chunk().bytes : 0;
   }
 
   // Calls visit(index, header, payload_bytes) for the child's results from `first` on. The visitor

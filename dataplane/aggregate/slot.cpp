@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "dataplane/wire/weir/zeros.hpp"
+
 namespace weir::aggregate {
 namespace {
 
@@ -16,6 +18,8 @@ bool depends_on_order(const wire::Call& call) {
   return wire::is_float(wire::payload_dtype(call)) && call.op != wire::Op::kMin &&
          call.op != wire::Op::kMax;
 }
+
+bool has_blocks(const wire::Call& call) { return payload_encoding(call) == wire::Encoding::kInt8; }
 
 void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
   for (Buffer& buffer : buffers) {
@@ -37,9 +41,10 @@ void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buf
   chunk_ = chunk;
   buffer_ = buffer;
   is_bypassed_ = is_bypassed;
-  element_shift_ = std::countr_zero(wire::element_bytes(wire::payload_dtype(call_)));
-  elements_ = chunk_.bytes >> element_shift_;
-  kernel_ = &reduce::kernel(wire::payload_dtype(call_), call_.op, reproducible);
+  const wire::Dtype dtype = wire::payload_dtype(call_);
+  elements_ = chunk_.bytes >> std::countr_zero(wire::element_bytes(dtype));
+  kernel_ = &reduce::kernel(dtype, call_.op, reproducible);
+  has_folded_zeros_ = false;
   in_order_ = reproducible && depends_on_order(call_);
   first_child_ = header.child;
   first_member_ = header.members.first;
@@ -73,17 +78,25 @@ bool Slot::take(const wire::Header& header, const Payload& payload, SlotMemory& 
   arrived_.insert(header.members);
   last_child_ = header.child;
   flags_ |= header.flags & kKeptFlags;
-  if (is_full() && (flags_ & kOverrides) != 0) {
-    // A replayed result replaces the sum. Free the buffered early inputs, since a full slot is
-    // budgeted one buffer.
-    release_all(early_, memory);
-  } else if (is_full() && folded_weight_ != 0) {
-    // Absent members count as zeros, so an average still divides by all members.
-    kernel_->finish(buffer_.data, elements_, below_.count);
-  }
+  if (is_full()) finish(header, memory);
   if (wire::is_worse(header.telemetry, telemetry_)) telemetry_ = header.telemetry;
   note_received(header.received);
   return true;
+}
+
+void Slot::finish(const wire::Header& last, SlotMemory& memory) {
+  if ((flags_ & kOverrides) != 0) {
+    // A replayed result replaces the sum. Free the buffered early inputs, since a full slot is
+    // budgeted one buffer.
+    release_all(early_, memory);
+  } else if (folded_weight_ != 0) {
+    // Absent members count as zeros, so an average still divides by all members.
+    kernel_->finish(buffer_.data, elements_, below_.count);
+  }
+  const bool has_payload = buffer_ && (flags_ & wire::kHeaderOnly) == 0;
+  if (has_payload && last.version != 1 && wire::is_zeros({buffer_.data, chunk_.bytes})) {
+    flags_ |= wire::kZeros;
+  }
 }
 
 bool Slot::store(const wire::Header& header, const Payload& payload, SlotMemory& memory) {
@@ -98,7 +111,10 @@ bool Slot::store(const wire::Header& header, const Payload& payload, SlotMemory&
     wire::store(payload.copy_to(early.data), header.members.count);
     return true;
   }
-  fold(payload, header.members.count);
+  // The first zeros turn a negative zero positive. Only a product can change with more of them.
+  const bool changes_nothing = header.has(wire::kZeros) && call_.op != wire::Op::kProd &&
+                               std::exchange(has_folded_zeros_, true);
+  fold(changes_nothing ? Payload(wire::Bytes()) : payload, header.members.count);
   while (in_order_ && folded_children_ < early_.size() && early_[folded_children_]) {
     const Buffer next = std::exchange(early_[folded_children_], {});
     fold(wire::Bytes(next.data, chunk_.bytes), wire::load<uint16_t>(next.data + chunk_.bytes));
@@ -107,26 +123,40 @@ bool Slot::store(const wire::Header& header, const Payload& payload, SlotMemory&
   return true;
 }
 
-inline void Slot::fold_part(std::byte* sums, wire::Bytes part, uint16_t weight,
+inline void Slot::fold_part(std::byte* sums, const std::byte* part, size_t count, uint16_t weight,
                             std::span<reduce::IcrcJob>* jobs) const {
   const bool is_first = folded_weight_ == 0;
-  const size_t count = part.size() >> element_shift_;
   if (jobs == nullptr || jobs->empty() || kernel_->fold_with_icrc == nullptr) {
-    return (is_first ? kernel_->start : kernel_->fold)(sums, part.data(), count, weight);
+    return (is_first ? kernel_->start : kernel_->fold)(sums, part, count, weight);
   }
   reduce::IcrcJob& job = jobs->front();
   *jobs = jobs->subspan(1);
-  (is_first ? kernel_->start_with_icrc : kernel_->fold_with_icrc)(sums, part.data(), count, weight,
-                                                                  job);
+  (is_first ? kernel_->start_with_icrc : kernel_->fold_with_icrc)(sums, part, count, weight, job);
+}
+
+void Slot::fold_parts(const Payload& input, uint16_t weight) const {
+  // A block may lie in two parts.
+  if (has_blocks(call_)) {
+    return input.with_copy([&](wire::Bytes copy) {
+      fold_part(buffer_.data, copy.data(), elements_, weight, nullptr);
+    });
+  }
+  const wire::Dtype dtype = wire::payload_dtype(call_);
+  std::byte* sums = buffer_.data;
+  const auto fold_next = [&](wire::Bytes part) {
+    const size_t count = part.size() >> std::countr_zero(wire::element_bytes(dtype));
+    fold_part(sums, part.data(), count, weight, input.icrc_jobs);
+    sums += count * wire::accumulator_bytes(dtype, call_.op);
+  };
+  fold_next(input.first);
+  std::ranges::for_each(input.rest, fold_next);
 }
 
 inline void Slot::fold(const Payload& input, uint16_t weight) {
-  fold_part(buffer_.data, input.first, weight, input.icrc_jobs);
-  size_t offset = input.first.size();
-  for (const wire::Bytes part : input.rest) {
-    const size_t sum_bytes = wire::accumulator_bytes(wire::payload_dtype(call_), call_.op);
-    fold_part(buffer_.data + (offset >> element_shift_) * sum_bytes, part, weight, input.icrc_jobs);
-    offset += part.size();
+  if (!input.rest.empty()) {
+    fold_parts(input, weight);
+  } else if (!input.first.empty()) {
+    fold_part(buffer_.data, input.first.data(), elements_, weight, input.icrc_jobs);
   }
   ++folded_children_;
   folded_weight_ += weight;
@@ -141,7 +171,7 @@ void Slot::close(const wire::Header& header, Buffer result, SlotMemory& memory) 
   release_buffers(memory);
   buffer_ = result;
   state_ = State::kClosed;
-  flags_ = (flags_ & wire::kRetransmitted) | (header.flags & kKeptFlags);
+  flags_ = (flags_ & wire::kRetransmitted) | (header.flags & (kKeptFlags | wire::kZeros));
   telemetry_ = header.telemetry;
 }
 

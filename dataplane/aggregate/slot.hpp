@@ -73,7 +73,7 @@ class Slot {
   uint16_t first_child() const { return first_child_; }
   uint16_t first_member() const { return first_member_; }
   uint16_t last_child() const { return last_child_; }
-  // Of kCongested, kRetransmitted, kRepaired, kReplayed and kHeaderOnly.
+  // Of kCongested, kRetransmitted, kRepaired, kReplayed, kHeaderOnly and kZeros.
   wire::Flags flags() const { return flags_; }
   const wire::Telemetry& telemetry() const { return telemetry_; }
   // Every rank that has arrived holds all results before this sequence number.
@@ -94,6 +94,7 @@ class Slot {
   // Records an absent member's request. False if it has asked before.
   bool note_request(const wire::Header& header);
   // Counts members that have not arrived yet. With no memory it returns false and counts nothing.
+  // A payload that the header's kZeros stands for must be given in full.
   bool take(const wire::Header& header, const Payload& payload, SlotMemory& memory);
   // Lets the children send again what bypassed this slot.
   void forget_arrivals() { arrived_.assign(absent_); }
@@ -122,15 +123,17 @@ class Slot {
   }
   void note_received(uint32_t received);
   bool store(const wire::Header& header, const Payload& payload, SlotMemory& memory);
+  void finish(const wire::Header& last, SlotMemory& memory);
   void fold(const Payload& input, uint16_t weight);
-  void fold_part(std::byte* sums, wire::Bytes part, uint16_t weight,
+  void fold_parts(const Payload& input, uint16_t weight) const;
+  void fold_part(std::byte* sums, const std::byte* part, size_t count, uint16_t weight,
                  std::span<reduce::IcrcJob>* jobs) const;
 
   Members below_;
   State state_ = State::kFree;
   bool is_bypassed_ = false;
   bool in_order_ = false;
-  uint8_t element_shift_ = 0;  // The base-2 logarithm of an element's size.
+  bool has_folded_zeros_ = false;
   wire::Flags flags_ = 0;
   uint16_t folded_weight_ = 0;
   uint16_t folded_children_ = 0;
@@ -138,7 +141,7 @@ class Slot {
   uint16_t first_member_ = 0;
   uint16_t last_child_ = 0;
   uint32_t least_received_ = 0;
-  uint32_t elements_ = 0;
+  uint32_t elements_ = 0;  // As the kernel counts them: an int8 block is one.
   wire::Telemetry telemetry_;
   wire::Call call_;
   wire::Chunk chunk_;

@@ -11,6 +11,8 @@
 
 namespace weir::aggregate {
 
+inline constexpr wire::Flags kNoPayload = wire::kHeaderOnly | wire::kZeros;
+
 class Subtree {
  public:
   explicit Subtree(TreeSpec tree)
@@ -36,11 +38,11 @@ class Subtree {
 
   // The size of the payload that these members send for a chunk, and of the one that they get.
   uint32_t bytes_from(Members members, const wire::Chunk& chunk, wire::Flags flags) const {
-    if ((flags & wire::kHeaderOnly) != 0) return 0;
+    if ((flags & kNoPayload) != 0) return 0;
     return chunk.is_reduced() || members.contains(members_[chunk.source]) ? chunk.bytes : 0;
   }
   uint32_t bytes_to(Members members, const wire::Chunk& chunk, wire::Flags flags) const {
-    if ((flags & wire::kHeaderOnly) != 0) return 0;
+    if ((flags & kNoPayload) != 0) return 0;
     if (chunk.destination != wire::kEveryRank) {
       return members.contains(members_[chunk.destination]) ? chunk.bytes : 0;
     }

@@ -13,18 +13,30 @@ bool fits_quorum(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
          call.chunk_bytes + absent_bitmap_bytes(world) <= job_chunk_bytes;
 }
 
+// Four blocks are the fewest that fill a multiple of kChunkMultiple.
+constexpr uint32_t kBlocksTogether = 4;
+
+uint32_t chunk_multiple(Encoding encoding) {
+  return encoding == Encoding::kInt8 ? kBlocksTogether * kBlockBytes : kChunkMultiple;
+}
+
 }  // namespace
 
-uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes) {
+uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes, Encoding encoding) {
+  if (encoding == Encoding::kInt8) {
+    // The slot has to hold an f32 for each element.
+    const uint32_t blocks = slot_bytes(job_chunk_bytes) / (kBlockElements * sizeof(float));
+    return static_cast<uint16_t>((blocks - blocks % kBlocksTogether) * kBlockBytes);
+  }
+  if (encoding == Encoding::kBf16) dtype = Dtype::kBf16;
   const uint32_t growth = accumulator_bytes(dtype, op) / element_bytes(dtype);
   const uint32_t bytes = std::min(job_chunk_bytes, slot_bytes(job_chunk_bytes) / growth);
   return static_cast<uint16_t>(bytes - bytes % kChunkMultiple);
 }
 
 uint64_t chunk_count(const Call& call, uint32_t world) {
-  // Chunks of the least size mark an announcement, in which ranks only compare their calls.
-  if (call.count == 0 || call.is_round() || call.chunk_bytes == kChunkMultiple) return 1;
-  const uint64_t pieces = (tensor_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
+  if (call.count == 0 || call.is_round() || call.is_announcement()) return 1;
+  const uint64_t pieces = (payload_bytes(call) + call.chunk_bytes - 1) / call.chunk_bytes;
   return is_sharded(call.collective) ? pieces * world : pieces;
 }
 
@@ -33,8 +45,9 @@ bool is_valid(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
          static_cast<size_t>(call.dtype) < kDtypeNames.size() &&
          static_cast<size_t>(call.op) < kOpNames.size() && call.encoding == Encoding::kNative &&
          call.kind <= CallKind::kPartial && call.root < world && call.count <= kMaxCount &&
-         call.chunk_bytes != 0 && call.chunk_bytes % kChunkMultiple == 0 &&
-         call.chunk_bytes <= call_chunk_bytes(payload_dtype(call), call.op, job_chunk_bytes) &&
+         call.chunk_bytes != 0 && call.chunk_bytes % chunk_multiple(payload_encoding(call)) == 0 &&
+         call.chunk_bytes <=
+             call_chunk_bytes(call.dtype, call.op, job_chunk_bytes, call.encoding) &&
          call.chunk < chunk_count(call, world) &&
          (!call.has_quorum() || fits_quorum(call, world, job_chunk_bytes));
 }
@@ -64,7 +77,7 @@ Chunk locate(const Call& call, uint32_t world) {
   }
   chunk.offset = uint64_t{piece} * call.chunk_bytes;
   chunk.bytes = static_cast<uint32_t>(
-      std::min<uint64_t>(call.chunk_bytes, tensor_bytes(call) - chunk.offset));
+      std::min<uint64_t>(call.chunk_bytes, payload_bytes(call) - chunk.offset));
   return chunk;
 }
 
@@ -75,6 +88,9 @@ std::string describe(const Call& call) {
   std::string text = fmt::format("{}(count={}, {}", name(collective), call.count, name(call.dtype));
   if (reduces(collective)) {
     text += fmt::format(", {}", name(call.op));
+  }
+  if (call.encoding != Encoding::kNative) {
+    text += fmt::format(", compressed as {}", name(call.encoding));
   }
   if (has_root(collective)) {
     text += fmt::format(", root={}", call.root);

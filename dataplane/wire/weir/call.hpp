@@ -23,15 +23,12 @@ enum class CallKind : uint8_t {
   kPartial,  // An allreduce without some ranks. Each contribution starts with their bitmap.
 };
 
-// How the elements of a caller's buffer are represented in a payload.
-enum class Encoding : uint8_t { kNative };
-
 // Every chunk carries its whole call, so no slot can mix ranks that disagree on any part of it.
 struct Call {
   uint64_t count = 0;        // Elements; for allgather and reduce_scatter, those of one rank.
   uint32_t number = 0;       // How many calls the job made before this one.
   uint32_t chunk = 0;        // Which chunk of the call a packet is about.
-  uint16_t chunk_bytes = 0;  // The size of every chunk but a tensor's last.
+  uint16_t chunk_bytes = 0;  // The payload of every chunk but a tensor's last.
   uint16_t root = 0;
   Collective collective = Collective::kAllreduce;
   Dtype dtype = Dtype::kF32;  // Of the caller's buffers.
@@ -42,22 +39,54 @@ struct Call {
   bool is_round() const { return kind == CallKind::kRound; }
   bool is_partial() const { return kind == CallKind::kPartial; }
   bool has_quorum() const { return is_round() || is_partial(); }
+  // Chunks of the least size mark a call in which the ranks only compare their calls.
+  bool is_announcement() const { return chunk_bytes == kChunkMultiple; }
   bool operator==(const Call&) const = default;
 };
 
-// The type of a payload's elements. Aggregators use this, and never Call::dtype.
-constexpr Dtype payload_dtype(const Call& call) { return call.dtype; }
+// Only sums and averages of floats can be compressed.
+constexpr bool can_encode(const Call& call, Encoding encoding) {
+  return encoding == Encoding::kNative ||
+         (can_encode(call.dtype, encoding) && reduces(call.collective) && call.op <= Op::kAvg);
+}
+
+// A round and an announcement name their call's encoding, and carry none of its elements.
+inline Encoding payload_encoding(const Call& call) {
+  return call.is_round() || call.is_announcement() ? Encoding::kNative : call.encoding;
+}
+
+// The type of a payload's elements, unless they are in int8 blocks.
+inline Dtype payload_dtype(const Call& call) {
+  return payload_encoding(call) == Encoding::kBf16 ? Dtype::kBf16 : call.dtype;
+}
 
 // No call of more elements has fewer than 2^32 chunks.
 inline constexpr uint64_t kMaxCount = uint64_t{1} << 45;
 
 constexpr uint64_t tensor_bytes(const Call& call) { return call.count * element_bytes(call.dtype); }
+// The same on the wire.
+inline uint64_t payload_bytes(const Call& call) {
+  return encoded_bytes(call.dtype, payload_encoding(call), call.count);
+}
+
+// How many bytes of a caller's buffer so many bytes of payload stand for, in whole blocks.
+inline uint64_t decoded_bytes(const Call& call, uint64_t bytes) {
+  const Encoding encoding = payload_encoding(call);
+  if (encoding == Encoding::kNative) return bytes;
+  const uint64_t count =
+      encoding == Encoding::kBf16 ? bytes / 2 : bytes / kBlockBytes * kBlockElements;
+  return count * element_bytes(call.dtype);
+}
+inline uint32_t chunk_span(const Call& call) {
+  return static_cast<uint32_t>(decoded_bytes(call, call.chunk_bytes));
+}
+inline constexpr uint32_t kMaxChunkSpan = slot_bytes(kMaxChunkBytes);
 
 inline constexpr uint16_t kEveryRank = 0xffff;
 
 // Every rank sends a packet for every chunk and gets one back. This says which have a payload.
 struct Chunk {
-  uint64_t offset = 0;  // Bytes into the tensor, or into one rank's part of it.
+  uint64_t offset = 0;  // Bytes into the payloads of the tensor, or of one rank's part.
   uint32_t bytes = 0;
   uint16_t source = kEveryRank;
   uint16_t destination = kEveryRank;
@@ -70,7 +99,8 @@ struct Chunk {
 };
 
 // The chunk size for a call in a job whose chunks may be `job_chunk_bytes` long.
-uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes);
+uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes,
+                          Encoding encoding = Encoding::kNative);
 
 // At least 1, so that ranks compare even a call that moves nothing.
 uint64_t chunk_count(const Call& call, uint32_t world);

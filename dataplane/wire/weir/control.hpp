@@ -59,7 +59,8 @@ enum class Cause : uint8_t {
 struct Failure {
   Cause cause = Cause::kNone;
   std::string reason;
-  bool is_of_tree = false;  // Only one tree has failed, so a job with other trees can go on.
+  bool is_of_tree = false;   // Only one tree has failed, so a job with other trees can go on.
+  bool is_farewell = false;  // A rank has left the job, and taken one of its aggregators along.
 };
 
 // The answer to a packet of a version that the receiver does not serve.
@@ -76,7 +77,8 @@ struct Abort {
   Preamble preamble{.type = kType};
   Cause cause = Cause::kNone;
   uint8_t is_of_tree = 0;
-  uint16_t reserved = 0;
+  uint8_t is_farewell = 0;
+  uint8_t reserved = 0;
   uint64_t nonce = 0;
   Text<304> reason;
 };
@@ -84,13 +86,15 @@ struct Abort {
 inline Abort abort_for(uint64_t nonce, const Failure& failure) {
   return {.cause = failure.cause,
           .is_of_tree = failure.is_of_tree,
+          .is_farewell = failure.is_farewell,
           .nonce = nonce,
           .reason = decltype(Abort::reason)::from(failure.reason)};
 }
 
 inline Failure failure_in(const Abort& abort) {
   const bool is_known = abort.cause > Cause::kNone && abort.cause <= Cause::kAborted;
-  return {is_known ? abort.cause : Cause::kSwitch, abort.reason.str(), abort.is_of_tree != 0};
+  return {is_known ? abort.cause : Cause::kSwitch, abort.reason.str(), abort.is_of_tree != 0,
+          abort.is_farewell != 0};
 }
 
 // A rank repeats this request until it is admitted or refused. The preamble has the oldest version
@@ -109,7 +113,7 @@ struct Join {
   Text<kMaxJobNameBytes> job;
   uint8_t tree_index = 0;  // This switch's place among those.
   uint8_t newest_version = kVersion;
-  uint16_t padding = 0;
+  uint16_t aggregator_port = 0;      // The rank's own, if a controller may plan with it.
   Features features = kAllFeatures;  // Those that the rank supports.
   uint32_t lease_ms = 0;             // The lease that it asks for, or 0.
   std::array<uint8_t, 96> reserved{};

@@ -27,7 +27,9 @@ inline constexpr Flags kUseCachedResult = 1 << 8;  // The receiver adds the payl
 // A contribution that its sender has sent before, and any sum or result that includes one. It tells
 // a repaired loss from a packet that was only late. Version 1 lacks it.
 inline constexpr Flags kRepaired = 1 << 9;
-inline constexpr Flags kKnownFlags = (1 << 10) - 1;
+// Every byte of the payload is zero, so the packet leaves it out. Version 1 lacks it.
+inline constexpr Flags kZeros = 1 << 10;
+inline constexpr Flags kKnownFlags = (1 << 11) - 1;
 
 // Sequence numbers wrap, so they compare by distance.
 constexpr bool precedes(uint32_t earlier, uint32_t later) {

@@ -19,7 +19,34 @@ struct RankPlan {
     Admit admit;  // With the nonce of this rank's membership at its parent.
     Ipv4 parent_address;
     uint16_t parent_port = 0;
-    uint16_t share = 0;  // Relative to the others'.
+    uint16_t share = 0;                   // Relative to the others'.
+    bool needs_ranks = false;             // Some of its aggregators run in the job's ranks.
+    std::optional<uint16_t> parent_rank;  // Set if this rank's parent is one of them.
+  };
+
+  // The part that this rank's own aggregator has in one of the trees.
+  struct Aggregator {
+    struct Child {
+      uint64_t nonce = 0;
+      Members members;
+      uint32_t is_aggregator = 0;
+    };
+
+    // A root's has no nonce.
+    struct Parent {
+      uint64_t nonce = 0;
+      Ipv4 address;
+      Ipv4 source;  // This host's address on the link to send by.
+      uint16_t port = 0;
+      uint16_t tree = 0;
+      uint16_t child = 0;
+      uint16_t reserved = 0;
+    };
+
+    uint16_t tree = 0;  // Its index in `trees`, whose Admit has the tree's number and parameters.
+    Parent parent;
+    std::vector<Child> children;
+    std::vector<uint16_t> ranks;  // By member.
   };
 
   // An allreduce of exactly the parts' total size is split by them, and any other by the shares.
@@ -30,6 +57,7 @@ struct RankPlan {
 
   std::vector<Tree> trees;
   std::vector<Part> parts;
+  std::vector<Aggregator> aggregators;
 };
 
 // A plan travels as numbered pages, each asked for by a message of the same form and size.
