@@ -8,7 +8,7 @@
 
 namespace weir::reduce {
 
-inline constexpr size_t kMaxBlockBytes = 64;
+inline constexpr size_t kMaxBlockBytes = 128;
 
 struct Shape {
   size_t elements;  // In a block.

@@ -12,6 +12,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
+#include <type_traits>
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::reduce::HWY_NAMESPACE {
@@ -51,6 +53,8 @@ struct Native {
   static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) { return load_lanes(Tag(), from); }
   static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) { store_lanes(lanes, Tag(), to); }
 };
+
+using F32 = Native<float>;
 
 struct F32AsF64 {
   using Element = float;
@@ -96,22 +100,51 @@ struct HalfAsF32 {
     const auto nearly_half = word((1U << (kDropped - 1)) - 1);
     return hn::ShiftRight<kDropped>(hn::Add(hn::Add(bits, nearly_half), odd));
   }
-
-  static HWY_INLINE hn::Mask<Words> is_nan(hn::Vec<Tag> lanes) {
-    return hn::RebindMask(Words(), hn::IsNaN(lanes));
-  }
 };
 
-// Highway's own demotion truncates.
+// Highway's own demotion truncates. Rounding is half the work on two vectors at once, so this
+// format has no store for one.
 struct Bf16AsF32 : HalfAsF32 {
   static HWY_INLINE hn::Vec<Tag> load(const std::byte* from) {
+#if HWY_TARGET == HWY_AVX2
+    // The load itself fills both halves of the register, so one shuffle does the rest.
+    const hn::Repartition<uint8_t, Tag> bytes;
+    const auto order = hn::Add(hn::Mul(hn::Iota(Words(), 0), word(0x02020000)), word(0x01008080));
+    const auto twice = hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(from));
+    return hn::BitCast(Tag(), hn::TableLookupBytesOr0(twice, hn::BitCast(bytes, order)));
+#else
     return hn::BitCast(Tag(), hn::ShiftLeft<16>(load_bits(from)));
+#endif
   }
 
-  static HWY_INLINE void store(hn::Vec<Tag> lanes, std::byte* to) {
-    constexpr uint32_t kQuietNan = 0x7fc0;
-    const auto rounded = round_off<16>(hn::BitCast(Words(), lanes));
-    store_bits(hn::IfThenElse(is_nan(lanes), word(kQuietNan), rounded), to);
+  // A NaN must have zeros in its low 16 bits, as it has after any arithmetic on bf16 values.
+  static HWY_INLINE void store_two(hn::Vec<Tag> first, hn::Vec<Tag> second, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+    store_bits(round_off<16>(hn::BitCast(Words(), first)), to);
+    store_bits(round_off<16>(hn::BitCast(Words(), second)), to + sizeof(Element));
+#else
+    const hn::Repartition<uint16_t, Tag> d;
+#if HWY_TARGET == HWY_AVX2
+    // Shuffles that stay inside a half of the register are cheaper. The order is restored below.
+    const __m256i apart = _mm256_setr_epi64x(0x0d0c090805040100, 0x0f0e0b0a07060302,
+                                             0x0d0c090805040100, 0x0f0e0b0a07060302);
+    const __m256i a = _mm256_shuffle_epi8(hn::BitCast(d, first).raw, apart);
+    const __m256i b = _mm256_shuffle_epi8(hn::BitCast(d, second).raw, apart);
+    const hn::Vec<decltype(d)> low{_mm256_unpacklo_epi64(a, b)};
+    const hn::Vec<decltype(d)> high{_mm256_unpackhi_epi64(a, b)};
+#else
+    const auto low = hn::ConcatEven(d, hn::BitCast(d, second), hn::BitCast(d, first));
+    const auto high = hn::ConcatOdd(d, hn::BitCast(d, second), hn::BitCast(d, first));
+#endif
+    // The top bit of this mean is the carry out of low + 0x7fff + (high & 1).
+    const auto mean =
+        hn::AverageRound(low, hn::Or(hn::And(high, hn::Set(d, 1)), hn::Set(d, 0x7ffe)));
+    auto rounded = hn::Add(high, hn::ShiftRight<15>(mean));
+#if HWY_TARGET == HWY_AVX2
+    rounded.raw = _mm256_permute4x64_epi64(rounded.raw, _MM_SHUFFLE(3, 1, 2, 0));
+#endif
+    store_lanes(rounded, d, to);
+#endif
   }
 };
 
@@ -159,14 +192,31 @@ struct F16AsF32 : HalfAsF32 {
     const auto denormal =
         hn::Sub(hn::BitCast(Words(), hn::Add(magnitude, pivot)), hn::BitCast(Words(), pivot));
     const auto tiny = hn::RebindMask(Words(), hn::Lt(magnitude, hn::Set(Tag(), 0x1p-14F)));
+    const auto is_nan = hn::RebindMask(Words(), hn::IsNaN(lanes));
     const auto half =
-        hn::IfThenElse(is_nan(lanes), word(kQuietNan), hn::IfThenElse(tiny, denormal, normal));
+        hn::IfThenElse(is_nan, word(kQuietNan), hn::IfThenElse(tiny, denormal, normal));
     const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(Words(), lanes)), word(kSign));
     store_bits(hn::Or(half, sign), to);
   }
 };
 
 #endif
+
+template <class Format, class V>
+HWY_INLINE void store_two(V first, V second, std::byte* to) {
+  if constexpr (std::is_same_v<Format, Bf16AsF32>) {
+    Format::store_two(first, second, to);
+  } else {
+    Format::store(first, to);
+    Format::store(second, to + hn::MaxLanes(hn::DFromV<V>()) * sizeof(typename Format::Element));
+  }
+}
+
+template <class V>
+HWY_INLINE V with_canonical_nan(V lanes) {
+  const V nan = hn::Set(hn::DFromV<V>(), std::numeric_limits<hn::TFromV<V>>::quiet_NaN());
+  return hn::IfThenElse(hn::IsNaN(lanes), nan, lanes);
+}
 
 }  // namespace weir::reduce::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,8 +1,10 @@
+// The codecs are compiled here too, since parsing Highway for each target takes seconds.
 #include "dataplane/reduce/kernel.hpp"
 
 #include <array>
 
 #include "dataplane/reduce/block.hpp"
+#include "dataplane/reduce/codec.hpp"
 #include "dataplane/wire/roce/icrc_parts.hpp"
 
 // Only AVX-512, AVX2, NEON and the baseline: the other targets add nothing that a reduction uses,
@@ -22,6 +24,8 @@
 // It must come first.
 #include <hwy/highway.h>
 
+#include "dataplane/reduce/codec-inl.hpp"
+#include "dataplane/reduce/int8-inl.hpp"
 #include "dataplane/reduce/steps-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -60,11 +64,11 @@ using Table = std::array<Row, wire::kDtypeNames.size()>;
 
 template <class Format, class Mean, bool kCanonical, bool kWithIcrc>
 constexpr Row float_row() {
-  using Sum = VectorRule<Format, Op::kSum>;
+  using Sum = FloatRule<Format, Op::kSum>;
   Row row = {kernel_of<Sum, kCanonical>(), kernel_of<Mean, kCanonical>(),
-             kernel_of<VectorRule<Format, Op::kMin>, kCanonical>(),
-             kernel_of<VectorRule<Format, Op::kMax>, kCanonical>(),
-             kernel_of<VectorRule<Format, Op::kProd>, kCanonical>()};
+             kernel_of<FloatRule<Format, Op::kMin>, kCanonical>(),
+             kernel_of<FloatRule<Format, Op::kMax>, kCanonical>(),
+             kernel_of<FloatRule<Format, Op::kProd>, kCanonical>()};
   if constexpr (kWithIcrc) {
     add_icrc<Sum>(row[static_cast<size_t>(Op::kSum)]);
     add_icrc<Mean>(row[static_cast<size_t>(Op::kAvg)]);
@@ -88,10 +92,10 @@ constexpr Row integer_row() {
 // In the order of wire::Dtype.
 template <bool kCanonical, bool kWithIcrc>
 constexpr Table kTable = {
-    float_row<Native<float>, VectorRule<F32AsF64, Op::kAvg>, kCanonical, kWithIcrc>(),
+    float_row<F32, VectorRule<F32AsF64, Op::kAvg>, kCanonical, kWithIcrc>(),
     float_row<Native<double>, ElementRule<F64Mean>, kCanonical, false>(),
-    float_row<F16AsF32, VectorRule<F16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
-    float_row<Bf16AsF32, VectorRule<Bf16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
+    float_row<F16AsF32, FloatRule<F16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
+    float_row<Bf16AsF32, FloatRule<Bf16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
     integer_row<int8_t, int32_t>(),
     integer_row<uint8_t, int32_t>(),
     integer_row<int32_t, int64_t>(),
@@ -103,6 +107,10 @@ const Kernel* find_kernel(wire::Dtype dtype, Op op, bool reproducible) {
                            ? (reproducible ? kTable<true, true> : kTable<false, true>)
                            : (reproducible ? kTable<true, false> : kTable<false, false>);
   return &table[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+}
+
+const Kernel* find_int8_kernel(Op op) {
+  return op == Op::kAvg ? &int8::kKernel<true> : &int8::kKernel<false>;
 }
 
 const char* target_name() {
@@ -117,10 +125,24 @@ HWY_AFTER_NAMESPACE();
 namespace weir::reduce {
 
 HWY_EXPORT(find_kernel);
+HWY_EXPORT(find_int8_kernel);
+HWY_EXPORT(find_codec);
+HWY_EXPORT(feed_back);
 HWY_EXPORT(target_name);
 
 const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible) {
   return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible);
+}
+
+const Kernel& int8_kernel(wire::Op op) { return *HWY_DYNAMIC_DISPATCH(find_int8_kernel)(op); }
+
+const Codec& codec(wire::Dtype dtype, wire::Encoding encoding) {
+  return *HWY_DYNAMIC_DISPATCH(find_codec)(dtype, encoding);
+}
+
+void round_with_feedback(wire::Dtype dtype, wire::Encoding encoding, std::byte* elements,
+                         std::byte* residual, size_t count) {
+  HWY_DYNAMIC_DISPATCH(feed_back)(dtype, encoding, elements, residual, count);
 }
 
 std::string_view instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

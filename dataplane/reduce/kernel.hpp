@@ -47,6 +47,10 @@ struct Kernel {
 // bits on every processor.
 const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible);
 
+// The sum or average of int8 blocks (codec.hpp). `count` counts blocks, the accumulator has an f32
+// for each of their values, and `finish` encodes it. It is always reproducible, and has no ICRC.
+const Kernel& int8_kernel(wire::Op op);
+
 // Such as "AVX-512", "AVX2" or "NEON".
 std::string_view instruction_set();
 

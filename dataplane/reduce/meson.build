@@ -7,7 +7,7 @@ endif
 
 reduce = declare_dependency(
   dependencies: wire,
-  link_with: static_library('reduce', files('block.cpp', 'kernel.cpp'),
+  link_with: static_library('reduce', files('block.cpp', 'kernel.cpp', 'restore.cpp'),
     dependencies: [highway, wire],
     cpp_args: reduce_arguments,
   ),

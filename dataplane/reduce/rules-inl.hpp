@@ -59,13 +59,15 @@ struct VectorRule {
 
   template <bool kCanonical>
   static HWY_INLINE void finish(std::byte* result, const std::byte* accumulator, uint32_t total) {
+    Format::store(finished<kCanonical>(accumulator, total), result);
+  }
+
+  template <bool kCanonical>
+  static HWY_INLINE Vector finished(const std::byte* accumulator, [[maybe_unused]] uint32_t total) {
     Vector lanes = load_lanes(Tag(), accumulator);
     if constexpr (kOp == wire::Op::kAvg) lanes = hn::Div(lanes, factor(total));
-    if constexpr (kCanonical) {
-      const Vector nan = hn::Set(Tag(), std::numeric_limits<Lane>::quiet_NaN());
-      lanes = hn::IfThenElse(hn::IsNaN(lanes), nan, lanes);
-    }
-    Format::store(lanes, result);
+    if constexpr (kCanonical) lanes = with_canonical_nan(lanes);
+    return lanes;
   }
 
  private:
@@ -95,6 +97,37 @@ struct VectorRule {
     }
   }
 };
+
+// The same on two vectors at a time, for a format that stores them together.
+template <class Format, wire::Op kOp>
+struct PairRule {
+  using One = VectorRule<Format, kOp>;
+
+  static constexpr Shape kShape = {2 * One::kShape.elements, One::kShape.element_bytes,
+                                   One::kShape.accumulator_bytes};
+  static constexpr size_t kSecondInput = One::kShape.elements * kShape.element_bytes;
+  static constexpr size_t kSecondSums = One::kShape.elements * kShape.accumulator_bytes;
+
+  static HWY_INLINE void start(std::byte* accumulator, const std::byte* input, uint32_t weight) {
+    One::start(accumulator, input, weight);
+    One::start(accumulator + kSecondSums, input + kSecondInput, weight);
+  }
+
+  static HWY_INLINE void fold(std::byte* accumulator, const std::byte* input, uint32_t weight) {
+    One::fold(accumulator, input, weight);
+    One::fold(accumulator + kSecondSums, input + kSecondInput, weight);
+  }
+
+  template <bool kCanonical>
+  static HWY_INLINE void finish(std::byte* result, const std::byte* accumulator, uint32_t total) {
+    Format::store_two(One::template finished<kCanonical>(accumulator, total),
+                      One::template finished<kCanonical>(accumulator + kSecondSums, total), result);
+  }
+};
+
+template <class Format, wire::Op kOp>
+using FloatRule = std::conditional_t<std::is_same_v<Format, Bf16AsF32>, PairRule<Format, kOp>,
+                                     VectorRule<Format, kOp>>;
 
 // The rest is written for one element, and left to the compiler to vectorise where it can.
 template <class Scalar>

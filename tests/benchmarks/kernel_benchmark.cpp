@@ -1,4 +1,5 @@
-// Rates are in bytes of input. `tools/compare kernel` reads them.
+// Rates are in bytes of input, and for an encoding in bytes of the elements that it stands for.
+// `tools/compare kernel` reads them.
 #include <benchmark/benchmark.h>
 
 #include <cstring>
@@ -6,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dataplane/reduce/codec.hpp"
 #include "dataplane/reduce/kernel.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
@@ -40,21 +42,52 @@ std::vector<Slot> make_slots(size_t count, size_t offset) {
   return slots;
 }
 
-void measure(benchmark::State& state, const Kernel& chosen, size_t element_bytes) {
-  const auto offset = static_cast<size_t>(state.range(0));
-  std::vector<Slot> slots = make_slots(static_cast<size_t>(state.range(1)), offset);
-  const size_t count = kChunkBytes / element_bytes;
-  for ([[maybe_unused]] auto iteration : state) {
+// Times `work` on each slot. One slot fits a first-level cache, and 16 a second-level one.
+template <class Prepare, class Work>
+void add(const std::string& name, Prepare prepare, Work work) {
+  const auto measure = [=](benchmark::State& state) {
+    const auto offset = static_cast<size_t>(state.range(0));
+    std::vector<Slot> slots = make_slots(static_cast<size_t>(state.range(1)), offset);
     for (Slot& slot : slots) {
-      std::byte* const accumulator = slot.accumulator.data();
-      chosen.start(accumulator, &slot.frames[0].bytes[offset], count, 1);
-      for (size_t child = 1; child < kChildren; ++child) {
-        chosen.fold(accumulator, &slot.frames[child].bytes[offset], count, 1);
-      }
-      chosen.finish(accumulator, count, kChildren);
+      for (Frame& frame : slot.frames) prepare(&frame.bytes[offset]);
     }
-  }
-  state.SetBytesProcessed(state.iterations() * slots.size() * kChildren * kChunkBytes);
+    for ([[maybe_unused]] auto iteration : state) {
+      for (Slot& slot : slots) work(slot, offset);
+    }
+    state.SetBytesProcessed(state.iterations() * slots.size() * kChildren * kChunkBytes);
+  };
+  benchmark::RegisterBenchmark(name.c_str(), measure)
+      ->ArgNames({"offset", "slots"})
+      ->Args({kPayloadOffset, 1})
+      ->Args({kPayloadOffset, 16})
+      ->Args({0, 1});
+}
+
+void as_it_is(std::byte* /*chunk*/) {}
+
+auto encoding_with(const Codec& chosen, size_t count) {
+  return [=](std::byte* chunk) {
+    const std::vector<std::byte> elements(chunk, chunk + kChunkBytes);
+    chosen.encode(chunk, elements.data(), count);
+  };
+}
+
+auto reducing_with(const Kernel& chosen, size_t count) {
+  return [=](Slot& slot, size_t offset) {
+    std::byte* const accumulator = slot.accumulator.data();
+    chosen.start(accumulator, &slot.frames[0].bytes[offset], count, 1);
+    for (size_t child = 1; child < kChildren; ++child) {
+      chosen.fold(accumulator, &slot.frames[child].bytes[offset], count, 1);
+    }
+    chosen.finish(accumulator, count, kChildren);
+  };
+}
+
+// Like memcpy's, each frame's output goes to the accumulator.
+auto converting_with(decltype(Codec::encode) convert, size_t count) {
+  return [=](Slot& slot, size_t offset) {
+    for (Frame& frame : slot.frames) convert(slot.accumulator.data(), &frame.bytes[offset], count);
+  };
 }
 
 // The C library's memcpy: the compiler cannot see the size.
@@ -64,26 +97,44 @@ void measure(benchmark::State& state, const Kernel& chosen, size_t element_bytes
   std::memcpy(to, from, bytes);
 }
 
-// One slot fits a first-level cache, and 16 a second-level one.
-void add(const std::string& name, const Kernel& chosen, size_t element_bytes) {
-  benchmark::RegisterBenchmark(name.c_str(), measure, chosen, element_bytes)
-      ->ArgNames({"offset", "slots"})
-      ->Args({kPayloadOffset, 1})
-      ->Args({kPayloadOffset, 16})
-      ->Args({0, 1});
+void add_kernel(const std::string& name, const Kernel& chosen, size_t element_bytes) {
+  add(name, as_it_is, reducing_with(chosen, kChunkBytes / element_bytes));
+}
+
+void add_codec(const std::string& encoding_name, wire::Dtype dtype, wire::Encoding encoding) {
+  const std::string name = std::string(wire::name(dtype)) + "_as_" + encoding_name;
+  const Codec& chosen = codec(dtype, encoding);
+  const size_t count = kChunkBytes / wire::element_bytes(dtype);
+  add(name + "_encode", as_it_is, converting_with(chosen.encode, count));
+  add(name + "_decode", encoding_with(chosen, count), converting_with(chosen.decode, count));
+}
+
+void add_encodings() {
+  add_codec("bf16", wire::Dtype::kF32, wire::Encoding::kBf16);
+  for (const wire::Dtype dtype : {wire::Dtype::kF32, wire::Dtype::kF16, wire::Dtype::kBf16}) {
+    add_codec("int8", dtype, wire::Encoding::kInt8);
+  }
+  constexpr size_t kCount = kChunkBytes / sizeof(float);
+  for (const wire::Op op : {wire::Op::kSum, wire::Op::kAvg}) {
+    add("f32_as_int8_" + std::string(wire::name(op)),
+        encoding_with(codec(wire::Dtype::kF32, wire::Encoding::kInt8), kCount),
+        reducing_with(int8_kernel(op), kCount / wire::kBlockElements));
+  }
 }
 
 void add_all() {
-  add("memcpy", {copy, copy, [](std::byte*, size_t, uint32_t) {}}, 1);
+  add_kernel("memcpy", {copy, copy, [](std::byte*, size_t, uint32_t) {}}, 1);
   for (size_t d = 0; d < wire::kDtypeNames.size(); ++d) {
     for (size_t o = 0; o < wire::kOpNames.size(); ++o) {
       const auto dtype = static_cast<wire::Dtype>(d);
       const auto op = static_cast<wire::Op>(o);
       const std::string name = std::string(wire::name(dtype)) + "_" + std::string(wire::name(op));
-      add(name, kernel(dtype, op, false), wire::element_bytes(dtype));
+      add_kernel(name, kernel(dtype, op, false), wire::element_bytes(dtype));
     }
   }
-  add("reproducible_f32_sum", kernel(wire::Dtype::kF32, wire::Op::kSum, true), sizeof(float));
+  add_kernel("reproducible_f32_sum", kernel(wire::Dtype::kF32, wire::Op::kSum, true),
+             sizeof(float));
+  add_encodings();
 }
 
 }  // namespace

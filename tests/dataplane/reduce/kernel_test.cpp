@@ -1,7 +1,6 @@
 #include "dataplane/reduce/kernel.hpp"
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,11 +8,11 @@
 #include <limits>
 #include <numeric>
 #include <random>
-#include <set>
 #include <vector>
 
 #include "dataplane/wire/roce/icrc.hpp"
 #include "tests/dataplane/reduce/reference.hpp"
+#include "tests/dataplane/reduce/targets.hpp"
 
 namespace weir::reduce {
 namespace {
@@ -100,29 +99,7 @@ Tensor edge_values(Dtype dtype) {
   return values;
 }
 
-// One Highway target for each instruction set that was compiled and that this processor runs.
-std::vector<int64_t> targets() {
-  std::vector<int64_t> found;
-  std::set<std::string_view> names;
-  hwy::SetSupportedTargetsForTest(0);  // Back to what the processor has.
-  for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
-    hwy::SetSupportedTargetsForTest(left);
-    if (names.insert(instruction_set()).second) found.push_back(left);
-  }
-  return found;
-}
-
-std::string target_name(const testing::TestParamInfo<int64_t>& info) {
-  hwy::SetSupportedTargetsForTest(info.param);
-  std::string name(instruction_set());
-  std::erase(name, '-');
-  return name;
-}
-
-class KernelTest : public testing::TestWithParam<int64_t> {
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-};
-
+using KernelTest = TargetTest;
 INSTANTIATE_TEST_SUITE_P(Targets, KernelTest, testing::ValuesIn(targets()), target_name);
 
 TEST_P(KernelTest, MatchesTheReferenceAtEveryLengthAndAlignment) {

@@ -1,4 +1,4 @@
 test('reduce',
-  executable('reduce_test', files('kernel_test.cpp', 'reference.cpp'),
+  executable('reduce_test', files('codec_test.cpp', 'kernel_test.cpp', 'reference.cpp'),
     dependencies: [gtest, highway, reduce]),
   suite: 'unit', timeout: 300)

@@ -119,4 +119,42 @@ Bits reduce(Dtype dtype, Op op, std::span<const Bits> inputs, std::span<const ui
                          : reduce_integers(dtype, op, inputs, weights);
 }
 
+Block encode_block(std::span<const double> values) {
+  double largest = 0;
+  for (const double value : values) {
+    if (!std::isfinite(value)) return {.scale = 0x7fc0};
+    largest = std::max(largest, std::abs(value));
+  }
+  const double scale =
+      std::max(round_to(Dtype::kBf16, round_to(Dtype::kF32, largest / 127)), 0x1p-126);
+  const double reciprocal = round_to(Dtype::kF32, 1 / scale);
+  Block block;
+  for (size_t i = 0; i < values.size(); ++i) {
+    block.values[i] =
+        static_cast<int8_t>(std::nearbyint(round_to(Dtype::kF32, values[i] * reciprocal)));
+  }
+  if (block != Block()) block.scale = static_cast<uint16_t>(encode(Dtype::kBf16, scale));
+  return block;
+}
+
+double decode(const Block& block, size_t index) {
+  return block.values[index] * decode(Dtype::kBf16, block.scale);
+}
+
+Block reduce(Op op, std::span<const Block> inputs, std::span<const uint32_t> weights) {
+  const double total = std::accumulate(weights.begin(), weights.end(), 0U);
+  std::array<double, wire::kBlockElements> sums{};
+  for (size_t i = 0; i < sums.size(); ++i) {
+    for (size_t rank = 0; rank < inputs.size(); ++rank) {
+      const double share = op == Op::kAvg ? weights[rank] / 4096.0 : 1;
+      const double term = round_to(Dtype::kF32, decode(inputs[rank], i) * share);
+      sums[i] = round_to(Dtype::kF32, sums[i] + term);
+    }
+    if (op == Op::kAvg) {
+      sums[i] = round_to(Dtype::kF32, sums[i] * round_to(Dtype::kF32, 4096 / total));
+    }
+  }
+  return encode_block(sums);
+}
+
 }  // namespace weir::reduce::reference
