@@ -124,22 +124,22 @@ struct Bf16AsF32 : HalfAsF32 {
     store_bits(round_off<16>(hn::BitCast(Words(), second)), to + sizeof(Element));
 #else
     const hn::Repartition<uint16_t, Tag> d;
+    const auto a = hn::BitCast(d, hn::Add(hn::BitCast(Words(), first), word(0x8000)));
+    const auto b = hn::BitCast(d, hn::Add(hn::BitCast(Words(), second), word(0x8000)));
 #if HWY_TARGET == HWY_AVX2
     // Shuffles that stay inside a half of the register are cheaper. The order is restored below.
     const __m256i apart = _mm256_setr_epi64x(0x0d0c090805040100, 0x0f0e0b0a07060302,
                                              0x0d0c090805040100, 0x0f0e0b0a07060302);
-    const __m256i a = _mm256_shuffle_epi8(hn::BitCast(d, first).raw, apart);
-    const __m256i b = _mm256_shuffle_epi8(hn::BitCast(d, second).raw, apart);
-    const hn::Vec<decltype(d)> low{_mm256_unpacklo_epi64(a, b)};
-    const hn::Vec<decltype(d)> high{_mm256_unpackhi_epi64(a, b)};
+    const __m256i a_apart = _mm256_shuffle_epi8(a.raw, apart);
+    const __m256i b_apart = _mm256_shuffle_epi8(b.raw, apart);
+    const hn::Vec<decltype(d)> low{_mm256_unpacklo_epi64(a_apart, b_apart)};
+    const hn::Vec<decltype(d)> high{_mm256_unpackhi_epi64(a_apart, b_apart)};
 #else
-    const auto low = hn::ConcatEven(d, hn::BitCast(d, second), hn::BitCast(d, first));
-    const auto high = hn::ConcatOdd(d, hn::BitCast(d, second), hn::BitCast(d, first));
+    const auto low = hn::ConcatEven(d, b, a);
+    const auto high = hn::ConcatOdd(d, b, a);
 #endif
-    // The top bit of this mean is the carry out of low + 0x7fff + (high & 1).
-    const auto mean =
-        hn::AverageRound(low, hn::Or(hn::And(high, hn::Set(d, 1)), hn::Set(d, 0x7ffe)));
-    auto rounded = hn::Add(high, hn::ShiftRight<15>(mean));
+    // Adding half has rounded ties up. They leave no low bits, and go back to the even neighbour.
+    auto rounded = hn::And(high, hn::Or(hn::Min(low, hn::Set(d, 1)), hn::Set(d, 0xfffe)));
 #if HWY_TARGET == HWY_AVX2
     rounded.raw = _mm256_permute4x64_epi64(rounded.raw, _MM_SHUFFLE(3, 1, 2, 0));
 #endif

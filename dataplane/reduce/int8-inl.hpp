@@ -29,8 +29,32 @@ inline constexpr size_t kVectorBytes = kLanes * sizeof(typename Format::Element)
 template <class Format>
 inline constexpr size_t kDecodedBytes = kVectors* kVectorBytes<Format>;
 
-// The largest magnitudes of kBlocks blocks, of which only `count` exist. Each block gets an equal
-// share of the lanes, in order. Comparing the bits as integers makes a NaN the largest.
+// Takes two vectors that each hold candidates for the maxima of kBlocks blocks, and gives one for
+// all those blocks. When each block is down to one lane, they are in order.
+template <size_t kBlocks, class V>
+HWY_INLINE V merge_maxima(V first, V second) {
+#if HWY_TARGET == HWY_SCALAR
+  static_assert(kBlocks == 0, "one lane is never merged");
+  return hn::Max(first, second);
+#elif HWY_TARGET == HWY_AVX2
+  // Shuffles between the halves of a register are slow, so only the last step has them.
+  if constexpr (kBlocks == 4) {
+    return hn::Max(hn::ConcatLowerLower(Words(), second, first),
+                   hn::ConcatUpperUpper(Words(), second, first));
+  } else {
+    const hn::Repartition<hwy::SignedFromSize<4 * kBlocks>, Words> d;
+    const auto a = hn::BitCast(d, first);
+    const auto b = hn::BitCast(d, second);
+    return hn::Max(hn::BitCast(Words(), hn::InterleaveLower(d, a, b)),
+                   hn::BitCast(Words(), hn::InterleaveUpper(d, a, b)));
+  }
+#else
+  return hn::Max(hn::ConcatEven(Words(), second, first), hn::ConcatOdd(Words(), second, first));
+#endif
+}
+
+// The largest magnitudes of kBlocks blocks, of which only `count` exist. Comparing the bits as
+// integers makes a NaN the largest.
 template <class Format, size_t kBlocks>
 HWY_INLINE hn::Vec<Words> largest_of(const std::byte* elements, [[maybe_unused]] size_t count) {
   if constexpr (kBlocks == 1) {
@@ -41,14 +65,12 @@ HWY_INLINE hn::Vec<Words> largest_of(const std::byte* elements, [[maybe_unused]]
     }
     return largest;
   } else {
-#if HWY_TARGET != HWY_SCALAR
     constexpr size_t kHalf = kBlocks / 2;
     const auto low = largest_of<Format, kHalf>(elements, count);
     const auto high = count > kHalf ? largest_of<Format, kHalf>(
                                           elements + kHalf * kDecodedBytes<Format>, count - kHalf)
                                     : low;
-    return hn::Max(hn::ConcatEven(Words(), high, low), hn::ConcatOdd(Words(), high, low));
-#endif
+    return merge_maxima<kHalf>(low, high);
   }
 }
 
@@ -57,9 +79,11 @@ HWY_INLINE hn::Vec<Words> largest_of(const std::byte* elements, [[maybe_unused]]
 struct Scales {
   static constexpr size_t kMost = 64;
 
-  HWY_INLINE void set(size_t first, hn::Vec<Words> largest) {
+  // Turns a vector of largest magnitudes into scales.
+  HWY_INLINE void derive(size_t first) {
     constexpr int32_t kLeastNormal = 0x00800000;
     constexpr int32_t kInfinity = 0x7f800000;
+    const auto largest = hn::LoadU(Words(), &bits[first]);
     const Floats exact = hn::Div(hn::BitCast(Tag(), largest), hn::Set(Tag(), kLargestValue));
     const auto nearest = HalfAsF32::round_off<16>(hn::BitCast(HalfAsF32::Words(), exact));
     auto scale = hn::Max(hn::BitCast(Words(), nearest), hn::Set(Words(), kLeastNormal >> 16));
@@ -105,8 +129,10 @@ HWY_NOINLINE void encode(std::byte* payload, const std::byte* elements, size_t b
   for (size_t run = 0; blocks != 0; blocks -= run) {
     run = std::min(blocks, Scales::kMost);
     for (size_t i = 0; i < run; i += kLanes) {
-      scales.set(i, largest_of<Format, kLanes>(elements + i * kDecodedBytes<Format>, run - i));
+      const std::byte* const first = elements + i * kDecodedBytes<Format>;
+      hn::StoreU(largest_of<Format, kLanes>(first, run - i), Words(), &scales.bits[i]);
     }
+    for (size_t i = 0; i < run; i += kLanes) scales.derive(i);
     for (size_t i = 0; i < run; ++i) {
       const Floats reciprocal = hn::Set(Tag(), scales.reciprocals[i]);
       Floats values[kVectors];
