@@ -17,7 +17,7 @@ libweir = shared_library('weir',
   driver_sources,
   host_sources,
   files(
-    'library/api.cpp', 'library/arguments.cpp', 'library/background.cpp',
+    'library/api.cpp', 'library/arguments.cpp', 'library/compression.cpp', 'library/background.cpp',
     'library/communicator.cpp', 'library/exit.cpp',
     'library/launcher.cpp', 'library/quorum_params.cpp', 'library/setup.cpp', 'library/signals.cpp',
     'library/aggregator_thread.cpp', 'library/listeners.cpp', 'library/regroup.cpp',

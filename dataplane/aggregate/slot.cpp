@@ -42,8 +42,13 @@ void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buf
   buffer_ = buffer;
   is_bypassed_ = is_bypassed;
   const wire::Dtype dtype = wire::payload_dtype(call_);
-  elements_ = chunk_.bytes >> std::countr_zero(wire::element_bytes(dtype));
-  kernel_ = &reduce::kernel(dtype, call_.op, reproducible);
+  if (has_blocks(call_)) {
+    elements_ = chunk_.bytes / wire::kBlockBytes;
+    kernel_ = &reduce::int8_kernel(call_.op);
+  } else {
+    elements_ = chunk_.bytes >> std::countr_zero(wire::element_bytes(dtype));
+    kernel_ = &reduce::kernel(dtype, call_.op, reproducible);
+  }
   has_folded_zeros_ = false;
   in_order_ = reproducible && depends_on_order(call_);
   first_child_ = header.child;

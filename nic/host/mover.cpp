@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "nic/host/default_floats.hpp"
+#include "dataplane/reduce/default_floats.hpp"
 
 namespace weir::host::shm {
 namespace {
 
+using reduce::DefaultFloats;
 using wire::Collective;
 
 // So much is summed at a time, so that its accumulators stay in the first-level cache.
@@ -128,7 +129,7 @@ void Mover::reduce_slice(const Task& task) const {
       kernel.fold(sums, cell(task, (own + step) % members, own) + at, count, 1);
     }
     if (!sums_in_slot) {
-      kernel.finish(sums, count, members);
+      kernel.finish(sums, count, task.pieces.divisor());
       copy_bytes(result, sums, bytes);
     }
     if (delivers) copy_bytes(in_output(operation, place), sums, bytes);

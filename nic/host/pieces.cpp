@@ -9,9 +9,15 @@ using wire::Collective;
 using wire::Dtype;
 using Method = Pieces::Method;
 
-bool needs_accumulators(const wire::Call& call, const Hosts& hosts) {
+// Whether the mean of the hosts' means would be wrong.
+bool needs_weights(const wire::Call& call, const Hosts& hosts) {
   return !hosts.is_single() && reduces(call.collective) && call.op == wire::Op::kAvg &&
          !(is_float(call.dtype) && hosts.are_equal());
+}
+
+// A compressed call has no use for their precision. Its hosts divide by all ranks, and then add.
+bool needs_accumulators(const wire::Call& call, const Hosts& hosts) {
+  return needs_weights(call, hosts) && call.encoding == wire::Encoding::kNative;
 }
 
 uint32_t accumulator_growth(const wire::Call& call) {
@@ -77,16 +83,19 @@ size_t Pieces::slot_bytes() const {
   return std::min<uint64_t>(range_bytes_, tensor_bytes(call_)) * parts * growth_;
 }
 
+uint16_t Pieces::divisor() const {
+  return needs_weights(call_, *hosts_) ? hosts_->world() : hosts_->members();
+}
+
 wire::Call Pieces::call_among_hosts(const Piece& piece) const {
-  wire::Call call{.dtype = call_.dtype, .op = call_.op};
+  wire::Call call{.dtype = call_.dtype,
+                  .op = needs_weights(call_, *hosts_) ? wire::Op::kSum : call_.op,
+                  .encoding = call_.encoding};
   if (call_.collective != Collective::kAllreduce) {
     call.collective = method_ == Method::kCopy ? Collective::kBroadcast : Collective::kReduce;
     call.root = piece.host;
   }
-  if (method_ == Method::kAccumulate) {
-    call.dtype = accumulator_dtype(call_.dtype);
-    call.op = wire::Op::kSum;
-  }
+  if (method_ == Method::kAccumulate) call.dtype = accumulator_dtype(call_.dtype);
   call.count = piece.bytes * growth_ / element_bytes(call.dtype);
   return call;
 }

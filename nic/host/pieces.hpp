@@ -42,6 +42,8 @@ class Pieces {
   uint32_t growth() const { return growth_; }
   // The most that any piece takes of a slot.
   size_t slot_bytes() const;
+  // What the sum of an average is divided by.
+  uint16_t divisor() const;
   // What the first ranks call for a piece, in place.
   wire::Call call_among_hosts(const Piece& piece) const;
 

@@ -9,7 +9,8 @@ struct PackedForm {
   uint32_t has_quorum : 1;
   uint32_t collective : 5;
   uint32_t dtype : 5;
-  uint32_t op : 5;
+  uint32_t op : 3;
+  uint32_t encoding : 2;
   uint32_t root : 16;
 };
 
@@ -20,6 +21,7 @@ Signature Signature::of(const wire::Call& call) {
                         .collective = static_cast<uint32_t>(call.collective),
                         .dtype = static_cast<uint32_t>(call.dtype),
                         .op = static_cast<uint32_t>(call.op),
+                        .encoding = static_cast<uint32_t>(call.encoding),
                         .root = call.root};
   return {call.count, call.number, std::bit_cast<uint32_t>(form)};
 }
@@ -27,7 +29,8 @@ Signature Signature::of(const wire::Call& call) {
 std::optional<wire::Call> Signature::call() const {
   const auto packed = std::bit_cast<PackedForm>(form);
   if (packed.collective >= wire::kCollectiveNames.size() ||
-      packed.dtype >= wire::kDtypeNames.size() || packed.op >= wire::kOpNames.size()) {
+      packed.dtype >= wire::kDtypeNames.size() || packed.op >= wire::kOpNames.size() ||
+      packed.encoding >= wire::kEncodingNames.size()) {
     return std::nullopt;
   }
   return wire::Call{
@@ -37,6 +40,7 @@ std::optional<wire::Call> Signature::call() const {
       .collective = static_cast<wire::Collective>(packed.collective),
       .dtype = static_cast<wire::Dtype>(packed.dtype),
       .op = static_cast<wire::Op>(packed.op),
+      .encoding = static_cast<wire::Encoding>(packed.encoding),
       .kind = packed.has_quorum != 0 ? wire::CallKind::kPartial : wire::CallKind::kPlain};
 }
 

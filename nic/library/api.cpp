@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <memory>
 #include <string_view>
 
 #include "nic/host/collectives.hpp"
 #include "nic/library/arguments.hpp"
+#include "nic/library/compression.hpp"
 #include "nic/library/regroup.hpp"
 #include "nic/library/sized.hpp"
 
@@ -20,6 +22,7 @@ using weir::host::Error;
 using weir::host::Operation;
 using weir::host::QuorumCall;
 using weir::wire::Collective;
+using weir::wire::load;
 
 struct weir_comm {
   Communicator& job() const { return collectives->job(); }
@@ -185,6 +188,22 @@ int weir_comm_size(const weir_comm* comm) { return comm != nullptr ? comm->job()
 
 const char* weir_comm_transport(const weir_comm* comm) {
   return comm != nullptr ? comm->job().transport_name() : nullptr;
+}
+
+weir_format weir_comm_format(const weir_comm* comm) {
+  return comm != nullptr ? weir::host::format_of(comm->job().setup().compression) : WEIR_FORMAT_OFF;
+}
+
+weir_op weir_op_with_format(weir_op op, weir_format format) {
+  return std::bit_cast<weir_op>(
+      weir::host::OpWithFormat{load<int>(&op), load<int>(&format)}.pack());
+}
+
+weir_status weir_round_with_feedback(void* buffer, float* residual, size_t count, weir_dtype dtype,
+                                     weir_format format) {
+  return guarded([&] {
+    weir::host::round_with_feedback(buffer, residual, count, load<int>(&dtype), load<int>(&format));
+  });
 }
 
 weir_status weir_comm_register(weir_comm* comm, const void* buffer, size_t bytes) {

@@ -1,6 +1,7 @@
 #include "nic/library/arguments.hpp"
 
 #include "dataplane/base/text.hpp"
+#include "nic/library/compression.hpp"
 #include "nic/library/quorum_params.hpp"
 #include "nic/library/sized.hpp"
 
@@ -24,12 +25,11 @@ bool is_in_place(wire::Bytes input, wire::Bytes output, uint16_t rank) {
   return input.data() == output.data();
 }
 
-std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments,
+std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments, int op,
                                        const Communicator& communicator) {
   // An average of integers is truncated, which would lose some of each late input.
-  const bool is_additive =
-      arguments.collective == wire::Collective::kAllreduce &&
-      (arguments.op == WEIR_SUM || (arguments.op == WEIR_AVG && arguments.dtype <= WEIR_BF16));
+  const bool is_additive = arguments.collective == wire::Collective::kAllreduce &&
+                           (op == WEIR_SUM || (op == WEIR_AVG && arguments.dtype <= WEIR_BF16));
   if (!arguments.wants_quorum && (!is_additive || communicator.settings().quorum.ranks == 0))
     return nullptr;
   if (!is_additive)
@@ -53,7 +53,7 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
   const uint16_t rank = communicator.rank();
   const uint16_t world = communicator.world();
   const auto dtype = wire::load<int>(&arguments.dtype);
-  const auto op = wire::load<int>(&arguments.op);
+  const auto [op, format] = OpWithFormat::unpack(wire::load<int>(&arguments.op));
   if (dtype < 0 || dtype > WEIR_I64) reject(arguments, "{} is not a weir_dtype", dtype);
   if (op < 0 || op > WEIR_PROD) reject(arguments, "{} is not a weir_op", op);
   if (arguments.root < 0 || arguments.root >= world) {
@@ -67,8 +67,9 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
                                .op = static_cast<wire::Op>(op)},
                       .send = static_cast<const std::byte*>(arguments.send),
                       .receive = static_cast<std::byte*>(arguments.receive),
-                      .quorum = quorum_for(arguments, communicator)};
+                      .quorum = quorum_for(arguments, op, communicator)};
   wire::Call& call = operation.call;
+  call.encoding = choose_encoding(call, world, format, communicator.setup().compression);
   call.chunk_bytes = operation.chunk_bytes_in(communicator.chunk_bytes(), world);
   if (call.count > wire::kMaxCount || wire::chunk_count(call, world) > UINT32_MAX) {
     reject(arguments,

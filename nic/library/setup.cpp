@@ -8,6 +8,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/socket/host_port.hpp"
 #include "dataplane/wire/weir/control.hpp"
+#include "nic/library/compression.hpp"
 #include "nic/library/quorum_params.hpp"
 #include "nic/library/sized.hpp"
 #include "nic/library/variable.hpp"
@@ -223,6 +224,7 @@ weir_options inherit(weir_options options, const Setup& old) {
   keep(options.reproducible, old.settings.reproducible ? 1 : -1);
   keep(options.threads, old.transport.threads);
   keep(options.rank_trees, old.settings.rank_trees ? "auto" : "off");
+  keep(options.compress, name(old.compression).data());
   return options;
 }
 
@@ -257,7 +259,8 @@ Setup make_setup(const Identity& identity, const char* job, const weir_options* 
     name.reject(fmt::format("a job's name has at most {} bytes", wire::kMaxJobNameBytes));
   }
 
-  Setup setup{.debug = Variable("WEIR_DEBUG").flag()};
+  Setup setup{.debug = Variable("WEIR_DEBUG").flag(),
+              .compression = parse_compression(Variable("WEIR_COMPRESS", options.compress))};
   setup.settings = {.job = name ? name.text() : default_job,
                     .token = Variable("WEIR_TOKEN", options.token).text(),
                     .world = static_cast<uint16_t>(world),

@@ -24,6 +24,7 @@ struct Setup {
   PortRange ports;               // For the rank's aggregator.
   bool has_own_meeting = false;  // The options name the switches or the rendezvous.
   bool debug = false;
+  wire::Encoding compression = wire::Encoding::kNative;
 };
 
 // These throw Error, which names the argument or variable at fault. What the options leave open

@@ -26,12 +26,17 @@ AllJobs& all_jobs() {
 }
 
 // NCCL pads its calls with stale bytes, which a quorum would add to a later call's real values.
+// In an int8 block they could set the scale of real values, or turn those into NaN.
 Comm join(const std::string& name, int hosts, int host) {
   if (host::Variable("WEIR_QUORUM")) warn("WEIR_QUORUM has no effect: NCCL waits for every host");
   weir_quorum everyone = WEIR_QUORUM_INIT;
   everyone.ranks = WEIR_ALL_RANKS;
   weir_options options = WEIR_OPTIONS_INIT;
   options.quorum = &everyone;
+  if (host::Variable("WEIR_COMPRESS").lowercase() == "int8") {
+    warn("WEIR_COMPRESS=int8 has no effect, since NCCL pads its calls with stale bytes; try bf16");
+    options.compress = "off";
+  }
   Comm comm(hosts, name.c_str(), host, &options);
   if (!host::Variable("WEIR_TIMEOUT")) check(weir_comm_set_timeout(comm.get(), kCallSeconds));
   return comm;

@@ -5,7 +5,7 @@ host_protocol = declare_dependency(
       'balance/balancer.cpp', 'balance/path_estimator.cpp', 'balance/signals.cpp',
       'balance/split.cpp', 'balance/split_search.cpp',
       'membership/striper.cpp', 'opening.cpp', 'roster.cpp',
-      'call/call_queue.cpp', 'call/operation.cpp', 'call/replay_log.cpp',
+      'call/call_queue.cpp', 'call/operation.cpp', 'call/payloads.cpp', 'call/replay_log.cpp',
       'failover/agreement.cpp', 'failover/epoch_manager.cpp', 'failover/sync.cpp',
       'membership/job_membership.cpp', 'membership/membership.cpp', 'membership/tree.cpp',
       'membership/tree_channels.cpp', 'membership/tree_set.cpp', 'quorum/proxy_calls.cpp',

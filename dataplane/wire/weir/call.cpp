@@ -43,7 +43,7 @@ uint64_t chunk_count(const Call& call, uint32_t world) {
 bool is_valid(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
   return static_cast<size_t>(call.collective) < kCollectiveNames.size() &&
          static_cast<size_t>(call.dtype) < kDtypeNames.size() &&
-         static_cast<size_t>(call.op) < kOpNames.size() && call.encoding == Encoding::kNative &&
+         static_cast<size_t>(call.op) < kOpNames.size() && can_encode(call, call.encoding) &&
          call.kind <= CallKind::kPartial && call.root < world && call.count <= kMaxCount &&
          call.chunk_bytes != 0 && call.chunk_bytes % chunk_multiple(payload_encoding(call)) == 0 &&
          call.chunk_bytes <=

@@ -55,6 +55,15 @@ typedef enum weir_op {
   WEIR_OP_LIMIT = 0x7fffffff /* No operation: it fixes the enum's range. */
 } weir_op;
 
+/* How a sum or an average of floats is compressed on the wire; docs/compression.md has the errors.
+ */
+typedef enum weir_format {
+  WEIR_FORMAT_OFF = 1,
+  WEIR_FORMAT_BF16 = 2,          /* For f32 buffers. Buffers of bf16 are that already. */
+  WEIR_FORMAT_INT8 = 3,          /* For f32, bf16 and f16: blocks of 32 values with one scale. */
+  WEIR_FORMAT_LIMIT = 0x7fffffff /* No format: it fixes the enum's range. */
+} weir_format;
+
 /* When a sum or an average may go on without late ranks; docs/stragglers.md has the rules. Start
  * from WEIR_QUORUM_INIT. A field left at 0 is the job's, whose own come from the environment. */
 typedef struct weir_quorum {
@@ -82,10 +91,11 @@ typedef struct weir_options {
   long threads;              /* WEIR_THREADS: how many threads move the data */
   const char* rank_trees;    /* WEIR_RANK_TREES: "auto" or "off" */
   const char* rendezvous; /* WEIR_RENDEZVOUS: HOST:PORT of rank 0. Set here, it means no switch */
+  const char* compress;   /* WEIR_COMPRESS: "off", "bf16" or "int8", for calls of 64 KiB or more */
 } weir_options;
 
 #define WEIR_OPTIONS_INIT \
-  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL }
+  { sizeof(weir_options), NULL, NULL, NULL, 0, 0, NULL, 0, NULL, NULL, NULL }
 
 /* Both return once every rank has joined. `job` and `options` may be NULL. */
 WEIR_API weir_status weir_comm_from_env(weir_comm** comm);
@@ -111,6 +121,18 @@ WEIR_API weir_status weir_comm_regroup(weir_comm** comm, const weir_comm* old, c
 WEIR_API int weir_comm_rank(const weir_comm* comm);
 WEIR_API int weir_comm_size(const weir_comm* comm);
 WEIR_API const char* weir_comm_transport(const weir_comm* comm);
+
+/* The options' format. WEIR_FORMAT_OFF for a null communicator. */
+WEIR_API weir_format weir_comm_format(const weir_comm* comm);
+
+/* An operation for any call that takes one. That call has this format and not the job's, whatever
+ * its size, and is refused if the format does not suit it. */
+WEIR_API weir_op weir_op_with_format(weir_op op, weir_format format);
+
+/* Error feedback, before a compressed call: adds `residual` to `buffer`, rounds that as the format
+ * does, and leaves in `residual` what the rounding lost, or 0 where the result is not finite. */
+WEIR_API weir_status weir_round_with_feedback(void* buffer, float* residual, size_t count,
+                                              weir_dtype dtype, weir_format format);
 
 /* Replaces the options' timeout for the calls that this rank starts from now on. */
 WEIR_API weir_status weir_comm_set_timeout(weir_comm* comm, double seconds);

@@ -104,6 +104,7 @@ class Comm {
   int rank() const noexcept { return weir_comm_rank(get()); }
   int size() const noexcept { return weir_comm_size(get()); }
   const char* transport() const noexcept { return weir_comm_transport(get()); }
+  weir_format format() const noexcept { return weir_comm_format(get()); }
   void set_timeout(double seconds) const { check(weir_comm_set_timeout(get(), seconds)); }
   void abort(const char* reason = nullptr) const noexcept { weir_comm_abort(get(), reason); }
 

@@ -33,7 +33,7 @@ void split(const wire::Call& call, uint32_t chunks, const Balancer& balancer,
     extend(lead, 1);
     for (const auto& part : parts) {
       through += part.bytes;
-      extend(shares[part.tree] != 0 ? part.tree : lead, divide_up(through, call.chunk_bytes));
+      extend(shares[part.tree] != 0 ? part.tree : lead, divide_up(through, chunk_span(call)));
     }
     return;
   }

@@ -20,7 +20,7 @@ void CallQueue::submit(Operation operation, uint32_t job_chunk_bytes, Time now) 
   operation.call.number = number_after(submitted());
   operation.call.chunk_bytes = operation.chunk_bytes_in(job_chunk_bytes, world_);
   Transfer& transfer = calls_.emplace_back(Entry{{std::move(operation)}}).transfer;
-  if (can_fail_over_) transfer.replay.enable(wire::chunk_count(transfer.call(), world_));
+  if (can_fail_over_) transfer.replay.enable(transfer.call(), world_);
 }
 
 // A call may not start while an earlier one writes what it uses, or reads what it writes.

@@ -1,22 +1,15 @@
 #include "nic/protocol/call/operation.hpp"
 
-#include <array>
-
 #include "dataplane/wire/weir/quorum.hpp"
 
 namespace weir::host {
-namespace {
 
 using wire::Collective;
 
-constexpr std::array<std::byte, wire::kMaxChunkBytes> kZeros{};
-
-}  // namespace
-
 uint16_t Operation::chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const {
   if (is_announcement) return wire::kChunkMultiple;
-  return wire::call_chunk_bytes(payload_dtype(call), call.op,
-                                job_chunk_bytes - (quorum ? wire::absent_bitmap_bytes(world) : 0));
+  const uint32_t room = job_chunk_bytes - (quorum ? wire::absent_bitmap_bytes(world) : 0);
+  return wire::call_chunk_bytes(call.dtype, call.op, room, call.encoding);
 }
 
 wire::Bytes Operation::input(uint16_t rank, uint16_t world) const {
@@ -30,8 +23,6 @@ wire::Bytes Operation::output(uint16_t rank, uint16_t world) const {
   if (is_announcement || (call.collective == Collective::kReduce && rank != call.root)) return {};
   return {receive, tensor_bytes(call) * (call.collective == Collective::kAllgather ? world : 1)};
 }
-
-wire::Bytes Operation::zeros() { return kZeros; }
 
 bool overlap(wire::Bytes first, wire::Bytes second) {
   const auto a = reinterpret_cast<uintptr_t>(first.data());

@@ -1,12 +1,14 @@
 // A call as its caller makes it, and where its chunks lie in the caller's buffers.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/call.hpp"
+#include "dataplane/wire/weir/zeros.hpp"
 
 namespace weir::host {
 
@@ -29,26 +31,33 @@ struct Operation {
   wire::Bytes input(uint16_t rank, uint16_t world) const;
   wire::Bytes output(uint16_t rank, uint16_t world) const;
 
+  // These two give a chunk's elements as the buffers have them, whatever the payload's encoding.
   wire::Bytes read(const wire::Chunk& chunk, uint16_t rank) const {
     if (chunk.bytes_from(rank) == 0) return {};
-    if (send == nullptr) return zeros().first(chunk.bytes);
-    if (call.collective != wire::Collective::kReduceScatter)
-      return {send + chunk.offset, chunk.bytes};
-    return {send + chunk.destination * tensor_bytes(call) + chunk.offset, chunk.bytes};
+    const wire::Chunk own = in_buffers(chunk);
+    if (send == nullptr) return wire::zeros(own.bytes);
+    if (call.collective != wire::Collective::kReduceScatter) return {send + own.offset, own.bytes};
+    return {send + own.destination * tensor_bytes(call) + own.offset, own.bytes};
   }
-  std::byte* place_of_result(const wire::Chunk& chunk) const {
-    if (call.collective != wire::Collective::kAllgather) return receive + chunk.offset;
-    return receive + chunk.source * tensor_bytes(call) + chunk.offset;
+  std::span<std::byte> place_of_result(const wire::Chunk& chunk) const {
+    const wire::Chunk own = in_buffers(chunk);
+    if (call.collective != wire::Collective::kAllgather) return {receive + own.offset, own.bytes};
+    return {receive + own.source * tensor_bytes(call) + own.offset, own.bytes};
   }
 
-  // Enough for any chunk.
-  static wire::Bytes zeros();
+  wire::Chunk in_buffers(wire::Chunk chunk) const {
+    if (payload_encoding(call) == wire::Encoding::kNative) return chunk;
+    chunk.offset = decoded_bytes(call, chunk.offset);
+    chunk.bytes = static_cast<uint32_t>(
+        std::min(decoded_bytes(call, chunk.bytes), tensor_bytes(call) - chunk.offset));
+    return chunk;
+  }
 };
 
-// The bytes of all of a call's chunks.
+// The payload of all of a call's chunks.
 inline uint64_t total_bytes(const wire::Call& call, uint16_t world) {
-  if (call.chunk_bytes == wire::kChunkMultiple) return wire::kChunkMultiple;  // An announcement.
-  return tensor_bytes(call) * (is_sharded(call.collective) ? world : 1);
+  if (call.is_announcement()) return wire::kChunkMultiple;
+  return payload_bytes(call) * (is_sharded(call.collective) ? world : 1);
 }
 
 bool overlap(wire::Bytes first, wire::Bytes second);

@@ -41,7 +41,7 @@ struct QuorumCall {
     round_bytes.assign(bytes.begin(), bytes.end());
     round = {.operation = {call, round_bytes.data(), round_bytes.data()},
              .role = {.is_direct = true}};
-    round.replay.enable(1);
+    round.replay.enable(call, 1);
   }
 };
 

@@ -9,13 +9,21 @@ bool replays_results(const Operation& operation) {
 
 // In the other collectives the input will do: a copied chunk never differs, and a sum for one rank
 // reaches no other.
-wire::Bytes payload_in_buffers(const Operation& operation, const wire::Chunk& chunk,
-                               uint16_t rank) {
-  if (replays_results(operation)) return {operation.receive + chunk.offset, chunk.bytes};
+wire::Bytes elements_in_buffers(const Operation& operation, const wire::Chunk& chunk,
+                                uint16_t rank) {
+  if (replays_results(operation)) return operation.place_of_result(chunk);
   return operation.read(chunk, rank);
 }
 
 }  // namespace
+
+void ReplayLog::enable(const wire::Call& call, uint16_t world) {
+  holders_.resize(wire::chunk_count(call, world));
+  if (call.collective == wire::Collective::kAllreduce &&
+      payload_encoding(call) == wire::Encoding::kInt8) {
+    scales_.resize(payload_bytes(call) / wire::kBlockBytes);
+  }
+}
 
 ReplayLog::Contribution ReplayLog::replay(const Operation& operation, uint32_t index,
                                           const wire::Chunk& chunk, uint16_t rank) const {
@@ -23,11 +31,11 @@ ReplayLog::Contribution ReplayLog::replay(const Operation& operation, uint32_t i
     return {{}, wire::kHeaderOnly};
   }
   const wire::Flags flags = replays_results(operation) ? wire::kReplayed : 0;
-  if (!copy_) return {payload_in_buffers(operation, chunk, rank), flags};
+  if (!copy_) return {elements_in_buffers(operation, chunk, rank), flags};
   const Extent& extent = *std::ranges::upper_bound(extents_, index, {}, &Extent::end_chunk);
   const size_t offset =
-      extent.offset + size_t{index - extent.first_chunk} * operation.call.chunk_bytes;
-  return {{copy_.get() + offset, chunk.bytes_from(rank)}, flags};
+      extent.offset + size_t{index - extent.first_chunk} * chunk_span(operation.call);
+  return {{copy_.get() + offset, operation.in_buffers(chunk).bytes_from(rank)}, flags};
 }
 
 void ReplayLog::detach(const Operation& operation, uint16_t rank, uint16_t world) {
@@ -39,14 +47,14 @@ void ReplayLog::detach(const Operation& operation, uint16_t rank, uint16_t world
     if (first == holders_.end()) break;
     end = std::find(first, holders_.end(), Holders::kAllRanks);
     extents_.push_back({chunk_at(first), chunk_at(end), bytes});
-    bytes += static_cast<size_t>(end - first) * call.chunk_bytes;
+    bytes += static_cast<size_t>(end - first) * chunk_span(call);
   }
   copy_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
   for (const Extent& extent : extents_) {
     std::byte* to = copy_.get() + extent.offset;
     for (call.chunk = extent.first_chunk; call.chunk != extent.end_chunk; ++call.chunk) {
-      std::ranges::copy(payload_in_buffers(operation, wire::locate(call, world), rank), to);
-      to += call.chunk_bytes;
+      std::ranges::copy(elements_in_buffers(operation, wire::locate(call, world), rank), to);
+      to += chunk_span(call);
     }
   }
 }

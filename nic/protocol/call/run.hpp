@@ -1,12 +1,10 @@
-// A run's chunks in the caller's buffers.
+// The chunks of a run.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 
-#include "nic/protocol/call/operation.hpp"
-#include "nic/protocol/call/streaming.hpp"
+#include "dataplane/wire/weir/call.hpp"
 
 namespace weir::host {
 
@@ -16,7 +14,7 @@ class ChunkCursor {
   ChunkCursor(const wire::Call& first, uint16_t world)
       : call_(first),
         world_(world),
-        total_(tensor_bytes(first)),
+        total_(payload_bytes(first)),
         chunk_(wire::locate(first, world)) {}
 
   uint32_t index() const { return call_.chunk; }
@@ -39,45 +37,6 @@ class ChunkCursor {
   uint16_t world_;
   uint64_t total_;
   wire::Chunk chunk_;
-};
-
-// Writes results. Other threads may see them once it is destroyed.
-class ResultWriter {
- public:
-  // A large result bypasses the cache, which could not keep it until the call ends. The exception
-  // is a call in place with little in flight, since sending a chunk has just cached its lines.
-  ResultWriter(const Operation& operation, uint16_t rank, uint64_t bytes_in_flight)
-      : operation_(operation),
-        rank_(rank),
-        bypasses_caches_(tensor_bytes(operation.call) >= kLargeBytes &&
-                         (operation.send != operation.receive || bytes_in_flight > kCachedBytes)) {}
-  ResultWriter(const ResultWriter&) = delete;
-  ResultWriter& operator=(const ResultWriter&) = delete;
-  ~ResultWriter() {
-    if (bypasses_caches_) fence_copies_past_caches();
-  }
-
-  // `result` has chunk.bytes_to(rank) bytes.
-  void write(const wire::Chunk& chunk, wire::Bytes result) const {
-    // The switch does not send back what this rank alone supplied.
-    if (chunk.source == rank_) result = operation_.read(chunk, rank_);
-    if (result.empty()) return;
-    std::byte* const to = operation_.place_of_result(chunk);
-    if (to == result.data()) return;
-    if (bypasses_caches_) {
-      copy_past_caches(to, result);
-    } else {
-      std::memcpy(to, result.data(), result.size());
-    }
-  }
-
- private:
-  static constexpr uint64_t kLargeBytes = uint64_t{8} << 20;
-  static constexpr uint64_t kCachedBytes = uint64_t{512} << 10;
-
-  const Operation& operation_;
-  const uint16_t rank_;
-  const bool bypasses_caches_;
 };
 
 }  // namespace weir::host

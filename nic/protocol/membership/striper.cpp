@@ -33,7 +33,7 @@ uint64_t Striper::most_unreleased_bytes(const Operation& operation) {
     const uint64_t windows = uint64_t{params.lanes} * (operation.quorum ? 2 : 1);
     chunks += std::min<uint64_t>(end_chunk - first_chunk, windows * params.window);
   }
-  return chunks * operation.call.chunk_bytes;
+  return chunks * chunk_span(operation.call);
 }
 
 const std::vector<Striper::Stripe>& Striper::stripes_of(const Operation& operation) {

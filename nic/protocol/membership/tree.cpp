@@ -77,12 +77,13 @@ void Tree::on_results(const Report::Run& run, std::optional<Time> call_start) {
                   .hop = run.hop};
   if (run.is_progress && !run.call.is_round() && !wire::is_opening_call(run.call.number)) {
     bytes_ += std::min(uint64_t{run.results} * run.call.chunk_bytes,
-                       tensor_bytes(run.call) * run.results);
+                       payload_bytes(run.call) * run.results);
   }
   if (call_start) {
     const Time since = std::max(last_result_at_, *call_start);
     last_result_at_ = std::max(last_result_at_, run.at);
-    if ((run.flags & wire::kHeaderOnly) != 0) return;  // Without a payload they show no pace.
+    // Without a payload they show no pace.
+    if ((run.flags & (wire::kHeaderOnly | wire::kZeros)) != 0) return;
     reading.wait = std::max(run.at - since, Duration());
     if (!is_rank_tree()) estimator_.take(reading);
   }

@@ -54,7 +54,7 @@ std::optional<wire::Failure> ProxyCalls::compare(const Operation& made) const {
   const wire::Call& call = proxy.round.call();
   const wire::QuorumParams params = made.quorum ? made.quorum->params : wire::QuorumParams{};
   if (params == proxy.params && made.call.count == call.count && made.call.dtype == call.dtype &&
-      made.call.op == call.op) {
+      made.call.op == call.op && made.call.encoding == call.encoding) {
     return std::nullopt;
   }
   uint16_t present = 0;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "dataplane/wire/weir/run.hpp"
+#include "nic/protocol/call/payloads.hpp"
 #include "nic/protocol/call/run.hpp"
 #include "nic/protocol/reliability/crowd.hpp"
 
@@ -34,6 +35,7 @@ Channel::Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch e
                 .epoch = epoch,
                 .members = {admit.member, 1}},
       head_bytes_(wire::kHeaderBytes + wire::absent_bitmap_bytes(place.world)),
+      chunk_bytes_(admit.params.chunk_bytes),
       train_(std::clamp<uint32_t>(
           place.train_bytes / (wire::kHeaderBytes + admit.params.chunk_bytes), 1, kLongestBurst)),
       burst_(std::max(train_, kBurstWithoutTrains / train_ * train_)),
@@ -114,7 +116,7 @@ Time Channel::transmit(Link& link, Time now, Position horizon) {
   if (direct_.any()) direct_.mark_repeats(window_, recovery_, now);
   const auto resend = [&](uint32_t sequence) {
     Packet packet;
-    make_run(*window_.at(sequence).range, sequence, {&packet, 1}, heads_.data(), now);
+    make_run(*window_.at(sequence).range, sequence, {&packet, 1}, 0, now);
     if (!window_.at(sequence).is_direct) wire::add_flags(heads_.data(), wire::kRepaired);
     return link.send_one(lane_, packet);
   };
@@ -159,7 +161,7 @@ bool Channel::send_new(Link& link, Position horizon, Time now) {
       const Range& range = ranges_[index];
       const auto sequence = static_cast<uint32_t>(window_.next() + made);
       const size_t length = std::min<size_t>(count - made, range.end_sequence() - sequence);
-      make_run(range, sequence, {&packets[made], length}, &heads_[made * head_bytes_], now);
+      make_run(range, sequence, {&packets[made], length}, made, now);
       for (size_t i = made; acks_ && !range.transfer->role.is_direct && i < made + length; ++i) {
         const bool is_last = fills_window && left == 0 && i + 1 == count;
         if (AckTracker::should_request(static_cast<uint32_t>(window_.next() + i), is_last)) {
@@ -176,7 +178,7 @@ bool Channel::send_new(Link& link, Position horizon, Time now) {
 }
 
 void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> packets,
-                       std::byte* heads, Time now) const {
+                       size_t place, Time now) {
   const Transfer& transfer = *range.transfer;
   const QuorumRole& role = transfer.role;
   wire::Header header = template_;
@@ -191,22 +193,22 @@ void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> 
   const wire::HeaderBytes first = wire::encode(header);
   const bool only_asks = role.is_direct && header.call.is_partial();  // The rank is absent.
 
+  // A call may have shorter chunks than the one before it in the burst, so all get the most room.
+  const size_t body_room = header.call.encoding == wire::Encoding::kNative ? 0 : chunk_bytes_;
+  if (bodies_.empty()) bodies_.resize(burst_ * body_room);
+
+  const ContributionReader reader(transfer, place_.rank);
   ChunkCursor cursor(header.call, place_.world);
   for (uint32_t i = 0; i < packets.size(); ++i, cursor.advance()) {
-    std::byte* const head = heads + i * head_bytes_;
+    std::byte* const head = &heads_[(place + i) * head_bytes_];
     wire::encode_in_run(first.data(), i, head);
     packets[i] = {{head, std::ranges::copy(role.absent_bitmap, head + wire::kHeaderBytes).out}};
     if (only_asks) continue;
-    const wire::Chunk& chunk = cursor.chunk();
-    if (transfer.replay.holds(cursor.index())) [[unlikely]] {
-      const auto replayed =
-          transfer.replay.replay(transfer.operation, cursor.index(), chunk, place_.rank);
-      packets[i].body = replayed.payload;
-      wire::add_flags(head, replayed.flags);
-    } else {
-      packets[i].body = transfer.operation.read(chunk, place_.rank);
-      packets[i].is_input = !role.is_direct;
-    }
+    const auto [payload, flags, is_input] =
+        reader.read(cursor.index(), cursor.chunk(), bodies_.data() + (place + i) * body_room);
+    packets[i].body = payload;
+    packets[i].is_input = is_input;
+    if (flags != 0) wire::add_flags(head, flags);
   }
 }
 
@@ -333,7 +335,7 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
                                       std::span<const Arrival> run, size_t body_offset) {
   Transfer& transfer = *range.transfer;
   const ResultWriter writer(transfer.operation, place_.rank,
-                            uint64_t{window_.congestion.size()} * header.call.chunk_bytes);
+                            uint64_t{window_.congestion.size()} * chunk_span(header.call));
   ChunkCursor cursor(header.call, place_.world);
   Tally tally;
   for (uint32_t i = 0; i < run.size(); ++i, cursor.advance()) {
@@ -343,8 +345,9 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
       const wire::Bytes payload =
           run[i].payload.empty() ? run[i].bytes.subspan(body_offset) : run[i].payload;
       const wire::Chunk& chunk = cursor.chunk();
-      if (payload.size() != chunk.bytes_to(place_.rank)) continue;
+      if (payload.size() != (header.has(wire::kZeros) ? 0 : chunk.bytes_to(place_.rank))) continue;
       writer.write(chunk, payload);
+      transfer.replay.keep_scales(chunk, payload);
       transfer.replay.on_held(cursor.index());
       ++tally.fresh;
     }

@@ -104,8 +104,9 @@ class Channel {
   bool probe(Link& link);
   bool send_signal(Link& link, const wire::Header& header, wire::Bytes body) const;
 
-  void make_run(const Range& range, uint32_t sequence, std::span<Packet> packets, std::byte* heads,
-                Time now) const;
+  // The packets' heads and bodies start at `place` in the burst.
+  void make_run(const Range& range, uint32_t sequence, std::span<Packet> packets, size_t place,
+                Time now);
   void on_sent(uint32_t count, Time now);
 
   Report& report_;
@@ -115,13 +116,15 @@ class Channel {
   bool may_probe_;
   wire::Header template_;
   size_t head_bytes_;  // A header and an absent bitmap.
-  uint32_t train_;     // In packets. It is 1 on a link that has no trains.
+  uint32_t chunk_bytes_;
+  uint32_t train_;  // In packets. It is 1 on a link that has no trains.
   uint32_t burst_;
-  std::vector<std::byte> heads_;  // For one burst.
-  std::deque<Range> ranges_;      // From the first that lacks a result.
-  size_t ranges_sent_ = 0;        // How many of them are sent in full.
-  uint64_t queued_ = 0;           // The chunks that are not sent yet.
-  uint64_t challenge_ = 0;        // The lane asks for it, since it sees a new address.
+  std::vector<std::byte> heads_;   // For one burst.
+  std::vector<std::byte> bodies_;  // The same, once a call is compressed.
+  std::deque<Range> ranges_;       // From the first that lacks a result.
+  size_t ranges_sent_ = 0;         // How many of them are sent in full.
+  uint64_t queued_ = 0;            // The chunks that are not sent yet.
+  uint64_t challenge_ = 0;         // The lane asks for it, since it sees a new address.
   bool must_probe_ = false;
   bool seems_dead_ = false;
   bool announces_epoch_ = false;

@@ -8,7 +8,7 @@
 #include <deque>
 #include <optional>
 
-#include "nic/protocol/call/run.hpp"
+#include "nic/protocol/call/payloads.hpp"
 #include "tests/dataplane/aggregate/recorder.hpp"
 
 namespace weir::host {

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-namespace weir::host {
+namespace weir::reduce {
 
 // The program may have set its thread to flush denormals, to round another way or to trap. While
 // this lives, the thread does none of that. Unlike fesetenv(), it takes only a few cycles.
@@ -44,4 +44,4 @@ class DefaultFloats {
   const uint64_t before_ = read();
 };
 
-}  // namespace weir::host
+}  // namespace weir::reduce

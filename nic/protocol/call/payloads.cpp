@@ -1,0 +1,36 @@
+#include "nic/protocol/call/payloads.hpp"
+
+#include <array>
+
+#include "dataplane/reduce/codec.hpp"
+#include "dataplane/reduce/default_floats.hpp"
+
+namespace weir::host {
+
+ContributionReader::Contribution ContributionReader::encode(const Contribution& plain,
+                                                            const wire::Chunk& chunk,
+                                                            std::byte* to) const {
+  const wire::Call& call = transfer_.call();
+  const size_t count = plain.payload.size() / element_bytes(call.dtype);
+  const reduce::DefaultFloats floats;
+  if (call.encoding == wire::Encoding::kInt8 && (plain.flags & wire::kReplayed) != 0) {
+    reduce::restore_int8(call.dtype, to, plain.payload.data(), transfer_.replay.scales_of(chunk),
+                         count);
+  } else {
+    reduce::codec(call.dtype, call.encoding).encode(to, plain.payload.data(), count);
+  }
+  return {{to, chunk.bytes}, plain.flags};
+}
+
+void ResultWriter::decode(std::span<std::byte> to, wire::Bytes payload) const {
+  const wire::Call& call = operation_.call;
+  const auto decode_to = reduce::codec(call.dtype, call.encoding).decode;
+  const size_t count = to.size() / element_bytes(call.dtype);
+  const reduce::DefaultFloats floats;
+  if (!bypasses_caches_) return decode_to(to.data(), payload.data(), count);
+  alignas(64) std::array<std::byte, wire::kMaxChunkSpan> cached;
+  decode_to(cached.data(), payload.data(), count);
+  copy_past_caches(to.data(), {cached.data(), to.size()});
+}
+
+}  // namespace weir::host
