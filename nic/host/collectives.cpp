@@ -15,6 +15,7 @@ class Unstaged final : public Collectives {
   uint64_t start(const Operation& operation) override { return job_->start(operation); }
   void wait(uint64_t ticket) override { job_->wait(ticket); }
   bool is_done(uint64_t ticket) override { return job_->is_done(ticket); }
+  bool poll(uint64_t ticket) override { return job_->poll(ticket); }
   Observations observe() override { return job_->observe(); }
   void deregister_buffer(const std::byte* start) override { job_->deregister_buffer(start); }
   void abort(std::string_view reason, weir_status status) override { job_->abort(reason, status); }

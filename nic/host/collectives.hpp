@@ -17,6 +17,7 @@ class Collectives {
   virtual uint64_t start(const Operation& operation) = 0;
   virtual void wait(uint64_t ticket) = 0;
   virtual bool is_done(uint64_t ticket) = 0;
+  virtual bool poll(uint64_t ticket) = 0;
   virtual Observations observe() = 0;
   virtual void deregister_buffer(const std::byte* start) = 0;
   virtual void abort(std::string_view reason, weir_status status) = 0;

@@ -1,6 +1,5 @@
 #include "nic/host/staged_communicator.hpp"
 
-#include "dataplane/base/text.hpp"
 #include "nic/host/signals.hpp"
 
 namespace weir::host::shm {
@@ -55,7 +54,20 @@ void StagedCommunicator::wait(uint64_t ticket) {
 
 bool StagedCommunicator::is_done(uint64_t ticket) {
   const Lock lock = lock_if_own();
-  return finished_ >= ticket || has_failed_;
+  return tickets_.is_done(ticket) || has_failed_;
+}
+
+bool StagedCommunicator::poll(uint64_t ticket) {
+  Lock lock = lock_if_own();
+  const bool had_worker = wants_worker();
+  tickets_.on_poll();
+  if (is_driven_) {
+    if (had_worker) notify_driver();
+  } else if (!tickets_.is_done(ticket) && !has_failed_) {
+    drive(lock, Role::kTurn);
+    leave_to_background();
+  }
+  return tickets_.is_done(ticket) || has_failed_;
 }
 
 Observations StagedCommunicator::observe() {
@@ -70,7 +82,7 @@ Observations StagedCommunicator::observe() {
 
 void StagedCommunicator::deregister_buffer(const std::byte* start) {
   Lock lock = lock_if_own();
-  await(lock, started_);
+  await(lock, tickets_.last());
   lock.unlock();
   job().deregister_buffer(start);
 }
@@ -78,13 +90,13 @@ void StagedCommunicator::deregister_buffer(const std::byte* start) {
 void StagedCommunicator::abort(std::string_view reason, weir_status status) {
   job().abort(reason, status);
   Lock lock(mutex_);
-  await(lock, driver_.has_failed() ? UINT64_MAX : started_);
+  await(lock, driver_.has_failed() ? UINT64_MAX : tickets_.last());
 }
 
 void StagedCommunicator::close() {
   Lock lock(mutex_);
   if (!background_) return;
-  await(lock, driver_.has_failed() ? UINT64_MAX : started_);
+  await(lock, driver_.has_failed() ? UINT64_MAX : tickets_.last());
   const std::shared_ptr<Background> background = std::move(background_);
   callers_.wait(lock, [&] { return !is_driven_; });
   lock.unlock();
@@ -94,21 +106,21 @@ void StagedCommunicator::close() {
 
 uint64_t StagedCommunicator::post(const Operation& operation) {
   if (has_failed_) throw_failure();
-  if (started_ - finished_ >= Communicator::kMaxCallsInFlight) {
-    throw Error(WEIR_ERR_ARGUMENT,
-                fmt::format("{} calls are in flight, which is the most; wait for one",
-                            Communicator::kMaxCallsInFlight));
-  }
-  posted_.push_back({operation, Clock::now()});
-  driver_.set_has_calls(true);
+  return tickets_.issue([&] {
+    posted_.push_back({operation, Clock::now()});
+    driver_.set_has_calls(true);
+    notify_driver();
+  });
+}
+
+void StagedCommunicator::notify_driver() {
   has_requests_.store(true, std::memory_order_relaxed);
   if (is_driven_) driver_.wake();
-  return ++started_;
 }
 
 void StagedCommunicator::finish(Lock& lock, uint64_t ticket) {
   await(lock, ticket);
-  if (finished_ < ticket) throw_failure();
+  if (!tickets_.is_done(ticket)) throw_failure();
 }
 
 void StagedCommunicator::throw_failure() const {
@@ -118,7 +130,7 @@ void StagedCommunicator::throw_failure() const {
 
 void StagedCommunicator::await(Lock& lock, uint64_t ticket) {
   bool has_driven = false;
-  while (finished_ < ticket && !has_failed_) {
+  while (!tickets_.is_done(ticket) && !has_failed_) {
     if (is_driven_) {
       callers_.wait(lock);
     } else {
@@ -156,7 +168,7 @@ void StagedCommunicator::drive(Lock& lock, Role role) noexcept {
   lock.lock();
 
   const Router& router = driver_.router();
-  finished_ = router.finished();
+  tickets_.set_finished(router.finished());
   has_failed_ = has_failed;
   driver_.set_has_calls(has_calls());
   failure_ = std::move(failure);
@@ -175,7 +187,7 @@ void StagedCommunicator::take_steps(Role role) {
     }
     return;
   }
-  while (router.finished() == finished_ && !driver_.has_failed() &&
+  while (router.finished() == tickets_.finished() && !driver_.has_failed() &&
          !has_requests_.load(std::memory_order_relaxed)) {
     if (!driver_.step(role == Role::kCaller)) driver_.idle(has_requests_);
   }
@@ -193,8 +205,8 @@ std::optional<Error> StagedCommunicator::find_failure() const noexcept {
 }
 
 void StagedCommunicator::leave_to_background() {
-  if (has_calls() && !background_->give_worker(*this))
-    background_->give_turn_by(*this, Clock::now());
+  if (!has_calls() || (wants_worker() && background_->give_worker(*this))) return;
+  background_->give_turn_by(*this, std::max(tickets_.polled_until(), Clock::now()));
 }
 
 Time StagedCommunicator::take_turn() noexcept {
@@ -202,6 +214,7 @@ Time StagedCommunicator::take_turn() noexcept {
   driver_.show_life(now);
   Lock lock(mutex_);
   if (has_failed_ || !background_) return kNever;
+  if (tickets_.are_polled()) return std::min(tickets_.polled_until(), now + beat_interval_);
   if (is_driven_ || (has_calls() && background_->give_worker(*this))) return now + beat_interval_;
   drive(lock, Role::kTurn);
   return now + (has_calls() ? kStageTurnInterval : beat_interval_);
@@ -209,7 +222,8 @@ Time StagedCommunicator::take_turn() noexcept {
 
 void StagedCommunicator::work() noexcept {
   Lock lock(mutex_);
-  while (!is_driven_ && has_calls()) drive(lock, Role::kWorker);
+  while (!is_driven_ && wants_worker()) drive(lock, Role::kWorker);
+  if (!is_driven_ && background_) leave_to_background();
 }
 
 }  // namespace weir::host::shm

@@ -23,6 +23,7 @@ class StagedCommunicator final : public Collectives, private Background::Client 
   uint64_t start(const Operation& operation) override;
   void wait(uint64_t ticket) override;
   bool is_done(uint64_t ticket) override;
+  bool poll(uint64_t ticket) override;
   Observations observe() override;
   void deregister_buffer(const std::byte* start) override;
   void abort(std::string_view reason, weir_status status) override;
@@ -45,6 +46,7 @@ class StagedCommunicator final : public Collectives, private Background::Client 
   Time take_turn() noexcept override;
   void work() noexcept override;
   void leave_to_background();
+  void notify_driver();
 
   Lock lock_if_own();
   uint64_t post(const Operation& operation);
@@ -55,7 +57,8 @@ class StagedCommunicator final : public Collectives, private Background::Client 
   void take_steps(Role role);
   std::optional<Error> find_failure() const noexcept;
   [[noreturn]] void throw_failure() const;
-  bool has_calls() const { return !has_failed_ && finished_ < started_; }
+  bool has_calls() const { return !has_failed_ && tickets_.any_open(); }
+  bool wants_worker() const { return has_calls() && !tickets_.are_polled(); }
 
   StageDriver driver_;
   const Duration beat_interval_;
@@ -65,15 +68,14 @@ class StagedCommunicator final : public Collectives, private Background::Client 
   std::mutex mutex_;
   std::condition_variable callers_;
   bool is_driven_ = false;
+  Tickets tickets_;
   Observations first_ranks_;  // The last that could be read.
 
   // To the driver.
   std::atomic<bool> has_requests_{false};
   std::vector<Posted> posted_;
-  uint64_t started_ = 0;
 
   // From the driver, which alone writes these, and so may read them without the mutex.
-  uint64_t finished_ = 0;
   bool has_failed_ = false;
   std::optional<Error> failure_;  // None if there was no memory for it.
   bool stages_large_calls_;

@@ -136,6 +136,16 @@ weir_status start(weir_comm* comm, const Arguments& arguments, weir_request** re
   });
 }
 
+// A request that cannot be tested counts as done, so that weir_wait gives the error.
+int ask(const weir_request* request, bool (Collectives::*question)(uint64_t)) {
+  bool is_done = true;
+  guarded([&] {
+    Collectives& collectives = *required(request, "request").collectives;
+    is_done = (collectives.*question)(request->ticket);
+  });
+  return is_done ? 1 : 0;
+}
+
 }  // namespace
 
 weir_status weir_comm_from_env(weir_comm** comm) {
@@ -301,12 +311,9 @@ weir_status weir_ibarrier(weir_comm* comm, weir_request** request) {
   return start(comm, {Collective::kBarrier}, request);
 }
 
-int weir_test(const weir_request* request) {
-  // A request that cannot be tested counts as done, so that weir_wait gives the error.
-  bool is_done = true;
-  guarded([&] { is_done = required(request, "request").collectives->is_done(request->ticket); });
-  return is_done ? 1 : 0;
-}
+int weir_test(const weir_request* request) { return ask(request, &Collectives::is_done); }
+
+int weir_poll(const weir_request* request) { return ask(request, &Collectives::poll); }
 
 weir_status weir_wait(weir_request* request) {
   const weir_status status = guarded([&] {

@@ -123,7 +123,21 @@ void Communicator::wait(uint64_t ticket) {
 
 bool Communicator::is_done(uint64_t ticket) {
   const Lock lock = lock_if_own();
-  return finished_ >= ticket || has_failed();
+  return tickets_.is_done(ticket) || has_failed();
+}
+
+bool Communicator::poll(uint64_t ticket) {
+  Lock lock = lock_if_own();
+  const bool had_worker = wants_worker();
+  tickets_.on_poll();
+  if (is_driven()) {
+    if (had_worker) notify_driver();
+  } else if (!tickets_.is_done(ticket) && !has_failed()) {
+    drive(
+        lock, [] { return true; }, 1);
+    leave_to_background();
+  }
+  return tickets_.is_done(ticket) || has_failed();
 }
 
 Observations Communicator::observe() {
@@ -138,12 +152,12 @@ Observations Communicator::observe() {
 void Communicator::watch(Watcher& watcher) {
   const Lock lock = lock_if_own();
   watcher_ = &watcher;
-  told_ = {finished_, has_failed(), leaving_};
+  told_ = {tickets_.finished(), has_failed(), leaving_};
   watcher.on_change(told_);
 }
 
 void Communicator::tell_watcher() {
-  const Watcher::State state{finished_, has_failed(), leaving_};
+  const Watcher::State state{tickets_.finished(), has_failed(), leaving_};
   if (watcher_ != nullptr && std::exchange(told_, state) != state) watcher_->on_change(state);
 }
 
@@ -157,7 +171,7 @@ void Communicator::register_buffer(wire::Bytes buffer) {
 
 void Communicator::deregister_buffer(const std::byte* start) {
   Lock lock = lock_if_own();
-  await(lock, [this, last = started_] { return finished_ >= last || has_failed(); });
+  await(lock, [this, last = tickets_.last()] { return tickets_.is_done(last) || has_failed(); });
   on_driver(lock, [&] { registrations_.remove(start, *driver_); });
 }
 
@@ -221,7 +235,7 @@ void Communicator::leave_if_idle(bool waits) {
     if (Clock::now() > end) return;
     std::this_thread::yield();
   }
-  if (finished_ < started_ || has_failed() || driving_thread_ == std::this_thread::get_id()) return;
+  if (tickets_.any_open() || has_failed() || driving_thread_ == std::this_thread::get_id()) return;
   if (watcher_ != nullptr && watcher_->has_calls()) return;
   leaving_ = true;
   notify_driver();
@@ -233,14 +247,10 @@ void Communicator::leave_if_idle(bool waits) {
 uint64_t Communicator::post(const Operation& operation) {
   if (has_failed()) throw error();
   if (leaving_) throw Error(WEIR_ERR_ARGUMENT, "the communicator has left its job");
-  if (started_ - finished_ >= kMaxCallsInFlight) {
-    throw Error(
-        WEIR_ERR_ARGUMENT,
-        fmt::format("{} calls are in flight, which is the most; wait for one", kMaxCallsInFlight));
-  }
-  posted_.push_back(operation);
-  notify_driver();
-  return ++started_;
+  return tickets_.issue([&] {
+    posted_.push_back(operation);
+    notify_driver();
+  });
 }
 
 void Communicator::notify_driver() {
@@ -249,8 +259,8 @@ void Communicator::notify_driver() {
 }
 
 void Communicator::finish(Lock& lock, uint64_t ticket) {
-  await(lock, [&] { return finished_ >= ticket || has_failed(); });
-  if (finished_ < ticket) throw error();
+  await(lock, [&] { return tickets_.is_done(ticket) || has_failed(); });
+  if (!tickets_.is_done(ticket)) throw error();
 }
 
 template <typename Condition>
@@ -300,9 +310,9 @@ void Communicator::drive(Lock& lock, Condition is_met, int first_steps) {
   driving_thread_ = std::this_thread::get_id();
   Session& session = driver_->session();
   const auto has_changed = [&] {
-    return session.calls_finished() != finished_ || session.has_failed() != has_failed() ||
-           session.has_joined() != joined_ || session.is_closed() != closed_ ||
-           session.is_busy() != is_busy_;
+    return session.calls_finished() != tickets_.finished() ||
+           session.has_failed() != has_failed() || session.has_joined() != joined_ ||
+           session.is_closed() != closed_ || session.is_busy() != is_busy_;
   };
 
   exchange(lock);
@@ -340,7 +350,7 @@ void Communicator::exchange(Lock& lock) {
     taken_.clear();
     if (!tasks_.empty()) run_tasks(lock);
   }
-  finished_ = session.calls_finished();
+  tickets_.set_finished(session.calls_finished());
   joined_ = session.has_joined();
   closed_ = session.is_closed();
   is_busy_ = session.is_busy();
@@ -356,7 +366,8 @@ void Communicator::exchange(Lock& lock) {
 }
 
 void Communicator::record_failure() {
-  const auto& [cause, reason, is_of_tree] = driver_->session().failure();
+  const Cause cause = driver_->session().failure().cause;
+  const std::string& reason = driver_->session().failure().reason;
   if (cause != Cause::kAborted) {
     failure_.set(status_for(cause), {}, reason);
   } else if (ended_as_ == WEIR_ERR_SYSTEM && reason == kOutOfMemory) {
@@ -377,8 +388,9 @@ Time Communicator::next_turn() const {
 // After a call, the session soon has to release its results. That turn is asked for only now and
 // then, so that call after call costs the background nothing.
 void Communicator::leave_to_background() {
-  if (closed_ || !background_ || (has_calls() && background_->give_worker(*this))) return;
-  const Time due = has_calls() || wants_early_turn()
+  if (closed_ || !background_ || (wants_worker() && background_->give_worker(*this))) return;
+  const Time due = tickets_.are_polled() ? tickets_.polled_until()
+                   : has_calls() || wants_early_turn()
                        ? next_turn()
                        : std::min(driver_->deadline(), driver_->stepped_at() + kWatchInterval);
   if (due < turn_by_) background_->give_turn_by(*this, turn_by_ = due);
@@ -388,6 +400,7 @@ Time Communicator::take_turn() noexcept {
   Lock lock(mutex_);
   if (closed_) return kNever;
   if (is_driven()) return turn_by_ = Clock::now() + kWatchInterval;
+  if (tickets_.are_polled()) return turn_by_ = tickets_.polled_until();
   // Starting a call may take as long as copying its tensor, so leave that to a worker too.
   if (has_calls() && background_->give_worker(*this))
     return turn_by_ = Clock::now() + kWatchInterval;
@@ -399,9 +412,9 @@ Time Communicator::take_turn() noexcept {
 
 void Communicator::work() noexcept {
   Lock lock(mutex_);
-  if (is_driven() || !has_calls()) return;
+  if (is_driven() || !wants_worker()) return;
   drive(
-      lock, [&] { return !has_calls(); }, kStepsToCatchUp);
+      lock, [&] { return !wants_worker(); }, kStepsToCatchUp);
   leave_to_background();
 }
 

@@ -20,6 +20,7 @@
 #include "nic/library/registrations.hpp"
 #include "nic/library/setup.hpp"
 #include "nic/library/signals.hpp"
+#include "nic/library/tickets.hpp"
 
 namespace weir::host {
 
@@ -30,8 +31,6 @@ inline constexpr std::string_view kAllocationFailed = "an allocation failed: out
 // The mutex guards only what passes between the driver and the others, and no I/O runs under it.
 class Communicator final : private Background::Client {
  public:
-  static constexpr uint64_t kMaxCallsInFlight = 4096;
-
   // For a stage above, which has other things to wait for as well.
   class Watcher {
    public:
@@ -72,6 +71,8 @@ class Communicator final : private Background::Client {
   uint64_t start(const Operation& operation);
   void wait(uint64_t ticket);
   bool is_done(uint64_t ticket);
+  // The same, after a step on this thread.
+  bool poll(uint64_t ticket);
   Observations observe();
   // Tells it the state at once, and then of each change. It must outlive close().
   void watch(Watcher& watcher);
@@ -143,7 +144,8 @@ class Communicator final : private Background::Client {
   bool is_driven() const { return driving_thread_ != std::thread::id(); }
   bool has_failed() const { return failure_.status != WEIR_OK; }
   // Chunks are in flight, or will be. Only those are worth a worker.
-  bool has_calls() const { return !closed_ && !has_failed() && (finished_ < started_ || is_busy_); }
+  bool has_calls() const { return !closed_ && !has_failed() && (tickets_.any_open() || is_busy_); }
+  bool wants_worker() const { return has_calls() && !tickets_.are_polled(); }
   bool wants_early_turn() const { return is_listening_ || leaving_ || has_failed(); }
 
   const pid_t process_;
@@ -164,6 +166,7 @@ class Communicator final : private Background::Client {
   std::thread::id driving_thread_;
   uint32_t waiting_callers_ = 0;
   Time turn_by_;  // The background takes its next turn no later.
+  Tickets tickets_;
   Watcher* watcher_ = nullptr;
   Watcher::State told_;
 
@@ -171,12 +174,10 @@ class Communicator final : private Background::Client {
   std::atomic<bool> has_requests_{false};
   std::vector<Operation> posted_;
   std::vector<std::packaged_task<void()>> tasks_;
-  uint64_t started_ = 0;
   Ending abort_;  // It is set only once.
   bool leaving_ = false;
 
   // From the driver, which alone writes these, and so may read them without the mutex.
-  uint64_t finished_ = 0;
   Ending failure_;
   bool joined_ = false;
   bool closed_ = false;

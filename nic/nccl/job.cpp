@@ -154,7 +154,8 @@ Job::Call* Job::post(const void* input, void* output, size_t count, const Reduct
 
 bool Job::test(Call* call) {
   const std::lock_guard lock(mutex_);
-  if (!call->request.is_done()) return false;
+  // NCCL's proxy spins anyway, so it may as well move the data.
+  if (!call->request.poll()) return false;
   Call done = std::move(*call);
   calls_.erase(std::ranges::find_if(calls_, [&](const Call& each) { return &each == call; }));
   done.request.wait();

@@ -11,7 +11,7 @@ nic/protocol/roster.hpp kMaxRanksWithRankTrees kMaxRankTrees
 dataplane/wire/weir/control.hpp kMaxJobNameBytes
 dataplane/wire/weir/tree_params.hpp kMaxTrees
 nic/library/setup.cpp kMaxThreads
-nic/library/communicator.hpp kMaxCallsInFlight
+nic/library/tickets.hpp kMaxCallsInFlight
 nic/library/registrations.hpp kMaxBuffers
 nic/python/weir/_driver.py _MAX_IN_FLIGHT
 dataplane/wire/weir/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes

@@ -81,21 +81,7 @@ TEST_P(Library, ARequestIsWaitedForWhileItsCommunicatorCloses) {
 }
 
 TEST_P(Library, AnAbortEndsTheCallsOfOtherThreadsAndFreesTheirBuffers) {
-  on_each_rank([&](int rank) {
-    const Comm comm = join(rank);
-    std::latch has_summed(2);
-    const auto calls = [&] {
-      sum(comm);
-      has_summed.count_down();
-      while (true) sum(comm);
-    };
-    const auto until_failure = [&] { EXPECT_THROW(calls(), Error); };
-    together({until_failure, until_failure, [&] {
-                if (rank != 0) return;
-                has_summed.wait();
-                comm.abort("enough");
-              }});
-  });
+  on_each_rank([&](int rank) { sum_until_rank_0_aborts(join(rank)); });
 }
 
 TEST_P(Library, TheProgressThreadStandsInForALateCaller) {
@@ -133,7 +119,7 @@ TEST_P(Library, MoreCommunicatorsThanThreadsWakeTogetherAndRest) {
         float* const own = &values[job * kShort];
         requests.push_back(comms[job].iallreduce(own, own, kShort));
       }
-      while (!requests.back().is_done()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      while (!requests.back().poll()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
       for (Request& request : requests) request.wait();
       EXPECT_THAT(values, Each(kWorld));
     }

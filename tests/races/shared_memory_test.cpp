@@ -1,7 +1,6 @@
 // Ranks that share a host, and the threads of each.
 #include <gmock/gmock.h>
 
-#include <latch>
 #include <thread>
 
 #include "dataplane/base/text.hpp"
@@ -48,7 +47,7 @@ TEST(SharedMemory, TheProgressThreadMovesCallsOnBothWaysUntilTheClose) {
     comm->allreduce_quorum(values.data(), values.data(), values.size(), WEIR_SUM, &everyone);
     EXPECT_TRUE(first.is_done());
     Request second = comm->iallreduce(values.data(), values.data(), values.size());
-    while (!second.is_done()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while (!second.poll()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     Request last = comm->iallreduce(values.data(), values.data(), values.size());
     together({[&] { last.wait(); }, [&] { comm.reset(); }});
     EXPECT_THAT(values, Each(16));
@@ -56,21 +55,7 @@ TEST(SharedMemory, TheProgressThreadMovesCallsOnBothWaysUntilTheClose) {
 }
 
 TEST(SharedMemory, AnAbortEndsTheCallsOfOtherThreadsAndFreesTheirBuffers) {
-  on_each_rank([&](int rank) {
-    const Comm comm = join_on_one_host(rank);
-    std::latch has_summed(2);
-    const auto calls = [&] {
-      sum(comm);
-      has_summed.count_down();
-      while (true) sum(comm);
-    };
-    const auto until_failure = [&] { EXPECT_THROW(calls(), Error); };
-    together({until_failure, until_failure, [&] {
-                if (rank != 0) return;
-                has_summed.wait();
-                comm.abort("enough");
-              }});
-  });
+  on_each_rank([&](int rank) { sum_until_rank_0_aborts(join_on_one_host(rank)); });
 }
 
 // It gives back what it gets, as if the other hosts held zeros.

@@ -1,7 +1,10 @@
 #include "tests/races/star.hpp"
 
+#include <gtest/gtest.h>
+
 #include <cstdlib>
 #include <future>
+#include <latch>
 
 #include "dataplane/base/text.hpp"
 
@@ -54,6 +57,21 @@ void sum(const Comm& comm, size_t count) {
   if (values != std::vector<int32_t>(count, kWorld * (kWorld + 1) / 2)) {
     throw std::logic_error("a sum is wrong");
   }
+}
+
+void sum_until_rank_0_aborts(const Comm& comm) {
+  std::latch has_summed(2);
+  const auto calls = [&] {
+    sum(comm);
+    has_summed.count_down();
+    while (true) sum(comm);
+  };
+  const auto until_failure = [&] { EXPECT_THROW(calls(), Error); };
+  together({until_failure, until_failure, [&] {
+              if (comm.rank() != 0) return;
+              has_summed.wait();
+              comm.abort("enough");
+            }});
 }
 
 Folder::Folder() {

@@ -19,6 +19,8 @@ void meanwhile(const std::function<void()>& chore, const std::function<void()>& 
 
 // Throws if the sum is wrong.
 void sum(const Comm& comm, size_t count = 20'000);
+// Two threads sum, and must fail when a third aborts.
+void sum_until_rank_0_aborts(const Comm& comm);
 
 struct Folder {
   Folder();

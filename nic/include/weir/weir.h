@@ -184,6 +184,9 @@ WEIR_API weir_status weir_ibarrier(weir_comm* comm, weir_request** request);
 
 /* 1 if weir_wait would return at once, else 0. */
 WEIR_API int weir_test(const weir_request* request);
+/* The same for a thread that spins. It also moves the communicator's calls on, without blocking,
+ * and Weir's own thread leaves that to it until 50 ms after its last poll. */
+WEIR_API int weir_poll(const weir_request* request);
 /* Blocks until the call is done, returns how it went, and frees the request. */
 WEIR_API weir_status weir_wait(weir_request* request);
 

@@ -49,6 +49,7 @@ class Request {
   explicit Request(weir_request* request) : request_(request) {}
 
   bool is_done() const { return !request_ || weir_test(request_.get()) != 0; }
+  bool poll() const { return !request_ || weir_poll(request_.get()) != 0; }
   void wait() {
     if (request_) check(weir_wait(request_.release()));
   }

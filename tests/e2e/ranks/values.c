@@ -1,6 +1,7 @@
 /* Results that must be exact. */
 #include <float.h>
 #include <math.h>
+#include <sched.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -137,11 +138,27 @@ static void in_background(void) {
   for (int call = kCalls; call >= 0; --call) OK(weir_wait(requests[call]));
 }
 
+/* In every other round the rank stops polling, and the library has to take over. */
+static void polled(void) {
+  enum { kCount = 300000 };
+  static int32_t data[kCount];
+  for (int round = 0; round < 4; ++round) {
+    for (int i = 0; i < kCount; ++i) data[i] = round + i;
+    weir_request* request = NULL;
+    OK(weir_iallreduce(comm, data, data, kCount, WEIR_I32, WEIR_SUM, &request));
+    while (!weir_poll(request) && round % 2 == 0) sched_yield();
+    while (!weir_test(request)) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    for (int i = 0; i < kCount; ++i) EXPECT(data[i] == (round + i) * world);
+    OK(weir_wait(request));
+  }
+}
+
 int main(int argc, char** argv) {
   const struct test_case cases[] = {{"edges", edges},
                                     {"beyond_4_gib", beyond_4_gib},
                                     {"specials", specials},
                                     {"arrival_orders", arrival_orders},
-                                    {"in_background", in_background}};
+                                    {"in_background", in_background},
+                                    {"polled", polled}};
   return run_case(argc, argv, cases, COUNT_OF(cases));
 }
