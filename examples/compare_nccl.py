@@ -40,14 +40,14 @@ def seconds_per_step(model: nn.Module, device: torch.device, steps: int) -> floa
     started = time.perf_counter()
     for _ in range(steps):
         model.zero_grad()
-        model(float(dist.get_rank())).backward()
+        model(dist.get_rank() + 1.0).backward()
     runtime.synchronize()
     slowest = torch.tensor((time.perf_counter() - started) / steps, device=device)
     dist.all_reduce(slowest, dist.ReduceOp.MAX)
 
-    mean_rank = (dist.get_world_size() - 1) / 2
+    mean_scale = (dist.get_world_size() + 1) / 2
     for layer in model.parameters():
-        torch.testing.assert_close(layer.grad, torch.full_like(layer, mean_rank))
+        torch.testing.assert_close(layer.grad, torch.full_like(layer, mean_scale))
     return float(slowest)
 
 

@@ -82,6 +82,13 @@ class TestSeveralHosts(SharedMemoryTests):
     def test_case_on_equal_hosts(self, check, case):
         check(case, hosts=EQUAL)
 
+    @pytest.mark.parametrize(
+        ("case", "hosts"),
+        [("formats", UNEQUAL), ("formats", EQUAL), ("overflow", UNEQUAL), ("disagreement", EQUAL)],
+    )
+    def test_what_leaves_a_host_is_compressed(self, check, case, hosts):
+        check(f"compression.{case}", hosts=hosts)
+
     def test_only_one_copy_leaves_a_host(self, start, run):
         def sent(host):
             shown = run("ip", "-n", namespace(host), "-json", "-stats", "link", "show", "eth0")

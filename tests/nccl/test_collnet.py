@@ -146,8 +146,10 @@ def test_handles_in_another_order_a_quorum_and_a_reload_change_nothing(
     # NCCL 2.28 forgets NCCL_NET_PLUGIN when it unloads a plugin, and then tries the default name.
     (tmp_path / "libnccl-net.so").symlink_to(BUILD / "nic/libnccl-net-weir.so")
     path = f"{BUILD / 'nic'}:{tmp_path}"
-    hosts = start_hosts([switch.address], WEIR_QUORUM=2, WEIR_JOB="train%s", LD_LIBRARY_PATH=path)
+    settings = {"WEIR_QUORUM": 2, "WEIR_COMPRESS": "int8", "WEIR_JOB": "train%s"}
+    hosts = start_hosts([switch.address], LD_LIBRARY_PATH=path, **settings)
     hosts.do("connect-reversed").all_say("WEIR_QUORUM has no effect")
+    hosts.all_say("WEIR_COMPRESS=int8 has no effect")
     assert re.fullmatch("train%s-[0-9a-f]{16}", switch.jobs()[0]["name"])
     finish = stall(hosts, "long")  # A quorum would go on without the first host.
     Hosts(hosts[:1]).do("long")

@@ -94,6 +94,7 @@ def test_todays_rank_and_doctor_at_a_version_1_switch(managed, run):
     versions = {1, wire_version_of(switch)}
     peer = udp_socket()
     with serving([peer], version1.answer_as_a_switch):
-        for error in switch.start_job(WEIR_SWITCH=name_of(peer)).errors():
+        for error in switch.start_job(WEIR_SWITCH=name_of(peer), WEIR_COMPRESS="int8").errors():
             assert_names(versions, error)
+            assert name_of(peer) in error
         assert_names(versions, run("weir", "doctor", "--switch", name_of(peer), status=1).stdout)

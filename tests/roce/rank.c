@@ -59,6 +59,17 @@ static void check_collectives(void) {
   OK(weir_barrier(comm));
 }
 
+/* Every block has 127 or is all zeros, so int8 loses nothing. */
+static void check_compression(void) {
+  static float values[kCount];
+  for (int i = 0; i < kCount; ++i)
+    values[i] = i < kCount / 3 / 32 * 32 ? 0 : (float)(127 - i % 32 * (i % 7));
+  static float sums[kCount];
+  const weir_op op = weir_op_with_format(WEIR_SUM, WEIR_FORMAT_INT8);
+  OK(weir_allreduce(comm, values, sums, kCount, WEIR_F32, op));
+  for (int i = 0; i < kCount; ++i) require(sums[i] == values[i] * (float)world, "int8 is wrong");
+}
+
 /* The last element is a vote to stop, so that all ranks stop in the same round. */
 static void sum_until(const char* file) {
   enum { kLast = 8000 };
@@ -79,6 +90,7 @@ int main(int argc, char** argv) {
   world = weir_comm_size(comm);
   require(world >= 2 && world <= kMostRanks, "it takes 2 to 4 ranks");
   check_collectives();
+  check_compression();
   if (argc > 1) sum_until(argv[1]);
   printf("exact over %s\n", weir_comm_transport(comm));
   weir_comm_destroy(comm);

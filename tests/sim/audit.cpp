@@ -8,12 +8,12 @@
 #include <set>
 
 #include "tests/dataplane/reduce/reference.hpp"
+#include "tests/sim/rounding.hpp"
 
 namespace weir::sim {
 namespace {
 
 namespace reference = reduce::reference;
-using Tensor = std::vector<reference::Bits>;
 using Presence = std::vector<bool>;  // Who was counted.
 
 reference::Bits element_of(const std::byte* tensor, wire::Dtype dtype, size_t at) {
@@ -31,21 +31,26 @@ void add_to(Tensor& owed, const wire::Call& call, const std::byte* input) {
     owed.push_back(element_of(input, call.dtype, at));
 }
 
-// Only a mean of floats rounds, at each aggregator.
-bool gives(const wire::Call& call, const std::vector<Tensor>& owed, const Presence& present,
+// Only a mean of floats or a compressed call rounds.
+bool gives(const wire::Call& call, std::vector<Tensor> owed, const Presence& present,
            wire::Bytes result) {
-  const bool rounds = wire::is_float(call.dtype) && call.op == wire::Op::kAvg;
+  const bool rounds = wire::is_float(call.dtype) &&
+                      (call.op == wire::Op::kAvg || call.encoding != wire::Encoding::kNative);
+  for (size_t rank = 0; rank < owed.size(); ++rank) {
+    if (!present[rank]) std::ranges::fill(owed[rank], 0);
+  }
+  const std::vector<double> tolerances =
+      rounds ? tolerances_for(call, owed) : std::vector<double>();
   const std::vector<uint32_t> weights(owed.size(), 1);
   Tensor inputs(owed.size());
   for (size_t at = 0; at < call.count; ++at) {
-    for (size_t rank = 0; rank < owed.size(); ++rank)
-      inputs[rank] = present[rank] ? owed[rank][at] : 0;
+    for (size_t rank = 0; rank < owed.size(); ++rank) inputs[rank] = owed[rank][at];
     const reference::Bits expected = reference::reduce(call.dtype, call.op, inputs, weights);
     const reference::Bits actual = element_of(result.data(), call.dtype, at);
     if (actual == expected) continue;
     const bool is_near =
         rounds && std::abs(reference::decode(call.dtype, actual) -
-                           reference::decode(call.dtype, expected)) <= tolerance_for(call, inputs);
+                           reference::decode(call.dtype, expected)) <= tolerances[at];
     if (!is_near) return false;
   }
   return true;

@@ -175,7 +175,7 @@ wire::Call disagree_with(wire::Call call, uint16_t world, Random& random) {
   const wire::Call agreed = call;
   while (describe(call) == describe(agreed)) {
     call = agreed;
-    switch (random.below(5)) {
+    switch (random.below(6)) {
       case 0:
         call.count = random.pick({call.count / 2, call.count - std::min<uint64_t>(call.count, 1)});
         break;
@@ -188,9 +188,13 @@ wire::Call disagree_with(wire::Call call, uint16_t world, Random& random) {
       case 3:
         call.root = random.below(world);
         break;
+      case 4:
+        call.encoding = wire::Encoding{random.below<uint8_t>(wire::kEncodingNames.size())};
+        break;
       default:
         call.collective = random.pick({Collective::kAllreduce, Collective::kBroadcast});
     }
+    if (!can_encode(call, call.encoding)) call.encoding = wire::Encoding::kNative;
   }
   return call;
 }

@@ -8,7 +8,7 @@ sim_test = executable('sim_test',
   files('../dataplane/reduce/reference.cpp', 'audit.cpp', 'cluster.cpp', 'controller.cpp', 'fabric.cpp',
     'failover_test.cpp', 'failures_test.cpp', 'goodput_test.cpp', 'hierarchy_test.cpp', 'link.cpp',
     'mixed_test.cpp', 'network.cpp', 'program.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
-    'rank.cpp', 'results_test.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'thread.cpp',
+    'compression_test.cpp', 'rank.cpp', 'results_test.cpp', 'rounding.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'thread.cpp',
     'workload.cpp', 'balance_test.cpp', 'heap.cpp', 'liveness_test.cpp', 'memory_test.cpp',
     'path_test.cpp', 'rank_trees_test.cpp', 'recovery_test.cpp', 'tcp_flow.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])

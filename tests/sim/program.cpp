@@ -23,7 +23,7 @@ void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::C
   const auto add = [&](uint32_t tag, uint32_t ranks) {
     params.tag = tag;
     params.ranks = static_cast<uint16_t>(ranks);
-    workload.add_with_quorum(tensors[tag], params, random.chance(0.5));
+    workload.add_with_quorum(tensors[tag], params, random.chance(0.5), true);
   };
   const double others = random.pick({0.0, 0.3});
   for (uint32_t call = 0; call < calls; ++call) {
@@ -76,6 +76,7 @@ void Program::write_with_quorums(Workload& workload, Random random) const {
     const uint32_t chunk = (chunk_bytes_ - wire::absent_bitmap_bytes(workload.world())) / 8;
     const uint32_t any = random.below(chunk * random_chunks(random, calls, chunk_bytes_));
     call.count = random.pick({any, any, random.pick({0U, 1U, chunk, chunk + 1})});
+    workload.may_compress(call);
   }
   add_quorum_mix(workload, random, tensors, calls, chunk_bytes_, 2);
 }

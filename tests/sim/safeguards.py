@@ -106,6 +106,18 @@ SAFEGUARDS = (
         "return false;",
     ),
     Safeguard(
+        "replay-scales",
+        "nic/protocol/call/payloads.cpp",
+        "(plain.flags & wire::kReplayed) != 0",
+        "false",
+    ),
+    Safeguard(
+        "negative-zero",
+        "dataplane/aggregate/slot.cpp",
+        "std::exchange(has_folded_zeros_, true)",
+        "folded_weight_ != 0",
+    ),
+    Safeguard(
         "keep-copy",
         "nic/protocol/call/call_queue.cpp",
         "next.transfer.replay.detach(operation, rank_, world_);",

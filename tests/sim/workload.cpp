@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "tests/dataplane/reduce/reference.hpp"
+#include "tests/sim/rounding.hpp"
 
 namespace weir::sim {
 namespace {
@@ -18,36 +19,15 @@ using wire::Op;
 
 constexpr size_t kGuardBytes = 16;
 
-reference::Bits reduce_along(const Branch& branch, const wire::Call& call,
-                             const std::vector<reference::Bits>& by_rank, uint32_t& weight) {
-  weight = branch.is_rank() ? 1 : 0;
-  if (branch.is_rank()) return by_rank[branch.rank];
-  std::vector<reference::Bits> inputs;
-  std::vector<uint32_t> weights;
-  for (const Branch& child : branch.children) {
-    inputs.push_back(reduce_along(child, call, by_rank, weights.emplace_back()));
-    weight += weights.back();
-  }
-  return reference::reduce(call.dtype, call.op, inputs, weights);
-}
-
 }  // namespace
 
-// Each addition rounds, except that a half rounds only at each of up to three aggregators. The
-// reference has its own errors.
-double tolerance_for(const wire::Call& call, const std::vector<reference::Bits>& inputs) {
-  double magnitude = 0;
-  for (const reference::Bits bits : inputs) {
-    magnitude += std::abs(reference::decode(call.dtype, bits));
-  }
-  const auto ranks = static_cast<double>(inputs.size());
-  const std::array errors = {2 * (ranks + 3) * 0x1p-24, 2 * (ranks + 3) * 0x1p-53, 4.1 * 0x1p-11,
-                             4.1 * 0x1p-8};
-  return magnitude * errors.at(static_cast<size_t>(call.dtype)) / (call.op == Op::kAvg ? ranks : 1);
-}
-
 Workload::Workload(uint16_t world, bool reproducible, Random random)
-    : world_(world), reproducible_(reproducible), random_(random), initial_(world), model_(world) {}
+    : world_(world),
+      reproducible_(reproducible),
+      random_(random),
+      formats_(random.fork()),
+      initial_(world),
+      model_(world) {}
 
 // At any alignment, with guards on both sides, and all of it random.
 Workload::Region Workload::allocate(size_t bytes) {
@@ -66,7 +46,8 @@ Workload::Region Workload::allocate(size_t bytes) {
 }
 
 bool Workload::rounds_freely(const wire::Call& call) const {
-  return grouping_ && !reproducible_ && reduces(call.collective) && wire::is_float(call.dtype) &&
+  const bool rounds = grouping_ || call.encoding != wire::Encoding::kNative;
+  return rounds && !reproducible_ && reduces(call.collective) && wire::is_float(call.dtype) &&
          (call.op == Op::kSum || call.op == Op::kAvg);
 }
 
@@ -103,7 +84,28 @@ void Workload::fill(Region region, const wire::Call& call, bool is_small) {
   }
 }
 
-void Workload::add(wire::Call call, Placement placement) {
+// Stretches of zeros, on all ranks or some. Negative ones must not pass for them.
+void Workload::make_sparse(Region region, const wire::Call& call, bool allows_negative) {
+  const size_t size = wire::element_bytes(call.dtype);
+  const size_t count = region.bytes / size;
+  for (int stretches = 3; stretches != 0; --stretches) {
+    const size_t first = formats_.pick({size_t{0}, formats_.below(count + 1)});
+    const size_t end = std::min(count, first + formats_.below(count * 3 / 2 + 1));
+    const double odds = formats_.pick({1.0, 0.5});
+    const double negative =
+        allows_negative && is_float(call.dtype) ? formats_.pick({0., 0., .7}) : 0;
+    for (uint16_t rank = 0; rank < world_; ++rank) {
+      if (!formats_.chance(odds)) continue;
+      const uint64_t bits = formats_.chance(negative) ? reference::encode(call.dtype, -0.0) : 0;
+      for (size_t at = region.offset + first * size; at < region.offset + end * size; at += size) {
+        std::memcpy(&initial_[rank][at], &bits, size);
+        std::memcpy(&model_[rank][at], &bits, size);
+      }
+    }
+  }
+}
+
+void Workload::add(wire::Call call, Placement placement, bool is_sparse) {
   const size_t input_parts = call.collective == Collective::kReduceScatter ? world_ : 1;
   const size_t output_parts = call.collective == Collective::kAllgather ? world_ : 1;
   const Region earlier = random_.pick({last_input_, last_output_});
@@ -112,7 +114,10 @@ void Workload::add(wire::Call call, Placement placement) {
   }
   const bool reads_earlier = placement == Placement::kReadsEarlier;
   const bool writes_earlier = placement == Placement::kWritesEarlier;
-  if (reads_earlier && !reproducible_ && wire::is_float(call.dtype)) call.dtype = Dtype::kI32;
+  if (reads_earlier && !reproducible_ && wire::is_float(call.dtype)) {
+    call.dtype = Dtype::kI32;
+    call.encoding = wire::Encoding::kNative;
+  }
   if (reads_earlier || writes_earlier) {
     const size_t parts = reads_earlier ? input_parts : output_parts;
     call.count = std::min(call.count, earlier.bytes / parts / wire::element_bytes(call.dtype));
@@ -127,6 +132,7 @@ void Workload::add(wire::Call call, Placement placement) {
     last_output_ = writes_earlier ? earlier : allocate(bytes * output_parts);
   }
   if (!reads_earlier) fill(last_input_, call);
+  if (!reads_earlier && is_sparse) make_sparse(last_input_, call, true);
 
   if (rounds_freely(call)) unpredictable_.push_back(last_output_);
   if (!steps_.empty() && (reads_earlier || writes_earlier))
@@ -143,11 +149,22 @@ void Workload::add(wire::Call call, Placement placement) {
 }
 
 void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumParams& params,
-                               bool in_place) {
+                               bool in_place, bool may_be_sparse) {
   add(call, in_place ? Placement::kInPlace : Placement::kApart);
   fill(last_input_, call, true);
+  // An absent rank adds no zero, which a negative one would show.
+  if (may_be_sparse && formats_.chance(0.25)) make_sparse(last_input_, call, false);
   steps_.back().quorum = params;
   unpredictable_.push_back(last_output_);
+}
+
+void Workload::may_compress(wire::Call& call) {
+  const auto encoding = formats_.pick({wire::Encoding::kBf16, wire::Encoding::kInt8});
+  if (formats_.chance(0.3)) return;
+  if (can_encode(call, wire::Encoding::kInt8)) call.encoding = wire::Encoding::kInt8;
+  if (can_encode(call, encoding)) call.encoding = encoding;
+  // Its chunks cover twice as much, or nearly.
+  if (call.encoding != wire::Encoding::kNative && call.dtype == Dtype::kF32) call.count *= 2;
 }
 
 void Workload::add_random(uint32_t chunk_bytes, uint32_t most_chunks) {
@@ -165,27 +182,30 @@ void Workload::add_random(uint32_t chunk_bytes, uint32_t most_chunks) {
   const uint32_t edge = chunk * random_.pick({1U, random_.between(1, most)});
   call.count = random_.pick({random_.pick({0U, 1U, 255U}), edge - 1 + random_.below(3U),
                              random_.below(chunk * most), random_.below(chunk * most)});
-  add(call, Placement{random_.below<uint8_t>(4)});
+  may_compress(call);
+  add(call, Placement{random_.below<uint8_t>(4)}, formats_.chance(0.25));
 }
 
 // Of one tensor, `offset` bytes into every rank's input.
 Workload::Memory Workload::reduce(Step& step, size_t offset) const {
   const size_t size = wire::element_bytes(step.call.dtype);
   Memory result(step.call.count * size);
-  const std::vector<uint32_t> weights(world_, 1);
-  std::vector<reference::Bits> inputs(world_);
-  for (size_t at = 0; at < result.size(); at += size) {
-    for (uint16_t rank = 0; rank < world_; ++rank) {
-      std::memcpy(&inputs[rank], &model_[rank][step.buffers[rank].send + offset + at], size);
+  std::vector<Tensor> inputs(world_, Tensor(step.call.count));
+  for (uint16_t rank = 0; rank < world_; ++rank) {
+    const std::byte* const input = model_[rank].data() + step.buffers[rank].send + offset;
+    for (size_t at = 0; at < step.call.count; ++at) {
+      std::memcpy(&inputs[rank][at], input + at * size, size);
     }
-    uint32_t weight = 0;
-    const reference::Bits bits =
-        grouping_ && reproducible_ && wire::is_float(step.call.dtype)
-            ? reduce_along(*grouping_, step.call, inputs, weight)
-            : reference::reduce(step.call.dtype, step.call.op, inputs, weights);
-    if (rounds_freely(step.call)) step.tolerances.push_back(tolerance_for(step.call, inputs));
-    std::memcpy(&result[at], &bits, size);
   }
+  wire::Call call = step.call;
+  if (rounds_freely(call)) {
+    std::ranges::copy(tolerances_for(call, inputs), std::back_inserter(step.tolerances));
+    call.encoding = wire::Encoding::kNative;
+  }
+  const bool is_grouped = grouping_ && reproducible_ && wire::is_float(call.dtype);
+  const Tensor sums =
+      reduce_along(is_grouped ? *grouping_ : Branch{.children = leaves(0, world_)}, call, inputs);
+  for (size_t at = 0; at < sums.size(); ++at) std::memcpy(&result[at * size], &sums[at], size);
   return result;
 }
 

@@ -19,9 +19,6 @@ enum class Placement : uint8_t {
   kWritesEarlier,  // Its output is.
 };
 
-// How far a float sum or mean of these may be from the reference's, in any order.
-double tolerance_for(const wire::Call& call, const std::vector<uint64_t>& inputs);
-
 // It makes the calls one after another on a model of the memory, with the scalar reference.
 class Workload {
  public:
@@ -59,11 +56,14 @@ class Workload {
   // Before any call. The same calls then get other data.
   void vary_data(uint32_t variant) { variant_ = variant; }
   // A call that shares a buffer with the one before may shrink to fit it, and change its type.
-  void add(wire::Call call, Placement placement = Placement::kApart);
+  void add(wire::Call call, Placement placement = Placement::kApart, bool is_sparse = false);
   // Its floats are small and whole, so that their sums are exact in any grouping.
-  void add_with_quorum(const wire::Call& call, const wire::QuorumParams& params, bool in_place);
+  void add_with_quorum(const wire::Call& call, const wire::QuorumParams& params, bool in_place,
+                       bool may_be_sparse = false);
   // Of any kind and placement, often at the edge of a chunk of this size.
   void add_random(uint32_t chunk_bytes, uint32_t most_chunks);
+  // Often gives the call a format that suits it.
+  void may_compress(wire::Call& call);
 
   uint16_t world() const { return world_; }
   bool is_reproducible() const { return reproducible_; }
@@ -77,6 +77,7 @@ class Workload {
  private:
   Region allocate(size_t bytes);
   void fill(Region region, const wire::Call& call, bool is_small = false);
+  void make_sparse(Region region, const wire::Call& call, bool allows_negative);
   double random_whole(uint32_t most);
   uint64_t random_element(const wire::Call& call);
   bool rounds_freely(const wire::Call& call) const;
@@ -87,6 +88,7 @@ class Workload {
   const uint16_t world_;
   const bool reproducible_;
   Random random_;
+  Random formats_;  // For compression and zeros.
   uint32_t variant_ = 0;
   std::optional<Branch> grouping_;
   std::vector<Step> steps_;

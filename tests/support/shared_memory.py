@@ -78,7 +78,7 @@ class SharedMemoryTests:
     @pytest.fixture(scope="class")
     def programs(self, compile_c):
         ranks = TOP / "tests/e2e/ranks"
-        sources = [ranks / f"{name}.c" for name in ("arithmetic", "conduct", "values")]
+        sources = [ranks / f"{name}.c" for name in ("arithmetic", "compression", "conduct", "values")]
         sources.append(TOP / "tests/support/scripted_rank.c")
         return {source.stem: compile_c(source, "-lm", "-pthread") for source in sources}
 
@@ -113,6 +113,7 @@ class SharedMemoryTests:
             "values.edges",
             "values.specials",
             "values.in_background",
+            "values.polled",
             "conduct.bad_arguments",
             "conduct.forked_child",
             "conduct.process_is_untouched",

@@ -86,13 +86,13 @@ local function common(last)
     TREE, CHILD, KEY, LANE, { "epoch", "Epoch", 3, hex = true }, SEQUENCE,
     { "flags", "Flags", 2, hex = true, bits = bits { "congested", "retransmitted", "last_arrival",
       "ack_requested", "replayed", "header_only", "grace_expired", "caches_results",
-      "use_cached_result", "repaired" } },
+      "use_cached_result", "repaired", "zeros" } },
     last,
   } }
 end
 local COMMON = common(FIRST_MEMBER)
 local function chunk_header(start, ranks, first, second)
-  return { start, ranks, ROOT, CALL_TYPES, { "call.encoding", "Encoding", 1 }, NUMBER,
+  return { start, ranks, ROOT, CALL_TYPES, { "call.encoding", "Encoding", 1, names = { [0] = "none", "bf16", "int8" } }, NUMBER,
     { "call.count", "Count", 6 }, CALL_CHUNK_BYTES, CHUNK, first, second, TELEMETRY }
 end
 local RECEIVED = { "received", "Received before", 4 }

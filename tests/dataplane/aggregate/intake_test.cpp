@@ -94,12 +94,13 @@ std::vector<Datagram> output_for(TreeSpec spec, wire::Header header, size_t part
   TreeTable table;
   table.publish(tree);
   Intake intake(table, 0, io);
-  header.call.count = 200 / wire::element_bytes(header.call.dtype);
-  header.call.chunk_bytes =
-      wire::call_chunk_bytes(header.call.dtype, header.call.op, wire::kMinChunkBytes);
+  wire::Call& call = header.call;
+  if (call.count == 0) call.count = 200 / wire::element_bytes(call.dtype);
+  call.chunk_bytes =
+      wire::call_chunk_bytes(call.dtype, call.op, wire::kMinChunkBytes, call.encoding);
   for (const uint16_t rank : {2, 0, 1}) {
     header.child = header.members.first = rank;
-    Datagram payload(200);
+    Datagram payload(payload_bytes(call));
     for (size_t at = 0; at < payload.size(); ++at)
       payload[at] = static_cast<std::byte>((at + rank * 29) % 61);
     const Datagram whole = datagram_of(encode(header), payload);
@@ -134,6 +135,14 @@ TEST(Intake, AChunkInPartsGivesTheSameBitsAsAWholeOne) {
       }
     }
   }
+}
+
+TEST(Intake, AnInt8BlockMayLieInTwoParts) {
+  const wire::Header header{.call = {.count = 125, .encoding = wire::Encoding::kInt8}};
+  const std::vector<Datagram> whole = output_for({}, header, 2048);
+  ASSERT_EQ(whole.size(), kRanks);
+  ASSERT_EQ(whole.front().size(), 4 * wire::kBlockBytes);
+  EXPECT_EQ(output_for({}, header, 96), whole);
 }
 
 TEST(Intake, AResultLeavesBeforeANackThatCountsIt) {

@@ -131,10 +131,40 @@ TEST_F(Lanes, TheLastContributionSendsTheSumToEveryChild) {
   }
 }
 
+TEST_F(Lanes, ZerosCountAsAnInputAndASumOfZeroLeavesAsAHeader) {
+  const auto send_zeros = [&](Header head) {
+    head.flags = wire::kZeros;
+    EXPECT_EQ(table.receive(0, {}, encode(head), false, io), Verdict::kTaken);
+  };
+  send(header(0), -0.0F);
+  send_zeros(header(1));
+  send(header(2), -0.0F);
+  EXPECT_TRUE(io.results.back().header.has(wire::kZeros));
+  EXPECT_THAT(io.results.back().body, IsEmpty());
+
+  send_zeros(header(0, 1, Op::kProd));
+  send(header(1, 1, Op::kProd), -2);
+  send_zeros(header(2, 1, Op::kProd));
+  EXPECT_FALSE(io.results.back().header.has(wire::kZeros));
+  EXPECT_EQ(io.results.back().as<uint32_t>(), 0x8000'0000);
+}
+
+TEST_F(Lanes, AVersion1ChildGetsItsZerosInFull) {
+  version = 1;
+  publish(false);
+  for (uint16_t child = 0; child < kChildren; ++child) {
+    Header head = header(child);
+    head.version = 1;
+    EXPECT_EQ(send(head, 0), Verdict::kTaken);
+  }
+  EXPECT_EQ(io.results.back().body.size(), sizeof(float));
+}
+
 TEST_F(Lanes, EachBadFieldHasItsVerdictAndChangesNothing) {
   const std::vector<std::pair<Verdict, void (*)(Header&)>> cases = {
       {Verdict::kMalformed, [](Header& h) { h.flags = wire::kKnownFlags + 1; }},
-      {Verdict::kMalformed, [](Header& h) { h.call.encoding = wire::Encoding{1}; }},
+      {Verdict::kMalformed, [](Header& h) { h.call.encoding = wire::Encoding{3}; }},
+      {Verdict::kMalformed, [](Header& h) { h.flags = wire::kZeros; }},  // With a payload.
       {Verdict::kMalformed, [](Header& h) { h.call.kind = wire::CallKind{4}; }},
       {Verdict::kWrongVersion, [](Header& h) { --h.version; }},
       {Verdict::kMalformed, [](Header& h) { h.type = wire::Type::kResult; }},

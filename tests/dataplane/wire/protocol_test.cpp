@@ -29,6 +29,22 @@ TEST(Call, EveryChunkFitsItsSlot) {
   }
 }
 
+TEST(Call, AnInt8ChunkIsWholeBlocksWhoseSumsFitASlot) {
+  for (uint32_t job_chunk = kMinChunkBytes; job_chunk <= kMaxChunkBytes; job_chunk += 8) {
+    Call call{.count = 1000, .encoding = Encoding::kInt8};
+    call.chunk_bytes = call_chunk_bytes(call.dtype, call.op, job_chunk, call.encoding);
+    ASSERT_TRUE(is_valid(call, 2, job_chunk));
+    ASSERT_LE(chunk_span(call), slot_bytes(job_chunk));
+    for (const int change : {-8, 4 * 34}) {
+      Call other = call;
+      other.chunk_bytes += change;
+      ASSERT_FALSE(is_valid(other, 2, job_chunk));
+    }
+    call.op = Op::kMax;
+    ASSERT_FALSE(is_valid(call, 2, job_chunk));
+  }
+}
+
 TEST(Call, ChunksCoverTheTensorOnce) {
   for (const uint64_t count : {0, 1, 63, 64, 65, 255, 1000}) {
     Call call{.count = count, .chunk_bytes = 256};

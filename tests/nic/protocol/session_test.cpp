@@ -78,6 +78,7 @@ class Sessions : public testing::Test, Link {
 
   static Header result_for(Header contribution) {
     contribution.type = Type::kResult;
+    contribution.flags &= ~wire::kZeros;
     contribution.completions = contribution.released = contribution.received;
     return contribution;
   }
@@ -197,6 +198,9 @@ TEST_F(Sessions, AResultThatDiffersInAnyWayIsIgnored) {
     deliver(wrong);
   }
   for (const size_t bytes : {0, 255, 257}) deliver(right, bytes);
+  Header zeros = right;
+  zeros.flags = wire::kZeros;
+  deliver(zeros);
   EXPECT_EQ(buffer, Datagram(4096));
   deliver(right);
   EXPECT_EQ(session->calls_finished(), 1U);
@@ -384,6 +388,19 @@ TEST(Operation, ReachesBeyondFourGibibytes) {
   ResultWriter(operation, 0, 0).write(last, wire::bytes_of(uint64_t{42}));
   EXPECT_EQ(wire::load<uint64_t>(memory + 2 * kPart - 8), 42U);
   munmap(mapped, 2 * kPart);
+}
+
+TEST(Operation, AnInt8ChunkFitsBesideTheBitmapOfAnyQuorumThatIsAllowed) {
+  Operation operation{
+      .call = {.count = 1, .encoding = wire::Encoding::kInt8, .kind = wire::CallKind::kPartial},
+      .quorum = std::make_shared<QuorumCall>()};
+  for (uint32_t chunk = wire::kMinChunkBytes; chunk <= wire::kMaxChunkBytes; chunk += 8) {
+    for (uint16_t world = 64; world <= wire::kMaxRanks && 2 * wire::round_bytes(world) <= chunk;
+         world += 64) {
+      operation.call.chunk_bytes = operation.chunk_bytes_in(chunk, world);
+      ASSERT_TRUE(wire::is_valid(operation.call, world, chunk)) << chunk << " " << world;
+    }
+  }
 }
 
 }  // namespace

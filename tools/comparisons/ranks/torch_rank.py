@@ -1,7 +1,7 @@
 """A driven rank of the comparisons with Gloo. It runs the same code on either backend.
 
 Usage: torch_rank.py SOCKET
-Its work is: weir|gloo allreduce|train BYTES
+Its work is: weir|gloo allreduce|rounded|as-bf16|embedding|train BYTES
 """
 
 import socket
@@ -16,6 +16,8 @@ from torch import nn
 
 WIDTH = 256
 BATCH = 32
+ROW = 768  # Of GPT-2's embedding.
+CHUNK = 350  # Elements, at an MTU of 1500.
 
 
 class Allreduce:
@@ -38,8 +40,42 @@ class Allreduce:
     def check(self) -> None:
         ranks = self._group.size()
         factor = (ranks + 1) / 2 * ranks**self._calls
-        if not torch.equal(self._tensor.div_(factor), self._pattern):
+        if not self._is_right(self._tensor.div_(factor)):
             sys.exit("the sum is wrong")
+
+    def _is_right(self, found: torch.Tensor) -> bool:
+        return torch.equal(found, self._pattern)
+
+
+class Rounded(Allreduce):
+    """The same where the backend compresses."""
+
+    def _is_right(self, found: torch.Tensor) -> bool:
+        return bool(0 < found.sub_(self._pattern).abs_().max() < 0.02 * self._pattern.max())
+
+
+class AsBf16(Rounded):
+    """Converts before and after, as PyTorch's bf16_compress_hook does."""
+
+    def call(self) -> None:
+        halves = self._tensor.to(torch.bfloat16)
+        dist.all_reduce(halves, group=self._group)
+        self._tensor.copy_(halves)
+        self._calls += 1
+
+
+class Embedding(Allreduce):
+    """Only some rows have a gradient: random ones, until they touch a tenth of the chunks."""
+
+    def __init__(self, group: dist.ProcessGroup, size: int) -> None:
+        super().__init__(group, size)
+        rows = self._pattern.view(-1, ROW)
+        unused = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0)).tolist()
+        touched: set[int] = set()
+        while 10 * len(touched) * CHUNK < len(self._pattern):
+            start = unused.pop() * ROW
+            touched.update(range(start // CHUNK, (start + ROW - 1) // CHUNK + 1))
+        rows[unused] = 0
 
 
 class Training:
@@ -78,7 +114,8 @@ def group_of(backend: str) -> dist.ProcessGroup:
 
 @cache
 def work_of(backend: str, kind: str, size: str) -> Allreduce | Training:
-    return (Training if kind == "train" else Allreduce)(group_of(backend), int(size))
+    sums = {"allreduce": Allreduce, "rounded": Rounded, "as-bf16": AsBf16, "embedding": Embedding}
+    return (Training if kind == "train" else sums[kind])(group_of(backend), int(size))
 
 
 def main() -> None:

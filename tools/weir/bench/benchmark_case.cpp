@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
 #include <utility>
 
@@ -18,13 +19,24 @@ double bus_factor(Collective collective, double world) {
   return wire::is_sharded(collective) ? (world - 1) / world : 1;
 }
 
+// Each sum in place multiplies the values by the number of ranks. With an even number, integers
+// wrap to zeros, which would travel as headers. This is how many calls they surely last.
+int64_t calls_until_zeros(const Workload& workload, unsigned world) {
+  if (is_float(workload.dtype) || workload.op != wire::Op::kSum || world % 2 != 0 ||
+      workload.collective != Collective::kAllreduce) {
+    return INT64_MAX;
+  }
+  return 8 * element_bytes(workload.dtype) / std::countr_zero(world);
+}
+
 }  // namespace
 
 BenchmarkCase::BenchmarkCase(const Comm& comm, const Workload& workload, uint64_t max_bytes)
     : comm_(comm),
       workload_(workload),
       own_(Pattern::input(workload.dtype, workload.op, comm.rank())),
-      reduced_(Pattern::reduced(workload.dtype, workload.op, comm.size())),
+      reduced_(Pattern::reduced(workload.dtype, workload.op, comm.size(),
+                                comm.format() != WEIR_FORMAT_OFF)),
       first_(max_bytes + workload.offset_elements * element_bytes(workload.dtype)),
       second_(first_.size()) {
   if (workload.registers && !first_.empty()) {
@@ -69,7 +81,7 @@ Measurement BenchmarkCase::measure(const std::vector<Buffers>& places, bool in_p
   for (const Buffers& place : places) prepare(place, phase_);
   for (int64_t i = 0; i < workload_.warmups; ++i) call(buffers);
   comm_.barrier();
-  const double own_time_us = time_calls_us(places);
+  const double own_time_us = time_calls_us(places, in_place);
 
   // In place, each call took the previous result as its input, so only fresh calls can be checked.
   uint64_t wrong = 0;
@@ -94,25 +106,35 @@ Measurement BenchmarkCase::measure(const std::vector<Buffers>& places, bool in_p
   return {time_us, rate, rate * bus_factor(workload_.collective, comm_.size()), wrong};
 }
 
-double BenchmarkCase::time_calls_us(const std::vector<Buffers>& places) const {
+double BenchmarkCase::time_calls_us(const std::vector<Buffers>& places, bool in_place) const {
   using Clock = std::chrono::steady_clock;
   const Blocking blocking = workload_.blocking;
   const bool overlaps = workload_.group > 1 && (blocking == Blocking::kWaitForGroup ||
                                                 blocking == Blocking::kBarrierAfterGroup);
   std::vector<Request> requests;
+  const int64_t lasting = in_place ? calls_until_zeros(workload_, comm_.size()) : INT64_MAX;
+  int64_t calls = workload_.warmups;  // Since the buffers were filled.
   Clock::time_point start = Clock::now();
+  const auto off_the_clock = [&](const auto& work) {
+    const Clock::time_point before = Clock::now();
+    work();
+    start += Clock::now() - before;
+  };
   for (int64_t iteration = 0; iteration < workload_.iterations; ++iteration) {
+    if ((calls += workload_.group) > lasting) {
+      off_the_clock([&] {
+        for (const Buffers& place : places) prepare(place, phase_);
+        comm_.barrier();
+      });
+      calls = workload_.group;
+    }
     for (size_t index = 0; std::cmp_less(index, workload_.group); ++index) {
       requests.push_back(call(places[index % places.size()], overlaps));
       if (blocking == Blocking::kBarrierAfterCall) comm_.barrier();
     }
     for (Request& request : requests) request.wait();
     requests.clear();
-    if (blocking == Blocking::kBarrierAfterGroup) {
-      const Clock::time_point before = Clock::now();
-      comm_.barrier();
-      start += Clock::now() - before;
-    }
+    if (blocking == Blocking::kBarrierAfterGroup) off_the_clock([&] { comm_.barrier(); });
   }
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }

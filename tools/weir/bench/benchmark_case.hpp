@@ -71,7 +71,7 @@ class BenchmarkCase {
   // leaves.
   std::vector<Buffers> lay_out(uint64_t count, bool in_place);
   Measurement measure(const std::vector<Buffers>& places, bool in_place);
-  double time_calls_us(const std::vector<Buffers>& places) const;
+  double time_calls_us(const std::vector<Buffers>& places, bool in_place) const;
   double over_ranks(double time_us) const;
   void prepare(const Buffers& buffers, uint64_t phase) const;
   // Returns a request that has ended, unless `may_overlap`.

@@ -14,7 +14,8 @@ namespace weir::bench {
 class Pattern {
  public:
   static Pattern input(wire::Dtype dtype, wire::Op op, int rank);
-  static Pattern reduced(wire::Dtype dtype, wire::Op op, int world);
+  // Where sums may be compressed, count_wrong() allows for their rounding.
+  static Pattern reduced(wire::Dtype dtype, wire::Op op, int world, bool may_be_compressed);
 
   // `first` is the element of the sequence at which the buffer starts.
   void fill(std::span<std::byte> buffer, uint64_t first) const;
@@ -26,7 +27,9 @@ class Pattern {
   template <typename Visit>
   void for_each_run(size_t bytes, uint64_t first, Visit visit) const;
 
+  wire::Dtype dtype_;
   size_t element_bytes_;
+  float tolerance_ = 0;
   std::vector<std::byte> period_;
 };
 

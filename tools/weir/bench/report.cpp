@@ -68,6 +68,10 @@ nlohmann::ordered_json traffic_as_json(const Comm& comm) {
   return all;
 }
 
+std::string_view format_name(const Comm& comm) {
+  return wire::kEncodingNames.at(comm.format() - WEIR_FORMAT_OFF);
+}
+
 }  // namespace
 
 std::string traffic_lines(const Comm& comm) {
@@ -81,11 +85,13 @@ std::string traffic_lines(const Comm& comm) {
 std::string table_head(const Comm& comm, const Workload& workload) {
   const std::string names = fmt::format(kRight, "time", "algbw", "busbw", "#wrong");
   const std::string units = fmt::format(kRight, "(us)", "(GB/s)", "(GB/s)", "");
+  const std::string compression =
+      comm.format() == WEIR_FORMAT_OFF ? "" : fmt::format(", compress {}", format_name(comm));
   return fmt::format(
-      "# weir {} {}: {} ranks, transport {}, warmup iters: {} iters: {} validation: {}\n#\n"
+      "# weir {} {}: {} ranks, transport {}{}, warmup iters: {} iters: {} validation: {}\n#\n"
       "#{:51}{:^32}{:^32}\n#{}{}{}\n#{}{}{}\n",
-      weir_version(), name(workload.collective), comm.size(), comm.transport(), workload.warmups,
-      workload.iterations, workload.checks, "", "out-of-place", "in-place",
+      weir_version(), name(workload.collective), comm.size(), comm.transport(), compression,
+      workload.warmups, workload.iterations, workload.checks, "", "out-of-place", "in-place",
       fmt::format(kLeft, "size", "count", "type", "redop", "root").substr(1), names, names,
       fmt::format(kLeft, "(B)", "(elements)", "", "", "").substr(1), units, units);
 }
@@ -133,6 +139,7 @@ std::string to_json(const Comm& comm, const std::vector<Row>& rows) {
                                       {"collective", name(rows.front().workload.collective)},
                                       {"ranks", comm.size()},
                                       {"transport", comm.transport()},
+                                      {"compress", format_name(comm)},
                                       {"traffic", traffic_as_json(comm)},
                                       {"results", results}};
   return all.dump() + "\n";

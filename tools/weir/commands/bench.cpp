@@ -185,6 +185,9 @@ uint64_t run_steps(const Comm& comm, const bench::Training& training,
     throw UsageError(fmt::format("--slow names rank {}, and the ranks are 0 to {}",
                                  slow.rbegin()->first, comm.size() - 1));
   }
+  if (comm.format() != WEIR_FORMAT_OFF) {
+    throw UsageError("delays and quorums are checked by exact sums, so unset WEIR_COMPRESS");
+  }
   if (!json) print(comm, bench::table_head(comm, training));
   std::vector<bench::StepRow> rows;
   uint64_t wrong = 0;
