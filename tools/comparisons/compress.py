@@ -26,15 +26,14 @@ def against_gloo(
 
 
 def cases() -> Generator[Case, None, None]:
+    count, env = len(HOSTS), RANK_TREES | INT8
     with (
         switched_and_bridged() as (switched, plain),
-        torch_ranks(len(HOSTS), plain.launcher("all")) as ring,
+        torch_ranks(count, switched.launcher("all"), env) as tree,
+        torch_ranks(count, [*plain.launcher("all"), "env", "WEIR_SWITCH="], env) as both,
     ):
-        with torch_ranks(len(HOSTS), switched.launcher("all"), RANK_TREES | INT8) as own:
-            yield from against_gloo("A switch", SLOW, own, ring, target=5.5)
-        alone = [*plain.launcher("all"), "env", "WEIR_SWITCH="]
-        with torch_ranks(len(HOSTS), alone, RANK_TREES | INT8) as own:
-            yield from against_gloo("No switch", SLOW, own, ring, target=3.2)
+        yield from against_gloo("A switch", SLOW, tree, both, target=5.5)
+        yield from against_gloo("No switch", SLOW, both, both, target=3.2)
     with (
         bridged.bridged_lab() as lab,
         torch_ranks(FAST.ranks, lab.launcher("all"), bridged.UDP | INT8) as both,
