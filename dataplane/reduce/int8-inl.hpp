@@ -12,7 +12,7 @@
 #include <array>
 
 #include "dataplane/reduce/codec.hpp"
-#include "dataplane/reduce/rules-inl.hpp"
+#include "dataplane/reduce/steps-inl.hpp"
 #include "dataplane/wire/bytes.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -134,6 +134,10 @@ HWY_NOINLINE void encode(std::byte* payload, const std::byte* elements, size_t b
     }
     for (size_t i = 0; i < run; i += kLanes) scales.derive(i);
     for (size_t i = 0; i < run; ++i) {
+      // Memory would idle during this pass, and a rank goes on to what follows in its tensor.
+      for (size_t line = 0; line < kDecodedBytes<Format>; line += 64) {
+        fetch(elements, run * kDecodedBytes<Format> + line);
+      }
       const Floats reciprocal = hn::Set(Tag(), scales.reciprocals[i]);
       Floats values[kVectors];
       for (size_t v = 0; v < kVectors; ++v) {

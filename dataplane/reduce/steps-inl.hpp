@@ -16,6 +16,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace weir::reduce::HWY_NAMESPACE {
 
+// The address may lie beyond the buffer.
+HWY_INLINE void fetch(const std::byte* buffer, size_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(buffer) + offset));
+}
+
 template <class Rule, bool kFirst>
 HWY_INLINE void step_block(std::byte* sums, const std::byte* values, uint32_t weight) {
   if constexpr (kFirst) {
@@ -50,11 +55,6 @@ namespace weir::reduce::HWY_NAMESPACE {
 using wire::icrc_parts::WideFold;
 
 inline bool can_compute_icrc() { return WideFold::is_supported(); }
-
-// The address may lie beyond the buffer.
-HWY_INLINE void fetch(const std::byte* buffer, size_t offset) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(buffer) + offset));
-}
 
 template <class Rule, bool kFirst>
 [[gnu::target(HWY_TARGET_STR ",vpclmulqdq")]] void step_with_icrc(
