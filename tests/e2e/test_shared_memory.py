@@ -1,18 +1,12 @@
 """Ranks on one host."""
 
-import socket
 from pathlib import Path
 
 import pytest
 
+from tests.support.process import free_udp_port
 from tests.support.shared_memory import LARGE, SharedMemoryTests
 from tests.support.tree import TOP
-
-
-def free_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class TestOneHost(SharedMemoryTests):
@@ -20,7 +14,7 @@ class TestOneHost(SharedMemoryTests):
     def launch(self, spawn):
         def start_ranks(*command, world=4, options=None, **env):
             if "WEIR_SWITCH" not in env:
-                env["WEIR_RENDEZVOUS"] = f"127.0.0.1:{free_port()}"
+                env["WEIR_RENDEZVOUS"] = f"127.0.0.1:{free_udp_port()}"
             env = {"WEIR_RANK_TREES": "auto", "WEIR_WORLD_SIZE": world} | env
             return [
                 spawn(*command, env=env | {"WEIR_RANK": rank}, **options or {})

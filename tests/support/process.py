@@ -22,10 +22,18 @@ def wait_until(condition, what="the condition", timeout=DEADLINE):
     return value
 
 
-def free_udp_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+def _free_port(kind):
+    with socket.socket(type=kind) as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def free_udp_port():
+    return _free_port(socket.SOCK_DGRAM)
+
+
+def free_tcp_port():
+    return _free_port(socket.SOCK_STREAM)
 
 
 class Process:

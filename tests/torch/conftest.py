@@ -1,11 +1,11 @@
 import functools
 import re
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.support.process import free_udp_port
 from tests.support.tree import TOP
 
 RANKS = Path(__file__).with_name("ranks")
@@ -42,18 +42,12 @@ def launch(run):
     return launch_ranks
 
 
-def free_port(kind):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture
 def switch_address(start_switch):
     """`switch_address("max_jobs: 1")` starts a switch on a kernel socket."""
 
     def start(aggregation=""):
-        port = free_port(socket.SOCK_DGRAM)
+        port = free_udp_port()
         start_switch(f"""
 version: 1
 name: torch{port}

@@ -2,12 +2,12 @@
 
 import re
 import runpy
-import socket
 
 import pytest
 
+from tests.support.process import free_tcp_port
 from tests.support.tree import TOP
-from tests.torch.conftest import LAUNCH_DEADLINE, RANKS, free_port
+from tests.torch.conftest import LAUNCH_DEADLINE, RANKS
 
 SUM = """
 import os, torch, torch.distributed as dist, weir.torch
@@ -28,7 +28,7 @@ def test_faults(run, python, switch_address):
 
 def test_torchrun_resumes_after_a_rank_is_killed(run, python, switch_address, tmp_path):
     # With this rendezvous, the second attempt finds the first one's keys in the store.
-    master = ["--master-addr", "127.0.0.1", "--master-port", free_port(socket.SOCK_STREAM)]
+    master = ["--master-addr", "127.0.0.1", "--master-port", free_tcp_port()]
     torchrun = run(
         *[
             python,

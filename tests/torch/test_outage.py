@@ -1,14 +1,13 @@
 """Training while a switch dies."""
 
 import signal
-import socket
 
 import pytest
 
 from tests.lab.conftest import _needs_namespaces, new_lab  # noqa: F401
 from tests.lab.fabrics import EXAMPLES
-from tests.support.process import wait_until
-from tests.torch.conftest import LAUNCH_DEADLINE, RANKS, free_port
+from tests.support.process import free_tcp_port, free_udp_port, wait_until
+from tests.torch.conftest import LAUNCH_DEADLINE, RANKS
 
 
 @pytest.mark.parametrize("python", ["newest"], indirect=True)
@@ -35,10 +34,10 @@ def test_ddp_trains_through_the_death_of_a_switch(new_lab, python, tmp_path):  #
 def test_ddp_trains_through_the_death_and_return_of_its_only_switch(
     managed, spawn, python, tmp_path
 ):
-    ports = {"udp": {"socket": f"127.0.0.1:{free_port(socket.SOCK_DGRAM)}"}}
+    ports = {"udp": {"socket": f"127.0.0.1:{free_udp_port()}"}}
     switch, stop = managed(ports=ports).start(), tmp_path / "stop"
     env = {"WEIR_SWITCH": switch.address, "WEIR_RANK_TREES": "auto", "WORLD_SIZE": 3}
-    env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(socket.SOCK_STREAM)}
+    env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_tcp_port()}
     # Ranks on one host would otherwise sum in shared memory, or find no use for a switch.
     env |= {"WEIR_REPRODUCIBLE": 1, "WEIR_BALANCE": "static"}
     command = [python, "-W", "always", RANKS / "outage.py", stop]

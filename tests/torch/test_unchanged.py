@@ -1,15 +1,14 @@
 """python -m weir.torch"""
 
-import socket
-
 import pytest
 
-from tests.torch.conftest import LAUNCH_DEADLINE, RANKS, free_port
+from tests.support.process import free_tcp_port
+from tests.torch.conftest import LAUNCH_DEADLINE, RANKS
 
 
 @pytest.mark.parametrize("python", ["frameworks"], indirect=True)
 def test_trainer_accelerate_and_lightning(run, python, switch_address, tmp_path):
-    master = ["--master-addr", "127.0.0.1", "--master-port", free_port(socket.SOCK_STREAM)]
+    master = ["--master-addr", "127.0.0.1", "--master-port", free_tcp_port()]
     torchrun = [python, "-m", "torch.distributed.run", "--nproc-per-node", 2, *master]
     script = ["-m", "weir.torch", RANKS / "frameworks.py", tmp_path]
     env = {"WEIR_SWITCH": switch_address(), "HF_HUB_OFFLINE": 1}
