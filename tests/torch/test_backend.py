@@ -21,7 +21,7 @@ def test_training(launch, python):
 
 
 def test_quorums_and_the_manuals_examples(launch, python):
-    ranks = launch(3, python, CHECKS, "quorum", "manual", faults=["--loss", "0.005"])
+    ranks = launch(3, python, CHECKS, "quorum", "overlap", "manual", faults=["--loss", "0.005"])
     assert ranks.stdout.count("all checks passed") == 3
 
 

@@ -11,6 +11,8 @@ from weir._library import RawQuorum, checked_int, failure, lib
 Cause = Literal["compute", "path"] | None
 
 _CAUSES: tuple[Cause, ...] = (None, "compute", "path")
+DEFAULT_MAX_LAG = 8
+MAX_LAG = 1024
 _ALL_RANKS = -1
 _SHORTEST_GRACE = 1e-9  # Stands for a grace of 0, which libweir reads as unset.
 

@@ -1,7 +1,5 @@
 """DDP that does not wait for its slowest rank, and whose replicas stay identical."""
 
-import ctypes
-import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -13,19 +11,15 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from weir import _errors as errors
-from weir._communicator import Communicator, DtypeName
+from weir._communicator import Communicator
 from weir._quorum import EVERYONE, Lateness, Quorum, Turnout
+from weir.torch._gradients import Gradients, common_dtype
+from weir.torch._overlap import Overlap
 from weir.torch._rendezvous import FellBackError, Rendezvous
 from weir.torch._work import torch_future
 
 # In its first forward passes DDP agrees on its buckets, so no rank may skip those.
 _STEPS_WITH_EVERYONE = 3
-_DTYPES: dict[torch.dtype, DtypeName] = {
-    torch.float32: "f32",
-    torch.float64: "f64",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-}
 
 
 def _check_can_skip(model: DistributedDataParallel) -> None:
@@ -48,50 +42,15 @@ def _check_can_skip(model: DistributedDataParallel) -> None:
             raise errors.ArgumentError(f"no rank could skip a step of this model; {advice}")
 
 
-class _Gradients:
-    """All of a model's gradients, end to end in host memory."""
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        self._parameters = [each for each in model.parameters() if each.requires_grad]
-        dtype = functools.reduce(torch.promote_types, (each.dtype for each in self._parameters))
-        if dtype not in _DTYPES:
-            raise errors.ArgumentError(f"a quorum needs real parameters, and these are {dtype}")
-        self.dtype = _DTYPES[dtype]
-        sizes = [each.numel() for each in self._parameters]
-        self._devices = {each.device for each in self._parameters if not each.is_cpu}
-        is_cuda = any(device.type == "cuda" for device in self._devices)
-        self._flat = torch.empty(sum(sizes), dtype=dtype, device="cpu", pin_memory=is_cuda)
-        self._parts = self._flat.split(sizes)
-        self.bytes = (ctypes.c_ubyte * self._flat.nbytes).from_address(self._flat.data_ptr())
-
-    def gather(self) -> None:
-        for parameter, part in zip(self._parameters, self._parts, strict=True):
-            if parameter.grad is None:
-                part.zero_()
-            elif parameter.grad.is_sparse:
-                raise errors.ArgumentError("a quorum needs dense gradients")
-            else:
-                part.view(parameter.shape).copy_(parameter.grad, non_blocking=True)
-        self._await_devices()
-
-    def scatter(self) -> None:
-        for parameter, part in zip(self._parameters, self._parts, strict=True):
-            if parameter.grad is None:
-                parameter.grad = torch.empty_like(parameter)
-            parameter.grad.copy_(part.view(parameter.shape), non_blocking=True)
-        self._await_devices()
-
-    def _await_devices(self) -> None:
-        for device in self._devices:
-            torch.get_device_module(device).current_stream(device).synchronize()
-
-
 class QuorumOptimizer(torch.optim.Optimizer):
     """Wraps a DDP model's optimiser. Every rank of the model's group makes one, at the same point.
 
-    It gives the model a communication hook that leaves the gradients local, and averages them in
-    `step`. Every rank takes every step, but one that `is_behind` should skip its forward and
+    It gives the model a communication hook that leaves the gradients local until `step` averages
+    them. Every rank takes every step, but one that `is_behind` should skip its forward and
     backward passes. Gradients that came too late are added to the rank's next step in time.
+
+    With `overlap`, gradients are sent during the backward pass. If a rank changes them before they
+    are averaged, that step is sent again, and all later ones are sent only by `step`.
     """
 
     # Hide a fused inner optimiser's flag, or a GradScaler would leave the unscaling to it while
@@ -105,18 +64,23 @@ class QuorumOptimizer(torch.optim.Optimizer):
         quorum: Quorum | None = None,
         *,
         timeout: timedelta = dist.default_pg_timeout,
+        overlap: bool = True,
     ) -> None:
         # Skip the base class's constructor: __getattr__ exposes the inner optimiser's state.
         self.optimizer = optimizer
         _check_can_skip(model)
-        self._gradients = _Gradients(model)
+        self._parameters = [each for each in model.parameters() if each.requires_grad]
+        self._dtype = common_dtype(self._parameters)
+        self._gradients: Gradients | None = None
+        self._may_overlap = overlap
+        self._overlap: Overlap | None = None
         self._has_gradients = False
         self._is_synchronized = False
         self._steps = 0
-        self._quorum = quorum
+        self._quorum = quorum or Quorum()
         self.turnout: Turnout | None = None
 
-        if (quorum is None or quorum.ranks is None) and not os.environ.get("WEIR_QUORUM"):
+        if self._quorum.ranks is None and not os.environ.get("WEIR_QUORUM"):
             raise errors.ArgumentError(
                 "no quorum is set; pass weir.Quorum(ranks), or set WEIR_QUORUM"
             )
@@ -128,9 +92,7 @@ class QuorumOptimizer(torch.optim.Optimizer):
         if size == 1:
             return  # No rank can be late, so DDP's own averaging stays.
         try:
-            driver = rendezvous.join(
-                "quorum", list(range(size)), quorum or Quorum(), may_fall_back=True
-            )
+            driver = rendezvous.join("quorum", list(range(size)), self._quorum, may_fall_back=True)
         except FellBackError:
             return
         assert driver is not None
@@ -144,7 +106,7 @@ class QuorumOptimizer(torch.optim.Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of DDP averages for itself, with no hook. So a copy of this has no quorum."""
-        inert = {"_communicator": None, "_gradients": None, "turnout": None}
+        inert = {"_communicator": None, "_gradients": None, "_overlap": None, "turnout": None}
         # A scheduler replaces step() on the instance, with a function that is tied to it.
         return {name: value for name, value in vars(self).items() if name != "step"} | inert
 
@@ -164,6 +126,11 @@ class QuorumOptimizer(torch.optim.Optimizer):
     def is_behind(self) -> bool:
         """The last step went on without this rank, which catches up by computing nothing."""
         return self.turnout is not None and not self.turnout.counted
+
+    @property
+    def is_overlapping(self) -> bool:
+        """Gradients are sent during the backward pass."""
+        return self._overlap is not None
 
     def lateness(self) -> Lateness | None:
         """None after a fallback to Gloo."""
@@ -197,25 +164,54 @@ class QuorumOptimizer(torch.optim.Optimizer):
         if communicator is None or turnout is None or turnout.contributors == communicator.size:
             return
         self._average(communicator, with_everyone=True)
+        if self._overlap is not None:
+            # Those calls had the usual quorum, since a backward pass might have started some.
+            earlier = [each.grad.clone() for each in self._parameters]
+            self._overlap.needs_everyone = True
+            self._average(communicator, with_everyone=True)
+            for parameter, gradient in zip(self._parameters, earlier, strict=True):
+                parameter.grad.detach().add_(gradient)
         (step or self.step)()
         self._is_synchronized = False
         self.zero_grad()
 
     def _average(self, communicator: Communicator, with_everyone: bool) -> None:
-        gradients = self._gradients
-        with torch.no_grad():
-            if self._has_gradients:
-                gradients.gather()
-            self.turnout = communicator.allreduce_quorum(
-                gradients.bytes if self._has_gradients else None,
-                gradients.bytes,
-                op="avg",
-                dtype=gradients.dtype,
-                quorum=EVERYONE if with_everyone else self._quorum,
-            )
-            gradients.scatter()
+        has_gradients, turnout = self._has_gradients, None
+        if self._overlap is not None:
+            turnout = self._overlap.average(has_gradients, may_wait=with_everyone)
+            if turnout is None:
+                self._overlap, has_gradients = None, True
+        self.turnout = turnout or self._average_at_once(communicator, has_gradients, with_everyone)
         self._has_gradients = False
         self._is_synchronized = True
+
+    def _average_at_once(
+        self, communicator: Communicator, has_gradients: bool, with_everyone: bool
+    ) -> Turnout:
+        gradients = self._gradients = self._gradients or Gradients(self._parameters, self._dtype)
+        if has_gradients:
+            gradients.gather()
+        turnout = communicator.allreduce_quorum(
+            gradients.bytes if has_gradients else None,
+            gradients.bytes,
+            op="avg",
+            dtype=gradients.dtype,
+            quorum=EVERYONE if with_everyone else self._quorum,
+        )
+        gradients.scatter()
+        return turnout
+
+    def _on_bucket(self, bucket: dist.GradBucket) -> None:
+        assert self._communicator is not None
+        self._has_gradients = True
+        self._is_synchronized = False
+        # The last step with everyone is the first in which DDP's buckets are final.
+        may_start = self._may_overlap and self._steps == _STEPS_WITH_EVERYONE - 1
+        if may_start and self._overlap is None and not bucket.is_last():
+            self._overlap = Overlap(self._communicator, self._quorum, self._dtype)
+            self._gradients = None
+        if self._overlap is not None:
+            self._overlap.on_bucket(bucket.index(), bucket.parameters(), bucket.is_last())
 
 
 class _Owner:
@@ -232,8 +228,7 @@ def _keep_local(optimizer: _Owner, bucket: dist.GradBucket) -> torch.futures.Fut
     owner = optimizer.get()
     if owner is None:
         raise errors.ArgumentError("the model's QuorumOptimizer is gone, so nothing would average")
-    owner._has_gradients = True
-    owner._is_synchronized = False
+    owner._on_bucket(bucket)
     future = torch_future([bucket.buffer()])
     future.set_result(bucket.buffer())
     return future
