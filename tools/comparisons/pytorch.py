@@ -26,8 +26,10 @@ def environment() -> dict[str, str]:
 
 
 def torch_ranks(
-    count: int, launcher: Sequence[object], env: Mapping[str, str] | None = None
+    count: int,
+    launcher: Sequence[object],
+    env: Mapping[str, str] | None = None,
+    script: str = "torch_rank.py",
 ) -> AbstractContextManager[Ranks]:
-    """Ranks of ranks/torch_rank.py."""
-    script = RANKS / "torch_rank.py"
-    return driven(count, *launcher, python(), script, env={**environment(), **(env or {})})
+    """Ranks of a script in ranks/."""
+    return driven(count, *launcher, python(), RANKS / script, env={**environment(), **(env or {})})

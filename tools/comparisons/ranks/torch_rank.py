@@ -7,6 +7,7 @@ Its work is: weir|gloo allreduce|rounded|as-bf16|embedding|train BYTES
 import socket
 import sys
 import time
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -79,14 +80,14 @@ class Embedding(Allreduce):
 
 
 class Training:
-    """Steps of a perceptron with `size` bytes of weights, under DDP's default settings."""
+    """Steps of a perceptron with `size` bytes of weights, under DDP with these options."""
 
-    def __init__(self, group: dist.ProcessGroup, size: int) -> None:
+    def __init__(self, group: dist.ProcessGroup, size: int, **options: object) -> None:
         torch.manual_seed(0)
         depth = size // (4 * WIDTH * WIDTH)
         layers = (layer for _ in range(depth) for layer in (nn.Linear(WIDTH, WIDTH), nn.Tanh()))
         model = nn.Sequential(*layers)
-        self._model = nn.parallel.DistributedDataParallel(model, process_group=group)
+        self._model = nn.parallel.DistributedDataParallel(model, process_group=group, **options)
         self._optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
         torch.manual_seed(1 + group.rank())
 
@@ -118,7 +119,7 @@ def work_of(backend: str, kind: str, size: str) -> Allreduce | Training:
     return (Training if kind == "train" else sums[kind])(group_of(backend), int(size))
 
 
-def main() -> None:
+def serve(work_of: Callable[..., Allreduce | Training]) -> None:
     dist.init_process_group("gloo")
     with socket.socket(socket.AF_UNIX) as control:
         control.connect(sys.argv[1])
@@ -138,4 +139,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(work_of)
