@@ -63,4 +63,4 @@ class Comparison:
     targets: Sequence[str] = ("tools/weir/weir", "nic/weir/weir-dpdk.so")
     uses_lab: bool = False  # A lab needs root and iproute2.
     takes_trace: bool = False
-    seeds: int = 0  # The number of rounds, if each is a simulation with a seed of its own.
+    seeds: int = 0  # The number of rounds, if each has a seed of its own.

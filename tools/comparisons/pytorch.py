@@ -10,8 +10,8 @@ from tools.comparisons.driven import Ranks, driven
 
 
 @cache
-def python() -> str:
-    return output_of(TOP / "tools/scripts/pytorch", "newest", timeout=3600).strip()
+def python(release: str = "newest") -> str:
+    return output_of(TOP / "tools/scripts/pytorch", release, timeout=3600).strip()
 
 
 def environment() -> dict[str, str]:
