@@ -15,7 +15,7 @@ def test_collectives(launch, python):
 
 def test_training(launch, python):
     """The script ends with no destroy_process_group, which must print nothing."""
-    ranks = launch(4, python, CHECKS, "training", faults=["--loss", "0.005"])
+    ranks = launch(4, python, CHECKS, "training", "compressed", faults=["--loss", "0.005"])
     assert ranks.stdout.count("all checks passed") == 4
     assert not re.search("Traceback|terminate|Exception ignored", ranks.stderr), ranks
 

@@ -4,6 +4,7 @@
 """
 
 from weir._communicator import Communicator
+from weir._compress import round_with_feedback
 from weir._driver import open_rendezvous
 from weir._errors import (
     AbortedError,
@@ -42,4 +43,5 @@ __all__ = [
     "TreeSignals",
     "Turnout",
     "open_rendezvous",
+    "round_with_feedback",
 ]

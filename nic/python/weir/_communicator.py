@@ -2,30 +2,25 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Literal, TypeVar
 
 from weir._buffer import Buffer
+from weir._compress import Format, with_format
 from weir._driver import Driver, running_future, settle
 from weir._errors import ArgumentError, Error
-from weir._library import DTYPES, OPS, checked_int
+from weir._library import DTYPES, OPS, DtypeName, check_choice, checked_int
 from weir._quorum import Lateness, Quorum, RawTurnout, Turnout, raw_quorum
 from weir._signals import TreeSignals
 
 T = TypeVar("T")
 Op = Literal["sum", "avg", "min", "max", "prod"]
-DtypeName = Literal["f32", "f64", "f16", "bf16", "i8", "u8", "i32", "i64"]
-
-
-def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
-    if value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def _element_type(buffer: Buffer, op: str | None, dtype: str | None) -> str:
     if dtype is not None:
-        _check_choice("dtype", dtype, DTYPES)
+        check_choice("dtype", dtype, DTYPES)
         return dtype
     if buffer.dtype is not None:
         return buffer.dtype
@@ -44,7 +39,8 @@ class Communicator:
 
     A collective returns the buffer that it filled. Its form with a leading `i` returns a future
     at once; leave the buffers alone until the future is done. `dtype` gives the element type where
-    the buffers' format cannot name it, as for bf16.
+    the buffers' format cannot name it, as for bf16. `compress` is the format in which a float sum
+    travels, whatever its size and the job's setting.
     """
 
     def __init__(
@@ -62,6 +58,7 @@ class Communicator:
         threads: int | None = None,
         rank_trees: Literal["auto", "off"] | None = None,
         rendezvous: str | None = None,
+        compress: Format | None = None,
     ) -> None:
         """Returns once every rank has joined. The environment supplies arguments that are None."""
         self._adopt(
@@ -78,6 +75,7 @@ class Communicator:
                 threads=threads,
                 rank_trees=rank_trees,
                 rendezvous=rendezvous,
+                compress=compress,
             )
         )
 
@@ -119,6 +117,10 @@ class Communicator:
     def transport(self) -> str:
         return self._driver.transport
 
+    @property
+    def compress(self) -> str:
+        return self._driver.compress
+
     def __repr__(self) -> str:
         return f"<weir.Communicator: rank {self.rank} of {self.size}, over {self.transport}>"
 
@@ -159,15 +161,29 @@ class Communicator:
         return self._driver.lateness()
 
     def allreduce(
-        self, send: Any, recv: Any = None, *, op: Op = "sum", dtype: DtypeName | None = None
+        self,
+        send: Any,
+        recv: Any = None,
+        *,
+        op: Op = "sum",
+        dtype: DtypeName | None = None,
+        compress: Format | None = None,
     ) -> Any:
         """Reduces all ranks' `send` into every rank's `recv`, which is `send` by default."""
-        return self._block(self.iallreduce(send, recv, op=op, dtype=dtype))
+        return self._block(self.iallreduce(send, recv, op=op, dtype=dtype, compress=compress))
 
     def iallreduce(
-        self, send: Any, recv: Any = None, *, op: Op = "sum", dtype: DtypeName | None = None
+        self,
+        send: Any,
+        recv: Any = None,
+        *,
+        op: Op = "sum",
+        dtype: DtypeName | None = None,
+        compress: Format | None = None,
     ) -> "Future[Any]":
-        return self._start("allreduce", send, send if recv is None else recv, op=op, dtype=dtype)
+        return self._start(
+            "allreduce", send, send if recv is None else recv, op=op, dtype=dtype, compress=compress
+        )
 
     def allreduce_quorum(
         self,
@@ -176,6 +192,7 @@ class Communicator:
         *,
         op: Literal["sum", "avg"] = "sum",
         dtype: DtypeName | None = None,
+        compress: Format | None = None,
         quorum: Quorum | None = None,
         tag: int = 0,
     ) -> Turnout:
@@ -184,7 +201,9 @@ class Communicator:
         A late input joins this rank's next call with the same tag, length, type and operation.
         """
         return self._block(
-            self.iallreduce_quorum(send, recv, op=op, dtype=dtype, quorum=quorum, tag=tag)
+            self.iallreduce_quorum(
+                send, recv, op=op, dtype=dtype, compress=compress, quorum=quorum, tag=tag
+            )
         )
 
     def iallreduce_quorum(
@@ -194,6 +213,7 @@ class Communicator:
         *,
         op: Literal["sum", "avg"] = "sum",
         dtype: DtypeName | None = None,
+        compress: Format | None = None,
         quorum: Quorum | None = None,
         tag: int = 0,
     ) -> "Future[Turnout]":
@@ -204,6 +224,7 @@ class Communicator:
             send if recv is None else recv,
             op=op,
             dtype=dtype,
+            compress=compress,
             sends=send is not None,
             trailing=(ctypes.addressof(params), ctypes.addressof(turnout)),
             outcome=turnout.read,
@@ -224,9 +245,12 @@ class Communicator:
         op: Op = "sum",
         root: int = 0,
         dtype: DtypeName | None = None,
+        compress: Format | None = None,
     ) -> Any:
         """As allreduce, but only the root's `recv` changes."""
-        return self._block(self.ireduce(send, recv, op=op, root=root, dtype=dtype))
+        return self._block(
+            self.ireduce(send, recv, op=op, root=root, dtype=dtype, compress=compress)
+        )
 
     def ireduce(
         self,
@@ -236,10 +260,18 @@ class Communicator:
         op: Op = "sum",
         root: int = 0,
         dtype: DtypeName | None = None,
+        compress: Format | None = None,
     ) -> "Future[Any]":
         recv = send if recv is None else recv
         return self._start(
-            "reduce", send, recv, op=op, root=root, dtype=dtype, receives=root == self.rank
+            "reduce",
+            send,
+            recv,
+            op=op,
+            root=root,
+            dtype=dtype,
+            compress=compress,
+            receives=root == self.rank,
         )
 
     def allgather(self, send: Any, recv: T) -> T:
@@ -250,15 +282,27 @@ class Communicator:
         return self._start("allgather", send, recv)
 
     def reduce_scatter(
-        self, send: Any, recv: T, *, op: Op = "sum", dtype: DtypeName | None = None
+        self,
+        send: Any,
+        recv: T,
+        *,
+        op: Op = "sum",
+        dtype: DtypeName | None = None,
+        compress: Format | None = None,
     ) -> T:
         """Reduces all ranks' `send`, and gives rank r the r-th of its equal parts."""
-        return self._block(self.ireduce_scatter(send, recv, op=op, dtype=dtype))
+        return self._block(self.ireduce_scatter(send, recv, op=op, dtype=dtype, compress=compress))
 
     def ireduce_scatter(
-        self, send: Any, recv: T, *, op: Op = "sum", dtype: DtypeName | None = None
+        self,
+        send: Any,
+        recv: T,
+        *,
+        op: Op = "sum",
+        dtype: DtypeName | None = None,
+        compress: Format | None = None,
     ) -> "Future[T]":
-        return self._start("reduce_scatter", send, recv, op=op, dtype=dtype)
+        return self._start("reduce_scatter", send, recv, op=op, dtype=dtype, compress=compress)
 
     def barrier(self) -> None:
         """Returns once every rank has called it."""
@@ -287,6 +331,7 @@ class Communicator:
         op: str | None = None,
         root: int | None = None,
         dtype: str | None = None,
+        compress: str | None = None,
         sends: bool = True,
         receives: bool = True,
         trailing: Sequence[int] = (),
@@ -294,8 +339,8 @@ class Communicator:
     ) -> "Future[Any]":
         extras = []
         if collective not in ("broadcast", "allgather"):
-            _check_choice("op", str(op), OPS)
-            extras.append(OPS[str(op)])
+            check_choice("op", str(op), OPS)
+            extras.append(with_format(OPS[str(op)], compress))
         if root is not None:
             extras.append(checked_int("root", root))
         source = Buffer("send", send, writable=receives and recv is send)

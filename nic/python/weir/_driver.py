@@ -10,14 +10,14 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from weir._buffer import Buffer
 from weir._errors import ArgumentError, Error, ResourceError, SwitchWarning
-from weir._library import Options, checked_int, failure, lib
-from weir._quorum import Lateness, Quorum, raw_quorum, read_lateness
+from weir._library import FORMATS, Options, check_choice, checked_int, failure, lib
+from weir._quorum import Lateness, raw_quorum, read_lateness
 from weir._serial import Serial, may_wait, pool, start_thread
 from weir._signals import TreeSignals, read_signals
 
@@ -73,34 +73,35 @@ def open_rendezvous(host: str) -> str:
     return os.fsdecode(address.value)
 
 
-def _options(
-    *,
-    switches: str | None = None,
-    token: str | None = None,
-    transport: str | None = None,
-    timeout: float | None = None,
-    reproducible: bool | None = None,
-    quorum: Quorum | None = None,
-    threads: int | None = None,
-    rank_trees: str | None = None,
-    rendezvous: str | None = None,
-) -> Options:
-    if timeout is not None and not timeout > 0:
-        raise ArgumentError(f"timeout must be above 0 seconds, not {timeout}")
-    if threads is not None and checked_int("threads", threads) < 1:
-        raise ArgumentError(f"threads must be at least 1, not {threads}")
-    return Options(
-        size=ctypes.sizeof(Options),
-        switches=_text("switches", switches),
-        token=_text("token", token),
-        transport=_text("transport", transport),
-        timeout=timeout or 0,
-        reproducible=0 if reproducible is None else 1 if reproducible else -1,
-        quorum=ctypes.pointer(raw_quorum(quorum)),
-        threads=threads or 0,
-        rank_trees=_text("rank_trees", rank_trees),
-        rendezvous=_text("rendezvous", rendezvous),
-    )
+def _seconds(name: str, value: float) -> float:
+    if not value > 0:
+        raise ArgumentError(f"{name} must be above 0 seconds, not {value}")
+    return value
+
+
+def _count(name: str, value: int) -> int:
+    if checked_int(name, value) < 1:
+        raise ArgumentError(f"{name} must be at least 1, not {value}")
+    return value
+
+
+# The fields of weir_options that are not text.
+_CONVERTERS: dict[str, Callable[[str, Any], object]] = {
+    "timeout": _seconds,
+    "reproducible": lambda _, is_on: 1 if is_on else -1,
+    "quorum": lambda _, quorum: ctypes.pointer(raw_quorum(quorum)),
+    "threads": _count,
+}
+
+
+def _options(given: Mapping[str, Any]) -> Options:
+    """What is absent or None stays 0, for which libweir reads the environment."""
+    options = Options(size=ctypes.sizeof(Options))
+    for name, value in given.items():
+        check_choice("an option", name, [field[0] for field in Options._fields_[1:]])
+        if value is not None:
+            setattr(options, name, _CONVERTERS.get(name, _text)(name, value))
+    return options
 
 
 class Driver:
@@ -108,6 +109,8 @@ class Driver:
         self.rank: int = lib.weir_comm_rank(handle)
         self.size: int = lib.weir_comm_size(handle)
         self.transport: str = lib.weir_comm_transport(handle).decode()
+        code = lib.weir_comm_format(handle)
+        self.compress = next(name for name in FORMATS if FORMATS[name] == code)
         self._handle: ctypes.c_void_p | None = handle
         self._pid = os.getpid()
         self._lock = threading.RLock()  # Reentrant, since a signal handler may call abort().
@@ -137,14 +140,14 @@ class Driver:
     ) -> "Driver":
         """`watch` is called now and then until all ranks are there, and may raise to give up."""
         place = (checked_int("size", size), _text("job", job), checked_int("rank", rank))
-        return cls._join(lib.weir_comm_init_rank, (*place, _options(**options)), watch)
+        return cls._join(lib.weir_comm_init_rank, (*place, _options(options)), watch)
 
     def regroup(self, members: Sequence[int | None], job: str | None, **options: Any) -> "Driver":
         for member in members:
             if member is not None and checked_int("a member", member) < 0:
                 raise ArgumentError(f"members has {member}; a new rank is None")
         ranks = (ctypes.c_int * len(members))(*(-1 if each is None else each for each in members))
-        arguments = (ranks, len(members), _text("job", job), _options(**options))
+        arguments = (ranks, len(members), _text("job", job), _options(options))
         self.check_usable()
 
         def regroup(made: object, *rest: object) -> int:

@@ -2,9 +2,10 @@
 
 import ctypes
 import sysconfig
+from collections.abc import Iterable
 from ctypes import POINTER, c_char_p, c_double, c_int, c_long, c_size_t, c_void_p
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from weir._errors import BY_STATUS, ArgumentError, Error
 
@@ -14,6 +15,7 @@ class Dtype(NamedTuple):
     size: int
 
 
+DtypeName = Literal["f32", "f64", "f16", "bf16", "i8", "u8", "i32", "i64"]
 DTYPES = {
     "f32": Dtype(0, 4),
     "f64": Dtype(1, 8),
@@ -25,6 +27,12 @@ DTYPES = {
     "i64": Dtype(7, 8),
 }
 OPS = {"sum": 0, "avg": 1, "min": 2, "max": 3, "prod": 4}
+FORMATS = {"off": 1, "bf16": 2, "int8": 3}
+
+
+def check_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in list(choices):
+        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def checked_int(name: str, value: int) -> int:
@@ -57,6 +65,7 @@ class Options(ctypes.Structure):
         ("threads", c_long),
         ("rank_trees", c_char_p),
         ("rendezvous", c_char_p),
+        ("compress", c_char_p),
     )
 
 
@@ -74,6 +83,9 @@ _SIGNATURES: dict[str, tuple[type | None, tuple[type, ...]]] = {
     "weir_comm_rank": (c_int, (c_void_p,)),
     "weir_comm_size": (c_int, (c_void_p,)),
     "weir_comm_transport": (c_char_p, (c_void_p,)),
+    "weir_comm_format": (c_int, (c_void_p,)),
+    "weir_op_with_format": (c_int, (c_int, c_int)),
+    "weir_round_with_feedback": (c_int, (c_void_p, c_void_p, c_size_t, c_int, c_int)),
     "weir_comm_signals": (c_int, (c_void_p, c_void_p, c_int, POINTER(c_int))),
     "weir_comm_lateness": (c_int, (c_void_p, c_void_p)),
     "weir_comm_register": (c_int, (c_void_p, c_void_p, c_size_t)),

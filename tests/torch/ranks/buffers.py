@@ -69,6 +69,38 @@ def check_averages_bf16_and_complex():
     assert (COMM.allreduce(one, dtype="bf16").astype(np.uint32) << 16).view(np.float32) == SIZE
 
 
+def check_a_job_and_a_call_choose_the_format():
+    """Beside 127, int8 rounds 0.3 to 0, and bf16 keeps 8 of its bits."""
+    as_bf16 = 154 / 512
+
+    def sum_of_small(call, length=16384, **options):
+        send = np.tile(np.float32([127, 0.3]) * (RANK == 0), length // 2)
+        recv = np.zeros(length // SIZE if "scatter" in call.__name__ else length, "f4")
+        call(send, recv, **options)
+        return recv[1]
+
+    with another("bf16", compress="bf16") as comm, comm.regroup(range(SIZE)) as regrouped:
+        assert (COMM.compress, comm.compress, regrouped.compress) == ("off", "bf16", "bf16")
+        assert sum_of_small(comm.allreduce) == as_bf16
+        assert sum_of_small(comm.allreduce, 16382) == np.float32(0.3)
+        assert sum_of_small(comm.allreduce, compress="off") == np.float32(0.3)
+        assert sum_of_small(comm.allreduce, compress="int8") == 0
+    for call, options in (
+        (COMM.allreduce, {}),
+        (COMM.allreduce_quorum, {"quorum": weir.Quorum("all")}),
+        (COMM.reduce_scatter, {}),
+    ):
+        assert sum_of_small(call, 2 * SIZE, compress="bf16", **options) == as_bf16
+    assert sum_of_small(COMM.reduce, 2, compress="bf16") == (as_bf16 if RANK == 0 else 0)
+
+
+def check_rounding_with_feedback():
+    buffer, residual = np.float32([[127, 9], [0.25, 9]]), np.float32([0, 0.5])
+    weir.round_with_feedback(buffer[:, 0], residual, "int8")
+    assert buffer.tolist() == [[127, 9], [1, 9]]
+    assert residual.tolist() == [0, -0.25]
+
+
 def check_any_buffer_can_be_moved():
     assert COMM.broadcast(b"weir" if RANK == 1 else bytearray(4), root=1) == b"weir"
     assert COMM.allgather(bytes([RANK]), bytearray(SIZE)) == bytes(range(SIZE))
@@ -138,6 +170,11 @@ def check_bad_arguments_change_nothing():
         "root": lambda: COMM.broadcast(ones, root=SIZE),
         "out of range": lambda: COMM.broadcast(ones, root=1 << 32),
         "overlap": lambda: COMM.allreduce(ones[1:], ones[:-1]),
+        "compress must be": lambda: COMM.allreduce(ones, compress="fp8"),
+        "not the sum of f64": lambda: COMM.allreduce(ones, compress="int8"),
+        "off, bf16 or int8": lambda: another("job", compress="fp8"),
+        "not 'colour'": lambda: COMM.regroup(range(SIZE), colour="red"),
+        "a float32 for each": lambda: weir.round_with_feedback(ones.astype("f4"), ones, "int8"),
         "timeout": lambda: another("job", timeout=0),
         "NUL": lambda: another("a\0b"),
     }.items():

@@ -13,6 +13,7 @@ class LoneEngine:
     """On one rank, every collective gives its input."""
 
     has_calls = False
+    compress = "off"
 
     def __init__(self) -> None:
         self._is_closed = False

@@ -1,5 +1,6 @@
 """The backend of a process group. It is Python, so nothing is compiled against PyTorch."""
 
+import threading
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -12,6 +13,7 @@ from weir import _errors as errors
 from weir._driver import running_future
 from weir.torch._collectives import Collectives
 from weir.torch._compiler import never_compiled
+from weir.torch._compress import Options
 from weir.torch._membership import Membership
 from weir.torch._reconfigure import Handles
 from weir.torch._rendezvous import Rendezvous, effective_timeout
@@ -20,6 +22,9 @@ from weir.torch._tracker import Tracker
 from weir.torch._work import Record, Work
 
 _c10d = torch._C._distributed_c10d
+
+# While a group is split, this has the `options` that the caller gave; see _patches.py.
+splitting = threading.local()
 
 
 def register_for_all_devices(group: dist.ProcessGroup, backend: Any) -> None:
@@ -79,12 +84,13 @@ class Controls(Collectives):
         if own.rank not in ranks:
             return None
         rendezvous = Rendezvous(store, list(ranks).index(own.rank), len(ranks), timeout)
-        return Membership(rendezvous, "split", nccl_options=self._nccl_options(opts))
+        return Membership(rendezvous, "split", options=self._options_for_part(opts))
 
-    def _nccl_options(self, given: Any) -> Any:
+    def _options_for_part(self, given: Any) -> Any:
         """PyTorch passes a copy of the group's own options where the caller has given none."""
+        given = getattr(splitting, "options", None) or given
         is_own = given is None or given.backend in ("weir", "gloo")
-        return self._own.nccl.options if is_own else given
+        return self._own.options if is_own and not isinstance(given, Options) else given
 
 
 @never_compiled
@@ -126,7 +132,7 @@ class WeirBackend(Controls, _c10d.Backend):  # type: ignore[name-defined]
         membership = Membership(
             Rendezvous(store, rank, size, opts._timeout),
             "merge",
-            nccl_options=self._nccl_options(opts),
+            options=self._options_for_part(opts),
         )
         return WeirBackend(membership, opts._timeout)
 
@@ -189,7 +195,7 @@ class ReconfigurableBackend(WeirBackend):
         store = self._handles.meeting_place(opts.uuid, ordered, timeout)
         rendezvous = Rendezvous(store, rank, len(ordered), timeout)
         groups_made = max(rendezvous.exchange("groups", _world.group_count))
-        self._membership = Membership(rendezvous, "regroup", nccl_options=self._options)
+        self._membership = Membership(rendezvous, "regroup", options=self._options)
         self._place = rank, len(ordered)
         self._tracker = Tracker(self._tracker.timeout)  # The old ranks' calls may still fail.
         self._update_pytorch(groups_made)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from weir._compress import round_at, with_format
+from weir._driver import Callback, Driver
 from weir._errors import ArgumentError
 from weir._library import DTYPES, OPS, Dtype
 
@@ -39,6 +41,13 @@ _BOOL_OPS = {
 # Each bit travels as a byte of its own. The lowest bit of a sum is the exclusive or.
 _BITWISE_OPS = {"BAND": "min", "BOR": "max", "BXOR": "sum"}
 _WIDENED = {torch.int16: torch.int32, torch.uint16: torch.int32, torch.uint32: torch.int64}
+# What a job's format applies to, as in libweir. Pieces of a call must follow the whole of it.
+_COMPRESSED_TYPES = {
+    "off": (),
+    "bf16": (torch.float32, torch.complex64),
+    "int8": (torch.float32, torch.complex64, torch.bfloat16, torch.float16, torch.complex32),
+}
+_LEAST_COMPRESSED_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,12 @@ class Reduction:
     element: Dtype
     factor: Any = None  # What to multiply the input by.
     is_bitwise: bool = False
+
+    def format_for(self, setting: str, tensors: Sequence[torch.Tensor]) -> str:
+        is_sum = self.op in (OPS["sum"], OPS["avg"])
+        is_large = sum(each.numel() * each.itemsize for each in tensors) >= _LEAST_COMPRESSED_BYTES
+        applies = is_sum and is_large and tensors[0].dtype in _COMPRESSED_TYPES[setting]
+        return setting if applies else "off"
 
 
 def find_reduction(dtype: torch.dtype, op: dist.ReduceOp) -> Reduction:
@@ -87,12 +102,22 @@ class Call:
     extras: tuple[int, ...] = ()  # The operation and the root, for the collectives that have them.
     finish: Callable[[], None] = lambda: None  # Copies the target to where the caller wants it.
     timeout: float | None = None  # Seconds. None leaves that of the call before.
+    compress: str = "off"
+    residual: torch.Tensor | None = None  # For error feedback, which changes the source.
 
     @property
     def tensor(self) -> torch.Tensor | None:
         return self.target if self.source is None else self.source
 
-    def arguments(self) -> tuple[int | None, ...]:
+    def start(self, driver: Driver, done: Callback) -> None:
+        """Its tensors must be in host memory, and its source ready."""
+        arguments = self._arguments()
+        if self.residual is not None:
+            source, _, count, dtype, *_ = arguments
+            round_at(source, self.residual.data_ptr(), count, dtype, self.compress)
+        driver.start(self.collective, arguments, done, self.timeout)
+
+    def _arguments(self) -> tuple[int, ...]:
         tensor = self.tensor
         if tensor is None:
             return ()
@@ -209,8 +234,12 @@ def make_call(
     size: int,
     reduction: Reduction | None = None,
     root: int | None = None,
+    compress: str = "off",
 ) -> Call:
-    """`inputs` count as one tensor, laid end to end, and so do `outputs`. One may be empty."""
+    """`inputs` count as one tensor, laid end to end, and so do `outputs`. One may be empty.
+
+    `compress` is a job's setting, and so leaves some calls exact.
+    """
     _check(collective, inputs, outputs, size)
     if root is not None and not 0 <= root < size:
         raise ArgumentError(f"the root of {collective} must be from 0 to {size - 1}, not {root}")
@@ -220,7 +249,8 @@ def make_call(
     factor = None
     if reduction is not None:
         dtype, factor = reduction.held_as, reduction.factor
-        call.element, call.extras = reduction.element, (reduction.op,)
+        call.element, call.compress = reduction.element, reduction.format_for(compress, inputs)
+        call.extras = (with_format(reduction.op, call.compress),)
     if root is not None:
         call.extras += (root,)
 

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from weir._errors import ArgumentError, MismatchError
 from weir.torch._call import Call, Reduction, find_reduction, is_dense, make_call
 from weir.torch._compiler import never_compiled
+from weir.torch._compress import format_of_block
 from weir.torch._membership import Membership
 from weir.torch._side import Parts, Transfer
 from weir.torch._tracker import Tracker
@@ -371,7 +372,9 @@ class Collectives:
         root: int | None = None,
     ) -> Call:
         self._tracker.hazards.wait(inputs, outputs)
-        return make_call(collective, inputs, outputs, self._own.size, reduction, root)
+        own = self._own
+        compress = format_of_block() or own.engine.compress
+        return make_call(collective, inputs, outputs, own.size, reduction, root, compress)
 
     def _start(
         self, kind: str, calls: list[Call], inputs: Tensors, outputs: Tensors, opts: Any

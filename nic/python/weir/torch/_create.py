@@ -22,7 +22,7 @@ def create(request: Any, options: object) -> Any:
     rendezvous = Rendezvous(request.store, rank, size, timeout)
     if not _stock.has_default_group_fallen_back():
         try:
-            own = Membership(rendezvous, request.group_id, nccl_options=options, may_fall_back=True)
+            own = Membership(rendezvous, request.group_id, options=options, may_fall_back=True)
         except FellBackError:
             pass
         else:

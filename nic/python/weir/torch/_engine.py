@@ -23,6 +23,7 @@ class Engine:
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
+        self.compress = driver.compress
         self._lock = threading.RLock()
         self._stages: dict[torch.device, Stage] = {}
         self._feeder = Serial()
@@ -36,12 +37,8 @@ class Engine:
             stage = self._stage_for(call.tensor)
             is_ready = stage is None and after is None
             if is_ready and self._unstarted == 0 and not self.driver.is_full:
-                self.driver.start(
-                    call.collective,
-                    call.arguments(),
-                    lambda error, held=call: settle(future, error, held.finish),  # type: ignore[misc]
-                    call.timeout,
-                )
+                # The callback holds the call, and so keeps its tensors alive.
+                call.start(self.driver, lambda error: settle(future, error, call.finish))
             else:
                 ready = None if stage is None else stage.mark()
                 self._unstarted += 1
@@ -114,7 +111,7 @@ class Engine:
         try:
             if stage is None:
                 prepare()
-                self.driver.start(call.collective, call.arguments(), fail, call.timeout)
+                call.start(self.driver, fail)
             else:
                 stage.feed(call, ready, prepare, fail)
         except Exception as error:

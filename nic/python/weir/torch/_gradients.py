@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from weir._communicator import DtypeName
 from weir._errors import ArgumentError
+from weir._library import DtypeName
 
 _DTYPES: dict[torch.dtype, DtypeName] = {
     torch.float32: "f32",

@@ -1,5 +1,6 @@
 """A DDP communication hook: ranks reduce within their host, and one of them uses the switch."""
 
+import os
 import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -11,9 +12,12 @@ import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
 from weir import _errors as errors
+from weir._compress import Format
+from weir._library import FORMATS, check_choice
 from weir.torch._address import this_machine
 from weir.torch._call import find_reduction, is_dense, make_call
 from weir.torch._engine import Engine
+from weir.torch._feedback import Residuals
 from weir.torch._rendezvous import FellBackError, Rendezvous
 from weir.torch._stock import create_stock_group
 from weir.torch._work import torch_future
@@ -34,6 +38,8 @@ class HookState:
     """The state for `allreduce_hook`. Every rank of the group makes one, at the same point.
 
     Ranks with the same `host` reduce among themselves first. The lowest is their leader.
+    `compress` replaces WEIR_COMPRESS for what leaders send. With `error_feedback`, a leader adds
+    what rounding took from its gradients to those of the next step.
     """
 
     def __init__(
@@ -42,13 +48,25 @@ class HookState:
         *,
         host: str | None = None,
         timeout: timedelta = dist.default_pg_timeout,
+        compress: Format | None = None,
+        error_feedback: bool = False,
     ) -> None:
+        if compress is not None:
+            check_choice("compress", compress, FORMATS)
+        if (
+            error_feedback
+            and (compress or os.environ.get("WEIR_COMPRESS") or "off").lower() == "off"
+        ):
+            raise errors.ArgumentError(
+                "error_feedback needs compression; pass compress, or set WEIR_COMPRESS"
+            )
         self._group = dist.group.WORLD if process_group is None else process_group
         rank, size = dist.get_rank(self._group), dist.get_world_size(self._group)
         self._saved: dict[str, Any] = {
             "ranks": dist.get_process_group_ranks(self._group),
             "hosts": {} if host is None else {rank: host},
             "timeout": timeout,
+            "options": {"compress": compress, "error_feedback": error_feedback},
         }
         store = dist.PrefixStore(
             "hook", dist.distributed_c10d._get_process_group_store(self._group)
@@ -61,6 +79,7 @@ class HookState:
             by_host.setdefault(name, []).append(each)
 
         self._pending: list[_Bucket] = []
+        self._residuals = Residuals() if error_feedback else None
         self._engine: Engine | None = None
         self._local_group: dist.ProcessGroup | None = None
         self._report = bytearray(_REPORT_BYTES)  # The leader's error, if it has one.
@@ -70,7 +89,10 @@ class HookState:
             return  # Its own gradients are the average.
         try:
             driver = rendezvous.join(
-                "hook", [ranks[0] for ranks in by_host.values()], may_fall_back=True
+                "hook",
+                [ranks[0] for ranks in by_host.values()],
+                may_fall_back=True,
+                compress=compress,
             )
         except FellBackError:
             self._has_fallen_back = True
@@ -97,7 +119,12 @@ class HookState:
                 f"this HookState is a copy of one for ranks {saved['ranks']}, which are not "
                 "those of the default group; make a new one"
             )
-        HookState.__init__(self, host=saved["hosts"].get(dist.get_rank()), timeout=saved["timeout"])
+        HookState.__init__(
+            self,
+            host=saved["hosts"].get(dist.get_rank()),
+            timeout=saved["timeout"],
+            **saved.get("options", {}),
+        )
 
     def _average(self, bucket: dist.GradBucket) -> torch.futures.Future:
         if not hasattr(self, "_group"):
@@ -106,7 +133,7 @@ class HookState:
         if self._has_fallen_back or not is_dense(gradients):
             averaged = default_hooks.allreduce_hook(self._group, bucket)
         else:
-            averaged = self._start(gradients)
+            averaged = self._start(gradients, bucket.parameters())
         if bucket.is_last():
             self._share()
         elif len(self._pending) == 1 and torch._C._current_graph_task_id() != -1:
@@ -114,7 +141,9 @@ class HookState:
             torch.autograd.Variable._execution_engine.queue_callback(self._share)
         return averaged
 
-    def _start(self, gradients: torch.Tensor) -> torch.futures.Future:
+    def _start(
+        self, gradients: torch.Tensor, parameters: list[torch.Tensor]
+    ) -> torch.futures.Future:
         gradients.div_(self._group.size())  # Divide first, as DDP does, to avoid overflow.
         bucket = _Bucket(gradients, torch_future([gradients]))
         summed = [torch.view_as_real(gradients) if gradients.is_complex() else gradients]
@@ -122,7 +151,11 @@ class HookState:
             bucket.intra_node = self._local_group.reduce(summed, dist.ReduceOptions())
         if self._engine is not None:
             reduction = find_reduction(summed[0].dtype, _SUM)
-            call = make_call("allreduce", summed, summed, self._engine.driver.size, reduction)
+            hosts = self._engine.driver.size
+            compress = self._engine.compress if hosts > 1 else "off"
+            call = make_call("allreduce", summed, summed, hosts, reduction, compress=compress)
+            if self._residuals is not None and call.compress != "off":
+                call.residual = self._residuals.of(parameters, call.length)
             try:
                 bucket.inter_node = self._engine.submit(call, after=bucket.intra_node)
             except errors.Error as error:  # _share() raises it, on all of the host's ranks.
@@ -155,8 +188,16 @@ class HookState:
             share.wait()
         if failure is not None:
             raise failure
+        self._forget_after_overflow(buckets)
         for bucket in buckets:
             bucket.averaged.set_result(bucket.gradients)
+
+    def _forget_after_overflow(self, buckets: list[_Bucket]) -> None:
+        """A GradScaler skips the step and changes its scale, which no residual then has."""
+        if self._residuals is None or self._engine is None:
+            return
+        if not all(bucket.gradients.isfinite().all() for bucket in buckets):
+            self._residuals.clear()
 
     def _share_failure(
         self, local_group: dist.ProcessGroup, failure: BaseException | None

@@ -9,6 +9,7 @@ from weir._driver import unwinding
 from weir._errors import ArgumentError
 from weir._serial import Serial, pool
 from weir.torch._alone import LoneEngine
+from weir.torch._compress import Options
 from weir.torch._engine import Engine
 from weir.torch._links import Links
 from weir.torch._nccl import NcclSide
@@ -26,12 +27,10 @@ class Membership:
         rendezvous: Rendezvous,
         label: str,
         *,
-        nccl_options: Any = None,
+        options: Any = None,
         may_fall_back: bool = False,
     ) -> None:
-        if not (nccl_options is None or is_for_nccl(nccl_options)):
-            kind = type(nccl_options).__qualname__
-            warnings.warn(f"Weir has no use for a group's {kind}", RuntimeWarning, 1)
+        self.options = _own_options(options)
         self.store, self.rank, self.size = rendezvous.store, rendezvous.rank, rendezvous.size
         self.engine: Engine | LoneEngine = LoneEngine()
         listener, address = _listen(rendezvous)
@@ -39,7 +38,12 @@ class Membership:
         try:
             addresses = rendezvous.exchange("links", address)
             if self.size > 1:
-                driver = rendezvous.join(label, list(range(self.size)), may_fall_back=may_fall_back)
+                driver = rendezvous.join(
+                    label,
+                    list(range(self.size)),
+                    may_fall_back=may_fall_back,
+                    compress=self.options.compress,
+                )
                 assert driver is not None
                 self.engine = Engine(driver)
         except BaseException:
@@ -48,7 +52,7 @@ class Membership:
             raise
         links = Links(listener, self.rank, addresses, rendezvous.secret)
         self.side = Side(links, self.rank, self.size)
-        self.nccl = NcclSide(self.store, self.rank, self.size, nccl_options)
+        self.nccl = NcclSide(self.store, self.rank, self.size, self.options.nccl)
         weakref.finalize(self, _close, self.engine, links)
 
     def abort(self, reason: str) -> None:
@@ -77,6 +81,15 @@ class Membership:
         background = Serial()
         background.put(self.engine.close)
         background.put(pool().remove_user)
+
+
+def _own_options(given: Any) -> Options:
+    if isinstance(given, Options):
+        return given
+    if given is None or is_for_nccl(given):
+        return Options(nccl=given)
+    warnings.warn(f"Weir has no use for a group's {type(given).__qualname__}", RuntimeWarning, 1)
+    return Options()
 
 
 def _listen(rendezvous: Rendezvous) -> tuple[socket.socket | None, Address]:

@@ -15,8 +15,9 @@ from torch.distributed import distributed_c10d
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.nn.parallel import DistributedDataParallel
 
-from weir.torch._backend import WeirBackend, register_for_all_devices
+from weir.torch._backend import WeirBackend, register_for_all_devices, splitting
 from weir.torch._compiler import never_compiled
+from weir.torch._compress import Options
 from weir.torch._group import WeirGroup
 from weir.torch._stock import has_default_group_fallen_back
 from weir.torch._work import Work, last_asked
@@ -161,6 +162,16 @@ def _for_backends() -> None:
         if data.get("backend_name") == "custom":
             data["backend_name"] = model.process_group.name()
         return data
+
+    # PyTorch's C++ gives the backend a copy of the options, which lacks what Python added to them.
+    @_patch("split_group", dist.ProcessGroup)
+    def split(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        given = (*arguments, *options.values())
+        splitting.options = next((each for each in given if isinstance(each, Options)), None)
+        try:
+            return original(*arguments, **options)
+        finally:
+            del splitting.options
 
     # PyTorch registers a shrunk backend as Gloo or NCCL, and its C++ then casts it to that class.
     @_patch("_create_shrunk_process_group", distributed_c10d)

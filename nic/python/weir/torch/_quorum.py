@@ -12,6 +12,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from weir import _errors as errors
 from weir._communicator import Communicator
+from weir._compress import Format
+from weir._library import FORMATS, check_choice
 from weir._quorum import EVERYONE, Lateness, Quorum, Turnout
 from weir.torch._gradients import Gradients, common_dtype
 from weir.torch._overlap import Overlap
@@ -65,6 +67,7 @@ class QuorumOptimizer(torch.optim.Optimizer):
         *,
         timeout: timedelta = dist.default_pg_timeout,
         overlap: bool = True,
+        compress: Format | None = None,
     ) -> None:
         # Skip the base class's constructor: __getattr__ exposes the inner optimiser's state.
         self.optimizer = optimizer
@@ -80,6 +83,8 @@ class QuorumOptimizer(torch.optim.Optimizer):
         self._quorum = quorum or Quorum()
         self.turnout: Turnout | None = None
 
+        if compress is not None:
+            check_choice("compress", compress, FORMATS)
         if self._quorum.ranks is None and not os.environ.get("WEIR_QUORUM"):
             raise errors.ArgumentError(
                 "no quorum is set; pass weir.Quorum(ranks), or set WEIR_QUORUM"
@@ -92,7 +97,9 @@ class QuorumOptimizer(torch.optim.Optimizer):
         if size == 1:
             return  # No rank can be late, so DDP's own averaging stays.
         try:
-            driver = rendezvous.join("quorum", list(range(size)), self._quorum, may_fall_back=True)
+            driver = rendezvous.join(
+                "quorum", list(range(size)), self._quorum, may_fall_back=True, compress=compress
+            )
         except FellBackError:
             return
         assert driver is not None

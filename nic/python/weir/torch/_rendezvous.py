@@ -120,6 +120,7 @@ class Rendezvous:
         members: list[int],
         quorum: Quorum = EVERYONE,
         may_fall_back: bool = False,
+        compress: str | None = None,
     ) -> Driver | None:
         """Every rank calls this, and those in `members` get a driver. All raise, or none does."""
         driver = None
@@ -134,6 +135,7 @@ class Rendezvous:
                         f"{self._prefix}.{label[:8]}.{self._name}",
                         timeout=effective_timeout(self._timeout),
                         quorum=quorum,
+                        compress=compress,
                         rendezvous=self._meeting_place(members),
                         watch=self._stop_if_decided,
                     )

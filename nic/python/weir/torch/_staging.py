@@ -21,6 +21,7 @@ from weir.torch._call import Call
 
 PIECE_BYTES = 4 << 20
 BUFFERS = 8
+_BLOCK = 32  # The elements that share a scale in int8.
 
 
 class Stage:
@@ -66,6 +67,8 @@ class Stage:
 
             rows = self._driver.size if call.collective in ("allgather", "reduce_scatter") else 1
             step = self._piece_bytes // (rows * call.tensor.element_size())
+            if call.compress != "off":
+                step -= step % _BLOCK
             if call.length > step:
                 self._compare_lengths(call, fail)
             for start in range(0, max(call.length, 1), step):
@@ -94,7 +97,8 @@ class Stage:
                 fail(error)
 
         check = Call("allreduce", bounds, bounds, 2, DTYPES["i64"], (OPS["max"],))
-        self._driver.start(check.collective, check.arguments(), done, call.timeout)
+        check.timeout = call.timeout
+        check.start(self._driver, done)
 
     def _take_buffer(self) -> tuple[torch.Tensor, Any]:
         while True:
@@ -115,6 +119,8 @@ class Stage:
             whole = buffer.view(call.tensor.dtype)[: rows * width].view(rows, width)
             own = whole[self._driver.rank].unsqueeze(0) if rows > 1 else whole
             piece = dataclasses.replace(call, length=width)
+            if call.residual is not None:
+                piece.residual = call.residual[columns]
             if call.source is not None:
                 piece.source = own if call.collective == "allgather" else whole
                 there = call.source.view(len(piece.source), call.length)[:, columns]
@@ -126,7 +132,7 @@ class Stage:
                 there = call.target.view(len(piece.target), call.length)[:, columns]
                 copy_up = functools.partial(there.copy_, piece.target, non_blocking=True)
             done = functools.partial(self._return_piece, buffer, copy_up, fail)
-            self._driver.start(piece.collective, piece.arguments(), done, call.timeout)
+            piece.start(self._driver, done)
         except Exception:
             self._free.put((buffer, None))
             raise
