@@ -62,11 +62,12 @@ bool StagedCommunicator::poll(uint64_t ticket) {
   const bool had_worker = wants_worker();
   tickets_.on_poll();
   if (is_driven_) {
-    if (had_worker) notify_driver();
+    if (had_worker && !wants_worker()) notify_driver();
   } else if (!tickets_.is_done(ticket) && !has_failed_) {
     drive(lock, Role::kTurn);
     leave_to_background();
   }
+  tickets_.after_poll();
   return tickets_.is_done(ticket) || has_failed_;
 }
 

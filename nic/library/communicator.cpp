@@ -131,12 +131,13 @@ bool Communicator::poll(uint64_t ticket) {
   const bool had_worker = wants_worker();
   tickets_.on_poll();
   if (is_driven()) {
-    if (had_worker) notify_driver();
+    if (had_worker && !wants_worker()) notify_driver();
   } else if (!tickets_.is_done(ticket) && !has_failed()) {
     drive(
         lock, [] { return true; }, 1);
     leave_to_background();
   }
+  tickets_.after_poll();
   return tickets_.is_done(ticket) || has_failed();
 }
 

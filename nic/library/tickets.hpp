@@ -24,6 +24,7 @@ class Tickets {
                               kMaxCallsInFlight));
     }
     post();
+    if (!any_open()) stepped_at_ = kNever;
     return ++issued_;
   }
   uint64_t last() const { return issued_; }
@@ -39,12 +40,24 @@ class Tickets {
     return polled_until_ != Time() && any_open() && Clock::now() < polled_until_;
   }
   Time polled_until() const { return polled_until_; }
-  void on_poll() { polled_until_ = Clock::now() + kPollPatience; }
+  // A caller that was away for long, because it computes or shares its processor, is no substitute
+  // for a thread that a packet wakes.
+  void on_poll() {
+    const Time now = Clock::now();
+    if (stepped_at_ != kNever && now - stepped_at_ > kLongAbsence)
+      unreliable_until_ = now + kPollPatience;
+    polled_until_ = now < unreliable_until_ ? Time() : now + kPollPatience;
+  }
+  void after_poll() { stepped_at_ = Clock::now(); }
 
  private:
+  static constexpr Duration kLongAbsence = std::chrono::milliseconds(1);
+
   uint64_t issued_ = 0;
   uint64_t finished_ = 0;
   Time polled_until_;
+  Time unreliable_until_;
+  Time stepped_at_ = kNever;  // The end of the last poll since calls were opened.
 };
 
 }  // namespace weir::host

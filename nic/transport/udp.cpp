@@ -100,7 +100,7 @@ size_t Socket::send(const wire::Endpoint& to, std::span<const Packet> packets, b
   if (packets.size() > 1) staging = staging_.borrow();
   SendBatch batch(uses_gso_ && may_use_gso, staging.get());
   for (const auto& [head, body, is_input] : packets) {
-    prefetch_next_page(body);
+    if (is_input) prefetch_next_page(body);
     batch.add({to}, head, body);
   }
   size_t taken = batch.send(socket_);

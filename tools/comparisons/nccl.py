@@ -78,6 +78,9 @@ def net_cases() -> Generator[Case, None, None]:
 
 def cases() -> Generator[Case, None, None]:
     yield from collnet_cases("over loopback", alone(SUMS.ranks), SUMS, LOOPBACK | UDP)
+    # NCCL's proxy spins, so only with one rank does the switch have a CPU of its own on two.
+    single = Workload(1, SUMS.size, calls=1)
+    yield from collnet_cases("of one rank over loopback", alone(1), single, LOOPBACK | UDP)
     yield from net_cases()
     with bridged_lab() as lab:
         shape(lab, 1)
