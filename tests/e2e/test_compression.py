@@ -49,7 +49,9 @@ def test_the_jobs_setting(check, more):
 
 
 def test_an_unknown_format_is_refused(run, program):
-    job = run("weir", "run", "-n", 1, "--", program, "zeros", env={"WEIR_COMPRESS": "fp8"}, status=1)
+    job = run(
+        "weir", "run", "-n", 1, "--", program, "zeros", env={"WEIR_COMPRESS": "fp8"}, status=1
+    )
     assert "WEIR_COMPRESS" in job.stderr
     assert "off, bf16 or int8" in job.stderr
 
@@ -66,7 +68,21 @@ def test_bench_checks_compressed_sums_and_fewer_bytes_reach_the_switch(managed, 
 
 def test_bench_times_no_integers_that_have_wrapped_to_zeros(managed, spawn):
     switch = managed().start()
-    bench = ("weir", "bench", "allreduce", "-d", "int8", "-b", "64K", "-e", "64K", "-n", 30, "-w", 0)
+    bench = (
+        "weir",
+        "bench",
+        "allreduce",
+        "-d",
+        "int8",
+        "-b",
+        "64K",
+        "-e",
+        "64K",
+        "-n",
+        30,
+        "-w",
+        0,
+    )
     env = {"WEIR_SWITCH": switch.address, "WEIR_WORLD_SIZE": 2}
     ranks = [spawn(*bench, env=env | {"WEIR_RANK": rank}) for rank in range(2)]
     assert [rank.wait() for rank in ranks] == [0, 0], ranks

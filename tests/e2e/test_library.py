@@ -46,7 +46,9 @@ def test_exact_sums_under_loss_duplication_and_reordering(check, transport):
     assert re.search(r"injected_loss_out\D+[1-9]", counters)
 
 
-@pytest.mark.parametrize("case", ["values.edges", "values.in_background", "values.polled", "conduct.aborted"])
+@pytest.mark.parametrize(
+    "case", ["values.edges", "values.in_background", "values.polled", "conduct.aborted"]
+)
 def test_lanes_and_trees_on_several_threads(managed, spawn, programs, case):
     faults = {"loss": "2%", "duplicate": "2%", "reorder": "5%"}
     switches = [managed(cores=cores, faults=faults).start() for cores in (2, 1)]

@@ -78,7 +78,9 @@ class SharedMemoryTests:
     @pytest.fixture(scope="class")
     def programs(self, compile_c):
         ranks = TOP / "tests/e2e/ranks"
-        sources = [ranks / f"{name}.c" for name in ("arithmetic", "compression", "conduct", "values")]
+        sources = [
+            ranks / f"{name}.c" for name in ("arithmetic", "compression", "conduct", "values")
+        ]
         sources.append(TOP / "tests/support/scripted_rank.c")
         return {source.stem: compile_c(source, "-lm", "-pthread") for source in sources}
 

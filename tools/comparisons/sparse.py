@@ -24,8 +24,10 @@ def case(links: str, workload: Workload, ranks: Ranks, target: float | None) -> 
 
 def cases() -> Generator[Case, None, None]:
     python()  # Install PyTorch, if need be, before any lab is up.
-    with lab_of(star(SWITCH)) as lab, torch_ranks(SLOW.ranks, lab.launcher("all"), RANK_TREES) as own:
-        yield case(f"{LINK_MBPS} Mbit/s", SLOW, own, target=4.0)
+    with lab_of(star(SWITCH)) as lab:
+        for remark, env in (("", {}), (", with ranks' trees", RANK_TREES)):
+            with torch_ranks(SLOW.ranks, lab.launcher("all"), env) as own:
+                yield case(f"{LINK_MBPS} Mbit/s{remark}", SLOW, own, target=4.0)
     with (
         bridged.bridged_lab() as lab,
         torch_ranks(FAST.ranks, lab.launcher("all"), bridged.UDP) as own,
