@@ -46,9 +46,9 @@ COMPARISON = Comparison(
     summary="dist.all_reduce of f32 that Weir sends as int8, against Gloo",
     peer="Gloo",
     cases=cases,
-    note=f"Network namespaces of one machine, with an MTU of 1500. The first cases sum {SLOW} on the "
-    f"{LINK_MBPS} Mbit/s links of `ring` and `alone`, and the last {FAST} on those of `fast`. Rates "
-    "count the bytes of f32.",
+    note=f"Network namespaces of one machine, with an MTU of 1500. The first cases sum {SLOW} on "
+    f"the {LINK_MBPS} Mbit/s links of `ring` and `alone`, and the last {FAST} on those of `fast`. "
+    "Rates count the bytes of f32.",
     packages=["ethtool"],
     uses_lab=True,
 )
