@@ -63,7 +63,7 @@ bool StagedCommunicator::poll(uint64_t ticket) {
   tickets_.on_poll();
   if (is_driven_) {
     if (had_worker && !wants_worker()) notify_driver();
-  } else if (!tickets_.is_done(ticket) && !has_failed_) {
+  } else if (has_calls()) {
     drive(lock, Role::kTurn);
     leave_to_background();
   }

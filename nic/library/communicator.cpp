@@ -132,7 +132,7 @@ bool Communicator::poll(uint64_t ticket) {
   tickets_.on_poll();
   if (is_driven()) {
     if (had_worker && !wants_worker()) notify_driver();
-  } else if (!tickets_.is_done(ticket) && !has_failed()) {
+  } else if (tickets_.any_open() && !has_failed()) {
     drive(
         lock, [] { return true; }, 1);
     leave_to_background();

@@ -24,7 +24,7 @@ class Tickets {
                               kMaxCallsInFlight));
     }
     post();
-    if (!any_open()) stepped_at_ = kNever;
+    if (!any_open() && stepped_at_ != kNever) stepped_at_ = Clock::now();
     return ++issued_;
   }
   uint64_t last() const { return issued_; }
@@ -57,7 +57,7 @@ class Tickets {
   uint64_t finished_ = 0;
   Time polled_until_;
   Time unreliable_until_;
-  Time stepped_at_ = kNever;  // The end of the last poll since calls were opened.
+  Time stepped_at_ = kNever;  // The end of the last poll, or of a later time with no calls.
 };
 
 }  // namespace weir::host

@@ -108,8 +108,8 @@ SAFEGUARDS = (
     Safeguard(
         "replay-scales",
         "nic/protocol/call/payloads.cpp",
-        "(plain.flags & wire::kReplayed) != 0",
-        "false",
+        "(plain.flags & wire::kReplayed) == 0",
+        "true",
     ),
     Safeguard(
         "negative-zero",

@@ -13,11 +13,14 @@ ContributionReader::Contribution ContributionReader::encode(const Contribution& 
   const wire::Call& call = transfer_.call();
   const size_t count = plain.payload.size() / element_bytes(call.dtype);
   const reduce::DefaultFloats floats;
-  if (call.encoding == wire::Encoding::kInt8 && (plain.flags & wire::kReplayed) != 0) {
-    reduce::restore_int8(call.dtype, to, plain.payload.data(), transfer_.replay.scales_of(chunk),
-                         count);
+  const std::byte* const elements = plain.payload.data();
+  if ((plain.flags & wire::kReplayed) == 0) {
+    reduce::codec(call.dtype, call.encoding).encode(to, elements, count);
+  } else if (call.encoding == wire::Encoding::kInt8) {
+    reduce::restore_int8(call.dtype, to, elements, transfer_.replay.scales_of(chunk), count);
   } else {
-    reduce::codec(call.dtype, call.encoding).encode(to, plain.payload.data(), count);
+    // The encoder would change the bits of a NaN, which another rank may already hold.
+    for (size_t i = 0; i < count; ++i) std::memcpy(to + 2 * i, elements + 4 * i + 2, 2);
   }
   return {{to, chunk.bytes}, plain.flags};
 }

@@ -151,6 +151,13 @@ static void polled(void) {
     for (int i = 0; i < kCount; ++i) EXPECT(data[i] == (round + i) * world);
     OK(weir_wait(request));
   }
+  weir_request* first = NULL;
+  weir_request* second = NULL;
+  OK(weir_ibarrier(comm, &first));
+  OK(weir_iallreduce(comm, data, data, kCount, WEIR_I32, WEIR_MAX, &second));
+  while (!weir_poll(first) || !weir_test(second)) sched_yield();
+  OK(weir_wait(first));
+  OK(weir_wait(second));
 }
 
 int main(int argc, char** argv) {

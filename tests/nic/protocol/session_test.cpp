@@ -390,6 +390,23 @@ TEST(Operation, ReachesBeyondFourGibibytes) {
   munmap(mapped, 2 * kPart);
 }
 
+TEST(Operation, AReplayedBf16ResultKeepsTheBitsOfItsNans) {
+  const std::array<uint16_t, 4> result = {0xffc0, 0x7f81, 0x8000, 0x3f81};
+  std::array<std::byte, 16> buffer{};
+  Transfer transfer{
+      .operation = {{.count = 4, .chunk_bytes = 256, .encoding = wire::Encoding::kBf16},
+                    buffer.data(),
+                    buffer.data()}};
+  const wire::Chunk chunk = wire::locate(transfer.call(), 2);
+  transfer.replay.enable(transfer.call(), 2);
+  ResultWriter(transfer.operation, 0, 0).write(chunk, wire::bytes_of(result));
+  transfer.replay.on_held(0);
+  std::array<std::byte, 8> scratch;
+  EXPECT_TRUE(
+      std::ranges::equal(ContributionReader(transfer, 0).read(0, chunk, scratch.data()).payload,
+                         wire::bytes_of(result)));
+}
+
 TEST(Operation, AnInt8ChunkFitsBesideTheBitmapOfAnyQuorumThatIsAllowed) {
   Operation operation{
       .call = {.count = 1, .encoding = wire::Encoding::kInt8, .kind = wire::CallKind::kPartial},
