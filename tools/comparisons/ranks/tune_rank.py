@@ -50,6 +50,13 @@ class Task:
         return float(total) / HELD_OUT
 
 
+def came_as_int8(gradient: torch.Tensor) -> bool:
+    """Rounding changes nothing that int8 has carried."""
+    lost = torch.zeros_like(gradient)
+    weir.round_with_feedback(gradient.clone().numpy(), lost.numpy(), "int8")
+    return not lost.any()
+
+
 def train(task: Task, seed: int, options: weir.torch.Options) -> None:
     dist.init_process_group("weir", pg_options=options)
     rank, size = dist.get_rank(), dist.get_world_size()
@@ -62,6 +69,8 @@ def train(task: Task, seed: int, options: weir.torch.Options) -> None:
         optimizer.zero_grad()
         task.loss(model, passage).backward()
         optimizer.step()
+    if any(came_as_int8(each.grad) != (options.compress == "int8") for each in model.parameters()):
+        sys.exit("the gradients did not travel in the format that was asked for")
     after = task.held_out_loss()
 
     checksums = [None] * size
