@@ -45,7 +45,7 @@ class Allreduce:
             sys.exit("the sum is wrong")
 
     def _is_right(self, found: torch.Tensor) -> bool:
-        return torch.equal(found, self._pattern)
+        return bool(torch.equal(found, self._pattern))
 
 
 class Rounded(Allreduce):
