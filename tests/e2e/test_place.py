@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support.tree import TOP
-from tools.comparisons.placement import leaf_spine
+from tools.comparisons.placement import Hardware, leaf_spine
 
 HEADER = "runtime,inst_num,plan_cpu,plan_gpu,net_read"
 
@@ -15,7 +15,7 @@ HEADER = "runtime,inst_num,plan_cpu,plan_gpu,net_read"
 @pytest.fixture
 def fabric(tmp_path):
     path = tmp_path / "fabric.json"
-    path.write_text(json.dumps(leaf_spine(leaves=3, per_leaf=4, link_gbit=10)))
+    path.write_text(json.dumps(leaf_spine(Hardware(leaves=3, per_leaf=4))))
     return path
 
 
@@ -119,5 +119,5 @@ def test_what_cannot_be_read_or_placed_is_named(run, fabric, trace):
 def test_the_comparison_runs_on_any_trace(run, trace):
     command = (TOP / "tools/compare", "placement", "--no-build", "--json", "--main")
     report = json.loads(run(*command, "--trace", trace(random_rows(12))).stdout)
-    assert len(report["cases"][0]["weir_runs"]) == 5
+    assert len(report["cases"][0]["weir_runs"]) == 10
     assert "--trace" in run(*command, status=2).stderr

@@ -6,9 +6,9 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,24 +16,35 @@ from typing import Any
 from tools.comparisons.commands import WEIR, output_of
 from tools.comparisons.model import Case, Comparison, ComparisonError, Order, Round
 
-SEEDS = 5
+SEEDS = 10
 SPINES = 2
 OVERSUBSCRIPTION = 4
-MEMORY = "128MiB"  # Enough for eight jobs.
+JOB_MEBIBYTES = 16  # What `weir place` gives a job at each aggregator.
 
 
-def leaf_spine(leaves: int, per_leaf: int, link_gbit: int, every: int = 1) -> dict[str, Any]:
-    """Hosts have 8 GPUs and 96 CPUs. The spines aggregate, and one leaf in `every`."""
+@dataclass(frozen=True)
+class Hardware:
+    leaves: int = 10
+    per_leaf: int = 10
+    link_gbit: int = 10
+    gpus: int = 8
+    jobs_per_switch: int = 8
+    aggregating_every: int = 1  # The spines aggregate, and one leaf in so many.
+
+
+def leaf_spine(hardware: Hardware) -> dict[str, Any]:
+    per_leaf, link_gbit = hardware.per_leaf, hardware.link_gbit
+    aggregator = {"role": "switch", "memory": f"{hardware.jobs_per_switch * JOB_MEBIBYTES}MiB"}
     spines = [f"spine{number}" for number in range(SPINES)]
-    nodes: dict[str, Any] = {spine: {"role": "switch", "memory": MEMORY} for spine in spines}
+    nodes: dict[str, Any] = dict.fromkeys(spines, aggregator)
     links = []
     uplink_gbit = per_leaf * link_gbit / OVERSUBSCRIPTION / SPINES
-    for number in range(leaves):
+    for number in range(hardware.leaves):
         leaf = f"leaf{number}"
-        nodes[leaf] = {"role": "switch"} | ({} if number % every else {"memory": MEMORY})
+        nodes[leaf] = {"role": "switch"} if number % hardware.aggregating_every else aggregator
         links += [{"ends": [leaf, spine], "rate": f"{uplink_gbit}Gbit"} for spine in spines]
         for host in range(number * per_leaf, (number + 1) * per_leaf):
-            nodes[f"h{host}"] = {"role": "host", "gpus": 8, "cpus": 96}
+            nodes[f"h{host}"] = {"role": "host", "gpus": hardware.gpus, "cpus": 96}
             links.append({"ends": [f"h{host}", leaf], "rate": f"{link_gbit}Gbit"})
     return {"version": 1, "nodes": nodes, "links": links}
 
@@ -42,27 +53,42 @@ def leaf_spine(leaves: int, per_leaf: int, link_gbit: int, every: int = 1) -> di
 class Side:
     policy: str
     weights: str
-    link_gbit: int = 10
+    hardware: Hardware = Hardware()
     load: float = 0.9
-    aggregating_every: int = 1
+    min_share: float = 0.75
 
 
 OURS = Side("packing", "both")
 # Without bandwidth, every other policy scatters jobs and does far worse.
 BLIND = Side("packing", "none")
-SPARSE = replace(OURS, link_gbit=25, aggregating_every=2)
+
+
+def against_no_term(hardware: Hardware, min_share: float = OURS.min_share) -> tuple[Side, Side]:
+    ours = replace(OURS, hardware=hardware)
+    return ours, replace(ours, weights="bandwidth", min_share=min_share)
+
+
+# The peer does best if it admits three hosts on their ranks' trees, at two thirds of a link.
+SCARCE = against_no_term(Hardware(gpus=2, jobs_per_switch=1), min_share=0.66)
+TARGETS = {(OURS, BLIND): 1.25, SCARCE: 1.1}
 PAIRS = {
     "10G links, 90% load": (OURS, BLIND),
     "  peer: central greedy": (OURS, Side("central", "both")),
-    "  peer: no aggregation term": (OURS, replace(OURS, weights="bandwidth")),
+    "  peer: no aggregation term": against_no_term(Hardware()),
     "10G links, 20% load": (replace(OURS, load=0.2), replace(BLIND, load=0.2)),
-    "25G, half the leaves aggregate; peer: no term": (SPARSE, replace(SPARSE, weights="bandwidth")),
+    "25G, half the leaves aggregate; peer: no term": against_no_term(
+        Hardware(link_gbit=25, aggregating_every=2)
+    ),
+    "Scarce memory, 2 GPUs a host; peer: no term": SCARCE,
+    "  scarce, 4 GPUs a host": against_no_term(Hardware(gpus=4, jobs_per_switch=1)),
+    "  scarce, 8 GPUs a host": against_no_term(Hardware(jobs_per_switch=1)),
 }
 
 
 def replay(fabric: Path, trace: Path, side: Side, seed: int) -> dict[str, Any]:
     options = ("--policy", side.policy, "--weights", side.weights, "--load", side.load)
-    command = (WEIR, "place", fabric, "--trace", trace, *options, "--seed", seed)
+    more = ("--min-share", side.min_share, "--seed", seed)
+    command = (WEIR, "place", fabric, "--trace", trace, *options, *more)
     run: dict[str, Any] = json.loads(output_of(*command, "--json", "--summary"))["runs"][0]
     return run
 
@@ -75,11 +101,9 @@ class Replays:
         self._runs: dict[tuple[Side, int], Future[dict[str, Any]]] = {}
 
     def start(self, side: Side, seed: int) -> Future[dict[str, Any]]:
-        fabric = self._folder / f"{side.link_gbit}-{side.aggregating_every}.json"
+        fabric = self._folder / f"{'-'.join(map(str, astuple(side.hardware)))}.json"
         if not fabric.exists():
-            fabric.write_text(
-                json.dumps(leaf_spine(10, 10, side.link_gbit, side.aggregating_every))
-            )
+            fabric.write_text(json.dumps(leaf_spine(side.hardware)))
         if (side, seed) not in self._runs:
             self._runs[side, seed] = self._pool.submit(replay, fabric, self._trace, side, seed)
         return self._runs[side, seed]
@@ -87,6 +111,8 @@ class Replays:
     def measure(self, pair: tuple[Side, Side], seeds: Iterator[int], _: Order) -> Round:
         """The order of two simulations has no bearing on their results."""
         seed = next(seeds)
+        for later, side in product(range(seed, SEEDS + 1), pair):
+            self.start(side, later)
         ours, peer = [run.result() for run in [self.start(side, seed) for side in pair]]
         if ours["completed"] != peer["completed"]:
             raise ComparisonError(
@@ -106,7 +132,7 @@ class Replays:
 def time_large_auction(folder: Path, order: Order) -> Round:
     """The whole program's time, for one job that needs 16 hosts."""
     fabric, trace = folder / "large.json", folder / "one.csv"
-    fabric.write_text(json.dumps(leaf_spine(40, 25, 25)))
+    fabric.write_text(json.dumps(leaf_spine(Hardware(leaves=40, per_leaf=25, link_gbit=25))))
     trace.write_text("runtime,inst_num,plan_cpu,plan_gpu,net_read\n100,16,600,800,5\n")
 
     def seconds(side: Side) -> float:
@@ -124,12 +150,8 @@ def cases(trace: Path) -> Generator[Case, None, None]:
         stack.callback(pool.shutdown, cancel_futures=True)
         replays = Replays(folder, trace, pool)
         for name, pair in PAIRS.items():
-            for seed in range(1, SEEDS + 1):
-                for side in pair:
-                    replays.start(side, seed)
             measure = partial(replays.measure, pair, count(1))
-            target = 1.25 if pair == (OURS, BLIND) else None
-            yield Case(name, "s", measure, target, more_is_better=False)
+            yield Case(name, "s", measure, TARGETS.get(pair), more_is_better=False)
         large = partial(time_large_auction, folder)
         yield Case("One auction of 1000 agents", "real s", large, more_is_better=False)
 

@@ -1,13 +1,15 @@
 #include "ctrl/place/auction/bidder.hpp"
 
+#include "ctrl/place/lease/reservation.hpp"
+
 namespace weir::place {
 namespace {
 
 // Scores lie between this and 1. They are positive, so a weight keeps their order, and close
 // together, so a crowded link outweighs them.
 constexpr double kLowestScore = 0.9;
-// The weight of a host whose flow no switch would merge on its first hop.
-constexpr double kWithoutAggregator = 0.8;
+// The weight of a host under a free aggregator, for a job that has no use for one.
+constexpr double kWastingAggregator = 0.95;
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
@@ -47,8 +49,9 @@ void Bidder::pass(AgentId winner) {
   ++prefix_.slots;
   prefix_.own += winner == self_ ? 1 : 0;
   prefix_.in_rack += cluster_.rack(winner) == cluster_.rack(self_) ? 1 : 0;
-  if (winner == self_ || winner == prefix_.last || !demand_.weighs(Weights::kBandwidth)) return;
+  if (winner == self_ || winner == prefix_.last || demand_.weights == Weights::kNeither) return;
   prefix_.last = winner;
+  ++prefix_.other_hosts;
   const uint32_t hops = cluster_.hops().between(cluster_.host(winner), cluster_.host(self_));
   if (hops >= prefix_.nearest_hops) return;
   prefix_.nearest = winner;
@@ -59,10 +62,9 @@ std::optional<double> Bidder::utility() {
   if (prefix_.own >= room_) return std::nullopt;
   double value = kLowestScore + (1 - kLowestScore) * std::clamp(score(), 0.0, 1.0);
   // One flow leaves a host, so only its first slot costs the network anything.
-  if (prefix_.own != 0 || slots_it_can_take() == demand_.slots || demand_.rate_bps == 0)
-    return value;
-  if (demand_.weighs(Weights::kBandwidth)) value *= bandwidth_weight();
-  if (demand_.weighs(Weights::kAggregation) && !is_under_aggregator_) value *= kWithoutAggregator;
+  if (prefix_.own != 0) return value;
+  if (demand_.weighs(Weights::kBandwidth)) value *= bandwidth_weight({});
+  if (demand_.weighs(Weights::kAggregation)) value *= aggregation_weight();
   return value;
 }
 
@@ -95,7 +97,8 @@ double Bidder::score() const {
 
 // Returns the share of its rate that the job could get, reduced by the load that it would add to
 // links. Counts the path to the nearest winner, and the paths to hosts that must still be added.
-double Bidder::bandwidth_weight() {
+double Bidder::bandwidth_weight(Flows flows) {
+  if (slots_it_can_take() == demand_.slots || demand_.rate_bps == 0) return 1;
   double narrowest_bps = own_link_bps_;
   double utilisation = 0;
   if (prefix_.nearest != kNone) {
@@ -103,15 +106,26 @@ double Bidder::bandwidth_weight() {
     narrowest_bps = path.narrowest_bps;
     utilisation = path.utilisation;
   }
-  const uint32_t hosts_to_follow = (slots_left() - 1) / slots_it_can_take();
-  utilisation += 2 * hosts_to_follow / (own_link_bps_ + 1);
+  utilisation += 2 * hosts_to_follow() / (own_link_bps_ + 1);
+  narrowest_bps /= flows.on_path;
+  utilisation *= flows.on_path;
   if (uplink_bps_ && rack_room_ < prefix_.in_rack + slots_left()) {
     // Nobody knows which rack will follow, so its uplink is taken to be like this one's.
-    narrowest_bps = std::min(narrowest_bps, *uplink_bps_);
-    utilisation += 2 / (*uplink_bps_ + 1);
+    narrowest_bps = std::min(narrowest_bps, *uplink_bps_ / flows.on_uplink);
+    utilisation += 2 * flows.on_uplink / (*uplink_bps_ + 1);
   }
   const auto rate_bps = static_cast<double>(demand_.rate_bps);
   return std::min(1.0, narrowest_bps / rate_bps) / (1 + rate_bps * utilisation);
+}
+
+// Returns what the job keeps of its bandwidth weight if it has to run on its ranks' trees. On one
+// or two hosts they cost nothing, so such a job starts elsewhere and leaves the rack to wider ones.
+double Bidder::aggregation_weight() {
+  const uint32_t all = hosts();
+  if (all <= 2) return is_under_aggregator_ && prefix_.slots == 0 ? kWastingAggregator : 1;
+  if (is_under_aggregator_) return 1;
+  const Flows flows{flows_of_rank_trees(1, all), flows_of_rank_trees(all / 2, all)};
+  return ratio(bandwidth_weight(flows), bandwidth_weight({}));
 }
 
 }  // namespace weir::place

@@ -26,15 +26,26 @@ class Bidder {
     uint32_t slots = 0;
     uint32_t own = 0;
     uint32_t in_rack = 0;
+    uint32_t other_hosts = 0;  // A host counts again if another has won between its slots.
     AgentId last = kNone;
     AgentId nearest = kNone;  // The nearest other winner.
     uint32_t nearest_hops = kNone;
   };
 
+  // How often links carry the job's rate.
+  struct Flows {
+    double on_path = 1;
+    double on_uplink = 1;
+  };
+
   uint32_t slots_left() const { return demand_.slots - prefix_.slots; }
   uint32_t slots_it_can_take() const { return std::min(room_ - prefix_.own, slots_left()); }
+  // It takes the hosts that follow to have as much room as this one.
+  uint32_t hosts_to_follow() const { return (slots_left() - 1) / slots_it_can_take(); }
+  uint32_t hosts() const { return prefix_.other_hosts + 1 + hosts_to_follow(); }
   double score() const;
-  double bandwidth_weight();
+  double bandwidth_weight(Flows flows);
+  double aggregation_weight();
   void survey_links();
 
   const Cluster& cluster_;

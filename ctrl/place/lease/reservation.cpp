@@ -8,6 +8,13 @@ namespace weir::place {
 namespace {
 
 constexpr size_t kMaxRoots = 8;
+constexpr size_t kMaxRankTrees = 32;  // As in libweir.
+
+// How often a resource carries the job's rate.
+struct Use {
+  Resource resource = 0;
+  double flows = 0;
+};
 
 class TreeBuilder {
  public:
@@ -28,12 +35,16 @@ class TreeBuilder {
     by_distance.resize(std::min(by_distance.size(), kMaxRoots));
     std::vector<NodeId> nodes;
     for (const auto& [hops, node] : by_distance) nodes.push_back(node);
-    nodes.push_back(cluster_.host(shares_.front().agent));
     return nodes;
   }
 
-  // The tree's rate is 0 if a host cannot reach the root.
-  Reservation tree_to(NodeId root) const {
+  Reservation tree_at(NodeId root) const { return lay(root, false); }
+  // All of them take the paths that join the other hosts to the first.
+  Reservation rank_trees() const { return lay(cluster_.host(shares_.front().agent), true); }
+
+ private:
+  // The rate is 0 if a host cannot reach the root.
+  Reservation lay(NodeId root, bool is_in_ranks) const {
     Reservation tree{.utilisation = std::numeric_limits<double>::infinity()};
     // Visit the farthest node first, so that all flows into a node are known when it is visited.
     std::map<std::pair<uint32_t, NodeId>, uint64_t> flows_at;
@@ -42,49 +53,55 @@ class TreeBuilder {
       if (hops_to(host, root) >= plan::Hops::kFar) return tree;
       flows_at[{hops_to(host, root), host}] = 1;
     }
-    std::vector<Allocation> times;  // How often each resource carries the job's rate.
+    std::vector<Use> uses;
     WidestPaths paths(cluster_, free_, root);
     while (!flows_at.empty()) {
       auto farthest = flows_at.extract(std::prev(flows_at.end()));
       const auto [hops, node] = farthest.key();
       uint64_t flows = farthest.mapped();
-      if (flows > 1 && can_merge(node)) {
+      if (!is_in_ranks && flows > 1 && can_merge(node)) {
         flows = 1;
         tree.placement.aggregators.push_back(node);
         const Resource summing = cluster_.of(node, Cluster::kAggregateRate);
-        if (cluster_.capacity()[summing] != 0) times.push_back({summing, 1});
+        if (cluster_.capacity()[summing] != 0) uses.push_back({summing, 1});
       }
       if (node == root) break;
       const plan::LinkId link = paths.from(node).link;
-      times.push_back({link, flows});
+      uses.push_back({link, is_in_ranks ? flows_of_rank_trees(flows, shares_.size())
+                                        : static_cast<double>(flows)});
       flows_at[{hops - 1, cluster_.fabric().links[link].other_end(node)}] += flows;
     }
-    allocate(times, tree);
+    allocate(uses, tree);
     return tree;
   }
 
- private:
   uint32_t hops_to(NodeId from, NodeId to) const { return cluster_.hops().between(from, to); }
 
   bool can_merge(NodeId node) const {
     const Resource summing = cluster_.of(node, Cluster::kAggregateRate);
-    return free_[cluster_.of(node, Cluster::kMemory)] >=
-               std::max<uint64_t>(demand_.memory_bytes, 1) &&
+    const Resource memory = cluster_.of(node, Cluster::kMemory);
+    // An aggregator saves two hosts no traffic, so they leave half of it to wider jobs.
+    const uint64_t kept_bytes = shares_.size() == 2 ? cluster_.capacity()[memory] / 2 : 0;
+    return free_[memory] >= kept_bytes &&
+           free_[memory] - kept_bytes >= std::max<uint64_t>(demand_.memory_bytes, 1) &&
            (cluster_.capacity()[summing] == 0 || free_[summing] > demand_.min_rate_bps);
   }
 
-  void allocate(const std::vector<Allocation>& times, Reservation& tree) const {
+  void allocate(const std::vector<Use>& uses, Reservation& tree) const {
     uint64_t& rate_bps = tree.placement.rate_bps = demand_.rate_bps;
     tree.utilisation = 0;
-    for (const auto& [resource, flows] : times) {
-      tree.utilisation +=
-          static_cast<double>(flows * demand_.rate_bps) / static_cast<double>(free_[resource] + 1);
-      if (free_[resource] / flows >= rate_bps) continue;
-      rate_bps = free_[resource] / flows;
+    for (const auto& [resource, flows] : uses) {
+      const auto free_bps = static_cast<double>(free_[resource]);
+      tree.utilisation += flows * static_cast<double>(demand_.rate_bps) / (free_bps + 1);
+      if (free_bps / flows >= static_cast<double>(rate_bps)) continue;
+      rate_bps = static_cast<uint64_t>(free_bps / flows);
       tree.bottleneck = resource;
     }
-    for (const auto& [resource, flows] : times)
-      tree.allocations.push_back({resource, flows * rate_bps});
+    for (const auto& [resource, flows] : uses) {
+      const auto amount = static_cast<uint64_t>(flows * static_cast<double>(rate_bps));
+      // Rounding must not ask for more than is free.
+      tree.allocations.push_back({resource, std::min(amount, free_[resource])});
+    }
     for (const NodeId node : tree.placement.aggregators) {
       tree.allocations.push_back({cluster_.of(node, Cluster::kMemory), demand_.memory_bytes});
     }
@@ -98,6 +115,15 @@ class TreeBuilder {
 
 }  // namespace
 
+double flows_of_rank_trees(size_t behind, size_t hosts) {
+  // Each root gets its part from the hosts across the link, and sends them the sum. Roots are taken
+  // to be spread evenly, but a lone host may be one.
+  const auto all = static_cast<double>(hosts);
+  const auto near = static_cast<double>(std::min(behind, hosts - behind));
+  const double near_part = std::max(near / all, 1.0 / static_cast<double>(kMaxRankTrees));
+  return near * (1 - near_part) + (all - near) * near_part;
+}
+
 Reservation reserve(const Cluster& cluster, const Free& free, const Demand& demand,
                     std::vector<Share> shares) {
   Reservation best{.placement = {.rate_bps = demand.rate_bps}};
@@ -105,9 +131,11 @@ Reservation reserve(const Cluster& cluster, const Free& free, const Demand& dema
     const TreeBuilder builder(cluster, free, demand, shares);
     best = {.utilisation = std::numeric_limits<double>::infinity()};
     for (const NodeId root : builder.roots()) {
-      if (Reservation tree = builder.tree_to(root); tree.is_better_than(best))
+      if (Reservation tree = builder.tree_at(root); tree.is_better_than(best))
         best = std::move(tree);
     }
+    if (Reservation trees = builder.rank_trees(); trees.is_better_than(best))
+      best = std::move(trees);
   }
   for (const Share& share : shares) {
     // Allocate even an amount of 0, so that the host's agent must grant the job.

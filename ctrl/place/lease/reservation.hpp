@@ -19,9 +19,13 @@ struct Reservation {
   }
 };
 
-// Each host sends one flow towards a root, along a shortest path, and each switch on the way that
-// has the memory merges the flows that meet in it. The root is a near aggregator or the first host,
-// whichever gives the highest rate.
+// How often a link carries the job's rate, each way, when the job runs on its ranks' trees and
+// `behind` of its `hosts` lie on one side of the link.
+double flows_of_rank_trees(size_t behind, size_t hosts);
+
+// Each host sends one flow towards a near aggregator, along a shortest path, and each switch on the
+// way that has the memory merges the flows that meet in it. The job runs on its ranks' trees
+// instead if that is better, or if no aggregator has room.
 Reservation reserve(const Cluster& cluster, const Free& free, const Demand& demand,
                     std::vector<Share> shares);
 

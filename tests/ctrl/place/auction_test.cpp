@@ -218,11 +218,41 @@ TEST_F(Bidding, AJobOfTwoRacksAvoidsTheOneWithFullUplinks) {
   EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kBandwidth), ElementsAre(2, 3, 4));
 }
 
-TEST_F(Bidding, AggregationPrefersALeafWithFreeMemoryUnlessOneHostWillDo) {
+TEST_F(Bidding, AggregationTakesAWideJobToFreeMemoryUnlessItSendsNothing) {
   left("leaf0", Cluster::kMemory) = kMiB - 1;
+  Demand demand = gpus(3);
+  demand.max_per_host = 1;
+  EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kBandwidth), ElementsAre(0, 1, 2));
+  EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kAggregation), ElementsAre(2, 3, 4));
+  EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kBoth), ElementsAre(2, 3, 4));
+  demand.rate_bps = demand.min_rate_bps = 0;
+  EXPECT_THAT(winners(demand, Policy::kPacking, Weights::kBoth), ElementsAre(0, 1, 2));
+}
+
+TEST_F(Bidding, AggregationKeepsANarrowJobFromFreeMemory) {
+  left("leaf1", Cluster::kMemory) = kMiB - 1;
   EXPECT_THAT(winners(gpus(5), Policy::kPacking, Weights::kBandwidth), ElementsAre(0, 0, 0, 0, 1));
   EXPECT_THAT(winners(gpus(5), Policy::kPacking, Weights::kBoth), ElementsAre(2, 2, 2, 2, 3));
-  EXPECT_THAT(winners(gpus(2), Policy::kPacking, Weights::kBoth), ElementsAre(0, 0));
+  EXPECT_THAT(winners(gpus(2), Policy::kPacking, Weights::kBoth), ElementsAre(2, 2));
+}
+
+TEST_F(Bidding, TwoHostsLeaveTheSecondHalfOfAnAggregatorToWiderJobs) {
+  const auto reserved = [&](const std::vector<Share>& shares) {
+    return reserve(cluster, free, gpus(shares.size(), 8), shares).placement;
+  };
+  const NodeId leaf = cluster.fabric().node_id("leaf0");
+  EXPECT_THAT(reserved({{0, 1}, {1, 1}}).aggregators, ElementsAre(leaf));
+  left("leaf0", Cluster::kMemory) = kMiB;
+  EXPECT_THAT(reserved({{0, 1}, {1, 1}}).aggregators, ElementsAre());
+  EXPECT_EQ(reserved({{0, 1}, {1, 1}}).rate_bps, 8 * kGbit);
+  EXPECT_THAT(reserved({{0, 1}, {1, 1}, {2, 1}}).aggregators, ElementsAre(leaf));
+}
+
+TEST(RankTrees, LoadAHostsLinkAsARingDoesUpTo32Hosts) {
+  EXPECT_DOUBLE_EQ(flows_of_rank_trees(1, 2), 1);
+  EXPECT_DOUBLE_EQ(flows_of_rank_trees(1, 32), 2.0 * 31 / 32);
+  EXPECT_DOUBLE_EQ(flows_of_rank_trees(63, 64), (64.0 + 30) / 32);
+  EXPECT_DOUBLE_EQ(flows_of_rank_trees(4, 8), 4);
 }
 
 TEST_F(Bidding, ALeafSendsOneFlowUpOnlyIfItHasTheMemory) {
@@ -237,12 +267,15 @@ TEST_F(Bidding, ALeafSendsOneFlowUpOnlyIfItHasTheMemory) {
   EXPECT_EQ(passed.placement.rate_bps, 5 * kGbit);
   EXPECT_EQ(allocated(passed, "leaf0", "spine"), 10 * kGbit);
 
-  // With no aggregator at all, three flows meet in the first host.
+  // On the ranks' trees, a host's link carries 3/2 of the rate and a leaf's uplink twice the rate.
   left("leaf1", Cluster::kMemory) = left("leaf2", Cluster::kMemory) = 0;
   left("spine0", Cluster::kMemory) = 0;
   const Reservation served = reserve(cluster, free, gpus(4, 8), all);
-  EXPECT_EQ(served.placement.rate_bps, 10 * kGbit / 3);
-  EXPECT_EQ(cluster.describe(served.bottleneck), "the link between 'h0' and 'leaf0'");
+  EXPECT_EQ(served.placement.rate_bps, 5 * kGbit);
+  EXPECT_EQ(allocated(served, "h0", "leaf0"), 15 * kGbit / 2);
+  EXPECT_EQ(allocated(served, "h3", "leaf1"), 15 * kGbit / 2);
+  EXPECT_EQ(allocated(served, "leaf0", "spine"), 10 * kGbit);
+  EXPECT_THAT(cluster.describe(served.bottleneck), HasSubstr("spine"));
 }
 
 TEST(Cluster, ARacksUplinksHaveDifferentOwnersInIt) {
