@@ -1,24 +1,22 @@
 """The lint suite of tools/check, which runs it at the top of the tree."""
 
 import argparse
-import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
 from tools.scripts import layers
+from tools.scripts.tidy import Tidy
 
 CLANG_FORMAT = "clang-format-14"
 CLANG_TIDY = "clang-tidy-22"
-DATABASE = Path("build/lint")
+CLANG_SCAN_DEPS = "clang-scan-deps-22"  # It comes with clang-tidy.
 
 
 class MissingToolError(Exception):
@@ -36,49 +34,8 @@ def succeeds(tool: str, *arguments: str) -> bool:
     return subprocess.run([find_tool(tool), *arguments], check=False).returncode == 0
 
 
-def write_database() -> set[str]:
-    """Gives each source the command of the unity file that includes it, and returns the sources.
-
-    Compiled alone, a file fails if it relies on what another file of its library includes.
-    """
-    entries = {}
-    for unit in json.loads(Path("build/compile_commands.json").read_text()):
-        path = Path(unit["directory"], unit["file"])
-        is_unity = re.search(r"-unity\d+\.c(pp)?$", path.name)
-        for source in re.findall(r"#include<(.*)>", path.read_text()) if is_unity else [path]:
-            file = os.path.normpath(source)
-            words = [
-                file if word == unit["file"] else word for word in shlex.split(unit["command"])
-            ]
-            entry = {"directory": unit["directory"], "file": file, "arguments": words}
-            entries[os.path.relpath(file)] = entry
-    DATABASE.mkdir(exist_ok=True)
-    (DATABASE / "compile_commands.json").write_text(json.dumps(list(entries.values())))
-    return set(entries)
-
-
 def clang_tidy(files: list[str]) -> bool:
-    command = [find_tool(CLANG_TIDY), "--quiet"]
-    built = write_database()
-    # Meson does not build examples, peers and the programs that tests compile, so they get these.
-    mpi = subprocess.getoutput("pkg-config --silence-errors --cflags ompi-c")
-    flags = ["-I.", "-Inic/include", *mpi.replace("-I", "-isystem").split()]
-    shown: set[str] = set()
-
-    def is_clean(path: str) -> bool:
-        standard = "-std=gnu11" if path.endswith(".c") else "-std=c++20"
-        how = ["-p", str(DATABASE)] if path in built else ["--", standard, *flags]
-        done = subprocess.run([*command, path, *how], capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            # A finding in a header comes again from every file that includes it.
-            for finding in re.split(r"(?m)^(?=\S+ error: )", done.stdout or done.stderr):
-                if finding not in shown:
-                    shown.add(finding)
-                    print(finding, end="", flush=True)
-        return done.returncode == 0
-
-    with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:
-        return all(list(pool.map(is_clean, files)))
+    return Tidy(find_tool(CLANG_TIDY), find_tool(CLANG_SCAN_DEPS)).check(files)
 
 
 def list_files(paths: list[str]) -> list[str]:
