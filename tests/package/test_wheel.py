@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import tempfile
 import zipfile
 
 import pytest
@@ -22,7 +23,9 @@ with weir.Communicator.from_env() as comm:
 
 def pip(tools, *arguments, **options):
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments]
-    return tools.run(*command, timeout=BUILD_DEADLINE, **options)
+    # pip builds in temporary folders. With this base, ccache sees that they hold the same files.
+    env = {"CCACHE_BASEDIR": tempfile.gettempdir()}
+    return tools.run(*command, timeout=BUILD_DEADLINE, env=env, **options)
 
 
 def install(tools, folder, *arguments):
