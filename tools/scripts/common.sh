@@ -65,7 +65,8 @@ apt_get() {
     fi
     sudo=(sudo)
   fi
-  run_quietly "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+  # apt waits for dpkg's lock, but not for those of its lists and downloads.
+  run_quietly flock --close /var/lib/apt "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get -qq -o DPkg::Lock::Timeout=600 "$@"
 }
 
