@@ -39,6 +39,10 @@ std::vector<Buffer> seeds() {
     unforged.bytes(kLose, 1, kSettle, 0, kWait, 8, kSettle, 0);
     Testbed::add_call(unforged, Collective::kAllreduce, 100);
     made.push_back(unforged.bytes(kDelay, 0, kReplay, 9, 0, kDeliver, 3, kReplay, 2, 0));
+    Seed compressed = Seed().bytes(options);
+    Testbed::add_call(compressed, Collective::kAllreduce, 200, 7, false, wire::Encoding::kInt8);
+    Testbed::add_call(compressed, Collective::kReduce, 200, 7, false, wire::Encoding::kBf16);
+    made.push_back(compressed.bytes(kDeliver, 7, kChange, 0, 1, kAdd, kTelemetryAt, 1));
     Seed late = Seed().bytes(options);
     Testbed::add_call(late, Collective::kAllreduce, 40, 3, true);
     late.bytes(kSettle, 0, kWait, 6, kSettle, 0, kWait, 6, kDeliver, 3);

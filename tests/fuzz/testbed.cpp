@@ -46,6 +46,9 @@ plan::Tree shape_with_root(plan::NodeId root) {
   return {root, {{{2, 0}, {0}}, {{3, 0}, {1}}, {{4, 1}, {2}}, {{1 - root, root}, {3}}}};
 }
 
+// In the byte that also gives a call's operation and root, both of which it leaves as they are.
+constexpr int kEncodingStep = 120;
+
 // The pattern differs between calls and between chunks, and the sum of all ranks' bytes never
 // carries.
 Buffer pattern(size_t size, size_t call, size_t weight) {
@@ -214,9 +217,11 @@ void Testbed::change(Datagram& datagram, Input& script) {
 }
 
 void Testbed::add_call(Seed& script, Collective collective, uint8_t count, uint8_t ranks,
-                       bool has_quorum) {
+                       bool has_quorum, wire::Encoding encoding) {
+  const bool is_native = encoding == wire::Encoding::kNative;
   script.bytes(kCall, ranks, has_quorum ? wire::kCollectiveNames.size() : size_t(collective),
-               wire::Dtype::kI32, wire::Op::kSum, count);
+               is_native ? wire::Dtype::kI32 : wire::Dtype::kF32, kEncodingStep * int(encoding),
+               count);
 }
 
 // Makes only calls that libweir's checks of arguments would let through.
@@ -231,6 +236,8 @@ void Testbed::call(Input& script) {
   if (has_root(made.collective)) made.root = op_and_root / 8 % kWorld;
   if (reduces(made.collective))
     made.op = static_cast<wire::Op>(op_and_root % wire::kOpNames.size());
+  const auto encoding = static_cast<wire::Encoding>(op_and_root / kEncodingStep);
+  if (can_encode(made, encoding)) made.encoding = encoding;
   const bool is_additive =
       made.op == wire::Op::kSum || (made.op == wire::Op::kAvg && is_float(made.dtype));
   if (calls_.size() == kMostCalls) return;

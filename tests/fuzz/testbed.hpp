@@ -50,7 +50,7 @@ class Testbed {
   Time now() const { return now_; }
 
   static void add_call(Seed& script, wire::Collective collective, uint8_t count, uint8_t ranks = 7,
-                       bool has_quorum = false);
+                       bool has_quorum = false, wire::Encoding encoding = {});
 
  private:
   struct Call {
