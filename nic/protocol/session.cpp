@@ -105,6 +105,8 @@ void Session::read_report(Time now) {
   for (const Report::Run& run : report.runs) {
     const auto call_start = striper_.clocks.start_of(run.call, settings_.world, run.at);
     trees.with_channels(run.set).on_results(run, call_start);
+    if ((run.flags & wire::kZeros) != 0)
+      striper_.on_zeros(uint64_t{run.results} * run.call.chunk_bytes);
     if (run.is_progress) calls_.note_progress(now);
   }
   report.runs.clear();

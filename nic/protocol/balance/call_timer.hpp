@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "dataplane/base/time.hpp"
 #include "nic/protocol/balance/cost.hpp"
@@ -22,11 +23,23 @@ class CallTimer {
     time_ = {};
   }
 
+  // The same for a new search. The first time that it could give is dropped, since windows are
+  // still opening and buffers being touched. That time would make any later split look better.
+  void restart_cold(uint64_t first_stripe) {
+    restart(first_stripe);
+    is_cold_ = true;
+  }
+
+  // These bytes have travelled as headers, which take about a sixteenth of the time.
+  void on_zeros(uint64_t bytes) { saved_bytes_ += bytes - bytes / 16; }
+
   // `bytes` is 0 for a call that says nothing about the split.
   void on_complete(uint64_t stripe, uint64_t bytes, Time started_at, Time now) {
+    const uint64_t saved = std::min(std::exchange(saved_bytes_, 0), bytes - bytes / 16);
     if (stripe >= first_stripe_ && bytes != 0) {
-      bytes_ += bytes;
+      bytes_ += std::max<uint64_t>(bytes - saved, 1);
       time_ += now - std::max(started_at, completed_at_);
+      if (time_ >= least_time_ && std::exchange(is_cold_, false)) restart(first_stripe_);
     }
     completed_at_ = now;
   }
@@ -43,7 +56,9 @@ class CallTimer {
  private:
   Duration least_time_;
   uint64_t first_stripe_ = 0;
+  bool is_cold_ = false;
   uint64_t bytes_ = 0;
+  uint64_t saved_bytes_ = 0;  // Since the last call ended.
   Duration time_{};
   Time completed_at_;
 };

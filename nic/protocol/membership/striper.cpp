@@ -97,7 +97,7 @@ void Striper::reset_shares() {
 
 void Striper::restart_search() {
   search_ = SplitSearch(trees_.rank_trees.size());
-  timer_.restart(last_stripe_ + 2);  // In the first call, the windows are still opening.
+  timer_.restart_cold(last_stripe_ + 1);
 }
 
 void Striper::propose(std::span<int32_t> costs, Balance balance, Time now) {

@@ -22,6 +22,9 @@ class Striper {
 
   void start(Transfer& transfer, wire::Epoch epoch, Time now);
   void on_complete(const Transfer& transfer, Time now);
+  void on_zeros(uint64_t bytes) {
+    if (may_split()) timer_.on_zeros(bytes);
+  }
   // The most bytes of a call that other ranks may lack once this one has all. Ranks are at most a
   // window apart on each lane, or two with a quorum. Every rank gets the same number.
   uint64_t most_unreleased_bytes(const Operation& operation);

@@ -1,6 +1,8 @@
 // The search for the split between switches and ranks' trees, on a model of their links.
 #include "nic/protocol/balance/split_search.hpp"
 
+#include "nic/protocol/balance/call_timer.hpp"
+
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -71,6 +73,27 @@ TEST(SplitSearch, StaysNearTheBestInNoise) {
     loss_in(10, search, {4, switches_alone}, 0.1);
     EXPECT_LT(loss_in(2000, search, {4, switches_alone}, 0.1), 1.08) << switches_alone;
   }
+}
+
+// Either would pass for the effect of a split.
+TEST(CallTimer, CountsNeitherTheFirstLargeCallNorZerosInFull) {
+  using std::chrono::milliseconds;
+  CallTimer timer(milliseconds(20));
+  Time now;
+  uint64_t stripe = 0;
+  const auto time_of = [&](uint64_t bytes, int span) {
+    const Time start = std::exchange(now, now + milliseconds(span));
+    timer.on_complete(++stripe, bytes, start, now);
+    return CallTimer::time_in(timer.cost());
+  };
+  timer.restart_cold(1);
+  EXPECT_EQ(time_of(0, 1), 0U);
+  EXPECT_EQ(time_of(16 << 20, 400), 0U);
+  const uint32_t dense = time_of(16 << 20, 320);
+  EXPECT_GT(dense, 0U);
+  timer.restart(stripe + 1);
+  timer.on_zeros(16 << 20);
+  EXPECT_EQ(time_of(16 << 20, 20), dense);
 }
 
 }  // namespace

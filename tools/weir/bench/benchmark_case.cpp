@@ -121,7 +121,8 @@ double BenchmarkCase::time_calls_us(const std::vector<Buffers>& places, bool in_
     start += Clock::now() - before;
   };
   for (int64_t iteration = 0; iteration < workload_.iterations; ++iteration) {
-    if ((calls += workload_.group) > lasting) {
+    calls += workload_.group;
+    if (calls > lasting) {
       off_the_clock([&] {
         for (const Buffers& place : places) prepare(place, phase_);
         comm_.barrier();
