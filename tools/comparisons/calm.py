@@ -46,7 +46,7 @@ def cases() -> Generator[Case, None, None]:
         for name, kind, target in (
             ("a dynamic quorum", "dynamic", 0.95),
             (f"a quorum of {len(HOSTS) - 1}", "static", None),
-            ("a dynamic quorum with overlap=False", "serial", None),
+            ("a dynamic quorum without overlap", "serial", None),
         ):
             measure = partial(against_ddp, ranks, Path(folder, "counts"), kind)
             yield Case(f"PyTorch, {name}", "batches/s", measure, target)

@@ -191,7 +191,9 @@ def check_a_scaler_sees_an_overflow_on_every_rank():
             model.register_comm_hook(state, weir.torch.allreduce_hook)
         elif way == "quorum":
             quorum = weir.Quorum("all")
-            optimizer = weir.torch.QuorumOptimizer(model, optimizer, quorum, compress="int8")
+            optimizer = weir.torch.QuorumOptimizer(
+                model, optimizer, quorum, overlap=True, compress="int8"
+            )
         scaler, scales = torch.amp.GradScaler("cpu", init_scale=1024), []
         for step in range(5):
             optimizer.zero_grad()

@@ -26,7 +26,7 @@ def make_model():
 def wrap(quorum=QUORUM, lr=0.1, ddp_options=(), **options):
     model = DistributedDataParallel(make_model(), bucket_cap_mb=0.005, **dict(ddp_options))
     inner = torch.optim.SGD(model.parameters(), lr=lr)
-    return model, weir.torch.QuorumOptimizer(model, inner, quorum, **options)
+    return model, weir.torch.QuorumOptimizer(model, inner, quorum, **{"overlap": True} | options)
 
 
 def gradients(model):

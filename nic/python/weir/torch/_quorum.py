@@ -66,7 +66,7 @@ class QuorumOptimizer(torch.optim.Optimizer):
         quorum: Quorum | None = None,
         *,
         timeout: timedelta = dist.default_pg_timeout,
-        overlap: bool = True,
+        overlap: bool = False,
         compress: Format | None = None,
     ) -> None:
         # Skip the base class's constructor: __getattr__ exposes the inner optimiser's state.
