@@ -4,6 +4,8 @@ host_protocol = declare_dependency(
     files(
       'balance/balancer.cpp', 'balance/path_estimator.cpp', 'balance/signals.cpp',
       'balance/split.cpp', 'balance/split_search.cpp',
+      'balance/backlogs.cpp', 'balance/pace_meter.cpp', 'balance/reading_sum.cpp',
+      'balance/segment_sync.cpp', 'membership/segmenter.cpp',
       'membership/striper.cpp', 'opening.cpp', 'roster.cpp',
       'call/call_queue.cpp', 'call/operation.cpp', 'call/payloads.cpp', 'call/replay_log.cpp',
       'failover/agreement.cpp', 'failover/epoch_manager.cpp', 'failover/sync.cpp',

@@ -58,6 +58,12 @@ struct SyncRules {
   // For the split between switches and ranks. Less would time the scheduler and the latency.
   Duration least_timed = std::chrono::milliseconds(20);
   uint64_t least_timed_chunks = 32;  // Of a call.
+  // A call of so many chunks is handed out in segments. Each has at least so many for each tree,
+  // and lasts for about that time.
+  uint32_t least_segmented_chunks = 32;
+  uint32_t least_segment_chunks = 8;
+  uint32_t first_segment_chunks = 32;  // For each lane, while no pace is known.
+  Duration segment_time = std::chrono::milliseconds(8);
 };
 
 struct Settings {

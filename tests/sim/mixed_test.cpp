@@ -382,6 +382,9 @@ class Ordeal : public Outage {
     tally_["runs that finished after a failover"] += has_finished && failovers != 0;
     tally_["runs that finished after a failover and a short call"] +=
         has_finished && failovers != 0 && short_calls != 0;
+    tally_["runs that finished after a failover, with segments"] +=
+        has_finished && failovers != 0 && run.ranks[0]->segments() != 0;
+    tally_["segments"] += run.ranks[0]->segments();
     const bool has_failed = std::ranges::any_of(run.ranks, &Rank::has_failed);
     tally_["runs that failed"] += has_failed;
     tally_["calls closed short"] += short_calls;
@@ -419,10 +422,12 @@ void expect_a_real_mix(Tally tally) {
                                     {"reruns", 10},
                                     {"runs that finished after a failover", 25},
                                     {"runs that finished after a failover and a short call", 8},
+                                    {"runs that finished after a failover, with segments", 4},
                                     {"runs that finished with no switch", 4},
                                     {"runs that outlived every switch", 3},
                                     {"runs that kept all ranks and a tree", 60},
                                     {"runs short of slot memory", 20},
+                                    {"segments", 50},
                                     {"switches restarted mid-call", 25}};
   EXPECT_GE(tally["seeds with a call of 1 MiB"], tally["seeds"] / 1000);
   for (const auto& [what, least] : least_in_100_seeds) {

@@ -196,6 +196,7 @@ void Rank::exit() {
   }
   workload_->check_rest_is_untouched(rank, memory_);
   failovers_ = failovers();
+  segments_ = segments();
   exited_ = true;
   if (aggregator_ && !killed_ && random_.chance(0.7)) {
     // A process that just exits says nothing.

@@ -63,6 +63,7 @@ class Rank final : Thread {
   // When it failed, or else when its latest call finished.
   Time outcome_at() const { return outcome_at_; }
   uint32_t failovers() const { return session_ ? session_->failovers() : failovers_; }
+  uint64_t segments() const { return session_ ? session_->striper().segments() : segments_; }
   const host::Session& session() const { return *session_; }
   const RankModel& model() const { return model_; }
   // Null without ranks' trees.
@@ -97,6 +98,7 @@ class Rank final : Thread {
   size_t submitted_ = 0;
   size_t finished_ = 0;
   uint32_t failovers_ = 0;  // At its exit.
+  uint64_t segments_ = 0;   // The same.
   bool killed_ = false;
   bool exited_ = false;
   wire::Failure failure_;

@@ -142,6 +142,24 @@ SAFEGUARDS = (
         "rounds_.cancel();",
     ),
     Safeguard(
+        "segment-outcome",
+        "nic/protocol/membership/segmenter.cpp",
+        "state_.has_drained ? 0 : outcome.backlogs[tree]",
+        "state_.has_drained ? 0 : trees()[tree].pace.backlog()",
+    ),
+    Safeguard(
+        "segments-restart",
+        "nic/protocol/failover/epoch_manager.cpp",
+        "striper_.cancel();",
+        "",
+    ),
+    Safeguard(
+        "released-only",
+        "nic/protocol/reliability/release_log.hpp",
+        "std::min(released - range.first_sequence, range.count)",
+        "range.count",
+    ),
+    Safeguard(
         "fixed-order",
         "dataplane/aggregate/slot.cpp",
         "reproducible && depends_on_order(",

@@ -123,10 +123,16 @@ JobPlan Scenario::with_habits(const std::string& name, Workload workload) {
   const Duration stagger = random.pick<Duration>({0s, 2ms, 500ms});
   const auto think = random.pick<Duration>({0s, 0s, 100us, 20ms});
   const host::SyncRules usual;
-  const host::SyncRules sync{.bytes = random.pick<uint64_t>({2'000, 30'000, usual.bytes}),
-                             .calls = random.pick<uint64_t>({1, 3, usual.calls}),
-                             .most_copied_bytes = random.pick<uint64_t>(
-                                 {10'000, usual.most_copied_bytes, usual.most_copied_bytes})};
+  host::SyncRules sync{.bytes = random.pick<uint64_t>({2'000, 30'000, usual.bytes}),
+                       .calls = random.pick<uint64_t>({1, 3, usual.calls}),
+                       .most_copied_bytes = random.pick<uint64_t>(
+                           {10'000, usual.most_copied_bytes, usual.most_copied_bytes})};
+  if (sync.bytes != usual.bytes) {
+    sync.least_segmented_chunks = 2;
+    sync.least_segment_chunks = sync.bytes < 10'000 ? 1 : 3;
+    sync.first_segment_chunks = 0;
+    sync.segment_time = 1us;
+  }
   for (RankModel& rank : job.ranks) {
     rank.settings.timeout = timeout;
     rank.settings.sync = sync;

@@ -46,17 +46,21 @@ def megabits(size: int, moments: list[Moment]) -> float:
 
 
 @contextmanager
-def cross_traffic(lab: Lab, *options: object) -> Iterator[list[tuple[float, float]]]:
-    """Has iperf3 send to h0 over rail1 in every other second. Gives the times of its bursts."""
+def cross_traffic(lab: Lab, period: float = 1) -> Iterator[list[tuple[float, float]]]:
+    """Has iperf3 send UDP to h0 over rail1, in every other period. Gives the times of its bursts."""
+    megabits = 0.75 * LINK_MBPS
+    # iperf3 takes only whole seconds.
+    length = ("--time", int(period)) if period % 1 == 0 else ("--bytes", int(period * megabits * 125e3))
+    client = ("--client", "stranger", "--reverse", "--udp", "--bitrate", f"{megabits}M", *length)
     bursts: list[tuple[float, float]] = []
     failures: list[ComparisonError] = []
     stop = Event()
 
     def come_and_go() -> None:
         try:
-            while not stop.wait(1):
+            while not stop.wait(period):
                 start = time.monotonic()
-                lab.exec("h0", "iperf3", "--client", "stranger", "--reverse", "--time", 1, *options)
+                lab.exec("h0", "iperf3", *client)
                 bursts.append((start, time.monotonic()))
         except ComparisonError as error:
             failures.append(error)

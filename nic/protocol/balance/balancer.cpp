@@ -1,8 +1,8 @@
 #include "nic/protocol/balance/balancer.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
-#include <utility>
 
 #include "nic/protocol/balance/cost.hpp"
 
@@ -40,7 +40,6 @@ bool loses(const Shares& shares, const Shares& best, uint64_t percent) {
   return false;
 }
 
-uint32_t without_flag(int32_t cost) { return cost <= 0 ? 0 : cost & ~kSawChange; }
 bool saw_change(int32_t cost) { return cost != kUnusable && cost > kSawChange; }
 
 uint64_t distance(const Shares& one, const Shares& other) {
@@ -74,29 +73,40 @@ void limit_gains(std::vector<uint64_t>& rates, std::span<const int32_t> costs, c
 
 }  // namespace
 
-void Balancer::reset(std::vector<uint32_t> planned) {
-  for (uint32_t& share : planned) share = std::max(share, 1U);
-  shares_ = aim_ = usable_ = planned_ = normalised({planned.begin(), planned.end()});
+void Balancer::reset(const std::vector<uint32_t>& planned) {
+  planned_ = normalised({planned.begin(), planned.end()});
+  shares_ = aim_ = usable_ = among(std::vector<int32_t>(planned.size()));
+}
+
+// The plan's shares among the trees that are usable, or else equal ones among its standby trees.
+Shares Balancer::among(std::span<const int32_t> costs) const {
+  std::vector<uint64_t> weights(planned_.size());
+  for (size_t tree = 0; tree < weights.size(); ++tree)
+    weights[tree] = costs[tree] == kUnusable ? 0 : planned_[tree];
+  if (std::ranges::all_of(weights, std::logical_not())) {
+    for (size_t tree = 0; tree < weights.size(); ++tree)
+      weights[tree] = costs[tree] == kUnusable ? 0 : 1;
+  }
+  return normalised(weights);
 }
 
 size_t Balancer::lead() const { return std::ranges::max_element(shares_) - shares_.begin(); }
 
-void Balancer::apply(std::span<const int32_t> costs, size_t fallback) {
-  costs = costs.first(shares_.size());
-  std::vector<uint64_t> usable(shares_.size());
-  bool has_changed = false;
+size_t Balancer::trees_in_use() const { return shares_.size() - std::ranges::count(shares_, 0U); }
+
+bool Balancer::choose_trees(std::span<const int32_t> costs, size_t fallback) {
+  Shares usable = among(costs);
+  if (std::ranges::max(usable) == 0) usable[fallback] = kWhole;
+  if (usable == usable_) return false;
+  shares_ = aim_ = usable_ = usable;
+  return true;
+}
+
+void Balancer::follow(std::span<const int32_t> costs) {
   bool is_measured = false;
-  for (size_t tree = 0; tree < shares_.size(); ++tree) {
-    if (costs[tree] != kUnusable) usable[tree] = planned_[tree];
-    has_changed |= (usable[tree] == 0) != (shares_[tree] == 0);
+  for (size_t tree = 0; tree < shares_.size(); ++tree)
     is_measured |= shares_[tree] != 0 && without_flag(costs[tree]) != 0;
-  }
-  if (has_changed) {
-    if (std::ranges::max(usable) == 0) usable[fallback] = 1;
-    shares_ = aim_ = usable_ = normalised(usable);
-  } else if (is_measured) {
-    move_towards(equalised(costs), std::ranges::any_of(costs, saw_change));
-  }
+  if (is_measured) move_towards(equalised(costs), std::ranges::any_of(costs, saw_change));
 }
 
 // The shares with which all trees would finish together.

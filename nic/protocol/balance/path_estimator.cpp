@@ -9,50 +9,19 @@ namespace weir::host {
 namespace {
 
 constexpr size_t kMostSlices = 64;
-constexpr double kLeastResults = 4;
 // The first slice has the path's delay and its shapers' bursts, and so no steady pace.
 constexpr size_t kFirstSteady = 1;
-// A change of pace counts if it is by this factor, and has lasted for this many slices.
-constexpr double kLeastChange = 1.5;
+// A change of pace counts if it has lasted for this many slices.
 constexpr size_t kLeastLasting = 3;
 // A slice that took this many times the mean holds a pause.
 constexpr double kPause = 4;
 
-int32_t to_cost(double cost_ns) {
-  return static_cast<int32_t>(std::clamp<double>(cost_ns * kCostPerNanosecond, 1, kHighestCost));
-}
-
 }  // namespace
 
-PathEstimator::Slice& PathEstimator::Slice::operator+=(const Slice& other) {
-  results += other.results;
-  wait_ns += other.wait_ns;
-  marked += other.marked;
-  lost += other.lost;
-  timed += other.timed;
-  round_trip_ns += other.round_trip_ns;
-  hop_latency_us += other.hop_latency_us;
-  hop_busy += other.hop_busy;
-  return *this;
-}
-
-double PathEstimator::Slice::cost() const { return std::max(wait_ns, 1.0) / results; }
-
-// One sign of congestion is enough, since an ordinary switch stamps nothing and may mark nothing.
-bool PathEstimator::Slice::is_more_congested_than(const Slice& other) const {
-  const auto exceeds = [&](double Slice::*field, double factor, double margin) {
-    return this->*field / results > factor * other.*field / other.results + margin;
-  };
-  const bool is_longer = timed >= kLeastResults && other.timed >= kLeastResults &&
-                         round_trip_ns / timed > 1.25 * other.round_trip_ns / other.timed;
-  return is_longer || exceeds(&Slice::marked, 1.5, 0.02) || exceeds(&Slice::lost, 2, 0.05) ||
-         exceeds(&Slice::hop_latency_us, 2, 2) || exceeds(&Slice::hop_busy, 1, 64);
-}
-
 void PathEstimator::take(const Reading& reading) {
-  const auto wait_ns = static_cast<double>(reading.wait.value_or(Duration()).count());
+  const Slice added = Slice::of(reading);
   // Results that came in one burst share the wait before it.
-  if (slices_.empty() || (slices_.back().results >= slice_results_ && wait_ns != 0)) {
+  if (slices_.empty() || (slices_.back().results >= slice_results_ && added.wait_ns != 0)) {
     if (slices_.size() == kMostSlices) {
       for (size_t at = 0; at < kMostSlices / 2; ++at) slices_[at] = sum(2 * at, 2 * at + 2);
       slices_.resize(kMostSlices / 2);
@@ -60,15 +29,7 @@ void PathEstimator::take(const Reading& reading) {
     }
     slices_.emplace_back();
   }
-  const double count = reading.results;
-  slices_.back() += {.results = count,
-                     .wait_ns = wait_ns,
-                     .marked = reading.is_marked ? count : 0,
-                     .lost = reading.was_lost ? count : 0,
-                     .timed = reading.round_trip != Duration() ? count : 0,
-                     .round_trip_ns = count * static_cast<double>(reading.round_trip.count()),
-                     .hop_latency_us = count * reading.hop.latency_us,
-                     .hop_busy = count * (reading.hop.utilisation + reading.hop.stalls)};
+  slices_.back() += added;
 }
 
 PathEstimator::Slice PathEstimator::sum(size_t first, size_t end) const {
@@ -79,7 +40,7 @@ PathEstimator::Slice PathEstimator::sum(size_t first, size_t end) const {
 
 int32_t PathEstimator::cost_by_stalls() const {
   const Slice all = sum(0, slices_.size());
-  return all.results < kLeastResults ? 0 : to_cost(all.cost());
+  return all.results < Slice::kLeastResults ? 0 : to_cost(all.cost());
 }
 
 int32_t PathEstimator::cost_by_telemetry() const {
@@ -111,14 +72,11 @@ std::optional<double> PathEstimator::cost_since_change() const {
   const size_t change = likeliest_change();
   const Slice before = sum(kFirstSteady, change);
   const Slice after = sum(change, slices_.size());
-  const bool has_slowed = after.cost() > before.cost();
-  const Slice& slower = has_slowed ? after : before;
-  const Slice& faster = has_slowed ? before : after;
-  if (slower.cost() < kLeastChange * faster.cost() || !slower.is_more_congested_than(faster))
-    return std::nullopt;
+  if (!after.differs_from(before)) return std::nullopt;
 
   // One pause, or the rush after it, is no change. The last slice may be too short to tell alone.
-  const double between = std::sqrt(slower.cost() * faster.cost());
+  const bool has_slowed = after.cost() > before.cost();
+  const double between = std::sqrt(before.cost() * after.cost());
   const size_t end = slices_.size();
   for (const Slice& late : {slices_[end - kLeastLasting], sum(end - kLeastLasting + 1, end)}) {
     if ((late.cost() > between) != has_slowed) return std::nullopt;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "nic/protocol/balance/reading.hpp"
+#include "nic/protocol/balance/reading_sum.hpp"
 
 namespace weir::host {
 
@@ -22,21 +22,7 @@ class PathEstimator {
   int32_t cost_by_telemetry() const;
 
  private:
-  // Sums over consecutive results.
-  struct Slice {
-    double results = 0;
-    double wait_ns = 0;
-    double marked = 0;
-    double lost = 0;
-    double timed = 0;  // Those with a round trip.
-    double round_trip_ns = 0;
-    double hop_latency_us = 0;
-    double hop_busy = 0;  // Its utilisation and its stalls, in 255ths.
-
-    Slice& operator+=(const Slice& other);
-    double cost() const;
-    bool is_more_congested_than(const Slice& other) const;
-  };
+  using Slice = ReadingSum;
 
   Slice sum(size_t first, size_t end) const;
   size_t likeliest_change() const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "dataplane/base/time.hpp"
 #include "nic/protocol/call/operation.hpp"
@@ -29,6 +30,34 @@ struct Transfer {
   Time striped_at;
 
   const wire::Call& call() const { return operation.call; }
+  bool is_sync() const { return call().kind == wire::CallKind::kSync; }
 };
+
+// Where some chunks lie in the course of their call, from 0 to 1. Trees carry theirs side by side.
+struct Portion {
+  double begin = 0;
+  double end = 1;
+
+  bool ends_call() const { return end == 1; }
+};
+
+// Consecutive chunks of one call.
+struct Chunks {
+  Transfer* transfer = nullptr;
+  uint32_t first_chunk = 0;
+  uint32_t count = 0;
+  Portion portion;
+};
+
+// An allreduce in place that keeps the highest of each i32.
+inline Transfer sync_transfer(std::span<std::byte> fields) {
+  const wire::Call call{.count = fields.size() / sizeof(int32_t),
+                        .chunk_bytes = wire::kMinChunkBytes,
+                        .dtype = wire::Dtype::kI32,
+                        .op = wire::Op::kMax,
+                        .kind = wire::CallKind::kSync};
+  return {.operation = {.call = call, .send = fields.data(), .receive = fields.data()},
+          .pending = wire::chunk_count(call, 1)};
+}
 
 }  // namespace weir::host

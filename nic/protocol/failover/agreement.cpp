@@ -10,7 +10,7 @@ void Agreement::open_epoch(Tree& tree, wire::Epoch epoch, bool is_failing_over, 
   sync_.emplace(trees_.version(), trees_.offer(now, is_failing_over), calls_.first_incomplete());
   sync_->propose(job_.propose_terms());
   if (trees_.current() != nullptr) striper_.propose(sync_->costs(), Balance::kStatic, now);
-  tree.enqueue(sync_->start(0), 0, 1, epoch, now);
+  tree.enqueue({&sync_->start(0), 0, 1}, epoch, now);
   tree.channels.announce_epoch(now);
 }
 
@@ -27,6 +27,9 @@ void Agreement::on_call(const Operation& operation) {
 }
 
 Agreement::Step Agreement::advance(wire::Epoch epoch, bool is_eager, Time now) {
+  // Syncs lie between calls, so the last call's chunks must all be on their trees.
+  if (!striper_.advance(calls_.submitted() - calls_.finished() <= 1, epoch, now))
+    return Step::kWait;
   if (sync_) {
     const bool is_needed =
         kind_ != Kind::kOrdinary || needs_barrier_ || schedule_.is_due(sync_->spacing());
@@ -50,7 +53,7 @@ void Agreement::start(Kind kind, wire::Epoch epoch, Time now) {
   striper_.propose(sync_->costs(),
                    trees_.current()->parts.empty() ? settings_.balance : Balance::kStatic, now);
   const auto last_call = static_cast<uint32_t>(calls_.started() - 1);
-  striper_.lead().enqueue(sync_->start(last_call), 0, 1, epoch, now);
+  striper_.lead().enqueue({&sync_->start(last_call), 0, 1}, epoch, now);
 }
 
 // Shares follow the trees sooner with less spacing, so ask for no more than the caller keeps in

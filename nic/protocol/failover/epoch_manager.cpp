@@ -77,6 +77,7 @@ bool EpochManager::has_all_memberships(bool of_ranks_too) const {
 void EpochManager::fence(Time retry_at) {
   trees_.close_channels();
   agreement_.cancel();
+  striper_.cancel();
   calls_.stop();
   rounds_.on_new_epoch();
   if (is_running()) state_ = State::kRecovering;

@@ -21,17 +21,8 @@ Sync::Sync(uint32_t plan, uint32_t offered_plan, uint64_t first_incomplete, uint
                                              -on_scale(first_incomplete, 1)},
                 .spacing = static_cast<int32_t>(spacing)},
       own_first_incomplete_(first_incomplete),
-      own_spacing_(spacing) {
-  auto* const bytes = reinterpret_cast<std::byte*>(&proposal_);
-  transfer_ = {.operation = {.call = {.count = sizeof proposal_ / sizeof(int32_t),
-                                      .chunk_bytes = sizeof proposal_,
-                                      .dtype = wire::Dtype::kI32,
-                                      .op = wire::Op::kMax,
-                                      .kind = wire::CallKind::kSync},
-                             .send = bytes,
-                             .receive = bytes},
-               .pending = 1};
-}
+      own_spacing_(spacing),
+      transfer_(sync_transfer(std::as_writable_bytes(std::span(&proposal_, 1)))) {}
 
 void Sync::propose(const Terms& terms) {
   proposal_.spacing = -static_cast<int32_t>(terms.chunk_bytes);

@@ -14,8 +14,10 @@ void Striper::start(Transfer& transfer, wire::Epoch epoch, Time now) {
   transfer.stripe = ++last_stripe_;
   transfer.striped_at = now;
   for (const auto& [tree, first_chunk, end_chunk] : stripes_of(transfer.operation)) {
-    tree->enqueue(transfer, first_chunk, end_chunk, epoch, now);
+    tree->enqueue({&transfer, first_chunk, end_chunk - first_chunk}, epoch, now);
   }
+  const uint32_t chunks = plan_chunks(transfer.operation);
+  if (segmenter_.takes(transfer.operation, chunks)) segmenter_.start(transfer, chunks, epoch, now);
 }
 
 void Striper::on_complete(const Transfer& transfer, Time now) {
@@ -27,23 +29,34 @@ void Striper::on_complete(const Transfer& transfer, Time now) {
 }
 
 uint64_t Striper::most_unreleased_bytes(const Operation& operation) {
+  const auto windows_of = [&](const Tree& tree) {
+    const wire::TreeParams& params = tree.membership.admit().params;
+    return uint64_t{params.lanes} * params.window * (operation.quorum ? 2 : 1);
+  };
   uint64_t chunks = 0;
+  if (const uint32_t planned = plan_chunks(operation); segmenter_.takes(operation, planned)) {
+    for (const Tree& tree : trees_.current()->trees) chunks += uses(tree) ? windows_of(tree) : 0;
+    chunks = std::min<uint64_t>(chunks, planned);
+  }
   for (const auto& [tree, first_chunk, end_chunk] : stripes_of(operation)) {
-    const wire::TreeParams& params = tree->membership.admit().params;
-    const uint64_t windows = uint64_t{params.lanes} * (operation.quorum ? 2 : 1);
-    chunks += std::min<uint64_t>(end_chunk - first_chunk, windows * params.window);
+    chunks += std::min<uint64_t>(end_chunk - first_chunk, windows_of(*tree));
   }
   return chunks * chunk_span(operation.call);
+}
+
+uint32_t Striper::plan_chunks(const Operation& operation) const {
+  if (!uses_plan_) return 0;
+  // A quorum does without a slow rank, and so should not need its aggregator.
+  const uint64_t share = operation.quorum ? SplitSearch::kWhole : plan_share();
+  const uint64_t chunks = wire::chunk_count(operation.call, world_);
+  return static_cast<uint32_t>(std::max<uint64_t>(chunks * share / SplitSearch::kWhole, 1));
 }
 
 const std::vector<Striper::Stripe>& Striper::stripes_of(const Operation& operation) {
   const uint64_t chunks = wire::chunk_count(operation.call, world_);
   stripes_.clear();
-  uint32_t done = 0;
-  if (uses_plan_) {
-    // A quorum does without a slow rank, and so should not need its aggregator.
-    const uint64_t share = operation.quorum ? SplitSearch::kWhole : plan_share();
-    done = static_cast<uint32_t>(std::max<uint64_t>(chunks * share / SplitSearch::kWhole, 1));
+  uint32_t done = plan_chunks(operation);
+  if (uses_plan_ && !segmenter_.takes(operation, done)) {
     Plan& plan = *trees_.current();
     split(operation.call, done, balancer_, plan.parts, ranges_);
     for (const auto& [tree, first_chunk, end_chunk] : ranges_) {
@@ -91,7 +104,8 @@ void Striper::reset_shares() {
   for (const Tree& tree : trees_.current()->trees) planned.push_back(tree.planned_share());
   uses_plan_ = !planned.empty();
   rank_trees_.clear();  // Before a failover, ranks may have applied different syncs.
-  balancer_.reset(std::move(planned));
+  balancer_.reset(planned);
+  segmenter_.reset();
   restart_search();
 }
 
@@ -101,6 +115,7 @@ void Striper::restart_search() {
 }
 
 void Striper::propose(std::span<int32_t> costs, Balance balance, Time now) {
+  outcomes_at_proposal_ = segmenter_.outcomes();
   std::ranges::fill(costs, kUnusable);
   for (size_t index = 0; index < trees_.rank_trees.size(); ++index) {
     if (trees_.rank_trees[index].is_usable(now)) costs[slot_of_rank_tree(index)] = timer_.cost();
@@ -128,11 +143,13 @@ void Striper::apply(std::span<const int32_t> costs, uint8_t fallback) {
   }
   if (!uses_plan_) return;
 
-  const std::vector<uint32_t>& shares = balancer_.shares();
-  const auto unused = std::ranges::count(shares, 0U);
-  balancer_.apply(costs,
-                  index_in_plan(fallback) < planned ? index_in_plan(fallback) : balancer_.lead());
-  if (!could_split || std::ranges::count(shares, 0U) != unused) {
+  const size_t in_use = balancer_.trees_in_use();
+  const size_t last_resort =
+      index_in_plan(fallback) < planned ? index_in_plan(fallback) : balancer_.lead();
+  // Segments may have brought newer costs.
+  if (!balancer_.choose_trees(costs, last_resort) && segmenter_.outcomes() == outcomes_at_proposal_)
+    balancer_.follow(costs.first(planned));
+  if (!could_split || balancer_.trees_in_use() != in_use) {
     restart_search();
   } else if (time != 0 && may_split()) {
     search_.take(time);

@@ -10,6 +10,7 @@
 #include "nic/protocol/balance/reading.hpp"
 #include "nic/protocol/balance/split.hpp"
 #include "nic/protocol/balance/split_search.hpp"
+#include "nic/protocol/membership/segmenter.hpp"
 #include "nic/protocol/membership/tree_set.hpp"
 
 namespace weir::host {
@@ -18,9 +19,18 @@ namespace weir::host {
 class Striper {
  public:
   Striper(TreeSet& trees, const Settings& settings)
-      : trees_(trees), world_(settings.world), rules_(settings.sync) {}
+      : trees_(trees),
+        world_(settings.world),
+        rules_(settings.sync),
+        segmenter_(trees, balancer_, settings) {}
 
+  // No call may start until advance() has said that the last one is all on its trees.
   void start(Transfer& transfer, wire::Epoch epoch, Time now);
+  bool advance(bool is_alone, wire::Epoch epoch, Time now) {
+    return segmenter_.advance(is_alone, epoch, now);
+  }
+  // All channels must be closed.
+  void cancel() { segmenter_.reset(); }
   void on_complete(const Transfer& transfer, Time now);
   void on_zeros(uint64_t bytes) {
     if (may_split()) timer_.on_zeros(bytes);
@@ -38,7 +48,10 @@ class Striper {
   // Of the plan's trees among themselves.
   const std::vector<uint32_t>& plan_shares() const { return balancer_.shares(); }
 
-  // Starts afresh from the plan's shares.
+  // How many segments have followed a sync's outcome, in all.
+  uint64_t segments() const { return segmenter_.outcomes(); }
+
+  // Starts afresh from the plan's shares. Its trees must have no channels yet.
   void reset_shares();
   // This rank's cost of each tree. The plan's come first, and the ranks' from the end backwards.
   void propose(std::span<int32_t> costs, Balance balance, Time now);
@@ -54,6 +67,9 @@ class Striper {
     uint32_t end_chunk;
   };
 
+  // The plan's trees carry so many of a call's first chunks.
+  uint32_t plan_chunks(const Operation& operation) const;
+  // They leave out what the segmenter takes.
   const std::vector<Stripe>& stripes_of(const Operation& operation);
   // Out of SplitSearch::kWhole.
   uint32_t plan_share() const;
@@ -64,6 +80,8 @@ class Striper {
   const uint16_t world_;
   const SyncRules rules_;
   Balancer balancer_;
+  Segmenter segmenter_;
+  uint64_t outcomes_at_proposal_ = 0;  // The segmenter's.
   bool uses_plan_ = true;
   std::vector<uint8_t> rank_trees_;  // Those in use, which have equal shares.
   SplitSearch search_;

@@ -42,6 +42,7 @@ void Tree::on_stale_result(Time now) {
 
 void Tree::close_channels() {
   channels.close();
+  pace.on_close();
   has_lost_chunks_ = false;
   if (doubted_since_ != kNever) last_epochs_doubt_ = std::exchange(doubted_since_, kNever);
 }
@@ -62,10 +63,10 @@ void Tree::lose(const wire::Failure& failure, Time now) {
   membership.abort({failure.cause, failure.reason, true}, now);
 }
 
-void Tree::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, wire::Epoch epoch,
-                   Time now) {
+void Tree::enqueue(const Chunks& chunks, wire::Epoch epoch, Time now) {
   if (!channels.is_open()) channels.open(membership, epoch);
-  channels.enqueue(transfer, first_chunk, end_chunk, now);
+  if (!chunks.transfer->is_sync()) pace.on_enqueue(chunks.count, now);
+  channels.enqueue(chunks, now);
 }
 
 void Tree::on_results(const Report::Run& run, std::optional<Time> call_start) {
@@ -79,13 +80,17 @@ void Tree::on_results(const Report::Run& run, std::optional<Time> call_start) {
     bytes_ += std::min(uint64_t{run.results} * run.call.chunk_bytes,
                        payload_bytes(run.call) * run.results);
   }
+  lane_window_ = run.window;
+  pace.on_round_trip(run.elapsed);
+  if (run.call.kind != wire::CallKind::kSync) pace.on_results(run.results, call_start, run.at);
   if (call_start) {
-    const Time since = std::max(last_result_at_, *call_start);
+    const Time since = std::max({last_result_at_, *call_start, pace.busy_since()});
     last_result_at_ = std::max(last_result_at_, run.at);
     // Without a payload they show no pace.
     if ((run.flags & (wire::kHeaderOnly | wire::kZeros)) != 0) return;
     reading.wait = std::max(run.at - since, Duration());
     if (!is_rank_tree()) estimator_.take(reading);
+    pace.take(reading);
   }
   signals_.take(reading);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "nic/protocol/balance/pace_meter.hpp"
 #include "nic/protocol/balance/path_estimator.hpp"
 #include "nic/protocol/balance/signals.hpp"
 #include "nic/protocol/membership/membership.hpp"
@@ -37,8 +38,7 @@ class Tree {
   const std::optional<wire::Failure>& loss() const { return loss_; }
 
   // The rank must be a member.
-  void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, wire::Epoch epoch,
-               Time now);
+  void enqueue(const Chunks& chunks, wire::Epoch epoch, Time now);
   void close_channels();
   // Whether the tree was lost with chunks in flight, since the channels were last closed.
   bool has_lost_chunks() const { return has_lost_chunks_; }
@@ -50,11 +50,14 @@ class Tree {
   // The tree's cost since the last time that it was taken.
   int32_t take_cost(Balance balance, Time now);
   const Signals& signals() const { return signals_; }
+  // About how many chunks its lanes' congestion windows allow.
+  uint32_t window() const { return lane_window_ * membership.admit().params.lanes; }
   // Of the callers' buffers, in all.
   uint64_t bytes() const { return bytes_; }
 
   Membership membership;
   TreeChannels channels;
+  PaceMeter pace;
 
  private:
   void on_false_alarm(Time doubted_since, Time now);
@@ -71,6 +74,7 @@ class Tree {
   PathEstimator estimator_;
   Signals signals_;
   uint64_t bytes_ = 0;
+  uint32_t lane_window_ = 0;
   Time last_result_at_;  // Of a large call.
   std::optional<wire::Failure> loss_;
   bool has_lost_chunks_ = false;

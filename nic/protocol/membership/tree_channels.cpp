@@ -21,17 +21,15 @@ void TreeChannels::close() {
   *this = TreeChannels(*groups_);
 }
 
-void TreeChannels::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, Time now) {
-  const uint64_t count = end_chunk - first_chunk;
+void TreeChannels::enqueue(const Chunks& chunks, Time now) {
   const auto boundary = [&](uint64_t lane) {
-    return first_chunk + static_cast<uint32_t>((count * lane + lanes_ - 1) / lanes_);
+    return chunks.first_chunk + static_cast<uint32_t>((chunks.count * lane + lanes_ - 1) / lanes_);
   };
   for (uint8_t lane = 0; lane < lanes_; ++lane) {
-    const uint32_t chunks = boundary(lane + 1) - boundary(lane);
-    if (chunks == 0) continue;
+    const uint32_t count = boundary(lane + 1) - boundary(lane);
+    if (count == 0) continue;
     ++ranges_;
-    post({.lane = lane, .transfer = &transfer, .first_chunk = boundary(lane), .chunks = chunks},
-         now);
+    post({.lane = lane, .chunks = {chunks.transfer, boundary(lane), count, chunks.portion}}, now);
   }
 }
 

@@ -25,7 +25,7 @@ class TreeChannels {
   void close();
 
   // The chunks are split evenly, and the first goes to lane 0.
-  void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t end_chunk, Time now);
+  void enqueue(const Chunks& chunks, Time now);
   // These two are for lane 0.
   void announce_epoch(Time now) { post({.kind = Order::Kind::kAnnounceEpoch}, now); }
   void probe(Time now) {

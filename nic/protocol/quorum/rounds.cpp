@@ -44,7 +44,7 @@ void QuorumRounds::start(Transfer& transfer, wire::Epoch epoch, Time now) {
   }
   call.round.pending = 1;
   call.round.role.grace_ends_at = needed == world_ ? kNever : now + call.result.grace;
-  striper_.lead().enqueue(call.round, 0, 1, epoch, now);
+  striper_.lead().enqueue({&call.round, 0, 1}, epoch, now);
   // If every rank is needed, the outcome is known, and the chunks need not wait for it.
   if (needs_everyone(call)) striper_.start(transfer, epoch, now);
 }

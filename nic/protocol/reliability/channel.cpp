@@ -17,7 +17,10 @@ namespace {
 constexpr Duration kFullLinkRetry = std::chrono::milliseconds(2);
 constexpr uint32_t kBurstWithoutTrains = 32;
 
-bool is_sync(const Transfer& transfer) { return transfer.call().kind == wire::CallKind::kSync; }
+Channel::Position position_in(const Range& range, double part) {
+  return static_cast<double>(range.transfer->stripe) +
+         std::lerp(range.portion.begin, range.portion.end, part);
+}
 
 }  // namespace
 
@@ -45,7 +48,7 @@ Channel::Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch e
   if (admit.uses_acks) acks_.emplace(admit.params.first_sequence);
 }
 
-void Channel::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t count, Time now) {
+void Channel::enqueue(const Chunks& chunks, Time now) {
   if (ranges_.empty()) {
     idle_probes_.cancel();
     const Time since = recovery_.idle_since();
@@ -53,18 +56,18 @@ void Channel::enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t count, 
     recovery_.restart_timer(now);
   }
   // A sync may go ahead of the call that ends the idle time.
-  if (ranges_.empty() || (ranges_.size() == 1 && is_sync(*ranges_.front().transfer))) {
-    idle_before_call_ = transfer.call().number;
+  if (ranges_.empty() || (ranges_.size() == 1 && ranges_.front().transfer->is_sync())) {
+    idle_before_call_ = chunks.transfer->call().number;
   }
   const auto first_sequence = static_cast<uint32_t>(window_.next() + queued_);
-  ranges_.push_back({&transfer, first_chunk, count, first_sequence, count});
-  queued_ += count;
+  ranges_.push_back({chunks, first_sequence, chunks.count});
+  queued_ += chunks.count;
 }
 
 bool Channel::is_waiting_for(uint32_t call_number) const {
   if (ranges_.empty() || (window_.is_empty() && window_.room() != 0)) return false;
   const Transfer& oldest = *ranges_.front().transfer;
-  return is_sync(oldest) || !wire::precedes(call_number, oldest.call().number);
+  return oldest.is_sync() || !wire::precedes(call_number, oldest.call().number);
 }
 
 Duration Channel::slack() const {
@@ -75,22 +78,28 @@ Duration Channel::slack() const {
 }
 
 Channel::Position Channel::reach() const {
-  if (window_.room() >= queued_) return kAnywhere;
+  if (window_.room() >= queued_) {
+    const bool awaits_segment =
+        !ranges_.empty() && ranges_.back().pending != 0 && !ranges_.back().portion.ends_call();
+    return awaits_segment ? position_in(ranges_.back(), 1) : kAnywhere;
+  }
   const uint32_t stop = window_.next() + window_.room();
   size_t index = ranges_sent_;
   while (!wire::precedes(stop, ranges_[index].end_sequence())) ++index;
   const Range& range = ranges_[index];
   if (range.transfer->stripe == 0) return kAnywhere;
-  return static_cast<Position>(range.transfer->stripe) +
-         static_cast<Position>(stop - range.first_sequence) / range.count;
+  return position_in(range, static_cast<double>(stop - range.first_sequence) / range.count);
 }
 
 uint32_t Channel::sendable_within(Position horizon, uint32_t most) const {
   uint32_t count = window_.congestion.size() / 2;
   for (size_t index = ranges_sent_; index < ranges_.size() && count < most; ++index) {
     const Range& range = ranges_[index];
-    const Position part =
-        std::clamp(horizon - static_cast<Position>(range.transfer->stripe), 0., 1.);
+    const Position begin = position_in(range, 0);
+    const Position end = position_in(range, 1);
+    const double part = horizon >= end     ? 1
+                        : horizon <= begin ? 0
+                                           : (horizon - begin) / (end - begin);
     const uint32_t sent = index == ranges_sent_ ? window_.next() - range.first_sequence : 0;
     const auto within = static_cast<uint32_t>(std::ceil(part * range.count));
     if (part < 1) return std::min(most, count + within - std::min(count + within, sent));
@@ -321,7 +330,9 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
                           .flags = header.flags,
                           .hop = header.telemetry,
                           .round_trip = is_timed ? round_trip : Duration(),
-                          .is_progress = tally.fresh != 0 && !is_sync(*range.transfer)});
+                          .elapsed = last.was_retransmitted ? Duration::max() : round_trip,
+                          .window = window_.congestion.size(),
+                          .is_progress = tally.fresh != 0 && !range.transfer->is_sync()});
   range.pending -= tally.results;
   if (range.pending == 0) complete(range, header.flags);
   // Two ranges of one call may follow each other.
@@ -361,24 +372,16 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
 }
 
 void Channel::complete(const Range& range, wire::Flags flags) {
-  log_released(range);
+  releases_.note(range, window_.released());
   report_.completions.push_back({set_, range.transfer, range.count, flags});
+  // Of the ranges that are complete, only this one's transfer is sure to be alive.
+  if (&range == &ranges_.front()) releases_.forget_before(range.transfer->stripe);
   for (; !ranges_.empty() && ranges_.front().pending == 0; --ranges_sent_) ranges_.pop_front();
 }
 
-void Channel::close() const {
+void Channel::close() {
   // Only the first range can have released chunks, since it lacks a result.
-  if (!ranges_.empty()) log_released(ranges_.front());
-}
-
-// A later epoch need not carry the payloads of the results that all ranks hold. But every epoch
-// repeats a round with its payload.
-void Channel::log_released(const Range& range) const {
-  const uint32_t released = window_.released() - range.first_sequence;
-  if (range.transfer->call().is_round() ||
-      released > std::min(range.count, window_.next() - range.first_sequence))
-    return;
-  range.transfer->replay.on_held_by_all(range.first_chunk, released);
+  if (!ranges_.empty()) releases_.note(ranges_.front(), window_.released());
 }
 
 void Channel::on_signal(const wire::Header& header, wire::Bytes body, Time now) {

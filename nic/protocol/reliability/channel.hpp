@@ -17,6 +17,7 @@
 #include "nic/protocol/reliability/liveness.hpp"
 #include "nic/protocol/reliability/loss_recovery.hpp"
 #include "nic/protocol/reliability/pacer.hpp"
+#include "nic/protocol/reliability/release_log.hpp"
 #include "nic/protocol/reliability/report.hpp"
 #include "nic/protocol/reliability/send_window.hpp"
 
@@ -47,13 +48,13 @@ class Channel {
   wire::Epoch epoch() const { return template_.epoch; }
 
   // The transfer must live until the range's completion is reported, or until close().
-  void enqueue(Transfer& transfer, uint32_t first_chunk, uint32_t count, Time now);
+  void enqueue(const Chunks& chunks, Time now);
   // Until the first result, polls ask the lane to tell the other ranks of this epoch.
   void announce_epoch() { announces_epoch_ = true; }
   // Asks the root whether its ring has moved on, or a call has started without this rank.
   void request_probe() { must_probe_ = true; }
   // Leaves in the transfers' logs what a later epoch needs to know.
-  void close() const;
+  void close();
 
   // Both take packets of its own key, lane and epoch. `header` is that of the run's first, with the
   // lane's state from its last. Each payload starts at `body_offset`, unless it lies apart.
@@ -61,7 +62,7 @@ class Channel {
                   Time now);
   void on_signal(const wire::Header& header, wire::Bytes body, Time now);
   bool is_rank_tree() const { return place_.is_rank_tree; }
-  // Where its window will stop it.
+  // Where its window will stop it, or the end of its segment.
   Position reach() const;
   // Sends all that is due, and returns when more may be. New chunks go at most half a window beyond
   // the horizon.
@@ -94,7 +95,6 @@ class Channel {
   Tally store_results(Range& range, const wire::Header& header, std::span<const Arrival> run,
                       size_t body_offset);
   void complete(const Range& range, wire::Flags flags);
-  void log_released(const Range& range) const;
   void report_doubt(Time now);
   void respond(Link& link);
 
@@ -140,6 +140,7 @@ class Channel {
   std::optional<AckTracker> acks_;
   DirectRequests direct_;
   IdleProbes idle_probes_;
+  ReleaseLog releases_;
 };
 
 }  // namespace weir::host

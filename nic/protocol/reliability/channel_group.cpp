@@ -54,7 +54,7 @@ void ChannelGroup::execute(const Order& order, Time now) {
   Channel& target = channel(order.set, order.lane);
   switch (order.kind) {
     case Order::Kind::kEnqueue:
-      return target.enqueue(*order.transfer, order.first_chunk, order.chunks, now);
+      return target.enqueue(order.chunks, now);
     case Order::Kind::kAnnounceEpoch:
       return target.announce_epoch();
     case Order::Kind::kProbe:

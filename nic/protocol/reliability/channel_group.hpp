@@ -17,9 +17,7 @@ struct Order {
   Kind kind = Kind::kEnqueue;
   SetId set = 0;
   uint8_t lane = 0;
-  Transfer* transfer = nullptr;
-  uint32_t first_chunk = 0;
-  uint32_t chunks = 0;
+  Chunks chunks;
 };
 
 class ChannelGroup {

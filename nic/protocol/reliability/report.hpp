@@ -22,6 +22,8 @@ struct Report {
     wire::Flags flags;
     wire::Telemetry hop;
     Duration round_trip;  // 0 unless the results waited for no other rank.
+    Duration elapsed;     // With that wait. The longest duration if the chunk was sent twice.
+    uint32_t window;      // The lane's congestion window.
     bool is_progress;     // Some result is a caller's, and the rank did not hold it before.
   };
 

@@ -12,10 +12,7 @@
 namespace weir::host {
 
 // Consecutive chunks of one call on one lane, which take consecutive sequence numbers.
-struct Range {
-  Transfer* transfer = nullptr;
-  uint32_t first_chunk = 0;
-  uint32_t count = 0;
+struct Range : Chunks {
   uint32_t first_sequence = 0;
   uint32_t pending = 0;  // Its chunks that have no result.
 

@@ -3,9 +3,12 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 #include <tuple>
 
+#include "nic/protocol/balance/backlogs.hpp"
 #include "nic/protocol/balance/cost.hpp"
+#include "nic/protocol/balance/segment_sync.hpp"
 #include "nic/protocol/balance/split.hpp"
 #include "nic/protocol/failover/sync.hpp"
 
@@ -96,9 +99,67 @@ TEST(Split, GivesNothingToATreeThatIsOutOfUse) {
   sync.costs()[0] = kUnusable;
   Balancer balancer;
   balancer.reset({1, 1});
-  balancer.apply(sync.costs(), 0);
+  balancer.choose_trees(sync.costs(), 0);
   EXPECT_THAT(spans(2048, balancer), ElementsAre(Span{1, 0, 8}));
   EXPECT_THAT(spans(2048, balancer, {{2048, 0}}), ElementsAre(Span{1, 0, 1}, Span{1, 1, 8}));
+}
+
+TEST(Split, UsesAStandbyTreeOnlyWhileNoOtherIsUsable) {
+  Balancer balancer;
+  balancer.reset({0, 1, 1});
+  EXPECT_THAT(spans(2048, balancer), ElementsAre(Span{1, 0, 4}, Span{2, 4, 8}));
+  balancer.choose_trees(std::vector{0, kUnusable, 0}, 1);
+  EXPECT_THAT(spans(2048, balancer), ElementsAre(Span{2, 0, 8}));
+  balancer.choose_trees(std::vector{0, kUnusable, kUnusable}, 1);
+  EXPECT_THAT(spans(2048, balancer), ElementsAre(Span{0, 0, 8}));
+  balancer.choose_trees(std::vector{0, 0, kUnusable}, 0);
+  EXPECT_THAT(spans(2048, balancer), ElementsAre(Span{1, 0, 8}));
+}
+
+using Counts = std::vector<uint32_t>;
+
+TEST(Backlogs, TreesGetWhatMakesThemFinishTogether) {
+  EXPECT_THAT(allot(Counts{3, 1, 0}, Counts{0, 0, 0}, 8), ElementsAre(6, 2, 0));
+  EXPECT_THAT(allot(Counts{3, 1, 0}, Counts{0, 1, 9}, 7), ElementsAre(6, 1, 0));
+  EXPECT_THAT(allot(Counts{3, 1, 0}, Counts{0, 5, 0}, 8), ElementsAre(8, 0, 0));
+  EXPECT_THAT(allot(Counts{1, 1, 1}, Counts{0, 0, 0}, 2), ElementsAre(1, 1, 0));
+}
+
+TEST(Backlogs, ASegmentLeavesOutATreeThatIsBehind) {
+  EXPECT_EQ(segment_size(Counts{1, 1}, Counts{20, 20}, 20), 20U);
+  EXPECT_EQ(segment_size(Counts{1, 1}, Counts{20, 90}, 20), 10U);
+  // An idle tree with next to no share does not set the level.
+  EXPECT_EQ(segment_size(Counts{999, 1}, Counts{40, 0}, 20), 20U);
+}
+
+TEST(Backlogs, EveryChunkGetsATreeWhateverTheOutcome) {
+  for (const Counts& shares : {Counts{1, 1 << 20}, Counts{1 << 19, 1 << 19}, Counts{0, 1 << 20}}) {
+    for (const Counts& backlogs : {Counts{UINT32_MAX, 0}, Counts{0, UINT32_MAX}, Counts{0, 0}}) {
+      for (const uint32_t length : {1U, kMostBacklog}) {
+        const uint32_t size = segment_size(shares, backlogs, length);
+        ASSERT_GT(size, 0U);
+        const Counts counts = allot(shares, backlogs, size);
+        EXPECT_EQ(std::accumulate(counts.begin(), counts.end(), uint64_t{0}), size);
+        EXPECT_TRUE(shares[0] != 0 || counts[0] == 0);
+      }
+    }
+  }
+}
+
+TEST(SegmentSync, HasTheOutcomeOfItsFirstCopyToReturn) {
+  SegmentSync sync(
+      {.costs = std::vector<int32_t>(wire::kMaxTrees), .backlogs = Counts(wire::kMaxTrees)}, 0);
+  Transfer& slow = sync.add_copy();
+  Transfer& fast = sync.add_copy();
+  EXPECT_EQ(fast.pending, 2U);
+  EXPECT_FALSE(sync.has_outcome());
+  wire::store(fast.operation.receive + tensor_bytes(fast.call()) - sizeof(int32_t), int32_t{7});
+  fast.pending = 0;
+  ASSERT_TRUE(sync.has_outcome());
+  EXPECT_EQ(sync.outcome().backlogs.back(), 7U);
+  EXPECT_FALSE(sync.is_over());
+  slow.pending = 0;
+  EXPECT_TRUE(sync.is_over());
 }
 
 RankPlan plan_of(size_t trees, size_t parts) {

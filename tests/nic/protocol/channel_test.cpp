@@ -29,7 +29,7 @@ TEST(Channel, PollsAgainOnceForAllCopiesOfANack) {
   Transfer transfer{{{.count = 1, .chunk_bytes = 256}, bytes, bytes}};
   PollLog link;
   Time now{1h};
-  channel.enqueue(transfer, 0, 1, now);
+  channel.enqueue({&transfer, 0, 1}, now);
   now = channel.transmit(link, now);
   channel.transmit(link, now);
   ASSERT_EQ(link.polls.size(), 1U);
@@ -42,6 +42,22 @@ TEST(Channel, PollsAgainOnceForAllCopiesOfANack) {
       channel.transmit(link, now);
     }
     EXPECT_EQ(link.polls.size(), 1 + round);
+  }
+}
+
+// Otherwise a finished call would copy the end of every segment.
+TEST(ReleaseLog, ALaterSegmentReleasesTheEndOfAnEarlierOne) {
+  std::vector<std::byte> bytes(size_t{8} * 256);
+  Transfer transfer{{{.count = bytes.size() / 4, .chunk_bytes = 256}, bytes.data(), bytes.data()}};
+  transfer.stripe = 1;
+  transfer.replay.enable(transfer.call(), 2);
+  for (uint32_t chunk = 0; chunk < 8; ++chunk) transfer.replay.on_held(chunk);
+  ReleaseLog log;
+  log.note({{&transfer, 0, 4, {0, 0.5}}, UINT32_MAX - 1}, UINT32_MAX);
+  log.note({{&transfer, 4, 4, {0.5, 1}}, 3}, 5);
+  for (uint32_t chunk = 0; chunk < 8; ++chunk) {
+    const auto sent = transfer.replay.replay(transfer.operation, chunk, {.bytes = 256}, 0);
+    EXPECT_EQ(sent.flags, chunk < 6 ? wire::kHeaderOnly : wire::kReplayed) << chunk;
   }
 }
 
