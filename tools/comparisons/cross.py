@@ -14,8 +14,9 @@ SECONDS = 4
 
 
 def megabits(lab: Lab, rank: PacedRank, period: float, balance: str) -> float:
+    seconds = rails.WARM_UP_SECONDS + max(SECONDS, 2 * period)
     with rails.cross_traffic(lab, period):
-        return rails.megabits(SIZE, rank.moments(lab, SIZE, max(SECONDS, 2 * period), balance))
+        return rails.megabits(SIZE, rank.moments(lab, SIZE, seconds, balance))
 
 
 def cases() -> Generator[Case, None, None]:
@@ -36,7 +37,7 @@ COMPARISON = Comparison(
     peer="static",
     cases=cases,
     note=rails.NOTE + " In every other period, iperf3 takes three quarters of one worker's link on "
-    "one rail, with UDP. Rates are over all calls. The last case's peer is stall mode.",
+    "one rail, with UDP. Rates are over all calls after a warm-up.",
     packages=["iperf3"],
     uses_lab=True,
 )

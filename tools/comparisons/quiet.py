@@ -10,7 +10,7 @@ from tools.comparisons.model import Case, Comparison, Order, Round
 from tools.comparisons.paced import PacedRank, paced_rank
 
 SIZE = 2 * MIB
-SECONDS = 2
+SECONDS = rails.WARM_UP_SECONDS + 2
 
 
 def measure(stamped: Lab, plain: Lab, rank: PacedRank, order: Order) -> Round:
@@ -37,6 +37,6 @@ COMPARISON = Comparison(
     summary="Allreduce on two sound rails, against the static split with telemetry off",
     peer="static",
     cases=cases,
-    note=rails.NOTE + " Rates are over all calls.",
+    note=rails.NOTE + " Rates are over all calls after a warm-up.",
     uses_lab=True,
 )

@@ -13,6 +13,8 @@ from tools.comparisons.paced import Moment
 
 WORKERS = [f"h{rank}" for rank in range(4)]
 LINK_MBPS = 40
+# A new job's windows overflow its host's queue once, unless segments limit what is in flight.
+WARM_UP_SECONDS = 1.25
 NOTE = f"A lab on one machine: {len(WORKERS)} workers, each on two rails of {LINK_MBPS} Mbit/s."
 
 
@@ -42,15 +44,19 @@ def set_rate_of_rail1(lab: Lab, megabits: float) -> None:
 
 
 def megabits(size: int, moments: list[Moment]) -> float:
-    return 8e-6 * size * (len(moments) - 1) / (moments[-1].time - moments[0].time)
+    """The rate of the calls that started after the warm-up."""
+    warm = [each.time for each in moments if each.time >= moments[0].time + WARM_UP_SECONDS]
+    return 8e-6 * size * (len(warm) - 1) / (warm[-1] - warm[0])
 
 
 @contextmanager
 def cross_traffic(lab: Lab, period: float = 1) -> Iterator[list[tuple[float, float]]]:
-    """Has iperf3 send UDP to h0 over rail1, in every other period. Gives the times of its bursts."""
+    """Has iperf3 send UDP to h0 over rail1, in every other period. Gives its bursts' times."""
     megabits = 0.75 * LINK_MBPS
     # iperf3 takes only whole seconds.
-    length = ("--time", int(period)) if period % 1 == 0 else ("--bytes", int(period * megabits * 125e3))
+    length = (
+        ("--time", int(period)) if period % 1 == 0 else ("--bytes", int(period * megabits * 125e3))
+    )
     client = ("--client", "stranger", "--reverse", "--udp", "--bitrate", f"{megabits}M", *length)
     bursts: list[tuple[float, float]] = []
     failures: list[ComparisonError] = []
@@ -58,6 +64,7 @@ def cross_traffic(lab: Lab, period: float = 1) -> Iterator[list[tuple[float, flo
 
     def come_and_go() -> None:
         try:
+            stop.wait(WARM_UP_SECONDS)
             while not stop.wait(period):
                 start = time.monotonic()
                 lab.exec("h0", "iperf3", *client)

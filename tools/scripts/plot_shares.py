@@ -26,9 +26,8 @@ def make_trouble(lab: Lab) -> list[Phase]:
     time.sleep(3)
     lab.change("link", "h2", "rail1", "--rate", f"{rails.LINK_MBPS}Mbit")
     phases = [("a link at\nquarter rate", slowed_at, time.monotonic())]
-    time.sleep(1)
     with rails.cross_traffic(lab) as bursts:
-        time.sleep(5.5)
+        time.sleep(6.5)
     phases += [("iperf3", start, end) for start, end in bursts]
     time.sleep(1.5)
     lab.change("kill", "rail1")
