@@ -1,6 +1,7 @@
 #include "tests/sim/link.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/header.hpp"
@@ -15,6 +16,34 @@ constexpr uint64_t kFramingBytes = 38;
 
 bool is_data(const Datagram& datagram) {
   return !wire::is_control(wire::load<wire::Preamble>(datagram.bytes.data()).type);
+}
+
+std::byte* stamp_in(Datagram& datagram) {
+  if (datagram.bytes.size() < wire::kHeaderBytes) return nullptr;
+  const auto preamble = wire::load<wire::Preamble>(datagram.bytes.data());
+  const size_t offset = preamble.magic == wire::kMagic ? wire::telemetry_offset(preamble) : 0;
+  return offset == 0 ? nullptr : &datagram.bytes[offset];
+}
+
+void Link::stamp(Datagram& datagram, Time now) {
+  using Seconds = std::chrono::duration<double>;
+  const Time leaves_at = std::max(idle_at_, now);
+  if (leaves_at >= metered_at_ + std::chrono::milliseconds(1)) {
+    metered_at_ = leaves_at;
+    const telemetry::Meter::Totals totals{Seconds(leaves_at - Time()).count(),
+                                          Seconds(counters_.busy).count()};
+    // With no rate, the meter takes the time for which a port was busy.
+    utilisation_ = meter_.update(totals, 0).utilisation;
+  }
+  const wire::Telemetry hop{.node = 1,
+                            .utilisation = static_cast<uint8_t>(std::lround(255 * utilisation_)),
+                            .queue_bytes = static_cast<uint32_t>(backlog_bytes(now)),
+                            .latency_us = static_cast<uint16_t>(std::min<int64_t>(
+                                (leaves_at - now) / std::chrono::microseconds(1), UINT16_MAX))};
+  std::byte* const field = stamp_in(datagram);
+  if (field != nullptr && wire::is_worse(hop, wire::load<wire::Telemetry>(field))) {
+    wire::store(field, hop);
+  }
 }
 
 uint64_t Link::backlog_bytes(Time now) const {
@@ -39,6 +68,7 @@ std::vector<Time> Link::carry(Datagram& datagram, Time now) {
     datagram.marked = true;
     ++counters_.marks;
   }
+  if (model.stamps) stamp(datagram, now);
   if (model.rewrites) model.rewrites(datagram);
   const Duration sending = time_to_send(packet_bytes + kFramingBytes);
   idle_at_ = std::max(idle_at_, now) + sending;

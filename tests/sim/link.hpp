@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dataplane/base/time.hpp"
+#include "dataplane/telemetry/meter.hpp"
 #include "dataplane/wire/net/address.hpp"
 #include "tests/sim/random.hpp"
 
@@ -21,6 +22,9 @@ struct Datagram {
 // It is for a lane or from one.
 bool is_data(const Datagram& datagram);
 
+// Where it has room for a wire::Telemetry, or null.
+std::byte* stamp_in(Datagram& datagram);
+
 struct LinkModel {
   double bits_per_second = 100e9;
   Duration delay = std::chrono::microseconds(2);
@@ -28,6 +32,7 @@ struct LinkModel {
   uint64_t queue_bytes = uint64_t{16} << 20;
   uint64_t mark_bytes = UINT64_MAX;  // A packet that finds more than this queued is marked.
   uint32_t mtu = 9000;
+  bool stamps = false;  // As a port of Weir's does.
 
   double loss = 0;
   double duplicate = 0;
@@ -36,7 +41,7 @@ struct LinkModel {
   double ghost = 0;  // A copy comes up to `ghost_span` later, when its slot or job may be gone.
   Duration ghost_span = std::chrono::seconds(2);
   std::function<bool(const Datagram&)> blocks;  // A firewall, if set.
-  std::function<void(Datagram&)> rewrites;      // A hop that stamps or lies, if set.
+  std::function<void(Datagram&)> rewrites;      // A hop that lies, if set.
 };
 
 struct LinkCounters {
@@ -60,9 +65,14 @@ class Link {
   LinkModel model;  // A scenario may change it at any time.
 
  private:
+  void stamp(Datagram& datagram, Time now);
+
   Random random_;
   Time idle_at_;
   LinkCounters counters_;
+  telemetry::Meter meter_;
+  Time metered_at_;
+  double utilisation_ = 0;
 };
 
 }  // namespace weir::sim

@@ -19,7 +19,7 @@ HEAD_START_SECONDS = 1  # The second job meets a link that the first has filled.
 MEASURED_SECONDS = 3  # Counted from the second job's first bytes.
 
 
-def dumbbell(workers: dict[str, int]) -> dict[str, Any]:
+def dumbbell(workers: dict[str, int], bps: int = BOTTLENECK_BPS) -> dict[str, Any]:
     """The workers' switch only forwards, and one link leads from it to their aggregator."""
     jobs = {job: [f"{job}{rank}" for rank in range(count)] for job, count in workers.items()}
     hosts = [host for names in jobs.values() for host in names]
@@ -27,7 +27,7 @@ def dumbbell(workers: dict[str, int]) -> dict[str, Any]:
         "version": 1,
         "nodes": {"leaf": {"role": "switch"}, "core": {"role": "switch", "memory": "64MiB"}}
         | {host: {"role": "host"} for host in hosts},
-        "links": [{"ends": [node, "leaf"], "rate": BOTTLENECK_BPS} for node in ["core", *hosts]],
+        "links": [{"ends": [node, "leaf"], "rate": bps} for node in ["core", *hosts]],
         "jobs": {job: {"workers": names} for job, names in jobs.items()},
     }
 

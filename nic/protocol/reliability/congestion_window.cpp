@@ -156,15 +156,19 @@ void CongestionWindow::end_round(Time now) {
   const double marked = std::min(1.0, marks_ / size_);
   marked_average_ += kMarkGain * (marked - marked_average_);
   const double mark_cut = marks_ > 0 ? marked_average_ / 2 : 0;
-  const double cut = std::min(0.5, std::max(mark_cut, loss_cut()));
-  if (marks_ > 0 || cut > 2 * kHeavyLoss) slow_start_ = undo_.slow_start = false;
+  // A cut shows only in the stamps of the round after next, so two rounds share it. Growth then
+  // balances it where each window has two chunks in the queue, which gives all the same rate.
+  const double stamp_cut = stamped_.end_round(round_trip, marks_ + losses_ > 0) / 2;
+  const bool is_signalled = marks_ > 0 || stamp_cut > 0;
+  const double cut = std::min(0.5, std::max({mark_cut, stamp_cut, loss_cut()}));
+  if (is_signalled || cut > 2 * kHeavyLoss) slow_start_ = undo_.slow_start = false;
   // A burst can overflow a queue in which nothing stands.
   if (cut > 2 * kHeavyLoss && losses_ >= kLossesOfABurst) {
     if (recovery_rounds_ == 0) start_cubic();
     undo_ = {};
     random_rounds_ = random_rounds_granted_ = 0;
   }
-  if (marks_ > 0) cubic_ = {};
+  if (is_signalled) cubic_ = {};
 
   size_ = std::clamp(size_ * (1 - cut) + growth(round_trip), kLeast, limit());
   if (cubic_.is_active() && cut != 0) cubic_.on_cut(size_);

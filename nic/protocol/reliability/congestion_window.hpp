@@ -7,13 +7,15 @@
 #include "dataplane/base/time.hpp"
 #include "nic/protocol/reliability/cubic.hpp"
 #include "nic/protocol/reliability/queue_history.hpp"
+#include "nic/protocol/reliability/stamped_queue.hpp"
 
 namespace weir::host {
 
-// The size changes once a round, which is a window's worth of results. ECN marks cut it as in
-// DCTCP, and a loss to a full queue as in CUBIC, so that TCP gets its share there. Random loss cuts
-// it by the share that was lost, gently while that is small: a rank that backed off for each stray
-// loss would hold up all the others.
+// The size changes once a round, which is a window's worth of results. Switches' stamps cut it
+// before a queue is long enough to mark. ECN marks cut it as in DCTCP, and a loss to a full queue
+// as in CUBIC, so that TCP gets its share there. Random loss cuts it by the share that was lost,
+// gently while that is small: a rank that backed off for each stray loss would hold up all the
+// others.
 class CongestionWindow {
  public:
   // The size stays within `queued` plus the path's rate times its delay, and within `most`.
@@ -30,6 +32,9 @@ class CongestionWindow {
   uint32_t size() const { return static_cast<uint32_t>(size_); }
 
   void on_results(uint32_t count, bool marked, Time now);
+  void on_stamp(const wire::Telemetry& hop, uint32_t chunk_bytes) {
+    stamped_.sample(hop, chunk_bytes);
+  }
   void on_losses(uint32_t count, Time now);
   // A NACK names a chunk that may only be late.
   void on_suspected_loss() { ++suspects_; }
@@ -82,6 +87,7 @@ class CongestionWindow {
   Duration queueing_{};  // The mean of what round trips take beyond the shortest.
 
   QueueHistory queue_;
+  StampedQueue stamped_;
   Cubic cubic_;
   Undo undo_;
   // The recent repairs of the whole job and of this rank. Their ratio is how many ranks see losses.

@@ -1,12 +1,18 @@
 // One rank of `tools/compare latency`, for Weir or, with -DWITH_MPI, for its peer. It times each
 // call, and prints the median and the 99th percentile over all ranks, in microseconds.
+// `tools/compare queue` sets the number of calls, and a pause between them.
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "tools/comparisons/ranks/backend.h"
 
-enum { kCount = 256, kWarmUps = 1000, kCalls = 5000, kMostRanks = 16 };
+#ifndef CALLS
+#define CALLS 5000
+#endif
+
+enum { kCount = 256, kWarmUps = CALLS / 5, kCalls = CALLS, kMostRanks = 16 };
 
 static double now_us(void) {
   struct timespec time;
@@ -31,6 +37,9 @@ int main(void) {
   int wrong = 0;
   for (int call = -kWarmUps; call < kCalls; ++call) {
     for (int i = 0; i < kCount; ++i) send[i] = (float)(call + i);
+#ifdef PAUSE_US
+    usleep(PAUSE_US);
+#endif
     const double start = now_us();
     sum(send, receive, kCount);
     if (call >= 0) own_times[rank * kCalls + call] = (float)(now_us() - start);
