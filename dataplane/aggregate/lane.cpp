@@ -21,7 +21,7 @@ Verdict Lane::receive(const wire::Path& source, const wire::Header& header, cons
   if (is_from_child ? header.child >= tree_.spec.child_count() : !uplink_) {
     return Verdict::kMalformed;
   }
-  if (!body.rest.empty() && !(is_plain(header) && body.has_whole_elements())) [[unlikely]] {
+  if (!body.rest.empty() && !is_plain(header)) [[unlikely]] {
     if (body.size() > wire::kMaxChunkBytes) return Verdict::kMalformed;
     return body.with_copy([&](wire::Bytes copy) { return receive(source, header, copy, io); });
   }

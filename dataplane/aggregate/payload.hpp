@@ -14,7 +14,6 @@ namespace weir::aggregate {
 // A UDP datagram has one part, and a RoCE message one for each packet.
 struct Payload {
   Payload(wire::Bytes whole) : first(whole) {}  // Implicit, as from any range to a span.
-  // All parts but the first and the last must be multiples of wire::kChunkMultiple.
   Payload(std::span<const wire::Bytes> parts, std::span<reduce::IcrcJob>* jobs)
       : first(parts.front()), rest(parts.subspan(1)), icrc_jobs(jobs) {}
 
@@ -22,10 +21,6 @@ struct Payload {
     size_t bytes = first.size();
     for (const wire::Bytes part : rest) bytes += part.size();
     return bytes;
-  }
-  // Whether no element lies in two parts.
-  bool has_whole_elements() const {
-    return rest.empty() || first.size() % wire::kChunkMultiple == 0;
   }
   // The same with another first part, such as what follows a header.
   Payload from(wire::Bytes start) const {

@@ -1,5 +1,7 @@
 #include "dataplane/aggregate/slot.hpp"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -47,7 +49,7 @@ void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buf
     kernel_ = &reduce::int8_kernel(call_.op);
   } else {
     elements_ = chunk_.bytes >> std::countr_zero(wire::element_bytes(dtype));
-    kernel_ = &reduce::kernel(dtype, call_.op, reproducible);
+    kernel_ = &reduce::slot_kernel(dtype, call_.op, reproducible);
   }
   has_folded_zeros_ = false;
   in_order_ = reproducible && depends_on_order(call_);
@@ -139,22 +141,38 @@ inline void Slot::fold_part(std::byte* sums, const std::byte* part, size_t count
   (is_first ? kernel_->start_with_icrc : kernel_->fold_with_icrc)(sums, part, count, weight, job);
 }
 
+// A group that lies in several parts is joined in a copy.
 void Slot::fold_parts(const Payload& input, uint16_t weight) const {
-  // A block may lie in two parts.
-  if (has_blocks(call_)) {
-    return input.with_copy([&](wire::Bytes copy) {
-      fold_part(buffer_.data, copy.data(), elements_, weight, nullptr);
-    });
-  }
-  const wire::Dtype dtype = wire::payload_dtype(call_);
+  const reduce::Shape& group = kernel_->group;
+  const size_t group_bytes = group.elements * group.element_bytes;
   std::byte* sums = buffer_.data;
-  const auto fold_next = [&](wire::Bytes part) {
-    const size_t count = part.size() >> std::countr_zero(wire::element_bytes(dtype));
-    fold_part(sums, part.data(), count, weight, input.icrc_jobs);
-    sums += count * wire::accumulator_bytes(dtype, call_.op);
+  const auto fold_next = [&](const std::byte* from, size_t count,
+                             std::span<reduce::IcrcJob>* jobs) {
+    if (count != 0) fold_part(sums, from, count, weight, jobs);
+    sums += count * group.accumulator_bytes;
   };
-  fold_next(input.first);
-  std::ranges::for_each(input.rest, fold_next);
+  std::array<std::byte, reduce::Shape::kMostInputBytes> joined;
+  size_t held = 0;
+  const auto hold = [&](wire::Bytes part) {
+    const size_t bytes = std::min(part.size(), group_bytes - held);
+    std::copy_n(part.data(), bytes, &joined[held]);
+    held += bytes;
+    return part.subspan(bytes);
+  };
+  const auto take_part = [&](wire::Bytes part) {
+    if (held != 0) {
+      part = hold(part);
+      if (held != group_bytes) return;
+      fold_next(joined.data(), group.elements, nullptr);
+      held = 0;
+    }
+    const size_t groups = part.size() / group_bytes;
+    fold_next(part.data(), groups * group.elements, input.icrc_jobs);
+    if (part.size() != groups * group_bytes) hold(part.subspan(groups * group_bytes));
+  };
+  take_part(input.first);
+  std::ranges::for_each(input.rest, take_part);
+  if (held != 0) fold_next(joined.data(), held / group.element_bytes, nullptr);
 }
 
 inline void Slot::fold(const Payload& input, uint16_t weight) {

@@ -10,12 +10,6 @@ namespace weir::reduce {
 
 inline constexpr size_t kMaxBlockBytes = 128;
 
-struct Shape {
-  size_t elements;  // In a block.
-  size_t element_bytes;
-  size_t accumulator_bytes;
-};
-
 // Each takes the last `count % shape.elements` of `count` elements.
 void step_tail(Kernel::Step step, const Shape& shape, std::byte* accumulator,
                const std::byte* input, size_t count, uint32_t weight);

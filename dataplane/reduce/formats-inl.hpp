@@ -138,13 +138,20 @@ struct Bf16AsF32 : HalfAsF32 {
     const auto low = hn::ConcatEven(d, b, a);
     const auto high = hn::ConcatOdd(d, b, a);
 #endif
-    // Adding half has rounded ties up. They leave no low bits, and go back to the even neighbour.
-    auto rounded = hn::And(high, hn::Or(hn::Min(low, hn::Set(d, 1)), hn::Set(d, 0xfffe)));
+    auto rounded = ties_to_even(high, low);
 #if HWY_TARGET == HWY_AVX2
     rounded.raw = _mm256_permute4x64_epi64(rounded.raw, _MM_SHUFFLE(3, 1, 2, 0));
 #endif
     store_lanes(rounded, d, to);
 #endif
+  }
+
+  // Takes the halves of f32 values to which 0x8000 was added. That has rounded ties up, and left
+  // them no low bits.
+  template <class V>
+  static HWY_INLINE V ties_to_even(V high, V low) {
+    const hn::DFromV<V> d;
+    return hn::And(high, hn::Or(hn::Min(low, hn::Set(d, 1)), hn::Set(d, 0xfffe)));
   }
 };
 

@@ -130,9 +130,13 @@ HWY_NOINLINE void encode(std::byte* payload, const std::byte* elements, size_t b
     run = std::min(blocks, Scales::kMost);
     for (size_t i = 0; i < run; i += kLanes) {
       const std::byte* const first = elements + i * kDecodedBytes<Format>;
-      hn::StoreU(largest_of<Format, kLanes>(first, run - i), Words(), &scales.bits[i]);
+      // A constant count leaves no branches.
+      const auto largest = run - i >= kLanes ? largest_of<Format, kLanes>(first, kLanes)
+                                             : largest_of<Format, kLanes>(first, run - i);
+      hn::StoreU(largest, Words(), &scales.bits[i]);
     }
     for (size_t i = 0; i < run; i += kLanes) scales.derive(i);
+#pragma GCC unroll 2
     for (size_t i = 0; i < run; ++i) {
       // Memory would idle during this pass, and a rank goes on to what follows in its tensor.
       for (size_t line = 0; line < kDecodedBytes<Format>; line += 64) {
@@ -213,7 +217,10 @@ void finish(std::byte* sums, size_t blocks, [[maybe_unused]] uint32_t total_weig
 }
 
 template <bool kAverage>
-inline constexpr Kernel kKernel = {step<kAverage, true>, step<kAverage, false>, finish<kAverage>};
+inline constexpr Kernel kKernel = {step<kAverage, true>,
+                                   step<kAverage, false>,
+                                   finish<kAverage>,
+                                   {1, wire::kBlockBytes, kDecodedBytes<F32>}};
 
 }  // namespace weir::reduce::HWY_NAMESPACE::int8
 HWY_AFTER_NAMESPACE();

@@ -38,11 +38,16 @@ template <class Rule, bool kCanonical>
 void finish(std::byte* accumulator, size_t count, uint32_t total_weight) {
   constexpr Shape kShape = Rule::kShape;
   const size_t whole = count - count % kShape.elements;
+#pragma GCC unroll 2
   for (size_t i = 0; i < whole; i += kShape.elements) {
     Rule::template finish<kCanonical>(accumulator + i * kShape.element_bytes,
                                       accumulator + i * kShape.accumulator_bytes, total_weight);
   }
-  if (whole < count) {
+  if (whole == count) return;
+  if constexpr (kReorders<Rule>) {
+    finish_tail(finish<typename Rule::Tail, kCanonical>, Rule::kShape, accumulator, count,
+                total_weight);
+  } else {
     finish_tail(finish<Rule, kCanonical>, Rule::kShape, accumulator, count, total_weight);
   }
 }
@@ -51,7 +56,9 @@ void already_finished(std::byte* /*accumulator*/, size_t /*count*/, uint32_t /*t
 
 template <class Rule, bool kCanonical = false>
 constexpr Kernel kernel_of() {
-  Kernel made = {step<Rule, true>, step<Rule, false>, already_finished};
+  Kernel made = {step<Rule, true>, step<Rule, false>, already_finished, Rule::kShape};
+  if constexpr (!kReorders<Rule>) made.group.elements = 1;
+  static_assert(Rule::kShape.elements * Rule::kShape.element_bytes <= Shape::kMostInputBytes);
   // An average always has a wider accumulator.
   if constexpr (kCanonical || Rule::kShape.accumulator_bytes != Rule::kShape.element_bytes) {
     made.finish = finish<Rule, kCanonical>;
@@ -62,18 +69,20 @@ constexpr Kernel kernel_of() {
 using Row = std::array<Kernel, wire::kOpNames.size()>;
 using Table = std::array<Row, wire::kDtypeNames.size()>;
 
+template <class Rule, bool kCanonical, bool kWithIcrc>
+constexpr Kernel sum_of() {
+  Kernel made = kernel_of<Rule, kCanonical>();
+  if constexpr (kWithIcrc) add_icrc<Rule>(made);
+  return made;
+}
+
 template <class Format, class Mean, bool kCanonical, bool kWithIcrc>
 constexpr Row float_row() {
-  using Sum = FloatRule<Format, Op::kSum>;
-  Row row = {kernel_of<Sum, kCanonical>(), kernel_of<Mean, kCanonical>(),
-             kernel_of<FloatRule<Format, Op::kMin>, kCanonical>(),
-             kernel_of<FloatRule<Format, Op::kMax>, kCanonical>(),
-             kernel_of<FloatRule<Format, Op::kProd>, kCanonical>()};
-  if constexpr (kWithIcrc) {
-    add_icrc<Sum>(row[static_cast<size_t>(Op::kSum)]);
-    add_icrc<Mean>(row[static_cast<size_t>(Op::kAvg)]);
-  }
-  return row;
+  return {sum_of<FloatRule<Format, Op::kSum>, kCanonical, kWithIcrc>(),
+          sum_of<Mean, kCanonical, kWithIcrc>(),
+          kernel_of<FloatRule<Format, Op::kMin>, kCanonical>(),
+          kernel_of<FloatRule<Format, Op::kMax>, kCanonical>(),
+          kernel_of<FloatRule<Format, Op::kProd>, kCanonical>()};
 }
 
 // Sums and products wrap, which is the same with or without a sign.
@@ -95,18 +104,35 @@ constexpr Table kTable = {
     float_row<F32, VectorRule<F32AsF64, Op::kAvg>, kCanonical, kWithIcrc>(),
     float_row<Native<double>, ElementRule<F64Mean>, kCanonical, false>(),
     float_row<F16AsF32, FloatRule<F16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
-    float_row<Bf16AsF32, FloatRule<Bf16AsF32, Op::kAvg>, kCanonical, kWithIcrc>(),
+    float_row<Bf16AsF32, FloatRule<Bf16AsF32, Op::kAvg>, kCanonical, false>(),
     integer_row<int8_t, int32_t>(),
     integer_row<uint8_t, int32_t>(),
     integer_row<int32_t, int64_t>(),
     integer_row<int64_t, __int128_t>(),
 };
 
-const Kernel* find_kernel(wire::Dtype dtype, Op op, bool reproducible) {
-  const Table& table = can_compute_icrc()
-                           ? (reproducible ? kTable<true, true> : kTable<false, true>)
-                           : (reproducible ? kTable<true, false> : kTable<false, false>);
-  return &table[static_cast<size_t>(dtype)][static_cast<size_t>(op)];
+// In the order of wire::Op.
+template <bool kCanonical, bool kWithIcrc>
+constexpr std::array kBf16SlotSums = {sum_of<EvenOddRule<Op::kSum>, kCanonical, kWithIcrc>(),
+                                      sum_of<EvenOddRule<Op::kAvg>, kCanonical, kWithIcrc>()};
+
+template <bool kCanonical, bool kWithIcrc>
+const Kernel* look_up(wire::Dtype dtype, Op op, bool is_for_slot) {
+  const auto index = static_cast<size_t>(op);
+  const auto& slot_sums = kBf16SlotSums<kCanonical, kWithIcrc>;
+  if (is_for_slot && dtype == wire::Dtype::kBf16 && index < slot_sums.size()) {
+    return &slot_sums[index];
+  }
+  return &kTable<kCanonical, kWithIcrc>[static_cast<size_t>(dtype)][index];
+}
+
+const Kernel* find_kernel(wire::Dtype dtype, Op op, bool reproducible, bool is_for_slot) {
+  if (is_for_slot && can_compute_icrc()) {
+    return reproducible ? look_up<true, true>(dtype, op, true)
+                        : look_up<false, true>(dtype, op, true);
+  }
+  return reproducible ? look_up<true, false>(dtype, op, is_for_slot)
+                      : look_up<false, false>(dtype, op, is_for_slot);
 }
 
 const Kernel* find_int8_kernel(Op op) {
@@ -131,7 +157,11 @@ HWY_EXPORT(feed_back);
 HWY_EXPORT(target_name);
 
 const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible) {
-  return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible);
+  return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible, false);
+}
+
+const Kernel& slot_kernel(wire::Dtype dtype, wire::Op op, bool reproducible) {
+  return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible, true);
 }
 
 const Kernel& int8_kernel(wire::Op op) { return *HWY_DYNAMIC_DISPATCH(find_int8_kernel)(op); }

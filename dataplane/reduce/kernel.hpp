@@ -23,6 +23,15 @@ struct IcrcJob {
   uint32_t state = 0;  // The result, as from wire::Crc::of_packet.
 };
 
+// Elements that a kernel takes together, and the room that each needs.
+struct Shape {
+  static constexpr size_t kMostInputBytes = 64;
+
+  size_t elements;
+  size_t element_bytes;
+  size_t accumulator_bytes;
+};
+
 // One type and operation. An accumulator holds wire::accumulator_bytes() for each element in
 // turn, in a form of the kernel's own. No pointer need be aligned, and no byte beyond `count`
 // elements is touched. An input must not overlap the accumulator. `weight` is how many ranks an
@@ -37,8 +46,9 @@ struct Kernel {
   Step start;     // Takes the first input.
   Step fold;      // Takes each later one.
   Finish finish;  // Leaves the result, in the input's type, at the accumulator's start.
+  Shape group;    // An input may be taken in parts, if each but the last has whole groups.
   // These give the same bits, and also do a job of kLeastBytes or more. They are null except for
-  // the sums and averages of gradients, on x86 with VPCLMULQDQ.
+  // a slot's sums and averages of gradients, on x86 with VPCLMULQDQ.
   StepWithIcrc start_with_icrc = nullptr;
   StepWithIcrc fold_with_icrc = nullptr;
 };
@@ -46,6 +56,10 @@ struct Kernel {
 // A reproducible kernel gives one canonical NaN, so the same inputs in the same order give the same
 // bits on every processor.
 const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible);
+
+// The same results, from the fastest kernel for a slot. That of `kernel` has groups of one element,
+// and the same accumulator on every processor. This one need have neither.
+const Kernel& slot_kernel(wire::Dtype dtype, wire::Op op, bool reproducible);
 
 // The sum or average of int8 blocks (codec.hpp). `count` counts blocks, the accumulator has an f32
 // for each of their values, and `finish` encodes it. It is always reproducible, and has no ICRC.

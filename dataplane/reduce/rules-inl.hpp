@@ -50,11 +50,12 @@ struct VectorRule {
   static constexpr bool kFloat = std::is_floating_point_v<Lane>;
 
   static HWY_INLINE void start(std::byte* accumulator, const std::byte* input, uint32_t weight) {
-    store_lanes(take(input, weight), Tag(), accumulator);
+    store_lanes(weighted(Format::load(input), weight), Tag(), accumulator);
   }
 
   static HWY_INLINE void fold(std::byte* accumulator, const std::byte* input, uint32_t weight) {
-    store_lanes(combine(load_lanes(Tag(), accumulator), take(input, weight)), Tag(), accumulator);
+    const Vector term = weighted(Format::load(input), weight);
+    store_lanes(combine(load_lanes(Tag(), accumulator), term), Tag(), accumulator);
   }
 
   template <bool kCanonical>
@@ -70,19 +71,16 @@ struct VectorRule {
     return lanes;
   }
 
+  static HWY_INLINE Vector weighted(Vector values, [[maybe_unused]] uint32_t weight) {
+    if constexpr (kOp == wire::Op::kAvg) values = hn::Mul(values, factor(weight));
+    return values;
+  }
+
  private:
   // bf16 has the range of f32, so it needs headroom; its 16 spare bits keep the scaling exact.
   static HWY_INLINE Vector factor(uint32_t weight) {
     const Lane scale = std::is_same_v<Format, Bf16AsF32> ? kHeadroom : 1;
     return hn::Set(Tag(), static_cast<Lane>(weight) * scale);
-  }
-
-  static HWY_INLINE Vector take(const std::byte* input, [[maybe_unused]] uint32_t weight) {
-    if constexpr (kOp == wire::Op::kAvg) {
-      return hn::Mul(Format::load(input), factor(weight));
-    } else {
-      return Format::load(input);
-    }
   }
 
   static HWY_INLINE Vector combine(Vector a, Vector b) {
@@ -128,6 +126,67 @@ struct PairRule {
 template <class Format, wire::Op kOp>
 using FloatRule = std::conditional_t<std::is_same_v<Format, Bf16AsF32>, PairRule<Format, kOp>,
                                      VectorRule<Format, kOp>>;
+
+#if HWY_TARGET == HWY_SCALAR
+
+template <wire::Op kOp>
+using EvenOddRule = PairRule<Bf16AsF32, kOp>;
+
+#else
+
+// A sum of bf16 whose accumulator has a vector of even elements, and then one of odd elements. Each
+// stays in its lane from the input to the result, so nothing is shuffled.
+template <wire::Op kOp>
+struct EvenOddRule {
+  using Tail = PairRule<Bf16AsF32, kOp>;  // For fewer elements than a block.
+  using One = typename Tail::One;
+  using Tag = typename One::Tag;
+  using Words = Bf16AsF32::Words;
+
+  static constexpr Shape kShape = Tail::kShape;
+
+  static HWY_INLINE void start(std::byte* accumulator, const std::byte* input, uint32_t weight) {
+    const auto both = load_lanes(Words(), input);
+    F32::store(even(both, weight), accumulator);
+    F32::store(odd(both, weight), accumulator + Tail::kSecondSums);
+  }
+
+  static HWY_INLINE void fold(std::byte* accumulator, const std::byte* input, uint32_t weight) {
+    const auto both = load_lanes(Words(), input);
+    std::byte* const odd_sums = accumulator + Tail::kSecondSums;
+    F32::store(hn::Add(F32::load(accumulator), even(both, weight)), accumulator);
+    F32::store(hn::Add(F32::load(odd_sums), odd(both, weight)), odd_sums);
+  }
+
+  template <bool kCanonical>
+  static HWY_INLINE void finish(std::byte* result, const std::byte* accumulator, uint32_t total) {
+    const hn::Repartition<uint16_t, Tag> d;
+    const auto half = Bf16AsF32::word(0x8000);
+    const auto evens = One::template finished<kCanonical>(accumulator, total);
+    const auto odds = One::template finished<kCanonical>(accumulator + Tail::kSecondSums, total);
+    const auto a = hn::Add(hn::BitCast(Words(), evens), half);
+    const auto b = hn::Add(hn::BitCast(Words(), odds), half);
+    const auto high = hn::OddEven(hn::BitCast(d, b), hn::BitCast(d, hn::ShiftRight<16>(a)));
+    const auto low = hn::OddEven(hn::BitCast(d, hn::ShiftLeft<16>(b)), hn::BitCast(d, a));
+    store_lanes(Bf16AsF32::ties_to_even(high, low), d, result);
+  }
+
+ private:
+  static HWY_INLINE hn::Vec<Tag> even(hn::Vec<Words> both, uint32_t weight) {
+    return One::weighted(hn::BitCast(Tag(), hn::ShiftLeft<16>(both)), weight);
+  }
+  static HWY_INLINE hn::Vec<Tag> odd(hn::Vec<Words> both, uint32_t weight) {
+    return One::weighted(hn::BitCast(Tag(), hn::And(both, Bf16AsF32::word(0xffff0000))), weight);
+  }
+};
+
+#endif
+
+// Whether a rule's accumulator has the elements of a block in another order.
+template <class Rule>
+inline constexpr bool kReorders = requires {
+  typename Rule::Tail;
+};
 
 // The rest is written for one element, and left to the compiler to vectorise where it can.
 template <class Scalar>

@@ -41,7 +41,13 @@ HWY_NOINLINE void step(std::byte* HWY_RESTRICT accumulator, const std::byte* HWY
     step_block<Rule, kFirst>(accumulator + i * kShape.accumulator_bytes,
                              input + i * kShape.element_bytes, weight);
   }
-  if (whole < count) step_tail(step<Rule, kFirst>, Rule::kShape, accumulator, input, count, weight);
+  if (whole == count) return;
+  if constexpr (kReorders<Rule>) {
+    step<typename Rule::Tail, kFirst>(accumulator + whole * kShape.accumulator_bytes,
+                                      input + whole * kShape.element_bytes, count - whole, weight);
+  } else {
+    step_tail(step<Rule, kFirst>, Rule::kShape, accumulator, input, count, weight);
+  }
 }
 
 }  // namespace weir::reduce::HWY_NAMESPACE

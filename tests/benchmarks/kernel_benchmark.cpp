@@ -123,16 +123,16 @@ void add_encodings() {
 }
 
 void add_all() {
-  add_kernel("memcpy", {copy, copy, [](std::byte*, size_t, uint32_t) {}}, 1);
+  add_kernel("memcpy", {copy, copy, [](std::byte*, size_t, uint32_t) {}, {1, 1, 1}}, 1);
   for (size_t d = 0; d < wire::kDtypeNames.size(); ++d) {
     for (size_t o = 0; o < wire::kOpNames.size(); ++o) {
       const auto dtype = static_cast<wire::Dtype>(d);
       const auto op = static_cast<wire::Op>(o);
       const std::string name = std::string(wire::name(dtype)) + "_" + std::string(wire::name(op));
-      add_kernel(name, kernel(dtype, op, false), wire::element_bytes(dtype));
+      add_kernel(name, slot_kernel(dtype, op, false), wire::element_bytes(dtype));
     }
   }
-  add_kernel("reproducible_f32_sum", kernel(wire::Dtype::kF32, wire::Op::kSum, true),
+  add_kernel("reproducible_f32_sum", slot_kernel(wire::Dtype::kF32, wire::Op::kSum, true),
              sizeof(float));
   add_encodings();
 }

@@ -33,11 +33,13 @@ constexpr size_t kGuardBytes = 64;
 
 Bits all_ones(Dtype dtype) { return ~Bits{0} >> (64 - 8 * wire::element_bytes(dtype)); }
 
-// Both buffers start `offset` bytes into their allocation. An input ends where its allocation does,
-// so that ASan sees a read beyond it.
+// A slot's kernel is used unless `is_portable`. Each input is taken in two parts. Both buffers
+// start `offset` bytes into their allocation. An input ends where its allocation does, so that ASan
+// sees a read beyond it.
 Tensor run(Dtype dtype, Op op, bool reproducible, const std::vector<Tensor>& inputs,
-           const Weights& weights, size_t offset = 0) {
-  const Kernel& chosen = kernel(dtype, op, reproducible);
+           const Weights& weights, size_t offset = 0, bool is_portable = false) {
+  const Kernel& chosen = (is_portable ? kernel : slot_kernel)(dtype, op, reproducible);
+  EXPECT_TRUE(!is_portable || chosen.group.elements == 1);
   const size_t count = inputs[0].size();
   const size_t size = wire::element_bytes(dtype);
   const size_t room = count * wire::accumulator_bytes(dtype, op);
@@ -47,8 +49,11 @@ Tensor run(Dtype dtype, Op op, bool reproducible, const std::vector<Tensor>& inp
   for (size_t rank = 0; rank < inputs.size(); ++rank) {
     for (size_t i = 0; i < count; ++i)
       std::memcpy(&packet[offset + i * size], &inputs[rank][i], size);
-    (rank == 0 ? chosen.start : chosen.fold)(accumulator, packet.data() + offset, count,
-                                             weights[rank]);
+    const Kernel::Step step = rank == 0 ? chosen.start : chosen.fold;
+    const size_t cut = count / (rank + 1) / chosen.group.elements * chosen.group.elements;
+    step(accumulator, packet.data() + offset, cut, weights[rank]);
+    step(accumulator + cut * chosen.group.accumulator_bytes,
+         packet.data() + offset + cut * chosen.group.element_bytes, count - cut, weights[rank]);
   }
   chosen.finish(accumulator, count, std::accumulate(weights.begin(), weights.end(), 0U));
 
@@ -63,6 +68,9 @@ void expect_reference(Dtype dtype, Op op, const std::vector<Tensor>& inputs, con
                       size_t offset = 0) {
   const Tensor reproducible = run(dtype, op, true, inputs, weights, offset);
   const Tensor plain = run(dtype, op, false, inputs, weights, offset);
+  if (kernel(dtype, op, true).fold != slot_kernel(dtype, op, true).fold) {
+    EXPECT_TRUE(run(dtype, op, true, inputs, weights, offset, true) == reproducible);
+  }
   Tensor column(inputs.size());
   for (size_t i = 0; i < plain.size(); ++i) {
     for (size_t rank = 0; rank < inputs.size(); ++rank) column[rank] = inputs[rank][i];
@@ -192,7 +200,7 @@ void expect_same_with_icrc(Dtype dtype, Op op, size_t count, size_t packet_bytes
     for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
     return bytes;
   };
-  const Kernel& chosen = kernel(dtype, op, true);
+  const Kernel& chosen = slot_kernel(dtype, op, true);
   const size_t bytes = count * wire::element_bytes(dtype);
   std::vector<std::byte> apart = noise(count * wire::accumulator_bytes(dtype, op));
   std::vector<std::byte> together = apart;
@@ -216,7 +224,7 @@ TEST_P(KernelTest, GivesTheSameBitsWhileItComputesAnIcrc) {
   const bool is_wide = instruction_set().starts_with("AVX") && wire::crc().name == "vpclmulqdq";
   for (const Dtype dtype : {Dtype::kF32, Dtype::kF16, Dtype::kBf16}) {
     for (const Op op : {Op::kSum, Op::kAvg}) {
-      ASSERT_EQ(kernel(dtype, op, false).fold_with_icrc != nullptr, is_wide);
+      ASSERT_EQ(slot_kernel(dtype, op, false).fold_with_icrc != nullptr, is_wide);
       if (!is_wide) continue;
       for (const size_t count : {0, 1, 31, 32, 64, 65, 236, 1004}) {
         for (const size_t packet_bytes : {152, 153, 279, 280, 1076, 4148}) {
