@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ctrl/controller/pooling.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
@@ -20,7 +21,10 @@ struct Branch {
 class Builder {
  public:
   Builder(const JobInfo& job, CompiledTree& tree, const FabricState& state)
-      : job_(job), tree_(tree), shape_(tree.inputs.shape), state_(state) {
+      : job_(job),
+        tree_(tree),
+        shape_(with_aggregators(tree.inputs.shape, tree.inputs.pooling_switches)),
+        state_(state) {
     for (size_t rank = 0; rank < job.spec.workers.size(); ++rank) {
       ranks_on_[job.spec.workers[rank]].push_back(static_cast<uint16_t>(rank));
     }
@@ -146,7 +150,7 @@ class Builder {
 
   const JobInfo& job_;
   CompiledTree& tree_;
-  const plan::Tree& shape_;
+  const plan::Tree shape_;
   const FabricState& state_;
   std::map<NodeId, std::vector<uint16_t>> ranks_on_;
   std::map<NodeId, std::vector<const plan::Flow*>> flows_to_;

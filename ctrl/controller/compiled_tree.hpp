@@ -16,6 +16,7 @@ struct CompiledTree {
     plan::Tree shape;
     // Hosts that sum their own ranks, though the shape has them as leaves.
     std::vector<NodeId> summing_hosts;
+    std::vector<NodeId> pooling_switches;  // See pooling.hpp.
     wire::TreeParams params;
     std::vector<uint64_t> nonces;  // One for each child of each aggregator.
     uint16_t share = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "ctrl/controller/pooling.hpp"
 #include "ctrl/controller/recovery.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
@@ -23,6 +24,17 @@ std::vector<NodeId> summing_hosts(const JobInfo& job, const FabricState& state,
     if (ranks > 1 && can_sum) hosts.push_back(host);
   }
   return hosts;
+}
+
+// Each of them has room for all the job's trees, so that it is never a reason to refuse the job.
+std::vector<NodeId> pooling_switches(const plan::Tree& shape, size_t trees,
+                                     const FabricState& state, const Capacities& free) {
+  std::vector<NodeId> switches = first_hops_in_common(shape);
+  std::erase_if(switches, [&](NodeId node) {
+    return !state.fabric().nodes[node].aggregates() || !state.obstacle(node).empty() ||
+           free[node].trees < trees;
+  });
+  return switches;
 }
 
 void install_tree(CompiledTree& tree, const std::string& record, Switches& switches) {
@@ -127,11 +139,16 @@ Deployment prepare(std::shared_ptr<const JobInfo> job, uint32_t version,
                    Capacities& free, uint64_t quota_bytes) {
   Deployment made{std::move(job), version, random_secret()};
   const std::vector<NodeId> hosts = summing_hosts(*made.job, state, free);
+  // Free slots would change a reproducible job's grouping, and no quota counts them.
+  const bool may_pool = !made.job->params.reproducible && quota_bytes == UINT64_MAX;
   for (const plan::Tree& shape : shapes) {
+    const auto pooling = may_pool && !shape.parts.empty()
+                             ? pooling_switches(shape, shapes.size(), state, free)
+                             : std::vector<NodeId>();
     wire::TreeParams params = made.job->params;
     params.key = random_secret();
     params.first_sequence = static_cast<uint32_t>(random_secret());
-    made.trees.push_back(compile_tree(*made.job, {shape, hosts, params}, state));
+    made.trees.push_back(compile_tree(*made.job, {shape, hosts, pooling, params}, state));
   }
   Capacities left = free;
   size_trees(*made.job, made.trees, state, left, quota_bytes);

@@ -4,7 +4,7 @@ controller = declare_dependency(
   link_with: static_library('controller',
     files(
       'compiled_tree.cpp', 'controller.cpp', 'deployment.cpp', 'fabric_state.cpp', 'fault_log.cpp',
-      'job_resolver.cpp', 'managed_jobs.cpp', 'planning.cpp', 'provisioner.cpp', 'rank_server.cpp',
+      'job_resolver.cpp', 'managed_jobs.cpp', 'planning.cpp', 'pooling.cpp', 'provisioner.cpp', 'rank_server.cpp',
       'rebalancer.cpp', 'reconciler.cpp', 'recovery.cpp', 'remote_switches.cpp', 'routes.cpp',
       'served_job.cpp', 'sizing.cpp',
     ),

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "ctrl/config/json_screen.hpp"
+#include "ctrl/controller/pooling.hpp"
 #include "dataplane/base/text.hpp"
 
 namespace weir::controller {
@@ -122,6 +123,11 @@ CompiledTree read_tree(const json& in, const JobInfo& job, const FabricState& st
                               .summing_hosts = nodes_in(in.at("summing_hosts"), fabric),
                               .params = job.params};
   for (const json& flow : in.at("flows")) inputs.shape.flows.push_back(read_flow(flow, fabric));
+  inputs.pooling_switches = nodes_in(in.value("pooling_switches", json::array()), fabric);
+  const std::vector<NodeId> first_hops = first_hops_in_common(inputs.shape);
+  require(std::ranges::includes(
+              first_hops, std::set(inputs.pooling_switches.begin(), inputs.pooling_switches.end())),
+          "it pools on a switch that its flows do not share");
   tree_keys(inputs, [&](const char* key, auto& field) { in.at(key).get_to(field); });
   const auto secrets = in.at("secrets").get<std::vector<uint64_t>>();
   require(secrets.size() >= 2, "it has no key");
@@ -166,6 +172,7 @@ std::string write_record(const Deployment& deployment, size_t tree, const Fabric
                  {"trees", deployment.trees.size()},
                  {"root", fabric.nodes[inputs.shape.root].name},
                  {"flows", flows},
+                 {"pooling_switches", names_of(inputs.pooling_switches, fabric)},
                  {"summing_hosts", names_of(inputs.summing_hosts, fabric)},
                  {"secrets", secrets}};
   job_keys(job, [&](const char* key, const auto& field) { record["job"][key] = field; });

@@ -245,7 +245,8 @@ void choose_memory(const JobInfo& job, CompiledTree& tree) {
   for (CompiledTree::Aggregator& each : tree.aggregators) {
     if (!each.parent) continue;
     if (tree.inputs.uses_acks) each.installation.memory = Memory::kPart;
-    if (job.spec.shares_memory) each.installation.memory = Memory::kShared;
+    const bool is_pooling = std::ranges::count(tree.inputs.pooling_switches, each.node) != 0;
+    if (job.spec.shares_memory || is_pooling) each.installation.memory = Memory::kShared;
   }
 }
 

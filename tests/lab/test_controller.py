@@ -119,6 +119,11 @@ def test_one_copy_of_each_part_reaches_the_root(planned):
     lab = planned(EXAMPLES / "parts.yaml")
     assert copies_at_the_server(lab, "reserved") == pytest.approx(1, abs=0.02)
     assert all(lab.bytes_summed(node) > 0 for node in ("leaf0", "leaf1", "top"))
+    # A leaf's uplink is as fast as its four workers' links. With no help from the leaves for parts
+    # that they do not hold, it would carry 13/3 copies, and with no free slot there 10/3.
+    for leaf in ("leaf0", "leaf1"):
+        to_a_worker, *_, upwards = lab.port_counts(leaf, "tx_bytes")
+        assert upwards < 3.6 * to_a_worker
 
 
 def test_a_full_pool_passes_chunks_on_and_they_count_once(planned):

@@ -46,7 +46,7 @@ def cases() -> Generator[Case, None, None]:
             ("in step", 0),
         ):
             run = partial(measure, lab, rank, skew_ms)
-            target = 1.5 if skew_ms else None
+            target = 1.5 if skew_ms else 0.98
             yield Case(f"8 workers, {name}", "ms a step", run, target, more_is_better=False)
 
 

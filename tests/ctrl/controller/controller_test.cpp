@@ -133,6 +133,20 @@ TEST(Controller, PartsReserveTheirRealBytes) {
   EXPECT_NEAR(cluster.switches.bytes_at(kLeaf0), 3 << 20, 100'000);
 }
 
+TEST(Controller, ALeafThatCannotHoldAPartSumsItsWorkersInFreeSlots) {
+  Cluster cluster(
+      leaf_spine("jobs: {job: {workers: [h0], root: h3, parts: [1MiB]}}", "memory: 1MiB"));
+  ScriptedRank& rank = *cluster.join("job", kAcross)[0];
+  EXPECT_EQ(cluster.plan_of(rank).trees.at(0).parent_address, address("10.0.0.1"));
+  EXPECT_EQ(cluster.switches.bytes_at(kLeaf0), 0);
+  EXPECT_EQ(cluster.switches.held[kLeaf1].size(), 0);  // It has only one of the workers.
+  const uint32_t installs = cluster.switches.installs;
+  cluster.restart();
+  cluster.pass(5s);
+  EXPECT_EQ(cluster.switches.installs, installs);
+  EXPECT_EQ(cluster.switches.held[kLeaf0].size(), 1);
+}
+
 TEST(Controller, AJobLeavesADeadSwitchAtOnceAndReturnsOnlyWhenItHolds) {
   Cluster cluster(leaf_spine());
   ScriptedRank& rank = *cluster.join("job", kAcross)[0];
