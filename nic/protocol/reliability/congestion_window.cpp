@@ -157,7 +157,7 @@ void CongestionWindow::end_round(Time now) {
   marked_average_ += kMarkGain * (marked - marked_average_);
   const double mark_cut = marks_ > 0 ? marked_average_ / 2 : 0;
   // A cut shows only in the stamps of the round after next, so two rounds share it. Growth then
-  // balances it where each window has two chunks in the queue, which gives all the same rate.
+  // balances it where each window has two chunks in the queue.
   const double stamp_cut = stamped_.end_round(round_trip, marks_ + losses_ > 0) / 2;
   const bool is_signalled = marks_ > 0 || stamp_cut > 0;
   const double cut = std::min(0.5, std::max({mark_cut, stamp_cut, loss_cut()}));
