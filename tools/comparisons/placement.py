@@ -68,7 +68,7 @@ def against_no_term(hardware: Hardware, min_share: float = OURS.min_share) -> tu
     return ours, replace(ours, weights="bandwidth", min_share=min_share)
 
 
-# The peer does best if it admits three hosts on their ranks' trees, at two thirds of a link.
+# The peer does best if it admits four hosts on their ranks' trees, at two thirds of a link.
 SCARCE = against_no_term(Hardware(gpus=2, jobs_per_switch=1), min_share=0.66)
 TARGETS = {(OURS, BLIND): 1.25, SCARCE: 1.1}
 PAIRS = {

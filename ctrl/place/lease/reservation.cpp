@@ -93,8 +93,10 @@ class TreeBuilder {
     for (const auto& [resource, flows] : uses) {
       const auto free_bps = static_cast<double>(free_[resource]);
       tree.utilisation += flows * static_cast<double>(demand_.rate_bps) / (free_bps + 1);
-      if (free_bps / flows >= static_cast<double>(rate_bps)) continue;
-      rate_bps = static_cast<uint64_t>(free_bps / flows);
+      // Three hosts get exactly the default least rate, which an inexact 4/3 must not miss.
+      const auto most_bps = static_cast<uint64_t>(free_bps / flows + 0.01);
+      if (most_bps >= rate_bps) continue;
+      rate_bps = most_bps;
       tree.bottleneck = resource;
     }
     for (const auto& [resource, flows] : uses) {

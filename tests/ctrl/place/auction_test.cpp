@@ -248,6 +248,14 @@ TEST_F(Bidding, TwoHostsLeaveTheSecondHalfOfAnAggregatorToWiderJobs) {
   EXPECT_THAT(reserved({{0, 1}, {1, 1}, {2, 1}}).aggregators, ElementsAre(leaf));
 }
 
+TEST(RankTrees, GiveThreeHostsExactlyThreeQuartersOfALink) {
+  const Cluster cluster(leaf_spine(1, 3));
+  Demand demand = gpus(3, 10);
+  demand.memory_bytes = 3 * kMiB;
+  const Reservation trees = reserve(cluster, cluster.capacity(), demand, {{0, 1}, {1, 1}, {2, 1}});
+  EXPECT_EQ(trees.placement.rate_bps, floor_for(cluster, demand.rate_bps, 0.75));
+}
+
 TEST(RankTrees, LoadAHostsLinkAsARingDoesUpTo32Hosts) {
   EXPECT_DOUBLE_EQ(flows_of_rank_trees(1, 2), 1);
   EXPECT_DOUBLE_EQ(flows_of_rank_trees(1, 32), 2.0 * 31 / 32);
