@@ -321,7 +321,7 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
     window_.congestion.on_repairs(tally.results, tally.retransmitted, now);
   }
   // A chunk that had its ACK may have been stamped long ago.
-  if (tally.unacked != 0) window_.congestion.on_stamp(header.telemetry, header.call.chunk_bytes);
+  if (tally.unacked != 0) window_.congestion.on_stamp(header.telemetry, chunk_bytes_);
   const bool is_congested = header.has(wire::kCongested);
   window_.congestion.on_results(is_congested ? tally.results : tally.unacked, is_congested, now);
 
