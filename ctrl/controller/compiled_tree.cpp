@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ctrl/controller/pooling.hpp"
+#include "ctrl/jobs/job.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/control.hpp"
@@ -47,6 +48,21 @@ class Builder {
     return nonces[drawn_++];
   }
 
+  bool is_summing_host(NodeId node) const {
+    return std::ranges::count(tree_.inputs.summing_hosts, node) != 0;
+  }
+
+  // The rank that aggregates for the node, if one does. In a tree that needs ranks anyway, a leaf
+  // with several of them and no switch sums them there too.
+  std::optional<uint16_t> summing_rank(NodeId node) {
+    const std::vector<uint16_t>& ranks = ranks_on_[node];
+    const bool is_leaf = node != shape_.root && flows_to_[node].empty();
+    const bool sums_own =
+        tree_.needs_ranks() && is_leaf && ranks.size() > 1 && !is_summing_host(node);
+    if (!shape_.is_in_rank(node) && !sums_own) return std::nullopt;
+    return ranks.at(0);
+  }
+
   // Returns what leaves the node: one sum, or each of its ranks alone.
   std::vector<Branch> senders_at(NodeId node) {
     std::vector<Branch> inputs;
@@ -57,8 +73,8 @@ class Builder {
         inputs.push_back(std::move(sender));
       }
     }
-    const bool sums = node == shape_.root || !flows_to_[node].empty() ||
-                      std::ranges::count(tree_.inputs.summing_hosts, node) != 0;
+    const bool sums = node == shape_.root || !flows_to_[node].empty() || is_summing_host(node) ||
+                      summing_rank(node);
     if (!sums) return inputs;
     std::ranges::sort(inputs, {}, &Branch::lowest_rank);
     std::vector<Branch> sum(1, {node, inputs.front().lowest_rank});
@@ -68,11 +84,19 @@ class Builder {
 
   void add_aggregator(const Branch& branch, CompiledTree::Aggregator aggregator) {
     const size_t index = tree_.aggregators.size();
+    const std::optional<uint16_t> rank = summing_rank(branch.node);
     aggregator.node = branch.node;
+    aggregator.rank = rank;
+    if (rank) {
+      const uint32_t asked_ms = job_.params.asked_lease_ms;
+      aggregator.installed = {.tree = tree_.inputs.number_in_ranks,
+                              .lease_ms = asked_ms != 0 ? asked_ms : jobs::in_ms(kLease)};
+    }
     tree_.aggregators.push_back(std::move(aggregator));
     for (const Branch& child : branch.children) {
-      const CompiledTree::ChildEntry entry{
-          index, static_cast<uint16_t>(&child - branch.children.data()), endpoint_for(child)};
+      CompiledTree::ChildEntry entry{index, static_cast<uint16_t>(&child - branch.children.data()),
+                                     endpoint_for(child)};
+      if (rank) entry.endpoint.port = job_.aggregator_ports.at(*rank);
       const uint64_t nonce = draw();
       const auto first = static_cast<uint16_t>(members_.size());
       if (child.flow != nullptr) pin(*child.flow, nonce);
@@ -126,8 +150,9 @@ class Builder {
     return state_.address(flow.path[place], flow.links[place == 0 ? 0 : place - 1]);
   }
 
-  wire::Ipv4 first_hop(const plan::Flow& flow) const {
-    return address_at(flow, routes(flow.child()) ? next_ip_hop(flow, 0) : 0);
+  wire::Ipv4 first_hop(const plan::Flow& flow) {
+    const bool is_router = routes(flow.child()) && !summing_rank(flow.child());
+    return address_at(flow, is_router ? next_ip_hop(flow, 0) : 0);
   }
 
   void pin(const plan::Flow& flow, uint64_t nonce) {

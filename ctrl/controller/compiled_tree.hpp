@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "ctrl/controller/fabric_state.hpp"
@@ -22,6 +23,7 @@ struct CompiledTree {
     uint16_t share = 1;
     uint32_t max_in_flight = 0;
     bool uses_acks = false;
+    uint16_t number_in_ranks = 0;
   };
 
   // A child's place at its aggregator.
@@ -33,6 +35,7 @@ struct CompiledTree {
 
   struct Aggregator {
     NodeId node = 0;
+    std::optional<uint16_t> rank;  // Set if it runs in that rank, and not in the node's switch.
     std::optional<size_t> parent;
     jobs::Installation installation;  // Complete only once the parent is installed.
     jobs::Installed installed;
@@ -40,6 +43,10 @@ struct CompiledTree {
   };
 
   uint64_t key() const { return inputs.params.key; }
+  bool needs_ranks() const { return !inputs.shape.in_ranks.empty(); }
+  auto in_switches() { return aggregators | std::views::filter(is_in_switch); }
+  auto in_switches() const { return aggregators | std::views::filter(is_in_switch); }
+  static bool is_in_switch(const Aggregator& each) { return !each.rank; }
 
   Inputs inputs;
   std::vector<Aggregator> aggregators;  // Parents before their children.

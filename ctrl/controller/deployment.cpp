@@ -7,6 +7,7 @@
 #include "ctrl/controller/recovery.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/rank_aggregator.hpp"
 
 namespace weir::controller {
 namespace {
@@ -40,6 +41,7 @@ std::vector<NodeId> pooling_switches(const plan::Tree& shape, size_t trees,
 void install_tree(CompiledTree& tree, const std::string& record, Switches& switches) {
   for (const auto& [node, pins] : tree.pins) switches.set_pins(node, tree.key(), pins);
   for (CompiledTree::Aggregator& each : tree.aggregators) {
+    if (each.rank) continue;  // It gets its part with its plan.
     jobs::Installation installation = each.installation;
     installation.params = tree.inputs.params;
     if (each.parent) {
@@ -49,6 +51,24 @@ void install_tree(CompiledTree& tree, const std::string& record, Switches& switc
     }
     each.installed = switches.install(each.node, installation);
   }
+}
+
+wire::RankPlan::Aggregator part_of(const CompiledTree& tree, const CompiledTree::Aggregator& own,
+                                   size_t index) {
+  wire::RankPlan::Aggregator part{.tree = static_cast<uint16_t>(index),
+                                  .ranks = own.installation.ranks};
+  for (const jobs::Installation::Child& child : own.installation.children) {
+    part.children.push_back({child.nonce, child.members, child.is_aggregator});
+  }
+  if (const auto& parent = own.installation.parent) {
+    part.parent = {.nonce = parent->nonce,
+                   .address = parent->endpoint.address,
+                   .source = *parent->via,
+                   .port = parent->endpoint.port,
+                   .tree = tree.aggregators[*own.parent].installed.tree,
+                   .child = parent->child};
+  }
+  return part;
 }
 
 // Ignores a failed request, because a lease or the next reconciler step makes up for it.
@@ -98,7 +118,9 @@ wire::RankPlan Deployment::plan_for(uint16_t rank) const {
                             .member = child.members.first,
                             .uses_acks = tree.inputs.uses_acks,
                             .max_in_flight = tree.inputs.max_in_flight};
-    plan.trees.push_back({admit, entry.endpoint.address, entry.endpoint.port, tree.inputs.share});
+    if (parent.rank == rank) plan.aggregators.push_back(part_of(tree, parent, plan.trees.size()));
+    plan.trees.push_back({admit, entry.endpoint.address, entry.endpoint.port, tree.inputs.share,
+                          tree.needs_ranks(), parent.rank});
   }
   return plan;
 }
@@ -113,7 +135,7 @@ std::string Deployment::damage(const FabricState& state) const {
                            state.name(flow.path[hop + 1]));
       }
     }
-    for (const CompiledTree::Aggregator& each : tree.aggregators) {
+    for (const CompiledTree::Aggregator& each : tree.in_switches()) {
       if (std::string obstacle = state.obstacle(each.node); !obstacle.empty()) return obstacle;
       if (state.tree(each.node, tree.key()) == nullptr) {
         return fmt::format("a tree has ended at '{}'", state.name(each.node));
@@ -130,7 +152,7 @@ bool is_dead(const CompiledTree& tree, const FabricState& state) {
   const auto is_cut = [&](const plan::Flow& flow) {
     return std::ranges::any_of(flow.links, [&](LinkId link) { return state.is_down(link); });
   };
-  return std::ranges::any_of(tree.aggregators, has_ended) ||
+  return std::ranges::any_of(tree.in_switches(), has_ended) ||
          std::ranges::any_of(tree.inputs.shape.flows, is_cut);
 }
 
@@ -148,7 +170,13 @@ Deployment prepare(std::shared_ptr<const JobInfo> job, uint32_t version,
     wire::TreeParams params = made.job->params;
     params.key = random_secret();
     params.first_sequence = static_cast<uint32_t>(random_secret());
-    made.trees.push_back(compile_tree(*made.job, {shape, hosts, pooling, params}, state));
+    const CompiledTree::Inputs inputs{
+        .shape = shape,
+        .summing_hosts = hosts,
+        .pooling_switches = pooling,
+        .params = params,
+        .number_in_ranks = wire::number_in_ranks(version, made.trees.size())};
+    made.trees.push_back(compile_tree(*made.job, inputs, state));
   }
   Capacities left = free;
   size_trees(*made.job, made.trees, state, left, quota_bytes);

@@ -1,6 +1,7 @@
 // One version of a job's plan, on the switches.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -21,6 +22,7 @@ struct Deployment {
 
   std::vector<plan::Tree> shapes() const;
   uint64_t memory_bytes() const;
+  bool needs_ranks() const { return std::ranges::any_of(trees, &CompiledTree::needs_ranks); }
   wire::RankPlan plan_for(uint16_t rank) const;
   // Says why the job needs other trees, or nothing.
   std::string damage(const FabricState& state) const;

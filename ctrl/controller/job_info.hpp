@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ctrl/plan/plan.hpp"
+#include "dataplane/base/time.hpp"
 #include "dataplane/wire/weir/tree_params.hpp"
 
 namespace weir::controller {
@@ -16,6 +17,8 @@ using config::Fabric;
 using plan::LinkId;
 using plan::NodeId;
 
+inline constexpr Duration kLease = std::chrono::seconds(10);
+
 using Log = std::function<void(std::string_view line)>;
 
 struct JobInfo {
@@ -23,8 +26,9 @@ struct JobInfo {
   // restarts. Each tree adds its own key, first sequence number, window and lanes.
   wire::TreeParams params;
   std::string tenant;
-  Fabric::Job spec;              // Its workers are the hosts that the ranks joined from.
-  std::vector<uint64_t> nonces;  // By rank.
+  Fabric::Job spec;                        // Its workers are the hosts that the ranks joined from.
+  std::vector<uint64_t> nonces;            // By rank.
+  std::vector<uint16_t> aggregator_ports;  // By rank. Empty unless plans may aggregate in them.
 
   bool reserves_parts() const { return !spec.part_bytes.empty() && !spec.shares_memory; }
 };

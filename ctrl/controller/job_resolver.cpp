@@ -1,5 +1,8 @@
 #include "ctrl/controller/job_resolver.hpp"
 
+#include <algorithm>
+
+#include "ctrl/jobs/window_budget.hpp"
 #include "dataplane/base/secret.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/plan.hpp"
@@ -43,6 +46,12 @@ std::string JobResolver::resolve(const jobs::PendingJob& pending, JobInfo& job) 
     }
     job.spec.workers.push_back(host->second);
     job.nonces.push_back(join.nonce);
+    job.aggregator_ports.push_back(join.aggregator_port);
+  }
+  // A rank's aggregator borrows all its memory, and would change a reproducible job's grouping.
+  if (!job.params.has(wire::kRankTrees) || !jobs::can_be_elastic(job.params) ||
+      job.params.reproducible || std::ranges::count(job.aggregator_ports, 0) != 0) {
+    job.aggregator_ports.clear();
   }
   if (job.params.reproducible) {
     job.spec.part_bytes.clear();

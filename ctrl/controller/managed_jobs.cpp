@@ -93,17 +93,28 @@ void ManagedJobs::update(ManagedJob& job) {
     drain(job, job.plans.front()->version == status.oldest_plan ? 1 : 0);
   if (job.plans.empty()) return;
   if (job.newest().damage(fabric_).empty()) job.problem.clear();
-  if (status.lost_trees == 0 && context_.clock() - job.deployed_at >= kLossForgotten)
-    job.unexplained_repairs = 0;
+  const bool is_calm =
+      status.lost_trees == 0 && context_.clock() - job.deployed_at >= kLossForgotten;
+  // The job may now aggregate in its ranks again.
+  if (is_calm && std::exchange(job.unexplained_repairs, 0) != 0) review_after(kJobsSettle);
 
   // While a tree lives, a silent rank has only lost its path to the controller.
   const auto is_gone = [&](const CompiledTree& tree) {
+    const CompiledTree::Aggregator& root = tree.aggregators.front();
     return is_dead(tree, fabric_) ||
-           (status.has_no_ranks && fabric_.is_silent(tree.inputs.shape.root));
+           (status.has_no_ranks && (root.rank || fabric_.is_silent(root.node)));
   };
   const auto are_gone = [&](const auto& plan) { return std::ranges::all_of(plan->trees, is_gone); };
   if (!status.expired_lease.empty() && std::ranges::all_of(job.plans, are_gone)) {
-    context_.server.end(status.id, {wire::Cause::kPeer, status.expired_lease}, context_.clock());
+    // No switch reports on a root in a rank, so such a job may be running well. Its ranks take a
+    // failure of one tree from a controller as none.
+    const auto may_run = [&](const CompiledTree& tree) {
+      return tree.aggregators.front().rank && !is_dead(tree, fabric_);
+    };
+    const bool may_go_on = std::ranges::any_of(
+        job.plans, [&](const auto& plan) { return std::ranges::any_of(plan->trees, may_run); });
+    context_.server.end(status.id, {wire::Cause::kPeer, status.expired_lease, may_go_on},
+                        context_.clock());
   }
 }
 

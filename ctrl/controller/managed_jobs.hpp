@@ -30,6 +30,15 @@ struct Context {
 
 struct ManagedJob {
   const Deployment& newest() const { return *plans.back(); }
+  // Its ranks have lost trees, and no switch sees why.
+  bool has_unexplained_loss(const FabricState& fabric) const {
+    return status.lost_trees != 0 && newest().damage(fabric).empty();
+  }
+  // A firewall between its ranks would be such a loss.
+  bool may_use_ranks(const FabricState& fabric) const {
+    return !info->aggregator_ports.empty() && unexplained_repairs == 0 &&
+           !has_unexplained_loss(fabric);
+  }
 
   std::shared_ptr<const JobInfo> info;
   JobStatus status;
@@ -41,6 +50,7 @@ struct ManagedJob {
   Time retry_at;
   Time deployed_at;
   uint32_t unexplained_repairs = 0;  // The ranks had lost trees, and no switch saw a fault.
+  bool forgoes_standby = false;      // Its newest plan lacks a standby tree that it cannot have.
 };
 
 class ManagedJobs {

@@ -66,7 +66,7 @@ void add_kept_memory(Fabric& fabric, const FabricState& state, const Demand& dem
     for (const uint32_t part : tree.parts) {
       bytes += static_cast<uint64_t>(std::ceil(factor * demand.job->spec.part_bytes[part]));
     }
-    for (const NodeId node : tree.aggregators()) {
+    for (const NodeId node : tree.switch_aggregators()) {
       if (state.fabric().nodes[node].memory_bytes != 0) fabric.nodes[node].memory_bytes += bytes;
     }
   }
@@ -119,7 +119,8 @@ plan::Plan plan_together(const std::vector<Demand>& demands, const FabricState& 
     const bool is_for_traffic = options.objective == plan::Objective::kTraffic;
     options.jobs.push_back({.max_trees = is_for_traffic ? wire::kMaxTrees : plan::kDefaultTrees,
                             .memory_factor = factor,
-                            .kept = demand.kept});
+                            .kept = demand.kept,
+                            .uses_ranks = demand.uses_ranks});
   }
   options.failed_links = state.failed_links();
   options.time_limit = kExactTime;
@@ -138,7 +139,8 @@ plan::Tree reproducible_tree(const JobInfo& job, const FabricState& state) {
   for (Fabric::Node& node : fabric.nodes) {
     if (node.management.empty()) node.memory_bytes = 0;
   }
-  plan::Tree tree = plan::make_plan(fabric, {.max_trees = 1}).jobs.front().trees.front();
+  plan::Tree tree =
+      plan::make_plan(fabric, {.uses_ranks = false, .max_trees = 1}).jobs.front().trees.front();
   try {
     for (const NodeId node : tree.aggregators()) {
       if (const std::string obstacle = state.obstacle(node); !obstacle.empty())

@@ -11,6 +11,7 @@ namespace weir::controller {
 struct Demand {
   const JobInfo* job = nullptr;
   std::vector<plan::Tree> kept;  // Empty if the job needs new trees.
+  bool uses_ranks = false;       // New trees may aggregate in its ranks.
 };
 
 // Plans the jobs together, on what works of the fabric and in the memory that `free` has free.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "ctrl/controller/planning.hpp"
@@ -20,23 +21,67 @@ constexpr Duration kRepairRetry = 1s;
 
 std::string describe(const std::vector<plan::Tree>& trees) {
   const double megabits = std::round(plan::JobPlan{trees}.rate_bps() / 1e4) / 100;
-  return fmt::format("{} tree{} for {:g} Mbit/s", trees.size(), trees.size() == 1 ? "" : "s",
-                     megabits);
+  const auto standby = static_cast<size_t>(
+      std::ranges::count_if(trees.begin() + 1, trees.end(), &plan::Tree::is_standby));
+  const size_t working = trees.size() - standby;
+  return fmt::format("{} tree{} for {:g} Mbit/s{}", working, working == 1 ? "" : "s", megabits,
+                     standby == 0 ? "" : fmt::format(" and {} on standby", standby));
 }
 
 // Drops the trees that carry a negligible share. A job's only tree stays, whatever its rate.
 std::vector<plan::Tree> worth_installing(std::vector<plan::Tree> trees) {
   const double total_bps = plan::JobPlan{trees}.rate_bps();
   std::erase_if(trees, [&](const plan::Tree& tree) {
-    return tree.parts.empty() && tree.rate_bps < total_bps / 1000;
+    return tree.parts.empty() && !tree.is_standby() && tree.rate_bps < total_bps / 2500;
   });
   return trees;
 }
 
 // Trees that seem healthy keep their memory, so new ones may get too little.
 bool is_worse_than_what_is_left(const std::vector<plan::Tree>& fresh, const ManagedJob& job) {
-  const double left = 1 - job.status.lost_trees / static_cast<double>(job.rated.size());
+  const auto working = std::ranges::count_if(job.rated, std::not_fn(&plan::Tree::is_standby));
+  const double left = 1 - job.status.lost_trees / std::max(static_cast<double>(working), 1.0);
   return plan::JobPlan{fresh}.rate_bps() < left * plan::JobPlan{job.rated}.rate_bps();
+}
+
+// Removes the last standby tree, if there is one.
+bool drop_standby(std::vector<plan::Tree>& trees) {
+  if (trees.size() < 2 || !trees.back().is_standby()) return false;
+  trees.pop_back();
+  return true;
+}
+
+// A standby tree is never a reason to refuse a job. Ranks of wire version 1 would give it work.
+Deployment prepare_what_fits(ManagedJob& job, std::vector<plan::Tree> shapes,
+                             const FabricState& state, Capacities& free, uint64_t quota_bytes) {
+  const size_t planned = shapes.size();
+  while (job.info->params.version == 1 && drop_standby(shapes)) {
+  }
+  for (;;) {
+    try {
+      Deployment made = prepare(job.info, job.version + 1, shapes, state, free, quota_bytes);
+      job.forgoes_standby = shapes.size() < planned;
+      return made;
+    } catch (const plan::Error&) {
+      if (!drop_standby(shapes)) throw;
+    }
+  }
+}
+
+// Where only its ranks can aggregate for a job, it tries them again whatever it has lost.
+plan::Plan plan_by_any_means(std::vector<Demand> demands, const FabricState& state,
+                             const Capacities& free, const plan::Options& options) {
+  try {
+    return plan_together(demands, state, free, options);
+  } catch (const plan::Error&) {
+    bool has_more = false;
+    for (Demand& demand : demands) {
+      if (demand.kept.empty() && !demand.job->aggregator_ports.empty())
+        has_more |= !std::exchange(demand.uses_ranks, true);
+    }
+    if (!has_more) throw;
+    return plan_together(demands, state, free, options);
+  }
 }
 
 std::vector<const CompiledTree*> dead_trees(const ManagedJobs::Selection& jobs,
@@ -77,13 +122,13 @@ void Provisioner::provide(const ManagedJobs::Selection& needy) {
     std::vector<Demand> demands;
     for (const ManagedJob* job : kept) demands.push_back({job->info.get(), job->newest().shapes()});
     for (const ManagedJob* job : needy) {
-      demands.push_back({job->info.get()});
+      demands.push_back({job->info.get(), {}, job->may_use_ranks(context_.fabric)});
       if (job->info->params.reproducible)
         demands.back().kept = {reproducible_tree(*job->info, state)};
       // Another seed may find a way around a fault that no switch sees.
       if (job->status.lost_trees != 0) options.seed += job->unexplained_repairs + 1;
     }
-    plan = plan_together(demands, state, free, options);
+    plan = plan_by_any_means(demands, state, free, options);
   } catch (const std::runtime_error& error) {
     if (needy.size() == 1) return report_problem(*needy.front(), error.what());
     // Plan the jobs one by one, so that one job's problem does not hold up the others.
@@ -104,17 +149,16 @@ void Provisioner::provide(const ManagedJobs::Selection& needy) {
 }
 
 void Provisioner::deploy(ManagedJob& job, const std::vector<plan::Tree>& shapes, Capacities& free) {
-  if (job.status.lost_trees != 0 && job.newest().damage(context_.fabric).empty()) {
+  if (job.has_unexplained_loss(context_.fabric)) {
     ++job.unexplained_repairs;
-    if (is_worse_than_what_is_left(shapes, job))
+    if (!job.newest().needs_ranks() && is_worse_than_what_is_left(shapes, job))
       return report_problem(job, "they would be slower than those that still work");
   }
   context_.is_fabric_stale = true;
   std::shared_ptr<Deployment> deployment;
   try {
-    deployment =
-        std::make_shared<Deployment>(prepare(job.info, job.version + 1, worth_installing(shapes),
-                                             jobs_.fabric_for({&job}), free, quota_left(job)));
+    deployment = std::make_shared<Deployment>(prepare_what_fits(
+        job, worth_installing(shapes), jobs_.fabric_for({&job}), free, quota_left(job)));
     for (const CompiledTree& tree : deployment->trees) context_.roots.add_known(tree.key());
     install(*deployment, context_.switches, context_.fabric);
   } catch (const std::exception& error) {

@@ -24,6 +24,18 @@ bool is_clearly_better(const plan::Plan& plan, const plan::Plan& than) {
          plan.slowest_bps() >= than.slowest_bps() * kMostLoss;
 }
 
+bool survives_more(const plan::JobPlan& plan, const plan::JobPlan& than) {
+  return plan::shared_switches(plan.trees).size() < plan::shared_switches(than.trees).size();
+}
+
+std::vector<Demand> as_they_are(const ManagedJobs::Selection& jobs, const FabricState& state) {
+  std::vector<Demand> demands;
+  for (const ManagedJob* job : jobs) {
+    demands.push_back({job->info.get(), job->newest().shapes(), job->may_use_ranks(state)});
+  }
+  return demands;
+}
+
 bool is_changing_plans(const ManagedJob* job) {
   return job->status.has_all_ranks && job->status.oldest_plan < job->newest().version;
 }
@@ -55,8 +67,7 @@ void Rebalancer::review() {
 void Rebalancer::rate_and_move(const ManagedJobs::Selection& jobs, const FabricState& state,
                                const plan::Options& options) {
   Capacities free = free_capacities(state);
-  std::vector<Demand> demands;
-  for (const ManagedJob* job : jobs) demands.push_back({job->info.get(), job->newest().shapes()});
+  std::vector<Demand> demands = as_they_are(jobs, state);
   const plan::Plan current = plan_together(demands, state, free, context_.options);
   for (size_t index = 0; index < jobs.size(); ++index)
     jobs[index]->rated = current.jobs[index].trees;
@@ -71,7 +82,12 @@ void Rebalancer::rate_and_move(const ManagedJobs::Selection& jobs, const FabricS
   }
   if (std::ranges::any_of(jobs, is_changing_plans)) jobs_.review_after(kBetweenMoves);
   plan::Plan best = plan_together(demands, state, free, options);
-  if (!is_clearly_better(best, current)) return;
+  std::vector<bool> exposed;
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    exposed.push_back(!jobs[index]->forgoes_standby &&
+                      survives_more(best.jobs[index], current.jobs[index]));
+  }
+  if (!is_clearly_better(best, current)) return protect(jobs, exposed, state, options);
 
   // The planners move every job that they may. Put back those whose move gains nothing.
   for (size_t index = 0; index < jobs.size(); ++index) {
@@ -80,7 +96,7 @@ void Rebalancer::rate_and_move(const ManagedJobs::Selection& jobs, const FabricS
   const double least_total = best.total_bps() * kCostOfStaying;
   const double least_floor = best.slowest_bps() * kCostOfStaying;
   for (size_t index = 0; index < jobs.size(); ++index) {
-    if (!moves[index] ||
+    if (!moves[index] || exposed[index] ||
         current.jobs[index].rate_bps() < best.jobs[index].rate_bps() * kCostOfStaying)
       continue;
     std::vector<Demand> tried = demands;
@@ -100,6 +116,24 @@ void Rebalancer::rate_and_move(const ManagedJobs::Selection& jobs, const FabricS
     } else {
       jobs[index]->rated = best.jobs[index].trees;
     }
+  }
+}
+
+// Gives new trees only to the jobs that one switch could stop, though the fabric has a way around.
+void Rebalancer::protect(const ManagedJobs::Selection& jobs, const std::vector<bool>& exposed,
+                         const FabricState& state, const plan::Options& options) {
+  if (std::ranges::count(exposed, true) == 0) return;
+  Capacities free = free_capacities(state);
+  std::vector<Demand> demands = as_they_are(jobs, state);
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    if (exposed[index]) demands[index].kept.clear();
+  }
+  const plan::Plan plan = plan_together(demands, state, free, options);
+  next_move_at_ = context_.clock() + kBetweenMoves;
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    if (!survives_more(plan.jobs[index], {jobs[index]->rated})) continue;
+    jobs[index]->need = "it can now survive the loss of a switch";
+    provisioner_.deploy(*jobs[index], plan.jobs[index].trees, free);
   }
 }
 

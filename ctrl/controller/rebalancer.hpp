@@ -1,4 +1,5 @@
-// Plans all healthy jobs afresh, and moves them to the new trees if they gain enough.
+// Plans all healthy jobs afresh, and moves them to the new trees if they gain enough, in rate or
+// in the switches that they can do without.
 #pragma once
 
 #include "ctrl/controller/provisioner.hpp"
@@ -15,6 +16,8 @@ class Rebalancer {
  private:
   void rate_and_move(const ManagedJobs::Selection& jobs, const FabricState& state,
                      const plan::Options& options);
+  void protect(const ManagedJobs::Selection& jobs, const std::vector<bool>& exposed,
+               const FabricState& state, const plan::Options& options);
 
   Context& context_;
   ManagedJobs& jobs_;

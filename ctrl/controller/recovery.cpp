@@ -75,6 +75,7 @@ void job_keys(auto& job, auto key) {
   key("wire_version", job.params.version);
   key("features", job.params.features);
   key("lease_ms", job.params.asked_lease_ms);
+  key("aggregator_ports", job.aggregator_ports);
 }
 
 void tree_keys(auto& inputs, auto key) {
@@ -85,6 +86,7 @@ void tree_keys(auto& inputs, auto key) {
   key("window", inputs.params.window);
   key("max_in_flight", inputs.max_in_flight);
   key("uses_receipts", inputs.uses_acks);
+  key("number_in_ranks", inputs.number_in_ranks);
 }
 
 std::shared_ptr<const JobInfo> read_job(json in, const Fabric& fabric) {
@@ -92,12 +94,15 @@ std::shared_ptr<const JobInfo> read_job(json in, const Fabric& fabric) {
   in.emplace("wire_version", kImpliedParams.version);
   in.emplace("features", kImpliedParams.features);
   in.emplace("lease_ms", kImpliedParams.asked_lease_ms);
+  in.emplace("aggregator_ports", json::array());
   job_keys(*job, [&](const char* key, auto& field) { in.at(key).get_to(field); });
   job->spec.workers = nodes_in(in.at("workers"), fabric);
   job->spec.roots = nodes_in(in.at("roots"), fabric);
   require(wire::is_served(job->params.version), "its job has a wire version that is not served");
   require(!job->nonces.empty() && job->nonces.size() == job->spec.workers.size() &&
               job->params.chunk_bytes >= wire::kMinChunkBytes,
+          "its job is malformed");
+  require(job->aggregator_ports.empty() || job->aggregator_ports.size() == job->nonces.size(),
           "its job is malformed");
   return job;
 }
@@ -115,10 +120,16 @@ void check_shape(const plan::Tree& shape, const JobInfo& job) {
   require(has_data == std::set{shape.root}, "its flows do not all lead to its root");
   const size_t parts = job.reserves_parts() ? job.spec.part_bytes.size() : 0;
   require(shape.parts.empty() || std::ranges::max(shape.parts) < parts, "it has an unknown part");
+  for (const NodeId node : shape.in_ranks) {
+    require(!job.aggregator_ports.empty() && std::ranges::count(job.spec.workers, node) != 0,
+            "it aggregates in a rank that cannot");
+  }
 }
 
-CompiledTree read_tree(const json& in, const JobInfo& job, const FabricState& state) {
+CompiledTree read_tree(json in, const JobInfo& job, const FabricState& state) {
   const Fabric& fabric = state.fabric();
+  in.emplace("in_ranks", json::array());
+  in.emplace("number_in_ranks", 0);
   CompiledTree::Inputs inputs{.shape = {.root = fabric.node_id(in.at("root").get<std::string>())},
                               .summing_hosts = nodes_in(in.at("summing_hosts"), fabric),
                               .params = job.params};
@@ -128,6 +139,8 @@ CompiledTree read_tree(const json& in, const JobInfo& job, const FabricState& st
   require(std::ranges::includes(
               first_hops, std::set(inputs.pooling_switches.begin(), inputs.pooling_switches.end())),
           "it pools on a switch that its flows do not share");
+  inputs.shape.in_ranks = nodes_in(in.at("in_ranks"), fabric);
+  std::ranges::sort(inputs.shape.in_ranks);
   tree_keys(inputs, [&](const char* key, auto& field) { in.at(key).get_to(field); });
   const auto secrets = in.at("secrets").get<std::vector<uint64_t>>();
   require(secrets.size() >= 2, "it has no key");
@@ -143,7 +156,7 @@ CompiledTree read_tree(const json& in, const JobInfo& job, const FabricState& st
 // Returns false if one of its aggregators no longer has the tree, or is silent.
 bool find_on_switches(CompiledTree& tree, const FabricState& state) {
   bool is_whole = true;
-  for (CompiledTree::Aggregator& each : tree.aggregators) {
+  for (CompiledTree::Aggregator& each : tree.in_switches()) {
     const TreeView* const found = state.tree(each.node, tree.key());
     is_whole &= found != nullptr;
     if (found == nullptr) continue;
@@ -174,6 +187,7 @@ std::string write_record(const Deployment& deployment, size_t tree, const Fabric
                  {"flows", flows},
                  {"pooling_switches", names_of(inputs.pooling_switches, fabric)},
                  {"summing_hosts", names_of(inputs.summing_hosts, fabric)},
+                 {"in_ranks", names_of(inputs.shape.in_ranks, fabric)},
                  {"secrets", secrets}};
   job_keys(job, [&](const char* key, const auto& field) { record["job"][key] = field; });
   tree_keys(inputs, [&](const char* key, const auto& field) { record[key] = field; });

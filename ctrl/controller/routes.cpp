@@ -32,7 +32,10 @@ Json names_of(const std::vector<NodeId>& nodes, const FabricState& state) {
 Json describe(const plan::Tree& tree, const FabricState& state) {
   Json flows = Json::array();
   for (const plan::Flow& flow : tree.flows) flows.push_back(names_of(flow.path, state));
-  return {{"rate_bps", tree.rate_bps}, {"parts", tree.parts}, {"flows", flows}};
+  return {{"rate_bps", tree.rate_bps},
+          {"parts", tree.parts},
+          {"flows", flows},
+          {"in_ranks", names_of(tree.in_ranks, state)}};
 }
 
 Json describe(const CompiledTree& tree, const FabricState& state) {
@@ -46,6 +49,7 @@ Json describe(const CompiledTree& tree, const FabricState& state) {
   for (const CompiledTree::Aggregator& each : tree.aggregators) {
     object["aggregators"].push_back(
         {{"node", state.name(each.node)},
+         {"rank", each.rank ? Json(*each.rank) : Json()},
          {"id", each.installed.id},
          {"parent", each.parent ? Json(state.name(tree.aggregators[*each.parent].node)) : Json()},
          {"children", each.installation.children.size()},

@@ -21,10 +21,10 @@ void ServedJob::offer(std::shared_ptr<const Deployment> deployment, Time now) {
   }
 }
 
-// A failure at the controller ends the whole job, and never just one tree.
+// A refusal is of the whole job, and never of just one tree.
 void ServedJob::fail(const wire::Failure& failure, Time now) {
   plans_.clear();
-  Job::fail({failure.cause, failure.reason}, now);
+  Job::fail({failure.cause, failure.reason, failure.is_of_tree && is_running()}, now);
 }
 
 bool ServedJob::receive(jobs::Membership& rank, wire::Bytes datagram, Time now) {
@@ -32,7 +32,8 @@ bool ServedJob::receive(jobs::Membership& rank, wire::Bytes datagram, Time now) 
     return on_heartbeat(rank, *heartbeat, now);
   if (wire::parse<wire::Join>(datagram)) {
     answer_join(rank);
-  } else if (const auto abort = jobs::parse_abort(datagram)) {
+  } else if (auto abort = jobs::parse_abort(datagram)) {
+    abort->is_of_tree = 0;  // A rank that gives its controller up ends the job.
     on_abort(rank, *abort, now);
   } else if (datagram.size() >= sizeof(wire::PlanPage)) {
     const auto request = wire::load<wire::PlanPage>(datagram.data());

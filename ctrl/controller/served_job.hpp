@@ -11,8 +11,6 @@
 
 namespace weir::controller {
 
-inline constexpr Duration kLease = std::chrono::seconds(10);
-
 // A snapshot of a job for other threads.
 struct JobStatus {
   using State = jobs::Job::State;

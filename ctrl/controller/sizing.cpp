@@ -12,6 +12,7 @@
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/roce/fit.hpp"
 #include "dataplane/wire/weir/header.hpp"
+#include "dataplane/wire/weir/rank_aggregator.hpp"
 
 namespace weir::controller {
 namespace {
@@ -67,17 +68,21 @@ double drain_seconds(const std::vector<CompiledTree>& trees, const Fabric& fabri
 }
 
 // Windows in proportion to the planned rates give those rates, with no signal from the network.
-void limit_flight(const JobInfo& job, std::vector<CompiledTree>& trees, const FabricState& state) {
+void limit_flight(const JobInfo& job, std::vector<CompiledTree>& trees, const FabricState& state,
+                  double total_bps) {
   const auto lacks_ecn = [&](const CompiledTree& tree) {
-    // An ACK comes from the first aggregator, and says nothing of the queues beyond it.
-    return tree.inputs.uses_acks || has_queue_without_ecn(tree.inputs.shape, state);
+    // An ACK comes from the first aggregator, and says nothing of the queues beyond it. A rank
+    // that aggregates sends more than its link's worth into its own host's queue.
+    return tree.inputs.uses_acks || tree.needs_ranks() ||
+           has_queue_without_ecn(tree.inputs.shape, state);
   };
   if (std::ranges::none_of(trees, lacks_ecn)) return;
   const double seconds = kQueueShare * drain_seconds(trees, state.fabric());
   if (std::isinf(seconds)) return;
   for (CompiledTree& tree : trees) {
-    const double chunks = tree.inputs.shape.rate_bps / 8 * seconds / job.params.chunk_bytes /
-                          tree.inputs.params.lanes;
+    // A standby tree has work only when it has all.
+    const double bps = tree.inputs.share == 0 ? total_bps : tree.inputs.shape.rate_bps;
+    const double chunks = bps / 8 * seconds / job.params.chunk_bytes / tree.inputs.params.lanes;
     tree.inputs.max_in_flight =
         static_cast<uint32_t>(std::clamp<double>(std::round(chunks), kMinWindow, wire::kMaxWindow));
   }
@@ -92,7 +97,7 @@ class Sizer {
     tree.inputs.params.window = kMinWindow;
     tree.inputs.uses_acks = uses_acks;
     choose_memory(job_, tree);
-    for (CompiledTree::Aggregator& each : tree.aggregators) {
+    for (CompiledTree::Aggregator& each : tree.in_switches()) {
       Capacity& capacity = free_[each.node];
       budgets_.try_emplace(each.node, capacity.bytes, view(each).job_memory_bytes,
                            view(each).max_window);
@@ -130,15 +135,16 @@ class Sizer {
   bool double_window(CompiledTree& tree, uint64_t chunks) {
     const uint32_t window = tree.inputs.params.window;
     if (chunks != 0 && window >= std::min<uint64_t>(chunks, wire::kMaxAckedWindow)) return false;
+    if (tree.needs_ranks() && window >= wire::kMaxWindowInRanks) return false;
     uint64_t total = 0;
-    for (const CompiledTree::Aggregator& each : tree.aggregators) {
+    for (const CompiledTree::Aggregator& each : tree.in_switches()) {
       const uint64_t bytes = bytes_for_window(tree, each);
       if (bytes > free_[each.node].bytes) return false;
       if (chunks == 0 && !budgets_.at(each.node).allows_doubling(window, bytes)) return false;
       total += bytes;
     }
     if (total > quota_bytes_) return false;
-    for (CompiledTree::Aggregator& each : tree.aggregators)
+    for (CompiledTree::Aggregator& each : tree.in_switches())
       take(each, bytes_for_window(tree, each));
     tree.inputs.params.window *= 2;
     return true;
@@ -146,7 +152,7 @@ class Sizer {
 
   // The window becomes a limit, and the switches lend the memory for it.
   void make_elastic(CompiledTree& tree) {
-    for (CompiledTree::Aggregator& each : tree.aggregators) {
+    for (CompiledTree::Aggregator& each : tree.in_switches()) {
       each.installation.is_elastic = true;
       const uint64_t least = each.memory_bytes / tree.inputs.params.window;
       free_[each.node].bytes += std::exchange(each.memory_bytes, least) - least;
@@ -188,8 +194,8 @@ class Sizer {
 };
 
 uint16_t fewest_lanes(const CompiledTree& tree, const FabricState& state) {
-  uint16_t lanes = wire::kMaxLanes;
-  for (const CompiledTree::Aggregator& each : tree.aggregators) {
+  uint16_t lanes = tree.needs_ranks() ? 1 : wire::kMaxLanes;
+  for (const CompiledTree::Aggregator& each : tree.in_switches()) {
     if (const std::string obstacle = state.obstacle(each.node); !obstacle.empty()) {
       throw plan::Error(obstacle);
     }
@@ -258,7 +264,8 @@ void size_trees(const JobInfo& job, std::vector<CompiledTree>& trees, const Fabr
   std::vector<uint64_t> chunks;
   for (CompiledTree& tree : trees) {
     const double share = tree.inputs.shape.rate_bps / total_bps;
-    tree.inputs.share = static_cast<uint16_t>(std::max(1.0, share * UINT16_MAX));
+    const bool stands_by = tree.inputs.shape.is_standby() && &tree != &trees.front();
+    tree.inputs.share = stands_by ? 0 : static_cast<uint16_t>(std::max(1.0, share * UINT16_MAX));
     tree.inputs.params.lanes = fewest_lanes(tree, state);
     chunks.push_back(chunks_of_model(job, tree, share));
     sizer.take_least(tree, chunks.back() != 0);
@@ -266,10 +273,14 @@ void size_trees(const JobInfo& job, std::vector<CompiledTree>& trees, const Fabr
   for (size_t index = 0; index < trees.size(); ++index)
     sizer.take_for_parts(trees[index], chunks[index]);
   // Grow the trees in turns, so that the first ones do not take all the memory.
-  for (bool has_grown = true; has_grown;) {
-    has_grown = false;
-    for (size_t index = 0; index < trees.size(); ++index) {
-      has_grown |= sizer.double_window(trees[index], chunks[index]);
+  // Standby trees get what is left.
+  for (const bool stands_by : {false, true}) {
+    for (bool has_grown = true; has_grown;) {
+      has_grown = false;
+      for (size_t index = 0; index < trees.size(); ++index) {
+        if ((trees[index].inputs.share == 0) == stands_by)
+          has_grown |= sizer.double_window(trees[index], chunks[index]);
+      }
     }
   }
   // A quota spans switches, so none of them could keep loans within it.
@@ -279,7 +290,7 @@ void size_trees(const JobInfo& job, std::vector<CompiledTree>& trees, const Fabr
       sizer.make_elastic(tree);
     }
   }
-  limit_flight(job, trees, state);
+  limit_flight(job, trees, state, total_bps);
 }
 
 }  // namespace weir::controller

@@ -120,7 +120,7 @@ Installed Admission::install(const Installation& installation, Time now) {
   const Tenant& tenant = Rendezvous::default_tenant();
   std::string refusal = lease_refusal(spec.params);
   if (refusal.empty()) refusal = count_refusal(tenant);
-  if (refusal.empty()) refusal = context_.trees.reserve_planned(tenant, spec);
+  if (refusal.empty()) refusal = context_.trees.reserve_planned(tenant, spec, installation.number);
   if (!refusal.empty()) throw std::runtime_error(refusal);
 
   // The controller has escaped the name already, which may have made each byte four. The key as

@@ -29,6 +29,8 @@ class Environment : public ControlIo {
   virtual uint32_t mtu(const wire::Path& path) const = 0;
   // How many packets for one lane can wait at a port before it drops; 0 if there is no such limit.
   virtual uint32_t receive_packets(uint16_t /*port*/) const { return 0; }
+  // Whether a planned tree's children may learn of it before it is installed here, as in a rank.
+  virtual bool installs_late() const { return false; }
   // Returns once no core can still be using a tree that was withdrawn before the call.
   virtual void synchronize() = 0;
   // Takes back the buffers of a withdrawn tree, on the registry's thread.

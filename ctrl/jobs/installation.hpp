@@ -38,6 +38,7 @@ struct Installation {
   uint32_t part_chunks = 0;
   std::vector<Child> children;  // In the order of their members, with no gaps.
   std::optional<Parent> parent;
+  std::optional<uint16_t> number;  // The tree's number here, if the controller has chosen it.
 };
 
 struct Installed {

@@ -87,8 +87,8 @@ void Job::finish(Time now) {
 }
 
 void Job::fail(const wire::Failure& failure, Time now) {
-  io_.log(fmt::format("job '{}' {}: {}", name_.name, is_running() ? "failed" : "was refused",
-                      as_text(failure.reason)));
+  const char* const how = failure.is_farewell ? "ended" : is_running() ? "failed" : "was refused";
+  io_.log(fmt::format("job '{}' {}: {}", name_.name, how, as_text(failure.reason)));
   state_ = State::kFailed;
   since_ = now;
   failure_ = failure;

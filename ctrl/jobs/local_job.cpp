@@ -92,7 +92,8 @@ void LocalJob::run(aggregate::TreeSpec spec, const Installation& installation, T
 }
 
 void LocalJob::fail(const wire::Failure& failure, Time now) {
-  ++(is_running() ? context_.history.jobs_failed : context_.history.jobs_refused);
+  if (!failure.is_farewell)
+    ++(is_running() ? context_.history.jobs_failed : context_.history.jobs_refused);
   release_tree();
   Job::fail(failure, now);
   update_parent(true, now);

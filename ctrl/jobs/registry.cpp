@@ -51,6 +51,9 @@ Verdict Registry::from_stranger(const wire::Path& path, wire::Bytes datagram, Ti
     return Verdict::kTaken;
   }
   if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
+    // A child that was never challenged has never attached, so its tree may be yet to come.
+    if (environment_.installs_late() && heartbeat->challenge == 0 && heartbeat->leaving == 0)
+      return Verdict::kUnknownJob;
     const wire::Failure unknown{
         Cause::kSwitch,
         fmt::format("{} no longer knows the job: it restarted, or the job's lease ran out, which "
@@ -108,8 +111,12 @@ bool Registry::abort(uint32_t id, const std::string& reason, Time now) {
   return end(id, {Cause::kSwitch, reason}, now);
 }
 
-void Registry::abort_all(const std::string& reason, Time now, Cause cause) {
-  for (const JobView& job : jobs(now)) end(job.id, {cause, reason, true}, now);
+void Registry::abort_all(const std::string& reason, Time now) {
+  end_all({Cause::kSwitch, reason, true}, now);
+}
+
+void Registry::end_all(const wire::Failure& failure, Time now) {
+  for (const JobView& job : jobs(now)) end(job.id, failure, now);
 }
 
 bool Registry::uninstall(uint32_t id, Time now) {

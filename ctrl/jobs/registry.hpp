@@ -51,7 +51,9 @@ class Registry {
   bool is_draining() const { return admission_.rendezvous().is_draining(); }
   // Fails a job and tells its ranks why. Returns false if there is no such job.
   bool abort(uint32_t id, const std::string& reason, Time now);
-  void abort_all(const std::string& reason, Time now, wire::Cause cause = wire::Cause::kSwitch);
+  // These two end every tree here, but not the jobs that have others.
+  void abort_all(const std::string& reason, Time now);
+  void end_all(const wire::Failure& failure, Time now);
 
   std::vector<JobView> jobs(Time now) const;
   Totals totals() const;

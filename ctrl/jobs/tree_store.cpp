@@ -79,7 +79,10 @@ std::string TreeStore::reserve(const Tenant& tenant, aggregate::TreeSpec& spec) 
   return reserve_planned(tenant, spec);
 }
 
-std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec) {
+std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec,
+                                       std::optional<uint16_t> id) {
+  if (id && (*id >= account_by_id_.size() || account_by_id_[*id] != nullptr))
+    return fmt::format("the tree number {} is not free", *id);
   const uint64_t bytes = bytes_for(spec);
   // An elastic tree reserves so little that the pools' spare blocks make up for stalled loans.
   const uint64_t free = spec.is_elastic ? policy_.memory_bytes - reserved_bytes() : free_bytes();
@@ -88,8 +91,8 @@ std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec
                        describe_need(bytes), free / 1024, policy_.memory_bytes / 1024);
   }
   Account& account = account_of(tenant);
-  spec.id =
-      static_cast<uint16_t>(std::ranges::find(account_by_id_, nullptr) - account_by_id_.begin());
+  spec.id = id.value_or(
+      static_cast<uint16_t>(std::ranges::find(account_by_id_, nullptr) - account_by_id_.begin()));
   account_by_id_.at(spec.id) = &account;
   account.pool.reserve(static_cast<int64_t>(bytes));
   shared_pool_.reserve(static_cast<int64_t>(bytes));

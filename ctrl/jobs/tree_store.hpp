@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "ctrl/jobs/environment.hpp"
@@ -23,7 +24,8 @@ class TreeStore {
   // capacity.
   std::string reserve(const Tenant& tenant, aggregate::TreeSpec& spec);
   // The same for a tree whose controller has chosen the window and applied the quotas.
-  std::string reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec);
+  std::string reserve_planned(const Tenant& tenant, aggregate::TreeSpec& spec,
+                              std::optional<uint16_t> id = std::nullopt);
   // Whether the tenant's jobs have borrowed memory, which they soon repay if others need it.
   bool has_loans(const Tenant& tenant) { return account_of(tenant).pool.borrowers != 0; }
   void release(const aggregate::TreeSpec& spec);

@@ -38,7 +38,7 @@ void sum_on_dpus(const Problem& problem, Plan& plan) {
   };
   std::vector<int64_t> room = problem.room;
   for_new_trees([&](const Job& job, const Tree& tree) {
-    for (const NodeId node : tree.aggregators()) {
+    for (const NodeId node : tree.switch_aggregators()) {
       room[problem.network.site(node)] -= static_cast<int64_t>(job.memory_for(tree.parts));
     }
   });

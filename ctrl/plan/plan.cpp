@@ -16,6 +16,14 @@ std::vector<NodeId> Tree::aggregators() const {
   return found;
 }
 
+std::vector<NodeId> Tree::switch_aggregators() const {
+  std::vector<NodeId> found = aggregators();
+  std::erase_if(found, [&](NodeId node) { return is_in_rank(node); });
+  return found;
+}
+
+bool Tree::is_in_rank(NodeId node) const { return std::ranges::binary_search(in_ranks, node); }
+
 std::vector<NodeId> Tree::children(NodeId parent) const {
   std::vector<NodeId> found;
   for (const Flow& flow : flows) {
@@ -59,6 +67,18 @@ double traffic_bytes(const Fabric& fabric, const Plan& plan) {
   double sum = 0;
   for (size_t j = 0; j < plan.jobs.size(); ++j) sum += traffic_bytes(fabric.jobs[j], plan.jobs[j]);
   return sum;
+}
+
+std::vector<NodeId> shared_switches(const std::vector<Tree>& trees) {
+  std::vector<NodeId> shared;
+  for (const Tree& tree : trees) {
+    const std::vector<NodeId> summing = tree.switch_aggregators();
+    std::set<NodeId> used(summing.begin(), summing.end());
+    for (const Flow& flow : tree.flows) used.insert(flow.path.begin() + 1, flow.path.end() - 1);
+    if (&tree == &trees.front()) shared.assign(used.begin(), used.end());
+    std::erase_if(shared, [&](NodeId node) { return !used.contains(node); });
+  }
+  return shared;
 }
 
 uint64_t part_bytes(const Fabric::Job& job, const std::vector<uint32_t>& parts) {

@@ -37,8 +37,14 @@ struct Tree {
   std::vector<Flow> flows;      // A node's flow comes after those of its children.
   std::vector<uint32_t> parts;  // Indexes into the job's parts, ascending.
   double rate_bps = 0;
+  // The workers that aggregate in their first rank's process, and not in a switch. Ascending.
+  std::vector<NodeId> in_ranks;
 
-  std::vector<NodeId> aggregators() const;  // Children before parents, so the root is last.
+  std::vector<NodeId> aggregators() const;         // Children before parents, so the root is last.
+  std::vector<NodeId> switch_aggregators() const;  // Those that are not in ranks.
+  bool is_in_rank(NodeId node) const;
+  // It has no work until another tree fails.
+  bool is_standby() const { return rate_bps == 0 && parts.empty(); }
   std::vector<NodeId> children(NodeId parent) const;
   const Flow* flow_from(NodeId child) const;  // Null for the root, and for a node outside the tree.
   bool operator==(const Tree&) const = default;
@@ -62,6 +68,8 @@ struct Plan {
   bool operator==(const Plan&) const = default;
 };
 
+// The switches that every one of the trees passes or aggregates in, ascending.
+std::vector<NodeId> shared_switches(const std::vector<Tree>& trees);
 uint64_t part_bytes(const Fabric::Job& job, const std::vector<uint32_t>& parts);
 // Bytes times hops, for one pass of all parts towards the root.
 double traffic_bytes(const Fabric::Job& job, const JobPlan& plan);

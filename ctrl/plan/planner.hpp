@@ -36,16 +36,18 @@ struct JobOptions {
   // job gets no others. Their rates are shared out anew, unless `keep_rates`.
   std::vector<Tree> kept;
   bool keep_rates = false;
+  bool uses_ranks = true;  // False if its ranks cannot aggregate.
 };
 
 struct Options {
   Objective objective = Objective::kRate;
   Method method = Method::kFast;
-  bool one_way = false;                          // Flows load their links only towards the root.
-  bool chain = true;                             // For kTraffic: an aggregator may send to another.
-  std::optional<double> min_rate_bps;            // The floor; if unset, the best one found.
-  uint32_t max_trees = kDefaultTrees;            // For each job; at most kMaxTrees.
-  uint64_t seed = 1;                             // Also ECMP's hash seed.
+  bool one_way = false;                // Flows load their links only towards the root.
+  bool chain = true;                   // For kTraffic: an aggregator may send to another.
+  bool uses_ranks = true;              // For kRate: jobs' own ranks aggregate too, where that pays.
+  std::optional<double> min_rate_bps;  // The floor; if unset, the best one found.
+  uint32_t max_trees = kDefaultTrees;  // For each job; at most kMaxTrees.
+  uint64_t seed = 1;                   // Also ECMP's hash seed.
   std::chrono::duration<double> time_limit{60};  // For kExact alone.
   std::vector<LinkId> failed_links;
   std::vector<JobOptions> jobs;  // In the fabric's order; a job past its end has the defaults.

@@ -15,6 +15,7 @@ using Json = nlohmann::ordered_json;
 constexpr size_t kMostNames = 6;
 
 std::string rate_and_parts(const Tree& tree) {
+  if (tree.is_standby()) return "standby";
   if (tree.parts.empty()) return rate_text(tree.rate_bps);
   return fmt::format("{}, {} {}", rate_text(tree.rate_bps),
                      tree.parts.size() == 1 ? "part" : "parts",
@@ -44,7 +45,9 @@ Json tree_json(const Fabric& fabric, const Tree& tree) {
             {"parts", tree.parts},
             {"root", fabric.nodes[tree.root].name},
             {"flows", Json::array()},
-            {"links", Json::array()}};
+            {"links", Json::array()},
+            {"in_ranks", Json::array()}};
+  for (const NodeId node : tree.in_ranks) json["in_ranks"].push_back(fabric.nodes[node].name);
   for (const Flow& flow : tree.flows) {
     Json path = Json::array();
     for (const NodeId node : flow.path) path.push_back(fabric.nodes[node].name);
@@ -85,7 +88,6 @@ std::string tree_dot(const Fabric& fabric, const Tree& tree, const std::string& 
 }  // namespace
 
 std::string as_text(const Fabric& fabric, const Options& options, const Plan& plan) {
-  const auto name = [&](NodeId node) { return fabric.nodes[node].name; };
   const std::vector<Ring> ring = rings(fabric, options.failed_links);
   std::string text;
   for (size_t index = 0; index < plan.jobs.size(); ++index) {
@@ -95,6 +97,9 @@ std::string as_text(const Fabric& fabric, const Options& options, const Plan& pl
     if (ring[index].rate_bps > 0)
       text += fmt::format(" (a ring: {})", rate_text(ring[index].rate_bps));
     for (const Tree& tree : job.trees) {
+      const auto name = [&](NodeId node) {
+        return fabric.nodes[node].name + (tree.is_in_rank(node) ? "'s rank" : "");
+      };
       std::vector<NodeId> inner = tree.aggregators();
       inner.pop_back();
       text +=

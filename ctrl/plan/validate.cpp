@@ -60,14 +60,19 @@ void check_tree(const Network& network, const Job& job, const Tree& tree) {
   }
   for (const NodeId node : parents) {
     if (node != tree.root && !senders.contains(node)) fail(network, job, node, "is a second root");
-    if (network.fabric().nodes[node].memory_bytes == 0 && !job.is_named(node)) {
+    if (network.fabric().nodes[node].memory_bytes == 0 && !job.is_named(node) &&
+        !tree.is_in_rank(node)) {
       fail(network, job, node, "has no memory to aggregate in");
     }
   }
   for (const NodeId node : job.workers) {
     if (node != tree.root && !senders.contains(node)) fail(network, job, node, "is left out");
   }
-  if (!job.roots.empty() && !job.is_named(tree.root)) {
+  for (const NodeId node : tree.in_ranks) {
+    if (!job.is_worker(node) || !parents.contains(node) || !tree.parts.empty())
+      throw Error(about(job) + "only a worker aggregates in a rank, and it holds no parts");
+  }
+  if (!job.roots.empty() && !job.is_named(tree.root) && !tree.is_in_rank(tree.root)) {
     fail(network, job, tree.root, "is not one of its roots");
   }
 }
@@ -155,7 +160,11 @@ void validate(const Fabric& fabric, const Options& options, const Plan& plan) {
     if (!(is_kept && job.options.keep_rates) && exceeds(floor_bps, plan.jobs[index].rate_bps())) {
       throw Error(about(job) + "it is below the floor");
     }
-    for (const Tree& tree : trees) tally.add(job, tree);
+    for (const Tree& tree : trees) {
+      if (!is_kept && !job.uses_ranks && !tree.in_ranks.empty())
+        throw Error(about(job) + "its ranks cannot aggregate");
+      tally.add(job, tree);
+    }
   }
   tally.check(network);
 }

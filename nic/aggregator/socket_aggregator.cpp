@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 #include <poll.h>
 
+#include <stdexcept>
 #include <utility>
 
 #include "dataplane/base/secret.hpp"
@@ -57,6 +58,7 @@ void SocketAggregator::receive() {
         });
   } while (batch.was_full() && bytes < kBurstBytes && messages < kBurstMessages);
   intake_.flush();
+  flush_sums();
   is_backlogged_ = backlog_.marks(bytes, batch.was_full() ? receive_buffer_of(socket_).used : 0);
 
   for (const aggregate::Fault& fault : std::exchange(faults_, {})) registry_.handle(fault, now_);
@@ -80,13 +82,24 @@ void SocketAggregator::tick(Time now) {
   if (now - summed_at_ >= kIdleBeforeTrim) slots_.trim();
 }
 
-void SocketAggregator::stop(const std::string& reason) {
-  registry_.abort_all(reason, now_ = Clock::now(), wire::Cause::kPeer);
+std::string SocketAggregator::install(const jobs::Installation& installation) {
+  try {
+    registry_.install(installation, now_ = Clock::now());
+    return {};
+  } catch (const std::invalid_argument& fault) {
+    return fault.what();
+  } catch (const std::runtime_error& refusal) {
+    return refusal.what();
+  }
+}
+
+void SocketAggregator::stop(const wire::Failure& failure) {
+  registry_.end_all(failure, now_ = Clock::now());
 }
 
 void SocketAggregator::stop_for_lack_of_memory() noexcept {
   try {
-    stop(name_ + " ran out of memory");
+    stop({wire::Cause::kPeer, name_ + " ran out of memory", true});
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the closed port tells them.
   }
 }
@@ -104,16 +117,35 @@ aggregate::Buffer SocketAggregator::acquire() {
 }
 
 void SocketAggregator::send(const wire::Path& path, uint16_t /*lane*/, wire::Bytes datagram) {
+  flush_sums();
   send_one(path, datagram, {});
 }
 
 void SocketAggregator::send(const wire::Path& path, const wire::Header& header, wire::Bytes body) {
+  flush_sums();
   send_one(path, wire::encode(header), wire::encode_body(header, body));
 }
 
 void SocketAggregator::send_result(const wire::Path& path, const wire::Header& header,
                                    aggregate::Buffer payload, uint32_t bytes) {
-  send(path, header, {payload.data, bytes});
+  if (!uses_gso_ || header.type != wire::Type::kContribution)
+    return send(path, header, {payload.data, bytes});
+  const size_t size = wire::kHeaderBytes + bytes;
+  if (path != sums_path_ || size * sums_.datagrams != sums_.bytes.size() ||
+      sums_.datagrams == Train::kMaxDatagrams || sums_.bytes.size() + size > Train::kMaxBytes) {
+    flush_sums();
+  }
+  std::byte* const place = buffers_->sums.data() + sums_.bytes.size();
+  wire::encode(header, place);
+  std::copy_n(payload.data, bytes, place + wire::kHeaderBytes);
+  sums_ = {{buffers_->sums.data(), sums_.bytes.size() + size}, sums_.datagrams + 1};
+  sums_path_ = path;
+}
+
+void SocketAggregator::flush_sums() {
+  if (sums_.datagrams == 0) return;
+  const Train train = std::exchange(sums_, {});
+  send_trains(sums_path_, {&train, 1});
 }
 
 void SocketAggregator::send_results(aggregate::ResultBatch& batch) {

@@ -1,6 +1,7 @@
 // A switch's aggregation and job logic on one kernel socket, for a rank's process.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,17 +30,21 @@ class SocketAggregator final : jobs::Environment, aggregate::LaneIo {
   void receive();
   // Call it about ten times a second.
   void tick(Time now);
+  // Takes a part in a controller's tree. Returns why it cannot, or nothing.
+  std::string install(const jobs::Installation& installation);
   // Tells the ranks of its jobs why their trees end.
-  void stop(const std::string& reason);
+  void stop(const wire::Failure& failure);
   void stop_for_lack_of_memory() noexcept;
 
  private:
   struct Buffers {
     ReceiveBatch received{16};
     ResultTrains trains;
+    std::array<std::byte, Train::kMaxBytes> sums;
   };
 
   void take(const wire::Path& path, wire::Bytes datagram, bool is_marked);
+  void flush_sums();
   void send_trains(const wire::Path& path, std::span<const Train> trains);
   void send_one(const wire::Path& path, wire::Bytes head, wire::Bytes body);
   bool await_room();
@@ -48,6 +53,11 @@ class SocketAggregator final : jobs::Environment, aggregate::LaneIo {
   uint64_t random() override;
   void log(std::string_view /*line*/) override {}
   std::string_view name() const override { return name_; }
+  std::optional<wire::Path> path_to(const wire::Endpoint& parent,
+                                    std::optional<wire::Ipv4> via) override {
+    return wire::Path{.local_address = via.value_or(wire::Ipv4()), .remote = parent};
+  }
+  bool installs_late() const override { return true; }
   uint32_t mtu(const wire::Path& path) const override;
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
@@ -70,6 +80,8 @@ class SocketAggregator final : jobs::Environment, aggregate::LaneIo {
   bool is_backlogged_ = false;
   Scratch<Buffers> scratch_;
   Buffers* buffers_ = nullptr;  // During receive().
+  Train sums_;  // On their way up, in `buffers_`. They leave before any other packet.
+  wire::Path sums_path_;
   Time now_;
   Time summed_at_;
   std::vector<aggregate::Fault> faults_;  // They wait until no lane is in use.

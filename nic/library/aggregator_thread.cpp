@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "dataplane/socket/doorbell.hpp"
+#include "nic/aggregator/planned_tree.hpp"
 #include "nic/aggregator/socket_aggregator.hpp"
 #include "nic/library/per_process.hpp"
 #include "nic/library/thread.hpp"
@@ -113,7 +114,7 @@ class AggregatorThread {
 };
 
 ServedAggregator::ServedAggregator(Descriptor socket, jobs::Policy policy, std::string name,
-                                   std::string farewell)
+                                   wire::Failure farewell)
     : thread_(share_in_process<AggregatorThread>()),
       farewell_(std::move(farewell)),
       id_(thread_->add(std::make_unique<SocketAggregator>(std::move(socket), std::move(policy),
@@ -126,6 +127,14 @@ ServedAggregator::~ServedAggregator() {
 
 void ServedAggregator::add_token(const std::string& token) {
   thread_->visit(id_, [&](SocketAggregator& own) { own.add_token(token); });
+}
+
+std::string ServedAggregator::install(const wire::Admit& admit,
+                                      const wire::RankPlan::Aggregator& part) {
+  std::string refusal = "it ran out of memory";
+  thread_->visit(
+      id_, [&](SocketAggregator& own) { refusal = own.install(installation_of(admit, part)); });
+  return refusal;
 }
 
 }  // namespace weir::host

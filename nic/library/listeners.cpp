@@ -59,8 +59,9 @@ Descriptor bind_free_port(wire::Endpoint& own, PortRange ports) {
 }
 
 std::shared_ptr<ServedAggregator> serve_rendezvous(Descriptor socket) {
+  const wire::Failure farewell{wire::Cause::kPeer, "rank 0 closed the rendezvous", true};
   return std::make_shared<ServedAggregator>(std::move(socket), rendezvous_policy(),
-                                            "the rendezvous", "rank 0 closed the rendezvous");
+                                            "the rendezvous", farewell);
 }
 
 }  // namespace
@@ -123,6 +124,7 @@ void Listeners::open_aggregator(Setup& setup) {
       bind_free_port(bound, setup.ports), aggregator_policy(settings.world, own),
       fmt::format("the aggregator of rank {}", settings.rank), farewell_of(settings.rank));
   own.port = bound.port;
+  settings.rank_trees->aggregator = aggregator_.get();
 }
 
 }  // namespace weir::host

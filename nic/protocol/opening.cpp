@@ -24,10 +24,14 @@ bool Opening::advance(Time now) {
     return true;
   }
   if (phase_ == Phase::kAgreeing && !calls_.has_unfinished()) phase_ = Phase::kDone;
-  TreeSet& trees = job_.trees();
-  const bool needs_rendezvous = phase_ != Phase::kDone || striper_.uses_plan() || trees.is_busy();
-  if (!settings_.has_switches() && !needs_rendezvous) trees.empty_plan(now);
+  if (phase_ == Phase::kDone && is_at_rendezvous_) leave_rendezvous_if_idle(now);
   return false;
+}
+
+void Opening::leave_rendezvous_if_idle(Time now) {
+  if (striper_.uses_plan() || job_.trees().is_busy()) return;
+  job_.trees().empty_plan(now);
+  is_at_rendezvous_ = false;
 }
 
 // An allgather would take a chunk for each rank.

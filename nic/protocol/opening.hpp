@@ -33,12 +33,14 @@ class Opening {
 
   void exchange(Time now);
   bool has_formed(Time now) const;
+  void leave_rendezvous_if_idle(Time now);
 
   const Settings& settings_;
   JobMembership& job_;
   CallQueue& calls_;
   Striper& striper_;
   Phase phase_ = Phase::kNew;
+  bool is_at_rendezvous_ = !settings_.has_switches();
   Roster roster_;
   Time forming_since_;
 };

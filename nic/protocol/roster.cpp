@@ -2,11 +2,7 @@
 
 #include <set>
 
-#include "dataplane/base/text.hpp"
-
 namespace weir::host {
-
-std::string farewell_of(uint16_t rank) { return fmt::format("rank {} left the job", rank); }
 
 std::vector<uint16_t> choose_roots(const Roster& roster) {
   if (roster.size() > kMaxRanksWithRankTrees) return {};

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/rank_aggregator.hpp"
 
 namespace weir::host {
 
 inline constexpr size_t kMaxRankTrees = 32;
-// Each rank has a lease at each root, and a rank's thread keeps no more than this.
-inline constexpr size_t kMaxRanksWithRankTrees = 1024;
+using wire::kMaxRanksWithRankTrees;
 
 struct RosterEntry {
   uint64_t host = 0;    // The same for ranks that share a kernel and a network namespace.
@@ -27,8 +27,6 @@ static_assert(sizeof(RosterEntry) == 24);
 
 using Roster = std::vector<RosterEntry>;  // By rank.
 
-// Why a rank's aggregator ends its tree when all is well.
-std::string farewell_of(uint16_t rank);
 // The first rank of each host that has an aggregator, or an even choice of kMaxRankTrees of them.
 std::vector<uint16_t> choose_roots(const Roster& roster);
 // Where rank `from` reaches that of rank `to`. `meeting` is its own address for the switch or

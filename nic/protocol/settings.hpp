@@ -14,6 +14,7 @@
 namespace weir::host {
 
 class Connector;
+class OwnAggregator;
 class RemoteGroup;
 
 // What a rank joins.
@@ -44,6 +45,7 @@ struct TreeSettings {
 struct RankTreeSettings {
   RosterEntry own;
   TreeSettings each;  // A nonce, and the transport's limits.
+  OwnAggregator* aggregator = nullptr;
 };
 
 // What decides each tree's share of a call.

@@ -7,7 +7,8 @@ from tests.support.tree import TOP
 # In the order of the table. A word is a constant's name, or text that comes before the number.
 SOURCES = """
 dataplane/wire/weir/call.hpp kMaxRanks
-nic/protocol/roster.hpp kMaxRanksWithRankTrees kMaxRankTrees
+dataplane/wire/weir/rank_aggregator.hpp kMaxRanksWithRankTrees
+nic/protocol/roster.hpp kMaxRankTrees
 dataplane/wire/weir/control.hpp kMaxJobNameBytes
 dataplane/wire/weir/tree_params.hpp kMaxTrees
 nic/library/setup.cpp kMaxThreads

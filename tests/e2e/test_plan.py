@@ -56,6 +56,9 @@ def check_against_file(fabric, plan):
                 for _ in parent:
                     node = parent.get(node, node)
                 assert node == tree["root"]
+            for node in set(parent.values()) - set(tree["in_ranks"]):
+                assert re.search(rf"{node}: .*memory|root: {node}\b", text)
+            assert set(tree["in_ranks"]) <= set(workers.split(", "))
             for flow, numbers in zip(tree["flows"], tree["links"], strict=True):
                 for hop, number in zip(pairwise(flow), numbers, strict=True):
                     assert set(hop) == set(links[number][:2])
@@ -90,6 +93,19 @@ def test_a_thousand_hosts(generate, plan, objective):
     parts = "--parts 8" if objective == "traffic" else ""
     fabric = generate(f"leaf-spine --hosts 1024 --jobs 64 --per-rack 32 --uplinks 8 {parts}")
     check_against_file(fabric, plan(fabric, "--objective", objective))
+
+
+def test_a_fabric_too_large_for_the_linear_program_beats_rings(generate, plan):
+    """It is a quarter of the manual's largest fabric, spines' aggregate rate included."""
+    shape = "leaf-spine --hosts 2560 --jobs 160 --per-rack 32 --uplinks 8 --aggregate-rate 100Gbit"
+    fabric = generate(shape)
+    result = plan(fabric)
+    check_against_file(fabric, result)
+    assert result["total_bps"] >= 1.15 * result["ring_bps"]
+    for job in result["jobs"].values():
+        assert job["rate_bps"] >= job["ring_bps"]
+        passed = ({node for flow in tree["flows"] for node in flow} for tree in job["trees"])
+        assert not any("spine" in node for node in set.intersection(*passed))
 
 
 @pytest.mark.parametrize(("objective", "parts"), [("rate", 0), ("traffic", 5)])

@@ -53,6 +53,22 @@ def exact(process):
     return report
 
 
+def running_job(lab):
+    """The one job, if all its ranks use its newest plan."""
+    jobs = [job for job in lab.ask_controller("/v1/jobs")["jobs"] if job["state"] == "running"]
+    return jobs[0] if jobs and jobs[0]["plan_in_use"] == jobs[0]["plan"] != 0 else None
+
+
+def trees_in_use(lab):
+    job = running_job(lab)
+    trees = lab.ask_controller("/v1/trees")["trees"]
+    return [tree for tree in trees if job and tree["plan"] == job["plan"]]
+
+
+def nodes_in_use(lab):
+    return {node for tree in trees_in_use(lab) for flow in tree["flows"] for node in flow}
+
+
 def traces(lab):
     return [*Path("/run").glob(f"*-{lab.name}"), *Path("/run/netns").glob(f"*.{lab.name}.*")]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.fabrics import EXAMPLES, bench, exact, star
+from tests.lab.fabrics import EXAMPLES, bench, exact, nodes_in_use, star, trees_in_use
 from tests.support.process import wait_until
 
 MODEL_BYTES = 12 * 112_000  # Of parts.yaml.
@@ -32,22 +32,6 @@ def two_spines(aggregators, forwarders):
     links = "h0-leaf0 h1-leaf0 h2-leaf1 h3-leaf1"
     links += " leaf0-spine0 leaf0-spine1 leaf1-spine0 leaf1-spine1"
     return fabric_of(aggregators, forwarders, links, all={"workers": ["h0", "h1", "h2", "h3"]})
-
-
-def running_job(lab):
-    """The one job, if all its ranks use its newest plan."""
-    jobs = [job for job in lab.ask_controller("/v1/jobs")["jobs"] if job["state"] == "running"]
-    return jobs[0] if jobs and jobs[0]["plan_in_use"] == jobs[0]["plan"] != 0 else None
-
-
-def trees_in_use(lab):
-    job = running_job(lab)
-    trees = lab.ask_controller("/v1/trees")["trees"]
-    return [tree for tree in trees if job and tree["plan"] == job["plan"]]
-
-
-def nodes_in_use(lab):
-    return {node for tree in trees_in_use(lab) for flow in tree["flows"] for node in flow}
 
 
 def await_more_sums(lab, node):
@@ -91,7 +75,8 @@ def test_flows_keep_to_their_pinned_paths_both_ways(planned):
     lab = planned(fabric)
     exact(lab.start_job("all", *bench("128K", 1)))
     assert min(lab.port_counts("fast", "rx_bytes")) > 8 * 4 * (128 << 10)
-    assert max(lab.port_counts("slow", "rx_bytes")) < 1000
+    # Only the standby tree's probes and heartbeats go that way.
+    assert max(lab.port_counts("slow", "rx_bytes")) < 2 * (128 << 10)
     wait_until(lambda: not lab.get("leaf", "/v1/aggregator")["pinned"], "the pins to go")
 
 
@@ -216,6 +201,39 @@ def test_each_rail_gets_a_tree(planned):
     lab = planned(EXAMPLES / "dual-rail.yaml")
     exact(lab.start_job("all", *bench("512K", 1), env={"WEIR_BALANCE": "static"}))
     assert lab.bytes_summed("rail0") == pytest.approx(lab.bytes_summed("rail1"), rel=0.1)
+
+
+def test_jobs_outlive_a_rail_and_the_controller_after_the_other_rail_restarts(
+    planned, summer, stop
+):
+    lab = planned(EXAMPLES / "dual-rail.yaml")
+    jobs = [lab.start_job("all", "env", f"WEIR_JOB={name}", summer, stop) for name in "ab"]
+
+    def await_roots(*rails):
+        def roots():
+            in_use = {
+                job["id"]: job.get("plan_in_use") for job in lab.ask_controller("/v1/jobs")["jobs"]
+            }
+            trees = lab.ask_controller("/v1/trees")["trees"]
+            return {
+                (tree["job"], tree["root"])
+                for tree in trees
+                if tree["plan"] == in_use.get(tree["job_id"])
+            }
+
+        wanted = {(name, rail) for name in "ab" for rail in rails}
+        wait_until(lambda: roots() == wanted, f"both jobs to have {rails}")
+
+    await_roots("rail0", "rail1")
+    lab.command("kill", "rail0")
+    await_roots("rail1")
+    config = lab.status()["nodes"]["rail0"]["switch"]["config"]
+    lab.start("exec", "rail0", "--", "weir", "switch", "-c", config)
+    await_roots("rail0", "rail1")
+    lab.command("kill", "controller")
+    lab.command("kill", "rail1")
+    for job in jobs:
+        finish(job, stop)
 
 
 def test_tokens_and_a_switch_that_is_gone(planned):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.lab.fabrics import bench, exact, star
+from tests.lab.fabrics import bench, exact, nodes_in_use, star
 from tests.support.process import wait_until
 
 AUTO = {"WEIR_RANK_TREES": "auto"}
@@ -107,8 +107,8 @@ def test_a_planned_job_outlives_its_only_switch(planned, summer, tmp_path):
 
     wait_until(lambda: rounds() > 30 and lab.bytes_summed("h3") > 0)
     lab.command("kill", "h3")
-    # The controller gives up on that switch, and must leave the job alone.
-    wait_until(lambda: lab.ask_controller("/v1/jobs")["jobs"][0]["problem"])
+    # The controller gives up on that switch, and plans with the ranks alone.
+    wait_until(lambda: (nodes := nodes_in_use(lab)) and "h3" not in nodes, "a plan without it")
     before = rounds()
     wait_until(lambda: rounds() > before + 1000)
     (tmp_path / "stop").touch()

@@ -1,7 +1,9 @@
 #include "tests/sim/controller.hpp"
 
+#include <algorithm>
 #include <utility>
 
+#include "dataplane/wire/weir/rank_aggregator.hpp"
 #include "dataplane/wire/weir/refusal.hpp"
 
 namespace weir::sim {
@@ -58,7 +60,8 @@ void Controller::receive(const Datagram& datagram) {
 
 bool Controller::on_complete(const jobs::PendingJob& pending, Time /*now*/) {
   for (const jobs::JoinRequest* request : pending.confirmed()) {
-    joiners_[request->join.nonce] = {request->join.rank, request->path};
+    joiners_[request->join.nonce] = {request->join.rank, request->path,
+                                     request->join.aggregator_port};
     reproducible_ = request->join.reproducible != 0;
     asked_lease_ms_ = pending.negotiate().asked_lease_ms;
     admit(request->join.nonce);
@@ -87,6 +90,7 @@ void Controller::replan(Layout layout) {
   std::vector<wire::RankPlan> plans(joiners_.size(), {.parts = layout_.parts});
   for (const Layout::Tree& tree : layout_.trees) {
     TreeInstall shared{tree,
+                       static_cast<uint16_t>(&tree - layout_.trees.data()),
                        {.job = "planned",
                         .params = {.key = random(),
                                    .first_sequence = 0U - random_.below(1U << random_.below(9)),
@@ -115,8 +119,9 @@ void Controller::install(TreeInstall& shared, const Branch& branch, uint16_t fir
     own.children.push_back({random(), {first_member, count}, !child.is_rank()});
     first_member += count;
   }
-  const jobs::Installed installed = branch.aggregator->install(own);
-  const wire::Endpoint here{address_of(branch.aggregator->node()), wire::kDefaultUdpPort};
+  const jobs::Installed installed =
+      branch.is_in_rank ? hand_to_rank(shared, branch.rank, own) : branch.aggregator->install(own);
+  const wire::Endpoint here = endpoint_of(branch);
 
   for (uint16_t index = 0; index < static_cast<uint16_t>(own.children.size()); ++index) {
     const Branch& child = branch.children[index];
@@ -133,8 +138,32 @@ void Controller::install(TreeInstall& shared, const Branch& branch, uint16_t fir
                               .lease_ms = installed.lease_ms,
                               .member = entry.members.first,
                               .uses_acks = shared.tree.uses_acks};
-    shared.plans[child.rank].trees.push_back({message, here.address, here.port, shared.tree.share});
+    shared.plans[child.rank].trees.push_back(
+        {message, here.address, here.port, shared.tree.share, shared.tree.root.needs_ranks(),
+         branch.is_in_rank ? std::optional(branch.rank) : std::nullopt});
   }
+}
+
+jobs::Installed Controller::hand_to_rank(TreeInstall& shared, uint16_t rank,
+                                         const jobs::Installation& own) const {
+  auto& part = shared.plans[rank].aggregators.emplace_back();
+  part = {.tree = shared.index, .ranks = own.ranks};
+  for (const jobs::Installation::Child& child : own.children) {
+    part.children.push_back({child.nonce, child.members, child.is_aggregator});
+  }
+  if (const auto& up = own.parent) {
+    part.parent = {up->nonce, up->endpoint.address, {}, up->endpoint.port, up->tree, up->child};
+  }
+  return {.tree = wire::number_in_ranks(version_, shared.index),
+          .lease_ms = asked_lease_ms_ != 0 ? asked_lease_ms_ : kLeaseMs};
+}
+
+wire::Endpoint Controller::endpoint_of(const Branch& branch) const {
+  if (!branch.is_in_rank) return {address_of(branch.aggregator->node()), wire::kDefaultUdpPort};
+  const Joiner& host = std::ranges::find_if(joiners_, [&](const auto& entry) {
+                         return entry.second.rank == branch.rank;
+                       })->second;
+  return {host.path.remote.address, host.aggregator_port};
 }
 
 void Controller::send(const wire::Path& path, uint16_t /*lane*/, wire::Bytes datagram) {

@@ -27,12 +27,14 @@ class Controller final : jobs::Rendezvous::Owner, jobs::ControlIo {
   struct Joiner {
     uint16_t rank = 0;
     wire::Path path;
+    uint16_t aggregator_port = 0;
     std::vector<wire::PlanPage> pages;
   };
 
   // What the aggregators of one tree share while it is being installed.
   struct TreeInstall {
     const Layout::Tree& tree;
+    uint16_t index;
     jobs::Installation common;
     std::vector<wire::RankPlan>& plans;  // By rank.
   };
@@ -42,6 +44,9 @@ class Controller final : jobs::Rendezvous::Owner, jobs::ControlIo {
   void admit(uint64_t nonce);
   void install(TreeInstall& shared, const Branch& branch, uint16_t first_member,
                std::optional<jobs::Installation::Parent> parent);
+  jobs::Installed hand_to_rank(TreeInstall& shared, uint16_t rank,
+                               const jobs::Installation& own) const;
+  wire::Endpoint endpoint_of(const Branch& branch) const;
   Time now() const { return network_.scheduler().now(); }
 
   bool on_complete(const jobs::PendingJob& pending, Time now) override;

@@ -1,6 +1,7 @@
 // The trees that a test wants a job to have.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -18,8 +19,13 @@ struct Branch {
   Switch* aggregator = nullptr;
   aggregate::Memory memory = aggregate::Memory::kReserved;
   uint32_t part_chunks = 0;
+  bool is_in_rank = false;  // The aggregator is that of `rank`, which is one of its children.
 
   bool is_rank() const { return children.empty(); }
+
+  bool needs_ranks() const {
+    return is_in_rank || std::ranges::any_of(children, &Branch::needs_ranks);
+  }
 
   // From left to right.
   std::vector<uint16_t> ranks() const {
@@ -37,6 +43,12 @@ inline std::vector<Branch> leaves(uint16_t first, uint16_t count) {
   std::vector<Branch> made(count);
   for (Branch& leaf : made) leaf.rank = first++;
   return made;
+}
+
+// The aggregator of `rank`, over that rank and these branches.
+inline Branch in_rank(uint16_t rank, std::vector<Branch> below) {
+  below.push_back({rank});
+  return {.rank = rank, .children = std::move(below), .is_in_rank = true};
 }
 
 struct Layout {

@@ -10,7 +10,8 @@ sim_test = executable('sim_test',
     'mixed_test.cpp', 'network.cpp', 'program.cpp', 'quorum_test.cpp', 'straggler_test.cpp',
     'compression_test.cpp', 'rank.cpp', 'results_test.cpp', 'rounding.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'thread.cpp',
     'workload.cpp', 'balance_test.cpp', 'heap.cpp', 'liveness_test.cpp', 'memory_test.cpp',
-    'path_test.cpp', 'rank_trees_test.cpp', 'recovery_test.cpp', 'tcp_flow.cpp', 'stamps_test.cpp'),
+    'path_test.cpp', 'planned_ranks_test.cpp', 'rank_trees_test.cpp',
+    'recovery_test.cpp', 'tcp_flow.cpp', 'stamps_test.cpp'),
   dependencies: [checked_memory, host_protocol, jobs], override_options: ['optimization=1'])
 
 test('sim', sim_test, args: '--gtest_filter=-Goodput.*:Stamps.*:Balance.*:Recovery.*', suite: 'sim', timeout: 600)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "nic/aggregator/planned_tree.hpp"
 #include "nic/aggregator/policies.hpp"
 
 namespace weir::sim {
@@ -50,7 +51,15 @@ void Rank::open_aggregator(Network& network, host::RankTreeSettings& own) {
   model.policy.max_window = model_.aggregator.policy.max_window;
   model.port = own.own.port;
   model.host_refuses = model_.host_refuses;
+  model.is_in_rank = true;
   aggregator_.emplace(network, model_.host, std::move(model), random_.fork());
+  own.aggregator = this;
+}
+
+std::string Rank::install(const wire::Admit& admit, const wire::RankPlan::Aggregator& part) {
+  const Heap::Use unlimited(nullptr);
+  aggregator_->install(host::installation_of(admit, part));
+  return {};
 }
 
 void Rank::kill() {
@@ -200,7 +209,7 @@ void Rank::exit() {
   exited_ = true;
   if (aggregator_ && !killed_ && random_.chance(0.7)) {
     // A process that just exits says nothing.
-    aggregator_->registry().abort_all(host::farewell_of(rank), now(), wire::Cause::kPeer);
+    aggregator_->registry().end_all(host::farewell_of(rank), now());
   }
   if (aggregator_) aggregator_->kill();
   end(model_.host_refuses);

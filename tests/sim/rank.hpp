@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "nic/protocol/membership/own_aggregator.hpp"
 #include "nic/protocol/session.hpp"
 #include "tests/sim/switch.hpp"
 #include "tests/sim/thread.hpp"
@@ -38,7 +39,7 @@ struct RankModel {
   std::function<void(size_t step, const host::QuorumResult&, wire::Bytes result)> on_quorum;
 };
 
-class Rank final : Thread {
+class Rank final : Thread, host::OwnAggregator {
  public:
   Rank(Network& network, RankModel model, std::shared_ptr<const Workload> workload, Random random);
 
@@ -75,6 +76,7 @@ class Rank final : Thread {
  private:
   void on_burst(std::span<const host::Arrival> burst) override;
   void run() override;
+  std::string install(const wire::Admit& admit, const wire::RankPlan::Aggregator& part) override;
   void open_aggregator(Network& network, host::RankTreeSettings& own);
   void attempt(const std::function<void()>& work);
   void make_calls();

@@ -112,6 +112,7 @@ jobs::Installed Switch::install(const jobs::Installation& installation) {
 std::optional<wire::Path> Switch::path_to(const wire::Endpoint& parent,
                                           std::optional<wire::Ipv4> /*via*/) {
   if (!knows_every_path && random_.chance(0.3)) return std::nullopt;
+  peer_at(parent).has_echoed = true;  // It is no stranger, since the controller has named it.
   return wire::Path{.port = node_of(parent.address), .remote = parent};
 }
 

@@ -26,6 +26,7 @@ struct SwitchModel {
   Duration packet_time{};      // What a packet costs its lane's core. With 0, the core is no limit.
   uint32_t ring_packets = 1024;  // Each core's receive ring.
   bool host_refuses = false;     // Its kernel answers for its ports while it is down.
+  bool is_in_rank = false;
 };
 
 // The switch has one port for each node that talks to it.
@@ -96,6 +97,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   std::optional<wire::Path> path_to(const wire::Endpoint& parent,
                                     std::optional<wire::Ipv4> via) override;
   uint32_t mtu(const wire::Path& /*path*/) const override { return model_.mtu; }
+  bool installs_late() const override { return model_.is_in_rank; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
   uint64_t random() override;

@@ -166,7 +166,8 @@ local MESSAGES = {
     { "trees", "Trees", 1 },
     { "job", "Job", 128, as = "text", brief = true },
     { "tree_index", "Tree index", 1 },
-    { "newest_version", "Newest version", 1 }, reserved(2), FEATURES, LEASE, reserved(96),
+    { "newest_version", "Newest version", 1 }, { "aggregator_port", "Aggregator's port", 2 },
+    FEATURES, LEASE, reserved(96),
     { "quorum", "Quorum", rows = {
       { "quorum.ranks", "Ranks", 2 },
       { "quorum.max_lag", "Most calls missed", 2 },
@@ -203,7 +204,8 @@ local MESSAGES = {
   [22] = { "Abort", rows = {
     { "cause", "Cause", 1, names = CAUSES, brief = true },
     { "is_of_tree", "Only of this tree", 1 },
-    reserved(2), NONCE,
+    { "is_farewell", "A rank has left", 1 },
+    reserved(1), NONCE,
     { "reason", "Reason", 304, as = "text", brief = true },
   } },
   [23] = { "Echo", rows = ECHO, rest = PADDING },

@@ -52,10 +52,12 @@ class Level {
                           static_cast<uint32_t>(job.roots.size()) - inside.named,
                           all_with_memory_ - inside.with_memory};
       const auto may_hold_root = [&](const Count& side) {
-        return (job.roots.empty() ? side.with_memory : side.named) > 0;
+        return (job.roots.empty() ? side.with_memory : side.named) > 0 ||
+               (job.uses_ranks && side.workers > 0);
       };
-      const auto flows_from = [](const Count& side) {
-        return side.named + side.with_memory > 0 ? std::min(side.workers, 1U) : side.workers;
+      const auto flows_from = [&](const Count& side) {
+        const bool can_sum = job.uses_ranks || side.named + side.with_memory > 0;
+        return can_sum ? std::min(side.workers, 1U) : side.workers;
       };
       const uint32_t out = may_hold_root(outside) ? flows_from(inside) : kNone;
       const uint32_t in = may_hold_root(inside) ? flows_from(outside) : kNone;

@@ -29,19 +29,21 @@ double cost_of(const Load& load, const Prices& prices) {
   return cost;
 }
 
-Network::Network(const Fabric& fabric, bool one_way, const std::vector<LinkId>& failed_links)
+Network::Network(const Fabric& fabric, bool one_way, const std::vector<LinkId>& failed_links,
+                 bool has_ranks)
     : fabric_(fabric),
       one_way_(one_way),
       link_resources_(fabric.links.size() * (one_way ? 2 : 1)),
       ports_(fabric.nodes.size()),
       arcs_(fabric.nodes.size()),
       sites_(fabric.nodes.size(), kNone) {
-  std::vector<bool> is_root(fabric.nodes.size());
+  std::vector<bool> may_sum(fabric.nodes.size());
   for (const Fabric::Job& job : fabric.jobs) {
-    for (const NodeId root : job.roots) is_root[root] = true;
+    for (const NodeId root : job.roots) may_sum[root] = true;
+    for (const NodeId worker : job.workers) may_sum[worker] = may_sum[worker] || has_ranks;
   }
   for (NodeId id = 0; id < fabric.nodes.size(); ++id) {
-    if (!forwards(id) && fabric.nodes[id].memory_bytes == 0 && !is_root[id]) continue;
+    if (!forwards(id) && fabric.nodes[id].memory_bytes == 0 && !may_sum[id]) continue;
     sites_[id] = nodes_.size();
     nodes_.push_back(id);
   }

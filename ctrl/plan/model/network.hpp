@@ -40,7 +40,9 @@ class Network {
     Resource resource;
   };
 
-  Network(const Fabric& fabric, bool one_way, const std::vector<LinkId>& failed_links);
+  // With `has_ranks`, every job's workers are sites.
+  Network(const Fabric& fabric, bool one_way, const std::vector<LinkId>& failed_links,
+          bool has_ranks = false);
 
   const Fabric& fabric() const { return fabric_; }
   const std::string& name(NodeId node) const { return fabric_.nodes[node].name; }

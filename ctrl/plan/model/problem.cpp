@@ -5,6 +5,7 @@
 
 #include "ctrl/plan/validate.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/wire/weir/rank_aggregator.hpp"
 
 namespace weir::plan {
 namespace {
@@ -45,12 +46,24 @@ std::string scaled(double value, const char* unit) {
 
 }  // namespace
 
+// One-way plans reproduce published figures, whose model has no such aggregators.
+bool may_use_ranks(const Fabric& fabric, const Options& options, size_t index) {
+  const Fabric::Job& job = fabric.jobs[index];
+  const bool is_barred = index < options.jobs.size() &&
+                         (!options.jobs[index].uses_ranks || !options.jobs[index].kept.empty());
+  return options.uses_ranks && !is_barred && options.objective == Objective::kRate &&
+         options.method != Method::kEcmp && !options.one_way && job.part_bytes.empty() &&
+         !job.shares_memory && job.workers.size() <= wire::kMaxRanksWithRankTrees &&
+         std::ranges::adjacent_find(job.workers, std::not_equal_to{}) != job.workers.end();
+}
+
 Job::Job(const Network& network, const Options& all, size_t fabric_index)
     : index(fabric_index),
       spec(&network.fabric().jobs[fabric_index]),
       workers(each_once(spec->workers)),
       roots(each_once(spec->roots)),
-      options(fabric_index < all.jobs.size() ? all.jobs[fabric_index] : JobOptions{}) {
+      options(fabric_index < all.jobs.size() ? all.jobs[fabric_index] : JobOptions{}),
+      uses_ranks(may_use_ranks(network.fabric(), all, fabric_index)) {
   if (options.max_trees == 0) options.max_trees = all.max_trees;
   if (options.max_trees == 0 || options.max_trees > kMaxTrees) {
     throw Error(fmt::format("{}the limit on its trees must be 1 to {}", about(*this), kMaxTrees));
@@ -83,7 +96,9 @@ uint64_t Job::memory_for(const std::vector<uint32_t>& parts) const {
 }
 
 Problem::Problem(const Fabric& fabric, const Options& given)
-    : options(given), network(fabric, given.one_way, given.failed_links), hops(network) {
+    : options(given),
+      network(fabric, given.one_way, given.failed_links, given.uses_ranks),
+      hops(network) {
   for (Site site = 0; site < network.sites(); ++site) {
     const uint64_t memory = fabric.nodes[network.node(site)].memory_bytes;
     room.push_back(memory == 0 ? kUnlimitedRoom : std::min<uint64_t>(memory, kUnlimitedRoom));
@@ -100,8 +115,7 @@ Problem::Problem(const Fabric& fabric, const Options& given)
   }
 }
 
-void Problem::check_reach(const Job& job) const {
-  const Roles abilities = roles(job);
+std::pair<Site, size_t> Problem::best_root(const Job& job, const Roles& abilities) const {
   std::vector<size_t> reached(network.sites());
   for (const auto& terminal : job.terminals) {
     const std::vector<bool> seen = reach(network, abilities, terminal[0]);
@@ -112,10 +126,24 @@ void Problem::check_reach(const Job& job) const {
   for (Site site = 0; site < reached.size(); ++site) {
     if (abilities[site].is_root && (best == kNone || reached[site] > reached[best])) best = site;
   }
+  return {best, best == kNone ? 0 : reached[best]};
+}
+
+bool Problem::can_join(const Job& job, const Roles& abilities) const {
+  return best_root(job, abilities).second == job.workers.size();
+}
+
+void Problem::check_reach(const Job& job) const {
+  const auto is_near = [&](NodeId worker) {
+    return hops.between(worker, job.workers[0]) < Hops::kFar;
+  };
+  if (job.uses_ranks && std::ranges::all_of(job.workers, is_near)) return;
+  const Roles abilities = roles(job);
+  const auto [best, reached] = best_root(job, abilities);
   if (best == kNone) {
     throw Error(about(job) + "nothing can aggregate for it; give a node 'memory' or name a 'root'");
   }
-  if (reached[best] == job.workers.size()) return;
+  if (reached == job.workers.size()) return;
   for (const NodeId worker : job.workers) {
     if (reach(network, abilities, worker)[best]) continue;
     throw Error(
@@ -128,7 +156,7 @@ void Problem::check_reach(const Job& job) const {
 void Problem::keep(const Job& job) {
   check_trees(network, job, job.options.kept);
   for (const Tree& tree : job.options.kept) {
-    for (const NodeId node : tree.aggregators()) {
+    for (const NodeId node : tree.switch_aggregators()) {
       int64_t& left = room[network.site(node)];
       left -= static_cast<int64_t>(job.memory_for(tree.parts));
       if (left >= 0) continue;
@@ -150,6 +178,10 @@ Roles Problem::roles(const Job& job, const std::vector<int64_t>& room_left, int6
     all[site] = {.passes = network.forwards(node) || (merges && !job.is_worker(node)),
                  .merges = merges,
                  .is_root = merges && (is_named || job.roots.empty())};
+  }
+  if (!job.uses_ranks) return all;
+  for (const NodeId worker : job.workers) {
+    all[network.site(worker)] = {.merges = true, .is_root = true};
   }
   return all;
 }
@@ -184,11 +216,11 @@ Load Problem::load_of(const Job& job, const TreeMix& mix) const {
   return combined(std::move(uses));
 }
 
-TreeMix Problem::kept_mix(const Job& job) const {
-  const bool has_rates = JobPlan{job.options.kept}.rate_bps() > 0;
+TreeMix mix_of(const Job& job, const std::vector<Tree>& trees) {
+  const bool has_rates = JobPlan{trees}.rate_bps() > 0;
   TreeMix mix;
   double sum = 0;
-  for (const Tree& tree : job.options.kept) {
+  for (const Tree& tree : trees) {
     const double by_rate = has_rates ? tree.rate_bps : 1;
     mix.push_back({tree, job.has_parts() ? part_bytes(*job.spec, tree.parts) : by_rate});
     sum += mix.back().share;

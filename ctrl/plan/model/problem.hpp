@@ -13,12 +13,22 @@
 
 namespace weir::plan {
 
+// Each level of ranks adds a trip through a kernel to a tree's round trip.
+inline constexpr uint32_t kMostRankLevels = 16;
+
+// Whether the options let the ranks of the fabric's job with this index aggregate in new trees.
+bool may_use_ranks(const Fabric& fabric, const Options& options, size_t index);
+
 struct Job {
   Job(const Network& network, const Options& all, size_t fabric_index);
 
   bool is_worker(NodeId node) const { return std::ranges::binary_search(workers, node); }
   bool is_named(NodeId node) const { return std::ranges::binary_search(roots, node); }
   bool has_parts() const { return !spec->part_bytes.empty(); }
+  // Trees in ranks usually need a standby tree beside them.
+  uint32_t most_working_trees() const {
+    return options.max_trees - (uses_ranks && options.max_trees > 2 ? 1 : 0);
+  }
   uint64_t memory_for(const std::vector<uint32_t>& parts) const;
 
   size_t index;  // In the fabric.
@@ -28,6 +38,7 @@ struct Job {
   // one terminal, since a search by price or distance cannot tell them apart.
   std::vector<std::vector<NodeId>> terminals;
   JobOptions options;  // With `max_trees` filled in.
+  bool uses_ranks;     // Any worker can aggregate, and root a tree.
 };
 
 // A tree that carries a fixed share of its job's data.
@@ -37,6 +48,9 @@ struct WeightedTree {
   bool operator==(const WeightedTree&) const = default;
 };
 using TreeMix = std::vector<WeightedTree>;  // The shares add up to 1.
+
+// The trees, with shares by their parts or else by their rates.
+TreeMix mix_of(const Job& job, const std::vector<Tree>& trees);
 
 // What a site can do for one tree.
 struct Abilities {
@@ -57,7 +71,8 @@ class Problem {
   Roles roles(const Job& job) const { return roles(job, room, 0); }
   Load load_of(const Job& job, const Tree& tree) const;
   Load load_of(const Job& job, const TreeMix& mix) const;
-  TreeMix kept_mix(const Job& job) const;
+  // Whether some root can get the data of all the job's workers.
+  bool can_join(const Job& job, const Roles& abilities) const;
   // The sum of the workers' hops to `root`, or UINT64_MAX if one has no path there.
   uint64_t star_hops(const Job& job, NodeId root) const;
 
@@ -71,6 +86,8 @@ class Problem {
   std::vector<int64_t> room;  // The memory of each site that kept trees leave.
 
  private:
+  // The root that the most workers reach, or kNone, and how many do.
+  std::pair<Site, size_t> best_root(const Job& job, const Roles& abilities) const;
   void check_reach(const Job& job) const;
   void keep(const Job& job);
 

@@ -1,5 +1,6 @@
 #include "ctrl/plan/rate/growth.hpp"
 
+#include <map>
 #include <mutex>
 
 #include "ctrl/plan/rate/pricing.hpp"
@@ -22,6 +23,16 @@ enum class Round {
   kPlain,
   kProof,  // Exact pricing, which finds the cheapest trees of all.
 };
+
+// The most workers that any worker's data passes through.
+uint32_t rank_levels(const Job& job, const Tree& tree) {
+  std::map<NodeId, uint32_t> below;
+  for (const Flow& flow : tree.flows) {
+    uint32_t& levels = below[flow.parent()];
+    levels = std::max(levels, below[flow.child()] + (job.is_worker(flow.parent()) ? 1 : 0));
+  }
+  return below[tree.root];
+}
 
 class ColumnGenerator {
  public:
@@ -50,7 +61,7 @@ class ColumnGenerator {
       const double best =
           is_floor ? std::min(wanted_floor(problem_), bounds_.floor()) : bounds_.total(score.floor);
       if ((is_floor ? score.floor : score.total) * (1 + Score::kTie) >= best) return;
-      const double after_next = work_ + 2 * pool_.work() - work_before;
+      const double after_next = work_ + round_work_ + 2 * pool_.work() - work_before;
       if (is_exact_ ? problem_.seconds_left() <= 0 : after_next > most_work) return;
       if (!extend()) return;
     }
@@ -110,6 +121,7 @@ class ColumnGenerator {
       if (!grows(job)) return;
       Tree tree = cheaper_tree(problem_.network, job, roles_[index], asked(round, prices, random),
                                start, random);
+      if (job.uses_ranks && rank_levels(job, tree) > kMostRankLevels) return;
       const Load load = problem_.load_of(job, tree);
       helps[index] =
           cost_of(load, prices) + cost_of(load, pool_.penalties()) < pool_.job_dual(index) - 1e-7;
@@ -133,7 +145,8 @@ class ColumnGenerator {
   Embedding cheapest(size_t index, const Prices& prices) const {
     const Job& job = problem_.jobs[index];
     if (!job.options.kept.empty()) {
-      return {{.root = kNone}, cost_of(problem_.load_of(job, problem_.kept_mix(job)), prices)};
+      return {{.root = kNone},
+              cost_of(problem_.load_of(job, mix_of(job, job.options.kept)), prices)};
     }
     if (is_exact_ && problem_.seconds_left() <= 0) return {{.root = kNone}, 0};
     if (every_group_work(problem_.network, job) > kExactProofWork) {

@@ -149,7 +149,7 @@ bool Pool::trim(uint32_t job, uint32_t most, double least_share) {
     sum += rate(column);
   }
   std::ranges::sort(busy);
-  const size_t allowed = std::min(most, problem_.jobs[job].options.max_trees);
+  const size_t allowed = std::min(most, problem_.jobs[job].most_working_trees());
   size_t dropped = busy.size() > allowed ? (busy.size() - allowed + 1) / 2 : 0;
   while (dropped < busy.size() && busy[dropped].first < least_share * sum) ++dropped;
   if (dropped == 0) return false;
@@ -191,7 +191,7 @@ Rated Pool::chosen(double seconds) {
   std::vector<std::pair<int, int>> switches;  // Each pool column, with its binary in `choice`.
   for (uint32_t job = 0; job < columns_.size(); ++job) {
     const int at_floor = choice.add_row(0, kInfinity, {{floor, -1}});
-    const int few = choice.add_row(1, problem_.jobs[job].options.max_trees);
+    const int few = choice.add_row(1, problem_.jobs[job].most_working_trees());
     for (const Column& column : columns_[job]) {
       Program::Terms terms{{at_floor, 1}};
       double alone = kInfinity;

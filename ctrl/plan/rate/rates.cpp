@@ -5,6 +5,7 @@
 #include "ctrl/plan/model/fair_share.hpp"
 #include "ctrl/plan/rate/growth.hpp"
 #include "ctrl/plan/rate/search.hpp"
+#include "ctrl/plan/rate/spread.hpp"
 
 namespace weir::plan {
 namespace {
@@ -13,6 +14,9 @@ constexpr double kNegligibleShare = 1e-3;
 // Work limits, in estimated nanoseconds.
 constexpr double kSmallPoolWork = 0.3e9;
 constexpr double kLargePoolWork = 1e9;
+// The most flows in all trees of the spread mixes that a linear program is still quick to share
+// out.
+constexpr size_t kMostPooledFlows = 20'000;
 
 void keep_better(Rated& best, Rated other) {
   if (!other.jobs.empty() && other.score.beats(best.score)) best = std::move(other);
@@ -35,25 +39,77 @@ Rated within_limits(const Problem& problem, Pool& pool) {
   return best;
 }
 
-}  // namespace
+bool suits_a_pool(const std::vector<TreeMix>& mixes) {
+  size_t flows = 0;
+  for (const TreeMix& mix : mixes) {
+    for (const WeightedTree& weighted : mix) flows += weighted.tree.flows.size();
+  }
+  return flows <= kMostPooledFlows;
+}
 
-Rated plan_rates(const Problem& problem, std::vector<TreeMix> mixes, RateBounds& bounds) {
-  mixes = search_mixes(problem, std::move(mixes), bounds);
-  Pool pool(problem, mixes);
-  Rated best = pool.trimmed(1, 0);
-  const auto is_optimal = [&] { return best.score.meets(problem, bounds); };
-  if (is_optimal()) return best;
-  generate_columns(problem, pool, bounds, Method::kFast);
-  keep_better(best, within_limits(problem, pool));
-  if (problem.options.method != Method::kExact || is_optimal()) return best;
+// A pool takes a mix as one tree, so each tree of a spread mix has to come alone.
+std::vector<TreeMix> first_trees(const Problem& problem, std::vector<TreeMix> mixes) {
+  for (size_t job = 0; job < mixes.size(); ++job) {
+    if (takes_shares(problem.jobs[job])) mixes[job] = {{mixes[job][0].tree}};
+  }
+  return mixes;
+}
 
+void add_each_tree(const Problem& problem, const std::vector<TreeMix>& mixes, Pool& pool) {
+  for (uint32_t job = 0; job < mixes.size(); ++job) {
+    if (!problem.jobs[job].options.kept.empty() || problem.jobs[job].has_parts()) continue;
+    for (const WeightedTree& weighted : mixes[job]) pool.add(job, {{weighted.tree}});
+  }
+}
+
+void grow_pool(const Problem& problem, Pool& pool, RateBounds& bounds, Method method, Rated& best) {
+  if (best.score.meets(problem, bounds)) return;
   pool.open_all();
-  generate_columns(problem, pool, bounds, Method::kExact);
+  generate_columns(problem, pool, bounds, method);
   keep_better(best, within_limits(problem, pool));
-  if (!is_optimal() && problem.seconds_left() > 0) {
+}
+
+void finish_exactly(const Problem& problem, Pool& pool, RateBounds& bounds, Rated& best) {
+  if (problem.options.method != Method::kExact) return;
+  grow_pool(problem, pool, bounds, Method::kExact, best);
+  if (!best.score.meets(problem, bounds) && problem.seconds_left() > 0) {
     problem.say("choosing among the trees by integer programming");
     keep_better(best, pool.chosen(problem.seconds_left()));
   }
+}
+
+// Every worker is a site, which makes the local search too slow, so spread mixes are the start.
+Rated plan_with_ranks(const Problem& problem, std::vector<TreeMix> mixes, RateBounds& bounds) {
+  mixes = spread_mixes(problem, std::move(mixes));
+  Rated spread = share_fairly(problem, mixes);
+  if (!suits_a_pool(mixes)) return spread;
+  Pool pool(problem, first_trees(problem, mixes));
+  add_each_tree(problem, mixes, pool);
+  Rated best = within_limits(problem, pool);
+  keep_better(best, std::move(spread));
+  grow_pool(problem, pool, bounds, Method::kFast, best);
+  finish_exactly(problem, pool, bounds, best);
+  return best;
+}
+
+}  // namespace
+
+Rated plan_rates(const Problem& problem, std::vector<TreeMix> mixes, RateBounds& bounds) {
+  if (problem.options.uses_ranks) return plan_with_ranks(problem, std::move(mixes), bounds);
+  mixes = search_mixes(problem, std::move(mixes), bounds);
+  Pool pool(problem, mixes);
+  Rated best = pool.trimmed(1, 0);
+  grow_pool(problem, pool, bounds, Method::kFast, best);
+  if (!best.score.meets(problem, bounds) && !problem.network.one_way() &&
+      std::ranges::any_of(problem.jobs, takes_shares)) {
+    mixes = spread_mixes(problem, std::move(mixes));
+    keep_better(best, share_fairly(problem, mixes));
+    if (suits_a_pool(mixes)) {
+      add_each_tree(problem, mixes, pool);
+      keep_better(best, within_limits(problem, pool));
+    }
+  }
+  finish_exactly(problem, pool, bounds, best);
   return best;
 }
 

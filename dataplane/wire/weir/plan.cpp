@@ -22,6 +22,52 @@ struct TreeTail {
   uint16_t share;
 };
 
+// From wire version 2 on, one for each tree follows the parts.
+struct RankRole {
+  uint8_t needs_ranks;
+  uint8_t is_parent_a_rank;
+  uint16_t parent_rank;
+  uint16_t children;  // Of this rank's own aggregator. Unless that is 0, its part follows.
+  uint16_t members;
+};
+
+template <typename T>
+bool take(Bytes& rest, T& value) {
+  if (rest.size() < sizeof value) return false;
+  value = load<T>(rest.data());
+  rest = rest.subspan(sizeof value);
+  return true;
+}
+
+void append_rank_role(std::vector<std::byte>& text, const RankPlan& plan, uint16_t index) {
+  const RankPlan::Tree& tree = plan.trees[index];
+  RankRole role{tree.needs_ranks, tree.parent_rank.has_value(), tree.parent_rank.value_or(0), 0, 0};
+  const auto own = std::ranges::find(plan.aggregators, index, &RankPlan::Aggregator::tree);
+  if (own == plan.aggregators.end()) return append(text, role);
+  role.children = static_cast<uint16_t>(own->children.size());
+  role.members = static_cast<uint16_t>(own->ranks.size());
+  append(text, role);
+  append(text, own->parent);
+  for (const RankPlan::Aggregator::Child& child : own->children) append(text, child);
+  for (const uint16_t rank : own->ranks) append(text, rank);
+}
+
+// The aggregator checks its part when it installs it.
+bool take_rank_role(Bytes& rest, RankPlan& plan, uint16_t index) {
+  RankRole role{};
+  if (!take(rest, role)) return false;
+  plan.trees[index].needs_ranks = role.needs_ranks != 0;
+  if (role.is_parent_a_rank != 0) plan.trees[index].parent_rank = role.parent_rank;
+  if (role.children == 0) return true;
+  RankPlan::Aggregator& own = plan.aggregators.emplace_back();
+  own.tree = index;
+  own.children.resize(role.children);
+  own.ranks.resize(role.members);
+  const auto take_next = [&](auto& value) { return take(rest, value); };
+  return take(rest, own.parent) && std::ranges::all_of(own.children, take_next) &&
+         std::ranges::all_of(own.ranks, take_next);
+}
+
 }  // namespace
 
 std::vector<PlanPage> to_pages(const RankPlan& plan, uint8_t wire_version) {
@@ -33,6 +79,9 @@ std::vector<PlanPage> to_pages(const RankPlan& plan, uint8_t wire_version) {
     append(text, TreeTail{tree.parent_address, tree.parent_port, tree.share});
   }
   for (const RankPlan::Part& part : plan.parts) append(text, part);
+  for (size_t index = 0; wire_version > 1 && index < plan.trees.size(); ++index) {
+    append_rank_role(text, plan, static_cast<uint16_t>(index));
+  }
 
   constexpr size_t kPageBytes = sizeof(PlanPage::bytes);
   std::vector<PlanPage> pages((text.size() + kPageBytes - 1) / kPageBytes);
@@ -70,6 +119,9 @@ std::optional<RankPlan> from_pages(const std::vector<PlanPage>& pages) {
     const auto part = load<RankPlan::Part>(rest.data());
     if (part.tree >= counts.trees || part.bytes > kMaxCount) return std::nullopt;
     plan.parts.push_back(part);
+  }
+  for (uint32_t index = 0; index < counts.trees; ++index) {
+    if (!take_rank_role(rest, plan, static_cast<uint16_t>(index))) return std::nullopt;
   }
   return plan;
 }

@@ -51,7 +51,8 @@ void Agreement::start(Kind kind, wire::Epoch epoch, Time now) {
   kind_ = kind;
   sync_.emplace(trees_.version(), trees_.offer(now), calls_.first_pending(), wanted_spacing());
   striper_.propose(sync_->costs(),
-                   trees_.current()->parts.empty() ? settings_.balance : Balance::kStatic, now);
+                   trees_.current()->has_fixed_shares() ? Balance::kStatic : settings_.balance,
+                   now);
   const auto last_call = static_cast<uint32_t>(calls_.started() - 1);
   striper_.lead().enqueue({&sync_->start(last_call), 0, 1}, epoch, now);
 }

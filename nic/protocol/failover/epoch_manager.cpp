@@ -67,7 +67,7 @@ bool EpochManager::has_all_memberships(bool of_ranks_too) const {
   bool has_all = true;
   trees_.for_each_current([&](const Tree& tree) {
     const bool is_missed = !tree.membership.is_member() && striper_.uses(tree) &&
-                           (of_ranks_too || !tree.is_rank_tree());
+                           (of_ranks_too || !tree.membership.needs_ranks());
     has_all &= !is_missed && !tree.has_lost_chunks();
   });
   return has_all;

@@ -44,6 +44,8 @@ std::optional<wire::Failure> JobMembership::receive(wire::Bytes datagram, Time n
 }
 
 std::optional<wire::Failure> JobMembership::receive(Tree& tree, wire::Bytes datagram, Time now) {
+  const auto abort = wire::parse<wire::Abort>(datagram);
+  has_heard_farewell_ |= abort && abort->is_farewell != 0 && tree.membership.needs_ranks();
   if (const auto failure = tree.membership.receive(datagram, now)) {
     return on_failure(tree, *failure, now);
   }
@@ -221,11 +223,8 @@ std::optional<wire::Failure> JobMembership::check_trees(bool has_calls, Time now
   });
   // A rank that has finished its calls has no use for a failure.
   if (leaving_since_ != kNever || !trees_.are_all_lost()) return std::nullopt;
-  const auto has_left = [](const Tree& tree) {
-    return tree.loss() && tree.loss()->reason == farewell_of(tree.membership.root_rank());
-  };
   // As with a switch, a rank that has left fails only a call that needs it.
-  if (!has_calls && std::ranges::any_of(trees_.rank_trees, has_left)) return std::nullopt;
+  if (!has_calls && has_heard_farewell_) return std::nullopt;
   auto failure = trees_.silence(now);
   const bool may_get_plan =
       controller_ && now - had_trees_at_ < std::chrono::milliseconds(controller_->admit().lease_ms);
@@ -248,8 +247,10 @@ Time JobMembership::transmit(Link& link, const wire::Progress& own, wire::Epoch 
                             .attempt = epoch.attempt,
                             .recovery_tree = epoch.recovery_tree};
   if (const Plan* plan = controller_ ? trees_.current() : nullptr) {
-    heartbeat.lost_trees =
-        std::ranges::count_if(plan->trees, [&](const Tree& tree) { return !tree.is_usable(now); });
+    // A standby tree that is lost costs no speed.
+    heartbeat.lost_trees = std::ranges::count_if(plan->trees, [&](const Tree& tree) {
+      return tree.planned_share() != 0 && !tree.is_usable(now);
+    });
   }
   Time deadline = controller_ && !is_ending_ ? fetcher_.transmit(link, *controller_, now) : kNever;
   for_each_membership([&](Membership& membership) {
@@ -266,7 +267,8 @@ void JobMembership::leave(uint32_t calls_finished, Time now) {
                             !wire::precedes(progress_.calls_finished, calls_finished);
   bool is_member = false;
   for_each_membership([&](const Membership& each) { is_member |= each.is_member(); });
-  is_ending_ = all_are_done || !is_member || now - leaving_since_ >= settings_.timeout;
+  is_ending_ = all_are_done || has_heard_farewell_ || !is_member ||
+               now - leaving_since_ >= settings_.timeout;
   for_each_membership([&](Membership& membership) {
     if (is_ending_) {
       membership.leave(wire::Heartbeat::kLeavesJob, now);

@@ -86,6 +86,7 @@ class JobMembership {
   Time had_trees_at_;  // When one last worked.
   Time rejoin_at_;
   Time leaving_since_ = kNever;
+  bool has_heard_farewell_ = false;  // A rank has left, so no later call or sync can finish.
   bool is_ending_ = false;
 };
 

@@ -41,6 +41,14 @@ uint64_t next_nonce(uint64_t nonce) {
   return (nonce * 0x9e3779b97f4a7c15 + 0x632be59bd9b4e019) | uint64_t{1} << 63;
 }
 
+// A job with a quorum does without a slow rank, and so should not need its aggregator.
+uint16_t port_for_plans(const Settings& settings) {
+  const auto& ranks = settings.rank_trees;
+  const bool takes_parts = ranks && ranks->aggregator != nullptr &&
+                           ranks->own.prefers_switches == 0 && settings.quorum.ranks == 0;
+  return takes_parts ? ranks->own.port : 0;
+}
+
 }  // namespace
 
 wire::Features offered_features(const Settings& settings) {
@@ -69,15 +77,18 @@ Membership::Membership(const Settings& settings, TreeSettings own, size_t tree, 
   enter(State::kJoining, now);
 }
 
-Membership::Membership(const Settings& settings, size_t tree, const wire::Endpoint& parent,
-                       const wire::Admit& admit, Time now)
+Membership::Membership(const Settings& settings, size_t tree, const wire::RankPlan::Tree& place,
+                       Time now)
     : settings_(&settings),
       own_(settings.trees.front()),
       tree_(static_cast<uint8_t>(tree)),
+      needs_ranks_(place.needs_ranks),
+      is_parent_a_rank_(place.parent_rank.has_value()),
       heard_at_(now),
-      admit_(admit) {
-  own_.endpoint = parent;
-  own_.nonce = admit.nonce;
+      admit_(place.admit) {
+  own_.endpoint = {place.parent_address, place.parent_port};
+  own_.nonce = admit_.nonce;
+  own_.rank = place.parent_rank.value_or(0);
   is_planned_ = true;
   if (settings.connector == nullptr) connection_ = Connection::kReady;
   enter(State::kAdmitted, now);
@@ -93,7 +104,7 @@ void Membership::rejoin(uint64_t run, uint32_t chunk_bytes, Time now) {
 }
 
 std::string Membership::far_end() const {
-  if (role() == Role::kRank) return fmt::format("the aggregator of rank {}", own_.rank);
+  if (is_parent_a_rank_) return fmt::format("the aggregator of rank {}", own_.rank);
   return role() == Role::kSwitch ? "the switch" : "the rendezvous";
 }
 
@@ -104,7 +115,7 @@ Duration Membership::first_answer_timeout() const {
 }
 
 std::string_view Membership::why_no_answer() const {
-  switch (role()) {
+  switch (is_parent_a_rank_ ? Role::kRank : role()) {
     case Role::kRendezvous:
       return refusals_.stands()
                  ? "its host says that the port is closed, so rank 0 has not started, or listens "
@@ -433,6 +444,7 @@ bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
                   .trees = static_cast<uint8_t>(is_listed ? settings_->trees.size() : 1),
                   .job = decltype(join.job)::from(settings_->job),
                   .tree_index = is_listed ? tree_ : uint8_t{0},
+                  .aggregator_port = port_for_plans(*settings_),
                   .features = offered_features(*settings_),
                   .lease_ms = own_.lease_ms.value_or(settings_->lease_ms),
                   .quorum = settings_->quorum};

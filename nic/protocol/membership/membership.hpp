@@ -8,6 +8,7 @@
 #include "dataplane/base/time.hpp"
 #include "dataplane/wire/weir/control.hpp"
 #include "dataplane/wire/weir/mtu_probe.hpp"
+#include "dataplane/wire/weir/plan.hpp"
 #include "dataplane/wire/weir/refusal.hpp"
 #include "nic/protocol/link.hpp"
 #include "nic/protocol/reliability/channel.hpp"
@@ -24,8 +25,7 @@ class Membership {
   // The settings must outlive it. The first joins; the second takes a place that a controller has
   // planned.
   Membership(const Settings& settings, TreeSettings own, size_t tree, Time now);
-  Membership(const Settings& settings, size_t tree, const wire::Endpoint& parent,
-             const wire::Admit& admit, Time now);
+  Membership(const Settings& settings, size_t tree, const wire::RankPlan::Tree& place, Time now);
 
   bool is_addressee(wire::Bytes datagram) const;
   bool has_secret(uint64_t secret) const {
@@ -69,6 +69,8 @@ class Membership {
   }
   uint8_t tree() const { return tree_; }  // Its index in its plan, or among the ranks' trees.
   Role role() const { return own_.role; }
+  // Whether some of the tree's aggregators run in ranks, so that it ends when one of those leaves.
+  bool needs_ranks() const { return needs_ranks_; }
   uint16_t root_rank() const { return own_.rank; }
   // As in "the switch".
   std::string far_end() const;
@@ -103,6 +105,8 @@ class Membership {
   const Settings* settings_;
   TreeSettings own_;
   uint8_t tree_ = 0;
+  bool needs_ranks_ = own_.role == Role::kRank;
+  bool is_parent_a_rank_ = needs_ranks_;  // Then `own_.rank` says which.
   uint64_t run_ = 0;
   uint32_t least_chunk_bytes_ = wire::kMinChunkBytes;
 

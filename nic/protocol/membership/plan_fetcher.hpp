@@ -47,7 +47,7 @@ class PlanFetcher {
 
  private:
   static constexpr Duration kRetryInterval = std::chrono::milliseconds(20);
-  static constexpr size_t kMaxPages = 256;
+  static constexpr size_t kMaxPages = 1024;
 
   uint32_t version_ = 0;
   bool is_complete_ = true;

@@ -18,7 +18,7 @@ constexpr uint32_t kSlowStartGain = 4;
 bool Segmenter::takes(const Operation& operation, uint32_t chunks) const {
   // A quorum does without a slow rank, and a sync would wait for it.
   return state_.is_wanted && chunks >= settings_.sync.least_segmented_chunks &&
-         balancer_.trees_in_use() > 1 && !operation.quorum && trees_.current()->parts.empty();
+         balancer_.trees_in_use() > 1 && !operation.quorum && !trees_.current()->has_fixed_shares();
 }
 
 void Segmenter::start(Transfer& transfer, uint32_t chunks, wire::Epoch epoch, Time now) {

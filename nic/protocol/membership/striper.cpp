@@ -72,7 +72,8 @@ const std::vector<Striper::Stripe>& Striper::stripes_of(const Operation& operati
 }
 
 bool Striper::may_split() const {
-  return uses_plan_ && !rank_trees_.empty() && trees_.may_split && trees_.current()->parts.empty();
+  return uses_plan_ && !rank_trees_.empty() && trees_.may_split &&
+         !trees_.current()->has_fixed_shares();
 }
 
 uint32_t Striper::plan_share() const {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "dataplane/base/text.hpp"
+#include "nic/protocol/membership/own_aggregator.hpp"
+
 namespace weir::host {
 namespace {
 
@@ -52,12 +55,25 @@ void TreeSet::add(uint32_t version, const wire::RankPlan& plan, bool probes_path
   Plan& added = plans_[version] = {.parts = plan.parts, .known_since = now};
   for (const wire::RankPlan::Tree& tree : plan.trees) {
     const size_t index = added.trees.size();
-    Membership membership(settings_, index, {tree.parent_address, tree.parent_port}, tree.admit,
-                          now);
+    Membership membership(settings_, index, tree, now);
+    added.needs_ranks |= tree.needs_ranks;
     if (probes_paths) membership.probe_path();
     added.trees.emplace_back(membership, groups, label_of(version, index), tree.share);
   }
+  install(plan, added.trees, now);
   if (plans_.size() > kMaxPlans) drop(plans_.upper_bound(version_), now);
+}
+
+void TreeSet::install(const wire::RankPlan& plan, std::vector<Tree>& trees, Time now) const {
+  OwnAggregator* const own = settings_.rank_trees ? settings_.rank_trees->aggregator : nullptr;
+  for (const wire::RankPlan::Aggregator& part : plan.aggregators) {
+    const std::string refusal =
+        own != nullptr ? own->install(plan.trees[part.tree].admit, part) : "it has none";
+    if (refusal.empty()) continue;
+    const std::string reason = fmt::format("rank {} cannot aggregate for the controller's plan: {}",
+                                           settings_.rank, refusal);
+    trees[part.tree].lose({wire::Cause::kRefused, reason, true}, now);
+  }
 }
 
 uint32_t TreeSet::offer(Time now, bool is_failing_over) const {

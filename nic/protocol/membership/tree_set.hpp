@@ -14,9 +14,14 @@
 namespace weir::host {
 
 struct Plan {
+  // Parts have their trees. Trees in ranks share the hosts' links, and so finish together whatever
+  // their shares: only the planner knows the best ones.
+  bool has_fixed_shares() const { return !parts.empty() || needs_ranks; }
+
   std::vector<Tree> trees;
   std::vector<wire::RankPlan::Part> parts;
   Time known_since;
+  bool needs_ranks = false;  // The controller has given the ranks' aggregators their work.
 };
 
 // A tree's label has its index in its plan, and two bits of the plan's version. Two bits suffice,
@@ -95,6 +100,7 @@ class TreeSet {
   Groups groups;
 
  private:
+  void install(const wire::RankPlan& plan, std::vector<Tree>& trees, Time now) const;
   void leave(Plan& plan, Time now);
   void drop(std::map<uint32_t, Plan>::iterator plan, Time now);
 

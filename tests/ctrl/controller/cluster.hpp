@@ -146,6 +146,7 @@ class Cluster {
                             .chunk_bytes = 8192,
                             .reproducible = model.reproducible,
                             .job = decltype(join.job)::from(job),
+                            .aggregator_port = model.aggregator_port,
                             .features = model.features};
       made.push_back(&(ranks_[nonce] = {join, *wire::parse_ipv4(address)}));
     }
@@ -201,7 +202,8 @@ class Cluster {
     EXPECT_EQ(preamble.version, rank.join.preamble.version);
     if (const auto pending = wire::parse<wire::Pending>(bytes))
       rank.join.challenge = pending->challenge;
-    if (const auto abort = wire::parse<wire::Abort>(bytes)) rank.failure = abort->reason.str();
+    if (const auto abort = wire::parse<wire::Abort>(bytes); abort && abort->is_of_tree == 0)
+      rank.failure = abort->reason.str();
     if (const auto page = wire::parse<wire::PlanPage>(bytes)) rank.pages.push_back(*page);
     if (const auto status = wire::parse<wire::Status>(bytes))
       rank.plan = std::max(rank.plan, status->plan);

@@ -1,3 +1,4 @@
+#include "nic/aggregator/planned_tree.hpp"
 #include "tests/ctrl/controller/cluster.hpp"
 
 namespace weir::controller {
@@ -136,6 +137,7 @@ TEST(Controller, PartsReserveTheirRealBytes) {
 TEST(Controller, ALeafThatCannotHoldAPartSumsItsWorkersInFreeSlots) {
   Cluster cluster(
       leaf_spine("jobs: {job: {workers: [h0], root: h3, parts: [1MiB]}}", "memory: 1MiB"));
+  cluster.switches.silent = {kSpine1};  // So the job has no standby tree.
   ScriptedRank& rank = *cluster.join("job", kAcross)[0];
   EXPECT_EQ(cluster.plan_of(rank).trees.at(0).parent_address, address("10.0.0.1"));
   EXPECT_EQ(cluster.switches.bytes_at(kLeaf0), 0);
@@ -279,8 +281,8 @@ const wire::Join kOldJoin{.preamble = {.version = 1, .type = wire::Type::kJoin}}
 
 // Removes the keys that the first release did not write.
 std::string as_released(std::string json) {
-  for (const char* key :
-       {"oldest_wire_version", "newest_wire_version", "wire_version", "features"}) {
+  for (const char* key : {"oldest_wire_version", "newest_wire_version", "wire_version", "features",
+                          "aggregator_ports", "in_ranks", "number_in_ranks"}) {
     const size_t at = json.find(fmt::format("\"{}\":", key));
     if (at != std::string::npos) json.insert(at + 1, "not_");
   }
@@ -339,6 +341,149 @@ TEST(Controller, PartsAreRefusedToRanksWithoutAcks) {
               HasSubstr("needs ACKs"));
   EXPECT_TRUE(cluster.join("plain", kAcross, {.features = wire::kQuorums})[0]->is_admitted);
   EXPECT_EQ(cluster.switches.last_installed.features, wire::kQuorums);
+}
+
+TEST(Controller, EachJobKeepsATreeOnBothRailsAfterOneRestarts) {
+  const std::string text = R"(version: 1
+nodes:
+  rail0: {role: switch, management: a, address: 10.0.0.1, memory: 32MiB}
+  rail1: {role: switch, management: b, address: 10.0.1.1, memory: 32MiB}
+  h0: {role: host, address: 10.0.0.2}
+  h1: {role: host, address: 10.0.0.3}
+links: [{ends: [h0, rail0]}, {ends: [h1, rail0]}, {ends: [h0, rail1]}, {ends: [h1, rail1]}])";
+  Cluster cluster(text);
+  const auto roots_of = [&](const char* job) {
+    std::set<NodeId> roots;
+    for (const auto& [id, managed] : cluster.reconciler->snapshot()) {
+      if (managed.info->spec.name != job) continue;
+      for (const plan::Tree& tree : managed.newest().shapes()) roots.insert(tree.root);
+    }
+    return roots;
+  };
+  for (const char* job : {"a", "b"}) cluster.join(job, {"10.0.0.2", "10.0.0.3"});
+  cluster.switches.silent = {0};
+  cluster.pass(1s);
+  for (const char* job : {"a", "b"}) EXPECT_THAT(roots_of(job), testing::ElementsAre(1));
+  cluster.switches.silent = {};
+  cluster.pass(8s);
+  for (const char* job : {"a", "b"}) EXPECT_THAT(roots_of(job), testing::ElementsAre(0, 1));
+}
+
+TEST(Controller, AJobGetsAStandbyTreeWhenASwitchReturnsThatAddsNoSpeed) {
+  Cluster cluster(leaf_spine());
+  cluster.switches.silent = {kSpine0};
+  // h0's link is the limit for both, and one spine is enough for half of that.
+  ScriptedRank& rank = *cluster.join("across", {"10.0.0.2", "10.0.1.2"})[0];
+  const ScriptedRank& other = *cluster.join("beside", {"10.0.0.2", "10.0.0.3"})[0];
+  cluster.pass(8s);
+  cluster.switches.silent = {};
+  cluster.pass(12s);
+  EXPECT_EQ(rank.plan, 2);
+  EXPECT_EQ(other.plan, 1);
+  EXPECT_THAT(plan::shared_switches(cluster.reconciler->snapshot().at(1).newest().shapes()),
+              testing::ElementsAre(kLeaf0, kLeaf1));
+}
+
+// Leaves that only forward, and one server for all.
+std::string dumb_leaves() { return leaf_spine("", "gpus: 0"); }
+const std::vector<std::string> kFourRanks = {"10.0.0.2", "10.0.1.2", "10.0.0.3", "10.0.0.2"};
+const wire::Join kWithAggregator{.aggregator_port = 5000};
+
+size_t count_in_ranks(const wire::RankPlan& plan) {
+  return std::ranges::count_if(plan.trees, &wire::RankPlan::Tree::needs_ranks);
+}
+
+TEST(Controller, RanksGetTheirAggregatorsPartsAndATreeThatNeedsNone) {
+  Cluster cluster(dumb_leaves());
+  const auto ranks = cluster.join("job", kFourRanks, kWithAggregator);
+  std::vector<wire::RankPlan> plans;
+  for (ScriptedRank* rank : ranks) plans.push_back(cluster.plan_of(*rank));
+  EXPECT_GT(count_in_ranks(plans[0]), 0);
+  EXPECT_LT(count_in_ranks(plans[0]), plans[0].trees.size());
+  EXPECT_THAT(plans[3].aggregators, testing::IsEmpty());  // Rank 0 is first on its host.
+  for (const wire::RankPlan& plan : plans) {
+    for (const auto& part : plan.aggregators) {
+      const jobs::Installation own = host::installation_of(plan.trees.at(part.tree).admit, part);
+      EXPECT_EQ(jobs::find_fault(own, wire::kMaxChunkBytes, 1), "");
+    }
+    for (uint16_t index = 0; index < plan.trees.size(); ++index) {
+      const wire::RankPlan::Tree& tree = plan.trees[index];
+      if (!tree.parent_rank) continue;
+      EXPECT_EQ(tree.parent_port, 5000);
+      EXPECT_EQ(tree.parent_address, ranks[*tree.parent_rank]->address);
+      const auto& parts = plans[*tree.parent_rank].aggregators;
+      const auto part = std::ranges::find(parts, index, &wire::RankPlan::Aggregator::tree);
+      ASSERT_NE(part, parts.end());
+      EXPECT_EQ(part->children.at(tree.admit.child).nonce, tree.admit.nonce);
+    }
+  }
+}
+
+TEST(Controller, RanksThatCannotAggregateGetTreesOfSwitches) {
+  wire::Join old = kOldJoin;
+  old.aggregator_port = 5000;
+  for (const wire::Join& model :
+       {wire::Join{}, old, wire::Join{.reproducible = 1, .aggregator_port = 5000}}) {
+    Cluster cluster(dumb_leaves());
+    EXPECT_TRUE(cluster.join("job", kFourRanks, model)[0]->is_admitted);
+    EXPECT_FALSE(cluster.reconciler->snapshot().at(1).newest().needs_ranks());
+  }
+}
+
+TEST(Controller, RanksThatCannotReachEachOtherGetTreesOfSwitchesForAWhile) {
+  Cluster cluster(dumb_leaves());
+  ScriptedRank& rank = *cluster.join("job", kFourRanks, kWithAggregator)[0];
+  rank.lost_trees = 1;
+  cluster.pass(4s);
+  rank.lost_trees = 0;
+  cluster.pass(8s);
+  EXPECT_EQ(count_in_ranks(cluster.plan_of(rank)), 0);
+  cluster.now += 290s;
+  cluster.pass(4s);
+  EXPECT_GT(count_in_ranks(cluster.plan_of(rank)), 0);
+}
+
+TEST(Controller, AJobWithOnlyItsRanksTriesThemAgainAndOutlivesItsPathToTheController) {
+  Cluster cluster(dumb_leaves());
+  cluster.switches.silent = {7};  // The server.
+  const auto ranks = cluster.join("job", kFourRanks, kWithAggregator);
+  ranks[0]->lost_trees = 1;
+  cluster.pass(4s);
+  EXPECT_EQ(ranks[0]->plan, 2);
+  for (const bool is_silent : {true, false}) {
+    for (ScriptedRank* rank : ranks) rank->is_silent = is_silent;
+    cluster.pass(is_silent ? 11s : 1s);
+  }
+  EXPECT_EQ(ranks[0]->failure, "");
+}
+
+TEST(Controller, AStandbyTreeIsLeftOutForATightQuotaAndForOldRanks) {
+  const auto count_trees = [](const std::string& controller, const wire::Join& model) {
+    Cluster cluster(R"(version: 1
+nodes:
+  fast: {role: switch, management: a, address: 10.0.0.1, memory: 32MiB}
+  slow: {role: switch, management: b, address: 10.0.1.1, memory: 32MiB}
+  h0: {role: host, address: 10.0.0.2}
+  h1: {role: host, address: 10.0.0.3}
+links: [{ends: [h0, fast], rate: 100G}, {ends: [h1, fast], rate: 100G},
+        {ends: [h0, slow], rate: 1Mbit}, {ends: [h1, slow], rate: 1Mbit}]
+jobs: {job: {workers: [h0, h1], parts: [1KiB]}}
+)" + controller);
+    EXPECT_TRUE(cluster.join("job", {"10.0.0.2", "10.0.0.3"}, model)[0]->is_admitted);
+    return cluster.reconciler->snapshot().at(1).newest().trees.size();
+  };
+  EXPECT_EQ(count_trees("", {}), 2);
+  EXPECT_EQ(count_trees("controller: {tenants: {only: {memory: 40KiB}}}", {}), 1);
+  EXPECT_EQ(count_trees("", kOldJoin), 1);
+}
+
+TEST(Controller, ARestartTakesOverAJobThatAggregatesInItsRanks) {
+  Cluster cluster(dumb_leaves());
+  ScriptedRank& rank = *cluster.join("job", kFourRanks, kWithAggregator)[0];
+  cluster.restart();
+  cluster.pass(3s);
+  EXPECT_EQ(cluster.rank_server->jobs(cluster.now).size(), 1);
+  EXPECT_GT(count_in_ranks(cluster.plan_of(rank)), 0);
 }
 
 TEST(TreeJson, ABodyWithNoVersionMeansTheFirstRelease) {

@@ -47,7 +47,8 @@ TEST(RatePlanner, SharesRootsAmongASpareServersPortsAndTheWorkers) {
 }
 
 TEST(RatePlanner, OneTreeUsesBothPortsOfItsRoot) {
-  const Plan plan = make_plan(spare_server("").with_jobs(kEight), {.max_trees = 1});
+  const Plan plan =
+      make_plan(spare_server("").with_jobs(kEight), {.uses_ranks = false, .max_trees = 1});
   EXPECT_THAT(plan.total_bps(), is_gbit(25));
 }
 

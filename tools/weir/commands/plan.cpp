@@ -22,6 +22,7 @@ struct PlanOptions : PlannerChoice {
   std::string trees;
   bool one_way = false;
   bool one_level = false;
+  bool no_ranks = false;
   bool json = false;
   bool dot = false;
 };
@@ -30,6 +31,7 @@ plan::Options options_from(const PlanOptions& arguments) {
   plan::Options options = arguments.options();
   options.one_way = arguments.one_way;
   options.chain = !arguments.one_level;
+  options.uses_ranks = !arguments.no_ranks;
   const bool by_rate = options.objective == plan::Objective::kRate;
   if (arguments.json && arguments.dot) throw UsageError("give --json or --dot, not both");
   if (arguments.one_level && by_rate) throw UsageError("--one-level needs --objective traffic");
@@ -128,6 +130,9 @@ Command plan_command() {
                        &arguments->one_way},
                       {"--one-level", "", "For traffic: aggregators send only to the root",
                        &arguments->one_level},
+                      {"--no-rank-trees", "",
+                       "Aggregate only in switches, as for jobs with WEIR_RANK_TREES=off",
+                       &arguments->no_ranks},
                       {"--trees", "N",
                        "The most trees for a job (default: 16 for rate, 60 for traffic)",
                        &arguments->trees},
