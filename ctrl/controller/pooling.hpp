@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ctrl/plan/plan.hpp"
+#include "ctrl/controller/job_info.hpp"
 
 namespace weir::controller {
 

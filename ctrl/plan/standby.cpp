@@ -1,6 +1,7 @@
 #include "ctrl/plan/standby.hpp"
 
 #include "ctrl/plan/rate/pricing.hpp"
+#include "ctrl/plan/solve/program.hpp"
 
 namespace weir::plan {
 namespace {

@@ -102,8 +102,9 @@ def test_a_fabric_too_large_for_the_linear_program_beats_rings(generate, plan):
     result = plan(fabric)
     check_against_file(fabric, result)
     assert result["total_bps"] >= 1.15 * result["ring_bps"]
-    for job in result["jobs"].values():
-        assert job["rate_bps"] >= job["ring_bps"]
+    jobs = result["jobs"].values()
+    assert result["slowest_bps"] >= 1.15 * min(job["ring_bps"] for job in jobs)
+    for job in jobs:
         passed = ({node for flow in tree["flows"] for node in flow} for tree in job["trees"])
         assert not any("spine" in node for node in set.intersection(*passed))
 

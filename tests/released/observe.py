@@ -380,13 +380,15 @@ def switch_files(setup):
 def fabric_files(setup):
     """What each file's plan promises. The planner is free to choose among equal trees."""
     found = {}
+    # Release 0.1.0 has neither the flag nor aggregators in ranks, which may raise a rate.
+    options = {"--json", "--no-rank-trees"} & flags(setup, "plan")["plan"].keys()
     for path in [
         *sorted(setup.release.source.glob("conf/fabrics/*")),
         FILES / "every-key-fabric.yaml",
     ]:
         if not re.search(r"(?m)^jobs:", path.read_text()):
             continue  # COMMANDS opens the file that has only agents.
-        plan = json.loads(setup.weir("plan", path, "--json").stdout)
+        plan = json.loads(setup.weir("plan", path, *options).stdout)
         found[path.name] = {
             key: f"{plan[key]:.3g}" for key in ("total_bps", "slowest_bps", "ring_bps")
         }
