@@ -50,13 +50,13 @@ USES = {
     "nic/protocol/link.": "dataplane/wire/",
     "nic/protocol/roster.": "dataplane/wire/",
     "nic/protocol/settings.": "nic/protocol/roster.",
-    "nic/protocol/call/": "dataplane/wire/",
-    "nic/protocol/balance/": "dataplane/wire/",
+    "nic/protocol/call/": "dataplane/reduce/",
+    "nic/protocol/balance/": "nic/protocol/call/",
     "nic/protocol/reliability/": "nic/protocol/call/ nic/protocol/link.",
     "nic/protocol/membership/": (
         "nic/protocol/reliability/ nic/protocol/balance/ nic/protocol/settings."
     ),
-    "nic/protocol/quorum/": "nic/protocol/membership/ dataplane/reduce/",
+    "nic/protocol/quorum/": "nic/protocol/membership/",
     "nic/protocol/failover/": "nic/protocol/quorum/",
     "nic/protocol/": "nic/protocol/failover/",
     "nic/transport/error.": "",

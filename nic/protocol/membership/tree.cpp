@@ -86,11 +86,13 @@ void Tree::on_results(const Report::Run& run, std::optional<Time> call_start) {
   if (call_start) {
     const Time since = std::max({last_result_at_, *call_start, pace.busy_since()});
     last_result_at_ = std::max(last_result_at_, run.at);
-    // Without a payload they show no pace.
-    if ((run.flags & (wire::kHeaderOnly | wire::kZeros)) != 0) return;
+    if ((run.flags & wire::kHeaderOnly) != 0) return;  // Without a payload they show no pace.
     reading.wait = std::max(run.at - since, Duration());
-    if (!is_rank_tree()) estimator_.take(reading);
-    pace.take(reading);
+    // Zeros count in what the user sees, but a tree is no faster for having carried them.
+    if ((run.flags & wire::kZeros) == 0) {
+      if (!is_rank_tree()) estimator_.take(reading);
+      pace.take(reading);
+    }
   }
   signals_.take(reading);
 }
