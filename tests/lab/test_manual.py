@@ -68,7 +68,7 @@ class Machine:
             f"--mount={own}/mnt",
             f"--pid={own}/pid_for_children",
         )
-        script = f'cd "$HOME" || exit; sudo() {{ "$@"; }}\n{line}'
+        script = f'cd "$HOME" || exit; sudo() {{ env "$@"; }}\n{line}'
         env = {"HOME": self.folder, "CURL_HOME": self.folder, "XDG_STATE_HOME": None}
         return self._processes.spawn(*enter, "bash", "-o", "pipefail", "-c", script, env=env)
 

@@ -71,7 +71,13 @@ uint64_t Workload::random_element(const wire::Call& call) {
   return reference::encode(call.dtype, std::copysign(factor, whole));
 }
 
-void Workload::fill(Region region, const wire::Call& call, bool is_small) {
+void Workload::fill(Region region, const wire::Call& call, bool is_small, bool is_sparse) {
+  fill_floats(region, call, is_small);
+  // Small values are for quorums, whose absent ranks add no zero. A negative one would show that.
+  if (is_sparse) make_sparse(region, call, !is_small);
+}
+
+void Workload::fill_floats(Region region, const wire::Call& call, bool is_small) {
   if (!wire::is_float(call.dtype) || !reduces(call.collective)) return;
   const size_t size = wire::element_bytes(call.dtype);
   for (uint16_t rank = 0; rank < world_; ++rank) {
@@ -131,8 +137,7 @@ void Workload::add(wire::Call call, Placement placement, bool is_sparse) {
     last_input_ = reads_earlier ? earlier : allocate(bytes * input_parts);
     last_output_ = writes_earlier ? earlier : allocate(bytes * output_parts);
   }
-  if (!reads_earlier) fill(last_input_, call);
-  if (!reads_earlier && is_sparse) make_sparse(last_input_, call, true);
+  if (!reads_earlier) fill(last_input_, call, false, is_sparse);
 
   if (rounds_freely(call)) unpredictable_.push_back(last_output_);
   if (!steps_.empty() && (reads_earlier || writes_earlier))
@@ -151,9 +156,7 @@ void Workload::add(wire::Call call, Placement placement, bool is_sparse) {
 void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumParams& params,
                                bool in_place, bool may_be_sparse) {
   add(call, in_place ? Placement::kInPlace : Placement::kApart);
-  fill(last_input_, call, true);
-  // An absent rank adds no zero, which a negative one would show.
-  if (may_be_sparse && formats_.chance(0.25)) make_sparse(last_input_, call, false);
+  fill(last_input_, call, true, may_be_sparse && formats_.chance(0.25));
   steps_.back().quorum = params;
   unpredictable_.push_back(last_output_);
 }

@@ -76,7 +76,8 @@ class Workload {
 
  private:
   Region allocate(size_t bytes);
-  void fill(Region region, const wire::Call& call, bool is_small = false);
+  void fill(Region region, const wire::Call& call, bool is_small, bool is_sparse);
+  void fill_floats(Region region, const wire::Call& call, bool is_small);
   void make_sparse(Region region, const wire::Call& call, bool allows_negative);
   double random_whole(uint32_t most);
   uint64_t random_element(const wire::Call& call);
