@@ -406,7 +406,7 @@ TEST(Controller, RanksGetTheirAggregatorsPartsAndATreeThatNeedsNone) {
       const jobs::Installation own = host::installation_of(plan.trees.at(part.tree).admit, part);
       EXPECT_EQ(jobs::find_fault(own, wire::kMaxChunkBytes, 1), "");
     }
-    for (uint16_t index = 0; index < plan.trees.size(); ++index) {
+    for (size_t index = 0; index < plan.trees.size(); ++index) {
       const wire::RankPlan::Tree& tree = plan.trees[index];
       if (!tree.parent_rank) continue;
       EXPECT_EQ(tree.parent_port, 5000);
