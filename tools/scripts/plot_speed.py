@@ -1,6 +1,7 @@
-"""Draws the results of `tools/compare sizes --json` and `tools/compare hosts --json` as SVG.
+"""Draws what `tools/compare NAME --json` prints for sizes, hosts or rates, a panel each, as SVG.
 
 Usage: python3 -m tools.scripts.plot_speed SIZES.json HOSTS.json >docs/speed.svg
+       python3 -m tools.scripts.plot_speed RATES.json >docs/rates.svg
 It needs Matplotlib.
 """
 
@@ -18,7 +19,7 @@ from tools.comparisons.hosts import THROUGH_A_SERVER
 Cases = list[dict[str, Any]]
 
 
-def draw_ratios(axes: Axes, cases: dict[str, dict[str, Any]], style: str, label: str) -> None:
+def draw_ratios(axes: Axes, cases: dict[Any, dict[str, Any]], style: str, label: str) -> None:
     """`cases` are by their place on the x axis."""
     below = [case["ratio"] - case["interval"][0] for case in cases.values()]
     above = [case["interval"][1] - case["ratio"] for case in cases.values()]
@@ -47,22 +48,40 @@ def draw_hosts(axes: Axes, cases: Cases) -> None:
     shade_losses(axes, "The ring wins")
 
 
-def shade_losses(axes: Axes, caption: str) -> None:
+def draw_rates(axes: Axes, cases: Cases) -> None:
+    lines: dict[tuple[str, str], dict[float, Any]] = {}
+    for case in cases:
+        path, encoding, rate = case["name"].split(", ")
+        lines.setdefault((path, encoding), {})[float(rate.split()[0])] = case
+    for (path, encoding), by_rate in lines.items():
+        style = ("s--" if path == "No switch" else "o-") + ("C0" if encoding == "f32" else "C1")
+        draw_ratios(axes, by_rate, style, f"{path}, {encoding}")
+    rates = sorted({rate for by_rate in lines.values() for rate in by_rate})
+    axes.set_xscale("log")
+    axes.set_xticks(rates, [f"{rate:g}" for rate in rates])
+    axes.set(title="4 hosts on 2 CPUs", xlabel="Each host's link, in Gbit/s")
+    axes.set_ylabel("Weir's speed over that of Gloo's ring")
+    shade_losses(axes, "Gloo wins", legend_at="upper right")
+
+
+def shade_losses(axes: Axes, caption: str, legend_at: str = "upper left") -> None:
     axes.axhspan(0, 1, color="0.92", zorder=0)
     axes.text(0.5, 0.03, caption, ha="center", transform=axes.transAxes, color="0.3")
     axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc=legend_at)
     axes.spines[["top", "right"]].set_visible(False)
 
 
+PANELS = {"sizes": draw_sizes, "hosts": draw_hosts, "rates": draw_rates}
+
+
 def main() -> None:
-    if len(sys.argv) != 3:
+    reports = [json.loads(Path(name).read_text()) for name in sys.argv[1:]]
+    if not reports or any(report["name"] not in PANELS for report in reports):
         sys.exit(__doc__)
-    sizes, hosts = (json.loads(Path(name).read_text())["cases"] for name in sys.argv[1:])
     figure = Figure(figsize=(9, 3.6), layout="constrained", facecolor="white")
-    left, right = figure.subplots(1, 2)
-    draw_sizes(left, sizes)
-    draw_hosts(right, hosts)
+    for number, report in enumerate(reports, 1):
+        PANELS[report["name"]](figure.add_subplot(1, len(reports), number), report["cases"])
     rcParams["svg.fonttype"] = "none"
     figure.savefig(sys.stdout, format="svg", metadata={"Date": None})
 
