@@ -32,7 +32,7 @@ def test_every_show_command_works_in_text_and_json(managed):
 
 
 def test_the_manual_has_every_command(managed):
-    manual = (TOP / "docs/shell.md").read_text()
+    manual = (TOP / "docs/management.md").read_text()
     forms = re.findall(r"^  (\S.*?)(?:  |$)", managed().start().do("help"), re.MULTILINE)
     assert len(forms) > 30
     assert [form for form in forms if f"`{form}`" not in manual] == []

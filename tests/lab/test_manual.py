@@ -106,7 +106,7 @@ def prepare(page, machine):
         machine.write(
             "jobs.csv", "runtime,inst_num,plan_cpu,plan_gpu,net_read\n" + "60,6,100,100,4\n" * 9
         )
-    if page in ("management", "shell", "stragglers"):
+    if page in ("management", "stragglers"):
         machine.write("running.yaml", SWITCH)
         machine.start("weir switch -c running.yaml").wait_for(r"\bready\b")
         rank = "WEIR_SWITCH=127.0.0.1 RANK=0 WORLD_SIZE=1"
