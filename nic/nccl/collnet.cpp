@@ -95,19 +95,22 @@ void connect(void** handles, int hosts, int host, void* opaque, void** communica
   std::unique_ptr<Listener> listener(static_cast<Listener*>(opaque));
   const Handle first = first_of({handles, static_cast<size_t>(hosts)});
 
+  // The handles need not be in the hosts' order.
+  const bool counts = first.invitation.secret == listener->invitation().secret;
+  std::optional<Voter> voter;
   std::unique_ptr<Job> job;
   Outcome own{.host = host};
   try {
+    if (!counts) voter.emplace(first.invitation, host, kVotePatience);
     job = std::make_unique<Job>(first.job.data(), hosts, host);
   } catch (const Error& error) {
     own = Outcome::failure(error.status(), host, error.what());
   } catch (const std::exception& error) {
     own = Outcome::failure(WEIR_ERR_SYSTEM, host, error.what());
   }
-  // The handles need not be in the hosts' order.
-  const Outcome verdict = first.invitation.secret == listener->invitation().secret
-                              ? count_votes(*listener, hosts, own, kVotePatience)
-                              : cast_vote(first.invitation, own, kVotePatience);
+  Outcome verdict = own;
+  if (counts) verdict = count_votes(*listener, hosts, own, kVotePatience);
+  if (voter) verdict = voter->cast(own);
   if (verdict.status != WEIR_OK) {
     if (job) job->abort("another host could not join");
     throw Failure(Result::kSystemError, "job {} did not form, so no host uses CollNet: {}",
@@ -134,14 +137,17 @@ void reg_mr(void* job, void* memory, size_t bytes, int kind, void** region) {
 void dereg_mr(void* job, void* region) { static_cast<Job*>(job)->remove_buffer(region); }
 
 template <typename Count>
-void iallreduce(void* job, void* input, void* output, Count count, Type type, Op op, void*, void*,
-                void** request) {
-  const std::optional<Reduction> reduction = reduction_for(type, op);
-  if (!reduction) {
-    throw Failure(Result::kInvalidArgument, "Weir lacks NCCL's operation {} on its type {}",
-                  static_cast<int>(op), static_cast<int>(type));
-  }
-  *request = static_cast<Job*>(job)->post(input, output, static_cast<size_t>(count), *reduction);
+Result iallreduce(void* opaque, void* input, void* output, Count count, Type type, Op op, void*,
+                  void*, void** request) {
+  Job& job = *static_cast<Job*>(opaque);
+  return job.failure().guard([&] {
+    const std::optional<Reduction> reduction = reduction_for(type, op);
+    if (!reduction) {
+      throw Failure(Result::kInvalidArgument, "Weir lacks NCCL's operation {} on its type {}",
+                    static_cast<int>(op), static_cast<int>(type));
+    }
+    *request = job.post(input, output, static_cast<size_t>(count), *reduction);
+  });
 }
 
 // NCCL's adapters for older versions would call these through a null pointer.
@@ -156,11 +162,12 @@ Result refuse(Arguments...) {
 // Host memory needs no flush.
 void iflush(void*, void*, int, void*, void** request) { *request = nullptr; }
 
-void test(void* request, int* done, int* bytes) {
+Result test(void* request, int* done, int* bytes) {
   *done = 0;
   auto* const call = static_cast<Job::Call*>(request);
   if (bytes != nullptr) *bytes = static_cast<int>(call->bytes);
-  *done = call->job->test(call) ? 1 : 0;
+  Job& job = *call->job;
+  return job.failure().guard([&] { *done = job.test(call) ? 1 : 0; });
 }
 
 void close_coll(void* opaque) {
@@ -177,11 +184,11 @@ constexpr CollNetTable<V> table() {
                         .reduce_support = entry<reduce_support>,
                         .reg_mr = entry<reg_mr>,
                         .dereg_mr = entry<dereg_mr>,
-                        .iallreduce = entry<iallreduce<Changed<V, 9, size_t, int>>>,
+                        .iallreduce = iallreduce<Changed<V, 9, size_t, int>>,
                         .iallgather = refuse,
                         .ireducescatter = refuse,
                         .iflush = entry<iflush>,
-                        .test = entry<test>,
+                        .test = test,
                         .close_coll = entry<close_coll>,
                         .close_listen = entry<close_listen>};
   if constexpr (V == 8) {

@@ -156,15 +156,14 @@ bool Job::test(Call* call) {
   const std::lock_guard lock(mutex_);
   // NCCL's proxy spins anyway, so it may as well move the data.
   if (!call->request.poll()) return false;
-  Call done = std::move(*call);
-  calls_.erase(std::ranges::find_if(calls_, [&](const Call& each) { return &each == call; }));
-  done.request.wait();
+  call->request.wait();
   ++calls_done_;
-  bytes_done_ += done.bytes;
+  bytes_done_ += call->bytes;
   const bool has_lost = weir_comm_lost_switches(comm_.get()) != 0;
   if (!std::exchange(has_lost_switches_, has_lost) && has_lost) {
     warn(fmt::format("job {} has lost its switches, and goes on with its hosts' own trees", name_));
   }
+  calls_.erase(std::ranges::find_if(calls_, [&](const Call& each) { return &each == call; }));
   return true;
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "nic/nccl/abi.hpp"
+#include "nic/nccl/log.hpp"
 
 namespace weir::nccl {
 
@@ -46,8 +47,9 @@ class Job {
   void remove_buffer(const void* start);
 
   Call* post(const void* input, void* output, size_t count, const Reduction& reduction);
-  // Frees the call if it is done.
+  // Frees the call if it has succeeded.
   bool test(Call* call);
+  StickyFailure& failure() { return failure_; }  // Of posts and tests.
 
  private:
   void release(const void* start);
@@ -59,6 +61,7 @@ class Job {
   std::list<Call> calls_;
   uint64_t calls_done_ = 0;
   uint64_t bytes_done_ = 0;
+  StickyFailure failure_;
   bool has_lost_switches_ = false;
 };
 

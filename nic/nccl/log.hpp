@@ -40,6 +40,20 @@ Result guarded(Work work) noexcept {
   }
 }
 
+// Before 2.26, NCCL's proxy repeats a failed call until the communicator is aborted. This gives it
+// the first failure again, with no further work or warning.
+class StickyFailure {
+ public:
+  template <typename Work>
+  Result guard(Work work) noexcept {
+    if (result_ == Result::kSuccess) result_ = guarded(work);
+    return result_;
+  }
+
+ private:
+  Result result_ = Result::kSuccess;
+};
+
 // Makes a table's entry of a function that throws.
 template <auto Function, typename... Arguments>
 Result entry(Arguments... arguments) {

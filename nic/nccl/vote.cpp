@@ -89,14 +89,17 @@ Outcome count_votes(Listener& listener, int hosts, const Outcome& own, Duration 
   return verdict;
 }
 
-Outcome cast_vote(const Invitation& counter, const Outcome& own, Duration patience) {
+Voter::Voter(const Invitation& counter, int host, Duration patience)
+    : dialer_(counter, static_cast<uint64_t>(host)), patience_(patience) {
+  await(patience, "a connection to the first host", [&] { return dialer_.is_connected(); });
+}
+
+Outcome Voter::cast(const Outcome& own) {
   try {
-    Dialer dialer(counter, static_cast<uint64_t>(own.host));
-    await(patience, "a connection to the first host", [&] { return dialer.is_connected(); });
-    Ballot verdict(dialer.take());
-    verdict.send_back(own);
+    Ballot verdict(dialer_.take());
+    if (!verdict.has_come()) verdict.send_back(own);
     // Outlast the counter, so that it cannot still say yes after this host has given up.
-    await(2 * patience, "the first host's verdict", [&] { return verdict.has_come(); });
+    await(2 * patience_, "the first host's verdict", [&] { return verdict.has_come(); });
     return more_telling(own, verdict.outcome());
   } catch (const std::exception& error) {
     return more_telling(own, Outcome::failure(WEIR_ERR_TIMEOUT, own.host, error.what()));

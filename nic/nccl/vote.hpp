@@ -25,6 +25,19 @@ struct Outcome {
 // One host counts the votes, and the others cast theirs. Each returns a failure if any host had
 // one, or was not heard within `patience`.
 Outcome count_votes(Listener& listener, int hosts, const Outcome& own, Duration patience);
-Outcome cast_vote(const Invitation& counter, const Outcome& own, Duration patience);
+
+// Make it before joining. A counter that fails at once has gone by the time a join times out, and
+// leaves its verdict in this connection.
+class Voter {
+ public:
+  // Throws if it cannot reach the counter.
+  Voter(const Invitation& counter, int host, Duration patience);
+
+  Outcome cast(const Outcome& own);
+
+ private:
+  Dialer dialer_;
+  Duration patience_;
+};
 
 }  // namespace weir::nccl

@@ -173,8 +173,10 @@ void Host::abort_two_jobs() {
          "iallreduce");
     must(collnet.dereg_mr(jobs[0], region), "deregMr");
     int is_done = 0;
-    const nccl::Result result = collnet.test(request, &is_done, nullptr);
-    std::cout << "test gave " << static_cast<int>(result) << '\n';
+    for (int repeats = 0; repeats < 3; ++repeats) {  // As NCCL does before 2.26.
+      const nccl::Result result = collnet.test(request, &is_done, nullptr);
+      std::cout << "test gave " << static_cast<int>(result) << '\n';
+    }
   }
   meeting_.gather({});
   for (void* job : jobs) must(collnet.close_coll(job), "closeColl");

@@ -118,8 +118,8 @@ def test_an_abort_leaves_the_freed_buffer_alone_and_tells_the_others(switch, sta
 def test_the_first_deregistration_stops_every_job_on_the_buffer(switch, start_hosts):
     hosts = start_hosts([switch.address], count=2).do("abort-two-jobs")
     hosts.end()
-    assert "NCCL aborted the communicator with calls in flight" in hosts[0].stdout
-    assert "test gave 6" in hosts[0].stdout
+    assert hosts[0].stdout.count("NCCL aborted the communicator with calls in flight") == 1
+    assert hosts[0].stdout.count("test gave 6") == 3
 
 
 @pytest.mark.parametrize(

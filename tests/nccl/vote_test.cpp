@@ -19,8 +19,9 @@ std::vector<std::string> verdicts(const std::vector<Outcome>& outcomes, int host
   all.push_back(std::async(std::launch::deferred, count_votes, std::ref(listener), hosts,
                            outcomes[0], counters_patience));
   for (size_t host = 1; host < outcomes.size(); ++host) {
-    all.push_back(
-        std::async(std::launch::async, cast_vote, listener.invitation(), outcomes[host], 60s));
+    all.push_back(std::async(std::launch::async, &Voter::cast,
+                             Voter(listener.invitation(), outcomes[host].host, 60s),
+                             outcomes[host]));
   }
   std::vector<std::string> texts;
   for (std::future<Outcome>& each : all) {
@@ -50,6 +51,14 @@ TEST(Vote, TheCauseIsToldRatherThanItsTimeouts) {
                         Outcome::failure(WEIR_ERR_REFUSED, 2, "wrong token")},
                        3),
               testing::Each("host 2: wrong token"));
+}
+
+TEST(Vote, TheCauseOutlivesACounterThatHasGone) {
+  std::optional<Listener> listener(find_interfaces().front());
+  Voter voter(listener->invitation(), 1, 60s);
+  count_votes(*listener, 2, Outcome::failure(WEIR_ERR_TRANSPORT, 0, "no verbs"), 10ms);
+  listener.reset();
+  EXPECT_EQ(voter.cast(Outcome::failure(WEIR_ERR_TIMEOUT, 1, "waited")).text(), "host 0: no verbs");
 }
 
 TEST(Vote, NoneJoinsIfOneIsNeverHeard) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "nic/nccl/log.hpp"
 #include "nic/nccl/tcp/pump_pool.hpp"
 #include "nic/nccl/tcp/stream.hpp"
 
@@ -33,6 +34,7 @@ class Connection {
   Request* post(std::span<std::byte> buffer);
   // Once the message has gone or come, frees the request and returns the message's size.
   std::optional<size_t> test(Request& request);
+  StickyFailure& failure() { return failure_; }  // Of tests.
   // Ends the connection if an open request uses any of this memory.
   void release(std::span<const std::byte> memory);
 
@@ -50,6 +52,7 @@ class Connection {
   uint64_t posted_ = 0;
   uint64_t sizes_read_ = 0;
   uint64_t pieces_ = 0;
+  StickyFailure failure_;
 };
 
 }  // namespace weir::nccl

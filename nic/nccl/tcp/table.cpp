@@ -190,13 +190,16 @@ void irecv(void* connection, int count, void** data, size_t* bytes, int*, void**
 // Host memory needs no flush.
 void iflush(void*, int, void**, int*, void**, void** request) { *request = nullptr; }
 
-void test(void* opaque, int* done, int* bytes) {
+Result test(void* opaque, int* done, int* bytes) {
   *done = 0;
   auto& request = *static_cast<Connection::Request*>(opaque);
-  if (const auto size = request.connection->test(request)) {
-    *done = 1;
-    if (bytes != nullptr) *bytes = static_cast<int>(*size);
-  }
+  Connection& connection = *request.connection;
+  return connection.failure().guard([&] {
+    if (const auto size = connection.test(request)) {
+      *done = 1;
+      if (bytes != nullptr) *bytes = static_cast<int>(*size);
+    }
+  });
 }
 
 void close_connection(void* connection) { delete static_cast<Connection*>(connection); }
@@ -214,7 +217,7 @@ constexpr Net kTable{.name = "TCP",
                      .isend = entry<isend>,
                      .irecv = entry<irecv>,
                      .iflush = entry<iflush>,
-                     .test = entry<test>,
+                     .test = test,
                      .close_send = entry<close_connection>,
                      .close_recv = entry<close_connection>,
                      .close_listen = entry<close_listen>,
