@@ -10,7 +10,7 @@ import argparse
 import copy
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -149,6 +149,15 @@ class Checks:
         dist.scatter(found := ranks.new_empty(1), parts)
         expect(found.item(), self.rank)
 
+    def check_compression(self) -> None:
+        """A tensor gets the bits that it would get on the CPU, where it is not cut into pieces."""
+        own = self.values(self.rank, LONG) * 37 / 256
+        for to in ("bf16", "int8"):
+            with weir.torch.compress(to):
+                dist.all_reduce(found := own.clone())
+                dist.all_reduce(wanted := own.to("cpu", copy=True))
+            expect(found.cpu(), wanted)
+
     def train(self, wrap: Callable[[nn.Module], nn.Module]) -> None:
         """Compares each step's output with that of a model that trains on all ranks' data."""
         torch.manual_seed(0)
@@ -207,6 +216,21 @@ class Checks:
 
             self.train(hooked)
 
+    def check_error_feedback(self) -> None:
+        """Beside 127, int8 rounds 0.25 to 0. Eight steps must still deliver 2."""
+        gradient = torch.full((3 << 20,), 0.25, device=self.device)
+        gradient[::32] = 127
+        layer = nn.Linear(len(gradient), 1, bias=False).to(self.device)
+        model = DistributedDataParallel(layer)
+        state = weir.torch.HookState(host=str(self.rank), compress="int8", error_feedback=True)
+        model.register_comm_hook(state, weir.torch.allreduce_hook)
+        total = torch.zeros_like(gradient)
+        for _ in range(8):
+            model.zero_grad()
+            model(gradient * self.size * (self.rank == 0)).backward()
+            total += layer.weight.grad[0]
+        expect(total, 8 * gradient)
+
     def check_a_quorum_of_everyone(self) -> None:
         model = DistributedDataParallel(nn.Linear(1, 1, bias=False).to(self.device))
         inner = torch.optim.SGD(model.parameters(), lr=1)
@@ -215,10 +239,12 @@ class Checks:
         optimizer.step()
         expect(model.module.weight.grad.item(), self.size - 1.0)
 
-    def all(self) -> Iterator[tuple[str, Callable[[], None]]]:
-        for name in vars(Checks):
-            if name.startswith("check_"):
-                yield name.removeprefix("check_").replace("_", " "), getattr(self, name)
+
+CHECKS = {
+    name.removeprefix("check_").replace("_", " "): check
+    for name, check in vars(Checks).items()
+    if name.startswith("check_")
+}
 
 
 def expect(found: Any, wanted: Any) -> None:
@@ -239,17 +265,16 @@ def choose_gpu() -> torch.device:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--only", default="", help="the checks whose names have this text")
+    parser.add_argument("--only", nargs="+", choices=CHECKS, default=CHECKS, metavar="CHECK")
     arguments = parser.parse_args()
     device = choose_gpu() if arguments.device == "cuda" else torch.device("cpu")
     dist.init_process_group("weir", timeout=timedelta(minutes=2))
     checks = Checks(device)
-    chosen = [(name, check) for name, check in checks.all() if arguments.only in name]
-    if checks.size < 2 or not chosen:
-        parser.error("it needs at least two ranks and one check")
-    for name, check in chosen:
+    if checks.size < 2:
+        parser.error("it needs at least two ranks")
+    for name in arguments.only:
         started = time.monotonic()
-        check()
+        CHECKS[name](checks)
         dist.barrier()
         if checks.rank == 0:
             print(f"{name}: passed in {time.monotonic() - started:.1f} s", flush=True)

@@ -50,7 +50,10 @@ def settle(future: "Future[T]", error: BaseException | None, finish: Callable[[]
 
 def unwinding() -> BaseException | None:
     """The exception that is ending this rank, if any."""
-    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+    error = sys.exc_info()[1]
+    # Until the program ends, last_value is an old error that a prompt or a notebook has survived.
+    if error is None and not threading.main_thread().is_alive():
+        error = getattr(sys, "last_value", None)
     return None if isinstance(error, SystemExit) and not error.code else error
 
 
@@ -236,7 +239,8 @@ class Driver:
                 if error := failure(lib.weir_comm_set_timeout(self._handle, timeout)):
                     raise error
                 self._timeout = timeout
-            self._warn_if_switches_are_lost()
+            if may_wait():
+                self.warn_if_switches_are_lost()
             try:
                 status = function(self._handle, *arguments, ctypes.byref(request))
             finally:  # Queue the request even after Ctrl-C, since libweir now uses the buffers.
@@ -246,9 +250,9 @@ class Driver:
             if error := failure(status):
                 raise error
 
-    def _warn_if_switches_are_lost(self) -> None:
+    def warn_if_switches_are_lost(self) -> None:
         """Runs before a call starts, on the caller's thread, since a filter may make it raise."""
-        if not self._has_warned and lib.weir_comm_lost_switches(self._handle):
+        if self._read(lib.weir_comm_lost_switches) and not self._has_warned:
             self._has_warned = True
             warnings.warn(
                 f"rank {self.rank} of this Weir job can use none of its switches, and goes on "

@@ -6,6 +6,7 @@ import warnings
 
 import torch
 import torch.distributed as dist
+from device import DEVICE
 from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, without_side
 
 warnings.simplefilter("ignore", FutureWarning)  # The names that both releases have are old.
@@ -26,7 +27,8 @@ def values(dtype, length=LENGTH, rank=RANK):
     if dtype.is_complex:
         return torch.view_as_complex(values(dtype.to_real(), 2 * length, rank).view(-1, 2))
     low, high = (0, 2) if dtype == torch.bool else (-5, 6) if dtype in FLOATS else (-100, 100)
-    return torch.randint(low, high, (length,), generator=generator).to(dtype)
+    drawn = torch.randint(low, high, (length,), generator=generator, device="cpu")
+    return drawn.to(torch.get_default_device(), dtype)
 
 
 class Layout:
@@ -155,7 +157,8 @@ ASIDE = [gather, scatter, all_to_all_single, send_and_recv, batch_isend_irecv]
 def compare(collective, *arguments, is_native=True):
     """Says whether Gloo has the case. Its plain result is the reference for every path of Weir."""
     try:
-        expected = collective(GLOO, Layout(False), *arguments)
+        with torch.device("cpu"):
+            expected = [each.to(DEVICE) for each in collective(GLOO, Layout(False), *arguments)]
     except (RuntimeError, TypeError, ValueError):
         return False
     for is_staged, is_strided in ((False, False), (False, True), (True, True))[
@@ -188,6 +191,8 @@ def check_bitwise_reductions():
 
 def check_moves():
     for collective, dtype in itertools.product(MOVING + ASIDE, DTYPES):
+        if collective is send_and_recv and DEVICE.type == "cuda":
+            continue  # NCCL cannot receive from any rank.
         assert compare(collective, dtype, is_native=collective in MOVING) or dtype != torch.float32
 
 

@@ -6,6 +6,7 @@ import gc
 import itertools
 import os
 import signal
+import sys
 import threading
 from unittest import mock
 
@@ -199,6 +200,19 @@ def check_each_failure_has_its_exception():
         weir.Communicator(0, 2, f"alone{RANK}", timeout=1)
     with raises(weir.TransportError, "verbs"):
         another("job", transport="verbs")
+
+
+def check_an_error_that_a_prompt_has_survived_aborts_nothing():
+    comm = another("prompt")
+    if RANK != 0:
+        COMM.barrier()
+    future = comm.iallreduce(np.ones(1))
+    with mock.patch.object(sys, "last_value", KeyError("a typo"), create=True):
+        if RANK == 0:
+            threading.Timer(0.1, COMM.barrier).start()
+        comm.close()
+    assert future.result() == SIZE
+    COMM.barrier()
 
 
 def check_ctrl_c_interrupts_calls_and_joins():

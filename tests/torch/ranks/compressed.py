@@ -10,6 +10,7 @@ import torch.distributed as dist
 import weir
 import weir.torch
 from checks import raises
+from device import DEVICE, seeded
 from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, backend_of
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
@@ -21,8 +22,7 @@ INT8 = dist.new_group(pg_options=weir.torch.Options(compress="int8"))
 
 def values(length, rank=RANK):
     """Multiples of 1/256, so that a sum is exact in any order, and longer than a bf16 holds."""
-    generator = torch.Generator().manual_seed(rank)
-    return torch.randint(-1000, 1000, [length], generator=generator) / 256
+    return torch.randint(-1000, 1000, [length], generator=seeded(rank)) / 256
 
 
 def rounded(tensor, to):
@@ -70,6 +70,8 @@ def check_a_part_of_a_group_keeps_its_format():
         assert format_used(dist.split_group(INT8, everyone)) == "int8"
         options = weir.torch.Options(compress="bf16")
         assert format_used(dist.split_group(INT8, everyone, pg_options=options)) == "bf16"
+        options = dist.ProcessGroupNCCL.Options()
+        assert format_used(dist.split_group(INT8, everyone, pg_options=options)) == "int8"
 
 
 def check_other_types_and_operations_stay_exact():
@@ -194,11 +196,11 @@ def check_a_scaler_sees_an_overflow_on_every_rank():
             optimizer = weir.torch.QuorumOptimizer(
                 model, optimizer, quorum, overlap=True, compress="int8"
             )
-        scaler, scales = torch.amp.GradScaler("cpu", init_scale=1024), []
+        scaler, scales = torch.amp.GradScaler(DEVICE.type, init_scale=1024), []
         for step in range(5):
             optimizer.zero_grad()
             batch = values(512).view(4, 128)
-            with torch.autocast("cpu", torch.float16):
+            with torch.autocast(DEVICE.type, torch.float16):
                 loss = nn.functional.mse_loss(model(batch).float(), batch)
             scaler.scale(loss * (1e30 if (step, RANK) == (3, 1) else 1)).backward()
             if way == "quorum":

@@ -16,6 +16,8 @@ from torch.utils.data import DataLoader
 
 STEPS, RATE = 3, 0.5
 SIZE = int(os.environ["WORLD_SIZE"])
+ON_CPU = os.environ.get("TEST_DEVICE", "cpu") == "cpu"
+LOCAL_SIZE = int(os.environ["LOCAL_WORLD_SIZE"])
 
 torch.manual_seed(0)
 sizes = {"vocab_size": 16, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 2}
@@ -40,22 +42,23 @@ def alone(model):
 
 def with_trainer(model):
     arguments = transformers.TrainingArguments(
-        sys.argv[1], use_cpu=True, ddp_backend="gloo", max_steps=STEPS, optim="sgd",
+        sys.argv[1], use_cpu=ON_CPU, ddp_backend="gloo" if ON_CPU else "nccl", max_steps=STEPS,
         learning_rate=RATE, lr_scheduler_type="constant", max_grad_norm=0, report_to="none",
-        per_device_train_batch_size=2, save_strategy="no", disable_tqdm=True,
+        per_device_train_batch_size=2, save_strategy="no", optim="sgd", disable_tqdm=True,
     )  # fmt: skip
     transformers.Trainer(model, arguments, train_dataset=DATA).train()
 
 
 def with_accelerate(model):
-    accelerator = accelerate.Accelerator(cpu=True)
+    accelerator = accelerate.Accelerator(cpu=ON_CPU)
     model, optimizer, loader = accelerator.prepare(model, sgd(model), DataLoader(DATA, 2))
     for _ in range(STEPS):
         for batch in loader:
             optimizer.zero_grad()
             accelerator.backward(model(**batch).loss)
             optimizer.step()
-    assert accelerator.gather(torch.tensor([dist.get_rank()])).tolist() == list(range(SIZE))
+    own = torch.tensor([dist.get_rank()], device=accelerator.device)
+    assert accelerator.gather(own).tolist() == list(range(SIZE))
 
 
 def with_lightning(model):
@@ -72,15 +75,16 @@ def with_lightning(model):
             return sgd(self)
 
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    place = {"devices": LOCAL_SIZE, "num_nodes": SIZE // LOCAL_SIZE}
     trainer = lightning.Trainer(
-        accelerator="cpu", devices=SIZE, strategy="ddp", max_epochs=STEPS, **quiet
+        accelerator="cpu" if ON_CPU else "cuda", strategy="ddp", max_epochs=STEPS, **place, **quiet
     )
     trainer.fit(Module(), DataLoader(DATA, 2))
 
 
 def weights_after(train):
     train(model := copy.deepcopy(FIRST))
-    return torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+    return torch.nn.utils.parameters_to_vector(model.parameters()).detach().cpu()
 
 
 expected = weights_after(alone)

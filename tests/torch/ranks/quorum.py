@@ -9,6 +9,7 @@ import torch.distributed as dist
 import weir
 import weir.torch
 from checks import raises
+from device import DEVICE, seeded
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -25,7 +26,7 @@ def make_model():
 
 
 def loss_of(model, step, rank):
-    inputs = torch.randn(4, 20, generator=torch.Generator().manual_seed(100 * step + rank))
+    inputs = torch.randn(4, 20, generator=seeded(100 * step + rank))
     return model(inputs.double()).square().mean()
 
 
@@ -116,7 +117,7 @@ def check_a_scaler_skips_the_same_steps_on_every_rank():
     model = DistributedDataParallel(make_model().float())
     inner = torch.optim.Adam(model.parameters(), lr=0.01, fused=True)
     optimizer = weir.torch.QuorumOptimizer(model, inner, weir.Quorum("all"))
-    scaler = torch.amp.GradScaler("cpu")
+    scaler = torch.amp.GradScaler(DEVICE.type)
     history = []
     for step in range(4):
         optimizer.zero_grad()

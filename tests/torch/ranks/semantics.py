@@ -5,6 +5,7 @@ import itertools
 import os
 import threading
 import time
+import warnings
 import weakref
 from datetime import timedelta
 from unittest import mock
@@ -14,8 +15,10 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import weir
 from checks import await_threads, count_threads, raises
+from device import DEVICE
 from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, without_side
 from torch.nn.parallel import DistributedDataParallel
+from weir import _library
 
 TOTAL = SIZE * (SIZE + 1) // 2
 
@@ -129,6 +132,29 @@ def check_staged_calls_that_share_memory_keep_their_order():
     assert is_all(whole, SIZE * TOTAL)
 
 
+def check_a_callbacks_call_follows_an_earlier_one_on_its_memory():
+    other = dist.new_group()
+    with as_if_on_a_gpu(4096):
+        for group in (other, WEIR):
+            tensor, is_started = mine(100_000), threading.Event()
+
+            def again(_, tensor=tensor, is_started=is_started):
+                assert is_started.wait(100)
+                dist.all_reduce(tensor)
+
+            if RANK != 0:
+                dist.barrier(GLOO)
+            first = dist.all_reduce(mine(1), group=group, async_op=True)
+            if RANK == 0:  # Only here is the callback sure to run on one of Weir's threads.
+                future = first.get_future().then(again)
+                dist.barrier(GLOO)
+            dist.all_reduce(tensor, async_op=True)
+            is_started.set()
+            future.wait() if RANK == 0 else again(None)
+            assert is_all(tensor, SIZE * TOTAL)
+    dist.destroy_process_group(other)
+
+
 @on_both_paths
 def check_odd_tensors():
     with torch.inference_mode():
@@ -181,7 +207,7 @@ def check_functional_collectives():
 
 
 def check_coalescing_blocks():
-    for device in (None, torch.device("cpu")):
+    for device in (None, DEVICE):
         tensors = [mine(200_000), mine(3)]
         with dist._coalescing_manager(device=device, async_ops=True) as block:
             for tensor in tensors:
@@ -314,6 +340,19 @@ def check_a_group_of_one_rank_needs_no_switch():
         group.barrier()
 
 
+def check_the_warning_of_lost_switches_is_the_callers():
+    with mock.patch.dict(os.environ, WEIR_TIMEOUT="100s"):
+        group = dist.new_group()
+    lost = mock.patch.object(_library.lib, "weir_comm_lost_switches", return_value=1)
+    with lost, as_if_on_a_gpu(4096), warnings.catch_warnings():
+        warnings.simplefilter("error", weir.SwitchWarning)
+        with raises(weir.SwitchWarning):
+            dist.all_reduce(mine(1), group=group, async_op=True)
+        work = dist.all_reduce(tensor := mine(1), group=group, async_op=True)
+    assert work.wait() and is_all(tensor, TOTAL) and work.timeout == timedelta(seconds=100)
+    dist.destroy_process_group(group)
+
+
 def check_bad_calls_change_nothing():
     with raises(weir.ArgumentError, f"ratio 1:{SIZE}", "4 and 5"):
         dist.all_gather_into_tensor(torch.zeros(5), mine(4))
@@ -336,4 +375,14 @@ def check_ranks_that_disagree():
     group = dist.new_group()
     with as_if_on_a_gpu(4096), raises(weir.Error, "2048", "3072"):
         dist.all_reduce(mine(3072 if RANK == 1 else 2048), group=group)
+    dist.destroy_process_group(group)
+
+    group, tensor = dist.new_group(), mine(2048).cpu()
+    path, words = (
+        (as_if_on_a_gpu(4096), ["GPU on every rank"])
+        if RANK == 0
+        else (contextlib.nullcontext(), [])
+    )
+    with path, raises(weir.MismatchError, *words):
+        dist.all_reduce(tensor, group=group)
     dist.destroy_process_group(group)

@@ -1,7 +1,10 @@
 """The calls that go straight from rank to rank."""
 
+import contextlib
+import ctypes
 import os
 import socket
+import threading
 import time
 import weakref
 from datetime import timedelta
@@ -11,15 +14,23 @@ import torch
 import torch.distributed as dist
 import weir
 from checks import raises
-from groups import GLOO, RANK, SIZE, backend_of
+from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, backend_of
 from torch.distributed import batch_isend_irecv, monitored_barrier
+from weir.torch import _nccl, _stock
 
 NEXT, PREVIOUS = (RANK + 1) % SIZE, (RANK - 1) % SIZE
 LARGE = 5 << 20  # Elements: more than the sockets hold.
+GPU = torch.device("cuda", 5)
 
 
 def poller_of(group):
     return backend_of(group)._own.side.links._poller
+
+
+@contextlib.contextmanager
+def as_if_with_nccl():
+    with mock.patch.object(dist, "is_nccl_available"), mock.patch("torch.cuda.is_available"):
+        yield
 
 
 def check_only_the_ranks_that_talk_connect():
@@ -92,7 +103,8 @@ def check_uneven_all_to_all_and_sparse_sums():
     for group in (None, GLOO):
         dist.all_to_all_single(found := torch.zeros(sum(theirs), 2), own, theirs, mine, group)
         dense = torch.eye(SIZE, 4) * torch.arange(SIZE).lt(RANK).unsqueeze(1)  # Empty on rank 0.
-        dist.all_reduce(sparse := dense.to_sparse(1), group=group)
+        with torch.device("meta" if group is None else "cpu"):  # Weir's own must not follow it.
+            dist.all_reduce(sparse := dense.to_sparse(1), group=group)
         results.append((found, sparse.to_dense()))
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
@@ -118,7 +130,7 @@ def check_a_monitored_barrier_waits_for_rank_0_and_tells_all_who_is_absent():
 class LikeNccl:
     """Gloo, which like NCCL connects all of its ranks at once and reads a batch only at its end."""
 
-    def __init__(self, store, rank, size, timeout, _options):
+    def __init__(self, store, rank, size, timeout, _gpu, _options):
         self.gloo, self.batch = dist.ProcessGroupGloo(store, rank, size, timeout), []
 
     def send(self, tensors, *arguments):
@@ -128,32 +140,105 @@ class LikeNccl:
         self.batch.append((self.gloo.recv, weakref.ref(tensors[0]), arguments))
 
     def _end_coalescing(self):
-        works = [call([tensor()], *arguments) for call, tensor, arguments in self.batch]
+        """What it receives appears only in a wait."""
+        batch, self.batch = self.batch, []
+        copies = [(tensor(), tensor().clone()) for _, tensor, _ in batch]
+        works = [
+            call([copy], *rest) for (call, _, rest), (_, copy) in zip(batch, copies, strict=True)
+        ]
         assert all(work.wait() for work in works)
-        return mock.Mock()
+
+        def wait(_):
+            while copies:
+                torch.Tensor.copy_(*copies.pop())
+
+        return mock.Mock(wait=wait, is_completed=lambda: not copies)
 
     _start_coalescing = _set_default_timeout = shutdown = lambda *_: None
 
 
-def check_batches_on_a_host_with_nccl():
-    """The last rank has no part in them."""
+@contextlib.contextmanager
+def backend_with_nccl():
     group = dist.new_group()
+    with as_if_with_nccl(), mock.patch.object(_stock, "create_nccl", LikeNccl):
+        yield backend_of(group)
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def check_transfers_on_a_host_with_nccl():
+    """The last rank has no part in them."""
     table, found = torch.arange(6.0).view(3, 2) + RANK, torch.zeros(3, 2)
-    has_nccl = {"is_nccl_available": lambda: True}
-    with mock.patch.multiple(dist, **has_nccl), mock.patch("torch.cuda.is_available"):
+    with backend_with_nccl() as backend:
         if RANK < 2:
             ops = [dist.P2POp(dist.isend, table, 1 - RANK), dist.P2POp(dist.irecv, found, 1 - RANK)]
             assert [work.wait() for work in batch_isend_irecv(ops)] == [True, True]
-            nccl = backend_of(group)._own.nccl
-            nccl.start_batch()
+            single = torch.tensor(RANK)
+            assert backend._transfer_on_nccl(("send", "recv")[RANK], single, 1 - RANK, 0).wait()
+            assert single == 0
+            backend.start_coalescing()
             for column in range(2):
-                nccl.call("send", 60, [table[:, column]], 1 - RANK, column)
-                nccl.call("recv", 60, [found.zero_()[:, column]], 1 - RANK, column)
-            with mock.patch("weir.torch._stock.create_nccl", LikeNccl):
-                assert len(nccl.end_batch(60)) == 1
+                backend._transfer_on_nccl("send", table[:, column], 1 - RANK, column)
+                backend._transfer_on_nccl("recv", found.zero_()[:, column], 1 - RANK, column)
+            batch = backend.end_coalescing()
+            assert not batch.is_completed() and not found.any()  # No stream has had to wait.
+            assert len(batch.get_future().wait()) == 2
             assert torch.equal(found, table + 1 - 2 * RANK)
-    dist.barrier()
-    dist.destroy_process_group(group)
+
+
+def check_a_sum_follows_a_call_on_nccl_that_writes_its_input():
+    with backend_with_nccl() as backend, as_if_on_a_gpu(1024):
+        tensor = torch.full([3], float(RANK == 0))
+        if RANK < 2:
+            backend._transfer_on_nccl(("send", "recv")[RANK], tensor, 1 - RANK, 0)
+        backend.allreduce(tensor).wait()
+        assert tensor.tolist() == [2, 2, 2]
+
+
+def check_a_batch_on_a_group_with_no_backend_is_left_to_pytorch():
+    class Own(dist.ProcessGroup):
+        def send(self, *_):
+            return "sent"
+
+    if not IS_NEW:  # Later releases ask for the backend themselves.
+        send = dist.P2POp(dist.isend, torch.ones(1), NEXT)
+        send.group = Own(RANK, SIZE)
+        assert batch_isend_irecv([send]) == ["sent"]
+
+
+def check_nccl_itself_takes_the_tensors_gpu_and_waits_for_a_call():
+    """With no GPU, NCCL's backend raises an error if it connects or guesses a GPU."""
+    if not IS_NEW:
+        return
+    options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
+    options.lazy_init = True
+    with as_if_with_nccl():
+        side = _nccl.NcclSide(dist.HashStore(), 0, 2, options)
+        nccl = side._backend((0, 1), GPU, 60)
+        fallback = _stock.create_stock_group(
+            dist.HashStore(), 0, 1, timedelta(minutes=1), "127.0.0.1", GPU, options
+        )
+    for each in (nccl, fallback):  # Its destructor needs a GPU too.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+    assert side._backend((0, 1), GPU, 7).options._timeout == timedelta(seconds=7)
+    assert fallback._get_backend(GPU).options.is_high_priority_stream
+    assert nccl.bound_device_id == fallback._get_backend(GPU).bound_device_id == GPU
+    dist.barrier(fallback)
+
+
+def check_a_barrier_on_a_gpu_follows_its_stream_and_is_refused_in_a_graph():
+    options, has_passed = dist.BarrierOptions(), threading.Event()
+    options.device = GPU
+    capturing = "torch.cuda.is_current_stream_capturing"
+    with mock.patch(capturing), raises(weir.ArgumentError, "CUDA graph"):
+        backend_of(WEIR).barrier(options)
+    with mock.patch(capturing, lambda: False), mock.patch("torch.cuda.current_stream") as stream:
+        stream().record_event().synchronize = has_passed.wait
+        work = backend_of(WEIR).barrier(options)
+    with raises(weir.TimeoutError):
+        work.wait(timedelta(seconds=0.1))
+    has_passed.set()
+    assert work.wait()
 
 
 def check_wrong_calls():

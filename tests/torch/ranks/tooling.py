@@ -10,6 +10,7 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import weir.torch
 from checks import await_condition, raises
+from device import DEVICE  # noqa: F401
 from groups import GLOO, IS_NEW, RANK, SIZE, WEIR
 from torch.nn.parallel import DistributedDataParallel
 

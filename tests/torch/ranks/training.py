@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 import weir.torch
 from checks import raises
+from device import DEVICE, seeded
 from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, backend_of, without_side
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
@@ -32,7 +33,7 @@ class Network(nn.Module):
 
 
 def batches(count=5):
-    generator = torch.Generator().manual_seed(RANK)
+    generator = seeded(RANK)
     return [torch.randn(16, 8, generator=generator) for _ in range(count)]
 
 
@@ -117,11 +118,11 @@ def check_uneven_inputs():
 def check_an_overflow_on_one_rank_skips_the_step_on_all():
     model = ddp(WEIR)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
-    scaler = torch.amp.GradScaler("cpu", init_scale=1024)
+    scaler = torch.amp.GradScaler(DEVICE.type, init_scale=1024)
     scales = []
     for step, batch in enumerate(batches(3)):
         optimizer.zero_grad()
-        with torch.autocast("cpu", torch.float16):
+        with torch.autocast(DEVICE.type, torch.float16):
             loss = nn.functional.mse_loss(model(batch).float(), batch)
         scaler.scale(loss * (1e30 if (step, RANK) == (1, 1) else 1)).backward()
         scaler.step(optimizer)
@@ -135,13 +136,13 @@ def check_an_overflow_on_one_rank_skips_the_step_on_all():
 def check_fsdp():
     with without_side(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = train(FullyShardedDataParallel(Network(), device_id=torch.device("cpu")))
+        found = train(FullyShardedDataParallel(Network(), device_id=DEVICE))
     torch.testing.assert_close(found, train(ddp(GLOO)), rtol=1e-5, atol=0)
 
 
 def check_fsdp2():
-    flat = DeviceMesh.from_group(WEIR, "cpu")
-    hybrid = init_device_mesh("cpu", (2, SIZE // 2), mesh_dim_names=("replicate", "shard"))
+    flat = DeviceMesh.from_group(WEIR, DEVICE.type)
+    hybrid = init_device_mesh(DEVICE.type, (2, SIZE // 2), mesh_dim_names=("replicate", "shard"))
     assert hybrid.get_group("shard").name() == "weir"
     for mesh in (flat, hybrid):
         model = Network()

@@ -17,7 +17,7 @@ from weir.torch._compress import Options
 from weir.torch._membership import Membership
 from weir.torch._reconfigure import Handles
 from weir.torch._rendezvous import Rendezvous, effective_timeout
-from weir.torch._stock import DEVICES, has_nccl
+from weir.torch._stock import DEVICES, has_nccl, is_for_nccl
 from weir.torch._tracker import Tracker
 from weir.torch._work import Record, Work
 
@@ -89,6 +89,8 @@ class Controls(Collectives):
     def _options_for_part(self, given: Any) -> Any:
         """PyTorch passes a copy of the group's own options where the caller has given none."""
         given = getattr(splitting, "options", None) or given
+        if is_for_nccl(given):
+            return Options(compress=self._own.options.compress, nccl=given)
         is_own = given is None or given.backend in ("weir", "gloo")
         return self._own.options if is_own and not isinstance(given, Options) else given
 

@@ -90,6 +90,18 @@ def is_dense(tensor: torch.Tensor) -> bool:
     return bool(tensor.layout == torch.strided and (tensor.is_cpu or tensor.is_cuda))
 
 
+def is_captured(device: torch.device) -> bool:
+    return bool(device.type == "cuda" and torch.cuda.is_current_stream_capturing())
+
+
+def check_not_captured(device: torch.device) -> None:
+    if is_captured(device):
+        raise ArgumentError(
+            "a CUDA graph cannot capture this collective, which passes through the host; "
+            "make the call outside the graph"
+        )
+
+
 @dataclass
 class Call:
     """One libweir call, on contiguous tensors of one type. An unused source or target is None."""
@@ -212,6 +224,7 @@ def _check(
                 f"{collective} takes strided tensors on the CPU or CUDA, "
                 f"not {tensor.layout} on {tensor.device}"
             )
+    check_not_captured(first.device)
     for other in others:
         if other.dtype != first.dtype or other.device != first.device:
             raise ArgumentError(

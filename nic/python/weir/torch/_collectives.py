@@ -10,16 +10,25 @@ import torch
 import torch.distributed as dist
 
 from weir._errors import ArgumentError, MismatchError
-from weir.torch._call import Call, Reduction, find_reduction, is_dense, make_call
+from weir.torch._call import (
+    Call,
+    Reduction,
+    check_not_captured,
+    find_reduction,
+    is_dense,
+    make_call,
+)
 from weir.torch._compiler import never_compiled
 from weir.torch._compress import format_of_block
 from weir.torch._membership import Membership
+from weir.torch._nccl import NcclCall
 from weir.torch._side import Parts, Transfer
 from weir.torch._tracker import Tracker
-from weir.torch._work import Batch, Work, all_of
+from weir.torch._work import Batch, Record, Work, all_of
 
 Tensors = list[torch.Tensor]
 
+_OP_TYPES = torch._C._distributed_c10d.OpType
 # From this size on, each tensor of a list has a call of its own, which saves copying them into one.
 _LARGE_BYTES = 1 << 20
 _DESCRIPTION_BYTES = 512
@@ -99,6 +108,7 @@ class Collectives:
             return self._allreduce("ALLREDUCE", [tensor], opts)
         if opts.reduceOp != dist.ReduceOp.SUM or tensor.sparse_dim() == 0:
             raise ArgumentError("a sparse allreduce is a SUM of tensors with a sparse dimension")
+        check_not_captured(tensor.device)
         timeout, side = self._tracker.timeout_for(opts), self._own.side
         start = lambda: side.sum_sparse(tensor, timeout)  # noqa: E731
         return self._run("_ALLREDUCE_SPARSE", [tensor], [tensor], timeout, start)
@@ -206,11 +216,18 @@ class Collectives:
         return self.reduce_scatter_single_coalesced([output], [input], opts)
 
     def barrier(self, opts: Any = None) -> dist.Work:
-        """As with Gloo, the collectives before it have ended when it does."""
+        """As with Gloo, the collectives before it have ended when it does.
+
+        As with NCCL, so has the work on the current stream of a GPU that it names.
+        """
         own, timeout = self._own, self._tracker.timeout_for(opts)
+        device, await_stream = getattr(opts, "device", None), None
+        if device is not None and device.type == "cuda":
+            check_not_captured(device)
+            await_stream = torch.cuda.current_stream(device).record_event().synchronize
 
         def start() -> "Future[Any]":
-            barrier = own.engine.submit(Call("barrier", timeout=timeout))
+            barrier = own.engine.submit(Call("barrier", timeout=timeout), await_stream)
             return all_of([barrier, *own.side.unfinished.copy()])
 
         return self._run("BARRIER", [], [], timeout, start)
@@ -287,13 +304,13 @@ class Collectives:
     def send(self, tensors: Any, dstRank: int, tag: int = 0) -> dist.Work:
         tensor = self._check_transfer("send", tensors, dstRank, tag)
         if tensor.is_cuda:
-            return self._on_nccl("send", [tensor], dstRank, tag)
+            return self._transfer_on_nccl("send", tensor, dstRank, tag)
         return self._transfer("SEND", tensor, lambda: self._own.side.send(tensor, dstRank, tag))
 
     def recv(self, tensors: Any, srcRank: int, tag: int = 0) -> dist.Work:
         tensor = self._check_transfer("recv", tensors, srcRank, tag)
         if tensor.is_cuda:
-            return self._on_nccl("recv", [tensor], srcRank, tag)
+            return self._transfer_on_nccl("recv", tensor, srcRank, tag)
         return self._transfer("RECV", tensor, lambda: self._own.side.receive(tensor, srcRank, tag))
 
     def recv_anysource(self, tensors: Any, tag: int = 0) -> dist.Work:
@@ -318,8 +335,9 @@ class Collectives:
     def end_coalescing(self) -> dist.Work:
         works, self._batch = self._batch or [], None
         own, timeout = self._membership, self._tracker.timeout_for(None)
-        of_nccl = [] if own is None else own.nccl.end_batch(timeout)
-        return of_nccl[0] if len(of_nccl) == 1 and not works else Batch(works, of_nccl, timeout)
+        if own is not None and (calls := own.nccl.end_batch(timeout)):
+            works.append(self._work_of("COALESCED", calls, timeout))
+        return Batch(works, timeout)
 
     def _check_count(self, collective: str, parts: Tensors) -> None:
         if len(parts) != self._own.size:
@@ -371,8 +389,8 @@ class Collectives:
         reduction: Reduction | None = None,
         root: int | None = None,
     ) -> Call:
-        self._tracker.hazards.wait(inputs, outputs)
         own = self._own
+        self._tracker.hazards.wait(inputs, outputs, own.engine.await_call)
         compress = format_of_block() or own.engine.compress
         return make_call(collective, inputs, outputs, own.size, reduction, root, compress)
 
@@ -416,11 +434,31 @@ class Collectives:
         interrupt = self._own.abort_if_unwinding
         return self._batched(Work(done, [tensor], record, posted[0].start_timeout, interrupt))
 
-    def _on_nccl(self, method: str, *arguments: Any) -> dist.Work:
-        self._tracker.hazards.wait([], _tensors_in(list(arguments)))
-        work = self._own.nccl.call(method, self._tracker.timeout_for(arguments[-1]), *arguments)
+    def _on_nccl(self, method: str, outputs: Any, inputs: Any, *others: Any) -> dist.Work:
+        """The last argument is the options."""
+        own, timeout = self._own, self._tracker.timeout_for(others[-1])
+        self._tracker.hazards.wait(_tensors_in(inputs), _tensors_in(outputs), own.engine.await_call)
+        call = own.nccl.collective(method, timeout, outputs, inputs, *others)
         self._tracker.sequence += 1
-        return work
+        return self._batched(self._work_of(method.upper(), [call], timeout))
+
+    def _transfer_on_nccl(
+        self, method: str, tensor: torch.Tensor, peer: int, tag: int
+    ) -> dist.Work:
+        """As with NCCL, one in a batch has no work of its own."""
+        own, timeout = self._own, self._tracker.timeout_for(None)
+        inputs, outputs = ([tensor], []) if method == "send" else ([], [tensor])
+        self._tracker.hazards.wait(inputs, outputs, own.engine.await_call)
+        calls = own.nccl.transfer(method, timeout, tensor, peer, tag)
+        self._tracker.sequence += 1
+        return self._work_of(method.upper(), calls, timeout) if calls else None
+
+    def _work_of(self, kind: str, calls: list[NcclCall], timeout: float) -> Work:
+        for call in calls:
+            self._tracker.hazards.add_nccl(call)
+        outputs = [tensor for call in calls for tensor in call.outputs]
+        record = Record(getattr(_OP_TYPES, kind), self._tracker.sequence, timeout)
+        return Work(all_of([]), outputs, record, on_nccl=calls)
 
     def _run(
         self,
@@ -432,8 +470,12 @@ class Collectives:
     ) -> dist.Work:
         if self._compares_calls:
             self._compare(kind, inputs if kind in _SYMMETRIC else [], timeout)
-        done, record = self._tracker.track(kind, inputs, timeout, start)
-        self._tracker.hazards.add(done, inputs, outputs)
+
+        def start_and_note() -> "Future[Any]":
+            self._tracker.hazards.add(call := start(), inputs, outputs)
+            return call
+
+        done, record = self._tracker.track(kind, inputs, timeout, start_and_note)
         self._tracker.unfinished.add(done)
         done.add_done_callback(self._tracker.unfinished.discard)
         interrupt = self._own.abort_if_unwinding

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +30,15 @@ class Options(dist.ProcessGroupGloo._Options):
             raise ArgumentError(f"nccl must be a ProcessGroupNCCL.Options, not {type(nccl)}")
         self.compress = compress
         self.nccl = nccl
+
+
+def own_options(given: Any) -> Options:
+    if isinstance(given, Options):
+        return given
+    if given is None or is_for_nccl(given):
+        return Options(nccl=given)
+    warnings.warn(f"Weir has no use for a group's {type(given).__qualname__}", RuntimeWarning, 1)
+    return Options()
 
 
 @contextlib.contextmanager

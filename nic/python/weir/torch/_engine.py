@@ -2,11 +2,11 @@
 
 import functools
 import threading
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from typing import Any
 
 import torch
-import torch.distributed as dist
 
 from weir._driver import Driver, running_future, settle
 from weir._serial import Serial
@@ -29,22 +29,27 @@ class Engine:
         self._feeder = Serial()
         self._unstarted = 0
 
-    def submit(self, call: Call, after: dist.Work | None = None) -> "Future[None]":
-        """`after` is another backend's work that produces the call's input."""
-        self.driver.check_usable()
+    def submit(self, call: Call, await_input: Callable[[], object] | None = None) -> "Future[None]":
+        """The feeder calls `await_input` first, on the stream from which it copies."""
+        self.driver.warn_if_switches_are_lost()
         future = running_future()
         with self._lock:
             stage = self._stage_for(call.tensor)
-            is_ready = stage is None and after is None
+            is_ready = stage is None and await_input is None
             if is_ready and self._unstarted == 0 and not self.driver.is_full:
                 # The callback holds the call, and so keeps its tensors alive.
                 call.start(self.driver, lambda error: settle(future, error, call.finish))
             else:
                 ready = None if stage is None else stage.mark()
                 self._unstarted += 1
-                self._feeder.put(functools.partial(self._feed, call, after, stage, ready, future))
+                feed = functools.partial(self._feed, call, await_input, stage, ready, future)
+                self._feeder.put(feed)
         self.driver.finish_if_nested(future)
         return future
+
+    def await_call(self, done: "Future[Any]") -> None:
+        self.driver.finish_if_nested(done)
+        wait([done])
 
     @property
     def has_calls(self) -> bool:
@@ -83,7 +88,7 @@ class Engine:
     def _feed(
         self,
         call: Call,
-        after: dist.Work | None,
+        await_input: Callable[[], object] | None,
         stage: Stage | None,
         ready: Any,
         future: "Future[None]",
@@ -97,8 +102,8 @@ class Engine:
                 self.driver.abort(str(error))
 
         def prepare() -> None:
-            if after is not None:
-                after.wait()
+            if await_input is not None:
+                await_input()
 
         def finish() -> None:
             if stage is not None:

@@ -54,6 +54,13 @@ class _Registered(dist.ProcessGroupGloo):
     def supports_coalescing(self) -> bool:
         return has_nccl()
 
+    @property
+    def options(self) -> None:
+        """split_group would copy them, which Gloo's do not allow."""
+
+    def perform_nocolor_split(self, device: torch.device) -> None:
+        """PyTorch calls this on ranks outside a new group, which Weir does not need."""
+
     def _set_default_timeout(self, timeout: timedelta) -> None:
         self._group.set_timeout(timeout)
 

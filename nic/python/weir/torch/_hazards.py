@@ -1,16 +1,19 @@
 """Orders a device's calls that share memory, as NCCL's one stream for a group does.
 
-libweir orders calls by their buffers, but of a device's tensors it sees only copies.
+libweir orders calls by their buffers, but of a device's tensors it sees only copies. Nor does it
+see the calls that go to NCCL.
 """
 
-from collections.abc import Sequence
-from concurrent.futures import Future, wait
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 import torch
 
-from weir._serial import may_wait
 from weir.torch import _engine
+from weir.torch._call import is_captured
+from weir.torch._nccl import NcclCall
 
 Tensors = Sequence[torch.Tensor]
 
@@ -30,25 +33,51 @@ def _overlap(these: list[range], those: list[range]) -> bool:
     return any(a.start < b.stop and b.start < a.stop for a in these for b in those)
 
 
+class _Use(NamedTuple):
+    reads: list[range]
+    writes: list[range]
+
+    @classmethod
+    def of(cls, inputs: Tensors, outputs: Tensors) -> "_Use":
+        return cls(_spans(inputs), _spans(outputs))
+
+    def conflicts_with(self, other: "_Use") -> bool:
+        return _overlap(self.reads + self.writes, other.writes) or _overlap(
+            self.writes, other.reads
+        )
+
+
 class Hazards:
     def __init__(self) -> None:
-        self._in_flight: dict[Future[Any], tuple[list[range], list[range]]] = {}
+        self._in_flight: dict[Future[Any], _Use] = {}
+        self._on_nccl: dict[object, tuple[NcclCall, _Use]] = {}
 
     def add(self, done: "Future[Any]", inputs: Tensors, outputs: Tensors) -> None:
-        reads, writes = _spans(inputs), _spans(outputs)
-        if reads or writes:
-            self._in_flight[done] = reads, writes
+        use = _Use.of(inputs, outputs)
+        if use.reads or use.writes:
+            self._in_flight[done] = use
             done.add_done_callback(self._in_flight.pop)
 
-    def wait(self, inputs: Tensors, outputs: Tensors) -> None:
-        """Returns once no call in flight writes these tensors, or reads the outputs."""
-        if not self._in_flight or not may_wait():  # A callback would hold those calls up.
+    def add_nccl(self, call: NcclCall) -> None:
+        # A graph's calls run only in its replays.
+        if not is_captured((call.inputs + call.outputs)[0].device):
+            self._on_nccl[key := object()] = call, _Use.of(call.inputs, call.outputs)
+            call.release = functools.partial(self._on_nccl.pop, key, None)
+
+    def wait(
+        self, inputs: Tensors, outputs: Tensors, await_call: "Callable[[Future[Any]], None]"
+    ) -> None:
+        """Orders the caller after the calls that write these tensors, or read the outputs."""
+        if not (self._in_flight or self._on_nccl):
             return
-        reads, writes = _spans(inputs), _spans(outputs)
-        wait(
-            [
-                done
-                for done, (read, written) in self._in_flight.copy().items()
-                if _overlap(reads + writes, written) or _overlap(writes, read)
-            ]
-        )
+        use = _Use.of(inputs, outputs)
+        if not (use.reads or use.writes) or is_captured([*inputs, *outputs][0].device):
+            return
+        for done, other in self._in_flight.copy().items():
+            if use.conflicts_with(other):
+                await_call(done)
+        for call, other in list(self._on_nccl.values()):
+            if use.conflicts_with(other):
+                call.wait()
+            if call.is_completed():
+                call.release()

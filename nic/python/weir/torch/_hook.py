@@ -15,11 +15,11 @@ from weir import _errors as errors
 from weir._compress import Format
 from weir._library import FORMATS, check_choice
 from weir.torch._address import this_machine
-from weir.torch._call import find_reduction, is_dense, make_call
+from weir.torch._call import check_not_captured, find_reduction, is_dense, make_call
 from weir.torch._engine import Engine
 from weir.torch._feedback import Residuals
 from weir.torch._rendezvous import FellBackError, Rendezvous
-from weir.torch._stock import create_stock_group
+from weir.torch._stock import StockBackends
 from weir.torch._work import torch_future
 
 _SUM = dist.ReduceOp(dist.ReduceOp.SUM)
@@ -81,7 +81,7 @@ class HookState:
         self._pending: list[_Bucket] = []
         self._residuals = Residuals() if error_feedback else None
         self._engine: Engine | None = None
-        self._local_group: dist.ProcessGroup | None = None
+        self._local: StockBackends | None = None
         self._report = bytearray(_REPORT_BYTES)  # The leader's error, if it has one.
         self._report_tensor = torch.frombuffer(self._report, dtype=torch.uint8)
         self._has_fallen_back = False
@@ -104,9 +104,7 @@ class HookState:
         if len(local) > 1:
             store = dist.PrefixStore(f"host/{local[0]}", rendezvous.store)
             address = rendezvous.own_address()
-            self._local_group = create_stock_group(
-                store, local.index(rank), len(local), timeout, address
-            )
+            self._local = StockBackends(store, local.index(rank), len(local), timeout, address)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy joins a job of its own, on the default group, when it is first used."""
@@ -144,11 +142,12 @@ class HookState:
     def _start(
         self, gradients: torch.Tensor, parameters: list[torch.Tensor]
     ) -> torch.futures.Future:
+        check_not_captured(gradients.device)
         gradients.div_(self._group.size())  # Divide first, as DDP does, to avoid overflow.
         bucket = _Bucket(gradients, torch_future([gradients]))
         summed = [torch.view_as_real(gradients) if gradients.is_complex() else gradients]
-        if self._local_group is not None:
-            bucket.intra_node = self._local_group.reduce(summed, dist.ReduceOptions())
+        if self._local is not None:
+            bucket.intra_node = self._local.of(gradients).reduce(summed, dist.ReduceOptions())
         if self._engine is not None:
             reduction = find_reduction(summed[0].dtype, _SUM)
             hosts = self._engine.driver.size
@@ -156,8 +155,9 @@ class HookState:
             call = make_call("allreduce", summed, summed, hosts, reduction, compress=compress)
             if self._residuals is not None and call.compress != "off":
                 call.residual = self._residuals.of(parameters, call.length)
+            await_input = None if bucket.intra_node is None else bucket.intra_node.wait
             try:
-                bucket.inter_node = self._engine.submit(call, after=bucket.intra_node)
+                bucket.inter_node = self._engine.submit(call, await_input)
             except errors.Error as error:  # _share() raises it, on all of the host's ranks.
                 bucket.inter_node = Future()
                 bucket.inter_node.set_exception(error)
@@ -180,10 +180,10 @@ class HookState:
                 failure = failure or bucket.inter_node.exception()
             elif bucket.intra_node is not None:
                 bucket.intra_node.wait()
-            if self._local_group is not None:
-                shares.append(self._local_group.broadcast(bucket.gradients, 0))
-        if self._local_group is not None:
-            failure = self._share_failure(self._local_group, failure)
+            if self._local is not None:
+                shares.append(self._local.of(bucket.gradients).broadcast(bucket.gradients, 0))
+        if self._local is not None:
+            failure = self._share_failure(self._local, failure)
         for share in shares:
             share.wait()
         if failure is not None:
@@ -200,11 +200,11 @@ class HookState:
             self._residuals.clear()
 
     def _share_failure(
-        self, local_group: dist.ProcessGroup, failure: BaseException | None
+        self, local: StockBackends, failure: BaseException | None
     ) -> BaseException | None:
         text = "" if failure is None else f"{type(failure).__name__} {failure}"
         self._report[:] = text.encode()[:_REPORT_BYTES].ljust(_REPORT_BYTES)
-        local_group.broadcast(self._report_tensor, 0).wait()
+        local.of(self._report_tensor).broadcast(self._report_tensor, 0).wait()
         kind, _, message = self._report.decode(errors="replace").rstrip().partition(" ")
         if failure is None and kind:
             failure = getattr(errors, kind, errors.Error)(message)

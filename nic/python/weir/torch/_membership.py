@@ -1,7 +1,6 @@
 """What a rank holds for one set of ranks. Reconfiguring a group replaces it."""
 
 import socket
-import warnings
 import weakref
 from typing import Any
 
@@ -9,14 +8,13 @@ from weir._driver import unwinding
 from weir._errors import ArgumentError
 from weir._serial import Serial, pool
 from weir.torch._alone import LoneEngine
-from weir.torch._compress import Options
+from weir.torch._compress import own_options
 from weir.torch._engine import Engine
 from weir.torch._links import Links
 from weir.torch._nccl import NcclSide
 from weir.torch._poller import Address
 from weir.torch._rendezvous import Rendezvous
 from weir.torch._side import Side
-from weir.torch._stock import is_for_nccl
 
 
 class Membership:
@@ -30,7 +28,7 @@ class Membership:
         options: Any = None,
         may_fall_back: bool = False,
     ) -> None:
-        self.options = _own_options(options)
+        self.options = own_options(options)
         self.store, self.rank, self.size = rendezvous.store, rendezvous.rank, rendezvous.size
         self.engine: Engine | LoneEngine = LoneEngine()
         listener, address = _listen(rendezvous)
@@ -81,15 +79,6 @@ class Membership:
         background = Serial()
         background.put(self.engine.close)
         background.put(pool().remove_user)
-
-
-def _own_options(given: Any) -> Options:
-    if isinstance(given, Options):
-        return given
-    if given is None or is_for_nccl(given):
-        return Options(nccl=given)
-    warnings.warn(f"Weir has no use for a group's {type(given).__qualname__}", RuntimeWarning, 1)
-    return Options()
 
 
 def _listen(rendezvous: Rendezvous) -> tuple[socket.socket | None, Address]:

@@ -1,5 +1,6 @@
 """The calls that no aggregator can make, for CUDA tensors. NCCL starts with the first of them."""
 
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -9,8 +10,6 @@ import torch.distributed as dist
 from weir._errors import TransportError
 from weir.torch import _stock
 
-Copies = list[tuple[torch.Tensor, torch.Tensor]]
-
 
 class _Queued(NamedTuple):
     method: str
@@ -18,8 +17,66 @@ class _Queued(NamedTuple):
     tag: int
 
 
+class NcclCall:
+    """As with NCCL's own works, a wait holds up the current stream and not the host."""
+
+    def __init__(self) -> None:
+        self.inputs: list[torch.Tensor] = []
+        self.outputs: list[torch.Tensor] = []
+        self.work: dist.Work | None = None  # None if NCCL has used the caller's stream.
+        self.release: Callable[[], object] = lambda: None  # Later calls need not follow it now.
+        self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._copied: Any = None  # An event.
+
+    def take(self, value: Any, is_output: bool) -> Any:
+        """Returns the argument with contiguous tensors. NCCL refuses others, or misreads them."""
+        if isinstance(value, list):
+            return [self.take(each, is_output) for each in value]
+        if not isinstance(value, torch.Tensor):
+            return value
+        (self.outputs if is_output else self.inputs).append(value)
+        if value.is_contiguous():
+            return value
+        copy = value.detach().contiguous()
+        if is_output:
+            self._copies.append((value.data, copy))
+        return copy
+
+    def started(self, work: dist.Work | None) -> "NcclCall":
+        self.work = work
+        if work is None:
+            self.wait()
+        return self
+
+    def wait(self, timeout: timedelta | None = None) -> None:
+        if self.work is not None:
+            self.work.wait(timeout or timedelta(0))
+        if self._copies:
+            self._copy_back()
+        elif self._copied is not None:
+            self._copied.wait(torch.cuda.current_stream(self.outputs[0].device))
+
+    def is_completed(self) -> bool:
+        if self.work is not None and not self.work.is_completed():
+            return False
+        if self._copies:
+            self.wait()
+        return True
+
+    def _copy_back(self) -> None:
+        copies, self._copies = self._copies, []
+        with torch.inference_mode():
+            for tensor, copy in copies:
+                tensor.copy_(copy)
+        if self.outputs[0].is_cuda:
+            stream = torch.cuda.current_stream(self.outputs[0].device)
+            self._copied = stream.record_event()
+            for _, copy in copies:
+                copy.record_stream(stream)
+
+
 class NcclSide:
-    """A batch runs on a communicator for each pair of ranks.
+    """Sends and receives run as batches, on a communicator for each pair of ranks.
 
     One for the whole group would need every rank to start it, and the collectives that do so on
     NCCL go to Weir.
@@ -27,45 +84,32 @@ class NcclSide:
 
     def __init__(self, store: dist.Store, rank: int, size: int, options: Any) -> None:
         self._store, self._rank, self._size = store, rank, size
-        self.options = options
+        self._options = options
         self._backends: dict[tuple[int, ...], Any] = {}  # By their ranks; () is the whole group.
         self._batch: dict[int, list[_Queued]] | None = None  # By peer.
-        self._others_in_batch: list[dist.Work] = []
 
-    def call(self, method: str, timeout: float, *arguments: Any) -> dist.Work | None:
-        """Every method except send writes to its first argument."""
-        if self._batch is not None and method in ("send", "recv"):
-            (tensor,), peer, tag = arguments
-            self._batch.setdefault(peer, []).append(_Queued(method, tensor, tag))
-            return None
-        copies: Copies = []
-        first, *rest = arguments
-        given = [_contiguous(first, [] if method == "send" else copies), *_contiguous(rest, [])]
-        work = _then_copy(getattr(self._backend((), timeout), method)(*given), copies)
-        if self._batch is not None and work is not None:
-            self._others_in_batch.append(work)
-        return work
+    def collective(self, method: str, timeout: float, outputs: Any, *others: Any) -> NcclCall:
+        call = NcclCall()
+        given = [call.take(outputs, True), *call.take(list(others), False)]
+        nccl = self._backend((), (call.inputs + call.outputs)[0].device, timeout)
+        return call.started(getattr(nccl, method)(*given))
+
+    def transfer(
+        self, method: str, timeout: float, tensor: torch.Tensor, peer: int, tag: int
+    ) -> list[NcclCall]:
+        """Returns the calls that have started, which in a batch are none."""
+        if self._batch is None:
+            return [self._run_batch(peer, [_Queued(method, tensor, tag)], timeout)]
+        self._batch.setdefault(peer, []).append(_Queued(method, tensor, tag))
+        return []
 
     def start_batch(self) -> None:
         self._batch = {}
 
-    def end_batch(self, timeout: float) -> list[dist.Work]:
+    def end_batch(self, timeout: float) -> list[NcclCall]:
         """All ranks take their peers in rising order, so none waits for another in a circle."""
         batch, self._batch = self._batch or {}, None
-        works, self._others_in_batch = self._others_in_batch, []
-        for peer, queued in sorted(batch.items()):
-            pair = tuple(sorted({self._rank, peer}))
-            nccl = self._backend(pair, timeout)
-            copies: Copies = []
-            # NCCL uses these only once the group ends, so they must live until then.
-            tensors = [
-                _contiguous(each.tensor, copies if each.method == "recv" else []) for each in queued
-            ]
-            nccl._start_coalescing()
-            for each, tensor in zip(queued, tensors, strict=True):
-                getattr(nccl, each.method)([tensor], pair.index(peer), each.tag)
-            works.append(_then_copy(nccl._end_coalescing(), copies))
-        return works
+        return [self._run_batch(peer, batch[peer], timeout) for peer in sorted(batch)]
 
     def abort(self) -> None:
         for _, nccl in sorted(self._backends.items()):
@@ -75,33 +119,25 @@ class NcclSide:
         for _, nccl in sorted(self._backends.items()):
             nccl.shutdown()
 
-    def _backend(self, ranks: tuple[int, ...], seconds: float) -> Any:
+    def _run_batch(self, peer: int, queued: Sequence[_Queued], timeout: float) -> NcclCall:
+        pair, call = tuple(sorted({self._rank, peer})), NcclCall()
+        nccl = self._backend(pair, queued[0].tensor.device, timeout)
+        # NCCL uses these only once the group ends, so they must live until then.
+        tensors = [call.take(each.tensor, each.method == "recv") for each in queued]
+        nccl._start_coalescing()
+        for each, tensor in zip(queued, tensors, strict=True):
+            getattr(nccl, each.method)([tensor], pair.index(peer), each.tag)
+        return call.started(nccl._end_coalescing())
+
+    def _backend(self, ranks: tuple[int, ...], gpu: torch.device, seconds: float) -> Any:
         timeout = timedelta(seconds=seconds)
         if ranks not in self._backends:
             if not _stock.has_nccl():
                 raise TransportError("this call needs NCCL for CUDA tensors, and PyTorch lacks it")
             place = (ranks.index(self._rank), len(ranks)) if ranks else (self._rank, self._size)
             store = dist.PrefixStore(str(ranks), self._store)
-            self._backends[ranks] = _stock.create_nccl(store, *place, timeout, self.options)
-        self._backends[ranks]._set_default_timeout(timeout)
-        return self._backends[ranks]
-
-
-def _contiguous(value: Any, copies: Copies) -> Any:
-    """NCCL refuses other tensors, or misreads them."""
-    if isinstance(value, list):
-        return [_contiguous(each, copies) for each in value]
-    if not isinstance(value, torch.Tensor) or value.is_contiguous():
-        return value
-    copies.append((value.data, value.detach().contiguous()))
-    return copies[-1][1]
-
-
-def _then_copy(work: dist.Work | None, copies: Copies) -> Any:
-    """With no work, NCCL has put the call on the current stream."""
-    if copies and work is not None:
-        work.wait()  # Only the current stream waits.
-    with torch.inference_mode():
-        for tensor, copy in copies:
-            tensor.copy_(copy)
-    return work
+            self._backends[ranks] = _stock.create_nccl(store, *place, timeout, gpu, self._options)
+        nccl = self._backends[ranks]
+        # PyTorch has renamed this method.
+        (getattr(nccl, "set_timeout", None) or nccl._set_default_timeout)(timeout)
+        return nccl

@@ -83,8 +83,13 @@ def _pass_on(name: str) -> None:
         return answer() if callable(answer) else answer
 
 
-def _is_weirs(group: dist.ProcessGroup) -> bool:
-    backends = (group._get_backend(device) for device in getattr(group, "_device_types", ()))
+def _is_weirs(group: dist.ProcessGroup, device: torch.device | None = None) -> bool:
+    """For that device, or for any."""
+    backends = (
+        group._get_backend(each)
+        for each in getattr(group, "_device_types", ())
+        if device is None or each.type == device.type
+    )
     return isinstance(group, WeirGroup) or any(map(_is_weir_backend, backends))
 
 
@@ -116,7 +121,7 @@ def install(has_python_backends: bool) -> None:
     def batch(original: Callable[..., list[Any]], p2p_op_list: list[Any]) -> list[Any]:
         distributed_c10d._check_p2p_op_list(p2p_op_list)
         group, device = p2p_op_list[0].group or dist.group.WORLD, p2p_op_list[0].tensor.device
-        if not (isinstance(group, WeirGroup) or _is_weir_backend(group._get_backend(device))):
+        if not _is_weirs(group, device):
             return original(p2p_op_list)
 
         def start(each: Any) -> Any:
@@ -189,6 +194,14 @@ def _for_backends() -> None:
 
 
 def _for_groups() -> None:
+    # PyTorch gives `device_id` to a group that it then drops for Weir's. split_group needs it.
+    @_patch("_new_process_group_helper", distributed_c10d)
+    def create(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        group, store = original(*arguments, **options)
+        if isinstance(group, WeirGroup) and hasattr(dist.ProcessGroup, "split_group"):
+            group.bound_device_id = options.get("device_id")
+        return group, store
+
     # DDP's join keeps only the C++ half of a work, and reads its result from there.
     @_patch("_set_forward_pass_work_handle", dist.Reducer)
     def keep(original: Callable[..., None], reducer: Any, work: Any, is_static: bool) -> None:

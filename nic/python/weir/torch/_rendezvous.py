@@ -40,8 +40,8 @@ def effective_timeout(timeout: timedelta) -> float:
     if not setting:
         return timeout.total_seconds()
     with contextlib.suppress(ValueError):
-        if float(setting) > 0:
-            return min(float(setting), timeout.total_seconds())
+        if (seconds := float(setting.strip().removesuffix("s"))) > 0:
+            return min(seconds, timeout.total_seconds())
     raise errors.ArgumentError(f"WEIR_TIMEOUT must be seconds above 0, not {setting!r}")
 
 

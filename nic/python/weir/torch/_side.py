@@ -114,7 +114,7 @@ class Side:
         tag = next(self._tags)
         own = tensor.detach().cpu().coalesce()
         form = f"{own.dtype}{list(own.shape)} with {own.sparse_dim()} sparse dimensions".encode()
-        parts = (torch.tensor(list(form), dtype=torch.uint8), own.indices(), own.values())
+        parts = (torch.frombuffer(bytearray(form), dtype=torch.uint8), own.indices(), own.values())
         received = {peer: [Message(False, peer, tag, None) for _ in parts] for peer in self._others}
         sent = [_outgoing(peer, tag, part) for peer in self._others for part in parts]
 
@@ -135,7 +135,9 @@ class Side:
         def finish() -> None:
             indices, values = zip(*map(entries_of, range(self._size)), strict=True)
             entries = torch.cat(indices, 1), torch.cat(values)
-            total = torch.sparse_coo_tensor(*entries, own.shape, check_invariants=False).coalesce()
+            total = torch.sparse_coo_tensor(
+                *entries, own.shape, device="cpu", check_invariants=False
+            ).coalesce()
             with torch.inference_mode(tensor.is_inference()), torch.no_grad():
                 tensor.copy_(total)
             if tensor.is_cuda:

@@ -22,6 +22,9 @@ from weir.torch._call import Call
 PIECE_BYTES = 4 << 20
 BUFFERS = 8
 _BLOCK = 32  # The elements that share a scale in int8.
+# PyTorch deals out the same 32 streams of each priority again and again, and a copy must not queue
+# behind NCCL's kernels or the program's. It uses 0, -1 and the highest itself.
+_PRIORITY = -2
 
 
 class Stage:
@@ -30,11 +33,12 @@ class Stage:
         self._device = device
         self._piece_bytes = PIECE_BYTES
         self._runtime = torch.get_device_module(device)
-        self._down = self._runtime.Stream(device)
-        self._up = self._runtime.Stream(device)
+        is_cuda = device.type == "cuda"
+        options = {"device": device, "priority": _PRIORITY} if is_cuda else {}
+        self._down = self._runtime.Stream(**options)
+        self._up = self._runtime.Stream(**options)
         # Each buffer comes with the event after which the device has finished reading it.
         self._free: queue.SimpleQueue[tuple[torch.Tensor, Any]] = queue.SimpleQueue()
-        is_cuda = device.type == "cuda"
         for _ in range(BUFFERS):
             with torch.inference_mode(False):  # Other threads write to it, outside that mode.
                 buffer = torch.empty(
@@ -62,8 +66,8 @@ class Stage:
         with self._runtime.stream(self._down), torch.inference_mode():
             ready.wait(self._down)
             prepare()
-            # Wait even if nothing is copied down, so that no copy up overtakes the caller's stream.
-            self.mark(self._down).synchronize()
+            if call.source is None:  # No copy up may overtake the caller's stream.
+                self.mark(self._down).synchronize()
 
             rows = self._driver.size if call.collective in ("allgather", "reduce_scatter") else 1
             step = self._piece_bytes // (rows * call.tensor.element_size())
@@ -88,7 +92,13 @@ class Stage:
 
         def done(error: Error | None) -> None:
             longest, shortest = int(bounds[0]), -int(bounds[1])
-            if error is None and longest != shortest:
+            if isinstance(error, MismatchError):
+                error = MismatchError(
+                    f"{call.collective} of over {self._piece_bytes} bytes needs as long a tensor "
+                    f"on a GPU on every rank, and rank {self._driver.rank} has {call.length} "
+                    f"elements there: {error}"
+                )
+            elif error is None and longest != shortest:
                 error = MismatchError(
                     f"ranks called {call.collective} with from {shortest} to {longest} elements; "
                     f"rank {self._driver.rank} has {call.length}"

@@ -15,6 +15,7 @@ from weir import _errors as errors
 from weir._driver import running_future, settle
 from weir._serial import may_wait
 from weir.torch._compiler import never_compiled
+from weir.torch._nccl import NcclCall
 
 _c10d = torch._C._distributed_c10d
 _RESULTS = _c10d.WorkResult
@@ -76,14 +77,19 @@ class Work(dist.Work):
         record: Record,
         on_wait: Callable[[float], None] = lambda _: None,
         on_interrupt: Callable[[], None] = lambda: None,
+        on_nccl: Sequence[NcclCall] = (),
     ) -> None:
-        """`on_wait` gets the timeout, for a call whose time starts with the first wait."""
+        """`on_wait` gets the timeout, for a call whose time starts with the first wait.
+
+        `done` leaves out the calls `on_nccl`, for which only streams wait.
+        """
         super().__init__()
         self.done = done
         self._outputs = outputs
         self._record = record
         self._on_wait = on_wait
         self._on_interrupt = on_interrupt
+        self._on_nccl = on_nccl
         self._future: torch.futures.Future | None = None
         self._future_result: torch.futures.Future | None = None
 
@@ -92,19 +98,18 @@ class Work(dist.Work):
         try:
             if seconds > 0 and wait([self.done], seconds).not_done:
                 raise errors.TimeoutError(f"the call is still in flight after {seconds:g} s")
-            self.result()
+            self._await(timeout)
         except KeyboardInterrupt:
             self._on_interrupt()
             raise
         # Callers expect the futures to be done too, and they lag slightly. In a callback they
         # may be behind the caller, though.
-        for future in (self._future_result, self._future):
+        for future in () if self._on_nccl else (self._future_result, self._future):
             if future is not None and may_wait():
                 future.wait()
         return True
 
     def synchronize(self) -> None:
-        """A finished call's results are on the device, so no stream has anything to wait for."""
         self.wait()
 
     def block_current_stream(self) -> None:
@@ -112,24 +117,31 @@ class Work(dist.Work):
         self.wait()
 
     def result(self) -> list[torch.Tensor]:
+        self._await(None)
+        return self._outputs
+
+    def _await(self, timeout: timedelta | None) -> None:
         if not self.done.done():
             self._on_wait(self._record.timeout)
         self.done.result()
-        return self._outputs
+        for call in self._on_nccl:
+            call.wait(timeout)
+            call.release()
 
     def is_completed(self) -> bool:
         getattr(last_asked, "works", []).append(self)
-        return self.done.done()
+        return self.done.done() and all(call.is_completed() for call in self._on_nccl)
 
     def is_success(self) -> bool:
-        return self.done.done() and self.exception() is None
+        return self.is_completed() and self.exception() is None
 
     def exception(self) -> BaseException | None:
         return self.done.exception() if self.done.done() else None
 
     def source_rank(self) -> int:
-        if self._record.op_type not in (_c10d.OpType.RECV, _c10d.OpType.RECVANYSOURCE):
-            raise errors.ArgumentError("only a receive has a source rank")
+        receives = _c10d.OpType.RECV, _c10d.OpType.RECVANYSOURCE
+        if self._record.op_type not in receives or self._on_nccl:
+            raise errors.ArgumentError("only a receive of a CPU tensor has a source rank")
         self.result()
         return int(self.done.result())
 
@@ -141,9 +153,13 @@ class Work(dist.Work):
             # Only an exception from a callback is an error to PyTorch's C++. In older releases,
             # one from set_exception is a value, which DDP would take for gradients.
             done, outputs, trigger = self.done, self._outputs, torch_future(self._outputs)
+            on_nccl = self._on_nccl
 
+            # PyTorch gives a callback a stream of its own, which the future's readers follow.
             def result(_: Any) -> list[torch.Tensor]:
                 done.result()
+                for call in on_nccl:
+                    call.wait()
                 return outputs
 
             self._future = trigger.then(result)
@@ -152,8 +168,10 @@ class Work(dist.Work):
 
     def get_future_result(self) -> torch.futures.Future:
         if self._future_result is None:
-            future = self._future_result = torch.futures.Future()
+            future = torch.futures.Future()
             self.done.add_done_callback(lambda done: future.set_result(_code(done.exception())))
+            others = [call.work.get_future_result() for call in self._on_nccl if call.work]
+            self._future_result = _worst_of([future, *others]) if others else future
         return self._future_result
 
     def _get_op_type(self) -> int:
@@ -173,6 +191,13 @@ class Work(dist.Work):
         return timedelta(seconds=self._record.timeout)
 
 
+def _worst_of(results: list[torch.futures.Future]) -> torch.futures.Future:
+    """The code of success is 0."""
+    return torch.futures.collect_all(results).then(
+        lambda _: max(int(each.value()) for each in results)
+    )
+
+
 def _code(error: BaseException | None) -> int:
     if error is None:
         return int(_RESULTS.SUCCESS.value)
@@ -182,9 +207,9 @@ def _code(error: BaseException | None) -> int:
 
 @never_compiled
 class Batch(Work):
-    """All that was started in a coalescing block. Its futures leave NCCL's part out."""
+    """All that was started in a coalescing block."""
 
-    def __init__(self, works: Sequence[Work], of_nccl: list[dist.Work], timeout: float) -> None:
+    def __init__(self, works: Sequence[Work], timeout: float) -> None:
         def on_wait(_: float) -> None:
             for work in works:
                 work._on_wait(work._record.timeout)
@@ -197,13 +222,5 @@ class Batch(Work):
         done = all_of([work.done for work in works])
         done.add_done_callback(lambda _: record.end())
         outputs = [tensor for work in works for tensor in work._outputs]
-        super().__init__(done, outputs, record, on_wait, on_interrupt)
-        self._of_nccl = of_nccl
-
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        for work in self._of_nccl:
-            work.wait(timeout or timedelta(0))
-        return super().wait(timeout)
-
-    def is_completed(self) -> bool:
-        return super().is_completed() and all(work.is_completed() for work in self._of_nccl)
+        on_nccl = [call for work in works for call in work._on_nccl]
+        super().__init__(done, outputs, record, on_wait, on_interrupt, on_nccl)

@@ -1,0 +1,15 @@
+"""Where the checks make their tensors: on the CPU, or with TEST_DEVICE=cuda on one shared GPU."""
+
+import os
+
+import torch
+
+DEVICE = torch.device(os.environ.get("TEST_DEVICE", "cpu"))
+if DEVICE.type == "cuda":
+    # NCCL lets ranks share a GPU only if it takes them for different hosts.
+    os.environ["NCCL_HOSTID"] = f"rank{os.environ['RANK']}"
+    torch.set_default_device(DEVICE := torch.device("cuda", 0))
+
+
+def seeded(seed):
+    return torch.Generator(DEVICE).manual_seed(seed)
