@@ -18,6 +18,7 @@ Session::Session(Settings settings, Time now)
 }
 
 uint64_t Session::submit(Operation operation, Time now) {
+  calls_.set_proxy_timeout(operation.timeout);
   if (operation.quorum && (job_.features() & wire::kQuorums) == 0) {
     fail({wire::Cause::kRefused,
           "a call has a quorum, but one of the job's ranks or switches does not support quorums"},

@@ -54,8 +54,11 @@ class CallQueue {
   }
   // That of the oldest unfinished call, or zero if it has none of its own.
   Duration timeout() const {
-    return has_unfinished() ? calls_[finished_ - dropped_].transfer.operation.timeout : Duration();
+    if (!has_unfinished()) return {};
+    const Operation& oldest = calls_[finished_ - dropped_].transfer.operation;
+    return oldest.is_proxy ? proxy_timeout_ : oldest.timeout;
   }
+  void set_proxy_timeout(Duration timeout) { proxy_timeout_ = timeout; }
 
   // The timeout runs from the last new result, finished call, or call into an idle queue.
   Time progress_at() const { return progress_at_; }
@@ -81,6 +84,7 @@ class CallQueue {
   size_t started_ = 0;           // Of calls_, in this epoch.
   uint64_t reserved_bytes_ = 0;  // Of those.
   Time progress_at_;
+  Duration proxy_timeout_{};
 };
 
 }  // namespace weir::host

@@ -22,7 +22,8 @@ struct Operation {
   // The call's data goes another way. The trees carry one chunk of wire::kChunkMultiple zeros, so
   // that they still compare, count and time the ranks' calls. `receive` has room for that chunk.
   bool is_announcement = false;
-  Duration timeout{};              // Zero stands for the job's.
+  Duration timeout{};     // Zero stands for the job's.
+  bool is_proxy = false;  // Its caller is late, so it has the timeout of the caller's last call.
   bool ends_with_barrier = false;  // It finishes only once the ranks have agreed on shares.
 
   uint16_t chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const;

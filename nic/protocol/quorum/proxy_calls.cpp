@@ -15,7 +15,7 @@ bool ProxyCalls::on_notice(const wire::Header& notice, wire::Bytes outcome,
       !wire::is_absent(outcome.subspan(sizeof(wire::QuorumRound)), rank_)) {
     return false;
   }
-  Operation proxy{.call = notice.call, .quorum = std::make_shared<QuorumCall>()};
+  Operation proxy{.call = notice.call, .quorum = std::make_shared<QuorumCall>(), .is_proxy = true};
   proxy.call.kind = wire::CallKind::kPlain;
   QuorumCall& call = *proxy.quorum;
   call.params = wire::load<wire::QuorumRound>(outcome.data()).params;

@@ -1,6 +1,7 @@
 #include "nic/protocol/quorum/residuals.hpp"
 
 #include "dataplane/base/text.hpp"
+#include "dataplane/reduce/default_floats.hpp"
 #include "dataplane/reduce/kernel.hpp"
 
 namespace weir::host {
@@ -20,6 +21,7 @@ void Residuals::add(const wire::Call& call, uint32_t tag, const std::byte* input
   std::vector<std::byte>& sums = sums_[key_of(call, tag)];
   const reduce::Kernel::Step step = sums.empty() ? sum_kernel(call).start : sum_kernel(call).fold;
   sums.resize(call.count * wire::accumulator_bytes(call.dtype, wire::Op::kSum));
+  const reduce::DefaultFloats floats;
   step(sums.data(), input, call.count, 1);
 }
 
@@ -29,6 +31,7 @@ std::vector<std::byte> Residuals::take(const wire::Call& call, uint32_t tag,
   if (found == sums_.end()) return {};
   add(call, tag, input);
   std::vector<std::byte> sums = std::move(sums_.extract(found).mapped());
+  const reduce::DefaultFloats floats;
   sum_kernel(call).finish(sums.data(), call.count, 1);
   sums.resize(tensor_bytes(call));
   return sums;
