@@ -14,27 +14,23 @@ namespace weir {
 
 void ErrorQueue::enable(const Descriptor& socket) { set_option(socket, IPPROTO_IP, IP_RECVERR, 1); }
 
-void ErrorQueue::drain(const Descriptor& socket, const Take& take) {
-  constexpr int kMostAtOnce = 64;
-  may_have_errors_ = false;
-  for (int count = 0; count < kMostAtOnce; ++count) {
-    sockaddr_in peer{};
-    std::array<std::byte, sizeof(wire::Refusal)> quoted;
-    alignas(cmsghdr) std::array<std::byte, 256> ancillary;
-    iovec piece{quoted.data(), quoted.size()};
-    msghdr message{&peer, sizeof peer, &piece, 1, ancillary.data(), ancillary.size()};
-    const ssize_t bytes = recvmsg(socket.get(), &message, MSG_ERRQUEUE);
-    if (bytes < 0) return;
-    const auto refusal = wire::refusal_of({quoted.data(), static_cast<size_t>(bytes)});
-    for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr;
-         item = CMSG_NXTHDR(&message, item)) {
-      if (refusal && item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_RECVERR &&
-          wire::load<sock_extended_err>(CMSG_DATA(item)).ee_errno == ECONNREFUSED) {
-        take({{ntohl(peer.sin_addr.s_addr)}, ntohs(peer.sin_port)}, *refusal);
-      }
+std::optional<ErrorQueue::Error> ErrorQueue::read(const Descriptor& socket) {
+  sockaddr_in peer{};
+  std::array<std::byte, sizeof(wire::Refusal)> quoted;
+  alignas(cmsghdr) std::array<std::byte, 256> ancillary;
+  iovec piece{quoted.data(), quoted.size()};
+  msghdr message{&peer, sizeof peer, &piece, 1, ancillary.data(), ancillary.size()};
+  const ssize_t bytes = recvmsg(socket.get(), &message, MSG_ERRQUEUE);
+  if (bytes < 0) return std::nullopt;
+  Error error{.peer = {{ntohl(peer.sin_addr.s_addr)}, ntohs(peer.sin_port)}};
+  for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr;
+       item = CMSG_NXTHDR(&message, item)) {
+    if (item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_RECVERR &&
+        wire::load<sock_extended_err>(CMSG_DATA(item)).ee_errno == ECONNREFUSED) {
+      error.refusal = wire::refusal_of({quoted.data(), static_cast<size_t>(bytes)});
     }
   }
-  note_failure();
+  return error;
 }
 
 }  // namespace weir

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
+#include <optional>
 
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/wire/weir/refusal.hpp"
@@ -13,17 +13,33 @@ namespace weir {
 // be read. Until it is, poll() reports the socket as ready.
 class ErrorQueue {
  public:
-  using Take = std::function<void(const wire::Endpoint& peer, const wire::Refusal&)>;
-
   static void enable(const Descriptor& socket);
 
   // Any thread may call.
   void note_failure() { may_have_errors_.store(true, std::memory_order_relaxed); }
   bool may_have_errors() const { return may_have_errors_.load(std::memory_order_relaxed); }
-  // Passes on the refusals and drops the other errors, which say nothing of a peer's life.
-  void drain(const Descriptor& socket, const Take& take);
+  // Calls take(peer, refusal) for the refusals, and drops the other errors, which say nothing of a
+  // peer's life.
+  template <typename Take>
+  void drain(const Descriptor& socket, Take take) {
+    constexpr int kMostAtOnce = 64;
+    may_have_errors_ = false;
+    for (int count = 0; count < kMostAtOnce; ++count) {
+      const std::optional<Error> error = read(socket);
+      if (!error) return;
+      if (error->refusal) take(error->peer, *error->refusal);
+    }
+    note_failure();
+  }
 
  private:
+  struct Error {
+    wire::Endpoint peer;
+    std::optional<wire::Refusal> refusal;
+  };
+
+  static std::optional<Error> read(const Descriptor& socket);
+
   std::atomic<bool> may_have_errors_{false};
 };
 
