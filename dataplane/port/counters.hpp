@@ -2,25 +2,16 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
+#include "dataplane/aggregate/counter.hpp"
 #include "dataplane/aggregate/verdict.hpp"
 
 namespace weir::pipeline {
 
-// A counter has one writer, so it needs no locked instruction.
-class Counter {
- public:
-  void add(uint64_t amount = 1) { set(get() + amount); }
-  void set(uint64_t value) { value_.store(value, std::memory_order_relaxed); }
-  uint64_t get() const { return value_.load(std::memory_order_relaxed); }
-
- private:
-  std::atomic<uint64_t> value_{0};
-};
+using aggregate::Counter;
 
 // docs/switch.md explains each reason. Those from kInjectedLossOut on are counted on the egress
 // port, and the others on the ingress port.

@@ -86,11 +86,12 @@ class Port {
     TxChecksum tx_checksum = TxChecksum::kNone;
     bool rx_checksum_offload = false;
     bool sends_chains = true;
-    bool takes_roce = true;      // RoCE needs whole frames, since the ICRC covers the IP header.
-    bool lends_room = false;     // The port implements reserve().
-    bool sends_trains = false;   // The port implements send_trains().
-    bool wakes = false;          // arm() gives a descriptor.
-    bool peer_is_local = false;  // The peer answers within microseconds, so spinning pays.
+    bool takes_roce = true;     // RoCE needs whole frames, since the ICRC covers the IP header.
+    bool lends_room = false;    // The port implements reserve().
+    bool sends_trains = false;  // The port implements send_trains().
+    bool is_costly_to_poll = false;  // Each poll is a system call.
+    bool wakes = false;              // arm() gives a descriptor.
+    bool peer_is_local = false;      // The peer answers within microseconds, so spinning pays.
     // A peer waits while the port is not polled, so a core may stop polling and lose nothing.
     bool holds_sender_back = false;
     // The kernel is between the port and the wire. It may leave checksums unfinished, and merges

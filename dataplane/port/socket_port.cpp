@@ -85,6 +85,7 @@ SocketPort::SocketPort(uint16_t id, uint32_t mtu, wire::Endpoint first, uint16_t
              .udp_port = first.port,
              .takes_roce = false,
              .sends_trains = true,
+             .is_costly_to_poll = true,
              .wakes = true,
              .peer_is_local = address_.value >> 24 == IN_LOOPBACKNET};
   for (const Descriptor& udp : sockets_) {

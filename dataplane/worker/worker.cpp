@@ -30,7 +30,7 @@ Worker::Worker(Dataplane& dataplane, uint16_t core)
 std::vector<Worker::Source> Worker::sources_of(const Dataplane& dataplane, uint16_t core) {
   std::vector<Source> sources;
   for (const auto& port : dataplane.ports) {
-    const bool is_costly = port->traits().driver == "socket";
+    const bool is_costly = port->traits().is_costly_to_poll;
     if (port->traits().queues > 1) {
       sources.push_back({port.get(), core, is_costly});
     } else if (dataplane.home_core(port->id()) == core) {
