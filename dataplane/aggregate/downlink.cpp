@@ -1,10 +1,31 @@
 #include "dataplane/aggregate/downlink.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 #include <utility>
 
 namespace weir::aggregate {
+namespace {
+
+// Puts the next result's payload into the packet of the one before it, if every child gets both.
+bool join(ResultBatch::Result& result, const ResultBatch::Result& next) {
+  const wire::Call& call = result.header.call;
+  if (result.payload_bytes == 0 || call.collective != wire::Collective::kAllreduce ||
+      !wire::has_room(result.header, result.payload_bytes, next.payload_bytes != 0) ||
+      !wire::follows(result.header, next.header, 1)) {
+    return false;
+  }
+  std::memcpy(result.slot->buffer().data + result.payload_bytes, next.slot->buffer().data,
+              next.payload_bytes);
+  result.payload_bytes += next.payload_bytes;
+  result.last = next.slot;
+  result.for_last_child = next.for_last_child;
+  result.header.completions = next.header.completions;
+  return true;
+}
+
+}  // namespace
 
 Downlink::Downlink(const Subtree& tree, uint8_t lane, SlotRing& ring)
     : paths(tree.spec, lane), tree_(tree), ring_(ring), children_(tree.spec.children.size()) {
@@ -24,6 +45,7 @@ wire::Header Downlink::result_header(wire::Type type, uint32_t sequence) {
   header.completions = ring_.completions();
   header.released = ring_.released_by_root();
   header.contributors = tree_.spec.world() - closed.absent_in_job;
+  header.flags = closed.flags();
   header.telemetry = closed.telemetry();
   header.call = closed.call();
   if (type != wire::Type::kResult) return header;
@@ -35,7 +57,7 @@ wire::Header Downlink::result_header(wire::Type type, uint32_t sequence) {
 }
 
 void Downlink::queue_result(uint32_t sequence, wire::Flags flags, LaneIo& io) {
-  const uint32_t bytes = wire::kHeaderBytes + ResultBatch::payload_bytes(ring_.at(sequence));
+  const uint32_t bytes = wire::kHeaderBytes + ring_.at(sequence).payload_bytes();
   if (queued_bytes_ + bytes > ResultBatch::kMaxBytes) flush(io);
   queued_[queued_count_++] = {sequence, ring_.completions(), flags};
   queued_bytes_ += bytes;
@@ -51,21 +73,31 @@ void Downlink::send_queued(LaneIo& io) {
     std::array<ResultBatch::Result, ResultBatch::kMaxResults> all;
   } results;
   size_t count = 0;
-  for (const auto& [sequence, completions, flags] :
-       std::span(queued_).first(std::exchange(queued_count_, 0))) {
+  const std::span queued = std::span(queued_).first(std::exchange(queued_count_, 0));
+  for (const auto& [sequence, completions, flags] : queued) {
     // Children that claim a result before they have it get its slot released.
     if (wire::precedes(sequence, ring_.oldest())) continue;
-    auto* const result = new (&results.all[count++]) ResultBatch::Result{
-        result_header(wire::Type::kResult, sequence), &ring_.at(sequence), flags};
-    result->header.completions = completions;
+    const Slot& closed = ring_.at(sequence);
+    auto& result = *new (&results.all[count])
+                       ResultBatch::Result{result_header(wire::Type::kResult, sequence), &closed,
+                                           &closed, closed.payload_bytes(), flags};
+    result.header.completions = completions;
+    if (count != 0) {
+      ResultBatch::Result& before = results.all[count - 1];
+      if (join(before, result)) continue;
+      before.may_be_left_out =
+          wire::may_bundle(before.header) && wire::follows(before.header, result.header, 1);
+    }
+    ++count;
   }
   queued_bytes_ = 0;
   ResultBatch batch(tree_, paths.all(), std::span(results.all).first(count));
   io.send_results(batch);
 
   if (tree_.spec.memory == Memory::kReserved) return;
-  for (const ResultBatch::Result& result : std::span(results.all).first(count)) {
-    Slot& passed = ring_.at(result.header.sequence);
+  for (const Queued& each : queued) {
+    if (wire::precedes(each.sequence, ring_.oldest())) continue;
+    Slot& passed = ring_.at(each.sequence);
     passed.release_buffers(io);
     ring_.return_quota(passed);
   }
@@ -79,8 +111,9 @@ bool Downlink::resend_result(uint32_t sequence, uint16_t child, LaneIo& io) {
   wire::Header header = result_header(wire::Type::kResult, sequence);
   header.tree = paths[child].tree;
   header.child = child;
-  header.flags = wire::kRetransmitted | closed.flags();
-  io.send_result(paths[child].path, header, closed.buffer(), bytes);
+  header.flags |= wire::kRetransmitted;
+  // A packet that shares the buffer may have a second payload there, so this one takes a copy.
+  io.send(paths[child].path, header, {closed.buffer().data, bytes});
   ring_.counters.results_resent.add();
   return true;
 }
@@ -91,13 +124,13 @@ void Downlink::send_direct(wire::Type type, uint32_t sequence, uint16_t member, 
   flush(io);
   const Slot& closed = ring_.at(sequence);
   const uint16_t child = tree_.child_above(member);
-  const uint32_t bytes = (closed.flags() & wire::kZeros) == 0 ? closed.chunk().bytes : 0;
+  const uint32_t bytes = closed.payload_bytes();
   const bool is_cached =
       bytes != 0 && children_[child].caches_results && !closed.are_absent(tree_.members_of(child));
   wire::Header header = result_header(type, sequence);
   header.tree = paths[child].tree;
   header.child = child;
-  header.flags = flags | closed.flags() | (is_cached ? wire::kUseCachedResult : 0);
+  header.flags |= flags | (is_cached ? wire::kUseCachedResult : 0);
   header.members.first = member;
   io.send_result(paths[child].path, header, closed.buffer(), is_cached ? 0 : bytes);
 }

@@ -30,11 +30,16 @@ class Intake {
     Lane* lane = nullptr;  // Null if there is no run.
     wire::Endpoint source;
     bool marked = false;
-    uint32_t length = 0;
+    uint32_t sequence = 0;  // The one that `first` names.
     wire::HeaderBytes first{};
   };
 
   bool continues_run(const wire::Path& source, wire::Bytes datagram, bool marked) const;
+  // Calls take(payload) for each chunk of the packet whose header is `header_`. That names the
+  // chunk in hand, and the last one in the end.
+  template <typename Take>
+  Verdict unbundle(const Payload& body, Take take);
+  void advance(uint32_t chunks);
   Verdict start_run(const wire::Path& source, const Payload& parts, bool marked);
   void await_flush(Lane& lane);
 
@@ -43,7 +48,7 @@ class Intake {
   LaneIo& io_;
   // Copying this is faster than the string instruction with which GCC would clear a new header.
   const wire::Header blank_header_;
-  wire::Header header_;  // The last datagram's.
+  wire::Header header_;  // The last chunk's.
   const TreeSpec* tree_ = nullptr;
   Run run_;
   size_t waiting_count_ = 0;

@@ -158,7 +158,7 @@ bool Lane::enter_epoch(const wire::Header& header, LaneIo& io) {
     }
     return false;
   }
-  downlink_.flush(io);
+  flush(io);
   ring_.restart(header.epoch, io);
   downlink_.restart();
   if (uplink_) uplink_->restart();

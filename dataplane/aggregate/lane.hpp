@@ -27,10 +27,14 @@ class alignas(128) Lane {
   // The header must be one that receive() has taken.
   bool is_plain(const wire::Header& header) const;
   // The same as receive(), for a chunk that differs from the lane's last packet, a plain one, only
-  // in its sequence number, chunk number and payload.
+  // in its sequence number, chunk number, payload and kZeros.
   Verdict receive_plain(const wire::Header& header, const Payload& payload, LaneIo& io);
-  // Results wait for flush(), unless there is a whole batch of them.
-  void flush(LaneIo& io) { downlink_.flush(io); }
+  // Results wait for flush(), unless there is a whole batch of them. So does a sum whose packet has
+  // room for another.
+  void flush(LaneIo& io) {
+    if (uplink_) uplink_->flush(io);
+    downlink_.flush(io);
+  }
 
   // Frees the slots' buffers, once no core can reach the lane.
   void release(SlotMemory& memory) { ring_.clear(memory); }

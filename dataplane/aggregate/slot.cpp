@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -20,8 +19,6 @@ bool depends_on_order(const wire::Call& call) {
   return wire::is_float(wire::payload_dtype(call)) && call.op != wire::Op::kMin &&
          call.op != wire::Op::kMax;
 }
-
-bool has_blocks(const wire::Call& call) { return payload_encoding(call) == wire::Encoding::kInt8; }
 
 void release_all(std::span<Buffer> buffers, SlotMemory& memory) {
   for (Buffer& buffer : buffers) {
@@ -43,14 +40,8 @@ void Slot::open(const wire::Header& header, const wire::Chunk& chunk, Buffer buf
   chunk_ = chunk;
   buffer_ = buffer;
   is_bypassed_ = is_bypassed;
-  const wire::Dtype dtype = wire::payload_dtype(call_);
-  if (has_blocks(call_)) {
-    elements_ = chunk_.bytes / wire::kBlockBytes;
-    kernel_ = &reduce::int8_kernel(call_.op);
-  } else {
-    elements_ = chunk_.bytes >> std::countr_zero(wire::element_bytes(dtype));
-    kernel_ = &reduce::slot_kernel(dtype, call_.op, reproducible);
-  }
+  kernel_ = &reduce::slot_kernel(call_.dtype, call_.op, reproducible, payload_encoding(call_));
+  elements_ = chunk_.bytes / static_cast<uint32_t>(kernel_->group.element_bytes);
   has_folded_zeros_ = false;
   in_order_ = reproducible && depends_on_order(call_);
   first_child_ = header.child;

@@ -7,6 +7,7 @@
 #include "dataplane/aggregate/io.hpp"
 #include "dataplane/aggregate/member_set.hpp"
 #include "dataplane/aggregate/payload.hpp"
+#include "dataplane/aggregate/subtree.hpp"
 
 namespace weir::aggregate {
 
@@ -80,6 +81,9 @@ class Slot {
   uint32_t least_received() const { return least_received_; }
   // The sum of a full slot, or the result of a closed one. Empty where there is no payload.
   Buffer buffer() const { return buffer_; }
+  uint32_t payload_bytes() const {
+    return buffer_ && (flags_ & kNoPayload) == 0 ? chunk_.bytes : 0;
+  }
 
   // The ICRC job that summing this payload would do first, or null.
   reduce::IcrcJob* job_for(const Payload& payload) const {

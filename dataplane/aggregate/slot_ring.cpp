@@ -130,7 +130,12 @@ Verdict SlotRing::refuse(const wire::Header& header, LaneIo& io) {
   other.chunk = header.call.chunk;
   // A call's round and its chunks are two steps of the same call.
   if (other.has_quorum() && header.call.has_quorum()) other.kind = header.call.kind;
-  if (other.number != header.call.number || other == header.call) return Verdict::kOutOfStep;
+  // A sync has the number of a call, and is not what a caller asked for.
+  const bool has_sync =
+      other.kind == wire::CallKind::kSync || header.call.kind == wire::CallKind::kSync;
+  if (other.number != header.call.number || other == header.call ||
+      (has_sync && other.kind != header.call.kind))
+    return Verdict::kOutOfStep;
   if (!tree_.is_valid(header.call)) return Verdict::kMalformed;
   io.raise(mismatch(header));
   return Verdict::kMismatch;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "dataplane/wire/weir/bundle.hpp"
+
 namespace weir::aggregate {
 
 Uplink::Uplink(const Subtree& tree, uint8_t lane, SlotRing& ring, Downlink& downlink)
@@ -21,6 +23,30 @@ void Uplink::restart() {
 }
 
 void Uplink::forward(uint32_t sequence, wire::Flags flags, LaneIo& io) {
+  Sum next = take_sum(sequence, flags);
+  if (!is_open_ || !wire::has_room(open_.header, open_.bytes, next.bytes != 0) ||
+      !wire::follows(open_.header, next.header, 1)) {
+    flush(io);
+    open_ = next;
+  } else if (open_.bytes == 0) {
+    next.header.left_out = open_.header.left_out + 1;
+    next.header.idle_us = std::max(next.header.idle_us, open_.header.idle_us);
+    open_ = next;
+  } else {
+    std::memcpy(open_.buffer.data + open_.bytes, next.buffer.data, next.bytes);
+    open_.bytes += next.bytes;
+    open_.header.flags |= flags;
+    open_.header.received = next.header.received;
+    open_.header.telemetry = next.header.telemetry;
+  }
+  is_open_ = true;
+  // An ACK is for the child that completed a packet's last chunk.
+  if (open_.header.has(wire::kAckRequested) || !wire::has_room(open_.header, open_.bytes, true))
+    flush(io);
+}
+
+// Describes a full slot's sum, and counts it as sent.
+Uplink::Sum Uplink::take_sum(uint32_t sequence, wire::Flags flags) {
   Slot& full = ring_.at(sequence);
   wire::Header header = ring_.header(wire::Type::kContribution, sequence);
   header.flags = flags | full.flags();
@@ -33,12 +59,12 @@ void Uplink::forward(uint32_t sequence, wire::Flags flags, LaneIo& io) {
   header.call = full.call();
   const uint32_t bitmap_bytes =
       full.call().is_partial() ? wire::absent_bitmap_bytes(tree_.spec.world()) : 0;
-  io.send_result(path_, header, full.buffer(),
-                 bitmap_bytes + tree_.bytes_from(tree_.below, full.chunk(), full.flags()));
 
   full.uplink.sent_as = ++state_.sent;
   full.uplink.awaits_nack = !wire::precedes(sequence, state_.next);
   if (full.uplink.awaits_nack) state_.next = sequence + 1;
+  return {header, full.buffer(),
+          bitmap_bytes + tree_.bytes_from(tree_.below, full.chunk(), full.flags())};
 }
 
 void Uplink::bypass(const wire::Header& header, wire::Bytes body, LaneIo& io) {
@@ -47,7 +73,8 @@ void Uplink::bypass(const wire::Header& header, wire::Bytes body, LaneIo& io) {
   relay(header, body, io);
 }
 
-void Uplink::relay(wire::Header header, wire::Bytes body, LaneIo& io) const {
+void Uplink::relay(wire::Header header, wire::Bytes body, LaneIo& io) {
+  flush(io);
   header.tree = parent_.tree;
   header.child = parent_.child;
   // A poll or probe speaks for all ranks below.
@@ -70,13 +97,14 @@ void Uplink::report_wait(wire::Nack& nack) const {
   nack.waiting_count = std::max<uint16_t>(state_.waiting_count, 1);
 }
 
-Verdict Uplink::on_challenge(wire::Header header, LaneIo& io) const {
+Verdict Uplink::on_challenge(wire::Header header, LaneIo& io) {
   header.type = wire::Type::kResponse;
   relay(header, {}, io);
   return Verdict::kTaken;
 }
 
 void Uplink::on_packet(const wire::Header& header, LaneIo& io) {
+  flush(io);
   state_.unanswered = 0;
   if (header.completions - state_.completions_seen <= ring_.size()) {
     state_.completions_seen = header.completions;
@@ -135,7 +163,9 @@ Verdict Uplink::on_nack(const wire::Header& header, wire::Bytes body, LaneIo& io
       lost.uplink.was_recalled = true;
       recall.missing.insert(distance);
     } else if (answers_poll ? is_overdue : lost.uplink.awaits_nack) {
-      forward(sequence, wire::kRetransmitted, io);
+      // A packet that shares the buffer may have a second payload there, so this one takes a copy.
+      const auto [again, buffer, bytes] = take_sum(sequence, wire::kRetransmitted);
+      io.send(path_, again, {buffer.data, bytes});
     }
   });
   for (uint16_t child = 0; child < tree_.spec.child_count() && !recall.missing.empty(); ++child) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "dataplane/aggregate/downlink.hpp"
 #include "dataplane/aggregate/slot_ring.hpp"
@@ -14,18 +15,23 @@ class Uplink {
   Uplink(const Subtree& tree, uint8_t lane, SlotRing& ring, Downlink& downlink);
   void restart();
 
-  // Sends a full slot's sum up.
+  // Sends a full slot's sum up. While its packet has room for the next, it waits for flush(). Any
+  // other packet to or from the parent flushes it first.
   void forward(uint32_t sequence, wire::Flags flags, LaneIo& io);
+  void flush(LaneIo& io) {
+    if (std::exchange(is_open_, false))
+      io.send_result(path_, open_.header, open_.buffer, open_.bytes);
+  }
   // Sends a contribution up as it is, for a slot that is bypassed.
   void bypass(const wire::Header& header, wire::Bytes body, LaneIo& io);
   // Sends a child's packet up as it is.
-  void relay(wire::Header header, wire::Bytes body, LaneIo& io) const;
+  void relay(wire::Header header, wire::Bytes body, LaneIo& io);
   // Asks the parent about chunks that a child's poll named.
   void poll(const wire::Header& childs_poll, const wire::ChunkSet& chunks, LaneIo& io);
   // Counts a child's poll that waits for the parent, and that was not passed up.
   void note_suppressed_poll() { ++state_.unanswered; }
 
-  Verdict on_challenge(wire::Header header, LaneIo& io) const;
+  Verdict on_challenge(wire::Header header, LaneIo& io);
   // Must come first for every other packet from the parent.
   void on_packet(const wire::Header& header, LaneIo& io);
   Verdict on_result(const wire::Header& header, wire::Bytes payload, LaneIo& io);
@@ -62,12 +68,22 @@ class Uplink {
     uint16_t waiting_count = 0;
   };
 
+  struct Sum {
+    wire::Header header;
+    Buffer buffer;
+    uint32_t bytes = 0;
+  };
+
+  Sum take_sum(uint32_t sequence, wire::Flags flags);
+
   const Subtree& tree_;
   const Parent& parent_;
   SlotRing& ring_;
   Downlink& downlink_;
   wire::Path path_;  // To the parent's port for this lane.
   State state_;
+  bool is_open_ = false;
+  Sum open_;  // The packet that waits.
 };
 
 }  // namespace weir::aggregate

@@ -114,7 +114,7 @@ uint32_t EgressQueue::send_trains(const wire::Path& path, std::span<const Train>
   const uint32_t taken = port_.send_trains(queue_, path, trains);
   counters_.tx_packets.add(taken);
   for (uint32_t left = taken; left != 0; trains = trains.subspan(1)) {
-    const auto& [bytes, datagrams] = trains.front();
+    const auto& [bytes, datagrams, segment_bytes] = trains.front();
     counters_.tx_bytes.add(bytes.size() + size_t{datagrams} * wire::udp_headers_bytes(0));
     left -= datagrams;
   }

@@ -71,10 +71,10 @@ void Aggregator::send_results(aggregate::ResultBatch& batch) {
     const size_t first = faults_.is_on() ? 0 : trains_.send(batch, child);
     if (first == batch.size()) continue;
     UdpSender::Run run(udp_, batch.path(child));
-    const auto send_frame = [&](size_t index, wire::Header& header, uint32_t bytes) {
+    const auto send_frame = [&](size_t index, const wire::Header& header, uint32_t bytes) {
       run.send_result(header, batch.buffer(index), bytes);
     };
-    batch.for_child(child, send_frame, first);
+    batch.for_child(child, run.hop(), send_frame, first);
   }
   roce_.end_batch();
 }

@@ -86,7 +86,7 @@ bool RoceEndpoint::send_results(aggregate::ResultBatch& batch, uint16_t child) {
   roce::Connection* const connection = connection_for(batch.path(child), batch.tree(child), child);
   if (connection == nullptr) return false;
   const wire::Telemetry* const hop = core_.unqueued_stamp(connection->path.port);
-  batch.for_child(child, [&](size_t index, wire::Header& header, uint32_t bytes) {
+  batch.for_child(child, nullptr, [&](size_t index, wire::Header& header, uint32_t bytes) {
     post_result(*connection, header, hop, batch.buffer(index), bytes);
   });
   transmit(*connection, now());

@@ -11,7 +11,7 @@ size_t TrainSender::send(aggregate::ResultBatch& batch, uint16_t child) {
   if (wire::kIpUdpBytes + trains_.longest_datagram() > core_.dataplane.ports[path.port]->mtu())
     return 0;
   const uint32_t taken = queue->send_trains(path, trains);
-  return taken == trains_.datagrams() ? batch.size() : trains_.result_in(taken);
+  return taken == trains_.datagrams() ? batch.size() : trains_.first_result_in(taken);
 }
 
 }  // namespace weir::pipeline

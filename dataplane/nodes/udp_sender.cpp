@@ -49,7 +49,8 @@ UdpSender::Run::Run(UdpSender& sender, const wire::Path& path)
   if (queue_ != nullptr) hop_ = queue_->unqueued_stamp(sender.core_.now);
 }
 
-void UdpSender::Run::send_result(wire::Header& header, aggregate::Buffer payload, uint32_t bytes) {
+void UdpSender::Run::send_result(const wire::Header& header, aggregate::Buffer payload,
+                                 uint32_t bytes) {
   Core& core = sender_.core_;
   const uint32_t start = wire::udp_headers_bytes(path_.vlan);
   const uint32_t datagram_bytes = wire::kHeaderBytes + bytes;
@@ -66,7 +67,6 @@ void UdpSender::Run::send_result(wire::Header& header, aggregate::Buffer payload
                             datagram_bytes);
   }
   wire::store(bytes_of(*frame).data(), headers_);
-  if (hop_ != nullptr && wire::is_worse(*hop_, header.telemetry)) header.telemetry = *hop_;
   wire::encode(header, bytes_of(*frame).data() + start);
   chain(*frame, SlotAllocator::mbuf_of(payload), bytes);
   if (port_.traits().tx_checksum == Port::TxChecksum::kOffload) {

@@ -25,7 +25,9 @@ class UdpSender {
   class Run {
    public:
     Run(UdpSender& sender, const wire::Path& path);
-    void send_result(wire::Header& header, aggregate::Buffer payload, uint32_t bytes);
+    // The port's stamp, or null. The caller puts it into each header.
+    const wire::Telemetry* hop() const { return hop_; }
+    void send_result(const wire::Header& header, aggregate::Buffer payload, uint32_t bytes);
 
    private:
     UdpSender& sender_;

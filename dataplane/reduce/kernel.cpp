@@ -160,11 +160,12 @@ const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible) {
   return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible, false);
 }
 
-const Kernel& slot_kernel(wire::Dtype dtype, wire::Op op, bool reproducible) {
+const Kernel& slot_kernel(wire::Dtype dtype, wire::Op op, bool reproducible,
+                          wire::Encoding encoding) {
+  if (encoding == wire::Encoding::kInt8) return *HWY_DYNAMIC_DISPATCH(find_int8_kernel)(op);
+  if (encoding == wire::Encoding::kBf16) dtype = wire::Dtype::kBf16;
   return *HWY_DYNAMIC_DISPATCH(find_kernel)(dtype, op, reproducible, true);
 }
-
-const Kernel& int8_kernel(wire::Op op) { return *HWY_DYNAMIC_DISPATCH(find_int8_kernel)(op); }
 
 const Codec& codec(wire::Dtype dtype, wire::Encoding encoding) {
   return *HWY_DYNAMIC_DISPATCH(find_codec)(dtype, encoding);

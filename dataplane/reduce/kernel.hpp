@@ -59,11 +59,10 @@ const Kernel& kernel(wire::Dtype dtype, wire::Op op, bool reproducible);
 
 // The same results, from the fastest kernel for a slot. That of `kernel` has groups of one element,
 // and the same accumulator on every processor. This one need have neither.
-const Kernel& slot_kernel(wire::Dtype dtype, wire::Op op, bool reproducible);
-
-// The sum or average of int8 blocks (codec.hpp). `count` counts blocks, the accumulator has an f32
-// for each of their values, and `finish` encodes it. It is always reproducible, and has no ICRC.
-const Kernel& int8_kernel(wire::Op op);
+// For int8 (codec.hpp) an element is a block, the accumulator has an f32 for each of its values,
+// and `finish` encodes it. That kernel is always reproducible, and has no ICRC.
+const Kernel& slot_kernel(wire::Dtype dtype, wire::Op op, bool reproducible,
+                          wire::Encoding encoding = wire::Encoding::kNative);
 
 // Such as "AVX-512", "AVX2" or "NEON".
 std::string_view instruction_set();

@@ -39,7 +39,7 @@ void SendBatch::add(const Flow& flow, wire::Bytes head, wire::Bytes tail) {
 }
 
 void SendBatch::add(const Flow& flow, const Train& train) {
-  begin_message(flow, train.bytes.size() / train.datagrams);
+  begin_message(flow, train.segment_bytes);
   append(train.bytes);
   messages_[message_count_ - 1].datagrams = train.datagrams;
   if (train.datagrams > 1) append_segment_size();

@@ -26,13 +26,27 @@ struct alignas(cmsghdr) Ancillary {
   std::array<std::byte, 2 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(in_pktinfo))> bytes;
 };
 
-// Equally long datagrams, end to end, that the kernel can take as one GSO message.
+// Datagrams, end to end, that the kernel can take as one GSO message. All but the last are equally
+// long, and that is no longer.
 struct Train {
   static constexpr size_t kMaxBytes = 65000;
   static constexpr size_t kMaxDatagrams = 64;
 
+  // Adds a datagram, if it lies just after the last one and can go in the same message.
+  bool extend(wire::Bytes datagram) {
+    if (bytes.data() + bytes.size() != datagram.data() || !has_room(datagram.size())) return false;
+    bytes = {bytes.data(), bytes.size() + datagram.size()};
+    ++datagrams;
+    return true;
+  }
+  bool has_room(size_t datagram_bytes) const {
+    return datagram_bytes <= segment_bytes && segment_bytes * datagrams == bytes.size() &&
+           datagrams < kMaxDatagrams && bytes.size() + datagram_bytes <= kMaxBytes;
+  }
+
   wire::Bytes bytes;
-  uint32_t datagrams = 0;
+  uint32_t datagrams = bytes.empty() ? 0 : 1;
+  size_t segment_bytes = bytes.size();
 };
 
 // Gathers datagrams for one sendmmsg call.

@@ -131,14 +131,11 @@ void SocketAggregator::send_result(const wire::Path& path, const wire::Header& h
   if (!uses_gso_ || header.type != wire::Type::kContribution)
     return send(path, header, {payload.data, bytes});
   const size_t size = wire::kHeaderBytes + bytes;
-  if (path != sums_path_ || size * sums_.datagrams != sums_.bytes.size() ||
-      sums_.datagrams == Train::kMaxDatagrams || sums_.bytes.size() + size > Train::kMaxBytes) {
-    flush_sums();
-  }
+  if (path != sums_path_ || !sums_.has_room(size)) flush_sums();
   std::byte* const place = buffers_->sums.data() + sums_.bytes.size();
   wire::encode(header, place);
   std::copy_n(payload.data, bytes, place + wire::kHeaderBytes);
-  sums_ = {{buffers_->sums.data(), sums_.bytes.size() + size}, sums_.datagrams + 1};
+  if (!sums_.extend({place, size})) sums_ = {{place, size}};
   sums_path_ = path;
 }
 
@@ -150,6 +147,7 @@ void SocketAggregator::flush_sums() {
 
 void SocketAggregator::send_results(aggregate::ResultBatch& batch) {
   if (!uses_gso_) return LaneIo::send_results(batch);
+  flush_sums();
   ResultTrains& trains = buffers_->trains;
   trains.begin_batch();
   for (uint16_t child = 0; child < batch.child_count(); ++child) {
@@ -171,7 +169,7 @@ void SocketAggregator::send_trains(const wire::Path& path, std::span<const Train
       const Train& first = trains.front();
       taken = first.datagrams;
       if (batch.was_gso_refused()) {
-        for_each_datagram(first.bytes, first.bytes.size() / first.datagrams,
+        for_each_datagram(first.bytes, first.segment_bytes,
                           [&](wire::Bytes datagram) { send_one(path, datagram, {}); });
       }
     }

@@ -118,7 +118,8 @@ void add_encodings() {
   for (const wire::Op op : {wire::Op::kSum, wire::Op::kAvg}) {
     add("f32_as_int8_" + std::string(wire::name(op)),
         encoding_with(codec(wire::Dtype::kF32, wire::Encoding::kInt8), kCount),
-        reducing_with(int8_kernel(op), kCount / wire::kBlockElements));
+        reducing_with(slot_kernel(wire::Dtype::kF32, op, true, wire::Encoding::kInt8),
+                      kCount / wire::kBlockElements));
   }
 }
 

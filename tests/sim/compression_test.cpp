@@ -37,15 +37,19 @@ struct Payloads {
   bool operator==(const Payloads&) const = default;
 };
 
+uint64_t bytes_of_body(const Datagram& datagram) {
+  return datagram.bytes.size() - wire::kHeaderBytes;
+}
+
 // What the link of the first of two ranks carries for one call.
-Payloads payloads_of(const wire::Call& call) {
+Payloads payloads_of(const wire::Call& call, uint64_t (*measure)(const Datagram&) = bytes_of_body) {
   Cluster cluster(Random(1));
   const Star star(cluster.network(), 2, 1, [] { return LinkModel(); });
   cluster.add_switch(star.switches[0], {});
   Payloads seen;
-  const auto count_in = [](uint64_t& bytes) {
-    return [&bytes](const Datagram& datagram) {
-      if (is_chunk(datagram)) bytes += datagram.bytes.size() - wire::kHeaderBytes;
+  const auto count_in = [measure](uint64_t& bytes) {
+    return [&bytes, measure](const Datagram& datagram) {
+      if (is_chunk(datagram)) bytes += measure(datagram);
       return false;
     };
   };
@@ -64,6 +68,14 @@ TEST(Compression, OnlyEncodedBytesTravel) {
   EXPECT_EQ(payloads_of({.count = 32'001}), both_ways(128'004));
   EXPECT_EQ(payloads_of({.count = 32'001, .encoding = Encoding::kBf16}), both_ways(64'002));
   EXPECT_EQ(payloads_of({.count = 32'001, .encoding = Encoding::kInt8}), both_ways(34'034));
+}
+
+TEST(Compression, Int8FillsItsPackets) {
+  const auto one = [](const Datagram& /*packet*/) { return uint64_t{1}; };
+  const Payloads plain = payloads_of({.count = 1'000'000}, one);
+  const Payloads int8 = payloads_of({.count = 1'000'000, .encoding = Encoding::kInt8}, one);
+  EXPECT_LT(3 * int8.up, plain.up);
+  EXPECT_LT(3 * int8.down, plain.down);
 }
 
 }  // namespace

@@ -15,15 +15,15 @@ constexpr Duration kExpiryTick = std::chrono::milliseconds(100);
 constexpr size_t kBurst = 32;
 
 // Simulated ranks speak the newest version. Every packet that they exchange with a lane must also
-// survive the oldest one, which lacks encodings and two flags, and in which only chunks and ACKs
-// carry a mark.
+// survive the oldest one, which lacks encodings, bundles and two flags, and in which only chunks
+// and ACKs carry a mark.
 void expect_translation(wire::Header header) {
   if (header.challenge != 0) return;
   header.version = wire::kOldestVersion;
   header.flags &= ~(wire::kRepaired | wire::kZeros);
   header.call.encoding = wire::Encoding::kNative;
   if (!wire::carries_chunk(header.type) && header.type != wire::Type::kAck) header.flags = 0;
-  header.window = 0;
+  header.window = header.left_out = 0;
   if (!wire::carries_chunk(header.type)) header.received = 0;
   wire::Header back;
   EXPECT_TRUE(wire::decode(wire::encode(header), back) && back == header)

@@ -70,7 +70,8 @@ local ROOT = { "call.root", "Root", 2 }
 local CALL_TYPES = { "call", "Call", rows = {
   { "call.collective", "Collective", 1, names = COLLECTIVES, brief = true },
   { "call.dtype", "Element type", 1, names = DTYPES, brief = true },
-  { "call.op", "Operation", 1, names = OPS, brief = true },
+  { "call.op", "Operation", 1, names = OPS, brief = true, mask = 0x0f,
+    high = { "call.encoding", "Encoding", 1, names = { [0] = "none", "bf16", "int8" }, mask = 0xf0 } },
 } }
 local TELEMETRY = { "telemetry", "Telemetry", rows = {
   { "telemetry.node", "Node", 2 },
@@ -92,7 +93,7 @@ local function common(last)
 end
 local COMMON = common(FIRST_MEMBER)
 local function chunk_header(start, ranks, first, second)
-  return { start, ranks, ROOT, CALL_TYPES, { "call.encoding", "Encoding", 1, names = { [0] = "none", "bf16", "int8" } }, NUMBER,
+  return { start, ranks, ROOT, CALL_TYPES, { "left_out", "Chunks left out", 1 }, NUMBER,
     { "call.count", "Count", 6 }, CALL_CHUNK_BYTES, CHUNK, first, second, TELEMETRY }
 end
 local RECEIVED = { "received", "Received before", 4 }
@@ -167,7 +168,7 @@ local MESSAGES = {
     { "job", "Job", 128, as = "text", brief = true },
     { "tree_index", "Tree index", 1 },
     { "newest_version", "Newest version", 1 }, { "aggregator_port", "Aggregator's port", 2 },
-    FEATURES, LEASE, reserved(96),
+    FEATURES, LEASE, { "plan", "Plan", 4 }, reserved(92),
     { "quorum", "Quorum", rows = {
       { "quorum.ranks", "Ranks", 2 },
       { "quorum.max_lag", "Most calls missed", 2 },
@@ -277,7 +278,8 @@ local function declare_field(row)
   if row.as == "bytes" or not row[3] then return ProtoField.bytes(name, label) end
   if row.as == "text" then return ProtoField.string(name, label) end
   local bytes = ({ chunks = 4, ranks = 2 })[row.as or ""] or (row[3] == 6 and 8 or row[3])
-  return ProtoField["uint" .. 8 * bytes](name, label, row.hex and base.HEX or base.DEC, row.names)
+  return ProtoField["uint" .. 8 * bytes](name, label, row.hex and base.HEX or base.DEC, row.names,
+    row.mask)
 end
 
 -- Returns the rows' length, and notes that of each group.
@@ -288,6 +290,7 @@ local function declare(rows)
     if not row.field then
       row.field = declare_field(row)
       fields[#fields + 1] = row.field
+      if row.high then declare { row.high } end
       for _, bit in ipairs(row.bits or {}) do
         local name = "weir." .. row[1] .. "." .. bit[1]
         bit.field = ProtoField.bool(name, bit[2], 8 * row[3], nil, bit[3])
@@ -323,6 +326,10 @@ function show.number(tree, row, range, seen)
   local item = tree:add_le(row.field, range)
   if row[3] > 4 then return nil end
   local value = range:le_uint()
+  if row.high then
+    tree:add_le(row.high.field, range)
+    value = value % (row.mask + 1)
+  end
   seen[row[1]] = value
   for _, bit in ipairs(row.bits or {}) do item:add_le(bit.field, range) end
   if row.is_rank and value == EVERY_RANK then

@@ -13,20 +13,17 @@ bool fits_quorum(const Call& call, uint32_t world, uint32_t job_chunk_bytes) {
          call.chunk_bytes + absent_bitmap_bytes(world) <= job_chunk_bytes;
 }
 
-// Four blocks are the fewest that fill a multiple of kChunkMultiple.
-constexpr uint32_t kBlocksTogether = 4;
-
 uint32_t chunk_multiple(Encoding encoding) {
-  return encoding == Encoding::kInt8 ? kBlocksTogether * kBlockBytes : kChunkMultiple;
+  return encoding == Encoding::kInt8 ? kLeastInt8Chunk : kChunkMultiple;
 }
 
 }  // namespace
 
 uint16_t call_chunk_bytes(Dtype dtype, Op op, uint32_t job_chunk_bytes, Encoding encoding) {
   if (encoding == Encoding::kInt8) {
-    // The slot has to hold an f32 for each element.
-    const uint32_t blocks = slot_bytes(job_chunk_bytes) / (kBlockElements * sizeof(float));
-    return static_cast<uint16_t>((blocks - blocks % kBlocksTogether) * kBlockBytes);
+    // The slot has to hold an f32 for each element, so two chunks share a packet.
+    return static_cast<uint16_t>(std::max(job_chunk_bytes / 2 / kLeastInt8Chunk, 1U) *
+                                 kLeastInt8Chunk);
   }
   if (encoding == Encoding::kBf16) dtype = Dtype::kBf16;
   const uint32_t growth = accumulator_bytes(dtype, op) / element_bytes(dtype);

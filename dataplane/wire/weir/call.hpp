@@ -12,6 +12,8 @@ inline constexpr uint32_t kMaxRanks = 4096;
 inline constexpr uint32_t kMinChunkBytes = 256;
 inline constexpr uint32_t kMaxChunkBytes = 8192;
 inline constexpr uint32_t kChunkMultiple = 8;  // Every element size divides it.
+// Four blocks are the fewest that fill a multiple of that. Longer int8 chunks are multiples of it.
+inline constexpr uint32_t kLeastInt8Chunk = 4 * kBlockBytes;
 
 // The slot buffer that serves chunks of this size, whatever their type and operation.
 constexpr uint32_t slot_bytes(uint32_t chunk_bytes) { return 2 * chunk_bytes; }

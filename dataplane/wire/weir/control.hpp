@@ -116,7 +116,8 @@ struct Join {
   uint16_t aggregator_port = 0;      // The rank's own, if a controller may plan with it.
   Features features = kAllFeatures;  // Those that the rank supports.
   uint32_t lease_ms = 0;             // The lease that it asks for, or 0.
-  std::array<uint8_t, 96> reserved{};
+  uint32_t plan = 0;  // With a run, at a controller: the newest plan that the rank has heard of.
+  std::array<uint8_t, 92> reserved{};
   QuorumParams quorum;
   std::array<uint8_t, 32> signature{};  // Of all the above, keyed by the token; else zeros.
 };

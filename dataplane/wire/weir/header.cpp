@@ -5,6 +5,7 @@
 #include <cstring>
 #include <new>
 
+#include "dataplane/wire/weir/bundle.hpp"
 #include "dataplane/wire/weir/run.hpp"
 #include "dataplane/wire/weir/version1.hpp"
 
@@ -37,8 +38,8 @@ struct [[gnu::packed, gnu::may_alias]] ChunkTail {
   uint16_t root;
   uint8_t call_type;
   Dtype dtype;
-  Op op;
-  Encoding encoding;
+  uint8_t op_and_encoding;
+  uint8_t left_out;
   uint32_t call_number;
   uint64_t count_and_chunk_bytes;
   uint32_t chunk;
@@ -65,10 +66,12 @@ struct [[gnu::packed, gnu::may_alias]] SignalTail {
 static_assert(offsetof(Common, key) == kKeyOffset);
 static_assert(offsetof(Common, sequence) == kSequenceOffset);
 static_assert(sizeof(Common) + offsetof(ChunkTail, flags) == kFlagsOffset);
+static_assert(sizeof(Common) + offsetof(ChunkTail, left_out) == kLeftOutOffset);
 static_assert(sizeof(Common) + offsetof(ChunkTail, chunk) == kChunkOffset);
 static_assert(sizeof(Common) + sizeof(ChunkTail) == kHeaderBytes);
 static_assert(sizeof(Common) + sizeof(SignalTail) == kHeaderBytes);
 
+constexpr int kOpBits = 4;
 constexpr int kCountBits = 48;
 static_assert(kMaxCount >> kCountBits == 0);
 
@@ -99,10 +102,11 @@ bool decode_tail(const ChunkTail& tail, Header& header) {
       .root = tail.root,
       .collective = is_callers ? Collective{call_type} : Collective::kAllreduce,
       .dtype = tail.dtype,
-      .op = tail.op,
-      .encoding = tail.encoding,
+      .op = static_cast<Op>(tail.op_and_encoding % (1 << kOpBits)),
+      .encoding = static_cast<Encoding>(tail.op_and_encoding >> kOpBits),
       .kind = is_callers ? CallKind::kPlain : static_cast<CallKind>(call_type - kKindBase)};
-  return true;
+  header.left_out = tail.left_out;
+  return header.left_out == 0 || may_bundle(header);
 }
 
 bool decode_tail(const SignalTail& tail, Header& header) {
@@ -122,22 +126,24 @@ void encode_chunk_tail(const Header& header, std::byte* to) {
   const Call& call = header.call;
   const bool is_up = goes_up(header.type);
   const bool is_result = header.type == Type::kResult;
-  new (to) ChunkTail{.flags = header.flags,
-                     .first_member = is_result ? header.window : header.members.first,
-                     .count_of_ranks = is_up ? header.members.count : header.contributors,
-                     .root = call.root,
-                     .call_type = static_cast<uint8_t>(
-                         call.kind == CallKind::kPlain ? static_cast<int>(call.collective)
-                                                       : kKindBase + static_cast<int>(call.kind)),
-                     .dtype = call.dtype,
-                     .op = call.op,
-                     .encoding = call.encoding,
-                     .call_number = call.number,
-                     .count_and_chunk_bytes = call.count | uint64_t{call.chunk_bytes} << kCountBits,
-                     .chunk = call.chunk,
-                     .first_state = is_up ? header.received : header.completions,
-                     .second_state = is_up ? header.idle_us : header.released,
-                     .telemetry = std::bit_cast<decltype(ChunkTail::telemetry)>(header.telemetry)};
+  new (to)
+      ChunkTail{.flags = header.flags,
+                .first_member = is_result ? header.window : header.members.first,
+                .count_of_ranks = is_up ? header.members.count : header.contributors,
+                .root = call.root,
+                .call_type = static_cast<uint8_t>(call.kind == CallKind::kPlain
+                                                      ? static_cast<int>(call.collective)
+                                                      : kKindBase + static_cast<int>(call.kind)),
+                .dtype = call.dtype,
+                .op_and_encoding = static_cast<uint8_t>(static_cast<int>(call.op) |
+                                                        static_cast<int>(call.encoding) << kOpBits),
+                .left_out = header.left_out,
+                .call_number = call.number,
+                .count_and_chunk_bytes = call.count | uint64_t{call.chunk_bytes} << kCountBits,
+                .chunk = call.chunk,
+                .first_state = is_up ? header.received : header.completions,
+                .second_state = is_up ? header.idle_us : header.released,
+                .telemetry = std::bit_cast<decltype(ChunkTail::telemetry)>(header.telemetry)};
 }
 
 void encode_signal_tail(const Header& header, std::byte* to) {

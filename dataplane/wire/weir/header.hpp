@@ -83,6 +83,7 @@ struct Header {
   uint16_t child = 0;  // The sender going up, the receiver going down.
   uint64_t key = 0;
   uint8_t lane = 0;
+  uint8_t left_out = 0;  // Chunks with no payload, just before this one: see bundle.hpp.
   Epoch epoch;
   uint32_t sequence = 0;
   // The ranks that the packet is from or for. An ACK and a direct packet name one.

@@ -8,7 +8,7 @@ using wire::Collective;
 
 uint16_t Operation::chunk_bytes_in(uint32_t job_chunk_bytes, uint16_t world) const {
   if (is_announcement) return wire::kChunkMultiple;
-  // An int8 payload fills about half of its packet, which leaves room for the bitmap.
+  // An int8 chunk fills at most about half of a packet, which leaves room for the bitmap.
   const bool makes_room = quorum && call.encoding != wire::Encoding::kInt8;
   const uint32_t room = job_chunk_bytes - (makes_room ? wire::absent_bitmap_bytes(world) : 0);
   return wire::call_chunk_bytes(call.dtype, call.op, room, call.encoding);

@@ -58,8 +58,9 @@ class ResultWriter {
       : operation_(operation),
         rank_(rank),
         is_encoded_(payload_encoding(operation.call) != wire::Encoding::kNative),
+        is_in_place_(operation.send == operation.receive),
         bypasses_caches_(tensor_bytes(operation.call) >= kLargeBytes &&
-                         (operation.send != operation.receive || bytes_in_flight > kCachedBytes)) {}
+                         (!is_in_place_ || bytes_in_flight > kCachedBytes)) {}
   ResultWriter(const ResultWriter&) = delete;
   ResultWriter& operator=(const ResultWriter&) = delete;
   ~ResultWriter() {
@@ -75,7 +76,8 @@ class ResultWriter {
     if (is_own) {
       copy(to.data(), operation_.read(chunk, rank_));
     } else if (result.empty()) {
-      copy(to.data(), wire::zeros(to.size()));
+      // In place they are mostly there already, and still in cache.
+      if (!is_in_place_ || !wire::is_zeros(to)) copy(to.data(), wire::zeros(to.size()));
     } else if (is_encoded_) {
       decode(to, result);
     } else {
@@ -100,6 +102,7 @@ class ResultWriter {
   const Operation& operation_;
   const uint16_t rank_;
   const bool is_encoded_;
+  const bool is_in_place_;
   const bool bypasses_caches_;
 };
 

@@ -13,9 +13,10 @@ class AckTracker {
   explicit AckTracker(uint32_t first_sequence)
       : acked_end_(first_sequence), polled_end_(first_sequence) {}
 
-  // `is_last` is whether the chunk fills the window.
-  static bool should_request(uint32_t sequence, bool is_last) {
-    return sequence % kChunksPerAck == 0 || is_last;
+  // For a packet with the chunks from `first` to before `end`. `is_last` is whether it fills the
+  // window.
+  static bool should_request(uint32_t first, uint32_t end, bool is_last) {
+    return -first % kChunksPerAck < end - first || is_last;
   }
 
   void on_ack(SendWindow& window, uint32_t first, uint32_t end, bool is_congested, Time now) {

@@ -1,11 +1,10 @@
 #include "nic/protocol/reliability/channel.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <utility>
 
-#include "dataplane/wire/weir/run.hpp"
+#include "dataplane/wire/weir/bundle.hpp"
 #include "nic/protocol/call/payloads.hpp"
 #include "nic/protocol/call/run.hpp"
 #include "nic/protocol/reliability/crowd.hpp"
@@ -37,12 +36,12 @@ Channel::Channel(SetId set, Place place, const wire::Admit& admit, wire::Epoch e
                 .lane = place.lane,
                 .epoch = epoch,
                 .members = {admit.member, 1}},
-      head_bytes_(wire::kHeaderBytes + wire::absent_bitmap_bytes(place.world)),
       chunk_bytes_(admit.params.chunk_bytes),
-      train_(std::clamp<uint32_t>(
-          place.train_bytes / (wire::kHeaderBytes + admit.params.chunk_bytes), 1, kLongestBurst)),
-      burst_(std::max(train_, kBurstWithoutTrains / train_ * train_)),
-      heads_(burst_ * head_bytes_),
+      train_(
+          std::clamp<uint32_t>(place.train_bytes / (wire::kHeaderBytes + admit.params.chunk_bytes),
+                               1, Burst::kMostPackets)),
+      burst_(place.rank, place.world, std::max(train_, kBurstWithoutTrains / train_ * train_),
+             chunk_bytes_),
       window_(admit.params, place.limits),
       recovery_(admit.params.first_sequence, crowd_interval(place.world)) {
   if (admit.uses_acks) acks_.emplace(admit.params.first_sequence);
@@ -124,10 +123,10 @@ Time Channel::transmit(Link& link, Time now, Position horizon) {
   report_doubt(now);
   if (direct_.any()) direct_.mark_repeats(window_, recovery_, now);
   const auto resend = [&](uint32_t sequence) {
-    Packet packet;
-    make_run(*window_.at(sequence).range, sequence, {&packet, 1}, 0, now);
-    if (!window_.at(sequence).is_direct) wire::add_flags(heads_.data(), wire::kRepaired);
-    return link.send_one(lane_, packet);
+    burst_.clear();
+    add_to_burst(*window_.at(sequence).range, sequence, 1, now);
+    if (!window_.at(sequence).is_direct) burst_.add_flags(0, wire::kRepaired);
+    return link.send(lane_, burst_.packets()) == 1;
   };
   const bool has_room =
       recovery_.retransmit(window_, now, resend) && poll(link, now) && send_new(link, horizon, now);
@@ -154,40 +153,51 @@ void Channel::report_doubt(Time now) {
 bool Channel::send_new(Link& link, Position horizon, Time now) {
   const auto queued = static_cast<uint32_t>(std::min<uint64_t>(queued_, UINT32_MAX));
   pacer_.set_interval(window_.congestion.pacing_interval());
-  uint32_t sendable = window_.sendable(queued, std::min(train_, pacer_.burst()));
+  const uint32_t per_packet =
+      queued == 0 ? 1 : wire::payloads_per_packet(ranges_[ranges_sent_].transfer->call());
+  uint32_t sendable = window_.sendable(queued, std::min(train_ * per_packet, pacer_.burst()));
   if (horizon != kAnywhere) sendable = sendable_within(horizon, sendable);
   // With nothing in flight, no result would correct a pace that a pause has made too slow.
   const uint32_t least = window_.unacked() == 0 ? pacer_.burst() : 0;
   uint32_t left = std::min(sendable, std::max(least, pacer_.credit(now)));
   is_paced_ = left < sendable;
+  // Half a packet waits while results are on their way to make room for the rest.
+  if (left < queued && window_.unacked() != 0) left -= left % per_packet;
   if (left == 0) return true;
   const bool fills_window = !is_paced_ && (left < queued || left == window_.room());
-  std::array<Packet, kLongestBurst> packets;
   while (left != 0) {
-    const uint32_t count = std::min(left, burst_);
-    left -= count;
-    for (size_t made = 0, index = ranges_sent_; made != count; ++index) {
+    burst_.clear();
+    bool is_full = false;
+    for (size_t index = ranges_sent_; left != 0 && !is_full; ++index) {
       const Range& range = ranges_[index];
-      const auto sequence = static_cast<uint32_t>(window_.next() + made);
-      const size_t length = std::min<size_t>(count - made, range.end_sequence() - sequence);
-      make_run(range, sequence, {&packets[made], length}, made, now);
-      for (size_t i = made; acks_ && !range.transfer->role.is_direct && i < made + length; ++i) {
-        const bool is_last = fills_window && left == 0 && i + 1 == count;
-        if (AckTracker::should_request(static_cast<uint32_t>(window_.next() + i), is_last)) {
-          wire::add_flags(&heads_[i * head_bytes_], wire::kAckRequested);
-        }
-      }
-      made += length;
+      const uint32_t sequence = window_.next() + burst_.chunks();
+      const uint32_t wanted = std::min(left, range.end_sequence() - sequence);
+      const size_t first_packet = burst_.packets().size();
+      const uint32_t added = add_to_burst(range, sequence, wanted, now);
+      left -= added;
+      is_full = added < wanted;
+      if (acks_ && !range.transfer->role.is_direct)
+        request_acks(first_packet, fills_window && left == 0);
     }
-    const auto sent = static_cast<uint32_t>(link.send(lane_, {packets.data(), count}));
-    on_sent(sent, now);
-    if (sent < count) return false;
+    const size_t sent = link.send(lane_, burst_.packets());
+    on_sent(burst_.chunks_in(sent), now);
+    if (sent < burst_.packets().size()) return false;
   }
   return true;
 }
 
-void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> packets,
-                       size_t place, Time now) {
+void Channel::request_acks(size_t first_packet, bool fills_window) {
+  const size_t packets = burst_.packets().size();
+  for (size_t packet = first_packet; packet < packets; ++packet) {
+    if (AckTracker::should_request(window_.next() + burst_.chunks_in(packet),
+                                   window_.next() + burst_.chunks_in(packet + 1),
+                                   fills_window && packet + 1 == packets)) {
+      burst_.add_flags(packet, wire::kAckRequested);
+    }
+  }
+}
+
+uint32_t Channel::add_to_burst(const Range& range, uint32_t sequence, uint32_t count, Time now) {
   const Transfer& transfer = *range.transfer;
   const QuorumRole& role = transfer.role;
   wire::Header header = template_;
@@ -199,26 +209,7 @@ void Channel::make_run(const Range& range, uint32_t sequence, std::span<Packet> 
     header.type = wire::Type::kDirectRequest;
     header.flags = now >= role.grace_ends_at ? wire::kGraceExpired : 0;
   }
-  const wire::HeaderBytes first = wire::encode(header);
-  const bool only_asks = role.is_direct && header.call.is_partial();  // The rank is absent.
-
-  // A call may have shorter chunks than the one before it in the burst, so all get the most room.
-  const size_t body_room = header.call.encoding == wire::Encoding::kNative ? 0 : chunk_bytes_;
-  if (bodies_.empty()) bodies_.resize(burst_ * body_room);
-
-  const ContributionReader reader(transfer, place_.rank);
-  ChunkCursor cursor(header.call, place_.world);
-  for (uint32_t i = 0; i < packets.size(); ++i, cursor.advance()) {
-    std::byte* const head = &heads_[(place + i) * head_bytes_];
-    wire::encode_in_run(first.data(), i, head);
-    packets[i] = {{head, std::ranges::copy(role.absent_bitmap, head + wire::kHeaderBytes).out}};
-    if (only_asks) continue;
-    const auto [payload, flags, is_input] =
-        reader.read(cursor.index(), cursor.chunk(), bodies_.data() + (place + i) * body_room);
-    packets[i].body = payload;
-    packets[i].is_input = is_input;
-    if (flags != 0) wire::add_flags(head, flags);
-  }
+  return burst_.add(header, transfer, count);
 }
 
 void Channel::on_sent(uint32_t count, Time now) {
@@ -281,8 +272,7 @@ bool Channel::send_signal(Link& link, const wire::Header& header, wire::Bytes bo
   return link.send_one(lane_, {head, body});
 }
 
-void Channel::on_results(const wire::Header& header, std::span<const Arrival> run,
-                         size_t body_offset, Time now) {
+void Channel::on_results(const wire::Header& header, std::span<const Result> run, Time now) {
   if (header.child != template_.child) return;
   recovery_.note_completions(window_, header.completions);
   // The run may start with duplicates.
@@ -296,7 +286,7 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
   const uint32_t in_flight =
       std::min(range.end_sequence() - first.sequence, window_.next() - first.sequence);
   const std::span rest = run.subspan(std::min<size_t>(run.size(), in_flight));
-  const Tally tally = store_results(range, first, run.first(run.size() - rest.size()), body_offset);
+  const Tally tally = store_results(range, first, run.first(run.size() - rest.size()));
   if (tally.results == 0) return;
 
   const Flight last = window_.at(tally.last_sequence);
@@ -325,27 +315,31 @@ void Channel::on_results(const wire::Header& header, std::span<const Arrival> ru
   const bool is_congested = header.has(wire::kCongested);
   window_.congestion.on_results(is_congested ? tally.results : tally.unacked, is_congested, now);
 
-  report_.runs.push_back({.set = set_,
-                          .at = now,
-                          .call = first.call,
-                          .results = tally.results,
-                          .flags = header.flags,
-                          .hop = header.telemetry,
-                          .round_trip = is_timed ? round_trip : Duration(),
-                          .elapsed = last.was_retransmitted ? Duration::max() : round_trip,
-                          .window = window_.congestion.size(),
-                          .is_progress = tally.fresh != 0 && !range.transfer->is_sync()});
+  Report::Run told{.set = set_,
+                   .at = now,
+                   .call = first.call,
+                   .results = tally.results - tally.zeros,
+                   .flags = static_cast<wire::Flags>(header.flags & ~wire::kZeros),
+                   .hop = header.telemetry,
+                   .round_trip = is_timed ? round_trip : Duration(),
+                   .elapsed = last.was_retransmitted ? Duration::max() : round_trip,
+                   .window = window_.congestion.size(),
+                   .is_progress = tally.fresh != 0 && !range.transfer->is_sync()};
+  if (told.results != 0) report_.runs.push_back(told);
+  told.results = tally.zeros;
+  told.flags |= wire::kZeros;
+  if (told.results != 0) report_.runs.push_back(told);
   range.pending -= tally.results;
   if (range.pending == 0) complete(range, header.flags);
   // Two ranges of one call may follow each other.
   if (rest.empty()) return;
   first.sequence += in_flight;
   first.call.chunk += in_flight;
-  on_results(first, rest, body_offset, now);
+  on_results(first, rest, now);
 }
 
 Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
-                                      std::span<const Arrival> run, size_t body_offset) {
+                                      std::span<const Result> run) {
   Transfer& transfer = *range.transfer;
   const ResultWriter writer(transfer.operation, place_.rank,
                             uint64_t{window_.congestion.size()} * chunk_span(header.call));
@@ -355,10 +349,9 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
     Flight& flight = window_.at(header.sequence + i);
     if (flight.is_done) continue;
     if (!transfer.replay.holds(cursor.index())) {
-      const wire::Bytes payload =
-          run[i].payload.empty() ? run[i].bytes.subspan(body_offset) : run[i].payload;
+      const auto& [payload, is_left_out] = run[i];
       const wire::Chunk& chunk = cursor.chunk();
-      if (payload.size() != (header.has(wire::kZeros) ? 0 : chunk.bytes_to(place_.rank))) continue;
+      if (payload.size() != (is_left_out ? 0 : chunk.bytes_to(place_.rank))) continue;
       writer.write(chunk, payload);
       transfer.replay.keep_scales(chunk, payload);
       transfer.replay.on_held(cursor.index());
@@ -366,6 +359,7 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
     }
     flight.is_done = true;
     ++tally.results;
+    if (run[i].is_left_out && cursor.chunk().bytes_to(place_.rank) != 0) ++tally.zeros;
     if (!flight.is_acked) ++tally.unacked;
     if (flight.was_retransmitted) ++tally.retransmitted;
     tally.last_sequence = header.sequence + i;

@@ -12,6 +12,7 @@
 #include "dataplane/wire/weir/control.hpp"
 #include "nic/protocol/link.hpp"
 #include "nic/protocol/reliability/ack_tracker.hpp"
+#include "nic/protocol/reliability/burst.hpp"
 #include "nic/protocol/reliability/direct_requests.hpp"
 #include "nic/protocol/reliability/idle_probes.hpp"
 #include "nic/protocol/reliability/liveness.hpp"
@@ -56,10 +57,14 @@ class Channel {
   // Leaves in the transfers' logs what a later epoch needs to know.
   void close();
 
-  // Both take packets of its own key, lane and epoch. `header` is that of the run's first, with the
-  // lane's state from its last. Each payload starts at `body_offset`, unless it lies apart.
-  void on_results(const wire::Header& header, std::span<const Arrival> run, size_t body_offset,
-                  Time now);
+  struct Result {
+    wire::Bytes payload;
+    bool is_left_out = false;  // Any payload that is due is zeros.
+  };
+
+  // Both take packets of its own key, lane and epoch. `header` names the run's first chunk, and has
+  // the lane's state from its last.
+  void on_results(const wire::Header& header, std::span<const Result> run, Time now);
   void on_signal(const wire::Header& header, wire::Bytes body, Time now);
   bool is_rank_tree() const { return place_.is_rank_tree; }
   // Where its window will stop it, or the end of its segment.
@@ -78,11 +83,10 @@ class Channel {
   }
 
  private:
-  static constexpr uint32_t kLongestBurst = 64;
-
   // What a run brought.
   struct Tally {
     uint32_t results = 0;
+    uint32_t zeros = 0;
     uint32_t unacked = 0;
     uint32_t retransmitted = 0;
     uint32_t fresh = 0;  // The rank did not hold these.
@@ -92,8 +96,7 @@ class Channel {
   Time timeout_at() const;
   uint32_t sendable_within(Position horizon, uint32_t most) const;
 
-  Tally store_results(Range& range, const wire::Header& header, std::span<const Arrival> run,
-                      size_t body_offset);
+  Tally store_results(Range& range, const wire::Header& header, std::span<const Result> run);
   void complete(const Range& range, wire::Flags flags);
   void report_doubt(Time now);
   void respond(Link& link);
@@ -104,9 +107,9 @@ class Channel {
   bool probe(Link& link);
   bool send_signal(Link& link, const wire::Header& header, wire::Bytes body) const;
 
-  // The packets' heads and bodies start at `place` in the burst.
-  void make_run(const Range& range, uint32_t sequence, std::span<Packet> packets, size_t place,
-                Time now);
+  // Returns how many of the chunks found room in the burst.
+  uint32_t add_to_burst(const Range& range, uint32_t sequence, uint32_t count, Time now);
+  void request_acks(size_t first_packet, bool fills_window);
   void on_sent(uint32_t count, Time now);
 
   Report& report_;
@@ -115,16 +118,13 @@ class Channel {
   wire::Endpoint lane_;
   bool may_probe_;
   wire::Header template_;
-  size_t head_bytes_;  // A header and an absent bitmap.
   uint32_t chunk_bytes_;
   uint32_t train_;  // In packets. It is 1 on a link that has no trains.
-  uint32_t burst_;
-  std::vector<std::byte> heads_;   // For one burst.
-  std::vector<std::byte> bodies_;  // The same, once a call is compressed.
-  std::deque<Range> ranges_;       // From the first that lacks a result.
-  size_t ranges_sent_ = 0;         // How many of them are sent in full.
-  uint64_t queued_ = 0;            // The chunks that are not sent yet.
-  uint64_t challenge_ = 0;         // The lane asks for it, since it sees a new address.
+  Burst burst_;
+  std::deque<Range> ranges_;  // From the first that lacks a result.
+  size_t ranges_sent_ = 0;    // How many of them are sent in full.
+  uint64_t queued_ = 0;       // The chunks that are not sent yet.
+  uint64_t challenge_ = 0;    // The lane asks for it, since it sees a new address.
   bool must_probe_ = false;
   bool seems_dead_ = false;
   bool announces_epoch_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/wire/weir/bundle.hpp"
 #include "dataplane/wire/weir/run.hpp"
 
 namespace weir::host {
@@ -11,17 +12,24 @@ bool is_result(wire::Type type) {
   return type == wire::Type::kResult || type == wire::Type::kDirectResult;
 }
 
-size_t length_of_run(std::span<const Arrival> burst, size_t body_offset) {
-  const Arrival& first = burst.front();
-  uint32_t length = 1;
-  for (; length < burst.size(); ++length) {
-    const Arrival& next = burst[length];
-    if (next.bytes.size() < body_offset || next.is_marked != first.is_marked ||
-        !wire::continues_run(first.bytes.data(), next.bytes.data(), length)) {
-      break;
-    }
+bool continues_run(const wire::Header& header, const Arrival& first, const Arrival& next,
+                   size_t body_offset, uint32_t distance) {
+  return next.bytes.size() >= body_offset && next.is_marked == first.is_marked &&
+         (wire::left_out_of(next.bytes.data()) == 0 || wire::may_bundle(header)) &&
+         wire::continues_run(first.bytes.data(), next.bytes.data(), distance);
+}
+
+// Appends a result for each chunk of a packet, whose header differs from `header` as in a run.
+void unbundle(const wire::Header& header, const Arrival& packet, size_t body_offset,
+              std::vector<Channel::Result>& results) {
+  const uint8_t left_out = wire::left_out_of(packet.bytes.data());
+  if (left_out != 0) results.insert(results.end(), left_out, {.is_left_out = true});
+  wire::Bytes body = packet.payload.empty() ? packet.bytes.subspan(body_offset) : packet.payload;
+  if (wire::has_second_payload(header, body.size())) {
+    results.push_back({body.first(header.call.chunk_bytes)});
+    body = body.subspan(header.call.chunk_bytes);
   }
-  return length;
+  results.push_back({body, header.has(wire::kZeros)});
 }
 
 }  // namespace
@@ -86,15 +94,23 @@ size_t ChannelGroup::receive_run(std::span<const Arrival> burst, Time now) {
   }
 
   const size_t body_offset = first.bytes.size() - body->size();
-  const std::span run = burst.first(length_of_run(burst, body_offset));
-  if (wire::Header last; run.size() > 1 && wire::decode(run.back().bytes, last)) {
+  size_t packets = 0;
+  results_.clear();
+  do {
+    unbundle(header, burst[packets++], body_offset, results_);
+  } while (packets < burst.size() && results_.size() < wire::kMaxWindow &&
+           continues_run(header, first, burst[packets], body_offset,
+                         static_cast<uint32_t>(results_.size()) - header.left_out));
+  if (wire::Header last; packets > 1 && wire::decode(burst[packets - 1].bytes, last)) {
     header.completions = last.completions;
     header.released = last.released;
     header.telemetry = last.telemetry;
   }
   if (first.is_marked) header.flags |= wire::kCongested;
-  target->on_results(header, run, body_offset, now);
-  return run.size();
+  header.sequence -= header.left_out;
+  header.call.chunk -= header.left_out;
+  target->on_results(header, results_, now);
+  return packets;
 }
 
 Duration ChannelGroup::slack() const {

@@ -54,6 +54,7 @@ class ChannelGroup {
   size_t receive_run(std::span<const Arrival> burst, Time now);
 
   std::vector<std::unique_ptr<Channel>> channels_;
+  std::vector<Channel::Result> results_;  // Of the run in hand.
   size_t first_to_transmit_ = 0;
 };
 

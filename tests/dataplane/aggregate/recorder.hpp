@@ -32,7 +32,7 @@ class Recorder final : public LaneIo {
   };
 
   Buffer acquire() override {
-    return has_memory ? memory.acquire(0, wire::slot_bytes(wire::kMinChunkBytes)) : Buffer{};
+    return has_memory ? memory.acquire(0, wire::slot_bytes(chunk_bytes)) : Buffer{};
   }
   void release(Buffer buffer) override { memory.release(buffer); }
   void send_result(const wire::Path& path, const wire::Header& header, Buffer payload,
@@ -48,6 +48,7 @@ class Recorder final : public LaneIo {
 
   Time time;
   sim::CheckedMemory memory;
+  uint32_t chunk_bytes = wire::kMinChunkBytes;
   bool has_memory = true;
   std::vector<Sent> results;
   std::vector<Sent> others;

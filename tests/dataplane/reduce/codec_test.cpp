@@ -121,7 +121,7 @@ Bytes decode(Format format, const Bytes& payload, size_t count) {
 }
 
 Bytes sum(Op op, const std::vector<Blocks>& inputs, const std::vector<uint32_t>& weights) {
-  const Kernel& chosen = int8_kernel(op);
+  const Kernel& chosen = slot_kernel(wire::Dtype::kF32, op, true, wire::Encoding::kInt8);
   const size_t count = inputs[0].size();
   Bytes result = written(count * kBlockElements * sizeof(float), [&](std::byte* sums) {
     for (size_t rank = 0; rank < inputs.size(); ++rank) {

@@ -38,7 +38,8 @@ Bits all_ones(Dtype dtype) { return ~Bits{0} >> (64 - 8 * wire::element_bytes(dt
 // sees a read beyond it.
 Tensor run(Dtype dtype, Op op, bool reproducible, const std::vector<Tensor>& inputs,
            const Weights& weights, size_t offset = 0, bool is_portable = false) {
-  const Kernel& chosen = (is_portable ? kernel : slot_kernel)(dtype, op, reproducible);
+  const Kernel& chosen =
+      is_portable ? kernel(dtype, op, reproducible) : slot_kernel(dtype, op, reproducible);
   EXPECT_TRUE(!is_portable || chosen.group.elements == 1);
   const size_t count = inputs[0].size();
   const size_t size = wire::element_bytes(dtype);

@@ -74,6 +74,14 @@ TEST(Codec, AContributionHasItsLayoutInEachVersion) {
             "62616364 68676665 6a696b6c 76757473 72110000 84838281 94939291 a2a1b2b1 02030400");
 }
 
+TEST(Codec, TheEncodingAndTheChunksLeftOutFollowTheOperation) {
+  Header header = sample(Type::kResult, 2);
+  header.call.encoding = Encoding::kInt8;
+  header.left_out = 0xfe;
+  EXPECT_EQ(hex(Bytes(encode(header)).subspan(32, 4)), "020324fe");
+  EXPECT_EQ(decoded(encode(header)), header);
+}
+
 TEST(Codec, AnAckHasItsLayoutInEachVersion) {
   EXPECT_EQ(hex(Bytes(encode(sample(Type::kAck, 2))).first(44)),
             "57020500 02010403 18171615 14131211 05060807 24232221 00003231 44434241 00000000 "

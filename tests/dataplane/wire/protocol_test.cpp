@@ -5,6 +5,7 @@
 
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/net/address.hpp"
+#include "dataplane/wire/weir/bundle.hpp"
 #include "dataplane/wire/weir/control.hpp"
 
 namespace weir::wire {
@@ -35,6 +36,8 @@ TEST(Call, AnInt8ChunkIsWholeBlocksWhoseSumsFitASlot) {
     call.chunk_bytes = call_chunk_bytes(call.dtype, call.op, job_chunk, call.encoding);
     ASSERT_TRUE(is_valid(call, 2, job_chunk));
     ASSERT_LE(chunk_span(call), slot_bytes(job_chunk));
+    ASSERT_LE(payloads_per_packet(call) * call.chunk_bytes, job_chunk);
+    ASSERT_EQ(payloads_per_packet(call), job_chunk < 544 ? 1 : 2);
     for (const int change : {-8, 4 * 34}) {
       Call other = call;
       other.chunk_bytes += change;

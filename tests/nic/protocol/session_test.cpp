@@ -24,6 +24,7 @@ using wire::Cause;
 using wire::Header;
 using wire::Type;
 
+constexpr std::byte kInput{99};
 constexpr uint64_t kNonce = 99;
 constexpr uint32_t kFirst = UINT32_MAX;
 constexpr wire::Admit kAdmission{
@@ -78,7 +79,6 @@ class Sessions : public testing::Test, Link {
 
   static Header result_for(Header contribution) {
     contribution.type = Type::kResult;
-    contribution.flags &= ~wire::kZeros;
     contribution.completions = contribution.released = contribution.received;
     return contribution;
   }
@@ -107,7 +107,7 @@ class Sessions : public testing::Test, Link {
   Time now;
   Time deadline;
   size_t room = SIZE_MAX;
-  Datagram buffer = Datagram(4096);
+  Datagram buffer = Datagram(4096, kInput);
   std::vector<Datagram> sent;
   std::optional<Session> session;
 
@@ -201,7 +201,7 @@ TEST_F(Sessions, AResultThatDiffersInAnyWayIsIgnored) {
   Header zeros = right;
   zeros.flags = wire::kZeros;
   deliver(zeros);
-  EXPECT_EQ(buffer, Datagram(4096));
+  EXPECT_EQ(buffer, Datagram(4096, kInput));
   deliver(right);
   EXPECT_EQ(session->calls_finished(), 1U);
   EXPECT_EQ(std::ranges::count(buffer, std::byte{7}), 256);
@@ -266,7 +266,7 @@ TEST_F(Sessions, AfterAFailureTheBuffersAreLeftAlone) {
   deliver(late);
   EXPECT_EQ(session->failure().reason, "rank 0 died");
   EXPECT_EQ(session->calls_finished(), 0U);
-  EXPECT_EQ(buffer, Datagram(4096));
+  EXPECT_EQ(buffer, Datagram(4096, kInput));
 }
 
 TEST_F(Sessions, LeavingWaitsForTheOtherRanksUntilTheTimeoutOrASilentLease) {
@@ -309,13 +309,31 @@ TEST_F(Sessions, ABurstIsTakenWhateverItsRunsAre) {
   // The second result is too short, and the last belongs to another call.
   deliver_burst({{0, 256}, {1, 248}, {2, 256}, {3, 256}});
   EXPECT_EQ(session->calls_finished(), 0U);
-  EXPECT_EQ(buffer[256], std::byte{0});
+  EXPECT_EQ(buffer[256], kInput);
   // The run starts and ends with a duplicate.
   buffer[0] = buffer[512] = std::byte{9};
   deliver_burst({{0, 256}, {1, 256}, {2, 256}});
   EXPECT_EQ(session->calls_finished(), 2U);
   EXPECT_THAT((std::array{buffer[0], buffer[256], buffer[512], buffer[513], buffer[1023]}),
               ElementsAre(std::byte{9}, std::byte{2}, std::byte{9}, std::byte{3}, std::byte{4}));
+}
+
+TEST_F(Sessions, ChunksOfZerosAreLeftOutBothWays) {
+  std::fill_n(buffer.begin(), 512, std::byte{0});
+  submit(4);
+  const std::vector<Header> up = transmit();
+  ASSERT_EQ(up.size(), 2U);
+  EXPECT_EQ(std::pair(up[0].call.chunk, int{up[0].left_out}), std::pair(2U, 2));
+
+  Header result = result_for(up[1]);
+  result.left_out = 1;
+  deliver(result);
+  EXPECT_EQ(std::pair(buffer[512], buffer[768]), std::pair(std::byte{0}, std::byte{7}));
+  EXPECT_EQ(session->calls_finished(), 0U);
+  // It repeats the last two results, and begins before the call.
+  result.left_out = 200;
+  deliver(result);
+  EXPECT_EQ(session->calls_finished(), 1U);
 }
 
 TEST_F(Sessions, AQuorumNeedsItsFeature) {
