@@ -108,9 +108,12 @@ std::vector<Buffer> text_seeds() {
 std::vector<Buffer> seeds() {
   constexpr uint8_t kFormed = 0x80;
   constexpr uint8_t kAdd = 1;
+  constexpr int kRanksAggregator = 4;
   std::vector<Buffer> made = text_seeds();
-  for (const int options : {0, Testbed::kTwoTrees | Testbed::kToken, int{Testbed::kPlanned},
-                            Testbed::kPlanned | Testbed::kTwoTrees | Testbed::kToken}) {
+  for (const int options :
+       {0, Testbed::kTwoTrees | Testbed::kToken, int{Testbed::kPlanned},
+        Testbed::kPlanned | Testbed::kTwoTrees | Testbed::kToken, int{Testbed::kRankTrees},
+        Testbed::kRankTrees | Testbed::kNoSwitch, Testbed::kPlanned | Testbed::kRankTrees}) {
     for (const int formed : {0, int{kFormed}}) {
       Seed seed =
           Seed().bytes(0, options | formed, kWait, 10, kDeliver, 4, kChange, 0, 1, kAdd, 6, 0);
@@ -120,8 +123,9 @@ std::vector<Buffer> seeds() {
     }
   }
   const auto add_stranger = [&](const auto& message) {
-    for (const int whom : {0, 2}) {
-      Seed seed = Seed().bytes(0, kFormed, kStranger, whom).piece(wire::bytes_of(message));
+    for (const int whom : {0, 2, kRanksAggregator}) {
+      const int options = kFormed | (whom == kRanksAggregator ? Testbed::kRankTrees : 0);
+      Seed seed = Seed().bytes(0, options, kStranger, whom).piece(wire::bytes_of(message));
       Testbed::add_call(seed, wire::Collective::kBarrier, 0);
       made.push_back(seed);
     }

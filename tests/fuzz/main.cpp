@@ -44,8 +44,8 @@ std::string_view option(std::span<char*> arguments, std::string_view name) {
 
 void choose(std::string_view name) {
   std::string names;
-  for (const Target* target :
-       {&kFrames, &kPackets, &kInt, &kRoce, &kControl, &kAuction, &kShell, &kConfig, &kTraces}) {
+  for (const Target* target : {&kFrames, &kPackets, &kInt, &kRoce, &kControl, &kAuction, &kShell,
+                               &kConfig, &kTraces, &kReleased, &kHost}) {
     if (target->name == name) chosen = target;
     names += fmt::format(" {}", target->name);
   }

@@ -24,9 +24,11 @@ std::vector<Buffer> seeds() {
   constexpr uint8_t kPlanned = Testbed::kPlanned;
   constexpr uint8_t kAdd = 1;
   std::vector<Buffer> made;
-  for (const int options : {0, int{Testbed::kTwoTrees}, kPlanned | Testbed::kReproducible,
-                            kPlanned | Testbed::kTwoTrees, kPlanned | Testbed::kSharedMemory,
-                            kPlanned | Testbed::kAcks}) {
+  for (const int options :
+       {0, int{Testbed::kTwoTrees}, kPlanned | Testbed::kReproducible,
+        kPlanned | Testbed::kTwoTrees, kPlanned | Testbed::kSharedMemory, kPlanned | Testbed::kAcks,
+        int{Testbed::kRankTrees}, Testbed::kRankTrees | Testbed::kNoSwitch,
+        kPlanned | Testbed::kRankTrees}) {
     for (const Collective collective : {Collective::kAllreduce, Collective::kAllgather}) {
       Seed seed = Seed().bytes(options);
       Testbed::add_call(seed, collective, 100);

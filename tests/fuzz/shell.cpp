@@ -6,6 +6,7 @@
 #include "ctrl/config/error.hpp"
 #include "ctrl/http/router.hpp"
 #include "ctrl/shell/parser.hpp"
+#include "ctrl/shell/script.hpp"
 #include "ctrl/switch/api/switch_routes.hpp"
 #include "dataplane/base/text.hpp"
 #include "tests/fuzz/held_port.hpp"
@@ -13,7 +14,7 @@
 namespace weir::fuzz {
 namespace {
 
-enum Part : uint8_t { kLine, kBegunLine, kRequest, kParts };
+enum Part : uint8_t { kLine, kBegunLine, kRequest, kScript, kParts };
 
 // The switch lasts from one input to the next, since it takes long to start.
 const api::Router& router() {
@@ -66,6 +67,24 @@ bool try_begun_line(const std::string& line) {
   return !shell::complete(line, look_up).forms.empty();
 }
 
+bool try_shell_script(const std::string& text) {
+  std::istringstream lines(text);
+  try {
+    for (std::string line; std::getline(lines, line);) {
+      // It would open whatever file the fuzzer names.
+      if (shell::first_keyword(line) == "load") return false;
+    }
+    shell::Script script;
+    script.add_text(text);
+    for (const shell::Script::Step& step : script.steps()) execute(step.statement);
+  } catch (const shell::SyntaxError&) {
+    return false;
+  } catch (const config::Error&) {
+    return false;
+  }
+  return true;
+}
+
 bool try_request(const std::string& text) {
   require(api::unescape(api::escape(text)) == text, "escaping changes a path's segment");
   api::Request request;
@@ -78,6 +97,7 @@ bool run(wire::Bytes bytes) {
   Input input(bytes);
   const uint32_t part = input.below(kParts);
   const std::string text = as_string(input.rest());
+  if (part == kScript) return try_shell_script(text);
   if (part == kRequest) return try_request(text);
   return part == kLine ? try_line(text) : try_begun_line(text);
 }
@@ -114,6 +134,7 @@ std::string example_of(const shell::Command& command) {
 
 std::vector<Buffer> seeds() {
   std::vector<Buffer> made = {Seed().bytes(kBegunLine).rest(as_bytes("show port stats u"))};
+  made.push_back(Seed().bytes(kScript).rest(as_bytes("# Ports\r\n\nSHOW drops # All\nstart")));
   for (const shell::Command& command : shell::commands()) {
     const std::string line = example_of(command);
     made.push_back(Seed().bytes(kLine).rest(as_bytes(line)));

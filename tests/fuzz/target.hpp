@@ -33,6 +33,8 @@ extern const Target kAuction;
 extern const Target kShell;
 extern const Target kConfig;
 extern const Target kTraces;
+extern const Target kReleased;
+extern const Target kHost;
 
 // Ends the program, which makes libFuzzer save the input.
 [[noreturn]] inline void fail(std::string_view broken_rule) {

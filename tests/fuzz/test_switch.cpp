@@ -9,8 +9,9 @@ constexpr uint64_t kMemoryBytes = uint64_t{256} * kBufferBytes;
 }  // namespace
 
 TestSwitch::TestSwitch(wire::Ipv4 address, const std::vector<jobs::Tenant>& tenants, Wire& out,
-                       const Time& now)
+                       const Time& now, bool is_in_rank)
     : address_(address),
+      is_in_rank_(is_in_rank),
       out_(out),
       now_(now),
       registry_({.memory_bytes = kMemoryBytes,

@@ -1,4 +1,4 @@
-// A switch's registry and lanes, with a queue in place of its ports.
+// The registry and lanes of a switch or of a rank's aggregator, with a queue in place of its ports.
 #pragma once
 
 #include <deque>
@@ -23,7 +23,7 @@ class TestSwitch final : jobs::Environment, aggregate::LaneIo {
   static constexpr uint16_t kLanes = 2;
 
   TestSwitch(wire::Ipv4 address, const std::vector<jobs::Tenant>& tenants, Wire& out,
-             const Time& now);
+             const Time& now, bool is_in_rank = false);
 
   void receive(const Datagram& datagram);
   jobs::Registry& registry() { return registry_; }
@@ -39,6 +39,7 @@ class TestSwitch final : jobs::Environment, aggregate::LaneIo {
     return wire::Path{.remote = parent};
   }
   uint32_t mtu(const wire::Path& /*path*/) const override { return 1500; }
+  bool installs_late() const override { return is_in_rank_; }
   void synchronize() override {}
   aggregate::SlotMemory& slot_memory() override { return *this; }
   uint64_t random() override { return random_secret(); }
@@ -55,6 +56,7 @@ class TestSwitch final : jobs::Environment, aggregate::LaneIo {
   Time now() const override { return now_; }
 
   const wire::Ipv4 address_;
+  const bool is_in_rank_;
   Wire& out_;
   const Time& now_;
   size_t buffers_ = 0;

@@ -2,6 +2,7 @@
 
 #include "ctrl/controller/sizing.hpp"
 #include "dataplane/base/secret.hpp"
+#include "nic/aggregator/planned_tree.hpp"
 
 namespace weir::fuzz {
 namespace {
@@ -46,23 +47,56 @@ plan::Tree shape_with_root(plan::NodeId root) {
   return {root, {{{2, 0}, {0}}, {{3, 0}, {1}}, {{4, 1}, {2}}, {{1 - root, root}, {3}}}};
 }
 
+plan::Tree shape_with_root_in_rank() {
+  return {.root = 2,
+          .flows = {{{3, 0}, {1}}, {{4, 1}, {2}}, {{1, 0}, {3}}, {{0, 2}, {0}}},
+          .in_ranks = {2}};
+}
+
 // In the byte that also gives a call's operation and root, both of which it leaves as they are.
 constexpr int kEncodingStep = 120;
 
 // The pattern differs between calls and between chunks, and the sum of all ranks' bytes never
-// carries.
+// carries. Every second call has some chunks of zeros.
 Buffer pattern(size_t size, size_t call, size_t weight) {
   Buffer bytes(size);
   for (size_t at = 0; at < size; ++at) {
-    bytes[at] = static_cast<std::byte>(weight * (1 + (at + call) % 41));
+    const bool is_zero = call % 2 == 1 && at >= 200 && at < 1400;
+    bytes[at] = static_cast<std::byte>(is_zero ? 0 : weight * (1 + (at + call) % 41));
   }
   return bytes;
 }
 
 }  // namespace
 
-Testbed::Rank::Rank(const host::Settings& settings, Wire& wire, Time now)
-    : endpoint{{kFirstHost + settings.rank}, 1}, out(wire), session(settings, now) {}
+Testbed::Rank::Rank(host::Settings settings, Wire& wire, const Time& clock)
+    : endpoint{{kFirstHost + settings.rank}, 1},
+      out(wire),
+      present(clock),
+      session(with_aggregator(std::move(settings)), clock) {}
+
+host::Settings Testbed::Rank::with_aggregator(host::Settings settings) {
+  if (!settings.rank_trees) return settings;
+  host::RosterEntry& own = settings.rank_trees->own;
+  own = {settings.rank, random_secret(), endpoint.address, wire::kDefaultUdpPort};
+  aggregator.emplace(own.address, std::vector<jobs::Tenant>{{"job", own.token()}}, out, present,
+                     true);
+  settings.rank_trees->aggregator = this;
+  return settings;
+}
+
+// As SocketAggregator::install does.
+std::string Testbed::Rank::install(const wire::Admit& admit,
+                                   const wire::RankPlan::Aggregator& part) {
+  try {
+    aggregator.value().registry().install(host::installation_of(admit, part), present);
+    return {};
+  } catch (const std::invalid_argument& fault) {
+    return fault.what();
+  } catch (const std::runtime_error& refusal) {
+    return refusal.what();
+  }
+}
 
 size_t Testbed::Rank::send(const wire::Endpoint& to, std::span<const host::Packet> packets) {
   for (const auto& [head, body, is_input] : packets)
@@ -106,7 +140,14 @@ Testbed::Testbed(uint8_t options, bool changes_control)
       settings.trees.push_back({server, random_secret(), wire::kMinChunkBytes});
     };
     join((options & kPlanned) != 0 ? kController : kServers[0]);
-    if ((options & (kPlanned | kTwoTrees)) == kTwoTrees) join(kServers[1]);
+    if ((options & (kPlanned | kRankTrees | kNoSwitch)) == (kRankTrees | kNoSwitch)) {
+      settings.trees[0].role = host::Role::kRendezvous;
+    } else if ((options & (kPlanned | kTwoTrees)) == kTwoTrees) {
+      join(kServers[1]);
+    }
+    if ((options & kRankTrees) != 0) {
+      settings.rank_trees = {.each = {{}, random_secret(), wire::kMinChunkBytes}};
+    }
     ranks_.emplace_back(settings, wire_, now_);
   }
   pass({});
@@ -170,6 +211,9 @@ void Testbed::deliver(const Datagram& datagram) {
   }
   if (exact.to == kController) rank_server_.receive({.remote = exact.from}, exact.bytes, now_);
   for (Rank& rank : ranks_) {
+    if (rank.aggregator && exact.to.address == rank.endpoint.address) {
+      rank.aggregator->receive(exact);
+    }
     if (exact.to != rank.endpoint) continue;
     rank.session.receive(exact.bytes, exact.marked, now_);
     rank.session.transmit(rank, now_);
@@ -285,8 +329,10 @@ void Testbed::send_as_stranger(uint8_t whom, Buffer bytes) {
   constexpr wire::Endpoint kSender{{kFirstHost}, 9};
   const size_t before = wire_.size();
   const size_t asked = bytes.size();
-  const wire::Endpoint to =
-      whom % 4 < kServers.size() ? kServers[whom % 4] : ranks_.front().endpoint;
+  const wire::Endpoint& rank = ranks_.front().endpoint;
+  const std::array<wire::Endpoint, 5> receivers = {
+      kServers[0], kServers[1], kController, rank, {rank.address, wire::kDefaultUdpPort}};
+  const wire::Endpoint to = receivers[whom % receivers.size()];
   is_forged_ = true;
   deliver({kSender, to, std::move(bytes)});
   size_t answered = 0;
@@ -301,11 +347,18 @@ void Testbed::pass(Duration span) {
   const Time end = now_ + span;
   do {
     now_ = std::min(now_ + jobs::kLongestTickGap, end);
-    for (auto& each : switches_) each->registry().expire(now_);
+    expire_leases();
     rank_server_.expire(now_);
   } while (now_ < end);
   reconcile(false);
   for (Rank& rank : ranks_) rank.session.transmit(rank, now_);
+}
+
+void Testbed::expire_leases() {
+  for (auto& each : switches_) each->registry().expire(now_);
+  for (Rank& rank : ranks_) {
+    if (rank.aggregator) rank.aggregator->registry().expire(now_);
+  }
 }
 
 // Stands in for the reconciler, whose planners and threads would take most of the time.
@@ -325,11 +378,13 @@ void Testbed::reconcile(bool replans) {
       params.first_sequence = static_cast<uint32_t>(random_secret());
       params.window = 4;
       params.lanes = TestSwitch::kLanes;
+      const bool is_in_rank = made->trees.empty() && !job->aggregator_ports.empty();
       controller::CompiledTree& tree = made->trees.emplace_back(
           compile_tree(*job,
-                       {.shape = shape_with_root(root),
+                       {.shape = is_in_rank ? shape_with_root_in_rank() : shape_with_root(root),
                         .params = params,
-                        .uses_acks = (options_ & kAcks) != 0 && !job->params.reproducible},
+                        .uses_acks = (options_ & kAcks) != 0 && !job->params.reproducible,
+                        .number_in_ranks = wire::number_in_ranks(made->version, 0)},
                        state_));
       choose_memory(*job, tree);
       for (controller::CompiledTree::Aggregator& each : tree.aggregators) {
@@ -337,6 +392,7 @@ void Testbed::reconcile(bool replans) {
         installation.params = params;
         installation.part_chunks = 2;
         if (each.parent) installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
+        if (each.rank) continue;  // It gets its part with its plan.
         try {
           each.installed = switches_[each.node]->registry().install(installation, now_);
         } catch (const std::runtime_error&) {
@@ -369,12 +425,14 @@ bool Testbed::finish() {
     if (!is_forged_) check_sums(rank);
     has_finished |= rank.session.calls_finished() != 0;
   }
-  ranks_.clear();
   for (const Time end = now_ + 3 * jobs::Policy{}.lease; now_ < end;) {
     now_ += jobs::kLongestTickGap;
-    for (auto& each : switches_) each->registry().expire(now_);
+    expire_leases();
   }
   for (const auto& each : switches_) each->require_empty();
+  for (const Rank& rank : ranks_) {
+    if (rank.aggregator) rank.aggregator->require_empty();
+  }
   return has_finished;
 }
 

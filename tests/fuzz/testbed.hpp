@@ -6,6 +6,7 @@
 
 #include "ctrl/controller/deployment.hpp"
 #include "ctrl/controller/rank_server.hpp"
+#include "nic/protocol/membership/own_aggregator.hpp"
 #include "nic/protocol/session.hpp"
 #include "tests/fuzz/test_switch.hpp"
 
@@ -20,6 +21,9 @@ class Testbed {
   static constexpr uint8_t kToken = 8;
   static constexpr uint8_t kSharedMemory = 16;
   static constexpr uint8_t kAcks = 32;
+  static constexpr uint8_t kRankTrees = 64;  // A plan's first tree is then rooted in rank 0.
+  // With kRankTrees and no controller, the first switch is only a rendezvous.
+  static constexpr uint8_t kNoSwitch = kSharedMemory;
 
   enum Step : uint8_t {
     kDeliver,
@@ -58,16 +62,21 @@ class Testbed {
     bool has_quorum = false;
   };
 
-  struct Rank final : host::Link {
-    Rank(const host::Settings& settings, Wire& wire, Time now);
+  struct Rank final : host::Link, host::OwnAggregator {
+    Rank(host::Settings settings, Wire& wire, const Time& clock);
+    std::string install(const wire::Admit& admit, const wire::RankPlan::Aggregator& part) override;
     size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
     void make(const Call& made, Time now);
+    // Starts the aggregator, if the settings have ranks' trees.
+    host::Settings with_aggregator(host::Settings settings);
     bool takes_calls() const {
       return session.has_joined() && !session.has_failed() && !is_leaving;
     }
 
     wire::Endpoint endpoint;
     Wire& out;
+    const Time& present;
+    std::optional<TestSwitch> aggregator;
     std::vector<std::pair<Buffer, Buffer>> buffers;  // By call: what it sends and receives.
     host::Session session;
     bool is_leaving = false;
@@ -83,6 +92,7 @@ class Testbed {
   void inject(Event event, uint8_t whom);
   void send_as_stranger(uint8_t whom, Buffer bytes);
   void pass(Duration span);
+  void expire_leases();
   void reconcile(bool replans);
   void check_sums(const Rank& rank) const;
 
