@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "tests/races/hosts.hpp"
 #include "tests/races/star.hpp"
 
 namespace weir::test {
@@ -25,6 +26,7 @@ TEST(RankTrees, JobsComeAndGoWhileOthersSum) {
   weir_options options = options_with(2);
   options.rendezvous = address.data();
   on_each_rank([&](int rank) {
+    pretend_to_be_on(rank);
     const Comm all(kWorld, "all", rank, &options);
     together({[&] {
                 for (int call = 0; call < 5; ++call) sum(all);

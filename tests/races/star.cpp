@@ -1,10 +1,7 @@
 #include "tests/races/star.hpp"
 
-#include <gtest/gtest.h>
-
 #include <cstdlib>
 #include <future>
-#include <latch>
 
 #include "dataplane/base/text.hpp"
 
@@ -37,9 +34,9 @@ void together(const std::vector<std::function<void()>>& tasks) {
   for (std::future<void>& each : running) each.get();
 }
 
-void on_each_rank(const std::function<void(int rank)>& work) {
+void on_each_rank(const std::function<void(int rank)>& work, int world) {
   std::vector<std::function<void()>> tasks;
-  for (int rank = 0; rank < kWorld; ++rank) tasks.emplace_back([&, rank] { work(rank); });
+  for (int rank = 0; rank < world; ++rank) tasks.emplace_back([&, rank] { work(rank); });
   together(tasks);
 }
 
@@ -54,24 +51,9 @@ void meanwhile(const std::function<void()>& chore, const std::function<void()>& 
 void sum(const Comm& comm, size_t count) {
   std::vector<int32_t> values(count, comm.rank() + 1);
   comm.allreduce(values.data(), values.data(), count);
-  if (values != std::vector<int32_t>(count, kWorld * (kWorld + 1) / 2)) {
+  if (values != std::vector<int32_t>(count, comm.size() * (comm.size() + 1) / 2)) {
     throw std::logic_error("a sum is wrong");
   }
-}
-
-void sum_until_rank_0_aborts(const Comm& comm) {
-  std::latch has_summed(2);
-  const auto calls = [&] {
-    sum(comm);
-    has_summed.count_down();
-    while (true) sum(comm);
-  };
-  const auto until_failure = [&] { EXPECT_THROW(calls(), Error); };
-  together({until_failure, until_failure, [&] {
-              if (comm.rank() != 0) return;
-              has_summed.wait();
-              comm.abort("enough");
-            }});
 }
 
 Folder::Folder() {

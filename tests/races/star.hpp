@@ -13,14 +13,12 @@ inline constexpr int kWorld = 2;
 
 // Runs each on a thread of its own, and throws what any of them threw.
 void together(const std::vector<std::function<void()>>& tasks);
-void on_each_rank(const std::function<void(int rank)>& work);
+void on_each_rank(const std::function<void(int rank)>& work, int world = kWorld);
 // Repeats `chore` on another thread for as long as `work` takes, and at least once.
 void meanwhile(const std::function<void()>& chore, const std::function<void()>& work);
 
 // Throws if the sum is wrong.
 void sum(const Comm& comm, size_t count = 20'000);
-// Two threads sum, and must fail when a third aborts.
-void sum_until_rank_0_aborts(const Comm& comm);
 
 struct Folder {
   Folder();
