@@ -13,8 +13,8 @@ namespace weir::pipeline {
 
 using aggregate::Counter;
 
-// docs/switch.md explains each reason. Those from kInjectedLossOut on are counted on the egress
-// port, and the others on the ingress port.
+// docs/troubleshooting.md explains each reason. Those from kInjectedLossOut on are counted on the
+// egress port, and the others on the ingress port.
 #define WEIR_DROPS(X)                             \
   X(kTruncated, "truncated")                      \
   X(kOversize, "oversize")                        \

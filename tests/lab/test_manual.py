@@ -22,6 +22,7 @@ LEFT_OUT = {
     ("install", "The services"),
     ("install", "meson install"),
     ("planning", "Measurements"),
+    ("upgrading", "The order"),
 }
 # What those that do not end by themselves print once they work.
 ENDLESS = {"weir controller": "is ready", "weir collect": r"leaf0[\s\S]*leaf1"}
