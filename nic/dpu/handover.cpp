@@ -74,8 +74,12 @@ std::vector<PortOwner> take_ports(const std::vector<std::string>& interfaces,
     for (const PortOwner& owner : owners) {
       for (const Command& command : owner.take) run(command);
     }
-  } catch (const std::runtime_error&) {
-    release_ports(record, run);
+  } catch (const std::runtime_error& first) {
+    try {
+      release_ports(record, run);
+    } catch (const std::runtime_error& second) {
+      throw std::runtime_error(fmt::format("{}\n{}", first.what(), second.what()));
+    }
     throw;
   }
   return owners;

@@ -88,6 +88,15 @@ def test_one_copy_leaves_a_host(planned):
     assert all(one_copy < sent < 1.5 * one_copy for sent in lab.port_counts("s0", "rx_bytes"))
 
 
+def test_hosts_with_unequal_numbers_of_ranks_sum_them_too(planned, tmp_path):
+    text = (EXAMPLES / "ranks-per-host.yaml").read_text()
+    (tmp_path / "uneven.yaml").write_text(text.replace("per_host: 4", "per_host: [4, 2]"))
+    lab = planned(tmp_path / "uneven.yaml")
+    assert exact(lab.start_job("all", *bench("256K", 1)))["ranks"] == 6
+    assert lab.bytes_summed("h0") == pytest.approx(2 * lab.bytes_summed("h1"), rel=0.1)
+    assert lab.bytes_summed("h1") >= 2 * (256 << 10)
+
+
 def test_trees_are_rooted_on_both_spare_ports_and_on_the_workers(planned):
     lab = planned(EXAMPLES / "spare-and-workers.yaml")
     exact(lab.start_job("all", *bench("256K", 1)))

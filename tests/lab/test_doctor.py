@@ -61,7 +61,8 @@ def test_a_short_mtu_is_measured_and_its_remedy_works(up):
         {"ends": ["far", "root"], "mtu": 9000},
     ]
     lab = up(fabric)
-    mtu = diagnose(lab, lab.address("root"), 1)["mtu"]
+    mtu = diagnose(lab, lab.address("root"), 0)["mtu"]
+    assert mtu["level"] == "warning"
     assert lab.cannot_ping("h0", "root", "-M", "do", "-s", 2346 - 28)
     assert "up to 2345 bytes pass, but eth0 has an MTU of 9000" in mtu["message"]
 

@@ -81,6 +81,15 @@ void parse(const Position& position, const Words& words) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
+  const CLI::App* own = &app;
+  while (!own->get_subcommands().empty()) own = own->get_subcommands().front();
+  for (const auto& [options, need_other, other] : command.dependences) {
+    for (const std::string& option : options) {
+      if (own->count(option) == 0 || (own->count(other) != 0) == need_other) continue;
+      std::cerr << full_name(position.path) + ": " + option + " has no effect " +
+                       (need_other ? "without " : "with ") + other + "\n";
+    }
+  }
 }
 
 // Returns the version, manual page, completions or help, if the words ask for one of them. The

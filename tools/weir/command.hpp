@@ -28,6 +28,14 @@ struct Option {
   bool required = false;
 };
 
+// Options that have an effect only with another, or only without it. Each goes by its last name.
+// Released command lines must go on working, so one that has none gets a warning and no error.
+struct Dependence {
+  std::vector<std::string> options;
+  bool need_other = false;
+  std::string other;
+};
+
 struct Command {
   std::string name;
   std::string summary;
@@ -36,6 +44,7 @@ struct Command {
   std::function<int(const std::vector<std::string>& trailing)> run;
   std::string trailing;  // What help calls those words, if the command takes any.
   std::vector<Command> subcommands;
+  std::vector<Dependence> dependences;
   // If set, it may move words across the "--" before they are parsed. `own` starts after the
   // command's name. It may throw UsageError.
   void (*rearrange)(const Command&, std::vector<std::string>& own,

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "tools/weir/commands/commands.hpp"
 
 namespace weir::tools {
@@ -14,5 +16,7 @@ Command program() {
 }  // namespace weir::tools
 
 int main(int argc, char** argv) {
+  // Ignoring it survives exec, and would hide how each helper program ends.
+  std::signal(SIGCHLD, SIG_DFL);
   return weir::tools::dispatch(weir::tools::program(), argc, argv);
 }

@@ -298,6 +298,7 @@ Command bench_command() {
               {"--json", "", "Print JSON in place of the table", &options->json},
           },
       .run = [options](const auto& /*trailing*/) { return run_bench(*options); },
+      .dependences = {{{"--seed"}, true, "--slow-at-random"}, {{"--check"}, false, "--compute"}},
   };
   std::ranges::copy(options_for(options->steps), std::back_inserter(command.options));
   std::ranges::copy(options->nccl_only.options(), std::back_inserter(command.options));

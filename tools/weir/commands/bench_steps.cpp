@@ -40,10 +40,15 @@ bench::ComputeTimes compute_times_of(const StepOptions& options) {
     compute.usual = parse_option("--compute", options.compute, config::parse_duration);
   }
   for (const std::string& text : options.slow) {
-    compute.slow_ranks.insert(parse_option("--slow", text, [](const std::string& value) {
-      const auto [rank, factor] = split_factor(value, "5:3");
-      return std::pair(static_cast<int>(config::parse_integer(rank, 0, wire::kMaxRanks)), factor);
-    }));
+    const auto [slowed, is_new] =
+        compute.slow_ranks.insert(parse_option("--slow", text, [](const std::string& value) {
+          const auto [rank, factor] = split_factor(value, "5:3");
+          return std::pair(static_cast<int>(config::parse_integer(rank, 0, wire::kMaxRanks)),
+                           factor);
+        }));
+    if (!is_new)
+      fmt::print(stderr, "weir bench: --slow {} has no effect, since rank {} has a factor\n", text,
+                 slowed->first);
   }
   if (!options.slow_at_random.empty()) {
     std::tie(compute.chance, compute.chance_factor) =

@@ -165,11 +165,12 @@ int run_job(const RunOptions& options, const std::vector<std::string>& command) 
   require_spare_descriptors(spare_descriptors);
 
   const wire::Endpoint address{kLoopback, aggregator.ports().settings()[0].socket_port.value()};
+  const char* const rank_trees = std::getenv("WEIR_RANK_TREES");
   const launch::Outcome outcome = run_ranks(options, command, [&](uint32_t rank) -> Environment {
     return {{"WEIR_SWITCH", to_string(address)},
             {"WEIR_TOKEN", config.aggregation.tenants.front().token},
             {"WEIR_MEMIF", rank < kMaxMemifPorts ? memif : ""},
-            {"WEIR_RANK_TREES", "off"}};
+            {"WEIR_RANK_TREES", rank_trees != nullptr ? rank_trees : "off"}};
   });
   if (options.counters) std::cout << api::summary_text(aggregator) << std::flush;
   return outcome.exit_status();

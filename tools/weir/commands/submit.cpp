@@ -169,6 +169,9 @@ int run_submit(const SubmitOptions& arguments) {
 
 Command submit_command() {
   const auto given = std::make_shared<SubmitOptions>();
+  const std::vector<std::string> of_a_job = {"--workers", "--gpus",     "--cpus",   "--per-host",
+                                             "--rate",    "--min-rate", "--memory", "--policy",
+                                             "--weights", "--for",      "--wait",   "--agent"};
   return {
       .name = "submit",
       .summary = "Have the agents place a job, or release one",
@@ -194,7 +197,8 @@ Command submit_command() {
            {"--json", "", "Print JSON", &given->json},
            {"--release", "", "End the job's leases, or take it off the queue", &given->release},
            {"--list", "", "Show all jobs, or the one that is named", &given->list}},
-      .run = [given](const std::vector<std::string>&) { return run_submit(*given); }};
+      .run = [given](const std::vector<std::string>&) { return run_submit(*given); },
+      .dependences = {{of_a_job, false, "--release"}, {of_a_job, false, "--list"}}};
 }
 
 }  // namespace weir::tools

@@ -180,6 +180,7 @@ Command switch_command() {
       .trailing =
           "EAL_ARG..., which go to DPDK and win over the switch's own. With no -c they may come "
           "first, as for testpmd: -l 2-3 -a PCI -- -i --address 10.0.0.1/24",
+      .dependences = {{{"--interactive", "--cmdline-file"}, false, "--check"}},
       .rearrange = put_own_options_first,
   };
   std::ranges::copy(arguments->in_place_of_file.options(), std::back_inserter(command.options));

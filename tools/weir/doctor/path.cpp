@@ -97,7 +97,9 @@ Finding check_mtu(const wire::Endpoint& to, const Egress& egress, uint32_t port_
   const uint32_t found = find_path_mtu(to, expected);
   const std::string passing = fmt::format("packets of up to {} bytes pass", found);
   if (found < expected) {
-    return {Level::kFailure, "mtu", fmt::format("only {}, but {}", passing, ends),
+    // Ranks probe their paths, and use shorter chunks.
+    return {found < kLeastPacketBytes ? Level::kFailure : Level::kWarning, "mtu",
+            fmt::format("only {}, but {}", passing, ends),
             fmt::format(
                 "raise the MTU of every hop to {}, or lower it here with: ip link set {} mtu {}",
                 expected, egress.interface, found)};

@@ -63,7 +63,8 @@ Timing time_allreduce(const Comm& comm, size_t count) {
     std::ranges::fill(output, -1.0F);
     comm.barrier();
     const auto start = std::chrono::steady_clock::now();
-    comm.allreduce(input.data(), output.data(), count);
+    comm.allreduce(input.data(), output.data(), count,
+                   weir_op_with_format(WEIR_SUM, WEIR_FORMAT_OFF));
     const Seconds span = std::chrono::steady_clock::now() - start;
     timing.wrong += output == expected ? 0 : 1;
     return span.count();

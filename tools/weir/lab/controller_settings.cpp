@@ -11,9 +11,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json names_of(const std::vector<NodeId>& nodes, const Layout& layout, size_t stride = 1) {
+Json names_of(const std::vector<NodeId>& nodes, const Layout& layout) {
   Json names = Json::array();
-  for (size_t i = 0; i < nodes.size(); i += stride) names.push_back(layout.node(nodes[i]).name);
+  for (const NodeId id : nodes) names.push_back(layout.node(id).name);
   return names;
 }
 
@@ -43,8 +43,18 @@ Json describe_link(const Layout& layout, uint32_t index) {
 }
 
 Json describe_job(const Layout& layout, const Fabric::Job& job) {
-  return {{"workers", names_of(job.workers, layout, job.ranks_per_host)},
-          {"ranks_per_host", job.ranks_per_host},
+  // Only a count above 1 tells the controller that a host sums its own ranks.
+  std::vector<NodeId> hosts;
+  std::vector<uint32_t> counts;
+  for (auto next = job.workers.begin(); next != job.workers.end(); next += counts.back()) {
+    const auto other =
+        std::find_if(next, job.workers.end(), [&](NodeId id) { return id != *next; });
+    hosts.push_back(*next);
+    const bool is_listed = job.ranks_per_host == 1 && layout.node(*next).sums_own_ranks;
+    counts.push_back(is_listed ? static_cast<uint32_t>(other - next) : job.ranks_per_host);
+  }
+  return {{"workers", names_of(hosts, layout)},
+          {"ranks_per_host", job.ranks_per_host > 1 ? Json(job.ranks_per_host) : Json(counts)},
           {"root", names_of(job.roots, layout)},
           {"parts", job.part_bytes},
           {"memory", job.shares_memory ? "shared" : "reserved"}};

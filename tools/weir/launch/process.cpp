@@ -60,7 +60,8 @@ Completed run_to_end(const Program& program, const std::string& input_text) {
   const Descriptor errors = new_file();
   checked(pwrite(input.get(), input_text.data(), input_text.size(), 0), "write a file");
   int status = 0;
-  waitpid(start(program, input, output, errors), &status, 0);
+  const pid_t child = start(program, input, output, errors);
+  checked(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), "wait for a program");
   return {status == 0, text_of(output), text_of(errors)};
 }
 
