@@ -44,6 +44,7 @@ if dpdk.found() and not get_option('dpdk_transport').disabled()
   dpdk_transport_sources = files(
     'transport/dpdk/eal.cpp', 'transport/dpdk/ethdev.cpp', 'transport/dpdk/memif.cpp',
     'transport/dpdk/memif_control.cpp', 'transport/dpdk/module.cpp', 'transport/dpdk/udp_stack.cpp',
+    'transport/fork_guard.cpp',
   )
   modules += {'dpdk': [dpdk_transport_sources, ethdev]}
 endif

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -17,8 +16,6 @@
 
 namespace weir::host::shm {
 namespace {
-
-constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 
 // The first byte stays 0, which makes the name abstract.
 sockaddr_un inbox_address(uint64_t secret) {
@@ -70,18 +67,6 @@ void Mapping::populate(std::byte* page, size_t bytes) {
   constexpr int kPopulateWrite = 23;  // Older headers lack MADV_POPULATE_WRITE.
   // Before Linux 5.14 it gives EINVAL, and the pages come when they are touched.
   if (madvise(page, bytes, kPopulateWrite) != 0 && errno != EINVAL) throw std::bad_alloc();
-}
-
-PrivateDescriptor make_shared_file(size_t bytes) {
-  // Past this limit, ftruncate() would end the process with SIGXFSZ.
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
-    throw std::runtime_error(fmt::format("`ulimit -f` allows no file of {} bytes", bytes));
-  }
-  Descriptor file = must_open(memfd_create("weir-host", MFD_CLOEXEC | MFD_ALLOW_SEALING),
-                              "cannot make shared memory");
-  checked(ftruncate(file.get(), static_cast<off_t>(bytes)), "size the shared memory");
-  checked(fcntl(file.get(), F_ADD_SEALS, kSeals), "seal the shared memory");
-  return PrivateDescriptor(std::move(file));
 }
 
 Inbox::Inbox(uint64_t secret) : secret_(secret), socket_(open_unix_socket()) {

@@ -6,22 +6,9 @@
 #include <cstdint>
 #include <span>
 
-#include "dataplane/base/descriptor.hpp"
-#include "nic/transport/fork_guard.hpp"
+#include "nic/transport/shared_file.hpp"
 
 namespace weir::host::shm {
-
-// A descriptor that a forked child does not keep.
-class PrivateDescriptor {
- public:
-  explicit PrivateDescriptor(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
-
-  int get() const { return descriptor_.get(); }
-
- private:
-  const Descriptor descriptor_;
-  const ForkGuard guard_{descriptor_.get()};
-};
 
 // A forked child does not get it.
 class Mapping {
@@ -40,9 +27,6 @@ class Mapping {
   std::byte* start_ = nullptr;
   const size_t bytes_;
 };
-
-// Zeros, which take memory only once they are used.
-PrivateDescriptor make_shared_file(size_t bytes);
 
 // An abstract Unix socket, whose name follows from a rank's secret and tells nothing of it. Nobody
 // waits on it: the job's own calls tell when it is there, and when the file is.

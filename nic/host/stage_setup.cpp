@@ -88,7 +88,7 @@ size_t shared_bytes(const Hosts& hosts) {
 }
 
 std::unique_ptr<Mapping> share_memory(const Roster& roster, const Hosts& hosts) {
-  const PrivateDescriptor file = make_shared_file(shared_bytes(hosts));
+  const PrivateDescriptor file = make_shared_file("weir-host", shared_bytes(hosts));
   auto memory = std::make_unique<Mapping>(file, shared_bytes(hosts));
   Mapping::populate(memory->start(), Region::control_bytes(Geometry::of(hosts), hosts.members()));
   for (uint16_t member = 1; member < hosts.members(); ++member) {
@@ -105,8 +105,10 @@ Setup setup_of_first_ranks(const Communicator& job, const Hosts& hosts) {
   // No other job can hold this name, nor can an earlier run of this one.
   const std::string name = fmt::format("{}/hosts-{:08x}", job.settings().job.substr(0, 100),
                                        public_name(job.roster().front().secret, 1) >> 32);
-  Setup setup = setup_for_members(job, members, name.c_str(), nullptr);
-  setup.settings.quorum = {};
+  // WEIR_QUORUM counts the whole job's ranks.
+  constexpr weir_quorum kEveryone{.size = sizeof(weir_quorum), .ranks = WEIR_ALL_RANKS};
+  const weir_options options{.size = sizeof(weir_options), .quorum = &kEveryone};
+  Setup setup = setup_for_members(job, members, name.c_str(), &options);
   setup.settings.setup_calls = 0;
   return setup;
 }

@@ -218,7 +218,8 @@ Time StagedCommunicator::take_turn() noexcept {
   if (tickets_.are_polled()) return std::min(tickets_.polled_until(), now + beat_interval_);
   if (is_driven_ || (has_calls() && background_->give_worker(*this))) return now + beat_interval_;
   drive(lock, Role::kTurn);
-  return now + (has_calls() ? kStageTurnInterval : beat_interval_);
+  const bool needs_turns = has_calls() && background_ && !background_->give_worker(*this);
+  return now + (needs_turns ? kStageTurnInterval : beat_interval_);
 }
 
 void StagedCommunicator::work() noexcept {

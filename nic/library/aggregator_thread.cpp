@@ -125,6 +125,12 @@ ServedAggregator::~ServedAggregator() {
   thread_->remove(id_);
 }
 
+bool ServedAggregator::is_served() const {
+  bool is_found = false;
+  thread_->visit(id_, [&](SocketAggregator& /*own*/) { is_found = true; });
+  return is_found;
+}
+
 void ServedAggregator::add_token(const std::string& token) {
   thread_->visit(id_, [&](SocketAggregator& own) { own.add_token(token); });
 }

@@ -22,6 +22,8 @@ class ServedAggregator final : public OwnAggregator {
   ServedAggregator& operator=(const ServedAggregator&) = delete;
   ~ServedAggregator();
 
+  // False once a failure has closed its port.
+  bool is_served() const;
   void add_token(const std::string& token);
   std::string install(const wire::Admit& admit, const wire::RankPlan::Aggregator& part) override;
 

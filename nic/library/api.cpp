@@ -1,4 +1,5 @@
 // The C API: no exception passes it.
+#include <pthread.h>
 #include <weir/weir.h>
 
 #include <algorithm>
@@ -27,9 +28,7 @@ using weir::wire::load;
 struct weir_comm {
   Communicator& job() const { return collectives->job(); }
   Operation operation_for(const Arguments& arguments) const {
-    Operation operation = make_operation(arguments, job());
-    operation.timeout = timeout.load(std::memory_order_relaxed);
-    return operation;
+    return make_operation(arguments, job(), timeout.load(std::memory_order_relaxed));
   }
 
   std::shared_ptr<Collectives> collectives;
@@ -53,8 +52,21 @@ weir_status remember(weir_status status, std::string_view text) {
   return status;
 }
 
+// Cancelling a thread unwinds its stack, which would end the process while the thread drives a job.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
 template <typename Work>
 weir_status guarded(Work work) {
+  const Uncancellable uncancellable;
   // A thread's first use of its own variables may allocate, so do not leave that until a failure.
   [[maybe_unused]] const void* const volatile text = last_error.data();
   weir::host::prepare_for_exceptions();
@@ -236,9 +248,7 @@ weir_status weir_comm_deregister(weir_comm* comm, const void* buffer) {
 weir_status weir_comm_set_timeout(weir_comm* comm, double seconds) {
   return guarded([&] {
     if (!(seconds > 0)) throw Error(WEIR_ERR_ARGUMENT, "a timeout must be above 0 seconds");
-    constexpr double kYears = 1e8;  // Far from any overflow.
-    const std::chrono::duration<double> timeout(std::min(seconds, kYears));
-    required(comm, "comm").timeout = std::chrono::ceil<weir::Duration>(timeout);
+    required(comm, "comm").timeout = weir::host::to_timeout(seconds);
   });
 }
 
@@ -251,6 +261,7 @@ void weir_comm_abort(weir_comm* comm, const char* reason) {
 
 void weir_comm_destroy(weir_comm* comm) {
   if (comm == nullptr || comm->job().is_inherited()) return;
+  const Uncancellable uncancellable;
   guarded([&] { comm->collectives->close(); });
   delete comm;
 }

@@ -26,7 +26,7 @@ bool is_in_place(wire::Bytes input, wire::Bytes output, uint16_t rank) {
 }
 
 std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments, int op,
-                                       const Communicator& communicator) {
+                                       const Communicator& communicator, Duration timeout) {
   // An average of integers is truncated, which would lose some of each late input.
   const bool is_additive = arguments.collective == wire::Collective::kAllreduce &&
                            (op == WEIR_SUM || (op == WEIR_AVG && arguments.dtype <= WEIR_BF16));
@@ -43,13 +43,16 @@ std::shared_ptr<QuorumCall> quorum_for(const Arguments& arguments, int op,
            communicator.world(), 2 * wire::round_bytes(communicator.world()),
            communicator.chunk_bytes());
   }
+  const Setup& setup = communicator.setup();
+  if (timeout == Duration()) timeout = setup.settings.timeout;
   return std::make_shared<QuorumCall>(
-      QuorumCall{.params = call_quorum(arguments.quorum, communicator.settings())});
+      QuorumCall{.params = call_quorum(arguments.quorum, setup.quorum, setup.settings, timeout)});
 }
 
 }  // namespace
 
-Operation make_operation(const Arguments& arguments, const Communicator& communicator) {
+Operation make_operation(const Arguments& arguments, const Communicator& communicator,
+                         Duration timeout) {
   const uint16_t rank = communicator.rank();
   const uint16_t world = communicator.world();
   const auto dtype = wire::load<int>(&arguments.dtype);
@@ -67,7 +70,8 @@ Operation make_operation(const Arguments& arguments, const Communicator& communi
                                .op = static_cast<wire::Op>(op)},
                       .send = static_cast<const std::byte*>(arguments.send),
                       .receive = static_cast<std::byte*>(arguments.receive),
-                      .quorum = quorum_for(arguments, op, communicator)};
+                      .quorum = quorum_for(arguments, op, communicator, timeout),
+                      .timeout = timeout};
   wire::Call& call = operation.call;
   call.encoding = choose_encoding(call, world, format, communicator.setup().compression);
   call.chunk_bytes = operation.chunk_bytes_in(communicator.chunk_bytes(), world);

@@ -20,7 +20,8 @@ struct Arguments {
   weir_turnout* turnout = nullptr;
 };
 
-// Throws Error, which names the argument at fault.
-Operation make_operation(const Arguments& arguments, const Communicator& communicator);
+// Throws Error, which names the argument at fault. A timeout of zero stands for the job's.
+Operation make_operation(const Arguments& arguments, const Communicator& communicator,
+                         Duration timeout);
 
 }  // namespace weir::host

@@ -50,7 +50,7 @@ bool ChannelThread::stop_unless_mail() {
 }
 
 void ChannelThread::stand_in(Time now) {
-  if (now < stand_in_at_ || is_running_) return;
+  if (now < stand_in_at_ || is_running_ || is_broken_) return;
   stand_in_at_ = now + kStandInInterval;
   now_ = now;
   size_t packets = 0;
@@ -95,17 +95,13 @@ void ChannelThread::rethrow_failure() {
   }
 }
 
-// After a failure the thread still serves visits, since the session closes its channels with them.
+// After a failure the thread ends, once it has served the visit that may be waiting.
 void ChannelThread::run() {
   for (;;) {
     try {
       now_ = Clock::now();
       if (idler_.take_notification() && !read_mail()) return;
-      if (is_broken_) {
-        idler_.sleep(kNever, now_);
-      } else if (!step() && stop_unless_mail()) {
-        return;
-      }
+      if ((is_broken_ || !step()) && stop_unless_mail()) return;
     } catch (const std::exception&) {
       if (std::exchange(is_broken_, true)) continue;
       failure_ = std::current_exception();

@@ -110,6 +110,9 @@ std::optional<bool> leads_launch(long ranks) {
   const Variable world = own_or_launchers("WEIR_WORLD_SIZE", &Launcher::world);
   const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
   if (!world || !rank || world.integer(1, INT32_MAX) < ranks) return std::nullopt;
+  // A batch script counts as rank 0 too, and so does everything that it starts without srun.
+  if (std::string_view(rank.name()) == "SLURM_PROCID" && !Variable("SLURM_STEP_NODELIST"))
+    return std::nullopt;
   return rank.integer(0, INT32_MAX) == 0;
 }
 

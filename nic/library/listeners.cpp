@@ -24,6 +24,11 @@ struct OpenRendezvous {
   std::mutex mutex;
   std::map<uint16_t, std::shared_ptr<ServedAggregator>> by_port;
   uint16_t free_port = 0;  // The one that open_rendezvous() has chosen.
+
+  // One that has run out of memory has closed its port, which may then be opened again.
+  bool serves(uint16_t port) const {
+    return by_port.contains(port) && by_port.at(port)->is_served();
+  }
 };
 
 // Without /proc, the rank counts as a host of its own.
@@ -74,7 +79,7 @@ Listeners::Listeners(Setup& setup) {
 uint16_t Listeners::open_rendezvous() {
   OpenRendezvous& open = PerProcess<OpenRendezvous>::get();
   const std::lock_guard lock(open.mutex);
-  if (open.free_port == 0) {
+  if (!open.serves(open.free_port)) {
     wire::Endpoint own;
     const auto opened = serve_rendezvous(bind_free_port(own, rank_ports()));
     open.by_port[own.port] = opened;
@@ -87,7 +92,7 @@ void Listeners::host_rendezvous(Setup& setup) {
   wire::Endpoint& meeting = setup.settings.trees.front().endpoint;
   OpenRendezvous& open = PerProcess<OpenRendezvous>::get();
   const std::lock_guard lock(open.mutex);
-  if (open.by_port.contains(meeting.port)) rendezvous_ = open.by_port[meeting.port];
+  if (open.serves(meeting.port)) rendezvous_ = open.by_port[meeting.port];
   if (!rendezvous_) {
     wire::Endpoint own{address_to_bind(setup.settings), meeting.port};
     Descriptor socket = bind_lane(own);

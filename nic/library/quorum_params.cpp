@@ -30,7 +30,8 @@ wire::QuorumParams with_environment(wire::QuorumParams params) {
 }
 
 // What the caller has set replaces what is in `params`.
-wire::QuorumParams amend(wire::QuorumParams params, const weir_quorum& given, const Settings& job) {
+wire::QuorumParams amend(wire::QuorumParams params, const weir_quorum& given, const Settings& job,
+                         Duration timeout) {
   if (given.ranks < WEIR_ALL_RANKS || given.ranks > job.world) {
     reject("a quorum of {} is impossible: the job has {} ranks", given.ranks, job.world);
   }
@@ -47,33 +48,35 @@ wire::QuorumParams amend(wire::QuorumParams params, const weir_quorum& given, co
   if (params.ranks != 0 && job.reproducible) {
     reject("a reproducible job can have no quorum, since its sums would depend on timing");
   }
-  if (params.ranks != 0 && std::chrono::microseconds(params.grace_us) >= job.timeout) {
+  if (params.ranks != 0 && std::chrono::microseconds(params.grace_us) >= timeout) {
     reject("a quorum's grace of {:g} s is not below the timeout of {}", params.grace_us / 1e6,
-           in_seconds(job.timeout));
+           in_seconds(timeout));
   }
   return params;
 }
 
 }  // namespace
 
-wire::QuorumParams job_quorum(const weir_quorum* given, const Settings& job) {
-  const weir_quorum own = read_sized(given, "quorum", "WEIR_QUORUM_INIT");
-  if (own.tag != 0) reject("a job's quorum has no tag; that is for a call");
-  if (own.ranks == WEIR_ALL_RANKS) return {};
-
+wire::QuorumParams job_quorum(const weir_quorum& given, const Settings& job) {
+  if (given.tag != 0) reject("a job's quorum has no tag; that is for a call");
   wire::QuorumParams params = kDefaults;
-  if (const Variable ranks{"WEIR_QUORUM"}; ranks && own.ranks == 0) {
+  if (const Variable ranks{"WEIR_QUORUM"}; ranks && given.ranks == 0) {
     params.ranks = static_cast<uint16_t>(ranks.integer(1, wire::kMaxRanks));
     if (params.ranks > job.world) ranks.reject(fmt::format("the job has only {} ranks", job.world));
   }
-  if (params.ranks == 0 && own.ranks == 0) return {};
-  return amend(with_environment(params), own, job);
+  if (given.ranks != WEIR_ALL_RANKS && (params.ranks != 0 || given.ranks != 0)) {
+    return amend(with_environment(params), given, job, job.timeout);
+  }
+  return {};
 }
 
-wire::QuorumParams call_quorum(const weir_quorum* given, const Settings& job) {
+wire::QuorumParams call_quorum(const weir_quorum* given, weir_quorum of_job, const Settings& job,
+                               Duration timeout) {
   const weir_quorum own = read_sized(given, "quorum", "WEIR_QUORUM_INIT");
-  wire::QuorumParams params =
-      amend(job.quorum.ranks != 0 ? job.quorum : with_environment(kDefaults), own, job);
+  of_job.ranks = 0;
+  const wire::QuorumParams defaults =
+      job.quorum.ranks != 0 ? job.quorum : amend(with_environment(kDefaults), of_job, job, timeout);
+  wire::QuorumParams params = amend(defaults, own, job, timeout);
   if (params.ranks == 0)
     reject("neither the call nor the job has a quorum; set quorum->ranks or WEIR_QUORUM");
   params.tag = static_cast<uint32_t>(own.tag);

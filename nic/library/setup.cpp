@@ -19,7 +19,6 @@ namespace {
 
 constexpr size_t kMaxSwitches = wire::kMaxTrees;
 constexpr long kMaxThreads = 64;
-constexpr double kMaxTimeoutSeconds = 1e8;  // About three years, which is far from any overflow.
 
 std::vector<wire::Endpoint> parse_switches(const Variable& variable) {
   std::vector<wire::Endpoint> switches;
@@ -44,7 +43,7 @@ wire::Endpoint parse_rendezvous(const Variable& variable) {
 TreeSettings find_rendezvous(const char* option, const Settings& settings) {
   const auto role = [](bool is_own) { return is_own ? Role::kOwnRendezvous : Role::kRendezvous; };
   const Variable given("WEIR_RENDEZVOUS", option);
-  if (option != nullptr && given)
+  if (option != nullptr)
     return {.endpoint = parse_rendezvous(given), .role = role(settings.rank == 0)};
   if (settings.world == 1)
     return {.endpoint = {*wire::parse_ipv4("127.0.0.1"), 0}, .role = role(true)};
@@ -146,8 +145,7 @@ Duration parse_timeout(double seconds) {
     if (!variable) return Settings().timeout;
     seconds = variable.seconds();
   }
-  return std::chrono::ceil<Duration>(
-      std::chrono::duration<double>(std::min(seconds, kMaxTimeoutSeconds)));
+  return to_timeout(seconds);
 }
 
 uint32_t parse_lease_ms() {
@@ -172,36 +170,54 @@ uint32_t parse_threads(long option) {
                                            : 1);
 }
 
-// It leaves the trees empty for a job that has no switch.
-void choose_switches(Setup& setup, const weir_options& options, long rank) {
-  if (options.rendezvous != nullptr && options.switches != nullptr) {
-    throw Error(WEIR_ERR_ARGUMENT, "the options have both switches and a rendezvous; give one");
-  }
-  const Variable switches("WEIR_SWITCH", options.switches);
-  if (!switches || options.rendezvous != nullptr) return;
-  setup.transport.switches = parse_switches(switches);
-  if (setup.transport.kind == TransportRequest::Kind::kVerbs) {
-    setup.transport.verbs = parse_verbs();
-  } else if (setup.transport.kind != TransportRequest::Kind::kUdp) {
-    // The environment's memif port leads only to the environment's switch.
-    if (options.switches == nullptr || Variable("WEIR_SWITCH").text() == options.switches ||
-        setup.transport.kind == TransportRequest::Kind::kDpdk) {
-      setup.transport.memif = parse_memif(rank);
-    }
-    setup.transport.ethdev = parse_ethdev();
-  }
-  for (const wire::Endpoint& each : setup.transport.switches) {
-    setup.settings.trees.push_back({.endpoint = each});
+// A memif port in the environment leads only to the environment's switch.
+void choose_devices(TransportRequest& transport, bool may_use_memif, long rank) {
+  using Kind = TransportRequest::Kind;
+  if (transport.kind == Kind::kVerbs) {
+    transport.verbs = parse_verbs();
+  } else if (transport.kind != Kind::kUdp) {
+    if (may_use_memif || transport.kind == Kind::kDpdk) transport.memif = parse_memif(rank);
+    transport.ethdev = parse_ethdev();
   }
 }
 
-void check_without_switch(const Setup& setup) {
-  const auto refuse = [](std::string_view why) {
-    throw Error(
-        WEIR_ERR_ARGUMENT,
-        fmt::format("WEIR_SWITCH is not set, and {}; give it the switch's address, or start "
-                    "under `weir run`",
-                    why));
+void use_switches(Setup& setup, const char* option) {
+  setup.transport.switches = parse_switches(Variable("WEIR_SWITCH", option));
+  for (const wire::Endpoint& each : setup.transport.switches) {
+    setup.settings.trees.push_back({.endpoint = each});
+  }
+  choose_devices(setup.transport, option == nullptr || Variable("WEIR_SWITCH").text() == option,
+                 setup.settings.rank);
+}
+
+void keep_switches(Setup& setup, const Setup& old) {
+  setup.settings.trees = old.settings.trees;
+  setup.transport.switches = old.transport.switches;
+  if (setup.transport.kind != old.transport.kind)
+    return choose_devices(setup.transport, false, old.settings.rank);
+  setup.transport.memif = old.transport.memif;
+  setup.transport.ethdev = old.transport.ethdev;
+  setup.transport.verbs = old.transport.verbs;
+}
+
+bool has_text(const char* option) { return option != nullptr && !trim(option).empty(); }
+
+// Why the job has no switch, or null if it has.
+const char* why_no_switch(const weir_options& options, const Setup* old) {
+  if (has_text(options.switches)) {
+    if (options.rendezvous == nullptr) return nullptr;
+    throw Error(WEIR_ERR_ARGUMENT, "the options have both switches and a rendezvous; give one");
+  }
+  if (options.rendezvous != nullptr) return "options->rendezvous takes the place of a switch";
+  if (options.switches != nullptr) return "options->switches is empty";
+  if (old != nullptr) return old->settings.has_switches() ? nullptr : "the old job has no switch";
+  return Variable("WEIR_SWITCH") ? nullptr : "WEIR_SWITCH is not set";
+}
+
+void check_without_switch(const Setup& setup, std::string_view cause) {
+  const auto refuse = [&](std::string_view why) {
+    throw Error(WEIR_ERR_ARGUMENT,
+                fmt::format("{}, and {}; change that, or give the job a switch", cause, why));
   };
   using Kind = TransportRequest::Kind;
   if (!setup.settings.rank_trees) refuse("WEIR_RANK_TREES is off");
@@ -213,13 +229,14 @@ void check_without_switch(const Setup& setup) {
 }
 
 // The quorum is not inherited, since it counts the old job's ranks.
-weir_options inherit(weir_options options, const Setup& old) {
+weir_options inherit(weir_options options, const Setup& old, bool has_switches) {
   constexpr std::array kTransports = {"", "udp", "dpdk", "verbs"};
   const auto keep = [](auto& field, auto value) {
     if (!field) field = value;
   };
   keep(options.token, old.settings.token.c_str());
-  keep(options.transport, kTransports.at(static_cast<size_t>(old.transport.kind)));
+  keep(options.transport,
+       has_switches ? kTransports.at(static_cast<size_t>(old.transport.kind)) : "udp");
   keep(options.timeout, std::chrono::duration<double>(old.settings.timeout).count());
   keep(options.reproducible, old.settings.reproducible ? 1 : -1);
   keep(options.threads, old.transport.threads);
@@ -229,6 +246,11 @@ weir_options inherit(weir_options options, const Setup& old) {
 }
 
 }  // namespace
+
+Duration to_timeout(double seconds) {
+  constexpr double kLongest = 1e8;  // About three years, which is far from any overflow.
+  return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, kLongest)));
+}
 
 PortRange rank_ports() {
   const Variable variable("WEIR_RANK_PORTS");
@@ -245,7 +267,9 @@ Setup make_setup(const Identity& identity, const char* job, const weir_options* 
                  const Setup* inherited) {
   weir_options options =
       read_sized(given, "options", "WEIR_OPTIONS_INIT", offsetof(weir_options, threads));
-  if (inherited != nullptr) options = inherit(options, *inherited);
+  if (!has_text(options.rendezvous)) options.rendezvous = nullptr;
+  const char* const no_switch = why_no_switch(options, inherited);
+  if (inherited != nullptr) options = inherit(options, *inherited, no_switch == nullptr);
   const auto& [world, rank, default_job] = identity;
   if (world < 1 || world > wire::kMaxRanks) {
     throw Error(WEIR_ERR_ARGUMENT,
@@ -271,33 +295,24 @@ Setup make_setup(const Identity& identity, const char* job, const weir_options* 
                     .timeout = parse_timeout(options.timeout),
                     .lease_ms = parse_lease_ms(),
                     .balance = parse_balance(Variable("WEIR_BALANCE"))};
-  setup.settings.quorum = job_quorum(options.quorum, setup.settings);
+  setup.quorum = read_sized(options.quorum, "quorum", "WEIR_QUORUM_INIT");
+  setup.settings.quorum = job_quorum(setup.quorum, setup.settings);
   setup.transport.kind = parse_kind(Variable("WEIR_TRANSPORT", options.transport));
   setup.transport.threads = parse_threads(options.threads);
   if (parse_rank_trees(Variable("WEIR_RANK_TREES", options.rank_trees))) {
     setup.settings.rank_trees.emplace();
     setup.ports = rank_ports();
   }
-  const bool drops_switches =
-      inherited != nullptr && options.switches != nullptr && trim(options.switches).empty();
-  setup.has_own_meeting =
-      (options.switches != nullptr && !drops_switches) || options.rendezvous != nullptr;
-  if (drops_switches && !setup.has_own_meeting) {
-    setup.settings.trees = {
-        {.endpoint = inherited->settings.trees.front().endpoint, .role = Role::kRendezvous}};
-    setup.transport.kind = TransportRequest::Kind::kUdp;
-  } else if (inherited != nullptr && !setup.has_own_meeting) {
-    setup.settings.trees = inherited->settings.trees;
-    setup.transport.switches = inherited->transport.switches;
-    setup.transport.memif = inherited->transport.memif;
-    setup.transport.ethdev = inherited->transport.ethdev;
-    setup.transport.verbs = inherited->transport.verbs;
+  setup.has_own_meeting = has_text(options.switches) || options.rendezvous != nullptr;
+  const bool keeps_meeting = inherited != nullptr && !setup.has_own_meeting;
+  if (no_switch == nullptr) {
+    keeps_meeting ? keep_switches(setup, *inherited) : use_switches(setup, options.switches);
   } else {
-    choose_switches(setup, options, rank);
-  }
-  if (setup.settings.trees.empty() || !setup.settings.has_switches()) check_without_switch(setup);
-  if (setup.settings.trees.empty()) {
-    setup.settings.trees = {find_rendezvous(options.rendezvous, setup.settings)};
+    check_without_switch(setup, no_switch);
+    setup.settings.trees = {
+        keeps_meeting ? TreeSettings{.endpoint = inherited->settings.trees.front().endpoint,
+                                     .role = Role::kRendezvous}
+                      : find_rendezvous(options.rendezvous, setup.settings)};
     setup.transport.switches = {setup.settings.trees.front().endpoint};
   }
   setup.transport.reaches_ranks = setup.settings.rank_trees.has_value();

@@ -23,6 +23,7 @@ struct Setup {
   TransportRequest transport;
   PortRange ports;               // For the rank's aggregator.
   bool has_own_meeting = false;  // The options name the switches or the rendezvous.
+  weir_quorum quorum{};  // As the options have it. Its fields serve calls, even if its ranks are 0.
   bool debug = false;
   wire::Encoding compression = wire::Encoding::kNative;
 };
@@ -32,5 +33,7 @@ struct Setup {
 Setup make_setup(const Identity& identity, const char* job, const weir_options* given,
                  const Setup* inherited = nullptr);
 PortRange rank_ports();
+
+Duration to_timeout(double seconds);
 
 }  // namespace weir::host

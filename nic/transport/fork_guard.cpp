@@ -7,8 +7,6 @@
 #include <mutex>
 #include <set>
 
-#include "dataplane/base/descriptor.hpp"
-
 namespace weir::host {
 namespace {
 

@@ -56,15 +56,17 @@ def test_a_lost_rank_is_named_and_the_job_can_run_again(managed, memif, blow):
     switch.start_job(memif=memif).joined().sum().finish()
 
 
+@each_port
 @pytest.mark.parametrize("order", ["", "f"], ids=["alone", "with a forked child"])
-def test_a_dead_rank_is_noticed_without_its_lease(managed, order):
-    job = managed(aggregation={"lease": "1h"}).start().start_job(WEIR_TIMEOUT=3600).joined()
+def test_a_dead_rank_is_noticed_without_its_lease(managed, order, memif):
+    switch = managed(aggregation={"lease": "1h"}).start()
+    job = switch.start_job(memif=memif, WEIR_TIMEOUT=3600).joined()
     survivor, victim = job.ranks
     job.tell(order)
     job.sum()
     victim.send_signal(signal.SIGKILL)
     job.tell("s", [survivor])
-    assert "rank 1 died or exited" in errors_of([survivor])[0]
+    assert ("rank 1 " if memif else "rank 1 died or exited") in errors_of([survivor])[0]
 
 
 def test_a_dead_switch_is_noticed_without_its_lease(managed):

@@ -153,6 +153,7 @@ def test_calls_progress_in_the_background(check, transport):
         ("cycles", 2),
         ("several_communicators", 4),
         ("forked_child", 2),
+        ("cancelled_after_the_call", 2),
         ("process_is_untouched", 2),
         ("exit_without_destroy", 3),
         ("aborted", 3),

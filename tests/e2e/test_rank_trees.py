@@ -222,6 +222,12 @@ def test_a_bad_setting_is_named(start_ranks, variables, cause):
     assert cause in job.errors()[0]
 
 
+def test_a_rendezvous_in_the_options_is_blamed_and_not_the_variable(run):
+    script = "import weir; weir.Communicator(0, 2, rendezvous='127.0.0.1:9')"
+    failed = run(sys.executable, "-c", script, env=PYTHON | {"WEIR_SWITCH": "127.0.0.1"}, status=1)
+    assert "takes the place of a switch, and WEIR_RANK_TREES is off" in failed.stderr
+
+
 def test_a_wrong_rendezvous_is_named(start_ranks):
     address = local_address()
     (error,) = start_ranks(meeting_at(address, WEIR_TIMEOUT=0.5), [1]).errors()
@@ -349,9 +355,11 @@ with weir.Communicator.from_env() as old:
     job.sum().finish()
 
 
-def test_ranks_that_a_launchers_one_process_starts_meet_at_their_own_rank_0(spawn):
+@pytest.mark.parametrize("tasks", [1, 2], ids=["one task", "a batch script"])
+def test_ranks_that_a_launchers_one_process_starts_meet_at_their_own_rank_0(spawn, tasks):
     script = "import sys, weir; weir.Communicator(int(sys.argv[1]), 2).barrier()"
-    env = AUTO | PYTHON | {"WEIR_RENDEZVOUS": local_address(), "SLURM_PROCID": 0, "SLURM_NTASKS": 1}
+    env = AUTO | PYTHON | {"WEIR_RENDEZVOUS": local_address()}
+    env |= {"SLURM_PROCID": 0, "SLURM_NTASKS": tasks}
     ranks = [spawn(sys.executable, "-c", script, rank, env=env) for rank in range(2)]
     assert [rank.wait() for rank in ranks] == [0, 0], ranks
 

@@ -173,3 +173,31 @@ def test_all_that_the_ranks_started_stops_and_resumes_with_the_launcher(spawn):
 )
 def test_a_wrong_call(run, call, words):
     assert words in run("weir", *call.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("choice", ["auto", "off"])
+def test_the_callers_choice_of_rank_trees_wins(run, choice):
+    shown = run(
+        "weir", "run", "-n", 1, "--", "printenv", "WEIR_RANK_TREES", env={"WEIR_RANK_TREES": choice}
+    )
+    assert shown.stdout == f"{choice}\n"
+
+
+def test_a_limit_on_files_leaves_memif_for_udp(run):
+    rank = "ulimit -f 100; exec weir bench allreduce -b 8 -e 8 --json"
+    assert (
+        json.loads(run("weir", "run", "-n", 1, "--", "sh", "-c", rank).stdout)["transport"] == "udp"
+    )
+
+
+def test_an_option_with_no_effect_is_warned_of(run):
+    bench = ("weir", "bench", "allreduce", "-b", 8, "-e", 8, "--seed", 3)
+    warned = run("weir", "run", "-n", 1, "--", *bench).stderr
+    assert warned == "weir bench: --seed has no effect without --slow-at-random\n"
+
+
+def test_the_doctors_report_is_exact_under_compression(run):
+    job = ("weir", "run", "-n", 2, "--", "weir", "doctor", "--report")
+    shown = run(*job, env={"WEIR_COMPRESS": "int8"}, status=None).stdout
+    assert shown.count(" exact") >= 2
+    assert "WRONG" not in shown

@@ -20,7 +20,7 @@ def bench(run, ranks, *options, launcher=(), **more):
 
 @pytest.mark.parametrize("transport", ["udp", "dpdk"])
 def test_the_c_api(run, compile_c, transport):
-    program = compile_c(Path(__file__).with_name("ranks") / "quorum.c")
+    program = compile_c(Path(__file__).with_name("ranks") / "quorum.c", "-lm")
     ranks = run(
         "weir", "run", "-n", 3, *LOSSY, "--", program, "all", env={"WEIR_TRANSPORT": transport}
     )

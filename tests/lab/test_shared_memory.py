@@ -89,6 +89,9 @@ class TestSeveralHosts(SharedMemoryTests):
     def test_what_leaves_a_host_is_compressed(self, check, case, hosts):
         check(f"compression.{case}", hosts=hosts)
 
+    def test_a_quorum_above_the_number_of_hosts_keeps_the_stage(self, start):
+        start(hosts=(0, 0, 1, 1), WEIR_QUORUM=4).do("sum", LARGE)
+
     def test_only_one_copy_leaves_a_host(self, start, run):
         def sent(host):
             shown = run("ip", "-n", namespace(host), "-json", "-stats", "link", "show", "eth0")

@@ -62,12 +62,15 @@ std::vector<std::string> eal_arguments(const EthdevAddress& address, uint16_t qu
 
 void start_eal(const EthdevAddress& address, uint16_t queues) {
   static const int error = [&] {
+    FILE* const programs = rte_log_get_stream();
     FILE* stream = fopencookie(nullptr, "w", {.write = keep});
     if (stream != nullptr) rte_openlog_stream(stream);
-    return dpdk::init_eal(eal_arguments(address, queues));
+    const int outcome = dpdk::init_eal(eal_arguments(address, queues));
+    // The program uses DPDK itself, and has started it. So the log is its own too.
+    if (outcome == EALREADY) rte_openlog_stream(programs);
+    return outcome == EALREADY ? 0 : outcome;
   }();
-  // EALREADY: the program uses DPDK itself, and has started it.
-  if (error != 0 && error != EALREADY) {
+  if (error != 0) {
     throw Error(WEIR_ERR_TRANSPORT,
                 fmt::format("DPDK did not start: {}. {}`weir doctor` checks this machine.",
                             rte_strerror(error), eal_log()));

@@ -23,6 +23,7 @@
 #include "nic/transport/dpdk/device.hpp"
 #include "nic/transport/dpdk/eal.hpp"
 #include "nic/transport/error.hpp"
+#include "nic/transport/fork_guard.hpp"
 
 namespace weir::host {
 namespace {
@@ -153,10 +154,11 @@ std::optional<std::shared_ptr<void>> Queue::steer(uint16_t udp_port) {
   if (queue_ == 0 && !facts_.arp_interface) return nullptr;
   dpdk::UdpMatch match{.destination_port = udp_port};
   // A socket keeps the kernel, and other ranks on the NIC, from using the port too.
-  const auto claim = std::make_shared<Descriptor>();
+  std::shared_ptr<PrivateDescriptor> claim;
   if (facts_.arp_interface) {
     match.destination = address_;
-    *claim = Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    claim = std::make_shared<PrivateDescriptor>(
+        Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
     const sockaddr_in own{AF_INET, htons(udp_port), {htonl(address_.value)}};
     if (bind(claim->get(), reinterpret_cast<const sockaddr*>(&own), sizeof own) != 0) {
       if (errno == EADDRINUSE) return std::nullopt;

@@ -1,7 +1,6 @@
 // A memif client that works in the shared rings themselves. DPDK's own client would cost a copy
 // each way, cannot sleep until a frame comes, and unmaps the rings under a running burst when the
 // server dies, which would take the training process with it.
-#include <fcntl.h>
 #include <rte_config.h>
 #include <sys/mman.h>
 
@@ -15,6 +14,7 @@
 #include "nic/transport/dpdk/device.hpp"
 #include "nic/transport/dpdk/memif_control.hpp"
 #include "nic/transport/error.hpp"
+#include "nic/transport/shared_file.hpp"
 
 namespace weir::host {
 namespace {
@@ -47,12 +47,9 @@ struct Unmap {
   void operator()(Region* region) const { munmap(region, sizeof *region); }
 };
 
-std::unique_ptr<Region, Unmap> map_region(const Descriptor& memory) {
-  void* start = MAP_FAILED;
-  if (memory && ftruncate(memory.get(), sizeof(Region)) == 0 &&
-      fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0) {
-    start = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  }
+std::unique_ptr<Region, Unmap> map_region(const PrivateDescriptor& memory) {
+  void* const start =
+      mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   if (start == MAP_FAILED) throw Error::from_errno(WEIR_ERR_SYSTEM, "cannot make memif's rings");
   madvise(start, sizeof(Region), MADV_DONTFORK);
   return std::unique_ptr<Region, Unmap>(new (start) Region);
@@ -80,7 +77,7 @@ class Memif final : public Device {
 
   const uint16_t depth_;
   Facts facts_;
-  Descriptor memory_{memfd_create("weir-memif", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  PrivateDescriptor memory_ = make_shared_file("weir-memif", sizeof(Region));
   std::unique_ptr<Region, Unmap> region_ = map_region(memory_);
   Doorbell server_bell_;
   Doorbell client_bell_;

@@ -31,31 +31,31 @@ MemifControl::MemifControl(const MemifAddress& address) : address_(address) {
   }
 }
 
-// Shut the socket down, because a forked child may hold it open.
-MemifControl::~MemifControl() { shutdown(socket_.get(), SHUT_RDWR); }
+// Shut the socket down, because a child that is about to exec may still hold it open.
+MemifControl::~MemifControl() { shutdown(descriptor(), SHUT_RDWR); }
 
 void MemifControl::connect() {
   const auto name = memif::unix_address(address_.socket);
   if (!name) fail("the path is too long for a socket");
-  socket_ = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  socket_.emplace(Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)));
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(socket_.get(), SOL_SOCKET, option, &kAnswerTime, sizeof kAnswerTime);
+    setsockopt(descriptor(), SOL_SOCKET, option, &kAnswerTime, sizeof kAnswerTime);
   }
-  if (::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&*name), sizeof *name) != 0) {
+  if (::connect(descriptor(), reinterpret_cast<const sockaddr*>(&*name), sizeof *name) != 0) {
     fail(last_system_error() + "; is the switch running?");
   }
   if (const auto refusal = await_answer()) fail(*refusal);
 }
 
 std::optional<std::string> MemifControl::exchange(wire::Bytes message, int descriptor) {
-  if (!memif::send_message(socket_, message, descriptor)) return last_system_error();
+  if (!memif::send_message(**socket_, message, descriptor)) return last_system_error();
   return await_answer();
 }
 
 std::optional<std::string> MemifControl::await_answer() {
   memif::Message answer{};
   Descriptor unused;
-  const ssize_t size = memif::receive_message(socket_, answer, unused);
+  const ssize_t size = memif::receive_message(**socket_, answer, unused);
   if (size < 0) return errno == EAGAIN ? "the switch does not answer" : last_system_error();
   if (size == 0) return "the switch hung up";
   const auto disconnect = wire::load<memif::Disconnect>(answer.data());

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "dataplane/base/descriptor.hpp"
 #include "dataplane/memif/channel.hpp"
+#include "nic/transport/fork_guard.hpp"
 #include "nic/transport/transport.hpp"
 
 namespace weir::host {
@@ -22,8 +22,8 @@ class MemifControl {
     if (const auto refusal = exchange(wire::bytes_of(message), descriptor)) fail(*refusal);
   }
 
-  int descriptor() const { return socket_.get(); }
-  bool has_hung_up() const { return memif::has_hung_up(socket_); }
+  int descriptor() const { return socket_->get(); }
+  bool has_hung_up() const { return memif::has_hung_up(**socket_); }
 
  private:
   void connect();
@@ -33,7 +33,7 @@ class MemifControl {
   [[noreturn]] void fail(const std::string& reason) const;
 
   MemifAddress address_;
-  Descriptor socket_;
+  std::optional<PrivateDescriptor> socket_;
 };
 
 }  // namespace weir::host

@@ -347,6 +347,23 @@ static void threads(void) {
   weir_comm_destroy(group);
 }
 
+static void* sum_until_cancelled(void* unused) {
+  pthread_cancel(pthread_self());
+  int32_t one = 1;
+  OK(weir_allreduce(comm, &one, &one, 1, WEIR_I32, WEIR_SUM));
+  EXPECT(one == world);
+  pthread_testcancel();
+  return unused;
+}
+
+static void cancelled_after_the_call(void) {
+  pthread_t thread;
+  void* outcome = NULL;
+  EXPECT(pthread_create(&thread, NULL, sum_until_cancelled, NULL) == 0);
+  EXPECT(pthread_join(thread, &outcome) == 0 && outcome == PTHREAD_CANCELED);
+  OK(weir_barrier(comm));
+}
+
 int main(int argc, char** argv) {
   const struct test_case cases[] = {{"bad_arguments", bad_arguments},
                                     {"signals", signals},
@@ -354,6 +371,7 @@ int main(int argc, char** argv) {
                                     {"cycles", cycles},
                                     {"several_communicators", several_communicators},
                                     {"forked_child", forked_child},
+                                    {"cancelled_after_the_call", cancelled_after_the_call},
                                     {"process_is_untouched", process_is_untouched},
                                     {"exit_without_destroy", exit_without_destroy},
                                     {"copies_stay_bounded", copies_stay_bounded},

@@ -1,5 +1,6 @@
 // Three ranks, of which the last is late. A second communicator orders them, so no test of time is
 // needed to know who was.
+#include <fenv.h>
 #include <math.h>
 #include <stdint.h>
 
@@ -105,6 +106,38 @@ static void bad_arguments_change_nothing(void) {
   expect_refusal(weir_allreduce(lenient, NULL, output, 1, WEIR_I64, WEIR_SUM), "send is null");
 }
 
+static void late_inputs_are_summed_whatever_the_callers_rounding(int is_late) {
+  weir_quorum quorum = WEIR_QUORUM_INIT;
+  hold_back_if(is_late);
+  float value = is_late ? 1 : 0;
+  OK(weir_allreduce_quorum(lenient, &value, &value, 1, WEIR_F32, WEIR_SUM, &quorum, NULL));
+  hold_back_if(!is_late);
+  quorum.ranks = WEIR_ALL_RANKS;
+  value = is_late ? 1e-30F : 0;
+  fesetround(FE_UPWARD);
+  OK(weir_allreduce_quorum(lenient, &value, &value, 1, WEIR_F32, WEIR_SUM, &quorum, NULL));
+  fesetround(FE_TONEAREST);
+  EXPECT(value == 1);
+}
+
+static void a_job_with_no_quorum_still_gives_calls_its_grace(void) {
+  weir_quorum quorum = WEIR_QUORUM_INIT;
+  quorum.grace = 20;
+  weir_options options = WEIR_OPTIONS_INIT;
+  options.quorum = &quorum;
+  weir_comm* patient = NULL;
+  OK(weir_comm_init_rank(&patient, world, "patient", rank, &options));
+  quorum = (weir_quorum){.size = sizeof quorum, .ranks = 2};
+  weir_turnout turnout = {.size = sizeof turnout};
+  OK(weir_allreduce_quorum(patient, input, output, 1, WEIR_I64, WEIR_SUM, &quorum, &turnout));
+  EXPECT(turnout.grace == 20 && turnout.contributors == 3);
+  OK(weir_comm_set_timeout(patient, 10));
+  expect_refusal(
+      weir_allreduce_quorum(patient, input, output, 1, WEIR_I64, WEIR_SUM, &quorum, NULL),
+      "not below the timeout of 10 s");
+  weir_comm_destroy(patient);
+}
+
 static void all(void) {
   weir_quorum quorum = WEIR_QUORUM_INIT;
   quorum.ranks = 2;
@@ -116,7 +149,9 @@ static void all(void) {
   bad_arguments_change_nothing();
   what_came_late_joins_the_next_call_of_its_tag(rank == kLate);
   plain_calls_take_the_jobs_quorum_if_they_can(rank == kLate);
+  late_inputs_are_summed_whatever_the_callers_rounding(rank == kLate);
   weir_comm_destroy(lenient);
+  a_job_with_no_quorum_still_gives_calls_its_grace();
 }
 
 int main(int argc, char** argv) {
