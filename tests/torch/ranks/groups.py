@@ -33,5 +33,5 @@ def as_if_on_a_gpu(piece_bytes):
 @contextlib.contextmanager
 def without_side():
     """Shows that calls go through the switch."""
-    with mock.patch.object(backend_of(WEIR)._own, "side", mock.Mock(spec=[], unfinished=set())):
+    with mock.patch.object(backend_of(WEIR)._own, "side", mock.Mock(spec=[])):
         yield

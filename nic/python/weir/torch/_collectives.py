@@ -228,7 +228,7 @@ class Collectives:
 
         def start() -> "Future[Any]":
             barrier = own.engine.submit(Call("barrier", timeout=timeout), await_stream)
-            return all_of([barrier, *own.side.unfinished.copy()])
+            return all_of([barrier, *self._tracker.unfinished.copy()])
 
         return self._run("BARRIER", [], [], timeout, start)
 

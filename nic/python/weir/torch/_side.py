@@ -76,7 +76,6 @@ class Side:
         self._size = size
         self._others = [peer for peer in range(size) if peer != rank]
         self._tags = itertools.count(-1, -1)
-        self.unfinished: set[Future[None]] = set()  # Of the collectives.
 
     def send(self, tensor: torch.Tensor, peer: int, tag: int) -> Transfer:
         message = _outgoing(peer, tag, tensor)
@@ -195,10 +194,7 @@ class Side:
     ) -> "Future[None]":
         for message in messages:
             message.timeout, message.deadline = timeout, time.monotonic() + timeout
-        done = self._post(messages, finish)
-        self.unfinished.add(done)
-        done.add_done_callback(self.unfinished.discard)
-        return done
+        return self._post(messages, finish)
 
     def _post(self, messages: list[Message], finish: Callable[[], T]) -> "Future[T]":
         """The future ends once no message can touch its memory, with the first error if any."""
