@@ -173,9 +173,9 @@ def check_transfers_on_a_host_with_nccl():
         if RANK < 2:
             ops = [dist.P2POp(dist.isend, table, 1 - RANK), dist.P2POp(dist.irecv, found, 1 - RANK)]
             assert [work.wait() for work in batch_isend_irecv(ops)] == [True, True]
-            single = torch.tensor(RANK)
+            single = torch.tensor(1j + RANK).conj()
             assert backend._transfer_on_nccl(("send", "recv")[RANK], single, 1 - RANK, 0).wait()
-            assert single == 0
+            assert single == -1j
             backend.start_coalescing()
             for column in range(2):
                 backend._transfer_on_nccl("send", table[:, column], 1 - RANK, column)

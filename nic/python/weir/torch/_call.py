@@ -173,6 +173,11 @@ def _pack(tensors: Sequence[torch.Tensor], dtype: torch.dtype, factor: Any) -> t
     return flat if factor is None else flat.mul_(factor)
 
 
+def as_plain(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor's own memory if that holds its values in order, and otherwise a copy."""
+    return _pack([tensor], tensor.dtype, None).view(tensor.shape)
+
+
 def _unpacker(flat: torch.Tensor, tensors: Sequence[torch.Tensor]) -> Callable[[], None]:
     # Writing through .data leaves autograd's version counters alone, as other backends do.
     pairs = list(zip([tensor.data for tensor in tensors], _parts(flat, tensors), strict=True))

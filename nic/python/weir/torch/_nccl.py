@@ -9,6 +9,7 @@ import torch.distributed as dist
 
 from weir._errors import TransportError
 from weir.torch import _stock
+from weir.torch._call import as_plain, is_usable_as_is
 
 
 class _Queued(NamedTuple):
@@ -29,18 +30,16 @@ class NcclCall:
         self._copied: Any = None  # An event.
 
     def take(self, value: Any, is_output: bool) -> Any:
-        """Returns the argument with contiguous tensors. NCCL refuses others, or misreads them."""
+        """Returns the argument with contiguous tensors of bytes, since NCCL lacks some types."""
         if isinstance(value, list):
             return [self.take(each, is_output) for each in value]
         if not isinstance(value, torch.Tensor):
             return value
         (self.outputs if is_output else self.inputs).append(value)
-        if value.is_contiguous():
-            return value
-        copy = value.detach().contiguous()
-        if is_output:
-            self._copies.append((value.data, copy))
-        return copy
+        plain = as_plain(value)
+        if is_output and not is_usable_as_is([value], value.dtype):
+            self._copies.append((value.data, plain))
+        return plain.unsqueeze(-1).view(torch.uint8)
 
     def started(self, work: dist.Work | None) -> "NcclCall":
         self.work = work

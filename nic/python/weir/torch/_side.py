@@ -14,7 +14,7 @@ import torch
 from weir import _errors as errors
 from weir._driver import running_future, settle
 from weir._serial import Serial, pool
-from weir.torch._call import is_usable_as_is
+from weir.torch._call import as_plain, is_usable_as_is
 from weir.torch._links import Links
 from weir.torch._messages import Message
 
@@ -32,17 +32,14 @@ def _bytes_of(tensor: torch.Tensor) -> memoryview:
 
 
 def _outgoing(peer: int, tag: int, tensor: torch.Tensor) -> Message:
-    if not is_usable_as_is([tensor], tensor.dtype):
-        tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
-    return Message(True, peer, tag, _bytes_of(tensor.data))
+    return Message(True, peer, tag, _bytes_of(as_plain(tensor)))
 
 
 def _incoming(
     peer: int | None, tag: int, tensor: torch.Tensor, copies: list[tuple[torch.Tensor, ...]]
 ) -> Message:
-    target = tensor.data
+    target = as_plain(tensor)
     if not is_usable_as_is([tensor], tensor.dtype):
-        target = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(target)
         copies.append((tensor.data, target))
     return Message(False, peer, tag, _bytes_of(target))
 
