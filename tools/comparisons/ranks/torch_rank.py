@@ -1,7 +1,7 @@
 """A driven rank of the comparisons with Gloo. It runs the same code on either backend.
 
 Usage: torch_rank.py SOCKET
-Its work is: weir|gloo allreduce|rounded|as-bf16|embedding|train BYTES
+Its work is: weir|gloo allreduce|cuda|rounded|as-bf16|embedding|train BYTES
 """
 
 import socket
@@ -46,6 +46,22 @@ class Allreduce:
 
     def _is_right(self, found: torch.Tensor) -> bool:
         return bool(torch.equal(found, self._pattern))
+
+
+class OnGpu(Allreduce):
+    """A call ends when its result is on the GPU."""
+
+    def __init__(self, group: dist.ProcessGroup, size: int) -> None:
+        with torch.device("cuda"):
+            super().__init__(group, size)
+
+    def prepare(self) -> None:
+        super().prepare()
+        torch.cuda.synchronize()
+
+    def call(self) -> None:
+        super().call()
+        torch.cuda.synchronize()
 
 
 class Rounded(Allreduce):
@@ -116,6 +132,7 @@ def group_of(backend: str) -> dist.ProcessGroup:
 @cache
 def work_of(backend: str, kind: str, size: str) -> Allreduce | Training:
     sums = {"allreduce": Allreduce, "rounded": Rounded, "as-bf16": AsBf16, "embedding": Embedding}
+    sums["cuda"] = OnGpu
     return (Training if kind == "train" else sums[kind])(group_of(backend), int(size))
 
 
