@@ -11,5 +11,15 @@ if DEVICE.type == "cuda":
     torch.set_default_device(DEVICE := torch.device("cuda", 0))
 
 
+def on_the_cpu(check):
+    """For a check that means nothing with CUDA tensors."""
+
+    def run():
+        with torch.device("cpu"):
+            check()
+
+    return run
+
+
 def seeded(seed):
-    return torch.Generator(DEVICE).manual_seed(seed)
+    return torch.Generator(torch.get_default_device()).manual_seed(seed)

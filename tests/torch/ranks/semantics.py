@@ -15,7 +15,7 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import weir
 from checks import await_threads, count_threads, raises
-from device import DEVICE
+from device import DEVICE, on_the_cpu
 from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, without_side
 from torch.nn.parallel import DistributedDataParallel
 from weir import _library
@@ -105,6 +105,7 @@ def check_temporaries_live_until_done_and_no_longer():
         time.sleep(0.01)
 
 
+@on_the_cpu
 def check_more_calls_than_libweir_takes_at_once():
     tensors = mine(5000, 1)
     if RANK != 0:
@@ -257,6 +258,7 @@ def check_subgroups():
     await_threads(threads)
 
 
+@on_the_cpu
 def check_idle_groups_have_no_threads():
     threads = count_threads()
     groups = [dist.new_group() for _ in range(10)]
@@ -272,6 +274,7 @@ def check_idle_groups_have_no_threads():
         dist.destroy_process_group(group)
 
 
+@on_the_cpu
 def check_a_groups_first_side_call_blocks_no_rank():
     groups = [dist.new_group() for _ in range(3)]
     ranks = torch.arange(1.0, SIZE + 1)

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 import weir.torch
 from checks import raises
-from device import DEVICE, seeded
+from device import DEVICE, on_the_cpu, seeded
 from groups import GLOO, RANK, SIZE, WEIR, as_if_on_a_gpu, backend_of, without_side
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
@@ -153,6 +153,7 @@ def check_fsdp2():
         torch.testing.assert_close(found, train(ddp(GLOO)), rtol=1e-5, atol=0)
 
 
+@on_the_cpu
 def check_forked_workers():
     def call_from_worker(_):
         with raises(weir.ArgumentError, "forked"):
