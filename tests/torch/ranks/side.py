@@ -229,11 +229,13 @@ def check_nccl_itself_takes_the_tensors_gpu_and_waits_for_a_call():
 def check_a_barrier_on_a_gpu_follows_its_stream_and_is_refused_in_a_graph():
     options, has_passed = dist.BarrierOptions(), threading.Event()
     options.device = GPU
-    capturing = "torch.cuda.is_current_stream_capturing"
-    with mock.patch(capturing), raises(weir.ArgumentError, "CUDA graph"):
-        backend_of(WEIR).barrier(options)
-    with mock.patch(capturing, lambda: False), mock.patch("torch.cuda.current_stream") as stream:
-        stream().record_event().synchronize = has_passed.wait
+    assert backend_of(WEIR).barrier(options).wait()  # A job that has not used CUDA needs no GPU.
+    names = ("is_initialized", "is_current_stream_capturing", "current_stream")
+    with mock.patch.multiple(torch.cuda, **dict.fromkeys(names, mock.DEFAULT)) as cuda:
+        with raises(weir.ArgumentError, "CUDA graph"):
+            backend_of(WEIR).barrier(options)
+        cuda["is_current_stream_capturing"].return_value = False
+        cuda["current_stream"]().record_event().synchronize = has_passed.wait
         work = backend_of(WEIR).barrier(options)
     with raises(weir.TimeoutError):
         work.wait(timedelta(seconds=0.1))

@@ -222,7 +222,7 @@ class Collectives:
         """
         own, timeout = self._own, self._tracker.timeout_for(opts)
         device, await_stream = getattr(opts, "device", None), None
-        if device is not None and device.type == "cuda":
+        if device is not None and device.type == "cuda" and torch.cuda.is_initialized():
             check_not_captured(device)
             await_stream = torch.cuda.current_stream(device).record_event().synchronize
 
