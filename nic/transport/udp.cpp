@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <map>
 
-#include "dataplane/base/prefetch.hpp"
 #include "dataplane/socket/doorbell.hpp"
 #include "dataplane/socket/error_queue.hpp"
 #include "dataplane/socket/udp_socket.hpp"
 #include "dataplane/wire/net/frame.hpp"
 #include "dataplane/wire/weir/header.hpp"
+#include "nic/protocol/call/streaming.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/fork_guard.hpp"
 #include "nic/transport/scratch.hpp"
@@ -29,14 +29,6 @@ uint32_t get_option(const Descriptor& socket, int level, int option) {
   socklen_t size = sizeof value;
   getsockopt(socket.get(), level, option, &value, &size);
   return static_cast<uint32_t>(value);
-}
-
-// Payloads mostly follow each other in the caller's buffer, and the processor's own prefetcher
-// stops at the end of each page. A prefetch never faults.
-void prefetch_next_page(wire::Bytes payload) {
-  constexpr uintptr_t kPage = 4096;
-  const uintptr_t ahead = reinterpret_cast<uintptr_t>(payload.data()) + kPage;
-  prefetch(reinterpret_cast<const void*>(ahead), std::min(payload.size(), kPage / 2));
 }
 
 // Each switch address has its own socket, so that a slow path fills only its own buffer. The socket

@@ -63,6 +63,7 @@ USES = {
     "nic/transport/signals_blocked.": "",
     "nic/transport/": (
         "nic/transport/error. nic/transport/signals_blocked. nic/protocol/link. dataplane/socket/"
+        " nic/protocol/call/streaming."
     ),
     "nic/transport/dpdk/": "nic/transport/ dataplane/dpdk/ dataplane/memif/",
     "nic/aggregator/": "ctrl/jobs/ dataplane/trains/ nic/protocol/roster. nic/transport/",

@@ -36,8 +36,10 @@ class ContributionReader {
       made = {operation.read(chunk, rank_), 0, !is_direct};
     }
     if (is_direct || made.payload.empty()) return made;
-    if (wire::is_zeros(made.payload))
+    if (wire::is_zeros(made.payload)) {
+      prefetch_next_page(made.payload);
       return {{}, static_cast<wire::Flags>(made.flags | wire::kZeros)};
+    }
     return is_encoded_ ? encode(made, chunk, scratch) : made;
   }
 

@@ -1,16 +1,26 @@
-// A copy to memory that nobody will read soon.
+// Passes over a caller's buffers, which are larger than the caches.
 #pragma once
 
 #ifdef __x86_64__
 #include <emmintrin.h>
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
+#include "dataplane/base/prefetch.hpp"
 #include "dataplane/wire/bytes.hpp"
 
 namespace weir::host {
+
+// Chunks mostly follow each other in the caller's buffer, and the processor's own prefetcher stops
+// at the end of each page. A prefetch never faults.
+inline void prefetch_next_page(wire::Bytes chunk) {
+  constexpr uintptr_t kPage = 4096;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(chunk.data()) + kPage;
+  prefetch(reinterpret_cast<const void*>(ahead), std::min(chunk.size(), kPage / 2));
+}
 
 // Non-temporal stores neither fetch their lines nor evict others. Arm's cores do the same by
 // themselves when they see a long run of stores.
