@@ -19,6 +19,7 @@ from device import DEVICE, on_the_cpu
 from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, without_side
 from torch.nn.parallel import DistributedDataParallel
 from weir import _library
+from weir.torch import _hazards
 
 TOTAL = SIZE * (SIZE + 1) // 2
 
@@ -131,6 +132,17 @@ def check_staged_calls_that_share_memory_keep_their_order():
         dist.all_gather_into_tensor(whole, table[:, 0], async_op=True)
         dist.all_reduce(whole)
     assert is_all(whole, SIZE * TOTAL)
+
+
+def check_only_views_that_may_share_an_element_are_ordered():
+    table = torch.arange(60, device="cpu").view(3, 4, 5)
+    picks = [slice(None), 1, slice(2, None), slice(None, None, 2)]
+    views = [table[each] for each in itertools.product(picks, repeat=3)]
+    views += [table.permute(2, 0, 1)[3], table[1, 1, 1].expand(4)]
+    spans = [(_hazards._Span.of(each), set(each.flatten().tolist())) for each in views]
+    for (one, its), (other, others) in itertools.product(spans, repeat=2):
+        assert one.overlaps(other) or not its & others
+    assert not _hazards._Span.of(table[:, 0]).overlaps(_hazards._Span.of(table[:, 1:]))
 
 
 def check_a_callbacks_call_follows_an_earlier_one_on_its_memory():

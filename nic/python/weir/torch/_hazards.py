@@ -18,24 +18,51 @@ from weir.torch._nccl import NcclCall
 Tensors = Sequence[torch.Tensor]
 
 
-def _spans(tensors: Tensors) -> list[range]:
-    spans = []
-    for tensor in tensors:
-        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_sparse
-        if _engine.needs_staging(tensor) and is_plain and tensor.numel():
-            shape = zip(tensor.shape, tensor.stride(), strict=True)
-            length = 1 + sum((size - 1) * stride for size, stride in shape)
-            spans.append(range(tensor.data_ptr(), tensor.data_ptr() + length * tensor.itemsize))
-    return spans
+class _Span(NamedTuple):
+    """From `start` to `stop`, a tensor uses at most the first `width` of every `period` bytes."""
+
+    start: int
+    stop: int
+    period: int
+    width: int
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "_Span":
+        shape = zip(tensor.stride(), tensor.shape, strict=True)
+        steps = sorted((stride * tensor.itemsize, size) for stride, size in shape if size > 1)
+        *inner, (period, rows) = steps or [(0, 1)]
+        width = tensor.itemsize + sum(stride * (size - 1) for stride, size in inner)
+        start = tensor.data_ptr()
+        return cls(start, start + period * (rows - 1) + width, period, width)
+
+    def overlaps(self, other: "_Span") -> bool:
+        if self.stop <= other.start or other.stop <= self.start:
+            return False
+        if self.period == 0 or self.period != other.period:
+            return True
+        # Different columns of one table do not, and a needless wait for a receive could deadlock.
+        offset = (other.start - self.start) % self.period
+        return not self.width <= offset <= self.period - other.width
 
 
-def _overlap(these: list[range], those: list[range]) -> bool:
-    return any(a.start < b.stop and b.start < a.stop for a in these for b in those)
+def _spans(tensors: Tensors) -> list[_Span]:
+    return [
+        _Span.of(tensor)
+        for tensor in tensors
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and not tensor.is_sparse
+        and _engine.needs_staging(tensor)
+        and tensor.numel()
+    ]
+
+
+def _overlap(these: list[_Span], those: list[_Span]) -> bool:
+    return any(one.overlaps(other) for one in these for other in those)
 
 
 class _Use(NamedTuple):
-    reads: list[range]
-    writes: list[range]
+    reads: list[_Span]
+    writes: list[_Span]
 
     @classmethod
     def of(cls, inputs: Tensors, outputs: Tensors) -> "_Use":
