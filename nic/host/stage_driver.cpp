@@ -2,6 +2,7 @@
 
 #include "nic/host/board.hpp"
 #include "nic/host/rewording.hpp"
+#include "nic/library/causes.hpp"
 
 namespace weir::host::shm {
 namespace {
@@ -9,23 +10,6 @@ namespace {
 // Timeouts and graces are found this late at most.
 constexpr Duration kLongestSleep = std::chrono::milliseconds(50);
 constexpr Duration kPublishInterval = wire::kHeartbeatInterval / 2;
-
-std::optional<wire::Cause> cause_for(weir_status status) {
-  switch (status) {
-    case WEIR_ERR_REFUSED:
-      return wire::Cause::kRefused;
-    case WEIR_ERR_MISMATCH:
-      return wire::Cause::kMismatch;
-    case WEIR_ERR_TIMEOUT:
-      return wire::Cause::kTimeout;
-    case WEIR_ERR_PEER:
-      return wire::Cause::kPeer;
-    case WEIR_ERR_SWITCH:
-      return wire::Cause::kSwitch;
-    default:
-      return std::nullopt;
-  }
-}
 
 std::optional<FirstRanks> watch_first_ranks(Parts& parts, const Hosts& hosts,
                                             const Region& region) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "dataplane/base/text.hpp"
+#include "nic/library/causes.hpp"
 #include "nic/library/exit.hpp"
 #include "nic/transport/error.hpp"
 
@@ -23,21 +24,6 @@ constexpr Duration kTurnInterval = std::chrono::milliseconds(1);
 // communicator's turn delay the others'.
 constexpr int kStepsToCatchUp = 64;
 constexpr int kStepsOfATurn = 2;
-
-weir_status status_for(Cause cause) {
-  switch (cause) {
-    case Cause::kRefused:
-      return WEIR_ERR_REFUSED;
-    case Cause::kMismatch:
-      return WEIR_ERR_MISMATCH;
-    case Cause::kTimeout:
-      return WEIR_ERR_TIMEOUT;
-    case Cause::kPeer:
-      return WEIR_ERR_PEER;
-    default:
-      return WEIR_ERR_SWITCH;
-  }
-}
 
 std::string_view reason_of(const std::exception& error) {
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? kOutOfMemory : error.what();

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/text.hpp"
+#include "dataplane/socket/udp_socket.hpp"
 #include "nic/transport/error.hpp"
 #include "nic/transport/verbs/regions.hpp"
 
@@ -104,15 +103,8 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
 }
 
 const Port* port_towards(const std::vector<Port>& ports, const wire::Endpoint& remote) {
-  const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{AF_INET, htons(remote.port), {htonl(remote.address.value)}};
-  auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  if (connect(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
-    return nullptr;
-  }
-  const auto found =
-      std::ranges::find(ports, wire::Ipv4{ntohl(address.sin_addr.s_addr)}, &Port::address);
+  const std::optional<wire::Ipv4> source = route_source(remote);
+  const auto found = source ? std::ranges::find(ports, *source, &Port::address) : ports.end();
   return found == ports.end() ? nullptr : &*found;
 }
 
