@@ -67,7 +67,8 @@ def test_every_collective_runs_with_no_switch(run, collective):
 
 def test_weir_run_keeps_all_data_on_its_switch(run):
     bench = ("weir", "bench", "allreduce", "-b", "1M", "-e", "1M", "-n", 20)
-    ranks = run("weir", "run", "-n", 2, "--", *bench, env=AUTO | {"WEIR_TRANSPORT": "udp"})
+    env = {"WEIR_RANK_TREES": None, "WEIR_TRANSPORT": "udp"}
+    ranks = run("weir", "run", "-n", 2, "--", *bench, env=env)
     assert re.findall(r"# Traffic through (.*):\d+ : (.*)", ranks.stdout) == [
         ("127.0.0.1", "100.0%")
     ]
