@@ -361,6 +361,22 @@ void Testbed::expire_leases() {
   }
 }
 
+bool Testbed::install(controller::CompiledTree& tree, const wire::TreeParams& params) {
+  for (controller::CompiledTree::Aggregator& each : tree.aggregators) {
+    jobs::Installation& installation = each.installation;
+    installation.params = params;
+    installation.part_chunks = 2;
+    if (each.parent) installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
+    if (each.rank) continue;  // It gets its part with its plan.
+    try {
+      each.installed = switches_[each.node]->registry().install(installation, now_);
+    } catch (const std::runtime_error&) {
+      return false;  // The switch is full or draining.
+    }
+  }
+  return true;
+}
+
 // Stands in for the reconciler, whose planners and threads would take most of the time.
 void Testbed::reconcile(bool replans) {
   using State = controller::JobStatus::State;
@@ -387,18 +403,7 @@ void Testbed::reconcile(bool replans) {
                         .number_in_ranks = wire::number_in_ranks(made->version, 0)},
                        state_));
       choose_memory(*job, tree);
-      for (controller::CompiledTree::Aggregator& each : tree.aggregators) {
-        jobs::Installation& installation = each.installation;
-        installation.params = params;
-        installation.part_chunks = 2;
-        if (each.parent) installation.parent->tree = tree.aggregators[*each.parent].installed.tree;
-        if (each.rank) continue;  // It gets its part with its plan.
-        try {
-          each.installed = switches_[each.node]->registry().install(installation, now_);
-        } catch (const std::runtime_error&) {
-          return;  // The switch is full or draining.
-        }
-      }
+      if (!install(tree, params)) return;
     }
     deployment_ = made;
     rank_server_.offer(status.id, made, now_);

@@ -93,6 +93,7 @@ class Testbed {
   void send_as_stranger(uint8_t whom, Buffer bytes);
   void pass(Duration span);
   void expire_leases();
+  bool install(controller::CompiledTree& tree, const wire::TreeParams& params);
   void reconcile(bool replans);
   void check_sums(const Rank& rank) const;
 
