@@ -13,8 +13,9 @@ plan = declare_dependency(
     files(
       'dpus.cpp', 'model/cuts.cpp', 'model/fair_share.cpp', 'model/hops.cpp', 'model/network.cpp',
       'model/problem.cpp', 'model/tree_editor.cpp', 'plan.cpp', 'planner.cpp', 'rate/bounds.cpp',
-      'rate/ecmp.cpp', 'rate/embedding.cpp', 'rate/growth.cpp', 'rate/pool.cpp', 'rate/pricing.cpp',
-      'rate/quotas.cpp', 'rate/rates.cpp', 'rate/search.cpp', 'rate/spread.cpp', 'rate/subgraph.cpp',
+      'rate/ecmp.cpp', 'rate/embedding.cpp', 'rate/growth.cpp', 'rate/packing.cpp',
+      'rate/pool.cpp', 'rate/pricing.cpp', 'rate/quotas.cpp', 'rate/rates.cpp', 'rate/search.cpp',
+      'rate/spread.cpp', 'rate/subgraph.cpp',
       'ring.cpp', 'solve/parallel.cpp', 'solve/program.cpp', 'solve/tree_program.cpp', 'standby.cpp',
       'traffic/annealing.cpp', 'traffic/assignment.cpp',
       'traffic/exact.cpp', 'traffic/parts.cpp', 'traffic/relaxation.cpp', 'traffic/roots.cpp',

@@ -37,6 +37,7 @@ struct JobOptions {
   std::vector<Tree> kept;
   bool keep_rates = false;
   bool uses_ranks = true;  // False if its ranks cannot aggregate.
+  bool uses_roots = true;  // False if the roots that it names are out, so that only ranks are left.
 };
 
 struct Options {

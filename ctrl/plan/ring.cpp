@@ -49,6 +49,7 @@ std::vector<Ring> rings(const Fabric& fabric, const std::vector<LinkId>& failed_
     const auto& parts = job.spec->part_bytes;
     found[index].traffic_bytes = std::accumulate(parts.begin(), parts.end(), 0.0) * sent / 2 *
                                  static_cast<double>(uses.size());
+    found[index].count = static_cast<uint32_t>(count);
     loads.push_back(combined(std::move(uses)));
     owners.push_back(index);
   }

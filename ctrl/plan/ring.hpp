@@ -10,6 +10,7 @@ namespace weir::plan {
 struct Ring {
   double rate_bps = 0;       // 0 for a job on one host, or one whose hosts no switches join.
   double traffic_bytes = 0;  // Only the reduce-scatter, as a plan counts only the way up.
+  uint32_t count = 0;        // How many rings the job is split over.
 };
 
 // Returns each job's figures, with all jobs running at once at max-min fair rates. A job is split

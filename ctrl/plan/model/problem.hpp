@@ -23,7 +23,9 @@ struct Job {
   Job(const Network& network, const Options& all, size_t fabric_index);
 
   bool is_worker(NodeId node) const { return std::ranges::binary_search(workers, node); }
-  bool is_named(NodeId node) const { return std::ranges::binary_search(roots, node); }
+  bool is_named(NodeId node) const {
+    return options.uses_roots && std::ranges::binary_search(roots, node);
+  }
   bool has_parts() const { return !spec->part_bytes.empty(); }
   // Trees in ranks usually need a standby tree beside them.
   uint32_t most_working_trees() const {

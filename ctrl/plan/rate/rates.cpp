@@ -4,8 +4,10 @@
 
 #include "ctrl/plan/model/fair_share.hpp"
 #include "ctrl/plan/rate/growth.hpp"
+#include "ctrl/plan/rate/packing.hpp"
 #include "ctrl/plan/rate/search.hpp"
 #include "ctrl/plan/rate/spread.hpp"
+#include "ctrl/plan/ring.hpp"
 
 namespace weir::plan {
 namespace {
@@ -78,16 +80,42 @@ void finish_exactly(const Problem& problem, Pool& pool, RateBounds& bounds, Rate
   }
 }
 
+// Where rings would do better, it looks for trees that fit at the rings' rates.
+void match_rings(const Problem& problem, Rated& best) {
+  const std::vector<Ring> all = rings(problem.network.fabric(), problem.options.failed_links);
+  const double unit = problem.network.unit_bps();
+  std::vector<TreeMix> mixes;
+  std::vector<double> rates;
+  for (const Job& job : problem.jobs) {
+    const JobPlan& plan = best.jobs[mixes.size()];
+    const double of_ring = all[job.index].rate_bps / unit;
+    if (job.uses_ranks && of_ring == 0) return;
+    const double wanted = of_ring == 0 ? best.score.floor : of_ring;
+    rates.push_back(job.uses_ranks ? wanted : std::min(wanted, plan.rate_bps() / unit));
+    mixes.push_back(mix_of(job, plan.trees));
+  }
+  if (!Score::of(problem, rates).beats(best.score)) return;
+  problem.say("packing trees at the rings' rates");
+  for (const uint32_t splits : {1U, std::ranges::max(all, {}, &Ring::count).count}) {
+    if (const auto packed = pack_trees(problem, mixes, rates, splits))
+      return keep_better(best, rate_mixes(problem, *packed));
+  }
+}
+
 // Every worker is a site, which makes the local search too slow, so spread mixes are the start.
 Rated plan_with_ranks(const Problem& problem, std::vector<TreeMix> mixes, RateBounds& bounds) {
   mixes = spread_mixes(problem, std::move(mixes));
   Rated spread = share_fairly(problem, mixes);
-  if (!suits_a_pool(mixes)) return spread;
+  if (!suits_a_pool(mixes)) {
+    match_rings(problem, spread);
+    return spread;
+  }
   Pool pool(problem, first_trees(problem, mixes));
   add_each_tree(problem, mixes, pool);
   Rated best = within_limits(problem, pool);
   keep_better(best, std::move(spread));
   grow_pool(problem, pool, bounds, Method::kFast, best);
+  match_rings(problem, best);
   finish_exactly(problem, pool, bounds, best);
   return best;
 }

@@ -30,6 +30,15 @@ struct Sketch {
 // must be loaded both ways.
 class Subgraph {
  public:
+  struct Arc {
+    uint32_t to, link;
+  };
+  struct Node {
+    NodeId id;
+    bool forwards, merges, is_worker;
+    std::vector<Arc> arcs;  // Without those to hosts at which no flow can end.
+  };
+
   // Every use of a resource costs this too, which keeps trees short where capacity is no concern.
   static constexpr double kHopCost = 1e-12;
 
@@ -37,6 +46,9 @@ class Subgraph {
 
   // The network's resource for each of the subgraph's: first the links, and then the nodes.
   const std::vector<Resource>& resources() const { return resources_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<LinkId>& links() const { return links_; }
+  const std::vector<uint32_t>& workers() const { return workers_; }
   double grow_work() const;  // In estimated nanoseconds.
 
   // Grows a tree from a random root, by joining each worker to it on the cheapest path. One more
@@ -51,14 +63,6 @@ class Subgraph {
   Tree to_tree(const Sketch& sketch) const;
 
  private:
-  struct Arc {
-    uint32_t to, link;
-  };
-  struct Node {
-    NodeId id;
-    bool forwards, merges, is_worker;
-    std::vector<Arc> arcs;  // Without those to hosts at which no flow can end.
-  };
   class Grower;
 
   void add_links(const std::vector<NodeId>& ids);

@@ -25,15 +25,27 @@ size_t count_in_ranks(const JobPlan& job) {
   return std::ranges::count_if(job.trees, [](const Tree& tree) { return !tree.in_ranks.empty(); });
 }
 
-void expect_no_worse_than_rings(const Fabric& fabric, const Plan& plan, double slack = 1e-4) {
+void expect_no_worse_than_rings(const Fabric& fabric, const Plan& plan) {
+  constexpr double kSlack = 1e-6;
   double total = 0;
   double slowest = 1e30;
   for (const Ring& ring : rings(fabric)) {
     total += ring.rate_bps;
     slowest = std::min(slowest, ring.rate_bps);
   }
-  EXPECT_GE(plan.total_bps(), total * (1 - slack));
-  EXPECT_GE(plan.slowest_bps(), slowest * (1 - slack));
+  EXPECT_GE(plan.total_bps(), total * (1 - kSlack));
+  EXPECT_GE(plan.slowest_bps(), slowest * (1 - kSlack));
+}
+
+void expect_few_levels(const Plan& plan) {
+  for (const Tree& tree : plan.jobs[0].trees) {
+    for (const Flow& first : tree.flows) {
+      uint32_t levels = 0;
+      for (const Flow* flow = &first; flow != nullptr; flow = tree.flow_from(flow->parent()))
+        ++levels;
+      EXPECT_LE(levels, kMostRankLevels);
+    }
+  }
 }
 
 TEST(RankPlanner, MatchesARingOnOneBridgeInFewLevels) {
@@ -43,28 +55,27 @@ TEST(RankPlanner, MatchesARingOnOneBridgeInFewLevels) {
         FabricText().node("s", "bridge").hosts("s", 0, hosts).with_jobs(job_of_hosts(hosts));
     const Plan plan = make_plan(fabric);
     expect_no_worse_than_rings(fabric, plan);
-    for (const Tree& tree : plan.jobs[0].trees) {
-      for (const Flow& first : tree.flows) {
-        uint32_t levels = 0;
-        for (const Flow* flow = &first; flow != nullptr; flow = tree.flow_from(flow->parent()))
-          ++levels;
-        EXPECT_LE(levels, kMostRankLevels);
-      }
-    }
+    expect_few_levels(plan);
   }
 }
 
-TEST(RankPlanner, ComesWithinOneHostsShareOfARingAcrossRacks) {
-  for (const auto [racks, size, uplink] : {std::array{32, 2, 40}, {4, 12, 200}}) {
+// In all but the first, rings fill every host's link and leave little of the uplinks.
+TEST(RankPlanner, MatchesRingsAcrossRacks) {
+  for (const auto [racks, size, spines, uplink] :
+       {std::array{32, 2, 1, 40}, {4, 12, 1, 200}, {8, 4, 1, 100}, {5, 4, 2, 50}, {12, 1, 4, 25}}) {
     SCOPED_TRACE(racks);
     FabricText text;
-    text.node("core", "bridge");
+    for (int spine = 0; spine < spines; ++spine) text.node(fmt::format("s{}", spine), "bridge");
     for (int rack = 0; rack < racks; ++rack) {
       const std::string name = fmt::format("rack{}", rack);
-      text.node(name, "bridge").link(name, "core", uplink).hosts(name, rack * size, size);
+      text.node(name, "bridge").hosts(name, rack * size, size);
+      for (int spine = 0; spine < spines; ++spine)
+        text.link(name, fmt::format("s{}", spine), uplink);
     }
     const Fabric fabric = text.with_jobs(job_of_hosts(racks * size));
-    expect_no_worse_than_rings(fabric, make_plan(fabric), 1.0 / (racks * size));
+    const Plan plan = make_plan(fabric);
+    expect_no_worse_than_rings(fabric, plan);
+    expect_few_levels(plan);
   }
 }
 
