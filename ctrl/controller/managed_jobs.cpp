@@ -69,6 +69,8 @@ void ManagedJobs::update() {
       auto info = std::make_shared<JobInfo>(*status.job);
       info->params.chunk_bytes = fit_chunk(*info, fabric_);
       job.info = std::move(info);
+    } else if (!job.info) {
+      job.info = status.job;  // It runs already, so its chunks stay as they are.
     }
     job.status = std::move(status);
     update(job);
@@ -91,13 +93,16 @@ void ManagedJobs::update(ManagedJob& job) {
   // Keep the plan in use and the newest ones, as ranks do.
   if (job.plans.size() > kMaxInstalledPlans)
     drain(job, job.plans.front()->version == status.oldest_plan ? 1 : 0);
-  if (job.plans.empty()) return;
-  if (job.newest().damage(fabric_).empty()) job.problem.clear();
+  if (!job.plans.empty() && job.newest().damage(fabric_).empty()) job.problem.clear();
   const bool is_calm =
       status.lost_trees == 0 && context_.clock() - job.deployed_at >= kLossForgotten;
   // The job may now aggregate in its ranks again.
   if (is_calm && std::exchange(job.unexplained_repairs, 0) != 0) review_after(kJobsSettle);
+  if (!status.expired_lease.empty()) end_if_gone(job);
+}
 
+void ManagedJobs::end_if_gone(ManagedJob& job) {
+  const JobStatus& status = job.status;
   // While a tree lives, a silent rank has only lost its path to the controller.
   const auto is_gone = [&](const CompiledTree& tree) {
     const CompiledTree::Aggregator& root = tree.aggregators.front();
@@ -105,17 +110,20 @@ void ManagedJobs::update(ManagedJob& job) {
            (status.has_no_ranks && (root.rank || fabric_.is_silent(root.node)));
   };
   const auto are_gone = [&](const auto& plan) { return std::ranges::all_of(plan->trees, is_gone); };
-  if (!status.expired_lease.empty() && std::ranges::all_of(job.plans, are_gone)) {
-    // No switch reports on a root in a rank, so such a job may be running well. Its ranks take a
-    // failure of one tree from a controller as none.
-    const auto may_run = [&](const CompiledTree& tree) {
-      return tree.aggregators.front().rank && !is_dead(tree, fabric_);
-    };
-    const bool may_go_on = std::ranges::any_of(
-        job.plans, [&](const auto& plan) { return std::ranges::any_of(plan->trees, may_run); });
-    context_.server.end(status.id, {wire::Cause::kPeer, status.expired_lease, may_go_on},
-                        context_.clock());
+  if (!std::ranges::all_of(job.plans, are_gone)) return;
+  // No switch reports on a root in a rank, so such a job may be running well. Its ranks take a
+  // failure of one tree from a controller as none, and its trees are left to their leases.
+  const auto may_run = [&](const CompiledTree& tree) {
+    return tree.aggregators.front().rank && !is_dead(tree, fabric_);
+  };
+  const auto has_one = [&](const auto& plan) { return std::ranges::any_of(plan->trees, may_run); };
+  const bool may_go_on = job.plans.empty() || std::ranges::any_of(job.plans, has_one);
+  if (may_go_on) {
+    job.plans.clear();
+    review_after(kJobsSettle);
   }
+  context_.server.end(status.id, {wire::Cause::kPeer, status.expired_lease, may_go_on},
+                      context_.clock());
 }
 
 void ManagedJobs::drain(ManagedJob& job, size_t index) {
@@ -138,6 +146,7 @@ std::string ManagedJobs::need_of(const ManagedJob& job) const {
   if (context_.clock() < job.retry_at) return {};
   if (status.state == JobStatus::State::kWaiting) return "its ranks have joined";
   if (!status.has_all_ranks) return {};
+  if (job.plans.empty()) return "its trees are unknown";
   if (std::string damage = job.newest().damage(fabric_); !damage.empty()) return damage;
   if (status.newest_plan > job.newest().version) return "its newest trees were not found";
   if (status.lost_for < kLossGrace * (1 << std::min(job.unexplained_repairs, kMaxDoublings)))

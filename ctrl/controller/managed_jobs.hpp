@@ -32,7 +32,7 @@ struct ManagedJob {
   const Deployment& newest() const { return *plans.back(); }
   // Its ranks have lost trees, and no switch sees why.
   bool has_unexplained_loss(const FabricState& fabric) const {
-    return status.lost_trees != 0 && newest().damage(fabric).empty();
+    return status.lost_trees != 0 && !plans.empty() && newest().damage(fabric).empty();
   }
   // A firewall between its ranks would be such a loss.
   bool may_use_ranks(const FabricState& fabric) const {
@@ -89,6 +89,7 @@ class ManagedJobs {
   };
 
   void update(ManagedJob& job);
+  void end_if_gone(ManagedJob& job);
   void drain(ManagedJob& job, size_t index);
   std::string need_of(const ManagedJob& job) const;
 

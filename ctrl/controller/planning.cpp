@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ctrl/jobs/window_budget.hpp"
+#include "ctrl/plan/model/problem.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
@@ -72,11 +73,14 @@ void add_kept_memory(Fabric& fabric, const FabricState& state, const Demand& dem
   }
 }
 
-void drop_unusable_roots(Fabric::Job& spec, const FabricState& state, const Capacities& free) {
-  if (spec.roots.empty()) return;
-  const std::string first_refusal = refusal(spec.roots.front(), state, free);
-  std::erase_if(spec.roots, [&](NodeId root) { return !refusal(root, state, free).empty(); });
-  if (spec.roots.empty()) throw plan::Error("it has no root left: " + first_refusal);
+// Drops the roots that cannot aggregate now. If that would be all, it keeps them and says why.
+std::string drop_unusable_roots(Fabric::Job& spec, const FabricState& state,
+                                const Capacities& free) {
+  const auto is_unusable = [&](NodeId root) { return !refusal(root, state, free).empty(); };
+  if (!spec.roots.empty() && std::ranges::all_of(spec.roots, is_unusable))
+    return refusal(spec.roots.front(), state, free);
+  std::erase_if(spec.roots, is_unusable);
+  return {};
 }
 
 plan::Flow shortest_working_flow(NodeId from, NodeId to, const FabricState& state) {
@@ -113,14 +117,17 @@ plan::Plan plan_together(const std::vector<Demand>& demands, const FabricState& 
   const std::string first_refusal = offer_memory(fabric, state, free, unit);
   for (const Demand& demand : demands) {
     Fabric::Job& spec = fabric.jobs.emplace_back(planned_spec(*demand.job));
-    if (demand.kept.empty()) drop_unusable_roots(spec, state, free);
+    const std::string no_root = demand.kept.empty() ? drop_unusable_roots(spec, state, free) : "";
     const double factor = static_cast<double>(unit) / demand.job->params.chunk_bytes;
     add_kept_memory(fabric, state, demand, factor);
     const bool is_for_traffic = options.objective == plan::Objective::kTraffic;
     options.jobs.push_back({.max_trees = is_for_traffic ? wire::kMaxTrees : plan::kDefaultTrees,
                             .memory_factor = factor,
                             .kept = demand.kept,
-                            .uses_ranks = demand.uses_ranks});
+                            .uses_ranks = demand.uses_ranks,
+                            .uses_roots = no_root.empty()});
+    if (!no_root.empty() && !plan::may_use_ranks(fabric, options, fabric.jobs.size() - 1))
+      throw plan::Error("it has no root left: " + no_root);
   }
   options.failed_links = state.failed_links();
   options.time_limit = kExactTime;

@@ -20,6 +20,11 @@ void RankServer::receive(const wire::Path& path, wire::Bytes datagram, Time now)
     return answer_echo(path, 0, datagram, config::kMaxMtu, preamble.version == 1 ? 1 : 0);
   }
   jobs_.skip_pause(now);
+  // A job that was given up for its silence may have run on in its ranks.
+  if (const ServedJob* job = jobs_.find_nonce(wire::nonce_of(datagram)).job;
+      job != nullptr && job->failure().is_of_tree && wire::parse<wire::Heartbeat>(datagram)) {
+    jobs_.remove(*job);
+  }
   if (const auto [job, rank] = jobs_.find_nonce(wire::nonce_of(datagram)); job != nullptr) {
     // A rank of version 1 cannot prove a new address, and gets less from here than it sends.
     if (!job->hear(*rank, path, datagram, now) && rank->version == 1) rank->path = path;
@@ -37,11 +42,40 @@ void RankServer::from_stranger(const wire::Path& path, wire::Bytes datagram, Tim
   } else if (const auto abort = jobs::parse_abort(datagram)) {
     rendezvous_.on_abort(*abort, now);
   } else if (const auto heartbeat = wire::parse<wire::Heartbeat>(datagram)) {
-    if (heartbeat->leaving != 0) acknowledge_leave(path, *heartbeat);
+    if (heartbeat->leaving != 0) {
+      acknowledge_leave(path, *heartbeat);
+    } else if (heartbeat->preamble.version != 1) {
+      // A rank that is offered no plan joins again, and so tells us of its job.
+      send_message(path, heartbeat->preamble.version, wire::Status{.nonce = heartbeat->nonce});
+    }
   }
 }
 
+std::string RankServer::count_refusal(const jobs::Tenant& tenant) const {
+  return jobs_.count_live() < kMaxJobs
+             ? jobs_.quota_refusal(tenant)
+             : fmt::format("the controller is full, at {} jobs", kMaxJobs);
+}
+
+// A refusal would end a job that runs, so one that cannot be taken only waits.
+bool RankServer::take_over(const jobs::PendingJob& pending, Time now) {
+  const auto info = std::make_shared<JobInfo>();
+  if (!resolver_.resolve(pending, *info).empty()) return false;
+  // Its records may have been found on a switch meanwhile.
+  if (jobs_.find_nonce(info->nonces.front()).job != nullptr) return true;
+  if (!count_refusal(*pending.name().tenant).empty()) return false;
+  info->params.key = pending.name().run;
+  uint32_t newest_plan = 0;
+  for (const jobs::JoinRequest* request : pending.confirmed())
+    newest_plan = std::max(newest_plan, request->join.plan);
+  add_running(info, newest_plan, now);
+  log(fmt::format("job '{}' was recovered from its ranks", info->spec.name));
+  callbacks_.wake_reconciler();
+  return true;
+}
+
 bool RankServer::on_complete(const jobs::PendingJob& pending, Time now) {
+  if (pending.name().run != 0) return take_over(pending, now);
   const auto info = std::make_shared<JobInfo>();
   std::string refusal = resolver_.resolve(pending, *info);
   if (refusal.empty()) {
@@ -54,9 +88,7 @@ bool RankServer::on_complete(const jobs::PendingJob& pending, Time now) {
           {wire::Cause::kPeer, "its ranks went silent, and a new run of the job took its place"},
           now);
     }
-    refusal = jobs_.count_live() < kMaxJobs
-                  ? jobs_.quota_refusal(*pending.name().tenant)
-                  : fmt::format("the controller is full, at {} jobs", kMaxJobs);
+    refusal = count_refusal(*pending.name().tenant);
   }
   if (refusal.empty()) {
     jobs_.add(pending.to_job(*this, now), info);
@@ -76,13 +108,20 @@ void RankServer::on_refusal(const jobs::PendingJob& pending, const wire::Failure
 uint32_t RankServer::adopt(const std::shared_ptr<const JobInfo>& info, Time now) {
   const std::lock_guard lock(mutex_);
   jobs_.skip_pause(now);
+  // Its ranks may just have told us of it.
+  if (const ServedJob* known = jobs_.find_nonce(info->nonces.front()).job) return known->id();
+  return add_running(info, 0, now);
+}
+
+uint32_t RankServer::add_running(const std::shared_ptr<const JobInfo>& info, uint32_t newest_plan,
+                                 Time now) {
   std::vector<jobs::Membership> ranks;
   for (const uint64_t nonce : info->nonces)
     ranks.push_back({nonce, static_cast<uint16_t>(ranks.size()), {}, now});
   // The job's tenant may have been removed from the fabric file since.
   const jobs::JobName name{&rendezvous_.tenant_named(info->tenant), info->spec.name};
   ServedJob& job = jobs_.add({*this, rendezvous_.new_job_id(), name, std::move(ranks), now}, info);
-  job.resume(now);
+  job.resume(newest_plan, now);
   return job.id();
 }
 

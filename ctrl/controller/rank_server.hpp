@@ -42,6 +42,9 @@ class RankServer final : private jobs::Rendezvous::Owner, private jobs::ControlI
 
  private:
   void from_stranger(const wire::Path& path, wire::Bytes datagram, Time now);
+  std::string count_refusal(const jobs::Tenant& tenant) const;
+  bool take_over(const jobs::PendingJob& pending, Time now);
+  uint32_t add_running(const std::shared_ptr<const JobInfo>& info, uint32_t newest_plan, Time now);
 
   bool on_complete(const jobs::PendingJob& pending, Time now) override;
   void on_refusal(const jobs::PendingJob& pending, const wire::Failure& failure, Time now) override;

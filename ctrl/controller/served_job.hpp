@@ -37,7 +37,11 @@ class ServedJob final : public jobs::Job {
       : Job(std::move(job)), info_(std::move(info)) {}
 
   // Starts the job without telling its ranks, which an earlier controller has admitted.
-  void resume(Time now) { start(info_->params, kLease, now); }
+  // They may have heard of plans up to `newest_plan`.
+  void resume(uint32_t newest_plan, Time now) {
+    earlier_plan_ = newest_plan;
+    start(info_->params, kLease, now);
+  }
   // Admits the ranks if they wait, and tells them of the plan.
   void offer(std::shared_ptr<const Deployment> deployment, Time now);
   void fail(const wire::Failure& failure, Time now) override;
@@ -59,6 +63,7 @@ class ServedJob final : public jobs::Job {
   void send_page(const jobs::Membership& rank, const wire::PlanPage& request) const;
 
   std::shared_ptr<const JobInfo> info_;
+  uint32_t earlier_plan_ = 0;
   std::vector<Report> reports_ = std::vector<Report>(children().size());
   std::map<uint32_t, std::shared_ptr<const Deployment>> plans_;  // By version.
 };

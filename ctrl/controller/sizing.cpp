@@ -26,6 +26,11 @@ constexpr double kQueueShare = 0.5;
 
 uint64_t divide_up(uint64_t a, uint64_t b) { return (a + b - 1) / b; }
 
+// A standby tree has work only when it has all.
+double share_at_work(const CompiledTree& tree, double total_bps) {
+  return tree.inputs.share == 0 ? 1 : tree.inputs.shape.rate_bps / total_bps;
+}
+
 // The chunks that one lane carries in a pass over the model, or 0 for a tree that holds none of it.
 uint64_t chunks_of_model(const JobInfo& job, const CompiledTree& tree, double share) {
   const std::vector<uint64_t>& parts = job.spec.part_bytes;
@@ -80,8 +85,7 @@ void limit_flight(const JobInfo& job, std::vector<CompiledTree>& trees, const Fa
   const double seconds = kQueueShare * drain_seconds(trees, state.fabric());
   if (std::isinf(seconds)) return;
   for (CompiledTree& tree : trees) {
-    // A standby tree has work only when it has all.
-    const double bps = tree.inputs.share == 0 ? total_bps : tree.inputs.shape.rate_bps;
+    const double bps = share_at_work(tree, total_bps) * total_bps;
     const double chunks = bps / 8 * seconds / job.params.chunk_bytes / tree.inputs.params.lanes;
     tree.inputs.max_in_flight =
         static_cast<uint32_t>(std::clamp<double>(std::round(chunks), kMinWindow, wire::kMaxWindow));
@@ -267,7 +271,7 @@ void size_trees(const JobInfo& job, std::vector<CompiledTree>& trees, const Fabr
     const bool stands_by = tree.inputs.shape.is_standby() && &tree != &trees.front();
     tree.inputs.share = stands_by ? 0 : static_cast<uint16_t>(std::max(1.0, share * UINT16_MAX));
     tree.inputs.params.lanes = fewest_lanes(tree, state);
-    chunks.push_back(chunks_of_model(job, tree, share));
+    chunks.push_back(chunks_of_model(job, tree, share_at_work(tree, total_bps)));
     sizer.take_least(tree, chunks.back() != 0);
   }
   for (size_t index = 0; index < trees.size(); ++index)

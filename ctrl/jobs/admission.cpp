@@ -81,7 +81,8 @@ std::string Admission::count_refusal(const Tenant& tenant) const {
   const uint32_t count = jobs_.count_live();
   if (count < std::min(context_.policy.max_jobs, aggregate::TreeTable::kCapacity))
     return jobs_.quota_refusal(tenant);
-  return fmt::format("the switch is full: it runs {} jobs, which is its max_jobs", count);
+  return fmt::format("{} is full: it runs {} jobs, which is its max_jobs",
+                     context_.environment.name(), count);
 }
 
 std::string Admission::reserve(const Tenant& tenant, aggregate::TreeSpec& spec) {

@@ -70,9 +70,11 @@ Verdict Rendezvous::on_join(const wire::Path& path, const wire::Join& join, Time
   if (tenant == nullptr) {
     reject(path, join,
            {Cause::kRefused,
-            fmt::format("{} {} WEIR_TOKEN", io_.name(),
-                        wire::is_signed_by(join, "") ? "needs a token; set"
-                                                     : "knows no such token; check")});
+            fmt::format(
+                "{} {} WEIR_TOKEN", io_.name(),
+                wire::is_signed_by(join, "") ? "needs a token; set" : "knows no such token; check"),
+            // A job that runs already can do without us.
+            join.run != 0});
     return Verdict::kWrongToken;
   }
   if (draining_) {

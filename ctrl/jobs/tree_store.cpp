@@ -87,7 +87,7 @@ std::string TreeStore::reserve_planned(const Tenant& tenant, aggregate::TreeSpec
   // An elastic tree reserves so little that the pools' spare blocks make up for stalled loans.
   const uint64_t free = spec.is_elastic ? policy_.memory_bytes - reserved_bytes() : free_bytes();
   if (bytes > free) {
-    return fmt::format("the switch is full: {}, and {} KiB of {} KiB are free",
+    return fmt::format("{} is full: {}, and {} KiB of {} KiB are free", environment_.name(),
                        describe_need(bytes), free / 1024, policy_.memory_bytes / 1024);
   }
   Account& account = account_of(tenant);

@@ -253,6 +253,7 @@ Time JobMembership::transmit(Link& link, const wire::Progress& own, wire::Epoch 
     });
   }
   Time deadline = controller_ && !is_ending_ ? fetcher_.transmit(link, *controller_, now) : kNever;
+  if (controller_) controller_->hear_of_plan(fetcher_.version());
   for_each_membership([&](Membership& membership) {
     deadline = std::min(deadline, membership.transmit(link, heartbeat, now));
   });

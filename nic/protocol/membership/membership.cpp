@@ -251,7 +251,7 @@ std::optional<Failure> Membership::receive(wire::Bytes datagram, Time now) {
   } else if (const auto pending = wire::parse<wire::Pending>(datagram)) {
     // Each rank that is still to come changes the challenge again, so a crowd's echoes wait.
     const bool is_early = pending->absent_count != 0 && settings_->world >= kRanksOfACrowd;
-    const bool may_echo = state_ != State::kJoining || (!is_probing() && !is_early);
+    const bool may_echo = !is_early && (state_ != State::kJoining || !is_probing());
     if (may_echo && pending->challenge != pending_.challenge) send_at_ = now;
     pending_ = *pending;
   } else if (const auto admit = wire::parse<wire::Admit>(datagram)) {
@@ -429,27 +429,47 @@ bool Membership::send_message(Link& link, wire::Heartbeat heartbeat) const {
     heartbeat.leaving = state_ == State::kLeaving ? leaving_ : 0;
     heartbeat.nonce = nonce;
     heartbeat.challenge = pending_.challenge;
+    if (state_ == State::kAdmitted && newest_plan_ != 0 && status_.plan == 0) introduce_job(link);
     return send(heartbeat);
   }
+  wire::Join join = make_join();
   // The echo completes the join, so it waits until the rank knows how large a chunk may be.
+  if (is_probing()) join.challenge = 0;
+  join.chunk_bytes =
+      static_cast<uint16_t>(is_probing() ? own_.max_chunk_bytes : probe_->chunk_bytes());
+  return send_join(link, join);
+}
+
+// The job must keep its terms.
+void Membership::introduce_job(Link& link) const {
+  wire::Join join = make_join();
+  join.run = admit_.params.key;
+  join.chunk_bytes = static_cast<uint16_t>(admit_.params.chunk_bytes);
+  join.features = admit_.params.features;
+  join.plan = newest_plan_;
+  send_join(link, join);
+}
+
+wire::Join Membership::make_join() const {
   const bool is_listed = role() != Role::kRank;
-  wire::Join join{.world = settings_->world,
-                  .rank = settings_->rank,
-                  .nonce = nonce,
-                  .challenge = is_probing() ? 0 : pending_.challenge,
-                  .run = run_,
-                  .chunk_bytes = static_cast<uint16_t>(is_probing() ? own_.max_chunk_bytes
-                                                                    : probe_->chunk_bytes()),
-                  .reproducible = settings_->reproducible,
-                  .trees = static_cast<uint8_t>(is_listed ? settings_->trees.size() : 1),
-                  .job = decltype(join.job)::from(settings_->job),
-                  .tree_index = is_listed ? tree_ : uint8_t{0},
-                  .aggregator_port = port_for_plans(*settings_),
-                  .features = offered_features(*settings_),
-                  .lease_ms = own_.lease_ms.value_or(settings_->lease_ms),
-                  .quorum = settings_->quorum};
+  return {.world = settings_->world,
+          .rank = settings_->rank,
+          .nonce = own_.nonce,
+          .challenge = pending_.challenge,
+          .run = run_,
+          .reproducible = settings_->reproducible,
+          .trees = static_cast<uint8_t>(is_listed ? settings_->trees.size() : 1),
+          .job = decltype(wire::Join::job)::from(settings_->job),
+          .tree_index = is_listed ? tree_ : uint8_t{0},
+          .aggregator_port = port_for_plans(*settings_),
+          .features = offered_features(*settings_),
+          .lease_ms = own_.lease_ms.value_or(settings_->lease_ms),
+          .quorum = settings_->quorum};
+}
+
+bool Membership::send_join(Link& link, wire::Join join) const {
   wire::sign(join, own_.token.value_or(settings_->token));
-  return send(join);
+  return link.send_one(endpoint(), {wire::bytes_of(join), {}});
 }
 
 }  // namespace weir::host

@@ -48,6 +48,8 @@ class Membership {
 
   // Joins with a new nonce, for a job that is running already.
   void rejoin(uint64_t run, uint32_t chunk_bytes, Time now);
+  // For a controller's. While that offers no plan, as after a restart, the rank joins it again.
+  void hear_of_plan(uint32_t version) { newest_plan_ = version; }
   void linger(Time now);
   void leave(uint16_t how, Time now);
   void abort(const wire::Failure& failure, Time now);
@@ -91,6 +93,9 @@ class Membership {
   std::optional<wire::Failure> on_admit(const wire::Admit& admit, Time now);
   wire::Failure join_timeout() const;
   bool send_message(Link& link, wire::Heartbeat heartbeat) const;
+  wire::Join make_join() const;
+  bool send_join(Link& link, wire::Join join) const;
+  void introduce_job(Link& link) const;
   Time transmit_probe(Link& link, Time now);
   bool is_probing() const { return probe_ && !probe_->is_done(); }
   bool is_closing() const { return state_ == State::kLeaving || state_ == State::kAborting; }
@@ -108,6 +113,7 @@ class Membership {
   bool needs_ranks_ = own_.role == Role::kRank;
   bool is_parent_a_rank_ = needs_ranks_;  // Then `own_.rank` says which.
   uint64_t run_ = 0;
+  uint32_t newest_plan_ = 0;
   uint32_t least_chunk_bytes_ = wire::kMinChunkBytes;
 
   State state_ = State::kJoining;

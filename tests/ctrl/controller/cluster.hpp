@@ -13,6 +13,39 @@
 
 namespace weir::controller {
 
+inline constexpr NodeId kLeaf0 = 0;
+inline constexpr NodeId kLeaf1 = 1;
+inline constexpr NodeId kSpine0 = 2;
+inline constexpr NodeId kSpine1 = 3;
+
+// Two leaves with two hosts each, on two spines that together are as fast as one host.
+inline std::string leaf_spine(const std::string& more = "",
+                              const std::string& leaf = "memory: 4MiB") {
+  return fmt::format(
+      "version: 1\nnodes:\n  leaf0: {{role: switch, management: a, address: 10.0.0.1, {}}}\n  "
+      "leaf1: {{role: switch, management: b, address: 10.0.1.1, {}}}\n{}{}",
+      leaf, leaf, R"(
+  spine0: {role: switch, management: c, address: 10.1.0.1}
+  spine1: {role: switch, management: d, address: 10.1.1.1}
+  h0: {role: host, address: 10.0.0.2}
+  h1: {role: host, address: 10.0.0.3}
+  h2: {role: host, address: 10.0.1.2}
+  h3: {role: host, address: 10.0.1.3, management: e, memory: 64MiB}
+links:
+  - {ends: [h0, leaf0], rate: 100G}
+  - {ends: [h1, leaf0], rate: 100G}
+  - {ends: [h2, leaf1], rate: 100G}
+  - {ends: [h3, leaf1], rate: 100G}
+  - {ends: [leaf0, spine0], rate: 50G}
+  - {ends: [leaf0, spine1], rate: 50G}
+  - {ends: [leaf1, spine0], rate: 50G}
+  - {ends: [leaf1, spine1], rate: 50G}
+)",
+      more);
+}
+
+inline const wire::Join kOldJoin{.preamble = {.version = 1, .type = wire::Type::kJoin}};
+
 // Each tree passes through the API's JSON, and must then meet the registry's own rules.
 class ModelSwitches final : public Switches {
  public:
@@ -112,6 +145,8 @@ struct ScriptedRank {
   bool is_silent = false;
   uint32_t plan = 0;
   uint32_t lost_trees = 0;
+  bool is_forgotten = false;  // The controller offers it no plan.
+  wire::TreeParams params;
   std::string failure;
   std::vector<wire::PlanPage> pages;
 };
@@ -159,6 +194,7 @@ class Cluster {
       for (auto& [nonce, rank] : ranks_) {
         if (rank.is_silent || !rank.failure.empty()) continue;
         if (rank.is_admitted) {
+          if (rank.is_forgotten) introduce(rank);
           send(rank, wire::Heartbeat{.nonce = nonce,
                                      .plan = rank.plan,
                                      .lost_trees = rank.lost_trees,
@@ -196,6 +232,14 @@ class Cluster {
   std::optional<Reconciler> reconciler;
 
  private:
+  void introduce(const ScriptedRank& rank) {
+    wire::Join join = rank.join;
+    join.run = rank.params.key;
+    join.chunk_bytes = static_cast<uint16_t>(rank.params.chunk_bytes);
+    join.plan = rank.plan;
+    send(rank, join);
+  }
+
   void hear(wire::Bytes bytes) {
     ScriptedRank& rank = ranks_.at(wire::load<wire::Echo>(bytes.data()).nonce);
     const auto preamble = wire::load<wire::Preamble>(bytes.data());
@@ -205,8 +249,12 @@ class Cluster {
     if (const auto abort = wire::parse<wire::Abort>(bytes); abort && abort->is_of_tree == 0)
       rank.failure = abort->reason.str();
     if (const auto page = wire::parse<wire::PlanPage>(bytes)) rank.pages.push_back(*page);
-    if (const auto status = wire::parse<wire::Status>(bytes))
+    if (const auto status = wire::parse<wire::Status>(bytes)) {
       rank.plan = std::max(rank.plan, status->plan);
+      rank.is_forgotten = status->plan == 0 && preamble.version != 1;
+    }
+    if (const auto admit = wire::parse<wire::Admit>(bytes); admit && !rank.is_admitted)
+      rank.params = admit->params;
     rank.is_admitted |= preamble.type == wire::Type::kAdmit;
   }
 

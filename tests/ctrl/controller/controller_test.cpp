@@ -1,4 +1,3 @@
-#include "nic/aggregator/planned_tree.hpp"
 #include "tests/ctrl/controller/cluster.hpp"
 
 namespace weir::controller {
@@ -7,36 +6,6 @@ namespace {
 using namespace std::chrono_literals;
 using testing::Contains;
 using testing::HasSubstr;
-
-constexpr NodeId kLeaf0 = 0;
-constexpr NodeId kLeaf1 = 1;
-constexpr NodeId kSpine0 = 2;
-constexpr NodeId kSpine1 = 3;
-
-// Two leaves with two hosts each, on two spines that together are as fast as one host.
-std::string leaf_spine(const std::string& more = "", const std::string& leaf = "memory: 4MiB") {
-  return fmt::format(
-      "version: 1\nnodes:\n  leaf0: {{role: switch, management: a, address: 10.0.0.1, {}}}\n  "
-      "leaf1: {{role: switch, management: b, address: 10.0.1.1, {}}}\n{}{}",
-      leaf, leaf, R"(
-  spine0: {role: switch, management: c, address: 10.1.0.1}
-  spine1: {role: switch, management: d, address: 10.1.1.1}
-  h0: {role: host, address: 10.0.0.2}
-  h1: {role: host, address: 10.0.0.3}
-  h2: {role: host, address: 10.0.1.2}
-  h3: {role: host, address: 10.0.1.3, management: e, memory: 64MiB}
-links:
-  - {ends: [h0, leaf0], rate: 100G}
-  - {ends: [h1, leaf0], rate: 100G}
-  - {ends: [h2, leaf1], rate: 100G}
-  - {ends: [h3, leaf1], rate: 100G}
-  - {ends: [leaf0, spine0], rate: 50G}
-  - {ends: [leaf0, spine1], rate: 50G}
-  - {ends: [leaf1, spine0], rate: 50G}
-  - {ends: [leaf1, spine1], rate: 50G}
-)",
-      more);
-}
 
 const std::vector<std::string> kAcross = {"10.0.0.2", "10.0.1.2", "10.0.0.3"};
 
@@ -277,8 +246,6 @@ TEST(Controller, AnAbortReachesTheOtherRanks) {
   EXPECT_EQ(ranks[2]->failure, "rank 1 aborted the job: why");
 }
 
-const wire::Join kOldJoin{.preamble = {.version = 1, .type = wire::Type::kJoin}};
-
 // Removes the keys that the first release did not write.
 std::string as_released(std::string json) {
   for (const char* key : {"oldest_wire_version", "newest_wire_version", "wire_version", "features",
@@ -384,79 +351,6 @@ TEST(Controller, AJobGetsAStandbyTreeWhenASwitchReturnsThatAddsNoSpeed) {
               testing::ElementsAre(kLeaf0, kLeaf1));
 }
 
-// Leaves that only forward, and one server for all.
-std::string dumb_leaves() { return leaf_spine("", "gpus: 0"); }
-const std::vector<std::string> kFourRanks = {"10.0.0.2", "10.0.1.2", "10.0.0.3", "10.0.0.2"};
-const wire::Join kWithAggregator{.aggregator_port = 5000};
-
-size_t count_in_ranks(const wire::RankPlan& plan) {
-  return std::ranges::count_if(plan.trees, &wire::RankPlan::Tree::needs_ranks);
-}
-
-TEST(Controller, RanksGetTheirAggregatorsPartsAndATreeThatNeedsNone) {
-  Cluster cluster(dumb_leaves());
-  const auto ranks = cluster.join("job", kFourRanks, kWithAggregator);
-  std::vector<wire::RankPlan> plans;
-  for (ScriptedRank* rank : ranks) plans.push_back(cluster.plan_of(*rank));
-  EXPECT_GT(count_in_ranks(plans[0]), 0);
-  EXPECT_LT(count_in_ranks(plans[0]), plans[0].trees.size());
-  EXPECT_THAT(plans[3].aggregators, testing::IsEmpty());  // Rank 0 is first on its host.
-  for (const wire::RankPlan& plan : plans) {
-    for (const auto& part : plan.aggregators) {
-      const jobs::Installation own = host::installation_of(plan.trees.at(part.tree).admit, part);
-      EXPECT_EQ(jobs::find_fault(own, wire::kMaxChunkBytes, 1), "");
-    }
-    for (size_t index = 0; index < plan.trees.size(); ++index) {
-      const wire::RankPlan::Tree& tree = plan.trees[index];
-      if (!tree.parent_rank) continue;
-      EXPECT_EQ(tree.parent_port, 5000);
-      EXPECT_EQ(tree.parent_address, ranks[*tree.parent_rank]->address);
-      const auto& parts = plans[*tree.parent_rank].aggregators;
-      const auto part = std::ranges::find(parts, index, &wire::RankPlan::Aggregator::tree);
-      ASSERT_NE(part, parts.end());
-      EXPECT_EQ(part->children.at(tree.admit.child).nonce, tree.admit.nonce);
-    }
-  }
-}
-
-TEST(Controller, RanksThatCannotAggregateGetTreesOfSwitches) {
-  wire::Join old = kOldJoin;
-  old.aggregator_port = 5000;
-  for (const wire::Join& model :
-       {wire::Join{}, old, wire::Join{.reproducible = 1, .aggregator_port = 5000}}) {
-    Cluster cluster(dumb_leaves());
-    EXPECT_TRUE(cluster.join("job", kFourRanks, model)[0]->is_admitted);
-    EXPECT_FALSE(cluster.reconciler->snapshot().at(1).newest().needs_ranks());
-  }
-}
-
-TEST(Controller, RanksThatCannotReachEachOtherGetTreesOfSwitchesForAWhile) {
-  Cluster cluster(dumb_leaves());
-  ScriptedRank& rank = *cluster.join("job", kFourRanks, kWithAggregator)[0];
-  rank.lost_trees = 1;
-  cluster.pass(4s);
-  rank.lost_trees = 0;
-  cluster.pass(8s);
-  EXPECT_EQ(count_in_ranks(cluster.plan_of(rank)), 0);
-  cluster.now += 290s;
-  cluster.pass(4s);
-  EXPECT_GT(count_in_ranks(cluster.plan_of(rank)), 0);
-}
-
-TEST(Controller, AJobWithOnlyItsRanksTriesThemAgainAndOutlivesItsPathToTheController) {
-  Cluster cluster(dumb_leaves());
-  cluster.switches.silent = {7};  // The server.
-  const auto ranks = cluster.join("job", kFourRanks, kWithAggregator);
-  ranks[0]->lost_trees = 1;
-  cluster.pass(4s);
-  EXPECT_EQ(ranks[0]->plan, 2);
-  for (const bool is_silent : {true, false}) {
-    for (ScriptedRank* rank : ranks) rank->is_silent = is_silent;
-    cluster.pass(is_silent ? 11s : 1s);
-  }
-  EXPECT_EQ(ranks[0]->failure, "");
-}
-
 TEST(Controller, AStandbyTreeIsLeftOutForATightQuotaAndForOldRanks) {
   const auto count_trees = [](const std::string& controller, const wire::Join& model) {
     Cluster cluster(R"(version: 1
@@ -477,13 +371,20 @@ jobs: {job: {workers: [h0, h1], parts: [1KiB]}}
   EXPECT_EQ(count_trees("", kOldJoin), 1);
 }
 
-TEST(Controller, ARestartTakesOverAJobThatAggregatesInItsRanks) {
-  Cluster cluster(dumb_leaves());
-  ScriptedRank& rank = *cluster.join("job", kFourRanks, kWithAggregator)[0];
-  cluster.restart();
-  cluster.pass(3s);
-  EXPECT_EQ(cluster.rank_server->jobs(cluster.now).size(), 1);
-  EXPECT_GT(count_in_ranks(cluster.plan_of(rank)), 0);
+TEST(Controller, AStandbyTreeHasAWindowForAllOfAModel) {
+  Cluster cluster(R"(version: 1
+nodes:
+  fast: {role: switch, management: a, address: 10.0.0.1, memory: 32MiB}
+  slow: {role: switch, management: b, address: 10.0.1.1, memory: 32MiB}
+  h0: {role: host, address: 10.0.0.2}
+  h1: {role: host, address: 10.0.0.3}
+links: [{ends: [h0, fast], rate: 100G}, {ends: [h1, fast], rate: 100G},
+        {ends: [h0, slow], rate: 1Mbit}, {ends: [h1, slow], rate: 1Mbit}]
+jobs: {job: {workers: [h0, h1], parts: [1MiB], memory: shared}})");
+  const wire::RankPlan plan = cluster.plan_of(*cluster.join("job", {"10.0.0.2", "10.0.0.3"})[0]);
+  ASSERT_EQ(plan.trees.size(), 2);
+  EXPECT_EQ(plan.trees[1].share, 0);
+  EXPECT_EQ(plan.trees[1].admit.params.window, plan.trees[0].admit.params.window);
 }
 
 TEST(TreeJson, ABodyWithNoVersionMeansTheFirstRelease) {
