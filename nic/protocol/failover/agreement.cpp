@@ -53,7 +53,7 @@ void Agreement::start(Kind kind, wire::Epoch epoch, Time now) {
   striper_.propose(sync_->costs(),
                    trees_.current()->has_fixed_shares() ? Balance::kStatic : settings_.balance,
                    now);
-  const auto last_call = static_cast<uint32_t>(calls_.started() - 1);
+  const auto last_call = calls_.number_after(calls_.started() - 1);
   striper_.lead().enqueue({&sync_->start(last_call), 0, 1}, epoch, now);
 }
 

@@ -108,20 +108,21 @@ uint32_t Channel::sendable_within(Position horizon, uint32_t most) const {
 }
 
 Time Channel::transmit(Link& link, Time now, Position horizon) {
-  if (std::exchange(must_probe_, false)) probe(link);
+  if (must_probe_) must_probe_ = !probe(link);
   if (challenge_ != 0) respond(link);
   if (ranges_.empty()) {
     if (!may_probe_ || window_.released() == window_.oldest()) return kNever;
     return idle_probes_.transmit(now, recovery_.round_trip.smoothed(),
                                  window_.holds_scarce_memory(), [&] { probe(link); });
   }
-  if (now >= timeout_at()) {
+  const bool times_out = now >= timeout_at();
+  if (times_out) {
     recovery_.on_timeout(now);
     liveness_.on_timeout(now);
   }
   recovery_.settle(now);
   report_doubt(now);
-  if (direct_.any()) direct_.mark_repeats(window_, recovery_, now);
+  if (direct_.any()) direct_.mark_repeats(window_, recovery_, times_out, now);
   const auto resend = [&](uint32_t sequence) {
     burst_.clear();
     add_to_burst(*window_.at(sequence).range, sequence, 1, now);
@@ -244,7 +245,7 @@ bool Channel::poll(Link& link, Time now) {
   }
   if (recovery_.has_timed_out()) {
     // With no poll, the lane would not learn which results we hold.
-    if ((window_.is_empty() || direct_.any()) && !probe(link)) return false;
+    if (window_.is_empty() || direct_.any()) must_probe_ = !probe(link);
     if (acks_) acks_->on_full_poll(window_);
   }
   recovery_.end_polling();

@@ -21,8 +21,9 @@ class DirectRequests {
   }
   void on_results(uint32_t count) { in_flight_ -= count; }
 
-  // Needs a request in flight.
-  void mark_repeats(SendWindow& window, LossRecovery& recovery, Time now) {
+  // Needs a request in flight. A timeout must count only once, or repeats could keep a link full,
+  // and its poll waiting, for ever.
+  void mark_repeats(SendWindow& window, LossRecovery& recovery, bool times_out, Time now) {
     const auto is_open = [&](uint32_t sequence) {
       return window.at(sequence).is_direct && !window.at(sequence).is_done;
     };
@@ -32,7 +33,7 @@ class DirectRequests {
       Flight& flight = window.at(sequence);
       if (is_open(sequence) && recovery.is_overdue(flight)) recovery.mark_lost(flight);
     }
-    if (!recovery.has_timed_out() && now < grace_ends_at_) return;
+    if (!times_out && now < grace_ends_at_) return;
     if (now >= grace_ends_at_) grace_ends_at_ = kNever;
     // Repeat only the first and the last. The answer to the last shows which others are overdue.
     uint32_t first = window.oldest();

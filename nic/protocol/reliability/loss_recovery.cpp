@@ -6,6 +6,7 @@ namespace weir::host {
 namespace {
 
 constexpr uint32_t kTimeoutsOfALoss = 2;
+constexpr Duration kLongestGap = std::chrono::milliseconds(10);
 
 // A stamp is never 0, which marks a NACK that no poll asked for.
 uint64_t to_stamp(Time time) { return static_cast<uint64_t>(time.time_since_epoch().count()) + 1; }
@@ -36,8 +37,17 @@ void LossRecovery::on_result(const wire::Header& header, uint32_t sequence, Time
     reordering_.on_reordered(wire::precedes(sequence, results_end()), now, round_trip.expected());
   }
   ++latest_.results;
-  idle_since_ = now;
   backoff_ = 0;
+  if (last_result_at_ != kNever && !header.has(wire::kRepaired | wire::kRetransmitted))
+    follow_pace(now - last_result_at_);
+  idle_since_ = last_result_at_ = now;
+}
+
+// The lane may be near and answer polls at once, while results come at the pace of a slow link
+// beyond it. Each gap between them would then cause polls, which take that link's time. One long
+// gap only doubles the timeout, since it may be a late rank's.
+void LossRecovery::follow_pace(Duration gap) {
+  least_timeout_ = std::max(least_timeout_ * 15 / 16, 2 * std::min({gap, timeout(), kLongestGap}));
 }
 
 void LossRecovery::settle(Time now) {

@@ -1,6 +1,7 @@
 // Decides which chunks a rank polls for, and which it retransmits.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "dataplane/base/time.hpp"
@@ -20,8 +21,11 @@ class LossRecovery {
 
   // The timer.
   Time idle_since() const { return idle_since_; }
-  Duration timeout() const { return round_trip.timeout(backoff_); }
-  void restart_timer(Time now) { idle_since_ = now; }
+  Duration timeout() const { return std::max(round_trip.timeout(backoff_), least_timeout_); }
+  void restart_timer(Time now) {
+    idle_since_ = now;
+    last_result_at_ = kNever;
+  }
   void reset_backoff() { backoff_ = 0; }
   void on_timeout(Time now);
   bool has_timed_out() const { return has_timed_out_; }
@@ -65,10 +69,14 @@ class LossRecovery {
     uint32_t nacks = 0;    // Those that said that results were in flight.
   };
 
+  void follow_pace(Duration gap);
+
   Progress latest_;
   wire::ReorderWindow<Progress> reordering_;
   uint32_t backoff_ = 0;  // Timeouts in a row.
   Time idle_since_;
+  Time last_result_at_ = kNever;  // Unless the channel has been idle since.
+  Duration least_timeout_{};
   Time polled_again_at_;
   Time answered_poll_at_;  // When the latest poll that has had an answer left.
   bool has_timed_out_ = false;
