@@ -91,7 +91,7 @@ void Audit::note(uint16_t rank, size_t step, const host::QuorumResult& quorum, w
   call.has_finished[rank] = true;
   EXPECT_EQ(quorum.contributors, call.quorum.contributors) << "call " << step + 1;
   EXPECT_EQ(quorum.needed, call.quorum.needed) << "call " << step + 1;
-  EXPECT_TRUE(std::ranges::equal(result, call.result))
+  EXPECT_TRUE(first_difference(result, call.result) == result.size())
       << "rank " << rank << " has other bits than an earlier rank in call " << step + 1;
 }
 

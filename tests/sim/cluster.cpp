@@ -97,7 +97,13 @@ void Cluster::expect_nothing_left() {
   // A lease for a job to fail, another for it to be forgotten, and time for late packets' claims.
   Duration lease{};
   for (const Switch& each : switches_) lease = std::max(lease, each.model().policy.lease);
-  run_for(2 * lease + 15s);
+  const auto holds_jobs = [&](Switch& each) {
+    return each.is_up() && !each.registry().jobs(now()).empty();
+  };
+  for (const Time end = now() + 2 * lease + 15s; now() < end && !testing::Test::HasFailure();) {
+    run_for(1s);
+    if (network_.is_idle() && std::ranges::none_of(switches_, holds_jobs)) break;
+  }
   if (testing::Test::HasFailure()) return;
   for (Switch& each : switches_) {
     if (!each.is_up()) continue;

@@ -24,8 +24,16 @@ Controller::Controller(Network& network, Node node, uint32_t chunk_bytes, Layout
   tick();
 }
 
+void Controller::restart() {
+  if (!knows_the_job()) return;
+  joiners_.clear();
+  version_ = 0;
+  if (!is_ticking_) tick();
+}
+
 void Controller::tick() {
-  if (version_ != 0) return;
+  is_ticking_ = version_ == 0;
+  if (!is_ticking_) return;
   rendezvous_.expire(now());
   network_.scheduler().after(kTick, [this] { tick(); });
 }
@@ -42,6 +50,8 @@ void Controller::receive(const Datagram& datagram) {
   if (joiner != joiners_.end()) joiner->second.path = path;
   if (joiner == joiners_.end()) {
     if (join) rendezvous_.on_join(path, *join, now());
+    if (const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes))
+      send_message(path, wire::kVersion, wire::Status{.may_leave = beat->leaving, .nonce = nonce});
   } else if (join) {
     admit(nonce);
   } else if (const auto beat = wire::parse<wire::Heartbeat>(datagram.bytes)) {
@@ -62,6 +72,7 @@ bool Controller::on_complete(const jobs::PendingJob& pending, Time /*now*/) {
   for (const jobs::JoinRequest* request : pending.confirmed()) {
     joiners_[request->join.nonce] = {request->join.rank, request->path,
                                      request->join.aggregator_port};
+    version_ = std::max(version_, request->join.plan);
     reproducible_ = request->join.reproducible != 0;
     asked_lease_ms_ = pending.negotiate().asked_lease_ms;
     admit(request->join.nonce);
@@ -163,11 +174,11 @@ wire::Endpoint Controller::endpoint_of(const Branch& branch) const {
   const Joiner& host = std::ranges::find_if(joiners_, [&](const auto& entry) {
                          return entry.second.rank == branch.rank;
                        })->second;
-  return {host.path.remote.address, host.aggregator_port};
+  return {address_of(node_of(host.path.remote.address)), host.aggregator_port};
 }
 
 void Controller::send(const wire::Path& path, uint16_t /*lane*/, wire::Bytes datagram) {
-  network_.send({endpoint_, path.remote, {datagram.begin(), datagram.end()}});
+  network_.send(make_datagram(endpoint_, path.remote, datagram));
 }
 
 }  // namespace weir::sim

@@ -19,6 +19,9 @@ class Controller final : jobs::Rendezvous::Owner, jobs::ControlIo {
   const wire::Endpoint& endpoint() const { return endpoint_; }
   // Installs the trees as the job's next plan. Before the job forms, they replace its first.
   void replan(Layout layout);
+  // It forgets the job. Once the ranks have told it of that, they get a new plan.
+  void restart();
+  bool knows_the_job() const { return !joiners_.empty(); }
   uint32_t version() const { return version_; }
 
   bool is_silent = false;
@@ -67,6 +70,7 @@ class Controller final : jobs::Rendezvous::Owner, jobs::ControlIo {
   uint32_t asked_lease_ms_ = 0;
   bool reproducible_ = false;
   uint32_t version_ = 0;
+  bool is_ticking_ = false;
 };
 
 }  // namespace weir::sim

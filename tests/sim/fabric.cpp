@@ -30,8 +30,10 @@ Fabric::Fabric(Random seeded, const Wishes& wishes)
     : Scenario(seeded, options_for(wishes, Random(seeded).fork().fork())),
       is_planned_(wishes.is_planned),
       rank_trees_(wishes.rank_trees),
+      has_any_plans_(is_planned_ && wishes.has_any_plans),
       world_(static_cast<uint16_t>(random.between(wishes.least_world, wishes.most_world))),
       reproducible_(wishes.is_reproducible.value_or(random.chance(0.3) && !wishes.add_calls)),
+      plans_in_ranks_(has_any_plans_ && has_rank_trees() && random.chance(0.7)),
       grouping_(random_grouping()) {
   // The hosts' aggregators have a shared pool that soon runs out.
   for (uint16_t rank = 0; is_planned_ && rank < world_; ++rank) {
@@ -67,7 +69,7 @@ void Fabric::prepare(Workload workload) {
 
 void Fabric::add_rank_trees() {
   rank_trees_ == RankTrees::kAlone ? take_switch_as_rendezvous(job) : give_rank_trees(job);
-  const bool is_for_failover = random.chance(0.2);
+  const bool is_for_failover = random.chance(0.2) && !plans_in_ranks_;
   for (RankModel& rank : job.ranks) {
     rank.settings.rank_trees->own.prefers_switches = is_for_failover && random.chance(0.5);
     // The search then moves the split within these short jobs.
@@ -75,7 +77,8 @@ void Fabric::add_rank_trees() {
     rank.settings.sync.least_timed_chunks = 1;
     rank.aggregator = {.policy = {.max_window = random.pick({4U, 8U, 512U})},
                        .control_delay = random.pick<Duration>({1us, 50us}),
-                       .memory_shortage = random.pick({0.0, 0.0, 0.05})};
+                       .memory_shortage = random.pick({0.0, 0.0, 0.05}),
+                       .poll_time = random.pick<Duration>({0us, 0us, 40us})};
   }
 }
 
@@ -121,6 +124,13 @@ void Fabric::place(Branch& branch, size_t tree, const Switch* parent) {
   }
 }
 
+void Fabric::move_into_ranks(Branch& branch, double odds) {
+  for (Branch& child : branch.children) move_into_ranks(child, odds);
+  const auto own = std::ranges::find_if(branch.children, &Branch::is_rank);
+  if (own == branch.children.end() || !random.chance(odds)) return;
+  branch = {.rank = own->rank, .children = std::move(branch.children), .is_in_rank = true};
+}
+
 Layout Fabric::random_layout() {
   Layout made;
   for (size_t tree = 0; tree < star.switches.size() / (is_planned_ ? kSwitchesPerTree : 1);
@@ -136,7 +146,14 @@ Layout Fabric::random_layout() {
                           .lanes = random.pick<uint16_t>({1, 1, 2, kLanes}),
                           .share = random.pick<uint16_t>({1, 1, 3}),
                           .uses_acks = random.chance(0.3)});
-    made.trees.back().is_elastic = !made.trees.back().uses_acks && random.chance(0.8);
+    Layout::Tree& added = made.trees.back();
+    if (plans_in_ranks_) move_into_ranks(added.root, random.pick({0.0, 0.5, 1.0}));
+    if (added.root.needs_ranks()) {
+      added.lanes = 1;
+      added.uses_acks = false;
+    }
+    added.is_elastic = !added.uses_acks && random.chance(0.8);
+    if (has_any_plans_ && tree != 0 && random.chance(0.25)) added.share = 0;
   }
   return made;
 }
@@ -145,7 +162,9 @@ void Fabric::launch() { ranks = cluster.launch(job); }
 
 void Fabric::run_into_call(size_t step) {
   const auto has_called = std::make_shared<bool>();
-  job.ranks[random.below(world_)].on_call = [=](size_t current) { *has_called |= current == step; };
+  job.ranks[random.below(job.ranks.size())].on_call = [=](size_t current) {
+    *has_called |= current == step;
+  };
   launch();
   const auto has_joined = [](const Rank* rank) { return rank->joined_at() != kNever; };
   const Time limit = cluster.now() + 200s;

@@ -28,6 +28,8 @@ class Fabric : public Scenario {
     std::function<void(Fabric&, Workload&)> add_calls;
     std::optional<bool> is_reproducible;  // Or some jobs with random calls are.
     RankTrees rank_trees = RankTrees::kOff;
+    // Plans may have standby trees, and sum in ranks that have aggregators.
+    bool has_any_plans = false;
   };
 
   Fabric(Random seeded, const Wishes& wishes);
@@ -57,13 +59,16 @@ class Fabric : public Scenario {
   Branch random_grouping(std::vector<uint16_t> members, uint32_t levels);
   Branch random_grouping();
   void place(Branch& branch, size_t tree, const Switch* parent);
+  void move_into_ranks(Branch& branch, double odds);
 
   void add_rank_trees();
 
   const bool is_planned_;
   const RankTrees rank_trees_;
+  const bool has_any_plans_;
   const uint16_t world_;
   const bool reproducible_;
+  const bool plans_in_ranks_;
   Branch grouping_;  // Of every tree, in a reproducible job.
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
 namespace weir::sim {
@@ -14,6 +13,14 @@ constexpr uint64_t kFramingBytes = 38;
 
 }  // namespace
 
+Datagram make_datagram(wire::Endpoint from, wire::Endpoint to, wire::Bytes head, wire::Bytes body) {
+  Datagram made{from, to};
+  made.bytes.reserve(head.size() + body.size());
+  made.bytes.insert(made.bytes.end(), head.begin(), head.end());
+  made.bytes.insert(made.bytes.end(), body.begin(), body.end());
+  return made;
+}
+
 bool is_data(const Datagram& datagram) {
   return !wire::is_control(wire::load<wire::Preamble>(datagram.bytes.data()).type);
 }
@@ -23,6 +30,15 @@ std::byte* stamp_in(Datagram& datagram) {
   const auto preamble = wire::load<wire::Preamble>(datagram.bytes.data());
   const size_t offset = preamble.magic == wire::kMagic ? wire::telemetry_offset(preamble) : 0;
   return offset == 0 ? nullptr : &datagram.bytes[offset];
+}
+
+void falsify_stamp(Datagram& datagram, Lie lie, Random& random) {
+  std::byte* const field = stamp_in(datagram);
+  if (field == nullptr) return;
+  for (std::byte& byte : std::span(field, sizeof(wire::Telemetry))) {
+    const uint64_t extreme = lie == Lie::kWorst || random.chance(0.5) ? 0xff : 0;
+    byte = static_cast<std::byte>(lie == Lie::kRandom ? random.next() : extreme);
+  }
 }
 
 void Link::stamp(Datagram& datagram, Time now) {
@@ -56,7 +72,7 @@ Duration Link::time_to_send(uint64_t bytes) const {
   return Duration(static_cast<int64_t>(static_cast<double>(bytes) * 8e9 / model.bits_per_second));
 }
 
-std::vector<Time> Link::carry(Datagram& datagram, Time now) {
+Link::Arrivals Link::carry(Datagram& datagram, Time now) {
   const uint64_t packet_bytes = datagram.bytes.size() + wire::kIpUdpBytes;
   if (packet_bytes > model.mtu || (model.blocks && model.blocks(datagram))) return {};
   const uint64_t backlog = backlog_bytes(now);
@@ -77,15 +93,15 @@ std::vector<Time> Link::carry(Datagram& datagram, Time now) {
 
   Time due = idle_at_ + model.delay;
   if (model.jitter != Duration()) due += random_.up_to(model.jitter);
-  std::vector<Time> arrivals;
+  Arrivals arrivals;
   if (!random_.chance(model.loss)) {
     const bool is_held = random_.chance(model.reorder);
-    arrivals.push_back(is_held ? due + random_.up_to(model.reorder_span) : due);
+    arrivals.add(is_held ? due + random_.up_to(model.reorder_span) : due);
   }
-  if (random_.chance(model.duplicate)) arrivals.push_back(due + random_.up_to(model.reorder_span));
+  if (random_.chance(model.duplicate)) arrivals.add(due + random_.up_to(model.reorder_span));
   if (random_.chance(model.ghost)) {
     // Every order of magnitude is as likely, so some ghosts meet the same job and some the next.
-    arrivals.push_back(due + random_.up_to(model.ghost_span / (1 << random_.below(14))));
+    arrivals.add(due + random_.up_to(model.ghost_span / (1 << random_.below(14))));
   }
   return arrivals;
 }

@@ -1,12 +1,14 @@
 // One direction of a cable: a queue, a rate, a delay, and all that can go wrong on it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <vector>
 
 #include "dataplane/base/time.hpp"
 #include "dataplane/telemetry/meter.hpp"
+#include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/net/address.hpp"
 #include "tests/sim/random.hpp"
 
@@ -19,11 +21,18 @@ struct Datagram {
   bool marked = false;
 };
 
+Datagram make_datagram(wire::Endpoint from, wire::Endpoint to, wire::Bytes head,
+                       wire::Bytes body = {});
+
 // It is for a lane or from one.
 bool is_data(const Datagram& datagram);
 
 // Where it has room for a wire::Telemetry, or null.
 std::byte* stamp_in(Datagram& datagram);
+
+// Every byte of a false stamp is 0xff, or either that or 0, or anything.
+enum class Lie : uint8_t { kWorst, kExtreme, kRandom };
+void falsify_stamp(Datagram& datagram, Lie lie, Random& random);
 
 struct LinkModel {
   double bits_per_second = 100e9;
@@ -53,10 +62,17 @@ struct LinkCounters {
 
 class Link {
  public:
+  struct Arrivals {
+    void add(Time time) { times[count++] = time; }
+
+    std::array<Time, 3> times;
+    size_t count = 0;
+  };
+
   Link(LinkModel initial, Random random) : model(std::move(initial)), random_(random) {}
 
   // Queues the datagram, perhaps marking it, and gives the times at which its copies arrive.
-  std::vector<Time> carry(Datagram& datagram, Time now);
+  Arrivals carry(Datagram& datagram, Time now);
 
   uint64_t backlog_bytes(Time now) const;
   Duration time_to_send(uint64_t bytes) const;

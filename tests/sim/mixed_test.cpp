@@ -2,6 +2,7 @@
 // hangs, and fails only if its troubles allow that.
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <deque>
 #include <iostream>
 #include <map>
@@ -30,9 +31,13 @@ constexpr Duration kRejoin = 3s;
 
 // One run of the job, and what befell it.
 struct Run {
-  explicit Run(JobPlan& job) : audit(job) {}
+  explicit Run(JobPlan& job)
+      : audit(job), compresses(std::ranges::any_of(job.workload->steps(), [](const auto& step) {
+          return step.call.encoding != wire::Encoding::kNative;
+        })) {}
 
   Audit audit;
+  bool compresses;
   Ranks ranks;
   Rank* victim = nullptr;     // It died, ran out of memory, or froze until the others had ended.
   Rank* successor = nullptr;  // Of the victim, started alone.
@@ -40,7 +45,9 @@ struct Run {
   bool lost_a_tree = false;   // Not just for a brief cut.
   bool lost_every_tree = false;
   bool lost_every_switch = false;
-  std::string story;  // Of its troubles, for whoever debugs the seed.
+  bool plans_in_ranks = false;     // At its start.
+  bool has_standby_trees = false;  // The same.
+  std::string story;               // Of its troubles, for whoever debugs the seed.
 };
 
 std::string name_of(const Rank& rank) { return fmt::format("rank {}", rank.model().settings.rank); }
@@ -52,8 +59,12 @@ class Ordeal : public Outage {
 
   void go_through() {
     if (random.chance(0.4)) echo_.emplace(*this, job.ranks[random.below(job.ranks.size())].host);
+    add_stamps();
     run_job();
-    if (!testing::Test::HasFailure() && (run().was_killed || random.chance(0.15))) {
+    if (testing::Test::HasFailure()) return;
+    if (run().victim != nullptr && controller == nullptr && random.chance(0.7)) {
+      regroup();
+    } else if (run().was_killed || random.chance(0.15)) {
       ++tally_["reruns"];
       prepare(program_.next_run());
       run_job();
@@ -70,6 +81,8 @@ class Ordeal : public Outage {
       uint64_t& count = tally_[fmt::format("packets dropped as {}", name(drop))];
       for (const Switch& each : cluster.switches()) count += each.count(drop);
     }
+    uint64_t& zeros = tally_["packets of zeros"];
+    for (const Switch& each : cluster.switches()) zeros += each.chunks_of_zeros();
   }
 
  private:
@@ -87,8 +100,12 @@ class Ordeal : public Outage {
   Duration brief_span() { return random.up_to(random.pick<Duration>({1ms, kBrief, kBrief})); }
   bool is_mid_call() const { return std::ranges::any_of(ranks, &Rank::is_in_a_call); }
   size_t lost_trees() const {
-    return std::ranges::count_if(
-        trees_, [&](const TreeState& tree) { return tree.lost_until > cluster.now(); });
+    size_t count = 0;
+    for (size_t index = 0; index < trees_.size(); ++index) {
+      const bool is_parted = layout.trees[index].root.needs_ranks() && ranks_apart_until_ == kNever;
+      count += trees_[index].lost_until > cluster.now() || is_parted;
+    }
+    return count;
   }
   bool has_no_tree() const {
     const bool counts_on_ranks = has_rank_trees() && cluster.now() >= ranks_apart_until_;
@@ -104,6 +121,32 @@ class Ordeal : public Outage {
                                fmt::format(event, std::forward<Parts>(parts)...));
   }
 
+  // The switches' ports stamp, and now and then lie.
+  void add_stamps() {
+    if (random.chance(0.5)) return;
+    const bool lies = random.chance(0.4);
+    ++tally_[lies ? "seeds with false stamps" : "seeds with true stamps"];
+    for (const Node node : star.switches) {
+      uplink(node).model.stamps = downlink(node).model.stamps = true;
+      if (!lies || random.chance(0.3)) continue;
+      Link& link = random.chance(0.5) ? uplink(node) : downlink(node);
+      link.model.rewrites = [lie = Lie{random.below<uint8_t>(3)}, own = random.fork()](
+                                Datagram& datagram) mutable { falsify_stamp(datagram, lie, own); };
+    }
+  }
+
+  // The survivors go on as a new job, on the same hosts and switches.
+  void regroup() {
+    const Ranks survivors = without(ranks, run().victim->model().settings.rank);
+    prepare(program_.next_run(static_cast<uint16_t>(survivors.size())));
+    for (size_t rank = 0; rank < survivors.size(); ++rank) {
+      job.ranks[rank].host = survivors[rank]->model().host;
+      job.ranks[rank].settings.job += "/regrouped";
+    }
+    ++tally_["regroups"];
+    run_job();
+  }
+
   void run_job() {
     if (program_.kind() == Program::Kind::kQuorum) {
       for (RankModel& rank : job.ranks) rank.think = random.pick<Duration>({0s, 0s, 1ms, 20ms});
@@ -112,6 +155,9 @@ class Ordeal : public Outage {
     runs_.emplace_back(job);
     run_into_call(random.pick({size_t{0}, any_call()}));
     run().ranks = ranks;
+    run().plans_in_ranks =
+        std::ranges::any_of(layout.trees, &Branch::needs_ranks, &Layout::Tree::root);
+    run().has_standby_trees = std::ranges::count(layout.trees, 0, &Layout::Tree::share) != 0;
     if (random.chance(0.3)) take_the_memory();
     if (sleeper != nullptr) sleeper->resume();
     for (uint32_t left = random.between(1, kMostTroubles); left != 0; --left) {
@@ -190,7 +236,7 @@ class Ordeal : public Outage {
   void cut_a_tree() {
     const size_t index = any_tree();
     TreeState& tree = trees_[index];
-    if (tree.repair) return;
+    if (tree.repair || hops_of(index).empty()) return;
     tally_["hops cut mid-call"] += is_mid_call();
     const Hop hop = any_hop(index);
     tell("tree {} is cut from node {} to {}", index, hop.child, hop.parent->node());
@@ -229,7 +275,7 @@ class Ordeal : public Outage {
   void kill_a_switch() {
     const size_t index = any_tree();
     TreeState& tree = trees_[index];
-    if (tree.repair) return;
+    if (tree.repair || hops_of(index).empty()) return;
     Switch& victim = *any_hop(index).parent;
     tell("the switch on node {} of tree {} dies", victim.node(), index);
     tree = {kill(victim), true, random.chance(0.15), kNever};
@@ -264,6 +310,7 @@ class Ordeal : public Outage {
       if (!tree.is_broken_for_good) tree.lost_until = {};
     }
     if (next.trees.empty()) return;
+    next.trees[0].share = std::max<uint16_t>(next.trees[0].share, 1);
     ++tally_["new plans"];
     tell("a new plan has {} trees", next.trees.size());
     controller->replan(std::move(next));
@@ -318,7 +365,8 @@ class Ordeal : public Outage {
     }
     ++tally_["ranks killed"];
     rank.kill();
-    if (random.chance(0.5)) return;
+    // A job's only rank would rightly start a new run.
+    if (ranks.size() == 1 || random.chance(0.5)) return;
     ++tally_["ranks restarted alone"];
     run().successor = cluster.launch({job.workload, {rank.model()}}).front();
   }
@@ -384,6 +432,14 @@ class Ordeal : public Outage {
         has_finished && failovers != 0 && short_calls != 0;
     tally_["runs that finished after a failover, with segments"] +=
         has_finished && failovers != 0 && run.ranks[0]->segments() != 0;
+    tally_["runs that finished after a failover, with a plan in ranks"] +=
+        has_finished && failovers != 0 && run.plans_in_ranks;
+    tally_["runs that finished after a failover, with standby trees"] +=
+        has_finished && failovers != 0 && run.has_standby_trees;
+    tally_["runs that finished after a failover, with compression"] +=
+        has_finished && failovers != 0 && run.compresses;
+    tally_["runs that finished after a failover, with threads"] +=
+        has_finished && failovers != 0 && run.ranks[0]->model().threads > 1;
     tally_["segments"] += run.ranks[0]->segments();
     const bool has_failed = std::ranges::any_of(run.ranks, &Rank::has_failed);
     tally_["runs that failed"] += has_failed;
@@ -404,31 +460,40 @@ class Ordeal : public Outage {
 
 // Passing would mean little if troubles missed the calls, or excused most failures.
 void expect_a_real_mix(Tally tally) {
-  const Tally least_in_100_seeds = {{"calls closed short", 100},
-                                    {"hops cut mid-call", 30},
-                                    {"new plans", 20},
-                                    {"packets dropped as duplicate", 100},
-                                    {"packets dropped as stale_epoch", 100},
-                                    {"packets dropped as stale_sequence", 100},
-                                    {"packets dropped as wrong_key", 20},
-                                    {"pauses mid-call", 5},
-                                    {"ranks frozen for good", 1},
-                                    {"ranks frozen mid-call", 15},
-                                    {"ranks killed", 4},
-                                    {"ranks mapped anew mid-call", 15},
-                                    {"ranks out of memory", 2},
-                                    {"ranks parted mid-call", 8},
-                                    {"ranks restarted alone", 2},
-                                    {"reruns", 10},
-                                    {"runs that finished after a failover", 25},
-                                    {"runs that finished after a failover and a short call", 8},
-                                    {"runs that finished after a failover, with segments", 4},
-                                    {"runs that finished with no switch", 4},
-                                    {"runs that outlived every switch", 3},
-                                    {"runs that kept all ranks and a tree", 60},
-                                    {"runs short of slot memory", 20},
-                                    {"segments", 50},
-                                    {"switches restarted mid-call", 25}};
+  const Tally least_in_100_seeds = {
+      {"calls closed short", 100},
+      {"hops cut mid-call", 30},
+      {"new plans", 20},
+      {"packets dropped as duplicate", 100},
+      {"packets dropped as stale_epoch", 100},
+      {"packets dropped as stale_sequence", 100},
+      {"packets dropped as wrong_key", 20},
+      {"packets of zeros", 500},
+      {"pauses mid-call", 5},
+      {"ranks frozen for good", 1},
+      {"ranks frozen mid-call", 15},
+      {"ranks killed", 4},
+      {"ranks mapped anew mid-call", 15},
+      {"ranks out of memory", 2},
+      {"ranks parted mid-call", 8},
+      {"ranks restarted alone", 2},
+      {"regroups", 1},
+      {"reruns", 10},
+      {"runs that finished after a failover", 25},
+      {"runs that finished after a failover and a short call", 8},
+      {"runs that finished after a failover, with a plan in ranks", 2},
+      {"runs that finished after a failover, with compression", 12},
+      {"runs that finished after a failover, with segments", 4},
+      {"runs that finished after a failover, with standby trees", 2},
+      {"runs that finished after a failover, with threads", 10},
+      {"runs that finished with no switch", 4},
+      {"runs that outlived every switch", 3},
+      {"runs that kept all ranks and a tree", 60},
+      {"runs short of slot memory", 20},
+      {"seeds with false stamps", 10},
+      {"seeds with true stamps", 15},
+      {"segments", 50},
+      {"switches restarted mid-call", 25}};
   EXPECT_GE(tally["seeds with a call of 1 MiB"], tally["seeds"] / 1000);
   for (const auto& [what, least] : least_in_100_seeds) {
     EXPECT_GE(100 * tally[what], least * tally["seeds"]) << what;
@@ -441,7 +506,7 @@ TEST(Mixed, NoWrongBitAndNoHang) {
     Program program(random.fork());
     using enum Fabric::RankTrees;
     const auto rank_trees =
-        random.pick({kOff, kOff, kOff, kOff, kOff, kOff, kBeside, kBeside, kBeside, kAlone});
+        random.pick({kOff, kOff, kOff, kOff, kOff, kBeside, kBeside, kBeside, kBeside, kAlone});
     const Fabric::Wishes wishes{
         .is_planned = rank_trees != kAlone && random.chance(0.6),
         .trees = rank_trees == kAlone ? 1 : random.pick({1U, 2U, 2U, 3U}),
@@ -453,13 +518,16 @@ TEST(Mixed, NoWrongBitAndNoHang) {
               program.write_first_run(workload, fabric.chunk_bytes);
             },
         .is_reproducible = program.kind() == Program::Kind::kReproducible,
-        .rank_trees = rank_trees};
+        .rank_trees = rank_trees,
+        .has_any_plans = true};
     Ordeal(random, wishes, program, tally).go_through();
     ++tally["seeds"];
     tally["seeds with a call of 1 MiB"] += program.has_a_large_call();
   });
   for (const auto& [what, count] : tally) std::cout << count << '\t' << what << '\n';
-  if (!HasFailure() && tally["seeds"] >= 500) expect_a_real_mix(tally);
+  // In a long run, some range would miss a threshold by chance.
+  const bool is_usual = std::getenv("WEIR_SIM_SEEDS") == nullptr && tally["seeds"] >= 500;
+  if (!HasFailure() && is_usual) expect_a_real_mix(tally);
 }
 
 }  // namespace

@@ -41,15 +41,14 @@ const Network::Edge& Network::next_edge(Node from, Node to) {
 Link& Network::first_link(Node from, Node to) { return *next_edge(from, to).link; }
 
 void Network::bind(wire::Endpoint endpoint, Receiver receiver) {
-  receivers_[endpoint] = std::move(receiver);
+  receivers_[number_of(endpoint)] = std::move(receiver);
 }
 
 void Network::close(wire::Endpoint endpoint, bool refuses) {
   bind(endpoint, [this, refuses](const Datagram& got) {
     const auto refusal = wire::refusal_of(got.bytes);
     if (!refuses || !refusal || wire::parse<wire::Refusal>(got.bytes)) return;
-    const wire::Bytes bytes = wire::bytes_of(*refusal);
-    send({got.to, got.from, {bytes.begin(), bytes.end()}});
+    send(make_datagram(got.to, got.from, wire::bytes_of(*refusal)));
   });
 }
 
@@ -64,26 +63,26 @@ void Network::send(Datagram datagram) {
   cross(edge, std::move(datagram));
 }
 
-void Network::forward(Node at, Datagram datagram) {
+void Network::forward(Node at, Datagram&& datagram) {
   const Node destination = node_of(datagram.to.address);
   if (at == destination) {
-    const auto receiver = receivers_.find(datagram.to);
-    if (receiver != receivers_.end()) receiver->second(datagram);
+    const auto receiver = receivers_.find(number_of(datagram.to));
+    if (receiver != receivers_.end()) receiver->second(std::move(datagram));
     return;
   }
   cross(next_edge(at, destination), std::move(datagram));
 }
 
-void Network::cross(const Edge& edge, Datagram datagram) {
-  const auto deliver = [&](Time arrival, Datagram sent) {
-    scheduler_.at(arrival, [this, peer = edge.peer, copy = std::move(sent)]() mutable {
-      forward(peer, std::move(copy));
-    });
+void Network::cross(const Edge& edge, Datagram&& datagram) {
+  const auto deliver = [&](Time arrival, Datagram&& sent) {
+    const auto index = static_cast<uint32_t>(in_flight_.put(std::move(sent)));
+    scheduler_.at(arrival,
+                  [this, peer = edge.peer, index] { forward(peer, in_flight_.take(index)); });
   };
-  const std::vector<Time> arrivals = edge.link->carry(datagram, scheduler_.now());
-  if (arrivals.empty()) return;
-  for (size_t copy = 0; copy + 1 < arrivals.size(); ++copy) deliver(arrivals[copy], datagram);
-  deliver(arrivals.back(), std::move(datagram));
+  const auto [times, count] = edge.link->carry(datagram, scheduler_.now());
+  if (count == 0) return;
+  for (size_t copy = 0; copy + 1 < count; ++copy) deliver(times[copy], Datagram(datagram));
+  deliver(times[count - 1], std::move(datagram));
 }
 
 }  // namespace weir::sim

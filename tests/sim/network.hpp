@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "tests/sim/link.hpp"
@@ -20,10 +20,14 @@ constexpr wire::Ipv4 alias_of(Node node, uint8_t number) {
   return {address_of(node).value + (uint32_t{number} << 16)};
 }
 constexpr Node node_of(wire::Ipv4 address) { return static_cast<Node>(address.value); }
+// A key for hash tables.
+constexpr uint64_t number_of(wire::Endpoint endpoint) {
+  return uint64_t{endpoint.address.value} << 16 | endpoint.port;
+}
 
 class Network {
  public:
-  using Receiver = std::function<void(const Datagram&)>;
+  using Receiver = std::function<void(Datagram&&)>;
 
   Network(Scheduler& scheduler, Random random) : scheduler_(scheduler), random_(random) {}
 
@@ -44,11 +48,16 @@ class Network {
   wire::Endpoint bind_any(wire::Ipv4 address, Receiver receiver);
   uint16_t unused_port() { return next_port_++; }
   // For checks: names a process that has several ports by its first.
-  void add_to_process(wire::Endpoint port, wire::Endpoint first) { processes_[port] = first; }
+  void add_to_process(wire::Endpoint port, wire::Endpoint first) {
+    processes_[number_of(port)] = first;
+  }
   wire::Endpoint process_of(wire::Endpoint port) const {
-    return processes_.contains(port) ? processes_.at(port) : port;
+    const auto found = processes_.find(number_of(port));
+    return found != processes_.end() ? found->second : port;
   }
   void send(Datagram datagram);
+  // No datagram is on its way.
+  bool is_idle() const { return in_flight_.empty(); }
 
   Scheduler& scheduler() { return scheduler_; }
 
@@ -59,16 +68,17 @@ class Network {
   };
 
   const Edge& next_edge(Node from, Node to);
-  void cross(const Edge& edge, Datagram datagram);
-  void forward(Node at, Datagram datagram);
+  void cross(const Edge& edge, Datagram&& datagram);
+  void forward(Node at, Datagram&& datagram);
 
   Scheduler& scheduler_;
   Random random_;
   std::deque<Link> links_;
   std::vector<std::vector<Edge>> edges_;    // By node.
   std::vector<std::vector<Edge>> towards_;  // By destination, then by node.
-  std::map<wire::Endpoint, Receiver> receivers_;
-  std::map<wire::Endpoint, wire::Endpoint> processes_;
+  std::unordered_map<uint64_t, Receiver> receivers_;
+  std::unordered_map<uint64_t, wire::Endpoint> processes_;
+  Slab<Datagram> in_flight_;
   uint16_t next_port_ = 32768;
 };
 

@@ -24,9 +24,15 @@ class Outage : public Fabric {
   // The last calls are likelier, since some ranks are then leaving.
   size_t any_call() { return random.pick({random.below(call_count()), call_count() - 1}); }
 
-  Hop any_hop(size_t tree) {
+  // Those into the tree's own switches.
+  std::vector<Hop> hops_of(size_t tree) const {
     std::vector<Hop> hops;
     find_hops(layout.trees[tree].root, hops);
+    return hops;
+  }
+
+  Hop any_hop(size_t tree) {
+    const std::vector<Hop> hops = hops_of(tree);
     return hops[random.below(hops.size())];
   }
 
@@ -74,10 +80,13 @@ class Outage : public Fabric {
  private:
   // Not those into a host's aggregator, which serves other trees too.
   void find_hops(const Branch& branch, std::vector<Hop>& hops) const {
-    if (branch.aggregator->node() < star.switches.front()) return;
+    const bool is_own = !branch.is_in_rank && branch.aggregator->node() >= star.switches.front();
     for (const Branch& child : branch.children) {
-      hops.push_back(
-          {child.is_rank() ? star.hosts[child.rank] : child.aggregator->node(), branch.aggregator});
+      const bool is_on_host = child.aggregator == nullptr;
+      if (is_own) {
+        hops.push_back(
+            {is_on_host ? star.hosts[child.rank] : child.aggregator->node(), branch.aggregator});
+      }
       if (!child.is_rank()) find_hops(child, hops);
     }
   }

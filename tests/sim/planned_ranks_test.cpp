@@ -143,6 +143,23 @@ TEST(PlannedRanks, MoveFromPlanToPlan) {
   });
 }
 
+TEST(PlannedRanks, TellARestartedControllerOfTheirJob) {
+  for_each_seed(10, [](Random random) {
+    RankFabric fabric(random, {.most_world = 5, .calls = 70, .is_calm = true});
+    pace(fabric, 100ms);
+    for (RankModel& rank : fabric.job.ranks) rank.settings.sync.calls = 1;
+    fabric.run_into_call(1);
+    // The ranks hear of this plan, but may not yet use it.
+    fabric.replan();
+    fabric.cluster.run_for(300ms);
+    fabric.controller->restart();
+    fabric.cluster.run_for(3s);
+    ASSERT_EQ(fabric.controller->version(), 3U);
+    EXPECT_TRUE(fabric.all_use_the_newest_plan());
+    fabric.expect_to_finish();
+  });
+}
+
 TEST(PlannedRanks, NameADeadRank) {
   for_each_seed(15, [](Random random) {
     RankFabric fabric(random, {.calls = 70, .is_calm = true, .hosts_refuse = true});
@@ -159,7 +176,7 @@ TEST(PlannedRanks, NameADeadRank) {
 
 // Two racks of four, joined by one link half as fast as a host's. A ring loads it 1.75 times.
 TEST(PlannedRanks, CrossAScarceLinkOnceInLevels) {
-  constexpr uint64_t kBytes = 256 << 10;
+  constexpr uint64_t kBytes = 1 << 20;
   const LinkModel link{
       .bits_per_second = 100e6, .delay = 50us, .queue_bytes = 480'000, .mtu = 1500};
   Cluster cluster(Random(1));
@@ -190,14 +207,22 @@ TEST(PlannedRanks, CrossAScarceLinkOnceInLevels) {
   JobPlan job = cluster.plan("job", std::move(workload), hosts);
   place_under(cluster.add_controller(racks[0], 1400, layout), job);
   give_rank_trees(job);
+  std::vector<Time> starts;
+  job.ranks[0].on_call = [&](size_t) { starts.push_back(cluster.now()); };
   uint64_t chunks_across = 0;
+  uint64_t polls_across = 0;
   network.first_link(racks[1], racks[0]).model.rewrites = [&](Datagram& datagram) {
     chunks_across += is_data(datagram) && is_chunk(datagram) ? 1 : 0;
+    polls_across += header_of(datagram).type == wire::Type::kPoll ? 1 : 0;
   };
   const Ranks ranks = cluster.launch(job);
   cluster.run_until_exit(ranks);
   expect_success(ranks);
   EXPECT_NEAR(static_cast<double>(chunks_across) / (4.0 * kBytes / 1400), 1, 0.05);
+  EXPECT_LT(polls_across, chunks_across / 4);
+  // Headers take 9% of the link, so a ring would get at most 0.52.
+  const std::chrono::duration<double> time = ranks[0]->outcome_at() - starts.at(1);
+  EXPECT_GT(3 * kBytes * 8 / time.count() / uplink.bits_per_second, 0.75);
 }
 
 }  // namespace

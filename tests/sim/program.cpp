@@ -37,7 +37,8 @@ void add_quorum_mix(Workload& workload, Random& random, const std::array<wire::C
 Program::Program(Random random)
     : random_(random),
       kind_(random_.pick({Kind::kPlain, Kind::kReproducible, Kind::kQuorum, Kind::kQuorum})),
-      has_a_large_call_(random_.chance(0.003)) {}
+      has_a_large_call_(random_.chance(0.003)),
+      has_gradients_(kind_ != Kind::kQuorum && random_.chance(0.4)) {}
 
 void Program::write_first_run(Workload& workload, uint32_t chunk_bytes) {
   blank_.emplace(workload);
@@ -52,10 +53,18 @@ Workload Program::next_run() {
   return workload;
 }
 
+Workload Program::next_run(uint16_t world) {
+  blank_.emplace(world, kind_ == Kind::kReproducible, Random(random_).fork());
+  blank_->follow({.children = leaves(0, world)});
+  return next_run();
+}
+
 void Program::write(Workload& workload) const {
   Random random = random_;
   if (kind_ == Kind::kQuorum) {
     write_with_quorums(workload, random.fork());
+  } else if (has_gradients_) {
+    write_gradients(workload, random.fork());
   } else {
     const uint32_t calls = random_length(random);
     for (uint32_t call = 0; call < calls; ++call) {
@@ -64,6 +73,18 @@ void Program::write(Workload& workload) const {
   }
   if (has_a_large_call_) {
     workload.add({.count = (1 << 20) / 8, .dtype = wire::Dtype::kI64}, Placement::kInPlace);
+  }
+}
+
+void Program::write_gradients(Workload& workload, Random random) const {
+  using enum wire::Dtype;
+  for (uint32_t calls = random.between(2, 4); calls != 0; --calls) {
+    wire::Call call{.dtype = random.pick({kF32, kBf16, kF16}),
+                    .op = random.pick({wire::Op::kSum, wire::Op::kAvg})};
+    const uint32_t bytes = random.pick({2 * chunk_bytes_, 12'000U, 40'000U / workload.world()});
+    call.count = random.between(bytes / 2, bytes) / wire::element_bytes(call.dtype);
+    workload.may_compress(call);
+    workload.add(call, random.pick({Placement::kInPlace, Placement::kApart}), random.chance(0.5));
   }
 }
 

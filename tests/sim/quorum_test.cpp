@@ -74,6 +74,22 @@ TEST(Quorum, ATreeBreaksAndReturns) {
   });
 }
 
+// Its transmit queue takes one packet at a time, and each timeout calls for several.
+TEST(Quorum, ATimeoutIsNotRepeatedWhileTheLinkIsFull) {
+  Cluster cluster(Random(1));
+  const Star star(cluster.network(), 2, 1, [] { return LinkModel{.bits_per_second = 1e9}; });
+  cluster.add_switch(star.switches[0], {});
+  Workload workload(2, false, Random(1));
+  workload.add_with_quorum({.count = 100, .dtype = wire::Dtype::kI64}, {2, 4, 100}, false);
+  JobPlan job = cluster.plan("job", std::move(workload), star.hosts);
+  job.ranks[0].transmit_queue_bytes = 1;
+  job.ranks[1].first_call_delay = 100ms;
+  const Ranks ranks = cluster.launch(job);
+  cluster.run_until_exit(ranks);
+  expect_success(ranks);
+  EXPECT_LT(cluster.network().first_link(star.hosts[0], star.hub).counters().packets, 500U);
+}
+
 TEST(Quorum, PlansChangeUnderIt) {
   for_each_audit(20, 1, [](Outage& o) {
     o.run_into_call(o.random.below(3U));

@@ -190,15 +190,15 @@ void Rank::poison_spent_buffers() {
 void Rank::exit() {
   const uint16_t rank = model_.settings.rank;
   if (has_failed()) {
-    EXPECT_TRUE(memory_ == memory_at_failure_) << "rank " << rank << " wrote after it failed";
+    EXPECT_TRUE(first_difference(memory_, memory_at_failure_) == memory_.size())
+        << "rank " << rank << " wrote after it failed";
   } else if (!killed_) {
     EXPECT_EQ(finished_, call_count()) << "rank " << rank << " left early, with no error";
   }
   for (size_t step = 0; step < finished_; ++step) {
     for (const auto [offset, bytes] : workload_->steps()[step].spent) {
-      EXPECT_EQ(
-          static_cast<size_t>(std::count(&memory_[offset], &memory_[offset + bytes], kPoison)),
-          bytes)
+      EXPECT_TRUE(first_difference({&memory_[offset], bytes}, Workload::Memory(bytes, kPoison)) ==
+                  bytes)
           << "rank " << rank << " wrote to a buffer of call " << step + 1 << " after its end";
       std::copy_n(&unpoisoned_[offset], bytes, &memory_[offset]);
     }

@@ -122,6 +122,11 @@ TEST(RankTrees, NameADeadRankWithinASecond) {
     Outage outage(random, wishes);
     outage.slow_down(20ms);
     outage.run_into_call(1);
+    // It takes up to 0.7 s, and one lost packet can add 0.4 s.
+    for (const std::vector<Node>& nodes : {outage.star.hosts, outage.star.switches}) {
+      for (const Node node : nodes)
+        outage.uplink(node).model.loss = outage.downlink(node).model.loss = 0;
+    }
     const size_t victim = random.below(outage.ranks.size());
     outage.ranks[victim]->kill();
     const Time deadline = outage.cluster.now() + 1s;

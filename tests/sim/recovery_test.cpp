@@ -268,7 +268,13 @@ TEST(Recovery, AJobAndTcpShareADropTailLink) {
        {Shared{2000, 40ms, 80, 1, 1}, Shared{2000, 2ms, 170, 1, 1}, Shared{2000, 40ms, 80},
         Shared{2000, 40ms, 40}, Shared{2000, 40ms, 160, 2, 2, 4},
         Shared{2000, 40ms, 80, 2, 2, 1, true}}) {
-    const Shares shares = shares_on(path);
+    // With several lanes, one run may be 0.2 off the mean.
+    const int runs = path.lanes > 1 ? 4 : 1;
+    Shares shares{};
+    for (int seed = 1; seed <= runs; ++seed) {
+      const Shares once = shares_on(path, seed);
+      shares = {shares.weir + once.weir / runs, shares.tcp + once.tcp / runs};
+    }
     std::cout << fmt::format("{} ms, a queue of {}: Weir {:.2f}, TCP {:.2f}\n",
                              path.round_trip / 1ms, path.queue_packets, shares.weir, shares.tcp);
     EXPECT_GT(std::min(shares.weir, shares.tcp), 0.6);

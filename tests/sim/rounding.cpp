@@ -9,24 +9,29 @@ namespace {
 
 namespace reference = reduce::reference;
 
-// `of_rank` gives a leaf's value, and `combine` an aggregator's from its children's and their
-// sizes.
+// `of_rank` gives a leaf's values, and `combine` one of an aggregator's from its children's and
+// their sizes.
 template <typename OfRank, typename Combine>
-auto fold(const Branch& branch, uint32_t& weight, OfRank of_rank, Combine combine)
-    -> decltype(of_rank(0)) {
-  weight = branch.is_rank() ? 1 : 0;
+auto fold(const Branch& branch, OfRank of_rank, Combine combine) -> decltype(of_rank(0)) {
   if (branch.is_rank()) return of_rank(branch.rank);
-  std::vector<decltype(of_rank(0))> values;
+  std::vector<decltype(of_rank(0))> children;
   std::vector<uint32_t> weights;
   for (const Branch& child : branch.children) {
-    values.push_back(fold(child, weights.emplace_back(), of_rank, combine));
-    weight += weights.back();
+    children.push_back(fold(child, of_rank, combine));
+    weights.push_back(static_cast<uint32_t>(child.ranks().size()));
   }
-  return combine(values, weights);
+  auto& result = children.front();
+  decltype(of_rank(0)) values(children.size());
+  for (size_t at = 0; at < result.size(); ++at) {
+    for (size_t child = 0; child < children.size(); ++child) values[child] = children[child][at];
+    result[at] = combine(values, weights);
+  }
+  return std::move(result);
 }
 
 std::vector<double> block_at(const wire::Call& call, const Tensor& tensor, size_t first) {
   std::vector<double> values;
+  values.reserve(wire::kBlockElements);
   for (size_t at = first; at < std::min<size_t>(first + wire::kBlockElements, call.count); ++at) {
     values.push_back(reference::decode(call.dtype, tensor[at]));
   }
@@ -35,25 +40,28 @@ std::vector<double> block_at(const wire::Call& call, const Tensor& tensor, size_
 
 Tensor reduce_blocks(const Branch& tree, const wire::Call& call,
                      const std::vector<Tensor>& inputs) {
-  Tensor result;
-  for (uint32_t weight = 0; result.size() < call.count;) {
-    const reference::Block block = fold(
-        tree, weight,
-        [&](size_t rank) {
-          return reference::encode_block(block_at(call, inputs[rank], result.size()));
-        },
-        [&](const auto& blocks, const auto& weights) {
-          return reference::reduce(call.op, blocks, weights);
-        });
-    for (size_t i = 0; i < wire::kBlockElements && result.size() < call.count; ++i) {
-      result.push_back(reference::encode(call.dtype, reference::decode(block, i)));
+  const auto blocks_of = [&](size_t rank) {
+    std::vector<reference::Block> blocks;
+    for (size_t first = 0; first < call.count; first += wire::kBlockElements) {
+      blocks.push_back(reference::encode_block(block_at(call, inputs[rank], first)));
     }
+    return blocks;
+  };
+  const auto blocks = fold(tree, blocks_of, [&](const auto& each, const auto& weights) {
+    return reference::reduce(call.op, each, weights);
+  });
+  Tensor result(call.count);
+  for (size_t at = 0; at < call.count; ++at) {
+    result[at] = reference::encode(call.dtype, reference::decode(blocks[at / wire::kBlockElements],
+                                                                 at % wire::kBlockElements));
   }
   return result;
 }
 
-reference::Bits convert(reference::Bits bits, wire::Dtype from, wire::Dtype to) {
-  return from == to ? bits : reference::encode(to, reference::decode(from, bits));
+Tensor convert(Tensor tensor, wire::Dtype from, wire::Dtype to) {
+  if (from == to) return tensor;
+  for (reference::Bits& bits : tensor) bits = reference::encode(to, reference::decode(from, bits));
+  return tensor;
 }
 
 }  // namespace
@@ -61,17 +69,12 @@ reference::Bits convert(reference::Bits bits, wire::Dtype from, wire::Dtype to) 
 Tensor reduce_along(const Branch& tree, const wire::Call& call, const std::vector<Tensor>& inputs) {
   if (call.encoding == wire::Encoding::kInt8) return reduce_blocks(tree, call, inputs);
   const wire::Dtype sent = payload_dtype(call);
-  Tensor result;
-  for (uint32_t weight = 0; result.size() < call.count;) {
-    const reference::Bits bits = fold(
-        tree, weight,
-        [&](size_t rank) { return convert(inputs[rank][result.size()], call.dtype, sent); },
-        [&](const auto& values, const auto& weights) {
-          return reference::reduce(sent, call.op, values, weights);
-        });
-    result.push_back(convert(bits, sent, call.dtype));
-  }
-  return result;
+  Tensor sums = fold(
+      tree, [&](size_t rank) { return convert(inputs[rank], call.dtype, sent); },
+      [&](const auto& values, const auto& weights) {
+        return reference::reduce(sent, call.op, values, weights);
+      });
+  return convert(std::move(sums), sent, call.dtype);
 }
 
 // Each addition rounds, except that a half or a block rounds only at the rank and at each of up to

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Takes the protocol's safeguards out, one at a time, and checks that the simulator notices.
 
-For each, one library is compiled with a patched file in a temporary folder, and linked ahead of
-the others. The mixed scenario must then end in a wrong result or a hang, on a seed that passes
-with the safeguard in place.
+The libraries are compiled once in a temporary folder, with a switch at each safeguard, and linked
+in place of the usual ones. With one switched off, the mixed scenario must end in wrong bits, a hang, or an
+error that nothing allows, on a seed that passes with the safeguard in place.
 """
 
 import argparse
@@ -17,31 +17,36 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-TOP = Path(__file__).resolve().parents[2]
-SIMULATOR = "tests/sim/sim_test"
+from seeds import HARMS, SIMULATOR, TOP, pieces_of, simulate
 
-HARMS = {
-    "a wrong result": r"has a wrong result|has other bits",
-    # A job that stands still ends at its deadline, unless that is what was taken out.
-    "a hang": r"hangs after|nothing allows that(?s:.*)timed out after",
-}
+
+TAKEN_OUT = """
+#include <cstdlib>
+#include <string_view>
+static const char* const kTakenOut = std::getenv("WEIR_SIM_WITHOUT");
+static bool is_taken_out(std::string_view name) { return name == kTakenOut; }
+"""
 
 
 @dataclass(frozen=True)
 class Safeguard:
     name: str
     source: str
-    code: str
+    code: str  # An expression, or a statement with its semicolon.
     without: str
 
-    def patched(self) -> str:
-        text = (TOP / self.source).read_text()
-        if (count := text.count(self.code)) != 1:
+    def check(self) -> None:
+        if (count := (TOP / self.source).read_text().count(self.code)) != 1:
             sys.exit(
                 f"{self.name}: the patch no longer applies, since {self.source} has this {count} "
                 f"times: {self.code}\nUpdate it in {Path(__file__).name}."
             )
-        return text.replace(self.code, self.without)
+
+    def patch(self, text: str) -> str:
+        is_out = f'is_taken_out("{self.name}")'
+        if self.code.endswith(";"):
+            return text.replace(self.code, f"if ({is_out}) {{{self.without}}} else {{{self.code}}}")
+        return text.replace(self.code, f"({is_out} ? ({self.without}) : ({self.code}))")
 
 
 SAFEGUARDS = (
@@ -66,8 +71,8 @@ SAFEGUARDS = (
     Safeguard(
         "sequence-wrap",
         "dataplane/aggregate/slot_ring.cpp",
-        "if (wire::precedes(sequence, oldest_))",
-        "if (sequence < oldest_)",
+        "wire::precedes(sequence, oldest_)",
+        "sequence < oldest_",
     ),
     Safeguard(
         "job-key",
@@ -78,8 +83,8 @@ SAFEGUARDS = (
     Safeguard(
         "epoch-at-lane",
         "dataplane/aggregate/lane.cpp",
-        "if (header.epoch != ring_.epoch()",
-        "if (header.epoch > ring_.epoch()",
+        "header.epoch != ring_.epoch()",
+        "header.epoch > ring_.epoch()",
     ),
     Safeguard(
         "epoch-at-rank",
@@ -96,8 +101,8 @@ SAFEGUARDS = (
     Safeguard(
         "keep-for-absent",
         "dataplane/aggregate/direct_path.cpp",
-        "const bool is_first = slot.note_request(header);",
-        "auto own = header; own.received = sequence; const bool is_first = slot.note_request(own);",
+        "slot.note_request(header)",
+        "[&] { auto own = header; own.received = sequence; return slot.note_request(own); }()",
     ),
     Safeguard(
         "replay-result",
@@ -162,8 +167,8 @@ SAFEGUARDS = (
     Safeguard(
         "fixed-order",
         "dataplane/aggregate/slot.cpp",
-        "reproducible && depends_on_order(",
-        "false && depends_on_order(",
+        "reproducible && depends_on_order(call_)",
+        "false",
     ),
     Safeguard(
         "dead-tree",
@@ -174,8 +179,8 @@ SAFEGUARDS = (
     Safeguard(
         "deadline",
         "nic/protocol/watchdog.cpp",
-        "const Time due = calls_.progress_at() + timeout();",
-        "const Time due = kNever;",
+        "calls_.progress_at() + timeout()",
+        "kNever",
     ),
 )
 
@@ -193,69 +198,45 @@ def replace_values(command: list[str], values: dict[str, Path]) -> list[str]:
     ]
 
 
-def build_without(safeguard: Safeguard, build: Path, scratch: Path) -> Path:
-    source, compiled, program = scratch / "unit.cpp", scratch / "unit.o", scratch / "sim_test"
-    patched = scratch / safeguard.source
-    patched.parent.mkdir(parents=True)
-    patched.write_text(safeguard.patched())
-    # A library is one unit that includes its sources, so the whole library is compiled again.
-    library = "/".join(Path(safeguard.source).parts[:2])
-    entry = next(
-        entry
-        for entry in json.loads((build / "compile_commands.json").read_text())
-        if entry["file"].startswith(f"{library}/")
-    )
-    files = re.findall(rf"{library}/[^>]+", (build / entry["file"]).read_text())
-    source.write_text("".join(f'#include "{file}"\n' for file in files))
-    paths = {"-c": source, "-o": compiled, "-MF": scratch / "unit.d"}
-    command = replace_values(shlex.split(entry["command"]), paths)
-    run_in(build, [*command, "-iquote", str(scratch), "-O1", "-w"])
+def build_with_switches(safeguards: list[Safeguard], build: Path, scratch: Path) -> Path:
+    for safeguard in safeguards:
+        patched = scratch / safeguard.source
+        patched.parent.mkdir(parents=True, exist_ok=True)
+        text = (patched if patched.exists() else TOP / safeguard.source).read_text()
+        patched.write_text(safeguard.patch(text))
 
+    # A library's units include its sources, so the whole library is compiled again.
+    libraries = {"/".join(Path(each.source).parts[:2]) for each in safeguards}
     link = shlex.split(run_in(build, ["ninja", "-t", "commands", "-s", SIMULATOR]))
-    link.insert(link.index("-o"), str(compiled))
+    for number, entry in enumerate(json.loads((build / "compile_commands.json").read_text())):
+        library = "/".join(Path(entry["file"]).parts[:2])
+        if library not in libraries:
+            continue
+        source, compiled = scratch / f"{number}.cpp", scratch / f"{number}.o"
+        files = re.findall(rf"{library}/[^>]+", (build / entry["file"]).read_text())
+        source.write_text(TAKEN_OUT + "".join(f'#include "{file}"\n' for file in files))
+        paths = {"-c": source, "-o": compiled, "-MF": scratch / "unit.d"}
+        command = replace_values(shlex.split(entry["command"]), paths)
+        run_in(build, [*command, "-iquote", str(scratch), "-O1", "-w"])
+        link.insert(link.index("-o"), str(compiled))
+    link = [word for word in link if str(Path(word).parent) not in libraries]
+    program = scratch / "mixed_test"
     run_in(build, replace_values(link, {"-o": program}))
     return program
 
 
-def simulate(program: Path, seeds: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [program, "--gtest_filter=Mixed.*"],
-        # A report of this run would pass for one of the suite's own.
-        env={**os.environ, "WEIR_SIM_SEEDS": seeds, "GTEST_OUTPUT": ""},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-
-
-def find_harm(program: Path, last_seed: int) -> tuple[str, int] | None:
-    """The first harm, and its seed. Other failures, such as misused memory, do not count."""
-    seed = 0
-    while seed < last_seed:
-        output = simulate(program, f"{seed + 1}-{last_seed}").stdout
-        failed = re.search(r"To repeat it: WEIR_SIM_SEEDS=(\d+)", output)
-        if not failed:
-            break
-        seed = int(failed[1])
-        for harm, sign in HARMS.items():
-            if re.search(sign, output):
-                return harm, seed
-    return None
-
-
-def is_noticed(safeguard: Safeguard, build: Path, last_seed: int) -> bool:
-    with tempfile.TemporaryDirectory() as scratch:
-        found = find_harm(build_without(safeguard, build, Path(scratch)), last_seed)
-    if found is None:
-        print(f"{safeguard.name}: FAILED: none of {last_seed} seeds ended in {' or '.join(HARMS)}")
+def is_noticed(safeguard: Safeguard, program: Path, last_seed: int) -> bool:
+    os.environ["WEIR_SIM_WITHOUT"] = safeguard.name
+    # Other failures, such as misused memory, do not count.
+    harmed = next((each for each in pieces_of(program, 1, last_seed) if each.failure in HARMS), None)
+    if harmed is None:
+        print(f"{safeguard.name}: FAILED: none of {last_seed} seeds showed any harm")
         return False
-    harm, seed = found
-    if simulate(build / SIMULATOR, str(seed)).returncode != 0:
-        print(f"{safeguard.name}: FAILED: seed {seed} fails with the safeguard in place too")
+    os.environ["WEIR_SIM_WITHOUT"] = ""
+    if simulate(program, harmed.last, harmed.last).failure:
+        print(f"{safeguard.name}: FAILED: seed {harmed.last} fails with the safeguard in place too")
         return False
-    print(f"{safeguard.name}: {harm} at seed {seed}", flush=True)
+    print(f"{safeguard.name}: {harmed.failure} at seed {harmed.last}", flush=True)
     return True
 
 
@@ -274,9 +255,11 @@ def main() -> int:
 
     # Every patch must apply, also those that are not tried.
     for safeguard in SAFEGUARDS:
-        safeguard.patched()
-    names = arguments.names or by_name
-    noticed = [is_noticed(by_name[name], build, arguments.seeds) for name in names]
+        safeguard.check()
+    chosen = [by_name[name] for name in by_name if name in (arguments.names or by_name)]
+    with tempfile.TemporaryDirectory() as scratch:
+        program = build_with_switches(chosen, build, Path(scratch))
+        noticed = [is_noticed(each, program, arguments.seeds) for each in chosen]
     return 0 if all(noticed) else 1
 
 

@@ -1,8 +1,10 @@
 #include "tests/sim/scenario.hpp"
 
 #include <gmock/gmock.h>
+#include <malloc.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <sstream>
@@ -68,13 +70,16 @@ void for_each_seed(uint64_t usual_count, const std::function<void(Random)>& test
     if (!text.eof() && text.get() == '-') text >> last;
     ASSERT_TRUE(text.eof() && !text.fail() && first <= last) << "WEIR_SIM_SEEDS is FIRST[-LAST]";
   }
+  // Otherwise each seed gives its memory back to the kernel, and the next faults it in again.
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
   for (const int signal : kFatalSignals) std::signal(signal, print_hint_and_die);
 
   const testing::TestInfo& info = *testing::UnitTest::GetInstance()->current_test_info();
   for (uint64_t seed = first; seed <= last; ++seed) {
-    rerun_hint = fmt::format(
-        "To repeat it: WEIR_SIM_SEEDS={} build/tests/sim/sim_test --gtest_filter={}.{}\n", seed,
-        info.test_suite_name(), info.name());
+    rerun_hint =
+        fmt::format("To repeat it: WEIR_SIM_SEEDS={} build/tests/sim/{} --gtest_filter={}.{}\n",
+                    seed, program_invocation_short_name, info.test_suite_name(), info.name());
     test(Random(seed));
     ASSERT_FALSE(testing::Test::HasFailure()) << rerun_hint;
   }
@@ -85,7 +90,7 @@ Scenario::Scenario(Random seeded, const Options& options)
     : random(seeded),
       cluster(random.fork()),
       star(random_star(cluster.network(), random, options)),
-      chunk_bytes(random.pick({256U, 256U, 264U, 1400U})),
+      chunk_bytes(random.pick({256U, 256U, 264U, 560U, 1400U})),
       lease(random.pick<Duration>({4s, 10s})),
       timeout(random.pick<Duration>({6s, 20s})),
       least_world_(options.least_world),
@@ -100,6 +105,7 @@ Scenario::Scenario(Random seeded, const Options& options)
                       .fault_loss = random.pick({0.0, 0.3}),
                       .memory_shortage = random.pick({0.0, 0.0, 0.05}),
                       .packet_time = random.pick<Duration>({0ns, 0ns, 0ns, 300ns}),
+                      .poll_time = random.pick<Duration>({0us, 0us, 3us, 40us}),
                       .ring_packets = random.pick({64U, 1024U}),
                       .host_refuses = hosts_refuse_};
     if (options.adjust_switch) options.adjust_switch(model);

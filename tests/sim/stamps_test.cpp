@@ -111,24 +111,14 @@ TEST(Stamps, AJobIsNotStarvedByOneThatHeedsOnlyMarks) {
   EXPECT_GT(share({{2, false}, {2}}).fairness, 0.4);
 }
 
-// By `kind`, every byte is 0xff, or either that or 0, or anything.
-void lie(Datagram& datagram, Random& random, uint32_t kind) {
-  std::byte* const field = stamp_in(datagram);
-  if (field == nullptr) return;
-  for (std::byte& byte : std::span(field, sizeof(wire::Telemetry))) {
-    const uint64_t extreme = kind == 0 || random.chance(0.5) ? 0xff : 0;
-    byte = static_cast<std::byte>(kind == 2 ? random.next() : extreme);
-  }
-}
-
 // The ranks check every result.
 TEST(FalseStamps, NeitherStallAJobNorChangeASum) {
   for_each_seed(30, [](Random random) {
     Scenario scenario(random.fork());
-    const auto kind = static_cast<uint32_t>(random.below(3));
+    const Lie lie{random.below<uint8_t>(3)};
     for (const Node host : scenario.star.hosts) {
       Link& link = random.chance(0.5) ? scenario.uplink(host) : scenario.downlink(host);
-      link.model.rewrites = [&](Datagram& datagram) { lie(datagram, random, kind); };
+      link.model.rewrites = [&](Datagram& datagram) { falsify_stamp(datagram, lie, random); };
     }
     const Ranks ranks = scenario.cluster.launch(scenario.random_job("job"));
     scenario.cluster.run_until_exit(ranks);
@@ -153,7 +143,7 @@ TEST(FalseStamps, SlowAJobOnlyWhileTheyCome) {
   std::vector<Time> starts;
   job.ranks[0].on_call = [&](size_t) { starts.push_back(cluster.now()); };
   cluster.network().first_link(star.hosts[0], star.hub).model.rewrites = [&](Datagram& datagram) {
-    if (starts.size() == 2) lie(datagram, random, 0);
+    if (starts.size() == 2) falsify_stamp(datagram, Lie::kWorst, random);
   };
   const Ranks ranks = cluster.launch(job);
   cluster.run_until_exit(ranks);

@@ -39,18 +39,14 @@ uint64_t challenge_in(const Datagram& datagram) {
   return wire::parse<wire::Heartbeat>(datagram.bytes).value_or(wire::Heartbeat()).challenge;
 }
 
-uint64_t owner_of(const Datagram& datagram) {
-  const auto header = header_of(datagram);
-  return header.key + header.tree;
-}
-
 }  // namespace
 
 Switch::Switch(Network& network, Node node, SwitchModel model, Random random)
     : network_(network), node_(node), model_(std::move(model)), random_(random) {
-  cores_.resize(model_.lanes, Core{aggregate::Backlog(model_.ring_packets)});
+  aggregate::LaneIo& io = *this;
+  for (uint16_t lane = 0; lane < model_.lanes; ++lane)
+    cores_.push_back({aggregate::Backlog(model_.ring_packets), {trees_, lane, io}});
   start();
-  network_.scheduler().after(random_.up_to(kExpiryTick), [this] { tick(); });
 }
 
 Switch::~Switch() { kill(); }
@@ -60,15 +56,18 @@ void Switch::start() {
   registry_ = std::make_unique<jobs::Registry>(model_.policy, model_.lanes, trees_, environment);
   for (uint16_t lane = 0; lane < model_.lanes; ++lane) {
     network_.bind(lane_endpoint(lane),
-                  [this, lane](const Datagram& got) { arrive(cores_[lane], got); });
+                  [this, lane](Datagram&& got) { arrive(cores_[lane], std::move(got)); });
   }
+  if (!std::exchange(is_ticking_, true))
+    network_.scheduler().after(random_.up_to(kExpiryTick), [this] { tick(); });
 }
 
 // A real process may look at its clock before or after it looks at its sockets.
 void Switch::resume() {
   is_stopped_ = false;
   if (is_up() && random_.chance(0.5)) registry_->expire(now());
-  for (const Datagram& datagram : std::exchange(unread_, {})) receive(datagram);
+  for (Datagram& datagram : std::exchange(unread_, {}))
+    receive(cores_[lane_of(datagram)], {&datagram, 1});
 }
 
 void Switch::kill() {
@@ -121,22 +120,26 @@ void Switch::close_port(Node peer) {
 }
 
 void Switch::tick() {
-  if (is_up() && !is_stopped_) {
+  is_ticking_ = is_up();
+  if (!is_ticking_) return;
+  if (!is_stopped_) {
     registry_->expire(now());
     EXPECT_LE(registry_->totals().memory_reserved_bytes, model_.policy.memory_bytes);
   }
   network_.scheduler().after(kExpiryTick, [this] { tick(); });
 }
 
-void Switch::arrive(Core& core, const Datagram& datagram) {
+void Switch::arrive(Core& core, Datagram&& datagram) {
   ++arrivals_;
-  if (model_.packet_time == Duration()) return receive(datagram);
+  if (model_.packet_time + model_.poll_time == Duration()) return receive(core, {&datagram, 1});
   if (core.ring.size() == model_.ring_packets) {
     ++ring_overflows_;
     return;
   }
-  core.ring.push_back(datagram);
-  if (!core.is_busy) take_burst(core);
+  core.ring.push_back(std::move(datagram));
+  if (std::exchange(core.is_busy, true)) return;
+  if (model_.poll_time == Duration()) return take_burst(core);
+  network_.scheduler().after(random_.up_to(model_.poll_time), [this, &core] { take_burst(core); });
 }
 
 // What a burst causes leaves when the core has worked through it.
@@ -148,53 +151,70 @@ void Switch::take_burst(Core& core) {
   }
   const auto count = static_cast<int>(std::min(core.ring.size(), kBurst));
   const auto end = core.ring.begin() + count;
-  std::vector<Datagram> burst(std::move_iterator(core.ring.begin()), std::move_iterator(end));
+  std::vector<Datagram>& burst = core.burst;
+  burst.assign(std::move_iterator(core.ring.begin()), std::move_iterator(end));
   core.ring.erase(core.ring.begin(), end);
   const bool is_marked = core.backlog.marks(burst.size(), core.ring.size());
   for (Datagram& datagram : burst) datagram.marked |= is_marked;
-  network_.scheduler().after(count * model_.packet_time, [this, &core, taken = std::move(burst)] {
-    for (const Datagram& datagram : taken) receive(datagram);
+  network_.scheduler().after(count * model_.packet_time, [this, &core] {
+    receive(core, core.burst);
     take_burst(core);
   });
 }
 
-void Switch::receive(const Datagram& datagram) {
+wire::Path Switch::path_of(const Datagram& datagram) const {
+  return {.port = node_of(datagram.from.address),
+          .local_address = datagram.to.address,
+          .remote = datagram.from};
+}
+
+void Switch::receive(Core& core, std::span<Datagram> burst) {
   if (!is_up()) return;
-  if (is_stopped_) {
-    if (unread_.size() < model_.ring_packets) unread_.push_back(datagram);
-    return;
+  current_ = &core.intake;
+  std::optional<std::pair<wire::Header, wire::Endpoint>> last_taken;
+  for (Datagram& datagram : burst) {
+    if (is_stopped_) {
+      if (unread_.size() < model_.ring_packets) unread_.push_back(std::move(datagram));
+      continue;
+    }
+    Peer& peer = peer_at(datagram.from);
+    peer.credit_bytes += static_cast<int64_t>(datagram.bytes.size());
+    peer.has_echoed = peer.has_echoed || peer.challenges.contains(challenge_in(datagram));
+    const Verdict verdict =
+        core.intake.receive(path_of(datagram), wire::Bytes(datagram.bytes), datagram.marked);
+    ++verdicts_[static_cast<size_t>(verdict)];
+    if (verdict == Verdict::kTaken) {
+      const wire::Header& header = last_taken.emplace(header_of(datagram), datagram.from).first;
+      expect_translation(header);
+      chunks_of_zeros_ += header.has(wire::kZeros);
+    } else if (verdict == Verdict::kForControl) {
+      for_control_.push_back(std::move(datagram));
+      network_.scheduler().after(model_.control_delay, [this] { run_control(); });
+    }
   }
-  Peer& peer = peer_at(datagram.from);
-  peer.credit_bytes += static_cast<int64_t>(datagram.bytes.size());
-  peer.has_echoed = peer.has_echoed || peer.challenges.contains(challenge_in(datagram));
-  const wire::Path path{.port = node_of(datagram.from.address),
-                        .local_address = datagram.to.address,
-                        .remote = datagram.from};
-  const auto lane = static_cast<uint16_t>(datagram.to.port - model_.port);
-  current_ = &datagram;
-  const Verdict verdict = trees_.receive(lane, path, datagram.bytes, datagram.marked, *this);
+  core.intake.flush();
+  if (last_taken) check_memory(last_taken->first, last_taken->second);
+}
+
+void Switch::run_control() {
+  const Datagram datagram = std::move(for_control_.front());
+  for_control_.pop_front();
+  if (!is_up()) return;
+  if (wire::parse<wire::Join>(datagram.bytes)) end_reservations();
+  const Verdict verdict =
+      registry_->receive(path_of(datagram), lane_of(datagram), datagram.bytes, now());
   ++verdicts_[static_cast<size_t>(verdict)];
-  if (verdict == Verdict::kTaken) {
-    check_memory();
-    expect_translation(header_of(datagram));
-  }
-  if (verdict != Verdict::kForControl) return;
-  network_.scheduler().after(model_.control_delay, [this, lane, path, datagram] {
-    if (!is_up()) return;
-    if (wire::parse<wire::Join>(datagram.bytes)) end_reservations();
-    ++verdicts_[static_cast<size_t>(registry_->receive(path, lane, datagram.bytes, now()))];
-  });
 }
 
 void Switch::transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body) {
-  Datagram datagram{lane_endpoint(lane), path.remote, {head.begin(), head.end()}};
-  datagram.bytes.insert(datagram.bytes.end(), body.begin(), body.end());
+  Datagram datagram = make_datagram(lane_endpoint(lane), path.remote, head, body);
   Peer& peer = peer_at(path.remote);
   peer.credit_bytes -= static_cast<int64_t>(datagram.bytes.size());
   const bool is_aggregator = uint32_t{path.remote.port} - wire::kDefaultUdpPort < wire::kMaxLanes;
   EXPECT_TRUE(peer.has_echoed || is_aggregator || peer.credit_bytes >= 0)
       << "the stranger at " << to_string(path.remote) << " got more bytes than it sent";
-  if (const uint64_t challenge = challenge_in(datagram)) peer.challenges.insert(challenge);
+  if (const uint64_t challenge = peer.has_echoed ? 0 : challenge_in(datagram))
+    peer.challenges.insert(challenge);
   network_.send(std::move(datagram));
 }
 
@@ -231,24 +251,21 @@ uint64_t Switch::reservation_for(wire::Endpoint rank) const {
 
 aggregate::Buffer Switch::acquire() {
   if (random_.chance(model_.memory_shortage)) return {};
-  const wire::Header header = header_of(*current_);
-  aggregate::Lane* lane = nullptr;
-  trees_.find(header.lane, header, lane);
-  const aggregate::SizeClass size(lane->tree().params.chunk_bytes, model_.policy.max_chunk_bytes);
-  return memory_.acquire(owner_of(*current_), size.buffer_bytes);
+  const aggregate::TreeSpec& tree = current_->tree();
+  const aggregate::SizeClass size(tree.params.chunk_bytes, model_.policy.max_chunk_bytes);
+  return memory_.acquire(tree.params.key + tree.id, size.buffer_bytes);
 }
 
-// Between packets: a result from the parent borrows one buffer more while it passes.
-void Switch::check_memory() {
-  const uint64_t owner = owner_of(*current_);
+// Between bursts: a result from the parent borrows one buffer more while it passes.
+void Switch::check_memory(wire::Header header, wire::Endpoint from) {
+  const uint64_t owner = header.key + header.tree;
   uint64_t borrowed = 0;
   aggregate::Lane* lane = nullptr;
-  wire::Header header = header_of(*current_);
   for (header.lane = 0; trees_.find(header.lane, header, lane) == Verdict::kTaken; ++header.lane) {
     borrowed += lane->borrowed_bytes();
   }
   if (!reservations_.contains(owner))
-    reservations_[owner] = reservation_for(network_.process_of(current_->from));
+    reservations_[owner] = reservation_for(network_.process_of(from));
   EXPECT_LE(memory_.bytes_held_by(owner), reservations_[owner] + borrowed)
       << "a job holds more than it has reserved and borrowed";
   EXPECT_LE(memory_.bytes_in_use(), model_.policy.memory_bytes);

@@ -7,9 +7,11 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <unordered_map>
 
 #include "ctrl/jobs/registry.hpp"
 #include "dataplane/aggregate/backlog.hpp"
+#include "dataplane/aggregate/intake.hpp"
 #include "tests/sim/checked_memory.hpp"
 #include "tests/sim/network.hpp"
 
@@ -24,6 +26,7 @@ struct SwitchModel {
   double fault_loss = 0;                                   // The ring to the registry is full.
   double memory_shortage = 0;  // Every free buffer is still in a transmit queue.
   Duration packet_time{};      // What a packet costs its lane's core. With 0, the core is no limit.
+  Duration poll_time{};  // The most that an idle core takes to see a packet. More come meanwhile.
   uint32_t ring_packets = 1024;  // Each core's receive ring.
   bool host_refuses = false;     // Its kernel answers for its ports while it is down.
   bool is_in_rank = false;
@@ -61,6 +64,7 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   // Its cores take no packets for so long, as when the process is not scheduled.
   void starve(Duration span) { starved_until_ = now() + span; }
   uint64_t ring_overflows() const { return ring_overflows_; }
+  uint64_t chunks_of_zeros() const { return chunks_of_zeros_; }
 
   bool knows_every_path = false;
 
@@ -73,24 +77,31 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
 
   struct Core {
     aggregate::Backlog backlog;
+    aggregate::Intake intake;
     std::deque<Datagram> ring;
+    std::vector<Datagram> burst;
     bool is_busy = false;
   };
 
   wire::Endpoint lane_endpoint(uint16_t lane) const {
     return {address_of(node_), static_cast<uint16_t>(model_.port + lane)};
   }
-  void arrive(Core& core, const Datagram& datagram);
+  void arrive(Core& core, Datagram&& datagram);
   void take_burst(Core& core);
-  void receive(const Datagram& datagram);
+  void receive(Core& core, std::span<Datagram> burst);
+  void run_control();
+  wire::Path path_of(const Datagram& datagram) const;
+  uint16_t lane_of(const Datagram& datagram) const {
+    return static_cast<uint16_t>(datagram.to.port - model_.port);
+  }
   void tick();
   void end_reservations();
   Peer& peer_at(const wire::Endpoint& endpoint) {
-    return peers_[{endpoint.address, network_.process_of(endpoint)}];
+    return peers_[number_of({endpoint.address, network_.process_of(endpoint).port})];
   }
   void transmit(const wire::Path& path, uint16_t lane, wire::Bytes head, wire::Bytes body);
   uint64_t reservation_for(wire::Endpoint rank) const;
-  void check_memory();
+  void check_memory(wire::Header header, wire::Endpoint from);
   Time now() const override { return network_.scheduler().now(); }
 
   void send(const wire::Path& path, uint16_t lane, wire::Bytes datagram) override;
@@ -120,11 +131,14 @@ class Switch final : jobs::Environment, aggregate::LaneIo {
   std::deque<Core> cores_;
   uint64_t arrivals_ = 0;
   uint64_t ring_overflows_ = 0;
+  uint64_t chunks_of_zeros_ = 0;
   Time starved_until_;
 
-  const Datagram* current_ = nullptr;                            // What a lane is working on.
-  std::map<uint64_t, uint64_t> reservations_;                    // By a tree's key and number.
-  std::map<std::pair<wire::Ipv4, wire::Endpoint>, Peer> peers_;  // By address and process.
+  const aggregate::Intake* current_ = nullptr;  // The one at work.
+  std::map<uint64_t, uint64_t> reservations_;   // By a tree's key and number.
+  std::unordered_map<uint64_t, Peer> peers_;    // By address and process.
+  std::deque<Datagram> for_control_;
+  bool is_ticking_ = false;
   bool is_stopped_ = false;
   std::vector<Datagram> unread_;   // While it is stopped.
   std::vector<uint32_t> fillers_;  // The ids of reserve_all_but()'s trees.

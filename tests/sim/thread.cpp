@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace weir::sim {
@@ -17,7 +18,11 @@ Thread::Thread(Network& network, ThreadModel model, Random random,
       model_(model),
       random_(random),
       blocks_(blocks),
-      endpoint_(network.bind_any(model.host, [this](const Datagram& got) { receive(got); })) {}
+      endpoint_(bind(address_of(model.host))) {}
+
+wire::Endpoint Thread::bind(wire::Ipv4 address) {
+  return network_.bind_any(address, [this](Datagram&& got) { receive(std::move(got)); });
+}
 
 void Thread::resume() {
   is_stopped_ = false;
@@ -34,7 +39,7 @@ void Thread::end(bool is_refused) {
 void Thread::remap(wire::Ipv4 address, bool old_one_refuses) {
   const wire::Endpoint old = endpoint_;
   network_.close(old, old_one_refuses);
-  endpoint_ = network_.bind_any(address, [this](const Datagram& got) { receive(got); });
+  endpoint_ = bind(address);
   network_.add_to_process(endpoint_, network_.process_of(old));
 }
 
@@ -48,38 +53,44 @@ size_t Thread::send(const wire::Endpoint& to, std::span<const host::Packet> pack
       wake_by(now() + link.time_to_send(backlog - model_.transmit_queue_bytes / 2) + Duration(1));
       break;
     }
-    const host::Packet& packet = packets[taken];
-    Datagram datagram{endpoint_, to, {packet.head.begin(), packet.head.end()}};
-    datagram.bytes.insert(datagram.bytes.end(), packet.body.begin(), packet.body.end());
+    Datagram datagram = make_datagram(endpoint_, to, packets[taken].head, packets[taken].body);
     if (!blocks_ || !blocks_(datagram)) network_.send(std::move(datagram));
   }
   return taken;
 }
 
-void Thread::receive(const Datagram& datagram) {
+void Thread::receive(Datagram&& datagram) {
   if (has_ended_ || (is_stopped_ && unread_.size() >= kPacketsKeptWhileStopped)) return;
-  unread_.push_back(datagram);
+  unread_.push_back(std::move(datagram));
   wake_soon();
 }
 
 void Thread::read() {
-  std::vector<host::Arrival> burst;
-  burst.reserve(unread_.size());
-  for (const Datagram& each : unread_) burst.push_back({each.bytes, {}, each.marked});
-  if (!burst.empty()) on_burst(burst);
+  burst_.clear();
+  for (const Datagram& each : unread_) burst_.push_back({each.bytes, {}, each.marked});
+  if (!burst_.empty()) on_burst(burst_);
   unread_.clear();
 }
 
 void Thread::wake_by(Time time) {
-  if (time >= wake_at_) return;
-  wake_at_ = time;
-  network_.scheduler().at(time, [this, time] {
-    if (wake_at_ != time) return;
-    wake_at_ = kNever;
-    if (is_stopped_ || has_ended_) return;
-    read();
-    run();
-  });
+  wake_at_ = std::min(wake_at_, std::max(time, now()));
+  set_alarm();
+}
+
+// Most deadlines move on before they are due, so an earlier alarm stands in for a later one.
+void Thread::set_alarm() {
+  if (wake_at_ >= (alarms_.empty() ? kNever : alarms_.back())) return;
+  alarms_.push_back(wake_at_);
+  network_.scheduler().at(wake_at_, [this] { on_alarm(); });
+}
+
+void Thread::on_alarm() {
+  alarms_.pop_back();
+  if (wake_at_ > now()) return set_alarm();
+  wake_at_ = kNever;
+  if (is_stopped_ || has_ended_) return;
+  read();
+  run();
 }
 
 void GroupThread::post(const host::Order& order) {

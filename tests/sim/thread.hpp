@@ -40,8 +40,11 @@ class Thread : public host::Link {
 
  private:
   size_t send(const wire::Endpoint& to, std::span<const host::Packet> packets) override;
-  void receive(const Datagram& datagram);
+  wire::Endpoint bind(wire::Ipv4 address);
+  void receive(Datagram&& datagram);
   void read();
+  void set_alarm();
+  void on_alarm();
 
   Network& network_;
   const ThreadModel model_;
@@ -49,7 +52,9 @@ class Thread : public host::Link {
   const std::function<bool(const Datagram&)>& blocks_;
   wire::Endpoint endpoint_;
   std::vector<Datagram> unread_;
+  std::vector<host::Arrival> burst_;
   Time wake_at_ = kNever;
+  std::vector<Time> alarms_;  // Its events in the scheduler, the earliest last.
   bool is_stopped_ = false;
   bool has_ended_ = false;
 };

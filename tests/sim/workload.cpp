@@ -21,6 +21,11 @@ constexpr size_t kGuardBytes = 16;
 
 }  // namespace
 
+size_t first_difference(wire::Bytes a, wire::Bytes b) {
+  if (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0) return a.size();
+  return static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+}
+
 Workload::Workload(uint16_t world, bool reproducible, Random random)
     : world_(world),
       reproducible_(reproducible),
@@ -61,10 +66,10 @@ uint64_t Workload::random_element(const wire::Call& call) {
   const double whole = random_whole(127);
   if (reproducible_) {
     if (random_.chance(0.02)) return random_.next();
-    return reference::encode(call.dtype, std::ldexp(whole / 7, random_.below(16) - 10));
+    return reference::encode(call.dtype, whole / 7 * (1 << random_.below(16)) / 1024);
   }
   if (rounds_freely(call)) {
-    return reference::encode(call.dtype, std::ldexp(whole / 7, random_.below(4)));
+    return reference::encode(call.dtype, whole / 7 * (1 << random_.below(4)));
   }
   if (call.op != Op::kProd) return reference::encode(call.dtype, whole);
   const double factor = random_.chance(4.0 / world_) ? random_.pick({0.5, 2.0}) : 1;
@@ -112,6 +117,13 @@ void Workload::make_sparse(Region region, const wire::Call& call, bool allows_ne
 }
 
 void Workload::add(wire::Call call, Placement placement, bool is_sparse) {
+  Step& step = add_step(call, placement);
+  if (!step.reads_earlier) fill(last_input_, step.call, false, is_sparse);
+  if (rounds_freely(step.call)) unpredictable_.push_back(last_output_);
+  predict(step);
+}
+
+Workload::Step& Workload::add_step(wire::Call call, Placement placement) {
   const size_t input_parts = call.collective == Collective::kReduceScatter ? world_ : 1;
   const size_t output_parts = call.collective == Collective::kAllgather ? world_ : 1;
   const Region earlier = random_.pick({last_input_, last_output_});
@@ -137,27 +149,27 @@ void Workload::add(wire::Call call, Placement placement, bool is_sparse) {
     last_input_ = reads_earlier ? earlier : allocate(bytes * input_parts);
     last_output_ = writes_earlier ? earlier : allocate(bytes * output_parts);
   }
-  if (!reads_earlier) fill(last_input_, call, false, is_sparse);
-
-  if (rounds_freely(call)) unpredictable_.push_back(last_output_);
   if (!steps_.empty() && (reads_earlier || writes_earlier))
     std::erase(steps_.back().spent, earlier);
 
-  Step& step = steps_.emplace_back(Step{.call = call, .spent = {last_input_}});
+  Step& step = steps_.emplace_back(
+      Step{.call = call, .reads_earlier = reads_earlier, .spent = {last_input_}});
   if (!in_place) step.spent.push_back(last_output_);
   for (uint16_t rank = 0; rank < world_; ++rank) {
     const size_t own_part = in_place ? rank * bytes : 0;
     step.buffers.push_back({last_input_.offset + (output_parts > 1 ? own_part : 0),
                             last_output_.offset + (input_parts > 1 ? own_part : 0)});
   }
-  predict(step);
+  return step;
 }
 
 void Workload::add_with_quorum(const wire::Call& call, const wire::QuorumParams& params,
                                bool in_place, bool may_be_sparse) {
-  add(call, in_place ? Placement::kInPlace : Placement::kApart);
+  Step& step = add_step(call, in_place ? Placement::kInPlace : Placement::kApart);
   fill(last_input_, call, true, may_be_sparse && formats_.chance(0.25));
-  steps_.back().quorum = params;
+  step.quorum = params;
+  step.outputs.assign(world_, Memory(last_output_.bytes));
+  if (params.ranks == 0) predict(step);
   unpredictable_.push_back(last_output_);
 }
 
@@ -236,7 +248,7 @@ void Workload::check_within_tolerance(size_t index, uint16_t rank, wire::Bytes a
   const Step& step = steps_[index];
   const wire::Call& call = step.call;
   if (call.collective == Collective::kAllreduce && !step.first_seen.empty()) {
-    EXPECT_TRUE(std::ranges::equal(actual, step.first_seen))
+    EXPECT_TRUE(first_difference(actual, step.first_seen) == actual.size())
         << "rank " << rank << " has other bits than an earlier rank in call " << index + 1;
     return;
   }
@@ -249,10 +261,17 @@ void Workload::check_within_tolerance(size_t index, uint16_t rank, wire::Bytes a
   };
   const size_t first = call.collective == Collective::kReduceScatter ? rank * call.count : 0;
   for (size_t element = 0; element < actual.size() / size; ++element) {
-    ASSERT_NEAR(value_at(actual, element), value_at(step.outputs[rank], element),
-                step.tolerances[first + element])
-        << "rank " << rank << " has a wrong result in element " << element << " of call "
-        << index + 1 << ", " << describe(call);
+    const double got = value_at(actual, element);
+    const double expected = value_at(step.outputs[rank], element);
+    const double tolerance = step.tolerances[first + element];
+    // Zeros add up to the same sign in any order. A block has no negative zero.
+    const bool has_sign = tolerance == 0 && call.encoding != wire::Encoding::kInt8;
+    if (std::abs(got - expected) <= tolerance &&
+        (!has_sign || std::signbit(got) == std::signbit(expected))) {
+      continue;
+    }
+    FAIL() << "rank " << rank << " has a wrong result in element " << element << " of call "
+           << index + 1 << ", " << describe(call) << ": " << got << " for " << expected;
   }
 }
 
@@ -264,10 +283,10 @@ void Workload::check_output(size_t step, uint16_t rank, wire::Bytes memory) cons
     check_within_tolerance(step, rank, actual);
     return;
   }
-  const auto wrong = std::ranges::mismatch(expected, actual).in1;
-  EXPECT_TRUE(wrong == expected.end())
-      << "rank " << rank << " has a wrong result at byte " << wrong - expected.begin()
-      << " of call " << step + 1 << ", " << describe(steps_[step].call);
+  const size_t wrong = first_difference(expected, actual);
+  EXPECT_TRUE(wrong == expected.size())
+      << "rank " << rank << " has a wrong result at byte " << wrong << " of call " << step + 1
+      << ", " << describe(steps_[step].call);
 }
 
 void Workload::check_rest_is_untouched(uint16_t rank, wire::Bytes memory) const {
@@ -276,9 +295,9 @@ void Workload::check_rest_is_untouched(uint16_t rank, wire::Bytes memory) const 
     const size_t offset = step.buffers[rank].receive;
     std::copy_n(initial_[rank].data() + offset, step.outputs[rank].size(), rest.data() + offset);
   }
-  const auto wrong = std::ranges::mismatch(rest, initial_[rank]).in1;
-  EXPECT_TRUE(wrong == rest.end())
-      << "rank " << rank << " wrote byte " << wrong - rest.begin() << ", which is in no output";
+  const size_t wrong = first_difference(rest, initial_[rank]);
+  EXPECT_TRUE(wrong == rest.size())
+      << "rank " << rank << " wrote byte " << wrong << ", which is in no output";
 }
 
 }  // namespace weir::sim

@@ -12,6 +12,9 @@
 
 namespace weir::sim {
 
+// Of two equally long spans; their size if there is none.
+size_t first_difference(wire::Bytes a, wire::Bytes b);
+
 enum class Placement : uint8_t {
   kApart,
   kInPlace,
@@ -39,6 +42,7 @@ class Workload {
   struct Step {
     wire::Call call;
     wire::QuorumParams quorum;  // With one, the result depends on timing, and the test checks it.
+    bool reads_earlier = false;
     std::vector<Buffers> buffers;  // By rank.
     std::vector<Memory> outputs;   // By rank.
     std::vector<Region> spent;     // The buffers that no later call uses.
@@ -75,6 +79,7 @@ class Workload {
   void check_rest_is_untouched(uint16_t rank, wire::Bytes memory) const;
 
  private:
+  Step& add_step(wire::Call call, Placement placement);
   Region allocate(size_t bytes);
   void fill(Region region, const wire::Call& call, bool is_small, bool is_sparse);
   void fill_floats(Region region, const wire::Call& call, bool is_small);

@@ -1,6 +1,7 @@
 #include "tests/dataplane/reduce/reference.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -24,6 +25,14 @@ Layout layout_of(Dtype dtype) {
   if (dtype == Dtype::kF16) return {5, 10};
   if (dtype == Dtype::kBf16) return {8, 7};
   return dtype == Dtype::kF32 ? Layout{8, 23} : Layout{11, 52};
+}
+
+// These are exact for normal doubles, and far quicker than ldexp() and ilogb().
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<Bits>(exponent + 1023) << 52);
+}
+int exponent_of(double value) {
+  return static_cast<int>(std::bit_cast<Bits>(std::abs(value)) >> 52) - 1023;
 }
 
 double round_to(Dtype dtype, double value) {
@@ -94,22 +103,25 @@ Bits reduce_integers(Dtype dtype, Op op, std::span<const Bits> inputs,
 double decode(Dtype dtype, Bits bits) {
   const Layout layout = layout_of(dtype);
   const Bits magnitude = bits & (layout.sign() - 1);
-  const double sign = bits == magnitude ? 1 : -1;
+  const double sign = 2 * static_cast<int>(bits == magnitude) - 1;  // Random signs defeat a branch.
   if (magnitude > layout.infinity()) return std::numeric_limits<double>::quiet_NaN();
   if (magnitude == layout.infinity()) return sign * std::numeric_limits<double>::infinity();
+  if (dtype == Dtype::kF64) return std::bit_cast<double>(bits);
   const int exponent = std::max(static_cast<int>(magnitude >> layout.fraction_bits), 1);
   const Bits units = magnitude - (static_cast<Bits>(exponent - 1) << layout.fraction_bits);
-  return sign *
-         std::ldexp(static_cast<double>(units), exponent - layout.bias() - layout.fraction_bits);
+  return sign * static_cast<double>(static_cast<int64_t>(units)) *
+         power_of_two(exponent - layout.bias() - layout.fraction_bits);
 }
 
 Bits encode(Dtype dtype, double value) {
   const Layout layout = layout_of(dtype);
   if (std::isnan(value)) return layout.infinity() | (Bits{1} << (layout.fraction_bits - 1));
-  const Bits sign = std::signbit(value) ? layout.sign() : 0;
+  const Bits sign = layout.sign() * static_cast<Bits>(std::signbit(value));
   if (std::isinf(value)) return sign | layout.infinity();
-  const int exponent = std::max(std::ilogb(value), 1 - layout.bias());
-  const double units = std::nearbyint(std::ldexp(std::abs(value), layout.fraction_bits - exponent));
+  if (dtype == Dtype::kF64) return std::bit_cast<Bits>(value);
+  const int exponent = std::max(exponent_of(value), 1 - layout.bias());
+  const int64_t units =
+      std::llrint(std::abs(value) * power_of_two(layout.fraction_bits - exponent));
   const Bits base = static_cast<Bits>(exponent + layout.bias() - 1) << layout.fraction_bits;
   return sign | std::min(base + static_cast<Bits>(units), layout.infinity());
 }
