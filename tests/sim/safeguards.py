@@ -69,12 +69,6 @@ SAFEGUARDS = (
         "return Verdict::kTaken;",
     ),
     Safeguard(
-        "sequence-wrap",
-        "dataplane/aggregate/slot_ring.cpp",
-        "wire::precedes(sequence, oldest_)",
-        "sequence < oldest_",
-    ),
-    Safeguard(
         "job-key",
         "dataplane/aggregate/tree_table.cpp",
         "if (header.key != params.key) return Verdict::kWrongKey;",
@@ -97,6 +91,12 @@ SAFEGUARDS = (
         "dataplane/aggregate/slot_ring.cpp",
         "wire::precedes(received, sequence) ? received : sequence",
         "wire::precedes(received, sequence) ? sequence : received",
+    ),
+    Safeguard(
+        "sequence-wrap",
+        "dataplane/aggregate/slot_ring.cpp",
+        "wire::precedes(received, sequence)",
+        "received < sequence",
     ),
     Safeguard(
         "keep-for-absent",
