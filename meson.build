@@ -1,5 +1,5 @@
 project('weir', 'c', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
   # Parsing headers is most of the build's time, so each library compiles as one or two units.
