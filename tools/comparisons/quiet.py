@@ -10,17 +10,19 @@ from tools.comparisons.model import Case, Comparison, Order, Round
 from tools.comparisons.paced import PacedRank, paced_rank
 
 SIZE = 2 * MIB
-SECONDS = rails.WARM_UP_SECONDS + 2
+SECONDS = 2
+JOB_SECONDS = SECONDS + 0.5
 
 
 def measure(stamped: Lab, plain: Lab, rank: PacedRank, order: Order) -> Round:
     balanced, static = order.run(
-        partial(rank.moments, stamped, SIZE, SECONDS, "telemetry"),
-        partial(rank.moments, plain, SIZE, SECONDS, "static"),
+        partial(rank.moments, stamped, SIZE, JOB_SECONDS, "telemetry"),
+        partial(rank.moments, plain, SIZE, JOB_SECONDS, "static"),
     )
     moved = sum(each.shares != balanced[0].shares for each in balanced) / len(balanced)
     figures = {"% of calls off the plan's shares": 100 * moved}
-    return Round(rails.megabits(SIZE, balanced), rails.megabits(SIZE, static), figures)
+    rate = partial(rails.megabits, SIZE, seconds=SECONDS)
+    return Round(rate(balanced), rate(static), figures)
 
 
 def cases() -> Generator[Case, None, None]:
@@ -37,6 +39,6 @@ COMPARISON = Comparison(
     summary="Allreduce on two sound rails, against the static split with telemetry off",
     peer="static",
     cases=cases,
-    note=rails.NOTE + " Rates are over all calls after a warm-up.",
+    note=rails.NOTE + " Rates leave out the first call.",
     uses_lab=True,
 )

@@ -1,9 +1,9 @@
 """Labs in which every worker is on two rails, and the job has a tree on each."""
 
-import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event, Thread
+from pathlib import Path
 from typing import Any
 
 from tools.comparisons.commands import in_background
@@ -13,8 +13,8 @@ from tools.comparisons.paced import Moment
 
 WORKERS = [f"h{rank}" for rank in range(4)]
 LINK_MBPS = 40
-# A new job's windows overflow its host's queue once, unless segments limit what is in flight.
-WARM_UP_SECONDS = 1.25
+WARM_UP_SECONDS = 0.2  # A job's first call opens its windows.
+LONGEST_CROSS_SECONDS = 60
 NOTE = f"A lab on one machine: {len(WORKERS)} workers, each on two rails of {LINK_MBPS} Mbit/s."
 
 
@@ -43,42 +43,27 @@ def set_rate_of_rail1(lab: Lab, megabits: float) -> None:
         lab.change("link", worker, "rail1", "--rate", f"{megabits}Mbit")
 
 
-def megabits(size: int, moments: list[Moment]) -> float:
-    """The rate of the calls that started after the warm-up."""
-    warm = [each.time for each in moments if each.time >= moments[0].time + WARM_UP_SECONDS]
-    return 8e-6 * size * (len(warm) - 1) / (warm[-1] - warm[0])
+def megabits(size: int, moments: list[Moment], seconds: float) -> float:
+    """The rate in exactly so many seconds, from the first call's start after the warm-up."""
+    times = [each.time for each in moments if each.time >= moments[0].time + WARM_UP_SECONDS]
+    end = times[0] + seconds
+    last = bisect_left(times, end)
+    if last == len(times):
+        raise ComparisonError("the job ended before it had been measured")
+    calls = last - (times[last] - end) / (times[last] - times[last - 1])
+    return 8e-6 * size * calls / seconds
 
 
 @contextmanager
-def cross_traffic(lab: Lab, period: float = 1) -> Iterator[list[tuple[float, float]]]:
-    """Has iperf3 send UDP to h0 over rail1, in every other period. Gives its bursts' times."""
-    megabits = 0.75 * LINK_MBPS
-    # iperf3 takes only whole seconds.
-    length = (
-        ("--time", int(period)) if period % 1 == 0 else ("--bytes", int(period * megabits * 125e3))
-    )
-    client = ("--client", "stranger", "--reverse", "--udp", "--bitrate", f"{megabits}M", *length)
-    bursts: list[tuple[float, float]] = []
-    failures: list[ComparisonError] = []
-    stop = Event()
-
-    def come_and_go() -> None:
-        try:
-            stop.wait(WARM_UP_SECONDS)
-            while not stop.wait(period):
-                start = time.monotonic()
-                lab.exec("h0", "iperf3", *client)
-                bursts.append((start, time.monotonic()))
-        except ComparisonError as error:
-            failures.append(error)
-
-    sender = Thread(target=come_and_go)
-    with in_background(*lab.on("stranger"), "iperf3", "--server"):
-        sender.start()
-        try:
-            yield bursts
-        finally:
-            stop.set()
-            sender.join()
-    if failures:
-        raise failures[0]
+def cross_traffic(lab: Lab, program: Path, period: float) -> Iterator[None]:
+    """Sends UDP to h0 over rail1, in every odd period of the monotonic clock."""
+    address = lab.status["nodes"]["h0"]["addresses"][1]
+    command = (program, address, LONGEST_CROSS_SECONDS)
+    with (
+        in_background(*lab.on("h0"), *command) as receiver,
+        in_background(*lab.on("stranger"), *command, 0.75 * LINK_MBPS, period) as sender,
+    ):
+        yield
+        for end in (receiver, sender):
+            if end.process.poll() is not None:
+                raise end.failure()

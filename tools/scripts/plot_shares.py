@@ -1,35 +1,40 @@
 """Runs a job on two rails while one of them suffers, and draws its shares as SVG.
 
 Usage, as root: python3 -m tools.scripts.plot_shares >docs/shares.svg
-It needs Matplotlib and iperf3.
+It needs Matplotlib.
 """
 
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 from tools.comparisons import cross, rails
+from tools.comparisons.commands import compiled
 from tools.comparisons.lab import Lab, lab_of
 from tools.comparisons.paced import Moment, call_seconds, paced_rank
 
-SECONDS = 17
+SECONDS = 16
 Phase = tuple[str, float, float]
 
 
-def make_trouble(lab: Lab) -> list[Phase]:
+def make_trouble(lab: Lab, bursts: Path) -> list[Phase]:
     time.sleep(2)
     slowed_at = time.monotonic()
     lab.change("link", "h2", "rail1", "--rate", f"{rails.LINK_MBPS / 4}Mbit")
     time.sleep(3)
     lab.change("link", "h2", "rail1", "--rate", f"{rails.LINK_MBPS}Mbit")
     phases = [("a link at\nquarter rate", slowed_at, time.monotonic())]
-    with rails.cross_traffic(lab) as bursts:
-        time.sleep(6.5)
-    phases += [("iperf3", start, end) for start, end in bursts]
     time.sleep(1.5)
+    time.sleep((0.5 - time.monotonic()) % 2)  # Until the middle of an even second.
+    quiet = int(time.monotonic())
+    with rails.cross_traffic(lab, bursts, period=1):
+        time.sleep(4)
+    phases += [("UDP", quiet + second, quiet + second + 1) for second in (1, 3)]
+    time.sleep(1)
     lab.change("kill", "rail1")
     return [*phases, ("the switch\nis killed", time.monotonic(), time.monotonic() + SECONDS)]
 
@@ -58,9 +63,14 @@ def draw(moments: list[Moment], phases: list[Phase]) -> Figure:
 
 
 def main() -> None:
-    with paced_rank() as rank, lab_of(rails.dual_rail()) as lab, ThreadPoolExecutor(1) as pool:
+    with (
+        paced_rank() as rank,
+        compiled("udp_bursts.c") as bursts,
+        lab_of(rails.dual_rail()) as lab,
+        ThreadPoolExecutor(1) as pool,
+    ):
         job = pool.submit(rank.moments, lab, cross.SIZE, SECONDS)
-        phases = make_trouble(lab)
+        phases = make_trouble(lab, bursts)
         moments = job.result()
     rcParams["svg.fonttype"] = "none"
     draw(moments, phases).savefig(sys.stdout, format="svg", metadata={"Date": None})
