@@ -7,6 +7,7 @@
 
 #include "dataplane/telemetry/roce_stamp.hpp"
 #include "dataplane/telemetry/stamp.hpp"
+#include "dataplane/wire/weir/contended.hpp"
 
 namespace weir::pipeline {
 namespace {
@@ -125,6 +126,7 @@ uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, ui
 
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {
   if (queue.now >= next_measurement_) measure(queue);
+  for (const rte_mbuf* const frame : frames) contention_.on_frame(frame->pkt_len);
   // With INT on, trace() finds Weir's packets among the new ones, which saves parsing them twice.
   if (stamps_) stamp(agent_ ? frames.first(std::min(seen, frames.size())) : frames, queue);
   const bool traces = agent_ || (reports_ && queue.is_congested);
@@ -133,9 +135,10 @@ int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const Qu
 
 // Latency is measured to the start of the round. Hops with no queue then tie at 0, and the busiest
 // of them counts as the worst.
-void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const {
+void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) {
   wire::Telemetry hop = stamp_;
-  hop.queue_bytes = saturated<uint32_t>(queue.standing_bytes);
+  wire::set_queue(hop, saturated<uint32_t>(queue.standing_bytes),
+                  queue.standing_bytes != 0 && contention_.is_contended());
   const uint16_t first_port = port_.traits().udp_port;
   for (const rte_mbuf* const frame : frames) {
     if (frame->data_len < kShortestStamped) continue;
@@ -143,8 +146,10 @@ void Monitor::stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) 
     if (!segment || !(is_weirs(*segment, first_port) || is_roce(*segment))) continue;
     hop.latency_us = saturated<uint16_t>(nanoseconds(arrival_of(*frame), queue.now) / 1000);
     if (is_roce(*segment)) {
-      stamp_roce(*segment, first_port, hop);
+      const uint32_t written = stamp_roce(*segment, first_port, hop);
+      if (written != 0) contention_.on_heeding(std::max(written, frame->pkt_len));
     } else {
+      if (heeds_stamps(*segment)) contention_.on_heeding(frame->pkt_len);
       telemetry::stamp(*segment, hop, (frame->ol_flags & RTE_MBUF_F_TX_L4_MASK) != 0);
     }
   }

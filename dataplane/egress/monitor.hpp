@@ -7,6 +7,7 @@
 
 #include "dataplane/egress/int_agent.hpp"
 #include "dataplane/port/port.hpp"
+#include "dataplane/telemetry/contention.hpp"
 #include "dataplane/telemetry/meter.hpp"
 #include "dataplane/wire/int/header.hpp"
 #include "dataplane/wire/net/frame.hpp"
@@ -69,7 +70,7 @@ class Monitor {
 
   void stamp_unqueued(std::span<std::byte> frame, Cycles now, Cycles stalled);
   void measure(const QueueState& queue);
-  void stamp(std::span<rte_mbuf* const> frames, const QueueState& queue) const;
+  void stamp(std::span<rte_mbuf* const> frames, const QueueState& queue);
   int64_t trace(std::span<rte_mbuf* const> frames, const QueueState& queue);
   const wire::IntHop& unqueued_hop(uint16_t arrival_port, Cycles round, Cycles stalled);
   uint64_t nanoseconds(Cycles from, Cycles to) const;
@@ -84,6 +85,7 @@ class Monitor {
   const Cycles interval_;
 
   telemetry::Meter meter_;
+  telemetry::Contention contention_;
   Cycles next_measurement_ = 0;
   wire::Telemetry stamp_;
   wire::IntHop hop_;  // As of hop_time_.

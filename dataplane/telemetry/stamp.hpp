@@ -17,6 +17,11 @@ inline bool is_weirs(const Segment& segment, uint16_t first_port) {
          segment.frame[segment.payload] == std::byte{wire::kMagic};
 }
 
+// Of such a segment. Ranks of wire version 1 do not.
+inline bool heeds_stamps(const Segment& segment) {
+  return wire::load<wire::Preamble>(segment.frame + segment.payload).version > 1;
+}
+
 // Records this hop in a contribution or result, if it is worse than the hop recorded there.
 inline void stamp(const Segment& segment, const wire::Telemetry& hop, bool device_sums) {
   if (segment.end < segment.payload + wire::kHeaderBytes) return;

@@ -3,7 +3,7 @@ host_protocol = declare_dependency(
   link_with: static_library('host_protocol',
     files(
       'balance/balancer.cpp', 'balance/path_estimator.cpp', 'balance/signals.cpp',
-      'balance/split.cpp', 'balance/split_search.cpp',
+      'balance/call_timer.cpp', 'balance/split.cpp', 'balance/split_search.cpp',
       'balance/backlogs.cpp', 'balance/pace_meter.cpp', 'balance/reading_sum.cpp',
       'balance/segment_sync.cpp', 'membership/segmenter.cpp',
       'membership/striper.cpp', 'opening.cpp', 'roster.cpp',
@@ -15,7 +15,7 @@ host_protocol = declare_dependency(
       'reliability/channel.cpp',
       'reliability/channel_group.cpp', 'reliability/congestion_window.cpp',
       'reliability/loss_recovery.cpp', 'reliability/report.cpp', 'reliability/stall.cpp',
-      'session.cpp', 'watchdog.cpp',
+      'reliability/stamped_queue.cpp', 'session.cpp', 'watchdog.cpp',
     ),
     dependencies: [reduce, wire],
   ),

@@ -104,10 +104,7 @@ void Session::read_report(Time now) {
   TreeSet& trees = job_.trees();
   Report& report = trees.groups.collect();
   for (const Report::Run& run : report.runs) {
-    const auto call_start = striper_.clocks.start_of(run.call, settings_.world, run.at);
-    trees.with_channels(run.set).on_results(run, call_start);
-    if ((run.flags & wire::kZeros) != 0)
-      striper_.on_zeros(uint64_t{run.results} * run.call.chunk_bytes);
+    striper_.on_results(trees.with_channels(run.set), run);
     if (run.is_progress) calls_.note_progress(now);
   }
   report.runs.clear();

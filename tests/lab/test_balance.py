@@ -49,6 +49,8 @@ def test_signals_name_the_slow_hop_and_its_tree_yields_until_it_recovers(planned
     # Only the way down to h2 is slowed. The way up is h2's own link, and stamps nothing.
     port = ("weir", "cli", "-c", "port config rate 2 {}")
     lab.exec("rail1", *port[:-1], port[-1].format("4Mbit"))
+    # Stamps keep the queue below the default thresholds.
+    lab.exec("rail1", *port[:-1], "port config ecn 2 2KB 30KB 100%")
     hop = (lab.status()["nodes"]["rail1"]["id"], 2)
 
     def has_yielded(ranks):

@@ -26,6 +26,10 @@ def chain(slow, **telemetry):
     }
 
 
+def is_contended(stamp):
+    return stamp.queue_bytes % 2 == 1
+
+
 def stamps_at_h0(lab):
     sniffer = lab.start("exec", "h0", "--", sys.executable, frames.__file__, "sniff", "eth0")
     sniffer.wait_for("listening")
@@ -51,6 +55,13 @@ def test_the_slow_hop_of_one_rank_reaches_the_other(up, watch):
     assert max(stamp.queue_bytes for stamp in there) > 3000
     assert max(stamp.latency_us for stamp in there) > 2400  # What those bytes take at 10 Mbit/s.
     assert all(stamp.node != 0 for stamp in stamps)
+    assert not any(map(is_contended, stamps))
+
+
+def test_a_port_says_that_others_contend_for_it(up):
+    lab = up(chain(slow=("near", "far")))
+    lab.start_iperf("h1", "h0", "--udp", "--bitrate", "6M", "--time", "30")
+    assert any(map(is_contended, stamps_at_h0(lab)))
 
 
 def test_stamping_can_be_turned_off(up):

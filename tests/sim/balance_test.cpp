@@ -122,7 +122,7 @@ TEST(Balance, ALongCallLeavesATreeThatSlowsDown) {
   for (const bool is_first : {false, true}) {
     for (const auto& [rate, period] : {std::pair<double, Duration>{kRate, 4ms}, {80e6, 50ms}}) {
       Rails rails(Balance::kTelemetry, 1, 1500, 4 << 20);
-      EXPECT_GT((Trouble{rate, period, false, is_first}.efficiency(rails, 4 << 20)), 0.95);
+      EXPECT_GT((Trouble{rate, period, false, is_first}.efficiency(rails, 4 << 20)), 0.98);
     }
   }
   Rails rails(Balance::kStall, 1, 1500, 4 << 20);
@@ -132,7 +132,7 @@ TEST(Balance, ALongCallLeavesATreeThatSlowsDown) {
 TEST(Balance, CallsFollowTroubleThatComesAndGoes) {
   for (const bool is_first : {false, true}) {
     Rails rails(Balance::kTelemetry, 4, 1500, 2 << 20);
-    EXPECT_GT((Trouble{80e6, 300ms, true, is_first}.efficiency(rails, 8 << 20)), 0.92);
+    EXPECT_GT((Trouble{80e6, 300ms, true, is_first}.efficiency(rails, 8 << 20)), 0.97);
   }
 }
 
@@ -143,7 +143,7 @@ TEST(Balance, AStreamOfShortCallsFollowsLikeOneLongCall) {
       rank.depth = 16;
       rank.threads = threads;
     }
-    EXPECT_GT((Trouble{80e6, 50ms}.efficiency(rails, 4 << 20)), 0.93);
+    EXPECT_GT((Trouble{80e6, 50ms}.efficiency(rails, 4 << 20)), 0.98);
   }
 }
 
@@ -183,7 +183,7 @@ TEST(Balance, ACallStartsWithTheSharesOfTheLastSegment) {
   const auto shares = rails.run([&](size_t call) {
     rails.second().bits_per_second = call == 1 || call == 2 ? kRate / 4 : kRate;
   });
-  const auto slowed = DoubleNear(0.2, 0.04);
+  const auto slowed = DoubleNear(0.2, 0.025);
   EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, slowed, slowed, testing::Gt(0.3),
                                            DoubleNear(0.5, 0.04)));
 }
@@ -196,8 +196,9 @@ TEST(Balance, LeavesASlowTreeBetweenCallsAndComesBack) {
     });
     const auto slowed = DoubleNear(balance == Balance::kStatic ? 0.5 : 0.2, 0.02);
     // The first estimate after the recovery rests on a fifth of a call.
-    const auto back = DoubleNear(0.5, balance == Balance::kStatic ? 0 : 0.1);
-    EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, 0.5, slowed, slowed, back, back, 0.5));
+    const auto nearer = DoubleNear(0.5, balance == Balance::kStatic ? 0 : 0.1);
+    const auto back = DoubleNear(0.5, balance == Balance::kStatic ? 0 : 0.06);
+    EXPECT_THAT(shares, testing::ElementsAre(0.5, 0.5, 0.5, slowed, slowed, nearer, back, 0.5));
   }
 }
 
@@ -205,7 +206,7 @@ TEST(Balance, RanksInDifferentModesStillAgree) {
   Rails rails(Balance::kTelemetry, 2);
   rails.job.ranks[1].settings.balance = Balance::kStatic;
   rails.second().bits_per_second = kRate / 4;
-  EXPECT_NEAR(rails.run([](size_t) {})[1], 0.2, 0.04);
+  EXPECT_NEAR(rails.run([](size_t) {})[1], 0.2, 0.02);
 }
 
 TEST(Balance, StaysPutOnAQuietFabricWithSomeLoss) {

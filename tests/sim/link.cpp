@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dataplane/wire/weir/contended.hpp"
 #include "dataplane/wire/weir/header.hpp"
 
 namespace weir::sim {
@@ -39,6 +40,10 @@ void falsify_stamp(Datagram& datagram, Lie lie, Random& random) {
     const uint64_t extreme = lie == Lie::kWorst || random.chance(0.5) ? 0xff : 0;
     byte = static_cast<std::byte>(lie == Lie::kRandom ? random.next() : extreme);
   }
+  if (lie != Lie::kWorst) return;
+  auto hop = wire::load<wire::Telemetry>(field);
+  wire::set_queue(hop, UINT32_MAX, false);
+  wire::store(field, hop);
 }
 
 void Link::stamp(Datagram& datagram, Time now) {
@@ -51,15 +56,17 @@ void Link::stamp(Datagram& datagram, Time now) {
     // With no rate, the meter takes the time for which a port was busy.
     utilisation_ = meter_.update(totals, 0).utilisation;
   }
-  const wire::Telemetry hop{.node = 1,
-                            .utilisation = static_cast<uint8_t>(std::lround(255 * utilisation_)),
-                            .queue_bytes = static_cast<uint32_t>(backlog_bytes(now)),
-                            .latency_us = static_cast<uint16_t>(std::min<int64_t>(
-                                (leaves_at - now) / std::chrono::microseconds(1), UINT16_MAX))};
+  wire::Telemetry hop{.node = 1,
+                      .utilisation = static_cast<uint8_t>(std::lround(255 * utilisation_)),
+                      .latency_us = static_cast<uint16_t>(std::min<int64_t>(
+                          (leaves_at - now) / std::chrono::microseconds(1), UINT16_MAX))};
   std::byte* const field = stamp_in(datagram);
-  if (field != nullptr && wire::is_worse(hop, wire::load<wire::Telemetry>(field))) {
-    wire::store(field, hop);
-  }
+  const auto bytes = static_cast<uint32_t>(datagram.bytes.size());
+  contention_.on_frame(bytes);
+  if (field == nullptr) return;
+  contention_.on_heeding(bytes);
+  wire::set_queue(hop, static_cast<uint32_t>(backlog_bytes(now)), contention_.is_contended());
+  if (wire::is_worse(hop, wire::load<wire::Telemetry>(field))) wire::store(field, hop);
 }
 
 uint64_t Link::backlog_bytes(Time now) const {

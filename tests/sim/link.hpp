@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dataplane/base/time.hpp"
+#include "dataplane/telemetry/contention.hpp"
 #include "dataplane/telemetry/meter.hpp"
 #include "dataplane/wire/bytes.hpp"
 #include "dataplane/wire/net/address.hpp"
@@ -30,7 +31,7 @@ bool is_data(const Datagram& datagram);
 // Where it has room for a wire::Telemetry, or null.
 std::byte* stamp_in(Datagram& datagram);
 
-// Every byte of a false stamp is 0xff, or either that or 0, or anything.
+// A false stamp has the longest queue, or each of its bytes is 0xff or 0, or anything.
 enum class Lie : uint8_t { kWorst, kExtreme, kRandom };
 void falsify_stamp(Datagram& datagram, Lie lie, Random& random);
 
@@ -87,6 +88,7 @@ class Link {
   Time idle_at_;
   LinkCounters counters_;
   telemetry::Meter meter_;
+  telemetry::Contention contention_;
   Time metered_at_;
   double utilisation_ = 0;
 };

@@ -24,7 +24,8 @@ sim_test = executable('sim_test',
   files('balance_test.cpp', 'compression_test.cpp', 'failover_test.cpp', 'failures_test.cpp',
     'goodput_test.cpp', 'hierarchy_test.cpp', 'liveness_test.cpp', 'memory_test.cpp',
     'path_test.cpp', 'planned_ranks_test.cpp', 'quorum_test.cpp', 'rank_trees_test.cpp',
-    'recovery_test.cpp', 'results_test.cpp', 'stamps_test.cpp', 'straggler_test.cpp'),
+    'recovery_test.cpp', 'results_test.cpp', 'split_test.cpp', 'stamps_test.cpp',
+    'straggler_test.cpp'),
   dependencies: simulator, override_options: ['optimization=1'])
 
 test('sim', sim_test, args: '--gtest_filter=-Goodput.*:Stamps.*:Balance.*:Recovery.*', suite: 'sim', timeout: 600)

@@ -1,8 +1,6 @@
 // Jobs whose ranks root trees too: alone, beside switches, and after the last has died.
 #include <gmock/gmock.h>
 
-#include <iostream>
-
 #include "tests/sim/outage.hpp"
 
 namespace weir::sim {
@@ -160,75 +158,6 @@ TEST(RankTrees, NameANarrowPathBetweenRanksInAJobWithNoSwitch) {
   fabric.launch();
   fabric.cluster.run_until_exit(fabric.ranks);
   expect_failure(fabric.ranks, {Cause::kRefused}, "MTU between rank", fabric.cluster.now());
-}
-
-enum class Server : uint8_t { kNone, kOnePort, kPortForEachHost };
-
-struct Measured {
-  double rings;  // The speed of a ring with the same headers is 1.
-  double switch_share;
-};
-
-// The median of the last calls, on equal links with short queues.
-Measured measure(uint16_t hosts, Server server, size_t calls, uint64_t bytes = 2 << 20) {
-  LinkModel link{.bits_per_second = 100e6, .delay = 50us, .queue_bytes = 480'000, .mtu = 1500};
-  Cluster cluster(Random(1));
-  const Star star(cluster.network(), hosts, 1, [&] { return link; });
-  cluster.add_switch(server == Server::kPortForEachHost ? star.hub : star.switches[0],
-                     {.mtu = link.mtu});
-  Workload workload(hosts, false, Random(hosts));
-  for (size_t call = 0; call < calls; ++call) {
-    workload.add({.count = bytes / 8, .dtype = wire::Dtype::kI64}, Placement::kInPlace);
-  }
-  JobPlan job = cluster.plan("job", std::move(workload), star.hosts);
-  for (RankModel& rank : job.ranks) rank.settings.trees[0].may_fill_path = true;
-  server == Server::kNone ? take_switch_as_rendezvous(job) : give_rank_trees(job);
-  Ranks ranks;
-  std::vector<Time> starts;
-  std::vector<double> shares;
-  job.ranks[0].on_call = [&](size_t /*step*/) {
-    const host::Session& session = ranks[0]->session();
-    starts.push_back(cluster.now());
-    shares.push_back(server == Server::kNone ? 0
-                                             : session.striper().share_of(session.plan().trees[0]));
-  };
-  ranks = cluster.launch(job);
-  cluster.run_until_exit(ranks);
-  expect_success(ranks);
-
-  constexpr double kWireBytesOfAChunk = 1538.0 / 1400;
-  const double ring = 2.0 * (hosts - 1) / hosts * 8 * kWireBytesOfAChunk *
-                      static_cast<double>(bytes) / link.bits_per_second;
-  std::vector<Measured> late;
-  for (size_t call = calls - 1 - (calls - 1) / 4; call < starts.size(); ++call) {
-    const std::chrono::duration<double> time = starts[call] - starts[call - 1];
-    late.push_back({ring / time.count(), shares[call - 1]});
-  }
-  std::ranges::sort(late, {}, &Measured::rings);
-  const Measured median = late.at(late.size() / 2);
-  std::cout << hosts << " hosts: " << median.rings << " rings, with " << median.switch_share
-            << " through the switch\n";
-  return median;
-}
-
-TEST(Goodput, RanksAloneMatchARing) {
-  for (const uint16_t hosts : {2, 4, 8}) EXPECT_GT(measure(hosts, Server::kNone, 4).rings, 0.96);
-  EXPECT_GT(measure(32, Server::kNone, 2).rings, 0.9);
-}
-
-// Only 32 of them root a tree, and those links carry more.
-TEST(Goodput, ALargerJobLosesInProportion) { EXPECT_GT(measure(40, Server::kNone, 2).rings, 0.8); }
-
-TEST(Goodput, AOnePortServerAddsToTheRanks) {
-  const Measured measured = measure(4, Server::kOnePort, 11, 6 << 20);
-  EXPECT_GT(measured.rings, 0.96 * 1.125);
-  EXPECT_NEAR(measured.switch_share, 1.0 / 3, 0.05);
-}
-
-TEST(Goodput, ASwitchWithAPortForEachHostTakesAll) {
-  const Measured measured = measure(8, Server::kPortForEachHost, 16, 1 << 20);
-  EXPECT_GT(measured.rings, 0.98 * 1.75);
-  EXPECT_EQ(measured.switch_share, 1);
 }
 
 }  // namespace

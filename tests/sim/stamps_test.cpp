@@ -1,11 +1,15 @@
 // Windows that follow the switches' stamps, true or false.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <deque>
 #include <iostream>
+#include <variant>
 
 #include "dataplane/base/text.hpp"
 #include "tests/sim/scenario.hpp"
+#include "tests/sim/tcp_flow.hpp"
 
 namespace weir::sim::stamps_test {
 namespace {
@@ -16,38 +20,52 @@ using namespace std::chrono_literals;
 constexpr uint32_t kMtu = wire::kMinChunkBytes + wire::kHeaderBytes + wire::kIpUdpBytes;
 constexpr uint64_t kFrameBytes = kMtu + 38;
 constexpr Duration kFrameTime = 12us;
-constexpr Duration kSettling = 80ms;
-constexpr Duration kMeasured = 80ms;
+
+struct Path {
+  Duration delay = 20us;
+  uint64_t queue_frames = 320;
+  Duration span = 80ms;  // For the senders to settle, and then again to measure them.
+};
 
 struct Job {
   uint16_t world;
-  bool sees_stamps = true;  // Released ranks and TCP heed none.
+  bool sees_stamps = true;
 };
+
+// A job, or a TCP flow.
+using Sender = std::variant<Job, TcpFlow::Habits>;
 
 struct Outcome {
   double queue_frames;  // The 99th percentile.
   double fullness;
-  double fairness;  // The slowest job's rate over the fastest's.
+  double fairness;  // The slowest sender's rate over the fastest's.
 };
 
-// The jobs meet on the link to the switch. Each starts once those before it have filled that.
-Outcome share(const std::vector<Job>& jobs, Duration delay = 20us) {
+// The senders meet on the link to the switch. Each starts once those before it have filled that.
+Outcome share(const std::vector<Sender>& senders, const Path& path = {}) {
   Cluster cluster(Random(1));
   Network& network = cluster.network();
   const Star star(network, 8, 1, [] { return LinkModel{.mtu = kMtu}; });
   Link& link = network.first_link(star.hub, star.switches[0]);
   link.model = {.bits_per_second = 8e9 * kFrameBytes / static_cast<double>(kFrameTime.count()),
-                .delay = delay,
-                .queue_bytes = 320 * kFrameBytes,
+                .delay = path.delay,
+                .queue_bytes = path.queue_frames * kFrameBytes,
                 .mark_bytes = 40 * kFrameBytes,
                 .stamps = true};
   Switch& root = cluster.add_switch(star.switches[0], {.mtu = kMtu});
 
   Ranks ranks;
-  for (const auto& [world, sees_stamps] : jobs) {
+  std::deque<TcpFlow> flows;
+  for (const Sender& sender : senders) {
+    if (const auto* habits = std::get_if<TcpFlow::Habits>(&sender)) {
+      flows.emplace_back(network, star.hosts.back(), star.switches[0], kMtu, *habits);
+      cluster.run_for(path.span / senders.size());
+      continue;
+    }
+    const auto [world, sees_stamps] = std::get<Job>(sender);
     const auto first = star.hosts.begin() + std::ssize(ranks);
     Workload workload(world, false, Random(1));
-    const uint64_t chunks = 3 * (kSettling + kMeasured) / kFrameTime / world / 2;
+    const uint64_t chunks = 3 * path.span / kFrameTime / world;
     workload.add({.count = chunks * wire::kMinChunkBytes / 8, .dtype = wire::Dtype::kI64},
                  Placement::kInPlace);
     JobPlan job = cluster.plan(fmt::format("job{}", ranks.size()), std::move(workload),
@@ -60,55 +78,72 @@ Outcome share(const std::vector<Job>& jobs, Duration delay = 20us) {
       };
     }
     std::ranges::copy(cluster.launch(job), std::back_inserter(ranks));
-    cluster.run_for(kSettling / jobs.size());
+    cluster.run_for(path.span / senders.size());
   }
 
-  const std::vector<jobs::JobView> before = root.registry().jobs(cluster.now());
+  const auto packets_so_far = [&] {
+    std::vector<double> packets;
+    for (const jobs::JobView& job : root.registry().jobs(cluster.now()))
+      packets.push_back(static_cast<double>(job.chunks_closed));
+    for (const TcpFlow& flow : flows) packets.push_back(static_cast<double>(flow.delivered()));
+    return packets;
+  };
+  const std::vector<double> before = packets_so_far();
   const Duration busy_before = link.counters().busy;
   std::vector<uint64_t> queues(1000);
   for (uint64_t& queue : queues) {
-    cluster.run_for(kMeasured / queues.size());
+    cluster.run_for(path.span / queues.size());
     queue = link.backlog_bytes(cluster.now());
   }
-  std::vector<double> rates;
-  for (const jobs::JobView& job : root.registry().jobs(cluster.now())) {
-    rates.push_back(static_cast<double>(job.chunks_closed - before.at(rates.size()).chunks_closed));
-  }
-  EXPECT_EQ(rates.size(), jobs.size());
+  std::vector<double> rates = packets_so_far();
+  for (size_t index = 0; index < rates.size(); ++index) rates[index] -= before.at(index);
+  EXPECT_EQ(rates.size(), senders.size());
   if (rates.empty()) return {};
   for (Rank* rank : ranks) rank->kill();
 
   std::ranges::sort(queues);
   const Outcome outcome{static_cast<double>(queues[990]) / kFrameBytes,
-                        1.0 * (link.counters().busy - busy_before) / kMeasured,
+                        1.0 * (link.counters().busy - busy_before) / path.span,
                         std::ranges::min(rates) / std::ranges::max(rates)};
-  std::cout << fmt::format("A queue of {:.1f} frames, the link {:.3f} full, fairness {:.2f}\n",
-                           outcome.queue_frames, outcome.fullness, outcome.fairness);
+  std::cout << fmt::format("A queue of {:.1f} frames, the link {:.3f} full, packets {}\n",
+                           outcome.queue_frames, outcome.fullness, fmt::join(rates, " "));
   return outcome;
 }
 
 TEST(Stamps, KeepTheQueueOfAFullLinkShort) {
   for (const Duration delay : {20us, 1000us}) {
-    const Outcome stamped = share({{2}}, delay);
+    const Outcome stamped = share({Job{2}}, {delay});
     EXPECT_GT(stamped.fullness, 0.98);
-    EXPECT_LT(3 * stamped.queue_frames, share({{2, false}}, delay).queue_frames);
+    EXPECT_LT(3 * stamped.queue_frames, share({Job{2, false}}, {delay}).queue_frames);
   }
 }
 
 // Windows are whole chunks, and here have only two or three.
 TEST(Stamps, GiveJobsOfAnySizeAboutOneRate) {
-  for (const std::vector<Job>& jobs : {std::vector<Job>{{2}, {2}}, {{3}, {1}}, {{1}, {4}, {2}}}) {
+  for (const std::vector<Sender>& jobs :
+       {std::vector<Sender>{Job{2}, Job{2}}, {Job{3}, Job{1}}, {Job{1}, Job{4}, Job{2}}}) {
     const Outcome outcome = share(jobs);
-    EXPECT_GT(outcome.fairness, 0.7);
+    EXPECT_GT(outcome.fairness, 0.8);
     EXPECT_GT(outcome.fullness, 0.98);
-    EXPECT_LT(outcome.queue_frames, 30);
+    EXPECT_LT(outcome.queue_frames, 24);
   }
 }
 
-// It regains its share only as fast as marks allow.
-TEST(Stamps, AJobIsNotStarvedByOneThatHeedsOnlyMarks) {
-  EXPECT_GT(share({{2}, {2, false}}).fairness, 0.4);
-  EXPECT_GT(share({{2, false}, {2}}).fairness, 0.4);
+double fairness_beside(TcpFlow::Habits tcp, const Path& path = {}) {
+  return std::min(share({Job{1}, tcp}, path).fairness, share({tcp, Job{1}}, path).fairness);
+}
+
+TEST(Stamps, AJobKeepsItsShareBesideTcpThatStaysBelowTheMarks) {
+  EXPECT_GT(fairness_beside({.most_window = 20}), 0.7);
+}
+
+TEST(Stamps, AJobKeepsItsShareBesideTcpThatHeedsMarks) {
+  EXPECT_GT(fairness_beside({.uses_ecn = true}), 0.7);
+}
+
+// Every packet is marked, and shares even out only over several overflows.
+TEST(Stamps, AJobKeepsItsShareBesideTcpThatHeedsOnlyLoss) {
+  EXPECT_GT(fairness_beside({}, {.queue_frames = 100, .span = 400ms}), 0.7);
 }
 
 // The ranks check every result.

@@ -15,34 +15,42 @@ using FloatSeconds = std::chrono::duration<double>;
 constexpr double kCubicBeta = 0.7;
 constexpr double kCubicScale = 0.4;
 constexpr Duration kTcpTimeout = std::chrono::milliseconds(400);
+// The first byte stays 0, so that no link takes a packet for one of Weir's.
+constexpr size_t kNumber = 1;
+constexpr size_t kDelivered = kNumber + sizeof(uint64_t);
+constexpr size_t kAckBytes = kDelivered + sizeof(uint64_t);
 
 Datagram numbered(wire::Endpoint from, wire::Endpoint to, uint64_t number, uint64_t delivered,
                   size_t bytes) {
   Datagram datagram{from, to, std::vector<std::byte>(bytes)};
-  wire::store(datagram.bytes.data(), number);
-  wire::store(&datagram.bytes[sizeof number], delivered);
+  wire::store(&datagram.bytes[kNumber], number);
+  wire::store(&datagram.bytes[kDelivered], delivered);
   return datagram;
 }
 
-uint64_t number_of(const Datagram& datagram) { return wire::load<uint64_t>(datagram.bytes.data()); }
+uint64_t number_of(const Datagram& datagram) {
+  return wire::load<uint64_t>(&datagram.bytes[kNumber]);
+}
 
 }  // namespace
 
-TcpFlow::TcpFlow(Network& network, Node from, Node to, uint32_t packet_bytes)
+TcpFlow::TcpFlow(Network& network, Node from, Node to, uint32_t packet_bytes, Habits habits)
     : network_(network),
       packet_bytes_(packet_bytes),
+      habits_(habits),
       sender_(network.bind_any(from, [this](const Datagram& ack) { on_ack(ack); })),
       receiver_(network.bind_any(to, [this](const Datagram& got) {
         ++delivered_;
+        if (habits_.uses_ecn && got.marked) ++marked_;
         network_.send(
-            numbered(receiver_, sender_, number_of(got), delivered_, 2 * sizeof(uint64_t)));
+            numbered(receiver_, sender_, number_of(got), delivered_ - marked_, kAckBytes));
       })) {
   watch();
 }
 
 void TcpFlow::on_ack(const Datagram& ack) {
   const uint64_t number = number_of(ack);
-  const uint64_t lost = number + 1 - wire::load<uint64_t>(&ack.bytes[sizeof number]);
+  const uint64_t lost = number + 1 - wire::load<uint64_t>(&ack.bytes[kDelivered]);
   const uint64_t oldest = next_ - in_flight_.size();
   if (number < oldest) return;
   const auto acked = in_flight_.begin() + static_cast<ptrdiff_t>(number - oldest);
@@ -50,6 +58,7 @@ void TcpFlow::on_ack(const Datagram& ack) {
   in_flight_.erase(in_flight_.begin(), acked + 1);
   if (std::exchange(lost_, lost) != lost && number > recovery_end_) on_loss();
   if (number >= recovery_end_) grow(round_trip.count());
+  window_ = std::min(window_, habits_.most_window);
   send();
 }
 

@@ -12,7 +12,14 @@ namespace weir::sim {
 // come. What a lost packet held goes with a later one, so only that count matters.
 class TcpFlow {
  public:
-  TcpFlow(Network& network, Node from, Node to, uint32_t packet_bytes);
+  struct Habits {
+    bool uses_ecn = false;  // It takes a mark for a loss.
+    double most_window = 1e9;
+  };
+
+  TcpFlow(Network& network, Node from, Node to, uint32_t packet_bytes)
+      : TcpFlow(network, from, to, packet_bytes, Habits()) {}
+  TcpFlow(Network& network, Node from, Node to, uint32_t packet_bytes, Habits habits);
 
   uint64_t delivered() const { return delivered_; }
 
@@ -26,6 +33,7 @@ class TcpFlow {
 
   Network& network_;
   const uint32_t packet_bytes_;
+  const Habits habits_;
   wire::Endpoint sender_;
   wire::Endpoint receiver_;
 
@@ -33,6 +41,7 @@ class TcpFlow {
   uint64_t next_ = 0;
   uint64_t recovery_end_ = 0;
   uint64_t delivered_ = 0;
+  uint64_t marked_ = 0;
   uint64_t lost_ = 0;  // As the sender has heard.
   double window_ = 10;
   double peak_ = 0;  // 0 in slow start.

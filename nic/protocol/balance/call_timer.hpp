@@ -1,66 +1,83 @@
-// Times whole calls, for the split between switches and ranks' trees.
+// Times calls, for the split between switches and ranks' trees.
 #pragma once
 
-#include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstdint>
-#include <utility>
+#include <map>
+#include <optional>
+#include <tuple>
 
 #include "dataplane/base/time.hpp"
-#include "nic/protocol/balance/cost.hpp"
+#include "nic/protocol/balance/split_search.hpp"
+#include "nic/protocol/reliability/report.hpp"
 
 namespace weir::host {
 
-// A rank that is early also times its wait for the others, so the lowest time of any rank counts. A
-// sync keeps the highest cost, and so the time is negated.
+// A call's clock starts with its first result, so no rank times its wait for another.
 class CallTimer {
  public:
-  explicit CallTimer(Duration least_time) : least_time_(least_time) {}
+  // A sample needs calls that last for `least_time`. So many hosts root trees.
+  explicit CallTimer(Duration least_time, size_t hosts = 1);
 
-  // Calls before this stripe had another split.
-  void restart(uint64_t first_stripe) {
-    first_stripe_ = first_stripe;
-    bytes_ = 0;
-    time_ = {};
-  }
+  void on_results(const Report::Run& run, bool is_rank_tree);
+  // `is_timed` is false for a call that says nothing about the split.
+  void on_complete(const wire::Call& call, bool is_timed, Time now);
+  // Begins the next sample.
+  void restart(SplitSearch::Verdict verdict);
 
-  // The same for a new search. The first time that it could give is dropped, since windows are
-  // still opening and buffers being touched. That time would make any later split look better.
-  void restart_cold(uint64_t first_stripe) {
-    restart(first_stripe);
-    is_cold_ = true;
-  }
-
-  // These bytes have travelled as headers, which take about a sixteenth of the time.
-  void on_zeros(uint64_t bytes) { saved_bytes_ += bytes - bytes / 16; }
-
-  // `bytes` is 0 for a call that says nothing about the split.
-  void on_complete(uint64_t stripe, uint64_t bytes, Time started_at, Time now) {
-    const uint64_t saved = std::min(std::exchange(saved_bytes_, 0), bytes - bytes / 16);
-    if (stripe >= first_stripe_ && bytes != 0) {
-      bytes_ += std::max<uint64_t>(bytes - saved, 1);
-      time_ += now - std::max(started_at, completed_at_);
-      if (time_ >= least_time_ && std::exchange(is_cold_, false)) restart(first_stripe_);
-    }
-    completed_at_ = now;
-  }
-
-  int32_t cost() const {
-    if (time_ < least_time_) return kHighestCost;
-    const double kibibytes = static_cast<double>(bytes_) / 1024;
-    const double time = static_cast<double>(time_.count()) * kCostPerNanosecond / kibibytes;
-    return kHighestCost - static_cast<int32_t>(std::clamp<double>(time, 1, kHighestCost));
-  }
-  // The time in a sync's outcome, or 0 if some rank has not timed enough.
-  static uint32_t time_in(int32_t cost) { return kHighestCost - std::clamp(cost, 0, kHighestCost); }
+  // The sample as a cost, for a sync. That keeps the highest, and so the least promising.
+  int32_t cost(const SplitSearch& search) const;
+  // None if some rank has not timed enough.
+  static std::optional<SplitSearch::Sample> sample_in(int32_t cost);
 
  private:
+  // The load is what results have put on this host's link, in chunks.
+  struct Mark {
+    Time at;
+    double load = 0;
+  };
+  struct Stretch {
+    Duration time{};
+    double load = 0;
+
+    void add(const Mark& from, const Mark& to);
+    double pace() const { return static_cast<double>(time.count()) / load; }
+  };
+  struct Tally {
+    std::optional<uint32_t> call;
+    Mark first;
+    Mark last_of_ranks;
+    Time last_of_switches;
+    uint64_t results = 0;
+    uint64_t zeros = 0;
+  };
+  struct Calls {
+    Duration time{};
+    double chunks = 0;
+    uint32_t count = 0;
+  };
+  // Calls differ in what a chunk costs, so only those of one kind are compared: by collective,
+  // encoding, and roughly by size and zeros.
+  using Kind = std::tuple<wire::Collective, wire::Encoding, int, uint64_t>;
+
+  double relative_time() const;
+  double probed_share() const;
+
   Duration least_time_;
-  uint64_t first_stripe_ = 0;
-  bool is_cold_ = false;
-  uint64_t bytes_ = 0;
-  uint64_t saved_bytes_ = 0;  // Since the last call ended.
-  Duration time_{};
-  Time completed_at_;
+  double ranks_load_;  // That of a chunk on a rank's tree, if one through a switch has 1.
+  double load_ = 0;
+  std::array<Tally, 64> tallies_;  // By call number.
+  Mark completed_;
+
+  std::map<Kind, Calls> usual_;  // The latest at the best share.
+  struct {
+    std::map<Kind, Calls> calls;
+    Duration time{};
+    Duration switches_time{};
+    Stretch helped;  // While ranks' trees had chunks.
+    Stretch alone;   // After that.
+  } sample_;
 };
 
 }  // namespace weir::host

@@ -1,104 +1,85 @@
 #include "nic/protocol/balance/split_search.hpp"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 namespace weir::host {
 namespace {
 
-constexpr std::array kSteps = {1, -1, -4, 4};  // In 32nds.
-constexpr size_t kLongStepDown = 2;
+constexpr int kAll = SplitSearch::kWhole;
 constexpr uint32_t kLongestPause = 64;
+// A trial's time must be below the first of these. The best share's is a surprise above the second.
+constexpr uint32_t kGain = kAll - kAll / 512;
+constexpr uint32_t kSlow = kAll + kAll / 4;
 
-bool is_below(uint64_t cost, uint64_t other, uint64_t by_per_mille) {
-  return cost * 1000 < other * (1000 - by_per_mille);
-}
+// A suggestion that is nearer than a sixteenth may be noise.
+bool is_well_below(uint32_t share, uint32_t other) { return 16 * share < 15 * other; }
 
 }  // namespace
 
-void SplitSearch::take(uint32_t cost) {
-  switch (phase_) {
-    case Phase::kSwitchesAlone:
-      switches_cost_ = settled_cost_ = best_cost_ = cost;
-      share_ = kWhole * 15 / 16;
-      phase_ = Phase::kHelped;
-      return;
-    case Phase::kHelped:
-      if (!is_below(cost, best_cost_, 20)) {
-        pause_ = 4;
-        return try_share(best_);
-      }
-      best_ = share_;
-      best_cost_ = cost;
-      share_ = 0;
-      phase_ = Phase::kRanksAlone;
-      return;
-    case Phase::kRanksAlone: {
-      const uint32_t implied = implied_share(switches_cost_, cost);
-      if (is_below(cost, best_cost_, 30)) {
-        best_ = 0;
-        best_cost_ = cost;
-      }
-      settled_cost_ = best_cost_;
-      return try_share(implied);
-    }
-    case Phase::kBest:
-      return on_best(cost);
-    case Phase::kTrial:
-      return on_trial(cost);
+SplitSearch::Verdict SplitSearch::take(Sample sample) {
+  if (share_ == best_) {
+    std::exchange(is_probing_, false) ? on_probe(sample.suggested) : on_best(sample);
+    return Verdict::kBest;
   }
+  if (sample.time >= kGain) {
+    on_failure();
+    return Verdict::kWorse;
+  }
+  on_gain(sample.suggested);
+  return Verdict::kBetter;
 }
 
-// A byte on ranks' trees loads each host's link 2(N - 1)/N times, and through a switch once. At
-// this share those links and the switches are both full.
-uint32_t SplitSearch::implied_share(uint64_t switches_cost, uint64_t ranks_cost) const {
-  const uint64_t hosts = std::max<uint64_t>(hosts_, 2);
-  const uint64_t load = 2 * (hosts - 1);
-  const uint64_t share =
-      kWhole * load * ranks_cost / (load * switches_cost + (load - hosts) * ranks_cost);
-  return static_cast<uint32_t>(std::min<uint64_t>(share, kWhole));
+void SplitSearch::on_probe(uint32_t suggested) {
+  if (!is_well_below(suggested, kWhole)) return on_failure();
+  share_ = suggested;
+  is_leap_ = true;
+  goes_up_ = false;
 }
 
-void SplitSearch::on_best(uint32_t cost) {
-  best_cost_ = cost;
-  const bool is_surprise = is_below(cost, settled_cost_, 200) || is_below(settled_cost_, cost, 200);
-  surprises_ = is_surprise ? surprises_ + 1 : 0;
-  if (surprises_ == 2) {
-    step_ = cost > settled_cost_ ? kLongStepDown : kLongStepDown + 1;
-    settled_cost_ = cost;
-    surprises_ = 0;
+void SplitSearch::on_best(Sample sample) {
+  // One slow sample is a pause, if the next makes up for it.
+  if (was_slow_ && !is_well_below(sample.time, kWhole)) {
     pause_ = 1;
+    goes_up_ = false;
   }
+  was_slow_ = sample.time > kSlow;
   if (++paused_ < pause_) return;
-  while (neighbour() == best_) step_ = (step_ + 1) % kSteps.size();
-  try_share(neighbour());
+  is_probing_ = best_ == kWhole;
+  if (is_probing_) return;
+  goes_up_ |= best_ == 0;
+  const bool has_room = goes_up_ && is_well_below(best_, sample.suggested);
+  try_step(first_step(sample.suggested));
+  is_leap_ = has_room;
 }
 
-void SplitSearch::on_trial(uint32_t cost) {
-  const bool was_step = share_ == neighbour();
-  if (is_below(cost, best_cost_, 5)) {
-    best_ = share_;
-    settled_cost_ = best_cost_ = cost;
-    pause_ = std::max(pause_ / 2, 1U);
-    return try_share(was_step ? neighbour() : best_);
-  }
-  if (was_step) step_ = (step_ + 1) % kSteps.size();
+void SplitSearch::on_gain(uint32_t suggested) {
+  const int step = static_cast<int>(share_) - static_cast<int>(best_);
+  best_ = share_;
+  pause_ = is_leap_ ? 1 : std::max(pause_ / 2, 1U);
+  paused_ = 0;
+  try_step(std::exchange(is_leap_, false) ? first_step(suggested) : 2 * step);
+}
+
+void SplitSearch::on_failure() {
+  share_ = best_;
+  goes_up_ = !goes_up_;
   pause_ = std::min(2 * pause_, kLongestPause);
-  try_share(best_);
-}
-
-void SplitSearch::try_share(uint32_t share) {
-  share_ = share;
-  phase_ = share == best_ ? Phase::kBest : Phase::kTrial;
   paused_ = 0;
 }
 
-uint32_t SplitSearch::neighbour() const {
-  constexpr int kAll = kWhole;
+// Too large a share costs a slow switch dearly, so a step at most doubles it.
+void SplitSearch::try_step(int step) {
   const auto best = static_cast<int>(best_);
-  // Too large a share costs a slow switch dearly, so a step at most doubles it.
-  return std::clamp(best + std::min(kSteps[step_] * (kAll / 32), std::max(best, kAll / 32)), 0,
-                    kAll);
+  share_ = std::clamp(best + std::min(step, std::max(best, kAll / 64)), 0, kAll);
+}
+
+// At the best share, a step in vain costs a few percent.
+int SplitSearch::first_step(uint32_t suggested) const {
+  const auto best = static_cast<int>(best_);
+  if (!goes_up_) return -std::clamp(best / 16, kAll / 128, kAll / 32);
+  if (is_well_below(best_, suggested)) return static_cast<int>(suggested) - best;
+  return std::max(best / 32, kAll / 64);
 }
 
 }  // namespace weir::host

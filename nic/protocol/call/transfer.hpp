@@ -25,9 +25,8 @@ struct Transfer {
   wire::Flags last_result_flags = 0;
   ReplayLog replay;
   QuorumRole role;
-  // Its place among the calls that have been split among trees, from 1, and when that was.
+  // Its place among the calls that have been split among trees, from 1.
   uint64_t stripe = 0;
-  Time striped_at;
 
   const wire::Call& call() const { return operation.call; }
   bool is_sync() const { return call().kind == wire::CallKind::kSync; }

@@ -80,6 +80,8 @@ SegmentSync::State Segmenter::propose(bool is_alone, Time now) {
     proposal.backlogs.push_back(static_cast<uint32_t>(tree.pace.backlog()));
   }
   proposal.length = wanted_length(proposal.costs);
+  // The costs would be stale after many blocking calls, and none of those needs a longer segment.
+  if (is_alone) proposal.length = std::min(proposal.length, state_.end_chunk + least_length());
   return proposal;
 }
 

@@ -1,6 +1,7 @@
 #include "nic/protocol/membership/striper.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 namespace weir::host {
@@ -8,24 +9,36 @@ namespace {
 
 constexpr size_t slot_of_rank_tree(size_t index) { return wire::kMaxTrees - 1 - index; }
 
+// Fewer than 64 chunks would time the latency.
+constexpr uint64_t probe_chunks(uint64_t chunks) {
+  return std::max(chunks / 64, std::min<uint64_t>(chunks / 4, 64));
+}
+
 }  // namespace
 
 void Striper::start(Transfer& transfer, wire::Epoch epoch, Time now) {
   transfer.stripe = ++last_stripe_;
-  transfer.striped_at = now;
-  for (const auto& [tree, first_chunk, end_chunk] : stripes_of(transfer.operation)) {
-    tree->enqueue({&transfer, first_chunk, end_chunk - first_chunk}, epoch, now);
+  for (const auto& [tree, first_chunk, end_chunk, portion] : stripes_of(transfer.operation)) {
+    tree->enqueue({&transfer, first_chunk, end_chunk - first_chunk, portion}, epoch, now);
   }
   const uint32_t chunks = plan_chunks(transfer.operation);
   if (segmenter_.takes(transfer.operation, chunks)) segmenter_.start(transfer, chunks, epoch, now);
 }
 
+void Striper::on_results(Tree& tree, const Report::Run& run) {
+  tree.on_results(run, clocks.start_of(run.call, world_, run.at));
+  if (may_split()) timer_.on_results(run, tree.is_rank_tree());
+}
+
 void Striper::on_complete(const Transfer& transfer, Time now) {
   if (transfer.stripe == 0 || !may_split()) return;
-  const bool is_timed = !transfer.operation.quorum &&
-                        wire::chunk_count(transfer.call(), world_) >= rules_.least_timed_chunks;
-  timer_.on_complete(transfer.stripe, is_timed ? total_bytes(transfer.call(), world_) : 0,
-                     transfer.striped_at, now);
+  timer_.on_complete(transfer.call(),
+                     transfer.stripe > split_since_ && is_timed(transfer.operation), now);
+}
+
+bool Striper::is_timed(const Operation& operation) const {
+  return !operation.quorum &&
+         wire::chunk_count(operation.call, world_) >= rules_.least_timed_chunks;
 }
 
 uint64_t Striper::most_unreleased_bytes(const Operation& operation) {
@@ -38,8 +51,8 @@ uint64_t Striper::most_unreleased_bytes(const Operation& operation) {
     for (const Tree& tree : trees_.current()->trees) chunks += uses(tree) ? windows_of(tree) : 0;
     chunks = std::min<uint64_t>(chunks, planned);
   }
-  for (const auto& [tree, first_chunk, end_chunk] : stripes_of(operation)) {
-    chunks += std::min<uint64_t>(end_chunk - first_chunk, windows_of(*tree));
+  for (const Stripe& stripe : stripes_of(operation)) {
+    chunks += std::min<uint64_t>(stripe.end_chunk - stripe.first_chunk, windows_of(*stripe.tree));
   }
   return chunks * chunk_span(operation.call);
 }
@@ -49,6 +62,8 @@ uint32_t Striper::plan_chunks(const Operation& operation) const {
   // A quorum does without a slow rank, and so should not need its aggregator.
   const uint64_t share = operation.quorum ? SplitSearch::kWhole : plan_share();
   const uint64_t chunks = wire::chunk_count(operation.call, world_);
+  if (is_probing() && is_timed(operation))
+    return static_cast<uint32_t>(chunks - probe_chunks(chunks));
   return static_cast<uint32_t>(std::max<uint64_t>(chunks * share / SplitSearch::kWhole, 1));
 }
 
@@ -56,19 +71,31 @@ const std::vector<Striper::Stripe>& Striper::stripes_of(const Operation& operati
   const uint64_t chunks = wire::chunk_count(operation.call, world_);
   stripes_.clear();
   uint32_t done = plan_chunks(operation);
-  if (uses_plan_ && !segmenter_.takes(operation, done)) {
-    Plan& plan = *trees_.current();
-    split(operation.call, done, balancer_, plan.parts, ranges_);
-    for (const auto& [tree, first_chunk, end_chunk] : ranges_) {
-      stripes_.push_back({&plan.trees[tree], first_chunk, end_chunk});
-    }
-  }
+  if (uses_plan_ && !segmenter_.takes(operation, done)) add_plan_stripes(operation, done);
+  // A probe does not keep in step with the switches.
+  const Portion portion = is_probing() ? Portion{0, 0} : Portion();
   for (size_t left = rank_trees_.size(); done != chunks; --left) {
     const auto end = static_cast<uint32_t>(done + (chunks - done + left - 1) / left);
-    stripes_.push_back({&trees_.rank_trees[rank_trees_[rank_trees_.size() - left]], done, end});
+    stripes_.push_back(
+        {&trees_.rank_trees[rank_trees_[rank_trees_.size() - left]], done, end, portion});
     done = end;
   }
   return stripes_;
+}
+
+// A tree with several parts carries them one after another.
+void Striper::add_plan_stripes(const Operation& operation, uint32_t chunks) {
+  Plan& plan = *trees_.current();
+  split(operation.call, chunks, balancer_, plan.parts, ranges_);
+  std::array<uint32_t, wire::kMaxTrees> all{};
+  std::array<uint32_t, wire::kMaxTrees> done{};
+  for (const auto& [tree, first_chunk, end_chunk] : ranges_) all[tree] += end_chunk - first_chunk;
+  for (const auto& [tree, first_chunk, end_chunk] : ranges_) {
+    const double begin = done[tree];
+    const double end = done[tree] += end_chunk - first_chunk;
+    stripes_.push_back(
+        {&plan.trees[tree], first_chunk, end_chunk, {begin / all[tree], end / all[tree]}});
+  }
 }
 
 bool Striper::may_split() const {
@@ -111,15 +138,17 @@ void Striper::reset_shares() {
 }
 
 void Striper::restart_search() {
-  search_ = SplitSearch(trees_.rank_trees.size());
-  timer_.restart_cold(last_stripe_ + 1);
+  search_ = {};
+  timer_ = CallTimer(rules_.least_timed, trees_.rank_trees.size());
+  split_since_ = last_stripe_;
 }
 
 void Striper::propose(std::span<int32_t> costs, Balance balance, Time now) {
   outcomes_at_proposal_ = segmenter_.outcomes();
   std::ranges::fill(costs, kUnusable);
+  const int32_t sample = timer_.cost(search_);
   for (size_t index = 0; index < trees_.rank_trees.size(); ++index) {
-    if (trees_.rank_trees[index].is_usable(now)) costs[slot_of_rank_tree(index)] = timer_.cost();
+    if (trees_.rank_trees[index].is_usable(now)) costs[slot_of_rank_tree(index)] = sample;
   }
   std::ranges::transform(trees_.current()->trees, costs.begin(),
                          [&](Tree& each) { return each.take_cost(balance, now); });
@@ -134,8 +163,6 @@ void Striper::apply(std::span<const int32_t> costs, uint8_t fallback) {
     const size_t slot = slot_of_rank_tree(index);
     if (slot >= planned && costs[slot] != kUnusable) rank_trees_.push_back(index);
   }
-  const uint32_t time =
-      rank_trees_.empty() ? 0 : CallTimer::time_in(costs[slot_of_rank_tree(rank_trees_.front())]);
   uses_plan_ =
       std::ranges::any_of(costs.first(planned), [](int32_t cost) { return cost != kUnusable; });
   if (!uses_plan_ && rank_trees_.empty()) {
@@ -152,9 +179,11 @@ void Striper::apply(std::span<const int32_t> costs, uint8_t fallback) {
     balancer_.follow(costs.first(planned));
   if (!could_split || balancer_.trees_in_use() != in_use) {
     restart_search();
-  } else if (time != 0 && may_split()) {
-    search_.take(time);
-    timer_.restart(last_stripe_ + 1);
+  } else if (may_split()) {
+    const auto sample = CallTimer::sample_in(costs[slot_of_rank_tree(rank_trees_.front())]);
+    if (!sample) return;
+    timer_.restart(search_.take(*sample));
+    split_since_ = last_stripe_;
   }
 }
 

@@ -31,10 +31,8 @@ class Striper {
   }
   // All channels must be closed.
   void cancel() { segmenter_.reset(); }
+  void on_results(Tree& tree, const Report::Run& run);
   void on_complete(const Transfer& transfer, Time now);
-  void on_zeros(uint64_t bytes) {
-    if (may_split()) timer_.on_zeros(bytes);
-  }
   // The most bytes of a call that other ranks may lack once this one has all. Ranks are at most a
   // window apart on each lane, or two with a quorum. Every rank gets the same number.
   uint64_t most_unreleased_bytes(const Operation& operation);
@@ -65,15 +63,19 @@ class Striper {
     Tree* tree;
     uint32_t first_chunk;
     uint32_t end_chunk;
+    Portion portion;
   };
 
   // The plan's trees carry so many of a call's first chunks.
   uint32_t plan_chunks(const Operation& operation) const;
   // They leave out what the segmenter takes.
   const std::vector<Stripe>& stripes_of(const Operation& operation);
+  void add_plan_stripes(const Operation& operation, uint32_t chunks);
   // Out of SplitSearch::kWhole.
   uint32_t plan_share() const;
   bool may_split() const;
+  bool is_probing() const { return may_split() && search_.is_probing(); }
+  bool is_timed(const Operation& operation) const;
   void restart_search();
 
   TreeSet& trees_;
@@ -87,6 +89,7 @@ class Striper {
   SplitSearch search_;
   CallTimer timer_{rules_.least_timed};
   uint64_t last_stripe_ = 0;
+  uint64_t split_since_ = 0;  // Calls up to this stripe had another split.
   // These are kept only for their memory.
   std::vector<ChunkRange> ranges_;
   std::vector<Stripe> stripes_;

@@ -19,6 +19,11 @@ class AckTracker {
     return -first % kChunksPerAck < end - first || is_last;
   }
 
+  // Whether a full window may lack room even after its regular ACKs.
+  static bool may_stall(const SendWindow& window) {
+    return window.congestion.size() < kChunksPerAck * 3 / 2;
+  }
+
   void on_ack(SendWindow& window, uint32_t first, uint32_t end, bool is_congested, Time now) {
     if (wire::precedes(acked_end_, first)) {
       // There is a hole before the range, so walk back until a chunk that has had its ACK.

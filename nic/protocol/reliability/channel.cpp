@@ -90,8 +90,20 @@ Channel::Position Channel::reach() const {
   return position_in(range, static_cast<double>(stop - range.first_sequence) / range.count);
 }
 
+Channel::Position Channel::position() const {
+  if (queued_ == 0 || ranges_[ranges_sent_].transfer->stripe == 0) return kAnywhere;
+  const Range& range = ranges_[ranges_sent_];
+  const uint32_t sent = window_.next() - range.first_sequence;
+  return position_in(range, static_cast<double>(sent) / range.count);
+}
+
+uint32_t Channel::beyond_horizon() const {
+  const uint32_t size = window_.congestion.size();
+  return holds_parts() ? std::max(std::min(size / 6, train_), 2U) : size / 2;
+}
+
 uint32_t Channel::sendable_within(Position horizon, uint32_t most) const {
-  uint32_t count = window_.congestion.size() / 2;
+  uint32_t count = beyond_horizon();
   for (size_t index = ranges_sent_; index < ranges_.size() && count < most; ++index) {
     const Range& range = ranges_[index];
     const Position begin = position_in(range, 0);
@@ -165,7 +177,8 @@ bool Channel::send_new(Link& link, Position horizon, Time now) {
   // Half a packet waits while results are on their way to make room for the rest.
   if (left < queued && window_.unacked() != 0) left -= left % per_packet;
   if (left == 0) return true;
-  const bool fills_window = !is_paced_ && (left < queued || left == window_.room());
+  const bool fills_window =
+      !is_paced_ && AckTracker::may_stall(window_) && (left < queued || left == window_.room());
   while (left != 0) {
     burst_.clear();
     bool is_full = false;

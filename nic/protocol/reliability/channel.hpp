@@ -69,8 +69,11 @@ class Channel {
   bool is_rank_tree() const { return place_.is_rank_tree; }
   // Where its window will stop it, or the end of its segment.
   Position reach() const;
+  bool holds_parts() const { return acks_.has_value(); }
+  // That of its next chunk, if a call's.
+  Position position() const;
   // Sends all that is due, and returns when more may be. New chunks go at most half a window beyond
-  // the horizon.
+  // the horizon, or a sixth if it holds parts.
   Time transmit(Link& link, Time now, Position horizon = kAnywhere);
   // How long results may lie unread at no cost. While the window is full, queues on the path keep
   // the links busy. The end of a call has no slack.
@@ -94,6 +97,7 @@ class Channel {
   };
 
   Time timeout_at() const;
+  uint32_t beyond_horizon() const;
   uint32_t sendable_within(Position horizon, uint32_t most) const;
 
   Tally store_results(Range& range, const wire::Header& header, std::span<const Result> run);

@@ -1,6 +1,7 @@
 #include "nic/protocol/reliability/channel_group.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "dataplane/wire/weir/bundle.hpp"
 #include "dataplane/wire/weir/run.hpp"
@@ -129,14 +130,37 @@ Channel::Position ChannelGroup::horizon() const {
   return least;
 }
 
+Channel::Position ChannelGroup::parts_horizon() const {
+  Channel::Position least = Channel::kAnywhere;
+  for (const auto& each : channels_) {
+    if (each->holds_parts()) least = std::min(least, each->position());
+  }
+  return least;
+}
+
+// With ACKs, no result paces a rank, so each could send its parts in an order of its own. Results
+// would then come late, and a link that they fill could not make up for that. So the trees of parts
+// go side by side, in small steps.
+Time ChannelGroup::transmit_parts(Link& link, Time now) {
+  for (Channel::Position slowest = parts_horizon();;) {
+    Time deadline = kNever;
+    for (const auto& each : channels_) {
+      if (each->holds_parts()) deadline = std::min(deadline, each->transmit(link, now, slowest));
+    }
+    const Channel::Position before = std::exchange(slowest, parts_horizon());
+    if (slowest == before) return deadline;
+  }
+}
+
 // The channels take turns to go first, so that none keeps a full link to itself.
 Time ChannelGroup::transmit(Link& link, Time now) {
   const Channel::Position slowest = horizon();
-  Time deadline = kNever;
+  Time deadline = transmit_parts(link, now);
   if (++first_to_transmit_ >= channels_.size()) first_to_transmit_ = 0;
   const std::span all(channels_);
   for (const std::span part : {all.subspan(first_to_transmit_), all.first(first_to_transmit_)}) {
     for (const auto& each : part) {
+      if (each->holds_parts()) continue;
       deadline =
           std::min(deadline, each->is_rank_tree() ? each->transmit(link.to_ranks(), now, slowest)
                                                   : each->transmit(link, now));

@@ -49,6 +49,8 @@ class ChannelGroup {
 
  private:
   Channel::Position horizon() const;
+  Channel::Position parts_horizon() const;
+  Time transmit_parts(Link& link, Time now);
   Channel* addressee(const wire::Header& header);
   // Returns how many packets it has used.
   size_t receive_run(std::span<const Arrival> burst, Time now);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace weir::host {
 namespace {
@@ -23,6 +24,9 @@ constexpr double kPacingGain = 1.15;
 // A loss counts two round trips after the chunk left, and a cut makes the next rounds shorter.
 constexpr uint32_t kRecoveryRounds = 3;
 constexpr uint32_t kLossesOfABurst = 4;
+constexpr uint32_t kRoundsToHeedMarks = 4;  // At the smallest sizes.
+// TCP gives up 0.3 for one mark, and would get little beside DCTCP's small cuts.
+constexpr double kLeastContendedCut = 0.25;
 constexpr uint32_t kUndoRounds = 12;
 constexpr uint32_t kFewestRandomRounds = 8;
 constexpr uint32_t kMostRandomRounds = 256;
@@ -60,6 +64,7 @@ double CongestionWindow::limit() const {
 void CongestionWindow::on_results(uint32_t count, bool marked, Time now) {
   if (marked) marks_ += count;
   results_ += count;
+  stamped_.advance(delay_, queue_.shortest(), now);
   if (results_ >= size()) end_round(now);
 }
 
@@ -137,11 +142,45 @@ double CongestionWindow::loss_cut() const {
   return lost > kHeavyLoss && losses_ > 1 ? 2 * lost : lost / 4;
 }
 
+// TCP without ECN keeps a queue above the marking threshold, whatever this window does. Then only
+// losses count, as they do for TCP, and the window opens anew.
+double CongestionWindow::mark_cut() {
+  const double marked = std::min(1.0, marks_ / size_);
+  marked_average_ += kMarkGain * (marked - marked_average_);
+  const bool is_held = stamped_.is_contended() && 2 * marks_ > results_;
+  if (!is_held) {
+    marked_rounds_ = 0;
+  } else if (marked_rounds_ == kRoundsToHeedMarks) {
+    return 0;
+  } else if (size_ <= 2 * kLeast && ++marked_rounds_ == kRoundsToHeedMarks) {
+    slow_start_ = true;
+    return 0;
+  }
+  if (marks_ == 0) return 0;
+  return std::max(marked_average_ / 2, stamped_.is_contended() ? kLeastContendedCut : 0);
+}
+
+bool CongestionWindow::is_long(Duration queueing) const {
+  return !stamped_.is_contended() && queueing > std::max<Seconds>(kQueueTime, delay_ / 2);
+}
+
+bool CongestionWindow::may_double() {
+  // As in HyStart, a long queue of its own ends slow start before it overflows. A pause of the
+  // process or a late rank lengthens only one round.
+  const bool has_long_queue =
+      queue_.shortest() != Duration::max() && is_long(queue_.shortest() - delay_);
+  if (std::exchange(had_long_queue_, has_long_queue) && has_long_queue) slow_start_ = false;
+  // Another doubling would overflow the queue further, if those chunks turn out to be lost.
+  return !has_long_queue && (suspects_ < kLossesOfABurst || suspects_ < kHeavyLoss * size_);
+}
+
 double CongestionWindow::growth(Duration round_trip) {
   if (cubic_.is_active())
     return losses_ == 0 ? cubic_.growth(size_, Seconds(round_trip).count()) : 0;
-  // Another doubling would overflow the queue further, if those chunks turn out to be lost.
-  return slow_start_ && (suspects_ < kLossesOfABurst || suspects_ < kHeavyLoss * size_) ? size_ : 1;
+  if (slow_start_ && may_double()) return size_;
+  // More would only lengthen a long queue, until it overflows. If that happens anyway, others fill
+  // it, and only a window that grows meets its share of the losses.
+  return job_repairs_ == 0 && size_ > on_path() + kInitial && is_long(queueing_) ? 0 : 1;
 }
 
 void CongestionWindow::end_round(Time now) {
@@ -153,14 +192,12 @@ void CongestionWindow::end_round(Time now) {
   }
   round_began_at_ = now;
 
-  const double marked = std::min(1.0, marks_ / size_);
-  marked_average_ += kMarkGain * (marked - marked_average_);
-  const double mark_cut = marks_ > 0 ? marked_average_ / 2 : 0;
   // A cut shows only in the stamps of the round after next, so two rounds share it. Growth then
   // balances it where each window has two chunks in the queue.
-  const double stamp_cut = stamped_.end_round(round_trip, marks_ + losses_ > 0) / 2;
-  const bool is_signalled = marks_ > 0 || stamp_cut > 0;
-  const double cut = std::min(0.5, std::max({mark_cut, stamp_cut, loss_cut()}));
+  const double stamp_cut = stamped_.end_round() / 2;
+  const double signalled_cut = std::max(stamp_cut, mark_cut());
+  const bool is_signalled = signalled_cut > 0;
+  const double cut = std::min(0.5, std::max(signalled_cut, loss_cut()));
   if (is_signalled || cut > 2 * kHeavyLoss) slow_start_ = undo_.slow_start = false;
   // A burst can overflow a queue in which nothing stands.
   if (cut > 2 * kHeavyLoss && losses_ >= kLossesOfABurst) {

@@ -30,6 +30,12 @@ class CongestionWindow {
   explicit CongestionWindow(Limits limits, uint32_t lanes = 1);
 
   uint32_t size() const { return static_cast<uint32_t>(size_); }
+  // On a short path a window has few chunks, so its fraction counts: that share of all sequence
+  // numbers gets one more. Every rank chooses the same ones.
+  uint32_t size_at(uint32_t sequence) const {
+    constexpr uint32_t kGoldenRatio = 0x9e3779b9;
+    return static_cast<uint32_t>(size_ + 0x1p-32 * (sequence / 4 * kGoldenRatio));
+  }
 
   void on_results(uint32_t count, bool marked, Time now);
   void on_stamp(const wire::Telemetry& hop, uint32_t chunk_bytes) {
@@ -67,6 +73,10 @@ class CongestionWindow {
   void on_random_loss();
   void end_round(Time now);
   double loss_cut() const;
+  double mark_cut();
+  // Whether so long a wait in queues calls for no larger window.
+  bool is_long(Duration queueing) const;
+  bool may_double();
   void age_findings();
   double weight() const;
   double limit() const;
@@ -79,6 +89,8 @@ class CongestionWindow {
   double size_;                       // Its first value depends on the members above.
   double marked_average_ = 1;
   bool slow_start_ = true;
+  bool had_long_queue_ = false;  // In the last round of slow start.
+  uint32_t marked_rounds_ = 0;   // In a row, in which a contended hop marked most chunks.
   uint32_t results_ = 0;
   uint32_t marks_ = 0;
   uint32_t losses_ = 0;

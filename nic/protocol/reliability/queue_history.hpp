@@ -36,6 +36,9 @@ class QueueHistory {
     return exact == rounds_.end() ? delay : exact->shortest;
   }
 
+  // Of the round that is under way, or the longest duration.
+  Duration shortest() const { return rounds_[0].shortest; }
+
   // Of the rounds in which a chunk that now counts as lost may have left. A queue stands if two of
   // them met it.
   Length recent_length(Duration delay) const {

@@ -67,7 +67,8 @@ class SendWindow {
 
   // The limits are the congestion window, the lane's window, and the end of the lanes' rings.
   uint32_t room() const {
-    return std::min({congestion.size() - std::min(congestion.size(), unacked_),
+    const uint32_t size = congestion.size_at(oldest_);
+    return std::min({size - std::min(size, unacked_),
                      allowed_ - std::min(allowed_, next_ - oldest_),
                      2 * span_ - (next_ - released_)});
   }

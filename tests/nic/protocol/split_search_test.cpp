@@ -1,99 +1,153 @@
 // The search for the split between switches and ranks' trees, on a model of their links.
 #include "nic/protocol/balance/split_search.hpp"
 
-#include "nic/protocol/balance/call_timer.hpp"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 
+#include "nic/protocol/balance/call_timer.hpp"
+
 namespace weir::host {
 namespace {
+
+using namespace std::chrono_literals;
+using enum SplitSearch::Verdict;
+
+constexpr double kWhole = SplitSearch::kWhole;
 
 // Times are in those of one host's link.
 struct Links {
   double hosts;
   double switches_alone;
 
+  double ranks_alone() const { return 2 * (hosts - 1) / hosts; }
   double time(double share) const {
-    return std::max(share * switches_alone, share + (1 - share) * 2 * (hosts - 1) / hosts);
+    return std::max(share * switches_alone, share + (1 - share) * ranks_alone());
   }
-  double best_time() const {
-    double best = time(1);
-    for (int percent = 0; percent < 100; ++percent) best = std::min(best, time(percent / 100.0));
-    return best;
-  }
+  double best_share() const { return ranks_alone() / (switches_alone + ranks_alone() - 1); }
 };
 
-// The mean time of so many samples, over the best.
-double loss_in(int samples, SplitSearch& search, const Links& links, double noise = 0) {
-  std::minstd_rand random(1);
-  double total = 0;
-  for (int sample = 0; sample < samples; ++sample) {
-    const double time = links.time(static_cast<double>(search.share()) / SplitSearch::kWhole);
-    total += time;
-    const double error = noise * static_cast<double>(random() % 2001) / 1000 - noise;
-    search.take(static_cast<uint32_t>(1e6 * time * (1 + error)));
+struct Job {
+  // The mean time of so many samples, over the best. The switches never finish early.
+  double loss_in(int samples, const Links& links, double noise = 0) {
+    const auto blurred = [&](double value) {
+      return value * (1 + noise * static_cast<double>(random() % 2001) / 1000 - noise);
+    };
+    double total = 0;
+    for (int sample = 0; sample < samples; ++sample) {
+      const double share = search.share() / kWhole;
+      total += links.time(share);
+      const double time = blurred(links.time(share));
+      const double suggested =
+          search.is_probing() ? std::min(1.0, blurred(links.best_share()) * probe_error) : share;
+      if (search.take({static_cast<uint32_t>(kWhole * time / usual),
+                       static_cast<uint32_t>(kWhole * suggested)}) != kWorse) {
+        usual = time;
+      }
+    }
+    return total / samples / links.time(links.best_share());
   }
-  return total / samples / links.best_time();
-}
 
-TEST(SplitSearch, FindsTheBestShareInThreeSamplesAndThenLosesLittle) {
-  for (const size_t hosts : {2, 4, 8, 32}) {
+  double probe_error = 1;
+  SplitSearch search;
+  double usual = 1;
+  std::minstd_rand random{1};
+};
+
+TEST(SplitSearch, TakesTheProbesShareAtOnceAndThenLosesLittle) {
+  for (const double hosts : {2, 4, 8, 32}) {
     for (const double switches_alone : {1.0, 1.2, 2.0, 4.0, 32.0}) {
       SCOPED_TRACE(testing::Message() << hosts << " hosts, " << switches_alone);
-      const Links links{static_cast<double>(hosts), switches_alone};
-      SplitSearch search(hosts);
-      loss_in(3, search, links);
-      EXPECT_LT(loss_in(1, search, links), 1.01);
-      EXPECT_LT(loss_in(1000, search, links), 1.03);
+      const Links links{hosts, switches_alone};
+      Job job;
+      job.loss_in(1, links);
+      EXPECT_LT(job.loss_in(1, links), 1.01);
+      EXPECT_LT(job.loss_in(1000, links), 1.01);
     }
   }
 }
 
+TEST(SplitSearch, MendsAProbesErrorInAFewSamples) {
+  Job job{.probe_error = 2};
+  job.loss_in(8, {4, 4});
+  EXPECT_LT(job.loss_in(20, {4, 4}), 1.05);
+}
+
 TEST(SplitSearch, NeverLeavesASwitchThatIsFastEnough) {
-  SplitSearch search(8);
-  for (int sample = 0; sample < 300; ++sample) {
-    ASSERT_LT(loss_in(1, search, {8, 1}), 1.1);
-  }
+  Job job;
+  EXPECT_EQ(job.loss_in(300, {8, 1}, 0.05), 1);
+  Job misled{.probe_error = 0.5};
+  EXPECT_LT(misled.loss_in(300, {8, 1}), 1.02);
 }
 
 TEST(SplitSearch, FollowsASwitchThatSlowsDownAndRecovers) {
-  SplitSearch search(8);
-  for (const double switches_alone : {1.0, 8.0, 1.0}) {
-    loss_in(300, search, {8, switches_alone});
-    EXPECT_LT(loss_in(200, search, {8, switches_alone}), 1.04) << switches_alone;
-  }
+  Job job;
+  job.loss_in(300, {8, 1});
+  job.loss_in(3, {8, 8});
+  EXPECT_LT(job.loss_in(200, {8, 8}), 1.01);
+  job.loss_in(150, {8, 1});
+  EXPECT_LT(job.loss_in(200, {8, 1}), 1.01);
 }
 
 TEST(SplitSearch, StaysNearTheBestInNoise) {
   for (const double switches_alone : {1.0, 4.0}) {
-    SplitSearch search(4);
-    loss_in(10, search, {4, switches_alone}, 0.1);
-    EXPECT_LT(loss_in(2000, search, {4, switches_alone}, 0.1), 1.08) << switches_alone;
+    Job job;
+    job.loss_in(10, {4, switches_alone}, 0.1);
+    EXPECT_LT(job.loss_in(2000, {4, switches_alone}, 0.1), 1.06) << switches_alone;
   }
 }
 
-// Either would pass for the effect of a split.
-TEST(CallTimer, CountsNeitherTheFirstLargeCallNorZerosInFull) {
-  using std::chrono::milliseconds;
-  CallTimer timer(milliseconds(20));
+class Timer : public testing::Test {
+ protected:
+  void results(uint32_t count, Duration after, bool of_ranks = false, wire::Flags flags = 0) {
+    timer.on_results({.at = now += after, .call = call, .results = count, .flags = flags},
+                     of_ranks);
+  }
+  SplitSearch::Sample complete() {
+    timer.on_complete(call, true, now);
+    ++call.number;
+    return CallTimer::sample_in(timer.cost(search)).value_or(SplitSearch::Sample{0, 0});
+  }
+  double time_of(Duration span, wire::Flags flags = 0) {
+    results(1, 1s, false, flags);
+    results(1000, span, false, flags);
+    return complete().time / kWhole;
+  }
+
+  CallTimer timer{20ms, 4};
+  SplitSearch search;
+  wire::Call call;
   Time now;
-  uint64_t stripe = 0;
-  const auto time_of = [&](uint64_t bytes, int span) {
-    const Time start = std::exchange(now, now + milliseconds(span));
-    timer.on_complete(++stripe, bytes, start, now);
-    return CallTimer::time_in(timer.cost());
-  };
-  timer.restart_cold(1);
-  EXPECT_EQ(time_of(0, 1), 0U);
-  EXPECT_EQ(time_of(16 << 20, 400), 0U);
-  const uint32_t dense = time_of(16 << 20, 320);
-  EXPECT_GT(dense, 0U);
-  timer.restart(stripe + 1);
-  timer.on_zeros(16 << 20);
-  EXPECT_EQ(time_of(16 << 20, 20), dense);
+};
+
+// Each would pass for the effect of a split.
+TEST_F(Timer, ComparesNeitherAFirstCallNorCallsOfOtherKinds) {
+  search.take({});
+  EXPECT_EQ(time_of(10ms), 0);
+  time_of(320ms);
+  time_of(80ms, wire::kZeros);
+  timer.restart(kBest);
+  EXPECT_EQ(time_of(160ms), 0.5);
+  timer.restart(kWorse);
+  EXPECT_EQ(time_of(160ms, wire::kZeros), 2);
+  timer.restart(kWorse);
+  call.encoding = wire::Encoding::kInt8;
+  EXPECT_EQ(time_of(160ms), 1);
+}
+
+TEST_F(Timer, SuggestsTheShareThatFillsTheHostsLinksToo) {
+  results(10, 1s);
+  results(10, 40ms);
+  results(20, 0ms, true);  // A link has now carried 40 chunks in 40 ms.
+  results(1000, 4s);
+  EXPECT_NEAR(complete().suggested / kWhole, 1.0 / 3, 0.001);
+
+  timer.restart(search.take({.suggested = SplitSearch::kWhole / 4}));
+  results(10, 1s);
+  results(240, 500ms);
+  results(750, 500ms, true);
+  EXPECT_EQ(complete().suggested / kWhole, 0.5);
 }
 
 }  // namespace

@@ -129,6 +129,28 @@ TEST(CongestionWindow, TakesItsCutsBackWhenLossOutlastsTheQueue) {
   EXPECT_GT(full_rounds, 900U);
 }
 
+TEST(CongestionWindow, StopsShortOfOverflowingASlowHostsQueue) {
+  // A chunk takes 300 us, as at 40 Mbit/s, and the queue holds 320.
+  CongestionWindow window({1024, 1024});
+  window.on_round_trip(1ms);
+  Time now{1h};
+  for (int round = 0; round < 1000; ++round) {
+    const Duration round_trip = window.size() * 300us;
+    for (int sample = 0; sample < 8; ++sample) window.on_round_trip(round_trip);
+    window.on_results(window.size(), false, now += round_trip);
+  }
+  EXPECT_NEAR(window.size(), 64, 2);
+}
+
+TEST(CongestionWindow, ItsFractionCountsOnAverage) {
+  CongestionWindow window({kLimit, kLimit});
+  window.on_results(window.size(), true, {});
+  window.on_results(window.size(), true, {});  // 16 / 2 + 1, and then 9 / 2 + 1.
+  uint32_t sum = 0;
+  for (uint32_t sequence = 0; sequence < 1000; ++sequence) sum += window.size_at(sequence);
+  EXPECT_NEAR(sum, 5500, 20);
+}
+
 TEST(Pacer, LetsOutAMillisecondsWorthAtATime) {
   Pacer pacer;
   Time now{1h};
