@@ -55,3 +55,19 @@ def test_chains_through_switches_outlive_a_spine_and_the_controller(planned, sum
     assert any(tree["in_ranks"] for tree in wait_until(lambda: trees_in_use(lab), "the takeover"))
     await_rounds()
     finish(running, tmp_path / "stop")
+
+
+def test_a_new_controller_learns_of_a_job_that_only_ranks_root(planned, summer, tmp_path):
+    workers = {"workers": ["h0", "h1", "h2"]}
+    fabric = fabric_of("", "", "h0-hub h1-hub h2-hub server-hub", all=workers)
+    fabric["nodes"]["hub"]["role"] = "bridge"
+    fabric["nodes"]["server"]["memory"] = "16MiB"
+    lab = planned(fabric)
+    lab.command("kill", "server")
+    running = lab.start_job("all", summer, tmp_path / "stop", env=AUTO)
+    before = wait_until(lambda: trees_in_use(lab), "the job to run")
+    lab.command("kill", "controller")
+    lab.restart_controller()
+    after = wait_until(lambda: trees_in_use(lab), "the job to use the new controller's trees")
+    assert after[0]["plan"] > before[0]["plan"]
+    finish(running, tmp_path / "stop")
