@@ -72,10 +72,15 @@ wire::Failure Watchdog::explain_timeout(Time now) const {
   const bool is_fresh =
       timeout() >= std::min<Duration>(settings_.timeout, 16 * wire::kHeartbeatInterval);
   const wire::Progress progress = is_fresh ? job_.progress() : wire::Progress();
-  // A failover needs every rank, so a silent rank explains more than the fault that began it.
+  // A failover needs every rank, so a silent rank explains more than the fault that began it. It
+  // also explains more than a lane whose last answer was lost, or said little.
   wire::Failure of_a_rank = explain(std::nullopt, progress, context());
-  if (!epochs_.is_running() && of_a_rank.cause == wire::Cause::kPeer) return of_a_rank;
-  return explain(symptom(), progress, context());
+  const std::optional<Symptom> own = symptom();
+  const bool is_vague =
+      own && own->stall.kind == Stall::Kind::kUnanswered && !own->stall.is_overloaded;
+  if ((!epochs_.is_running() || is_vague) && of_a_rank.cause == wire::Cause::kPeer)
+    return of_a_rank;
+  return explain(own, progress, context());
 }
 
 // Ranks that have finished leave after a while, even if this one still seeks a tree that works.

@@ -174,6 +174,20 @@ TEST(PlannedRanks, NameADeadRank) {
   });
 }
 
+TEST(PlannedRanks, NameAFrozenRankBeforeItsLeaseEnds) {
+  for_each_seed(25, [](Random random) {
+    RankFabric fabric(random, {.most_world = 5, .calls = 10, .is_calm = true});
+    pace(fabric, 20ms);
+    for (RankModel& rank : fabric.job.ranks) rank.settings.timeout = 3s;
+    fabric.run_into_call(1);
+    const size_t victim = random.below(fabric.ranks.size());
+    fabric.ranks[victim]->stop();
+    const Ranks others = without(fabric.ranks, victim);
+    fabric.cluster.run_until_exit(others);
+    expect_failure(others, {Cause::kPeer}, fmt::format("rank {}[ ,]", victim), kNever);
+  });
+}
+
 // Two racks of four, joined by one link half as fast as a host's. A ring loads it 1.75 times.
 TEST(PlannedRanks, CrossAScarceLinkOnceInLevels) {
   constexpr uint64_t kBytes = 1 << 20;

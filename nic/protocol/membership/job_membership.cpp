@@ -50,8 +50,14 @@ std::optional<wire::Failure> JobMembership::receive(Tree& tree, wire::Bytes data
     return on_failure(tree, *failure, now);
   }
   const auto status = wire::parse<wire::Status>(datagram);
-  if (status && status->is_ready != 0 && !tree.membership.is_cut_off())
-    progress_ = status->progress;
+  if (status && status->is_ready != 0 && !tree.membership.is_cut_off()) {
+    // A rank that stops takes its aggregator along, whose last report still shows it alive. In the
+    // ranks' own trees, each root hears every rank.
+    const bool may_be_stale =
+        tree.membership.needs_ranks() && !tree.is_rank_tree() &&
+        std::ranges::any_of(trees_.rank_trees, &Membership::is_ready, &Tree::membership);
+    if (!may_be_stale) progress_ = status->progress;
+  }
   regain_if_established(tree);
   if (!is_admitted()) admit_if_complete(now);
   return std::nullopt;
