@@ -2,8 +2,8 @@
 """Takes the protocol's safeguards out, one at a time, and checks that the simulator notices.
 
 The libraries are compiled once in a temporary folder, with a switch at each safeguard, and linked
-in place of the usual ones. With one switched off, the mixed scenario must end in wrong bits, a hang, or an
-error that nothing allows, on a seed that passes with the safeguard in place.
+in place of the usual ones. With one switched off, the mixed scenario must end in wrong bits, a
+hang, or an error that nothing allows, on a seed that passes with the safeguard in place.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seeds import HARMS, SIMULATOR, TOP, pieces_of, simulate
-
 
 TAKEN_OUT = """
 #include <cstdlib>
@@ -228,7 +227,9 @@ def build_with_switches(safeguards: list[Safeguard], build: Path, scratch: Path)
 def is_noticed(safeguard: Safeguard, program: Path, last_seed: int) -> bool:
     os.environ["WEIR_SIM_WITHOUT"] = safeguard.name
     # Other failures, such as misused memory, do not count.
-    harmed = next((each for each in pieces_of(program, 1, last_seed) if each.failure in HARMS), None)
+    harmed = next(
+        (each for each in pieces_of(program, 1, last_seed) if each.failure in HARMS), None
+    )
     if harmed is None:
         print(f"{safeguard.name}: FAILED: none of {last_seed} seeds showed any harm")
         return False

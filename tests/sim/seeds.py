@@ -81,7 +81,9 @@ def ranges_left(seeds: range, done: list[Piece]) -> Iterator[range]:
 
 def read_log(log: Path, build: str, seeds: range) -> list[Piece]:
     lines = log.read_text().splitlines() if log.exists() else []
-    pieces = [Piece(**entry["piece"]) for entry in map(json.loads, lines) if entry["build"] == build]
+    pieces = [
+        Piece(**entry["piece"]) for entry in map(json.loads, lines) if entry["build"] == build
+    ]
     return [each for each in pieces if each.first in seeds and each.last in seeds]
 
 

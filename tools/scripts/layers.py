@@ -50,7 +50,8 @@ USES = {
     "nic/protocol/link.": "dataplane/wire/",
     "nic/protocol/roster.": "dataplane/wire/",
     "nic/protocol/settings.": "nic/protocol/roster.",
-    "nic/protocol/call/": "dataplane/reduce/",
+    "nic/protocol/call/streaming.": "dataplane/wire/",
+    "nic/protocol/call/": "dataplane/reduce/ nic/protocol/call/streaming.",
     "nic/protocol/balance/": "nic/protocol/call/",
     "nic/protocol/reliability/": "nic/protocol/call/ nic/protocol/link.",
     "nic/protocol/membership/": (
