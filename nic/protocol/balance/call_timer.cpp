@@ -36,21 +36,22 @@ void CallTimer::Stretch::add(const Mark& from, const Mark& to) {
   load += to.load - from.load;
 }
 
-void CallTimer::on_results(const Report::Run& run, bool is_rank_tree) {
-  if (run.call.kind == wire::CallKind::kSync || run.call.is_round()) return;
-  const uint32_t zeros = (run.flags & wire::kZeros) != 0 ? run.results : 0;
-  load_ += load_of(run.results, zeros) * (is_rank_tree ? ranks_load_ : 1);
-  const Mark mark{run.at, load_};
-  Tally& tally = tallies_[run.call.number % tallies_.size()];
-  if (tally.call != run.call.number) tally = {run.call.number, mark};
+void CallTimer::on_results(const wire::Call& call, uint32_t results, wire::Flags flags,
+                           bool is_rank_tree, Time now) {
+  if (call.kind == wire::CallKind::kSync || call.is_round()) return;
+  const uint32_t zeros = (flags & wire::kZeros) != 0 ? results : 0;
+  load_ += load_of(results, zeros) * (is_rank_tree ? ranks_load_ : 1);
+  const Mark mark{now, load_};
+  Tally& tally = tallies_[call.number % tallies_.size()];
+  if (tally.call != call.number) tally = {call.number, mark};
   // The first burst of results took an unknown time.
-  if (run.at == tally.first.at) tally.first = mark;
+  if (now == tally.first.at) tally.first = mark;
   if (is_rank_tree) {
     tally.last_of_ranks = mark;
   } else {
-    tally.last_of_switches = run.at;
+    tally.last_of_switches = now;
   }
-  tally.results += run.results;
+  tally.results += results;
   tally.zeros += zeros;
 }
 

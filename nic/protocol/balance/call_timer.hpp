@@ -9,8 +9,8 @@
 #include <tuple>
 
 #include "dataplane/base/time.hpp"
+#include "dataplane/wire/weir/header.hpp"
 #include "nic/protocol/balance/split_search.hpp"
-#include "nic/protocol/reliability/report.hpp"
 
 namespace weir::host {
 
@@ -20,7 +20,8 @@ class CallTimer {
   // A sample needs calls that last for `least_time`. So many hosts root trees.
   explicit CallTimer(Duration least_time, size_t hosts = 1);
 
-  void on_results(const Report::Run& run, bool is_rank_tree);
+  void on_results(const wire::Call& call, uint32_t results, wire::Flags flags, bool is_rank_tree,
+                  Time now);
   // `is_timed` is false for a call that says nothing about the split.
   void on_complete(const wire::Call& call, bool is_timed, Time now);
   // Begins the next sample.

@@ -27,7 +27,7 @@ void Striper::start(Transfer& transfer, wire::Epoch epoch, Time now) {
 
 void Striper::on_results(Tree& tree, const Report::Run& run) {
   tree.on_results(run, clocks.start_of(run.call, world_, run.at));
-  if (may_split()) timer_.on_results(run, tree.is_rank_tree());
+  if (may_split()) timer_.on_results(run.call, run.results, run.flags, tree.is_rank_tree(), run.at);
 }
 
 void Striper::on_complete(const Transfer& transfer, Time now) {

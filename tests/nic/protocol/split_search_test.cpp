@@ -101,8 +101,7 @@ TEST(SplitSearch, StaysNearTheBestInNoise) {
 class Timer : public testing::Test {
  protected:
   void results(uint32_t count, Duration after, bool of_ranks = false, wire::Flags flags = 0) {
-    timer.on_results({.at = now += after, .call = call, .results = count, .flags = flags},
-                     of_ranks);
+    timer.on_results(call, count, flags, of_ranks, now += after);
   }
   SplitSearch::Sample complete() {
     timer.on_complete(call, true, now);
