@@ -6,7 +6,8 @@ google_benchmark = dependency('benchmark', include_type: 'system', required: wit
 memif_client = declare_dependency(
   include_directories: public_include,
   link_with: static_library('memif_client',
-    files('../../nic/transport/dpdk/memif.cpp', '../../nic/transport/dpdk/memif_control.cpp'),
+    files('../../nic/transport/dpdk/memif.cpp', '../../nic/transport/dpdk/memif_control.cpp',
+      '../../nic/transport/fork_guard.cpp'),
     include_directories: public_include,
     dependencies: [wire, dpdk],
     build_by_default: false,

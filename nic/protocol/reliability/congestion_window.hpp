@@ -34,7 +34,8 @@ class CongestionWindow {
   // numbers gets one more. Every rank chooses the same ones.
   uint32_t size_at(uint32_t sequence) const {
     constexpr uint32_t kGoldenRatio = 0x9e3779b9;
-    return static_cast<uint32_t>(size_ + 0x1p-32 * (sequence / 4 * kGoldenRatio));
+    const uint32_t fraction = sequence / 4 * kGoldenRatio;
+    return static_cast<uint32_t>(size_ + 0x1p-32 * fraction);
   }
 
   void on_results(uint32_t count, bool marked, Time now);
