@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -163,3 +164,29 @@ def test_kill_ends_one_node(up, role):
     assert spared.returncode is None
     if role == "switch":
         wait_until(lambda: switch_pid(lab) is None, "the status to show a dead switch")
+
+
+def test_a_lower_rate_does_not_leave_a_long_train_blocking_the_link(up):
+    lab = up(star(2, rate="40Mbit"))
+    send_trains = f"""
+import socket, time
+with socket.socket(type=socket.SOCK_DGRAM) as udp:
+    udp.setsockopt(socket.IPPROTO_UDP, 103, 1400)  # UDP_SEGMENT
+    udp.setblocking(False)
+    print("sending", flush=True)
+    for _ in range(20_000):
+        try:
+            udp.sendto(bytes(6 * 1400), ("{lab.address("h1")}", 9))
+        except OSError:
+            pass
+        time.sleep(0.0005)
+"""
+    sender = lab.start("exec", "h0", "--", sys.executable, "-c", send_trains)
+    sender.wait_for("sending")
+    wait_until(
+        lambda: "backlog 0b"
+        not in lab.exec("h0", "tc", "-s", "qdisc", "show", "dev", "eth0").stdout
+    )
+    lab.command("link", "h0", "s0", "--rate", "10Mbit")
+    sender.stop()
+    lab.exec("h0", "ping", "-c", 1, "-w", 10, lab.address("h1"))

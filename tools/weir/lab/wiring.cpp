@@ -199,7 +199,10 @@ void Wiring::await_links(NodeId id) const {
 }
 
 void Wiring::set_rate(NodeId id, const Layout::Interface& interface, uint64_t rate_bps) const {
-  run_script("tc", shape(interface, rate_bps), path(id));
+  // A GSO train that is queued and longer than the new bucket would block the link for good. So the
+  // old queue goes, with what it holds.
+  const std::string clear = fmt::format("qdisc replace dev {} root pfifo\n", interface.name);
+  run_script("tc", clear + shape(interface, rate_bps), path(id));
 }
 
 void Wiring::set_up(NodeId id, const Layout::Interface& interface, bool up) const {
