@@ -365,7 +365,8 @@ Channel::Tally Channel::store_results(Range& range, const wire::Header& header,
     if (!transfer.replay.holds(cursor.index())) {
       const auto& [payload, is_left_out] = run[i];
       const wire::Chunk& chunk = cursor.chunk();
-      if (payload.size() != (is_left_out ? 0 : chunk.bytes_to(place_.rank))) continue;
+      const bool is_zeros = is_left_out && !header.has(wire::kHeaderOnly);
+      if (payload.size() != (is_zeros ? 0 : chunk.bytes_to(place_.rank))) continue;
       writer.write(chunk, payload);
       transfer.replay.keep_scales(chunk, payload);
       transfer.replay.on_held(cursor.index());

@@ -327,6 +327,10 @@ TEST_F(Sessions, ChunksOfZerosAreLeftOutBothWays) {
 
   Header result = result_for(up[1]);
   result.left_out = 1;
+  Header not_needed = result;
+  not_needed.flags = wire::kHeaderOnly;
+  deliver(not_needed, 0);
+  EXPECT_EQ(buffer[512], kInput);
   deliver(result);
   EXPECT_EQ(std::pair(buffer[512], buffer[768]), std::pair(std::byte{0}, std::byte{7}));
   EXPECT_EQ(session->calls_finished(), 0U);
