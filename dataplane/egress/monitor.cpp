@@ -126,6 +126,7 @@ uint32_t Monitor::pass_at_once(wire::Bytes frame, Port& port, uint16_t queue, ui
 
 int64_t Monitor::depart(std::span<rte_mbuf* const> frames, size_t seen, const QueueState& queue) {
   if (queue.now >= next_measurement_) measure(queue);
+  contention_.begin_burst();
   for (const rte_mbuf* const frame : frames) contention_.on_frame(frame->pkt_len);
   // With INT on, trace() finds Weir's packets among the new ones, which saves parsing them twice.
   if (stamps_) stamp(agent_ ? frames.first(std::min(seen, frames.size())) : frames, queue);

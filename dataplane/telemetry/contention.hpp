@@ -11,9 +11,11 @@ class Contention {
  public:
   bool is_contended() const { return is_contended_; }
 
-  // Call it for every frame, and then the next for those of Weir's own.
+  // Call these in turn for a burst: the second for every frame, and the third for Weir's own.
+  void begin_burst() {
+    if (frames_ >= kFrames) judge();
+  }
   void on_frame(uint32_t bytes) {
-    if (frames_ == kFrames) judge();
     ++frames_;
     bytes_ += bytes;
   }

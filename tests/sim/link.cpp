@@ -62,6 +62,7 @@ void Link::stamp(Datagram& datagram, Time now) {
                           (leaves_at - now) / std::chrono::microseconds(1), UINT16_MAX))};
   std::byte* const field = stamp_in(datagram);
   const auto bytes = static_cast<uint32_t>(datagram.bytes.size());
+  contention_.begin_burst();
   contention_.on_frame(bytes);
   if (field == nullptr) return;
   contention_.on_heeding(bytes);
