@@ -78,9 +78,13 @@ wire::Failure Watchdog::explain_timeout(Time now) const {
   const std::optional<Symptom> own = symptom();
   const bool is_vague =
       own && own->stall.kind == Stall::Kind::kUnanswered && !own->stall.is_overloaded;
-  if ((!epochs_.is_running() || is_vague) && of_a_rank.cause == wire::Cause::kPeer)
-    return of_a_rank;
-  return explain(own, progress, context());
+  if (of_a_rank.cause != wire::Cause::kPeer || (epochs_.is_running() && !is_vague))
+    return explain(own, progress, context());
+  // Overload loses heartbeats too, and then a rank seems silent.
+  if (epochs_.is_running())
+    of_a_rank.reason +=
+        "; or else the aggregator is overloaded, since it does not answer this rank";
+  return of_a_rank;
 }
 
 // Ranks that have finished leave after a while, even if this one still seeks a tree that works.
