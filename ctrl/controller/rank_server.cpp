@@ -68,6 +68,7 @@ bool RankServer::take_over(const jobs::PendingJob& pending, Time now) {
   uint32_t newest_plan = 0;
   for (const jobs::JoinRequest* request : pending.confirmed())
     newest_plan = std::max(newest_plan, request->join.plan);
+  if (newest_plan >= kPlanLimit) return false;
   add_running(info, newest_plan, now);
   log(fmt::format("job '{}' was recovered from its ranks", info->spec.name));
   callbacks_.wake_reconciler();

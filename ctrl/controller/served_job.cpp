@@ -60,7 +60,7 @@ bool ServedJob::on_heartbeat(jobs::Membership& rank, const wire::Heartbeat& hear
   Report& report = reports_[index_of(rank)];
   const Report before = report;
   // Ignore the plan in a heartbeat that a later one has overtaken.
-  if (heartbeat.plan >= before.plan) {
+  if (heartbeat.plan >= before.plan && heartbeat.plan < kPlanLimit) {
     const bool is_same_loss = before.lost_trees != 0 && heartbeat.plan == before.plan;
     report = {heartbeat.plan, heartbeat.lost_trees, is_same_loss ? before.lost_since : now};
   }

@@ -11,6 +11,9 @@
 
 namespace weir::controller {
 
+// No job has had so many plans. A rank that claimed more would make the next number wrap.
+inline constexpr uint32_t kPlanLimit = INT32_MAX;
+
 // A snapshot of a job for other threads.
 struct JobStatus {
   using State = jobs::Job::State;

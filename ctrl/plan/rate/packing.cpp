@@ -10,6 +10,7 @@
 
 #include "ctrl/plan/rate/subgraph.hpp"
 #include "ctrl/plan/solve/program.hpp"
+#include "dataplane/base/text.hpp"
 
 namespace weir::plan {
 namespace {
@@ -81,8 +82,14 @@ class Packer {
         if (worker != tree.root) flows.emplace_back(&tree, worker);
       }
     }
+    double tell_at_work = kMostPackingWork / 16;
     for (uint32_t sweep = 0; raise_penalties(); ++sweep) {
       if (sweep == kMostPackingSweeps || work_ > kMostPackingWork) return false;
+      // A caller can cancel the planning only when it is told something.
+      if (work_ >= tell_at_work) {
+        problem_.say(fmt::format("packing trees: sweep {}", sweep + 1));
+        tell_at_work = work_ + kMostPackingWork / 16;
+      }
       random_.shuffle(flows);
       work_ += 30.0 * static_cast<double>(flows.size()) + 3.0 * static_cast<double>(used_.size());
       for (const auto& [tree, worker] : flows) {

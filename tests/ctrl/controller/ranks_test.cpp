@@ -123,6 +123,20 @@ TEST(TreesInRanks, ARestartLearnsOfAJobThatNoSwitchRoots) {
   EXPECT_GT(count_in_ranks(cluster.plan_of(*ranks[0])), 0);
 }
 
+TEST(TreesInRanks, APlanNumberThatWouldWrapIsNotBelieved) {
+  for (const bool restarts : {false, true}) {
+    Cluster cluster(dumb_leaves());
+    cluster.switches.silent = {kServer};
+    const auto ranks = cluster.join("job", kFourRanks, kWithAggregator);
+    ranks[2]->plan = UINT32_MAX;
+    if (restarts) cluster.restart();
+    cluster.pass(3s);
+    EXPECT_EQ(cluster.rank_server->jobs(cluster.now).size(), restarts ? 0 : 1);
+    for (const JobStatus& job : cluster.rank_server->jobs(cluster.now))
+      EXPECT_LT(job.newest_plan, kPlanLimit);
+  }
+}
+
 TEST(TreesInRanks, ARunningJobThatARestartCannotTakeWaitsUnharmed) {
   Cluster cluster(dumb_leaves("controller: {tenants: {only: {max_jobs: 1}}}"));
   cluster.switches.silent = {kServer};
