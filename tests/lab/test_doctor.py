@@ -75,6 +75,6 @@ def test_a_routes_own_mtu_counts(up):
     lab = up(star(2, mtu=9000))
     drop(lab, "h0", "input", "ip length > 4000")
     address = lab.address("s0")
-    assert "up to 4000 bytes" in diagnose(lab, address, 1)["mtu"]["message"]
+    assert "up to 4000 bytes" in diagnose(lab, address, 0)["mtu"]["message"]
     lab.exec("h0", "ip", "route", "add", address, "dev", "eth0", "mtu", "4000")
     assert "the route 4000" in diagnose(lab, address, 0)["mtu"]["message"]

@@ -144,7 +144,8 @@ def test_a_full_queue_marks_and_the_job_backs_off(up):
     fabric["nodes"]["s0"] = {"role": "switch"}
     fabric["links"][2]["rate"] = "20Mbit"
     fabric["jobs"]["all"]["root"] = "h2"
-    lab = up(fabric)
+    # Stamps would keep the queue below the marks.
+    lab = up(fabric | {"telemetry": {"stamp": False}})
     exact(lab.start_job("all", *bench("512K")))
     (queue,) = lab.get("s0", "/v1/ports/eth2/queue")["ports"]
     assert queue["marked"] > 0
