@@ -4,6 +4,8 @@
 #include <array>
 #include <numeric>
 
+#include "nic/protocol/balance/cost.hpp"
+
 namespace weir::host {
 namespace {
 

@@ -50,7 +50,8 @@ uint32_t Burst::add(wire::Header header, const Transfer& transfer, uint32_t coun
       header.left_out = joins ? header.left_out + 1 : 0;
       std::byte* const start = head(size_ - 1);
       wire::encode_in_run(first.data(), index, start, header.left_out);
-      if ((last_flags = flags) != 0) wire::add_flags(start, flags);
+      last_flags = flags;
+      if (flags != 0) wire::add_flags(start, flags);
       std::byte* const end = std::ranges::copy(role.absent_bitmap, start + wire::kHeaderBytes).out;
       *last = {{start, end}, payload, is_input};
     }

@@ -31,7 +31,9 @@ int main(int argc, char** argv) {
     const double time = now();
     if ((uint64_t)(time / period) % 2 == 1) owed += (time - last) * per_second;
     last = time;
-    for (; owed >= 1; owed -= 1) {
+    const int due = (int)owed;
+    owed -= due;
+    for (int datagram = 0; datagram < due; ++datagram) {
       const ssize_t sent =
           sendto(udp, payload, sizeof payload, 0, (struct sockaddr*)&address, sizeof address);
       require(sent == sizeof payload, "cannot send");
