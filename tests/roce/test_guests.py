@@ -118,7 +118,7 @@ def test_two_threads_send_from_a_registered_buffer(guests, switch_on, compile_c,
 def test_a_quorum_goes_on_without_a_late_rank(guests, switch_on, compile_c, service):
     hosts = guests()
     switch_on("a0 b0", faults={"loss": "1%"}, **PATIENT)
-    program = compile_c(TOP / "tests/e2e/ranks/quorum.c")
+    program = compile_c(TOP / "tests/e2e/ranks/quorum.c", "-lm")
     env = {"WEIR_IB_QP_TYPE": service}
     ranks = [hosts[n % 2].spawn(program, "all", env=settings(n, 3, **env)) for n in range(3)]
     for one in ranks:
