@@ -19,7 +19,7 @@ TEST(Paths, ANarrowHopCostsOnlyASmallerChunk) {
   uint32_t narrowed = 0;
   for_each_seed(40, [&](Random random) {
     Outage o(random, {.is_planned = random.chance(0.5), .is_calm = random.chance(0.5)});
-    const uint32_t mtu = o.random.between(356, 1500);
+    const uint32_t mtu = o.random.between(356, o.chunk_bytes + 150);
     any_hops_link(o).model.mtu = mtu;
     for (RankModel& rank : o.job.ranks) rank.first_call_delay = 1s;
     o.launch();
