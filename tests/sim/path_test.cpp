@@ -17,7 +17,7 @@ Link& any_hops_link(Outage& o) {
 
 TEST(Paths, ANarrowHopCostsOnlyASmallerChunk) {
   uint32_t narrowed = 0;
-  for_each_seed(40, [&](Random random) {
+  for_each_seed(100, [&](Random random) {
     Outage o(random, {.is_planned = random.chance(0.5), .is_calm = random.chance(0.5)});
     const uint32_t mtu = o.random.between(356, o.chunk_bytes + 150);
     any_hops_link(o).model.mtu = mtu;
