@@ -351,9 +351,9 @@ TEST(Controller, AJobGetsAStandbyTreeWhenASwitchReturnsThatAddsNoSpeed) {
               testing::ElementsAre(kLeaf0, kLeaf1));
 }
 
-TEST(Controller, AStandbyTreeIsLeftOutForATightQuotaAndForOldRanks) {
-  const auto count_trees = [](const std::string& controller, const wire::Join& model) {
-    Cluster cluster(R"(version: 1
+// The slow switch is worth only a standby tree.
+std::string fast_and_slow(const std::string& job_keys) {
+  return R"(version: 1
 nodes:
   fast: {role: switch, management: a, address: 10.0.0.1, memory: 32MiB}
   slow: {role: switch, management: b, address: 10.0.1.1, memory: 32MiB}
@@ -361,8 +361,13 @@ nodes:
   h1: {role: host, address: 10.0.0.3}
 links: [{ends: [h0, fast], rate: 100G}, {ends: [h1, fast], rate: 100G},
         {ends: [h0, slow], rate: 1Mbit}, {ends: [h1, slow], rate: 1Mbit}]
-jobs: {job: {workers: [h0, h1], parts: [1KiB]}}
-)" + controller);
+jobs: {job: {workers: [h0, h1], )" +
+         job_keys + "}}\n";
+}
+
+TEST(Controller, AStandbyTreeIsLeftOutForATightQuotaAndForOldRanks) {
+  const auto count_trees = [](const std::string& controller, const wire::Join& model) {
+    Cluster cluster(fast_and_slow("parts: [1KiB]") + controller);
     EXPECT_TRUE(cluster.join("job", {"10.0.0.2", "10.0.0.3"}, model)[0]->is_admitted);
     return cluster.reconciler->snapshot().at(1).newest().trees.size();
   };
@@ -372,15 +377,7 @@ jobs: {job: {workers: [h0, h1], parts: [1KiB]}}
 }
 
 TEST(Controller, AStandbyTreeHasAWindowForAllOfAModel) {
-  Cluster cluster(R"(version: 1
-nodes:
-  fast: {role: switch, management: a, address: 10.0.0.1, memory: 32MiB}
-  slow: {role: switch, management: b, address: 10.0.1.1, memory: 32MiB}
-  h0: {role: host, address: 10.0.0.2}
-  h1: {role: host, address: 10.0.0.3}
-links: [{ends: [h0, fast], rate: 100G}, {ends: [h1, fast], rate: 100G},
-        {ends: [h0, slow], rate: 1Mbit}, {ends: [h1, slow], rate: 1Mbit}]
-jobs: {job: {workers: [h0, h1], parts: [1MiB], memory: shared}})");
+  Cluster cluster(fast_and_slow("parts: [1MiB], memory: shared"));
   const wire::RankPlan plan = cluster.plan_of(*cluster.join("job", {"10.0.0.2", "10.0.0.3"})[0]);
   ASSERT_EQ(plan.trees.size(), 2);
   EXPECT_EQ(plan.trees[1].share, 0);
