@@ -22,6 +22,24 @@ constexpr size_t kMaxInstalledPlans = 3;
 
 }  // namespace
 
+std::map<uint32_t, ManagedJob> ManagedJobs::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  return snapshot_;
+}
+
+void ManagedJobs::publish() {
+  const std::lock_guard lock(mutex_);
+  snapshot_ = jobs_;
+}
+
+void ManagedJobs::offer_newest_plan(const ManagedJob& job) {
+  {
+    const std::lock_guard lock(mutex_);
+    snapshot_[job.status.id] = job;
+  }
+  context_.server.offer(job.status.id, job.plans.back(), context_.clock());
+}
+
 void ManagedJobs::refresh_fabric(bool asks_switches) {
   asks_switches |= std::exchange(context_.is_fabric_stale, false);
   context_.fabric = asks_switches ? context_.switches.fresh_state() : context_.switches.state();
@@ -54,7 +72,7 @@ void ManagedJobs::adopt_unknown() {
     job->rated = deployment->shapes();
     // Skip a version. Ranks may hold the next one too, if all of its roots have gone.
     job->version = deployment->version + 1;
-    if (deployment->is_whole) context_.server.offer(job->status.id, deployment, context_.clock());
+    if (deployment->is_whole) offer_newest_plan(*job);
   }
   review_after(kFabricSettles);
 }

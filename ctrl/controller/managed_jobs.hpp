@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "ctrl/controller/fault_log.hpp"
@@ -60,6 +61,11 @@ class ManagedJobs {
   explicit ManagedJobs(Context& context) : context_(context) {}
 
   const std::map<uint32_t, ManagedJob>& all() const { return jobs_; }
+  // The jobs by id, as last published. Only this may be called from other threads.
+  std::map<uint32_t, ManagedJob> snapshot() const;
+  void publish();
+  // Publishes the job first, so that no rank runs on a plan that the API has yet to show.
+  void offer_newest_plan(const ManagedJob& job);
 
   // Updates the context's fabric state, and logs the faults that have come and gone.
   void refresh_fabric(bool asks_switches);
@@ -100,6 +106,9 @@ class ManagedJobs {
   std::vector<std::string> faults_;
   FaultLog fault_log_;
   Time review_at_ = kNever;
+
+  mutable std::mutex mutex_;
+  std::map<uint32_t, ManagedJob> snapshot_;
 };
 
 }  // namespace weir::controller

@@ -171,7 +171,7 @@ void Provisioner::deploy(ManagedJob& job, const std::vector<plan::Tree>& shapes,
   job.problem.clear();
   context_.log(fmt::format("job '{}' has plan {}, with {}: {}", job.info->spec.name, job.version,
                            describe(job.rated), std::exchange(job.need, {})));
-  context_.server.offer(job.status.id, deployment, context_.clock());
+  jobs_.offer_newest_plan(job);
 }
 
 // The job's own old trees do not count, because they go once it has the new ones.

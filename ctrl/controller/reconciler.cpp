@@ -23,13 +23,7 @@ void Reconciler::step() {
   for (const auto& [id, job] : jobs_.all()) {
     if (!job.plans.empty()) restore_pins(job.newest(), context_.switches, context_.fabric);
   }
-  const std::lock_guard lock(mutex_);
-  snapshot_ = jobs_.all();
-}
-
-std::map<uint32_t, ManagedJob> Reconciler::snapshot() const {
-  const std::lock_guard lock(mutex_);
-  return snapshot_;
+  jobs_.publish();
 }
 
 }  // namespace weir::controller

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "ctrl/controller/rebalancer.hpp"
 
@@ -20,17 +19,14 @@ class Reconciler {
   void recover();
   // Call it several times a second, and when the server asks.
   void step();
-  // The jobs by id, as of the last step. Any thread may call.
-  std::map<uint32_t, ManagedJob> snapshot() const;
+  // Any thread may call.
+  std::map<uint32_t, ManagedJob> snapshot() const { return jobs_.snapshot(); }
 
  private:
   Context context_;
   ManagedJobs jobs_{context_};
   Provisioner provisioner_{context_, jobs_};
   Rebalancer rebalancer_{context_, jobs_, provisioner_};
-
-  mutable std::mutex mutex_;
-  std::map<uint32_t, ManagedJob> snapshot_;
 };
 
 }  // namespace weir::controller

@@ -75,7 +75,11 @@ class ModelSwitches final : public Switches {
     return {fabric_, reports};
   }
 
-  FabricState fresh_state() override { return state(); }
+  FabricState fresh_state() override {
+    while_asked();
+    return state();
+  }
+
   std::vector<TreeView> trees(NodeId node) override {
     return api::parse_trees(api::to_body(held[node]));
   }
@@ -131,6 +135,7 @@ class ModelSwitches final : public Switches {
   wire::TreeParams last_installed;
   std::optional<NodeId> refusing;
   uint32_t installs = 0;
+  std::function<void()> while_asked = [] {};  // What other threads do while the reconciler waits.
 
  private:
   const Fabric& fabric_;

@@ -34,6 +34,19 @@ TEST(Controller, RanksGetTheSameTreesAndTheirLeavingFreesAll) {
   EXPECT_EQ(cluster.switches.things_held(), 0);
 }
 
+TEST(Controller, APlanIsShownAsSoonAsRanksCanHaveIt) {
+  Cluster cluster(leaf_spine());
+  std::vector<size_t> shown;
+  cluster.switches.while_asked = [&] {
+    for (const JobStatus& status : cluster.rank_server->jobs(cluster.now)) {
+      if (status.state == JobStatus::State::kRunning)
+        shown.push_back(cluster.reconciler->snapshot()[status.id].plans.size());
+    }
+  };
+  cluster.join("job", kAcross);
+  EXPECT_THAT(shown, testing::AllOf(testing::Not(testing::IsEmpty()), testing::Each(1)));
+}
+
 TEST(Controller, AFlowIsPinnedBothWaysAndAgainAfterASwitchRestarts) {
   Cluster cluster(leaf_spine("jobs: {job: {workers: [h0], root: h3}}", "gpus: 0"));
   cluster.switches.silent = {kSpine0};
