@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <system_error>
 
 #include "dataplane/base/text.hpp"
 
@@ -115,6 +116,10 @@ PortOwner owner_of(const std::string& interface, const Json& link, const Runner&
     // Only Open vSwitch's userspace datapath holds an interface and leaves no mark on it.
     try {
       return in_open_vswitch(interface, link, run);
+    } catch (const std::system_error& error) {
+      // Its timeout is a signal. Open vSwitch is there then, and may hold the interface.
+      if (error.code() == std::errc::interrupted) throw;
+      return {};
     } catch (const std::runtime_error&) {
       return {};
     }

@@ -9,7 +9,8 @@
 namespace weir::dpu {
 
 using Command = std::vector<std::string>;
-// Returns what the command printed, or throws std::runtime_error with it.
+// Returns what the command printed, or throws std::runtime_error with it. If a signal ended the
+// command, that is a std::system_error for std::errc::interrupted.
 using Runner = std::function<std::string(const Command&)>;
 
 struct PortOwner {

@@ -49,6 +49,10 @@ def test_devices_become_ports(run):
         ("-a 3b:00.0 -- --address 10.0.0.1", "needs a prefix length"),
         ("-a 3b:00.0 -- --address 10.0.0.1/24 --address 10.0.1.1/24", "for each of the 1 devices"),
         ("-a 3b:00.0 -- --address 10.0.0.1/24 --gateway 10.9.0.1", "on the network of no"),
+        (
+            "-a 3b:00.0 -- --address 10.0.0.1/24 --gateway 10.0.0.8 --gateway 10.0.0.9",
+            "10.0.0.1/24 has 10.0.0.8 already",
+        ),
         ("-a 3b:00.0 -- --rxq=4", "--rxq is testpmd's. Here, a NIC gets a queue for each core"),
         ("-a 3b:00.0 -- --adress 10.0.0.1/24", "did you mean '--address'"),
         ("-- -i -a", "or devices"),

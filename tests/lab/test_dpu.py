@@ -186,6 +186,16 @@ def test_what_cannot_be_taken_or_given_back_is_named_and_nothing_is_lost(service
     assert "is not a record of taken ports" in service.step("ExecStopPost", status=1).stderr
 
 
+def test_no_port_is_taken_while_open_vswitch_does_not_answer(service, tmp_path):
+    service.on_dpu("ip link delete br0")
+    (tmp_path / "ovs-vsctl").write_text("#!/bin/sh\nkill -ALRM $$\n")  # As its --timeout does.
+    (tmp_path / "ovs-vsctl").chmod(0o755)
+    service.env["PATH"] = f"{tmp_path}:{WEIR.parent}:{os.environ['PATH']}"
+    errors = service.step("ExecStartPre", status=1).stderr
+    assert re.search("ovs-vsctl .* was ended by SIGALRM", errors)
+    assert not service.record.exists()
+
+
 def test_a_bridge_that_filters_vlans_is_told_of_them_again(service, tmp_path):
     """Not every kernel can, so stand-ins speak for the bridge and note what they are told."""
     vlans = [{"vlan": 5, "flags": ["PVID", "Egress Untagged"]}, {"vlan": 10, "vlanEnd": 19}]

@@ -124,7 +124,12 @@ void add_addresses(const FileOptions& given, config::SwitchConfig& config) {
     }
     if (!are_endpoints) config.routes.push_back({{.length = 0}, {gateway}});
     for (config::Port& port : config.ports) {
-      if (port.address && port.address->contains(gateway)) port.gateway = gateway;
+      if (!port.address || !port.address->contains(gateway)) continue;
+      if (port.gateway) {
+        throw UsageError(fmt::format("--gateway: {} has {} already, so it cannot have {}",
+                                     to_string(*port.address), to_string(*port.gateway), text));
+      }
+      port.gateway = gateway;
     }
   }
 }

@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <cstring>
+#include <system_error>
 
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/system_call.hpp"
@@ -62,7 +64,8 @@ Completed run_to_end(const Program& program, const std::string& input_text) {
   int status = 0;
   const pid_t child = start(program, input, output, errors);
   checked(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), "wait for a program");
-  return {status == 0, text_of(output), text_of(errors)};
+  return {status == 0, text_of(output), text_of(errors),
+          WIFSIGNALED(status) ? WTERMSIG(status) : 0};
 }
 
 std::string output_of(const Program& program) {
@@ -70,6 +73,11 @@ std::string output_of(const Program& program) {
   if (done.succeeded) return done.output;
   std::string command;
   for (const std::string& word : program.command) command += word + ' ';
+  if (done.signal != 0) {
+    throw std::system_error(
+        std::make_error_code(std::errc::interrupted),
+        fmt::format("{}was ended by SIG{}", command, sigabbrev_np(done.signal)));
+  }
   throw std::runtime_error(fmt::format(
       "{}failed: {}", command, done.errors.substr(0, done.errors.find_last_not_of('\n') + 1)));
 }

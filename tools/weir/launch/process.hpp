@@ -13,12 +13,14 @@ struct Completed {
   bool succeeded = false;
   std::string output;
   std::string errors;
+  int signal = 0;  // The one that ended it, if any did.
 };
 
 // Throws only if the program cannot be started.
 Completed run_to_end(const Program& program, const std::string& input_text);
 
-// Runs a program to its end. Throws with its command and its errors if it fails.
+// Runs a program to its end. Throws std::runtime_error with its command and its errors if it
+// fails. After a signal, that is a std::system_error for std::errc::interrupted.
 std::string output_of(const Program& program);
 
 // Starts a child that outlives this process, and writes its output to a new file.
