@@ -91,8 +91,8 @@ void resolve_management(Management& management, const std::string& name) {
   }
   require_token(management.token, {"management", "token"});
   if (management.listen && management.token.empty()) {
-    constexpr wire::Prefix kLoopback{{0x7f000000}, 8};
-    require(kLoopback.contains(management.listen->address), {"management", "listen"},
+    constexpr wire::Prefix kLoopbackNetwork{{0x7f000000}, 8};
+    require(kLoopbackNetwork.contains(management.listen->address), {"management", "listen"},
             "an address other than loopback needs a 'token' or 'token_file'");
   }
 }

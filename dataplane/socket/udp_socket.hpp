@@ -8,6 +8,8 @@
 
 namespace weir {
 
+inline constexpr wire::Ipv4 kLoopback{0x7f000001};
+
 // The socket does not block. Throws std::system_error.
 Descriptor open_udp_socket();
 bool set_option(const Descriptor& socket, int level, int name, int value);

@@ -61,6 +61,8 @@ struct Launcher {
   const char* local_rank;
   const char* local_world;
   std::string (*job)();
+  // Set only in the processes that it has started as ranks. Null if all with `rank` are those.
+  const char* only_in_ranks = nullptr;
 };
 
 // Innermost first: torchrun may run under srun.
@@ -69,7 +71,9 @@ constexpr std::array<Launcher, 4> kLaunchers = {{
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
      "OMPI_COMM_WORLD_LOCAL_SIZE", mpi_job},
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", mpi_job},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", slurm_job},
+    // A batch script counts as rank 0 too, and so does everything that it starts without srun.
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", slurm_job,
+     "SLURM_STEP_NODELIST"},
 }};
 
 const Launcher* find_launcher() {
@@ -110,9 +114,8 @@ std::optional<bool> leads_launch(long ranks) {
   const Variable world = own_or_launchers("WEIR_WORLD_SIZE", &Launcher::world);
   const Variable rank = own_or_launchers("WEIR_RANK", &Launcher::rank);
   if (!world || !rank || world.integer(1, INT32_MAX) < ranks) return std::nullopt;
-  // A batch script counts as rank 0 too, and so does everything that it starts without srun.
-  if (std::string_view(rank.name()) == "SLURM_PROCID" && !Variable("SLURM_STEP_NODELIST"))
-    return std::nullopt;
+  const char* const proof = Variable("WEIR_RANK") ? nullptr : find_launcher()->only_in_ranks;
+  if (proof != nullptr && !Variable(proof)) return std::nullopt;
   return rank.integer(0, INT32_MAX) == 0;
 }
 

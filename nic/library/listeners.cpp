@@ -17,8 +17,6 @@
 namespace weir::host {
 namespace {
 
-constexpr wire::Ipv4 kLoopback{0x7f000001};
-
 // None is ever closed, since other ranks may be joining their next job while this one has none.
 struct OpenRendezvous {
   std::mutex mutex;

@@ -22,7 +22,6 @@ namespace {
 
 constexpr int64_t kMaxRanks = 256;
 constexpr uint32_t kMaxMemifPorts = config::kMaxPorts - 1;  // Any rank beyond these uses UDP.
-constexpr wire::Ipv4 kLoopback{0x7f000001};
 
 struct RunOptions {
   int64_t ranks = 0;
