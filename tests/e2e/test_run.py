@@ -89,6 +89,11 @@ def test_output_is_passed_on_and_a_failed_rank_fails_the_run(run):
     assert "rank 1 exited with status 7" in job.stderr
 
 
+def test_a_failed_rank_is_noticed_under_a_parent_that_ignores_sigchld(run):
+    launcher = ["env", "--ignore-signal=CHLD", "weir", "run", "-n", 1, "--"]
+    assert "exited with status 7" in run(*launcher, "sh", "-c", "exit 7", status=1).stderr
+
+
 def test_ctrl_c_leaves_nothing_behind(spawn, runtime_dir):
     script = "echo pid $$; exec weir bench allreduce -e 1M -n 100000000"
     job = spawn("weir", "run", "-n", 4, "--", "sh", "-c", script)

@@ -47,8 +47,7 @@ class CollNetHost {
     for (auto& handle : handles.by_host) all.push_back(handle.data());
     require_success(collnet.connect(all.data(), kWorld, host, listener, &comm_));
     require_success(collnet.close_listen(listener));
-    require_success(collnet.reg_mr(comm_, values_.data(), values_.size() * sizeof(float),
-                                   nccl::kHostMemory, &region_));
+    register_buffer();
   }
   CollNetHost(const CollNetHost&) = delete;
   ~CollNetHost() {
@@ -86,12 +85,22 @@ class CollNetHost {
     EXPECT_THAT(values_, testing::Each(kWorld));
   }
 
+  void register_again() {
+    require_success(collnet.dereg_mr(comm_, region_));
+    register_buffer();
+  }
+
   void reuse_buffer() {
     require_success(collnet.dereg_mr(comm_, region_));
     std::ranges::fill(values_, 0);
   }
 
  private:
+  void register_buffer() {
+    require_success(collnet.reg_mr(comm_, values_.data(), values_.size() * sizeof(float),
+                                   nccl::kHostMemory, &region_));
+  }
+
   std::vector<float> values_ = std::vector<float>(kPieces * kPiece);
   void* comm_ = nullptr;
   void* region_ = nullptr;
@@ -125,6 +134,15 @@ TEST_F(CollNet, TheProxyAndTheProgressThreadTakeTurnsWhileAnotherCommunicatorCom
                 for (const int pause : {0, 3, 0, 3}) steady.sum(std::chrono::milliseconds(pause));
               },
               [&] { CollNetHost(host, brief).sum(); }});
+  });
+}
+
+// Deregistering looks at the buffers of every communicator in the process.
+TEST_F(CollNet, CommunicatorsRegisterBuffersAtTheSameTime) {
+  on_each_rank([&](int host) {
+    CollNetHost own(host, handles);
+    for (int turn = 0; turn < 100; ++turn) own.register_again();
+    own.sum();
   });
 }
 
