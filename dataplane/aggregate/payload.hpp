@@ -24,8 +24,10 @@ struct Payload {
   }
   // The same with another first part, such as what follows a header.
   Payload from(wire::Bytes start) const {
-    Payload changed = *this;
-    changed.first = start;
+    Payload changed(start);
+    // Copying a whole payload that was just stored in words would stall the core.
+    if (!rest.empty()) changed.rest = rest;
+    changed.icrc_jobs = icrc_jobs;
     return changed;
   }
 

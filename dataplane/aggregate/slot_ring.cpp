@@ -177,8 +177,16 @@ void SlotRing::follow_root(uint32_t released, SlotMemory& memory) {
   release_before(released, memory);
 }
 
+// Slots are released in runs, a round trip after they and their buffers' handles were last used.
+inline void SlotRing::prefetch_for_release() {
+  constexpr uint32_t kAhead = 8;
+  prefetch(slots_.address_of(oldest_ + 2 * kAhead), sizeof(Slot));
+  if (first_open_ - oldest_ > kAhead) prefetch_line(slots_[oldest_ + kAhead].buffer().handle);
+}
+
 void SlotRing::release_before(uint32_t end, SlotMemory& memory) {
   while (oldest_ != first_open_ && wire::precedes(oldest_, end)) {
+    prefetch_for_release();
     Slot& slot = slots_[oldest_++];
     slot.release(memory);
     return_quota(slot);

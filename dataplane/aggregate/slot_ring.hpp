@@ -99,6 +99,7 @@ class SlotRing {
   Verdict extend(uint32_t end);
   void review_window(const wire::Call& call);
   void shrink_if_stalled(LaneIo& io);
+  void prefetch_for_release();
   void release_before(uint32_t end, SlotMemory& memory);
   void on_empty();
 

@@ -24,24 +24,23 @@ void Uplink::restart() {
 
 void Uplink::forward(uint32_t sequence, wire::Flags flags, LaneIo& io) {
   Sum next = take_sum(sequence, flags);
-  if (!is_open_ || !wire::has_room(open_.header, open_.bytes, next.bytes != 0) ||
-      !wire::follows(open_.header, next.header, 1)) {
+  if (!open_ || !wire::has_room(open_->header, open_->bytes, next.bytes != 0) ||
+      !wire::follows(open_->header, next.header, 1)) {
     flush(io);
     open_ = next;
-  } else if (open_.bytes == 0) {
-    next.header.left_out = open_.header.left_out + 1;
-    next.header.idle_us = std::max(next.header.idle_us, open_.header.idle_us);
+  } else if (open_->bytes == 0) {
+    next.header.left_out = open_->header.left_out + 1;
+    next.header.idle_us = std::max(next.header.idle_us, open_->header.idle_us);
     open_ = next;
   } else {
-    std::memcpy(open_.buffer.data + open_.bytes, next.buffer.data, next.bytes);
-    open_.bytes += next.bytes;
-    open_.header.flags |= flags;
-    open_.header.received = next.header.received;
-    open_.header.telemetry = next.header.telemetry;
+    std::memcpy(open_->buffer.data + open_->bytes, next.buffer.data, next.bytes);
+    open_->bytes += next.bytes;
+    open_->header.flags |= flags;
+    open_->header.received = next.header.received;
+    open_->header.telemetry = next.header.telemetry;
   }
-  is_open_ = true;
   // An ACK is for the child that completed a packet's last chunk.
-  if (open_.header.has(wire::kAckRequested) || !wire::has_room(open_.header, open_.bytes, true))
+  if (open_->header.has(wire::kAckRequested) || !wire::has_room(open_->header, open_->bytes, true))
     flush(io);
 }
 

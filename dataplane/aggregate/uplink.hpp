@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
+#include <optional>
 
 #include "dataplane/aggregate/downlink.hpp"
 #include "dataplane/aggregate/slot_ring.hpp"
@@ -19,8 +19,9 @@ class Uplink {
   // other packet to or from the parent flushes it first.
   void forward(uint32_t sequence, wire::Flags flags, LaneIo& io);
   void flush(LaneIo& io) {
-    if (std::exchange(is_open_, false))
-      io.send_result(path_, open_.header, open_.buffer, open_.bytes);
+    if (!open_) return;
+    io.send_result(path_, open_->header, open_->buffer, open_->bytes);
+    open_.reset();
   }
   // Sends a contribution up as it is, for a slot that is bypassed.
   void bypass(const wire::Header& header, wire::Bytes body, LaneIo& io);
@@ -82,8 +83,7 @@ class Uplink {
   Downlink& downlink_;
   wire::Path path_;  // To the parent's port for this lane.
   State state_;
-  bool is_open_ = false;
-  Sum open_;  // The packet that waits.
+  std::optional<Sum> open_;  // The packet that waits.
 };
 
 }  // namespace weir::aggregate

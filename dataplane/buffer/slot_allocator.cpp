@@ -67,8 +67,18 @@ aggregate::Buffer SlotAllocator::acquire(const aggregate::TreeSpec& tree) {
   block->free &= block->free - 1;
   if (block->free == 0) unlink(*block);
   held_bytes_.add(block->charge);
-  if (block->free != 0) prefetch(block->data(std::countr_zero(block->free)), block->chunk_bytes);
+  const Block* next = with_room_[tree.id] != nullptr ? with_room_[tree.id] : next_in_cache();
+  if (next != nullptr && next->free != 0)
+    prefetch(next->data(std::countr_zero(next->free)), block->chunk_bytes);
   return {block->data(index), block->handle(index)};
+}
+
+// The block that take_block() will most likely get next, or null.
+inline const SlotAllocator::Block* SlotAllocator::next_in_cache() const {
+  const rte_mempool_cache* const cache =
+      rte_mempool_default_cache(pools_.front()->get(), rte_lcore_id());
+  if (cache == nullptr || cache->len == 0) return nullptr;
+  return reinterpret_cast<const Block*>(static_cast<rte_mbuf*>(cache->objs[cache->len - 1]) + 1);
 }
 
 SlotAllocator::Block* SlotAllocator::take_block(const aggregate::TreeSpec& tree) {
@@ -84,6 +94,7 @@ SlotAllocator::Block* SlotAllocator::take_block(const aggregate::TreeSpec& tree)
     block.chunk_bytes = static_cast<uint16_t>(tree.params.chunk_bytes);
     block.tree = tree.id;
     link(block);
+    prefetch_line(next_in_cache());
     return &block;
   }
   return nullptr;

@@ -52,6 +52,7 @@ class alignas(128) SlotAllocator {
     Piece* last = nullptr;
   };
 
+  const Block* next_in_cache() const;
   Block* take_block(const aggregate::TreeSpec& tree);
   void cut(Block& block, const rte_mbuf& memory, uint32_t pieces) const;
   void link(Block& block);

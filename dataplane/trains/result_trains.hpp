@@ -33,7 +33,8 @@ class ResultTrains {
           const Content content{static_cast<uint16_t>(index), header.left_out, payload_bytes};
           if (datagrams_ >= in_place || contents_[datagrams_] != content) {
             in_place = 0;
-            std::ranges::copy(batch.payload(index).first(payload_bytes), to + wire::kHeaderBytes);
+            // GCC 12 makes a slow loop of std::ranges::copy from constant bytes.
+            std::copy_n(batch.payload(index).data(), payload_bytes, to + wire::kHeaderBytes);
           }
           contents_[datagrams_++] = content;
           wire::encode(header, to);

@@ -65,7 +65,10 @@ class Socket {
   size_t receive(ReceiveBatch& batch, std::vector<Arrival>& burst, Receiver& receiver) {
     burst.clear();
     batch.receive(socket_, [&](const ReceiveBatch::Source& source, wire::Bytes datagram) {
-      burst.emplace_back() = {.bytes = datagram, .is_marked = source.marked};
+      // A temporary would be stored in words and copied as vectors, which stalls the core.
+      Arrival& arrival = burst.emplace_back();
+      arrival.bytes = {datagram.data(), datagram.size()};
+      arrival.is_marked = source.marked;
     });
     if (!burst.empty()) receiver.on_burst(burst);
     if (batch.has_failed() || errors_.may_have_errors()) [[unlikely]] {

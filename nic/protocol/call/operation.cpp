@@ -26,6 +26,11 @@ wire::Bytes Operation::output(uint16_t rank, uint16_t world) const {
   return {receive, tensor_bytes(call) * (call.collective == Collective::kAllgather ? world : 1)};
 }
 
+Operation::Extent Operation::decoded_extent(const wire::Chunk& chunk) const {
+  const uint64_t offset = decoded_bytes(call, chunk.offset);
+  return {offset, std::min(decoded_bytes(call, chunk.bytes), tensor_bytes(call) - offset)};
+}
+
 bool overlap(wire::Bytes first, wire::Bytes second) {
   const auto a = reinterpret_cast<uintptr_t>(first.data());
   const auto b = reinterpret_cast<uintptr_t>(second.data());

@@ -35,24 +35,27 @@ struct Operation {
   // These two give a chunk's elements as the buffers have them, whatever the payload's encoding.
   wire::Bytes read(const wire::Chunk& chunk, uint16_t rank) const {
     if (chunk.bytes_from(rank) == 0) return {};
-    const wire::Chunk own = in_buffers(chunk);
-    if (send == nullptr) return wire::zeros(own.bytes);
-    if (call.collective != wire::Collective::kReduceScatter) return {send + own.offset, own.bytes};
-    return {send + own.destination * tensor_bytes(call) + own.offset, own.bytes};
+    const auto [offset, bytes] = in_buffers(chunk);
+    if (send == nullptr) return wire::zeros(bytes);
+    if (call.collective != wire::Collective::kReduceScatter) return {send + offset, bytes};
+    return {send + chunk.destination * tensor_bytes(call) + offset, bytes};
   }
   std::span<std::byte> place_of_result(const wire::Chunk& chunk) const {
-    const wire::Chunk own = in_buffers(chunk);
-    if (call.collective != wire::Collective::kAllgather) return {receive + own.offset, own.bytes};
-    return {receive + own.source * tensor_bytes(call) + own.offset, own.bytes};
+    const auto [offset, bytes] = in_buffers(chunk);
+    if (call.collective != wire::Collective::kAllgather) return {receive + offset, bytes};
+    return {receive + chunk.source * tensor_bytes(call) + offset, bytes};
   }
 
-  wire::Chunk in_buffers(wire::Chunk chunk) const {
-    if (payload_encoding(call) == wire::Encoding::kNative) return chunk;
-    chunk.offset = decoded_bytes(call, chunk.offset);
-    chunk.bytes = static_cast<uint32_t>(
-        std::min(decoded_bytes(call, chunk.bytes), tensor_bytes(call) - chunk.offset));
-    return chunk;
+  // Where a chunk's elements lie in one rank's tensor.
+  struct Extent {
+    uint64_t offset;
+    uint64_t bytes;
+  };
+  Extent in_buffers(const wire::Chunk& chunk) const {
+    const bool is_native = payload_encoding(call) == wire::Encoding::kNative;
+    return is_native ? Extent{chunk.offset, chunk.bytes} : decoded_extent(chunk);
   }
+  Extent decoded_extent(const wire::Chunk& chunk) const;
 };
 
 // The payload of all of a call's chunks.

@@ -7,14 +7,13 @@
 
 namespace weir::host {
 
-ContributionReader::Contribution ContributionReader::encode(const Contribution& plain,
-                                                            const wire::Chunk& chunk,
-                                                            std::byte* to) const {
+void ContributionReader::encode(wire::Bytes plain, wire::Flags flags, const wire::Chunk& chunk,
+                                std::byte* to) const {
   const wire::Call& call = transfer_.call();
-  const size_t count = plain.payload.size() / element_bytes(call.dtype);
+  const size_t count = plain.size() / element_bytes(call.dtype);
   const reduce::DefaultFloats floats;
-  const std::byte* const elements = plain.payload.data();
-  if ((plain.flags & wire::kReplayed) == 0) {
+  const std::byte* const elements = plain.data();
+  if ((flags & wire::kReplayed) == 0) {
     reduce::codec(call.dtype, call.encoding).encode(to, elements, count);
   } else if (call.encoding == wire::Encoding::kInt8) {
     reduce::restore_int8(call.dtype, to, elements, transfer_.replay.scales_of(chunk), count);
@@ -22,7 +21,6 @@ ContributionReader::Contribution ContributionReader::encode(const Contribution& 
     // The encoder would change the bits of a NaN, which another rank may already hold.
     for (size_t i = 0; i < count; ++i) std::memcpy(to + 2 * i, elements + 4 * i + 2, 2);
   }
-  return {{to, chunk.bytes}, plain.flags};
 }
 
 void ResultWriter::decode(std::span<std::byte> to, wire::Bytes payload) const {

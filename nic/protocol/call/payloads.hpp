@@ -24,27 +24,34 @@ class ContributionReader {
         rank_(rank),
         is_encoded_(payload_encoding(transfer.call()) != wire::Encoding::kNative) {}
 
-  // An encoded payload is made in `scratch`, which needs room for the chunk.
-  Contribution read(uint32_t index, const wire::Chunk& chunk, std::byte* scratch) const {
+  // An encoded payload is made in `scratch`, which needs room for the chunk. The parts stay in
+  // registers: a struct that is stored in words and copied as a vector stalls the core.
+  [[gnu::always_inline]] Contribution read(uint32_t index, const wire::Chunk& chunk,
+                                           std::byte* scratch) const {
     const Operation& operation = transfer_.operation;
-    const bool is_direct = transfer_.role.is_direct;
-    Contribution made;
-    if (transfer_.replay.holds(index)) [[unlikely]] {
-      const auto [elements, flags] = transfer_.replay.replay(operation, index, chunk, rank_);
-      made = {elements, flags};
+    const bool is_held = transfer_.replay.holds(index);
+    wire::Bytes elements;
+    wire::Flags flags = 0;
+    if (is_held) [[unlikely]] {
+      const auto replayed = transfer_.replay.replay(operation, index, chunk, rank_);
+      elements = replayed.elements;
+      flags = replayed.flags;
     } else {
-      made = {operation.read(chunk, rank_), 0, !is_direct};
+      elements = operation.read(chunk, rank_);
     }
-    if (is_direct || made.payload.empty()) return made;
-    if (wire::is_zeros(made.payload)) {
-      prefetch_next_page(made.payload);
-      return {{}, static_cast<wire::Flags>(made.flags | wire::kZeros)};
+    if (transfer_.role.is_direct) return {elements, flags};
+    prefetch_later_chunk(elements);
+    if (wire::is_zeros(elements)) {
+      prefetch_next_page(elements);
+      return {{}, static_cast<wire::Flags>(flags | wire::kZeros)};
     }
-    return is_encoded_ ? encode(made, chunk, scratch) : made;
+    if (!is_encoded_ || elements.empty()) return {elements, flags, !is_held};
+    encode(elements, flags, chunk, scratch);
+    return {{scratch, chunk.bytes}, flags};
   }
 
  private:
-  Contribution encode(const Contribution& plain, const wire::Chunk& chunk, std::byte* to) const;
+  void encode(wire::Bytes plain, wire::Flags flags, const wire::Chunk& chunk, std::byte* to) const;
 
   const Transfer& transfer_;
   const uint16_t rank_;

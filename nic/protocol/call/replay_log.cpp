@@ -35,7 +35,8 @@ ReplayLog::Contribution ReplayLog::replay(const Operation& operation, uint32_t i
   const Extent& extent = *std::ranges::upper_bound(extents_, index, {}, &Extent::end_chunk);
   const size_t offset =
       extent.offset + size_t{index - extent.first_chunk} * chunk_span(operation.call);
-  return {{copy_.get() + offset, operation.in_buffers(chunk).bytes_from(rank)}, flags};
+  const size_t bytes = chunk.bytes_from(rank) != 0 ? operation.in_buffers(chunk).bytes : 0;
+  return {{copy_.get() + offset, bytes}, flags};
 }
 
 void ReplayLog::detach(const Operation& operation, uint16_t rank, uint16_t world) {
@@ -53,7 +54,8 @@ void ReplayLog::detach(const Operation& operation, uint16_t rank, uint16_t world
   for (const Extent& extent : extents_) {
     std::byte* to = copy_.get() + extent.offset;
     for (call.chunk = extent.first_chunk; call.chunk != extent.end_chunk; ++call.chunk) {
-      std::ranges::copy(elements_in_buffers(operation, wire::locate(call, world), rank), to);
+      const wire::Bytes elements = elements_in_buffers(operation, wire::locate(call, world), rank);
+      std::copy(elements.begin(), elements.end(), to);
       to += chunk_span(call);
     }
   }

@@ -22,6 +22,13 @@ inline void prefetch_next_page(wire::Bytes chunk) {
   prefetch(reinterpret_cast<const void*>(ahead), std::min(chunk.size(), kPage / 2));
 }
 
+// The test for zeros is the first to touch each chunk, and would wait for memory and its page walk.
+inline void prefetch_later_chunk(wire::Bytes chunk) {
+  constexpr uintptr_t kChunksAhead = 12;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(chunk.data()) + kChunksAhead * chunk.size();
+  prefetch_line(reinterpret_cast<const void*>(ahead));
+}
+
 // Non-temporal stores neither fetch their lines nor evict others. Arm's cores do the same by
 // themselves when they see a long run of stores.
 inline void copy_past_caches(std::byte* to, wire::Bytes from) {
