@@ -55,9 +55,14 @@ void ManagedJobs::adopt_unknown() {
   const std::vector<std::string> records =
       context_.roots.scan(context_.switches, fabric_, context_.log);
   if (records.empty()) return;
-  std::map<uint64_t, ManagedJob*> by_key;  // Null for a job that is known already.
-  for (const JobStatus& status : context_.server.jobs(context_.clock()))
-    by_key[status.job->params.key] = nullptr;
+  std::map<uint64_t, ManagedJob*> by_key;  // Null for a job that needs no records.
+  for (const JobStatus& status : context_.server.jobs(context_.clock())) {
+    const auto known = jobs_.find(status.id);
+    // Its ranks may have told us of it before its roots answered.
+    const bool lacks_plans = status.state == JobStatus::State::kRunning &&
+                             (known == jobs_.end() || known->second.plans.empty());
+    if (!lacks_plans && !status.was_given_up) by_key[status.job->params.key] = nullptr;
+  }
   for (Deployment& each : read_records(records, fabric_, context_.log)) {
     const auto deployment = std::make_shared<const Deployment>(std::move(each));
     const auto [entry, is_new] = by_key.try_emplace(deployment->job->params.key);
@@ -129,11 +134,9 @@ void ManagedJobs::end_if_gone(ManagedJob& job) {
   };
   const auto are_gone = [&](const auto& plan) { return std::ranges::all_of(plan->trees, is_gone); };
   if (!std::ranges::all_of(job.plans, are_gone)) return;
-  // No switch reports on a root in a rank, so such a job may be running well. Its ranks take a
-  // failure of one tree from a controller as none, and its trees are left to their leases.
-  const auto may_run = [&](const CompiledTree& tree) {
-    return tree.aggregators.front().rank && !is_dead(tree, fabric_);
-  };
+  // If only the controller is cut off, the job runs well. Its ranks take a failure of one tree from
+  // a controller as none, and its trees are left to their leases.
+  const auto may_run = [&](const CompiledTree& tree) { return !is_dead(tree, fabric_); };
   const auto has_one = [&](const auto& plan) { return std::ranges::any_of(plan->trees, may_run); };
   const bool may_go_on = job.plans.empty() || std::ranges::any_of(job.plans, has_one);
   if (may_go_on) {

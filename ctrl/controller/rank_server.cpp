@@ -22,7 +22,7 @@ void RankServer::receive(const wire::Path& path, wire::Bytes datagram, Time now)
   jobs_.skip_pause(now);
   // A job that was given up for its silence may have run on in its ranks.
   if (const ServedJob* job = jobs_.find_nonce(wire::nonce_of(datagram)).job;
-      job != nullptr && job->failure().is_of_tree && wire::parse<wire::Heartbeat>(datagram)) {
+      job != nullptr && job->was_given_up() && wire::parse<wire::Heartbeat>(datagram)) {
     jobs_.remove(*job);
   }
   if (const auto [job, rank] = jobs_.find_nonce(wire::nonce_of(datagram)); job != nullptr) {
@@ -109,8 +109,10 @@ void RankServer::on_refusal(const jobs::PendingJob& pending, const wire::Failure
 uint32_t RankServer::adopt(const std::shared_ptr<const JobInfo>& info, Time now) {
   const std::lock_guard lock(mutex_);
   jobs_.skip_pause(now);
-  // Its ranks may just have told us of it.
-  if (const ServedJob* known = jobs_.find_nonce(info->nonces.front()).job) return known->id();
+  if (const ServedJob* known = jobs_.find_nonce(info->nonces.front()).job) {
+    if (!known->was_given_up()) return known->id();  // Its ranks have told us of it.
+    jobs_.remove(*known);
+  }
   return add_running(info, 0, now);
 }
 
@@ -150,15 +152,19 @@ void RankServer::expire(Time now) {
 
 std::vector<JobStatus> RankServer::jobs(Time now) const {
   const std::lock_guard lock(mutex_);
+  return statuses(now);
+}
+
+RankServer::Listing RankServer::listing(Time now) const {
+  const std::lock_guard lock(mutex_);
+  return {statuses(now), rendezvous_.views(now)};
+}
+
+std::vector<JobStatus> RankServer::statuses(Time now) const {
   std::vector<JobStatus> all;
   jobs_.skip_pause(now);
   for (const auto& [id, job] : jobs_) all.push_back(job.status(now));
   return all;
-}
-
-std::vector<jobs::JobView> RankServer::forming(Time now) const {
-  const std::lock_guard lock(mutex_);
-  return rendezvous_.views(now);
 }
 
 }  // namespace weir::controller

@@ -31,7 +31,12 @@ class RankServer final : private jobs::Rendezvous::Owner, private jobs::ControlI
   void expire(Time now);
 
   std::vector<JobStatus> jobs(Time now) const;
-  std::vector<jobs::JobView> forming(Time now) const;
+  // Both are of one moment, so a job that is just forming is in exactly one.
+  struct Listing {
+    std::vector<JobStatus> formed;
+    std::vector<jobs::JobView> forming;
+  };
+  Listing listing(Time now) const;
 
   // Takes over a running job that an earlier controller admitted, and returns its id.
   uint32_t adopt(const std::shared_ptr<const JobInfo>& info, Time now);
@@ -41,6 +46,7 @@ class RankServer final : private jobs::Rendezvous::Owner, private jobs::ControlI
   bool end(uint32_t id, const wire::Failure& failure, Time now);
 
  private:
+  std::vector<JobStatus> statuses(Time now) const;
   void from_stranger(const wire::Path& path, wire::Bytes datagram, Time now);
   std::string count_refusal(const jobs::Tenant& tenant) const;
   bool take_over(const jobs::PendingJob& pending, Time now);

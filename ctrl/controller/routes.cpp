@@ -81,12 +81,14 @@ Json describe(const JobStatus& status, const ManagedJob& managed, const FabricSt
 
 Json get_jobs(const Sources& sources, const api::Arguments& /*call*/) {
   const FabricState state = sources.switches.state();
+  // In this order, a job that runs has its plan in the snapshot.
+  const auto [formed, forming] = sources.rank_server.listing(Clock::now());
   std::map<uint32_t, ManagedJob> all_managed = sources.reconciler.snapshot();
   Json list = Json::array();
-  for (const JobStatus& status : sources.rank_server.jobs(Clock::now())) {
+  for (const JobStatus& status : formed) {
     list.push_back(describe(status, all_managed[status.id], state));
   }
-  for (const jobs::JobView& job : sources.rank_server.forming(Clock::now())) {
+  for (const jobs::JobView& job : forming) {
     list.push_back({{"id", job.id},
                     {"name", as_text(job.name)},
                     {"tenant", job.tenant},
@@ -98,11 +100,12 @@ Json get_jobs(const Sources& sources, const api::Arguments& /*call*/) {
 
 uint32_t find_live_job(RankServer& server, const std::string& word) {
   std::vector<api::Candidate> live;
-  for (const JobStatus& status : server.jobs(Clock::now())) {
+  const auto [formed, forming] = server.listing(Clock::now());
+  for (const JobStatus& status : formed) {
     if (status.state < JobStatus::State::kFinished)
       live.push_back({status.id, status.job->spec.name});
   }
-  for (const jobs::JobView& job : server.forming(Clock::now())) live.push_back({job.id, job.name});
+  for (const jobs::JobView& job : forming) live.push_back({job.id, job.name});
   const std::vector<uint32_t> ids = api::resolve_reference("job", word, live);
   if (ids.empty()) {
     throw api::Error(api::Status::kNotFound, fmt::format("there is no job {} to abort", word));

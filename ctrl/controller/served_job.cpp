@@ -87,7 +87,8 @@ void ServedJob::send_page(const jobs::Membership& rank, const wire::PlanPage& re
 }
 
 JobStatus ServedJob::status(Time now) const {
-  JobStatus all{id(), info_, state(), since(), failure().reason, UINT32_MAX, earlier_plan_};
+  JobStatus all{id(),           info_,      state(),      since(), failure().reason,
+                was_given_up(), UINT32_MAX, earlier_plan_};
   all.has_all_ranks = all.has_no_ranks = true;
   // The switches keep a longer lease. Once they have ended every tree, there is nothing to keep.
   const Duration span = std::min(lease(), kLease);

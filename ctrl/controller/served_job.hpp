@@ -23,6 +23,7 @@ struct JobStatus {
   State state = State::kWaiting;
   Time since;  // When it entered that state.
   std::string failure;
+  bool was_given_up = false;  // It has failed only for its silence, and may still be running.
 
   // The rest covers the ranks that have not left.
   uint32_t oldest_plan = 0;
@@ -38,6 +39,8 @@ class ServedJob final : public jobs::Job {
  public:
   ServedJob(jobs::Job job, std::shared_ptr<const JobInfo> info)
       : Job(std::move(job)), info_(std::move(info)) {}
+
+  bool was_given_up() const { return failure().is_of_tree; }
 
   // Starts the job without telling its ranks, which an earlier controller has admitted.
   // They may have heard of plans up to `newest_plan`.

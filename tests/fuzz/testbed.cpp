@@ -321,7 +321,7 @@ void Testbed::inject(Event event, uint8_t whom) {
       return switches_[index]->registry().drain();
     default:
       switches_[index]->registry().jobs(now_);
-      rank_server_.forming(now_);
+      rank_server_.listing(now_);
   }
 }
 

@@ -17,6 +17,7 @@ inline constexpr NodeId kLeaf0 = 0;
 inline constexpr NodeId kLeaf1 = 1;
 inline constexpr NodeId kSpine0 = 2;
 inline constexpr NodeId kSpine1 = 3;
+inline constexpr NodeId kServer = 7;
 
 // Two leaves with two hosts each, on two spines that together are as fast as one host.
 inline std::string leaf_spine(const std::string& more = "",

@@ -252,6 +252,28 @@ TEST(Controller, ASilentRankEndsItsJobOnlyOnceItsTreesHaveEnded) {
   EXPECT_THAT(ranks[0]->failure, HasSubstr("rank 2 has been silent"));
 }
 
+TEST(Controller, AJobOutlivesAControllerThatIsCutOffFromEverything) {
+  for (const wire::Join& model : {wire::Join{}, kOldJoin}) {
+    for (const Duration switches_later : {0s, 3s}) {
+      Cluster cluster(leaf_spine());
+      const auto ranks = cluster.join("job", kAcross, model);
+      const uint32_t installs = cluster.switches.installs;
+      cluster.switches.silent = {kLeaf0, kLeaf1, kSpine0, kSpine1, kServer};
+      for (const bool is_silent : {true, false}) {
+        for (ScriptedRank* rank : ranks) rank->is_silent = is_silent;
+        cluster.pass(is_silent ? 13s : switches_later);
+      }
+      cluster.switches.silent = {};
+      cluster.pass(900ms);
+      EXPECT_EQ(ranks[0]->failure, "");
+      const auto known = cluster.reconciler->snapshot();
+      ASSERT_EQ(known.size(), 1);
+      EXPECT_EQ(known.begin()->second.plans.size(), 1);
+      EXPECT_EQ(cluster.switches.installs, installs);
+    }
+  }
+}
+
 TEST(Controller, AnAbortReachesTheOtherRanks) {
   Cluster cluster(leaf_spine());
   const auto ranks = cluster.join("job", kAcross);

@@ -7,8 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr NodeId kServer = 7;
-
 // Leaves that only forward, and one server for all.
 std::string dumb_leaves(const std::string& more = "") { return leaf_spine(more, "gpus: 0"); }
 const std::vector<std::string> kFourRanks = {"10.0.0.2", "10.0.1.2", "10.0.0.3", "10.0.0.2"};
