@@ -112,7 +112,7 @@ SAFEGUARDS = (
     Safeguard(
         "replay-scales",
         "nic/protocol/call/payloads.cpp",
-        "(plain.flags & wire::kReplayed) == 0",
+        "(flags & wire::kReplayed) == 0",
         "true",
     ),
     Safeguard(

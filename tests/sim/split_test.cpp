@@ -23,10 +23,20 @@ struct Measured {
   std::vector<double> from(ptrdiff_t call) const { return {rings.begin() + call, rings.end()}; }
 };
 
-// On equal links with short queues. Every other call has the encoding.
+struct Variant {
+  wire::Encoding encoding = wire::Encoding::kNative;  // Of every other call.
+  uint32_t depth = 1;
+  double bits_per_second = 100e6;
+};
+
+// On equal links with short queues.
 Measured measure(uint16_t hosts, Server server, size_t calls, uint64_t bytes = 2 << 20,
-                 wire::Encoding encoding = wire::Encoding::kNative) {
-  LinkModel link{.bits_per_second = 100e6, .delay = 50us, .queue_bytes = 480'000, .mtu = 1500};
+                 Variant variant = {}) {
+  const wire::Encoding encoding = variant.encoding;
+  LinkModel link{.bits_per_second = variant.bits_per_second,
+                 .delay = 50us,
+                 .queue_bytes = 480'000,
+                 .mtu = 1500};
   Cluster cluster(Random(1));
   const Star star(cluster.network(), hosts, 1, [&] { return link; });
   cluster.add_switch(server == Server::kPortForEachHost ? star.hub : star.switches[0],
@@ -40,7 +50,10 @@ Measured measure(uint16_t hosts, Server server, size_t calls, uint64_t bytes = 2
   }
   workload.add({.count = 1}, Placement::kInPlace);  // Its start is the last one's end.
   JobPlan job = cluster.plan("job", std::move(workload), star.hosts);
-  for (RankModel& rank : job.ranks) rank.settings.trees[0].may_fill_path = true;
+  for (RankModel& rank : job.ranks) {
+    rank.settings.trees[0].may_fill_path = true;
+    rank.depth = variant.depth;
+  }
   server == Server::kNone ? take_switch_as_rendezvous(job) : give_rank_trees(job);
 
   constexpr double kWireBytesOfAChunk = 1538.0 / 1400;
@@ -86,6 +99,12 @@ TEST(Goodput, AOnePortServerAddsToTheRanksFromTheThirdCall) {
   EXPECT_NEAR(measured.switch_shares.back(), 1.0 / 3, 0.05);
 }
 
+TEST(Goodput, CallsInFlightTogetherFindTheRoomToo) {
+  const Measured measured =
+      measure(4, Server::kOnePort, 8, 2 << 20, {.depth = 2, .bits_per_second = 8e9});
+  EXPECT_NEAR(measured.switch_shares.back(), 1.0 / 3, 0.05);
+}
+
 TEST(Goodput, ASwitchWithAPortForEachHostTakesAllButAProbe) {
   const Measured measured = measure(8, Server::kPortForEachHost, 4, 4 << 20);
   EXPECT_THAT(measured.rings, Each(Gt(0.95 * 1.75)));
@@ -94,9 +113,9 @@ TEST(Goodput, ASwitchWithAPortForEachHostTakesAllButAProbe) {
 }
 
 TEST(Goodput, CallsThatDifferInCostDoNotMisleadTheSearch) {
-  constexpr auto kEncoding = wire::Encoding::kBf16;
-  EXPECT_THAT(measure(4, Server::kPortForEachHost, 8, 1 << 20, kEncoding).switch_shares, Each(1));
-  EXPECT_THAT(measure(4, Server::kOnePort, 8, 2 << 20, kEncoding).from(2), Each(Gt(0.9)));
+  constexpr Variant kMixed{wire::Encoding::kBf16};
+  EXPECT_THAT(measure(4, Server::kPortForEachHost, 8, 1 << 20, kMixed).switch_shares, Each(1));
+  EXPECT_THAT(measure(4, Server::kOnePort, 8, 2 << 20, kMixed).from(2), Each(Gt(0.9)));
 }
 
 }  // namespace

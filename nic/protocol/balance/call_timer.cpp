@@ -69,7 +69,8 @@ void CallTimer::on_complete(const wire::Call& call, bool is_timed, Time now) {
   const Kind kind{call.collective, call.encoding, std::bit_width(tally.results) / 2,
                   (8 * tally.zeros + tally.results / 2) / tally.results};
   Calls& calls = sample_.calls[kind];
-  // A kind's first call opens windows and touches buffers, and would make any split look better.
+  // A kind's first call opens windows and touches buffers, and would make any split look better. It
+  // counts only if the sample has no second one.
   if (++calls.count == 2 && !usual_.contains(kind)) calls = {.count = 2};
   calls.time += time;
   calls.chunks += load_of(tally.results, tally.zeros);
@@ -83,8 +84,10 @@ void CallTimer::restart(SplitSearch::Verdict verdict) {
   sample_ = {};
 }
 
-// A new kind counts as neither faster nor slower.
-double CallTimer::relative_time() const {
+// Beside known kinds, a new one counts as neither faster nor slower.
+uint32_t CallTimer::relative_time() const {
+  const auto is_known = [&](const auto& entry) { return usual_.contains(entry.first); };
+  if (std::ranges::none_of(sample_.calls, is_known)) return SplitSearch::kIncomparable;
   double taken = 0;
   double expected = 0;
   for (const auto& [kind, calls] : sample_.calls) {
@@ -93,7 +96,7 @@ double CallTimer::relative_time() const {
     taken += static_cast<double>(calls.time.count());
     expected += static_cast<double>(usual.time.count()) * calls.chunks / usual.chunks;
   }
-  return taken / expected;
+  return std::max(of_whole(std::min(taken / expected, kSlowestSample)), 1U);
 }
 
 // The hosts' links can carry at least what they did during the probe. At this share, they and the
@@ -108,11 +111,11 @@ double CallTimer::probed_share() const {
 int32_t CallTimer::cost(const SplitSearch& search) const {
   if (sample_.time < least_time_) return kHighestCost;
   const double share = static_cast<double>(search.share()) / SplitSearch::kWhole;
-  const double time = search.is_probing() ? 1 : std::min(relative_time(), kSlowestSample);
+  const uint32_t time = search.is_probing() ? SplitSearch::kWhole : relative_time();
   const double suggested =
       search.is_probing() ? probed_share()
                           : share * sample_.time / std::max(sample_.switches_time, Duration(1));
-  return static_cast<int32_t>(of_whole(time) << kShareBits | of_whole(std::min(suggested, 1.0)));
+  return static_cast<int32_t>(time << kShareBits | of_whole(std::min(suggested, 1.0)));
 }
 
 std::optional<SplitSearch::Sample> CallTimer::sample_in(int32_t cost) {

@@ -62,7 +62,7 @@ class CallTimer {
   // encoding, and roughly by size and zeros.
   using Kind = std::tuple<wire::Collective, wire::Encoding, int, uint64_t>;
 
-  double relative_time() const;
+  uint32_t relative_time() const;
   double probed_share() const;
 
   Duration least_time_;

@@ -22,6 +22,11 @@ SplitSearch::Verdict SplitSearch::take(Sample sample) {
     std::exchange(is_probing_, false) ? on_probe(sample.suggested) : on_best(sample);
     return Verdict::kBest;
   }
+  if (sample.time == kIncomparable) {
+    postpone_trial();
+    return Verdict::kWorse;
+  }
+  postponements_ = 0;
   if (sample.time >= kGain) {
     on_failure();
     return Verdict::kWorse;
@@ -66,6 +71,13 @@ void SplitSearch::on_failure() {
   goes_up_ = !goes_up_;
   pause_ = std::min(2 * pause_, kLongestPause);
   paused_ = 0;
+}
+
+// The best share first has to time these calls. The wait grows, so that a job's phases cannot stay
+// in step with the trials.
+void SplitSearch::postpone_trial() {
+  share_ = best_;
+  paused_ = pause_ - std::min(pause_, ++postponements_);
 }
 
 // Too large a share costs a slow switch dearly, so a step at most doubles it.

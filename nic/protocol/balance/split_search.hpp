@@ -12,6 +12,8 @@ namespace weir::host {
 class SplitSearch {
  public:
   static constexpr uint32_t kWhole = 1 << 12;
+  // The time of a sample that has only calls of kinds which the best share has not had.
+  static constexpr uint32_t kIncomparable = 0;
 
   // What the calls that had share() have shown. Both are out of kWhole.
   struct Sample {
@@ -31,6 +33,7 @@ class SplitSearch {
   void on_best(Sample sample);
   void on_gain(uint32_t suggested);
   void on_failure();
+  void postpone_trial();
   void try_step(int step);
   int first_step(uint32_t suggested) const;
 
@@ -42,6 +45,7 @@ class SplitSearch {
   bool was_slow_ = false;  // The last sample of the best share.
   uint32_t pause_ = 4;     // In samples, between trials.
   uint32_t paused_ = 0;
+  uint32_t postponements_ = 0;  // Since a trial was last judged.
 };
 
 }  // namespace weir::host

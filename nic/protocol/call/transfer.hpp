@@ -36,6 +36,7 @@ struct Transfer {
 struct Portion {
   double begin = 0;
   double end = 1;
+  bool keeps_step = true;  // A probe does not, with its own call or with an earlier one.
 
   bool ends_call() const { return end == 1; }
 };

@@ -74,8 +74,7 @@ const std::vector<Striper::Stripe>& Striper::stripes_of(const Operation& operati
   stripes_.clear();
   uint32_t done = plan_chunks(operation);
   if (uses_plan_ && !segmenter_.takes(operation, done)) add_plan_stripes(operation, done);
-  // A probe does not keep in step with the switches.
-  const Portion portion = is_probing() ? Portion{0, 0} : Portion();
+  const Portion portion{.keeps_step = !is_probing()};
   for (size_t left = rank_trees_.size(); done != chunks; --left) {
     const auto end = static_cast<uint32_t>(done + (chunks - done + left - 1) / left);
     stripes_.push_back(

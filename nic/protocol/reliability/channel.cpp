@@ -86,7 +86,7 @@ Channel::Position Channel::reach() const {
   size_t index = ranges_sent_;
   while (!wire::precedes(stop, ranges_[index].end_sequence())) ++index;
   const Range& range = ranges_[index];
-  if (range.transfer->stripe == 0) return kAnywhere;
+  if (range.transfer->stripe == 0 || !range.portion.keeps_step) return kAnywhere;
   return position_in(range, static_cast<double>(stop - range.first_sequence) / range.count);
 }
 
@@ -108,9 +108,8 @@ uint32_t Channel::sendable_within(Position horizon, uint32_t most) const {
     const Range& range = ranges_[index];
     const Position begin = position_in(range, 0);
     const Position end = position_in(range, 1);
-    const double part = horizon >= end     ? 1
-                        : horizon <= begin ? 0
-                                           : (horizon - begin) / (end - begin);
+    const bool is_whole = horizon >= end || !range.portion.keeps_step;
+    const double part = is_whole ? 1 : horizon <= begin ? 0 : (horizon - begin) / (end - begin);
     const uint32_t sent = index == ranges_sent_ ? window_.next() - range.first_sequence : 0;
     const auto within = static_cast<uint32_t>(std::ceil(part * range.count));
     if (part < 1) return std::min(most, count + within - std::min(count + within, sent));

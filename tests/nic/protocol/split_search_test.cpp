@@ -98,6 +98,16 @@ TEST(SplitSearch, StaysNearTheBestInNoise) {
   }
 }
 
+// DDP starts with broadcasts, so its first trial may have the first sums.
+TEST(SplitSearch, RepeatsATrialThatHadNothingToCompareWith) {
+  Job job;
+  job.loss_in(1, {4, 4});
+  EXPECT_EQ(job.search.take({.time = SplitSearch::kIncomparable}), kWorse);
+  EXPECT_EQ(job.search.share(), kWhole);
+  job.loss_in(2, {4, 4});
+  EXPECT_LT(job.loss_in(1, {4, 4}), 1.01);
+}
+
 class Timer : public testing::Test {
  protected:
   void results(uint32_t count, Duration after, bool of_ranks = false, wire::Flags flags = 0) {
@@ -106,7 +116,7 @@ class Timer : public testing::Test {
   SplitSearch::Sample complete() {
     timer.on_complete(call, true, now);
     ++call.number;
-    return CallTimer::sample_in(timer.cost(search)).value_or(SplitSearch::Sample{0, 0});
+    return CallTimer::sample_in(timer.cost(search)).value_or(SplitSearch::Sample{UINT32_MAX, 0});
   }
   double time_of(Duration span, wire::Flags flags = 0) {
     results(1, 1s, false, flags);
@@ -123,7 +133,7 @@ class Timer : public testing::Test {
 // Each would pass for the effect of a split.
 TEST_F(Timer, ComparesNeitherAFirstCallNorCallsOfOtherKinds) {
   search.take({});
-  EXPECT_EQ(time_of(10ms), 0);
+  EXPECT_EQ(time_of(10ms), UINT32_MAX / kWhole);
   time_of(320ms);
   time_of(80ms, wire::kZeros);
   timer.restart(kBest);
@@ -132,7 +142,7 @@ TEST_F(Timer, ComparesNeitherAFirstCallNorCallsOfOtherKinds) {
   EXPECT_EQ(time_of(160ms, wire::kZeros), 2);
   timer.restart(kWorse);
   call.encoding = wire::Encoding::kInt8;
-  EXPECT_EQ(time_of(160ms), 1);
+  EXPECT_EQ(time_of(160ms), SplitSearch::kIncomparable);
 }
 
 TEST_F(Timer, SuggestsTheShareThatFillsTheHostsLinksToo) {
