@@ -1,6 +1,7 @@
 #include "nic/protocol/balance/split_search.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 namespace weir::host {
@@ -8,9 +9,12 @@ namespace {
 
 constexpr int kAll = SplitSearch::kWhole;
 constexpr uint32_t kLongestPause = 64;
-// A trial's time must be below the first of these. The best share's is a surprise above the second.
+// A trial's time must be below this.
 constexpr uint32_t kGain = kAll - kAll / 512;
-constexpr uint32_t kSlow = kAll + kAll / 4;
+// The best share's time is a surprise if it rises by so many times its usual change, within bounds.
+constexpr int kSurprise = 6;
+constexpr int kLeastSurprise = kAll / 16;
+constexpr int kMostSurprise = kAll / 4;
 
 // A suggestion that is nearer than a sixteenth may be noise.
 bool is_well_below(uint32_t share, uint32_t other) { return 16 * share < 15 * other; }
@@ -48,7 +52,9 @@ void SplitSearch::on_best(Sample sample) {
     pause_ = 1;
     goes_up_ = false;
   }
-  was_slow_ = sample.time > kSlow;
+  const int rise = sample.time == kIncomparable ? 0 : static_cast<int>(sample.time) - kAll;
+  was_slow_ = rise > std::clamp(kSurprise * noise_, kLeastSurprise, kMostSurprise);
+  noise_ += (std::min(std::abs(rise), kMostSurprise) - noise_) / 8;
   if (++paused_ < pause_) return;
   is_probing_ = best_ == kWhole;
   if (is_probing_) return;

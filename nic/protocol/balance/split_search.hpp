@@ -43,6 +43,7 @@ class SplitSearch {
   bool goes_up_ = false;   // The next trial's direction.
   bool is_leap_ = false;   // The share on trial was suggested.
   bool was_slow_ = false;  // The last sample of the best share.
+  int noise_ = 0;          // The mean change between those samples.
   uint32_t pause_ = 4;     // In samples, between trials.
   uint32_t paused_ = 0;
   uint32_t postponements_ = 0;  // Since a trial was last judged.

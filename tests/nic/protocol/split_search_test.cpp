@@ -90,11 +90,24 @@ TEST(SplitSearch, FollowsASwitchThatSlowsDownAndRecovers) {
   EXPECT_LT(job.loss_in(200, {8, 1}), 1.01);
 }
 
+// A share that just fills a switch can win by one lucky sample.
+TEST(SplitSearch, StepsBackFromASwitchThatIsALittleSlower) {
+  Job job;
+  job.loss_in(300, {4, 4});
+  job.loss_in(8, {4, 4.5});
+  EXPECT_LT(job.loss_in(20, {4, 4.5}), 1.03);
+}
+
 TEST(SplitSearch, StaysNearTheBestInNoise) {
   for (const double switches_alone : {1.0, 4.0}) {
-    Job job;
-    job.loss_in(10, {4, switches_alone}, 0.1);
-    EXPECT_LT(job.loss_in(2000, {4, switches_alone}, 0.1), 1.06) << switches_alone;
+    constexpr uint32_t kSeeds = 50;  // One run's loss is anything from none to a tenth.
+    double loss = 0;
+    for (uint32_t seed = 1; seed <= kSeeds; ++seed) {
+      Job job{.random = std::minstd_rand(seed)};
+      job.loss_in(10, {4, switches_alone}, 0.1);
+      loss += job.loss_in(2000, {4, switches_alone}, 0.1) / kSeeds;
+    }
+    EXPECT_LT(loss, 1.04) << switches_alone;
   }
 }
 
