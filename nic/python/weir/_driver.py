@@ -252,7 +252,7 @@ class Driver:
 
     def warn_if_switches_are_lost(self) -> None:
         """Runs before a call starts, on the caller's thread, since a filter may make it raise."""
-        if self._read(lib.weir_comm_lost_switches) and not self._has_warned:
+        if not self._has_warned and self._read(lib.weir_comm_lost_switches):
             self._has_warned = True
             warnings.warn(
                 f"rank {self.rank} of this Weir job can use none of its switches, and goes on "

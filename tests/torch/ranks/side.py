@@ -16,7 +16,7 @@ import weir
 from checks import raises
 from groups import GLOO, IS_NEW, RANK, SIZE, WEIR, as_if_on_a_gpu, backend_of
 from torch.distributed import batch_isend_irecv, monitored_barrier
-from weir.torch import _nccl, _stock
+from weir.torch import _hazards, _nccl, _stock
 
 NEXT, PREVIOUS = (RANK + 1) % SIZE, (RANK - 1) % SIZE
 LARGE = 5 << 20  # Elements: more than the sockets hold.
@@ -236,11 +236,48 @@ def check_a_barrier_on_a_gpu_follows_its_stream_and_is_refused_in_a_graph():
             backend_of(WEIR).barrier(options)
         cuda["is_current_stream_capturing"].return_value = False
         cuda["current_stream"]().record_event().synchronize = has_passed.wait
-        work = backend_of(WEIR).barrier(options)
+        works = [backend_of(WEIR).barrier(options)]
+        works.append(dist.barrier(async_op=True, device_ids=[GPU.index]))
+        cuda["current_stream"].assert_has_calls([mock.call(GPU), mock.call().record_event()] * 2)
     with raises(weir.TimeoutError):
-        work.wait(timedelta(seconds=0.1))
+        works[0].wait(timedelta(seconds=0.1))
     has_passed.set()
-    assert work.wait()
+    assert all(work.wait() for work in works)
+
+
+def check_a_fallback_takes_the_ranks_own_gpu_before_the_script_has_chosen_one():
+    with mock.patch.dict(os.environ), mock.patch("torch.cuda.device_count", lambda: 2):
+        os.environ.pop("LOCAL_RANK", None)
+        assert _stock._usual_gpu(0).index == RANK % 2
+
+
+def check_the_edges_of_images_overlap_only_where_they_share_memory():
+    images = torch.zeros(2, 3, 5, 6)
+    columns = [images[..., :1], images[..., 1:2], images[..., -2:-1], images[..., :2]]
+    rows = [images[..., :1, :], images[..., 1:2, :], images[..., -2:-1, :], images[..., :2, :]]
+    for edges in (columns, rows):
+        first, *others = map(_hazards._Span.of, edges)
+        assert [first.overlaps(other) for other in others] == [False, False, True]
+
+
+def check_a_root_may_send_what_it_is_still_broadcasting():
+    with backend_with_nccl() as backend, as_if_on_a_gpu(1024):
+        tensor, sent = torch.full([3], float(RANK == 0)), torch.zeros(3)
+        if RANK == 1:
+            assert backend._transfer_on_nccl("recv", sent, 0, 0).wait()
+        work = backend.broadcast(tensor, 0)
+        if RANK == 0:
+            assert backend._transfer_on_nccl("send", tensor, 1, 0).wait()
+        assert work.wait() and tensor.tolist() == [1, 1, 1]
+        assert sent.tolist() == [RANK == 1] * 3
+
+
+def check_an_unrelated_call_leaves_a_strided_receive_to_its_owner():
+    call, table = _nccl.NcclCall(), torch.zeros(3, 2)
+    call.take(table[:, 0], is_output=True).fill_(1)
+    call.started(mock.Mock(is_completed=lambda: True))
+    assert not call.is_over() and not table.any()
+    assert call.is_completed() and call.is_over() and table[:, 0].all()
 
 
 def check_wrong_calls():

@@ -131,7 +131,7 @@ class Collectives:
         tensor = [_only(tensors)]
         inputs, outputs = (tensor, []) if opts.rootRank == self._own.rank else ([], tensor)
         call = self._call("broadcast", inputs, outputs, root=opts.rootRank)
-        return self._start("BROADCAST", [call], tensor, tensor, opts)
+        return self._start("BROADCAST", [call], tensor, tensor, opts, written=outputs)
 
     def reduce(
         self, tensors: Any, opts: Any = None, op: Any = None, root: int | None = None
@@ -141,7 +141,7 @@ class Collectives:
         reduction = find_reduction(tensor[0].dtype, opts.reduceOp)
         outputs = tensor if opts.rootRank == self._own.rank else []
         call = self._call("reduce", tensor, outputs, reduction, opts.rootRank)
-        return self._start("REDUCE", [call], tensor, tensor, opts)
+        return self._start("REDUCE", [call], tensor, tensor, opts, written=outputs)
 
     def allgather(self, output_tensors: Any, input_tensors: Any, opts: Any = None) -> dist.Work:
         opts = _options(dist.distributed_c10d.AllgatherOptions, opts)
@@ -221,8 +221,8 @@ class Collectives:
         As with NCCL, so has the work on the current stream of a GPU that it names.
         """
         own, timeout = self._own, self._tracker.timeout_for(opts)
-        device, await_stream = getattr(opts, "device", None), None
-        if device is not None and device.type == "cuda" and torch.cuda.is_initialized():
+        await_stream = None
+        if torch.cuda.is_initialized() and (device := self._gpu_of_barrier(opts)):
             check_not_captured(device)
             await_stream = torch.cuda.current_stream(device).record_event().synchronize
 
@@ -231,6 +231,13 @@ class Collectives:
             return all_of([barrier, *self._tracker.unfinished.copy()])
 
         return self._run("BARRIER", [], [], timeout, start)
+
+    def _gpu_of_barrier(self, opts: Any) -> torch.device | None:
+        """PyTorch's dispatcher drops the options' device, and keeps only their device_ids."""
+        if ids := getattr(opts, "device_ids", None):
+            return torch.device("cuda", ids[0])
+        named = getattr(opts, "device", None), getattr(self, "bound_device_id", None)
+        return next((each for each in named if each is not None and each.type == "cuda"), None)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         """PyTorch's C++ passes options in the place of the timeout."""
@@ -395,7 +402,13 @@ class Collectives:
         return make_call(collective, inputs, outputs, own.size, reduction, root, compress)
 
     def _start(
-        self, kind: str, calls: list[Call], inputs: Tensors, outputs: Tensors, opts: Any
+        self,
+        kind: str,
+        calls: list[Call],
+        inputs: Tensors,
+        outputs: Tensors,
+        opts: Any,
+        written: Tensors | None = None,
     ) -> dist.Work:
         if not calls:
             raise ArgumentError("a coalesced collective needs at least one tensor")
@@ -403,7 +416,7 @@ class Collectives:
         for call in calls:
             call.timeout = timeout
         start = lambda: all_of([engine.submit(call) for call in calls])  # noqa: E731
-        return self._run(kind, inputs, outputs, timeout, start)
+        return self._run(kind, inputs, outputs, timeout, start, written)
 
     def _exchange(
         self,
@@ -467,12 +480,16 @@ class Collectives:
         outputs: Tensors,
         timeout: float,
         start: "Callable[[], Future[Any]]",
+        written: Tensors | None = None,
     ) -> dist.Work:
+        """`written` is given where this rank does not write the outputs that its work returns."""
         if self._compares_calls:
             self._compare(kind, inputs if kind in _SYMMETRIC else [], timeout)
 
         def start_and_note() -> "Future[Any]":
-            self._tracker.hazards.add(call := start(), inputs, outputs)
+            self._tracker.hazards.add(
+                call := start(), inputs, outputs if written is None else written
+            )
             return call
 
         done, record = self._tracker.track(kind, inputs, timeout, start_and_note)

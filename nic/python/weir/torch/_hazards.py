@@ -29,7 +29,13 @@ class _Span(NamedTuple):
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "_Span":
         shape = zip(tensor.stride(), tensor.shape, strict=True)
-        steps = sorted((stride * tensor.itemsize, size) for stride, size in shape if size > 1)
+        steps: list[tuple[int, int]] = []
+        for stride, size in sorted((step * tensor.itemsize, n) for step, n in shape if n > 1):
+            # A dimension that continues the one inside it only adds rows, as in an image's edge.
+            if steps and stride == steps[-1][0] * steps[-1][1]:
+                steps[-1] = steps[-1][0], steps[-1][1] * size
+            else:
+                steps.append((stride, size))
         *inner, (period, rows) = steps or [(0, 1)]
         width = tensor.itemsize + sum(stride * (size - 1) for stride, size in inner)
         start = tensor.data_ptr()
@@ -106,5 +112,5 @@ class Hazards:
         for call, other in list(self._on_nccl.values()):
             if use.conflicts_with(other):
                 call.wait()
-            if call.is_completed():
+            if call.is_over():
                 call.release()

@@ -1,5 +1,6 @@
 """The calls that no aggregator can make, for CUDA tensors. NCCL starts with the first of them."""
 
+import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class NcclCall:
         self.release: Callable[[], object] = lambda: None  # Later calls need not follow it now.
         self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._copied: Any = None  # An event.
+        self._lock = threading.Lock()  # Of those two.
 
     def take(self, value: Any, is_output: bool) -> Any:
         """Returns the argument with contiguous tensors of bytes, since NCCL lacks some types."""
@@ -50,17 +52,28 @@ class NcclCall:
     def wait(self, timeout: timedelta | None = None) -> None:
         if self.work is not None:
             self.work.wait(timeout or timedelta(0))
-        if self._copies:
-            self._copy_back()
-        elif self._copied is not None:
-            self._copied.wait(torch.cuda.current_stream(self.outputs[0].device))
+        self._follow_copies()
 
     def is_completed(self) -> bool:
+        """If so, the current stream may use the outputs."""
         if self.work is not None and not self.work.is_completed():
             return False
-        if self._copies:
-            self.wait()
+        self._follow_copies()
         return True
+
+    def is_over(self) -> bool:
+        """Whether any stream may use the tensors. Asking changes nothing."""
+        with self._lock:
+            if self._copies or (self._copied is not None and not self._copied.query()):
+                return False
+        return self.work is None or self.work.is_completed()
+
+    def _follow_copies(self) -> None:
+        with self._lock:
+            if self._copies:
+                self._copy_back()
+            elif self._copied is not None:
+                self._copied.wait(torch.cuda.current_stream(self.outputs[0].device))
 
     def _copy_back(self) -> None:
         copies, self._copies = self._copies, []
@@ -70,7 +83,8 @@ class NcclCall:
         if self.outputs[0].is_cuda:
             stream = torch.cuda.current_stream(self.outputs[0].device)
             self._copied = stream.record_event()
-            for _, copy in copies:
+            for tensor, copy in copies:
+                tensor.record_stream(stream)
                 copy.record_stream(stream)
 
 

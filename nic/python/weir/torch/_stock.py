@@ -97,17 +97,19 @@ def create_stock_group(
     if _is_nccl_for_one_gpu():
         options = copy.copy(options)
         options.lazy_init = True
-        group.bound_device_id = device if device and device.type == "cuda" else _usual_gpu()
+        group.bound_device_id = device if device and device.type == "cuda" else _usual_gpu(rank)
     nccl = create_nccl(store, rank, size, timeout, group.bound_device_id, options)
     group._register_backend(DEVICES[1], kinds.NCCL, nccl)  # This gives it the group's device.
     group.bound_device_id = None  # Or barriers would go to NCCL.
     return group
 
 
-def _usual_gpu() -> torch.device:
-    if "LOCAL_RANK" not in os.environ:
+def _usual_gpu(rank: int) -> torch.device:
+    """A script may choose its GPU only after it has made the group."""
+    if "LOCAL_RANK" not in os.environ and torch.cuda.is_initialized():
         return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    in_job = dist.get_rank() if dist.is_initialized() else rank
+    return torch.device("cuda", int(os.getenv("LOCAL_RANK", in_job)) % torch.cuda.device_count())
 
 
 class _GroupTable(dict[Any, tuple[str, Any]]):

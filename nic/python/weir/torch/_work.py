@@ -152,8 +152,9 @@ class Work(dist.Work):
             self._on_wait(self._record.timeout)
             # Only an exception from a callback is an error to PyTorch's C++. In older releases,
             # one from set_exception is a value, which DDP would take for gradients.
-            done, outputs, trigger = self.done, self._outputs, torch_future(self._outputs)
-            on_nccl = self._on_nccl
+            done, outputs, on_nccl = self.done, self._outputs, self._on_nccl
+            # With no device, the callback would hold up the caller's stream until a send ends.
+            trigger = torch_future([*outputs, *(each for call in on_nccl for each in call.inputs)])
 
             # PyTorch gives a callback a stream of its own, which the future's readers follow.
             def result(_: Any) -> list[torch.Tensor]:
