@@ -2,11 +2,10 @@
 
 import json
 import signal
-import socket
 
 import pytest
 
-from tests.support.process import wait_until
+from tests.support.process import free_udp_port, wait_until
 
 HOSTS = ["h0", "h1", "h2"]
 
@@ -16,9 +15,7 @@ class Agents:
 
     def __init__(self, processes, folder):
         self._processes, self.folder = processes, folder
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_udp_port()
         hosts = {
             host: {"role": "host", "gpus": 4, "cpus": 16, "address": f"127.0.0.{number}"}
             for number, host in enumerate(HOSTS, start=1)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.managed import request
+from tests.support.process import free_udp_port
 
 MOST_MIB = 100
 HEAD = "version: 1\nports: {u: {socket: 127.0.0.1}}\n"
@@ -112,9 +113,7 @@ FABRIC = {
 
 
 def fabric_in(folder):
-    with socket.socket(type=socket.SOCK_DGRAM) as free:
-        free.bind(("127.0.0.1", 0))
-        agents = {"port": free.getsockname()[1], "token": "secret"}
+    agents = {"port": free_udp_port(), "token": "secret"}
     (folder / "fabric.json").write_text(json.dumps(FABRIC | {"agents": agents}))
     return folder / "fabric.json"
 

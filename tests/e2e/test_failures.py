@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.support.process import wait_until
+from tests.support.process import free_udp_port, wait_until
 
 each_port = pytest.mark.parametrize("memif", [False, True], ids=["udp", "memif"])
 
@@ -99,11 +99,15 @@ def test_a_lease_that_cannot_be_had_is_an_error(managed, lease, words):
     assert all("WEIR_LEASE" in error and words in error for error in job.errors())
 
 
+def give_fixed_address(switch):
+    address = f"127.0.0.1:{free_udp_port()}"
+    switch.file.write_text(switch.file.read_text().replace("127.0.0.1:0", address))
+    return address
+
+
 def test_a_job_starts_without_one_switch_and_moves_to_it_when_it_comes(managed):
-    first, second = managed().start(), managed().start()
-    addresses = f"{first.address},{second.address}"
-    first.file.write_text(first.file.read_text().replace("127.0.0.1:0", first.address))
-    first.process.stop()
+    first, second = managed(), managed().start()
+    addresses = f"{give_fixed_address(first)},{second.address}"
     job = second.start_job(WEIR_SWITCH=addresses).joined().sum()
     first.start()
     wait_until(first.jobs, "the job to join the late switch")
@@ -127,11 +131,8 @@ def test_a_new_run_need_not_wait_for_the_lease_of_a_dead_one(managed):
 @each_port
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "ended"])
 def test_a_switch_that_restarts(managed, memif, blow):
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
     switch = managed()
-    switch.file.write_text(switch.file.read_text().replace("127.0.0.1:0", address))
+    give_fixed_address(switch)
     job = switch.start().start_job(memif=memif).joined().sum()
     switch.process.send_signal(blow)
     switch.process.wait()

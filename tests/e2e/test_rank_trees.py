@@ -1,5 +1,6 @@
 """Jobs whose ranks aggregate too: with no switch, beside one, and through its death."""
 
+import contextlib
 import json
 import re
 import signal
@@ -92,7 +93,8 @@ with weir.Communicator.from_env() as comm:
         run("weir", "run", "-n", 4, *how, "--", sys.executable, "-c", script, env=env).stdout
         for how in ([], ["--no-switch"])
     ]
-    assert len(set(re.findall(r"\w{64}", "".join(digests)))) == 1
+    found = re.findall(r"\w{64}", "".join(digests))
+    assert found == found[:1] * 8 != []
 
 
 def test_a_quorum_goes_on_without_the_rank_that_roots_the_tree(run, tmp_path):
@@ -149,12 +151,14 @@ def test_a_launchers_variables_are_enough(start_ranks, launcher):
 def test_rank_0_may_come_last(start_ranks):
     variables = meeting_at(local_address(), WEIR_REPRODUCIBLE=1)
     early = start_ranks(variables, [1])
-    wait_until(lambda: "socket" in str([*map(Path.readlink, descriptors(early.ranks[0]))]))
+    wait_until(lambda: has_socket(early.ranks[0]))
     Job(start_ranks(variables, [0]).ranks + early.ranks).joined().sum().finish()
 
 
-def descriptors(process):
-    return Path(f"/proc/{process.pid}/fd").iterdir()
+def has_socket(process):
+    with contextlib.suppress(FileNotFoundError):  # The loader's descriptors come and go.
+        return "socket" in str([*map(Path.readlink, Path(f"/proc/{process.pid}/fd").iterdir())])
+    return False
 
 
 def test_one_launchs_communicators_share_the_port(run):

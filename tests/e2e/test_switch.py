@@ -215,7 +215,8 @@ def test_dpdks_memif_client_gets_jumbo_frames_through_small_buffers(
     testpmd.popen.stdin.write(b"start\n")
     testpmd.popen.stdin.flush()
     back = tmp_path / "back.pcap"
-    wait_until(lambda: back.exists() and back.stat().st_size > sum(sizes), "the frames")
+    whole = 24 + 16 * len(sizes) + sum(sizes)  # With the headers of pcap.
+    wait_until(lambda: back.exists() and back.stat().st_size >= whole, "the frames")
     run(*shell, "capture stop")
     testpmd.popen.stdin.close()
     for path in (back, tmp_path / "seen.pcapng"):

@@ -198,7 +198,7 @@ def test_a_job_outlives_its_controller_and_the_next_one_takes_it_over(planned, s
     (spine,) = nodes_in_use(lab) & {"spine0", "spine1"}
     lab.command("kill", spine)
     wait_until(lambda: (nodes := nodes_in_use(lab)) and spine not in nodes, "a new path")
-    (moved,) = trees_in_use(lab)
+    (moved,) = wait_until(lambda: trees_in_use(lab))
     assert [each["node"] for each in moved["aggregators"]] == [
         each["node"] for each in before["aggregators"]
     ]

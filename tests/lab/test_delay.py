@@ -9,9 +9,11 @@ from tests.lab.fabrics import bench, exact, is_running, star, traces
 
 def round_trips_ms(lab, source, target, count):
     lab.ping(source, target)
-    said = lab.exec(source, "ping", "-c", count, "-A", "-s", 8000, "-M", "do", target).stdout
+    # With no deadline, ping waits only two round trips for its last reply.
+    options = ["-c", count, "-w", 60, "-A", "-s", 8000, "-M", "do"]
+    said = lab.exec(source, "ping", *options, target).stdout
     times = [float(each) for each in re.findall(r"time=([\d.]+)", said)]
-    assert len(times) == count
+    assert len(times) >= count
     return times
 
 

@@ -108,7 +108,7 @@ def test_leaves_route_over_both_spines(up):
 
 def test_each_rail_takes_half(up):
     lab = up(EXAMPLES / "dual-rail.yaml")
-    exact(lab.start_job("all", *bench("1M", 1)))
+    exact(lab.start_job("all", *bench("1M", 1), env={"WEIR_BALANCE": "static"}))
     assert lab.bytes_summed("rail0") == pytest.approx(lab.bytes_summed("rail1"), rel=0.1)
 
     lab.command("link", "h0", "rail0", "--down")

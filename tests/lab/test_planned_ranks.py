@@ -49,7 +49,7 @@ def test_chains_through_switches_outlive_a_spine_and_the_controller(planned, sum
     )
     lab.command("kill", "spine0")
     wait_until(lambda: (nodes := nodes_in_use(lab)) and "spine0" not in nodes, "a new plan")
-    assert any(tree["in_ranks"] for tree in trees_in_use(lab))
+    assert any(tree["in_ranks"] for tree in wait_until(lambda: trees_in_use(lab)))
     await_rounds()
     lab.restart_controller()
     assert any(tree["in_ranks"] for tree in wait_until(lambda: trees_in_use(lab), "the takeover"))

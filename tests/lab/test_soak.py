@@ -78,11 +78,9 @@ class Faults:
 
     def rank(self):
         launcher = self._draw.choice(list(self._runs.values())).process
-        ranks = [
-            rank for child in children_of(launcher.pid) for rank in children_of(child) or [child]
-        ]
-        if ranks:
-            with contextlib.suppress(ProcessLookupError):  # It may just have ended.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # Any may just have ended.
+            children = children_of(launcher.pid)
+            if ranks := [rank for child in children for rank in children_of(child) or [child]]:
                 os.kill(self._draw.choice(ranks), signal.SIGKILL)
         return lambda: None
 

@@ -4,7 +4,7 @@ import json
 import time
 from pathlib import Path
 
-from tests.released.fabric import udp_socket
+from tests.support.process import free_udp_port
 
 HOSTS = ["h0", "h1", "h2"]
 
@@ -16,8 +16,7 @@ class Agents:
         self.state = folder / "state"
         self.state.mkdir()
         self.file = folder / "agents.json"
-        with udp_socket() as probe:
-            port = probe.getsockname()[1]
+        port = free_udp_port()
         hosts = {
             host: {"role": "host", "gpus": 4, "cpus": 16, "address": f"127.0.0.{number}"}
             for number, host in enumerate(HOSTS, start=1)

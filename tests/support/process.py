@@ -1,6 +1,7 @@
 """Child processes with deadlines, which leave nothing running."""
 
 import contextlib
+import itertools
 import os
 import re
 import shlex
@@ -22,10 +23,16 @@ def wait_until(condition, what="the condition", timeout=DEADLINE):
     return value
 
 
+# Below the ephemeral range, from which any rank's bind(0) could take one first. Lanes and
+# launchers use the ports after the one that they are given.
+_ports = itertools.count(20000 + os.getpid() % 500 * 8, 8)
+
+
 def _free_port(kind):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket(type=kind) as probe, contextlib.suppress(OSError):
+            probe.bind(("", port := next(_ports)))
+            return port
 
 
 def free_udp_port():
