@@ -14,6 +14,7 @@ from weir._driver import running_future
 from weir.torch._collectives import Collectives
 from weir.torch._compiler import never_compiled
 from weir.torch._compress import Options
+from weir.torch._exchanges import Exchanges
 from weir.torch._membership import Membership
 from weir.torch._reconfigure import Handles
 from weir.torch._rendezvous import Rendezvous, effective_timeout
@@ -34,7 +35,7 @@ def register_for_all_devices(group: dist.ProcessGroup, backend: Any) -> None:
 
 
 @never_compiled
-class Controls(Collectives):
+class Controls(Collectives, Exchanges):
     """The methods besides collectives that a backend shares with a process group."""
 
     def _adopt(self, membership: Membership | None, timeout: timedelta) -> None:
