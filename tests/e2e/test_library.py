@@ -255,3 +255,13 @@ def test_a_bad_setting_is_named_before_anything_is_sent(run, env, words):
     rank = run("weir", "bench", "barrier", env=good | env, status=1)
     assert words in rank.stderr
     assert rank.stderr.count("\n") == 1
+
+
+def test_a_program_that_uses_dpdk_keeps_its_log(run, compile_c):
+    flags = run("pkg-config", "--cflags", "--libs", "libdpdk").stdout.split()
+    program = compile_c(RANKS / "own_eal.c", *flags)
+    env = {"WEIR_SWITCH": "127.0.0.1", "WEIR_RANK": 0, "WEIR_WORLD_SIZE": 2}
+    env |= {"WEIR_DPDK_DEVICE": "net_nothing0", "WEIR_DPDK_ADDRESS": "127.0.0.2/8"}
+    rank = run(program, "--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", env=env)
+    assert "finds no Eth" in rank.stdout
+    assert "the program's own line" in rank.output

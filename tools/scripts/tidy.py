@@ -109,8 +109,8 @@ class Tidy:
         self._scanner = scanner
         self._units = write_database()
         # Meson does not build examples, peers and the programs that tests compile. They get these.
-        mpi = subprocess.getoutput("pkg-config --silence-errors --cflags ompi-c")
-        self._other_flags = ["-I.", "-Inic/include", *mpi.replace("-I", "-isystem").split()]
+        found = subprocess.getoutput("pkg-config --silence-errors --cflags-only-I ompi-c libdpdk")
+        self._other_flags = ["-I.", "-Inic/include", *found.replace("-I", "-isystem").split()]
 
     def check(self, files: list[str]) -> bool:
         by_unit = defaultdict(list)
