@@ -11,7 +11,7 @@ simulator = declare_dependency(
     files('../dataplane/reduce/reference.cpp', 'audit.cpp', 'cluster.cpp', 'controller.cpp',
       'fabric.cpp', 'heap.cpp', 'link.cpp', 'network.cpp', 'program.cpp', 'rank.cpp',
       'rounding.cpp', 'scenario.cpp', 'stranger.cpp', 'switch.cpp', 'tcp_flow.cpp', 'thread.cpp',
-      'workload.cpp'),
+      'trace.cpp', 'workload.cpp'),
     dependencies: [checked_memory, host_protocol, jobs],
     override_options: [is_sanitized ? 'optimization=1' : 'optimization=2']),
 )

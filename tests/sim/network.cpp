@@ -5,6 +5,7 @@
 
 #include "dataplane/wire/weir/control.hpp"
 #include "dataplane/wire/weir/refusal.hpp"
+#include "tests/sim/trace.hpp"
 
 namespace weir::sim {
 
@@ -59,6 +60,7 @@ wire::Endpoint Network::bind_any(wire::Ipv4 address, Receiver receiver) {
 }
 
 void Network::send(Datagram datagram) {
+  trace(scheduler_.now(), "sent", datagram);
   const Edge& edge = next_edge(node_of(datagram.from.address), node_of(datagram.to.address));
   cross(edge, std::move(datagram));
 }
@@ -66,6 +68,7 @@ void Network::send(Datagram datagram) {
 void Network::forward(Node at, Datagram&& datagram) {
   const Node destination = node_of(datagram.to.address);
   if (at == destination) {
+    trace(scheduler_.now(), "got", datagram);
     const auto receiver = receivers_.find(number_of(datagram.to));
     if (receiver != receivers_.end()) receiver->second(std::move(datagram));
     return;
