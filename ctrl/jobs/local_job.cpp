@@ -226,8 +226,17 @@ Verdict LocalJob::on_connect(const Membership& child, const wire::Path& path,
 }
 
 void LocalJob::on_fault(const aggregate::Fault& fault, Time now) {
-  if (spec_ && spec_->id == fault.tree && spec_->params.key == fault.key)
-    fail(explain(fault, children()), now);
+  if (!spec_ || spec_->id != fault.tree || spec_->params.key != fault.key) return;
+  wire::Failure failure = explain(fault, children());
+  // A rank that has finished leaves after a while, if a silent one keeps the rest from finishing.
+  const wire::Progress progress = progress_.summary(now);
+  const std::chrono::milliseconds silence(progress.silent_ms);
+  if (failure.cause == Cause::kPeer && progress.quietest_rank != wire::kEveryRank &&
+      silence >= 8 * wire::kHeartbeatInterval) {
+    failure.reason += fmt::format("; rank {} has been silent for {}", progress.quietest_rank,
+                                  in_seconds(silence));
+  }
+  fail(failure, now);
 }
 
 void LocalJob::on_port_closed(uint16_t port) {
