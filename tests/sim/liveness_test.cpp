@@ -206,6 +206,12 @@ TEST(Liveness, ALeaseBeyondTheOperatorsLimitIsRefused) {
 TEST(Liveness, NoProcessCountsItsOwnPause) {
   for_each_seed(20, [](Random random) {
     Outage o(random, with_kernels(random, 0));
+    // Timeouts that followed such a round trip would make every later loss cost a second.
+    o.job.ranks[0].on_call = [&](size_t step) {
+      if (step < 2) return;
+      o.ranks[0]->session().trees().for_each_current(
+          [](const host::Tree& tree) { EXPECT_LT(tree.signals().round_trip_seconds(), 0.1); });
+    };
     start_long_job(o);
     for (Switch& each : o.cluster.switches()) each.stop();
     for (Rank* rank : o.ranks) rank->stop();

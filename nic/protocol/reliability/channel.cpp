@@ -128,6 +128,7 @@ Time Channel::transmit(Link& link, Time now, Position horizon) {
   }
   const bool times_out = now >= timeout_at();
   if (times_out) {
+    recovery_.note_pause(timeout_at(), now);
     recovery_.on_timeout(now);
     liveness_.on_timeout(now);
   }
@@ -303,6 +304,7 @@ void Channel::on_results(const wire::Header& header, std::span<const Result> run
   if (tally.results == 0) return;
 
   const Flight last = window_.at(tally.last_sequence);
+  recovery_.note_pause(timeout_at(), now);
   window_.on_results(tally.unacked);
   window_.on_released(header.released);
   if (!header.call.is_round()) window_.on_window(header.window);
@@ -314,9 +316,10 @@ void Channel::on_results(const wire::Header& header, std::span<const Result> run
   announces_epoch_ = false;
 
   const Duration round_trip = now - last.sent_at;
-  const bool is_timed = header.has(wire::kLastArrival) && !last.was_retransmitted;
+  const bool is_clear = !last.was_retransmitted && recovery_.may_time(last.sent_at);
+  const bool is_timed = header.has(wire::kLastArrival) && is_clear;
   if (is_timed) recovery_.round_trip.sample(round_trip);
-  if (!last.was_retransmitted) window_.congestion.on_round_trip(round_trip, is_timed);
+  if (is_clear) window_.congestion.on_round_trip(round_trip, is_timed);
   window_.congestion.set_jitter(recovery_.reorder_window() / 2);
   if (header.has(wire::kRetransmitted)) {
     window_.congestion.on_losses(tally.results, now);
@@ -335,7 +338,7 @@ void Channel::on_results(const wire::Header& header, std::span<const Result> run
                    .flags = static_cast<wire::Flags>(header.flags & ~wire::kZeros),
                    .hop = header.telemetry,
                    .round_trip = is_timed ? round_trip : Duration(),
-                   .elapsed = last.was_retransmitted ? Duration::max() : round_trip,
+                   .elapsed = is_clear ? round_trip : Duration::max(),
                    .window = window_.congestion.size(),
                    .is_progress = tally.fresh != 0 && !range.transfer->is_sync()};
   if (told.results != 0) report_.runs.push_back(told);
@@ -400,6 +403,7 @@ void Channel::on_signal(const wire::Header& header, wire::Bytes body, Time now) 
     challenge_ = header.challenge;
     return;
   }
+  if (!ranges_.empty()) recovery_.note_pause(timeout_at(), now);
   recovery_.note_completions(window_, header.completions);
   if (header.type == wire::Type::kAck && acks_ && window_.is_in_flight(header.sequence)) {
     acks_->on_ack(window_, header.ack_from, header.sequence + 1, header.has(wire::kCongested), now);

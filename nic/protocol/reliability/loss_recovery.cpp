@@ -102,7 +102,7 @@ bool LossRecovery::on_nack(SendWindow& window, uint32_t base, const wire::Nack& 
   // A late copy of an answer says nothing about the lane or the path as they are now.
   if (polled_at <= answered_poll_at_) return false;
   answered_poll_at_ = polled_at;
-  round_trip.sample(now - polled_at);
+  if (may_time(polled_at)) round_trip.sample(now - polled_at);
   return true;
 }
 

@@ -29,6 +29,11 @@ class LossRecovery {
   void reset_backoff() { backoff_ = 0; }
   void on_timeout(Time now);
   bool has_timed_out() const { return has_timed_out_; }
+  // A timer that is long overdue shows a pause of this thread, which is no part of a round trip.
+  void note_pause(Time due, Time now) {
+    if (now - due > std::chrono::milliseconds(100)) resumed_at_ = now;
+  }
+  bool may_time(Time sent_at) const { return sent_at >= resumed_at_; }
 
   // What arrives.
   void note_completions(const SendWindow& window, uint32_t completions);
@@ -78,6 +83,7 @@ class LossRecovery {
   Time last_result_at_ = kNever;  // Unless the channel has been idle since.
   Duration least_timeout_{};
   Time polled_again_at_;
+  Time resumed_at_;
   Time answered_poll_at_;  // When the latest poll that has had an answer left.
   bool has_timed_out_ = false;
   bool has_new_results_ = false;

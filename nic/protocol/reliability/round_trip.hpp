@@ -24,6 +24,13 @@ class RoundTrip {
       variation_ = measured / 2;
       return;
     }
+    // A peer's pause lengthens samples, and nothing shortens one. Averaging the pause out would
+    // keep the longest timeouts for dozens of losses.
+    if (const Duration most = std::max(kFarShorter * measured, lowest_ceiling_ / 8);
+        smoothed_ > most) {
+      smoothed_ = most;
+      variation_ = std::min(variation_, most / 2);
+    }
     variation_ += (std::chrono::abs(smoothed_ - measured) - variation_) / 4;
     smoothed_ += (measured - smoothed_) / 8;
   }
@@ -51,6 +58,7 @@ class RoundTrip {
   static constexpr Duration kInitial = std::chrono::milliseconds(1);
   static constexpr Duration kLowestCeiling = std::chrono::milliseconds(100);
   static constexpr Duration kHighestCeiling = std::chrono::seconds(1);
+  static constexpr int kFarShorter = 16;
   static constexpr Duration kInflation = std::chrono::milliseconds(20);
 
   Duration initial_;

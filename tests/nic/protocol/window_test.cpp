@@ -189,5 +189,11 @@ TEST(RoundTrip, TheTimeoutFollowsThePathAndBacksOffToACeiling) {
   EXPECT_TRUE(trip.timeout(0) >= 299ms) << "polls would outrun their answers";
 }
 
+TEST(RoundTrip, OneShortSampleEndsTheLongTimeoutsThatAPeersPauseLeft) {
+  RoundTrip trip;
+  for (const Duration sample : {1ms, 25000ms, 24000ms, 1ms}) trip.sample(sample);
+  EXPECT_TRUE(trip.timeout(UINT32_MAX) <= 100ms);
+}
+
 }  // namespace
 }  // namespace weir::host
