@@ -210,15 +210,17 @@ TEST(Nic, RanksShareTheRingOfTheSizeThatWasAskedFor) {
 
 TEST(Nic, ALossThatRcMendsStillReachesTheWindow) {
   NicBench bench({});
-  const ScriptedNic peer = bench.connect(0, Service::kReliable);
+  ScriptedNic peer = bench.connect(0, Service::kReliable);
   const auto is_result_marked = [&](uint32_t index) {
     bench.nic.deliver(NicBench::chunk(peer, index));
     for (;;) {
       const Frame frame = bench.receive();
       wire::RocePacket packet;
       wire::Header header;
-      if (wire::parse_roce(body_of(frame), packet) && wire::is_write(packet.op) &&
-          wire::decode(packet.payload.subspan(sizeof(wire::RingPrefix)), header) &&
+      const bool is_next = wire::parse_roce(body_of(frame), packet) && peer.accept(packet);
+      // After a timeout, the switch sends nothing new until it has an ACK.
+      bench.acknowledge(peer);
+      if (is_next && wire::decode(packet.payload.subspan(sizeof(wire::RingPrefix)), header) &&
           header.call.chunk == index) {
         return header.has(wire::kCongested);
       }
