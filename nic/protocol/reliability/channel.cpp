@@ -317,7 +317,9 @@ void Channel::on_results(const wire::Header& header, std::span<const Result> run
 
   const Duration round_trip = now - last.sent_at;
   const bool is_clear = !last.was_retransmitted && recovery_.may_time(last.sent_at);
-  const bool is_timed = header.has(wire::kLastArrival) && is_clear;
+  // A hop further up resends only when polled, so that time has one of our own timeouts in it.
+  const bool is_timed =
+      header.has(wire::kLastArrival) && is_clear && !header.has(wire::kRetransmitted);
   if (is_timed) recovery_.round_trip.sample(round_trip);
   if (is_clear) window_.congestion.on_round_trip(round_trip, is_timed);
   window_.congestion.set_jitter(recovery_.reorder_window() / 2);

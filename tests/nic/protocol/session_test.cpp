@@ -130,6 +130,22 @@ TEST_F(Sessions, ControlMessagesWithoutItsNonceAreIgnored) {
   EXPECT_FALSE(session->has_joined() || session->has_failed());
 }
 
+TEST_F(Sessions, NeitherAPauseNorALossFurtherUpLengthensTheTimeout) {
+  for (const bool is_paused : {false, true}) {
+    restart();
+    submit(1);
+    Header result = result_for(transmit().at(0));
+    result.flags = wire::kLastArrival | (is_paused ? 0 : wire::kRetransmitted);
+    for (const Time end = now + 900ms; (now = is_paused ? end : deadline) < end;) transmit();
+    deliver(result);
+    transmit();
+    submit(1, 1);
+    EXPECT_THAT(chunks_sent(), ElementsAre(0));
+    now += 5ms;
+    EXPECT_EQ(transmit(Type::kPoll).size(), 1) << is_paused;
+  }
+}
+
 TEST_F(Sessions, UnusableTermsAreAnError) {
   for (const auto spoil : std::vector<void (*)(wire::Admit&)>{
            [](wire::Admit& a) { a.params.window = 3; },

@@ -191,7 +191,7 @@ TEST(RoundTrip, TheTimeoutFollowsThePathAndBacksOffToACeiling) {
 
 TEST(RoundTrip, OneShortSampleEndsTheLongTimeoutsThatAPeersPauseLeft) {
   RoundTrip trip;
-  for (const Duration sample : {1ms, 25000ms, 24000ms, 1ms}) trip.sample(sample);
+  for (const Duration sample : std::array<Duration, 4>{500us, 25s, 24s, 500us}) trip.sample(sample);
   EXPECT_TRUE(trip.timeout(UINT32_MAX) <= 100ms);
 }
 
