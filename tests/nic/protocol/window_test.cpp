@@ -1,6 +1,8 @@
 // The congestion window and the timeout. tests/sim has what they achieve on a shared link.
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "nic/protocol/reliability/congestion_window.hpp"
 #include "nic/protocol/reliability/pacer.hpp"
 #include "nic/protocol/reliability/round_trip.hpp"
