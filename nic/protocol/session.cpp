@@ -105,7 +105,13 @@ void Session::read_report(Time now) {
   Report& report = trees.groups.collect();
   for (const Report::Run& run : report.runs) {
     striper_.on_results(trees.with_channels(run.set), run);
-    if (run.is_progress) calls_.note_progress(now);
+    if (run.is_progress) {
+      replays_.on_new_result();
+      calls_.note_progress(now);
+    } else if (run.call.kind != wire::CallKind::kSync &&
+               replays_.gets_further(run.results, epochs_.epoch())) {
+      calls_.note_progress(now);
+    }
   }
   report.runs.clear();
   if (!report.is_urgent()) return;

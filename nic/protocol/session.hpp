@@ -10,6 +10,7 @@
 #include "dataplane/base/pause.hpp"
 #include "nic/protocol/call/call_queue.hpp"
 #include "nic/protocol/failover/epoch_manager.hpp"
+#include "nic/protocol/failover/replay_meter.hpp"
 #include "nic/protocol/membership/job_membership.hpp"
 #include "nic/protocol/membership/striper.hpp"
 #include "nic/protocol/opening.hpp"
@@ -107,6 +108,7 @@ class Session {
   Opening opening_{settings_, job_, calls_, striper_};
   Watchdog watchdog_{settings_, job_, calls_, epochs_};
 
+  ReplayMeter replays_;
   PauseDetector pauses_{2 * wire::kHeartbeatInterval};
   uint64_t calls_made_ = 0;
   bool is_admitted_ = false;

@@ -146,6 +146,16 @@ TEST_F(Sessions, NeitherAPauseNorALossFurtherUpLengthensTheTimeout) {
   }
 }
 
+TEST(ReplayMeter, OnlyAReplayThatGetsFurtherIsProgress) {
+  ReplayMeter meter;
+  EXPECT_TRUE(meter.gets_further(5, {1}));
+  EXPECT_TRUE(meter.gets_further(5, {1}));
+  EXPECT_FALSE(meter.gets_further(10, {2}));
+  EXPECT_TRUE(meter.gets_further(1, {2}));
+  meter.on_new_result();
+  EXPECT_TRUE(meter.gets_further(1, {3}));
+}
+
 TEST_F(Sessions, UnusableTermsAreAnError) {
   for (const auto spoil : std::vector<void (*)(wire::Admit&)>{
            [](wire::Admit& a) { a.params.window = 3; },
