@@ -232,7 +232,7 @@ void LocalJob::on_fault(const aggregate::Fault& fault, Time now) {
   const wire::Progress progress = progress_.summary(now);
   const std::chrono::milliseconds silence(progress.silent_ms);
   if (failure.cause == Cause::kPeer && progress.quietest_rank != wire::kEveryRank &&
-      silence >= 8 * wire::kHeartbeatInterval) {
+      silence >= wire::kNotableSilence) {
     failure.reason += fmt::format("; rank {} has been silent for {}", progress.quietest_rank,
                                   in_seconds(silence));
   }

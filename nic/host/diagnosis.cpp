@@ -62,7 +62,7 @@ std::optional<wire::Failure> Diagnosis::find_timeout(Duration waited, Time now) 
   for (uint16_t member = 0; member < hosts_.members(); ++member) {
     if (member == hosts_.member()) continue;
     const Duration silence = silence_of(member, now);
-    if (silence >= std::clamp<Duration>(timeout / 2, 3 * beat_, 8 * wire::kHeartbeatInterval)) {
+    if (silence >= std::clamp<Duration>(timeout / 2, 3 * beat_, wire::kNotableSilence)) {
       return timed_out(
           Cause::kPeer, member,
           fmt::format("has been silent for {} (it died or is stopped)", in_seconds(silence)));

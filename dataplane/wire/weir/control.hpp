@@ -41,6 +41,8 @@ inline constexpr size_t kMaxJobNameBytes = 128;
 // The longest time between a rank's joins, and between its heartbeats.
 inline constexpr auto kJoinInterval = std::chrono::milliseconds(50);
 inline constexpr auto kHeartbeatInterval = std::chrono::milliseconds(250);
+// An error names a rank that has been silent for this long.
+inline constexpr auto kNotableSilence = 8 * kHeartbeatInterval;
 
 inline constexpr auto kShortestLease = std::chrono::milliseconds(100);
 inline constexpr auto kLongestLease = std::chrono::hours(24);

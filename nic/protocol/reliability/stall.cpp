@@ -10,7 +10,7 @@ using wire::Cause;
 bool has_a_silent_rank(const wire::Progress& job, const StallContext& context) {
   return job.quietest_rank != wire::kEveryRank && job.quietest_rank != context.rank &&
          std::chrono::milliseconds(job.silent_ms) >=
-             std::min<Duration>(context.timeout / 2, 8 * wire::kHeartbeatInterval);
+             std::min<Duration>(context.timeout / 2, wire::kNotableSilence);
 }
 
 std::string explain_wait(const Stall& stall, const wire::Progress& job,
