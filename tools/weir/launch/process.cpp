@@ -56,6 +56,11 @@ std::string text_of(const Descriptor& file) {
 
 }  // namespace
 
+std::string signal_name(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
 Completed run_to_end(const Program& program, const std::string& input_text) {
   const Descriptor input = new_file();
   const Descriptor output = new_file();
@@ -74,9 +79,8 @@ std::string output_of(const Program& program) {
   std::string command;
   for (const std::string& word : program.command) command += word + ' ';
   if (done.signal != 0) {
-    throw std::system_error(
-        std::make_error_code(std::errc::interrupted),
-        fmt::format("{}was ended by SIG{}", command, sigabbrev_np(done.signal)));
+    throw std::system_error(std::make_error_code(std::errc::interrupted),
+                            fmt::format("{}was ended by {}", command, signal_name(done.signal)));
   }
   throw std::runtime_error(fmt::format(
       "{}failed: {}", command, done.errors.substr(0, done.errors.find_last_not_of('\n') + 1)));

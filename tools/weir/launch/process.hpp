@@ -9,6 +9,9 @@
 
 namespace weir::launch {
 
+// Such as "SIGKILL", or "signal 34" for one that has no name.
+std::string signal_name(int signal);
+
 struct Completed {
   bool succeeded = false;
   std::string output;

@@ -5,13 +5,13 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "dataplane/base/descriptor.hpp"
 #include "dataplane/base/system_call.hpp"
 #include "dataplane/base/text.hpp"
 #include "dataplane/base/time.hpp"
 #include "tools/weir/launch/interrupts.hpp"
+#include "tools/weir/launch/process.hpp"
 #include "tools/weir/launch/subreaper.hpp"
 
 namespace weir::launch {
@@ -80,10 +80,7 @@ int milliseconds_until(Time deadline) {
 
 std::string RankExit::describe() const {
   if (signal == 0) return fmt::format("rank {} exited with status {}", rank, status);
-  const char* name = sigabbrev_np(signal);
-  return fmt::format(
-      "rank {} was killed by {}", rank,
-      name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal));
+  return fmt::format("rank {} was killed by {}", rank, signal_name(signal));
 }
 
 int Outcome::exit_status() const {
