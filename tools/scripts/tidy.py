@@ -109,7 +109,10 @@ class Tidy:
         self._scanner = scanner
         self._units = write_database()
         # Meson does not build examples, peers and the programs that tests compile. They get these.
-        found = subprocess.getoutput("pkg-config --silence-errors --cflags-only-I ompi-c libdpdk")
+        found = " ".join(
+            subprocess.getoutput(f"pkg-config --silence-errors --cflags-only-I {package}")
+            for package in ("ompi-c", "libdpdk")
+        )
         self._other_flags = ["-I.", "-Inic/include", *found.replace("-I", "-isystem").split()]
 
     def check(self, files: list[str]) -> bool:
