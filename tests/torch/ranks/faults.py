@@ -34,9 +34,11 @@ def exit_quickly():
 
 def run_ranks(body, ranks=(0, 1, 2), statuses=None, leave=exit_quickly, **variables):
     """Returns each rank's standard error. A variable's value may be a list, by rank."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": probe.getsockname()[1]} | variables
+    # While this is bound, the kernel gives its port to nobody else, but the store may listen on it.
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", 0))
+    variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": reserved.getsockname()[1]} | variables
     children = []
     for rank in ranks:
         output = tempfile.TemporaryFile("w+")  # noqa: SIM115
@@ -50,6 +52,7 @@ def run_ranks(body, ranks=(0, 1, 2), statuses=None, leave=exit_quickly, **variab
             leave()
         children.append((pid, output))
     found = [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid, _ in children]
+    reserved.close()
     texts = [output.seek(0) or output.read() for _, output in children]
     assert found == (statuses or [0] * len(children)), f"statuses {found}:\n" + "\n".join(texts)
     return texts
