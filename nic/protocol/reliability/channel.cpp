@@ -165,9 +165,11 @@ void Channel::report_doubt(Time now) {
 
 bool Channel::send_new(Link& link, Position horizon, Time now) {
   const auto queued = static_cast<uint32_t>(std::min<uint64_t>(queued_, UINT32_MAX));
-  pacer_.set_interval(window_.congestion.pacing_interval());
   const uint32_t per_packet =
       queued == 0 ? 1 : wire::payloads_per_packet(ranges_[ranges_sent_].transfer->call());
+  // A burst that filled no packet would never leave.
+  pacer_.set_pace(window_.congestion.pacing_interval(),
+                  std::max(per_packet, window_.congestion.shortest_burst()));
   uint32_t sendable = window_.sendable(queued, std::min(train_ * per_packet, pacer_.burst()));
   if (horizon != kAnywhere) sendable = sendable_within(horizon, sendable);
   // With nothing in flight, no result would correct a pace that a pause has made too slow.

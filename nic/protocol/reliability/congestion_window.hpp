@@ -54,8 +54,10 @@ class CongestionWindow {
     queueing_ += (measured - delay_ - queueing_) / 4;
   }
   void set_jitter(Duration jitter) { queue_.set_jitter(jitter); }
-  // The time between packets, or 0 unless the path has a queue that overflows.
+  // The time between chunks, or 0 unless the path has a queue that overflows.
   Duration pacing_interval() const;
+  // Single packets of several lanes would miss most overflows, and take TCP's share.
+  uint32_t shortest_burst() const { return lanes_ == 1 ? 1 : 2; }
   // For how long queues on the path would keep it busy, with so many chunks in flight.
   Duration queued_time(uint32_t in_flight) const;
 

@@ -9,17 +9,21 @@
 namespace weir::host {
 
 // A queue that others keep nearly full has no room for a burst, and each call starts with one of a
-// whole window. As in Linux's TCP, a burst is then what the path takes in a millisecond.
+// whole window. One result also sets off all of a job's ranks at once. So bursts here are half as
+// long as those of Linux's TCP.
 class Pacer {
  public:
-  // With an interval of 0 between packets, it holds none back.
-  void set_interval(Duration interval) { interval_ = interval; }
+  // With an interval of 0 between chunks, it holds none back.
+  void set_pace(Duration interval, uint32_t shortest_burst) {
+    interval_ = interval;
+    shortest_burst_ = shortest_burst;
+  }
 
   uint32_t burst() const {
     if (interval_ == Duration()) return UINT32_MAX;
-    return static_cast<uint32_t>(std::max<int64_t>(kShortestBurst, kBurstTime / interval_));
+    return static_cast<uint32_t>(std::max<int64_t>(shortest_burst_, kBurstTime / interval_));
   }
-  // How many packets may leave now. A timer that fires late may make up for one burst.
+  // How many chunks may leave now. A timer that fires late may make up for one burst.
   uint32_t credit(Time now) const {
     if (interval_ == Duration()) return UINT32_MAX;
     return static_cast<uint32_t>((now - paid_until(now)) / interval_);
@@ -32,14 +36,14 @@ class Pacer {
   }
 
  private:
-  static constexpr int64_t kShortestBurst = 2;
-  static constexpr Duration kBurstTime = std::chrono::milliseconds(1);
+  static constexpr Duration kBurstTime = std::chrono::microseconds(500);
 
   Time paid_until(Time now) const {
     return std::clamp(paid_until_, now - 2 * burst() * interval_, now);
   }
 
   Duration interval_{};
+  uint32_t shortest_burst_ = 1;
   Time paid_until_;
 };
 

@@ -153,17 +153,21 @@ TEST(CongestionWindow, ItsFractionCountsOnAverage) {
   EXPECT_NEAR(sum, 5500, 20);
 }
 
-TEST(Pacer, LetsOutAMillisecondsWorthAtATime) {
+TEST(Pacer, LetsOutHalfAMillisecondsWorthAtATime) {
   Pacer pacer;
   Time now{1h};
   EXPECT_EQ(pacer.credit(now), UINT32_MAX);
-  pacer.set_interval(100us);
+  pacer.set_pace(50us, 1);
   EXPECT_EQ(pacer.credit(now), 20U);
   pacer.on_sent(20, now);
   EXPECT_EQ(pacer.credit(now), 0U);
-  EXPECT_EQ(pacer.ready_at(), now + 1ms);
-  EXPECT_EQ(pacer.credit(now + 1ms), 10U);
+  EXPECT_EQ(pacer.ready_at(), now + 500us);
+  EXPECT_EQ(pacer.credit(now + 500us), 10U);
   EXPECT_EQ(pacer.credit(now + 1s), 20U);
+  pacer.set_pace(2ms, 1);
+  EXPECT_EQ(pacer.burst(), 1U);
+  pacer.set_pace(2ms, 2);
+  EXPECT_EQ(pacer.burst(), 2U);
 }
 
 TEST(SendWindow, KeepsTrainsWholeButNeverWaitsWithLittleInFlight) {
