@@ -30,10 +30,11 @@ def cases() -> Generator[Case, None, None]:
                     shape(lab, gigabits)
                     size = round(MIB_PER_GIGABIT * gigabits) * MIB
                     rate = partial(Workload(len(HOSTS), size, calls=1).megabits, ranks)
-                    measure = in_turn(
-                        partial(rate, "weir", work), partial(rate, "gloo", "allreduce")
-                    )
-                    yield Case(f"{path}, {name}, {gigabits} Gbit/s", "Mbit/s", measure)
+                    sides = partial(rate, "weir", work), partial(rate, "gloo", "allreduce")
+                    # A new job's window is still growing in its second short call.
+                    for side in sides:
+                        side()
+                    yield Case(f"{path}, {name}, {gigabits} Gbit/s", "Mbit/s", in_turn(*sides))
 
 
 COMPARISON = Comparison(
@@ -42,7 +43,7 @@ COMPARISON = Comparison(
     cases=cases,
     note=f"{NOTE} The server's link is never shaped, and with a switch it gets all the data. "
     f"A call has {MIB_PER_GIGABIT} MiB of f32 for each Gbit/s of a link. Gloo always sends f32, "
-    "and rates count the bytes of f32.",
+    "and rates count the bytes of f32. At each rate, both sides first make two untimed calls.",
     packages=["ethtool"],
     uses_lab=True,
 )
