@@ -160,8 +160,11 @@ double CongestionWindow::mark_cut() {
   return std::max(marked_average_ / 2, stamped_.is_contended() ? kLeastContendedCut : 0);
 }
 
+// Windows that have a limit for slow links need no other. Those of ranks' trees would stop at
+// unequal sizes, since each takes the others' queue for its own, and a link would idle at times.
 bool CongestionWindow::is_long(Duration queueing) const {
-  return !stamped_.is_contended() && queueing > std::max<Seconds>(kQueueTime, delay_ / 2);
+  return limits_.queued_if_slow == 0 && !stamped_.is_contended() &&
+         queueing > std::max<Seconds>(kQueueTime, delay_ / 2);
 }
 
 bool CongestionWindow::may_double() {

@@ -144,6 +144,19 @@ TEST(CongestionWindow, StopsShortOfOverflowingASlowHostsQueue) {
   EXPECT_NEAR(window.size(), 64, 2);
 }
 
+TEST(CongestionWindow, ReachesItsLimitForSlowLinksThoughItWaitsForOtherRanks) {
+  // The aggregator is in this rank, and the others' chunks come at 1000 a second.
+  CongestionWindow window({.queued = 1024, .most = 1024, .queued_if_slow = 16});
+  window.on_round_trip(100us);
+  Time now{1h};
+  for (int round = 0; round < 1000; ++round) {
+    const Duration round_trip = window.size() * 1ms;
+    for (int sample = 0; sample < 8; ++sample) window.on_round_trip(round_trip, false);
+    window.on_results(window.size(), false, now += round_trip);
+  }
+  EXPECT_EQ(window.size(), 16U + 10);
+}
+
 TEST(CongestionWindow, ItsFractionCountsOnAverage) {
   CongestionWindow window({kLimit, kLimit});
   window.on_results(window.size(), true, {});
