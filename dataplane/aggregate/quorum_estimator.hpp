@@ -32,6 +32,8 @@ class QuorumEstimator {
   Duration spread_{};                      // From the middle rank to the last that is on time.
   std::array<uint16_t, 16> late_ranks_{};  // In each of the latest calls.
   uint32_t calls_ = 0;
+  uint32_t late_in_a_row_ = 0;  // Of the calls that waited long enough to tell.
+  uint32_t short_graces_left_ = 0;
 };
 
 }  // namespace weir::aggregate

@@ -176,6 +176,18 @@ TEST_P(Training, ADynamicQuorumFollowsTheStragglerAndItsRecovery) {
   }
 }
 
+TEST_P(Training, ADynamicQuorumTakesBackARankThatIsNowOnlyALittleSlower) {
+  compute = [](uint16_t rank, size_t step) -> Duration {
+    return rank != kSlow ? kStep : step < 30 ? 3 * kStep : kStep * 11 / 10;
+  };
+  plan(100, 2, {.ranks = 4, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});
+  finish();
+  EXPECT_EQ(audit->calls().at(25).quorum.needed, kWorld - 1);
+  for (uint32_t step = 60; step < 100; ++step) {
+    EXPECT_EQ(audit->calls().at(step).quorum.needed, kWorld) << step;
+  }
+}
+
 TEST_P(Training, ADynamicQuorumKeepsItsFloor) {
   compute = [this](uint16_t rank, size_t) { return jittered(rank < 3 ? 3 * kStep : kStep); };
   plan(30, 2, {.ranks = 7, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});
