@@ -13,34 +13,41 @@ constexpr uint32_t kCallsPerCheck = 8;
 
 }  // namespace
 
-QuorumEstimator::Advice QuorumEstimator::close(const wire::QuorumParams& params, Time now) {
-  const uint16_t floor = std::clamp<uint16_t>(params.ranks, 1, world_);
-  const Duration least_grace = std::chrono::microseconds(params.grace_us);
-  const Time median = arrivals_[std::min<size_t>({(world_ + 1U) / 2, floor, arrivals_.size()}) - 1];
-  const Duration step = closed_at_ < median ? median - closed_at_ : Duration();
+QuorumEstimator::Advice QuorumEstimator::close(const wire::QuorumRound& round, Time now) {
+  const uint16_t floor = std::clamp<uint16_t>(round.params.ranks, 1, world_);
+  const Duration least_grace = std::chrono::microseconds(round.params.grace_us);
+  const size_t middle = std::min<size_t>((world_ - without_input_ + 1U) / 2, floor);
+  // Ranks that computed nothing can complete a quorum before the middle one of the others comes.
+  // Such a call shows nobody to be late.
+  const bool is_telling = middle != 0 && middle <= arrivals_.size() &&
+                          (has_everyone() || without_input_ + middle <= round.needed);
+  late_ranks_[calls_++ % late_ranks_.size()] =
+      is_telling ? count_late(arrivals_[middle - 1], least_grace) : 0;
   closed_at_ = now;
-
-  // Leaving a rank out delays its whole contribution, which a small wait does not justify.
-  const Duration tolerance = std::max({3 * spread_, step / 8, least_grace});
-  const auto on_time = std::ranges::upper_bound(arrivals_, median + tolerance);
-  const auto late = static_cast<uint16_t>(world_ - (on_time - arrivals_.begin()));
-  late_ranks_[calls_++ % late_ranks_.size()] = late;
-
-  // A rank that missed a short grace may not have been late. If that counted as proof, the job
-  // would leave out its last ranks for ever.
-  if (short_graces_left_ != 0 && arrivals_.size() < world_) {
-    --short_graces_left_;
-  } else {
-    spread_ += (on_time[-1] - median - spread_) / 8;
-    late_in_a_row_ = late == 0 ? 0 : late_in_a_row_ + 1;
-    short_graces_left_ = late_in_a_row_ >= kLateCalls ? kCallsPerCheck - 1 : 0;
-  }
-  const Duration short_grace = std::max(least_grace, std::min(2 * spread_, step / 4));
 
   auto ranked = late_ranks_;
   std::ranges::nth_element(ranked, ranked.begin() + kLateCalls - 1, std::greater());
-  return {std::max<uint16_t>(world_ - ranked[kLateCalls - 1], floor),
-          short_graces_left_ != 0 ? short_grace : tolerance};
+  const Duration grace = short_graces_left_ != 0 ? std::min(2 * spread_, step_ / 4) : tolerance();
+  return {std::max<uint16_t>(world_ - ranked[kLateCalls - 1], floor), std::max(least_grace, grace)};
+}
+
+uint16_t QuorumEstimator::count_late(Time median, Duration least_grace) {
+  step_ = closed_at_ < median ? median - closed_at_ : Duration();
+  const auto on_time =
+      std::ranges::upper_bound(arrivals_, median + std::max(tolerance(), least_grace));
+  const auto late = static_cast<uint16_t>(world_ - without_input_ - (on_time - arrivals_.begin()));
+
+  // A rank that missed a short grace may not have been late. If that counted as proof, the job
+  // would leave out its last ranks for ever.
+  if (short_graces_left_ != 0 && !has_everyone()) {
+    --short_graces_left_;
+    return late;
+  }
+  spread_ += (on_time[-1] - median - spread_) / 8;
+  // A straggler is not late in the calls with which it catches up.
+  if (late != 0 || without_input_ == 0) late_in_a_row_ = late == 0 ? 0 : late_in_a_row_ + 1;
+  short_graces_left_ = late_in_a_row_ >= kLateCalls ? kCallsPerCheck - 1 : 0;
+  return late;
 }
 
 }  // namespace weir::aggregate

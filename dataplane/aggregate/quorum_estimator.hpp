@@ -1,6 +1,7 @@
 // Estimates the next dynamic quorum and grace from the times at which ranks enter each round.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -18,17 +19,32 @@ class QuorumEstimator {
 
   explicit QuorumEstimator(uint16_t world) : world_(world) { arrivals_.reserve(world); }
 
-  void begin() { arrivals_.clear(); }
-  void note_arrival(Time now) {
-    if (arrivals_.size() < world_) arrivals_.push_back(now);
+  void begin() {
+    arrivals_.clear();
+    without_input_ = 0;
   }
-  // Needs at least one arrival.
-  Advice close(const wire::QuorumParams& params, Time now);
+  void note_arrival(bool has_input, Time now) {
+    if (has_everyone()) return;
+    if (has_input) {
+      arrivals_.push_back(now);
+    } else {
+      ++without_input_;
+    }
+  }
+  Advice close(const wire::QuorumRound& round, Time now);
 
  private:
+  bool has_everyone() const { return arrivals_.size() + without_input_ == world_; }
+  // Leaving a rank out delays its whole contribution, which a small wait does not justify.
+  Duration tolerance() const { return std::max(3 * spread_, step_ / 8); }
+  // Also learns the step, the spread and which grace comes next.
+  uint16_t count_late(Time median, Duration least_grace);
+
   uint16_t world_;
-  std::vector<Time> arrivals_;
+  std::vector<Time> arrivals_;  // Of the ranks with an input.
+  uint16_t without_input_ = 0;
   Time closed_at_ = kNever;
+  Duration step_{};
   Duration spread_{};                      // From the middle rank to the last that is on time.
   std::array<uint16_t, 16> late_ranks_{};  // In each of the latest calls.
   uint32_t calls_ = 0;

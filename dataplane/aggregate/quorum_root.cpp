@@ -12,9 +12,9 @@ void QuorumRoot::open(Slot& round, wire::Bytes request) {
 }
 
 void QuorumRoot::on_arrival(const Slot& round, uint16_t member, wire::Bytes request, Time now) {
-  estimator_.note_arrival(now);
-  const uint16_t needed = wire::load<wire::QuorumRound>(request.data()).needed;
-  if (round.requested().size() == needed) timer_owner_ = member;
+  const auto asked = wire::load<wire::QuorumRound>(request.data());
+  estimator_.note_arrival(asked.has_no_input == 0, now);
+  if (round.requested().size() == asked.needed) timer_owner_ = member;
 }
 
 bool QuorumRoot::should_close(const Slot& round, const wire::Header& header) const {
@@ -30,7 +30,8 @@ void QuorumRoot::close(Slot& round, const wire::Header& header, wire::Bytes requ
     std::memcpy(result, request.data(), request.size());
   } else {
     auto outcome = wire::load<wire::QuorumRound>(request.data());
-    const QuorumEstimator::Advice advice = estimator_.close(outcome.params, now);
+    const QuorumEstimator::Advice advice = estimator_.close(outcome, now);
+    outcome.has_no_input = 0;
     outcome.next_needed = advice.needed;
     outcome.next_grace_us = wire::to_microseconds(advice.grace);
     wire::store(result, outcome);

@@ -188,6 +188,19 @@ TEST_P(Training, ADynamicQuorumTakesBackARankThatIsNowOnlyALittleSlower) {
   }
 }
 
+// Those that catch up come first, and are enough for the quorum.
+TEST_P(Training, ADynamicQuorumRecoversAfterHalfOfTheRanksWereLate) {
+  compute = [this](uint16_t rank, size_t step) {
+    return jittered(rank % 2 == 1 && step < 20 ? 2 * kStep : kStep);
+  };
+  plan(100, 2, {.ranks = 4, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});
+  finish();
+  EXPECT_EQ(audit->calls().at(10).quorum.needed, kWorld / 2);
+  for (uint32_t step = 60; step < 100; ++step) {
+    EXPECT_EQ(audit->calls().at(step).quorum.needed, kWorld) << step;
+  }
+}
+
 TEST_P(Training, ADynamicQuorumKeepsItsFloor) {
   compute = [this](uint16_t rank, size_t) { return jittered(rank < 3 ? 3 * kStep : kStep); };
   plan(30, 2, {.ranks = 7, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});

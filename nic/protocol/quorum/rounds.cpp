@@ -30,6 +30,7 @@ void QuorumRounds::start(Transfer& transfer, wire::Epoch epoch, Time now) {
   QuorumCall& call = *operation.quorum;
   operation.call.kind = wire::CallKind::kPlain;
   transfer.role = {};
+  const bool has_input = operation.send != nullptr;
   if (call.result.needed == 0) {
     choose_quorum(call);
     if (needs_everyone(call)) add_residual(operation);
@@ -40,7 +41,10 @@ void QuorumRounds::start(Transfer& transfer, wire::Epoch epoch, Time now) {
   const uint16_t needed = is_replaying_ ? world_ : call.result.needed;
   if (!call.round.replay.holds(0)) {
     const uint32_t late_us = wire::to_microseconds(std::exchange(unreported_lateness_, {}));
-    wire::store(call.round_bytes.data(), wire::QuorumRound{call.params, late_us, needed});
+    wire::store(call.round_bytes.data(), wire::QuorumRound{.params = call.params,
+                                                           .late_us = late_us,
+                                                           .needed = needed,
+                                                           .has_no_input = has_input ? 0U : 1U});
   }
   call.round.pending = 1;
   call.round.role.grace_ends_at = needed == world_ ? kNever : now + call.result.grace;
