@@ -16,11 +16,11 @@ constexpr uint32_t kCallsPerCheck = 8;
 QuorumEstimator::Advice QuorumEstimator::close(const wire::QuorumRound& round, Time now) {
   const uint16_t floor = std::clamp<uint16_t>(round.params.ranks, 1, world_);
   const Duration least_grace = std::chrono::microseconds(round.params.grace_us);
-  const size_t middle = std::min<size_t>((world_ - without_input_ + 1U) / 2, floor);
-  // Ranks that computed nothing can complete a quorum before the middle one of the others comes.
+  const size_t middle = std::min<size_t>((world_ - catching_up_ + 1U) / 2, floor);
+  // Ranks that are catching up can complete a quorum before the middle one of the others comes.
   // Such a call shows nobody to be late.
   const bool is_telling = middle != 0 && middle <= arrivals_.size() &&
-                          (has_everyone() || without_input_ + middle <= round.needed);
+                          (has_everyone() || catching_up_ + middle <= round.needed);
   late_ranks_[calls_++ % late_ranks_.size()] =
       is_telling ? count_late(arrivals_[middle - 1], least_grace) : 0;
   closed_at_ = now;
@@ -35,7 +35,7 @@ uint16_t QuorumEstimator::count_late(Time median, Duration least_grace) {
   step_ = closed_at_ < median ? median - closed_at_ : Duration();
   const auto on_time =
       std::ranges::upper_bound(arrivals_, median + std::max(tolerance(), least_grace));
-  const auto late = static_cast<uint16_t>(world_ - without_input_ - (on_time - arrivals_.begin()));
+  const auto late = static_cast<uint16_t>(world_ - catching_up_ - (on_time - arrivals_.begin()));
 
   // A rank that missed a short grace may not have been late. If that counted as proof, the job
   // would leave out its last ranks for ever.
@@ -45,7 +45,8 @@ uint16_t QuorumEstimator::count_late(Time median, Duration least_grace) {
   }
   spread_ += (on_time[-1] - median - spread_) / 8;
   // A straggler is not late in the calls with which it catches up.
-  if (late != 0 || without_input_ == 0) late_in_a_row_ = late == 0 ? 0 : late_in_a_row_ + 1;
+  if (late == 0 && catching_up_ != 0) return 0;
+  late_in_a_row_ = late == 0 ? 0 : late_in_a_row_ + 1;
   short_graces_left_ = late_in_a_row_ >= kLateCalls ? kCallsPerCheck - 1 : 0;
   return late;
 }

@@ -21,28 +21,28 @@ class QuorumEstimator {
 
   void begin() {
     arrivals_.clear();
-    without_input_ = 0;
+    catching_up_ = 0;
   }
-  void note_arrival(bool has_input, Time now) {
+  void note_arrival(bool is_catching_up, Time now) {
     if (has_everyone()) return;
-    if (has_input) {
-      arrivals_.push_back(now);
+    if (is_catching_up) {
+      ++catching_up_;
     } else {
-      ++without_input_;
+      arrivals_.push_back(now);
     }
   }
   Advice close(const wire::QuorumRound& round, Time now);
 
  private:
-  bool has_everyone() const { return arrivals_.size() + without_input_ == world_; }
+  bool has_everyone() const { return arrivals_.size() + catching_up_ == world_; }
   // Leaving a rank out delays its whole contribution, which a small wait does not justify.
   Duration tolerance() const { return std::max(3 * spread_, step_ / 8); }
   // Also learns the step, the spread and which grace comes next.
   uint16_t count_late(Time median, Duration least_grace);
 
   uint16_t world_;
-  std::vector<Time> arrivals_;  // Of the ranks with an input.
-  uint16_t without_input_ = 0;
+  std::vector<Time> arrivals_;  // Of the ranks that are not catching up.
+  uint16_t catching_up_ = 0;
   Time closed_at_ = kNever;
   Duration step_{};
   Duration spread_{};                      // From the middle rank to the last that is on time.

@@ -13,7 +13,7 @@ void QuorumRoot::open(Slot& round, wire::Bytes request) {
 
 void QuorumRoot::on_arrival(const Slot& round, uint16_t member, wire::Bytes request, Time now) {
   const auto asked = wire::load<wire::QuorumRound>(request.data());
-  estimator_.note_arrival(asked.has_no_input == 0, now);
+  estimator_.note_arrival(asked.is_catching_up != 0, now);
   if (round.requested().size() == asked.needed) timer_owner_ = member;
 }
 
@@ -31,7 +31,7 @@ void QuorumRoot::close(Slot& round, const wire::Header& header, wire::Bytes requ
   } else {
     auto outcome = wire::load<wire::QuorumRound>(request.data());
     const QuorumEstimator::Advice advice = estimator_.close(outcome, now);
-    outcome.has_no_input = 0;
+    outcome.is_catching_up = 0;
     outcome.next_needed = advice.needed;
     outcome.next_grace_us = wire::to_microseconds(advice.grace);
     wire::store(result, outcome);

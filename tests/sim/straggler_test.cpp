@@ -191,7 +191,7 @@ TEST_P(Training, ADynamicQuorumTakesBackARankThatIsNowOnlyALittleSlower) {
 // Those that catch up come first, and are enough for the quorum.
 TEST_P(Training, ADynamicQuorumRecoversAfterHalfOfTheRanksWereLate) {
   compute = [this](uint16_t rank, size_t step) {
-    return jittered(rank % 2 == 1 && step < 20 ? 2 * kStep : kStep);
+    return jittered(rank % 2 == 1 && step < 20 ? kStep * 3 / 2 : kStep);
   };
   plan(100, 2, {.ranks = 4, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});
   finish();

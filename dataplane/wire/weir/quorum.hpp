@@ -41,7 +41,7 @@ struct QuorumRound {
   // From the root, for the next call with dynamic params.
   uint16_t next_needed = 0;
   uint32_t next_grace_us = 0;
-  uint32_t has_no_input = 0;  // To the root. The sender computed nothing, and so comes early.
+  uint32_t is_catching_up = 0;  // To the root. The sender may have skipped its computing.
 };
 
 // The absent bitmap has a bit for each rank, which is set if the call goes on without it.

@@ -41,10 +41,12 @@ void QuorumRounds::start(Transfer& transfer, wire::Epoch epoch, Time now) {
   const uint16_t needed = is_replaying_ ? world_ : call.result.needed;
   if (!call.round.replay.holds(0)) {
     const uint32_t late_us = wire::to_microseconds(std::exchange(unreported_lateness_, {}));
-    wire::store(call.round_bytes.data(), wire::QuorumRound{.params = call.params,
-                                                           .late_us = late_us,
-                                                           .needed = needed,
-                                                           .has_no_input = has_input ? 0U : 1U});
+    const bool is_catching_up = !has_input || missed_in_a_row_[rank_] != 0;
+    wire::store(call.round_bytes.data(),
+                wire::QuorumRound{.params = call.params,
+                                  .late_us = late_us,
+                                  .needed = needed,
+                                  .is_catching_up = is_catching_up ? 1U : 0U});
   }
   call.round.pending = 1;
   call.round.role.grace_ends_at = needed == world_ ? kNever : now + call.result.grace;
