@@ -82,6 +82,8 @@ struct Header {
   static constexpr size_t kBoardWords = 1024;
 
   alignas(kLineBytes) std::atomic<uint32_t> bell;
+  // A member knows that the job has failed. Every post reads it.
+  alignas(kLineBytes) std::atomic<uint32_t> has_failed;
   // Pieces that have come back from the other hosts.
   alignas(kLineBytes) std::atomic<uint64_t> exchanged;
   // A member has ended the job, with a reason that already counts calls as the user does.

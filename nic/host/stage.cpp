@@ -31,13 +31,15 @@ void Stage::submit(const Operation& operation, Time made_at) {
 // What other ranks wait for comes first.
 bool Stage::step(Time now) { return send() || receive() || combine(now) || post() || take(now); }
 
+// The job's own news may come to a member only after it has made its next call.
 void Stage::drain(Time now) {
+  region_.header().has_failed = 1;
   for (bool has_worked = true; has_worked;) has_worked = combine(now) || take(now);
 }
 
 bool Stage::post() {
   const Geometry& geometry = region_.geometry();
-  if (post_.call == submitted() ||
+  if (post_.call == submitted() || region_.header().has_failed != 0 ||
       !taken_.reaches(must_precede(post_.number, geometry.slots), region_, hosts_.members()) ||
       !all_combined(must_precede(post_.number, geometry.input_slots))) {
     return false;

@@ -27,7 +27,7 @@ class Stage {
   void submit(const Operation& operation, Time made_at);
   // Takes one step with one piece, if it can. The other members may then have work.
   bool step(Time now);
-  // Takes the pieces that are under way as far as they go with no wait, and starts no others.
+  // Takes the pieces that are under way as far as they go with no wait. No member posts another.
   void drain(Time now);
 
   // In calls.

@@ -153,6 +153,16 @@ TEST(Router, FinishesACallThatAnotherRankFinishedBeforeTheJobFailed) {
   EXPECT_EQ(second.finished(), 1);
 }
 
+TEST(Router, FinishesNoCallThatARankMakesAfterAnotherKnowsThatTheJobFailed) {
+  Calls calls({0, 0, 0});
+  for (const uint16_t rank : {0, 1}) calls.make(rank, 1);
+  calls.cluster.settle();
+  calls.cluster.ranks[0].router.drain(calls.cluster.now);
+  calls.make(2, 1);
+  calls.cluster.settle();
+  for (const auto& rank : calls.cluster.ranks) EXPECT_EQ(rank.router.finished(), 0);
+}
+
 TEST(Router, GivesTheJobNoCallThatFollowsOneThatARankHasSkipped) {
   Calls calls({0, 0});
   calls.make(0, 10);
