@@ -53,6 +53,7 @@ void Channel::enqueue(const Chunks& chunks, Time now) {
     const Time since = recovery_.idle_since();
     idle_us_ = since == Time() ? 0 : wire::to_microseconds(now - since);
     recovery_.restart_timer(now);
+    window_.congestion.on_restart();
   }
   // A sync may go ahead of the call that ends the idle time.
   if (ranges_.empty() || (ranges_.size() == 1 && ranges_.front().transfer->is_sync())) {

@@ -128,6 +128,7 @@ void CongestionWindow::on_random_loss() {
 
 void CongestionWindow::age_findings() {
   queue_.end_round();
+  if (drained_rounds_ != 0) --drained_rounds_;
   if (recovery_rounds_ != 0) --recovery_rounds_;
   if (random_rounds_ != 0) --random_rounds_;
   // While the queue stays short, the next loss may still show that the last was random.
@@ -172,6 +173,8 @@ bool CongestionWindow::may_double() {
   // process or a late rank lengthens only one round.
   const bool has_long_queue =
       queue_.shortest() != Duration::max() && is_long(queue_.shortest() - delay_);
+  // The queue empties between calls, which is no sign that it has room for more.
+  if (had_long_queue_ && !has_long_queue && drained_rounds_ != 0) return false;
   if (std::exchange(had_long_queue_, has_long_queue) && has_long_queue) slow_start_ = false;
   // Another doubling would overflow the queue further, if those chunks turn out to be lost.
   return !has_long_queue && (suspects_ < kLossesOfABurst || suspects_ < kHeavyLoss * size_);

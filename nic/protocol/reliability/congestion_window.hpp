@@ -38,6 +38,8 @@ class CongestionWindow {
     return static_cast<uint32_t>(size_ + 0x1p-32 * fraction);
   }
 
+  // Chunks leave after a time with none in flight. The first of them meet no queue of their own.
+  void on_restart() { drained_rounds_ = 2 * results_ > size() ? 2 : 1; }
   void on_results(uint32_t count, bool marked, Time now);
   void on_stamp(const wire::Telemetry& hop, uint32_t chunk_bytes) {
     stamped_.sample(hop, chunk_bytes);
@@ -93,6 +95,7 @@ class CongestionWindow {
   double marked_average_ = 1;
   bool slow_start_ = true;
   bool had_long_queue_ = false;  // In the last round of slow start.
+  uint32_t drained_rounds_ = 0;  // So many more include results from just after a restart.
   uint32_t marked_rounds_ = 0;   // In a row, in which a contended hop marked most chunks.
   uint32_t results_ = 0;
   uint32_t marks_ = 0;

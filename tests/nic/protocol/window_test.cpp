@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <deque>
 
 #include "nic/protocol/reliability/congestion_window.hpp"
 #include "nic/protocol/reliability/pacer.hpp"
@@ -142,6 +143,32 @@ TEST(CongestionWindow, StopsShortOfOverflowingASlowHostsQueue) {
     window.on_results(window.size(), false, now += round_trip);
   }
   EXPECT_NEAR(window.size(), 64, 2);
+}
+
+// The largest window in ten calls, on a link that takes 120 us for a chunk, as at 100 Mbit/s.
+uint32_t largest_in_calls_of(uint32_t chunks) {
+  CongestionWindow window({1024, 1024});
+  Time now{1h};
+  uint32_t largest = 0;
+  for (int call = 0; call < 10; ++call) {
+    window.on_restart();
+    std::deque<Time> sent;
+    for (uint32_t done = 0; done < chunks; ++done) {
+      while (sent.size() < std::min(window.size(), chunks - done)) sent.push_back(now);
+      now += 120us;
+      window.on_round_trip(now - sent.front());
+      sent.pop_front();
+      window.on_results(1, false, now);
+      largest = std::max(largest, window.size());
+    }
+  }
+  return largest;
+}
+
+TEST(CongestionWindow, DoesNotTakeTheEmptyQueueBetweenCallsForRoom) {
+  for (uint32_t chunks = 520; chunks < 1000; chunks += 7) {
+    EXPECT_LT(largest_in_calls_of(chunks), 300U) << chunks;
+  }
 }
 
 TEST(CongestionWindow, ReachesItsLimitForSlowLinksThoughItWaitsForOtherRanks) {
