@@ -29,8 +29,9 @@ def against_waiting(
 ) -> Round:
     run = partial(_emulate, ranks, steps)
     lenient, waiting = order.run(partial(run, [*pace, *policy]), partial(run, pace))
+    predicted = lenient["best_steps_per_second"] / lenient["waiting_steps_per_second"]
     figures = {
-        "limit": lenient["best_steps_per_second"] / lenient["waiting_steps_per_second"],
+        "predicted if no rank skips": predicted,
         "ratio of inputs/s": lenient["inputs_per_second"] / waiting["inputs_per_second"],
         "contributors": lenient["contributors"],
     }
