@@ -130,7 +130,8 @@ void Stage::advance(Cursor& cursor) const {
 
 bool Stage::waits_for(uint16_t member) const {
   const Member& other = region_.member(member);
-  if (take_.number == post_.number) {
+  // Once posts have ended, a member that has left is still to be found by the post that it lacks.
+  if (take_.number == post_.number && region_.header().has_failed == 0) {
     return other.taken.load(std::memory_order_acquire) <
            must_precede(take_.number, region_.geometry().slots);
   }

@@ -163,6 +163,17 @@ TEST(Router, FinishesNoCallThatARankMakesAfterAnotherKnowsThatTheJobFailed) {
   for (const auto& rank : calls.cluster.ranks) EXPECT_EQ(rank.router.finished(), 0);
 }
 
+// The job cannot spread the news if the rank that left was its root.
+TEST(Diagnosis, NamesARankThatLeftAlsoAfterAnotherHasFoundThat) {
+  Calls calls({0, 0, 0});
+  calls.cluster.ranks[0].shared().has_left = 1;
+  for (const uint16_t rank : {1, 2}) {
+    calls.make(rank);
+    EXPECT_THAT(calls.failure_within({}, rank).reason, HasSubstr("rank 0 left the job")) << rank;
+    calls.cluster.ranks[rank].router.drain(calls.cluster.now);
+  }
+}
+
 TEST(Router, GivesTheJobNoCallThatFollowsOneThatARankHasSkipped) {
   Calls calls({0, 0});
   calls.make(0, 10);
