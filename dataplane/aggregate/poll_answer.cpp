@@ -9,6 +9,12 @@ Verdict PollAnswer::send(wire::Bytes poll_body) {
   const auto poll = wire::load<wire::Poll>(poll_body.data());
   nack_.poll_sent_at = poll.sent_at;
   poll.chunks.for_each([&](uint32_t distance) { look_up(distance); });
+  // A wait is a sign of life, and would hide a path that loses every result. The later chunk may
+  // even wait for the memory that this child's result holds.
+  if (has_lost_result_) {
+    nack_.waiting_for = wire::kEveryRank;
+    nack_.waiting_count = 0;
+  }
 
   const bool needs_parent = uplink_ != nullptr && (waits_for_parent_ || !for_parent_.empty());
   if (needs_parent && uplink_->is_unreachable()) header_.parent_unreachable = true;
@@ -46,6 +52,7 @@ void PollAnswer::look_up(uint32_t distance) {
   } else if (slot.is_closed() && wire::precedes(poll_.completions, slot.ring.completion)) {
     ++nack_.results_in_flight;
   } else if (slot.is_closed()) {
+    has_lost_result_ = true;
     if (!downlink_.resend_result(sequence, poll_.child, io_)) for_parent_.insert(distance);
   } else if (uplink_ == nullptr || !slot.is_full()) {
     if (nack_.waiting_count == 0) ring_.waits.report(slot, sequence, nack_, io_);

@@ -39,6 +39,7 @@ class PollAnswer {
   wire::ChunkSet for_parent_;
   bool is_first_ = true;
   bool is_recalled_ = false;
+  bool has_lost_result_ = false;
   bool waits_for_parent_ = false;
 };
 

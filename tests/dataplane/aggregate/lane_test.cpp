@@ -348,6 +348,14 @@ TEST_F(Lanes, AResultIsKeptUntilEveryChildHasIt) {
   EXPECT_EQ(io.memory.buffers_in_use(), 1U);
 }
 
+TEST_F(Lanes, AnAnswerNamesNoWaitWhileTheChildLosesResults) {
+  complete(0);
+  send(header(0, 1));
+  EXPECT_EQ(ask(0, {0, 1}, 1).waiting_count, 0);
+  EXPECT_EQ(io.results.size(), kChildren + 1);
+  EXPECT_EQ(ask(0, {1}, 1).waiting_count, 2);
+}
+
 TEST_F(Lanes, APollSortsChunksIntoMissingWaitingAndClosed) {
   complete(0);
   send(header(0, 1));
