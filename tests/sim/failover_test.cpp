@@ -46,6 +46,17 @@ TEST(Failover, ASecondTreeBreaksDuringTheRecovery) {
   });
 }
 
+// Each rank blames another tree, so they start their attempts on different ones.
+TEST(Failover, RanksThatLostDifferentTreesMeetOnTheOneThatComesBack) {
+  for_each_outage(1000, {.trees = 2, .most_world = 2, .is_calm = true}, [](Outage& o) {
+    o.run_into_call(o.any_call());
+    const Scheduler::Action repair = o.cut(o.hops_of(0).front());
+    o.cut(o.hops_of(1).back());
+    o.cluster.scheduler().after(400ms, repair);
+    o.expect_to_finish();
+  });
+}
+
 TEST(Failover, ATreeBreaksDuringASync) {
   for_each_outage(25, {.calls = 36}, [](Outage& o) {
     o.run_into_call(31);

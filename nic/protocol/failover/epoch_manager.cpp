@@ -17,7 +17,8 @@ constexpr uint32_t kMaxFailovers = 0xffff;
 
 EpochManager::EpochManager(const Settings& settings, JobMembership& job, CallQueue& calls,
                            Striper& striper, QuorumRounds& rounds)
-    : job_(job),
+    : settings_(settings),
+      job_(job),
       trees_(job.trees()),
       calls_(calls),
       striper_(striper),
@@ -89,7 +90,10 @@ void EpochManager::enter(wire::Epoch epoch, Time now) {
   if (epoch_ == wire::Epoch() && lacks_first_plan(now)) return;
   recovery_timeout_ =
       std::clamp(recovery_timeout_ * 3 / 2, kFirstRecoveryTimeout, kLongestRecoveryTimeout);
-  fence(now + recovery_timeout_);
+  // Ranks whose timers ran out together could try different trees in every attempt. One that goes
+  // first has the higher epoch, and the others follow it.
+  const Duration stagger = recovery_timeout_ / 8 * settings_.rank / settings_.world;
+  fence(now + recovery_timeout_ + stagger);
   epoch_ = epoch;
   if (Tree* tree = trees_.with_label(epoch_.recovery_tree)) {
     agreement_.open_epoch(*tree, epoch_, state_ == State::kRecovering, now);

@@ -55,6 +55,7 @@ class EpochManager {
   void enter(wire::Epoch epoch, Time now);
   void on_outcome(Time now);
 
+  const Settings& settings_;
   JobMembership& job_;
   TreeSet& trees_;
   CallQueue& calls_;
