@@ -43,7 +43,9 @@ uint16_t QuorumEstimator::count_late(Time median, Duration least_grace) {
     --short_graces_left_;
     return late;
   }
-  spread_ += (on_time[-1] - median - spread_) / 8;
+  // A straggler that a wide spread has let in must not keep it wide. The early ranks bound it.
+  const Duration widest = std::max({3 * (median - arrivals_.front()), step_ / 8, least_grace});
+  spread_ += (std::min(on_time[-1] - median, widest) - spread_) / 8;
   // A straggler is not late in the calls with which it catches up.
   if (late == 0 && catching_up_ != 0) return 0;
   late_in_a_row_ = late == 0 ? 0 : late_in_a_row_ + 1;

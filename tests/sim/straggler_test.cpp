@@ -188,6 +188,18 @@ TEST_P(Training, ADynamicQuorumTakesBackARankThatIsNowOnlyALittleSlower) {
   }
 }
 
+// Ranks come further apart from an evaluation or a checkpoint than the straggler is late.
+TEST_P(Training, ADynamicQuorumFindsItsStragglerAgainAfterLongSteps) {
+  compute = [this](uint16_t rank, size_t step) {
+    return jittered(step >= 40 && step < 48 ? 2s : rank == kSlow ? 3 * kStep : kStep);
+  };
+  plan(120, 2, {.ranks = 4, .max_lag = 8, .grace_us = 500, .is_dynamic = 1});
+  finish();
+  for (uint32_t step = 80; step < 119; ++step) {
+    EXPECT_EQ(audit->calls().at(step).quorum.needed, kWorld - 1) << step;
+  }
+}
+
 // Those that catch up come first, and are enough for the quorum.
 TEST_P(Training, ADynamicQuorumRecoversAfterHalfOfTheRanksWereLate) {
   compute = [this](uint16_t rank, size_t step) {
