@@ -57,6 +57,49 @@ TEST(Failover, RanksThatLostDifferentTreesMeetOnTheOneThatComesBack) {
   });
 }
 
+// Ranks that are next to each other among many must still get timers that are far enough apart.
+TEST(Failover, NeighboursInALargeJobMeetInFewAttempts) {
+  constexpr uint16_t kWorld = 64;
+  Cluster cluster{Random(1)};
+  Network& network = cluster.network();
+  const Star star{network, kWorld, 2, [] { return LinkModel{.bits_per_second = 10e9}; }};
+  Workload workload(kWorld, false, Random(2));
+  for (int call = 0; call < 6; ++call)
+    workload.add({.count = 512, .dtype = wire::Dtype::kI64}, Placement::kInPlace);
+  for (const Node node : star.switches)
+    cluster.add_switch(node, {{.max_chunk_bytes = 1024, .max_window = 16}});
+  JobPlan job = cluster.plan("job", std::move(workload), star.hosts);
+  for (RankModel& rank : job.ranks) {
+    rank.leaves = false;
+    rank.depth = 1;
+    rank.settings.timeout = 60s;
+    rank.compute = [](size_t) { return Duration(20ms); };
+  }
+  const Ranks ranks = cluster.launch(job);
+  const Time limit = cluster.now() + 60s;
+  const auto run_to = [&](size_t calls) {
+    while (ranks[0]->calls_finished() < calls)
+      ASSERT_TRUE(cluster.scheduler().step(limit)) << ranks[0]->failure().reason;
+  };
+  // Between the rank and the switch that have this index.
+  const auto set_cut = [&](size_t index, bool is_cut) {
+    const auto blocks = [is_cut, host = star.hosts[index]](const Datagram& datagram) {
+      return is_cut && is_data(datagram) &&
+             (node_of(datagram.from.address) == host || node_of(datagram.to.address) == host);
+    };
+    network.first_link(star.hub, star.switches[index]).model.blocks = blocks;
+    network.first_link(star.switches[index], star.hub).model.blocks = blocks;
+  };
+
+  run_to(3);
+  cluster.run_for(5ms);
+  set_cut(0, true);
+  set_cut(1, true);
+  cluster.scheduler().after(400ms, [&] { set_cut(0, false); });
+  run_to(5);
+  EXPECT_LE(ranks[0]->failovers(), 5U);
+}
+
 TEST(Failover, ATreeBreaksDuringASync) {
   for_each_outage(25, {.calls = 36}, [](Outage& o) {
     o.run_into_call(31);

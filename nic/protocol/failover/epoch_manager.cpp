@@ -12,6 +12,8 @@ constexpr Duration kLongestRecoveryTimeout = std::chrono::seconds(2);
 // use up an epoch every round trip.
 constexpr Duration kRetryDelay = kFirstRecoveryTimeout / 4;
 constexpr uint32_t kMaxFailovers = 0xffff;
+// Its multiples, as fractions of 2^32, put any two ranks far apart in most attempts.
+constexpr uint32_t kGoldenRatio = 0x9e3779b9;
 
 }  // namespace
 
@@ -92,7 +94,8 @@ void EpochManager::enter(wire::Epoch epoch, Time now) {
       std::clamp(recovery_timeout_ * 3 / 2, kFirstRecoveryTimeout, kLongestRecoveryTimeout);
   // Ranks whose timers ran out together could try different trees in every attempt. One that goes
   // first has the higher epoch, and the others follow it.
-  const Duration stagger = recovery_timeout_ / 8 * settings_.rank / settings_.world;
+  const uint32_t fraction = uint32_t{settings_.rank} * epoch.attempt * kGoldenRatio;
+  const Duration stagger = recovery_timeout_ / 8 * (fraction >> 24) / 256;
   fence(now + recovery_timeout_ + stagger);
   epoch_ = epoch;
   if (Tree* tree = trees_.with_label(epoch_.recovery_tree)) {
