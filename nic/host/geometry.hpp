@@ -10,7 +10,7 @@ namespace weir::host::shm {
 
 // Raise it with any change to these sizes, the region or the pieces. Ranks that differ have no
 // stage.
-inline constexpr int32_t kStageVersion = 2;
+inline constexpr int32_t kStageVersion = 3;
 inline constexpr uint32_t kMostInlineBytes = 4096;
 
 // Tests shrink them, to meet many pieces in a short call.
