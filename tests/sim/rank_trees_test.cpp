@@ -134,6 +134,31 @@ TEST(RankTrees, NameADeadRankWithinASecond) {
   });
 }
 
+// Rank 0 misses the last result of the opening, so it stays at the rendezvous when the others go.
+TEST(RankTrees, NameAFrozenRankThoughTheRendezvousStillAnswers) {
+  for_each_seed(40, [](Random random) {
+    Fabric::Wishes wishes = calm(kAlone);
+    wishes.least_world = 3;
+    Fabric fabric(random, wishes);
+    for (RankModel& rank : fabric.job.ranks) rank.settings.timeout = 60s;
+    fabric.downlink(fabric.star.hosts[0]).model.blocks = [](const Datagram& datagram) {
+      return is_chunk(datagram) && header_of(datagram).call.kind == wire::CallKind::kSync;
+    };
+    fabric.launch();
+    Rank& victim = *fabric.ranks.back();
+    const Time limit = fabric.cluster.now() + 10s;
+    while (victim.joined_at() == kNever || !victim.session().plan().trees.empty())
+      ASSERT_TRUE(fabric.cluster.scheduler().step(limit));
+    fabric.cluster.run_for(1ms);
+    victim.stop();
+
+    const Time deadline = fabric.cluster.now() + fabric.lease + 2s;
+    const Ranks living = without(fabric.ranks, fabric.ranks.size() - 1);
+    fabric.cluster.run_until_exit(living);
+    expect_failure(living, {Cause::kPeer}, fmt::format("rank {}[ ,]", living.size()), deadline);
+  });
+}
+
 TEST(RankTrees, EndWithTheOperatorsAbort) {
   for_each_seed(20, [](Random random) {
     Fabric::Wishes wishes = calm(kBeside);

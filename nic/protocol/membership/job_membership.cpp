@@ -97,6 +97,8 @@ std::optional<wire::Failure> JobMembership::on_failure(Tree& tree, const wire::F
   if (failure.cause == wire::Cause::kRefused && !tree.is_rank_tree())
     rejoin_at_ = now + kRejoinIntervalAfterRefusal;
   tree.lose(failure, now);
+  // A rendezvous that the lost rank had left would never miss it, and keep this rank waiting.
+  if (!settings_.has_switches() && failure.cause == wire::Cause::kPeer) lose_switches(failure, now);
   return std::nullopt;
 }
 

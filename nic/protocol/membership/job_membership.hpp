@@ -43,7 +43,7 @@ class JobMembership {
   }
   // Begins to join the aggregators of the roster's roots.
   void join_ranks(const Roster& roster, Time now);
-  // For when no packet can reach a switch any more.
+  // For when no switch, or no rendezvous, is of use any more.
   void lose_switches(const wire::Failure& failure, Time now);
   // The whole job's progress, as a switch last reported it.
   const wire::Progress& progress() const { return progress_; }
