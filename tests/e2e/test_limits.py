@@ -19,6 +19,7 @@ dataplane/wire/weir/call.hpp kMaxCount kMinChunkBytes kMaxChunkBytes
 dataplane/wire/weir/control.hpp Text<
 nic/protocol/failover/epoch_manager.cpp kMaxFailovers
 nic/protocol/quorum/residuals.cpp kMaxResiduals
+nic/library/quorum_params.cpp kMaxGraceSeconds
 ctrl/jobs/rendezvous.cpp kMaxPendingJobs kMaxJoinRequests kMaxListed
 ctrl/jobs/job_table.hpp kMaxEndedJobs
 ctrl/config/switch_config.hpp kMaxPorts kMaxBondMembers
@@ -50,6 +51,7 @@ ctrl/place/replay/trace.hpp kMaxTraceJobs kMaxTraceBytes
 ctrl/place/service/state_file.cpp kMaxStateBytes
 ctrl/http/router.hpp kMaxBodyBytes
 ctrl/switch/api/switch_routes.cpp kMaxTreeBytes
+ctrl/http/connection.hpp kMaxHeaderBytes
 ctrl/config/json_screen.hpp kMaxJsonDepth
 ctrl/api/tree_json.cpp kMaxBodyValues kMaxPinValues
 ctrl/http/server.cpp kTimeout kThreadsPerListener
@@ -61,6 +63,8 @@ ctrl/config/document.hpp kMaxFileBytes kMaxScalarBytes kMaxDepth kMaxValues kMax
 ctrl/config/fabric.cpp kMaxFabricRanks
 ctrl/config/spelling.cpp kMaxNameBytes
 tools/weir/bench/step_times.cpp kMaxRows kMaxBytes
+dataplane/wire/weir/call.hpp kMaxRanks
+tools/weir/bench/step_times.cpp kMaxCells
 ctrl/csv/table.cpp kMaxRowCells kMaxRowBytes
 tools/weir/commands/run.cpp kMaxRanks
 tools/weir/lab/layout.hpp kMaxNodes
